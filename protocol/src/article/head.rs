@@ -1,0 +1,95 @@
+use crate::{MessageId, Time};
+
+/// The headers that may date an article, best first.
+const DATE_HEADERS: [&str; 4] = ["Date", "Injection-Date", "Posted", "NNTP-Posting-Date"];
+
+/// An article's header fields, and the body after them. Nothing is decoded.
+#[derive(Debug)]
+pub struct Head<'a> {
+    fields: Vec<Field<'a>>,
+    body: Option<&'a [u8]>,
+}
+
+/// One header with its continuation lines, or a stray line among the headers.
+#[derive(Debug, Clone, Copy)]
+pub struct Field<'a> {
+    lines: &'a [u8],
+    name_length: usize,
+}
+
+impl<'a> Head<'a> {
+    /// Scans up to the first empty line. Lines may end in LF or CRLF.
+    pub fn parse(article: &'a [u8]) -> Self {
+        let mut fields = Vec::with_capacity(24);
+        let mut rest = article;
+        while !rest.is_empty() {
+            if let Some(body) = rest.strip_prefix(b"\r\n").or_else(|| rest.strip_prefix(b"\n")) {
+                return Self { fields, body: Some(body) };
+            }
+            let unfolded_end = |&end: &usize| !matches!(rest.get(end), Some(b' ' | b'\t'));
+            let end = memchr::memchr_iter(b'\n', rest).map(|at| at + 1).find(unfolded_end).unwrap_or(rest.len());
+            let (lines, after) = rest.split_at(end);
+            fields.push(Field::new(lines));
+            rest = after;
+        }
+        Self { fields, body: None }
+    }
+
+    /// In the article's order.
+    pub fn fields(&self) -> &[Field<'a>] {
+        &self.fields
+    }
+
+    /// The value of the first header of that name that has one.
+    pub fn get(&self, name: &str) -> Option<&'a [u8]> {
+        self.fields.iter().filter(|field| field.is(name)).map(Field::value).find(|value| !value.is_empty())
+    }
+
+    /// Whether the empty line after the headers is there.
+    pub fn is_terminated(&self) -> bool {
+        self.body.is_some()
+    }
+
+    /// What follows the empty line.
+    pub fn body(&self) -> &'a [u8] {
+        self.body.unwrap_or_default()
+    }
+
+    /// The id that the article gives itself, if NNTP can carry it.
+    pub fn message_id(&self) -> Option<MessageId> {
+        self.get("Message-ID").and_then(MessageId::from_header)
+    }
+
+    /// The first readable date.
+    pub fn time(&self) -> Option<Time> {
+        DATE_HEADERS.iter().find_map(|name| Time::from_header(self.get(name)?))
+    }
+}
+
+impl<'a> Field<'a> {
+    /// The field that starts `lines`.
+    pub fn new(lines: &'a [u8]) -> Self {
+        let name_end = lines.iter().position(|&byte| byte == b':' || !byte.is_ascii_graphic());
+        Self { lines, name_length: name_end.filter(|&end| lines[end] == b':').unwrap_or(0) }
+    }
+
+    /// Empty for a stray line.
+    pub fn name(&self) -> &'a [u8] {
+        &self.lines[..self.name_length]
+    }
+
+    /// Whether it has that name, in any case.
+    pub fn is(&self, name: &str) -> bool {
+        self.name().eq_ignore_ascii_case(name.as_bytes())
+    }
+
+    /// What follows the colon, trimmed but still folded.
+    pub fn value(&self) -> &'a [u8] {
+        self.lines[self.name_length + usize::from(self.name_length > 0)..].trim_ascii()
+    }
+
+    /// All of it, with its line ends.
+    pub fn lines(&self) -> &'a [u8] {
+        self.lines
+    }
+}

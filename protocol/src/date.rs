@@ -1,0 +1,196 @@
+//! Reads the dates of forty years of news software.
+
+use jiff::civil;
+
+use crate::{Day, Time};
+
+const MAX_DATE_BYTES: usize = 200;
+
+const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+
+/// Minutes east of UTC. A name with several meanings has its commonest on Usenet, or is left out.
+#[rustfmt::skip]
+const ZONES: &[(i64, &[&str])] = &[
+    (-600, &["hst"]), (-540, &["akst", "yst"]), (-480, &["pst", "akdt", "ydt"]), (-420, &["mst", "pdt"]),
+    (-360, &["cst", "mdt"]), (-300, &["est", "cdt"]), (-240, &["ast", "edt"]), (-210, &["nst"]), (-180, &["adt"]),
+    (-150, &["ndt"]), (0, &["gmt", "ut", "utc", "z", "wet"]), (60, &["bst", "cet", "met", "mez", "west"]),
+    (120, &["cest", "mest", "mesz", "metdst", "eet", "sast"]), (180, &["eest", "idt", "msk"]), (240, &["msd"]),
+    (480, &["awst", "hkt", "sgt"]), (540, &["jst", "kst"]), (570, &["acst"]), (600, &["aest"]), (630, &["acdt"]),
+    (660, &["aedt"]), (720, &["nzst"]), (780, &["nzdt"]),
+];
+
+impl Time {
+    /// Reads a `Date` header, leniently. A zone that is absent, unknown or impossible is UTC.
+    ///
+    /// The first second of 1970 is no date: it is what software writes when it has none.
+    pub fn from_header(value: &[u8]) -> Option<Self> {
+        let text = without_comments(value.get(..MAX_DATE_BYTES).unwrap_or(value));
+        let mut parts = Parts::default();
+        let mut rest = text.as_str();
+        while !rest.is_empty() {
+            rest = parts.take_token(rest)?;
+        }
+        parts.time().filter(|time| time.0 != 0 && time.day() != Day::UNDATED)
+    }
+}
+
+fn without_comments(value: &[u8]) -> String {
+    let mut depth = 0u32;
+    let visible = |&byte: &u8| {
+        match byte {
+            b'(' => depth += 1,
+            b')' => depth = depth.saturating_sub(1),
+            _ if depth == 0 && byte.is_ascii() => return char::from(byte.to_ascii_lowercase()),
+            _ => {}
+        }
+        ' '
+    };
+    value.iter().map(visible).collect()
+}
+
+/// What has been found so far. Formats differ in order and punctuation, but hardly in their parts.
+#[derive(Default)]
+struct Parts<'a> {
+    numbers: Vec<&'a str>,
+    month: Option<i8>,
+    clock: Option<[i8; 3]>,
+    named_zone_min: i64,
+    numeric_zone_min: Option<i64>,
+}
+
+impl<'a> Parts<'a> {
+    /// Takes the token at the start of `text`, and returns what follows it.
+    fn take_token(&mut self, text: &'a str) -> Option<&'a str> {
+        let run = |from: usize, belongs: fn(char) -> bool| {
+            text.split_at(text[from..].find(|c| !belongs(c)).map_or(text.len(), |length| from + length))
+        };
+        let date_is_whole = self.numbers.len() + usize::from(self.month.is_some()) >= 3;
+        let (token, rest) = match text.as_bytes() {
+            [b'a'..=b'z', ..] => run(0, |c| c.is_ascii_lowercase()),
+            [b'0'..=b'9', ..] => run(0, |c| c.is_ascii_digit() || c == ':'),
+            [b'+' | b'-', b'0'..=b'9', ..] if self.clock.is_some() || date_is_whole => {
+                run(1, |c| c.is_ascii_digit() || c == ':')
+            }
+            _ => return Some(&text[1..]),
+        };
+        match token.as_bytes()[0] {
+            b'a'..=b'z' => self.take_word(token),
+            b'+' | b'-' => self.numeric_zone_min = self.numeric_zone_min.or(offset_minutes(token)),
+            _ if token.contains(':') && self.clock.is_none() => self.clock = Some(clock(token)?),
+            _ => self.numbers.push(token),
+        }
+        Some(rest)
+    }
+
+    fn take_word(&mut self, word: &str) {
+        match (word, &mut self.clock) {
+            ("pm", Some([hour @ 1..=11, ..])) => *hour += 12,
+            ("am", Some([hour @ 12, ..])) => *hour = 0,
+            ("dst", _) => self.named_zone_min += 60,
+            _ => {
+                if let Some((minutes, _)) = ZONES.iter().find(|(_, names)| names.contains(&word)) {
+                    self.named_zone_min = *minutes;
+                } else if let Some(index) = MONTHS.iter().position(|month| word.starts_with(month)) {
+                    self.month.get_or_insert(index as i8 + 1);
+                }
+            }
+        }
+    }
+
+    fn time(&self) -> Option<Time> {
+        let small = |digits: &str| digits.parse::<i8>().ok();
+        let (year, month, day) = match (self.month, self.numbers.as_slice()) {
+            (Some(month), [year, day, ..]) if year.len() == 4 => (year, month, small(day)?),
+            (Some(month), [day, year, ..]) => (year, month, small(day)?),
+            (None, [year, month, day, ..]) if year.len() == 4 => (year, small(month)?, small(day)?),
+            // 01/02/1999 could be either of two days, so only an unambiguous order is taken.
+            (None, [a, b, year, ..]) => match (small(a)?, small(b)?) {
+                (month, day) if day > 12 || day == month => (year, month, day),
+                (day, month) if day > 12 => (year, month, day),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        // Short years as in RFC 5322 section 4.3.
+        let year = match (year.len(), year.parse::<i16>().ok()?) {
+            (..=2, year @ ..50) => year + 2000,
+            (..=3, year) => year + 1900,
+            (_, year) => year,
+        };
+        let [hour, minute, second] = self.clock.unwrap_or_default();
+        let local = civil::DateTime::new(year, month, day, hour, minute, second.min(59), 0).ok()?;
+        Some(Time::from_utc(local)?.plus(-60 * self.numeric_zone_min.unwrap_or(self.named_zone_min)))
+    }
+}
+
+fn clock(token: &str) -> Option<[i8; 3]> {
+    let mut fields = token.trim_end_matches(':').split(':').map(|field| field.parse().ok());
+    Some([fields.next()??, fields.next()??, fields.next().unwrap_or(Some(0))?])
+}
+
+/// `+0130`, `-5`, `+01:30`.
+fn offset_minutes(token: &str) -> Option<i64> {
+    let digits = token[1..].replace(':', "");
+    let number: i64 = digits.parse().ok()?;
+    let (hours, minutes) = if digits.len() <= 2 { (number, 0) } else { (number / 100, number % 100) };
+    let sign = if token.starts_with('-') { -1 } else { 1 };
+    (hours <= 14 && minutes < 60).then(|| sign * (hours * 60 + minutes))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn dates_from_the_field() {
+        for (header, utc) in [
+            ("14 Jul 92 08:15:00 MESZ", "1992-07-14 06:15:00"),
+            ("Tue, 28-Oct-86 07:07:21 EST", "1986-10-28 12:07:21"),
+            ("Sat May 15 00:51:24 1982", "1982-05-15 00:51:24"),
+            ("Wed Apr 21 23:08:28 EDT 1993", "1993-04-22 03:08:28"),
+            ("Mon Jan  1 00:30:00 +0100 2001", "2000-12-31 23:30:00"),
+            ("2000/06/16", "2000-06-16 00:00:00"),
+            ("2000-06-16T10:00:00.250-02:00", "2000-06-16 12:00:00"),
+            ("6 September 1982 03:39-EDT", "1982-09-06 07:39:00"),
+            ("2 May 93 12:14:17 GMT+12", "1993-05-02 00:14:17"),
+            ("3 Feb 104 10:00:00 GMT", "2004-02-03 10:00:00"),
+            ("3 Feb 04 10:00 JST", "2004-02-03 01:00:00"),
+            ("1 Jul 1994 12:00:00 MET DST", "1994-07-01 10:00:00"),
+            ("Fri, 23 Apr 93 17:54:49 EDT(-0400)", "1993-04-23 21:54:49"),
+            ("Monday, March 3, 1997 1:05 PM", "1997-03-03 13:05:00"),
+            ("31 Dec 1998 23:59:60 +0000", "1998-12-31 23:59:59"),
+            ("6/16/99 10:00", "1999-06-16 10:00:00"),
+            ("5 Jan 1995 10:00:00", "1995-01-05 10:00:00"),
+            ("5 Jan 1995 10:00:00 XYZ", "1995-01-05 10:00:00"),
+            ("5 Jan 1995 10:00:00 +3000", "1995-01-05 10:00:00"),
+        ] {
+            let time = Time::from_header(header.as_bytes()).map(|time| time.to_string());
+            assert_eq!(time, Some(format!("{utc} UTC")), "{header}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_date_gives_none() {
+        for header in ["", "yesterday", "31 Feb 1995 10:00", "01/02/1999", "1 Jan 9999", "1 Jan 1970 00:00:00 +0000"] {
+            assert_eq!(Time::from_header(header.as_bytes()), None, "{header}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn what_is_written_is_read(seconds in 1..7_000_000_000i64) {
+            prop_assert_eq!(Time::from_header(Time(seconds).to_header().as_bytes()), Some(Time(seconds)));
+        }
+
+        #[test]
+        fn a_date_that_is_read_has_a_day(text in "([0-9]{1,22}|[-+:/(), é]|jan|pm|est|dst){0,14}") {
+            if let Some(time) = Time::from_header(text.as_bytes()) {
+                prop_assert!(time.day().start().is_some_and(|start| (0..Time::DAY_S).contains(&(time.0 - start.0))));
+            }
+        }
+    }
+}

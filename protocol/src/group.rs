@@ -1,0 +1,109 @@
+use std::{borrow::Borrow, fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::InvalidValue;
+
+/// A newsgroup's name, by the grammar of RFC 5536 section 3.1.4.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupName(Box<str>);
+
+impl GroupName {
+    const MAX_BYTES: usize = 255;
+
+    /// Reads exactly one name.
+    pub fn from_bytes(text: &[u8]) -> Option<Self> {
+        let is_component = |part: &[u8]| {
+            !part.is_empty() && part.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+-_".contains(byte))
+        };
+        let valid = text.len() <= Self::MAX_BYTES && text.split(|&byte| byte == b'.').all(is_component);
+        str::from_utf8(text).ok().filter(|_| valid).map(|name| Self(name.into()))
+    }
+
+    /// Where an article goes that names no valid group, so that it is still numbered and synchronised.
+    pub(crate) fn junk() -> Self {
+        Self("junk".into())
+    }
+
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for GroupName {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for GroupName {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        Self::from_bytes(text.as_bytes()).ok_or_else(|| InvalidValue::new(text, "a group name such as comp.lang.lisp"))
+    }
+}
+
+impl fmt::Display for GroupName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+serde_as_text!(GroupName);
+
+/// An article's number in one group. The first is 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ArticleNumber(pub u32);
+
+impl ArticleNumber {
+    /// The highest that NNTP allows (RFC 3977 section 6).
+    pub const MAX: Self = Self(i32::MAX as u32);
+
+    /// The number after this one.
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
+    /// The number before this one.
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+}
+
+impl fmt::Display for ArticleNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A server's name in `Path` and `Xref`: the path-identity of RFC 5536 section 3.1.5.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PathName(Box<str>);
+
+impl PathName {
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for PathName {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let valid = text.len() <= 128
+            && text.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+        valid.then(|| Self(text.into())).ok_or_else(|| InvalidValue::new(text, "a host name such as news.example.org"))
+    }
+}
+
+impl fmt::Display for PathName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+serde_as_text!(PathName);

@@ -1,0 +1,99 @@
+//! The hashes that name articles and their contents.
+
+/// Defines a fixed-size value that is hexadecimal in text and raw in binary formats.
+macro_rules! hex_value {
+    ($(#[$doc:meta])* $name:ident, $length:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name([u8; $length]);
+
+        impl $name {
+            /// The raw bytes.
+            pub fn as_bytes(&self) -> &[u8; $length] {
+                &self.0
+            }
+        }
+
+        impl From<[u8; $length]> for $name {
+            fn from(bytes: [u8; $length]) -> Self {
+                Self(bytes)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                data_encoding::HEXLOWER.encode_write(&self.0, f)
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::InvalidValue;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let bytes = data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok();
+                let value = bytes.and_then(|bytes| bytes.try_into().ok()).map(Self);
+                value.ok_or_else(|| $crate::InvalidValue::new(text, concat!($length, " bytes in hexadecimal")))
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                if serializer.is_human_readable() { serializer.collect_str(self) } else { self.0.serialize(serializer) }
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                if deserializer.is_human_readable() {
+                    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                } else {
+                    <[u8; $length]>::deserialize(deserializer).map(Self)
+                }
+            }
+        }
+    };
+}
+pub(crate) use hex_value;
+
+hex_value!(
+    /// BLAKE3 of a Message-ID, read as a big-endian number when keys are added up.
+    Key, 32
+);
+hex_value!(
+    /// The low half of a [`Key`]: what the index and the mesh use.
+    ///
+    /// The low half of a sum is the sum of the low halves, so short keys can be checked against a cell.
+    ShortKey, 16
+);
+hex_value!(
+    /// BLAKE3 of what relaying leaves unchanged in an article.
+    ContentHash, 32
+);
+
+impl Key {
+    /// The low 128 bits.
+    pub fn short(&self) -> ShortKey {
+        ShortKey::from_number(self.halves().1)
+    }
+
+    pub(crate) fn halves(&self) -> (u128, u128) {
+        let (halves, _) = self.0.as_chunks::<16>();
+        (u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))
+    }
+}
+
+impl ShortKey {
+    pub(crate) fn from_number(number: u128) -> Self {
+        Self(number.to_be_bytes())
+    }
+
+    pub(crate) fn number(self) -> u128 {
+        u128::from_be_bytes(self.0)
+    }
+}

@@ -1,0 +1,45 @@
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+
+use crate::key::hex_value;
+
+hex_value!(
+    /// A node: its public Ed25519 key.
+    NodeId, 32
+);
+
+impl NodeId {
+    /// Enough to tell nodes apart on a screen.
+    pub fn brief(&self) -> String {
+        self.to_string()[..12].to_owned()
+    }
+
+    pub(super) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+        let key = VerifyingKey::from_bytes(&self.0);
+        key.is_ok_and(|key| key.verify_strict(message, &Signature::from_bytes(signature)).is_ok())
+    }
+}
+
+/// A node's private key.
+#[derive(Clone)]
+pub struct Identity(SigningKey);
+
+impl Identity {
+    /// From 32 random bytes.
+    pub fn from_seed(seed: [u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(&seed))
+    }
+
+    /// Those bytes again.
+    pub fn seed(&self) -> [u8; 32] {
+        self.0.to_bytes()
+    }
+
+    /// The public half.
+    pub fn id(&self) -> NodeId {
+        NodeId(self.0.verifying_key().to_bytes())
+    }
+
+    pub(super) fn sign(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message).to_bytes()
+    }
+}

@@ -1,0 +1,140 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Identity, NodeId, encode};
+use crate::{Edition, Scope, Time, Wildmat};
+
+const MAX_ADMITS: usize = 64;
+/// Keeps a signature on an admit from being one on anything else.
+const ADMIT_CONTEXT: &[u8] = b"compeer admit 1\n";
+
+/// What an inviter lets a new member have.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    /// The widest edition.
+    pub edition: Edition,
+    /// The groups.
+    pub groups: Wildmat,
+}
+
+/// The signed admits that lead from a federation's founder to one member. The founder's own has none.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chain {
+    founder: NodeId,
+    admits: Vec<Admit>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Admit {
+    terms: Terms,
+    #[serde(with = "serde_bytes")]
+    signature: [u8; 64],
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Terms {
+    member: NodeId,
+    grant: Grant,
+    issued: Time,
+}
+
+/// A chain that proves nothing.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its chain of admits is forged, or longer than {MAX_ADMITS}")]
+pub struct BrokenChain;
+
+impl Chain {
+    /// Of the founder of a new federation.
+    pub fn founded_by(founder: NodeId) -> Self {
+        Self { founder, admits: Vec::new() }
+    }
+
+    /// The founder, whose key names the federation.
+    pub fn founder(&self) -> NodeId {
+        self.founder
+    }
+
+    /// Whom the chain admits.
+    pub fn member(&self) -> NodeId {
+        self.admits.last().map_or(self.founder, |admit| admit.terms.member)
+    }
+
+    /// The chain of a node that `issuer`, this chain's member, admits.
+    pub fn admit(&self, issuer: &Identity, member: NodeId, grant: Grant, now: Time) -> Result<Self, BrokenChain> {
+        let terms = Terms { member, grant, issued: now };
+        let parent = self.admits.iter().fold(*self.founder.as_bytes(), |parent, admit| hash(parent, &admit.terms));
+        let mut chain = self.clone();
+        chain.admits.push(Admit { signature: issuer.sign(&hash(parent, &terms)), terms });
+        chain.verify().map(|_| chain)
+    }
+
+    /// Checks every signature, and gives what the member may have: what each admit on the way allows.
+    pub fn verify(&self) -> Result<Scope, BrokenChain> {
+        let (mut issuer, mut link, mut scope) = (self.founder, *self.founder.as_bytes(), Scope::of(Edition::Raw));
+        for Admit { terms, signature } in &self.admits {
+            link = hash(link, terms);
+            if self.admits.len() > MAX_ADMITS || !issuer.signed(&link, signature) {
+                return Err(BrokenChain);
+            }
+            issuer = terms.member;
+            scope = scope.intersect(&terms.grant.scope());
+        }
+        Ok(scope)
+    }
+}
+
+impl Grant {
+    /// As a scope.
+    pub fn scope(&self) -> Scope {
+        Scope::of(self.edition).in_groups(&self.groups)
+    }
+}
+
+/// An admit's hash covers its parent's, so it holds only in the chain that it was issued on.
+fn hash(parent: [u8; 32], terms: &Terms) -> [u8; 32] {
+    *blake3::hash(&[ADMIT_CONTEXT, &parent, &encode(terms)].concat()).as_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(n: u8) -> Identity {
+        Identity::from_seed([n; 32])
+    }
+
+    fn grant(edition: Edition, groups: &str) -> Grant {
+        Grant { edition, groups: groups.parse().unwrap() }
+    }
+
+    fn two_deep() -> Chain {
+        let second = Chain::founded_by(node(1).id()).admit(&node(1), node(2).id(), grant(Edition::Pur, "comp.*"), Time(5));
+        second.unwrap().admit(&node(2), node(3).id(), grant(Edition::Raw, "*.lisp"), Time(6)).unwrap()
+    }
+
+    #[test]
+    fn nobody_grants_more_than_they_have() {
+        let scope = two_deep().verify().unwrap();
+        let has = |group: &str| scope.has_group(&group.parse().unwrap());
+        assert_eq!(scope.edition, Edition::Pur);
+        assert_eq!([has("comp.lisp"), has("net.lisp"), has("comp.c")], [true, false, false]);
+    }
+
+    #[test]
+    fn tampering_breaks_the_chain() {
+        let tamperings: [fn(&mut Chain); 4] = [
+            |chain| chain.admits[0].terms.grant.edition = Edition::Raw,
+            |chain| chain.admits[1].terms.member = node(9).id(),
+            |chain| chain.founder = node(9).id(),
+            |chain| {
+                chain.admits.remove(0);
+                chain.founder = node(2).id();
+            },
+        ];
+        for tamper in tamperings {
+            let mut chain = two_deep();
+            tamper(&mut chain);
+            assert_eq!(chain.verify(), Err(BrokenChain));
+        }
+        assert_eq!(two_deep().admit(&node(9), node(9).id(), grant(Edition::Raw, "*"), Time(7)), Err(BrokenChain));
+    }
+}

@@ -1,0 +1,115 @@
+use std::{fmt, net::SocketAddr, str::FromStr};
+
+use data_encoding::BASE32_DNSSEC as BASE32;
+use serde::{Deserialize, Serialize};
+
+use super::{Chain, Grant, decode, encode};
+use crate::{Time, key::hex_value};
+
+/// The digit is the format's version.
+const PREFIX: &str = "compeer1";
+const CHECKSUM_BYTES: usize = 4;
+
+hex_value!(
+    /// What makes a ticket good. Its issuer keeps only a hash.
+    Secret, 16
+);
+
+impl Secret {
+    /// What the issuer files the invitation under.
+    pub fn fingerprint(&self) -> String {
+        blake3::hash(&self.0).to_hex().to_string()
+    }
+}
+
+/// An invitation to a federation, written as one word.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    /// The inviter's chain, which names the federation and ends in the inviter's key.
+    pub inviter: Chain,
+    /// Where the inviter listens.
+    pub addresses: Vec<SocketAddr>,
+    /// Shown to the inviter, once it has proved its key.
+    pub secret: Secret,
+    /// For the holder to read: the inviter goes by its own record.
+    pub expires: Time,
+    /// Likewise.
+    pub grant: Grant,
+}
+
+/// Why some text is no ticket.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadTicket {
+    /// It does not look like one.
+    #[error("this is no ticket that this version can read: those start with {PREFIX}")]
+    Unknown,
+    /// The checksum is wrong.
+    #[error("the ticket is cut off or mistyped: copy all of it again")]
+    Damaged,
+}
+
+fn checksum(payload: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    let hash = blake3::hash(payload);
+    std::array::from_fn(|index| hash.as_bytes()[index])
+}
+
+impl fmt::Display for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = encode(self);
+        bytes.extend(checksum(&bytes));
+        write!(f, "{PREFIX}{}", BASE32.encode(&bytes))
+    }
+}
+
+impl FromStr for Ticket {
+    type Err = BadTicket;
+
+    /// Line breaks and quotation marks, which mail adds, are passed over.
+    fn from_str(text: &str) -> Result<Self, BadTicket> {
+        let text: String = text.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
+        let digits = text.strip_prefix(PREFIX).ok_or(BadTicket::Unknown)?;
+        let bytes = BASE32.decode(digits.as_bytes()).or(Err(BadTicket::Damaged))?;
+        match bytes.split_last_chunk() {
+            Some((payload, sum)) if *sum == checksum(payload) => decode(payload).or(Err(BadTicket::Damaged)),
+            _ => Err(BadTicket::Damaged),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{Edition, Wildmat, mesh::Identity};
+
+    fn ticket() -> Ticket {
+        Ticket {
+            inviter: Chain::founded_by(Identity::from_seed([1; 32]).id()),
+            addresses: vec!["192.0.2.1:4119".parse().unwrap()],
+            secret: Secret([7; 16]),
+            expires: Time(1_000_000_000),
+            grant: Grant { edition: Edition::Raw, groups: Wildmat::default() },
+        }
+    }
+
+    #[test]
+    fn the_text_is_fixed_and_survives_mail() {
+        let text = "TICKET";
+        assert_eq!(ticket().to_string(), text);
+        assert_eq!(format!("> \"{}\r\n> {}\"\n", &text[..50], &text[50..]).parse(), Ok(ticket()));
+        assert_eq!("hello".parse::<Ticket>(), Err(BadTicket::Unknown));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn any_slip_is_noticed(at: prop::sample::Index, slip in "[0-9a-z]{0,2}", cut: bool) {
+            let good = ticket().to_string();
+            let at = at.index(good.len());
+            let typed = format!("{}{slip}{}", &good[..at], if cut { "" } else { &good[at + 1..] });
+            prop_assert_eq!(typed.parse::<Ticket>().is_ok(), typed == good);
+        }
+    }
+}
