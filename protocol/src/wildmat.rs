@@ -98,7 +98,7 @@ impl fmt::Display for Wildmat {
 serde_as_text!(Wildmat);
 
 /// Whether all of `text` matches one pattern with `*`, `?`, `[a-z]` and `\` escapes.
-pub fn glob_matches(mut glob: &[u8], mut text: &[u8]) -> bool {
+pub fn glob_matches<'a>(mut glob: &'a [u8], mut text: &'a [u8]) -> bool {
     // Only the latest `*` ever needs to take more, so matching never branches.
     let mut latest_star = None;
     loop {

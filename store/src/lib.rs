@@ -1,1 +1,28 @@
-//! x
+//! Compeer's archive, its index, and the archive formats that it reads.
+//!
+//! A [`Store`] owns one data directory. Articles enter by [`Store::commit`] and leave by a [`View`].
+//! The formats on disk are specified in `docs/storage-format.md`.
+
+mod archive;
+mod arrival;
+mod disk;
+mod error;
+mod holdings;
+pub mod import;
+mod index;
+mod ledger;
+mod recovery;
+mod store;
+mod view;
+
+pub use archive::{Listing, Origin, Posting, Removal, Seq};
+pub use arrival::{Arrival, Outcome};
+pub use disk::write_whole;
+pub use error::{Error, Result};
+pub use index::{Order, Totals};
+pub use ledger::{Ledger, PeerMemory};
+pub use store::{Change, Store};
+pub use view::{Found, Group, Handle, Row, Stored, View};
+
+#[cfg(test)]
+mod tests;

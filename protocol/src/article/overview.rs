@@ -38,6 +38,11 @@ impl Overview<'_> {
         Self { text: text.into(), unstamped_bytes, lines: memchr::memchr_iter(b'\n', head.body()).count() as u32 }
     }
 
+    /// The same, without a copy of its text.
+    pub fn borrowed(&self) -> Overview<'_> {
+        Overview { text: Cow::Borrowed(&self.text), ..*self }
+    }
+
     /// The values of [`HEADERS`](Self::HEADERS), separated by tabs.
     pub fn text(&self) -> &[u8] {
         &self.text

@@ -12,7 +12,7 @@ pub struct Salt(pub [u8; 8]);
 
 /// A tally in short.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Summary {
+pub(super) struct Summary {
     pub(super) count: u64,
     hash: [u8; 6],
 }

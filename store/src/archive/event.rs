@@ -1,0 +1,64 @@
+//! What the journal records.
+
+use compeer_protocol::{GroupName, Key, Time};
+use serde::{Deserialize, Serialize};
+
+use super::{Numbers, Seq};
+
+/// Events that take effect together.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Frame {
+    /// From 1.
+    pub(crate) n: u64,
+    /// The last record before it, which orders frames among records.
+    pub(crate) after: Seq,
+    pub(crate) time: Time,
+    pub(crate) events: Vec<Event>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub(crate) enum Event {
+    /// Lists a group, or with no listing withdraws it.
+    Group { name: GroupName, listing: Option<Listing> },
+    /// A tombstone. It has no `seq` if the article had not arrived.
+    Remove { key: Key, reason: Removal, seq: Option<Seq>, numbers: Numbers },
+    /// Sets a value that the store only keeps; `null` forgets it.
+    Fact { topic: String, name: String, value: serde_json::Value },
+    /// These numbers may have been shown, though no record bears them.
+    Spent { numbers: Numbers },
+}
+
+/// How a group appears to newsreaders.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    /// Who may post.
+    pub posting: Posting,
+    /// One line, or nothing.
+    pub description: String,
+}
+
+/// A group's status in `LIST ACTIVE`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Posting {
+    /// `y`
+    #[default]
+    Open,
+    /// `m`
+    Moderated,
+    /// `n`
+    Closed,
+}
+
+/// Why an article is no longer served.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Removal {
+    /// By its author.
+    Cancel,
+    /// By its author, with a replacement.
+    Supersede,
+    /// By the operator.
+    Takedown,
+}

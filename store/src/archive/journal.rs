@@ -1,0 +1,125 @@
+//! The journal: checksummed lines in two copies, each of which mends the other.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use super::Frame;
+use crate::{
+    Error, Result,
+    disk::{self, AppendFile},
+};
+
+const COPIES: [&str; 2] = ["journal-a", "journal-b"];
+const FORMAT: &[u8] = b"compeer-journal ";
+const FIRST_LINE: &[u8] = b"compeer-journal 1\n";
+const SEGMENT_BYTES: u64 = 4 << 20;
+
+pub(crate) struct Journal {
+    archive: PathBuf,
+    /// Each is named by its first frame.
+    segments: BTreeSet<u64>,
+    files: [AppendFile; 2],
+    last_frame: u64,
+}
+
+impl Journal {
+    pub(crate) fn open(archive: &Path) -> Result<Self> {
+        let segments_in = |copy| -> Result<BTreeSet<u64>> {
+            let names = disk::open_folder(&archive.join(copy))?;
+            Ok(names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect())
+        };
+        let (a, b) = (segments_in(COPIES[0])?, segments_in(COPIES[1])?);
+        a.symmetric_difference(&b).try_for_each(|&segment| mend(archive, segment).map(drop))?;
+        let mut segments = &a | &b;
+        let last = segments.last().copied().unwrap_or(1);
+        segments.insert(last);
+        let last_frame = mend(archive, last)?.last().map_or(last - 1, |frame| frame.n);
+        Ok(Self { archive: archive.to_owned(), segments, files: open_segment(archive, last)?, last_frame })
+    }
+
+    pub(crate) fn last_frame(&self) -> u64 {
+        self.last_frame
+    }
+
+    /// Holds one segment in memory at a time.
+    pub(crate) fn frames_after(&self, n: u64) -> impl Iterator<Item = Result<Frame>> {
+        let start = self.segments.range(..=n + 1).next_back().copied().unwrap_or(0);
+        let frames = self.segments.range(start..).flat_map(|&segment| match mend(&self.archive, segment) {
+            Ok(frames) => frames.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
+        frames.filter(move |frame| !matches!(frame, Ok(frame) if frame.n <= n))
+    }
+
+    /// Makes a frame durable in both copies, or in neither.
+    pub(crate) fn append(&mut self, frame: &Frame) -> Result<()> {
+        if self.files[0].length() >= SEGMENT_BYTES {
+            mend(&self.archive, frame.n)?;
+            self.files = open_segment(&self.archive, frame.n)?;
+            self.segments.insert(frame.n);
+        }
+        let json = serde_json::to_string(frame).expect("a frame has only text for keys");
+        let line = format!("{:08x} {json}\n", crc32fast::hash(json.as_bytes()));
+        let [a, b] = &mut self.files;
+        let length = a.length();
+        a.append(line.as_bytes())?;
+        b.append(line.as_bytes()).or_else(|error| a.cut_to(length).and(Err(error)))?;
+        self.last_frame = frame.n;
+        Ok(())
+    }
+}
+
+fn paths(archive: &Path, segment: u64) -> [PathBuf; 2] {
+    COPIES.map(|copy| archive.join(copy).join(format!("{segment:012}.log")))
+}
+
+fn open_segment(archive: &Path, segment: u64) -> Result<[AppendFile; 2]> {
+    let [a, b] = paths(archive, segment);
+    Ok([AppendFile::open(&a)?, AppendFile::open(&b)?])
+}
+
+/// Reads a segment, and leaves both copies holding every frame that either had.
+fn mend(archive: &Path, segment: u64) -> Result<Vec<Frame>> {
+    #[derive(Deserialize)]
+    struct Numbered {
+        n: u64,
+    }
+
+    let paths = paths(archive, segment);
+    let newer = || Error::Newer(paths[0].clone());
+    let copies = paths.iter().map(|path| disk::or_absent(fs::read(path), path)).collect::<Result<Vec<_>>>()?;
+    if copies.iter().any(|copy| copy.starts_with(FORMAT)) && !copies.iter().any(|copy| copy.starts_with(FIRST_LINE)) {
+        return Err(newer());
+    }
+    let mut lines = BTreeMap::new();
+    for line in copies.iter().flat_map(|copy| copy.split_inclusive(|&byte| byte == b'\n')) {
+        if let Some(json) = checked(line) {
+            lines.insert(serde_json::from_slice::<Numbered>(json).map_err(|_| newer())?.n, (line, json));
+        }
+    }
+    let frames = lines.values().map(|(_, json)| serde_json::from_slice(json).map_err(|_| newer()));
+    let frames = frames.collect::<Result<Vec<Frame>>>()?;
+    if frames.iter().zip(segment..).any(|(frame, n)| frame.n != n) {
+        tracing::error!("both copies of {:?} have lost the same entries: restore it from a backup", paths[0]);
+    }
+    let mut whole = FIRST_LINE.to_vec();
+    lines.values().for_each(|(line, _)| whole.extend_from_slice(line));
+    for (path, copy) in paths.iter().zip(&copies).filter(|(_, copy)| **copy != whole) {
+        if !whole.starts_with(copy) {
+            super::keep_damaged(archive, &format!("journal-{segment:012}.log"), copy)?;
+        }
+        disk::write_whole(path, &whole)?;
+    }
+    Ok(frames)
+}
+
+/// The JSON of a line that is whole and passes its checksum.
+fn checked(line: &[u8]) -> Option<&[u8]> {
+    let (checksum, json) = line.strip_suffix(b"\n")?.split_at_checked(9)?;
+    (checksum == format!("{:08x} ", crc32fast::hash(json)).as_bytes()).then_some(json)
+}

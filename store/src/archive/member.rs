@@ -1,0 +1,146 @@
+//! A pack's bytes: gzip members, each holding whole records.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, Write},
+    path::Path,
+};
+
+use compeer_protocol::mesh::MAX_ARTICLE_BYTES;
+use flate2::{Compression, GzBuilder, bufread::GzDecoder};
+
+use super::{Header, Seq};
+use crate::{Error, Result, error::At};
+
+const FORMAT: &[u8] = b"#! compeer-pack ";
+const FIRST_LINE: &[u8] = b"#! compeer-pack 1\n";
+/// Larger members compress better, smaller ones are quicker to read one article from.
+const MEMBER_BYTES: usize = 16 << 10;
+/// The largest article, its record's header and the records before it.
+const MAX_MEMBER_BYTES: u64 = MAX_ARTICLE_BYTES as u64 * 2;
+const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
+
+/// Where a record is in its pack.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Place {
+    /// Of the member.
+    pub(super) offset: u32,
+    /// Of the member, compressed. Zero where there is no record.
+    pub(super) length: u32,
+    /// Of the record in the expanded member.
+    pub(super) start: u32,
+}
+
+/// Groups records into members.
+pub(super) struct MemberWriter<W> {
+    out: W,
+    level: Compression,
+    offset: u64,
+    text: Vec<u8>,
+    places: Vec<(Seq, Place)>,
+    places_closed: usize,
+}
+
+impl<W: Write> MemberWriter<W> {
+    /// Continues a pack that is `offset` bytes long, or starts one.
+    pub(super) fn new(out: W, offset: u64, level: Compression) -> io::Result<Self> {
+        let mut writer = Self { out, level, offset, text: Vec::new(), places: Vec::new(), places_closed: 0 };
+        if offset == 0 {
+            writer.text.extend_from_slice(FIRST_LINE);
+            writer.close_member()?;
+        }
+        Ok(writer)
+    }
+
+    pub(super) fn push(&mut self, header: &Header, article: &[u8]) -> io::Result<()> {
+        if self.text.len() >= MEMBER_BYTES || article.len() >= MEMBER_BYTES {
+            self.close_member()?;
+        }
+        self.places.push((header.seq, Place { start: self.text.len() as u32, ..Place::default() }));
+        header.write(article, &mut self.text);
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<(W, Vec<(Seq, Place)>)> {
+        self.close_member()?;
+        Ok((self.out, self.places))
+    }
+
+    fn close_member(&mut self) -> io::Result<()> {
+        if self.text.is_empty() {
+            return Ok(());
+        }
+        // Naming its own offset tells a true member from a gzip file inside an article.
+        let mut encoder = GzBuilder::new().comment(self.offset.to_string()).write(Vec::new(), self.level);
+        encoder.write_all(&self.text)?;
+        let member = encoder.finish()?;
+        self.out.write_all(&member)?;
+        let offset = u32::try_from(self.offset).map_err(io::Error::other)?;
+        for (_, place) in &mut self.places[self.places_closed..] {
+            (place.offset, place.length) = (offset, member.len() as u32);
+        }
+        self.places_closed = self.places.len();
+        self.offset += member.len() as u64;
+        self.text.clear();
+        Ok(())
+    }
+}
+
+/// The text of the member that starts at `offset`, or `None` if no sound one does.
+pub(super) fn expand(input: impl BufRead, offset: u64) -> io::Result<Option<Vec<u8>>> {
+    let mut decoder = GzDecoder::new(input);
+    let is_ours = decoder.header().and_then(|header| header.comment()) == Some(offset.to_string().as_bytes());
+    let mut text = Vec::with_capacity(MEMBER_BYTES * 3 / 2);
+    match decoder.by_ref().take(MAX_MEMBER_BYTES).read_to_end(&mut text) {
+        Ok(length) => Ok((is_ours && (length as u64) < MAX_MEMBER_BYTES).then_some(text)),
+        // A failing disk must not be taken for a torn write, and cut off.
+        Err(error) if error.raw_os_error().is_some() => Err(error),
+        Err(_) => Ok(None),
+    }
+}
+
+/// Visits every sound record, passing over damage, and gives the offset at which the last sound member ends.
+pub(super) fn scan(path: &Path, mut visit: impl FnMut(Header, &[u8], Place)) -> Result<u64> {
+    let mut input = BufReader::with_capacity(1 << 18, File::open(path).at(path)?);
+    let (mut offset, mut sound_bytes) = (0, 0);
+    loop {
+        let member = expand(&mut input, offset).at(path)?;
+        let end = input.stream_position().at(path)?;
+        let Some(text) = member else {
+            input.seek_relative((offset + 1) as i64 - end as i64).at(path)?;
+            match next_magic(&mut input).at(path)? {
+                Some(next) => offset = next,
+                None => return Ok(sound_bytes),
+            }
+            continue;
+        };
+        if offset > sound_bytes {
+            tracing::warn!("{path:?} is damaged from byte {sound_bytes} to {offset}");
+        }
+        let mut rest = text.strip_prefix(FIRST_LINE).unwrap_or(&text);
+        while !rest.is_empty() {
+            let start = (text.len() - rest.len()) as u32;
+            // It passed its checksum, so what cannot be read is no damage.
+            let record = Header::read(&mut rest).filter(|_| !text.starts_with(FORMAT));
+            let (header, article) = record.ok_or_else(|| Error::Newer(path.to_owned()))?;
+            visit(header, article, Place { offset: offset as u32, length: (end - offset) as u32, start });
+        }
+        (offset, sound_bytes) = (end, end);
+    }
+}
+
+/// Moves to where a member may start.
+fn next_magic(input: &mut BufReader<File>) -> io::Result<Option<u64>> {
+    let mut window = [0; 3];
+    for byte in input.by_ref().bytes() {
+        window = [window[1], window[2], byte?];
+        if window == GZIP_MAGIC {
+            break;
+        }
+    }
+    if window != GZIP_MAGIC {
+        return Ok(None);
+    }
+    input.seek_relative(-3)?;
+    input.stream_position().map(Some)
+}

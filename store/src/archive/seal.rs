@@ -1,0 +1,125 @@
+//! Compresses full packs, off the path that acknowledges articles.
+
+use std::{
+    collections::HashMap,
+    io::BufWriter,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use flate2::Compression;
+use parking_lot::Mutex;
+
+use super::{
+    Packs, Seq,
+    member::{MemberWriter, Place},
+    packs::PackName,
+    table::{self, TableRow},
+};
+use crate::{Error, Result, disk, error::At};
+
+const LEVEL: Compression = Compression::new(6);
+/// How soon a sealing that failed, as on a full disk, is tried again.
+const RETRY: Duration = Duration::from_secs(300);
+
+/// Seals in a thread of its own, until dropped.
+pub(crate) struct Sealer {
+    work: Arc<Work>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Work {
+    packs: Arc<Packs>,
+    sealing: Mutex<()>,
+    is_stopping: AtomicBool,
+}
+
+impl Sealer {
+    pub(crate) fn start(packs: Arc<Packs>) -> Self {
+        let work = Arc::new(Work { packs, sealing: Mutex::default(), is_stopping: false.into() });
+        let shared = work.clone();
+        let thread = thread::spawn(move || {
+            while !shared.is_stopping.load(Ordering::Relaxed) {
+                if let Err(error) = shared.seal_all() {
+                    tracing::warn!("a pack stays uncompressed for now: {error}");
+                }
+                thread::park_timeout(RETRY);
+            }
+        });
+        Self { work, thread: Some(thread) }
+    }
+
+    pub(crate) fn wake(&self) {
+        self.thread.iter().for_each(|thread| thread.thread().unpark());
+    }
+
+    /// Returns once every pack but the open one is sealed.
+    pub(crate) fn finish(&self) -> Result<()> {
+        self.work.seal_all()
+    }
+}
+
+impl Drop for Sealer {
+    fn drop(&mut self) {
+        self.work.is_stopping.store(true, Ordering::Relaxed);
+        self.wake();
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl Work {
+    fn seal_all(&self) -> Result<()> {
+        let _sealing = self.sealing.lock();
+        while let Some(name) = self.packs.next_to_seal().filter(|_| !self.is_stopping.load(Ordering::Relaxed)) {
+            self.seal(name)?;
+        }
+        Ok(())
+    }
+
+    fn seal(&self, old: PackName) -> Result<()> {
+        let new = PackName { generation: old.generation + 1, ..old };
+        let (path, row_count) = (self.packs.path(new, "gz"), self.packs.row_count(old.first));
+        let order = self.by_group(old, row_count)?;
+        let draft = disk::draft_of(&path)?;
+        let mut writer = MemberWriter::new(BufWriter::new(draft.as_file()), 0, LEVEL).at(&path)?;
+        let mut rows = vec![None; row_count];
+        for seq in order {
+            if self.is_stopping.load(Ordering::Relaxed) {
+                return Ok(());
+            }
+            let record = self.packs.read(seq)?;
+            writer.push(&record.header, &record.article).at(&path)?;
+            rows[(seq.0 - old.first.0) as usize] = Some(TableRow::of(&record.header, record.article, Place::default()));
+        }
+        let (out, places) = writer.finish().at(&path)?;
+        out.into_inner().map_err(|failure| failure.into_error()).at(&path)?;
+        for (seq, place) in places {
+            rows[(seq.0 - old.first.0) as usize].iter_mut().for_each(|row| row.place = place);
+        }
+        table::write(&self.packs.path(new, "table"), draft.path(), new.first, &rows)?;
+        disk::publish(draft, &path)?;
+        self.packs.supersede(old, new)
+    }
+
+    /// The pack's records with each group's together, where they compress best and are read together.
+    fn by_group(&self, name: PackName, row_count: usize) -> Result<Vec<Seq>> {
+        let mut groups: HashMap<_, Vec<Seq>> = HashMap::new();
+        let mut is_damaged = false;
+        for seq in (name.first.0..).take(row_count).map(Seq) {
+            match self.packs.read(seq) {
+                Err(Error::Damaged(_)) => is_damaged = true,
+                record => groups.entry(record?.header.numbers.0.into_iter().next().map(|n| n.0)).or_default().push(seq),
+            }
+        }
+        if is_damaged {
+            self.packs.keep_copy(name)?;
+        }
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort();
+        Ok(groups.into_iter().flat_map(|(_, seqs)| seqs).collect())
+    }
+}

@@ -1,0 +1,70 @@
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use crate::Seq;
+
+/// What the store's functions return.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why the store cannot do something.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused.
+    #[error("{path:?}: {cause}")]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What it said.
+        cause: io::Error,
+    },
+    /// Another process has the store open.
+    #[error("{0:?} is in use by another process")]
+    InUse(PathBuf),
+    /// A format version from the future.
+    #[error("{0:?} was written by a newer version of Compeer: upgrade to open it")]
+    Newer(PathBuf),
+    /// The list names a pack that is not there.
+    #[error("{0:?} is missing: restore it, or go on without its articles by deleting its line in packs.list")]
+    MissingPack(PathBuf),
+    /// A record fails its checksum.
+    #[error("record {0} of the archive is damaged")]
+    Damaged(Seq),
+    /// The index cannot be read or written.
+    #[error("the index failed ({0}): restart, and if it happens again delete the folder index, which is then rebuilt")]
+    Index(String),
+    /// The ledger cannot be read or written.
+    #[error("the ledger failed ({0}): stop the node and delete the folder ledger, which holds nothing of lasting value")]
+    Ledger(String),
+}
+
+impl From<fjall::Error> for Error {
+    fn from(error: fjall::Error) -> Self {
+        Self::Index(error.to_string())
+    }
+}
+
+impl From<sled::Error> for Error {
+    fn from(error: sled::Error) -> Self {
+        Self::Ledger(error.to_string())
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+/// Names the file in an error of the operating system.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::File { path: path.to_owned(), cause })
+    }
+}

@@ -1,0 +1,137 @@
+//! A view's partition pyramid.
+
+use std::{collections::BTreeMap, io, ops::RangeInclusive};
+
+use compeer_protocol::{
+    Day, Edition, ShortKey,
+    pyramid::{Cell, Item, Period, Sum, Tally},
+    reconcile::Holdings,
+};
+
+use crate::{
+    Order, Result, View,
+    index::{
+        GroupId,
+        rows::{Sums, decode, key},
+    },
+    view::Lens,
+};
+
+impl View {
+    /// The sum at the top of the pyramid.
+    pub fn root(&self) -> Result<Sum> {
+        self.lens().sum(Period::ALL)
+    }
+}
+
+impl Holdings for View {
+    fn tally(&self, cell: Cell) -> io::Result<Tally> {
+        Ok(if cell.is_slice() { self.items(cell)?.into_iter().sum() } else { self.lens().sum(cell.period())?.tally() })
+    }
+
+    fn children(&self, cell: Cell) -> io::Result<Vec<(Cell, Tally)>> {
+        let Some(day) = Day::from_code(cell.period().code()) else {
+            let parts = self.lens().parts(cell.period())?;
+            return Ok(parts.into_iter().map(|(period, sum)| (period.into(), sum.tally())).collect());
+        };
+        let mut slices = BTreeMap::<Cell, Tally>::new();
+        for item in self.items(cell)? {
+            if let Some(slice) = cell.child_holding(day, item.key) {
+                let tally = slices.entry(slice).or_default();
+                *tally = *tally + item.into();
+            }
+        }
+        Ok(slices.into_iter().collect())
+    }
+
+    fn items(&self, cell: Cell) -> io::Result<Vec<Item>> {
+        let mut keys = Vec::new();
+        // The lock is taken for each group, so that a long listing does not hold up commits.
+        let groups = self.lens().groups_in(cell.period())?;
+        groups.into_iter().try_for_each(|group| self.lens().collect_keys(cell, group, &mut keys))?;
+        keys.sort_unstable();
+        Ok(keys.chunk_by(|a, b| a == b).map(|same| Item { key: same[0], weight: same.len() as u16 }).collect())
+    }
+
+    fn has(&self, cell: Cell, item: Item) -> io::Result<bool> {
+        let lens = self.lens();
+        Ok(lens.held(item.key)?.is_some_and(|held| {
+            cell.holds(held.day, item.key) && held.groups().filter(|&id| lens.has_group(id)).count() == item.weight.into()
+        }))
+    }
+}
+
+impl Lens<'_> {
+    /// The codes of the period's days that are in scope. It may be empty.
+    fn codes_in_scope(&self, period: Period) -> RangeInclusive<u32> {
+        let (all, wanted) = (period.codes(), self.scope.day_codes());
+        *all.start().max(wanted.start())..=*all.end().min(wanted.end())
+    }
+
+    fn sum(&self, period: Period) -> Result<Sum> {
+        let codes = self.codes_in_scope(period);
+        Ok(if codes.is_empty() {
+            Sum::default()
+        } else if codes == period.codes() {
+            self.sums_at(period.level(), period.code()..=period.code())?.into_values().sum()
+        } else {
+            self.parts(period)?.into_iter().map(|(_, sum)| sum).sum()
+        })
+    }
+
+    /// The period's years, months or days that have something in scope.
+    fn parts(&self, period: Period) -> Result<Vec<(Period, Sum)>> {
+        let mut parts = Vec::new();
+        for (part, whole) in self.sums_at(period.level() + 1, period.codes())? {
+            let sum = if self.codes_in_scope(part) == part.codes() { whole } else { self.sum(part)? };
+            parts.extend((sum.tally().count > 0).then_some((part, sum)));
+        }
+        Ok(parts)
+    }
+
+    /// Sums over the scope's groups and edition, whatever its dates.
+    fn sums_at(&self, level: usize, codes: RangeInclusive<u32>) -> Result<BTreeMap<Period, Sum>> {
+        let mut sums = BTreeMap::<Period, Sum>::new();
+        self.visit_cells(level, codes, !self.scope.groups.is_empty(), |period, _, sum| *sums.entry(period).or_default() += sum)?;
+        Ok(sums)
+    }
+
+    fn groups_in(&self, period: Period) -> Result<Vec<GroupId>> {
+        let mut groups = Vec::new();
+        self.visit_cells(period.level(), period.code()..=period.code(), true, |_, group, _| groups.extend(group))?;
+        Ok(groups)
+    }
+
+    fn visit_cells(
+        &self,
+        level: usize,
+        codes: RangeInclusive<u32>,
+        by_group: bool,
+        mut visit: impl FnMut(Period, Option<GroupId>, Sum),
+    ) -> Result<()> {
+        let first = key::cell(level, *codes.start(), by_group.then_some(GroupId(0)));
+        let last = key::cell(level, *codes.end(), by_group.then_some(GroupId(u32::MAX)));
+        for row in self.index.kv.range(&first, &last, Order::Up) {
+            let (key, value) = row?;
+            if let Some((period, group)) = key::cell_in(&key).filter(|cell| cell.1.is_none_or(|id| self.has_group(id))) {
+                visit(period, group, decode::<Sums>(&value)?.within(self.scope.edition));
+            }
+        }
+        Ok(())
+    }
+
+    fn collect_keys(&self, cell: Cell, group: GroupId, keys: &mut Vec<ShortKey>) -> Result<()> {
+        let days = self.codes_in_scope(cell.period());
+        if days.is_empty() {
+            return Ok(());
+        }
+        let first = key::item(group, *days.start(), *cell.keys().start());
+        for row in self.index.kv.range(&first, &key::item(group, *days.end(), *cell.keys().end()), Order::Up) {
+            let (key, edition) = row?;
+            if self.scope.edition.holds(decode::<Edition>(&edition)?) {
+                keys.extend(key.last_chunk().copied().map(ShortKey::from));
+            }
+        }
+        Ok(())
+    }
+}

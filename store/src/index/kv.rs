@@ -1,0 +1,118 @@
+//! An ordered map on disk, with its latest changes in memory.
+//!
+//! The archive is already a log of every change, so these go to fjall as finished tables, past its
+//! own log. That writes each row once, and a crash loses all changes since the last flush or none.
+
+use std::{cmp::Ordering, collections::BTreeMap, iter, ops::Bound, path::Path, thread, time::Duration};
+
+use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, Slice, config};
+
+use crate::Result;
+
+const CACHE_BYTES: u64 = 16 << 20;
+const BLOCK_BYTES: u32 = 4 << 10;
+/// What a row costs in memory beyond its key and value.
+const ROW_OVERHEAD_BYTES: usize = 96;
+/// Past this many tables that await merging, a flush waits, since every read must look in each.
+const MAX_UNMERGED_TABLES: usize = 24;
+
+/// Which way a scan goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// Lowest first.
+    Up,
+    /// Highest first.
+    Down,
+}
+
+pub(crate) struct Kv {
+    keyspace: Keyspace,
+    _database: Database,
+    /// `None` deletes.
+    pending: BTreeMap<Slice, Option<Slice>>,
+    pending_bytes: usize,
+}
+
+impl Kv {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        let database = Database::builder(folder).cache_size(CACHE_BYTES).worker_threads(1).open()?;
+        let keyspace = database.keyspace("rows", || {
+            KeyspaceCreateOptions::default()
+                .data_block_size_policy(config::BlockSizePolicy::all(BLOCK_BYTES))
+                .data_block_compression_policy(config::CompressionPolicy::all(CompressionType::Lz4))
+        })?;
+        Ok(Self { keyspace, _database: database, pending: BTreeMap::new(), pending_bytes: 0 })
+    }
+
+    pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
+        match self.pending.get(key) {
+            Some(value) => Ok(value.clone()),
+            None => Ok(self.keyspace.get(key)?),
+        }
+    }
+
+    pub(super) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let old = self.pending.insert(key.into(), value.map(Slice::from));
+        if old.is_none() {
+            self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len) + ROW_OVERHEAD_BYTES;
+        }
+    }
+
+    /// The rows from `first` to `last`, which must not be the lesser.
+    pub(crate) fn range<'a>(
+        &'a self,
+        first: &[u8],
+        last: &[u8],
+        order: Order,
+    ) -> impl Iterator<Item = Result<(Slice, Slice)>> + use<'a> {
+        let mut pending = self.pending.range::<[u8], _>((Bound::Included(first), Bound::Included(last)));
+        let mut stored = self.keyspace.range(first..=last);
+        let is_up = order == Order::Up;
+        let mut pending = iter::from_fn(move || if is_up { pending.next() } else { pending.next_back() }).peekable();
+        let stored = iter::from_fn(move || if is_up { stored.next() } else { stored.next_back() });
+        let mut stored = stored.map(|row| Ok(row.into_inner()?)).peekable();
+        iter::from_fn(move || {
+            loop {
+                let side = match (pending.peek(), stored.peek()) {
+                    (Some((new, _)), Some(Ok((old, _)))) if is_up => (*new).cmp(old),
+                    (Some((new, _)), Some(Ok((old, _)))) => old.cmp(new),
+                    (Some(_), None) => Ordering::Less,
+                    _ => Ordering::Greater,
+                };
+                match side {
+                    Ordering::Greater => return stored.next(),
+                    Ordering::Equal => drop(stored.next()),
+                    Ordering::Less => {}
+                }
+                if let (key, Some(value)) = pending.next()? {
+                    return Some(Ok((key.clone(), value.clone())));
+                }
+            }
+        })
+    }
+
+    pub(crate) fn pending_bytes(&self) -> usize {
+        self.pending_bytes
+    }
+
+    /// Writes the pending changes. It takes `&self` so that readers go on meanwhile.
+    pub(super) fn write_pending(&self) -> Result<()> {
+        let mut ingestion = self.keyspace.start_ingestion()?;
+        for (key, value) in &self.pending {
+            match value {
+                Some(value) => ingestion.write(key.clone(), value.clone())?,
+                None => ingestion.write_tombstone(key.clone())?,
+            }
+        }
+        ingestion.finish()?;
+        for _ in (0..100).take_while(|_| self.keyspace.l0_table_count() > MAX_UNMERGED_TABLES) {
+            thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_pending(&mut self) {
+        self.pending.clear();
+        self.pending_bytes = 0;
+    }
+}

@@ -1,0 +1,167 @@
+//! The index's keys and values. Changing any of them needs a new [`VERSION`], which rebuilds the index.
+
+use compeer_protocol::{
+    ArticleNumber, Day, Edition, Editions, ShortKey, Time,
+    article::Overview,
+    pyramid::{Period, Sum},
+};
+use serde::{Deserialize, Serialize};
+
+use super::GroupId;
+use crate::{
+    Error, Result, Seq,
+    archive::ContentPrefix,
+};
+
+pub(super) const VERSION: u32 = 1;
+/// An overview is repeated under each of an article's numbers, for quick scans, up to this many.
+pub(super) const MAX_REPEATS: usize = 8;
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(value, Vec::with_capacity(64)).expect("postcard can write any value whose length is known")
+}
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|error| Error::Index(error.to_string()))
+}
+
+/// The keys, each with the type of its value.
+pub(crate) mod key {
+    use super::*;
+
+    /// [`Progress`](super::super::Progress)
+    pub(crate) const PROGRESS: &[u8] = b"P";
+
+    /// [`GroupState`](super::super::GroupState)
+    pub(crate) fn group(id: GroupId) -> Vec<u8> {
+        [b"G", &id.0.to_be_bytes()[..]].concat()
+    }
+
+    /// [`Known`]
+    pub(crate) fn article(key: ShortKey) -> Vec<u8> {
+        [b"K", &key.as_bytes()[..]].concat()
+    }
+
+    /// [`Seq`]
+    pub(crate) fn variant(key: ShortKey, content: ContentPrefix) -> Vec<u8> {
+        [b"V", &key.as_bytes()[..], &content].concat()
+    }
+
+    /// [`ShortKey`]
+    pub(crate) fn seq(seq: Seq) -> Vec<u8> {
+        [b"S", &seq.0.to_be_bytes()[..]].concat()
+    }
+
+    /// The first [`Seq`] that arrived in that second.
+    pub(crate) fn arrival(time: Time) -> Vec<u8> {
+        [b"A", &time.0.max(0).to_be_bytes()[..]].concat()
+    }
+
+    /// [`Numbered`]
+    pub(crate) fn number(group: GroupId, number: ArticleNumber) -> Vec<u8> {
+        [b"N", &group.0.to_be_bytes()[..], &number.0.to_be_bytes()].concat()
+    }
+
+    /// The [`Card`] of an article in too many groups to repeat it.
+    pub(crate) fn card(seq: Seq, editions: Editions) -> Vec<u8> {
+        [b"W", &seq.0.to_be_bytes()[..], &encode(&editions)].concat()
+    }
+
+    /// The article's [`Edition`].
+    pub(crate) fn item(group: GroupId, day_code: u32, key: ShortKey) -> Vec<u8> {
+        [b"I", &group.0.to_be_bytes()[..], &day_code.to_be_bytes(), key.as_bytes()].concat()
+    }
+
+    /// [`Sums`] over one group, or with `None` over all.
+    pub(crate) fn cell(level: usize, period_code: u32, group: Option<GroupId>) -> Vec<u8> {
+        let period = period_code.to_be_bytes();
+        match group {
+            Some(group) => [b"C", &[level as u8][..], &period, &group.0.to_be_bytes()].concat(),
+            None => [b"T", &[level as u8][..], &period].concat(),
+        }
+    }
+
+    /// JSON.
+    pub(crate) fn fact(topic: &str, name: &[u8]) -> Vec<u8> {
+        [b"F", topic.as_bytes(), b"\0", name].concat()
+    }
+
+    fn word(key: &[u8], at: usize) -> Option<u32> {
+        key.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
+    }
+
+    pub(crate) fn number_in(key: &[u8]) -> ArticleNumber {
+        ArticleNumber(word(key, 5).unwrap_or_default())
+    }
+
+    pub(crate) fn cell_in(key: &[u8]) -> Option<(Period, Option<GroupId>)> {
+        Some((Period::from_code(word(key, 2)?)?, word(key, 6).map(GroupId)))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Known {
+    Held(Held),
+    Removed,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Held {
+    pub(crate) seq: Seq,
+    pub(crate) content: ContentPrefix,
+    pub(crate) day: Day,
+    pub(crate) edition: Edition,
+    pub(crate) live: bool,
+    pub(crate) bytes: u32,
+    /// One for each time that it entered editions. Each numbers it in all its groups.
+    pub(crate) entries: Vec<Entry>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) editions: Editions,
+    pub(crate) numbers: Vec<(GroupId, ArticleNumber)>,
+}
+
+impl Held {
+    pub(crate) fn groups(&self) -> impl Iterator<Item = GroupId> {
+        self.entries.iter().take(1).flat_map(|entry| &entry.numbers).map(|&(group, _)| group)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Numbered<'a> {
+    pub(crate) seq: Seq,
+    pub(crate) day: Day,
+    pub(crate) editions: Editions,
+    /// An encoded [`Card`]; empty if it has a row of its own.
+    pub(crate) card: &'a [u8],
+}
+
+/// What a newsreader lists.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Card<'a> {
+    pub(crate) numbers: Vec<(GroupId, ArticleNumber)>,
+    #[serde(borrow)]
+    pub(crate) overview: Overview<'a>,
+}
+
+/// A cell's sums, by the narrowest edition of the articles.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sums([Option<Sum>; 3]);
+
+impl Sums {
+    pub(super) fn add(&mut self, edition: Edition, mut sum: Sum) {
+        let slot = &mut self.0[edition as usize];
+        sum += slot.unwrap_or_default();
+        *slot = Some(sum).filter(|sum| *sum != Sum::default());
+    }
+
+    pub(super) fn add_all(&mut self, other: Self) {
+        Edition::ALL.into_iter().zip(other.0).for_each(|(edition, sum)| self.add(edition, sum.unwrap_or_default()));
+    }
+
+    pub(crate) fn within(self, edition: Edition) -> Sum {
+        self.0.into_iter().take(edition as usize + 1).flatten().sum()
+    }
+}

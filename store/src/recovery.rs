@@ -1,0 +1,122 @@
+//! Brings the index level with the archive when a store opens.
+
+use std::{collections::HashSet, path::Path};
+
+use compeer_protocol::{Article, ShortKey, Time, article::Overview};
+use parking_lot::RwLock;
+
+use crate::{
+    Error, Result, Seq,
+    archive::{Event, Frame, Header, Journal, Kind, Numbers, Packs, Record},
+    index::{FLUSH_BYTES, Index, rows::key},
+};
+
+const BATCH_BYTES: usize = 1 << 20;
+
+/// `last` is the archive's last record.
+pub(crate) fn open_index(
+    folder: &Path,
+    packs: &Packs,
+    journal: &mut Journal,
+    last: Seq,
+    now: Time,
+) -> Result<RwLock<Index>> {
+    let mut index = Index::open(folder)?;
+    if !follows(&index, packs, journal, last)? {
+        tracing::warn!("the archive is older than its index, as after a restore; rebuilding the index");
+        // Readers have seen the index's numbers, so they stay spent.
+        let numbers = Numbers(index.groups.states().iter().map(|group| (group.name.clone(), group.last)).collect());
+        let (n, after) = (journal.last_frame() + 1, last.max(index.progress.seq));
+        journal.append(&Frame { n, after, time: now, events: vec![Event::Spent { numbers }] })?;
+        drop(index);
+        index = Index::create(folder)?;
+    }
+    let (seq, frame) = (index.progress.seq, index.progress.frame);
+    if last.0.saturating_sub(seq.0) > 100_000 {
+        tracing::warn!("indexing {} articles from the archive first", last.0 - seq.0);
+    }
+    let mut replay = Replay { index: RwLock::new(index), batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
+    let mut frames = journal.frames_after(frame).peekable();
+    packs.replay(seq, |seq, record| {
+        while let Some(frame) = frames.next_if(|frame| !matches!(frame, Ok(frame) if frame.after >= seq)) {
+            replay.frame(&frame?)?;
+        }
+        replay.record(seq, record)
+    })?;
+    frames.try_for_each(|frame| replay.frame(&frame?))?;
+    replay.apply_batch()?;
+    if (seq, frame) == (Seq(0), 0) {
+        // Its epoch must outlast this process.
+        Index::flush(&replay.index)?;
+    }
+    Ok(replay.index)
+}
+
+/// Whether the index was made from this archive, or an earlier state of it.
+fn follows(index: &Index, packs: &Packs, journal: &Journal, last: Seq) -> Result<bool> {
+    if index.progress.seq > last || index.progress.frame > journal.last_frame() {
+        return Ok(false);
+    }
+    let Some(indexed) = index.get::<ShortKey>(&key::seq(index.progress.seq))? else { return Ok(true) };
+    match packs.read(index.progress.seq) {
+        Err(Error::Damaged(_)) => Ok(false),
+        record => Ok(record?.header.id.key().short() == indexed),
+    }
+}
+
+struct Replay {
+    index: RwLock<Index>,
+    batch: Vec<(Header, Article, Overview<'static>)>,
+    batch_keys: HashSet<ShortKey>,
+    batch_bytes: usize,
+}
+
+impl Replay {
+    fn frame(&mut self, frame: &Frame) -> Result<()> {
+        self.apply_batch()?;
+        self.index.get_mut().apply_frame(frame)
+    }
+
+    fn record(&mut self, seq: Seq, record: std::result::Result<Record, Numbers>) -> Result<()> {
+        let parsed = record.and_then(|Record { header, article }| match Article::parse(article) {
+            Ok(article) => Ok((header, article)),
+            Err(_) => Err(header.numbers),
+        });
+        match parsed {
+            // A second record of one id was fetched while the first was missing; that has been restored since.
+            Ok((header, _)) if header.kind == Kind::Article && self.is_indexed(&header)? => self.skip(seq, &header.numbers),
+            Ok((header, article)) => {
+                let overview = Overview::of(&article.head(), &header.id);
+                self.batch_bytes += article.bytes().len();
+                self.batch.push((header, article, overview));
+                if self.batch_bytes >= BATCH_BYTES { self.apply_batch() } else { Ok(()) }
+            }
+            Err(numbers) => {
+                tracing::warn!("{}; a peer that has the article will send it again", Error::Damaged(seq));
+                self.skip(seq, &numbers)
+            }
+        }
+    }
+
+    fn is_indexed(&mut self, header: &Header) -> Result<bool> {
+        let key = header.id.key().short();
+        Ok(!self.batch_keys.insert(key) || self.index.get_mut().known(key)?.is_some())
+    }
+
+    fn skip(&mut self, seq: Seq, numbers: &Numbers) -> Result<()> {
+        self.apply_batch()?;
+        let index = self.index.get_mut();
+        index.spend(numbers);
+        index.progress.seq = seq;
+        Ok(())
+    }
+
+    fn apply_batch(&mut self) -> Result<()> {
+        let index = self.index.get_mut();
+        index.apply_records(self.batch.iter().map(|(header, article, overview)| (header, article, overview)))?;
+        self.batch.clear();
+        self.batch_keys.clear();
+        self.batch_bytes = 0;
+        if index.kv.pending_bytes() >= FLUSH_BYTES { Index::flush(&self.index) } else { Ok(()) }
+    }
+}

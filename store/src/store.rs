@@ -1,0 +1,244 @@
+//! One data directory, and the two ways to change it.
+
+use std::{
+    fs::{File, TryLockError},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use compeer_protocol::{GroupName, Key, Scope, ShortKey, Time};
+use parking_lot::{Mutex, RwLock};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    Arrival, Error, Ledger, Listing, Outcome, Removal, Result, Seq, Totals, View,
+    archive::{Event, Frame, Journal, Numbers, OpenPack, Packs, Sealer},
+    arrival::Plan,
+    disk,
+    error::At,
+    index::{
+        FLUSH_BYTES, Index, Order,
+        rows::{Known, key},
+    },
+    recovery,
+};
+
+const PACK_BYTES: u64 = 64 << 20;
+/// Less than this is quicker to replay at the next start than to give a table of its own.
+const WORTH_FLUSHING_BYTES: usize = 256 << 10;
+
+/// The archive, its index and the ledger. One process has it at a time.
+pub struct Store {
+    folder: PathBuf,
+    writer: Mutex<Writer>,
+    pub(crate) index: RwLock<Index>,
+    pub(crate) packs: Arc<Packs>,
+    sealer: Sealer,
+    ledger: Ledger,
+    /// Last, so that it is released last.
+    _lock: File,
+}
+
+struct Writer {
+    pack: OpenPack,
+    journal: Journal,
+    /// A new pack may exist by now, so the old one takes no more records.
+    is_pack_closed: bool,
+    /// The index lacks part of something durable, so its counters cannot be trusted until a restart.
+    is_index_behind: bool,
+}
+
+/// A change other than a new article.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Change {
+    /// Lists a group or changes its listing; with `None`, withdraws it.
+    Group(GroupName, Option<Listing>),
+    /// Stops serving an article, and refuses it from now on. It need not have arrived.
+    Remove(Key, Removal),
+    /// See [`Change::fact`].
+    Fact(&'static str, String, serde_json::Value),
+}
+
+impl Change {
+    /// Keeps a value under a topic and a name, as durably as an article. `None` forgets it.
+    pub fn fact(topic: &'static str, name: impl ToString, value: Option<&impl Serialize>) -> Self {
+        Self::Fact(topic, name.to_string(), serde_json::to_value(value).expect("a fact has only text for keys"))
+    }
+}
+
+impl Store {
+    /// Opens or creates a store, and recovers from whatever stopped it last.
+    pub fn open(folder: &Path, now: Time) -> Result<Arc<Self>> {
+        disk::make_folder(folder)?;
+        let lock_path = folder.join("lock");
+        let lock = File::create(&lock_path).at(&lock_path)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(Error::InUse(folder.to_owned())),
+            locked => locked.map_err(Into::into).at(&lock_path)?,
+        }
+        let archive = folder.join("archive");
+        let (packs, mut pack) = Packs::open(&archive)?;
+        let mut journal = Journal::open(&archive)?;
+        let index = recovery::open_index(&folder.join("index"), &packs, &mut journal, Seq(pack.next.0 - 1), now)?;
+        let last = index.read().progress.seq;
+        if last >= pack.next {
+            pack = packs.start_pack(last.next())?;
+        }
+        let packs = Arc::new(packs);
+        Ok(Arc::new(Self {
+            folder: folder.to_owned(),
+            writer: Mutex::new(Writer { pack, journal, is_pack_closed: false, is_index_behind: false }),
+            ledger: Ledger::open(&folder.join("ledger"), last)?,
+            index,
+            sealer: Sealer::start(packs.clone()),
+            packs,
+            _lock: lock,
+        }))
+    }
+
+    /// Stores what is new, in order, with one `fsync`. Nothing is shown, or returned, before it is durable.
+    pub fn commit(&self, arrivals: &[Arrival], now: Time) -> Result<Vec<Outcome>> {
+        let writer = &mut *self.writer.lock();
+        self.prepare(writer)?;
+        let plan = Plan::new(&self.index.read(), arrivals, writer.pack.next, now)?;
+        let listed = |&name: &&GroupName| Event::Group { name: name.clone(), listing: Some(Listing::default()) };
+        self.journal(writer, plan.groups_to_list.iter().map(listed).collect(), now)?;
+        if !plan.records.is_empty() {
+            let records = plan.records.iter().map(|(header, arrival)| (header, arrival.article(), &arrival.overview));
+            self.packs.append(&mut writer.pack, records.clone().map(|(header, article, _)| (header, article.bytes())))?;
+            self.index.write().apply_records(records).inspect_err(|_| writer.is_index_behind = true)?;
+        }
+        Ok(plan.outcomes)
+    }
+
+    /// Makes all of the changes durably, or none.
+    pub fn change(&self, changes: Vec<Change>, now: Time) -> Result<()> {
+        let writer = &mut *self.writer.lock();
+        self.prepare(writer)?;
+        let events = changes.into_iter().map(|change| match change {
+            Change::Group(name, listing) => Ok(Event::Group { name, listing }),
+            Change::Remove(key, reason) => self.tombstone(key, reason),
+            Change::Fact(topic, name, value) => Ok(Event::Fact { topic: topic.into(), name, value }),
+        });
+        self.journal(writer, events.collect::<Result<_>>()?, now)
+    }
+
+    fn tombstone(&self, key: Key, reason: Removal) -> Result<Event> {
+        let index = self.index.read();
+        let held = if let Some(Known::Held(held)) = index.known(key.short())? { Some(held) } else { None };
+        let numbers = held.iter().flat_map(|held| &held.entries).flat_map(|entry| &entry.numbers);
+        let numbers = Numbers(numbers.map(|&(group, number)| (index.groups.get(group).name.clone(), number)).collect());
+        Ok(Event::Remove { key, reason, seq: held.map(|held| held.seq), numbers })
+    }
+
+    /// Housekeeping comes before a write, so that its failure never hides that the write succeeded.
+    fn prepare(&self, writer: &mut Writer) -> Result<()> {
+        if writer.is_index_behind {
+            return Err(Error::Index("it missed a change".into()));
+        }
+        if writer.pack.bytes() >= PACK_BYTES || writer.is_pack_closed {
+            self.close_pack(writer)?;
+        }
+        let is_due = self.index.read().kv.pending_bytes() >= FLUSH_BYTES;
+        if is_due { Index::flush(&self.index) } else { Ok(()) }
+    }
+
+    fn close_pack(&self, writer: &mut Writer) -> Result<()> {
+        writer.is_pack_closed = true;
+        writer.pack = self.packs.start_pack(writer.pack.next)?;
+        writer.is_pack_closed = false;
+        self.sealer.wake();
+        Ok(())
+    }
+
+    fn journal(&self, writer: &mut Writer, events: Vec<Event>, time: Time) -> Result<()> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let frame = Frame { n: writer.journal.last_frame() + 1, after: Seq(writer.pack.next.0 - 1), time, events };
+        writer.journal.append(&frame)?;
+        self.index.write().apply_frame(&frame).inspect_err(|_| writer.is_index_behind = true)
+    }
+
+    /// Compresses everything committed so far, and returns when that is done.
+    pub fn seal(&self) -> Result<()> {
+        {
+            let writer = &mut *self.writer.lock();
+            if !writer.pack.is_empty() {
+                self.close_pack(writer)?;
+            }
+            self.flush(writer)?;
+        }
+        self.sealer.finish()
+    }
+
+    fn flush(&self, writer: &Writer) -> Result<()> {
+        let is_due = !writer.is_index_behind && self.index.read().kv.pending_bytes() >= WORTH_FLUSHING_BYTES;
+        if is_due { Index::flush(&self.index) } else { Ok(()) }
+    }
+
+    /// The only way for articles to leave.
+    pub fn view(self: &Arc<Self>, scope: Scope) -> View {
+        View::new(self.clone(), scope)
+    }
+
+    /// Whether the article is held or has a tombstone.
+    pub fn knows(&self, key: ShortKey) -> Result<bool> {
+        Ok(self.index.read().kv.get(&key::article(key))?.is_some())
+    }
+
+    /// One value kept by [`Change::fact`].
+    pub fn fact<T: DeserializeOwned>(&self, topic: &str, name: impl ToString) -> Result<Option<T>> {
+        let json = self.index.read().kv.get(&key::fact(topic, name.to_string().as_bytes()))?;
+        json.map(|json| self.parse_fact(&json)).transpose()
+    }
+
+    /// Every name and value under a topic, by name.
+    pub fn facts<T: DeserializeOwned>(&self, topic: &str) -> Result<Vec<(String, T)>> {
+        let (index, first) = (self.index.read(), key::fact(topic, b""));
+        let rows = index.kv.range(&first, &key::fact(topic, b"\xff"), Order::Up);
+        rows.map(|row| {
+            let (key, json) = row?;
+            Ok((String::from_utf8_lossy(&key[first.len()..]).into_owned(), self.parse_fact(&json)?))
+        })
+        .collect()
+    }
+
+    fn parse_fact<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T> {
+        serde_json::from_slice(json).map_err(|_| Error::Newer(self.folder.join("archive")))
+    }
+
+    /// How much it holds.
+    pub fn totals(&self) -> Totals {
+        self.index.read().progress.totals
+    }
+
+    /// The last record committed.
+    pub fn last_seq(&self) -> Seq {
+        self.index.read().progress.seq
+    }
+
+    /// What is worth keeping but costs little to lose.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The data directory.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Room left on the archive's disk.
+    pub fn free_bytes(&self) -> Result<u64> {
+        fs4::available_space(self.folder.join("archive")).at(&self.folder)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if let Err(error) = self.flush(&self.writer.lock()) {
+            tracing::warn!("the index will catch up at the next start: {error}");
+        }
+    }
+}

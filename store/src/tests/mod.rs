@@ -1,0 +1,114 @@
+//! The store as its callers see it, on a real disk.
+
+mod damage;
+mod model;
+
+use std::{ops::ControlFlow, path::Path, sync::Arc};
+
+use compeer_protocol::{Article, ArticleNumber, Edition, Grade, Key, MessageId, Route, Scope, Source, Time};
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::*;
+
+const NOW: Time = Time(1_000_000_000);
+
+/// Property tests try the same cases on every run.
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+fn key(id: usize) -> Key {
+    format!("<{id}@made-up.example>").parse::<MessageId>().unwrap().key()
+}
+
+fn arrival_of(text: String) -> Arrival {
+    let origin = Origin { source: Source::new(Route::Import, "test"), live: false, grade: Grade::Mixed };
+    Arrival::new(Article::parse(text.into_bytes()).unwrap(), origin, Arc::new(Scope::of(Edition::Raw)))
+}
+
+fn arrival(id: usize, groups: &str, date: &str, body: &str) -> Arrival {
+    arrival_of(format!("Newsgroups: {groups}\nDate: {date}\nMessage-ID: <{id}@made-up.example>\n\n{body}\n"))
+}
+
+fn plain(id: usize) -> Arrival {
+    arrival(id, "a.b", "1 Jan 1990 00:00 GMT", &format!("Body {id}."))
+}
+
+fn open(folder: &Path) -> Arc<Store> {
+    Store::open(folder, NOW).unwrap()
+}
+
+/// Each number in a group, with the id in the article's own text.
+fn numbered(view: &View, group: &str) -> Vec<(u32, usize)> {
+    let mut rows = Vec::new();
+    let visit = |row: &Row<'_>| {
+        rows.push((row.number.0, row.handle, row.overview().field(3).to_vec()));
+        ControlFlow::<()>::Continue(())
+    };
+    if let Some(group) = view.group(group) {
+        view.scan(&group, ArticleNumber(1)..=ArticleNumber::MAX, Order::Up, visit).unwrap();
+    }
+    let read = |(number, handle, listed): (u32, Handle, Vec<u8>)| {
+        let article = Article::parse(view.read(handle).unwrap().bytes).unwrap();
+        assert_eq!(article.id().as_str().as_bytes(), listed);
+        (number, article.id().as_str()[1..].split('@').next().unwrap().parse().unwrap())
+    };
+    rows.into_iter().map(read).collect()
+}
+
+fn everything(store: &Arc<Store>) -> View {
+    store.view(Scope::of(Edition::Raw))
+}
+
+#[test]
+fn one_process_has_a_store_at_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = open(folder.path());
+    assert!(matches!(Store::open(folder.path(), NOW), Err(Error::InUse(_))));
+    drop(first);
+    open(folder.path());
+}
+
+#[test]
+fn a_relayed_copy_is_a_duplicate_and_variants_are_limited() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    let relayed = arrival_of(format!("Path: far!away\n{}", str::from_utf8(plain(1).article().bytes()).unwrap()));
+    assert_eq!(store.commit(&[plain(1), relayed], NOW).unwrap(), [Outcome::Stored, Outcome::Duplicate]);
+    let altered: Vec<_> = (0..20).map(|copy| arrival(1, "a.b", "", &format!("Altered {copy}."))).collect();
+    store.commit(&altered, NOW).unwrap();
+    assert_eq!((store.totals().variants, store.totals().articles(Edition::Raw)), (16, 1));
+}
+
+#[test]
+fn an_emptied_group_keeps_its_place() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    store.commit(&[plain(1), plain(2)], NOW).unwrap();
+    store.change([1, 2].map(|id| Change::Remove(key(id), Removal::Takedown)).into(), NOW).unwrap();
+    let group = everything(&store).group("a.b").unwrap();
+    assert_eq!((group.count, group.low.0, group.high.0), (0, 3, 2));
+}
+
+#[test]
+fn a_group_that_is_listed_late_shows_what_came_before() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    let name = || "a.b".parse().unwrap();
+    store.change(vec![Change::Group(name(), None)], NOW).unwrap();
+    store.commit(&[plain(1)], NOW).unwrap();
+    assert_eq!(everything(&store).groups(), []);
+    store.change(vec![Change::Group(name(), Some(Listing::default()))], NOW).unwrap();
+    assert_eq!(numbered(&everything(&store), "a.b"), [(1, 1)]);
+}
+
+#[test]
+fn arrivals_are_found_by_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    (1..=3).for_each(|id| drop(store.commit(&[plain(id)], NOW.plus(10 * id as i64)).unwrap()));
+    let view = everything(&store);
+    let (keys, last) = view.arrivals(view.last_before(NOW.plus(20)).unwrap(), 10).unwrap();
+    assert_eq!((keys, last), (vec![(Seq(2), key(2).short()), (Seq(3), key(3).short())], Seq(3)));
+    assert_eq!(view.last_before(NOW.plus(31)).unwrap(), Seq(3));
+}

@@ -1,0 +1,141 @@
+//! Any run of commits, removals, sealings, restarts and rebuilds leaves what a simple model says.
+
+use std::{collections::BTreeMap, fs};
+
+use compeer_protocol::{
+    Day,
+    pyramid::{Cell, Item},
+    reconcile::Holdings,
+};
+use proptest::prelude::*;
+
+use super::*;
+
+const DATES: [&str; 5] = ["1 Jan 1990", "2 Jan 1990", "5 Mar 1990", "1 Jan 2001", "never"];
+const GROUPS: [&str; 4] = ["a.b", "a.b,c.d", "c.d", "e.0,e.1,e.2,e.3,e.4,e.5,e.6,e.7,a.b"];
+
+#[derive(Debug, Clone)]
+enum Action {
+    /// Ids, each with the version of its body.
+    Commit(Vec<(usize, u8)>),
+    Remove(usize),
+    Seal,
+    Flush,
+    Restart,
+    Rebuild,
+}
+
+fn version(id: usize, body: u8) -> Arrival {
+    arrival(id, GROUPS[id % GROUPS.len()], DATES[id % DATES.len()], &"words ".repeat(1 + id * usize::from(body) * 99))
+}
+
+#[derive(Default)]
+struct Model {
+    bodies: BTreeMap<usize, Vec<u8>>,
+    removed: Vec<usize>,
+    /// Every id ever numbered in each group.
+    groups: BTreeMap<String, Vec<usize>>,
+}
+
+impl Model {
+    fn commit(&mut self, id: usize, body: u8) -> Outcome {
+        if self.removed.contains(&id) {
+            return Outcome::Removed;
+        }
+        let bodies = self.bodies.entry(id).or_default();
+        if bodies.contains(&body) {
+            return Outcome::Duplicate;
+        }
+        bodies.push(body);
+        if bodies.len() > 1 {
+            return Outcome::Variant;
+        }
+        GROUPS[id % GROUPS.len()].split(',').for_each(|group| self.groups.entry(group.into()).or_default().push(id));
+        Outcome::Stored
+    }
+
+    fn items(&self, scope: &Scope) -> Vec<(usize, Day, Item)> {
+        let item = |&id: &usize| {
+            let article = version(id, 0).article().clone();
+            let weight = article.groups().iter().filter(|group| scope.has_group(group)).count() as u16;
+            let is_seen = !self.removed.contains(&id) && scope.edition != Edition::Cur && scope.has_day(article.day());
+            (is_seen && weight > 0).then(|| (id, article.day(), Item { key: article.key().short(), weight }))
+        };
+        self.bodies.keys().filter_map(item).collect()
+    }
+
+    fn check(&self, view: &View) {
+        let items = self.items(view.scope());
+        let is_seen = |id: usize| items.iter().any(|item| item.0 == id);
+        check_cell(view, Cell::ROOT, &items, 0);
+        for (&id, bodies) in &self.bodies {
+            let text = view.find(key(id).short()).unwrap().map(|found| view.read(found.handle).unwrap().bytes);
+            assert_eq!(text, is_seen(id).then(|| version(id, bodies[0]).article().bytes().to_vec()));
+            assert_eq!(view.row(key(id).short(), |_| ()).unwrap().is_some(), is_seen(id));
+        }
+        for (name, ids) in self.groups.iter().filter(|(name, _)| view.scope().has_group(&name.parse().unwrap())) {
+            let expected: Vec<_> = (1..).zip(ids.iter().copied()).filter(|&(_, id)| is_seen(id)).collect();
+            assert_eq!(numbered(view, name), expected);
+            if view.scope().since.is_none() {
+                let group = view.group(name).unwrap();
+                let low = expected.first().map_or(group.high.0 + 1, |first| first.0);
+                assert_eq!((group.count as usize, group.low.0), (expected.len(), low));
+            }
+        }
+    }
+}
+
+fn check_cell(view: &View, cell: Cell, items: &[(usize, Day, Item)], depth: usize) {
+    let inside: Vec<_> = items.iter().copied().filter(|&(_, day, item)| cell.holds(day, item.key)).collect();
+    let mut expected: Vec<_> = inside.iter().map(|item| item.2).collect();
+    expected.sort();
+    assert_eq!((view.tally(cell).unwrap(), view.items(cell).unwrap()), (expected.iter().copied().sum(), expected));
+    assert!(items.iter().all(|item| view.has(cell, item.2).unwrap() == inside.contains(item)));
+    let children = view.children(cell).unwrap();
+    assert_eq!(children.iter().map(|child| child.1).sum::<compeer_protocol::pyramid::Tally>(), view.tally(cell).unwrap());
+    children.into_iter().filter(|_| depth < 4).for_each(|(child, _)| check_cell(view, child, items, depth + 1));
+}
+
+fn action() -> impl Strategy<Value = Action> {
+    prop_oneof![
+        6 => prop::collection::vec((1..40usize, 0..2u8), 1..10).prop_map(Action::Commit),
+        3 => (1..40usize).prop_map(Action::Remove),
+        4 => prop::sample::select(vec![Action::Seal, Action::Flush, Action::Restart, Action::Rebuild]),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+    #[test]
+    fn the_store_agrees_with_the_model(actions in prop::collection::vec(action(), 5..25)) {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut store, mut model) = (open(folder.path()), Model::default());
+        for action in actions {
+            match action {
+                Action::Commit(batch) => {
+                    let arrivals: Vec<_> = batch.iter().map(|&(id, body)| version(id, body)).collect();
+                    let expected: Vec<_> = batch.iter().map(|&(id, body)| model.commit(id, body)).collect();
+                    prop_assert_eq!(store.commit(&arrivals, NOW).unwrap(), expected);
+                }
+                Action::Remove(id) => {
+                    store.change(vec![Change::Remove(key(id), Removal::Cancel)], NOW).unwrap();
+                    model.removed.push(id);
+                }
+                Action::Seal => store.seal().unwrap(),
+                Action::Flush => index::Index::flush(&store.index).unwrap(),
+                Action::Restart | Action::Rebuild => {
+                    drop(store);
+                    if matches!(action, Action::Rebuild) {
+                        fs::remove_dir_all(folder.path().join("index")).unwrap();
+                    }
+                    store = open(folder.path());
+                }
+            }
+        }
+        let some_groups = Scope::of(Edition::Pur).in_groups(&"a.*,e.1".parse().unwrap());
+        let some_days = Scope { since: Some("1990-01-02".parse().unwrap()), ..some_groups.clone() };
+        for scope in [Scope::of(Edition::Raw), Scope::of(Edition::Cur), some_groups, some_days] {
+            model.check(&store.view(scope));
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! What one reader or peer can see. Groups, dates and edition are enforced here, and nowhere else.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use compeer_protocol::{
+    ArticleNumber, Day, Edition, GroupName, MessageId, Scope, ShortKey, Time, article::Overview, mesh::Size,
+    nntp::NumberRange,
+};
+use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
+
+use crate::{
+    Error, Listing, Order, Origin, Result, Seq, Store,
+    index::{
+        GroupId, GroupState, Index, Status,
+        rows::{Card, Held, Known, Numbered, decode, key},
+    },
+};
+
+/// A store, limited to a scope. It sees each commit as soon as that is durable.
+pub struct View {
+    store: Arc<Store>,
+    scope: Scope,
+    /// By group id, so that each name is matched once.
+    has_group: Mutex<Vec<bool>>,
+}
+
+/// A listed group, as one edition has it at one moment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Group {
+    id: GroupId,
+    /// Its name.
+    pub name: GroupName,
+    /// Its status and description.
+    pub listing: Listing,
+    /// When it was listed here.
+    pub since: Time,
+    /// Its articles.
+    pub count: u32,
+    /// The lowest number; one more than `high` if there are no articles.
+    pub low: ArticleNumber,
+    /// The highest number that it has had.
+    pub high: ArticleNumber,
+}
+
+/// Leave to read one article. Only a view gives these out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Handle(Seq);
+
+/// An article found by its key.
+#[derive(Debug, Clone)]
+pub struct Found {
+    /// For [`View::read`]. Handles sort in order of arrival.
+    pub handle: Handle,
+    /// Its partition.
+    pub day: Day,
+    /// The narrowest edition that holds it.
+    pub edition: Edition,
+    /// Whether it came as news, and not as history.
+    pub live: bool,
+    /// Its size as stored.
+    pub bytes: usize,
+}
+
+/// An article's line in the overview.
+pub struct Row<'a> {
+    /// For [`View::read`].
+    pub handle: Handle,
+    /// In the group scanned; 0 when found by key.
+    pub number: ArticleNumber,
+    card: Card<'a>,
+    lens: &'a Lens<'a>,
+}
+
+/// An article's text.
+#[derive(Debug)]
+pub struct Stored {
+    /// Its id, which the text may lack.
+    pub id: MessageId,
+    /// How it came.
+    pub origin: Origin,
+    /// When it came.
+    pub arrived: Time,
+    /// With CRLF line ends, otherwise as received.
+    pub bytes: Vec<u8>,
+}
+
+impl Row<'_> {
+    /// Its overview.
+    pub fn overview(&self) -> &Overview<'_> {
+        &self.card.overview
+    }
+
+    /// Its number in each listed group of the view.
+    pub fn numbers(&self) -> impl Iterator<Item = (&GroupName, ArticleNumber)> {
+        self.card.numbers.iter().filter(|(id, _)| self.lens.has_group(*id)).filter_map(|&(id, number)| {
+            let group = self.lens.index.groups.get(id);
+            matches!(group.status, Status::Listed { .. }).then_some((&group.name, number))
+        })
+    }
+}
+
+/// The index, held still, with the scope to read it by.
+pub(crate) struct Lens<'a> {
+    pub(crate) index: RwLockReadGuard<'a, Index>,
+    pub(crate) scope: &'a Scope,
+    has_group: MutexGuard<'a, Vec<bool>>,
+}
+
+impl Lens<'_> {
+    pub(crate) fn has_group(&self, id: GroupId) -> bool {
+        self.scope.groups.is_empty() || self.has_group[id.0 as usize]
+    }
+
+    pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
+        let Some(Known::Held(held)) = self.index.known(key)? else { return Ok(None) };
+        let is_in_scope = self.scope.edition.holds(held.edition)
+            && self.scope.has_day(held.day)
+            && held.groups().any(|group| self.has_group(group));
+        Ok(is_in_scope.then_some(held))
+    }
+
+    fn group(&self, id: GroupId, state: &GroupState) -> Option<Group> {
+        let Status::Listed { listing, since } = &state.status else { return None };
+        let extent = state.extents[self.scope.edition as usize];
+        self.has_group(id).then(|| Group {
+            id,
+            name: state.name.clone(),
+            listing: listing.clone(),
+            since: *since,
+            count: extent.count,
+            low: if extent.count == 0 { extent.high.next() } else { extent.low },
+            high: extent.high,
+        })
+    }
+
+    /// Gives `visit` the row in a value of the numbers table, if it is in scope.
+    fn row<T>(&self, number: ArticleNumber, value: &[u8], visit: impl FnOnce(&Row<'_>) -> T) -> Result<Option<T>> {
+        let Numbered { seq, day, editions, card } = decode(value)?;
+        if !editions.contains(self.scope.edition) || !self.scope.has_day(day) {
+            return Ok(None);
+        }
+        let own_row = if card.is_empty() { self.index.kv.get(&key::card(seq, editions))? } else { None };
+        let card = decode(own_row.as_deref().unwrap_or(card))?;
+        Ok(Some(visit(&Row { handle: Handle(seq), number, card, lens: self })))
+    }
+}
+
+/// Callbacks run while the index is locked: they must be quick, and must not call the view.
+impl View {
+    pub(crate) fn new(store: Arc<Store>, scope: Scope) -> Self {
+        Self { store, scope, has_group: Mutex::default() }
+    }
+
+    pub(crate) fn lens(&self) -> Lens<'_> {
+        let mut has_group = self.has_group.lock();
+        let index = self.store.index.read();
+        if !self.scope.groups.is_empty() {
+            let unmatched = &index.groups.states()[has_group.len()..];
+            has_group.extend(unmatched.iter().map(|group| self.scope.has_group(&group.name)));
+        }
+        Lens { index, scope: &self.scope, has_group }
+    }
+
+    /// Its limits.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// The listed groups, by name. Their counts take no account of the scope's dates.
+    pub fn groups(&self) -> Vec<Group> {
+        let lens = self.lens();
+        lens.index.groups.by_name().filter_map(|(id, state)| lens.group(id, state)).collect()
+    }
+
+    /// One of [`groups`](Self::groups).
+    pub fn group(&self, name: &str) -> Option<Group> {
+        let lens = self.lens();
+        lens.index.groups.named(name).and_then(|(id, state)| lens.group(id, state))
+    }
+
+    /// Visits a group's articles until `visit` breaks, and gives the value that it broke with.
+    pub fn scan<T>(
+        &self,
+        group: &Group,
+        numbers: NumberRange,
+        order: Order,
+        mut visit: impl FnMut(&Row<'_>) -> ControlFlow<T>,
+    ) -> Result<Option<T>> {
+        let (lens, (first, last)) = (self.lens(), numbers.into_inner());
+        if first > last || !lens.has_group(group.id) {
+            return Ok(None);
+        }
+        if first == last {
+            let Some(value) = lens.index.kv.get(&key::number(group.id, first))? else { return Ok(None) };
+            return Ok(lens.row(first, &value, visit)?.and_then(ControlFlow::break_value));
+        }
+        for row in lens.index.kv.range(&key::number(group.id, first), &key::number(group.id, last), order) {
+            let (key, value) = row?;
+            if let Some(ControlFlow::Break(result)) = lens.row(key::number_in(&key), &value, &mut visit)? {
+                return Ok(Some(result));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Visits the row of the article with that key.
+    pub fn row<T>(&self, key: ShortKey, visit: impl FnOnce(&Row<'_>) -> T) -> Result<Option<T>> {
+        let lens = self.lens();
+        let entries = lens.held(key)?.into_iter().flat_map(|held| held.entries);
+        let mut numbers = entries.filter(|entry| entry.editions.contains(self.scope.edition)).flat_map(|entry| entry.numbers);
+        let Some((group, number)) = numbers.next() else { return Ok(None) };
+        let Some(value) = lens.index.kv.get(&key::number(group, number))? else { return Ok(None) };
+        lens.row(ArticleNumber(0), &value, visit)
+    }
+
+    /// The article with that key.
+    pub fn find(&self, key: ShortKey) -> Result<Option<Found>> {
+        Ok(self.lens().held(key)?.map(|Held { seq, day, edition, live, bytes, .. }| Found {
+            handle: Handle(seq),
+            day,
+            edition,
+            live,
+            bytes: bytes as usize,
+        }))
+    }
+
+    /// Reads an article from its pack, and checks it.
+    pub fn read(&self, handle: Handle) -> Result<Stored> {
+        let record = self.store.packs.read(handle.0)?;
+        Ok(Stored { id: record.header.id, origin: record.header.origin, arrived: record.header.arrived, bytes: record.article })
+    }
+
+    /// The last record that arrived before `time`.
+    pub fn last_before(&self, time: Time) -> Result<Seq> {
+        let index = self.store.index.read();
+        let first = index.kv.range(&key::arrival(time), &key::arrival(Time(i64::MAX)), Order::Up).next().transpose()?;
+        Ok(match first {
+            Some((_, seq)) => Seq(decode::<Seq>(&seq)?.0 - 1),
+            None => index.progress.seq,
+        })
+    }
+
+    /// Looks at up to `limit` articles that arrived after `after`, and gives the keys of those in view.
+    /// Also gives where to go on from, which is `after` once there are no more.
+    pub fn arrivals(&self, after: Seq, limit: usize) -> Result<(Vec<(Seq, ShortKey)>, Seq)> {
+        let (lens, mut keys, mut last) = (self.lens(), Vec::new(), after);
+        for row in lens.index.kv.range(&key::seq(after.next()), &key::seq(Seq(u64::MAX)), Order::Up).take(limit) {
+            let (seq, key) = row?;
+            last = Seq(u64::from_be_bytes(*seq.last_chunk().ok_or_else(|| Error::Index("a short key".into()))?));
+            let key = decode(&key)?;
+            keys.extend(lens.held(key)?.map(|_| (last, key)));
+        }
+        Ok((keys, last))
+    }
+
+    /// About how much is in view. Articles that are cross-posted within a part of the archive count more than once.
+    pub fn size(&self) -> Result<Size> {
+        let totals = self.store.totals();
+        let articles = self.root()?.tally().count.min(totals.articles(self.scope.edition));
+        let bytes = u128::from(totals.bytes) * u128::from(articles) / u128::from(totals.articles(Edition::Raw).max(1));
+        Ok(Size { articles, bytes: bytes as u64 })
+    }
+}
