@@ -63,7 +63,8 @@ impl FromStr for MessageId {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        Self::from_bytes(text.as_bytes()).ok_or_else(|| InvalidValue::new(text, "a Message-ID such as <1@host.example>"))
+        Self::from_bytes(text.as_bytes())
+            .ok_or_else(|| InvalidValue::new(text, "a Message-ID such as <1@host.example>"))
     }
 }
 

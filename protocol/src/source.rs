@@ -27,8 +27,13 @@ pub enum Route {
 }
 
 impl Route {
-    const NAMES: [(Self, &'static str); 5] =
-        [(Self::Import, "import"), (Self::Feed, "feed"), (Self::Pull, "pull"), (Self::Mesh, "mesh"), (Self::Post, "post")];
+    const NAMES: [(Self, &'static str); 5] = [
+        (Self::Import, "import"),
+        (Self::Feed, "feed"),
+        (Self::Pull, "pull"),
+        (Self::Mesh, "mesh"),
+        (Self::Post, "post"),
+    ];
 }
 
 impl Source {

@@ -32,7 +32,8 @@ impl Wildmat {
 
     /// Whether an article in these groups is selected: one matches, and none is poison.
     pub fn admits(&self, groups: &[GroupName]) -> bool {
-        groups.iter().any(|group| self.matches(group)) && groups.iter().all(|group| self.effect(group) != Effect::Poison)
+        groups.iter().any(|group| self.matches(group))
+            && groups.iter().all(|group| self.effect(group) != Effect::Poison)
     }
 
     /// Whether any pattern starts with `@`.
@@ -190,7 +191,9 @@ mod tests {
     fn by_definition(glob: &[char], text: &[char]) -> bool {
         match (glob, text) {
             (['*', rest @ ..], _) => (0..=text.len()).any(|taken| by_definition(rest, &text[taken..])),
-            ([wanted, glob @ ..], [found, text @ ..]) => (*wanted == '?' || wanted == found) && by_definition(glob, text),
+            ([wanted, glob @ ..], [found, text @ ..]) => {
+                (*wanted == '?' || wanted == found) && by_definition(glob, text)
+            }
             _ => glob.is_empty() && text.is_empty(),
         }
     }

@@ -125,7 +125,8 @@ impl<'a> Plan<'a> {
         for name in arrival.article.groups() {
             let state = index.groups.named(name.as_str()).map(|(_, state)| state);
             let last = self.last_numbers.get(name).or(state.map(|state| &state.last)).copied().unwrap_or_default();
-            let is_one_too_many = state.is_none() && index.groups.states().len() + self.last_numbers.len() >= MAX_GROUPS;
+            let is_one_too_many =
+                state.is_none() && index.groups.states().len() + self.last_numbers.len() >= MAX_GROUPS;
             if is_one_too_many || last >= ArticleNumber::MAX {
                 return None;
             }

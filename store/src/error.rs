@@ -36,7 +36,9 @@ pub enum Error {
     #[error("the index failed ({0}): restart, and if it happens again delete the folder index, which is then rebuilt")]
     Index(String),
     /// The ledger cannot be read or written.
-    #[error("the ledger failed ({0}): stop the node and delete the folder ledger, which holds nothing of lasting value")]
+    #[error(
+        "the ledger failed ({0}): stop the node and delete the folder ledger, which holds nothing of lasting value"
+    )]
     Ledger(String),
 }
 

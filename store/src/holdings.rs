@@ -56,7 +56,8 @@ impl Holdings for View {
     fn has(&self, cell: Cell, item: Item) -> io::Result<bool> {
         let lens = self.lens();
         Ok(lens.held(item.key)?.is_some_and(|held| {
-            cell.holds(held.day, item.key) && held.groups().filter(|&id| lens.has_group(id)).count() == item.weight.into()
+            cell.holds(held.day, item.key)
+                && held.groups().filter(|&id| lens.has_group(id)).count() == usize::from(item.weight)
         }))
     }
 }
@@ -92,7 +93,9 @@ impl Lens<'_> {
     /// Sums over the scope's groups and edition, whatever its dates.
     fn sums_at(&self, level: usize, codes: RangeInclusive<u32>) -> Result<BTreeMap<Period, Sum>> {
         let mut sums = BTreeMap::<Period, Sum>::new();
-        self.visit_cells(level, codes, !self.scope.groups.is_empty(), |period, _, sum| *sums.entry(period).or_default() += sum)?;
+        self.visit_cells(level, codes, !self.scope.groups.is_empty(), |period, _, sum| {
+            *sums.entry(period).or_default() += sum
+        })?;
         Ok(sums)
     }
 
@@ -113,7 +116,8 @@ impl Lens<'_> {
         let last = key::cell(level, *codes.end(), by_group.then_some(GroupId(u32::MAX)));
         for row in self.index.kv.range(&first, &last, Order::Up) {
             let (key, value) = row?;
-            if let Some((period, group)) = key::cell_in(&key).filter(|cell| cell.1.is_none_or(|id| self.has_group(id))) {
+            if let Some((period, group)) = key::cell_in(&key).filter(|cell| cell.1.is_none_or(|id| self.has_group(id)))
+            {
                 visit(period, group, decode::<Sums>(&value)?.within(self.scope.edition));
             }
         }

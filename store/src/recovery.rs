@@ -35,7 +35,8 @@ pub(crate) fn open_index(
     if last.0.saturating_sub(seq.0) > 100_000 {
         tracing::warn!("indexing {} articles from the archive first", last.0 - seq.0);
     }
-    let mut replay = Replay { index: RwLock::new(index), batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
+    let mut replay =
+        Replay { index: RwLock::new(index), batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
     let mut frames = journal.frames_after(frame).peekable();
     packs.replay(seq, |seq, record| {
         while let Some(frame) = frames.next_if(|frame| !matches!(frame, Ok(frame) if frame.after >= seq)) {
@@ -84,7 +85,9 @@ impl Replay {
         });
         match parsed {
             // A second record of one id was fetched while the first was missing; that has been restored since.
-            Ok((header, _)) if header.kind == Kind::Article && self.is_indexed(&header)? => self.skip(seq, &header.numbers),
+            Ok((header, _)) if header.kind == Kind::Article && self.is_indexed(&header)? => {
+                self.skip(seq, &header.numbers)
+            }
             Ok((header, article)) => {
                 let overview = Overview::of(&article.head(), &header.id);
                 self.batch_bytes += article.bytes().len();

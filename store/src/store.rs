@@ -106,7 +106,8 @@ impl Store {
         self.journal(writer, plan.groups_to_list.iter().map(listed).collect(), now)?;
         if !plan.records.is_empty() {
             let records = plan.records.iter().map(|(header, arrival)| (header, arrival.article(), &arrival.overview));
-            self.packs.append(&mut writer.pack, records.clone().map(|(header, article, _)| (header, article.bytes())))?;
+            self.packs
+                .append(&mut writer.pack, records.clone().map(|(header, article, _)| (header, article.bytes())))?;
             self.index.write().apply_records(records).inspect_err(|_| writer.is_index_behind = true)?;
         }
         Ok(plan.outcomes)

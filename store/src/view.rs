@@ -207,7 +207,8 @@ impl View {
     pub fn row<T>(&self, key: ShortKey, visit: impl FnOnce(&Row<'_>) -> T) -> Result<Option<T>> {
         let lens = self.lens();
         let entries = lens.held(key)?.into_iter().flat_map(|held| held.entries);
-        let mut numbers = entries.filter(|entry| entry.editions.contains(self.scope.edition)).flat_map(|entry| entry.numbers);
+        let mut numbers =
+            entries.filter(|entry| entry.editions.contains(self.scope.edition)).flat_map(|entry| entry.numbers);
         let Some((group, number)) = numbers.next() else { return Ok(None) };
         let Some(value) = lens.index.kv.get(&key::number(group, number))? else { return Ok(None) };
         lens.row(ArticleNumber(0), &value, visit)
@@ -227,7 +228,12 @@ impl View {
     /// Reads an article from its pack, and checks it.
     pub fn read(&self, handle: Handle) -> Result<Stored> {
         let record = self.store.packs.read(handle.0)?;
-        Ok(Stored { id: record.header.id, origin: record.header.origin, arrived: record.header.arrived, bytes: record.article })
+        Ok(Stored {
+            id: record.header.id,
+            origin: record.header.origin,
+            arrived: record.header.arrived,
+            bytes: record.article,
+        })
     }
 
     /// The last record that arrived before `time`.

@@ -23,7 +23,8 @@ fn overview_field(text: &str, index: usize) -> String {
 
 #[test]
 fn the_key_and_content_hash_are_fixed() {
-    let content = b"date: 5 Jan 1995 10:00:00 GMT\nfrom: Ada <ada@a.example>\nnewsgroups: misc.test\nsubject: Kites\n\nHello.";
+    let content =
+        b"date: 5 Jan 1995 10:00:00 GMT\nfrom: Ada <ada@a.example>\nnewsgroups: misc.test\nsubject: Kites\n\nHello.";
     assert_eq!(parse(PLAIN).content_hash().as_bytes(), blake3::hash(content).as_bytes());
     assert_eq!(parse(PLAIN).key().as_bytes(), blake3::hash(b"<1@a.example>").as_bytes());
 }
@@ -64,7 +65,10 @@ fn the_day_comes_from_the_first_readable_date() {
 #[test]
 fn a_bare_article_is_served_with_what_a_newsreader_needs() {
     let article = parse("Newsgroups: a.b\nTitle: Old\nPosted: Sat May 15 00:51:24 1982\n\nText\n");
-    assert_eq!(article.id(), parse("Path: x!y\r\nNewsgroups: a.b\nTitle: Old\nPosted: Sat May 15 00:51:24 1982\n\nText").id());
+    assert_eq!(
+        article.id(),
+        parse("Path: x!y\r\nNewsgroups: a.b\nTitle: Old\nPosted: Sat May 15 00:51:24 1982\n\nText").id()
+    );
     let expected = format!(
         "Newsgroups: a.b\nTitle: Old\nPosted: Sat May 15 00:51:24 1982\nPath: here.example!not-for-mail\n\
          Message-ID: {}\nSubject: Old\nFrom: unknown@unknown.invalid\nDate: Sat, 15 May 1982 00:51:24 +0000\n\

@@ -107,7 +107,8 @@ mod tests {
     }
 
     fn two_deep() -> Chain {
-        let second = Chain::founded_by(node(1).id()).admit(&node(1), node(2).id(), grant(Edition::Pur, "comp.*"), Time(5));
+        let second =
+            Chain::founded_by(node(1).id()).admit(&node(1), node(2).id(), grant(Edition::Pur, "comp.*"), Time(5));
         second.unwrap().admit(&node(2), node(3).id(), grant(Edition::Raw, "*.lisp"), Time(6)).unwrap()
     }
 

@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn the_text_is_fixed_and_survives_mail() {
-        let text = "TICKET";
+        let text = "compeer1ha4e7nbk17opbvaircmjpeiteb56e2dv3ma146vjei403d0fdte00080o00040cn403ge1o70s3ge1o70s3ge1o70s3o1a6mn43g409ae0aeju8";
         assert_eq!(ticket().to_string(), text);
         assert_eq!(format!("> \"{}\r\n> {}\"\n", &text[..50], &text[50..]).parse(), Ok(ticket()));
         assert_eq!("hello".parse::<Ticket>(), Err(BadTicket::Unknown));

@@ -204,7 +204,9 @@ fn list(arguments: &[&str]) -> Option<List> {
         ("COUNTS", _) => groups().map(List::Counts),
         ("NEWSGROUPS", _) => groups().map(List::Newsgroups),
         ("HEADERS", []) => Some(List::Headers),
-        ("HEADERS", [form]) => ["MSGID", "RANGE"].contains(&form.to_ascii_uppercase().as_str()).then_some(List::Headers),
+        ("HEADERS", [form]) => {
+            ["MSGID", "RANGE"].contains(&form.to_ascii_uppercase().as_str()).then_some(List::Headers)
+        }
         ("OVERVIEW.FMT", []) => Some(List::OverviewFmt),
         ("MOTD", []) => Some(List::Motd),
         _ => None,
@@ -226,8 +228,15 @@ fn moment(arguments: &[&str], now: Time) -> Option<Time> {
         _ => return None,
     };
     let pair = |number: u64| (number % 100) as i8;
-    let moment =
-        civil::DateTime::new(year as i16, pair(ymd / 100), pair(ymd), pair(hms / 10_000), pair(hms / 100), pair(hms).min(59), 0);
+    let moment = civil::DateTime::new(
+        year as i16,
+        pair(ymd / 100),
+        pair(ymd),
+        pair(hms / 10_000),
+        pair(hms / 100),
+        pair(hms).min(59),
+        0,
+    );
     Time::from_utc(moment.ok()?)
 }
 

@@ -68,7 +68,7 @@ mod tests {
     fn the_bits_are_fixed() {
         let items = [1, 2, 3].map(|n| Item { key: [n; 16].into(), weight: n.into() });
         let bitmap = Bitmap::of(&items, 10, SALT, 0).unwrap();
-        assert_eq!(bitmap, Bitmap { round: 0, hashes: 7, bits: vec![0, 0, 0, 0] });
+        assert_eq!(bitmap, Bitmap { round: 0, hashes: 7, bits: vec![45, 213, 196, 154] });
         assert!(items.iter().all(bitmap.filter(SALT).unwrap()));
     }
 

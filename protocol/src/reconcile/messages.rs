@@ -59,7 +59,11 @@ pub(super) enum Reply {
     Summary(Summary),
     Children(Vec<(u16, Summary)>),
     Probed(Item),
-    Sifted { offers: Vec<Item>, summary: Summary, bitmap: Option<Bitmap> },
+    Sifted {
+        offers: Vec<Item>,
+        summary: Summary,
+        bitmap: Option<Bitmap>,
+    },
     Listed(Vec<Item>),
 }
 

@@ -59,7 +59,9 @@ impl Tuning {
             Plan::Probe(base)
         } else if theirs > self.largest_cell {
             Plan::Children
-        } else if ours == 0 || theirs * OFFER_BITS <= ours * self.bitmap_bits_per_item as u64 || evidence.sifts >= MAX_SIFTS
+        } else if ours == 0
+            || theirs * OFFER_BITS <= ours * self.bitmap_bits_per_item as u64
+            || evidence.sifts >= MAX_SIFTS
         {
             Plan::List
         } else if evidence.sifts > 0 || larger <= self.small_cell || is_dense && larger <= self.largest_cell {

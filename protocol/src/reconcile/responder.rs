@@ -63,7 +63,9 @@ impl Responder {
         }
         let tally = holdings.tally(ask.cell)?;
         Ok(match &ask.question {
-            Question::Probe(base) if let Some(item) = single_item(holdings, ask.cell, tally - *base)? => Reply::Probed(item),
+            Question::Probe(base) if let Some(item) = single_item(holdings, ask.cell, tally - *base)? => {
+                Reply::Probed(item)
+            }
             Question::List if tally.count <= *items_left => {
                 *items_left -= tally.count;
                 Reply::Listed(holdings.items(ask.cell)?)

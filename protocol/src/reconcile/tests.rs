@@ -29,7 +29,8 @@ impl Node {
 
     fn within(&self, cell: Cell) -> impl Iterator<Item = (Day, Item)> {
         self.posts.iter().filter_map(move |(&key, post)| {
-            let wanted = cell.holds(post.day, key) && self.scope.has_day(post.day) && self.scope.edition.holds(post.edition);
+            let wanted =
+                cell.holds(post.day, key) && self.scope.has_day(post.day) && self.scope.edition.holds(post.edition);
             let weight = post.groups.iter().filter(|group| wanted && self.scope.has_group(group)).count() as u16;
             (weight > 0).then_some((post.day, Item { key, weight }))
         })
@@ -81,7 +82,13 @@ struct Outcome {
 }
 
 /// Runs one exchange. `meanwhile` may change either node between any two steps.
-fn pull(ours: &mut Node, theirs: &mut Node, salt: u64, tuning: Tuning, mut meanwhile: impl FnMut(&mut Node, &mut Node)) -> Outcome {
+fn pull(
+    ours: &mut Node,
+    theirs: &mut Node,
+    salt: u64,
+    tuning: Tuning,
+    mut meanwhile: impl FnMut(&mut Node, &mut Node),
+) -> Outcome {
     let salt = Salt(salt.to_be_bytes());
     let (mut puller, mut responder) = (Puller::new(salt, tuning), Responder::new(salt, tuning));
     let mut outcome = Outcome::default();
@@ -101,7 +108,8 @@ fn pull(ours: &mut Node, theirs: &mut Node, salt: u64, tuning: Tuning, mut meanw
             }
             Step::Fetch { wants, keys } => {
                 assert_eq!(responder.resolve(&wants).unwrap(), keys);
-                let (sent, gone): (HashSet<_>, HashSet<_>) = keys.iter().partition(|key| theirs.posts.contains_key(key));
+                let (sent, gone): (HashSet<_>, HashSet<_>) =
+                    keys.iter().partition(|key| theirs.posts.contains_key(key));
                 outcome.fetches.push(sent.iter().map(|key| theirs.posts[key].day).collect());
                 ours.posts.extend(sent.into_iter().map(|key| (key, theirs.posts[&key].clone())));
                 puller.handle_fetched(&gone);
@@ -127,14 +135,23 @@ fn scopes() -> impl Strategy<Value = Scope> {
     let day = |text: &'static str| prop::option::weighted(0.25, Just(text.parse::<Day>().unwrap()));
     let groups = prop::sample::select(vec!["*", "*", "a.*", "*,!*.x"]);
     (prop::sample::select(vec![Edition::Raw, Edition::Pur]), groups, day("1999-12-28"), day("2000-03-10")).prop_map(
-        |(edition, groups, since, until)| Scope { since, until, ..Scope::of(edition).in_groups(&groups.parse().unwrap()) },
+        |(edition, groups, since, until)| Scope {
+            since,
+            until,
+            ..Scope::of(edition).in_groups(&groups.parse().unwrap())
+        },
     )
 }
 
 fn tunings() -> impl Strategy<Value = Tuning> {
-    let tiny = (1..4usize, 0..30u64, 6..80u64, 1..200u64).prop_map(|(bitmap_bits_per_item, small_cell, largest_cell, window)| {
-        Tuning { bitmap_bits_per_item, small_cell, largest_cell, window }
-    });
+    let tiny = (1..4usize, 0..30u64, 6..80u64, 1..200u64).prop_map(
+        |(bitmap_bits_per_item, small_cell, largest_cell, window)| Tuning {
+            bitmap_bits_per_item,
+            small_cell,
+            largest_cell,
+            window,
+        },
+    );
     prop_oneof![4 => tiny, 1 => Just(Tuning::default())]
 }
 
@@ -182,7 +199,7 @@ proptest! {
         prop_assert!(at_start.iter().all(|&key| ours.knows(key).unwrap()));
         prop_assert!(first.fetches.is_sorted_by(|earlier, later| earlier.iter().max() <= later.iter().min()));
 
-        prop_assert!(pull(&mut ours, &mut theirs, !seed, tuning, |_, _| {}).level);
+        prop_assert!(pull(&mut ours, &mut theirs, !seed, tuning, |_, _| ()).level);
         for key in theirs.keys_in_scope().into_iter().filter(|key| !ours.removed.contains(key)) {
             expected.entry(key).or_insert_with(|| theirs.posts[&key].clone());
         }

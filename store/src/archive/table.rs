@@ -84,7 +84,7 @@ pub(super) fn numbers(path: &Path) -> Result<Option<Vec<Numbers>>> {
         let row_count = u64::from_be_bytes(*body.strip_prefix(FIRST_LINE)?.get(8..)?.first_chunk()?);
         let mut text = String::new();
         GzDecoder::new(body.get(HEAD_BYTES + row_count as usize * ROW_BYTES..)?).read_to_string(&mut text).ok()?;
-        text.lines().map(|line| line.parse().ok()).collect()
+        text.lines().map(|line| line.parse().ok()).collect::<Option<_>>()
     };
     read().map(Some).ok_or_else(|| Error::Newer(path.to_owned()))
 }

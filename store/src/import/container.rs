@@ -166,7 +166,9 @@ impl Unwrapper<'_> {
                 Ok(entry) if !entry.is_file() || is_litter(Path::new(&path)) => {}
                 Ok(entry) => {
                     let unread = file.metadata().at(Path::new(name))?.len().saturating_sub(self.meter.read_bytes.get());
-                    self.meter.read(if is_the_input { entry.compressed_size().min(unread) } else { 0 }).at(Path::new(name))?;
+                    self.meter
+                        .read(if is_the_input { entry.compressed_size().min(unread) } else { 0 })
+                        .at(Path::new(name))?;
                     self.expand(&inner, entry, depth)?;
                 }
                 Err(failure) => self.fail(&inner, 0, failure.into())?,
@@ -182,17 +184,19 @@ impl Unwrapper<'_> {
         window.skip_blank_lines();
         let (options, source) = (self.import.options.clone(), source_of(name));
         let mut take = |piece| self.import.take(name, &source, piece);
-        match window.peek(16) {
-            [] => Ok(()),
-            start if start.starts_with(b"From ") => mbox::split(window, &options, take),
-            start if start.starts_with(rnews::MARK) => rnews::split(window, &options, take),
-            _ if single::is_next(window) => take(single::read(window, &options)),
+        if window.peek(1).is_empty() {
+            Ok(())
+        } else if window.peek(5) == b"From " {
+            mbox::split(window, &options, take)
+        } else if rnews::is_next(window) {
+            rnews::split(window, &options, take)
+        } else if single::is_next(window) {
+            take(single::read(window, &options))
+        } else {
             // Perhaps a batch that has lost its beginning, or has a note in front.
-            _ => {
-                let starts_batch = |window: &mut Window<'_>, _: &[u8]| mbox::is_next(window) || rnews::is_next(window);
-                take(window.take_lines(window.offset(), options.max_article_bytes, starts_batch))?;
-                self.split(name, window)
-            }
+            let starts_batch = |window: &mut Window<'_>, _: &[u8]| mbox::is_next(window) || rnews::is_next(window);
+            take(window.take_lines(window.offset(), options.max_article_bytes, starts_batch))?;
+            self.split(name, window)
         }
     }
 

@@ -38,13 +38,18 @@ impl Style {
     }
 }
 
-pub(super) fn split(window: &mut Window<'_>, options: &Options, mut take: impl FnMut(Piece) -> Result<()>) -> Result<()> {
+pub(super) fn split(
+    window: &mut Window<'_>,
+    options: &Options,
+    mut take: impl FnMut(Piece) -> Result<()>,
+) -> Result<()> {
     let mut judge = Judge { style: Style::Prose, run: 0, body: None };
     while let Some(style) = Style::of(window.peek_line()) {
         judge = Judge { style, run: if style == judge.style { judge.run + 1 } else { 1 }, body: None };
         let offset = window.offset();
         window.skip_line();
-        let mut piece = window.take_lines(offset, options.max_article_bytes, |window, text| judge.starts_next(window, text));
+        let mut piece =
+            window.take_lines(offset, options.max_article_bytes, |window, text| judge.starts_next(window, text));
         // The blank line before a separator belongs to the mbox.
         let blank = [&b"\n\r\n"[..], b"\n\n"].into_iter().find(|end| piece.bytes.ends_with(end));
         piece.bytes.truncate(piece.bytes.len() - blank.map_or(0, |end| end.len() - 1));
@@ -137,7 +142,8 @@ impl Judge {
 
     /// Whether a long run of dump separators goes on after this envelope.
     fn resumes(&self, window: &mut Window<'_>) -> bool {
-        let mut later = lines(window.peek(QUOTE_BYTES)).skip(1).filter_map(Style::of).filter(|&style| style != Style::Prose);
+        let mut later =
+            lines(window.peek(QUOTE_BYTES)).skip(1).filter_map(Style::of).filter(|&style| style != Style::Prose);
         self.style == Style::Dump && self.run >= SETTLED_RUN && later.next() == Some(Style::Dump)
     }
 }

@@ -92,7 +92,8 @@ impl Import {
             Err(error) => {
                 let (path, depth) = (error.path().unwrap_or(&root).to_owned(), error.depth());
                 // Spools link to cross-posts that have since expired. A loop holds nothing new.
-                let cause = error.into_io_error().filter(|cause| depth == 0 || cause.kind() != io::ErrorKind::NotFound)?;
+                let cause =
+                    error.into_io_error().filter(|cause| depth == 0 || cause.kind() != io::ErrorKind::NotFound)?;
                 Some(Err(cause).at(&path))
             }
         })

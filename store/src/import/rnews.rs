@@ -3,7 +3,7 @@
 use super::{Options, Piece, window::Window};
 use crate::Result;
 
-pub(super) const MARK: &[u8] = b"#! rnews ";
+const MARK: &[u8] = b"#! rnews ";
 
 fn length_in(line: &[u8]) -> Option<usize> {
     str::from_utf8(line.strip_prefix(MARK)?).ok()?.split_ascii_whitespace().next()?.parse().ok()
@@ -13,7 +13,11 @@ pub(super) fn is_next(window: &mut Window<'_>) -> bool {
     window.peek(MARK.len()) == MARK
 }
 
-pub(super) fn split(window: &mut Window<'_>, options: &Options, mut take: impl FnMut(Piece) -> Result<()>) -> Result<()> {
+pub(super) fn split(
+    window: &mut Window<'_>,
+    options: &Options,
+    mut take: impl FnMut(Piece) -> Result<()>,
+) -> Result<()> {
     while is_next(window) {
         let (offset, length) = (window.offset(), length_in(window.peek_line()));
         window.skip_line();
@@ -56,7 +60,9 @@ fn checked(mut piece: Piece, stated: Option<usize>) -> Piece {
         Some(end) => piece.bytes.truncate(end),
         None => {
             let stated = stated.map_or("no number of".into(), |length| length.to_string());
-            piece.fault.get_or_insert(format!("its rnews line states {stated} bytes, but {} follow", piece.bytes.len()));
+            piece
+                .fault
+                .get_or_insert(format!("its rnews line states {stated} bytes, but {} follow", piece.bytes.len()));
         }
     }
     piece

@@ -26,7 +26,8 @@ pub(super) fn read(window: &mut Window<'_>, options: &Options) -> Piece {
 
 /// Names the five positional lines of A News (RFC 850 section 2), as B News did when relaying them.
 fn from_a_news(text: &[u8]) -> Option<Vec<u8>> {
-    let mut lines = text.strip_prefix(b"A").filter(|_| Field::new(text).name().is_empty())?.splitn(6, |&byte| byte == b'\n');
+    let mut lines =
+        text.strip_prefix(b"A").filter(|_| Field::new(text).name().is_empty())?.splitn(6, |&byte| byte == b'\n');
     let mut article = Vec::with_capacity(text.len() + 64);
     for name in ["Article-I.D.", "Newsgroups", "Path", "Date", "Subject"] {
         let value = lines.next()?.trim_ascii();

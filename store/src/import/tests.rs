@@ -71,7 +71,8 @@ const SEPARATORS: [&str; 4] = ["From ...", "From -4471902", ENVELOPE, "From news
 #[test]
 fn separators_of_different_styles_each_start_an_article() {
     let articles = [0, 1, 2].map(|id| article(id, "Hello.\n"));
-    let input: String = SEPARATORS.iter().zip(&articles).map(|(from, article)| format!("{from}\n{article}\n")).collect();
+    let input: String =
+        SEPARATORS.iter().zip(&articles).map(|(from, article)| format!("{from}\n{article}\n")).collect();
     assert_reads(input, &articles);
 }
 
@@ -85,7 +86,8 @@ fn an_article_quoted_whole_stays_in_the_body() {
         let articles = [quoting, article(2, "Next.\n")];
         assert_reads(mbox(separator, &articles), &articles);
     }
-    let among_many = [0, 1, 2, 3].map(|id| article(id, &format!("See below.\n\n{}", if id == 2 { &quote } else { "x\n" })));
+    let among_many =
+        [0, 1, 2, 3].map(|id| article(id, &format!("See below.\n\n{}", if id == 2 { &quote } else { "x\n" })));
     assert_reads(mbox("From ...", &among_many), &among_many);
 }
 
@@ -128,7 +130,11 @@ fn a_news_gets_headers_and_a_spool_file_loses_its_dots() {
 #[test]
 fn containers_nest() {
     let articles = [0, 1, 2].map(|id| article(id, "Hello.\n"));
-    let inner = tar_of(&[("a/1", articles[1].as_bytes()), ("a/.overview", b"x"), ("b.gz", &gzip(batch(&articles[2..]).as_bytes()))]);
+    let inner = tar_of(&[
+        ("a/1", articles[1].as_bytes()),
+        ("a/.overview", b"x"),
+        ("b.gz", &gzip(batch(&articles[2..]).as_bytes())),
+    ]);
     let first = zstd::encode_all(mbox("From ...", &articles[..1]).as_bytes(), 1).unwrap();
     let zip = zip_of(&[("first.zst", &first), ("__MACOSX/first", b"x"), ("inner.tgz", &gzip(&inner))]);
     assert_reads(&zip, &articles);
@@ -144,7 +150,9 @@ fn containers_nest() {
 fn what_cannot_be_unpacked_says_why() {
     let deep = (0..5).fold(article(1, "x\n").into_bytes(), |bytes, _| gzip(&bytes));
     let bomb = gzip(&gzip(&[b'x'; 1 << 20]).repeat(2000));
-    for (input, reason) in [(&deep[..], "deep"), (&bomb, "expands"), (b"BZh91AY", "bzcat"), (b"PK\x03\x04..", "unpacked")] {
+    for (input, reason) in
+        [(&deep[..], "deep"), (&bomb, "expands"), (b"BZh91AY", "bzcat"), (b"PK\x03\x04..", "unpacked")]
+    {
         let (articles, summary) = read_with(options(), input);
         assert!(articles.is_empty() && summary.rejections[0].reason.contains(reason), "{summary:?}");
     }
@@ -153,7 +161,9 @@ fn what_cannot_be_unpacked_says_why() {
 #[test]
 fn a_folder_gives_its_articles_and_nothing_of_the_node() {
     let folder = tempfile::tempdir().unwrap();
-    for (name, text) in [("cur/1", article(1, "x\n")), ("new/2", article(2, "x\n")), (".x", "x".into()), ("node/key", "x".into())] {
+    for (name, text) in
+        [("cur/1", article(1, "x\n")), ("new/2", article(2, "x\n")), (".x", "x".into()), ("node/key", "x".into())]
+    {
         fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
         fs::write(folder.path().join(name), text).unwrap();
     }
@@ -165,7 +175,8 @@ fn a_folder_gives_its_articles_and_nothing_of_the_node() {
 }
 
 fn articles() -> impl Strategy<Value = Vec<String>> {
-    let lines = ["", "Words.", "From what I hear", ">From the manual", "From 1985", ".", "Subject: x", "#! rnews", "--"];
+    let lines =
+        ["", "Words.", "From what I hear", ">From the manual", "From 1985", ".", "Subject: x", "#! rnews", "--"];
     let body = prop::collection::vec(prop::sample::select(lines.to_vec()), 0..8);
     prop::collection::vec(body, 1..6).prop_map(|bodies| {
         let text = |lines: &Vec<&str>| lines.iter().map(|line| format!("{line}\n")).collect::<String>() + "End.\n";

@@ -25,7 +25,10 @@ pub(crate) struct GroupState {
 pub(crate) enum Status {
     /// Only articles have named it.
     Unlisted,
-    Listed { listing: Listing, since: Time },
+    Listed {
+        listing: Listing,
+        since: Time,
+    },
     /// The operator took it off the list, so no article puts it back.
     Withdrawn,
 }

@@ -13,8 +13,8 @@ use std::{
 
 use compeer_protocol::{Edition, ShortKey};
 pub(crate) use groups::{GroupId, GroupState, Groups, Status};
-pub use kv::Order;
 use kv::Kv;
+pub use kv::Order;
 use parking_lot::RwLock;
 use rows::{Known, decode, encode, key};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

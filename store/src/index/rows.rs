@@ -8,10 +8,7 @@ use compeer_protocol::{
 use serde::{Deserialize, Serialize};
 
 use super::GroupId;
-use crate::{
-    Error, Result, Seq,
-    archive::ContentPrefix,
-};
+use crate::{Error, Result, Seq, archive::ContentPrefix};
 
 pub(super) const VERSION: u32 = 1;
 /// An overview is repeated under each of an article's numbers, for quick scans, up to this many.

@@ -85,7 +85,11 @@ fn a_table_is_rebuilt_from_its_pack() {
     for is_lost in [true, false] {
         let site = Site::new(true);
         let sound = fs::read(site.path(table)).unwrap();
-        if is_lost { fs::remove_file(site.path(table)).unwrap() } else { site.edit(table, |bytes| bytes[66] ^= 1) }
+        if is_lost {
+            fs::remove_file(site.path(table)).unwrap()
+        } else {
+            site.edit(table, |bytes| bytes[66] ^= 1)
+        }
         assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 3), (4, 9)]);
         assert_eq!(fs::read(site.path(table)).unwrap(), sound);
     }

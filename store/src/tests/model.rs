@@ -92,7 +92,10 @@ fn check_cell(view: &View, cell: Cell, items: &[(usize, Day, Item)], depth: usiz
     assert_eq!((view.tally(cell).unwrap(), view.items(cell).unwrap()), (expected.iter().copied().sum(), expected));
     assert!(items.iter().all(|item| view.has(cell, item.2).unwrap() == inside.contains(item)));
     let children = view.children(cell).unwrap();
-    assert_eq!(children.iter().map(|child| child.1).sum::<compeer_protocol::pyramid::Tally>(), view.tally(cell).unwrap());
+    assert_eq!(
+        children.iter().map(|child| child.1).sum::<compeer_protocol::pyramid::Tally>(),
+        view.tally(cell).unwrap()
+    );
     children.into_iter().filter(|_| depth < 4).for_each(|(child, _)| check_cell(view, child, items, depth + 1));
 }
 

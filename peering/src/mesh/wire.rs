@@ -1,0 +1,71 @@
+//! Messages on a stream: each is four bytes of length, then that many bytes.
+
+use std::{io, time::Duration};
+
+use compeer_protocol::mesh::{MAX_HELLO_BYTES, decode, encode};
+use futures::{AsyncReadExt, AsyncWriteExt};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::timeout;
+
+use super::error::{MeshError, Result};
+
+/// Patience applies to each part, so that a large frame may take long on a slow line.
+const PART_BYTES: usize = 256 << 10;
+
+pub(super) struct Wire {
+    stream: libp2p::Stream,
+    pub(super) max_frame_bytes: usize,
+    pub(super) patience: Duration,
+    /// Sent and received.
+    pub(super) bytes: u64,
+}
+
+impl Wire {
+    /// With the limits for a stranger.
+    pub(super) fn new(stream: libp2p::Stream) -> Self {
+        Self { stream, max_frame_bytes: MAX_HELLO_BYTES, patience: Duration::from_secs(15), bytes: 0 }
+    }
+
+    pub(super) async fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        let body = encode(message);
+        let frame = [&(body.len() as u32).to_be_bytes()[..], &body].concat();
+        for part in frame.chunks(PART_BYTES) {
+            within(self.patience, self.stream.write_all(part)).await?;
+        }
+        self.bytes += frame.len() as u64;
+        within(self.patience, self.stream.flush()).await
+    }
+
+    pub(super) async fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.receive_or_end().await?.ok_or_else(|| MeshError::Link(io::Error::other("the other node hung up")))
+    }
+
+    pub(super) async fn receive_or_end<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        let mut length = [0; 4];
+        if within(self.patience, self.stream.read(&mut length[..1])).await? == 0 {
+            return Ok(None);
+        }
+        within(self.patience, self.stream.read_exact(&mut length[1..])).await?;
+        let length = u32::from_be_bytes(length) as usize;
+        if length > self.max_frame_bytes {
+            return Err(MeshError::PeerMisbehaved("a message that is too large"));
+        }
+        let mut body = Vec::new();
+        while body.len() < length {
+            let start = body.len();
+            body.resize(length.min(start + PART_BYTES), 0);
+            within(self.patience, self.stream.read_exact(&mut body[start..])).await?;
+        }
+        self.bytes += 4 + length as u64;
+        Ok(Some(decode(&body)?))
+    }
+
+    pub(super) async fn close(mut self) {
+        // The other side may have gone already, and has then had all that it wanted.
+        within(self.patience, self.stream.close()).await.ok();
+    }
+}
+
+async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> Result<T> {
+    timeout(patience, work).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(MeshError::Link)
+}

@@ -1,0 +1,119 @@
+//! What the operator chose, as far as peering needs it. Fields are named as in `compeer.toml`.
+
+use std::{collections::BTreeMap, fmt, net::IpAddr, str::FromStr};
+
+use bytesize::ByteSize;
+use compeer_protocol::{Edition, Grade, InvalidValue, PathName, Scope, Wildmat};
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+/// The settings in force.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The node's name in `Path`.
+    pub name: PathName,
+    /// Sizes.
+    pub limits: Limits,
+    /// NNTP peers, by name.
+    pub peers: BTreeMap<PathName, NntpPeer>,
+}
+
+/// Sizes.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// The largest article taken in by any route.
+    pub max_article: ByteSize,
+    /// Backfills pause when the disk has less room than this.
+    pub min_free: ByteSize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_article: ByteSize::mib(4), min_free: ByteSize::mib(512) }
+    }
+}
+
+impl Limits {
+    /// [`max_article`](Self::max_article) as a number.
+    pub fn max_article_bytes(&self) -> usize {
+        self.max_article.as_u64() as usize
+    }
+}
+
+/// A news server that feeds this node, is fed by it, or both.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NntpPeer {
+    /// Where it may feed from.
+    pub from: Vec<Network>,
+    /// The groups exchanged with it, which it may also create.
+    pub groups: Wildmat,
+    /// The widest edition that it gets.
+    pub edition: Edition,
+    /// How free of spam it is.
+    pub grade: Grade,
+}
+
+impl Default for NntpPeer {
+    fn default() -> Self {
+        Self { from: Vec::new(), groups: Wildmat::default(), edition: Edition::Cur, grade: Grade::Mixed }
+    }
+}
+
+impl NntpPeer {
+    /// What it may have.
+    pub fn scope(&self) -> Scope {
+        Scope::of(self.edition).in_groups(&self.groups)
+    }
+}
+
+impl Settings {
+    /// The peer that feeds from an address: the one that names it most narrowly, and of those the first by name.
+    pub fn peer_at(&self, address: IpAddr) -> Option<(&PathName, &NntpPeer)> {
+        let narrowness =
+            |peer: &NntpPeer| peer.from.iter().filter(|net| net.has(address)).map(|net| net.0.prefix_len()).max();
+        self.peers.iter().rev().filter(|(_, peer)| narrowness(peer).is_some()).max_by_key(|(_, peer)| narrowness(peer))
+    }
+}
+
+/// One IP address, or a range in CIDR notation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Network(IpNet);
+
+impl Network {
+    /// Whether the address is in it.
+    pub fn has(&self, address: IpAddr) -> bool {
+        self.0.contains(&address.to_canonical())
+    }
+}
+
+impl FromStr for Network {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(|address| address.to_canonical().into()));
+        network.map(Self).map_err(|_| InvalidValue::new(text, "an IP address, or a range such as 192.0.2.0/24"))
+    }
+}
+
+impl TryFrom<String> for Network {
+    type Error = InvalidValue;
+
+    fn try_from(text: String) -> Result<Self, InvalidValue> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.prefix_len() == self.0.max_prefix_len() { self.0.addr().fmt(f) } else { self.0.fmt(f) }
+    }
+}
+
+impl From<Network> for String {
+    fn from(network: Network) -> Self {
+        network.to_string()
+    }
+}
