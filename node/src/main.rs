@@ -1,2 +1,55 @@
-//! x
-fn main() {}
+//! The `compeer` command.
+
+mod cli;
+mod commands;
+mod config;
+mod control;
+mod nntp;
+mod node;
+mod terminal;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, error::ErrorKind};
+use cli::{Cli, Command};
+use tracing_subscriber::EnvFilter;
+
+/// Threads that may wait on the disk at once.
+const MAX_BLOCKING_THREADS: usize = 64;
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            error.exit()
+        }
+        Err(error) => {
+            let text = error.to_string();
+            let cause = text.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+            let words: Vec<_> = cause.flat_map(str::split_whitespace).skip(1).collect();
+            terminal::complain(format_args!("{} (see --help)", words.join(" ")));
+            return ExitCode::from(2);
+        }
+    };
+    start_logging(matches!(cli.command, Command::Serve(_)));
+    match run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::complain(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()?;
+    runtime.block_on(commands::run(cli))
+}
+
+fn start_logging(is_serving: bool) {
+    let default = if is_serving { "off,compeer=info" } else { "off,compeer=warn" };
+    let filter = EnvFilter::try_from_env("COMPEER_LOG").unwrap_or_else(|_| default.into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
+    if is_serving { log.init() } else { log.without_time().init() }
+}

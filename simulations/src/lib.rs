@@ -1,1 +1,5 @@
-//! x
+//! Made-up traffic, for demonstrations and tests.
+
+mod workload;
+
+pub use workload::Workload;

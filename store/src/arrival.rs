@@ -1,7 +1,7 @@
 //! Articles on their way in, and what becomes of each: duplicate, variant, or new and numbered.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, hash_map::Entry},
     sync::Arc,
 };
 
@@ -103,19 +103,21 @@ impl<'a> Plan<'a> {
 
     fn compare(&mut self, index: &Index, article: &Article) -> Result<Outcome> {
         let (key, content) = (article.key().short(), content_prefix(article.content_hash()));
-        if !self.copies.contains_key(&key) {
-            let mut copies = match index.known(key)? {
-                None => return Ok(Outcome::Stored),
-                Some(Known::Removed) => return Ok(Outcome::Removed),
-                Some(Known::Held(held)) if held.content == content => return Ok(Outcome::Duplicate),
-                Some(Known::Held(held)) => vec![held.content],
-            };
-            for row in index.kv.range(&key::variant(key, [0; 16]), &key::variant(key, [0xff; 16]), Order::Up) {
-                copies.extend(row?.0.last_chunk());
+        let copies = match self.copies.entry(key) {
+            Entry::Occupied(met) => met.into_mut(),
+            Entry::Vacant(unmet) => {
+                let mut copies = match index.known(key)? {
+                    None => return Ok(Outcome::Stored),
+                    Some(Known::Removed) => return Ok(Outcome::Removed),
+                    Some(Known::Held(held)) if held.content == content => return Ok(Outcome::Duplicate),
+                    Some(Known::Held(held)) => vec![held.content],
+                };
+                for row in index.kv.range(&key::variant(key, [0; 16]), &key::variant(key, [0xff; 16]), Order::Up) {
+                    copies.extend(row?.0.last_chunk());
+                }
+                unmet.insert(copies)
             }
-            self.copies.insert(key, copies);
-        }
-        let copies = &self.copies[&key];
+        };
         Ok(if copies.contains(&content) || copies.len() > MAX_VARIANTS { Outcome::Duplicate } else { Outcome::Variant })
     }
 

@@ -41,6 +41,12 @@ impl Ledger {
         Ok(self.0.get([NOTE, name.as_bytes()].concat())?.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
+    /// Writes it now.
+    pub fn flush(&self) -> Result<()> {
+        self.0.flush()?;
+        Ok(())
+    }
+
     /// Keeps a small value.
     pub fn set_note(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_vec(value).expect("a note has only text for keys");

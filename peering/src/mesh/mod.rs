@@ -111,6 +111,11 @@ impl Mesh {
         self.sync(inviter, watcher).await
     }
 
+    /// Connects to a member, unless there is a connection.
+    pub async fn reach(&self, node: NodeId) -> Result<()> {
+        self.network.connect(node, &block_in_place(|| self.federation.addresses(node))?).await.map(drop)
+    }
+
     /// Pulls from a member until level, and has it pull from this node.
     pub async fn sync(self: &Arc<Self>, node: NodeId, watcher: Watcher<'_>) -> Result<Report> {
         let mut report = Report::default();

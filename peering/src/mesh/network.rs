@@ -88,8 +88,8 @@ impl Network {
         self.addresses.borrow().clone()
     }
 
-    /// Opens a stream on the connection that there is, whoever made it, or else dials.
-    pub(super) async fn open(&self, node: NodeId, addresses: &[SocketAddr]) -> Result<Wire> {
+    /// Dials, unless there is a connection, whoever made it.
+    pub(super) async fn connect(&self, node: NodeId, addresses: &[SocketAddr]) -> Result<PeerId> {
         let peer = peer_of(node).ok_or(MeshError::PeerMisbehaved("a key that is none"))?;
         let (answer, is_connected) = oneshot::channel();
         self.commands.send(Command::Connect(peer, addresses.to_vec(), answer)).await.ok();
@@ -101,6 +101,11 @@ impl Network {
                 MeshError::Unreachable(tried.join(" or "))
             });
         }
+        Ok(peer)
+    }
+
+    pub(super) async fn open(&self, node: NodeId, addresses: &[SocketAddr]) -> Result<Wire> {
+        let peer = self.connect(node, addresses).await?;
         let stream = self.control.clone().open_stream(peer, StreamProtocol::new(PROTOCOL)).await;
         stream.map(Wire::new).map_err(|error| MeshError::Link(io::Error::other(error)))
     }

@@ -1,0 +1,44 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{demo, import, init, invite, join, peer, serve};
+
+/// A peer-to-peer archive node for text Usenet.
+#[derive(Parser)]
+#[command(name = "compeer", version)]
+pub(crate) struct Cli {
+    /// The node's directory, created on first use [default: the platform's data directory]
+    #[arg(long, global = true, env = "COMPEER_DATA", value_name = "DIR")]
+    pub(crate) data: Option<PathBuf>,
+    /// Print the result as one JSON value
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run the node
+    Serve(serve::Args),
+    /// Show the node at a glance
+    Status,
+    /// Read articles from mboxes, rnews batches and folders, also within gzip, zstd, tar and zip
+    Import(import::Args),
+    /// Print a ticket with which another node can join this one's federation
+    Invite(invite::Args),
+    /// Join a federation, and fetch what it has
+    Join(join::Args),
+    /// Pull from every member in reach until level
+    Sync,
+    /// Set up news servers to exchange articles with
+    #[command(subcommand)]
+    Peer(peer::Command),
+    /// Make the node's key and a commented compeer.toml (other commands do this when needed)
+    Init(init::Args),
+    /// Run a small federation on loopback, with made-up articles
+    Demo(demo::Args),
+}

@@ -1,0 +1,112 @@
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+use compeer_peering::mesh::{Report, Watcher};
+use compeer_protocol::{Day, Edition, Scope, Wildmat, mesh::Ticket};
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
+
+use super::{invite::check_mesh_groups, sync};
+use crate::{
+    control::{Control, Request},
+    node::Node,
+    terminal::{Output, counted},
+};
+
+#[derive(clap::Args, Serialize, Deserialize)]
+pub(crate) struct Args {
+    /// From `compeer invite` on a member
+    pub(super) ticket: String,
+    #[command(flatten)]
+    pub(super) part: Part,
+    /// Only show the size against free space; the ticket stays good
+    #[arg(long)]
+    pub(super) dry_run: bool,
+}
+
+/// A part of an archive.
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
+pub(crate) struct Part {
+    /// Only these groups, such as 'comp.*,!comp.os.*'
+    #[arg(long, value_name = "W", default_value = "*")]
+    pub(super) groups: Wildmat,
+    /// Only articles of this day or later
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    pub(super) since: Option<Day>,
+    /// Only articles of this day or earlier
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    pub(super) until: Option<Day>,
+}
+
+impl Part {
+    pub(super) fn scope(&self) -> Result<Scope> {
+        let Self { groups, since, until } = self;
+        ensure!(
+            since.zip(*until).is_none_or(|(since, until)| since <= until),
+            "--since is later than --until: swap them"
+        );
+        Ok(Scope { since: *since, until: *until, ..Scope::of(Edition::Raw) }.in_groups(groups))
+    }
+}
+
+/// What a backfill would need.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Estimate {
+    pub(super) articles: u64,
+    pub(super) bytes: u64,
+    pub(super) free_bytes: u64,
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Packs and index together take about two thirds of the text.
+        let (text, disk, free) = (ByteSize(self.bytes), ByteSize(self.bytes / 3 * 2), ByteSize(self.free_bytes));
+        write!(
+            f,
+            "About {} with {text} of text, to take {disk} of disk; {free} is free.",
+            counted(self.articles, "article")
+        )?;
+        if disk > free {
+            f.write_str(" That will not fit: narrow it with --groups, --since or --until.")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct DryRun<'a> {
+    #[serde(flatten)]
+    estimate: &'a Estimate,
+    #[serde(flatten)]
+    nothing: Report,
+}
+
+pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {
+    if args.dry_run {
+        let estimate: Estimate = node.call(Request::Preview(args)).await?;
+        return output.show_as(&DryRun { estimate: &estimate, nothing: Report::default() }, &estimate);
+    }
+    output.show(&sync::watch(node, Request::Join(args)).await?)
+}
+
+impl Args {
+    fn checked(&self) -> Result<(Ticket, Scope)> {
+        check_mesh_groups(&self.part.groups)?;
+        Ok((self.ticket.parse()?, self.part.scope()?))
+    }
+}
+
+pub(crate) async fn preview(node: &Node, args: &Args) -> Result<Estimate> {
+    let (ticket, wanted) = args.checked()?;
+    let size = node.mesh().await?.preview(&ticket, wanted).await?;
+    Ok(Estimate { articles: size.articles, bytes: size.bytes, free_bytes: node.store().free_bytes()? })
+}
+
+pub(crate) async fn join(node: &Node, args: &Args, watcher: Watcher<'_>) -> Result<sync::Synced> {
+    let (ticket, wanted) = args.checked()?;
+    let report = node.mesh().await?.join(&ticket, &wanted, watcher).await?;
+    block_in_place(|| node.store().seal())?;
+    Ok(sync::Synced { report, reached: 1, unreached: Vec::new() })
+}

@@ -1,0 +1,43 @@
+//! One module for each command, with both its halves: what the terminal does, and what the node does.
+
+pub(crate) mod demo;
+pub(crate) mod import;
+pub(crate) mod init;
+pub(crate) mod invite;
+pub(crate) mod join;
+pub(crate) mod peer;
+pub(crate) mod serve;
+pub(crate) mod status;
+pub(crate) mod sync;
+
+use anyhow::Result;
+
+use crate::{
+    cli::{Cli, Command},
+    config::Home,
+    control::Control,
+    terminal::Output,
+};
+
+pub(crate) async fn run(cli: Cli) -> Result<()> {
+    let output = Output { is_json: cli.json };
+    let home = || Home::create(cli.data.clone());
+    match cli.command {
+        Command::Demo(args) => demo::run(args, output).await,
+        Command::Serve(args) => serve::run(&home()?, args, output).await,
+        Command::Import(args) => import::run(&home()?, args, output).await,
+        Command::Status => with_node(&home()?, async |node| status::run(node, output).await).await,
+        Command::Init(args) => with_node(&home()?, async |node| init::run(node, args, output).await).await,
+        Command::Invite(args) => with_node(&home()?, async |node| invite::run(node, args, output).await).await,
+        Command::Join(args) => with_node(&home()?, async |node| join::run(node, args, output).await).await,
+        Command::Sync => with_node(&home()?, async |node| sync::run(node, output).await).await,
+        Command::Peer(command) => with_node(&home()?, async |node| peer::run(node, command, output).await).await,
+    }
+}
+
+async fn with_node<T>(home: &Home, command: impl AsyncFnOnce(&mut Control) -> Result<T>) -> Result<T> {
+    let mut control = Control::connect(home).await?;
+    let result = command(&mut control).await;
+    control.close().await;
+    result
+}

@@ -1,0 +1,101 @@
+use std::{
+    net::{SocketAddr, UdpSocket},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use compeer_peering::mesh::{Mesh, Role};
+use compeer_protocol::Edition;
+use serde_json::json;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+
+use crate::{
+    config::{Home, Listen},
+    control::{self, Server},
+    nntp,
+    node::{Bound, Node},
+    terminal::{Output, counted, remark},
+};
+
+/// A note in the ledger.
+pub(super) const LAST_MESH_ADDRESSES: &str = "mesh addresses";
+
+#[derive(Default, clap::Args)]
+pub(crate) struct Args {
+    /// For newsreaders and news servers: IP:PORT or off [default: 127.0.0.1:1119]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) nntp: Option<Listen>,
+    /// For other nodes, over UDP: IP:PORT or off [default: 127.0.0.1:4119]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) mesh: Option<Listen>,
+    /// Reserved for a web reader
+    #[arg(long, value_name = "ADDR", hide = true)]
+    http: Option<Listen>,
+    /// Reserved for IMAP
+    #[arg(long, value_name = "ADDR", hide = true)]
+    imap: Option<Listen>,
+    /// What readers without a login see: cur, pur or raw [default: pur]
+    #[arg(long, value_name = "E")]
+    reader_edition: Option<Edition>,
+}
+
+pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
+    let node = control::take_over(home).await?;
+    let stop = stop_signal()?;
+    let bound = start(&node, &args).await?;
+    let control = Server::start(node.clone())?;
+    let (name, held) = (node.site.settings().name.clone(), node.store().totals().articles(Edition::Raw));
+    let text = format!("{name} is serving {} from {:?}\nListening: {bound}", counted(held, "article"), home.path());
+    output.show_as(&json!({ "node": node.federation.identity().id(), "listen": bound }), text)?;
+    stop.await;
+    drop(control);
+    node.stop().await;
+    Ok(())
+}
+
+/// Listens for signals from now on.
+pub(super) fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
+    })
+}
+
+/// Starts the listeners, which run until the runtime ends.
+pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
+    let config = node.config();
+    if let Some(edition) = args.reader_edition {
+        node.reader_edition.get_or_init(|| edition);
+    }
+    if [args.http, args.imap].iter().flatten().any(|listen| listen.0.is_some()) {
+        remark("Warning: this version serves neither HTTP nor IMAP.");
+    }
+    let mut bound = Bound::default();
+    if let Some(address) = args.nntp.unwrap_or(config.listen.nntp).0 {
+        let listener = TcpListener::bind(address).await;
+        let listener =
+            listener.with_context(|| format!("choose another address with --nntp; cannot listen on {address}"))?;
+        bound.nntp = Some(listener.local_addr()?);
+        tokio::spawn(nntp::serve(node.clone(), listener));
+    }
+    let ledger = node.store().ledger();
+    let last: Vec<SocketAddr> = ledger.note(LAST_MESH_ADDRESSES)?.unwrap_or_default();
+    let listen = args.mesh.unwrap_or(config.listen.mesh).0.map(|address| with_last_port(address, &last));
+    let role = Role { listen, public_addresses: config.mesh.public_addresses.clone(), is_serving: true };
+    let mesh = node.mesh.get_or_try_init(|| Mesh::start(node.site.clone(), node.federation.clone(), role)).await?;
+    bound.mesh = mesh.bound();
+    if listen.is_some() {
+        ledger.set_note(LAST_MESH_ADDRESSES, &mesh.addresses())?;
+        ledger.flush()?;
+    }
+    Ok(*node.bound.get_or_init(|| bound))
+}
+
+/// Where any port will do, the one that members already know is best.
+fn with_last_port(address: SocketAddr, last: &[SocketAddr]) -> SocketAddr {
+    let known = last.last().filter(|_| address.port() == 0).map(|last| SocketAddr::new(address.ip(), last.port()));
+    known.filter(|&known| UdpSocket::bind(known).is_ok()).unwrap_or(address)
+}

@@ -1,0 +1,19 @@
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result};
+use compeer_protocol::mesh::Identity;
+use data_encoding::HEXLOWER;
+
+const PREFIX: &str = "compeer-key 1 ";
+
+pub(super) fn load_or_make(path: &Path) -> Result<Identity> {
+    if !path.exists() {
+        let line = format!("{PREFIX}{}\n", HEXLOWER.encode(&rand::random::<[u8; 32]>()));
+        compeer_store::write_whole(path, line.as_bytes())?;
+    }
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?;
+    let seed = || HEXLOWER.decode(text.trim().strip_prefix(PREFIX)?.as_bytes()).ok()?.try_into().ok();
+    seed()
+        .map(Identity::from_seed)
+        .with_context(|| format!("{path:?} is no key that this version can read: restore it"))
+}

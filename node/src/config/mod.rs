@@ -1,0 +1,167 @@
+//! `compeer.toml`, and the node's key beside it.
+
+mod key;
+mod listen;
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, DirBuilder},
+    net::SocketAddr,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
+use compeer_peering::{Limits, Network, NntpPeer, Settings};
+use compeer_protocol::{
+    Edition, PathName,
+    mesh::{Identity, MAX_ARTICLE_BYTES},
+};
+pub(crate) use listen::{Listen, Listeners};
+use serde::Deserialize;
+use toml_edit::DocumentMut;
+
+const VERSION: u32 = 1;
+const TEMPLATE: &str = include_str!("template.toml");
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    version: Option<u32>,
+    name: Option<PathName>,
+    pub(crate) listen: Listeners,
+    pub(crate) mesh: MeshConfig,
+    pub(crate) readers: Readers,
+    pub(crate) limits: Limits,
+    pub(crate) peers: BTreeMap<PathName, NntpPeer>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MeshConfig {
+    pub(crate) public_addresses: Vec<SocketAddr>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Readers {
+    pub(crate) edition: Edition,
+    pub(crate) from: Vec<Network>,
+}
+
+impl Default for Readers {
+    fn default() -> Self {
+        Self { edition: Edition::Pur, from: ["127.0.0.0/8", "::1"].iter().flat_map(|text| text.parse()).collect() }
+    }
+}
+
+impl Config {
+    fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let version = toml::from_str(text).map_or(VERSION, |Versioned { version }| version);
+        ensure!(version <= VERSION, "it is for a newer version of Compeer: upgrade");
+        let config: Self = toml::from_str(text).map_err(|error| {
+            let line = 1 + text[..error.span().unwrap_or_default().start].matches('\n').count();
+            anyhow!("line {line}: {}", error.message())
+        })?;
+        let allowed = ByteSize::kib(1)..=ByteSize(MAX_ARTICLE_BYTES as u64);
+        ensure!(allowed.contains(&config.limits.max_article), "max_article must be from \"1 KiB\" to \"64 MiB\"");
+        Ok(config)
+    }
+
+    pub(crate) fn settings(&self, identity: &Identity) -> Settings {
+        let name = self.name.clone().unwrap_or_else(|| default_name(identity));
+        Settings { name, limits: self.limits.clone(), peers: self.peers.clone() }
+    }
+}
+
+/// Unique without telling the world the machine's name.
+fn default_name(identity: &Identity) -> PathName {
+    format!("n{}.compeer.invalid", identity.id().brief()).parse().expect("hexadecimal digits are fit for a name")
+}
+
+/// A data directory that exists.
+#[derive(Debug, Clone)]
+pub(crate) struct Home(PathBuf);
+
+impl Home {
+    pub(crate) fn create(folder: Option<PathBuf>) -> Result<Self> {
+        let platform = || Some(directories::ProjectDirs::from("", "", "compeer")?.data_dir().to_owned());
+        let folder =
+            folder.or_else(platform).context("there is no home directory: name a data directory with --data")?;
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        made.and_then(|()| std::path::absolute(&folder))
+            .map(Self)
+            .with_context(|| format!("cannot use {folder:?} for data"))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn config_path(&self) -> PathBuf {
+        self.0.join("compeer.toml")
+    }
+
+    /// Makes the key and the settings file, where they are not there yet. The caller holds the store.
+    pub(crate) fn furnish(&self) -> Result<Identity> {
+        let identity = key::load_or_make(&self.0.join("node.key"))?;
+        if !self.config_path().exists() {
+            let text = TEMPLATE.replace("{name}", default_name(&identity).as_str());
+            compeer_store::write_whole(&self.config_path(), text.as_bytes())?;
+        }
+        Ok(identity)
+    }
+
+    fn config_text(&self) -> Result<String> {
+        if self.config_path().exists() { Ok(fs::read_to_string(self.config_path())?) } else { Ok(String::new()) }
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        self.config_text().and_then(|text| Config::parse(&text)).with_context(|| format!("{:?}", self.config_path()))
+    }
+
+    /// Changes the settings file, keeping its comments. A change that would make it invalid is not saved.
+    pub(crate) fn edit_config(&self, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<Config> {
+        self.config()?;
+        let mut document: DocumentMut = self.config_text()?.parse()?;
+        edit(&mut document)?;
+        let text = document.to_string();
+        let config = Config::parse(&text)?;
+        compeer_store::write_whole(&self.config_path().canonicalize()?, text.as_bytes())?;
+        Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_template_shows_the_real_defaults() {
+        let is_setting = |line: &&str| line.split_once(" = ").is_some_and(|(name, _)| !name.contains(' '));
+        let template = TEMPLATE.replace("{name}", "x");
+        let lines: Vec<_> =
+            template.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line)).collect();
+        assert_ne!(lines.join("\n"), template.trim_end());
+        let [shown, real] = [lines.join("\n"), template].map(|text| format!("{:?}", Config::parse(&text).unwrap()));
+        assert_eq!(shown, real);
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (text, expected) in [
+            ("\n[limits]\nmax_artcle = 1", "line 3: unknown field `max_artcle`"),
+            ("[listen]\nnntp = \"119\"", "line 2: \"119\" is not IP:PORT"),
+            ("[limits]\nmax_article = 4", "from \"1 KiB\""),
+            ("version = 2\nnovelty = 1", "newer version"),
+        ] {
+            let error = Config::parse(text).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}

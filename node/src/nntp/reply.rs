@@ -1,0 +1,46 @@
+//! Writing responses.
+
+use std::{fmt::Display, io::Write};
+
+/// Why a command gets no good answer.
+pub(super) enum Failure {
+    /// The response line.
+    Refused(&'static str),
+    /// This node's fault.
+    Store(compeer_store::Error),
+}
+
+pub(super) type Result<T = ()> = std::result::Result<T, Failure>;
+
+impl From<&'static str> for Failure {
+    fn from(response: &'static str) -> Self {
+        Self::Refused(response)
+    }
+}
+
+impl From<compeer_store::Error> for Failure {
+    fn from(error: compeer_store::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+pub(super) trait Output {
+    fn text(&mut self, text: impl Display);
+    fn line(&mut self, text: impl Display);
+    fn end_block(&mut self);
+}
+
+impl Output for Vec<u8> {
+    fn text(&mut self, text: impl Display) {
+        write!(self, "{text}").expect("writing to memory cannot fail");
+    }
+
+    fn line(&mut self, text: impl Display) {
+        self.text(text);
+        self.extend_from_slice(b"\r\n");
+    }
+
+    fn end_block(&mut self) {
+        self.extend_from_slice(b".\r\n");
+    }
+}

@@ -1,0 +1,152 @@
+//! Articles that a peer offers (RFC 3977 section 6.3.2, and RFC 4644).
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Instant,
+};
+
+use compeer_peering::Site;
+use compeer_protocol::{Article, MessageId, Route, ShortKey, Source, nntp::Block};
+use compeer_store::{Arrival, Origin, Outcome};
+
+use super::{
+    access::Access,
+    reply::{Output, Result},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Offer {
+    Ihave,
+    TakeThis,
+}
+
+pub(super) struct Transit {
+    site: Arc<Site>,
+    /// This connection, among the claims.
+    owner: u64,
+    has_claimed: bool,
+    arrivals: Vec<Arrival>,
+    keys: HashSet<ShortKey>,
+    /// Where in the output each arrival's response is. It says yes until the commit says otherwise.
+    responses: Vec<(usize, Offer)>,
+}
+
+enum Need {
+    Wanted,
+    Later,
+    Held,
+}
+
+impl Transit {
+    pub(super) fn new(site: Arc<Site>) -> Self {
+        static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+        let (owner, (arrivals, keys, responses)) = (CONNECTIONS.fetch_add(1, Ordering::Relaxed), Default::default());
+        Self { site, owner, has_claimed: false, arrivals, keys, responses }
+    }
+
+    /// Whether the article has come, and waits for the commit.
+    pub(super) fn is_pending(&self, id: &MessageId) -> bool {
+        !self.keys.is_empty() && self.keys.contains(&id.key().short())
+    }
+
+    fn need(&mut self, id: &MessageId) -> Result<Need> {
+        let key = id.key().short();
+        if self.site.store().knows(key)? {
+            return Ok(Need::Held);
+        }
+        self.has_claimed = true;
+        Ok(if self.site.claims().claim(key, self.owner, Instant::now()) { Need::Wanted } else { Need::Later })
+    }
+
+    pub(super) fn check(&mut self, id: &MessageId, out: &mut Vec<u8>) -> Result {
+        let code = match self.need(id)? {
+            Need::Wanted => 238,
+            Need::Later => 431,
+            Need::Held => 438,
+        };
+        out.line(format_args!("{code} {id}"));
+        Ok(())
+    }
+
+    pub(super) fn ihave(&mut self, id: &MessageId, out: &mut Vec<u8>) -> Result {
+        match self.need(id)? {
+            Need::Wanted => out.line("335 Send it"),
+            Need::Later => return Err("436 Another peer is sending it; try again later".into()),
+            Need::Held => return Err("435 Already held".into()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn take(&mut self, access: &Access, offer: Offer, id: &MessageId, block: Block, out: &mut Vec<u8>) {
+        match arrival(access, id, block) {
+            Ok(arrival) => {
+                self.keys.insert(arrival.article().key().short());
+                self.arrivals.push(arrival);
+                self.responses.push((out.len(), offer));
+                out.line(format_args!("{} {id}", if offer == Offer::Ihave { 235 } else { 239 }));
+            }
+            Err(reason) => {
+                self.site.claims().release(id.key().short());
+                out.line(format_args!("{} {id} Refused: {reason}", if offer == Offer::Ihave { 437 } else { 439 }));
+            }
+        }
+    }
+
+    /// Makes the responses true. Gives false if the connection must close.
+    pub(super) fn commit(&mut self, out: &mut Vec<u8>) -> bool {
+        if self.arrivals.is_empty() {
+            return true;
+        }
+        let (outcomes, responses) =
+            (self.site.admit(std::mem::take(&mut self.arrivals)), std::mem::take(&mut self.responses));
+        let mut claims = self.site.claims();
+        std::mem::take(&mut self.keys).into_iter().for_each(|key| claims.release(key));
+        match outcomes {
+            Ok(outcomes) => {
+                for ((at, offer), _) in
+                    responses.into_iter().zip(outcomes).filter(|(_, outcome)| *outcome != Outcome::Stored)
+                {
+                    out[at..at + 3].copy_from_slice(if offer == Offer::Ihave { b"437" } else { b"439" });
+                }
+                true
+            }
+            Err(error) => {
+                tracing::error!("cannot store articles: {error}");
+                out.truncate(responses[0].0);
+                out.line("400 Articles cannot be stored just now; try again later");
+                false
+            }
+        }
+    }
+}
+
+impl Drop for Transit {
+    fn drop(&mut self) {
+        if self.has_claimed {
+            self.site.claims().release_all(self.owner);
+        }
+    }
+}
+
+fn arrival(access: &Access, id: &MessageId, block: Block) -> std::result::Result<Arrival, String> {
+    let (name, peer) = access.peer.as_ref().ok_or("this address is no longer a peer's")?;
+    let limit = access.settings.limits.max_article;
+    let article = match block {
+        Block::Whole(bytes) => Some(Article::parse(bytes).map_err(|error| error.to_string())?),
+        Block::TooLarge => None,
+    };
+    let article = article.filter(|article| article.bytes().len() as u64 <= limit.as_u64());
+    let article = article.ok_or_else(|| format!("it is over {limit}"))?;
+    if article.id() != id {
+        Err("its Message-ID header is another, or missing".into())
+    } else if !peer.groups.admits(article.groups()) {
+        Err("its groups are not wanted".into())
+    } else {
+        let origin = Origin { source: Source::new(Route::Feed, name.as_str()), live: true, grade: peer.grade };
+        Ok(Arrival::new(article, origin, Arc::new(peer.scope())))
+    }
+}

@@ -1,0 +1,91 @@
+//! An open data directory, with whatever this process runs on it.
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+};
+
+use anyhow::Result;
+use compeer_peering::{
+    Site,
+    mesh::{Federation, Mesh, Role},
+    now,
+};
+use compeer_protocol::Edition;
+use compeer_store::Store;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+use toml_edit::DocumentMut;
+
+use crate::config::{Config, Home};
+
+pub(crate) struct Node {
+    pub(crate) home: Home,
+    pub(crate) site: Arc<Site>,
+    pub(crate) federation: Arc<Federation>,
+    config: Mutex<Arc<Config>>,
+    /// From `serve --reader-edition`.
+    pub(crate) reader_edition: OnceLock<Edition>,
+    pub(crate) bound: OnceLock<Bound>,
+    pub(crate) mesh: OnceCell<Arc<Mesh>>,
+}
+
+/// The addresses that a serving node has bound.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Bound {
+    pub(crate) nntp: Option<SocketAddr>,
+    pub(crate) mesh: Option<SocketAddr>,
+    pub(crate) http: Option<SocketAddr>,
+    pub(crate) imap: Option<SocketAddr>,
+}
+
+impl Node {
+    /// Gives `None` if another process has the directory.
+    pub(crate) fn open(home: &Home) -> Result<Option<Arc<Self>>> {
+        let store = match Store::open(home.path(), now()) {
+            Err(compeer_store::Error::InUse(_)) => return Ok(None),
+            store => store?,
+        };
+        let (identity, config) = (home.furnish()?, home.config()?);
+        Ok(Some(Arc::new(Self {
+            home: home.clone(),
+            site: Site::new(store.clone(), config.settings(&identity)),
+            federation: Federation::new(store, identity),
+            config: Mutex::new(Arc::new(config)),
+            reader_edition: OnceLock::new(),
+            bound: OnceLock::new(),
+            mesh: OnceCell::new(),
+        })))
+    }
+
+    pub(crate) fn store(&self) -> &Arc<Store> {
+        self.site.store()
+    }
+
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.config.lock().clone()
+    }
+
+    /// Changes `compeer.toml`, and puts it into force.
+    pub(crate) fn edit_config(&self, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+        let mut config = self.config.lock();
+        *config = Arc::new(self.home.edit_config(edit)?);
+        self.site.configure(config.settings(self.federation.identity()));
+        Ok(())
+    }
+
+    /// The mesh that `serve` started, or else one that only dials.
+    pub(crate) async fn mesh(&self) -> Result<&Arc<Mesh>> {
+        Ok(self
+            .mesh
+            .get_or_try_init(|| Mesh::start(self.site.clone(), self.federation.clone(), Role::default()))
+            .await?)
+    }
+
+    pub(crate) async fn stop(&self) {
+        if let Some(mesh) = self.mesh.get() {
+            mesh.stop().await;
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What a command prints.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+/// Prints results for a person or, with `--json`, for a program.
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub(crate) is_json: bool,
+}
+
+impl Output {
+    pub(crate) fn show(self, result: &(impl Serialize + Display)) -> Result<()> {
+        self.show_as(result, result)
+    }
+
+    pub(crate) fn show_as(self, json: &impl Serialize, text: impl Display) -> Result<()> {
+        let text = if self.is_json { serde_json::to_string(json)? } else { harmless(&text.to_string()) };
+        match writeln!(io::stdout(), "{}", text.trim_end()) {
+            // As when piped into `head`.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write to standard output"),
+        }
+    }
+}
+
+/// Says something that is not the result.
+pub(crate) fn remark(text: impl Display) {
+    writeln!(io::stderr(), "{}", harmless(&text.to_string())).ok();
+}
+
+/// The one line of a failure.
+pub(crate) fn complain(cause: impl Display) {
+    remark(format!("compeer: {cause}").replace('\n', " "));
+}
+
+/// Text from articles, files and peers must not drive the terminal.
+fn harmless(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+/// Drawn only on a terminal, and cleared when dropped.
+pub(crate) fn progress_bar(label: &'static str, figures: &str) -> ProgressBar {
+    let template = format!("{{msg:9}} {{wide_bar}} {figures}");
+    let style = ProgressStyle::with_template(&template).expect("the templates are this program's own");
+    let bar = ProgressBar::no_length().with_style(style).with_message(label).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar
+}
+
+pub(crate) const ARTICLE_FIGURES: &str = "{human_pos}/{human_len} articles, {eta} left";
+
+/// "1 article", "2,000 articles".
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
