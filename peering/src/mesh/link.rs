@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use compeer_protocol::{
     Time,
-    mesh::{NodeId, Purpose, Response},
+    mesh::{NodeId, Purpose, Refusal, Response},
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -101,7 +101,10 @@ impl Mesh {
         let mut retry = FIRST_RETRY;
         loop {
             let Err(error) = self.follow(node, &link).await;
-            link.note_failure(node, &error);
+            // A member that runs only now and then, or only dials, is in order.
+            if !matches!(error, MeshError::NoAddress | MeshError::Refused(Refusal::NotServing)) {
+                link.note_failure(node, &error);
+            }
             let was_connected = std::mem::take(&mut link.status.lock().connected);
             retry = if was_connected { FIRST_RETRY } else { (retry * 2).min(LAST_RETRY) };
             sleep(REST).await;

@@ -1,0 +1,91 @@
+//! The command line.
+
+use std::{fs, os::unix::fs::PermissionsExt, thread};
+
+use serde_json::json;
+
+use crate::harness::{Node, article, batch, workload};
+
+#[test]
+fn an_import_accounts_for_everything_and_can_be_repeated() {
+    let node = Node::new();
+    let late =
+        node.file("late", batch(&[article(2, "a.b", "x\n"), article(3, "c.d", "x\n"), "Subject: Mail\n\nx\n".into()]));
+    let early =
+        node.file("early", batch(&[article(1, "a.b", "x\n"), article(2, "a.b", "x\n"), article(2, "a.b", "y\n")]));
+    let counts = |stored, duplicates, variants| json!({"read": 5, "stored": stored, "duplicates": duplicates, "variants": variants, "quarantined": 1, "skipped": 1, "undated": 0});
+    assert_eq!(node.json(&["import", "--groups", "a.*", &late, &early]), counts(2, 1, 1));
+    assert_eq!(node.json(&["import", "--groups", "a.*", &late, &early]), counts(0, 4, 0));
+    let kept: Vec<_> = fs::read_dir(node.data.join("quarantine"))
+        .unwrap()
+        .map(|file| fs::read_to_string(file.unwrap().path()).unwrap())
+        .collect();
+    let offset = fs::read_to_string(&late).unwrap().rfind("#!").unwrap();
+    assert_eq!(
+        kept,
+        [format!("File: {late:?}\nOffset: {offset}\nReason: it has no Newsgroups header\n\nSubject: Mail\n\nx\n")]
+    );
+}
+
+#[test]
+fn a_failure_is_one_line_that_names_its_cause() {
+    let (node, other) = (Node::serving(&[]), Node::new());
+    node.fails(&["import", "no\nsuch"], "No such file");
+    node.fails(&["import", &node.file("note", "Just a note.\n")], "no article was found");
+    node.fails(&["serve"], "already serving");
+    node.fails(&["sync"], "no federation");
+    node.fails(&["join", "hello"], "no ticket");
+    node.fails(&["join", "x", "--since", "yesterday"], "YYYY-MM-DD");
+    node.fails(&["peer", "add", "x", "--from", "news.example"], "an IP address");
+    other.fails(&["serve", "--nntp", &node.address("nntp").to_string()], "--nntp");
+    other.fails(&["serve", "--nntp", "off", "--mesh", &node.address("mesh").to_string()], "--mesh");
+    other.configure("[limit]\n");
+    other.fails(&["status"], "line 2: unknown field `limit`");
+}
+
+#[test]
+fn status_is_the_same_whether_or_not_the_node_serves() {
+    let mut node = Node::new();
+    node.data = node.data.join("deeper than a socket's path may be long ".repeat(3));
+    node.import(&workload(1, 100));
+    let mut direct = node.json(&["status"]);
+    node.serve(&[]);
+    assert_eq!(fs::metadata(node.data.join("control.sock")).unwrap().permissions().mode() & 0o077, 0);
+    direct["serving"] = true.into();
+    direct["listen"] = json!({"nntp": node.address("nntp"), "mesh": node.address("mesh"), "http": null, "imap": null});
+    assert_eq!(node.json(&["status"]), direct);
+    assert_eq!(
+        (&direct["articles"], &direct["groups"], &direct["editions"]["raw"]),
+        (&json!(100), &json!(6), &json!(100))
+    );
+    node.stop();
+}
+
+#[test]
+fn commands_may_run_at_the_same_time() {
+    let node = Node::new();
+    thread::scope(|scope| {
+        (1..=4).for_each(|seed| {
+            drop(scope.spawn({
+                let node = &node;
+                move || node.import(&workload(seed, 500))
+            }))
+        })
+    });
+    assert_eq!(node.count(), 2000);
+}
+
+#[test]
+fn a_ticket_stands_alone_and_warns_of_loopback() {
+    let node = Node::new();
+    let output = node.run(&["invite"], b"");
+    let [ticket, remarks] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(ticket.starts_with("compeer1") && ticket.split_whitespace().count() == 1);
+    assert!(remarks.contains("only loopback") && remarks.contains("--mesh"));
+}
+
+#[test]
+fn the_demo_comes_level() {
+    let nodes = Node::new().json(&["demo"])["nodes"].clone();
+    assert!((0..3).all(|n| nodes[n]["articles"] == 3510 && nodes[n]["root"] == nodes[0]["root"]), "{nodes}");
+}

@@ -1,0 +1,84 @@
+//! `kill -9` in the middle of each kind of work.
+
+use std::{io::Write, process::Stdio, thread};
+
+use crate::{
+    client::takethis,
+    harness::{Node, Process, batch, bytes_in, eventually, id_of, workload},
+};
+
+fn start(node: &Node, args: &[&str]) -> Process {
+    Process(node.command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+}
+
+fn await_packs(node: &Node, what: &str, bytes: u64, is_counted: fn(&str) -> bool) {
+    eventually(what, || bytes_in(&node.data.join("archive/packs"), is_counted) > bytes);
+}
+
+fn overview(node: &Node) -> String {
+    let mut client = node.connect();
+    client.expect("GROUP demo.rec.bread", "211");
+    client.list("XOVER 1-", "224")
+}
+
+#[test]
+fn a_killed_feed_keeps_what_it_acknowledged_under_the_same_numbers() {
+    let (mut node, articles) = (Node::serving(&[]), workload(1, 12_000));
+    let mut acknowledged = 0;
+    for _ in 0..3 {
+        let mut client = node.feeder();
+        let (mut socket, rest) = (client.socket.try_clone().unwrap(), articles[acknowledged..].to_vec());
+        let sender =
+            thread::spawn(move || rest.iter().try_for_each(|article| socket.write_all(takethis(article).as_bytes())));
+        (0..1000).for_each(|_| assert!(client.line().contains("39 <")));
+        let shown = overview(&node);
+        node.kill();
+        acknowledged +=
+            1000 + std::iter::repeat_with(|| client.line()).take_while(|line| line.contains("39 <")).count();
+        sender.join().unwrap().ok();
+        node.serve(&[]);
+        assert!(overview(&node).starts_with(&shown));
+        acknowledged = acknowledged.min(articles.len() - 1000);
+    }
+    node.connect().assert_has(&articles[..acknowledged]);
+}
+
+#[test]
+fn a_killed_import_or_sealing_resumes() {
+    let articles = workload(1, 20_000);
+    let whole = Node::serving(&articles);
+    let is_draft: fn(&str) -> bool = |name| name.starts_with(".draft");
+    for (what, is_counted) in [("storing", (|name| name.ends_with("-0.gz")) as fn(&str) -> bool), ("sealing", is_draft)]
+    {
+        let mut node = Node::new();
+        node.json(&["init", "--name", "node.example"]);
+        let file = node.file("batch", batch(&articles));
+        let import = start(&node, &["import", &file]);
+        await_packs(&node, what, 100_000, is_counted);
+        drop(import);
+        let kept = node.count();
+        assert!(if what == "sealing" { kept == articles.len() } else { kept < articles.len() });
+
+        assert_eq!(node.json(&["import", &file])["stored"], articles.len() - kept);
+        assert!(bytes_in(&node.data.join("archive/packs"), |name| !name.contains("-1.")) < 100);
+        node.serve(&[]);
+        assert_eq!((node.status("root"), overview(&node)), (whole.status("root"), overview(&whole)));
+        node.connect().assert_has(articles.iter().step_by(20));
+    }
+}
+
+#[test]
+fn a_killed_backfill_fetches_only_the_rest() {
+    let articles = workload(1, 20_000);
+    let (inviter, mut joiner) = (Node::serving(&articles), Node::new());
+    let ticket = inviter.invite(&[]);
+    let join = start(&joiner, &["join", &ticket]);
+    await_packs(&joiner, "backfilling", 1_500_000, |_| true);
+    drop(join);
+    let kept = joiner.count();
+    assert!((1..articles.len()).contains(&kept));
+    assert_eq!(joiner.json(&["join", &ticket])["fetched"], articles.len() - kept);
+    assert_eq!(joiner.status("root"), inviter.status("root"));
+    joiner.serve(&[]);
+    joiner.connect().expect(&format!("STAT {}", id_of(&articles[kept])), "223");
+}

@@ -1,0 +1,208 @@
+//! Starts nodes and runs commands on them.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use compeer_simulations::Workload;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::client::Client;
+
+/// Far longer than anything takes: it only keeps a failing test from hanging.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A process that is killed when dropped.
+pub(crate) struct Process(pub(crate) Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().unwrap();
+    }
+}
+
+pub(crate) struct Node {
+    server: Option<Process>,
+    listen: Value,
+    pub(crate) data: PathBuf,
+    scratch: TempDir,
+}
+
+impl Node {
+    pub(crate) fn new() -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        Self { server: None, listen: Value::Null, data: scratch.path().join("node"), scratch }
+    }
+
+    /// Named `node.example`, serving these articles.
+    pub(crate) fn serving(articles: &[String]) -> Self {
+        let mut node = Self::new();
+        node.json(&["init", "--name", "node.example"]);
+        node.import(articles);
+        node.serve(&[]);
+        node
+    }
+
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_compeer"));
+        command.arg("--data").arg(&self.data).args(args).stdin(Stdio::null());
+        command
+    }
+
+    pub(crate) fn run(&self, args: &[&str], input: &[u8]) -> Output {
+        let mut command = self.command(args);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).ok();
+        child.wait_with_output().unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn json_with(&self, args: &[&str], input: &[u8]) -> Value {
+        let output = self.run(&[&["--json"], args].concat(), input);
+        assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self, args: &[&str]) -> Value {
+        self.json_with(args, b"")
+    }
+
+    /// Checks that a command fails with one line that has `cause` in it.
+    #[track_caller]
+    pub(crate) fn fails(&self, args: &[&str], cause: &str) {
+        let output = self.run(args, b"");
+        let text = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && output.stdout.is_empty(), "{args:?} did not fail: {text}");
+        assert!(text.lines().count() == 1 && text.contains(cause), "{args:?}: {text}");
+    }
+
+    pub(crate) fn status(&self, field: &str) -> Value {
+        self.json(&["status"])[field].clone()
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.status("articles").as_u64().unwrap() as usize
+    }
+
+    pub(crate) fn file(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
+        let path = self.scratch.path().join(name);
+        std::fs::write(&path, bytes).unwrap();
+        path.to_str().unwrap().to_owned()
+    }
+
+    pub(crate) fn import(&self, articles: &[String]) -> Value {
+        self.json_with(&["import", "-"], batch(articles).as_bytes())
+    }
+
+    /// Replaces the settings but for the name. They take effect at the next start.
+    pub(crate) fn configure(&self, text: &str) {
+        let name = self.status("name");
+        std::fs::write(self.data.join("compeer.toml"), format!("name = {name}\n{text}")).unwrap();
+    }
+
+    /// Listens on the ports that it had last, or else on any.
+    pub(crate) fn serve(&mut self, args: &[&str]) {
+        self.serve_by(self.command(&[]), args);
+    }
+
+    pub(crate) fn serve_by(&mut self, mut command: Command, args: &[&str]) {
+        self.server = None;
+        command.env("COMPEER_LOG", "off").args(["--json", "serve"]).args(args);
+        for (flag, service) in
+            [("--nntp", "nntp"), ("--mesh", "mesh")].into_iter().filter(|(flag, _)| !args.contains(flag))
+        {
+            command.args([flag, self.listen[service].as_str().unwrap_or("127.0.0.1:0")]);
+        }
+        let mut process = Process(command.stdout(Stdio::piped()).spawn().unwrap());
+        let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next().expect("the node starts").unwrap();
+        self.listen = serde_json::from_str::<Value>(&line).unwrap()["listen"].clone();
+        self.server = Some(process);
+    }
+
+    /// `kill -9`
+    pub(crate) fn kill(&mut self) {
+        self.server = None;
+    }
+
+    /// Asks it to stop, and checks that it does so cleanly.
+    pub(crate) fn stop(&mut self) {
+        let mut server = self.server.take().unwrap();
+        assert!(Command::new("sh").args(["-c", "kill $0", &server.0.id().to_string()]).status().unwrap().success());
+        assert!(server.0.wait().unwrap().success());
+    }
+
+    pub(crate) fn address(&self, service: &str) -> SocketAddr {
+        self.listen[service].as_str().unwrap().parse().unwrap()
+    }
+
+    pub(crate) fn connect(&self) -> Client {
+        Client::connect(self.address("nntp"))
+    }
+
+    /// A connection on which articles may be offered.
+    pub(crate) fn feeder(&self) -> Client {
+        self.json(&["peer", "add", "feeder.example", "--from", "127.0.0.1"]);
+        self.connect()
+    }
+
+    pub(crate) fn invite(&self, args: &[&str]) -> String {
+        self.json(&[&["invite"], args].concat())["ticket"].as_str().unwrap().to_owned()
+    }
+}
+
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "never happened: {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// The size of the files directly in a folder whose names pass `is_counted`.
+pub(crate) fn bytes_in(folder: &Path, is_counted: impl Fn(&str) -> bool) -> u64 {
+    let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    files
+        .filter(|file| is_counted(&file.file_name().to_string_lossy()))
+        .flat_map(|file| file.metadata())
+        .map(|file| file.len())
+        .sum()
+}
+
+pub(crate) fn workload(seed: u64, count: u64) -> Vec<String> {
+    Workload::new(seed, count).collect()
+}
+
+pub(crate) fn batch(articles: &[String]) -> String {
+    articles.iter().map(|article| format!("#! rnews {}\n{article}", article.len())).collect()
+}
+
+/// Article `<{n}@made-up.example>`, written `n` minutes into 1999.
+pub(crate) fn article(n: u32, groups: &str, body: &str) -> String {
+    let date = compeer_protocol::Time(915_148_800 + 60 * i64::from(n)).to_header();
+    format!(
+        "Path: made-up.example!not-for-mail\nFrom: Ansa <ansa@made-up.example>\nNewsgroups: {groups}\nSubject: Number {n}\n\
+         Date: {date}\nMessage-ID: <{n}@made-up.example>\n\n{body}"
+    )
+}
+
+pub(crate) fn header<'a>(article: &'a str, name: &str) -> &'a str {
+    let mut head = article.lines().take_while(|line| !line.is_empty());
+    head.find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+}
+
+pub(crate) fn id_of(article: &str) -> &str {
+    header(article, "Message-ID")
+}
+
+pub(crate) fn body_of(article: &str) -> &str {
+    article.split_once("\n\n").unwrap().1
+}

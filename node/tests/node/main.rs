@@ -1,0 +1,10 @@
+//! The built program, as its users run it: real processes, sockets and disks.
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod client;
+mod commands;
+mod crashes;
+mod harness;
+mod mesh;
+mod reader;
+mod transit;
