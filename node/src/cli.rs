@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{demo, import, init, invite, join, peer, serve};
+use crate::commands::{demo, group, import, init, invite, join, peer, post, pull, retransfer, serve, user};
 
 /// A peer-to-peer archive node for text Usenet.
 #[derive(Parser)]
@@ -37,6 +37,18 @@ pub(crate) enum Command {
     /// Set up news servers to exchange articles with
     #[command(subcommand)]
     Peer(peer::Command),
+    /// Fetch what this node lacks from a news server, as a newsreader would
+    Pull(Box<pull::Args>),
+    /// Offer a part of the archive to a peer, apart from its feed
+    Retransfer(retransfer::Args),
+    /// Post standard input: a whole article, or only a body
+    Post(post::Args),
+    /// Manage the list of groups
+    #[command(subcommand)]
+    Group(group::Command),
+    /// Manage accounts for newsreaders
+    #[command(subcommand)]
+    User(user::Command),
     /// Make the node's key and a commented compeer.toml (other commands do this when needed)
     Init(init::Args),
     /// Run a small federation on loopback, with made-up articles

@@ -2,13 +2,14 @@
 
 use std::{
     net::SocketAddr,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Once, OnceLock},
 };
 
 use anyhow::Result;
 use compeer_peering::{
     Site,
     mesh::{Federation, Mesh, Role},
+    nntp::Outfeeds,
     now,
 };
 use compeer_protocol::Edition;
@@ -18,13 +19,16 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use toml_edit::DocumentMut;
 
-use crate::config::{Config, Home};
+use crate::config::{Accounts, Config, Home};
 
 pub(crate) struct Node {
     pub(crate) home: Home,
     pub(crate) site: Arc<Site>,
     pub(crate) federation: Arc<Federation>,
+    pub(crate) outfeeds: Arc<Outfeeds>,
+    outfeeds_started: Once,
     config: Mutex<Arc<Config>>,
+    accounts: Mutex<Arc<Accounts>>,
     /// From `serve --reader-edition`.
     pub(crate) reader_edition: OnceLock<Edition>,
     pub(crate) bound: OnceLock<Bound>,
@@ -35,6 +39,7 @@ pub(crate) struct Node {
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Bound {
     pub(crate) nntp: Option<SocketAddr>,
+    pub(crate) nntps: Option<SocketAddr>,
     pub(crate) mesh: Option<SocketAddr>,
     pub(crate) http: Option<SocketAddr>,
     pub(crate) imap: Option<SocketAddr>,
@@ -48,9 +53,13 @@ impl Node {
             store => store?,
         };
         let (identity, config) = (home.furnish()?, home.config()?);
+        let site = Site::new(store.clone(), config.settings(&identity));
         Ok(Some(Arc::new(Self {
             home: home.clone(),
-            site: Site::new(store.clone(), config.settings(&identity)),
+            outfeeds: Outfeeds::new(site.clone())?,
+            outfeeds_started: Once::new(),
+            accounts: Mutex::new(Arc::new(Accounts::load(&home.accounts_path())?)),
+            site,
             federation: Federation::new(store, identity),
             config: Mutex::new(Arc::new(config)),
             reader_edition: OnceLock::new(),
@@ -72,7 +81,27 @@ impl Node {
         let mut config = self.config.lock();
         *config = Arc::new(self.home.edit_config(edit)?);
         self.site.configure(config.settings(self.federation.identity()));
-        Ok(())
+        Ok(self.outfeeds.follow_settings()?)
+    }
+
+    pub(crate) fn accounts(&self) -> Arc<Accounts> {
+        self.accounts.lock().clone()
+    }
+
+    /// Changes `accounts.toml`, and has open connections look at it again.
+    pub(crate) fn edit_accounts<T>(&self, edit: impl FnOnce(&mut Accounts) -> T) -> Result<T> {
+        let (config, path) = (self.config.lock(), self.home.accounts_path());
+        let mut accounts = Accounts::load(&path)?;
+        let result = edit(&mut accounts);
+        accounts.save(&path)?;
+        *self.accounts.lock() = Arc::new(accounts);
+        self.site.configure(config.settings(self.federation.identity()));
+        Ok(result)
+    }
+
+    /// Starts the jobs, and if asked the standing feeds. Only the first call counts.
+    pub(crate) fn start_outfeeds(&self, with_feeds: bool) {
+        self.outfeeds_started.call_once(|| drop(tokio::spawn(self.outfeeds.clone().run(with_feeds))));
     }
 
     /// The mesh that `serve` started, or else one that only dials.
@@ -86,6 +115,9 @@ impl Node {
     pub(crate) async fn stop(&self) {
         if let Some(mesh) = self.mesh.get() {
             mesh.stop().await;
+        }
+        if let Err(error) = self.store().flush_notes() {
+            tracing::warn!("{error}");
         }
     }
 }

@@ -7,7 +7,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use compeer_peering::nntp::DeliveryStatus;
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 /// Prints results for a person or, with `--json`, for a program.
@@ -19,6 +20,16 @@ pub(crate) struct Output {
 impl Output {
     pub(crate) fn show(self, result: &(impl Serialize + Display)) -> Result<()> {
         self.show_as(result, result)
+    }
+
+    pub(crate) fn show_list<T: Serialize>(
+        self,
+        items: &[T],
+        line: impl Fn(&T) -> String,
+        if_empty: &str,
+    ) -> Result<()> {
+        let lines: Vec<_> = items.iter().map(line).collect();
+        self.show_as(&items, if items.is_empty() { if_empty.into() } else { lines.join("\n") })
     }
 
     pub(crate) fn show_as(self, json: &impl Serialize, text: impl Display) -> Result<()> {
@@ -60,4 +71,18 @@ pub(crate) const ARTICLE_FIGURES: &str = "{human_pos}/{human_len} articles, {eta
 /// "1 article", "2,000 articles".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Indented lines about a feed or a job.
+pub(crate) fn deliveries(DeliveryStatus { backlog, lag_s, tallies }: &DeliveryStatus) -> String {
+    let lag = if *backlog > 0 {
+        format!(", the oldest for {}", HumanDuration(Duration::from_secs(*lag_s)))
+    } else {
+        String::new()
+    };
+    let mut lines =
+        vec![format!("{backlog} waiting{lag}; {} accepted, {} put off", tallies.accepted, tallies.deferred)];
+    lines.extend(tallies.refused.iter().map(|(reason, count)| format!("{count} refused: {reason}")));
+    lines.extend(tallies.error.clone());
+    format!("    {}", lines.join("\n    "))
 }

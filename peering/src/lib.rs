@@ -2,8 +2,12 @@
 //!
 //! Work on the disk is done inside [`tokio::task::block_in_place`], so this needs a multi-threaded runtime.
 
+mod cancels;
 mod claims;
+mod gate;
 pub mod mesh;
+pub mod nntp;
+mod posting;
 mod settings;
 mod site;
 
@@ -11,10 +15,19 @@ use std::time::SystemTime;
 
 pub use claims::Claims;
 use compeer_protocol::Time;
-pub use settings::{Limits, Network, NntpPeer, Settings};
-pub use site::{IntakeError, Site};
+pub use gate::{Class, GateRules};
+pub use posting::{PostError, Poster};
+pub use settings::{Limits, Network, NntpPeer, NoArchive, Policy, Settings};
+pub use site::{IntakeError, Pass, Site};
 
 /// The wall clock.
 pub fn now() -> Time {
     Time(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64)
+}
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

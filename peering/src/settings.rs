@@ -7,6 +7,11 @@ use compeer_protocol::{Edition, Grade, InvalidValue, PathName, Scope, Wildmat};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use crate::{
+    GateRules,
+    nntp::{Credentials, ServerAddress},
+};
+
 /// The settings in force.
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -14,8 +19,31 @@ pub struct Settings {
     pub name: PathName,
     /// Sizes.
     pub limits: Limits,
+    /// What is taken in.
+    pub policy: Policy,
+    /// Who may connect.
+    pub gate: GateRules,
     /// NNTP peers, by name.
     pub peers: BTreeMap<PathName, NntpPeer>,
+}
+
+/// What is taken in.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// For articles whose author asks that they not be archived.
+    pub x_no_archive: NoArchive,
+}
+
+/// What to do about `X-No-Archive: yes`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NoArchive {
+    /// Treat it as any other article.
+    #[default]
+    Keep,
+    /// Take it by no route.
+    Refuse,
 }
 
 /// Sizes.
@@ -47,17 +75,31 @@ impl Limits {
 pub struct NntpPeer {
     /// Where it may feed from.
     pub from: Vec<Network>,
+    /// Where it is fed.
+    pub to: Option<ServerAddress>,
     /// The groups exchanged with it, which it may also create.
     pub groups: Wildmat,
     /// The widest edition that it gets.
     pub edition: Edition,
     /// How free of spam it is.
     pub grade: Grade,
+    /// The largest article that it gets.
+    #[serde(serialize_with = "exact_size")]
+    pub max_article: Option<ByteSize>,
+    /// Whether it also gets what was imported or backfilled.
+    pub history: bool,
+    /// Whether it gets only this node's own posts, by `POST`.
+    pub post: bool,
+    /// The most that are opened to it.
+    pub connections: u8,
+    /// To get in there.
+    pub credentials: Credentials,
 }
 
 impl Default for NntpPeer {
     fn default() -> Self {
-        Self { from: Vec::new(), groups: Wildmat::default(), edition: Edition::Cur, grade: Grade::Mixed }
+        let (from, to, groups, grade, max_article, history, post, credentials) = Default::default();
+        Self { from, to, groups, edition: Edition::Cur, grade, max_article, history, post, connections: 4, credentials }
     }
 }
 
@@ -116,4 +158,9 @@ impl From<Network> for String {
     fn from(network: Network) -> Self {
         network.to_string()
     }
+}
+
+/// A size's own text is rounded.
+pub(crate) fn exact_size<S: serde::Serializer>(size: &Option<ByteSize>, serializer: S) -> Result<S::Ok, S::Error> {
+    size.map(|size| size.as_u64()).serialize(serializer)
 }

@@ -1,13 +1,17 @@
 //! The one path by which articles enter, whatever their route.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    net::IpAddr,
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
 
 use bytesize::ByteSize;
 use compeer_store::{Arrival, Outcome, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use crate::{Claims, Settings, now};
+use crate::{Claims, Class, NoArchive, Settings, cancels, gate::Gate, now};
 
 /// A store with the operator's settings: what every link and listener shares.
 pub struct Site {
@@ -15,6 +19,7 @@ pub struct Site {
     settings: watch::Sender<Arc<Settings>>,
     news: watch::Sender<()>,
     claims: Mutex<Claims>,
+    gate: Mutex<Gate>,
     waiting: Mutex<Vec<Waiter>>,
     committing: Mutex<()>,
 }
@@ -56,6 +61,7 @@ impl Site {
             settings: watch::Sender::new(Arc::new(settings)),
             news: watch::Sender::new(()),
             claims: Mutex::default(),
+            gate: Mutex::default(),
             waiting: Mutex::default(),
             committing: Mutex::default(),
         })
@@ -76,6 +82,11 @@ impl Site {
         self.settings.send_replace(Arc::new(settings));
     }
 
+    /// Changes whenever the settings do.
+    pub fn settings_changes(&self) -> watch::Receiver<Arc<Settings>> {
+        self.settings.subscribe()
+    }
+
     /// Changes whenever there is something new to pass on.
     pub(crate) fn news(&self) -> watch::Receiver<()> {
         self.news.subscribe()
@@ -84,6 +95,12 @@ impl Site {
     /// What NNTP peers are sending.
     pub fn claims(&self) -> MutexGuard<'_, Claims> {
         self.claims.lock()
+    }
+
+    /// Asks the gate about a new connection. `standing` is gold, roll or fold, as the settings have its address.
+    pub fn enter(self: &Arc<Self>, address: IpAddr, standing: Class) -> Pass {
+        let class = self.gate.lock().enter(&self.settings().gate, address, standing, Instant::now());
+        Pass { site: self.clone(), address, class }
     }
 
     /// Fails when the disk is under the floor at which backfills pause.
@@ -107,13 +124,64 @@ impl Site {
         let mut waiters = std::mem::take(&mut *self.waiting.lock());
         let counts: Vec<_> = waiters.iter().map(|waiter| waiter.arrivals.len()).collect();
         let arrivals: Vec<_> = waiters.iter_mut().flat_map(|waiter| waiter.arrivals.drain(..)).collect();
-        let mut outcomes = self.store.commit(&arrivals, now()).map_err(IntakeError::from);
-        if outcomes.as_ref().is_ok_and(|outcomes| outcomes.contains(&Outcome::Stored)) {
-            self.news.send_replace(());
-        }
+        let mut outcomes = self.commit(arrivals).map_err(IntakeError::from);
         for (waiter, count) in waiters.iter().zip(counts) {
             let own = outcomes.as_mut().map(|all| all.drain(..count).collect());
             waiter.answer.get_or_init(|| own.map_err(|error| error.clone()));
+        }
+    }
+
+    fn commit(&self, mut arrivals: Vec<Arrival>) -> compeer_store::Result<Vec<Outcome>> {
+        let refuses = self.settings().policy.x_no_archive == NoArchive::Refuse;
+        let declined: Vec<_> =
+            arrivals.iter().map(|arrival| refuses && arrival.article().head().asks_no_archive()).collect();
+        // First, so that a crash cannot leave a cancel stored but not obeyed.
+        let withdrawals = cancels::changes(&self.store, &arrivals)?;
+        if !withdrawals.is_empty() {
+            self.store.change(withdrawals, now())?;
+        }
+        let mut is_declined = declined.iter();
+        arrivals.retain(|_| is_declined.next() == Some(&false));
+        let outcomes = self.store.commit(&arrivals, now())?;
+        if outcomes.contains(&Outcome::Stored) {
+            self.news.send_replace(());
+        }
+        let mut outcomes = outcomes.into_iter();
+        Ok(declined
+            .into_iter()
+            .filter_map(|is_declined| if is_declined { Some(Outcome::Declined) } else { outcomes.next() })
+            .collect())
+    }
+}
+
+/// The gate's answer to one connection. It holds the connection's place until dropped.
+pub struct Pass {
+    site: Arc<Site>,
+    address: IpAddr,
+    class: Class,
+}
+
+impl Pass {
+    /// The answer.
+    pub fn class(&self) -> Class {
+        self.class
+    }
+
+    /// When this address may next try a password.
+    pub fn login_turn(&self) -> Instant {
+        self.site.gate.lock().login_turn(self.address, Instant::now())
+    }
+
+    /// How that went.
+    pub fn note_login(&self, is_good: bool) {
+        self.site.gate.lock().note_login(self.address, is_good, Instant::now());
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        if self.class <= Class::Hold {
+            self.site.gate.lock().leave(self.address, self.class, Instant::now());
         }
     }
 }

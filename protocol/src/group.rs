@@ -25,6 +25,11 @@ impl GroupName {
         Self("junk".into())
     }
 
+    /// Where control messages are filed (RFC 5537 section 3.7).
+    pub(crate) fn control(is_cancel: bool) -> Self {
+        Self(if is_cancel { "control.cancel" } else { "control" }.into())
+    }
+
     /// The name.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -46,9 +46,17 @@ impl Wildmat {
         self.0.last().is_some_and(|last| last.effect == Effect::Include && &*last.glob == "*")
     }
 
+    /// The last pattern that matches the group, without its `!` or `@`.
+    pub fn deciding_pattern(&self, group: &GroupName) -> Option<&str> {
+        self.decider(group).map(|pattern| &*pattern.glob)
+    }
+
     fn effect(&self, group: &GroupName) -> Effect {
-        let matching = |pattern: &&Pattern| glob_matches(pattern.glob.as_bytes(), group.as_str().as_bytes());
-        self.0.iter().rfind(matching).map_or(Effect::Exclude, |pattern| pattern.effect)
+        self.decider(group).map_or(Effect::Exclude, |pattern| pattern.effect)
+    }
+
+    fn decider(&self, group: &GroupName) -> Option<&Pattern> {
+        self.0.iter().rfind(|pattern| glob_matches(pattern.glob.as_bytes(), group.as_str().as_bytes()))
     }
 }
 

@@ -68,7 +68,7 @@ def cases(folder: Path) -> Iterator[tuple[str, dict[str, int], int, int]]:
         yield "level again", run(ours, "sync"), 0, 300
 
         start = time.monotonic()
-        yield "everything missing", join(empty, theirs), COUNT, 20 * COUNT
+        yield "everything missing", join(empty, theirs), COUNT, 24 * COUNT
         print(f"(join, with sealing: {time.monotonic() - start:.1f} s)", file=sys.stderr)
         join(scoped, theirs, "--groups", "bench.g00*", "--since", "2003-02-11", "--until", "2015-06-20")
         yield "after a scoped join", run(scoped, "sync"), 0, 300

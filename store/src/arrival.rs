@@ -1,11 +1,14 @@
 //! Articles on their way in, and what becomes of each: duplicate, variant, or new and numbered.
 
 use std::{
-    collections::{BTreeSet, HashMap, hash_map::Entry},
+    collections::{BTreeSet, HashMap, HashSet, hash_map::Entry},
     sync::Arc,
 };
 
-use compeer_protocol::{Article, ArticleNumber, Edition, GroupName, Scope, ShortKey, Time, article::Overview};
+use compeer_protocol::{
+    Article, ArticleNumber, Edition, GroupName, Scope, ShortKey, Time,
+    article::{self, Overview},
+};
 
 use crate::{
     Origin, Result, Seq,
@@ -28,12 +31,34 @@ pub struct Arrival {
     pub(crate) overview: Overview<'static>,
     origin: Origin,
     may_list: Arc<Scope>,
+    /// From another server.
+    old_numbers: Numbers,
 }
 
 impl Arrival {
     /// Those of its groups that are in `may_list`, and new here, are added to the list of groups.
     pub fn new(article: Article, origin: Origin, may_list: Arc<Scope>) -> Self {
-        Self { overview: Overview::of(&article.head(), article.id()), article, origin, may_list }
+        Self {
+            overview: Overview::of(&article.head(), article.id()),
+            article,
+            origin,
+            may_list,
+            old_numbers: Numbers::default(),
+        }
+    }
+
+    /// Asks for the numbers in its `Xref` header. It gets those that have never meant another article here.
+    pub fn keeping_numbers(mut self) -> Self {
+        let xref = String::from_utf8_lossy(self.article.head().get("Xref").unwrap_or_default());
+        let places =
+            xref.split_ascii_whitespace().skip(1).flat_map(str::parse::<Numbers>).flat_map(|numbers| numbers.0);
+        self.old_numbers = Numbers(places.take(article::MAX_GROUPS).collect());
+        self
+    }
+
+    /// How it came.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
     }
 
     /// The article.
@@ -55,6 +80,8 @@ pub enum Outcome {
     Removed,
     /// It would take the store past its limit of groups, or a group past the last number.
     NoRoom,
+    /// The operator's policy kept it from the store.
+    Declined,
 }
 
 /// The decisions for one batch, made before anything is written.
@@ -66,6 +93,7 @@ pub(crate) struct Plan<'a> {
     /// Of the keys met in this batch, the content of every copy.
     copies: HashMap<ShortKey, Vec<ContentPrefix>>,
     last_numbers: HashMap<&'a GroupName, ArticleNumber>,
+    drawn: HashSet<(&'a GroupName, ArticleNumber)>,
 }
 
 impl<'a> Plan<'a> {
@@ -75,7 +103,7 @@ impl<'a> Plan<'a> {
             let article = &arrival.article;
             let mut outcome = plan.compare(index, article)?;
             let numbers = match outcome {
-                Outcome::Stored => plan.draw_numbers(index, arrival),
+                Outcome::Stored => plan.draw_numbers(index, arrival)?,
                 Outcome::Variant => Some(Numbers::default()),
                 _ => None,
             };
@@ -121,24 +149,45 @@ impl<'a> Plan<'a> {
         Ok(if copies.contains(&content) || copies.len() > MAX_VARIANTS { Outcome::Duplicate } else { Outcome::Variant })
     }
 
-    fn draw_numbers(&mut self, index: &Index, arrival: &'a Arrival) -> Option<Numbers> {
-        let mut numbers = Numbers::default();
-        let mut unlisted = Vec::new();
-        for name in arrival.article.groups() {
-            let state = index.groups.named(name.as_str()).map(|(_, state)| state);
-            let last = self.last_numbers.get(name).or(state.map(|state| &state.last)).copied().unwrap_or_default();
-            let is_one_too_many =
-                state.is_none() && index.groups.states().len() + self.last_numbers.len() >= MAX_GROUPS;
-            if is_one_too_many || last >= ArticleNumber::MAX {
-                return None;
-            }
-            if state.is_none_or(|state| state.status == Status::Unlisted) && arrival.may_list.has_group(name) {
-                unlisted.push(name);
-            }
-            numbers.0.push((name.clone(), last.next()));
+    fn draw_numbers(&mut self, index: &Index, arrival: &'a Arrival) -> Result<Option<Numbers>> {
+        let Arrival { article, may_list, .. } = arrival;
+        let is_full = index.groups.states().len() + self.last_numbers.len() >= MAX_GROUPS;
+        if is_full && article.groups().iter().any(|name| index.groups.named(name.as_str()).is_none()) {
+            return Ok(None);
         }
-        self.last_numbers.extend(arrival.article.groups().iter().zip(numbers.0.iter().map(|&(_, number)| number)));
-        self.groups_to_list.extend(unlisted);
-        Some(numbers)
+        let mut numbers = Numbers::default();
+        for name in article.filed_in() {
+            let last = self.last_number(index, name);
+            match self.old_number(index, arrival, name)? {
+                Some(number) => numbers.0.push((name.clone(), number)),
+                None if last < ArticleNumber::MAX => numbers.0.push((name.clone(), last.next())),
+                None => return Ok(None),
+            }
+        }
+        for (name, &(_, number)) in article.filed_in().iter().zip(&numbers.0) {
+            self.last_numbers.insert(name, self.last_number(index, name).max(number));
+            self.drawn.insert((name, number));
+            let is_unlisted =
+                index.groups.named(name.as_str()).is_none_or(|(_, state)| state.status == Status::Unlisted);
+            self.groups_to_list.extend((is_unlisted && may_list.has_group(name)).then_some(name));
+        }
+        Ok(Some(numbers))
+    }
+
+    fn last_number(&self, index: &Index, name: &GroupName) -> ArticleNumber {
+        let stored = || index.groups.named(name.as_str()).map(|(_, state)| state.last);
+        self.last_numbers.get(name).copied().or_else(stored).unwrap_or_default()
+    }
+
+    /// The number that the article brings for a group, if it is free.
+    fn old_number(&self, index: &Index, arrival: &Arrival, name: &GroupName) -> Result<Option<ArticleNumber>> {
+        let Some(&(_, number)) = arrival.old_numbers.0.iter().find(|(group, _)| group == name) else { return Ok(None) };
+        let was_used = match index.groups.named(name.as_str()) {
+            Some((id, state)) => number <= state.retired || index.kv.get(&key::number(id, number))?.is_some(),
+            None => false,
+        };
+        // The upper half is left, so that no Xref can use a group's numbers up.
+        let is_sane = (1..ArticleNumber::MAX.0 / 2).contains(&number.0);
+        Ok((is_sane && !was_used && !self.drawn.contains(&(name, number))).then_some(number))
     }
 }

@@ -15,42 +15,55 @@ use crate::{Result, Seq, Store, disk, index::rows::encode};
 /// The format's version is part of every key, so another version's rows are not seen.
 const NOTE: &[u8] = b"1 note ";
 const PEER: &[u8] = b"1 peer ";
-/// The last record that the peers' rows rely on.
-const RELIES_ON: &str = "relies on";
+/// The index's epoch, and the last record, that the other rows rely on.
+const RELIES_ON: &[u8] = b"1 relies on";
 
 /// Kept in `ledger/`, and written within half a second.
-pub struct Ledger(sled::Db);
+pub(crate) struct Ledger {
+    rows: sled::Db,
+    epoch: u64,
+}
 
 impl Ledger {
-    pub(crate) fn open(folder: &Path, last: Seq) -> Result<Self> {
+    /// Starts afresh if the archive has gone back, or the index was rebuilt.
+    pub(crate) fn open(folder: &Path, last: Seq, epoch: u64) -> Result<Self> {
         let open = || sled::Config::new().path(folder).cache_capacity(4 << 20).open();
-        let ledger = Self(open().or_else(|error| {
+        let rows = open().or_else(|error| {
             tracing::warn!("the ledger is unusable and starts afresh: {error}");
             disk::or_absent(fs::remove_dir_all(folder), folder)?;
             Result::Ok(open()?)
-        })?);
-        if ledger.note::<Seq>(RELIES_ON)? > Some(last) {
-            ledger.0.clear()?;
-            ledger.0.flush()?;
+        })?;
+        let relied_on = rows.get(RELIES_ON)?.map(|bytes| postcard::from_bytes::<(u64, Seq)>(&bytes));
+        if relied_on.is_some_and(|relied_on| !relied_on.is_ok_and(|(old_epoch, seq)| old_epoch == epoch && seq <= last))
+        {
+            rows.clear()?;
+            rows.flush()?;
         }
-        Ok(ledger)
+        Ok(Self { rows, epoch })
     }
+}
 
+impl Store {
     /// What [`set_note`](Self::set_note) kept, if it is still there.
     pub fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        Ok(self.0.get([NOTE, name.as_bytes()].concat())?.and_then(|json| serde_json::from_slice(&json).ok()))
+        Ok(self.ledger.rows.get([NOTE, name.as_bytes()].concat())?.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
-    /// Writes it now.
-    pub fn flush(&self) -> Result<()> {
-        self.0.flush()?;
+    /// Keeps a small value whose loss costs only repeated work. A restore or a new index forgets it.
+    pub fn set_note(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_vec(value).expect("a note has only text for keys");
+        self.write_ledger([NOTE, name.as_bytes()].concat(), json)
+    }
+
+    /// Writes the notes now.
+    pub fn flush_notes(&self) -> Result<()> {
+        self.ledger.rows.flush()?;
         Ok(())
     }
 
-    /// Keeps a small value.
-    pub fn set_note(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_vec(value).expect("a note has only text for keys");
-        self.0.insert([NOTE, name.as_bytes()].concat(), json)?;
+    fn write_ledger(&self, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
+        self.ledger.rows.insert(RELIES_ON, encode(&(self.ledger.epoch, self.last_seq())))?;
+        self.ledger.rows.insert(key, value)?;
         Ok(())
     }
 }
@@ -62,10 +75,10 @@ pub struct PeerMemory {
 }
 
 impl PeerMemory {
-    /// Forgets it all if it was learnt under other `terms`, or with another index.
+    /// Forgets it all if it was learnt under other `terms`.
     pub fn open(store: Arc<Store>, peer: NodeId, terms: &impl Serialize) -> Result<Self> {
         let memory = Self { store, prefix: [PEER, peer.as_bytes()].concat() };
-        let (rows, terms) = (memory.rows(), encode(&(memory.store.index.read().progress.epoch, terms)));
+        let (rows, terms) = (memory.rows(), encode(terms));
         if rows.get(&memory.prefix)?.is_none_or(|old| old != terms) {
             // Backwards, so that the old terms go last.
             rows.scan_prefix(&memory.prefix).keys().rev().try_for_each(|key| rows.remove(key?).map(drop))?;
@@ -75,7 +88,7 @@ impl PeerMemory {
     }
 
     fn rows(&self) -> &sled::Db {
-        &self.store.ledger().0
+        &self.store.ledger.rows
     }
 
     fn key(&self, kind: u8, value: &impl Serialize) -> Vec<u8> {
@@ -84,19 +97,12 @@ impl PeerMemory {
 
     /// Records cells with the peer's tally of each.
     pub fn settle(&self, cells: &[(Cell, Tally)]) -> Result<()> {
-        if !cells.is_empty() {
-            self.store.ledger().set_note(RELIES_ON, &self.store.last_seq())?;
-        }
-        for (cell, tally) in cells {
-            self.rows().insert(self.key(b'S', cell), encode(tally))?;
-        }
-        Ok(())
+        cells.iter().try_for_each(|(cell, tally)| self.store.write_ledger(self.key(b'S', cell), encode(tally)))
     }
 
     /// Keeps an article from being asked of this peer again.
     pub fn refuse(&self, key: ShortKey) -> Result<()> {
-        self.rows().insert(self.key(b'R', &key), &[])?;
-        Ok(())
+        self.store.write_ledger(self.key(b'R', &key), Vec::new())
     }
 }
 

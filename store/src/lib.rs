@@ -20,9 +20,9 @@ pub use arrival::{Arrival, Outcome};
 pub use disk::write_whole;
 pub use error::{Error, Result};
 pub use index::{Order, Totals};
-pub use ledger::{Ledger, PeerMemory};
+pub use ledger::PeerMemory;
 pub use store::{Change, Store};
-pub use view::{Found, Group, Handle, Row, Stored, View};
+pub use view::{Found, Group, Handle, Mark, Row, Stored, View};
 
 #[cfg(test)]
 mod tests;

@@ -58,7 +58,7 @@ fn follows(index: &Index, packs: &Packs, journal: &Journal, last: Seq) -> Result
     if index.progress.seq > last || index.progress.frame > journal.last_frame() {
         return Ok(false);
     }
-    let Some(indexed) = index.get::<ShortKey>(&key::seq(index.progress.seq))? else { return Ok(true) };
+    let Some(indexed) = index.get::<ShortKey>(&key::mark(index.progress.seq.into()))? else { return Ok(true) };
     match packs.read(index.progress.seq) {
         Err(Error::Damaged(_)) => Ok(false),
         record => Ok(record?.header.id.key().short() == indexed),
@@ -109,7 +109,7 @@ impl Replay {
     fn skip(&mut self, seq: Seq, numbers: &Numbers) -> Result<()> {
         self.apply_batch()?;
         let index = self.index.get_mut();
-        index.spend(numbers);
+        index.retire(numbers);
         index.progress.seq = seq;
         Ok(())
     }

@@ -6,20 +6,21 @@ use std::{
     sync::Arc,
 };
 
-use compeer_protocol::{GroupName, Key, Scope, ShortKey, Time};
+use compeer_protocol::{ArticleNumber, GroupName, Key, Scope, ShortKey, Time};
 use parking_lot::{Mutex, RwLock};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Arrival, Error, Ledger, Listing, Outcome, Removal, Result, Seq, Totals, View,
+    Arrival, Error, Listing, Mark, Outcome, Removal, Result, Seq, Totals, View,
     archive::{Event, Frame, Journal, Numbers, OpenPack, Packs, Sealer},
     arrival::Plan,
     disk,
     error::At,
     index::{
-        FLUSH_BYTES, Index, Order,
+        FLUSH_BYTES, Index, Order, Status,
         rows::{Known, key},
     },
+    ledger::Ledger,
     recovery,
 };
 
@@ -34,7 +35,7 @@ pub struct Store {
     pub(crate) index: RwLock<Index>,
     pub(crate) packs: Arc<Packs>,
     sealer: Sealer,
-    ledger: Ledger,
+    pub(crate) ledger: Ledger,
     /// Last, so that it is released last.
     _lock: File,
 }
@@ -56,6 +57,8 @@ pub enum Change {
     Group(GroupName, Option<Listing>),
     /// Stops serving an article, and refuses it from now on. It need not have arrived.
     Remove(Key, Removal),
+    /// Numbers a group's new articles above this, leaving the rest to those that [bring theirs](Arrival::keeping_numbers).
+    Reserve(GroupName, ArticleNumber),
     /// See [`Change::fact`].
     Fact(&'static str, String, serde_json::Value),
 }
@@ -81,7 +84,7 @@ impl Store {
         let (packs, mut pack) = Packs::open(&archive)?;
         let mut journal = Journal::open(&archive)?;
         let index = recovery::open_index(&folder.join("index"), &packs, &mut journal, Seq(pack.next.0 - 1), now)?;
-        let last = index.read().progress.seq;
+        let (last, epoch) = (index.read().progress.seq, index.read().progress.epoch);
         if last >= pack.next {
             pack = packs.start_pack(last.next())?;
         }
@@ -89,7 +92,7 @@ impl Store {
         Ok(Arc::new(Self {
             folder: folder.to_owned(),
             writer: Mutex::new(Writer { pack, journal, is_pack_closed: false, is_index_behind: false }),
-            ledger: Ledger::open(&folder.join("ledger"), last)?,
+            ledger: Ledger::open(&folder.join("ledger"), last, epoch)?,
             index,
             sealer: Sealer::start(packs.clone()),
             packs,
@@ -120,6 +123,7 @@ impl Store {
         let events = changes.into_iter().map(|change| match change {
             Change::Group(name, listing) => Ok(Event::Group { name, listing }),
             Change::Remove(key, reason) => self.tombstone(key, reason),
+            Change::Reserve(name, number) => Ok(Event::Reserved { numbers: Numbers(vec![(name, number)]) }),
             Change::Fact(topic, name, value) => Ok(Event::Fact { topic: topic.into(), name, value }),
         });
         self.journal(writer, events.collect::<Result<_>>()?, now)
@@ -216,13 +220,18 @@ impl Store {
     }
 
     /// The last record committed.
-    pub fn last_seq(&self) -> Seq {
+    pub(crate) fn last_seq(&self) -> Seq {
         self.index.read().progress.seq
     }
 
-    /// What is worth keeping but costs little to lose.
-    pub fn ledger(&self) -> &Ledger {
-        &self.ledger
+    /// The end of the order of arrival.
+    pub fn last_mark(&self) -> Mark {
+        self.last_seq().into()
+    }
+
+    /// Whether a group has been neither listed nor withdrawn.
+    pub fn is_unlisted(&self, group: &GroupName) -> bool {
+        self.index.read().groups.named(group.as_str()).is_none_or(|(_, state)| state.status == Status::Unlisted)
     }
 
     /// The data directory.

@@ -7,6 +7,7 @@ use compeer_protocol::{
     nntp::NumberRange,
 };
 use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Listing, Order, Origin, Result, Seq, Store,
@@ -46,9 +47,29 @@ pub struct Group {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handle(Seq);
 
+/// A place in the order in which articles came into view. It outlasts a rebuilding of the index.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    pub(crate) seq: Seq,
+    /// 0 for that record's own arrival.
+    pub(crate) step: u32,
+}
+
+impl Mark {
+    const END: Self = Self { seq: Seq(u64::MAX), step: u32::MAX };
+}
+
+impl From<Seq> for Mark {
+    fn from(seq: Seq) -> Self {
+        Self { seq, step: 0 }
+    }
+}
+
 /// An article found by its key.
 #[derive(Debug, Clone)]
 pub struct Found {
+    /// Its key.
+    pub key: ShortKey,
     /// For [`View::read`]. Handles sort in order of arrival.
     pub handle: Handle,
     /// Its partition.
@@ -117,6 +138,18 @@ impl Lens<'_> {
             && self.scope.has_day(held.day)
             && held.groups().any(|group| self.has_group(group));
         Ok(is_in_scope.then_some(held))
+    }
+
+    fn found(&self, key: ShortKey) -> Result<Option<Found>> {
+        let found = |Held { seq, day, edition, live, bytes, .. }| Found {
+            key,
+            handle: Handle(seq),
+            day,
+            edition,
+            live,
+            bytes: bytes as usize,
+        };
+        Ok(self.held(key)?.map(found))
     }
 
     fn group(&self, id: GroupId, state: &GroupState) -> Option<Group> {
@@ -216,13 +249,7 @@ impl View {
 
     /// The article with that key.
     pub fn find(&self, key: ShortKey) -> Result<Option<Found>> {
-        Ok(self.lens().held(key)?.map(|Held { seq, day, edition, live, bytes, .. }| Found {
-            handle: Handle(seq),
-            day,
-            edition,
-            live,
-            bytes: bytes as usize,
-        }))
+        self.lens().found(key)
     }
 
     /// Reads an article from its pack, and checks it.
@@ -236,27 +263,25 @@ impl View {
         })
     }
 
-    /// The last record that arrived before `time`.
-    pub fn last_before(&self, time: Time) -> Result<Seq> {
+    /// The mark just before the first arrival at or after `time`.
+    pub fn mark_at(&self, time: Time) -> Result<Mark> {
         let index = self.store.index.read();
         let first = index.kv.range(&key::arrival(time), &key::arrival(Time(i64::MAX)), Order::Up).next().transpose()?;
-        Ok(match first {
-            Some((_, seq)) => Seq(decode::<Seq>(&seq)?.0 - 1),
-            None => index.progress.seq,
-        })
+        let last_before = first.map(|(_, seq)| decode::<Seq>(&seq)).transpose()?.map(|seq| Seq(seq.0 - 1));
+        Ok(Mark { seq: last_before.unwrap_or(index.progress.seq), step: u32::MAX })
     }
 
-    /// Looks at up to `limit` articles that arrived after `after`, and gives the keys of those in view.
+    /// Looks at up to `limit` arrivals after a mark, and gives those in view.
     /// Also gives where to go on from, which is `after` once there are no more.
-    pub fn arrivals(&self, after: Seq, limit: usize) -> Result<(Vec<(Seq, ShortKey)>, Seq)> {
-        let (lens, mut keys, mut last) = (self.lens(), Vec::new(), after);
-        for row in lens.index.kv.range(&key::seq(after.next()), &key::seq(Seq(u64::MAX)), Order::Up).take(limit) {
-            let (seq, key) = row?;
-            last = Seq(u64::from_be_bytes(*seq.last_chunk().ok_or_else(|| Error::Index("a short key".into()))?));
-            let key = decode(&key)?;
-            keys.extend(lens.held(key)?.map(|_| (last, key)));
+    pub fn arrivals(&self, after: Mark, limit: usize) -> Result<(Vec<(Mark, Found)>, Mark)> {
+        let (lens, mut found, mut last) = (self.lens(), Vec::new(), after);
+        let rows = lens.index.kv.range(&key::mark(after), &key::mark(Mark::END), Order::Up);
+        for row in rows.filter(|row| !row.as_ref().is_ok_and(|(key, _)| key::mark_in(key) == Some(after))).take(limit) {
+            let (mark, key) = row?;
+            last = key::mark_in(&mark).ok_or_else(|| Error::Index("a key is cut short".into()))?;
+            found.extend(lens.found(decode(&key)?)?.map(|article| (last, article)));
         }
-        Ok((keys, last))
+        Ok((found, last))
     }
 
     /// About how much is in view. Articles that are cross-posted within a part of the archive count more than once.

@@ -86,7 +86,12 @@ async fn start(folder: &Path, name: &str) -> Result<Arc<Node>> {
 fn add_articles(node: &Node, seed: u64, count: u64) -> Result<()> {
     let articles =
         Workload::new(seed, count).map(|text| (Source::new(Route::Import, "demo"), text.into_bytes().into()));
-    let batch = import::Batch { groups: Wildmat::default(), grade: Grade::Mixed, articles: articles.collect() };
+    let batch = import::Batch {
+        groups: Wildmat::default(),
+        grade: Grade::Mixed,
+        keep_numbers: false,
+        articles: articles.collect(),
+    };
     block_in_place(|| import::commit(node, batch)).map(drop)
 }
 

@@ -36,6 +36,9 @@ pub(crate) struct Args {
     /// Turn ">From " back into "From ", for an mbox that was written with that escape
     #[arg(long)]
     unescape_from: bool,
+    /// Keep the numbers in Xref headers, when this node is to replace the server that gave them
+    #[arg(long)]
+    keep_numbers: bool,
     /// Files, folders, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -45,6 +48,7 @@ pub(crate) struct Args {
 pub(crate) struct Batch {
     pub(super) groups: Wildmat,
     pub(super) grade: Grade,
+    pub(super) keep_numbers: bool,
     pub(super) articles: Vec<(Source, ByteBuf)>,
 }
 
@@ -106,11 +110,19 @@ async fn store(node: &mut Control, mut sorted: Sorted, total: u64, args: &Args, 
     bar.set_length(total);
     while let Some(articles) = batches.recv().await.transpose()? {
         bar.inc(articles.len() as u64);
-        let more: Counts =
-            node.call(Request::Import(Batch { groups: args.groups.clone(), grade: args.grade, articles })).await?;
+        let more: Counts = node
+            .call(Request::Import(Batch {
+                groups: args.groups.clone(),
+                grade: args.grade,
+                keep_numbers: args.keep_numbers,
+                articles,
+            }))
+            .await?;
         counts.stored += more.stored;
         counts.duplicates += more.duplicates;
         counts.variants += more.variants;
+        counts.skipped += more.skipped;
+        counts.read -= more.skipped;
     }
     bar.set_message("Sealing");
     node.call(Request::Seal).await
@@ -129,13 +141,20 @@ pub(crate) fn commit(node: &Node, batch: Batch) -> Result<Counts> {
     let may_list = Arc::new(Scope::of(Edition::Raw).in_groups(&batch.groups));
     let arrivals = batch.articles.into_iter().map(|(source, bytes)| {
         let origin = Origin { source, live: false, grade: batch.grade };
-        Ok(Arrival::new(Article::parse(bytes.into_vec())?, origin, may_list.clone()))
+        let arrival = Arrival::new(Article::parse(bytes.into_vec())?, origin, may_list.clone());
+        Ok(if batch.keep_numbers { arrival.keeping_numbers() } else { arrival })
     });
     let outcomes = node.site.admit(arrivals.collect::<Result<_>>()?)?;
     let count = |outcome| outcomes.iter().filter(|&&other| other == outcome).count() as u64;
     ensure!(count(Outcome::NoRoom) == 0, "the node has reached its limit of groups: narrow the import with --groups");
     let duplicates = count(Outcome::Duplicate) + count(Outcome::Removed);
-    Ok(Counts { stored: count(Outcome::Stored), duplicates, variants: count(Outcome::Variant), ..Counts::default() })
+    Ok(Counts {
+        stored: count(Outcome::Stored),
+        duplicates,
+        variants: count(Outcome::Variant),
+        skipped: count(Outcome::Declined),
+        ..Counts::default()
+    })
 }
 
 impl fmt::Display for Counts {
@@ -146,7 +165,7 @@ impl fmt::Display for Counts {
             (self.variants, "kept as differing copies"),
             (self.quarantined, "quarantined"),
             (self.undated, "without a readable date"),
-            (self.skipped, "more skipped for being in other groups"),
+            (self.skipped, "more skipped for their groups or by policy"),
         ];
         rest.iter()
             .filter(|(count, _)| *count > 0)

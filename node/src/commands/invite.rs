@@ -115,7 +115,7 @@ fn own_addresses(node: &Node) -> Result<Vec<SocketAddr>> {
         return Ok(mesh.addresses());
     }
     let config = node.config();
-    let last: Vec<SocketAddr> = node.store().ledger().note(LAST_MESH_ADDRESSES)?.unwrap_or_default();
+    let last: Vec<SocketAddr> = node.store().note(LAST_MESH_ADDRESSES)?.unwrap_or_default();
     let configured = config.listen.mesh.0.filter(|address| !last.contains(address));
     Ok(config.mesh.public_addresses.iter().copied().chain(last).chain(configured).collect())
 }

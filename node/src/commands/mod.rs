@@ -1,14 +1,20 @@
 //! One module for each command, with both its halves: what the terminal does, and what the node does.
 
 pub(crate) mod demo;
+pub(crate) mod group;
 pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod invite;
 pub(crate) mod join;
+mod login;
 pub(crate) mod peer;
+pub(crate) mod post;
+pub(crate) mod pull;
+pub(crate) mod retransfer;
 pub(crate) mod serve;
 pub(crate) mod status;
 pub(crate) mod sync;
+pub(crate) mod user;
 
 use anyhow::Result;
 
@@ -26,6 +32,11 @@ pub(crate) async fn run(cli: Cli) -> Result<()> {
         Command::Demo(args) => demo::run(args, output).await,
         Command::Serve(args) => serve::run(&home()?, args, output).await,
         Command::Import(args) => import::run(&home()?, args, output).await,
+        Command::Group(command) => group::run(&home()?, command, output).await,
+        Command::Post(args) => post::run(&home()?, args, output).await,
+        Command::User(command) => user::run(&home()?, command, output).await,
+        Command::Pull(args) => with_node(&home()?, async |node| pull::run(node, *args, output).await).await,
+        Command::Retransfer(args) => with_node(&home()?, async |node| retransfer::run(node, args, output).await).await,
         Command::Status => with_node(&home()?, async |node| status::run(node, output).await).await,
         Command::Init(args) => with_node(&home()?, async |node| init::run(node, args, output).await).await,
         Command::Invite(args) => with_node(&home()?, async |node| invite::run(node, args, output).await).await,

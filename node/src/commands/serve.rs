@@ -3,7 +3,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use compeer_peering::mesh::{Mesh, Role};
 use compeer_protocol::Edition;
 use serde_json::json;
@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// For newsreaders and news servers: IP:PORT or off [default: 127.0.0.1:1119]
     #[arg(long, value_name = "ADDR")]
     pub(super) nntp: Option<Listen>,
+    /// The same, with TLS from the start: IP:PORT or off [default: off]
+    #[arg(long, value_name = "ADDR")]
+    nntps: Option<Listen>,
     /// For other nodes, over UDP: IP:PORT or off [default: 127.0.0.1:4119]
     #[arg(long, value_name = "ADDR")]
     pub(super) mesh: Option<Listen>,
@@ -73,24 +76,32 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
     if [args.http, args.imap].iter().flatten().any(|listen| listen.0.is_some()) {
         remark("Warning: this version serves neither HTTP nor IMAP.");
     }
-    let mut bound = Bound::default();
-    if let Some(address) = args.nntp.unwrap_or(config.listen.nntp).0 {
-        let listener = TcpListener::bind(address).await;
-        let listener =
-            listener.with_context(|| format!("choose another address with --nntp; cannot listen on {address}"))?;
-        bound.nntp = Some(listener.local_addr()?);
-        tokio::spawn(nntp::serve(node.clone(), listener));
+    let (mut bound, service) = (Bound::default(), nntp::Service::new(node.clone())?);
+    for (flag, listen, bound) in [
+        ("nntp", args.nntp.unwrap_or(config.listen.nntp), &mut bound.nntp),
+        ("nntps", args.nntps.unwrap_or(config.listen.nntps), &mut bound.nntps),
+    ] {
+        if let Listen(Some(address)) = listen {
+            let listener = TcpListener::bind(address).await;
+            let listener = listener.map_err(|error| {
+                anyhow!("cannot listen on {address} ({error}): choose another address with --{flag}")
+            })?;
+            *bound = Some(listener.local_addr()?);
+            tokio::spawn(service.clone().serve(listener, flag == "nntps"));
+        }
     }
-    let ledger = node.store().ledger();
-    let last: Vec<SocketAddr> = ledger.note(LAST_MESH_ADDRESSES)?.unwrap_or_default();
+    let store = node.store();
+    let last: Vec<SocketAddr> = store.note(LAST_MESH_ADDRESSES)?.unwrap_or_default();
     let listen = args.mesh.unwrap_or(config.listen.mesh).0.map(|address| with_last_port(address, &last));
     let role = Role { listen, public_addresses: config.mesh.public_addresses.clone(), is_serving: true };
     let mesh = node.mesh.get_or_try_init(|| Mesh::start(node.site.clone(), node.federation.clone(), role)).await?;
     bound.mesh = mesh.bound();
     if listen.is_some() {
-        ledger.set_note(LAST_MESH_ADDRESSES, &mesh.addresses())?;
-        ledger.flush()?;
+        store.set_note(LAST_MESH_ADDRESSES, &mesh.addresses())?;
+        store.flush_notes()?;
     }
+    node.start_outfeeds(true);
+    tokio::spawn(super::pull::keep_subscriptions(node.clone()));
     Ok(*node.bound.get_or_init(|| bound))
 }
 

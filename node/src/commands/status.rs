@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt, net::SocketAddr};
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use compeer_peering::mesh::LinkStatus;
+use compeer_peering::{mesh::LinkStatus, nntp::ServerAddress};
 use compeer_protocol::{Edition, PathName, Scope, mesh::NodeId};
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,7 @@ pub(crate) struct Status {
     editions: BTreeMap<Edition, u64>,
     listen: Bound,
     peers: Vec<Peer>,
+    subscriptions: Vec<ServerAddress>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +41,7 @@ enum Peer {
         #[serde(flatten)]
         link: LinkStatus,
     },
-    Nntp(PeerStatus),
+    Nntp(Box<PeerStatus>),
 }
 
 pub(super) async fn run(node: &mut Control, output: Output) -> Result<()> {
@@ -66,7 +67,8 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
         root: view.root()?.to_string(),
         editions: Edition::ALL.map(|edition| (edition, totals.articles(edition))).into(),
         listen: node.bound.get().copied().unwrap_or_default(),
-        peers: members.chain(peer::list(node)?.into_iter().map(Peer::Nntp)).collect(),
+        peers: members.chain(peer::list(node)?.into_iter().map(|peer| Peer::Nntp(peer.into()))).collect(),
+        subscriptions: node.config().subscriptions.keys().cloned().collect(),
     })
 }
 
@@ -85,6 +87,7 @@ impl fmt::Display for Status {
         } else {
             writeln!(f, "Serving   no: run `compeer serve`")
         }?;
+        self.subscriptions.iter().try_for_each(|server| writeln!(f, "Pulls     {server}"))?;
         self.peers.iter().try_for_each(|peer| match peer {
             Peer::Nntp(peer) => writeln!(f, "Peer      {peer}"),
             Peer::Mesh { name, link, .. } => {
@@ -100,6 +103,7 @@ impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place =
             |address: Option<SocketAddr>, suffix| address.map_or("off".into(), |address| format!("{address}{suffix}"));
-        write!(f, "NNTP {}, mesh {}", place(self.nntp, ""), place(self.mesh, "/udp"))
+        write!(f, "NNTP {}, mesh {}", place(self.nntp, ""), place(self.mesh, "/udp"))?;
+        self.nntps.map_or(Ok(()), |address| write!(f, ", NNTP over TLS {address}"))
     }
 }

@@ -30,21 +30,16 @@ pub(super) async fn run(node: &mut Control, output: Output) -> Result<()> {
 /// Makes a request that syncs, with a progress bar.
 pub(super) async fn watch(node: &mut Control, request: Request) -> Result<Synced> {
     let (bar, is_join) = (progress_bar("Fetching", ARTICLE_FIGURES), matches!(request, Request::Join(_)));
-    let watcher = |Progress::Mesh(progress)| match progress {
-        mesh::Progress::Started { theirs, ours, free_bytes } => {
+    let watcher = |progress: Progress| {
+        if let Progress::Mesh(mesh::Progress::Started { theirs, ours, free_bytes }) = progress
+            && is_join
+            && bar.length().is_none()
+        {
             let (articles, bytes) =
                 (theirs.articles.saturating_sub(ours.articles), theirs.bytes.saturating_sub(ours.bytes));
-            if is_join && bar.length().is_none() {
-                bar.suspend(|| remark(Estimate { articles, bytes, free_bytes }));
-            }
-            bar.set_length(articles);
+            bar.suspend(|| remark(Estimate { articles, bytes, free_bytes }));
         }
-        mesh::Progress::Fetched(count) => bar.set_position(count),
-        mesh::Progress::Sent(count) => {
-            bar.set_message("Sending");
-            bar.unset_length();
-            bar.set_position(count);
-        }
+        progress.show(&bar);
     };
     node.call_watching(request, &watcher).await
 }

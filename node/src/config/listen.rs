@@ -11,13 +11,14 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Listeners {
     pub(crate) nntp: Listen,
+    pub(crate) nntps: Listen,
     pub(crate) mesh: Listen,
 }
 
 impl Default for Listeners {
     fn default() -> Self {
         let loopback = |port| Listen(Some((Ipv4Addr::LOCALHOST, port).into()));
-        Self { nntp: loopback(1119), mesh: loopback(4119) }
+        Self { nntp: loopback(1119), nntps: Listen(None), mesh: loopback(4119) }
     }
 }
 

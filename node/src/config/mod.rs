@@ -1,5 +1,6 @@
 //! `compeer.toml`, and the node's key beside it.
 
+mod accounts;
 mod key;
 mod listen;
 
@@ -11,18 +12,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use accounts::{Account, Accounts};
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
-use compeer_peering::{Limits, Network, NntpPeer, Settings};
+use compeer_peering::{
+    GateRules, Limits, Network, NntpPeer, Policy, Settings,
+    nntp::{PullOptions, ServerAddress},
+};
 use compeer_protocol::{
-    Edition, PathName,
+    Edition, GroupName, PathName,
     mesh::{Identity, MAX_ARTICLE_BYTES},
 };
 pub(crate) use listen::{Listen, Listeners};
-use serde::Deserialize;
-use toml_edit::DocumentMut;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use toml_edit::{DocumentMut, Table};
 
 const VERSION: u32 = 1;
+/// To one other server.
+pub(crate) const MAX_CONNECTIONS: u8 = 16;
 const TEMPLATE: &str = include_str!("template.toml");
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -34,7 +41,18 @@ pub(crate) struct Config {
     pub(crate) mesh: MeshConfig,
     pub(crate) readers: Readers,
     pub(crate) limits: Limits,
+    pub(crate) tls: Tls,
+    policy: Policy,
+    gate: GateRules,
     pub(crate) peers: BTreeMap<PathName, NntpPeer>,
+    pub(crate) subscriptions: BTreeMap<ServerAddress, PullOptions>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tls {
+    pub(crate) certificate: Option<PathBuf>,
+    pub(crate) key: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -48,11 +66,14 @@ pub(crate) struct MeshConfig {
 pub(crate) struct Readers {
     pub(crate) edition: Edition,
     pub(crate) from: Vec<Network>,
+    pub(crate) motd: String,
+    pub(crate) subscriptions: Vec<GroupName>,
 }
 
 impl Default for Readers {
     fn default() -> Self {
-        Self { edition: Edition::Pur, from: ["127.0.0.0/8", "::1"].iter().flat_map(|text| text.parse()).collect() }
+        let from = ["127.0.0.0/8", "::1"].iter().flat_map(|text| text.parse()).collect();
+        Self { edition: Edition::Pur, from, motd: String::new(), subscriptions: Vec::new() }
     }
 }
 
@@ -64,10 +85,16 @@ impl Config {
         }
         let version = toml::from_str(text).map_or(VERSION, |Versioned { version }| version);
         ensure!(version <= VERSION, "it is for a newer version of Compeer: upgrade");
-        let config: Self = toml::from_str(text).map_err(|error| {
-            let line = 1 + text[..error.span().unwrap_or_default().start].matches('\n').count();
-            anyhow!("line {line}: {}", error.message())
-        })?;
+        let config: Self = parse_toml(text)?;
+        let mut connections = config
+            .peers
+            .values()
+            .map(|peer| peer.connections)
+            .chain(config.subscriptions.values().map(|pull| pull.connections));
+        ensure!(
+            connections.all(|count| (1..=MAX_CONNECTIONS).contains(&count)),
+            "connections must be from 1 to {MAX_CONNECTIONS}"
+        );
         let allowed = ByteSize::kib(1)..=ByteSize(MAX_ARTICLE_BYTES as u64);
         ensure!(allowed.contains(&config.limits.max_article), "max_article must be from \"1 KiB\" to \"64 MiB\"");
         Ok(config)
@@ -75,8 +102,40 @@ impl Config {
 
     pub(crate) fn settings(&self, identity: &Identity) -> Settings {
         let name = self.name.clone().unwrap_or_else(|| default_name(identity));
-        Settings { name, limits: self.limits.clone(), peers: self.peers.clone() }
+        // The rest of the files that a process may open are for the archive and for outgoing connections.
+        let files = rlimit::increase_nofile_limit(u64::MAX).map_or(usize::MAX, |files| files as usize);
+        let max_connections = self.gate.max_connections.min(files - (files / 2).min(2048));
+        let gate = GateRules { max_connections, ..self.gate.clone() };
+        Settings { name, gate, policy: self.policy.clone(), limits: self.limits.clone(), peers: self.peers.clone() }
     }
+}
+
+fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let line = 1 + text[..error.span().unwrap_or_default().start].matches('\n').count();
+        anyhow!("line {line}: {}", error.message())
+    })
+}
+
+/// Writes the section `[parent."name"]`, or with `None` removes it.
+pub(crate) fn set_section(
+    document: &mut DocumentMut,
+    parent: &str,
+    name: &str,
+    value: Option<&impl Serialize>,
+) -> Result<()> {
+    let mut heading = Table::new();
+    heading.set_implicit(true);
+    let sections = document.entry(parent).or_insert(heading.into()).as_table_like_mut();
+    let sections = sections.with_context(|| format!("{parent} in compeer.toml is no table"))?;
+    match value.map(toml_edit::ser::to_document).transpose()? {
+        Some(mut section) => {
+            section.retain(|_, item| item.as_inline_table().is_none_or(|table| !table.is_empty()));
+            sections.insert(name, section.into_table().into())
+        }
+        None => sections.remove(name),
+    };
+    Ok(())
 }
 
 /// Unique without telling the world the machine's name.
@@ -105,6 +164,10 @@ impl Home {
 
     pub(crate) fn config_path(&self) -> PathBuf {
         self.0.join("compeer.toml")
+    }
+
+    pub(crate) fn accounts_path(&self) -> PathBuf {
+        self.0.join("accounts.toml")
     }
 
     /// Makes the key and the settings file, where they are not there yet. The caller holds the store.

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use compeer_peering::mesh;
+use compeer_peering::{mesh, nntp::PullReport};
 use compeer_protocol::PathName;
+use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 use tokio::task::block_in_place;
 
 use crate::{
-    commands::{import, init, invite, join, peer, status, sync},
+    commands::{group, import, init, invite, join, peer, post, pull, retransfer, status, sync, user},
     node::Node,
 };
 
@@ -25,12 +26,41 @@ pub(crate) enum Request {
     Join(join::Args),
     Sync,
     Peer(peer::Command),
+    Pull(Box<pull::Args>),
+    Retransfer(retransfer::Args),
+    Post(post::Args),
+    Group(group::Order),
+    User(user::Command),
 }
 
 /// News of a long request.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Progress {
     Mesh(mesh::Progress),
+    Pull(PullReport),
+    Count { done: u64, total: u64 },
+}
+
+impl Progress {
+    pub(crate) fn show(&self, bar: &ProgressBar) {
+        let (done, total) = match self {
+            Self::Mesh(mesh::Progress::Started { theirs, ours, .. }) => {
+                (bar.position(), Some(theirs.articles.saturating_sub(ours.articles)))
+            }
+            Self::Mesh(mesh::Progress::Fetched(count)) => (*count, bar.length()),
+            Self::Mesh(mesh::Progress::Sent(count)) => {
+                bar.set_message("Sending");
+                (*count, None)
+            }
+            Self::Pull(report) => {
+                bar.set_prefix(format!("{} of {} articles", report.fetched, report.lacking));
+                (report.groups_done, Some(report.groups))
+            }
+            Self::Count { done, total } => (*done, Some(*total)),
+        };
+        bar.set_length(total.unwrap_or(done).max(done));
+        bar.set_position(done);
+    }
 }
 
 pub(crate) type Watcher<'a> = &'a (dyn Fn(Progress) + Send + Sync);
@@ -47,6 +77,11 @@ impl Request {
             Self::Preview(args) => Ok(to_value(join::preview(node, &args).await?)?),
             Self::Join(args) => Ok(to_value(join::join(node, &args, &of_mesh).await?)?),
             Self::Sync => Ok(to_value(sync::with_all(node, &of_mesh).await?)?),
+            Self::Pull(args) => Ok(to_value(pull::carry_out(node, *args, watcher).await?)?),
+            Self::Retransfer(args) => Ok(to_value(retransfer::carry_out(node, args, watcher).await?)?),
+            Self::Post(args) => on_disk(|| post::post(node, args)),
+            Self::Group(order) => on_disk(|| group::carry_out(node, order)),
+            Self::User(command) => on_disk(|| user::carry_out(node, command)),
             Self::Peer(command) => on_disk(|| peer::carry_out(node, command)),
         }
     }

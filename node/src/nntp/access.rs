@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use compeer_peering::{NntpPeer, Settings};
+use compeer_peering::{Class, NntpPeer, Settings};
 use compeer_protocol::{PathName, Scope};
 
 use crate::node::Node;
@@ -12,16 +12,49 @@ pub(super) struct Access {
     pub(super) settings: Arc<Settings>,
     pub(super) reads: Option<Scope>,
     pub(super) peer: Option<(PathName, NntpPeer)>,
+    /// The account that it may post as.
+    pub(super) poster: Option<String>,
+}
+
+/// What the gate is told of an address.
+pub(super) fn standing(node: &Node, address: IpAddr) -> Class {
+    let access = Access::of(node, address, None);
+    if access.peer.is_some() {
+        Class::Gold
+    } else if access.reads.is_some() || address.is_loopback() {
+        Class::Roll
+    } else {
+        Class::Fold
+    }
 }
 
 impl Access {
-    pub(super) fn of(node: &Node, address: IpAddr) -> Self {
-        let (settings, config) = (node.site.settings(), node.config());
-        let edition = node.reader_edition.get().copied().unwrap_or(config.readers.edition);
+    /// `login` is a name and the hash that its password matched. It lapses when the account is changed or removed.
+    pub(super) fn of(node: &Node, address: IpAddr, login: Option<&(String, String)>) -> Self {
+        let (settings, config, accounts) = (node.site.settings(), node.config(), node.accounts());
+        let account = login
+            .and_then(|(name, hash)| accounts.users.get_key_value(name).filter(|(_, account)| account.hash == *hash));
+        // An account with a peer's name is that peer, from wherever it calls.
+        let own_peer = account.and_then(|(name, _)| settings.peers.get_key_value(&name.parse().ok()?));
+        let anonymous = Scope::of(node.reader_edition.get().copied().unwrap_or(config.readers.edition));
+        let reads = match account {
+            Some((_, account)) => Some(
+                own_peer.iter().fold(Scope::of(account.edition), |scope, (_, peer)| scope.intersect(&peer.scope())),
+            ),
+            None => config.readers.from.iter().any(|network| network.has(address)).then_some(anonymous),
+        };
+        let peer = own_peer.or(settings.peer_at(address)).map(|(name, peer)| (name.clone(), peer.clone()));
         Self {
-            reads: config.readers.from.iter().any(|network| network.has(address)).then(|| Scope::of(edition)),
-            peer: settings.peer_at(address).map(|(name, peer)| (name.clone(), peer.clone())),
+            reads,
+            peer,
+            poster: account.filter(|(_, account)| account.post).map(|(name, _)| name.clone()),
             settings,
         }
+    }
+
+    /// Several peers may share an address.
+    pub(super) fn speaks_for(&self, name: &PathName, address: IpAddr) -> bool {
+        self.peer.as_ref().is_some_and(|(own, _)| own == name)
+            || self.settings.peers.get(name).is_some_and(|peer| peer.from.iter().any(|network| network.has(address)))
     }
 }

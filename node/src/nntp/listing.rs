@@ -3,11 +3,12 @@
 use std::ops::ControlFlow;
 
 use compeer_protocol::{
-    MessageId, Wildmat,
+    ArticleNumber, MessageId, Wildmat,
     article::{Head, Overview, Stamp},
+    glob_matches,
     nntp::NumberRange,
 };
-use compeer_store::{Error, Group, Order, Result, Row, Seq};
+use compeer_store::{Error, Group, Mark, Order, Result, Row};
 
 use super::{
     reader::{Located, Reader},
@@ -24,7 +25,7 @@ const READS_AT_ONCE: usize = 32;
 pub(super) enum Listing {
     Rows(Group, NumberRange, Column),
     One(MessageId, Column),
-    News(Wildmat, Seq),
+    News(Wildmat, Mark),
 }
 
 /// What is told of each article.
@@ -35,6 +36,8 @@ pub(super) enum Column {
     Header {
         field: Field,
         legacy: bool,
+        /// For `XPAT`.
+        pattern: Option<String>,
     },
 }
 
@@ -49,7 +52,7 @@ pub(super) enum Field {
 }
 
 impl Column {
-    pub(super) fn header(name: &str, legacy: bool) -> reply::Result<Self> {
+    pub(super) fn header(name: &str, legacy: bool, pattern: Option<String>) -> reply::Result<Self> {
         let listed = Overview::HEADERS.iter().position(|header| header.eq_ignore_ascii_case(name));
         let field = match (listed, name.to_ascii_lowercase().as_str()) {
             (Some(index), _) => Field::Listed(index),
@@ -61,7 +64,7 @@ impl Column {
             _ if name.starts_with(':') => return Err("503 No such metadata".into()),
             _ => Field::Other(name.into()),
         };
-        Ok(Self::Header { field, legacy })
+        Ok(Self::Header { field, legacy, pattern })
     }
 }
 
@@ -83,9 +86,9 @@ impl Listing {
                 lines.finish(out).map(|()| None)?
             }
             Self::News(groups, after) => {
-                let (keys, last) = reader.view.arrivals(after, ROWS_AT_ONCE)?;
-                for (_, key) in keys {
-                    reader.view.row(key, |row| {
+                let (found, last) = reader.view.arrivals(after, ROWS_AT_ONCE)?;
+                for (_, article) in found {
+                    reader.view.row(article.key, |row| {
                         if row.numbers().any(|(group, _)| groups.matches(group)) {
                             out.extend_from_slice(row.overview().field(3));
                             out.line("");
@@ -157,14 +160,16 @@ impl<'a> Lines<'a> {
         Ok(())
     }
 
-    fn write_value(&self, number: compeer_protocol::ArticleNumber, value: &[u8], out: &mut Vec<u8>) {
-        let legacy = matches!(self.column, Column::Header { legacy: true, .. });
+    fn write_value(&self, number: ArticleNumber, value: &[u8], out: &mut Vec<u8>) {
+        let Column::Header { legacy, pattern, .. } = self.column else { return };
+        let line = out.len();
         match self.id {
-            _ if legacy && value.is_empty() => return,
-            Some(id) if legacy => out.text(format_args!("{id} ")),
+            Some(id) if *legacy => out.text(format_args!("{id} ")),
             _ => out.text(format_args!("{number} ")),
         }
+        let start = out.len();
         Overview::write_unfolded(value, out);
-        out.line("");
+        let is_unmatched = pattern.as_ref().is_some_and(|pattern| !glob_matches(pattern.as_bytes(), &out[start..]));
+        if is_unmatched || *legacy && value.is_empty() { out.truncate(line) } else { out.line("") }
     }
 }

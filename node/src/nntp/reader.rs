@@ -3,16 +3,17 @@
 use std::ops::ControlFlow;
 
 use compeer_protocol::{
-    ArticleNumber, MessageId, PathName, Time, Wildmat,
+    ArticleNumber, MessageId, PathName,
     article::{Head, Stamp, write_served_head},
-    nntp::{Command, List, NumberRange, Part, Pick, Span, write_stuffed},
+    nntp::{Command, NumberRange, Part, Pick, Span, write_stuffed},
 };
-use compeer_store::{Group, Handle, Order, Posting, Row, View};
+use compeer_store::{Group, Handle, Order, Row, View};
 
 use super::{
     listing::{Column, Listing},
     reply::{Output, Result},
 };
+use crate::config::Readers;
 
 const NO_GROUP: &str = "412 No group is selected";
 const NO_CURRENT: &str = "420 No article is selected";
@@ -35,12 +36,19 @@ pub(super) struct Located {
 }
 
 impl Reader {
-    pub(super) fn new(view: View, name: PathName) -> Self {
-        Self { view, name, group: None, current: None }
+    /// Keeps the place of the reader that it replaces, since clients log in when a command is refused, and repeat only that.
+    pub(super) fn new(view: View, name: PathName, old: Option<Self>) -> Self {
+        let (group, current) = old.map(|old| (old.group, old.current)).unwrap_or_default();
+        Self { group: group.and_then(|group| view.group(group.name.as_str())), current, view, name }
     }
 
     /// A long answer is begun, and the rest given back.
-    pub(super) fn handle(&mut self, command: Command<'_>, out: &mut Vec<u8>) -> Result<Option<Listing>> {
+    pub(super) fn handle(
+        &mut self,
+        command: Command<'_>,
+        config: &Readers,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<Listing>> {
         match command {
             Command::Group(name) => self.select(name, out)?,
             Command::ListGroup(name, numbers) => {
@@ -56,12 +64,15 @@ impl Reader {
             }
             Command::Hdr { header, span, legacy } => {
                 let response = if legacy { "221 Header follows" } else { "225 Header follows" };
-                return self.rows(span, Column::header(header, legacy)?, legacy, response, out);
+                return self.rows(span, Column::header(header, legacy, None)?, legacy, response, out);
             }
-            Command::List(list) => self.list(&list, out),
+            Command::Pat { header, span, pattern } => {
+                return self.rows(span, Column::header(header, true, Some(pattern))?, true, "221 Header follows", out);
+            }
+            Command::List(list) => self.list(&list, config, out),
             Command::NewGroups(since) => self.new_groups(since, out),
             Command::NewNews(groups, since) => {
-                let after = self.view.last_before(since)?;
+                let after = self.view.mark_at(since)?;
                 out.line("230 New articles follow");
                 return Ok(Some(Listing::News(groups, after)));
             }
@@ -183,62 +194,5 @@ impl Reader {
             Span::Range(numbers) => self.first_in(numbers.clone(), Order::Up)?.map(|_| numbers).ok_or(NO_NUMBER)?,
         };
         Ok(Some(Listing::Rows(self.selected()?.clone(), numbers, column)))
-    }
-
-    fn groups_in(&self, wildmat: &Wildmat) -> impl Iterator<Item = Group> {
-        self.view.groups().into_iter().filter(|group| wildmat.matches(&group.name))
-    }
-
-    fn list(&self, list: &List, out: &mut Vec<u8>) {
-        out.line("215 List follows");
-        match list {
-            List::Active(groups) => self.groups_in(groups).for_each(|group| write_active(&group, out)),
-            List::ActiveTimes(groups) => {
-                let mut groups: Vec<_> = self.groups_in(groups).collect();
-                groups.sort_by_key(|group| group.since);
-                groups
-                    .iter()
-                    .for_each(|group| out.line(format_args!("{} {} {}", group.name, group.since.0, self.name)));
-            }
-            List::Counts(groups) => self.groups_in(groups).for_each(|group| {
-                out.line(format_args!(
-                    "{} {} {} {} {}",
-                    group.name,
-                    group.high,
-                    group.low,
-                    group.count,
-                    status(&group)
-                ));
-            }),
-            List::Newsgroups(groups) => {
-                for group in self.groups_in(groups).filter(|group| !group.listing.description.is_empty()) {
-                    out.line(format_args!("{}\t{}", group.name, group.listing.description));
-                }
-            }
-            List::Headers => out.line(":\r\n:bytes\r\n:lines"),
-            List::OverviewFmt => {
-                out.line("Subject:\r\nFrom:\r\nDate:\r\nMessage-ID:\r\nReferences:\r\n:bytes\r\n:lines\r\nXref:full")
-            }
-            List::Motd => {}
-        }
-        out.end_block();
-    }
-
-    fn new_groups(&self, since: Time, out: &mut Vec<u8>) {
-        out.line("231 New groups follow");
-        self.view.groups().iter().filter(|group| group.since >= since).for_each(|group| write_active(group, out));
-        out.end_block();
-    }
-}
-
-fn write_active(group: &Group, out: &mut Vec<u8>) {
-    out.line(format_args!("{} {} {} {}", group.name, group.high, group.low, status(group)));
-}
-
-fn status(group: &Group) -> char {
-    match group.listing.posting {
-        Posting::Open => 'y',
-        Posting::Moderated => 'm',
-        Posting::Closed => 'n',
     }
 }

@@ -3,6 +3,7 @@
 import json
 import nntplib
 import os
+import re
 import socket
 import subprocess
 import tarfile
@@ -17,7 +18,7 @@ from typing import Any
 COMPEER = os.environ["COMPEER_BIN"]
 CORPORA = Path(os.environ["COMPEER_CORPORA"])
 INN_TOOLS = Path("/usr/lib/news/bin")
-PATIENCE_S = 240
+PATIENCE_S = int(os.environ.get("COMPEER_PATIENCE_S", 240))
 
 nntplib._MAXLINE = 1 << 20
 
@@ -31,7 +32,7 @@ def eventually(what: str, holds: Callable[[], object]) -> None:
 
 def run(*command: object, stdin: bytes = b"", **options: object) -> bytes:
     done = subprocess.run(list(map(str, command)), input=stdin, capture_output=True, timeout=PATIENCE_S, **options)
-    assert done.returncode == 0, f"{command}: {done.stdout[-2000:]!r} {done.stderr[-2000:]!r}"
+    assert done.returncode == 0, f"{command[:4]}: {done.stdout[-2000:]!r} {done.stderr[-2000:]!r}"
     return done.stdout
 
 
@@ -62,7 +63,7 @@ def twenty_news() -> dict[str, bytes]:
 
 def groups_of(articles: list[bytes]) -> list[str]:
     names = {name.strip().decode() for article in articles for name in header(article, b"Newsgroups").split(b",")}
-    return sorted(name for name in names if name[:1].isalnum() and all(name.split(".")))
+    return sorted(name for name in names if re.fullmatch(r"\w[\w+-]*(\.[\w+-]+)*", name))
 
 
 class Case(unittest.TestCase):

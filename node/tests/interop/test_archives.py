@@ -67,7 +67,6 @@ class Archives(Case):
         (home / ".newsrc").write_text("net.lang.lisp:\n")
         (home / ".tin").mkdir()
         tin = Terminal(self, home, "tin", "-r", "-g", "127.0.0.1", "-p", node.port)
-        tin.expect("ress <RETURN>", "Enter")
         tin.expect("991  net.lang.lisp", "Enter")
         tin.expect("net.lang.lisp (", "Home")
         tin.expect(subject[:30], "l")

@@ -13,7 +13,7 @@ use compeer_simulations::Workload;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::client::Client;
+use crate::client::{Client, takethis};
 
 /// Far longer than anything takes: it only keeps a failing test from hanging.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
@@ -151,6 +151,34 @@ impl Node {
     pub(crate) fn feeder(&self) -> Client {
         self.json(&["peer", "add", "feeder.example", "--from", "127.0.0.1"]);
         self.connect()
+    }
+
+    /// An account whose password is its name, twice, with a space between.
+    pub(crate) fn add_user(&self, name: &str, flags: &[&str]) {
+        self.json_with(
+            &[&["user", "add", name, "--password-stdin"], flags].concat(),
+            format!("{name} {name}\r\n").as_bytes(),
+        );
+    }
+
+    pub(crate) fn log_in(&self, name: &str) -> Client {
+        let mut client = self.connect();
+        client.expect(&format!("AUTHINFO USER {name}"), "381");
+        client.expect(&format!("AUTHINFO PASS {name} {name}"), "281");
+        client
+    }
+
+    /// Has a peer send these as news.
+    pub(crate) fn feed(&self, articles: &[String]) {
+        let mut client = self.feeder();
+        for some in articles.chunks(100) {
+            client.send(&some.iter().map(|article| takethis(article)).collect::<String>());
+            some.iter().for_each(|_| assert!(client.line().contains("39 <")));
+        }
+    }
+
+    pub(crate) fn has(&self, article: &str) -> bool {
+        self.connect().ask(&format!("STAT {}", id_of(article))).starts_with("223")
     }
 
     pub(crate) fn invite(&self, args: &[&str]) -> String {

@@ -61,6 +61,9 @@ fn lists_hold_what_they_should() {
         ("XHDR Subject <2@made-up.example>", "221", "<2@made-up.example> Number 2\n"),
         ("HDR Keywords 1-2", "225", "1 \n2 \n"),
         ("XHDR Keywords 1-2", "221", ""),
+        ("XPAT Subject 1- *r [13]", "221", "1 Number 1\n3 Number 3\n"),
+        ("XPAT Subject 1- number*", "221", ""),
+        ("LIST DISTRIBUTIONS", "215", ""),
         ("BODY 2", "222 2 <2@made-up.example>", ".\n..x\n"),
         ("NEWNEWS c.* 20200101 000000 GMT", "230", "<1@made-up.example>\n"),
         ("NEWNEWS * 21000101 000000 GMT", "230", ""),
@@ -116,7 +119,7 @@ fn an_address_that_is_not_let_in_gets_nothing() {
     node.serve(&[]);
     let mut feeder = node.feeder();
     for command in ["LIST", "ARTICLE <1.0@made-up.example>", "NEWNEWS * 20200101 000000"] {
-        feeder.expect(command, "502");
+        feeder.expect(command, "480");
     }
     assert!(!feeder.list("CAPABILITIES", "101").contains("OVER"));
 }

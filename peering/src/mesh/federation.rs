@@ -82,6 +82,10 @@ impl Federation {
         Ok(members.filter(|member| member.chain.founder() == founder).collect())
     }
 
+    pub(super) fn has_met(&self, node: NodeId) -> Result<bool> {
+        Ok(self.store.fact::<Member>(MEMBER, node)?.is_some())
+    }
+
     pub(super) fn addresses(&self, node: NodeId) -> Result<Vec<SocketAddr>> {
         Ok(self.store.fact::<Member>(MEMBER, node)?.map(|member| member.addresses).unwrap_or_default())
     }

@@ -8,7 +8,12 @@ mod pull;
 mod respond;
 mod wire;
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use compeer_protocol::{
     Scope,
@@ -26,7 +31,7 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 use wire::Wire;
 
-use crate::{Site, now};
+use crate::{Class, Site, now};
 
 /// How long a member may leave a stream idle, as while its disk is busy.
 const MEMBER_PATIENCE: Duration = Duration::from_secs(300);
@@ -59,7 +64,21 @@ pub struct Mesh {
 impl Mesh {
     /// Starts answering members and, if it is serving, pulling from them.
     pub async fn start(site: Arc<Site>, federation: Arc<Federation>, role: Role) -> Result<Arc<Self>> {
-        let (network, incoming) = Network::start(federation.identity(), role.listen).await?;
+        let (gate, members) = (site.clone(), federation.clone());
+        let ask_gate = move |node, address: IpAddr| {
+            let is_member = block_in_place(|| members.has_met(node)).unwrap_or(false);
+            gate.enter(
+                address,
+                if is_member {
+                    Class::Gold
+                } else if address.is_loopback() {
+                    Class::Roll
+                } else {
+                    Class::Fold
+                },
+            )
+        };
+        let (network, incoming) = Network::start(federation.identity(), role.listen, Box::new(ask_gate)).await?;
         let (links, stopping) = Default::default();
         let mesh = Arc::new(Self { site, federation, role, network, links, stopping });
         mesh.spawn(mesh.clone().accept(incoming));

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     time::{Duration, Instant},
 };
 
@@ -27,8 +27,8 @@ use super::{
     error::{MeshError, Result},
     wire::Wire,
 };
+use crate::{Class, Pass};
 
-const MAX_CONNECTIONS: u32 = 512;
 const MAX_HANDSHAKES: u32 = 64;
 /// Two connections made in opposite directions within this time are both live.
 const CROSSING: Duration = Duration::from_secs(2);
@@ -40,6 +40,9 @@ struct Behaviour {
     limits: connection_limits::Behaviour,
     streams: libp2p_stream::Behaviour,
 }
+
+/// Asks the gate about a node that has dialled from an address.
+pub(super) type AskGate = Box<dyn Fn(NodeId, IpAddr) -> Pass + Send>;
 
 enum Command {
     /// Answers whether there is a connection.
@@ -58,10 +61,9 @@ impl Network {
     pub(super) async fn start(
         identity: &Identity,
         listen: Option<SocketAddr>,
+        gate: AskGate,
     ) -> Result<(Self, impl futures::Stream<Item = (NodeId, Wire)> + use<>)> {
-        let limits = connection_limits::ConnectionLimits::default()
-            .with_max_established_incoming(Some(MAX_CONNECTIONS))
-            .with_max_pending_incoming(Some(MAX_HANDSHAKES));
+        let limits = connection_limits::ConnectionLimits::default().with_max_pending_incoming(Some(MAX_HANDSHAKES));
         let behaviour = Behaviour { limits: connection_limits::Behaviour::new(limits), streams: Default::default() };
         let mut control = behaviour.streams.new_control();
         let incoming = control.accept(StreamProtocol::new(PROTOCOL)).expect("nothing else accepts this protocol");
@@ -72,8 +74,15 @@ impl Network {
             builder.with_swarm_config(|config| config.with_idle_connection_timeout(Duration::from_secs(60))).build();
 
         let (addresses, commands) = (watch::channel(Vec::new()), mpsc::channel(64));
-        let mut driver =
-            Driver { swarm, listen, addresses: addresses.0, dials: HashMap::new(), connections: HashMap::new() };
+        let mut driver = Driver {
+            swarm,
+            listen,
+            gate,
+            passes: HashMap::new(),
+            addresses: addresses.0,
+            dials: HashMap::new(),
+            connections: HashMap::new(),
+        };
         if let Some(address) = listen {
             driver.listen(address).await.map_err(|cause| MeshError::Listen(address, cause))?;
         }
@@ -121,6 +130,8 @@ impl Network {
 struct Driver {
     swarm: Swarm<Behaviour>,
     listen: Option<SocketAddr>,
+    gate: AskGate,
+    passes: HashMap<ConnectionId, Pass>,
     addresses: watch::Sender<Vec<SocketAddr>>,
     dials: HashMap<PeerId, Vec<oneshot::Sender<bool>>>,
     /// With the peer, whether this side dialled, and when.
@@ -193,6 +204,10 @@ impl Driver {
         match event {
             SwarmEvent::NewListenAddr { .. } | SwarmEvent::ExpiredListenAddr { .. } => self.publish_addresses(),
             SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
+                if endpoint.is_listener() && !self.is_let_in(connection_id, peer_id, endpoint.get_remote_address()) {
+                    self.swarm.close_connection(connection_id);
+                    return;
+                }
                 // The peer has lost the older ones, as in a restart, and streams opened on them would hang.
                 for (&older, &(peer, is_dialer, made)) in &self.connections {
                     if peer == peer_id && (is_dialer == endpoint.is_dialer() || made.elapsed() > CROSSING) {
@@ -202,13 +217,21 @@ impl Driver {
                 self.connections.insert(connection_id, (peer_id, endpoint.is_dialer(), Instant::now()));
                 self.answer_dials(peer_id);
             }
-            SwarmEvent::ConnectionClosed { connection_id, .. } => _ = self.connections.remove(&connection_id),
+            SwarmEvent::ConnectionClosed { connection_id, .. } => {
+                self.connections.remove(&connection_id);
+                self.passes.remove(&connection_id);
+            }
             SwarmEvent::OutgoingConnectionError { peer_id: Some(peer), error, .. } => {
                 tracing::debug!("dialling {peer} failed: {error}");
                 self.answer_dials(peer);
             }
             _ => {}
         }
+    }
+
+    fn is_let_in(&mut self, connection: ConnectionId, peer: PeerId, from: &Multiaddr) -> bool {
+        let pass = node_of(peer).zip(socket_address(from)).map(|(node, from)| (self.gate)(node, from.ip()));
+        pass.filter(|pass| pass.class() <= Class::Fold).map(|pass| self.passes.insert(connection, pass)).is_some()
     }
 
     fn publish_addresses(&mut self) {

@@ -140,7 +140,11 @@ impl Mesh {
         let max_article_bytes = self.site.settings().limits.max_article_bytes();
         Ok(Local {
             view: store.view(scope.clone()),
-            memory: PeerMemory::open(store.clone(), turn.node, &(&scope, max_article_bytes))?,
+            memory: PeerMemory::open(
+                store.clone(),
+                turn.node,
+                &(&scope, max_article_bytes, self.site.settings().policy.x_no_archive),
+            )?,
             source: Source::new(Route::Mesh, &turn.node.to_string()[..32]),
             scope: Arc::new(scope),
             max_article_bytes,
@@ -168,8 +172,12 @@ impl Mesh {
         }
         let keys: Vec<_> = arrivals.iter().map(|arrival| arrival.article().key().short()).collect();
         let outcomes = self.site.admit(arrivals)?;
-        refused
-            .extend(keys.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::NoRoom).map(|(key, _)| key));
+        refused.extend(
+            keys.iter()
+                .zip(&outcomes)
+                .filter(|(_, outcome)| matches!(outcome, Outcome::NoRoom | Outcome::Declined))
+                .map(|(key, _)| key),
+        );
         refused.iter().try_for_each(|&key| local.memory.refuse(key))?;
         let fetched = outcomes.iter().filter(|&&outcome| outcome == Outcome::Stored).count() as u64;
         Ok(Report { fetched, refused: refused.len() as u64, ..Report::default() })

@@ -1,4 +1,4 @@
-use crate::{MessageId, Time};
+use crate::{MessageId, PathName, Time};
 
 /// The headers that may date an article, best first.
 const DATE_HEADERS: [&str; 4] = ["Date", "Injection-Date", "Posted", "NNTP-Posting-Date"];
@@ -58,6 +58,36 @@ impl<'a> Head<'a> {
     /// The id that the article gives itself, if NNTP can carry it.
     pub fn message_id(&self) -> Option<MessageId> {
         self.get("Message-ID").and_then(MessageId::from_header)
+    }
+
+    /// Whether `Path` shows that the article has been through that server.
+    pub fn has_passed(&self, server: &PathName) -> bool {
+        let entries = self.get("Path").unwrap_or_default().split(|&byte| byte == b'!').map(<[u8]>::trim_ascii);
+        // What follows the point of injection is the poster's to make up, and the last entry is no server.
+        let mut servers = entries
+            .rev()
+            .skip(1)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+            .take_while(|entry| !entry.starts_with(b".POSTED"));
+        servers.any(|entry| entry.eq_ignore_ascii_case(server.as_str().as_bytes()))
+    }
+
+    /// The server that `Path` starts with, if the article was posted there and has gone no further.
+    pub(super) fn injected_at(&self) -> Option<&'a [u8]> {
+        let mut entries = self.get("Path")?.split(|&byte| byte == b'!');
+        entries.next().filter(|first| !first.is_empty() && entries.next() == Some(b".POSTED"))
+    }
+
+    /// Whether the author asks, in a header or the first line of the body, that it not be archived.
+    pub fn asks_no_archive(&self) -> bool {
+        let first_line = Field::new(self.body().split(|&byte| byte == b'\n').next().unwrap_or_default());
+        let says = |field: &Field<'_>, name, word: &[u8]| {
+            field.is(name) && field.value().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+        };
+        says(&first_line, "X-No-Archive", b"yes")
+            || self.fields.iter().any(|field| says(field, "X-No-Archive", b"yes") || says(field, "Archive", b"no"))
     }
 
     /// The first readable date.

@@ -1,13 +1,17 @@
 //! Articles: reading them leniently, telling copies apart, and presenting them to newsreaders.
 
+mod cancel;
 mod content;
 mod head;
+mod inject;
 mod overview;
 mod served;
 
 use std::collections::HashSet;
 
+pub use cancel::{Lock, Withdrawal};
 pub use head::{Field, Head};
+pub use inject::{BadPost, Injector, as_post};
 pub use overview::Overview;
 pub use served::{Stamp, write_served_head};
 
@@ -23,6 +27,7 @@ pub struct Article {
     id: MessageId,
     key: Key,
     groups: Vec<GroupName>,
+    control_group: Option<GroupName>,
     time: Option<Time>,
     content: ContentHash,
 }
@@ -52,7 +57,8 @@ impl Article {
         let groups = valid_groups(head.get("Newsgroups").ok_or(NotAnArticle::NoNewsgroups)?)?;
         let content = content::hash(&head);
         let id = head.message_id().unwrap_or_else(|| MessageId::derived_from(&content));
-        Ok(Self { key: id.key(), id, groups, time: head.time(), content, bytes })
+        let control_group = head.get("Control").map(|control| GroupName::control(cancel::is_cancel(control)));
+        Ok(Self { key: id.key(), id, groups, control_group, time: head.time(), content, bytes })
     }
 
     /// All of it.
@@ -83,6 +89,11 @@ impl Article {
     /// The valid names in `Newsgroups`, once each; `junk` if there is none.
     pub fn groups(&self) -> &[GroupName] {
         &self.groups
+    }
+
+    /// Where newsreaders find it: in its groups, unless it is a control message.
+    pub fn filed_in(&self) -> &[GroupName] {
+        self.control_group.as_ref().map_or(&self.groups, std::slice::from_ref)
     }
 
     /// When it says that it was written.

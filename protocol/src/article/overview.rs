@@ -13,6 +13,8 @@ const MAX_FIELD_BYTES: usize = 4096;
 pub struct Overview<'a> {
     #[serde(borrow, with = "serde_bytes")]
     text: Cow<'a, [u8]>,
+    #[serde(borrow, with = "serde_bytes")]
+    injected_at: Cow<'a, [u8]>,
     unstamped_bytes: u32,
     lines: u32,
 }
@@ -35,12 +37,18 @@ impl Overview<'_> {
         text.extend_from_slice(id.as_str().as_bytes());
         text.push(b'\t');
         write_references(head.get("References").unwrap_or_default(), &mut text);
-        Self { text: text.into(), unstamped_bytes, lines: memchr::memchr_iter(b'\n', head.body()).count() as u32 }
+        let injected_at = head.injected_at().unwrap_or_default().iter().take(MAX_FIELD_BYTES).copied().collect();
+        Self {
+            text: text.into(),
+            injected_at,
+            unstamped_bytes,
+            lines: memchr::memchr_iter(b'\n', head.body()).count() as u32,
+        }
     }
 
     /// The same, without a copy of its text.
     pub fn borrowed(&self) -> Overview<'_> {
-        Overview { text: Cow::Borrowed(&self.text), ..*self }
+        Overview { text: Cow::Borrowed(&self.text), injected_at: Cow::Borrowed(&self.injected_at), ..*self }
     }
 
     /// The values of [`HEADERS`](Self::HEADERS), separated by tabs.
@@ -55,7 +63,10 @@ impl Overview<'_> {
 
     /// The size of the article as served with that stamp.
     pub fn bytes(&self, stamp: Stamp<'_>) -> usize {
-        self.unstamped_bytes as usize + stamp.node.len() + if stamp.xref.is_empty() { 0 } else { stamp.xref.len() + 2 }
+        let without_path = self.unstamped_bytes as usize - "!".len();
+        let is_ours = !stamp.node.is_empty() && *self.injected_at == *stamp.node.as_bytes();
+        let path = if is_ours { 0 } else { stamp.node.len() + "!".len() };
+        without_path + path + if stamp.xref.is_empty() { 0 } else { stamp.xref.len() + 2 }
     }
 
     /// Lines in the body.

@@ -8,7 +8,7 @@ use crate::MessageId;
 /// What the serving node adds.
 #[derive(Debug, Clone, Copy)]
 pub struct Stamp<'a> {
-    /// Goes in front of `Path`.
+    /// Goes in front of `Path`, unless the article was posted there.
     pub node: &'a str,
     /// The whole `Xref` header without its line end, or empty for none.
     pub xref: &'a [u8],
@@ -28,7 +28,8 @@ pub fn write_served_head(head: &Head<'_>, id: &MessageId, stamp: Stamp<'_>, out:
             continue;
         } else if field.is("Path") && !has_path {
             has_path = true;
-            put(&[b"Path: ", node, b"!", field.value(), b"\r\n"]);
+            let prefix = if head.injected_at() == Some(node) { [&b""[..]; 2] } else { [node, b"!"] };
+            put(&[b"Path: ", prefix[0], prefix[1], field.value(), b"\r\n"]);
         } else if field.is("Message-ID") && field.value() == id && !has_id {
             has_id = true;
             put(&[field.lines()]);

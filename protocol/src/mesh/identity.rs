@@ -34,6 +34,11 @@ impl Identity {
         self.0.to_bytes()
     }
 
+    /// A secret for another purpose, which tells nothing of the key.
+    pub fn secret_for(&self, purpose: &str) -> [u8; 32] {
+        blake3::derive_key(purpose, &self.seed())
+    }
+
     /// The public half.
     pub fn id(&self) -> NodeId {
         NodeId(self.0.verifying_key().to_bytes())

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use jiff::civil;
 
-use crate::{ArticleNumber, MessageId, Time, Wildmat};
+use crate::{ArticleNumber, Edition, MessageId, PathName, Scope, Time, Wildmat};
 
 /// The longest command, its line end included.
 pub const MAX_COMMAND_BYTES: usize = 512;
@@ -58,6 +58,9 @@ pub enum List {
     Headers,
     OverviewFmt,
     Motd,
+    Subscriptions(Wildmat),
+    /// `DISTRIB.PATS`, `DISTRIBUTIONS` and `MODERATORS`, of which a node has none.
+    Unkept,
 }
 
 /// A command, named as its keyword. `legacy` marks the `X` forms of RFC 2980.
@@ -65,8 +68,12 @@ pub enum List {
 #[expect(missing_docs, reason = "the standards define them")]
 pub enum Command<'a> {
     Article(Part, Pick),
+    AuthUser(&'a str),
+    AuthPass(&'a [u8]),
+    AuthSasl { mechanism: &'a str, response: Option<&'a str> },
     Capabilities,
     Check(MessageId),
+    Compress(&'a str),
     Date,
     Group(&'a str),
     Hdr { header: &'a str, span: Span, legacy: bool },
@@ -81,8 +88,11 @@ pub enum Command<'a> {
     NewNews(Wildmat, Time),
     Next,
     Over { span: Span, legacy: bool },
+    Pat { header: &'a str, span: Span, pattern: String },
     Post,
     Quit,
+    RetransferTo(PathName, Scope),
+    StartTls,
     TakeThis(MessageId),
 }
 
@@ -102,6 +112,9 @@ const ALL_NUMBERS: NumberRange = ArticleNumber(1)..=ArticleNumber::MAX;
 impl<'a> Command<'a> {
     /// Reads one line. `now` settles the century of a two-digit year.
     pub fn parse(line: &'a [u8], now: Time) -> Result<Self, CommandError> {
+        if let Some(password) = password(line) {
+            return Ok(Self::AuthPass(password));
+        }
         let line = line.trim_ascii();
         let (keyword, arguments) = line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len()));
         let keyword = keyword.to_ascii_uppercase();
@@ -123,6 +136,22 @@ impl<'a> Command<'a> {
             b"HEAD" => pick(arguments).map(|pick| Self::Article(Part::Head, pick)),
             b"BODY" => pick(arguments).map(|pick| Self::Article(Part::Body, pick)),
             b"STAT" => pick(arguments).map(|pick| Self::Article(Part::Nothing, pick)),
+            b"AUTHINFO" => match (arguments.first().map(|word| word.to_ascii_uppercase()).as_deref(), arguments) {
+                (Some("USER"), [_, name]) => Some(Self::AuthUser(name)),
+                (Some("SASL"), [_, mechanism] | [_, mechanism, _]) => {
+                    Some(Self::AuthSasl { mechanism, response: arguments.get(2).copied() })
+                }
+                _ => None,
+            },
+            b"COMPRESS" => only(arguments).map(Self::Compress),
+            b"STARTTLS" => bare(Self::StartTls),
+            b"XPAT" => match arguments {
+                [header, articles, words @ ..] if !words.is_empty() => {
+                    span(&[articles]).map(|span| Self::Pat { header, span, pattern: words.join(" ") })
+                }
+                _ => None,
+            },
+            b"X-RETRANSFER-TO" => retransfer(arguments),
             b"CAPABILITIES" => (arguments.len() <= 1).then_some(Self::Capabilities),
             b"CHECK" => one_id().map(Self::Check),
             b"DATE" => bare(Self::Date),
@@ -157,6 +186,26 @@ impl<'a> Command<'a> {
         };
         command.ok_or(CommandError::Syntax)
     }
+}
+
+/// A password is all the rest of its line, spaces included (RFC 4643 section 2.3.2).
+fn password(line: &[u8]) -> Option<&[u8]> {
+    let after = |text: &'_ [u8], word: &[u8]| {
+        text.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+            && text.get(word.len()).is_some_and(|byte| b" \t".contains(byte))
+    };
+    let rest = after(line, b"AUTHINFO").then(|| line[8..].trim_ascii_start()).filter(|rest| after(rest, b"PASS"))?;
+    let password = rest[5..].strip_suffix(b"\n").unwrap_or(&rest[5..]);
+    Some(password.strip_suffix(b"\r").unwrap_or(password)).filter(|_| line.len() <= MAX_COMMAND_BYTES)
+}
+
+/// `host [group [dateBegin [dateEnd]]]`
+fn retransfer<'a>(arguments: &[&str]) -> Option<Command<'a>> {
+    let day = |index: usize| arguments.get(index).map(|text| text.parse()).transpose().ok();
+    let groups: Wildmat = arguments.get(1).unwrap_or(&"*").parse().ok()?;
+    let scope = Scope { since: day(2)?, until: day(3)?, ..Scope::of(Edition::Raw) }.in_groups(&groups);
+    let is_sound = arguments.len() <= 4 && !scope.day_codes().is_empty();
+    is_sound.then_some(Command::RetransferTo(arguments.first()?.parse().ok()?, scope))
 }
 
 fn only<'a>(arguments: &[&'a str]) -> Option<&'a str> {
@@ -208,6 +257,8 @@ fn list(arguments: &[&str]) -> Option<List> {
             ["MSGID", "RANGE"].contains(&form.to_ascii_uppercase().as_str()).then_some(List::Headers)
         }
         ("OVERVIEW.FMT", []) => Some(List::OverviewFmt),
+        ("SUBSCRIPTIONS", _) => groups().map(List::Subscriptions),
+        ("DISTRIB.PATS" | "DISTRIBUTIONS" | "MODERATORS", []) => Some(List::Unkept),
         ("MOTD", []) => Some(List::Motd),
         _ => None,
     }
@@ -264,6 +315,13 @@ mod tests {
             ("LIST NONSENSE", Err(CommandError::Syntax)),
             (&overlong, Err(CommandError::Syntax)),
             ("TAKETHIS a@b", Err(CommandError::TakeThisSyntax)),
+            ("authinfo pass  two words \r\n", Ok(Command::AuthPass(b" two words "))),
+            (
+                "XPAT Subject 1-5 *a  b*",
+                Ok(Command::Pat { header: "Subject", span: numbers(1, 5), pattern: "*a b*".into() }),
+            ),
+            ("X-RETRANSFER-TO 192.0.2.1:119", Err(CommandError::Syntax)),
+            ("X-RETRANSFER-TO a.example * 2001-01-02 2001-01-01", Err(CommandError::Syntax)),
             ("MAIL", Err(CommandError::Unknown)),
             ("", Err(CommandError::Unknown)),
         ] {

@@ -27,6 +27,8 @@ pub(crate) enum Event {
     Fact { topic: String, name: String, value: serde_json::Value },
     /// These numbers may have been shown, though no record bears them.
     Spent { numbers: Numbers },
+    /// Numbers up to these are left for articles that bring their own from another server.
+    Reserved { numbers: Numbers },
 }
 
 /// How a group appears to newsreaders.
@@ -49,6 +51,37 @@ pub enum Posting {
     Moderated,
     /// `n`
     Closed,
+}
+
+impl Listing {
+    const MAX_DESCRIPTION_CHARS: usize = 200;
+
+    /// Makes text fit to be a description.
+    pub fn clean_description(text: &str) -> String {
+        text.trim().chars().take(Self::MAX_DESCRIPTION_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    }
+
+    /// Reads a line of `LIST NEWSGROUPS`, or of INN's `newsgroups` file.
+    pub fn parse_description(line: &[u8]) -> Option<(GroupName, String)> {
+        let (name, text) = line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len()));
+        Some((GroupName::from_bytes(name)?, Self::clean_description(&String::from_utf8_lossy(text))))
+    }
+}
+
+impl Posting {
+    /// INN's other flags (`x`, `j` and aliases) all mean that a post would not appear there.
+    pub fn from_flag(flag: &[u8]) -> Self {
+        match flag {
+            b"y" => Self::Open,
+            b"m" => Self::Moderated,
+            _ => Self::Closed,
+        }
+    }
+
+    /// As `LIST ACTIVE` has it.
+    pub fn flag(self) -> char {
+        ['y', 'm', 'n'][self as usize]
+    }
 }
 
 /// Why an article is no longer served.

@@ -66,6 +66,7 @@ impl Index {
             edition: header.edition,
             live: header.origin.live,
             bytes: article.bytes().len() as u32,
+            groups: article.groups().iter().map(|name| self.groups.intern(name)).collect(),
             entries: vec![Entry { editions, numbers: numbers.clone() }],
         };
         self.number(&held, editions, Card { numbers, overview: overview.borrowed() });
@@ -73,12 +74,12 @@ impl Index {
         cells.add(&held, Sum::of(key));
         self.progress.totals.articles[held.edition as usize] += 1;
         self.progress.totals.bytes += u64::from(held.bytes);
-        self.put(&key::seq(held.seq), &key.short());
+        self.put(&key::mark(held.seq.into()), &key.short());
         self.put(&key::article(key.short()), &Known::Held(held));
     }
 
     /// Moves the groups' counters past these numbers.
-    pub(crate) fn spend(&mut self, numbers: &Numbers) -> Vec<(GroupId, ArticleNumber)> {
+    fn spend(&mut self, numbers: &Numbers) -> Vec<(GroupId, ArticleNumber)> {
         let spend_one = |(name, number): &(_, ArticleNumber)| {
             let id = self.groups.intern(name);
             let group = self.groups.get_mut(id);
@@ -86,6 +87,14 @@ impl Index {
             (id, *number)
         };
         numbers.0.iter().map(spend_one).collect()
+    }
+
+    /// Also keeps these numbers, and all below, from articles that bring their own.
+    pub(crate) fn retire(&mut self, numbers: &Numbers) {
+        for (id, number) in self.spend(numbers) {
+            let group = self.groups.get_mut(id);
+            group.retired = group.retired.max(number);
+        }
     }
 
     fn number(&mut self, held: &Held, editions: Editions, card: Card<'_>) {
@@ -99,8 +108,8 @@ impl Index {
             let extents = &mut self.groups.get_mut(group).extents;
             for edition in editions.iter() {
                 let extent = &mut extents[edition as usize];
-                extent.low = if extent.count == 0 { number } else { extent.low };
-                (extent.count, extent.high) = (extent.count + 1, number);
+                extent.low = if extent.count == 0 { number } else { extent.low.min(number) };
+                (extent.count, extent.high) = (extent.count + 1, extent.high.max(number));
             }
         }
     }
@@ -124,7 +133,7 @@ impl Index {
                 *status = listing.clone().map_or(Status::Withdrawn, |listing| Status::Listed { listing, since });
             }
             Event::Remove { key, numbers, .. } => {
-                self.spend(numbers);
+                self.retire(numbers);
                 if let Some(Known::Held(held)) = self.known(key.short())? {
                     self.remove(*key, &held, cells)?;
                 }
@@ -134,7 +143,8 @@ impl Index {
                 let json = (!value.is_null()).then(|| value.to_string());
                 self.kv.set(&key::fact(topic, name.as_bytes()), json.as_ref().map(String::as_bytes));
             }
-            Event::Spent { numbers } => drop(self.spend(numbers)),
+            Event::Spent { numbers } => self.retire(numbers),
+            Event::Reserved { numbers } => drop(self.spend(numbers)),
         }
         Ok(())
     }
@@ -145,7 +155,7 @@ impl Index {
             entry.numbers.iter().try_for_each(|&(group, number)| self.unnumber(group, number, entry.editions))?;
         }
         held.groups().for_each(|group| self.kv.set(&key::item(group, held.day.code(), key.short()), None));
-        self.kv.set(&key::seq(held.seq), None);
+        self.kv.set(&key::mark(held.seq.into()), None);
         cells.add(held, -Sum::of(key));
         self.progress.totals.articles[held.edition as usize] -= 1;
         self.progress.totals.bytes -= u64::from(held.bytes);

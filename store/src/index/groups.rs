@@ -17,6 +17,8 @@ pub(crate) struct GroupState {
     pub(crate) status: Status,
     /// The last number drawn, in any edition.
     pub(crate) last: ArticleNumber,
+    /// Up to here, a number without an article may once have had one.
+    pub(crate) retired: ArticleNumber,
     pub(crate) extents: [Extent; 3],
 }
 
@@ -81,8 +83,8 @@ impl Groups {
             return id;
         }
         let id = GroupId(self.states.len() as u32);
-        let (last, extents) = Default::default();
-        self.states.push(GroupState { name: name.clone(), status: Status::Unlisted, last, extents });
+        let (last, retired, extents) = Default::default();
+        self.states.push(GroupState { name: name.clone(), status: Status::Unlisted, last, retired, extents });
         self.ids.insert(name.clone(), id);
         self.changed.insert(id);
         id

@@ -8,7 +8,7 @@ use compeer_protocol::{
 use serde::{Deserialize, Serialize};
 
 use super::GroupId;
-use crate::{Error, Result, Seq, archive::ContentPrefix};
+use crate::{Error, Mark, Result, Seq, archive::ContentPrefix};
 
 pub(super) const VERSION: u32 = 1;
 /// An overview is repeated under each of an article's numbers, for quick scans, up to this many.
@@ -44,9 +44,13 @@ pub(crate) mod key {
         [b"V", &key.as_bytes()[..], &content].concat()
     }
 
-    /// [`ShortKey`]
-    pub(crate) fn seq(seq: Seq) -> Vec<u8> {
-        [b"S", &seq.0.to_be_bytes()[..]].concat()
+    /// The [`ShortKey`] of what came at that mark.
+    pub(crate) fn mark(mark: Mark) -> Vec<u8> {
+        [b"S", &mark.seq.0.to_be_bytes()[..], &mark.step.to_be_bytes()].concat()
+    }
+
+    pub(crate) fn mark_in(key: &[u8]) -> Option<Mark> {
+        Some(Mark { seq: Seq(u64::from_be_bytes(*key.get(1..)?.first_chunk()?)), step: word(key, 9)? })
     }
 
     /// The first [`Seq`] that arrived in that second.
@@ -110,7 +114,9 @@ pub(crate) struct Held {
     pub(crate) edition: Edition,
     pub(crate) live: bool,
     pub(crate) bytes: u32,
-    /// One for each time that it entered editions. Each numbers it in all its groups.
+    /// Those that it counts in. A control message is numbered elsewhere.
+    pub(crate) groups: Vec<GroupId>,
+    /// One for each time that it entered editions.
     pub(crate) entries: Vec<Entry>,
 }
 
@@ -122,7 +128,7 @@ pub(crate) struct Entry {
 
 impl Held {
     pub(crate) fn groups(&self) -> impl Iterator<Item = GroupId> {
-        self.entries.iter().take(1).flat_map(|entry| &entry.numbers).map(|&(group, _)| group)
+        self.groups.iter().copied()
     }
 }
 

@@ -108,7 +108,24 @@ fn arrivals_are_found_by_time() {
     let store = open(folder.path());
     (1..=3).for_each(|id| drop(store.commit(&[plain(id)], NOW.plus(10 * id as i64)).unwrap()));
     let view = everything(&store);
-    let (keys, last) = view.arrivals(view.last_before(NOW.plus(20)).unwrap(), 10).unwrap();
-    assert_eq!((keys, last), (vec![(Seq(2), key(2).short()), (Seq(3), key(3).short())], Seq(3)));
-    assert_eq!(view.last_before(NOW.plus(31)).unwrap(), Seq(3));
+    let (found, last) = view.arrivals(view.mark_at(NOW.plus(20)).unwrap(), 10).unwrap();
+    assert_eq!(found.iter().map(|(_, article)| article.key).collect::<Vec<_>>(), [key(2).short(), key(3).short()]);
+    assert_eq!(last, store.last_mark());
+    assert!(view.arrivals(view.mark_at(NOW.plus(31)).unwrap(), 10).unwrap().0.is_empty());
+}
+
+#[test]
+fn numbers_from_another_server_are_kept_unless_they_were_ever_used() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    let moved = |id, number| {
+        arrival_of(format!("Xref: old a.b:{number}\nNewsgroups: a.b\nMessage-ID: <{id}@made-up.example>\n\n"))
+            .keeping_numbers()
+    };
+    store.change(vec![Change::Reserve("a.b".parse().unwrap(), ArticleNumber(50))], NOW).unwrap();
+    store.commit(&[moved(1, 30), moved(2, 10), moved(3, 10), plain(4)], NOW).unwrap();
+    store.change(vec![Change::Remove(key(2), Removal::Cancel)], NOW).unwrap();
+    store.commit(&[moved(5, 10), moved(6, 30), moved(7, 20)], NOW).unwrap();
+    assert_eq!(numbered(&everything(&store), "a.b"), [(20, 7), (30, 1), (51, 3), (52, 4), (53, 5), (54, 6)]);
+    assert_eq!(everything(&store).group("a.b").unwrap().low.0, 20);
 }

@@ -1,0 +1,87 @@
+use std::io::{self, Read};
+
+use anyhow::{Context, Result, ensure};
+use compeer_peering::Poster;
+use compeer_protocol::article::{Field, Head};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{config::Home, control::Request, node::Node, terminal::Output};
+
+#[derive(clap::Args, Serialize, Deserialize)]
+pub(crate) struct Args {
+    /// The groups, separated by commas; any that are new are created
+    #[arg(long, value_name = "G")]
+    groups: Option<String>,
+    /// Add or replace a header (may be repeated)
+    #[arg(long = "header", value_name = "'Name: value'")]
+    headers: Vec<String>,
+    /// A whole article, or only a body.
+    #[arg(skip)]
+    #[serde(with = "serde_bytes")]
+    text: Vec<u8>,
+}
+
+pub(super) async fn run(home: &Home, mut args: Args, output: Output) -> Result<()> {
+    let limit = home.config()?.limits.max_article;
+    io::stdin().take(limit.as_u64() + 1).read_to_end(&mut args.text).context("cannot read standard input")?;
+    ensure!(
+        args.text.len() as u64 <= limit.as_u64(),
+        "the post is over {limit}, which max_article in compeer.toml sets"
+    );
+    ensure!(!args.text.trim_ascii().is_empty(), "standard input is empty: give the post's text there");
+    let id: String = super::with_node(home, async |node| node.call(Request::Post(args)).await).await?;
+    output.show_as(&json!({ "message_id": id }), &id)
+}
+
+pub(crate) fn post(node: &Node, args: Args) -> Result<String> {
+    let text = compose(args, &format!("operator@{}", node.site.settings().name))?;
+    Ok(node.site.post(text, Poster::Operator, node.federation.identity()).context("the post is refused")?.to_string())
+}
+
+fn compose(args: Args, operator: &str) -> Result<Vec<u8>> {
+    let text = args.text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&args.text);
+    ensure!(
+        !text.starts_with(b"\xff\xfe") && !text.starts_with(b"\xfe\xff"),
+        "the text is UTF-16: convert it to UTF-8"
+    );
+    let head = Head::parse(text.trim_ascii_start());
+    let starts_with_header = head.fields().first().is_some_and(|first| !first.name().is_empty());
+    let is_article =
+        starts_with_header && ["Newsgroups", "Subject", "From"].iter().any(|name| head.get(name).is_some());
+    let (own, body) = if is_article { (head.fields(), head.body()) } else { (&[][..], text) };
+
+    let given: Vec<_> = args.groups.iter().map(|groups| format!("Newsgroups: {groups}")).chain(args.headers).collect();
+    let is_header = |line: &String| !Field::new(line.as_bytes()).name().is_empty() && !line.contains(['\r', '\n']);
+    ensure!(given.iter().all(is_header), "--header and --groups take one line, as in --header 'Subject: Hello'");
+    let mut fields: Vec<_> = given.iter().map(|line| Field::new(line.as_bytes())).collect();
+    let has = |fields: &[Field<'_>], other: &Field<'_>| {
+        fields.iter().any(|field| field.name().eq_ignore_ascii_case(other.name()))
+    };
+    fields.extend(own.iter().filter(|field| !has(&fields, field)).collect::<Vec<_>>());
+    ensure!(fields.iter().any(|field| field.is("Newsgroups")), "the post names no groups: give --groups");
+
+    let from = format!("From: {operator}");
+    let mut defaults = vec![from.as_str(), "Subject: (no subject)"];
+    if !body.is_ascii() && str::from_utf8(body).is_ok() {
+        defaults.extend([
+            "MIME-Version: 1.0",
+            "Content-Type: text/plain; charset=UTF-8",
+            "Content-Transfer-Encoding: 8bit",
+        ]);
+    }
+    fields.extend(
+        defaults
+            .iter()
+            .map(|line| Field::new(line.as_bytes()))
+            .filter(|field| !has(&fields, field))
+            .collect::<Vec<_>>(),
+    );
+    Ok(fields
+        .iter()
+        .flat_map(|field| [field.lines().trim_ascii_end(), b"\n"])
+        .chain([b"\n", body])
+        .flatten()
+        .copied()
+        .collect())
+}

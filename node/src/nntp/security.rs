@@ -1,0 +1,134 @@
+//! TLS, logins and compression, and the orders in which they may come (RFC 4642, 4643 and 8054).
+
+use data_encoding::BASE64;
+
+use super::reply::{Output, Result};
+
+const MAX_FAILURES: u8 = 3;
+
+pub(super) struct Login {
+    pub(super) name: String,
+    pub(super) password: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct Security {
+    is_local: bool,
+    is_tls: bool,
+    is_compressed: bool,
+    /// From `AUTHINFO USER`.
+    claimed: Option<String>,
+    failures: u8,
+    /// The name, and the hash that its password matched.
+    pub(super) login: Option<(String, String)>,
+}
+
+impl Security {
+    pub(super) fn new(is_local: bool, is_tls: bool) -> Self {
+        Self { is_local, is_tls, ..Self::default() }
+    }
+
+    /// Compression could betray a password by its length, so it closes the way to logging in.
+    pub(super) fn may_log_in(&self) -> bool {
+        self.login.is_none() && !self.is_compressed
+    }
+
+    pub(super) fn write_capabilities(&self, out: &mut Vec<u8>) {
+        if self.may_log_in() && !self.is_tls {
+            out.line("STARTTLS");
+        }
+        let is_private = self.is_tls || self.is_local;
+        if self.may_log_in() {
+            out.line(if is_private { "AUTHINFO USER SASL" } else { "AUTHINFO" });
+        }
+        // It stays after a login, so that a client can see that nobody took a mechanism off the list.
+        if is_private && (self.may_log_in() || self.login.is_some()) {
+            out.line("SASL PLAIN");
+        }
+        if !self.is_compressed {
+            out.line("COMPRESS DEFLATE");
+        }
+    }
+
+    pub(super) fn start_tls(&mut self) -> Result {
+        if self.is_tls || !self.may_log_in() {
+            return Err("502 TLS cannot be started now".into());
+        }
+        (self.is_tls, self.claimed) = (true, None);
+        Ok(())
+    }
+
+    pub(super) fn compress(&mut self, algorithm: &str) -> Result {
+        if self.is_compressed {
+            Err("502 Compression is already on".into())
+        } else if !algorithm.eq_ignore_ascii_case("DEFLATE") {
+            Err("503 Only DEFLATE is supported".into())
+        } else {
+            self.is_compressed = true;
+            Ok(())
+        }
+    }
+
+    fn check_login_allowed(&self) -> Result {
+        if !self.may_log_in() {
+            Err("502 A login is not possible now".into())
+        } else if !self.is_tls && !self.is_local {
+            Err("483 A login needs TLS: use STARTTLS".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn user(&mut self, name: &str) -> Result {
+        self.check_login_allowed().map(|()| self.claimed = Some(name.into()))
+    }
+
+    pub(super) fn password(&mut self, password: &[u8]) -> Result<Login> {
+        self.check_login_allowed()?;
+        Ok(Login { name: self.claimed.take().ok_or("482 AUTHINFO USER must come first")?, password: password.into() })
+    }
+
+    pub(super) fn start_sasl(&self, mechanism: &str) -> Result {
+        self.check_login_allowed()?;
+        if mechanism.eq_ignore_ascii_case("PLAIN") { Ok(()) } else { Err("503 Only PLAIN is supported".into()) }
+    }
+
+    /// Gives whether the client may try again.
+    pub(super) fn note_failure(&mut self) -> bool {
+        self.failures += 1;
+        self.failures < MAX_FAILURES
+    }
+}
+
+impl Login {
+    /// From a SASL PLAIN response (RFC 4616).
+    pub(super) fn from_plain(response: &[u8]) -> Result<Self> {
+        let message = match response {
+            b"*" => return Err("481 Login abandoned".into()),
+            b"=" => Vec::new(),
+            _ => BASE64.decode(response).or(Err("504 That is not base64"))?,
+        };
+        match message.split(|&byte| byte == 0).collect::<Vec<_>>()[..] {
+            [acting_as, name, password] if acting_as.is_empty() || acting_as == name => {
+                Ok(Self { name: String::from_utf8_lossy(name).into(), password: password.into() })
+            }
+            _ => Err("481 Wrong name or password".into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::reply::Failure, *};
+
+    #[test]
+    fn off_loopback_a_login_needs_tls() {
+        let (mut security, mut offered) = (Security::new(false, false), Vec::new());
+        security.write_capabilities(&mut offered);
+        assert_eq!(offered, b"STARTTLS\r\nAUTHINFO\r\nCOMPRESS DEFLATE\r\n");
+        for refused in [security.user("ansa"), security.start_sasl("PLAIN"), security.password(b"x").map(drop)] {
+            assert!(matches!(refused, Err(Failure::Refused(response)) if response.starts_with("483")));
+        }
+        assert!(security.start_tls().and_then(|()| security.user("ansa")).is_ok());
+    }
+}

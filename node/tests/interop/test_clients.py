@@ -1,0 +1,72 @@
+"""Newsreaders and fetchers, in plain text and over TLS."""
+
+import nntplib
+import ssl
+
+from harness import INN_TOOLS, Case, Inn, Node, Terminal, run
+
+ARTICLES = [
+    b"Path: made-up.example!not-for-mail\nFrom: Ansa <ansa@made-up.example>\nNewsgroups: made.up\nSubject: Tides %d\n"
+    b"Date: %d Jan 1999 00:00:00 +0000\nMessage-ID: <%d@made-up.example>\n\n.High water came late.\n" % (n, n, n)
+    for n in range(1, 6)
+]
+
+
+class Clients(Case):
+    def setUp(self) -> None:
+        self.node, self.home = Node(self), self.folder()
+        self.node.load(ARTICLES)
+        self.node.json("user", "add", "ansa", "--post", "--password-stdin", stdin=b"sesame\n")
+        self.node.serve("--nntps", "127.0.0.1:0")
+        self.tls_port = int(self.node.listen["nntps"].rpartition(":")[2])
+        self.certificate = self.node.data / "tls-certificate.pem"
+
+    def test_nntplib(self) -> None:
+        context = ssl.create_default_context(cafile=self.certificate)
+        upgraded = self.node.reader()
+        upgraded.starttls(context)
+        for n, client in enumerate([upgraded, nntplib.NNTP_SSL("localhost", self.tls_port, ssl_context=context)]):
+            with client:
+                client.login("ansa", "sesame", usenetrc=False)
+                client.post(b"From: ansa@made-up.example\nNewsgroups: made.up\nSubject: Again\n\n.\n")
+                self.assertEqual(client.group("made.up")[1], 6 + n)
+                self.assertEqual(client.body(6 + n)[1].lines, [b"."])
+
+    def test_suck(self) -> None:
+        for options in (["-N", self.node.port], ["-N", self.tls_port, "-ssl", "-U", "ansa", "-P", "sesame"]):
+            folder = self.folder()
+            (folder / "sucknewsrc").write_text("made.up 0\n")
+            text = run("suck", "127.0.0.1", "-H", "-q", "-dt", folder, "-dd", folder, "-dm", folder, *options)
+            self.assertEqual(text.count(b"High water came late."), 5)
+
+    def test_pullnews_from_the_node_and_into_it(self) -> None:
+        inn, sink = Inn(self, ["made.up"]), Node(self, "sink.test")
+        sink.json("peer", "add", "fetcher.test", "--from", "127.0.0.1")
+        sink.serve()
+        for source, target in ((self.node, inn), (inn, sink)):
+            marks = self.folder() / "marks"
+            marks.write_text(f"127.0.0.1:{source.port}\n\tmade.up\n")
+            environment = {"INNCONF": str(inn.folder / "etc/inn.conf"), "HOME": str(self.home), "PATH": "/usr/bin:/bin"}
+            run(INN_TOOLS / "pullnews", "-c", marks, "-s", f"127.0.0.1:{target.port}", env=environment)
+        self.assertEqual(sink.json("status")["root"], self.node.json("status")["root"])
+
+    def test_tin_over_tls_with_a_login(self) -> None:
+        (self.home / ".tin").mkdir()
+        (self.home / ".tin/tinrc").write_text(f"tls_ca_cert_file={self.certificate}\n")
+        (self.home / ".newsrc").write_text("made.up:\n")
+        (self.home / ".newsauth").write_text(f"localhost:{self.tls_port} sesame ansa\nlocalhost sesame ansa\n")
+        (self.home / ".newsauth").chmod(0o600)
+        tin = Terminal(self, self.home, "tin", "-r", "-T", "-A", "-g", "localhost", "-p", self.tls_port)
+        tin.expect("5  made.up", "Enter")
+        tin.expect("Tides 5", "Enter")
+        tin.expect(".High water came late.")
+
+    def test_slrn(self) -> None:
+        for server in (f"news://127.0.0.1:{self.node.port}", f"snews://localhost:{self.tls_port}"):
+            home = self.folder()
+            (home / "newsrc").write_text("made.up:\n")
+            (home / ".slrnrc").write_text('set hostname "made-up.example"\nset check_new_groups 0\n')
+            slrn = Terminal(self, home, "slrn", "--nntp", "-h", server, "-f", home / "newsrc")
+            slrn.expect("made.up", "Enter")
+            slrn.expect("Tides 5", "Space")
+            slrn.expect(".High water came late.")

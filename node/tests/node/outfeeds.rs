@@ -1,0 +1,160 @@
+//! What a node sends to NNTP peers.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{Node, article, eventually, header, id_of, workload},
+    mock::Mock,
+};
+
+fn add_peer(node: &Node, to: &str, flags: &[&str]) {
+    node.json(&[&["peer", "add", "far.example", "--to", to, "--edition", "raw"], flags].concat());
+}
+
+/// The feed's status, once nothing waits.
+pub(crate) fn drained(node: &Node) -> Value {
+    eventually("the feed drains", || node.json(&["peer", "list"])[0]["backlog"] == 0);
+    node.json(&["peer", "list"])[0].clone()
+}
+
+/// A streaming peer that takes everything, and the articles that it has taken.
+pub(crate) fn sink() -> (Mock, Arc<Mutex<Vec<String>>>) {
+    let taken = Arc::<Mutex<Vec<String>>>::default();
+    let keep = taken.clone();
+    let mock = Mock::start(move |command, article| {
+        keep.lock().unwrap().extend(article.map(String::from));
+        Some(command.replace("MODE", "203").replace("CHECK", "238").replace("TAKETHIS", "239"))
+    });
+    (mock, taken)
+}
+
+fn subjects(taken: &Mutex<Vec<String>>) -> Vec<String> {
+    let mut subjects: Vec<_> =
+        taken.lock().unwrap().drain(..).map(|article| header(&article, "Subject").replace("Number ", "")).collect();
+    subjects.sort();
+    subjects
+}
+
+#[test]
+fn a_feed_carries_only_what_is_due() {
+    let (node, (peer, taken)) = (Node::serving(&[article(1, "a.b", "History.\n")]), sink());
+    add_peer(&node, &peer.address, &["--groups", "a.*,!a.not,@*.bin", "--max-article", "1000"]);
+    node.import(&[article(2, "a.b", "History too.\n")]);
+    node.feed(&[
+        article(3, "a.b,a.not", ".\n"),
+        article(4, "a.not", "x\n"),
+        article(5, "a.b,c.bin", "x\n"),
+        article(6, "a.b", &"x".repeat(1000)),
+        article(7, "a.b", "x\n").replace("Path: ", "Path: hub!FAR.example!"),
+        article(8, "a.b", "x\n").replace("not-for-mail", "far.example"),
+    ]);
+    drained(&node);
+    let first = taken.lock().unwrap()[0].clone();
+    assert_eq!(first, article(3, "a.b,a.not", "..\n").replace("Path: ", "Path: node.example!"));
+    assert_eq!(subjects(&taken), ["3", "8"]);
+    add_peer(&node, &peer.address, &["--history"]);
+    drained(&node);
+    assert_eq!(subjects(&taken), ["1", "2", "3", "8"]);
+}
+
+#[test]
+fn each_kind_of_refusal_is_handled_and_shown() {
+    let mut is_busy = true;
+    let peer = Mock::start(move |command, _| {
+        let (verb, id) = command.split_once(' ')?;
+        Some(match (verb, &id[..2]) {
+            ("MODE", _) => "203".into(),
+            ("CHECK", "<1") => "501 Syntax error".into(),
+            ("CHECK", "<2") if std::mem::take(&mut is_busy) => format!("431 {id}"),
+            ("CHECK", "<3") => format!("438 {id}"),
+            ("CHECK", _) => format!("238 {id}"),
+            (_, "<4") => format!("439 {id} Too old"),
+            _ => format!("239 {id}"),
+        })
+    });
+    let node = Node::serving(&[]);
+    add_peer(&node, &peer.address, &[]);
+    node.feed(&[1, 2, 3, 4, 5].map(|n| article(n, "a.b", "x\n")));
+    let status = drained(&node);
+    assert_eq!((&status["accepted"], &status["deferred"], peer.count("CHECK <1@")), (&json!(2), &json!(1), 1));
+    assert_eq!(status["refused"], json!({"501 Syntax error": 1, "already held": 1, "439 Too old": 1}));
+}
+
+#[test]
+fn a_peer_without_streaming_is_offered_by_ihave() {
+    let mut responses = ["500 What?", "436 Later", "335 Send", "235 Thanks"].into_iter();
+    let (node, peer) = (Node::serving(&[]), Mock::start(move |_, _| responses.next().map(String::from)));
+    add_peer(&node, &peer.address, &[]);
+    node.feed(&[article(1, "a.b", "x\n")]);
+    assert_eq!((drained(&node)["accepted"].clone(), peer.count("IHAVE <1@")), (json!(1), 2));
+}
+
+#[test]
+fn a_peer_that_was_away_catches_up_across_a_crash_and_a_lost_ledger() {
+    let (mut node, mut peer, articles) = (Node::serving(&workload(9, 5)), Node::new(), workload(1, 3000));
+    peer.serve(&[]);
+    peer.add_user("node.example", &[]);
+    peer.json(&["peer", "add", "node.example"]);
+    let (password, certificate) =
+        (node.file("password", "node.example node.example\r\n"), peer.data.join("tls-certificate.pem"));
+    let login =
+        ["--user", "node.example", "--password-file", &password, "--certificate", certificate.to_str().unwrap()];
+    add_peer(&node, &peer.address("nntp").to_string(), &login);
+    node.feed(&articles[..10]);
+    drained(&node);
+    peer.kill();
+    node.feed(&articles[10..]);
+    eventually("the failure shows", || node.json(&["peer", "list"])[0]["error"].is_string());
+    node.kill();
+    assert!(node.json(&["peer", "list"])[0]["backlog"].as_u64() >= Some(2990));
+    std::fs::remove_dir_all(node.data.join("ledger")).unwrap();
+    peer.serve(&[]);
+    node.serve(&[]);
+    drained(&node);
+    assert_eq!(peer.count(), 3000);
+}
+
+#[test]
+fn a_home_node_sends_only_its_own_posts_upstream() {
+    let (home, upstream) = (Node::serving(&[]), Node::serving(&[article(1, "a.b", "x\n")]));
+    upstream.add_user("ansa", &["--post"]);
+    let login = ["--post", "--user", "ansa", "--password-file", &home.file("password", "ansa ansa")];
+    add_peer(&home, &upstream.address("nntp").to_string(), &login);
+    home.feed(&[article(2, "a.b", "Another's.\n")]);
+    let id = home.json_with(&["post", "--groups", "a.b"], b"Mine.\n")["message_id"].clone();
+    assert_eq!((drained(&home)["accepted"].clone(), upstream.count()), (json!(1), 2));
+    assert_eq!(upstream.connect().list(&format!("BODY {}", id.as_str().unwrap()), "222"), "Mine.\n");
+}
+
+#[test]
+fn a_retransfer_is_only_for_the_peer_that_asks_and_within_its_limits() {
+    let dated = |day: u32, groups| article(day * 1440 + 1439, groups, "x\n");
+    let articles =
+        [dated(0, "a.b"), dated(1, "a.b"), dated(2, "a.c,c.d"), dated(3, "a.b"), article(2000, "c.d", "x\n")];
+    let (mut node, (peer, taken)) = (Node::serving(&articles), sink());
+    let ids = || taken.lock().unwrap().drain(..).map(|article| id_of(&article).to_owned()).collect::<Vec<_>>();
+    add_peer(&node, &peer.address, &["--groups", "a.*"]);
+    let mut client = node.feeder();
+    client.expect("X-RETRANSFER-TO far.example", "502");
+    add_peer(&node, &peer.address, &["--from", "127.0.0.1"]);
+    for (asked, response) in [
+        ("feeder.example", "502"),
+        ("127.0.0.1", "502"),
+        (&peer.address, "501"),
+        ("far.example * 1999-01-02 1999-01-03", "290 1"),
+    ] {
+        client.expect(&format!("X-RETRANSFER-TO {asked}"), response);
+    }
+    eventually("the job is done", || node.json(&["retransfer", "--list"])[0]["done"] == true);
+    assert_eq!(ids(), [id_of(&articles[1]), id_of(&articles[2])]);
+
+    node.kill();
+    assert_eq!((node.json(&["retransfer", "--again", "1"])["accepted"].clone(), ids().len()), (json!(2), 2));
+    assert_eq!(node.json(&["retransfer", "far.example", "a.b", "--since", "1999-01-03", "--detach"])["backlog"], 1);
+    node.serve(&[]);
+    eventually("the job is taken up", || node.json(&["retransfer", "--list"])[2]["done"] == true);
+    assert_eq!(ids(), [id_of(&articles[3])]);
+    node.fails(&["retransfer", "feeder.example"], "no peer that this node feeds");
+}

@@ -1,0 +1,244 @@
+//! One connection to another server.
+
+use std::{fmt, fs, io, path::Path, time::Duration};
+
+use compeer_protocol::nntp::{Block, BlockReader, LineEnd};
+use rustls::pki_types::ServerName;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::TcpStream,
+    task::block_in_place,
+    time::timeout,
+};
+use tokio_rustls::TlsConnector;
+
+use super::{Endpoint, tls};
+use crate::IntakeError;
+
+const CONNECTING: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(120);
+/// An overview line can hold a very long `References`.
+const MAX_LINE_BYTES: usize = 1 << 20;
+/// An article that is over the limit is skipped, unless it goes on for this much longer.
+const MAX_SKIPPED_BYTES: usize = 256 << 20;
+const READ_BYTES: usize = 64 << 10;
+
+pub(super) type Result<T> = std::result::Result<T, ClientError>;
+
+/// Why talking to a server failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClientError {
+    /// Nobody answered.
+    #[error("cannot connect ({0})")]
+    Connect(io::Error),
+    /// It may work again.
+    #[error("the connection broke ({0})")]
+    Broken(io::Error),
+    /// The handshake failed.
+    #[error("TLS failed ({0}): if the server's certificate is self-signed, give a copy with --certificate")]
+    Tls(io::Error),
+    /// It will not protect the login.
+    #[error("the server does not offer STARTTLS: use nntps://, or allow plain text with --starttls=false")]
+    NoTls,
+    /// To the command named, the response given.
+    #[error("the server answered {0} with \"{1}\"")]
+    Answered(&'static str, String),
+    /// The password cannot be had.
+    #[error("cannot read the password: {0}")]
+    Password(String),
+    /// This node's disk.
+    #[error(transparent)]
+    Intake(#[from] IntakeError),
+}
+
+impl From<compeer_store::Error> for ClientError {
+    fn from(error: compeer_store::Error) -> Self {
+        Self::Intake(error.into())
+    }
+}
+
+impl ClientError {
+    /// Whether trying again soon may help.
+    pub(super) fn is_passing(&self) -> bool {
+        matches!(self, Self::Connect(_) | Self::Broken(_))
+            || matches!(self, Self::Answered(_, response) if response.starts_with("40"))
+    }
+}
+
+/// A response line.
+#[derive(Debug)]
+pub(super) struct Response {
+    pub(super) code: u16,
+    /// After the code: printable, and cut short.
+    pub(super) text: String,
+}
+
+impl Response {
+    pub(super) fn word(&self, index: usize) -> &str {
+        self.text.split(' ').nth(index).unwrap_or_default()
+    }
+
+    pub(super) fn unexpected(self, command: &'static str) -> ClientError {
+        ClientError::Answered(command, self.to_string())
+    }
+}
+
+impl fmt::Display for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.code, self.text)
+    }
+}
+
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for T {}
+
+pub(super) struct Client {
+    stream: Box<dyn Stream>,
+    input: Vec<u8>,
+    taken: usize,
+}
+
+impl Client {
+    /// Connects, protects the connection and logs in. A reader asks for reader mode first, as INN needs.
+    pub(super) async fn connect(endpoint: &Endpoint, is_reader: bool) -> Result<Self> {
+        let Endpoint { address, credentials } = endpoint;
+        let socket = timeout(CONNECTING, TcpStream::connect((address.host.as_str(), address.port))).await;
+        let socket = socket.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(ClientError::Connect)?;
+        socket.set_nodelay(true).map_err(ClientError::Broken)?;
+        let is_local = socket.peer_addr().is_ok_and(|peer| peer.ip().is_loopback());
+        let mut client = Self { stream: Box::new(socket), input: Vec::new(), taken: 0 };
+        if address.is_tls {
+            client = client.secure(endpoint).await?;
+        }
+        match client.response().await? {
+            Response { code: 200 | 201, .. } => {}
+            other => return Err(other.unexpected("the connection")),
+        }
+        let wants_mode = is_reader && client.ask("MODE READER").await?.code / 100 == 4;
+        let has_secret = credentials.user.is_some() && !is_local || credentials.certificate.is_some();
+        if !address.is_tls && credentials.starttls.unwrap_or(has_secret) {
+            if client.ask("STARTTLS").await?.code != 382 {
+                return Err(ClientError::NoTls);
+            }
+            client = client.secure(endpoint).await?;
+        }
+        if let Some(user) = &credentials.user {
+            client.log_in(user, credentials.password_file.as_deref()).await?;
+        }
+        if wants_mode {
+            client.ask("MODE READER").await?;
+        }
+        Ok(client)
+    }
+
+    /// Whatever came in plain text and is still unread is dropped.
+    async fn secure(self, endpoint: &Endpoint) -> Result<Self> {
+        let handshake = async {
+            let config = block_in_place(|| tls::client_config(endpoint.credentials.certificate.as_deref()))?;
+            let name = ServerName::try_from(endpoint.address.host.clone()).map_err(io::Error::other)?;
+            timeout(CONNECTING, TlsConnector::from(config).connect(name, self.stream)).await?
+        };
+        Ok(Self { stream: Box::new(handshake.await.map_err(ClientError::Tls)?), input: Vec::new(), taken: 0 })
+    }
+
+    async fn log_in(&mut self, user: &str, password_file: Option<&Path>) -> Result<()> {
+        let path = password_file.filter(|_| !user.contains(char::is_control));
+        let path =
+            path.ok_or_else(|| ClientError::Password("a login needs a plain user name and a password file".into()))?;
+        let text = block_in_place(|| fs::read_to_string(path))
+            .map_err(|error| ClientError::Password(format!("{path:?}: {error}")))?;
+        let password = text.trim_start_matches('\u{feff}').split(['\r', '\n']).next().filter(|line| !line.is_empty());
+        let password = password.ok_or_else(|| ClientError::Password(format!("the first line of {path:?} is empty")))?;
+        let mut response = self.ask(&format!("AUTHINFO USER {user}")).await?;
+        if response.code == 381 {
+            response = self.ask(&format!("AUTHINFO PASS {password}")).await?;
+        }
+        if response.code == 281 { Ok(()) } else { Err(response.unexpected("the login")) }
+    }
+
+    /// The responses to what is sent at once must fit in the sockets' buffers.
+    pub(super) async fn send(&mut self, bytes: &[u8]) -> Result<()> {
+        for part in bytes.chunks(READ_BYTES) {
+            within(self.stream.write_all(part)).await?;
+        }
+        within(self.stream.flush()).await
+    }
+
+    pub(super) async fn ask(&mut self, command: &str) -> Result<Response> {
+        self.send(format!("{command}\r\n").as_bytes()).await?;
+        self.response().await
+    }
+
+    async fn fill(&mut self) -> Result<()> {
+        self.input.drain(..std::mem::take(&mut self.taken));
+        self.input.reserve(READ_BYTES);
+        match within(self.stream.read_buf(&mut self.input)).await? {
+            0 => Err(broken("the server hung up")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Without its line end.
+    async fn line(&mut self) -> Result<&[u8]> {
+        let mut searched = 0;
+        let length = loop {
+            match self.input[self.taken + searched..].iter().position(|&byte| byte == b'\n') {
+                Some(at) => break searched + at,
+                None if searched > MAX_LINE_BYTES => return Err(broken("the server sent an endless line")),
+                None => searched = self.input.len() - self.taken,
+            }
+            self.fill().await?;
+        };
+        let line = &self.input[self.taken..self.taken + length];
+        self.taken += length + 1;
+        Ok(line.strip_suffix(b"\r").unwrap_or(line))
+    }
+
+    pub(super) async fn response(&mut self) -> Result<Response> {
+        let line = self.line().await?;
+        let text: String =
+            line.iter().take(400).map(|&byte| if byte.is_ascii_graphic() { byte.into() } else { ' ' }).collect();
+        let (code, text) = text.split_once(' ').unwrap_or((&text, ""));
+        Ok(Response {
+            code: code.parse().map_err(|_| broken("the server does not speak NNTP here"))?,
+            text: text.trim().into(),
+        })
+    }
+
+    /// The next line of a block, or `None` at its end.
+    pub(super) async fn block_line(&mut self) -> Result<Option<&[u8]>> {
+        let line = self.line().await?;
+        Ok((line != b".").then(|| line.strip_prefix(b".").unwrap_or(line)))
+    }
+
+    pub(super) async fn block(&mut self, max_bytes: usize) -> Result<Block> {
+        let mut reader = BlockReader::new(max_bytes, LineEnd::Crlf);
+        loop {
+            let mut rest = &self.input[self.taken..];
+            let block = reader.read(&mut rest);
+            self.taken = self.input.len() - rest.len();
+            match block {
+                Some(block) => return Ok(block),
+                None if reader.seen_bytes() > max_bytes + MAX_SKIPPED_BYTES => {
+                    return Err(broken("the server sent an endless article"));
+                }
+                None => self.fill().await?,
+            }
+        }
+    }
+
+    /// Servers count a connection against its account until they have seen it end.
+    pub(super) async fn quit(mut self) {
+        timeout(Duration::from_secs(2), self.ask("QUIT")).await.ok();
+    }
+}
+
+pub(super) fn broken(why: &'static str) -> ClientError {
+    ClientError::Broken(io::Error::other(why))
+}
+
+async fn within<T>(work: impl Future<Output = io::Result<T>>) -> Result<T> {
+    timeout(PATIENCE, work).await.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(ClientError::Broken)
+}

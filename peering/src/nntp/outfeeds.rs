@@ -1,0 +1,128 @@
+//! Keeps a delivery running for each peer that is fed, and for each job.
+
+use std::{sync::Arc, time::Duration};
+
+use compeer_protocol::{PathName, Scope};
+use compeer_store::{Change, Mark, Result};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::{sync::Notify, task::block_in_place};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    DeliveryStatus, Endpoint,
+    delivery::{CHECKPOINT, Course, Delivery},
+};
+use crate::{Site, now};
+
+const FEED: &str = "feed";
+/// After this node's own disk has failed a delivery.
+const RETRY: Duration = Duration::from_secs(30);
+
+/// A fact for each peer that is fed.
+#[derive(Serialize, Deserialize)]
+struct Feed {
+    /// Names its cursor.
+    id: String,
+    history: bool,
+}
+
+/// Everything that this node sends to NNTP peers.
+pub struct Outfeeds {
+    pub(super) site: Arc<Site>,
+    pub(super) changing: Mutex<()>,
+    pub(super) has_changed: Notify,
+}
+
+impl Outfeeds {
+    /// Sends nothing until [`run`](Self::run).
+    pub fn new(site: Arc<Site>) -> Result<Arc<Self>> {
+        let outfeeds = Self { site, changing: Mutex::default(), has_changed: Notify::new() };
+        outfeeds.follow_settings().map(|()| Arc::new(outfeeds))
+    }
+
+    /// Call this when the peers have changed. A new feed starts from now, or with `history` from the beginning.
+    pub fn follow_settings(&self) -> Result<()> {
+        let _changing = self.changing.lock();
+        let (store, settings, mut changes) = (self.site.store(), self.site.settings(), Vec::new());
+        let mut fed: Vec<_> = settings.peers.iter().filter(|(_, peer)| peer.to.is_some()).collect();
+        for (name, mut feed) in store.facts::<Feed>(FEED)? {
+            match fed.iter().position(|(peer_name, peer)| peer_name.as_str() == name && (feed.history || !peer.history))
+            {
+                Some(index)
+                    if std::mem::replace(&mut feed.history, fed[index].1.history) != fed.remove(index).1.history =>
+                {
+                    changes.push(Change::fact(FEED, name, Some(&feed)));
+                }
+                Some(_) => {}
+                None => changes
+                    .extend([Change::fact(FEED, name, None::<&()>), Change::fact(CHECKPOINT, feed.id, None::<&()>)]),
+            }
+        }
+        for (name, peer) in fed {
+            let feed = Feed { id: format!("feed {:016x}", rand::random::<u64>()), history: peer.history };
+            let start = if peer.history { Mark::default() } else { store.last_mark() };
+            changes.extend([Change::fact(CHECKPOINT, &feed.id, Some(&start)), Change::fact(FEED, name, Some(&feed))]);
+        }
+        if !changes.is_empty() {
+            store.change(changes, now())?;
+        }
+        self.has_changed.notify_one();
+        Ok(())
+    }
+
+    pub(super) fn course(&self, id: String, name: &PathName, job: Option<(Scope, Mark)>) -> Option<Course> {
+        let peer = self.site.settings().peers.get(name)?.clone();
+        let endpoint = Endpoint { address: peer.to.clone()?, credentials: peer.credentials.clone() };
+        Some(Course { id, name: name.clone(), peer, endpoint, job })
+    }
+
+    fn feed_course(&self, name: &PathName) -> Result<Option<Course>> {
+        Ok(self.site.store().fact::<Feed>(FEED, name)?.and_then(|feed| self.course(feed.id, name, None)))
+    }
+
+    /// How the feed to a peer stands, if it has one.
+    pub fn status(&self, name: &PathName) -> Result<Option<DeliveryStatus>> {
+        self.feed_course(name)?.map(|course| Delivery::new(self.site.clone(), course).status()).transpose()
+    }
+
+    /// Each course that should be running, with its job's id.
+    fn courses(&self, with_feeds: bool) -> Result<Vec<(Course, Option<u64>)>> {
+        let mut courses: Vec<_> =
+            self.jobs()?.iter().filter_map(|job| Some((self.job_course(job)?, Some(job.id)))).collect();
+        for name in self.site.settings().peers.keys().filter(|_| with_feeds) {
+            courses.extend(self.feed_course(name)?.map(|course| (course, None)));
+        }
+        Ok(courses)
+    }
+
+    /// Carries out the jobs and, if asked, the standing feeds. It never returns, and must run only once.
+    pub async fn run(self: Arc<Self>, with_feeds: bool) {
+        let mut running: Vec<(Course, AbortOnDropHandle<()>)> = Vec::new();
+        loop {
+            match block_in_place(|| self.courses(with_feeds)) {
+                Ok(mut due) => {
+                    running.retain(|(course, _)| due.iter().any(|(other, _)| other == course));
+                    due.retain(|(course, _)| running.iter().all(|(other, _)| other != course));
+                    for (course, job) in due {
+                        running.push((
+                            course.clone(),
+                            AbortOnDropHandle::new(tokio::spawn(self.clone().deliver(course, job))),
+                        ));
+                    }
+                }
+                Err(error) => tracing::error!("cannot start the outfeeds: {error}"),
+            }
+            self.has_changed.notified().await;
+        }
+    }
+
+    async fn deliver(self: Arc<Self>, course: Course, job: Option<u64>) {
+        let (name, delivery) = (course.name.clone(), Arc::new(Delivery::new(self.site.clone(), course)));
+        let finish = |tallies| job.map_or(Ok(()), |id| block_in_place(|| self.finish(id, tallies)));
+        while let Err(error) = delivery.clone().run().await.and_then(finish) {
+            tracing::error!("the feed to {name} pauses: {error}");
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}
