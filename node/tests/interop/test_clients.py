@@ -33,7 +33,7 @@ class Clients(Case):
                 self.assertEqual(client.body(6 + n)[1].lines, [b"."])
 
     def test_suck(self) -> None:
-        for options in (["-N", self.node.port], ["-N", self.tls_port, "-ssl", "-U", "ansa", "-P", "sesame"]):
+        for options in (["-N", self.node.port], ["-ssl", "-N", self.tls_port, "-U", "ansa", "-P", "sesame"]):
             folder = self.folder()
             (folder / "sucknewsrc").write_text("made.up 0\n")
             text = run("suck", "127.0.0.1", "-H", "-q", "-dt", folder, "-dd", folder, "-dm", folder, *options)

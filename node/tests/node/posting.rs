@@ -65,7 +65,7 @@ fn an_account_can_withdraw_its_own_posts_and_no_others() {
 fn a_cancel_needs_the_key_whichever_comes_first_and_history_is_not_obeyed() {
     let mut node = Node::serving(&[]);
     let target = |n| format!("{LOCK}{}", article(n, "a.b", "x\n"));
-    let cancel = |n, key| {
+    let cancel = |n: u32, key| {
         format!("Control: cancel <{n}@made-up.example>\nCancel-Key: sha256:{key}\n{}", article(100 + n, "a.b", "x\n"))
     };
     let unlocked = article(7, "a.b", "x\n");
