@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{demo, group, import, init, invite, join, peer, post, pull, retransfer, serve, user};
+use crate::commands::{
+    author, demo, group, import, init, invite, join, peer, policy, post, pull, retransfer, serve, takedown, user, why,
+};
 
 /// A peer-to-peer archive node for text Usenet.
 #[derive(Parser)]
@@ -43,6 +45,18 @@ pub(crate) enum Command {
     Retransfer(retransfer::Args),
     /// Post standard input: a whole article, or only a body
     Post(post::Args),
+    /// Explain which edition an article is in
+    Why(why::Args),
+    /// See how authors stand, and rule on them
+    #[command(subcommand)]
+    Author(author::Command),
+    /// Preview or apply a change to the curation settings
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Stop serving an article, and never take it again
+    Takedown(takedown::Args),
+    /// Rebuild the index from the archive, with the same numbers
+    Reindex,
     /// Manage the list of groups
     #[command(subcommand)]
     Group(group::Command),

@@ -53,7 +53,7 @@ impl Node {
             store => store?,
         };
         let (identity, config) = (home.furnish()?, home.config()?);
-        let site = Site::new(store.clone(), config.settings(&identity));
+        let site = Site::new(store.clone(), config.settings(&identity))?;
         Ok(Some(Arc::new(Self {
             home: home.clone(),
             outfeeds: Outfeeds::new(site.clone())?,

@@ -4,8 +4,10 @@
 
 mod cancels;
 mod claims;
+pub mod curation;
 mod gate;
 pub mod mesh;
+mod moderation;
 pub mod nntp;
 mod posting;
 mod settings;

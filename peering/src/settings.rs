@@ -21,6 +21,8 @@ pub struct Settings {
     pub limits: Limits,
     /// What is taken in.
     pub policy: Policy,
+    /// As the operator wants it, which may not have been applied.
+    pub curation: crate::curation::Policy,
     /// Who may connect.
     pub gate: GateRules,
     /// NNTP peers, by name.

@@ -11,17 +11,26 @@ use compeer_store::{Arrival, Outcome, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use crate::{Claims, Class, NoArchive, Settings, cancels, gate::Gate, now};
+use crate::{
+    Claims, Class, NoArchive, Settings, cancels,
+    curation::{self, Curator},
+    gate::Gate,
+    now,
+};
 
 /// A store with the operator's settings: what every link and listener shares.
 pub struct Site {
     store: Arc<Store>,
     settings: watch::Sender<Arc<Settings>>,
-    news: watch::Sender<()>,
+    pub(crate) news: watch::Sender<()>,
     claims: Mutex<Claims>,
     gate: Mutex<Gate>,
     waiting: Mutex<Vec<Waiter>>,
-    committing: Mutex<()>,
+    /// Whoever holds this may change articles. It is empty only if opening it again has failed.
+    pub(crate) curator: Mutex<Option<Curator>>,
+    pub(crate) applied_policy: Mutex<curation::Policy>,
+    /// Held for work on the whole archive.
+    pub(crate) upkeep: Mutex<()>,
 }
 
 struct Waiter {
@@ -55,16 +64,19 @@ impl From<compeer_store::Error> for IntakeError {
 
 impl Site {
     /// Takes an open store.
-    pub fn new(store: Arc<Store>, settings: Settings) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn new(store: Arc<Store>, settings: Settings) -> compeer_store::Result<Arc<Self>> {
+        let curator = Curator::open(&store, &settings.curation)?;
+        Ok(Arc::new(Self {
             store,
             settings: watch::Sender::new(Arc::new(settings)),
             news: watch::Sender::new(()),
             claims: Mutex::default(),
             gate: Mutex::default(),
             waiting: Mutex::default(),
-            committing: Mutex::default(),
-        })
+            applied_policy: Mutex::new(curator.policy().clone()),
+            curator: Mutex::new(Some(curator)),
+            upkeep: Mutex::default(),
+        }))
     }
 
     /// For reading. Articles go in by [`admit`](Self::admit).
@@ -109,44 +121,37 @@ impl Site {
         if free < floor { Err(IntakeError::LowSpace { free, floor }) } else { Ok(()) }
     }
 
-    /// Commits articles and announces them. It blocks until they are durable.
+    /// Curates articles, commits them and announces them. It blocks until they are durable.
     ///
     /// Callers that wait at the same time share one `fsync`: whoever goes next commits for all.
     pub fn admit(&self, arrivals: Vec<Arrival>) -> Result<Vec<Outcome>, IntakeError> {
         let answer = Arc::new(OnceLock::new());
         self.waiting.lock().push(Waiter { arrivals, answer: answer.clone() });
-        let _turn = self.committing.lock();
-        answer.get().is_none().then(|| self.commit_waiting());
+        let mut turn = self.curator.lock();
+        answer.get().is_none().then(|| self.commit_waiting(&mut turn));
         answer.get().expect("this waiter was answered in this turn or an earlier one").clone()
     }
 
-    fn commit_waiting(&self) {
+    fn commit_waiting(&self, turn: &mut Option<Curator>) {
         let mut waiters = std::mem::take(&mut *self.waiting.lock());
         let counts: Vec<_> = waiters.iter().map(|waiter| waiter.arrivals.len()).collect();
         let arrivals: Vec<_> = waiters.iter_mut().flat_map(|waiter| waiter.arrivals.drain(..)).collect();
-        let mut outcomes = self.commit(arrivals).map_err(IntakeError::from);
+        let mut outcomes = self.curate_in(turn, |curator| self.commit(curator, arrivals)).map_err(IntakeError::from);
         for (waiter, count) in waiters.iter().zip(counts) {
             let own = outcomes.as_mut().map(|all| all.drain(..count).collect());
             waiter.answer.get_or_init(|| own.map_err(|error| error.clone()));
         }
     }
 
-    fn commit(&self, mut arrivals: Vec<Arrival>) -> compeer_store::Result<Vec<Outcome>> {
+    fn commit(&self, curator: &mut Curator, mut arrivals: Vec<Arrival>) -> compeer_store::Result<Vec<Outcome>> {
         let refuses = self.settings().policy.x_no_archive == NoArchive::Refuse;
         let declined: Vec<_> =
             arrivals.iter().map(|arrival| refuses && arrival.article().head().asks_no_archive()).collect();
         // First, so that a crash cannot leave a cancel stored but not obeyed.
-        let withdrawals = cancels::changes(&self.store, &arrivals)?;
-        if !withdrawals.is_empty() {
-            self.store.change(withdrawals, now())?;
-        }
+        self.store.change(cancels::changes(&self.store, &arrivals)?, now())?;
         let mut is_declined = declined.iter();
         arrivals.retain(|_| is_declined.next() == Some(&false));
-        let outcomes = self.store.commit(&arrivals, now())?;
-        if outcomes.contains(&Outcome::Stored) {
-            self.news.send_replace(());
-        }
-        let mut outcomes = outcomes.into_iter();
+        let mut outcomes = curator.commit(arrivals)?.into_iter();
         Ok(declined
             .into_iter()
             .filter_map(|is_declined| if is_declined { Some(Outcome::Declined) } else { outcomes.next() })

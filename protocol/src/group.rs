@@ -66,6 +66,11 @@ impl ArticleNumber {
     /// The highest that NNTP allows (RFC 3977 section 6).
     pub const MAX: Self = Self(i32::MAX as u32);
 
+    /// Whether another server's number is one to keep. The upper half is left, so that none can use a group's numbers up.
+    pub fn can_be_kept(self) -> bool {
+        (1..Self::MAX.0 / 2).contains(&self.0)
+    }
+
     /// The number after this one.
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))

@@ -5,10 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use compeer_protocol::{
-    Article, ArticleNumber, Edition, GroupName, Scope, ShortKey, Time,
-    article::{self, Overview},
-};
+use compeer_protocol::{Article, ArticleNumber, Edition, GroupName, Scope, ShortKey, Time, article::Overview};
 
 use crate::{
     Origin, Result, Seq,
@@ -30,6 +27,8 @@ pub struct Arrival {
     article: Article,
     pub(crate) overview: Overview<'static>,
     origin: Origin,
+    /// The narrowest edition that is to hold it.
+    pub edition: Edition,
     may_list: Arc<Scope>,
     /// From another server.
     old_numbers: Numbers,
@@ -42,6 +41,7 @@ impl Arrival {
             overview: Overview::of(&article.head(), article.id()),
             article,
             origin,
+            edition: Edition::Pur,
             may_list,
             old_numbers: Numbers::default(),
         }
@@ -49,10 +49,7 @@ impl Arrival {
 
     /// Asks for the numbers in its `Xref` header. It gets those that have never meant another article here.
     pub fn keeping_numbers(mut self) -> Self {
-        let xref = String::from_utf8_lossy(self.article.head().get("Xref").unwrap_or_default());
-        let places =
-            xref.split_ascii_whitespace().skip(1).flat_map(str::parse::<Numbers>).flat_map(|numbers| numbers.0);
-        self.old_numbers = Numbers(places.take(article::MAX_GROUPS).collect());
+        self.old_numbers = Numbers(self.article.head().xref_numbers());
         self
     }
 
@@ -116,8 +113,7 @@ impl<'a> Plan<'a> {
                     arrived: now,
                     day: article.day(),
                     origin: arrival.origin.clone(),
-                    // No author has a standing, and unknown authors are in Pur.
-                    edition: Edition::Pur,
+                    edition: arrival.edition,
                     numbers,
                 };
                 plan.records.push((header, arrival));
@@ -186,8 +182,6 @@ impl<'a> Plan<'a> {
             Some((id, state)) => number <= state.retired || index.kv.get(&key::number(id, number))?.is_some(),
             None => false,
         };
-        // The upper half is left, so that no Xref can use a group's numbers up.
-        let is_sane = (1..ArticleNumber::MAX.0 / 2).contains(&number.0);
-        Ok((is_sane && !was_used && !self.drawn.contains(&(name, number))).then_some(number))
+        Ok((number.can_be_kept() && !was_used && !self.drawn.contains(&(name, number))).then_some(number))
     }
 }

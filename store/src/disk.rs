@@ -70,6 +70,14 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     or_absent(fs::remove_file(path), path)
 }
 
+/// Deletes a folder, moving it first, since half a database might still open.
+pub(crate) fn discard_folder(folder: &Path) -> Result<()> {
+    let discarded = folder.with_file_name("discarded");
+    or_absent(fs::remove_dir_all(&discarded), &discarded)?;
+    or_absent(fs::rename(folder, &discarded), folder)?;
+    or_absent(fs::remove_dir_all(&discarded), &discarded)
+}
+
 /// A file that grows by whole, durable appends.
 pub(crate) struct AppendFile {
     file: File,

@@ -1,6 +1,13 @@
 //! Small things that save work, and whose loss costs only repeating it.
 
-use std::{fs, io, path::Path, sync::Arc};
+use std::{
+    fs, io,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use compeer_protocol::{
     ShortKey,
@@ -21,7 +28,7 @@ const RELIES_ON: &[u8] = b"1 relies on";
 /// Kept in `ledger/`, and written within half a second.
 pub(crate) struct Ledger {
     rows: sled::Db,
-    epoch: u64,
+    epoch: AtomicU64,
 }
 
 impl Ledger {
@@ -39,7 +46,13 @@ impl Ledger {
             rows.clear()?;
             rows.flush()?;
         }
-        Ok(Self { rows, epoch })
+        Ok(Self { rows, epoch: epoch.into() })
+    }
+
+    pub(crate) fn start_epoch(&self, epoch: u64) -> Result<()> {
+        self.rows.clear()?;
+        self.epoch.store(epoch, Ordering::Relaxed);
+        Ok(())
     }
 }
 
@@ -62,7 +75,7 @@ impl Store {
     }
 
     fn write_ledger(&self, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
-        self.ledger.rows.insert(RELIES_ON, encode(&(self.ledger.epoch, self.last_seq())))?;
+        self.ledger.rows.insert(RELIES_ON, encode(&(self.ledger.epoch.load(Ordering::Relaxed), self.last_seq())))?;
         self.ledger.rows.insert(key, value)?;
         Ok(())
     }

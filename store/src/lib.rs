@@ -5,6 +5,7 @@
 
 mod archive;
 mod arrival;
+mod derived;
 mod disk;
 mod error;
 mod holdings;
@@ -13,10 +14,12 @@ mod index;
 mod ledger;
 mod recovery;
 mod store;
+mod upkeep;
 mod view;
 
 pub use archive::{Listing, Origin, Posting, Removal, Seq};
 pub use arrival::{Arrival, Outcome};
+pub use derived::Derived;
 pub use disk::write_whole;
 pub use error::{Error, Result};
 pub use index::{Order, Totals};

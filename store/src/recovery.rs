@@ -31,10 +31,15 @@ pub(crate) fn open_index(
         drop(index);
         index = Index::create(folder)?;
     }
-    let (seq, frame) = (index.progress.seq, index.progress.frame);
-    if last.0.saturating_sub(seq.0) > 100_000 {
-        tracing::warn!("indexing {} articles from the archive first", last.0 - seq.0);
+    if last.0.saturating_sub(index.progress.seq.0) > 100_000 {
+        tracing::warn!("indexing {} articles from the archive first", last.0 - index.progress.seq.0);
     }
+    catch_up(index, packs, journal)
+}
+
+/// Replays the records and frames that the index lacks.
+pub(crate) fn catch_up(index: Index, packs: &Packs, journal: &Journal) -> Result<RwLock<Index>> {
+    let (seq, frame) = (index.progress.seq, index.progress.frame);
     let mut replay =
         Replay { index: RwLock::new(index), batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
     let mut frames = journal.frames_after(frame).peekable();
@@ -95,7 +100,9 @@ impl Replay {
                 if self.batch_bytes >= BATCH_BYTES { self.apply_batch() } else { Ok(()) }
             }
             Err(numbers) => {
-                tracing::warn!("{}; a peer that has the article will send it again", Error::Damaged(seq));
+                if !numbers.0.is_empty() {
+                    tracing::warn!("{}; a peer that has the article will send it again", Error::Damaged(seq));
+                }
                 self.skip(seq, &numbers)
             }
         }
@@ -110,7 +117,7 @@ impl Replay {
         self.apply_batch()?;
         let index = self.index.get_mut();
         index.retire(numbers);
-        index.progress.seq = seq;
+        (index.progress.seq, index.progress.step) = (seq, 0);
         Ok(())
     }
 

@@ -1,12 +1,13 @@
 //! One data directory, and the two ways to change it.
 
 use std::{
+    collections::HashMap,
     fs::{File, TryLockError},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use compeer_protocol::{ArticleNumber, GroupName, Key, Scope, ShortKey, Time};
+use compeer_protocol::{ArticleNumber, Edition, Grade, GroupName, Key, Scope, ShortKey, Time};
 use parking_lot::{Mutex, RwLock};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -16,37 +17,33 @@ use crate::{
     arrival::Plan,
     disk,
     error::At,
-    index::{
-        FLUSH_BYTES, Index, Order, Status,
-        rows::{Known, key},
-    },
+    index::{FLUSH_BYTES, GroupId, Index, Order, Status, rows::key},
     ledger::Ledger,
     recovery,
 };
 
 const PACK_BYTES: u64 = 64 << 20;
-/// Less than this is quicker to replay at the next start than to give a table of its own.
-const WORTH_FLUSHING_BYTES: usize = 256 << 10;
+const INDEX: &str = "index/articles";
 
 /// The archive, its index and the ledger. One process has it at a time.
 pub struct Store {
     folder: PathBuf,
-    writer: Mutex<Writer>,
+    pub(crate) writer: Mutex<Writer>,
     pub(crate) index: RwLock<Index>,
     pub(crate) packs: Arc<Packs>,
-    sealer: Sealer,
+    pub(crate) sealer: Sealer,
     pub(crate) ledger: Ledger,
     /// Last, so that it is released last.
     _lock: File,
 }
 
-struct Writer {
+pub(crate) struct Writer {
     pack: OpenPack,
-    journal: Journal,
+    pub(crate) journal: Journal,
     /// A new pack may exist by now, so the old one takes no more records.
     is_pack_closed: bool,
     /// The index lacks part of something durable, so its counters cannot be trusted until a restart.
-    is_index_behind: bool,
+    pub(crate) is_index_behind: bool,
 }
 
 /// A change other than a new article.
@@ -57,6 +54,10 @@ pub enum Change {
     Group(GroupName, Option<Listing>),
     /// Stops serving an article, and refuses it from now on. It need not have arrived.
     Remove(Key, Removal),
+    /// Puts a held article into another edition. It gets new numbers in those that it enters.
+    Move(ShortKey, Edition),
+    /// Raises a held article's grade.
+    Grade(ShortKey, Grade),
     /// Numbers a group's new articles above this, leaving the rest to those that [bring theirs](Arrival::keeping_numbers).
     Reserve(GroupName, ArticleNumber),
     /// See [`Change::fact`].
@@ -83,13 +84,13 @@ impl Store {
         let archive = folder.join("archive");
         let (packs, mut pack) = Packs::open(&archive)?;
         let mut journal = Journal::open(&archive)?;
-        let index = recovery::open_index(&folder.join("index"), &packs, &mut journal, Seq(pack.next.0 - 1), now)?;
+        let index = recovery::open_index(&folder.join(INDEX), &packs, &mut journal, Seq(pack.next.0 - 1), now)?;
         let (last, epoch) = (index.read().progress.seq, index.read().progress.epoch);
         if last >= pack.next {
             pack = packs.start_pack(last.next())?;
         }
         let packs = Arc::new(packs);
-        Ok(Arc::new(Self {
+        let store = Arc::new(Self {
             folder: folder.to_owned(),
             writer: Mutex::new(Writer { pack, journal, is_pack_closed: false, is_index_behind: false }),
             ledger: Ledger::open(&folder.join("ledger"), last, epoch)?,
@@ -97,7 +98,11 @@ impl Store {
             sealer: Sealer::start(packs.clone()),
             packs,
             _lock: lock,
-        }))
+        });
+        if let Err(error) = store.finish_purges(now) {
+            tracing::warn!("a purge is unfinished: {error}");
+        }
+        Ok(store)
     }
 
     /// Stores what is new, in order, with one `fsync`. Nothing is shown, or returned, before it is durable.
@@ -118,20 +123,52 @@ impl Store {
 
     /// Makes all of the changes durably, or none.
     pub fn change(&self, changes: Vec<Change>, now: Time) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
         let writer = &mut *self.writer.lock();
         self.prepare(writer)?;
-        let events = changes.into_iter().map(|change| match change {
-            Change::Group(name, listing) => Ok(Event::Group { name, listing }),
-            Change::Remove(key, reason) => self.tombstone(key, reason),
-            Change::Reserve(name, number) => Ok(Event::Reserved { numbers: Numbers(vec![(name, number)]) }),
-            Change::Fact(topic, name, value) => Ok(Event::Fact { topic: topic.into(), name, value }),
-        });
-        self.journal(writer, events.collect::<Result<_>>()?, now)
+        let (mut events, mut last_numbers) = (Vec::new(), HashMap::new());
+        for change in changes {
+            events.push(match change {
+                Change::Group(name, listing) => Event::Group { name, listing },
+                Change::Remove(key, reason) => self.tombstone(key, reason)?,
+                Change::Move(key, edition) => match self.movement(key, edition, &mut last_numbers)? {
+                    Some(event) => event,
+                    None => continue,
+                },
+                Change::Grade(key, grade) => Event::Grade { key, grade },
+                Change::Reserve(name, number) => Event::Reserved { numbers: Numbers(vec![(name, number)]) },
+                Change::Fact(topic, name, value) => Event::Fact { topic: topic.into(), name, value },
+            });
+        }
+        self.journal(writer, events, now)
+    }
+
+    fn movement(
+        &self,
+        key: ShortKey,
+        edition: Edition,
+        last_numbers: &mut HashMap<GroupId, ArticleNumber>,
+    ) -> Result<Option<Event>> {
+        let index = self.index.read();
+        let Some(held) = index.held(key)?.filter(|held| held.edition != edition) else { return Ok(None) };
+        let mut numbers = Numbers::default();
+        for &(id, _) in held.entries[0].numbers.iter().filter(|_| edition < held.edition) {
+            let group = index.groups.get(id);
+            let last = last_numbers.entry(id).or_insert(group.last);
+            if *last >= ArticleNumber::MAX {
+                return Ok(None);
+            }
+            *last = last.next();
+            numbers.0.push((group.name.clone(), *last));
+        }
+        Ok(Some(Event::Move { key: index.full_key(&held)?, edition, numbers }))
     }
 
     fn tombstone(&self, key: Key, reason: Removal) -> Result<Event> {
         let index = self.index.read();
-        let held = if let Some(Known::Held(held)) = index.known(key.short())? { Some(held) } else { None };
+        let held = index.held(key.short())?;
         let numbers = held.iter().flat_map(|held| &held.entries).flat_map(|entry| &entry.numbers);
         let numbers = Numbers(numbers.map(|&(group, number)| (index.groups.get(group).name.clone(), number)).collect());
         Ok(Event::Remove { key, reason, seq: held.map(|held| held.seq), numbers })
@@ -179,7 +216,7 @@ impl Store {
     }
 
     fn flush(&self, writer: &Writer) -> Result<()> {
-        let is_due = !writer.is_index_behind && self.index.read().kv.pending_bytes() >= WORTH_FLUSHING_BYTES;
+        let is_due = !writer.is_index_behind && !self.index.read().kv.is_nearly_flushed();
         if is_due { Index::flush(&self.index) } else { Ok(()) }
     }
 
@@ -226,7 +263,22 @@ impl Store {
 
     /// The end of the order of arrival.
     pub fn last_mark(&self) -> Mark {
-        self.last_seq().into()
+        self.index.read().progress.mark()
+    }
+
+    /// The keys of up to `limit` articles that came, changed or went after a mark, and the last one's mark.
+    pub fn changes_after(&self, after: Mark, limit: usize) -> Result<(Vec<ShortKey>, Mark)> {
+        let changes = self.index.read().marks_after(after, limit)?;
+        Ok((changes.iter().map(|&(_, key)| key).collect(), changes.last().map_or(after, |&(mark, _)| mark)))
+    }
+
+    /// Changes whenever the index is rebuilt.
+    pub fn epoch(&self) -> u64 {
+        self.index.read().progress.epoch
+    }
+
+    pub(crate) fn index_folder(&self) -> PathBuf {
+        self.folder.join(INDEX)
     }
 
     /// Whether a group has been neither listed nor withdrawn.

@@ -3,17 +3,17 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use compeer_protocol::{
-    ArticleNumber, Day, Edition, GroupName, MessageId, Scope, ShortKey, Time, article::Overview, mesh::Size,
+    ArticleNumber, Day, Edition, Grade, GroupName, MessageId, Scope, ShortKey, Time, article::Overview, mesh::Size,
     nntp::NumberRange,
 };
 use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Listing, Order, Origin, Result, Seq, Store,
+    Listing, Order, Origin, Result, Seq, Store,
     index::{
         GroupId, GroupState, Index, Status,
-        rows::{Card, Held, Known, Numbered, decode, key},
+        rows::{Card, Entry, Held, Numbered, decode, key},
     },
 };
 
@@ -56,7 +56,7 @@ pub struct Mark {
 }
 
 impl Mark {
-    const END: Self = Self { seq: Seq(u64::MAX), step: u32::MAX };
+    pub(crate) const END: Self = Self { seq: Seq(u64::MAX), step: u32::MAX };
 }
 
 impl From<Seq> for Mark {
@@ -76,6 +76,8 @@ pub struct Found {
     pub day: Day,
     /// The narrowest edition that holds it.
     pub edition: Edition,
+    /// Of the best source that has offered it.
+    pub grade: Grade,
     /// Whether it came as news, and not as history.
     pub live: bool,
     /// Its size as stored.
@@ -103,6 +105,13 @@ pub struct Stored {
     pub arrived: Time,
     /// With CRLF line ends, otherwise as received.
     pub bytes: Vec<u8>,
+}
+
+impl Found {
+    fn of(key: ShortKey, held: &Held) -> Self {
+        let &Held { seq, day, edition, grade, live, bytes, .. } = held;
+        Self { key, handle: Handle(seq), day, edition, grade, live, bytes: bytes as usize }
+    }
 }
 
 impl Row<'_> {
@@ -133,23 +142,11 @@ impl Lens<'_> {
     }
 
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
-        let Some(Known::Held(held)) = self.index.known(key)? else { return Ok(None) };
+        let Some(held) = self.index.held(key)? else { return Ok(None) };
         let is_in_scope = self.scope.edition.holds(held.edition)
             && self.scope.has_day(held.day)
             && held.groups().any(|group| self.has_group(group));
         Ok(is_in_scope.then_some(held))
-    }
-
-    fn found(&self, key: ShortKey) -> Result<Option<Found>> {
-        let found = |Held { seq, day, edition, live, bytes, .. }| Found {
-            key,
-            handle: Handle(seq),
-            day,
-            edition,
-            live,
-            bytes: bytes as usize,
-        };
-        Ok(self.held(key)?.map(found))
     }
 
     fn group(&self, id: GroupId, state: &GroupState) -> Option<Group> {
@@ -249,7 +246,7 @@ impl View {
 
     /// The article with that key.
     pub fn find(&self, key: ShortKey) -> Result<Option<Found>> {
-        self.lens().found(key)
+        Ok(self.lens().held(key)?.map(|held| Found::of(key, &held)))
     }
 
     /// Reads an article from its pack, and checks it.
@@ -267,21 +264,27 @@ impl View {
     pub fn mark_at(&self, time: Time) -> Result<Mark> {
         let index = self.store.index.read();
         let first = index.kv.range(&key::arrival(time), &key::arrival(Time(i64::MAX)), Order::Up).next().transpose()?;
-        let last_before = first.map(|(_, seq)| decode::<Seq>(&seq)).transpose()?.map(|seq| Seq(seq.0 - 1));
-        Ok(Mark { seq: last_before.unwrap_or(index.progress.seq), step: u32::MAX })
+        Ok(match first.map(|(_, mark)| decode(&mark)).transpose()? {
+            Some(Mark { seq, step: 0 }) => Mark { seq: Seq(seq.0 - 1), step: u32::MAX },
+            Some(Mark { seq, step }) => Mark { seq, step: step - 1 },
+            None => index.progress.mark(),
+        })
     }
 
-    /// Looks at up to `limit` arrivals after a mark, and gives those in view.
+    /// Looks at up to `limit` arrivals after a mark, and gives those that came into view there.
     /// Also gives where to go on from, which is `after` once there are no more.
     pub fn arrivals(&self, after: Mark, limit: usize) -> Result<(Vec<(Mark, Found)>, Mark)> {
-        let (lens, mut found, mut last) = (self.lens(), Vec::new(), after);
-        let rows = lens.index.kv.range(&key::mark(after), &key::mark(Mark::END), Order::Up);
-        for row in rows.filter(|row| !row.as_ref().is_ok_and(|(key, _)| key::mark_in(key) == Some(after))).take(limit) {
-            let (mark, key) = row?;
-            last = key::mark_in(&mark).ok_or_else(|| Error::Index("a key is cut short".into()))?;
-            found.extend(lens.found(decode(&key)?)?.map(|article| (last, article)));
+        let (lens, mut found) = (self.lens(), Vec::new());
+        let marks = lens.index.marks_after(after, limit)?;
+        for &(mark, key) in &marks {
+            let entered_here = |entry: &Entry| entry.mark == mark && entry.editions.contains(self.scope.edition);
+            found.extend(
+                lens.held(key)?
+                    .filter(|held| held.entries.iter().any(entered_here))
+                    .map(|held| (mark, Found::of(key, &held))),
+            );
         }
-        Ok((found, last))
+        Ok((found, marks.last().map_or(after, |&(mark, _)| mark)))
     }
 
     /// About how much is in view. Articles that are cross-posted within a part of the archive count more than once.

@@ -62,6 +62,7 @@ pub(crate) enum Order {
     /// Without a description, a group keeps the one that it has.
     Set(Vec<(GroupName, Entry)>),
     Remove(GroupName),
+    Reserve(BTreeMap<GroupName, ArticleNumber>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -144,8 +145,7 @@ fn load(active: &Path, newsgroups: Option<&Path>, keep_numbers: bool) -> Result<
         };
         let (name, high, flag) = fields()
             .with_context(|| format!("{active:?}, line {number}: an active file has \"name high low flag\""))?;
-        let reserved =
-            Some(ArticleNumber(high)).filter(|_| keep_numbers && (1..ArticleNumber::MAX.0 / 2).contains(&high));
+        let reserved = Some(ArticleNumber(high)).filter(|high| keep_numbers && high.can_be_kept());
         match GroupName::from_bytes(name) {
             Some(name) => {
                 drop(groups.insert(name, Entry { posting: Posting::from_flag(flag), description: None, reserved }))
@@ -181,6 +181,9 @@ pub(crate) fn carry_out(node: &Node, order: Order) -> Result<Vec<Shown>> {
         Order::Remove(name) => {
             ensure!(view.group(name.as_str()).is_some(), "there is no group {name}: see `compeer group list`");
             changes.push(Change::Group(name, None));
+        }
+        Order::Reserve(numbers) => {
+            changes.extend(numbers.into_iter().map(|(name, number)| Change::Reserve(name, number)))
         }
         Order::Set(groups) => {
             for (name, Entry { posting, description, reserved }) in groups {

@@ -11,10 +11,11 @@ use compeer_store::{
     import::{Import, Options, Sorted, Summary},
 };
 use indicatif::HumanCount;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_bytes::ByteBuf;
 use tokio::{sync::mpsc, task::block_in_place};
 
+use super::{group, policy, status::Status};
 use crate::{
     config::Home,
     control::{Control, Request},
@@ -65,9 +66,15 @@ pub(crate) struct Counts {
 
 pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     let (summary, sorted) = block_in_place(|| read(home, &args))?;
-    let Summary { articles, undated, skipped, quarantined, rejections } = summary;
+    let Summary { articles, undated, skipped, quarantined, rejections, highest } = summary;
     let mut counts = Counts { read: articles + quarantined, quarantined, undated, skipped, ..Counts::default() };
-    super::with_node(home, async |node| store(node, sorted, articles, &args, &mut counts).await).await?;
+    super::with_node(home, async |node| {
+        node.call::<Status>(Request::Status).await?.policy_pending.then(policy::warn_of_pending);
+        // Or promotions would draw the numbers of articles that are still to come.
+        node.call::<IgnoredAny>(Request::Group(group::Order::Reserve(highest))).await?;
+        store(node, sorted, articles, &args, &mut counts).await
+    })
+    .await?;
     if articles == 0 && skipped == 0 && !output.is_json {
         let cause = rejections.first().map_or("the input is empty".into(), ToString::to_string);
         ensure!(quarantined == 0, "no article was found: {cause}");
@@ -81,7 +88,12 @@ pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
 
 fn read(home: &Home, args: &Args) -> Result<(Summary, Sorted)> {
     let max_article_bytes = home.config()?.limits.max_article_bytes();
-    let options = Options { groups: args.groups.clone(), max_article_bytes, unescape_from: args.unescape_from };
+    let options = Options {
+        groups: args.groups.clone(),
+        max_article_bytes,
+        unescape_from: args.unescape_from,
+        keep_numbers: args.keep_numbers,
+    };
     let mut import = Import::new(home.path(), options);
     let is_stdin = |path: &Path| path.as_os_str() == "-";
     let bar = progress_bar("Reading", "{bytes}/{total_bytes}, {eta} left");

@@ -1,5 +1,6 @@
 //! One module for each command, with both its halves: what the terminal does, and what the node does.
 
+pub(crate) mod author;
 pub(crate) mod demo;
 pub(crate) mod group;
 pub(crate) mod import;
@@ -8,13 +9,16 @@ pub(crate) mod invite;
 pub(crate) mod join;
 mod login;
 pub(crate) mod peer;
+pub(crate) mod policy;
 pub(crate) mod post;
 pub(crate) mod pull;
 pub(crate) mod retransfer;
 pub(crate) mod serve;
 pub(crate) mod status;
 pub(crate) mod sync;
+pub(crate) mod takedown;
 pub(crate) mod user;
+pub(crate) mod why;
 
 use anyhow::Result;
 
@@ -37,6 +41,11 @@ pub(crate) async fn run(cli: Cli) -> Result<()> {
         Command::User(command) => user::run(&home()?, command, output).await,
         Command::Pull(args) => with_node(&home()?, async |node| pull::run(node, *args, output).await).await,
         Command::Retransfer(args) => with_node(&home()?, async |node| retransfer::run(node, args, output).await).await,
+        Command::Author(command) => with_node(&home()?, async |node| author::run(node, command, output).await).await,
+        Command::Why(args) => with_node(&home()?, async |node| why::run(node, args, output).await).await,
+        Command::Policy(command) => with_node(&home()?, async |node| policy::run(node, command, output).await).await,
+        Command::Takedown(args) => with_node(&home()?, async |node| takedown::run(node, args, output).await).await,
+        Command::Reindex => with_node(&home()?, async |node| status::reindex(node, output).await).await,
         Command::Status => with_node(&home()?, async |node| status::run(node, output).await).await,
         Command::Init(args) => with_node(&home()?, async |node| init::run(node, args, output).await).await,
         Command::Invite(args) => with_node(&home()?, async |node| invite::run(node, args, output).await).await,

@@ -47,6 +47,7 @@ pub(crate) struct Args {
 
 pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     let node = control::take_over(home).await?;
+    super::policy::is_pending(&node).then(super::policy::warn_of_pending);
     let stop = stop_signal()?;
     let bound = start(&node, &args).await?;
     let control = Server::start(node.clone())?;

@@ -7,11 +7,14 @@ use compeer_protocol::{Edition, PathName, Scope, mesh::NodeId};
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 
-use super::peer::{self, PeerStatus};
+use super::{
+    peer::{self, PeerStatus},
+    policy,
+};
 use crate::{
     control::{Control, Request},
     node::{Bound, Node},
-    terminal::{Output, counted},
+    terminal::{Output, counted, progress_bar},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +29,7 @@ pub(crate) struct Status {
     variants: u64,
     pub(super) root: String,
     editions: BTreeMap<Edition, u64>,
+    pub(super) policy_pending: bool,
     listen: Bound,
     peers: Vec<Peer>,
     subscriptions: Vec<ServerAddress>,
@@ -45,7 +49,16 @@ enum Peer {
 }
 
 pub(super) async fn run(node: &mut Control, output: Output) -> Result<()> {
-    output.show(&node.call::<Status>(Request::Status).await?)
+    let status: Status = node.call(Request::Status).await?;
+    status.policy_pending.then(policy::warn_of_pending);
+    output.show(&status)
+}
+
+pub(super) async fn reindex(node: &mut Control, output: Output) -> Result<()> {
+    let spinner = progress_bar("Indexing", "{elapsed}");
+    node.call::<()>(Request::Reindex).await?;
+    drop(spinner);
+    run(node, output).await
 }
 
 pub(crate) fn gather(node: &Node) -> Result<Status> {
@@ -66,6 +79,7 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
         variants: totals.variants,
         root: view.root()?.to_string(),
         editions: Edition::ALL.map(|edition| (edition, totals.articles(edition))).into(),
+        policy_pending: policy::is_pending(node),
         listen: node.bound.get().copied().unwrap_or_default(),
         peers: members.chain(peer::list(node)?.into_iter().map(|peer| Peer::Nntp(peer.into()))).collect(),
         subscriptions: node.config().subscriptions.keys().cloned().collect(),

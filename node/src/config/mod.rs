@@ -16,7 +16,7 @@ pub(crate) use accounts::{Account, Accounts};
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use compeer_peering::{
-    GateRules, Limits, Network, NntpPeer, Policy, Settings,
+    GateRules, Limits, Network, NntpPeer, Policy, Settings, curation,
     nntp::{PullOptions, ServerAddress},
 };
 use compeer_protocol::{
@@ -43,6 +43,7 @@ pub(crate) struct Config {
     pub(crate) limits: Limits,
     pub(crate) tls: Tls,
     policy: Policy,
+    pub(crate) curation: curation::Policy,
     gate: GateRules,
     pub(crate) peers: BTreeMap<PathName, NntpPeer>,
     pub(crate) subscriptions: BTreeMap<ServerAddress, PullOptions>,
@@ -95,6 +96,7 @@ impl Config {
             connections.all(|count| (1..=MAX_CONNECTIONS).contains(&count)),
             "connections must be from 1 to {MAX_CONNECTIONS}"
         );
+        config.curation.check().map_err(anyhow::Error::msg)?;
         let allowed = ByteSize::kib(1)..=ByteSize(MAX_ARTICLE_BYTES as u64);
         ensure!(allowed.contains(&config.limits.max_article), "max_article must be from \"1 KiB\" to \"64 MiB\"");
         Ok(config)
@@ -106,7 +108,14 @@ impl Config {
         let files = rlimit::increase_nofile_limit(u64::MAX).map_or(usize::MAX, |files| files as usize);
         let max_connections = self.gate.max_connections.min(files - (files / 2).min(2048));
         let gate = GateRules { max_connections, ..self.gate.clone() };
-        Settings { name, gate, policy: self.policy.clone(), limits: self.limits.clone(), peers: self.peers.clone() }
+        Settings {
+            name,
+            gate,
+            policy: self.policy.clone(),
+            curation: self.curation.clone(),
+            limits: self.limits.clone(),
+            peers: self.peers.clone(),
+        }
     }
 }
 

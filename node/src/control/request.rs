@@ -11,7 +11,10 @@ use serde_json::{Value, to_value};
 use tokio::task::block_in_place;
 
 use crate::{
-    commands::{group, import, init, invite, join, peer, post, pull, retransfer, status, sync, user},
+    commands::{
+        author, group, import, init, invite, join, peer, policy, post, pull, retransfer, status, sync, takedown, user,
+        why,
+    },
     node::Node,
 };
 
@@ -31,6 +34,11 @@ pub(crate) enum Request {
     Post(post::Args),
     Group(group::Order),
     User(user::Command),
+    Why(why::Args),
+    Author(author::Command),
+    Policy(policy::Command),
+    Takedown(takedown::Args),
+    Reindex,
 }
 
 /// News of a long request.
@@ -82,6 +90,11 @@ impl Request {
             Self::Post(args) => on_disk(|| post::post(node, args)),
             Self::Group(order) => on_disk(|| group::carry_out(node, order)),
             Self::User(command) => on_disk(|| user::carry_out(node, command)),
+            Self::Why(args) => on_disk(|| why::explain(node, &args)),
+            Self::Author(command) => on_disk(|| author::carry_out(node, command)),
+            Self::Policy(command) => on_disk(|| policy::carry_out(node, command)),
+            Self::Takedown(args) => on_disk(|| takedown::carry_out(node, &args)),
+            Self::Reindex => on_disk(|| Ok(node.site.reindex()?)),
             Self::Peer(command) => on_disk(|| peer::carry_out(node, command)),
         }
     }

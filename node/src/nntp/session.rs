@@ -233,7 +233,8 @@ impl Session {
 
     fn handle(&mut self, command: Command<'_>, line_end: LineEnd, out: &mut Vec<u8>) -> Result<Option<Next>> {
         const NO_PEER: &str = "502 Only a peer may feed this node";
-        let is_peer = self.access.peer.is_some();
+        let (is_peer, grade) =
+            (self.access.peer.is_some(), self.access.peer.as_ref().map(|(_, peer)| peer.grade).unwrap_or_default());
         let mut then = |response: &str, next| {
             out.line(response);
             Ok(Some(next))
@@ -277,9 +278,9 @@ impl Session {
             Command::ModeStream | Command::Check(_) | Command::Ihave(_) if !is_peer => return Err(NO_PEER.into()),
             Command::TakeThis(_) if !is_peer => self.receive(line_end, Expected::Unwanted(NO_PEER)),
             Command::ModeStream => out.line("203 Streaming permitted"),
-            Command::Check(id) => self.transit.check(&id, out)?,
+            Command::Check(id) => self.transit.check(&id, grade, out)?,
             Command::Ihave(id) => {
-                self.transit.ihave(&id, out)?;
+                self.transit.ihave(&id, grade, out)?;
                 self.receive(line_end, Expected::Offered(Offer::Ihave, id));
             }
             Command::TakeThis(id) => self.receive(line_end, Expected::Offered(Offer::TakeThis, id)),

@@ -10,8 +10,8 @@ use std::{
 };
 
 use compeer_peering::Site;
-use compeer_protocol::{Article, MessageId, Route, ShortKey, Source, nntp::Block};
-use compeer_store::{Arrival, Origin, Outcome};
+use compeer_protocol::{Article, Edition, Grade, MessageId, Route, Scope, ShortKey, Source, nntp::Block};
+use compeer_store::{Arrival, Origin, Outcome, View};
 
 use super::{
     access::Access,
@@ -33,6 +33,9 @@ pub(super) struct Transit {
     keys: HashSet<ShortKey>,
     /// Where in the output each arrival's response is. It says yes until the commit says otherwise.
     responses: Vec<(usize, Offer)>,
+    /// Offers of articles that are held from a worse source.
+    better_offers: Vec<(ShortKey, Grade)>,
+    everything: View,
 }
 
 enum Need {
@@ -45,7 +48,16 @@ impl Transit {
     pub(super) fn new(site: Arc<Site>) -> Self {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
         let (owner, (arrivals, keys, responses)) = (CONNECTIONS.fetch_add(1, Ordering::Relaxed), Default::default());
-        Self { site, owner, has_claimed: false, arrivals, keys, responses }
+        Self {
+            everything: site.store().view(Scope::of(Edition::Raw)),
+            better_offers: Vec::new(),
+            site,
+            owner,
+            has_claimed: false,
+            arrivals,
+            keys,
+            responses,
+        }
     }
 
     /// Whether the article has come, and waits for the commit.
@@ -53,17 +65,20 @@ impl Transit {
         !self.keys.is_empty() && self.keys.contains(&id.key().short())
     }
 
-    fn need(&mut self, id: &MessageId) -> Result<Need> {
+    fn need(&mut self, id: &MessageId, grade: Grade) -> Result<Need> {
         let key = id.key().short();
-        if self.site.store().knows(key)? {
+        if let Some(found) = self.everything.find(key)? {
+            self.better_offers.extend((found.grade < grade).then_some((key, grade)));
+            return Ok(Need::Held);
+        } else if self.site.store().knows(key)? {
             return Ok(Need::Held);
         }
         self.has_claimed = true;
         Ok(if self.site.claims().claim(key, self.owner, Instant::now()) { Need::Wanted } else { Need::Later })
     }
 
-    pub(super) fn check(&mut self, id: &MessageId, out: &mut Vec<u8>) -> Result {
-        let code = match self.need(id)? {
+    pub(super) fn check(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result {
+        let code = match self.need(id, grade)? {
             Need::Wanted => 238,
             Need::Later => 431,
             Need::Held => 438,
@@ -72,8 +87,8 @@ impl Transit {
         Ok(())
     }
 
-    pub(super) fn ihave(&mut self, id: &MessageId, out: &mut Vec<u8>) -> Result {
-        match self.need(id)? {
+    pub(super) fn ihave(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result {
+        match self.need(id, grade)? {
             Need::Wanted => out.line("335 Send it"),
             Need::Later => return Err("436 Another peer is sending it; try again later".into()),
             Need::Held => return Err("435 Already held".into()),
@@ -98,6 +113,10 @@ impl Transit {
 
     /// Makes the responses true. Gives false if the connection must close.
     pub(super) fn commit(&mut self, out: &mut Vec<u8>) -> bool {
+        let offers = std::mem::take(&mut self.better_offers);
+        if let Some(Err(error)) = (!offers.is_empty()).then(|| self.site.note_offers(&offers)) {
+            tracing::warn!("cannot raise the grade of articles: {error}");
+        }
         if self.arrivals.is_empty() {
             return true;
         }

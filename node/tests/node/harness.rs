@@ -116,6 +116,10 @@ impl Node {
     pub(crate) fn serve_by(&mut self, mut command: Command, args: &[&str]) {
         self.server = None;
         command.env("COMPEER_LOG", "off").args(["--json", "serve"]).args(args);
+        // Most fixtures repeat one body, which curation takes for a flood.
+        if !args.contains(&"--reader-edition") {
+            command.args(["--reader-edition", "raw"]);
+        }
         for (flag, service) in
             [("--nntp", "nntp"), ("--mesh", "mesh")].into_iter().filter(|(flag, _)| !args.contains(flag))
         {

@@ -4,7 +4,9 @@
 mod client;
 mod commands;
 mod crashes;
+mod editions;
 mod harness;
+mod intruder;
 mod mesh;
 mod mock;
 mod outfeeds;

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, io, ops::AddAssign, sync::Arc};
 
 use compeer_protocol::{
-    Article, Grade, Route, Scope, ShortKey, Source,
+    Article, Edition, Grade, Route, Scope, ShortKey, Source,
     mesh::{Batch, Purpose, Request, Response, Size},
     pyramid::{Cell, Item, Tally},
     reconcile::{Holdings, Memory, Puller, Salt, Step, Tuning},
@@ -164,7 +164,9 @@ impl Mesh {
             let &key = key.ok_or(MeshError::PeerMisbehaved("an article that was not asked for"))?;
             match Article::parse(parcel.article) {
                 Ok(article) if article.key().short() == key && local.wants(&article) => {
-                    let origin = Origin { source: local.source.clone(), live: parcel.live, grade: Grade::Mixed };
+                    // The evidence that put it into the sender's Cur may never come here.
+                    let grade = if parcel.edition == Edition::Cur { Grade::Good } else { Grade::Mixed };
+                    let origin = Origin { source: local.source.clone(), live: parcel.live, grade };
                     arrivals.push(Arrival::new(article, origin, local.scope.clone()));
                 }
                 _ => refused.push(key),

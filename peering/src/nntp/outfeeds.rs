@@ -64,9 +64,7 @@ impl Outfeeds {
             let start = if peer.history { Mark::default() } else { store.last_mark() };
             changes.extend([Change::fact(CHECKPOINT, &feed.id, Some(&start)), Change::fact(FEED, name, Some(&feed))]);
         }
-        if !changes.is_empty() {
-            store.change(changes, now())?;
-        }
+        store.change(changes, now())?;
         self.has_changed.notify_one();
         Ok(())
     }

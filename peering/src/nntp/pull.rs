@@ -8,7 +8,9 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use compeer_protocol::{Article, Day, Edition, Grade, GroupName, Route, Scope, ShortKey, Source, Wildmat, nntp::Block};
+use compeer_protocol::{
+    Article, ArticleNumber, Day, Edition, Grade, GroupName, Route, Scope, ShortKey, Source, Wildmat, nntp::Block,
+};
 use compeer_store::{Arrival, Change, Listing, Origin, Outcome, Posting};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -234,13 +236,18 @@ impl<'a> Pull<'a> {
 
     async fn pull_group(&self, group: &GroupName) -> Result<()> {
         let (settings, user) = (self.site.settings(), &self.options.credentials.user);
-        let terms = (&self.scope, user, settings.limits.max_article_bytes(), settings.policy.x_no_archive);
+        let terms =
+            (&self.scope, self.options.grade, user, settings.limits.max_article_bytes(), settings.policy.x_no_archive);
         let note = format!("pull {} {group} {}", self.address, blake3::hash(format!("{terms:?}").as_bytes()).to_hex());
         let saved = block_in_place(|| self.site.store().note(&note))?.unwrap_or_default();
         let Some((numbers, mut bookmark)) = persistently(|| self.resume(group, &saved)).await? else { return Ok(()) };
         let (stretch, end) = (Stretch { group, is_news: bookmark.was_level }, *numbers.end());
         let (mut next, mut span, mut has_gap) =
             (bookmark.low.max(bookmark.last + 1), FIRST_SPAN, self.counted.is_some());
+        let high = u32::try_from(end).map(ArticleNumber).ok().filter(|high| high.can_be_kept());
+        if let Some(high) = high.filter(|_| self.options.keep_numbers && self.counted.is_none() && next <= end) {
+            block_in_place(|| self.site.store().change(vec![Change::Reserve(group.clone(), high)], now()))?;
+        }
         while next <= end && !self.report.lock().quota_reached {
             let (rows, last) = persistently(|| self.survey(group, next..=end.min(next + span - 1), &bookmark)).await?;
             // Long-retention servers have holes of millions of numbers.
@@ -297,6 +304,11 @@ impl<'a> Pull<'a> {
 
     fn lacking(&self, rows: Vec<Row>) -> Result<Vec<Row>> {
         let (mut lacking, mut too_large, limit) = (Vec::new(), 0, self.site.settings().limits.max_article.as_u64());
+        if self.options.grade > Grade::Bad && self.counted.is_none() {
+            let offers: Vec<_> =
+                rows.iter().filter_map(|row| Some((row.id.as_ref()?.key().short(), self.options.grade))).collect();
+            self.site.note_offers(&offers)?;
+        }
         for row in rows.into_iter().filter(|row| row.day.is_none_or(|day| self.scope.has_day(day))) {
             let key = row.id.as_ref().map(|id| id.key().short());
             let is_counted = key.zip(self.counted.as_ref()).is_some_and(|(key, counted)| {

@@ -1,4 +1,5 @@
-use crate::{MessageId, PathName, Time};
+use super::MAX_GROUPS;
+use crate::{ArticleNumber, GroupName, MessageId, PathName, Time};
 
 /// The headers that may date an article, best first.
 const DATE_HEADERS: [&str; 4] = ["Date", "Injection-Date", "Posted", "NNTP-Posting-Date"];
@@ -88,6 +89,21 @@ impl<'a> Head<'a> {
         };
         says(&first_line, "X-No-Archive", b"yes")
             || self.fields.iter().any(|field| says(field, "X-No-Archive", b"yes") || says(field, "Archive", b"no"))
+    }
+
+    /// The numbers that the last server gave it.
+    pub fn xref_numbers(&self) -> Vec<(GroupName, ArticleNumber)> {
+        let place = |word: &[u8]| {
+            let (group, number) = str::from_utf8(word).ok()?.split_once(':')?;
+            Some((group.parse().ok()?, ArticleNumber(number.parse().ok()?)))
+        };
+        self.get("Xref")
+            .unwrap_or_default()
+            .split(u8::is_ascii_whitespace)
+            .skip(1)
+            .filter_map(place)
+            .take(MAX_GROUPS)
+            .collect()
     }
 
     /// The first readable date.

@@ -1,6 +1,6 @@
 //! What the journal records.
 
-use compeer_protocol::{GroupName, Key, Time};
+use compeer_protocol::{Edition, Grade, GroupName, Key, ShortKey, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Numbers, Seq};
@@ -23,12 +23,27 @@ pub(crate) enum Event {
     Group { name: GroupName, listing: Option<Listing> },
     /// A tombstone. It has no `seq` if the article had not arrived.
     Remove { key: Key, reason: Removal, seq: Option<Seq>, numbers: Numbers },
+    /// Puts an article into another edition. It has new numbers for those that it enters.
+    Move { key: Key, edition: Edition, numbers: Numbers },
+    /// A better source has offered an article.
+    Grade { key: ShortKey, grade: Grade },
     /// Sets a value that the store only keeps; `null` forgets it.
     Fact { topic: String, name: String, value: serde_json::Value },
     /// These numbers may have been shown, though no record bears them.
     Spent { numbers: Numbers },
     /// Numbers up to these are left for articles that bring their own from another server.
     Reserved { numbers: Numbers },
+}
+
+impl Event {
+    /// The one that it is about.
+    pub(crate) fn article(&self) -> Option<ShortKey> {
+        match self {
+            Self::Remove { key, .. } | Self::Move { key, .. } => Some(key.short()),
+            Self::Grade { key, .. } => Some(*key),
+            _ => None,
+        }
+    }
 }
 
 /// How a group appears to newsreaders.

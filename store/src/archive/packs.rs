@@ -249,7 +249,20 @@ impl Packs {
         self.current.read().values().rev().skip(1).map(|pack| pack.name).rfind(|name| name.generation == 0)
     }
 
-    pub(super) fn row_count(&self, first: Seq) -> usize {
+    pub(super) fn name_holding(&self, seq: Seq) -> Result<PackName> {
+        self.current.read().range(..=seq).next_back().map(|(_, pack)| pack.name).ok_or(Error::Damaged(seq))
+    }
+
+    /// One for each row of a pack. Only a table knows them.
+    pub(super) fn numbers(&self, name: PackName) -> Result<Vec<Numbers>> {
+        if name.generation == 0 {
+            Ok(vec![Numbers::default(); self.row_count(name.first)])
+        } else {
+            self.table_numbers(name)
+        }
+    }
+
+    fn row_count(&self, first: Seq) -> usize {
         self.current.read().get(&first).map_or(0, |pack| pack.places.len())
     }
 
@@ -312,10 +325,7 @@ impl Packs {
         let names: Vec<_> = self.current.read().values().map(|pack| pack.name).collect();
         let start = names.partition_point(|name| name.first <= after.next()).saturating_sub(1);
         for &name in &names[start..] {
-            let numbers = match name.generation {
-                0 => vec![Numbers::default(); self.row_count(name.first)],
-                _ => self.table_numbers(name)?,
-            };
+            let numbers = self.numbers(name)?;
             for (seq, numbers) in (name.first.0..).map(Seq).zip(numbers).filter(|(seq, _)| *seq > after) {
                 match self.read(seq) {
                     Err(Error::Damaged(_)) => visit(seq, Err(numbers))?,

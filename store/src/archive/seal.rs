@@ -1,7 +1,7 @@
 //! Compresses full packs, off the path that acknowledges articles.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     io::BufWriter,
     sync::{
         Arc,
@@ -61,6 +61,25 @@ impl Sealer {
     pub(crate) fn finish(&self) -> Result<()> {
         self.work.seal_all()
     }
+
+    /// Writes a new generation, without these records, of each sealed pack that has one.
+    pub(crate) fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
+        self.while_paused(|| {
+            for &seq in records.iter() {
+                match self.work.packs.read(seq) {
+                    Err(Error::Damaged(_)) => {}
+                    found => found.and_then(|_| self.work.seal(self.work.packs.name_holding(seq)?, records))?,
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// No pack changes its generation during `work`.
+    pub(crate) fn while_paused<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _sealing = self.work.sealing.lock();
+        work()
+    }
 }
 
 impl Drop for Sealer {
@@ -75,19 +94,19 @@ impl Work {
     fn seal_all(&self) -> Result<()> {
         let _sealing = self.sealing.lock();
         while let Some(name) = self.packs.next_to_seal().filter(|_| !self.is_stopping.load(Ordering::Relaxed)) {
-            self.seal(name)?;
+            self.seal(name, &BTreeSet::new())?;
         }
         Ok(())
     }
 
-    fn seal(&self, old: PackName) -> Result<()> {
+    fn seal(&self, old: PackName, left_out: &BTreeSet<Seq>) -> Result<()> {
         let new = PackName { generation: old.generation + 1, ..old };
-        let (path, row_count) = (self.packs.path(new, "gz"), self.packs.row_count(old.first));
+        let (path, row_count) = (self.packs.path(new, "gz"), self.packs.numbers(old)?.len());
         let order = self.by_group(old, row_count)?;
         let draft = disk::draft_of(&path)?;
         let mut writer = MemberWriter::new(BufWriter::new(draft.as_file()), 0, LEVEL).at(&path)?;
         let mut rows = vec![None; row_count];
-        for seq in order {
+        for seq in order.into_iter().filter(|seq| !left_out.contains(seq)) {
             if self.is_stopping.load(Ordering::Relaxed) {
                 return Ok(());
             }
@@ -115,7 +134,8 @@ impl Work {
                 record => groups.entry(record?.header.numbers.0.into_iter().next().map(|n| n.0)).or_default().push(seq),
             }
         }
-        if is_damaged {
+        // In a later generation, what is absent may have been erased.
+        if is_damaged && name.generation == 0 {
             self.packs.keep_copy(name)?;
         }
         let mut groups: Vec<_> = groups.into_iter().collect();

@@ -9,12 +9,13 @@ mod sort;
 mod window;
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
-use compeer_protocol::{Article, Route, Source, Wildmat};
+use compeer_protocol::{Article, ArticleNumber, GroupName, Route, Source, Wildmat};
 use container::Unwrapper;
 use quarantine::Quarantine;
 pub use quarantine::Rejection;
@@ -33,6 +34,8 @@ pub struct Options {
     pub max_article_bytes: usize,
     /// Takes one `>` from lines in an mbox that start with `>From `, `>>From ` and so on.
     pub unescape_from: bool,
+    /// Whether the articles are to keep their numbers.
+    pub keep_numbers: bool,
 }
 
 /// What was read.
@@ -48,6 +51,8 @@ pub struct Summary {
     pub quarantined: u64,
     /// The first few of those.
     pub rejections: Vec<Rejection>,
+    /// The highest number in `Xref` for each group, if [`Options::keep_numbers`].
+    pub highest: BTreeMap<GroupName, ArticleNumber>,
 }
 
 /// One import. It keeps its scratch files and its quarantine in the data directory.
@@ -131,6 +136,10 @@ impl Import {
         if !self.options.groups.admits(article.groups()) {
             self.summary.skipped += 1;
             return Ok(());
+        }
+        let numbers = if self.options.keep_numbers { article.head().xref_numbers() } else { Vec::new() };
+        for (group, number) in numbers.into_iter().filter(|(_, number)| number.can_be_kept()) {
+            self.summary.highest.entry(group).and_modify(|highest| *highest = number.max(*highest)).or_insert(number);
         }
         self.summary.articles += 1;
         self.summary.undated += u64::from(article.time().is_none());

@@ -3,33 +3,25 @@
 use std::collections::HashMap;
 
 use compeer_protocol::{
-    Article, ArticleNumber, Editions, Key, Time,
+    Article, ArticleNumber, Edition, Editions, Key, ShortKey, Time,
     article::Overview,
     pyramid::{Period, Sum},
 };
 
 use super::{
-    GroupId, Index, Order, Status,
-    rows::{self, Card, Entry, Held, Known, Numbered, Sums, decode, encode, key},
+    GroupId, Index, Status,
+    rows::{Card, Entry, Held, Known, Sums, decode, encode, key},
 };
 use crate::{
-    Result,
+    Mark, Result,
     archive::{Event, Frame, Header, Kind, Numbers, content_prefix},
 };
 
-/// Changes to cells, gathered so that each is read and written once for a whole batch.
+/// What is gathered over a batch, so that each row is read and written once.
 #[derive(Default)]
-struct CellChanges(HashMap<(Period, Option<GroupId>), Sums>);
-
-impl CellChanges {
-    fn add(&mut self, held: &Held, sum: Sum) {
-        for period in Period::holding(held.day) {
-            for group in held.groups() {
-                self.0.entry((period, Some(group))).or_default().add(held.edition, sum);
-                self.0.entry((period, None)).or_default().add(held.edition, sum);
-            }
-        }
-    }
+struct Gathered {
+    cells: HashMap<(Period, Option<GroupId>), Sums>,
+    second: Option<Time>,
 }
 
 impl Index {
@@ -37,45 +29,73 @@ impl Index {
         &mut self,
         records: impl IntoIterator<Item = (&'a Header, &'a Article, &'a Overview<'a>)>,
     ) -> Result<()> {
-        let (mut cells, mut second) = (CellChanges::default(), None);
+        let mut gathered = Gathered::default();
         for (header, article, overview) in records {
-            if second.replace(header.arrived) != Some(header.arrived) {
-                let key = key::arrival(header.arrived);
-                if self.kv.get(&key)?.is_none() {
-                    self.put(&key, &header.seq);
-                }
-            }
+            (self.progress.seq, self.progress.step) = (header.seq, 0);
             if header.kind == Kind::Variant {
                 self.put(&key::variant(header.id.key().short(), content_prefix(article.content_hash())), &header.seq);
                 self.progress.totals.variants += 1;
             } else {
-                self.add(header, article, overview, &mut cells);
+                self.add(header, article, overview, &mut gathered)?;
             }
-            self.progress.seq = header.seq;
         }
-        self.update_cells(cells)
+        self.update_cells(gathered)
     }
 
-    fn add(&mut self, header: &Header, article: &Article, overview: &Overview<'_>, cells: &mut CellChanges) {
-        let (key, editions) = (header.id.key(), Editions::holding(header.edition));
-        let numbers = self.spend(&header.numbers);
+    fn add(
+        &mut self,
+        header: &Header,
+        article: &Article,
+        overview: &Overview<'_>,
+        gathered: &mut Gathered,
+    ) -> Result<()> {
+        let (key, editions, numbers) =
+            (header.id.key(), Editions::holding(header.edition), self.spend(&header.numbers));
         let held = Held {
             seq: header.seq,
             content: content_prefix(article.content_hash()),
             day: header.day,
             edition: header.edition,
+            grade: header.origin.grade,
             live: header.origin.live,
             bytes: article.bytes().len() as u32,
             groups: article.groups().iter().map(|name| self.groups.intern(name)).collect(),
-            entries: vec![Entry { editions, numbers: numbers.clone() }],
+            entries: vec![Entry {
+                mark: self.mark(key.short(), header.arrived, gathered)?,
+                editions,
+                numbers: numbers.clone(),
+            }],
         };
-        self.number(&held, editions, Card { numbers, overview: overview.borrowed() });
-        held.groups().for_each(|group| self.put(&key::item(group, held.day.code(), key.short()), &held.edition));
-        cells.add(&held, Sum::of(key));
-        self.progress.totals.articles[held.edition as usize] += 1;
-        self.progress.totals.bytes += u64::from(held.bytes);
-        self.put(&key::mark(held.seq.into()), &key.short());
+        self.number(&held, editions, &Card { numbers, overview: overview.borrowed() });
+        self.count(key, &held, true, gathered);
         self.put(&key::article(key.short()), &Known::Held(held));
+        Ok(())
+    }
+
+    /// Notes that something has become of an article, at the place that the index has reached.
+    fn mark(&mut self, key: ShortKey, time: Time, gathered: &mut Gathered) -> Result<Mark> {
+        let mark = self.progress.mark();
+        if gathered.second.replace(time) != Some(time) && self.kv.get(&key::arrival(time))?.is_none() {
+            self.put(&key::arrival(time), &mark);
+        }
+        self.put(&key::mark(mark), &key);
+        Ok(mark)
+    }
+
+    /// Puts an article into the pyramid and the totals, or takes it out.
+    fn count(&mut self, key: Key, held: &Held, is_in: bool, gathered: &mut Gathered) {
+        let (sum, sign) = if is_in { (Sum::of(key), 1) } else { (-Sum::of(key), -1) };
+        for group in held.groups() {
+            self.kv
+                .set(&key::item(group, held.day.code(), key.short()), is_in.then(|| encode(&held.edition)).as_deref());
+            for period in Period::holding(held.day) {
+                gathered.cells.entry((period, Some(group))).or_default().add(held.edition, sum);
+                gathered.cells.entry((period, None)).or_default().add(held.edition, sum);
+            }
+        }
+        let totals = &mut self.progress.totals;
+        totals.articles[held.edition as usize] = totals.articles[held.edition as usize].wrapping_add_signed(sign);
+        totals.bytes = totals.bytes.wrapping_add_signed(sign * i64::from(held.bytes));
     }
 
     /// Moves the groups' counters past these numbers.
@@ -97,92 +117,90 @@ impl Index {
         }
     }
 
-    fn number(&mut self, held: &Held, editions: Editions, card: Card<'_>) {
-        let mut encoded = encode(&card);
-        if card.numbers.len() > rows::MAX_REPEATS {
-            self.kv.set(&key::card(held.seq, editions), Some(&std::mem::take(&mut encoded)));
-        }
-        let row = encode(&Numbered { seq: held.seq, day: held.day, editions, card: &encoded });
-        for (group, number) in card.numbers {
-            self.kv.set(&key::number(group, number), Some(&row));
-            let extents = &mut self.groups.get_mut(group).extents;
-            for edition in editions.iter() {
-                let extent = &mut extents[edition as usize];
-                extent.low = if extent.count == 0 { number } else { extent.low.min(number) };
-                (extent.count, extent.high) = (extent.count + 1, extent.high.max(number));
-            }
-        }
-    }
-
     pub(crate) fn apply_frame(&mut self, frame: &Frame) -> Result<()> {
-        let mut cells = CellChanges::default();
+        if frame.after > self.progress.seq {
+            (self.progress.seq, self.progress.step) = (frame.after, 0);
+        }
+        let mut gathered = Gathered::default();
         for event in &frame.events {
-            self.apply_event(event, frame.time, &mut cells)?;
+            self.apply_event(event, frame.time, &mut gathered)?;
         }
         self.progress.frame = frame.n;
-        self.progress.seq = self.progress.seq.max(frame.after);
-        self.update_cells(cells)
+        self.update_cells(gathered)
     }
 
-    fn apply_event(&mut self, event: &Event, time: Time, cells: &mut CellChanges) -> Result<()> {
-        match event {
-            Event::Group { name, listing } => {
+    fn apply_event(&mut self, event: &Event, time: Time, gathered: &mut Gathered) -> Result<()> {
+        if let Some(key) = event.article() {
+            self.progress.step += 1;
+            self.mark(key, time, gathered)?;
+        }
+        let held = event.article().map(|key| self.held(key)).transpose()?.flatten();
+        match (event, held) {
+            (Event::Group { name, listing }, _) => {
                 let id = self.groups.intern(name);
                 let status = &mut self.groups.get_mut(id).status;
                 let since = if let Status::Listed { since, .. } = *status { since } else { time };
                 *status = listing.clone().map_or(Status::Withdrawn, |listing| Status::Listed { listing, since });
             }
-            Event::Remove { key, numbers, .. } => {
+            (Event::Remove { key, numbers, .. }, held) => {
                 self.retire(numbers);
-                if let Some(Known::Held(held)) = self.known(key.short())? {
-                    self.remove(*key, &held, cells)?;
+                if let Some(held) = held {
+                    held.entries.iter().try_for_each(|entry| self.unnumber(&held, entry))?;
+                    self.kv.set(&key::mark(held.seq.into()), None);
+                    self.count(*key, &held, false, gathered);
                 }
                 self.put(&key::article(key.short()), &Known::Removed);
             }
-            Event::Fact { topic, name, value } => {
+            (Event::Move { key, edition, numbers }, Some(held)) => {
+                self.move_to(*key, held, *edition, numbers, gathered)?
+            }
+            (Event::Grade { key, grade }, Some(held)) => {
+                self.put(&key::article(*key), &Known::Held(Held { grade: *grade, ..held }))
+            }
+            (Event::Grade { .. }, None) => {}
+            (Event::Fact { topic, name, value }, _) => {
                 let json = (!value.is_null()).then(|| value.to_string());
                 self.kv.set(&key::fact(topic, name.as_bytes()), json.as_ref().map(String::as_bytes));
             }
-            Event::Spent { numbers } => self.retire(numbers),
-            Event::Reserved { numbers } => drop(self.spend(numbers)),
+            (Event::Spent { numbers } | Event::Move { numbers, .. }, _) => self.retire(numbers),
+            (Event::Reserved { numbers }, _) => drop(self.spend(numbers)),
         }
         Ok(())
     }
 
-    fn remove(&mut self, key: Key, held: &Held, cells: &mut CellChanges) -> Result<()> {
-        for entry in &held.entries {
-            self.kv.set(&key::card(held.seq, entry.editions), None);
-            entry.numbers.iter().try_for_each(|&(group, number)| self.unnumber(group, number, entry.editions))?;
+    fn move_to(
+        &mut self,
+        key: Key,
+        mut held: Held,
+        edition: Edition,
+        numbers: &Numbers,
+        gathered: &mut Gathered,
+    ) -> Result<()> {
+        let (old, new) = (Editions::holding(held.edition), Editions::holding(edition));
+        // The first entry is in Raw, which no article leaves.
+        let card = self.card(&held.entries[0])?;
+        let overview = decode::<Card<'_>>(&card)?.overview;
+        self.count(key, &held, false, gathered);
+        let mut entries = std::mem::take(&mut held.entries);
+        for entry in entries.iter_mut().filter(|entry| !entry.editions.without(new).is_empty()) {
+            self.unnumber(&held, entry)?;
+            entry.editions = entry.editions.without(old.without(new));
+            self.number(&held, entry.editions, &Card { numbers: entry.numbers.clone(), overview: overview.borrowed() });
         }
-        held.groups().for_each(|group| self.kv.set(&key::item(group, held.day.code(), key.short()), None));
-        self.kv.set(&key::mark(held.seq.into()), None);
-        cells.add(held, -Sum::of(key));
-        self.progress.totals.articles[held.edition as usize] -= 1;
-        self.progress.totals.bytes -= u64::from(held.bytes);
+        entries.retain(|entry| !entry.editions.is_empty());
+        let (editions, numbers) = (new.without(old), self.spend(numbers));
+        if !editions.is_empty() && !numbers.is_empty() {
+            self.number(&held, editions, &Card { numbers: numbers.clone(), overview });
+            entries.push(Entry { mark: self.progress.mark(), editions, numbers });
+        }
+        let held = Held { edition, entries, ..held };
+        self.count(key, &held, true, gathered);
+        self.put(&key::article(key.short()), &Known::Held(held));
         Ok(())
     }
 
-    fn unnumber(&mut self, group: GroupId, number: ArticleNumber, editions: Editions) -> Result<()> {
-        self.kv.set(&key::number(group, number), None);
-        for edition in editions.iter() {
-            let mut extent = self.groups.get(group).extents[edition as usize];
-            extent.count -= 1;
-            if extent.low == number && extent.count > 0 {
-                for row in self.kv.range(&key::number(group, number), &key::number(group, extent.high), Order::Up) {
-                    let (key, value) = row?;
-                    if decode::<Numbered<'_>>(&value)?.editions.contains(edition) {
-                        extent.low = key::number_in(&key);
-                        break;
-                    }
-                }
-            }
-            self.groups.get_mut(group).extents[edition as usize] = extent;
-        }
-        Ok(())
-    }
-
-    fn update_cells(&mut self, cells: CellChanges) -> Result<()> {
-        for ((period, group), change) in cells.0 {
+    fn update_cells(&mut self, gathered: Gathered) -> Result<()> {
+        for ((period, group), change) in gathered.cells {
             let key = key::cell(period.level(), period.code(), group);
             let mut sums: Sums = self.get(&key)?.unwrap_or_default();
             sums.add_all(change);

@@ -90,6 +90,14 @@ impl Groups {
         id
     }
 
+    /// Starts with the names, places and counters of another index.
+    pub(crate) fn carry_over(&mut self, old: &Self) {
+        for state in &old.states {
+            let id = self.intern(&state.name);
+            (self.get_mut(id).last, self.get_mut(id).retired) = (state.last, state.last);
+        }
+    }
+
     pub(super) fn take_changed(&mut self) -> BTreeSet<GroupId> {
         std::mem::take(&mut self.changed)
     }

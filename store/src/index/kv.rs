@@ -9,7 +9,7 @@ use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, Slice, c
 
 use crate::Result;
 
-const CACHE_BYTES: u64 = 16 << 20;
+const CACHE_BYTES: u64 = 12 << 20;
 const BLOCK_BYTES: u32 = 4 << 10;
 /// What a row costs in memory beyond its key and value.
 const ROW_OVERHEAD_BYTES: usize = 96;
@@ -34,7 +34,7 @@ pub(crate) struct Kv {
 }
 
 impl Kv {
-    pub(super) fn open(folder: &Path) -> Result<Self> {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
         let database = Database::builder(folder).cache_size(CACHE_BYTES).worker_threads(1).open()?;
         let keyspace = database.keyspace("rows", || {
             KeyspaceCreateOptions::default()
@@ -51,7 +51,7 @@ impl Kv {
         }
     }
 
-    pub(super) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+    pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         let old = self.pending.insert(key.into(), value.map(Slice::from));
         if old.is_none() {
             self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len) + ROW_OVERHEAD_BYTES;
@@ -95,9 +95,29 @@ impl Kv {
         self.pending_bytes
     }
 
+    /// Whether what is pending is quicker to work out again at the next start than to give a table of its own.
+    pub(crate) fn is_nearly_flushed(&self) -> bool {
+        self.pending_bytes < 256 << 10
+    }
+
+    /// Rewrites every table, so that nothing deleted stays on the disk.
+    pub(crate) fn drop_old_values(&self) -> Result<()> {
+        // Old values are kept for as long as the version before might be read, so it takes a second round.
+        for _ in 0..3 {
+            self.write_pending_with(Some(b"\0compacted"))?;
+            self.keyspace.major_compact()?;
+        }
+        Ok(())
+    }
+
     /// Writes the pending changes. It takes `&self` so that readers go on meanwhile.
-    pub(super) fn write_pending(&self) -> Result<()> {
+    pub(crate) fn write_pending(&self) -> Result<()> {
+        self.write_pending_with(None)
+    }
+
+    fn write_pending_with(&self, filler: Option<&[u8]>) -> Result<()> {
         let mut ingestion = self.keyspace.start_ingestion()?;
+        filler.map_or(Ok(()), |key| ingestion.write(key, []))?;
         for (key, value) in &self.pending {
             match value {
                 Some(value) => ingestion.write(key.clone(), value.clone())?,
@@ -111,7 +131,7 @@ impl Kv {
         Ok(())
     }
 
-    pub(super) fn forget_pending(&mut self) {
+    pub(crate) fn forget_pending(&mut self) {
         self.pending.clear();
         self.pending_bytes = 0;
     }

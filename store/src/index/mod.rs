@@ -3,23 +3,23 @@
 mod apply;
 mod groups;
 mod kv;
+mod numbering;
 pub(crate) mod rows;
 
 use std::{
-    fs,
     hash::{BuildHasher, RandomState},
     path::Path,
 };
 
 use compeer_protocol::{Edition, ShortKey};
 pub(crate) use groups::{GroupId, GroupState, Groups, Status};
-use kv::Kv;
+pub(crate) use kv::Kv;
 pub use kv::Order;
 use parking_lot::RwLock;
-use rows::{Known, decode, encode, key};
+use rows::{Held, Known, decode, encode, key};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result, Seq, disk};
+use crate::{Error, Mark, Result, Seq, disk};
 
 /// How much change is gathered in memory before it is written.
 pub(crate) const FLUSH_BYTES: usize = 24 << 20;
@@ -37,8 +37,16 @@ pub(crate) struct Progress {
     /// Drawn anew at each rebuild, which voids what was concluded from the old index.
     pub(crate) epoch: u64,
     pub(crate) seq: Seq,
+    /// Events about articles since that record.
+    pub(crate) step: u32,
     pub(crate) frame: u64,
     pub(crate) totals: Totals,
+}
+
+impl Progress {
+    pub(crate) fn mark(&self) -> Mark {
+        Mark { seq: self.seq, step: self.step }
+    }
 }
 
 /// What a store holds.
@@ -69,11 +77,7 @@ impl Index {
     }
 
     pub(crate) fn create(folder: &Path) -> Result<Self> {
-        // Moved first, since half a deleted index might open.
-        let discarded = folder.with_extension("old");
-        disk::or_absent(fs::remove_dir_all(&discarded), &discarded)?;
-        disk::or_absent(fs::rename(folder, &discarded), folder)?;
-        disk::or_absent(fs::remove_dir_all(&discarded), &discarded)?;
+        disk::discard_folder(folder)?;
         Self::load(folder)
     }
 
@@ -95,6 +99,18 @@ impl Index {
 
     pub(crate) fn known(&self, key: ShortKey) -> Result<Option<Known>> {
         self.get(&key::article(key))
+    }
+
+    pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
+        Ok(if let Some(Known::Held(held)) = self.known(key)? { Some(held) } else { None })
+    }
+
+    pub(crate) fn marks_after(&self, after: Mark, limit: usize) -> Result<Vec<(Mark, ShortKey)>> {
+        let rows = self.kv.range(&key::mark(after), &key::mark(Mark::END), Order::Up).map(|row| {
+            let (mark, key) = row?;
+            Ok((key::mark_in(&mark).ok_or_else(|| Error::Index("a key is cut short".into()))?, decode(&key)?))
+        });
+        rows.filter(|row| !matches!(row, Ok((mark, _)) if *mark == after)).take(limit).collect()
     }
 
     fn put(&mut self, key: &[u8], value: &impl Serialize) {

@@ -1,7 +1,7 @@
 //! The index's keys and values. Changing any of them needs a new [`VERSION`], which rebuilds the index.
 
 use compeer_protocol::{
-    ArticleNumber, Day, Edition, Editions, ShortKey, Time,
+    ArticleNumber, Day, Edition, Editions, Grade, ShortKey, Time,
     article::Overview,
     pyramid::{Period, Sum},
 };
@@ -44,7 +44,7 @@ pub(crate) mod key {
         [b"V", &key.as_bytes()[..], &content].concat()
     }
 
-    /// The [`ShortKey`] of what came at that mark.
+    /// The [`ShortKey`] of the article that came or changed at that mark.
     pub(crate) fn mark(mark: Mark) -> Vec<u8> {
         [b"S", &mark.seq.0.to_be_bytes()[..], &mark.step.to_be_bytes()].concat()
     }
@@ -53,7 +53,7 @@ pub(crate) mod key {
         Some(Mark { seq: Seq(u64::from_be_bytes(*key.get(1..)?.first_chunk()?)), step: word(key, 9)? })
     }
 
-    /// The first [`Seq`] that arrived in that second.
+    /// The first [`Mark`] of that second.
     pub(crate) fn arrival(time: Time) -> Vec<u8> {
         [b"A", &time.0.max(0).to_be_bytes()[..]].concat()
     }
@@ -112,6 +112,8 @@ pub(crate) struct Held {
     pub(crate) content: ContentPrefix,
     pub(crate) day: Day,
     pub(crate) edition: Edition,
+    /// Of the best source that has offered it.
+    pub(crate) grade: Grade,
     pub(crate) live: bool,
     pub(crate) bytes: u32,
     /// Those that it counts in. A control message is numbered elsewhere.
@@ -122,6 +124,7 @@ pub(crate) struct Held {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Entry {
+    pub(crate) mark: Mark,
     pub(crate) editions: Editions,
     pub(crate) numbers: Vec<(GroupId, ArticleNumber)>,
 }

@@ -145,3 +145,47 @@ proptest! {
         prop_assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 9)]);
     }
 }
+
+fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path);
+    let has_text = |path: &PathBuf| {
+        let (bytes, mut expanded) = (fs::read(path).unwrap_or_default(), Vec::new());
+        flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut expanded).ok();
+        [bytes, expanded].iter().any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+    };
+    files.filter(has_text).collect()
+}
+
+#[test]
+fn a_purge_leaves_no_trace_even_if_it_is_interrupted() {
+    // No four bytes of it occur twice, so that the index's compression leaves it as it is.
+    const SECRET: &str = "Qz7Xk2Vw9Jp4";
+    let copy =
+        |body| arrival_of(format!("Subject: {SECRET}\nNewsgroups: a.b\nMessage-ID: <4@made-up.example>\n\n{body}\n"));
+    for is_interrupted in [false, true] {
+        let site = Site::new(false);
+        let store = site.open();
+        store.commit(&[copy("First."), plain(5)], NOW).unwrap();
+        store.seal().unwrap();
+        index::Index::flush(&store.index).unwrap();
+        store.commit(&[copy("Second.")], NOW).unwrap();
+        assert_eq!(files_with(site.0.path(), SECRET).len(), 3);
+        if is_interrupted {
+            store
+                .change(
+                    vec![Change::Remove(key(4), Removal::Takedown), Change::fact("purge", key(4), Some(&[4, 6]))],
+                    NOW,
+                )
+                .unwrap();
+            drop(store);
+            site.open();
+        } else {
+            store.purge(key(4), NOW).unwrap();
+            assert_eq!(files_with(site.0.path(), SECRET), Vec::<PathBuf>::new());
+            drop(store);
+        }
+        assert_eq!(files_with(site.0.path(), SECRET), Vec::<PathBuf>::new());
+        fs::remove_dir_all(site.path("index")).unwrap();
+        assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 3), (5, 5), (6, 9)]);
+    }
+}

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use compeer_protocol::{
-    Day,
+    Day, Editions,
     pyramid::{Cell, Item},
     reconcile::Holdings,
 };
@@ -19,6 +19,9 @@ enum Action {
     /// Ids, each with the version of its body.
     Commit(Vec<(usize, u8)>),
     Remove(usize),
+    Purge(usize),
+    Move(usize, Edition),
+    Reindex,
     Seal,
     Flush,
     Restart,
@@ -33,8 +36,9 @@ fn version(id: usize, body: u8) -> Arrival {
 struct Model {
     bodies: BTreeMap<usize, Vec<u8>>,
     removed: Vec<usize>,
-    /// Every id ever numbered in each group.
-    groups: BTreeMap<String, Vec<usize>>,
+    editions: BTreeMap<usize, Edition>,
+    /// Every number ever drawn in each group: its id, and the editions that still have it under that number.
+    groups: BTreeMap<String, Vec<(usize, Editions)>>,
 }
 
 impl Model {
@@ -50,15 +54,36 @@ impl Model {
         if bodies.len() > 1 {
             return Outcome::Variant;
         }
-        GROUPS[id % GROUPS.len()].split(',').for_each(|group| self.groups.entry(group.into()).or_default().push(id));
+        self.enter(id, Editions::holding(Edition::Pur));
+        self.editions.insert(id, Edition::Pur);
         Outcome::Stored
+    }
+
+    fn enter(&mut self, id: usize, editions: Editions) {
+        GROUPS[id % GROUPS.len()]
+            .split(',')
+            .for_each(|group| self.groups.entry(group.into()).or_default().push((id, editions)));
+    }
+
+    fn move_to(&mut self, id: usize, edition: Edition) {
+        let Some(old) = self.editions.get_mut(&id).filter(|_| !self.removed.contains(&id)) else { return };
+        let (old, new) = (Editions::holding(std::mem::replace(old, edition)), Editions::holding(edition));
+        self.groups
+            .values_mut()
+            .flatten()
+            .filter(|row| row.0 == id)
+            .for_each(|row| row.1 = row.1.without(old.without(new)));
+        if !new.without(old).is_empty() {
+            self.enter(id, new.without(old));
+        }
     }
 
     fn items(&self, scope: &Scope) -> Vec<(usize, Day, Item)> {
         let item = |&id: &usize| {
             let article = version(id, 0).article().clone();
             let weight = article.groups().iter().filter(|group| scope.has_group(group)).count() as u16;
-            let is_seen = !self.removed.contains(&id) && scope.edition != Edition::Cur && scope.has_day(article.day());
+            let is_seen =
+                !self.removed.contains(&id) && scope.edition.holds(self.editions[&id]) && scope.has_day(article.day());
             (is_seen && weight > 0).then(|| (id, article.day(), Item { key: article.key().short(), weight }))
         };
         self.bodies.keys().filter_map(item).collect()
@@ -68,13 +93,18 @@ impl Model {
         let items = self.items(view.scope());
         let is_seen = |id: usize| items.iter().any(|item| item.0 == id);
         check_cell(view, Cell::ROOT, &items, 0);
+        assert_eq!(view.arrivals(Mark::default(), 1000).unwrap().0.len(), items.len());
         for (&id, bodies) in &self.bodies {
             let text = view.find(key(id).short()).unwrap().map(|found| view.read(found.handle).unwrap().bytes);
             assert_eq!(text, is_seen(id).then(|| version(id, bodies[0]).article().bytes().to_vec()));
             assert_eq!(view.row(key(id).short(), |_| ()).unwrap().is_some(), is_seen(id));
         }
         for (name, ids) in self.groups.iter().filter(|(name, _)| view.scope().has_group(&name.parse().unwrap())) {
-            let expected: Vec<_> = (1..).zip(ids.iter().copied()).filter(|&(_, id)| is_seen(id)).collect();
+            let expected: Vec<_> = (1..)
+                .zip(ids)
+                .filter(|(_, row)| is_seen(row.0) && row.1.contains(view.scope().edition))
+                .map(|(n, row)| (n, row.0))
+                .collect();
             assert_eq!(numbered(view, name), expected);
             if view.scope().since.is_none() {
                 let group = view.group(name).unwrap();
@@ -103,14 +133,16 @@ fn action() -> impl Strategy<Value = Action> {
     prop_oneof![
         6 => prop::collection::vec((1..40usize, 0..2u8), 1..10).prop_map(Action::Commit),
         3 => (1..40usize).prop_map(Action::Remove),
-        4 => prop::sample::select(vec![Action::Seal, Action::Flush, Action::Restart, Action::Rebuild]),
+        1 => (1..40usize).prop_map(Action::Purge),
+        12 => (1..12usize, prop::sample::select(Edition::ALL.to_vec())).prop_map(|(id, edition)| Action::Move(id, edition)),
+        4 => prop::sample::select(vec![Action::Reindex, Action::Seal, Action::Flush, Action::Restart, Action::Rebuild]),
     ]
 }
 
 proptest! {
     #![proptest_config(seeded(24))]
     #[test]
-    fn the_store_agrees_with_the_model(actions in prop::collection::vec(action(), 5..25)) {
+    fn the_store_agrees_with_the_model(actions in prop::collection::vec(action(), 10..50)) {
         let folder = tempfile::tempdir().unwrap();
         let (mut store, mut model) = (open(folder.path()), Model::default());
         for action in actions {
@@ -124,6 +156,15 @@ proptest! {
                     store.change(vec![Change::Remove(key(id), Removal::Cancel)], NOW).unwrap();
                     model.removed.push(id);
                 }
+                Action::Purge(id) => {
+                    store.purge(key(id), NOW).unwrap();
+                    model.removed.push(id);
+                }
+                Action::Move(id, edition) => {
+                    store.change(vec![Change::Move(key(id).short(), edition)], NOW).unwrap();
+                    model.move_to(id, edition);
+                }
+                Action::Reindex => store.reindex().unwrap(),
                 Action::Seal => store.seal().unwrap(),
                 Action::Flush => index::Index::flush(&store.index).unwrap(),
                 Action::Restart | Action::Rebuild => {

@@ -1,0 +1,52 @@
+use anyhow::{Result, bail};
+use compeer_peering::curation::Explanation;
+use compeer_protocol::{InvalidValue, MessageId};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    control::{Control, Request},
+    node::Node,
+    terminal::Output,
+};
+
+#[derive(clap::Args, Serialize, Deserialize)]
+pub(crate) struct Args {
+    /// With or without its brackets
+    #[arg(value_name = "MESSAGE-ID")]
+    message_id: String,
+}
+
+impl Args {
+    pub(super) fn id(&self) -> Result<MessageId, InvalidValue> {
+        let text = self.message_id.trim();
+        if text.starts_with('<') { text.parse() } else { format!("<{text}>").parse() }
+    }
+}
+
+pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {
+    let why: Explanation = node.call(Request::Why(args)).await?;
+    output.show_as(
+        &why,
+        format!(
+            "By {}, posted at {}\n{}",
+            why.author,
+            if why.site.is_empty() { "no known site" } else { &why.site },
+            describe(&why)
+        ),
+    )
+}
+
+pub(super) fn describe(why: &Explanation) -> String {
+    format!("Edition {}, standing {}\n    {}", why.edition, why.standing, why.reasons.join("\n    "))
+}
+
+pub(crate) fn explain(node: &Node, args: &Args) -> Result<Explanation> {
+    let id = args.id()?;
+    match node.site.explain(id.key())? {
+        Some(explanation) => Ok(explanation),
+        None if node.store().knows(id.key().short())? => {
+            bail!("{id} was cancelled, superseded or taken down, and is in no edition")
+        }
+        None => bail!("{id} is not held here: check the Message-ID"),
+    }
+}

@@ -1,0 +1,192 @@
+//! Cur, Pur and Raw, by every way out.
+
+use std::{collections::BTreeSet, fs};
+
+use serde_json::json;
+
+use crate::{
+    client::Client,
+    harness::{Node, article, eventually, id_of, workload},
+    outfeeds::{drained, sink},
+};
+
+fn by(author: &str, n: u32, body: &str) -> String {
+    article(n, "a.b", body).replace("Ansa <ansa@", &format!("{author} <{author}@"))
+}
+
+/// Article 2 is in Cur, 1 and 3 only in Pur, and 4 only in Raw. All have come as news, and 3 has been in Cur.
+fn with_each_edition(node: &Node) -> [String; 4] {
+    let articles =
+        [by("non", 1, "Unknown.\n"), by("new", 2, "Wanted.\n"), by("was", 3, "Demoted.\n"), by("bad", 4, "Spam.\n")];
+    node.feed(&articles);
+    for (verdict, author) in [("vouch", "was"), ("vouch", "new"), ("clear", "was"), ("ban", "bad")] {
+        node.json(&["author", verdict, &format!("{author} <{author}@made-up.example>")]);
+    }
+    articles
+}
+
+/// Everything that a reader can make the node say.
+fn everything_said(client: &mut Client) -> String {
+    let mut commands = vec!["NEWNEWS * 20200101 000000".to_owned(), "LIST COUNTS".into(), "LISTGROUP a.b".into()];
+    commands.extend(["STAT", "NEXT", "ARTICLE", "LAST", "LAST", "OVER"].map(String::from));
+    let (numbers, ids) = ((1..=9).map(|n| n.to_string()), (1..=4).map(|n| format!("<{n}@made-up.example>")));
+    for which in numbers.chain(ids).chain(["1-".into()]) {
+        let verbs = [
+            "ARTICLE",
+            "HEAD",
+            "BODY",
+            "STAT",
+            "OVER",
+            "XOVER",
+            "HDR Message-ID",
+            "XHDR From",
+            "HDR Path",
+            "HDR :bytes",
+        ];
+        commands
+            .extend(verbs.map(|verb| format!("{verb} {which}")).into_iter().chain([format!("XPAT Subject {which} *")]));
+    }
+    let has_block =
+        |line: &str| ["211", "215", "220", "221", "222", "224", "225", "230"].iter().any(|code| line.starts_with(code));
+    let answers = commands.iter().map(|command| {
+        let line = client.ask(command);
+        if has_block(&line) { format!("{line}\n{}", client.block()) } else { line + "\n" }
+    });
+    answers.collect()
+}
+
+/// Which of the four articles a text tells anything of.
+fn told_of(text: &str) -> Vec<u32> {
+    let signs = [(1, "non@", "Unknown."), (2, "new@", "Wanted."), (3, "was@", "Demoted."), (4, "bad@", "Spam.")];
+    let is_told = |&(n, from, body): &(u32, &str, &str)| {
+        [&format!("<{n}@"), &format!("Number {n}"), from, body].iter().any(|sign| text.contains(sign))
+    };
+    signs.into_iter().filter(is_told).map(|(n, ..)| n).collect()
+}
+
+#[test]
+fn a_cur_client_gets_nothing_outside_cur_by_any_way() {
+    let mut node = Node::serving(&[]);
+    let articles = with_each_edition(&node);
+    node.serve(&["--reader-edition", "cur"]);
+
+    let said = everything_said(&mut node.connect());
+    assert_eq!(told_of(&said), [2]);
+    assert!(said.contains("\na.b 6 6 1 y\n211 1 6 6 a.b\n6\n"), "{said}");
+    for (edition, expected) in [("cur", &[2][..]), ("pur", &[1, 2, 3]), ("raw", &[1, 2, 3, 4])] {
+        node.add_user(edition, &["--edition", edition]);
+        assert_eq!(told_of(&everything_said(&mut node.log_in(edition))), expected);
+    }
+
+    let (peer, taken) = sink();
+    let sent = || told_of(&std::mem::take(&mut *taken.lock().unwrap()).concat());
+    let added = node.json(&["peer", "add", "far.example", "--to", &peer.address, "--from", "127.0.0.1", "--history"]);
+    drained(&node);
+    assert_eq!((&added["withheld"], sent(), peer.count("CHECK")), (&json!(3), vec![2], 1));
+    node.connect().expect("X-RETRANSFER-TO far.example", "290");
+    eventually("the job is done", || node.json(&["retransfer", "--list"])[0]["done"] == true);
+    assert_eq!((sent(), peer.count("CHECK")), (vec![2], 2));
+
+    // Its summaries and offers are those of a node that has nothing else, so the exchange is the same to the byte.
+    let only_cur = Node::serving(&[]);
+    only_cur.json(&["import", "--grade", "good", &only_cur.file("wanted", &articles[1])]);
+    let [first, second] = [&node, &only_cur].map(|inviter| {
+        let (member, ticket) = (Node::new(), inviter.invite(&["--edition", "cur"]));
+        let (size, report) = (member.json(&["join", &ticket, "--dry-run"]), member.json(&["join", &ticket]));
+        (size["articles"].clone(), report["reconcile_bytes"].clone(), member.status("editions"), member.status("root"))
+    });
+    assert_eq!((&first, &first.2), (&second, &json!({"cur": 1, "pur": 1, "raw": 1})));
+    let view_of_raw = Node::new();
+    assert_eq!(view_of_raw.json(&["join", &node.invite(&[])])["fetched"], 4);
+
+    crate::intruder::assert_fetches_only(&node, &articles, &articles[1]);
+}
+
+#[test]
+fn a_promotion_is_news_to_readers_feeds_and_members_and_outlasts_a_reindex() {
+    let (mut node, (peer, taken), member) = (Node::serving(&[]), sink(), Node::serving(&[]));
+    node.json(&["peer", "add", "far.example", "--to", &peer.address]);
+    member.json(&["join", &node.invite(&["--edition", "cur"])]);
+    let articles = workload(1, 600);
+    articles.chunks(50).for_each(|some| node.feed(some));
+    let in_cur = node.status("editions")["cur"].as_u64().unwrap() as usize;
+    assert!(in_cur > 550);
+    drained(&node);
+    let sent: BTreeSet<_> = taken.lock().unwrap().iter().map(|article| id_of(article).to_owned()).collect();
+    assert!(sent.len() >= in_cur && sent.contains(id_of(&articles[0])));
+    eventually("the member has them in Cur", || member.status("editions")["cur"].as_u64() >= Some(in_cur as u64));
+
+    node.serve(&["--reader-edition", "cur"]);
+    let listed = |node: &Node| {
+        let mut client = node.connect();
+        (client.ask("GROUP demo.rec.bread"), client.list("OVER 1-", "224"), client.list("LIST COUNTS", "215"))
+    };
+    let before = listed(&node);
+    node.json(&["reindex"]);
+    assert_eq!(listed(&node), before);
+    node.kill();
+    fs::remove_dir_all(node.data.join("index")).unwrap();
+    node.serve(&["--reader-edition", "cur"]);
+    assert_eq!(listed(&node), before);
+}
+
+#[test]
+fn the_best_source_counts_also_when_it_only_offers() {
+    let node = Node::serving(&[]);
+    let why = || node.json(&["why", "1@made-up.example"])["edition"].clone();
+    node.json(&["import", "--grade", "bad", &node.file("one", article(1, "a.b", "x\n"))]);
+    assert_eq!(why(), "raw");
+    node.feeder().expect("CHECK <1@made-up.example>", "438");
+    assert_eq!(why(), "pur");
+    node.json(&["peer", "add", "feeder.example", "--grade", "good"]);
+    node.connect().expect("IHAVE <1@made-up.example>", "435");
+    assert_eq!(why(), "cur");
+}
+
+#[test]
+fn the_operator_reviews_purgatory_and_previews_a_policy() {
+    let mut node = Node::serving(&[]);
+    with_each_edition(&node);
+    node.import(&[by("non", 5, "Again.\n")]);
+    let review = node.json(&["author", "review"]);
+    assert_eq!(
+        (review.as_array().unwrap().len(), &review[0]["articles"], &review[0]["latest"]),
+        (2, &json!(2), &json!("<5@made-up.example>"))
+    );
+    assert_eq!(node.json(&["author", "show", "<4@made-up.example>"])["standing"], "bad");
+
+    node.configure("[[curation.rules]]\nkind = \"no\"\nsubject = \"* [25]\"\n");
+    node.serve(&[]);
+    let before = json!({"cur": 1, "pur": 4, "raw": 5});
+    assert_eq!(
+        (node.json(&["policy", "preview"])["moved"].clone(), node.status("policy_pending")),
+        (json!(2), json!(true))
+    );
+    assert_eq!(node.status("editions"), before);
+    node.json(&["policy", "apply"]);
+    assert_eq!(node.json(&["why", "<2@made-up.example>"])["reasons"][0], "Curation rule 1 excludes it.");
+    assert_eq!(node.status("editions"), json!({"cur": 0, "pur": 2, "raw": 5}));
+    node.configure("");
+    node.json(&["policy", "apply"]);
+    assert_eq!(node.status("editions"), before);
+}
+
+#[test]
+fn a_takedown_is_gone_by_every_way_and_does_not_come_back() {
+    let (node, holder) = (Node::serving(&[]), Node::serving(&[]));
+    let articles = with_each_edition(&node);
+    holder.import(&articles);
+    node.json(&["takedown", "<2@made-up.example>"]);
+    node.json(&["takedown", "3@made-up.example", "--purge"]);
+    node.feed(&articles);
+    assert_eq!(
+        (node.import(&articles)["stored"].clone(), node.json(&["join", &holder.invite(&[])])["fetched"].clone()),
+        (json!(0), json!(0))
+    );
+    assert_eq!(told_of(&everything_said(&mut node.connect())), [1, 4]);
+    node.fails(&["why", "<2@made-up.example>"], "taken down");
+
+    let packs =
+        std::process::Command::new("sh").args(["-c", "zcat archive/packs/*.gz"]).current_dir(&node.data).output();
+    assert_eq!(told_of(&String::from_utf8(packs.unwrap().stdout).unwrap()), [1, 2, 4]);
+}

@@ -1,0 +1,311 @@
+//! Keeps a [`Graph`] level with the store, and the store's editions level with the graph.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use compeer_protocol::{Article, Edition, Grade, Scope, ShortKey};
+use compeer_store::{Arrival, Change, Derived, Error, Mark, Outcome, Result, Store, View};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Policy, Subject, Verdict,
+    author::Id,
+    graph::{Graph, NODE, Node},
+    post::Post,
+    repeats::key_ending,
+    verdict::{self, Ruling, Verdicts},
+};
+use crate::now;
+
+/// Raise it with any change to the rules or the rows. The evidence is then gathered again.
+const VERSION: u32 = 1;
+const FOLDER_PREFIX: &str = "curation-";
+const PROGRESS: &[u8] = b"progress";
+const POLICY: (&str, &str) = ("curation", "policy");
+const AT_ONCE: usize = 4096;
+/// Past this many, it takes less memory to look at every article than to remember which.
+const MAX_TOUCHED: usize = 500_000;
+const EXAMPLES: usize = 5;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    mark: Mark,
+    verdicts: Option<Id>,
+    /// Any article's edition in the store may be out of date.
+    needs_sweep: bool,
+}
+
+/// Articles that a policy would move from one edition to another.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Shift {
+    /// The narrowest edition that holds them now.
+    pub from: Edition,
+    /// And then.
+    pub to: Edition,
+    /// How many.
+    pub articles: u64,
+    /// The Message-ID and subject of a few.
+    pub examples: Vec<String>,
+}
+
+/// All that a policy would change.
+pub type Shifts = Vec<Shift>;
+
+pub(crate) struct Curator {
+    pub(super) graph: Graph,
+    pub(super) view: View,
+    store: Arc<Store>,
+    progress: Progress,
+    /// The graph was left half changed, and must not be written.
+    is_torn: bool,
+}
+
+impl Curator {
+    /// Under the policy that was last applied. A store without articles takes `wanted` as it is.
+    pub(crate) fn open(store: &Arc<Store>, wanted: &Policy) -> Result<Self> {
+        let applied = store.fact::<Policy>(POLICY.0, POLICY.1)?.filter(|_| store.totals().articles(Edition::Raw) > 0);
+        let mut curator = Self::gather(store, applied.unwrap_or_else(|| wanted.clone()))?;
+        // With a full disk the node must still open, to be read.
+        if let Err(error) = curator.take_over() {
+            tracing::warn!("editions are not up to date: {error}");
+        }
+        Ok(curator)
+    }
+
+    fn folder(store: &Store, policy: &Policy) -> std::path::PathBuf {
+        let name = &blake3::hash(&compeer_protocol::mesh::encode(policy)).to_hex()[..16];
+        store.folder().join("index").join(format!("{FOLDER_PREFIX}{name}"))
+    }
+
+    /// Works out the editions under a policy, and changes none. Each policy has a folder of its own.
+    pub(crate) fn gather(store: &Arc<Store>, policy: Policy) -> Result<Self> {
+        let table = Derived::open(&Self::folder(store, &policy), format!("{VERSION} {}", store.epoch()).as_bytes())?;
+        let progress = table.get(PROGRESS)?.unwrap_or(Progress { needs_sweep: true, ..Progress::default() });
+        let (graph, view) = (Graph::new(table, policy, Verdicts::default()), store.view(Scope::of(Edition::Raw)));
+        let mut curator = Self { graph, view, store: store.clone(), progress, is_torn: false };
+        curator.follow_verdicts()?;
+        curator.catch_up().map(|()| curator)
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.graph.policy
+    }
+
+    /// Makes its policy the store's.
+    pub(crate) fn take_over(&mut self) -> Result<()> {
+        if self.store.fact(POLICY.0, POLICY.1)?.as_ref() != Some(self.policy()) {
+            self.progress.needs_sweep = true;
+            self.flush()?;
+            self.store.change(vec![Change::fact(POLICY.0, POLICY.1, Some(self.policy()))], now())?;
+        }
+        self.follow_verdicts()?;
+        self.update()?;
+        Derived::discard_others(&Self::folder(&self.store, self.policy()), FOLDER_PREFIX)
+    }
+
+    /// Follows whatever has become of articles, and moves those whose edition has changed.
+    pub(crate) fn update(&mut self) -> Result<()> {
+        self.catch_up()?;
+        if self.progress.needs_sweep {
+            self.for_all(|curator, keys| curator.move_articles(keys))?;
+            self.progress.needs_sweep = false;
+        }
+        let touched: Vec<_> = self.graph.touched.iter().copied().collect();
+        touched.chunks(AT_ONCE).try_for_each(|keys| self.move_articles(keys))?;
+        self.graph.touched.clear();
+        // What has happened since is only those moves.
+        self.progress.mark = self.store.last_mark();
+        self.relieve()
+    }
+
+    /// Commits articles in the editions that they belong in. Nothing else may change articles meanwhile.
+    pub(crate) fn commit(&mut self, mut arrivals: Vec<Arrival>) -> Result<Vec<Outcome>> {
+        self.catch_up()?;
+        let mut new = HashSet::new();
+        for (article, grade) in arrivals.iter().map(|arrival| (arrival.article(), arrival.origin().grade)) {
+            let key = article.key().short();
+            if !self.store.knows(key)? && new.insert(key) {
+                let post = Post::of(article, grade, self.policy());
+                self.change_graph(|graph| graph.set(key, Some(post)))?;
+            }
+        }
+        self.change_graph(Graph::settle)?;
+        for arrival in arrivals.iter_mut() {
+            arrival.edition = self.graph.edition(&self.graph.node(arrival.article().key().short())?)?;
+        }
+        let outcomes = self.store.commit(&arrivals, now());
+        self.progress.mark = self.store.last_mark();
+        let mut offers = Vec::new();
+        for (arrival, outcome) in arrivals.iter().zip(outcomes.iter().flatten()) {
+            let key = arrival.article().key().short();
+            match outcome {
+                Outcome::Stored => _ = (new.remove(&key), self.graph.touched.remove(&key)),
+                _ => offers.push((key, arrival.origin().grade)),
+            }
+        }
+        let mut follow_up = || {
+            self.change_graph(|graph| {
+                new.iter().try_for_each(|&key| graph.set(key, None)).and_then(|()| graph.settle())
+            })?;
+            self.regrade(&offers)
+        };
+        // The articles are durable, so their sender must hear that, whatever comes of the rest.
+        if let Err(error) = follow_up() {
+            tracing::warn!("editions are not up to date: {error}");
+        }
+        outcomes
+    }
+
+    /// Of the sources that have offered an article, the best counts.
+    pub(crate) fn regrade(&mut self, offers: &[(ShortKey, Grade)]) -> Result<()> {
+        let mut better = BTreeMap::new();
+        for &(key, grade) in offers {
+            if self.view.find(key)?.is_some_and(|found| found.grade < grade) {
+                better.entry(key).and_modify(|best: &mut Grade| *best = grade.max(*best)).or_insert(grade);
+            }
+        }
+        self.store.change(better.into_iter().map(|(key, grade)| Change::Grade(key, grade)).collect(), now())?;
+        self.update()
+    }
+
+    pub(crate) fn rule(&mut self, subject: Subject, verdict: Option<Verdict>) -> Result<()> {
+        self.catch_up()?;
+        let ruling = verdict.map(|verdict| Ruling { subject: subject.clone(), verdict });
+        self.store.change(vec![Change::fact(verdict::TOPIC, &subject, ruling.as_ref())], now())?;
+        if let Subject::Author(_) = subject {
+            let (keys, verdicts) = (self.graph.articles_of(subject.id(), None)?, Verdicts::load(&self.store)?);
+            (self.progress.verdicts, self.graph.verdicts) = (verdicts.fingerprint, verdicts);
+            self.reconsider(&keys)?;
+        }
+        self.follow_verdicts()?;
+        self.update()
+    }
+
+    /// What [`take_over`](Self::take_over) would move.
+    pub(crate) fn shifts(&mut self) -> Result<Shifts> {
+        let mut shifts = BTreeMap::new();
+        self.for_all(|curator, keys| {
+            for (key, from, to) in curator.misplaced(keys)? {
+                let shift = shifts.entry((from, to)).or_insert(Shift { from, to, articles: 0, examples: Vec::new() });
+                shift.articles += 1;
+                if shift.examples.len() < EXAMPLES {
+                    let title =
+                        curator.view.row(key, |row| [row.overview().field(3), row.overview().field(0)].join(&b' '))?;
+                    shift
+                        .examples
+                        .extend(title.map(|title| String::from_utf8_lossy(&title).chars().take(160).collect()));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(shifts.into_values().collect())
+    }
+
+    fn change_graph(&mut self, change: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
+        if self.is_torn {
+            return Err(Error::Index("curation missed a change".into()));
+        }
+        change(&mut self.graph).inspect_err(|_| self.is_torn = true)
+    }
+
+    fn reconsider(&mut self, keys: &[ShortKey]) -> Result<()> {
+        keys.iter().for_each(|&key| self.graph.reconsider(key));
+        self.change_graph(Graph::settle)
+    }
+
+    fn follow_verdicts(&mut self) -> Result<()> {
+        self.graph.verdicts = Verdicts::load(&self.store)?;
+        if self.progress.verdicts != self.graph.verdicts.fingerprint {
+            // Stands for no set of verdicts, should this be interrupted.
+            self.progress.verdicts = Some(Id::of("verdicts", "changing"));
+            self.for_all(|curator, keys| curator.reconsider(keys).and_then(|()| curator.relieve()))?;
+            self.progress.verdicts = self.graph.verdicts.fingerprint;
+        }
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Result<()> {
+        while self.progress.mark < self.store.last_mark() {
+            let end = self.store.last_mark();
+            let (keys, last) = self.store.changes_after(self.progress.mark, AT_ONCE)?;
+            keys.iter().try_for_each(|&key| self.follow(key))?;
+            self.change_graph(Graph::settle)?;
+            self.progress.mark = if keys.len() < AT_ONCE { last.max(end) } else { last };
+            self.relieve()?;
+        }
+        Ok(())
+    }
+
+    /// Makes the graph agree with the store about one article.
+    fn follow(&mut self, key: ShortKey) -> Result<()> {
+        let post = match (self.view.find(key)?, self.graph.node(key)?.post) {
+            (None, None) => return Ok(()),
+            (None, Some(_)) => None,
+            (Some(found), Some(post)) if found.grade == post.grade => {
+                self.graph.touched.insert(key);
+                return Ok(());
+            }
+            (Some(found), Some(post)) => Some(Post { grade: found.grade, ..post }),
+            (Some(found), None) => match self.view.read(found.handle) {
+                Err(Error::Damaged(_)) => return Ok(()),
+                stored => {
+                    Article::parse(stored?.bytes).ok().map(|article| Post::of(&article, found.grade, self.policy()))
+                }
+            },
+        };
+        self.change_graph(|graph| graph.set(key, post))
+    }
+
+    fn for_all(&mut self, mut work: impl FnMut(&mut Self, &[ShortKey]) -> Result<()>) -> Result<()> {
+        let mut from = Vec::new();
+        loop {
+            let rows = self.graph.table.scan::<Node>(NODE, &from).take(AT_ONCE).collect::<Result<Vec<_>>>()?;
+            let Some((last, _)) = rows.last() else { return Ok(()) };
+            from = [last, &[0][..]].concat();
+            work(self, &rows.iter().filter_map(|(row, _)| key_ending(row)).collect::<Vec<_>>())?;
+        }
+    }
+
+    /// Each with the edition that it is in, and the one that it belongs in.
+    fn misplaced(&self, keys: &[ShortKey]) -> Result<Vec<(ShortKey, Edition, Edition)>> {
+        let mut misplaced = Vec::new();
+        for &key in keys {
+            let node = self.graph.node(key)?;
+            if let Some(found) = self.view.find(key)?.filter(|_| node.post.is_some()) {
+                let due = self.graph.edition(&node)?;
+                misplaced
+                    .extend((due != found.edition).then_some(((found.day, found.handle), (key, found.edition, due))));
+            }
+        }
+        // Promoted articles draw their numbers oldest first.
+        misplaced.sort_unstable();
+        Ok(misplaced.into_iter().map(|(_, article)| article).collect())
+    }
+
+    fn move_articles(&self, keys: &[ShortKey]) -> Result<()> {
+        self.store
+            .change(self.misplaced(keys)?.into_iter().map(|(key, _, due)| Change::Move(key, due)).collect(), now())
+    }
+
+    /// Keeps memory within bounds.
+    fn relieve(&mut self) -> Result<()> {
+        if self.graph.table.is_full() || self.graph.touched.len() > MAX_TOUCHED { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.progress.needs_sweep |= !std::mem::take(&mut self.graph.touched).is_empty();
+        self.graph.table.set(PROGRESS, Some(&self.progress));
+        self.change_graph(|_| Ok(()))?;
+        self.graph.table.flush()
+    }
+}
+
+impl Drop for Curator {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = (!self.graph.table.is_nearly_flushed()).then(|| self.flush()) {
+            tracing::warn!("curation will catch up at the next start: {error}");
+        }
+    }
+}

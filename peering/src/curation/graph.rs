@@ -1,0 +1,338 @@
+//! The reply graph, and the standings and editions that follow from it.
+//!
+//! Every count is kept by taking an article's old share out and putting its new share in, so the result
+//! depends only on which articles are there. Call [`Graph::set`] for any number, then [`Graph::settle`].
+
+use std::collections::BTreeSet;
+
+use compeer_protocol::{Edition, Grade, ShortKey};
+use compeer_store::{Derived, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Policy, Verdict,
+    author::Id,
+    post::{Month, Post},
+    repeats::{self, Heat, bump, key_ending},
+    verdict::Verdicts,
+};
+
+/// Repeats in a month that make an unknown author Bad, for that month and the next.
+pub(super) const FLOODER_FROM: u32 = 5;
+pub(super) const NODE: &[u8] = b"n";
+pub(super) const AUTHOR: &[u8] = b"a";
+
+/// An article, or the place of one that has replies but is not here.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Node {
+    pub(super) post: Option<Post>,
+    pub(super) quality: Quality,
+    replies: u32,
+    /// Clean replies by others, while this is clean.
+    answers: u32,
+    /// Whom it answers, if both articles are clean and the authors differ.
+    answered: Option<Id>,
+}
+
+/// Only a clean article is evidence of anything, so a flood can neither raise nor ruin anybody.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Quality {
+    #[default]
+    Excluded,
+    Flood,
+    Repeated,
+    FromBadSource,
+    Clean,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Rank {
+    #[default]
+    Non,
+    /// New, through a [`Near`](Self::Near) author. It goes no further.
+    Far,
+    /// New, through an Old or the operator.
+    Near,
+    Old,
+}
+
+/// All counts are of clean articles.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Author {
+    pub(super) rank: Rank,
+    pub(super) posts: u32,
+    /// Those that answer, or are answered by, someone else.
+    pub(super) conversing: u32,
+    /// On which there are such.
+    pub(super) days: u32,
+    pub(super) has_answered: u32,
+    pub(super) answered_by: u32,
+    /// Correspondents, by rank.
+    pub(super) partners: [u32; 4],
+}
+
+pub(super) struct Graph {
+    pub(super) table: Derived,
+    pub(super) policy: Policy,
+    pub(super) verdicts: Verdicts,
+    unsettled: BTreeSet<ShortKey>,
+    unranked: BTreeSet<Id>,
+    /// Articles whose edition may have changed. The caller empties it.
+    pub(super) touched: BTreeSet<ShortKey>,
+}
+
+fn row(kind: &[u8], parts: &[&[u8]]) -> Vec<u8> {
+    [kind, &parts.concat()].concat()
+}
+
+fn add(count: &mut u32, change: i32) {
+    *count = count.saturating_add_signed(change);
+}
+
+/// 1 where a count has come up from zero, -1 where it has gone down to it.
+fn presence([old, new]: [u32; 2]) -> i32 {
+    i32::from(new > 0) - i32::from(old > 0)
+}
+
+impl Node {
+    /// What it adds to its author's counts.
+    fn share(&self) -> Option<(&Post, Quality, bool)> {
+        self.post.as_ref().map(|post| (post, self.quality, self.answered.is_some() || self.answers > 0))
+    }
+
+    fn clean_author(&self) -> Option<Id> {
+        self.post.as_ref().filter(|_| self.quality == Quality::Clean).map(Post::author)
+    }
+}
+
+impl Graph {
+    pub(super) fn new(table: Derived, policy: Policy, verdicts: Verdicts) -> Self {
+        let (unsettled, unranked, touched) = Default::default();
+        Self { table, policy, verdicts, unsettled, unranked, touched }
+    }
+
+    pub(super) fn node(&self, key: ShortKey) -> Result<Node> {
+        Ok(self.table.get(&row(NODE, &[key.as_bytes()]))?.unwrap_or_default())
+    }
+
+    pub(super) fn author(&self, id: Id) -> Result<Author> {
+        Ok(self.table.get(&row(AUTHOR, &[&id.0]))?.unwrap_or_default())
+    }
+
+    /// An author's articles, oldest month first, or only those of one month.
+    pub(super) fn articles_of(&self, author: Id, month: Option<Month>) -> Result<Vec<ShortKey>> {
+        let prefix = row(b"w", &[&author.0, month.map(Month::to_be_bytes).as_ref().map_or(&[], |month| month)]);
+        self.table
+            .scan::<()>(&prefix, b"")
+            .filter_map(|row| row.map(|(row, ())| key_ending(&row)).transpose())
+            .collect()
+    }
+
+    pub(super) fn is_flooding(&self, post: &Post) -> Result<bool> {
+        let floods = |month: Month| self.table.get::<u32>(&row(b"f", &[&post.author().0, &month.to_be_bytes()]));
+        Ok(floods(post.month())?.max(floods(post.month() - 1)?) >= Some(FLOODER_FROM))
+    }
+
+    pub(super) fn edition(&self, node: &Node) -> Result<Edition> {
+        let Some(post) = node.post.as_ref().filter(|_| !matches!(node.quality, Quality::Excluded | Quality::Flood))
+        else {
+            return Ok(Edition::Raw);
+        };
+        let is_vouched = post.grade == Grade::Good || self.verdicts.on(&post.subjects) == Some(&Verdict::Vouch);
+        Ok(if is_vouched || self.author(post.author())?.rank > Rank::Non {
+            Edition::Cur
+        } else if node.quality == Quality::Clean && !self.is_flooding(post)? {
+            Edition::Pur
+        } else {
+            Edition::Raw
+        })
+    }
+
+    /// Adds, replaces or removes an article.
+    pub(super) fn set(&mut self, key: ShortKey, post: Option<Post>) -> Result<()> {
+        if let Some(old) = self.node(key)?.post {
+            self.set_quality(key, Quality::Excluded)?;
+            self.file(key, &old, -1)?;
+        }
+        post.as_ref().map_or(Ok(()), |post| self.file(key, post, 1))?;
+        self.reconsider(key);
+        self.edit_node(key, |node| node.post = post)
+    }
+
+    /// Has an article judged again, as after a verdict.
+    pub(super) fn reconsider(&mut self, key: ShortKey) {
+        self.unsettled.insert(key);
+        self.touched.insert(key);
+    }
+
+    fn file(&mut self, key: ShortKey, post: &Post, change: i32) -> Result<()> {
+        let mark = (change > 0).then_some(&());
+        self.table.set(&row(b"w", &[&post.author().0, &post.month().to_be_bytes(), key.as_bytes()]), mark);
+        if let Some(parent) = post.parent {
+            self.table.set(&row(b"r", &[parent.as_bytes(), key.as_bytes()]), mark);
+            self.edit_node(parent, |node| add(&mut node.replies, change))?;
+        }
+        repeats::count(&mut self.table, &self.policy, key, post, change, &mut self.unsettled)
+    }
+
+    /// Works the changes through to the standings.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        while let Some(key) = self.unsettled.pop_first() {
+            if let Some(post) = self.node(key)?.post {
+                self.unranked.insert(post.author());
+                self.set_quality(key, self.quality(key, &post)?)?;
+            }
+        }
+        while let Some(id) = self.unranked.pop_first() {
+            self.rerank(id)?;
+        }
+        Ok(())
+    }
+
+    fn quality(&self, key: ShortKey, post: &Post) -> Result<Quality> {
+        if post.fault.is_some() || matches!(self.verdicts.on(&post.subjects), Some(Verdict::Ban | Verdict::Bot)) {
+            return Ok(Quality::Excluded);
+        }
+        Ok(match repeats::heat(&self.table, &self.policy, key, post)?.0 {
+            Heat::Hot => Quality::Flood,
+            Heat::Warm => Quality::Repeated,
+            Heat::Cold if post.grade == Grade::Bad => Quality::FromBadSource,
+            Heat::Cold => Quality::Clean,
+        })
+    }
+
+    fn set_quality(&mut self, key: ShortKey, quality: Quality) -> Result<()> {
+        let old = self.node(key)?;
+        if old.quality == quality {
+            return Ok(());
+        }
+        self.touched.insert(key);
+        self.edit_node(key, |node| node.quality = quality)?;
+        if old.quality == Quality::Clean || quality == Quality::Clean {
+            let replies = (old.replies > 0).then(|| self.table.scan::<()>(&row(b"r", &[key.as_bytes()]), b""));
+            let replies = replies.into_iter().flatten().collect::<Result<Vec<_>>>()?;
+            replies
+                .iter()
+                .filter_map(|(row, ())| key_ending(row))
+                .chain([key])
+                .try_for_each(|reply| self.relink(reply))?;
+        }
+        Ok(())
+    }
+
+    /// Makes or breaks the edge from a reply to its parent.
+    fn relink(&mut self, key: ShortKey) -> Result<()> {
+        let reply = self.node(key)?;
+        let Some((author, parent)) = reply.post.as_ref().and_then(|post| Some((post.author(), post.parent?))) else {
+            return Ok(());
+        };
+        let answered = reply.clean_author().and(self.node(parent)?.clean_author()).filter(|&other| other != author);
+        if answered == reply.answered {
+            return Ok(());
+        }
+        for (other, change) in
+            [(reply.answered, -1), (answered, 1)].into_iter().filter_map(|(other, change)| Some((other?, change)))
+        {
+            self.edit_node(parent, |node| add(&mut node.answers, change))?;
+            self.count_edge(author, other, 0, change)?;
+            self.count_edge(other, author, 1, change)?;
+        }
+        self.edit_node(key, |node| node.answered = answered)
+    }
+
+    /// A pair's row counts the answers to the other (side 0), and from the other (side 1).
+    fn count_edge(&mut self, id: Id, other: Id, side: usize, change: i32) -> Result<()> {
+        let key = row(b"p", &[&id.0, &other.0]);
+        let old: [u32; 2] = self.table.get(&key)?.unwrap_or_default();
+        let mut new = old;
+        add(&mut new[side], change);
+        self.table.set(&key, Some(&new).filter(|_| new != [0; 2]));
+        if presence([old[side], new[side]]) == 0 {
+            return Ok(());
+        }
+        let rank = self.author(other)?.rank;
+        self.edit_author(id, |author| {
+            add(if side == 0 { &mut author.has_answered } else { &mut author.answered_by }, change);
+            add(&mut author.partners[rank as usize], presence([old[0] + old[1], new[0] + new[1]]));
+        })
+    }
+
+    fn edit_node(&mut self, key: ShortKey, edit: impl FnOnce(&mut Node)) -> Result<()> {
+        let old = self.node(key)?;
+        let mut new = old.clone();
+        edit(&mut new);
+        self.table.set(&row(NODE, &[key.as_bytes()]), Some(&new).filter(|node| **node != Node::default()));
+        if old.share() != new.share() {
+            self.count_share(&old, -1)?;
+            self.count_share(&new, 1)?;
+        }
+        Ok(())
+    }
+
+    fn count_share(&mut self, node: &Node, change: i32) -> Result<()> {
+        match node.share() {
+            Some((post, Quality::Clean, is_conversing)) => {
+                let day = row(b"d", &[&post.author().0, &post.day.code().to_be_bytes()]);
+                let days = if is_conversing { presence(bump(&mut self.table, &day, change)?) } else { 0 };
+                self.edit_author(post.author(), |author| {
+                    add(&mut author.posts, change);
+                    add(&mut author.conversing, change * i32::from(is_conversing));
+                    add(&mut author.days, days);
+                })
+            }
+            Some((post, Quality::Repeated | Quality::Flood, _)) => {
+                let [old, new] =
+                    bump(&mut self.table, &row(b"f", &[&post.author().0, &post.month().to_be_bytes()]), change)?;
+                for month in [post.month(), post.month() + 1].into_iter().filter(|_| old.max(new) == FLOODER_FROM) {
+                    self.touched.extend(self.articles_of(post.author(), Some(month))?);
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn edit_author(&mut self, id: Id, edit: impl FnOnce(&mut Author)) -> Result<()> {
+        let mut author = self.author(id)?;
+        edit(&mut author);
+        self.table.set(&row(AUTHOR, &[&id.0]), Some(&author).filter(|author| **author != Author::default()));
+        self.unranked.insert(id);
+        Ok(())
+    }
+
+    /// Each rank depends only on those above it, so this comes to rest.
+    fn rerank(&mut self, id: Id) -> Result<()> {
+        let (author, policy) = (self.author(id)?, &self.policy);
+        // Regulars scold spammers, so one who never answers must be answered more.
+        let converses =
+            u64::from(author.conversing) * if author.has_answered > 0 { 4 } else { 2 } >= author.posts.into();
+        let rank = if author.has_answered.min(author.answered_by) >= policy.old_correspondents
+            && author.days >= policy.old_days
+        {
+            Rank::Old
+        } else if converses && author.partners[Rank::Old as usize] > 0
+            || self.verdicts.on(&[id]) == Some(&Verdict::Vouch)
+        {
+            Rank::Near
+        } else if converses && author.partners[Rank::Near as usize] > 0 {
+            Rank::Far
+        } else {
+            Rank::Non
+        };
+        if rank == author.rank {
+            return Ok(());
+        }
+        self.edit_author(id, |author| author.rank = rank)?;
+        let partners = self.table.scan::<[u32; 2]>(&row(b"p", &[&id.0]), b"").collect::<Result<Vec<_>>>()?;
+        for other in partners.into_iter().filter_map(|(other, _)| other.try_into().ok().map(Id)) {
+            self.edit_author(other, |other| {
+                add(&mut other.partners[author.rank as usize], -1);
+                add(&mut other.partners[rank as usize], 1);
+            })?;
+        }
+        if rank.min(author.rank) == Rank::Non {
+            self.touched.extend(self.articles_of(id, None)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,300 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use compeer_protocol::{
+    Article,
+    Edition::{self, *},
+    Grade, MessageId, Route, Scope, ShortKey, Source, Time,
+};
+use compeer_store::{Arrival, Change, Origin, Removal, Store};
+use proptest::prelude::*;
+use tempfile::TempDir;
+
+use super::{Curator, Policy, Standing, Subject, Verdict, text::own_links};
+
+#[derive(Debug, Clone)]
+struct Draft {
+    n: usize,
+    author: String,
+    day: i64,
+    parent: Option<usize>,
+    headers: String,
+    body: String,
+    grade: Grade,
+}
+
+fn id(n: usize) -> MessageId {
+    format!("<{n}@made-up.example>").parse().unwrap()
+}
+
+fn key(n: usize) -> ShortKey {
+    id(n).key().short()
+}
+
+fn draft(n: usize, author: &str, day: i64, parent: Option<usize>) -> Draft {
+    Draft {
+        n,
+        author: author.into(),
+        day,
+        parent,
+        headers: String::new(),
+        body: format!("Words {n}.\n"),
+        grade: Grade::Mixed,
+    }
+}
+
+impl Draft {
+    fn saying(self, body: &str) -> Self {
+        Self { body: body.into(), ..self }
+    }
+
+    fn arrival(&self) -> Arrival {
+        let Self { n, author, headers, body, .. } = self;
+        let (date, parent) = (
+            Time(915_148_800 + self.day * Time::DAY_S).to_header(),
+            self.parent.map(|n| format!("References: {}\n", id(n))),
+        );
+        let text = format!(
+            "{headers}From: {author} <{author}@made-up.example>\nNewsgroups: a.b\nSubject: Hello\nDate: {date}\nMessage-ID: {}\n{}\n{body}",
+            id(*n),
+            parent.unwrap_or_default()
+        );
+        let origin = Origin { source: Source::new(Route::Feed, "test"), live: true, grade: self.grade };
+        Arrival::new(Article::parse(text.into_bytes()).unwrap(), origin, Arc::new(Scope::of(Raw)))
+    }
+}
+
+struct Bench {
+    curator: Curator,
+    store: Arc<Store>,
+    _folder: TempDir,
+}
+
+impl Bench {
+    fn with(policy: Policy) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), Time(0)).unwrap();
+        Self { curator: Curator::open(&store, &policy).unwrap(), store, _folder: folder }
+    }
+
+    /// Four authors who all answer each other over four days: articles 0 to 15, of which Ansa wrote 0.
+    fn with_regulars() -> Self {
+        let names = ["ansa", "ciro", "eskil", "fenna"];
+        let mut bench = Self::with(Policy::default());
+        bench.add((0..16).map(|n| draft(n, names[(n / 4 + n) % 4], n as i64 / 4, (n % 4 > 0).then_some(n / 4 * 4))));
+        bench
+    }
+
+    fn add(&mut self, drafts: impl IntoIterator<Item = Draft>) {
+        self.curator.commit(drafts.into_iter().map(|draft| draft.arrival()).collect()).unwrap();
+    }
+
+    fn of(&self, n: usize) -> Option<(Edition, Standing)> {
+        self.curator.explain(key(n)).unwrap().map(|why| (why.edition, why.standing))
+    }
+
+    #[track_caller]
+    fn expect(&self, numbers: impl IntoIterator<Item = usize>, edition: Edition, standing: Standing) {
+        numbers.into_iter().for_each(|n| assert_eq!(self.of(n), Some((edition, standing)), "article {n}"));
+    }
+
+    /// As after a crash: what the curator had not written is lost.
+    fn reopen(self) -> Self {
+        let Self { curator, store, _folder } = self;
+        let policy = curator.policy().clone();
+        drop(curator);
+        Self { curator: Curator::open(&store, &policy).unwrap(), store, _folder }
+    }
+}
+
+#[test]
+fn conversation_admits_an_author_with_their_earlier_posts_but_only_so_far() {
+    let mut bench = Bench::with_regulars();
+    bench.expect(0..16, Cur, Standing::Old);
+    bench.add([draft(20, "goran", 5, None), draft(21, "hesper", 5, Some(20)), draft(22, "ivo", 5, Some(21))]);
+    bench.expect(20..23, Pur, Standing::Non);
+    bench.add([draft(23, "goran", 6, Some(0))]);
+    bench.expect([20, 21, 23], Cur, Standing::New);
+    bench.expect([22], Pur, Standing::Non);
+}
+
+#[test]
+fn a_scolding_admits_no_spammer_and_a_ring_needs_days() {
+    let mut bench = Bench::with_regulars();
+    bench.add(
+        (20..26)
+            .map(|n| draft(n, "spammer", 5, None))
+            .chain([draft(30, "ansa", 5, Some(20)), draft(31, "ciro", 5, Some(21))]),
+    );
+    bench.expect(20..26, Pur, Standing::Non);
+    bench.add((40..56).map(|n| draft(n, &format!("sock{}", (n / 4 + n) % 4), 5, (n % 4 > 0).then_some(n / 4 * 4))));
+    bench.expect(40..56, Pur, Standing::Non);
+}
+
+#[test]
+fn a_flood_in_a_regulars_name_is_excluded_and_the_regular_is_not() {
+    let mut bench = Bench::with_regulars();
+    bench.add([draft(20, "goran", 5, Some(0))]);
+    for (first, author) in [(100, "ansa"), (200, "goran")] {
+        (first..first + 45).for_each(|n| {
+            bench.add([draft(n, author, 6, Some(1)).saying(&format!("Offer {n} at http://{author}.example/x\n"))])
+        });
+    }
+    bench.expect(100..145, Raw, Standing::Old);
+    bench.expect(200..245, Raw, Standing::New);
+    bench.expect(0..16, Cur, Standing::Old);
+    bench.expect([20], Cur, Standing::New);
+}
+
+#[test]
+fn a_flooder_is_bad_until_article_time_has_passed() {
+    let mut bench = Bench::with(Policy::default());
+    bench.add(
+        (0..9)
+            .map(|n| draft(n, "goran", 1, None).saying("Buy.\n"))
+            .chain([draft(20, "goran", 40, None), draft(21, "goran", 70, None)]),
+    );
+    bench.expect([0, 20], Pur, Standing::Non);
+    bench.add([draft(9, "other", 2, None).saying("\nBuy.\n\n"), draft(22, "far", 36_500, None)]);
+    bench.expect([0, 20], Raw, Standing::Bad);
+    bench.expect([9], Raw, Standing::Non);
+    bench.expect([21], Pur, Standing::Non);
+}
+
+#[test]
+fn links_in_quotations_and_signatures_do_not_count() {
+    for (text, expected) in [
+        ("See <HTTP://www.A.example/x#top>, or www.b.example.\n", &["a.example/x", "b.example"][..]),
+        ("> http://a.example\nYes.\n-- \nhttp://b.example\n", &[]),
+        ("Yes.\n\n-----\nMy page: http://b.example\n", &[]),
+        ("Yes.\n\nAnsa Marlwick\nhttp://b.example\n", &[]),
+        ("-- \nhttp://a.example\n", &["a.example"]),
+    ] {
+        assert_eq!(own_links(text, "ansa"), expected, "{text}");
+    }
+}
+
+#[test]
+fn rules_exclude_what_they_should_and_no_more() {
+    let rules = r#"{"rules": [
+        {"kind": "sure", "site": "trusted.example"}, {"kind": "no", "subject": "*CAF\u00c9*"}, {"kind": "no", "mime_type": "text/html"},
+        {"kind": "yes", "groups": "de.*", "script": "Latin"}]}"#;
+    let mut bench = Bench::with(serde_json::from_str(rules).unwrap());
+    let (wide, encoded) = (
+        format!("Newsgroups: a.b{}\n", (0..12).map(|n| format!(",g.{n}")).collect::<String>()),
+        "Content-Transfer-Encoding: base64\n",
+    );
+    let (file, prose, russian) = (
+        format!("{}\n", "AP8B".repeat(19)).repeat(400),
+        format!("{}\n", "YSBi".repeat(19)).repeat(400),
+        "Привет, как дела?\n",
+    );
+    for (n, (headers, body, edition)) in [
+        (wide.clone(), "", Raw),
+        (format!("Path: hub!trusted.example!.POSTED!x\n{wide}"), "", Pur),
+        ("Subject: =?ISO-8859-1?Q?Caf=E9?= offer\n".into(), "", Raw),
+        ("Content-Type: text/html\n".into(), "<p>Hi</p>\n", Raw),
+        ("Newsgroups: de.test\n".into(), russian, Raw),
+        (String::new(), russian, Pur),
+        (format!("Content-Type: image/png\n{encoded}"), &file, Raw),
+        (format!("Newsgroups: a.binaries.x\nContent-Type: image/png\n{encoded}"), &file, Pur),
+        (format!("Content-Type: application/pgp-signature\n{encoded}"), &file, Pur),
+        (encoded.into(), &prose, Pur),
+        (String::new(), &format!("M{}\n", "!@#$".repeat(15)).repeat(400), Raw),
+        ("Auto-Submitted: auto-generated\n".into(), "", Raw),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        bench.add([Draft { headers: headers.clone(), ..draft(n, "goran", 0, None).saying(body) }]);
+        assert_eq!(bench.of(n).unwrap().0, edition, "{headers}");
+    }
+}
+
+#[test]
+fn verdicts_take_effect_and_can_be_undone() {
+    let mut bench = Bench::with_regulars();
+    bench.add([
+        Draft { headers: "Injection-Info: Spam.example; x=y\n".into(), ..draft(20, "goran", 5, None) },
+        draft(21, "ansa", 60, None),
+    ]);
+    let (goran, site) =
+        ("goran@made-up.example (Goran)".parse::<Subject>().unwrap(), Subject::Site("spam.example".into()));
+    for (subject, verdict, edition, standing) in [
+        (&site, Some(Verdict::Ban), Raw, Standing::Bad),
+        (&goran, Some(Verdict::Vouch), Cur, Standing::New),
+        (&goran, None, Raw, Standing::Bad),
+        (&"goran@made-up.example".parse().unwrap(), Some(Verdict::Bot), Raw, Standing::Bot),
+    ] {
+        bench.curator.rule(subject.clone(), verdict).unwrap();
+        bench.expect([20], edition, standing);
+    }
+    let off = Verdict::Off { groups: "a.*".parse().unwrap(), until: "1999-02-01".parse().unwrap() };
+    bench.curator.rule("Ansa <ansa@made-up.example>".parse().unwrap(), Some(off)).unwrap();
+    let bench = bench.reopen();
+    bench.expect([0], Cur, Standing::Off);
+    bench.expect([21], Cur, Standing::Old);
+    bench.expect([20], Raw, Standing::Bot);
+}
+
+#[derive(Debug, Clone)]
+enum Event {
+    Offer(Draft),
+    Remove(usize),
+}
+
+fn events() -> impl Strategy<Value = Vec<Event>> {
+    let grade = prop::sample::select([[Grade::Mixed; 6].as_slice(), &[Grade::Bad, Grade::Bad, Grade::Good]].concat());
+    let post = (
+        0..14usize,
+        0..50i64,
+        prop::option::weighted(0.8, 0..60usize),
+        0..14u8,
+        prop::collection::vec(grade, 1..3),
+        0..15u8,
+    );
+    prop::collection::vec(post, 30..70).prop_map(|posts| {
+        let events = posts.into_iter().enumerate().flat_map(|(n, (author, day, parent, kind, grades, fate))| {
+            let draft = draft(n, &format!("p{}", author * author / 20), day, parent);
+            let draft = match kind {
+                0 | 1 => draft.saying("The same.\n"),
+                2..5 => draft.saying(&format!("{n} http://a.example/{}\n", kind % 2)),
+                _ => draft,
+            };
+            grades
+                .into_iter()
+                .map(move |grade| Event::Offer(Draft { grade, ..draft.clone() }))
+                .chain((fate == 0).then_some(Event::Remove(n)))
+        });
+        events.collect()
+    })
+}
+
+fn outcome(events: &[Event], batch: usize, is_restarted: bool) -> BTreeMap<usize, Option<(Edition, Standing)>> {
+    let mut bench = Bench::with(Policy { old_correspondents: 2, body_copies: 3, link_copies: 2, ..Policy::default() });
+    for (index, some) in events.chunks(batch).enumerate() {
+        let removals = some.iter().filter_map(|event| {
+            if let Event::Remove(n) = event { Some(Change::Remove(id(*n).key(), Removal::Cancel)) } else { None }
+        });
+        bench.store.change(removals.collect(), Time(0)).unwrap();
+        bench.add(
+            some.iter().filter_map(|event| if let Event::Offer(draft) = event { Some(draft.clone()) } else { None }),
+        );
+        if is_restarted && index * batch % 40 < batch {
+            let mark = bench.store.last_mark();
+            bench = bench.reopen();
+            assert_eq!(bench.store.last_mark(), mark, "gathering the evidence again moved an article");
+        }
+    }
+    (0..70).map(|n| (n, bench.of(n))).collect()
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(24))]
+    #[test]
+    fn the_order_of_arrival_does_not_matter(
+        (events, shuffled) in events().prop_flat_map(|events| (Just(events.clone()), Just(events).prop_shuffle())),
+        batch in 1..8usize,
+    ) {
+        prop_assert_eq!(outcome(&events, 1000, false), outcome(&shuffled, batch, true));
+    }
+}

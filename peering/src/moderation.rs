@@ -1,0 +1,103 @@
+//! What the operator can ask of curation, and do about it.
+
+use compeer_protocol::{Grade, Key, ShortKey};
+use compeer_store::{Change, Removal, Result};
+
+use crate::{
+    Site,
+    curation::{AuthorReport, Curator, Explanation, Policy, Shifts, Subject, Verdict},
+    now,
+};
+
+impl Site {
+    /// Runs `work` while nothing else changes articles, then announces whatever it has changed.
+    pub(crate) fn curate<T>(&self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
+        self.curate_in(&mut self.curator.lock(), work)
+    }
+
+    pub(crate) fn curate_in<T>(
+        &self,
+        slot: &mut Option<Curator>,
+        work: impl FnOnce(&mut Curator) -> Result<T>,
+    ) -> Result<T> {
+        let before = self.store().last_mark();
+        let curator = match slot {
+            Some(curator) => curator,
+            None => slot.insert(Curator::open(self.store(), &self.settings().curation)?),
+        };
+        let result = work(curator);
+        if self.store().last_mark() != before {
+            self.news.send_replace(());
+        }
+        result
+    }
+
+    /// Why an article is in its edition, if it is held.
+    pub fn explain(&self, key: Key) -> Result<Option<Explanation>> {
+        self.curate(|curator| curator.explain(key.short()))
+    }
+
+    /// The author, address and site of an article, if it is held.
+    pub fn subjects(&self, key: Key) -> Result<Option<[Subject; 3]>> {
+        self.curate(|curator| curator.subjects(key.short()))
+    }
+
+    /// How an author stands, if any article of theirs is held.
+    pub fn author(&self, subject: &Subject) -> Result<Option<AuthorReport>> {
+        self.curate(|curator| curator.report(subject))
+    }
+
+    /// The unknown authors with the most articles that are in Pur but not in Cur.
+    pub fn purgatory(&self, limit: usize) -> Result<Vec<AuthorReport>> {
+        self.curate(|curator| curator.purgatory(limit))
+    }
+
+    /// Sets or clears a verdict, and moves the articles that it bears on.
+    pub fn rule(&self, subject: Subject, verdict: Option<Verdict>) -> Result<()> {
+        self.curate(|curator| curator.rule(subject, verdict))
+    }
+
+    /// Notes that a source of that grade has offered articles which were held already.
+    pub fn note_offers(&self, offers: &[(ShortKey, Grade)]) -> Result<()> {
+        self.curate(|curator| curator.regrade(offers))
+    }
+
+    /// The policy that was last applied.
+    pub fn policy(&self) -> Policy {
+        self.applied_policy.lock().clone()
+    }
+
+    /// What a policy would move. With `apply`, moves it. Intake waits only for the moving.
+    pub fn try_policy(&self, policy: &Policy, apply: bool) -> Result<Shifts> {
+        let _alone = self.upkeep.lock();
+        if *policy == self.policy() {
+            return Ok(Shifts::new());
+        }
+        let mut candidate = Curator::gather(self.store(), policy.clone())?;
+        let shifts = candidate.shifts()?;
+        if apply {
+            let mut slot = self.curator.lock();
+            drop(slot.replace(candidate));
+            self.applied_policy.lock().clone_from(policy);
+            self.curate_in(&mut slot, Curator::take_over)?;
+        }
+        Ok(shifts)
+    }
+
+    /// Stops serving an article by every route, and refuses it from now on. With `purge`, also erases it.
+    pub fn take_down(&self, key: Key, purge: bool) -> Result<()> {
+        self.curate(|curator| {
+            self.store().change(vec![Change::Remove(key, Removal::Takedown)], now()).and_then(|()| curator.update())
+        })?;
+        let _alone = self.upkeep.lock();
+        if purge { self.store().purge(key, now()) } else { Ok(()) }
+    }
+
+    /// Rebuilds the index and the evidence from the archive.
+    pub fn reindex(&self) -> Result<()> {
+        let (_alone, mut slot) = (self.upkeep.lock(), self.curator.lock());
+        *slot = None;
+        self.store().reindex()?;
+        self.curate_in(&mut slot, |_| Ok(()))
+    }
+}
