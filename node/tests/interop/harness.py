@@ -4,6 +4,7 @@ import json
 import nntplib
 import os
 import re
+import signal
 import socket
 import subprocess
 import tarfile
@@ -143,8 +144,29 @@ class Terminal:
     def __init__(self, case: Case, home: Path, *command: object) -> None:
         self.tmux = ["tmux", "-S", case.folder() / "tmux"]
         environment = {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", "SHELL": "/bin/sh"}
-        run(*self.tmux, "new-session", "-d", "-x", 140, "-y", 50, *command, ";", "set", "remain-on-exit", "on", env=environment)
-        case.addCleanup(run, *self.tmux, "kill-server")
+        run(
+            *self.tmux,
+            "new-session",
+            "-d",
+            "-x",
+            140,
+            "-y",
+            50,
+            *command,
+            ";",
+            "set",
+            "remain-on-exit",
+            "on",
+            env=environment,
+        )
+        case.addCleanup(self.close)
+
+    def close(self) -> None:
+        # A newsreader that loses its terminal may spin for ever, so it goes first.
+        pid, is_dead = run(*self.tmux, "display-message", "-p", "#{pane_pid} #{pane_dead}").split()
+        if is_dead != b"1":
+            os.kill(int(pid), signal.SIGKILL)
+        run(*self.tmux, "kill-server")
 
     def screen(self) -> str:
         return run(*self.tmux, "capture-pane", "-p").decode(errors="replace")

@@ -18,9 +18,13 @@ def ids_on(server: Server) -> set[str]:
 
 
 def assert_bodies(server: Server, ids: set[str]) -> None:
+    """Asks for many at once, since INN takes 40 ms over each lone request."""
     with server.reader() as reader:
-        for message_id in ids:
-            assert reader.body(message_id)[1].lines == body_lines(twenty_news()[message_id]), message_id
+        for start in range(0, len(ids), 200):
+            some = sorted(ids)[start : start + 200]
+            reader.sock.sendall("".join(f"BODY {message_id}\r\n" for message_id in some).encode())
+            for message_id in some:
+                assert reader._getlongresp()[1] == body_lines(twenty_news()[message_id]), message_id
 
 
 class Feeds(Case):
@@ -29,7 +33,9 @@ class Feeds(Case):
         node, articles = Node(self), list(twenty_news().values())
         node.serve("--reader-edition", "raw")
         first, second = Inn(self, groups_of(articles), feed_to=node.port), Inn(self, groups_of(articles))
-        node.json("peer", "add", first.name, "--from", "127.0.0.1", "--to", f"127.0.0.1:{first.port}", "--edition", "raw")
+        node.json(
+            "peer", "add", first.name, "--from", "127.0.0.1", "--to", f"127.0.0.1:{first.port}", "--edition", "raw"
+        )
         node.json("peer", "add", second.name, "--to", f"127.0.0.1:{second.port}", "--edition", "raw", "--history")
 
         def feed(inn: Inn) -> dict:

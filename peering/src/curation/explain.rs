@@ -3,7 +3,7 @@
 use std::fmt;
 
 use compeer_protocol::{Article, Edition, Grade, ShortKey};
-use compeer_store::Result;
+use compeer_store::{Found, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -170,12 +170,13 @@ impl Curator {
         let Some(last) = keys.last().map(|&key| self.graph.node(key)).transpose()?.and_then(|node| node.post) else {
             return Ok(None);
         };
-        let dated = self
+        let found = self
             .graph
             .articles_of(author, Some(last.month()))?
             .into_iter()
-            .map(|key| Ok((self.graph.node(key)?.post.map(|post| post.day), key)));
-        let Some((Some(day), key)) = dated.collect::<Result<Vec<_>>>()?.into_iter().max() else { return Ok(None) };
+            .filter_map(|key| self.view.find(key).transpose());
+        let latest = found.collect::<Result<Vec<_>>>()?.into_iter().max_by_key(|found| (found.day, found.handle));
+        let Some(Found { key, day, .. }) = latest else { return Ok(None) };
         let title = self
             .view
             .row(key, |row| [3, 0].map(|field| String::from_utf8_lossy(row.overview().field(field)).into_owned()))?;

@@ -37,6 +37,9 @@ pub(super) enum Span {
     AuthorMonth,
 }
 
+/// A thing, and its count over a span.
+pub(super) type Cause = (Thing, Span, u32);
+
 /// One article's use of a thing.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Use {
@@ -147,12 +150,7 @@ pub(super) fn count(
 }
 
 /// The hottest of an article's things, with what made it so.
-pub(super) fn heat(
-    table: &Derived,
-    policy: &Policy,
-    key: ShortKey,
-    post: &Post,
-) -> Result<(Heat, Option<(Thing, Span, u32)>)> {
+pub(super) fn heat(table: &Derived, policy: &Policy, key: ShortKey, post: &Post) -> Result<(Heat, Option<Cause>)> {
     let (used, mut hottest) = (Use::of(key, post), (Heat::Cold, None));
     for &thing in &post.things {
         let ever = table.get::<Ever>(&thing.counter(Span::Ever, used))?.unwrap_or_default().count;
