@@ -77,6 +77,7 @@ impl Site {
         let shifts = candidate.shifts()?;
         if apply {
             let mut slot = self.curator.lock();
+            candidate.enact()?;
             drop(slot.replace(candidate));
             self.applied_policy.lock().clone_from(policy);
             self.curate_in(&mut slot, Curator::take_over)?;
@@ -97,7 +98,7 @@ impl Site {
     pub fn reindex(&self) -> Result<()> {
         let (_alone, mut slot) = (self.upkeep.lock(), self.curator.lock());
         *slot = None;
-        self.store().reindex()?;
+        self.store().reindex(now())?;
         self.curate_in(&mut slot, |_| Ok(()))
     }
 }

@@ -25,7 +25,7 @@ pub(crate) fn open_index(
     if !follows(&index, packs, journal, last)? {
         tracing::warn!("the archive is older than its index, as after a restore; rebuilding the index");
         // Readers have seen the index's numbers, so they stay spent.
-        let numbers = Numbers(index.groups.states().iter().map(|group| (group.name.clone(), group.last)).collect());
+        let numbers = index.groups.last_numbers();
         let (n, after) = (journal.last_frame() + 1, last.max(index.progress.seq));
         journal.append(&Frame { n, after, time: now, events: vec![Event::Spent { numbers }] })?;
         drop(index);

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, fs};
 
-use compeer_protocol::{Key, Time};
+use compeer_protocol::{Edition, Key, Time};
 
 use crate::{
     Change, Order, Removal, Result, Seq, Store,
-    archive::Event,
+    archive::{Event, Frame},
     disk,
     error::At,
     index::{
@@ -65,13 +65,26 @@ impl Store {
     }
 
     /// Rebuilds the index from the archive. Reading goes on meanwhile, and writing waits.
-    pub fn reindex(&self) -> Result<()> {
+    pub fn reindex(&self, now: Time) -> Result<()> {
         let writer = &mut *self.writer.lock();
         let (folder, draft) = (self.index_folder(), self.index_folder().with_extension("new"));
         let mut fresh = Index::create(&draft)?;
         // Open views know groups by their place. The counters cover numbers whose records have been lost.
         fresh.groups.carry_over(&self.index.read().groups);
-        let fresh = self.sealer.while_paused(|| recovery::catch_up(fresh, &self.packs, &writer.journal))?;
+        let mut fresh = self.sealer.while_paused(|| recovery::catch_up(fresh, &self.packs, &writer.journal))?;
+        if fresh.get_mut().progress.totals.articles(Edition::Raw) < self.totals().articles(Edition::Raw) {
+            let numbers = fresh.get_mut().groups.last_numbers();
+            writer.journal.append(&Frame {
+                n: writer.journal.last_frame() + 1,
+                after: self.last_seq(),
+                time: now,
+                events: vec![Event::Spent { numbers }],
+            })?;
+            // The old index is now a frame behind, and must take no more.
+            writer.is_index_behind = true;
+            fresh =
+                self.sealer.while_paused(|| recovery::catch_up(fresh.into_inner(), &self.packs, &writer.journal))?;
+        }
         Index::flush(&fresh)?;
 
         // An index must be closed to be moved, so a stand-in holds the place while the lock does.
@@ -82,7 +95,7 @@ impl Store {
         *index = spare;
         disk::discard_folder(&folder)?;
         fs::rename(&draft, &folder).at(&folder)?;
-        *index = Index::open(&folder)?;
+        *index = Index::load(&folder)?;
         writer.is_index_behind = false;
         disk::discard_folder(&stand_in)?;
         self.ledger.start_epoch(index.progress.epoch)

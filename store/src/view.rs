@@ -185,7 +185,7 @@ impl View {
         let mut has_group = self.has_group.lock();
         let index = self.store.index.read();
         if !self.scope.groups.is_empty() {
-            let unmatched = &index.groups.states()[has_group.len()..];
+            let unmatched = index.groups.states().get(has_group.len()..).unwrap_or_default();
             has_group.extend(unmatched.iter().map(|group| self.scope.has_group(&group.name)));
         }
         Lens { index, scope: &self.scope, has_group }

@@ -60,8 +60,8 @@ pub(crate) struct Estimate {
 
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Packs and index together take about two thirds of the text.
-        let (text, disk, free) = (ByteSize(self.bytes), ByteSize(self.bytes / 3 * 2), ByteSize(self.free_bytes));
+        // Packs and index together take about three quarters of the text.
+        let (text, disk, free) = (ByteSize(self.bytes), ByteSize(self.bytes / 4 * 3), ByteSize(self.free_bytes));
         write!(
             f,
             "About {} with {text} of text, to take {disk} of disk; {free} is free.",

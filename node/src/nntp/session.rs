@@ -313,7 +313,7 @@ impl Session {
             Ok(id) => out.line(format_args!("240 {id} Posted")),
             Err(PostError::Intake(error)) => {
                 tracing::error!("cannot store a post: {error}");
-                out.line("441 The post cannot be stored just now; try again later");
+                out.line("403 The post cannot be stored just now; try again later");
             }
             Err(error) => out.line(format_args!("441 Refused: {error}")),
         }

@@ -93,13 +93,19 @@ impl Curator {
         &self.graph.policy
     }
 
-    /// Makes its policy the store's.
-    pub(crate) fn take_over(&mut self) -> Result<()> {
+    /// Makes its policy the store's. The articles are then due to be moved, also after a crash.
+    pub(crate) fn enact(&mut self) -> Result<()> {
         if self.store.fact(POLICY.0, POLICY.1)?.as_ref() != Some(self.policy()) {
             self.progress.needs_sweep = true;
             self.flush()?;
             self.store.change(vec![Change::fact(POLICY.0, POLICY.1, Some(self.policy()))], now())?;
         }
+        Ok(())
+    }
+
+    /// Enacts its policy, and brings every edition level with it.
+    pub(crate) fn take_over(&mut self) -> Result<()> {
+        self.enact()?;
         self.follow_verdicts()?;
         self.update()?;
         Derived::discard_others(&Self::folder(&self.store, self.policy()), FOLDER_PREFIX)
@@ -171,6 +177,7 @@ impl Curator {
     }
 
     pub(crate) fn rule(&mut self, subject: Subject, verdict: Option<Verdict>) -> Result<()> {
+        self.follow_verdicts()?;
         self.catch_up()?;
         let ruling = verdict.map(|verdict| Ruling { subject: subject.clone(), verdict });
         self.store.change(vec![Change::fact(verdict::TOPIC, &subject, ruling.as_ref())], now())?;

@@ -236,14 +236,14 @@ impl<'a> Pull<'a> {
 
     async fn pull_group(&self, group: &GroupName) -> Result<()> {
         let (settings, user) = (self.site.settings(), &self.options.credentials.user);
-        let terms =
-            (&self.scope, self.options.grade, user, settings.limits.max_article_bytes(), settings.policy.x_no_archive);
+        let terms = (&self.scope, self.options.grade, user, self.largest(), settings.policy.x_no_archive);
         let note = format!("pull {} {group} {}", self.address, blake3::hash(format!("{terms:?}").as_bytes()).to_hex());
         let saved = block_in_place(|| self.site.store().note(&note))?.unwrap_or_default();
         let Some((numbers, mut bookmark)) = persistently(|| self.resume(group, &saved)).await? else { return Ok(()) };
         let (stretch, end) = (Stretch { group, is_news: bookmark.was_level }, *numbers.end());
         let (mut next, mut span, mut has_gap) =
             (bookmark.low.max(bookmark.last + 1), FIRST_SPAN, self.counted.is_some());
+        let mut kept = bookmark;
         let high = u32::try_from(end).map(ArticleNumber).ok().filter(|high| high.can_be_kept());
         if let Some(high) = high.filter(|_| self.options.keep_numbers && self.counted.is_none() && next <= end) {
             block_in_place(|| self.site.store().change(vec![Change::Reserve(group.clone(), high)], now()))?;
@@ -262,8 +262,11 @@ impl<'a> Pull<'a> {
                 was_level: stretch.is_news || next > end,
                 ..bookmark
             };
-            if !has_gap {
-                block_in_place(|| self.site.store().set_note(&note, &bookmark))?;
+            // The next run starts again before a gap.
+            kept = if has_gap { kept } else { bookmark };
+            kept.was_level |= bookmark.was_level && !self.report.lock().quota_reached;
+            if self.counted.is_none() {
+                block_in_place(|| self.site.store().set_note(&note, &kept))?;
             }
         }
         Ok(())
@@ -281,7 +284,9 @@ impl<'a> Pull<'a> {
             None => false,
         };
         reader.release();
-        Ok(numbers.map(|numbers| (numbers, Bookmark { low, ..if holds { *saved } else { Bookmark::default() } })))
+        // The witness may only have been cancelled, so what is lacking is still news, unless the server has gone further back.
+        let restart = Bookmark { was_level: saved.was_level && low >= saved.low, ..Bookmark::default() };
+        Ok(numbers.map(|numbers| (numbers, Bookmark { low, ..if holds { *saved } else { restart } })))
     }
 
     async fn survey(
@@ -302,8 +307,13 @@ impl<'a> Pull<'a> {
         Ok((rows, last))
     }
 
+    /// An article over the whole quota would stop every run.
+    fn largest(&self) -> u64 {
+        self.options.quota.into_iter().fold(self.site.settings().limits.max_article, ByteSize::min).as_u64()
+    }
+
     fn lacking(&self, rows: Vec<Row>) -> Result<Vec<Row>> {
-        let (mut lacking, mut too_large, limit) = (Vec::new(), 0, self.site.settings().limits.max_article.as_u64());
+        let (mut lacking, mut too_large, limit) = (Vec::new(), 0, self.largest());
         if self.options.grade > Grade::Bad && self.counted.is_none() {
             let offers: Vec<_> =
                 rows.iter().filter_map(|row| Some((row.id.as_ref()?.key().short(), self.options.grade))).collect();
@@ -412,7 +422,7 @@ impl<'a> Pull<'a> {
                     self.pace(bytes).await;
                 }
                 403 | 423 | 430 | 502 => {
-                    haul.has_gap |= response.code == 403;
+                    haul.has_gap |= matches!(response.code, 403 | 502);
                     self.update(|report| report.missing += 1);
                 }
                 _ => return Err(response.unexpected("ARTICLE")),

@@ -46,12 +46,14 @@ impl Journal {
         self.last_frame
     }
 
-    /// Holds one segment in memory at a time.
+    /// Holds one segment in memory at a time. The last is open for appending, so it is not replaced to mend it.
     pub(crate) fn frames_after(&self, n: u64) -> impl Iterator<Item = Result<Frame>> {
         let start = self.segments.range(..=n + 1).next_back().copied().unwrap_or(0);
-        let frames = self.segments.range(start..).flat_map(|&segment| match mend(&self.archive, segment) {
-            Ok(frames) => frames.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
+        let frames = self.segments.range(start..).flat_map(|&segment| {
+            match read(&self.archive, segment, Some(&segment) != self.segments.last()) {
+                Ok(frames) => frames.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            }
         });
         frames.filter(move |frame| !matches!(frame, Ok(frame) if frame.n <= n))
     }
@@ -85,6 +87,10 @@ fn open_segment(archive: &Path, segment: u64) -> Result<[AppendFile; 2]> {
 
 /// Reads a segment, and leaves both copies holding every frame that either had.
 fn mend(archive: &Path, segment: u64) -> Result<Vec<Frame>> {
+    read(archive, segment, true)
+}
+
+fn read(archive: &Path, segment: u64, mends: bool) -> Result<Vec<Frame>> {
     #[derive(Deserialize)]
     struct Numbered {
         n: u64,
@@ -109,7 +115,7 @@ fn mend(archive: &Path, segment: u64) -> Result<Vec<Frame>> {
     }
     let mut whole = FIRST_LINE.to_vec();
     lines.values().for_each(|(line, _)| whole.extend_from_slice(line));
-    for (path, copy) in paths.iter().zip(&copies).filter(|(_, copy)| **copy != whole) {
+    for (path, copy) in paths.iter().zip(&copies).filter(|(_, copy)| mends && **copy != whole) {
         if !whole.starts_with(copy) {
             super::keep_damaged(archive, &format!("journal-{segment:012}.log"), copy)?;
         }

@@ -101,11 +101,12 @@ impl Work {
 
     fn seal(&self, old: PackName, left_out: &BTreeSet<Seq>) -> Result<()> {
         let new = PackName { generation: old.generation + 1, ..old };
-        let (path, row_count) = (self.packs.path(new, "gz"), self.packs.numbers(old)?.len());
-        let order = self.by_group(old, row_count)?;
+        let (path, old_numbers) = (self.packs.path(new, "gz"), self.packs.numbers(old)?);
+        let order = self.by_group(old, old_numbers.len())?;
         let draft = disk::draft_of(&path)?;
         let mut writer = MemberWriter::new(BufWriter::new(draft.as_file()), 0, LEVEL).at(&path)?;
-        let mut rows = vec![None; row_count];
+        let lost = |(seq, numbers)| (!left_out.contains(&Seq(seq))).then(|| TableRow::lost(numbers));
+        let mut rows: Vec<_> = (old.first.0..).zip(&old_numbers).map(lost).collect();
         for seq in order.into_iter().filter(|seq| !left_out.contains(seq)) {
             if self.is_stopping.load(Ordering::Relaxed) {
                 return Ok(());

@@ -36,6 +36,11 @@ pub(super) struct TableRow {
 }
 
 impl TableRow {
+    /// Of a record that cannot be read, and whose numbers must not be used again.
+    pub(super) fn lost(numbers: &Numbers) -> Self {
+        Self { place: Place::default(), key: [0; 16].into(), content: [0; 16], numbers: numbers.to_string() }
+    }
+
     pub(super) fn of(header: &Header, article: Vec<u8>, place: Place) -> Self {
         let content = Article::parse(article).map(|article| content_prefix(article.content_hash())).unwrap_or_default();
         Self { place, key: header.id.key().short(), content, numbers: header.numbers.to_string() }

@@ -186,15 +186,19 @@ impl Unwrapper<'_> {
         let mut take = |piece| self.import.take(name, &source, piece);
         if window.peek(1).is_empty() {
             Ok(())
-        } else if window.peek(5) == b"From " {
+        } else if window.peek(5) == b"From " && window.peek_line().ends_with(b"\n") {
             mbox::split(window, &options, take)
-        } else if rnews::is_next(window) {
+        } else if rnews::is_next(window) && window.peek_line().ends_with(b"\n") {
             rnews::split(window, &options, take)
         } else if single::is_next(window) {
             take(single::read(window, &options))
         } else {
             // Perhaps a batch that has lost its beginning, or has a note in front.
-            let starts_batch = |window: &mut Window<'_>, _: &[u8]| mbox::is_next(window) || rnews::is_next(window);
+            let starts_batch = |window: &mut Window<'_>, text: &[u8]| {
+                !text.is_empty()
+                    && (mbox::is_next(window) || rnews::is_next(window))
+                    && window.peek_line().ends_with(b"\n")
+            };
             take(window.take_lines(window.offset(), options.max_article_bytes, starts_batch))?;
             self.split(name, window)
         }

@@ -147,6 +147,9 @@ impl Import {
     }
 
     fn parse(&self, bytes: &[u8]) -> std::result::Result<Article, String> {
+        if bytes.contains(&b'\r') && !bytes.contains(&b'\n') {
+            return Err("its lines end in CR alone: convert it with tr '\\r' '\\n'".into());
+        }
         let article = Article::parse(bytes.to_vec()).map_err(|error| error.to_string())?;
         let head = article.head();
         if article.bytes().len() > self.options.max_article_bytes {

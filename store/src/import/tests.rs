@@ -150,9 +150,14 @@ fn containers_nest() {
 fn what_cannot_be_unpacked_says_why() {
     let deep = (0..5).fold(article(1, "x\n").into_bytes(), |bytes, _| gzip(&bytes));
     let bomb = gzip(&gzip(&[b'x'; 1 << 20]).repeat(2000));
-    for (input, reason) in
-        [(&deep[..], "deep"), (&bomb, "expands"), (b"BZh91AY", "bzcat"), (b"PK\x03\x04..", "unpacked")]
-    {
+    for (input, reason) in [
+        (&deep[..], "deep"),
+        (&bomb, "expands"),
+        (b"BZh91AY", "bzcat"),
+        (b"From ...\rNewsgroups: a.b\r\rx\r", "CR alone"),
+        (b"#! rnews 5", "header"),
+        (b"PK\x03\x04..", "unpacked"),
+    ] {
         let (articles, summary) = read_with(options(), input);
         assert!(articles.is_empty() && summary.rejections[0].reason.contains(reason), "{summary:?}");
     }

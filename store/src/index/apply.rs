@@ -143,11 +143,12 @@ impl Index {
                 *status = listing.clone().map_or(Status::Withdrawn, |listing| Status::Listed { listing, since });
             }
             (Event::Remove { key, numbers, .. }, held) => {
-                self.retire(numbers);
                 if let Some(held) = held {
                     held.entries.iter().try_for_each(|entry| self.unnumber(&held, entry))?;
                     self.kv.set(&key::mark(held.seq.into()), None);
                     self.count(*key, &held, false, gathered);
+                } else {
+                    self.retire(numbers);
                 }
                 self.put(&key::article(key.short()), &Known::Removed);
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use compeer_protocol::{ArticleNumber, GroupName, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::Listing;
+use crate::{Listing, archive::Numbers};
 
 /// A group's place in [`Groups`]. It means nothing outside one index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -94,8 +94,12 @@ impl Groups {
     pub(crate) fn carry_over(&mut self, old: &Self) {
         for state in &old.states {
             let id = self.intern(&state.name);
-            (self.get_mut(id).last, self.get_mut(id).retired) = (state.last, state.last);
+            (self.get_mut(id).last, self.get_mut(id).retired) = (state.last, state.retired);
         }
+    }
+
+    pub(crate) fn last_numbers(&self) -> Numbers {
+        Numbers(self.states.iter().map(|group| (group.name.clone(), group.last)).collect())
     }
 
     pub(super) fn take_changed(&mut self) -> BTreeSet<GroupId> {

@@ -35,6 +35,14 @@ pub(crate) struct Kv {
 
 impl Kv {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
+        if !folder.exists() {
+            // fjall makes its unused log 64 MiB long, and trims it when it next opens.
+            Self::open_once(folder)?;
+        }
+        Self::open_once(folder)
+    }
+
+    fn open_once(folder: &Path) -> Result<Self> {
         let database = Database::builder(folder).cache_size(CACHE_BYTES).worker_threads(1).open()?;
         let keyspace = database.keyspace("rows", || {
             KeyspaceCreateOptions::default()

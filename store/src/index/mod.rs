@@ -81,7 +81,7 @@ impl Index {
         Self::load(folder)
     }
 
-    fn load(folder: &Path) -> Result<Self> {
+    pub(crate) fn load(folder: &Path) -> Result<Self> {
         let kv = Kv::open(folder)?;
         let progress = match kv.get(key::PROGRESS)? {
             Some(bytes) if decode::<u32>(&bytes)? == rows::VERSION => decode(&bytes)?,

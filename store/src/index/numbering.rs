@@ -9,10 +9,12 @@ use super::{
 use crate::{Error, Result};
 
 impl Index {
-    /// With no editions, the rows only show that the numbers have been used.
     pub(super) fn number(&mut self, held: &Held, editions: Editions, card: &Card<'_>) {
-        let mut encoded = if editions.is_empty() { Vec::new() } else { encode(card) };
-        if card.numbers.len() > MAX_REPEATS && !editions.is_empty() {
+        if editions.is_empty() {
+            return;
+        }
+        let mut encoded = encode(card);
+        if card.numbers.len() > MAX_REPEATS {
             self.kv.set(&key::card(held.seq, editions), Some(&std::mem::take(&mut encoded)));
         }
         let row = encode(&Numbered { seq: held.seq, day: held.day, editions, card: &encoded });
@@ -27,12 +29,16 @@ impl Index {
         }
     }
 
+    /// Leaves rows in no edition, which show that the numbers have been used.
     pub(super) fn unnumber(&mut self, held: &Held, entry: &Entry) -> Result<()> {
         if entry.numbers.len() > MAX_REPEATS {
             self.kv.set(&key::card(held.seq, entry.editions), None);
         }
         for &(group, number) in &entry.numbers {
-            self.kv.set(&key::number(group, number), None);
+            self.put(
+                &key::number(group, number),
+                &Numbered { seq: held.seq, day: held.day, editions: Editions::default(), card: &[] },
+            );
             for edition in entry.editions.iter() {
                 let mut extent = self.groups.get(group).extents[edition as usize];
                 extent.count -= 1;

@@ -76,7 +76,9 @@ fn damage_in_the_open_pack_costs_one_member() {
 fn a_number_lost_with_its_member_is_not_used_again() {
     let site = Site::new(true);
     site.edit(SEALED_PACK, |bytes| *bytes.iter_mut().nth_back(20).unwrap() ^= 1);
-    assert_eq!(site.carry_on(), [(1, 1), (2, 2), (4, 9)]);
+    site.open().purge(key(1), NOW).unwrap();
+    fs::remove_dir_all(site.path("index")).unwrap();
+    assert_eq!(site.carry_on(), [(2, 2), (4, 9)]);
 }
 
 #[test]
@@ -115,6 +117,20 @@ fn either_copy_of_the_journal_mends_the_other() {
     site.edit(copies[1], |bytes| bytes.truncate(bytes.len() - 5));
     assert_eq!(site.open().facts::<u8>("test").unwrap(), [("x".into(), 7), ("y".into(), 7)]);
     assert_eq!(copies.map(|copy| fs::read(site.path(copy)).unwrap()), [sound.clone(), sound]);
+}
+
+#[test]
+fn the_journal_takes_entries_after_it_has_been_read_with_damage() {
+    let site = Site::new(false);
+    let store = site.open();
+    ["a", "b"]
+        .iter()
+        .for_each(|copy| site.edit(&format!("archive/journal-{copy}/000000000001.log"), |bytes| bytes[40] ^= 1));
+    store.purge(key(1), NOW).unwrap();
+    store.change(vec![Change::fact("test", "late", Some(&7))], NOW).unwrap();
+    drop(store);
+    fs::remove_dir_all(site.path("index")).unwrap();
+    assert_eq!(site.open().fact("test", "late").unwrap(), Some(7));
 }
 
 #[test]

@@ -124,8 +124,9 @@ fn numbers_from_another_server_are_kept_unless_they_were_ever_used() {
     };
     store.change(vec![Change::Reserve("a.b".parse().unwrap(), ArticleNumber(50))], NOW).unwrap();
     store.commit(&[moved(1, 30), moved(2, 10), moved(3, 10), plain(4)], NOW).unwrap();
-    store.change(vec![Change::Remove(key(2), Removal::Cancel)], NOW).unwrap();
+    store.change([2, 4].map(|id| Change::Remove(key(id), Removal::Cancel)).into(), NOW).unwrap();
+    store.reindex(NOW).unwrap();
     store.commit(&[moved(5, 10), moved(6, 30), moved(7, 20)], NOW).unwrap();
-    assert_eq!(numbered(&everything(&store), "a.b"), [(20, 7), (30, 1), (51, 3), (52, 4), (53, 5), (54, 6)]);
+    assert_eq!(numbered(&everything(&store), "a.b"), [(20, 7), (30, 1), (51, 3), (53, 5), (54, 6)]);
     assert_eq!(everything(&store).group("a.b").unwrap().low.0, 20);
 }

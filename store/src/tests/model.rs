@@ -164,7 +164,7 @@ proptest! {
                     store.change(vec![Change::Move(key(id).short(), edition)], NOW).unwrap();
                     model.move_to(id, edition);
                 }
-                Action::Reindex => store.reindex().unwrap(),
+                Action::Reindex => store.reindex(NOW).unwrap(),
                 Action::Seal => store.seal().unwrap(),
                 Action::Flush => index::Index::flush(&store.index).unwrap(),
                 Action::Restart | Action::Rebuild => {
