@@ -42,9 +42,11 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
+    // Made before the runtime, so that it is deleted after the last task that uses it has ended.
+    let mut scratch = None;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()?;
-    runtime.block_on(commands::run(cli))
+    runtime.block_on(commands::run(cli, &mut scratch))
 }
 
 fn start_logging(is_serving: bool) {

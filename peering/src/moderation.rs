@@ -5,7 +5,7 @@ use compeer_store::{Change, Removal, Result};
 
 use crate::{
     Site,
-    curation::{AuthorReport, Curator, Explanation, Policy, Shifts, Subject, Verdict},
+    curation::{AuthorReport, Curator, Explanation, Policy, Ruling, Shifts, Subject, Verdict},
     now,
 };
 
@@ -50,6 +50,11 @@ impl Site {
     /// The unknown authors with the most articles that are in Pur but not in Cur.
     pub fn purgatory(&self, limit: usize) -> Result<Vec<AuthorReport>> {
         self.curate(|curator| curator.purgatory(limit))
+    }
+
+    /// The verdicts in force.
+    pub fn verdicts(&self) -> Result<Vec<Ruling>> {
+        self.curate(|curator| Ok(curator.verdicts()))
     }
 
     /// Sets or clears a verdict, and moves the articles that it bears on.

@@ -29,7 +29,7 @@ pub enum PostError {
     Bad(#[from] BadPost),
     #[error("it is over {0}")]
     TooLarge(ByteSize),
-    #[error("none of its groups is carried here")]
+    #[error("none of its groups is carried here; the operator can list one with `compeer group add`")]
     NoGroup,
     #[error("{0} takes no posts")]
     Closed(GroupName),

@@ -1,13 +1,13 @@
-use anyhow::{Context, Result};
-use compeer_peering::curation::{AuthorReport, Subject, Verdict};
-use compeer_protocol::{Edition, MessageId, Time, Wildmat};
+use anyhow::{Context, Result, ensure};
+use compeer_peering::curation::{AuthorReport, Explanation, Ruling, Standing, Subject, Verdict};
+use compeer_protocol::{Edition, Time, Wildmat};
 use serde::{Deserialize, Serialize};
 
-use super::why::describe;
+use super::why::{describe, message_id};
 use crate::{
     control::{Control, Request},
     node::Node,
-    terminal::{Output, counted},
+    terminal::{Output, counted, remark},
 };
 
 #[derive(clap::Subcommand, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub(crate) enum Command {
     },
     /// Withdraw a verdict
     Clear(Whom),
+    /// List the verdicts in force
+    Verdicts,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -59,6 +61,7 @@ pub(crate) enum Answer {
     Author(AuthorReport),
     Authors(Vec<AuthorReport>),
     Ruled(Ruled),
+    Verdicts(Vec<Ruling>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,6 +71,9 @@ pub(crate) struct Ruled {
     /// How each edition has grown: Cur, then Pur.
     cur: i64,
     pur: i64,
+    /// Whether it names an author of whom nothing is held.
+    #[serde(rename = "unknown")]
+    is_unknown: bool,
 }
 
 pub(super) async fn run(node: &mut Control, command: Command, output: Output) -> Result<()> {
@@ -80,7 +86,11 @@ pub(super) async fn run(node: &mut Control, command: Command, output: Output) ->
             output.show_as(&report, format!("{}\n{}", heading(&report), describe(&report.explanation)))
         }
         Answer::Authors(reports) => output.show_list(&reports, heading, "Purgatory is empty."),
+        Answer::Verdicts(rulings) => output.show_list(&rulings, Ruling::to_string, "There are no verdicts."),
         Answer::Ruled(ruled) => {
+            if ruled.verdict.is_some() && ruled.is_unknown {
+                remark("Warning: no article by that author is held. Give 'Name <address>' as it is in From.");
+            }
             let done = if ruled.verdict.is_some() { "Noted for" } else { "Cleared" };
             output.show_as(
                 &ruled,
@@ -97,13 +107,21 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Answer> {
     let (subject, verdict) = match command {
         Command::Show { who } => return Ok(Answer::Author(report(node, &subject(node, &who)?)?)),
         Command::Review { limit } => return Ok(Answer::Authors(node.site.purgatory(limit as usize)?)),
+        Command::Verdicts => return Ok(Answer::Verdicts(node.site.verdicts()?)),
         Command::Vouch(target) => (whom(target)?, Some(Verdict::Vouch)),
         Command::Ban(target) => (whom(target)?, Some(Verdict::Ban)),
         Command::Bot(target) => (whom(target)?, Some(Verdict::Bot)),
         Command::Clear(target) => (whom(target)?, None),
         Command::Off { who, groups, days } => {
             let subject = subject(node, &who)?;
-            let latest = report(node, &subject)?.day;
+            let AuthorReport { day: latest, explanation: Explanation { standing, .. }, .. } = report(node, &subject)?;
+            ensure!(
+                matches!(standing, Standing::Old | Standing::Off),
+                "the {subject} is {standing}, and only an Old author can be off-topic"
+            );
+            let is_other =
+                |ruling: &Ruling| ruling.subject == subject && !matches!(ruling.verdict, Verdict::Off { .. });
+            ensure!(!node.site.verdicts()?.iter().any(is_other), "the {subject} has a verdict: clear it first");
             let until = latest.start().map_or(latest, |start| start.plus(i64::from(days) * Time::DAY_S).day());
             (subject, Some(Verdict::Off { groups, until }))
         }
@@ -111,11 +129,12 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Answer> {
     let before = node.store().totals();
     node.site.rule(subject.clone(), verdict.clone())?;
     let growth = |edition| node.store().totals().articles(edition) as i64 - before.articles(edition) as i64;
-    Ok(Answer::Ruled(Ruled { subject, verdict, cur: growth(Edition::Cur), pur: growth(Edition::Pur) }))
+    let is_unknown = matches!(subject, Subject::Author(_)) && node.site.author(&subject)?.is_none();
+    Ok(Answer::Ruled(Ruled { subject, verdict, cur: growth(Edition::Cur), pur: growth(Edition::Pur), is_unknown }))
 }
 
 fn subject(node: &Node, who: &str) -> Result<Subject> {
-    match who.trim().parse::<MessageId>().ok().map(|id| node.site.subjects(id.key())).transpose()?.flatten() {
+    match message_id(who).ok().map(|id| node.site.subjects(id.key())).transpose()?.flatten() {
         Some([author, ..]) => Ok(author),
         None => Ok(who.parse()?),
     }

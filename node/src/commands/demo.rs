@@ -31,12 +31,12 @@ pub(crate) struct Args {
     stay: bool,
 }
 
-pub(super) async fn run(args: Args, output: Output) -> Result<()> {
-    let (scratch, stop) = (tempfile::Builder::new().prefix("compeer-demo-").tempdir()?, serve::stop_signal()?);
+pub(super) async fn run(scratch: &Path, args: Args, output: Output) -> Result<()> {
+    let stop = serve::stop_signal()?;
     let mut nodes: Vec<Arc<Node>> = Vec::new();
     let mut sockets = Vec::new();
     for ((name, count), seed) in NAMES.into_iter().zip(ARTICLES).zip(1..) {
-        let node = start(&scratch.path().join(name), name).await?;
+        let node = start(&scratch.join(name), name).await?;
         sockets.push(Server::start(node.clone())?);
         add_articles(&node, seed, count)?;
         remark(format_args!("{name} starts with {}.", counted(count, "made-up article")));

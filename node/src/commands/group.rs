@@ -34,6 +34,9 @@ pub(crate) enum Command {
         /// It takes no posts from this node's users
         #[arg(long, conflicts_with = "moderated")]
         closed: bool,
+        /// Anyone may post, as in a new group
+        #[arg(long, conflicts_with_all = ["moderated", "closed"])]
+        open: bool,
         /// One line about it
         #[arg(long)]
         description: Option<String>,
@@ -59,7 +62,7 @@ pub(crate) enum Command {
 pub(crate) enum Order {
     /// Gives those groups.
     Show(Wildmat),
-    /// Without a description, a group keeps the one that it has.
+    /// A group keeps what its entry leaves out.
     Set(Vec<(GroupName, Entry)>),
     Remove(GroupName),
     Reserve(BTreeMap<GroupName, ArticleNumber>),
@@ -67,7 +70,7 @@ pub(crate) enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Entry {
-    posting: Posting,
+    posting: Option<Posting>,
     description: Option<String>,
     reserved: Option<ArticleNumber>,
 }
@@ -93,14 +96,9 @@ pub(super) async fn run(home: &Home, command: Command, output: Output) -> Result
             return output.show_list(&call(Order::Show(groups)).await?, line, "There are no such groups.");
         }
         Command::Remove { name } => (Order::Remove(name), "Removed", 1),
-        Command::Add { name, moderated, closed, description } => {
-            let posting = if moderated {
-                Posting::Moderated
-            } else if closed {
-                Posting::Closed
-            } else {
-                Posting::Open
-            };
+        Command::Add { name, moderated, closed, open, description } => {
+            let flags = [(moderated, Posting::Moderated), (closed, Posting::Closed), (open, Posting::Open)];
+            let posting = flags.into_iter().find_map(|(is_given, posting)| is_given.then_some(posting));
             let description = description.map(|text| Listing::clean_description(&text));
             (Order::Set(vec![(name, Entry { posting, description, reserved: None })]), "Listed", 1)
         }
@@ -147,9 +145,9 @@ fn load(active: &Path, newsgroups: Option<&Path>, keep_numbers: bool) -> Result<
             .with_context(|| format!("{active:?}, line {number}: an active file has \"name high low flag\""))?;
         let reserved = Some(ArticleNumber(high)).filter(|high| keep_numbers && high.can_be_kept());
         match GroupName::from_bytes(name) {
-            Some(name) => {
-                drop(groups.insert(name, Entry { posting: Posting::from_flag(flag), description: None, reserved }))
-            }
+            Some(name) => drop(
+                groups.insert(name, Entry { posting: Some(Posting::from_flag(flag)), description: None, reserved }),
+            ),
             None => remark(format_args!(
                 "Skipped line {number}: {:?} is no valid group name.",
                 String::from_utf8_lossy(name)
@@ -189,6 +187,7 @@ pub(crate) fn carry_out(node: &Node, order: Order) -> Result<Vec<Shown>> {
             for (name, Entry { posting, description, reserved }) in groups {
                 let old = view.group(name.as_str()).map(|group| group.listing);
                 let description = description.or_else(|| Some(old.as_ref()?.description.clone())).unwrap_or_default();
+                let posting = posting.or_else(|| Some(old.as_ref()?.posting)).unwrap_or_default();
                 let new = Some(Listing { posting, description });
                 changes.extend(reserved.map(|number| Change::Reserve(name.clone(), number)));
                 changes.extend((new != old).then_some(Change::Group(name, new)));

@@ -60,11 +60,14 @@ pub(crate) struct Estimate {
 
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.articles == 0 {
+            return f.write_str("There is nothing new in those groups and dates.");
+        }
         // Packs and index together take about three quarters of the text.
         let (text, disk, free) = (ByteSize(self.bytes), ByteSize(self.bytes / 4 * 3), ByteSize(self.free_bytes));
         write!(
             f,
-            "About {} with {text} of text, to take {disk} of disk; {free} is free.",
+            "Up to {} with {text} of text, to take {disk} of disk; {free} is free.",
             counted(self.articles, "article")
         )?;
         if disk > free {

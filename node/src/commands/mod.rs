@@ -21,6 +21,7 @@ pub(crate) mod user;
 pub(crate) mod why;
 
 use anyhow::Result;
+use tempfile::TempDir;
 
 use crate::{
     cli::{Cli, Command},
@@ -29,11 +30,13 @@ use crate::{
     terminal::Output,
 };
 
-pub(crate) async fn run(cli: Cli) -> Result<()> {
+pub(crate) async fn run(cli: Cli, scratch: &mut Option<TempDir>) -> Result<()> {
     let output = Output { is_json: cli.json };
     let home = || Home::create(cli.data.clone());
     match cli.command {
-        Command::Demo(args) => demo::run(args, output).await,
+        Command::Demo(args) => {
+            demo::run(scratch.insert(TempDir::with_prefix("compeer-demo-")?).path(), args, output).await
+        }
         Command::Serve(args) => serve::run(&home()?, args, output).await,
         Command::Import(args) => import::run(&home()?, args, output).await,
         Command::Group(command) => group::run(&home()?, command, output).await,

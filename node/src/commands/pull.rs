@@ -65,11 +65,17 @@ pub(crate) struct Pulled {
 }
 
 pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {
-    let (bar, dry_run, unsubscribe) =
-        (progress_bar("Pulling", "{pos}/{len} groups, {prefix}"), args.dry_run, args.unsubscribe);
+    let Args { dry_run, subscribe, unsubscribe, .. } = args;
+    let bar = progress_bar("Pulling", "{pos}/{len} groups, {prefix}");
     let pulled: Pulled = node.call_watching(Request::Pull(Box::new(args)), &|progress| progress.show(&bar)).await?;
     drop(bar);
     let PullReport { lacking, lacking_bytes, binary_groups, .. } = pulled.report;
+    if pulled.report.groups == 0 && !unsubscribe {
+        remark("Warning: the server has no articles in any group that --groups names.");
+    }
+    if subscribe {
+        remark("Subscribed: `compeer serve` will pull again and again.");
+    }
     if binary_groups > 0 {
         remark(format_args!("Left out {}: name them in --groups to get them.", counted(binary_groups, "binary group")));
     }

@@ -51,6 +51,7 @@ pub(crate) struct Args {
 pub(crate) struct JobStatus {
     id: u64,
     peer: PathName,
+    /// What was asked for, within what the peer may have.
     scope: Scope,
     done: bool,
     #[serde(flatten)]
@@ -71,7 +72,14 @@ pub(crate) async fn carry_out(node: &Arc<Node>, args: Args, watcher: Watcher<'_>
     let outfeeds = &node.outfeeds;
     let status = |job: Job| {
         let status = outfeeds.job_status(&job)?;
-        anyhow::Ok(JobStatus { id: job.id, peer: job.peer, scope: job.scope, done: job.result.is_some(), status })
+        let scope = node
+            .site
+            .settings()
+            .peers
+            .get(&job.peer)
+            .iter()
+            .fold(job.scope, |asked, peer| asked.intersect(&peer.scope()));
+        anyhow::Ok(JobStatus { id: job.id, peer: job.peer, scope, done: job.result.is_some(), status })
     };
     let part = args.part;
     let part = Part {

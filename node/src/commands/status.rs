@@ -14,7 +14,7 @@ use super::{
 use crate::{
     control::{Control, Request},
     node::{Bound, Node},
-    terminal::{Output, counted, progress_bar},
+    terminal::{Output, counted, progress_bar, remark},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +58,7 @@ pub(super) async fn reindex(node: &mut Control, output: Output) -> Result<()> {
     let spinner = progress_bar("Indexing", "{elapsed}");
     node.call::<()>(Request::Reindex).await?;
     drop(spinner);
+    remark("The index is rebuilt.");
     run(node, output).await
 }
 

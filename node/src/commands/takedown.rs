@@ -1,4 +1,4 @@
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::why;
@@ -39,6 +39,8 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
 pub(crate) fn carry_out(node: &Node, args: &Args) -> Result<TakenDown> {
     let id = args.article.id()?;
     let known = node.store().knows(id.key().short())?;
+    // A takedown is for good, so a slip of the hand must not make one.
+    ensure!(known || id.to_string().contains('@'), "{id} is not held here, and has no @: check the Message-ID");
     node.site.take_down(id.key(), args.purge && known)?;
     Ok(TakenDown { message_id: id.to_string(), known, purged: args.purge && known })
 }

@@ -18,9 +18,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn id(&self) -> Result<MessageId, InvalidValue> {
-        let text = self.message_id.trim();
-        if text.starts_with('<') { text.parse() } else { format!("<{text}>").parse() }
+        message_id(&self.message_id)
     }
+}
+
+/// With or without its brackets.
+pub(super) fn message_id(text: &str) -> Result<MessageId, InvalidValue> {
+    let text = text.trim();
+    if text.starts_with('<') { text.parse() } else { format!("<{text}>").parse() }
 }
 
 pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {

@@ -87,6 +87,31 @@ fn a_ticket_stands_alone_and_warns_of_loopback() {
 
 #[test]
 fn the_demo_comes_level() {
-    let nodes = Node::new().json(&["demo"])["nodes"].clone();
+    let output = Node::new().run(&["--json", "demo"], b"");
+    assert!(!String::from_utf8_lossy(&output.stderr).contains("WARN"));
+    let nodes = &serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["nodes"];
     assert!((0..3).all(|n| nodes[n]["articles"] == 3510 && nodes[n]["root"] == nodes[0]["root"]), "{nodes}");
+}
+
+#[test]
+fn changing_a_group_keeps_what_is_not_given() {
+    let node = Node::new();
+    node.json(&["group", "add", "a.b", "--moderated"]);
+    node.json(&["group", "add", "a.b", "--description", "About b."]);
+    assert_eq!(node.json(&["group", "list"])[0]["posting"], "moderated");
+    node.json(&["group", "add", "a.b", "--open"]);
+    let group = &node.json(&["group", "list"])[0];
+    assert_eq!((&group["posting"], &group["description"]), (&json!("open"), &json!("About b.")));
+}
+
+#[test]
+fn a_slip_neither_lifts_a_ban_nor_makes_a_takedown() {
+    let node = Node::new();
+    node.import(&[article(1, "a.b", "Text.\n").replace("Number 1", "=?ISO-8859-1?Q?F=F6rst?=")]);
+    assert_eq!(node.json(&["author", "review"])[0]["subject"], "Först");
+    assert_eq!(node.json(&["author", "ban", "1@made-up.example"])["pur"], -1);
+    node.fails(&["author", "off", "Ansa <ansa@made-up.example>"], "only an Old");
+    assert_eq!(node.json(&["author", "verdicts"])[0]["verdict"], "ban");
+    assert_eq!(node.json(&["author", "ban", "Anza <ansa@made-up.example>"])["unknown"], true);
+    node.fails(&["takedown", "typo"], "check the Message-ID");
 }

@@ -4,10 +4,11 @@ use std::fmt;
 
 use compeer_protocol::{Article, Edition, Grade, ShortKey};
 use compeer_store::{Found, Result};
+use mail_parser::MessageParser;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Curator, Subject, Verdict,
+    Curator, Ruling, Subject, Verdict,
     author::Id,
     graph::{AUTHOR, Author, FLOODER_FROM, Quality, Rank},
     post::{Fault, Post},
@@ -75,6 +76,10 @@ impl Curator {
         Ok(Article::parse(self.view.read(found.handle)?.bytes).ok().map(|article| (article, found.edition)))
     }
 
+    pub(crate) fn verdicts(&self) -> Vec<Ruling> {
+        self.graph.verdicts.all()
+    }
+
     /// The author, address and site of an article.
     pub(crate) fn subjects(&self, key: ShortKey) -> Result<Option<[Subject; 3]>> {
         Ok(self.article(key)?.map(|(article, _)| Subject::all_of(&article.head())))
@@ -101,14 +106,7 @@ impl Curator {
         let is_off = |verdict: &Verdict| matches!(verdict, Verdict::Off { groups, until } if groups.admits(article.groups()) && post.day <= *until);
         let (rulings, verdict) =
             (|| self.graph.verdicts.all_on(&post.subjects), self.graph.verdicts.on(&post.subjects));
-        reasons.extend(rulings().map(|ruling| match &ruling.verdict {
-            Verdict::Vouch => format!("The operator vouches for the {}.", ruling.subject),
-            Verdict::Ban => format!("The operator has banned the {}.", ruling.subject),
-            Verdict::Bot => format!("The operator has declared the {} an automaton.", ruling.subject),
-            Verdict::Off { groups, until } => {
-                format!("The operator finds the {} off-topic in {groups} until {until}.", ruling.subject)
-            }
-        }));
+        reasons.extend(rulings().map(Ruling::to_string));
         reasons.extend(match post.grade {
             Grade::Good => Some("It was posted here, or came from a good source or a member's Cur.".into()),
             Grade::Bad => Some("Only a source graded bad has offered it.".into()),
@@ -177,9 +175,11 @@ impl Curator {
             .filter_map(|key| self.view.find(key).transpose());
         let latest = found.collect::<Result<Vec<_>>>()?.into_iter().max_by_key(|found| (found.day, found.handle));
         let Some(Found { key, day, .. }) = latest else { return Ok(None) };
-        let title = self
-            .view
-            .row(key, |row| [3, 0].map(|field| String::from_utf8_lossy(row.overview().field(field)).into_owned()))?;
+        let title = self.view.row(key, |row| {
+            let header = [b"Subject: ", row.overview().field(0), b"\n\n"].concat();
+            let subject = MessageParser::new().parse_headers(&header).and_then(|head| head.subject().map(String::from));
+            [String::from_utf8_lossy(row.overview().field(3)).into_owned(), subject.unwrap_or_default()]
+        })?;
         let report = |([latest, subject], explanation): ([String; 2], _)| AuthorReport {
             articles: keys.len() as u64,
             latest,

@@ -19,7 +19,7 @@ pub(crate) use curator::Curator;
 pub use curator::{Shift, Shifts};
 pub use explain::{AuthorReport, Explanation, Standing};
 pub use policy::Policy;
-pub use verdict::Verdict;
+pub use verdict::{Ruling, Verdict};
 
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,6 @@
 //! The operator's word on an author or a site.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt};
 
 use compeer_protocol::{Day, Wildmat};
 use compeer_store::{Result, Store};
@@ -29,10 +29,27 @@ pub enum Verdict {
     },
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Ruling {
-    pub(super) subject: Subject,
-    pub(super) verdict: Verdict,
+/// A verdict, and whom it is about.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    /// Whom.
+    pub subject: Subject,
+    /// What.
+    pub verdict: Verdict,
+}
+
+impl fmt::Display for Ruling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = &self.subject;
+        match &self.verdict {
+            Verdict::Vouch => write!(f, "The operator vouches for the {subject}."),
+            Verdict::Ban => write!(f, "The operator has banned the {subject}."),
+            Verdict::Bot => write!(f, "The operator has declared the {subject} an automaton."),
+            Verdict::Off { groups, until } => {
+                write!(f, "The operator finds the {subject} off-topic in {groups} until {until}.")
+            }
+        }
+    }
 }
 
 #[derive(Default)]
@@ -48,6 +65,12 @@ impl Verdicts {
         let text: String = facts.iter().map(|(name, ruling)| format!("{name} {:?}\n", ruling.verdict)).collect();
         let fingerprint = (!facts.is_empty()).then(|| Id::of("verdicts", &text));
         Ok(Self { rulings: facts.into_iter().map(|(_, ruling)| (ruling.subject.id(), ruling)).collect(), fingerprint })
+    }
+
+    pub(super) fn all(&self) -> Vec<Ruling> {
+        let mut rulings: Vec<_> = self.rulings.values().cloned().collect();
+        rulings.sort_by(|a, b| a.subject.cmp(&b.subject));
+        rulings
     }
 
     pub(super) fn all_on<'a>(&'a self, subjects: &[Id]) -> impl Iterator<Item = &'a Ruling> {

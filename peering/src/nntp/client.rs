@@ -36,7 +36,7 @@ pub enum ClientError {
     #[error("the connection broke ({0})")]
     Broken(io::Error),
     /// The handshake failed.
-    #[error("TLS failed ({0}): if the server's certificate is self-signed, give a copy with --certificate")]
+    #[error("TLS failed ({0}): for a port without TLS use nntp://; for a self-signed certificate give --certificate")]
     Tls(io::Error),
     /// It will not protect the login.
     #[error("the server does not offer STARTTLS: use nntps://, or allow plain text with --starttls=false")]

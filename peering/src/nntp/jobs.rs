@@ -112,8 +112,12 @@ impl Outfeeds {
 
     /// How a job stands.
     pub fn job_status(&self, job: &Job) -> compeer_store::Result<DeliveryStatus> {
+        let since_ordered = |status: DeliveryStatus| DeliveryStatus {
+            lag_s: status.lag_s.min((now().0 - job.ordered.0).max(0) as u64),
+            ..status
+        };
         match self.job_course(job) {
-            Some(course) => Delivery::new(self.site.clone(), course).status(),
+            Some(course) => Delivery::new(self.site.clone(), course).status().map(since_ordered),
             None => Ok(DeliveryStatus { backlog: 0, lag_s: 0, tallies: self.job_tallies(job)? }),
         }
     }
