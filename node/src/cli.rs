@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    author, demo, group, import, init, invite, join, peer, policy, post, pull, retransfer, serve, takedown, user, why,
+    author, coverage, demo, group, import, init, invite, join, leave, member, peer, policy, post, pull, retransfer,
+    scope, serve, takedown, user, why,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -36,12 +37,21 @@ pub(crate) enum Command {
     Join(join::Args),
     /// Pull from every member in reach until level
     Sync,
+    /// Show or change what this node fetches from the members; what it holds stays
+    Scope(scope::Args),
+    /// Show by group and year what this node and the members hold, and what has only one copy
+    Coverage(coverage::Args),
+    /// See the members, and trust, limit, block or revoke one
+    #[command(subcommand)]
+    Member(member::Command),
+    /// Leave the federation, keeping the articles
+    Leave(leave::Args),
     /// Set up news servers to exchange articles with
     #[command(subcommand)]
     Peer(peer::Command),
     /// Fetch what this node lacks from a news server, as a newsreader would
     Pull(Box<pull::Args>),
-    /// Offer a part of the archive to a peer, apart from its feed
+    /// Offer a part of the archive to a peer or member, or ask the members for one
     Retransfer(retransfer::Args),
     /// Post standard input: a whole article, or only a body
     Post(post::Args),

@@ -7,12 +7,12 @@ use std::{
 
 use anyhow::Result;
 use compeer_peering::{
-    Site,
+    Job, JobError, Site,
     mesh::{Federation, Mesh, Role},
     nntp::Outfeeds,
     now,
 };
-use compeer_protocol::Edition;
+use compeer_protocol::{Edition, PathName, Scope};
 use compeer_store::Store;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -53,14 +53,14 @@ impl Node {
             store => store?,
         };
         let (identity, config) = (home.furnish()?, home.config()?);
-        let site = Site::new(store.clone(), config.settings(&identity))?;
+        let site = Site::new(store, config.settings(&identity))?;
         Ok(Some(Arc::new(Self {
             home: home.clone(),
             outfeeds: Outfeeds::new(site.clone())?,
             outfeeds_started: Once::new(),
             accounts: Mutex::new(Arc::new(Accounts::load(&home.accounts_path())?)),
+            federation: Federation::open(site.clone(), identity)?,
             site,
-            federation: Federation::new(store, identity),
             config: Mutex::new(Arc::new(config)),
             reader_edition: OnceLock::new(),
             bound: OnceLock::new(),
@@ -81,6 +81,7 @@ impl Node {
         let mut config = self.config.lock();
         *config = Arc::new(self.home.edit_config(edit)?);
         self.site.configure(config.settings(self.federation.identity()));
+        self.federation.follow_settings()?;
         Ok(self.outfeeds.follow_settings()?)
     }
 
@@ -106,10 +107,15 @@ impl Node {
 
     /// The mesh that `serve` started, or else one that only dials.
     pub(crate) async fn mesh(&self) -> Result<&Arc<Mesh>> {
-        Ok(self
-            .mesh
-            .get_or_try_init(|| Mesh::start(self.site.clone(), self.federation.clone(), Role::default()))
-            .await?)
+        Ok(self.mesh.get_or_try_init(|| Mesh::start(self.federation.clone(), Role::default())).await?)
+    }
+
+    /// Orders a retransfer to the NNTP peer that is fed under that name, or else to the member.
+    pub(crate) fn order_job(&self, name: &PathName, scope: Scope) -> Result<Job, JobError> {
+        match (self.outfeeds.order(name, scope.clone()), self.federation.find(name.as_str())) {
+            (Err(JobError::UnknownPeer(_)), Ok(member)) => self.federation.offer(member, scope),
+            (ordered, _) => ordered,
+        }
     }
 
     pub(crate) async fn stop(&self) {

@@ -6,6 +6,7 @@ mod cancels;
 mod claims;
 pub mod curation;
 mod gate;
+mod jobs;
 pub mod mesh;
 mod moderation;
 pub mod nntp;
@@ -18,13 +19,18 @@ use std::time::SystemTime;
 pub use claims::Claims;
 use compeer_protocol::Time;
 pub use gate::{Class, GateRules};
+pub use jobs::{Job, JobError};
 pub use posting::{PostError, Poster};
 pub use settings::{Limits, Network, NntpPeer, NoArchive, Policy, Settings};
 pub use site::{IntakeError, Pass, Site};
 
 /// The wall clock.
 pub fn now() -> Time {
-    Time(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64)
+    Time((now_ms() / 1000) as i64)
+}
+
+fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 /// Property tests try the same cases on every run.

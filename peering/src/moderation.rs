@@ -1,6 +1,8 @@
 //! What the operator can ask of curation, and do about it.
 
-use compeer_protocol::{Grade, Key, ShortKey};
+use std::collections::BTreeSet;
+
+use compeer_protocol::{Edition, Grade, Key, Scope, ShortKey};
 use compeer_store::{Change, Removal, Result};
 
 use crate::{
@@ -8,6 +10,8 @@ use crate::{
     curation::{AuthorReport, Curator, Explanation, Policy, Ruling, Shifts, Subject, Verdict},
     now,
 };
+
+const LIFTS: (&str, &str) = ("curation", "lifts");
 
 impl Site {
     /// Runs `work` while nothing else changes articles, then announces whatever it has changed.
@@ -97,6 +101,35 @@ impl Site {
         })?;
         let _alone = self.upkeep.lock();
         if purge { self.store().purge(key, now()) } else { Ok(()) }
+    }
+
+    /// Makes these the verdicts and takedowns of trusted members, and undoes any others of theirs.
+    pub(crate) fn obey(&self, rulings: Vec<Ruling>, takedowns: &BTreeSet<Key>) -> Result<()> {
+        let store = self.store();
+        self.curate(|curator| {
+            let (all, mut changes) = (store.view(Scope::of(Edition::Raw)), Vec::new());
+            let lapsed: Vec<_> = store.withheld()?.into_iter().filter(|key| !takedowns.contains(key)).collect();
+            for &key in &lapsed {
+                store.withheld_copy(key)?.map(|copy| curator.commit(vec![copy])).transpose()?;
+                changes.push(Change::Lift(key));
+            }
+            if !lapsed.is_empty() {
+                changes.push(Change::fact(LIFTS.0, LIFTS.1, Some(&(self.lifts()? + 1))));
+            }
+            for &key in takedowns {
+                let is_due = !store.knows(key.short())? || all.find(key.short())?.is_some();
+                changes.extend(is_due.then_some(Change::Remove(key, Removal::Notice)));
+            }
+            store.change(changes, now())?;
+            self.lifted.send_if_modified(|()| !lapsed.is_empty());
+            curator.trust(rulings)?;
+            curator.update()
+        })
+    }
+
+    /// How often tombstones have been lifted. What was settled with a peer before may no longer hold.
+    pub(crate) fn lifts(&self) -> Result<u64> {
+        Ok(self.store().fact(LIFTS.0, LIFTS.1)?.unwrap_or_default())
     }
 
     /// Rebuilds the index and the evidence from the archive.

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, fmt, net::IpAddr, str::FromStr};
 
 use bytesize::ByteSize;
-use compeer_protocol::{Edition, Grade, InvalidValue, PathName, Scope, Wildmat};
+use compeer_protocol::{Edition, Grade, InvalidValue, PathName, Scope, Wildmat, mesh::NodeId};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     GateRules,
+    mesh::{MemberRules, MeshRules},
     nntp::{Credentials, ServerAddress},
 };
 
@@ -27,6 +28,10 @@ pub struct Settings {
     pub gate: GateRules,
     /// NNTP peers, by name.
     pub peers: BTreeMap<PathName, NntpPeer>,
+    /// How it takes part in its federation.
+    pub mesh: MeshRules,
+    /// Exceptions for single members.
+    pub members: BTreeMap<NodeId, MemberRules>,
 }
 
 /// What is taken in.

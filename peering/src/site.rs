@@ -23,6 +23,12 @@ pub struct Site {
     store: Arc<Store>,
     settings: watch::Sender<Arc<Settings>>,
     pub(crate) news: watch::Sender<()>,
+    /// Signals that tombstones have been lifted.
+    pub(crate) lifted: watch::Sender<()>,
+    /// Signals a change to the feeds or jobs.
+    pub(crate) orders: watch::Sender<()>,
+    /// Held for a change to the jobs.
+    pub(crate) ordering: Mutex<()>,
     claims: Mutex<Claims>,
     gate: Mutex<Gate>,
     waiting: Mutex<Vec<Waiter>>,
@@ -70,6 +76,9 @@ impl Site {
             store,
             settings: watch::Sender::new(Arc::new(settings)),
             news: watch::Sender::new(()),
+            lifted: watch::Sender::new(()),
+            orders: watch::Sender::new(()),
+            ordering: Mutex::default(),
             claims: Mutex::default(),
             gate: Mutex::default(),
             waiting: Mutex::default(),

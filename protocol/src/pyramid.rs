@@ -37,6 +37,11 @@ impl Period {
         self.0
     }
 
+    /// The year that it lies in. All time and the undated partition have none.
+    pub fn year(self) -> Option<u32> {
+        Some(self.0 >> 9).filter(|&year| year != 0 && year != Day::UNDATED.code() >> 9)
+    }
+
     /// 0 for all time, then year, month and day.
     pub fn level(self) -> usize {
         Self::FREE_BITS.iter().position(|&bits| self.0.trailing_zeros() >= bits).unwrap_or(Self::DAY_LEVEL)

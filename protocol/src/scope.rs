@@ -42,6 +42,11 @@ impl Scope {
         other.groups.iter().fold(narrowed, Self::in_groups)
     }
 
+    /// Whether all of `other` is plainly in it. Wildmats count only if they are spelt the same.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.intersect(self) == *other
+    }
+
     /// Whether the group is in it.
     pub fn has_group(&self, group: &GroupName) -> bool {
         self.groups.iter().all(|wildmat| wildmat.matches(group))

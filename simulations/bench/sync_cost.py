@@ -1,48 +1,19 @@
 """Measures what `compeer sync` spends to find what is missing, and fails if that is over budget."""
 
-import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from articles import articles, rnews
+from nodes import Json, join, run, serving
 
 COUNT, MISSING = 200_000, 200
 
 
-def command(node: Path, *args: str) -> list[str]:
-    return [os.environ["COMPEER_BIN"], "--data", str(node), "--json", *args]
-
-
-def run(node: Path, *args: str, stdin: bytes = b"") -> dict[str, int]:
-    done = subprocess.run(command(node, *args), input=stdin, capture_output=True, check=False)
-    assert done.returncode == 0, done.stderr
-    result: dict[str, int] = json.loads(done.stdout)
-    return result
-
-
-@contextmanager
-def serving(node: Path) -> Iterator[None]:
-    serve = command(node, "serve", "--nntp", "off", "--mesh", "127.0.0.1:0")
-    with subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        try:
-            assert server.stdout and server.stdout.readline()
-            yield
-        finally:
-            server.terminate()
-
-
-def join(node: Path, inviter: Path, *scope: str) -> dict[str, int]:
-    return run(node, "join", str(run(inviter, "invite")["ticket"]), *scope)
-
-
-def cases(folder: Path) -> Iterator[tuple[str, dict[str, int], int, int]]:
+def cases(folder: Path) -> Iterator[tuple[str, Json, int, int]]:
     """Yields a name, the report, and the articles and bytes that it should have taken."""
     records = [rnews(*pair) for pair in articles(COUNT)]
     gaps = random.Random(1).sample(range(COUNT), 3 * MISSING)

@@ -32,6 +32,8 @@ pub struct Arrival {
     may_list: Arc<Scope>,
     /// From another server.
     old_numbers: Numbers,
+    /// It is this store's own copy of an article that was withheld.
+    pub(crate) is_restored: bool,
 }
 
 impl Arrival {
@@ -44,6 +46,7 @@ impl Arrival {
             edition: Edition::Pur,
             may_list,
             old_numbers: Numbers::default(),
+            is_restored: false,
         }
     }
 
@@ -51,6 +54,11 @@ impl Arrival {
     pub fn keeping_numbers(mut self) -> Self {
         self.old_numbers = Numbers(self.article.head().xref_numbers());
         self
+    }
+
+    /// Whether it is from [`Store::withheld_copy`](crate::Store::withheld_copy), and so may pass its tombstone.
+    pub fn is_restored(&self) -> bool {
+        self.is_restored
     }
 
     /// How it came.
@@ -98,7 +106,7 @@ impl<'a> Plan<'a> {
         let mut plan = Self::default();
         for arrival in arrivals {
             let article = &arrival.article;
-            let mut outcome = plan.compare(index, article)?;
+            let mut outcome = plan.compare(index, arrival)?;
             let numbers = match outcome {
                 Outcome::Stored => plan.draw_numbers(index, arrival)?,
                 Outcome::Variant => Some(Numbers::default()),
@@ -125,13 +133,17 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    fn compare(&mut self, index: &Index, article: &Article) -> Result<Outcome> {
+    fn compare(&mut self, index: &Index, arrival: &Arrival) -> Result<Outcome> {
+        let article = &arrival.article;
         let (key, content) = (article.key().short(), content_prefix(article.content_hash()));
         let copies = match self.copies.entry(key) {
             Entry::Occupied(met) => met.into_mut(),
             Entry::Vacant(unmet) => {
                 let mut copies = match index.known(key)? {
                     None => return Ok(Outcome::Stored),
+                    Some(Known::Removed) if arrival.is_restored && index.is_withheld(key)? => {
+                        return Ok(Outcome::Stored);
+                    }
                     Some(Known::Removed) => return Ok(Outcome::Removed),
                     Some(Known::Held(held)) if held.content == content => return Ok(Outcome::Duplicate),
                     Some(Known::Held(held)) => vec![held.content],
@@ -165,7 +177,7 @@ impl<'a> Plan<'a> {
             self.drawn.insert((name, number));
             let is_unlisted =
                 index.groups.named(name.as_str()).is_none_or(|(_, state)| state.status == Status::Unlisted);
-            self.groups_to_list.extend((is_unlisted && may_list.has_group(name)).then_some(name));
+            self.groups_to_list.extend((is_unlisted && !arrival.is_restored && may_list.has_group(name)).then_some(name));
         }
         Ok(Some(numbers))
     }

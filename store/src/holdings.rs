@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io, ops::RangeInclusive};
 
 use compeer_protocol::{
-    Day, Edition, ShortKey,
+    Day, Edition, GroupName, ShortKey,
     pyramid::{Cell, Item, Period, Sum, Tally},
     reconcile::Holdings,
 };
@@ -21,6 +21,25 @@ impl View {
     /// The sum at the top of the pyramid.
     pub fn root(&self) -> Result<Sum> {
         self.lens().sum(Period::ALL)
+    }
+
+    /// The tally of each group in each year, whatever the scope's dates.
+    pub fn group_years(&self) -> Result<Vec<(GroupName, Period, Tally)>> {
+        let (lens, mut cells) = (self.lens(), Vec::new());
+        lens.visit_cells(1, Period::ALL.codes(), true, |year, group, sum| {
+            let group = group.filter(|_| sum.tally().count > 0);
+            cells.extend(group.map(|id| (lens.index.groups.get(id).name.clone(), year, sum.tally())));
+        })?;
+        Ok(cells)
+    }
+
+    /// The keys of one group's articles in a period.
+    pub fn keys_in(&self, group: &GroupName, period: Period) -> Result<Vec<ShortKey>> {
+        let (lens, mut keys) = (self.lens(), Vec::new());
+        if let Some((id, _)) = lens.index.groups.named(group.as_str()).filter(|&(id, _)| lens.has_group(id)) {
+            lens.collect_keys(period.into(), id, &mut keys)?;
+        }
+        Ok(keys)
     }
 }
 
@@ -59,6 +78,13 @@ impl Holdings for View {
             cell.holds(held.day, item.key)
                 && held.groups().filter(|&id| lens.has_group(id)).count() == usize::from(item.weight)
         }))
+    }
+
+    fn oldest_first(&self, items: Vec<Item>) -> io::Result<Vec<Item>> {
+        let dated = |item: Item| Ok((self.find(item.key)?.map(|found| (found.day, found.handle)), item));
+        let mut items = items.into_iter().map(dated).collect::<Result<Vec<_>>>()?;
+        items.sort_unstable_by_key(|&(age, _)| age);
+        Ok(items.into_iter().map(|(_, item)| item).collect())
     }
 }
 

@@ -16,6 +16,7 @@ mod recovery;
 mod store;
 mod upkeep;
 mod view;
+mod withheld;
 
 pub use archive::{Listing, Origin, Posting, Removal, Seq};
 pub use arrival::{Arrival, Outcome};

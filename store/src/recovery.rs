@@ -110,7 +110,8 @@ impl Replay {
 
     fn is_indexed(&mut self, header: &Header) -> Result<bool> {
         let key = header.id.key().short();
-        Ok(!self.batch_keys.insert(key) || self.index.get_mut().known(key)?.is_some())
+        let index = self.index.get_mut();
+        Ok(!self.batch_keys.insert(key) || index.known(key)?.is_some() && !index.is_withheld(key)?)
     }
 
     fn skip(&mut self, seq: Seq, numbers: &Numbers) -> Result<()> {

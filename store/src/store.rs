@@ -54,6 +54,8 @@ pub enum Change {
     Group(GroupName, Option<Listing>),
     /// Stops serving an article, and refuses it from now on. It need not have arrived.
     Remove(Key, Removal),
+    /// Undoes a removal by notice. Commit the article's [`withheld_copy`](Store::withheld_copy) first.
+    Lift(Key),
     /// Puts a held article into another edition. It gets new numbers in those that it enters.
     Move(ShortKey, Edition),
     /// Raises a held article's grade.
@@ -133,6 +135,7 @@ impl Store {
             events.push(match change {
                 Change::Group(name, listing) => Event::Group { name, listing },
                 Change::Remove(key, reason) => self.tombstone(key, reason)?,
+                Change::Lift(key) => Event::Lift { key },
                 Change::Move(key, edition) => match self.movement(key, edition, &mut last_numbers)? {
                     Some(event) => event,
                     None => continue,

@@ -119,8 +119,9 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Answer> {
                 matches!(standing, Standing::Old | Standing::Off),
                 "the {subject} is {standing}, and only an Old author can be off-topic"
             );
-            let is_other =
-                |ruling: &Ruling| ruling.subject == subject && !matches!(ruling.verdict, Verdict::Off { .. });
+            let is_other = |ruling: &Ruling| {
+                ruling.subject == subject && ruling.by.is_none() && !matches!(ruling.verdict, Verdict::Off { .. })
+            };
             ensure!(!node.site.verdicts()?.iter().any(is_other), "the {subject} has a verdict: clear it first");
             let until = latest.start().map_or(latest, |start| start.plus(i64::from(days) * Time::DAY_S).day());
             (subject, Some(Verdict::Off { groups, until }))
@@ -128,6 +129,7 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Answer> {
     };
     let before = node.store().totals();
     node.site.rule(subject.clone(), verdict.clone())?;
+    node.federation.share_verdict(subject.clone(), verdict.clone())?;
     let growth = |edition| node.store().totals().articles(edition) as i64 - before.articles(edition) as i64;
     let is_unknown = matches!(subject, Subject::Author(_)) && node.site.author(&subject)?.is_none();
     Ok(Answer::Ruled(Ruled { subject, verdict, cur: growth(Edition::Cur), pur: growth(Edition::Pur), is_unknown }))

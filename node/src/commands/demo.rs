@@ -12,7 +12,7 @@ use compeer_simulations::Workload;
 use serde_json::json;
 use tokio::task::block_in_place;
 
-use super::{import, init, invite, join, serve, status};
+use super::{import, init, invite, join, serve, status, sync};
 use crate::{
     config::{Home, Listen},
     control::{self, Server},
@@ -47,7 +47,7 @@ pub(super) async fn run(scratch: &Path, args: Args, output: Output) -> Result<()
             remark(format_args!(
                 "{name} joins by a ticket from {}. {}",
                 inviter.site.settings().name,
-                synced.to_string().replace('\n', " ")
+                sync::describe(&synced).replace('\n', " ")
             ));
         }
         nodes.push(node);

@@ -2,7 +2,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use compeer_peering::mesh::{Report, Watcher};
+use compeer_peering::mesh::{Report, Synced, Watcher};
 use compeer_protocol::{Day, Edition, Scope, Wildmat, mesh::Ticket};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
@@ -91,7 +91,7 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
         let estimate: Estimate = node.call(Request::Preview(args)).await?;
         return output.show_as(&DryRun { estimate: &estimate, nothing: Report::default() }, &estimate);
     }
-    output.show(&sync::watch(node, Request::Join(args)).await?)
+    sync::run(node, Request::Join(args), output).await
 }
 
 impl Args {
@@ -107,9 +107,9 @@ pub(crate) async fn preview(node: &Node, args: &Args) -> Result<Estimate> {
     Ok(Estimate { articles: size.articles, bytes: size.bytes, free_bytes: node.store().free_bytes()? })
 }
 
-pub(crate) async fn join(node: &Node, args: &Args, watcher: Watcher<'_>) -> Result<sync::Synced> {
+pub(crate) async fn join(node: &Node, args: &Args, watcher: Watcher<'_>) -> Result<Synced> {
     let (ticket, wanted) = args.checked()?;
-    let report = node.mesh().await?.join(&ticket, &wanted, watcher).await?;
+    let synced = node.mesh().await?.join(&ticket, &wanted, watcher).await?;
     block_in_place(|| node.store().seal())?;
-    Ok(sync::Synced { report, reached: 1, unreached: Vec::new() })
+    Ok(synced)
 }

@@ -1,18 +1,22 @@
 //! One module for each command, with both its halves: what the terminal does, and what the node does.
 
 pub(crate) mod author;
+pub(crate) mod coverage;
 pub(crate) mod demo;
 pub(crate) mod group;
 pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod invite;
 pub(crate) mod join;
+pub(crate) mod leave;
 mod login;
+pub(crate) mod member;
 pub(crate) mod peer;
 pub(crate) mod policy;
 pub(crate) mod post;
 pub(crate) mod pull;
 pub(crate) mod retransfer;
+pub(crate) mod scope;
 pub(crate) mod serve;
 pub(crate) mod status;
 pub(crate) mod sync;
@@ -26,7 +30,7 @@ use tempfile::TempDir;
 use crate::{
     cli::{Cli, Command},
     config::Home,
-    control::Control,
+    control::{Control, Request},
     terminal::Output,
 };
 
@@ -53,7 +57,11 @@ pub(crate) async fn run(cli: Cli, scratch: &mut Option<TempDir>) -> Result<()> {
         Command::Init(args) => with_node(&home()?, async |node| init::run(node, args, output).await).await,
         Command::Invite(args) => with_node(&home()?, async |node| invite::run(node, args, output).await).await,
         Command::Join(args) => with_node(&home()?, async |node| join::run(node, args, output).await).await,
-        Command::Sync => with_node(&home()?, async |node| sync::run(node, output).await).await,
+        Command::Sync => with_node(&home()?, async |node| sync::run(node, Request::Sync, output).await).await,
+        Command::Member(command) => with_node(&home()?, async |node| member::run(node, command, output).await).await,
+        Command::Scope(args) => with_node(&home()?, async |node| scope::run(node, args, output).await).await,
+        Command::Coverage(args) => with_node(&home()?, async |node| coverage::run(node, args, output).await).await,
+        Command::Leave(args) => with_node(&home()?, async |node| leave::run(node, args, output).await).await,
         Command::Peer(command) => with_node(&home()?, async |node| peer::run(node, command, output).await).await,
     }
 }

@@ -1,12 +1,12 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use compeer_peering::nntp::{DeliveryStatus, Job};
-use compeer_protocol::{Day, PathName, Scope, Wildmat};
+use compeer_peering::{Job, NntpPeer, mesh::Synced, nntp::DeliveryStatus};
+use compeer_protocol::{Day, PathName, Scope, Wildmat, mesh::NodeId};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::join::Part;
+use super::{invite::check_mesh_groups, join::Part, sync};
 use crate::{
     control::{Control, Progress, Request, Watcher},
     node::Node,
@@ -18,9 +18,9 @@ const POLL: Duration = Duration::from_millis(100);
 const PATIENT_POLLS: u32 = 50;
 
 #[derive(clap::Args, Serialize, Deserialize)]
-#[command(group = clap::ArgGroup::new("what").required(true).args(["host", "list", "again", "cancel"]))]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["host", "here", "list", "again", "cancel"]))]
 pub(crate) struct Args {
-    /// The name of a peer that this node feeds
+    /// The name of a peer that this node feeds, or the name or key of a member
     host: Option<PathName>,
     /// As --groups
     #[arg(conflicts_with = "groups")]
@@ -33,6 +33,9 @@ pub(crate) struct Args {
     end: Option<Day>,
     #[command(flatten)]
     part: Part,
+    /// Ask every member to send that part to this node, also those that are away now
+    #[arg(long, conflicts_with = "detach")]
+    here: bool,
     /// Return at once, and leave the job to `compeer serve`
     #[arg(long)]
     detach: bool,
@@ -51,6 +54,7 @@ pub(crate) struct Args {
 pub(crate) struct JobStatus {
     id: u64,
     peer: PathName,
+    member: Option<NodeId>,
     /// What was asked for, within what the peer may have.
     scope: Scope,
     done: bool,
@@ -59,6 +63,9 @@ pub(crate) struct JobStatus {
 }
 
 pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {
+    if args.here {
+        return sync::run(node, Request::RetransferHere(args.part), output).await;
+    }
     let (is_list, bar) = (args.list, progress_bar("Offering", ARTICLE_FIGURES));
     let jobs: Vec<JobStatus> = node.call_watching(Request::Retransfer(args), &|progress| progress.show(&bar)).await?;
     drop(bar);
@@ -68,18 +75,24 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
     }
 }
 
+pub(crate) async fn to_here(node: &Node, part: &Part, watcher: compeer_peering::mesh::Watcher<'_>) -> Result<Synced> {
+    check_mesh_groups(&part.groups)?;
+    sync::check_membership(node)?;
+    Ok(node.mesh().await?.request(part.scope()?, watcher).await?)
+}
+
 pub(crate) async fn carry_out(node: &Arc<Node>, args: Args, watcher: Watcher<'_>) -> Result<Vec<JobStatus>> {
-    let outfeeds = &node.outfeeds;
+    let (site, outfeeds) = (&node.site, &node.outfeeds);
     let status = |job: Job| {
         let status = outfeeds.job_status(&job)?;
-        let scope = node
-            .site
-            .settings()
-            .peers
-            .get(&job.peer)
-            .iter()
-            .fold(job.scope, |asked, peer| asked.intersect(&peer.scope()));
-        anyhow::Ok(JobStatus { id: job.id, peer: job.peer, scope, done: job.result.is_some(), status })
+        let settings = node.site.settings();
+        let allowed = match job.member {
+            Some(id) => node.federation.roster().get(id).and_then(|(member, _)| settings.allows(&member.chain)),
+            None => settings.peers.get(&job.peer).map(NntpPeer::scope),
+        };
+        let (scope, done) =
+            (allowed.iter().fold(job.scope, |asked, allowed| asked.intersect(allowed)), job.result.is_some());
+        anyhow::Ok(JobStatus { id: job.id, peer: job.peer, member: job.member, scope, done, status })
     };
     let part = args.part;
     let part = Part {
@@ -88,22 +101,33 @@ pub(crate) async fn carry_out(node: &Arc<Node>, args: Args, watcher: Watcher<'_>
         until: args.end.or(part.until),
     };
     let job = match (args.host, args.again, args.cancel) {
-        (Some(host), ..) => block_in_place(|| anyhow::Ok(outfeeds.order(&host, part.scope()?)?))?,
-        (_, Some(id), _) => block_in_place(|| outfeeds.job(id).and_then(|old| outfeeds.order(&old.peer, old.scope)))?,
-        (.., Some(id)) => block_in_place(|| outfeeds.cancel(id).and_then(|()| outfeeds.job(id)))?,
-        _ => return block_in_place(|| outfeeds.jobs()?.into_iter().map(status).collect()),
+        (Some(host), ..) if host == site.settings().name => bail!("{host} is this node: use --here, with --groups"),
+        (Some(host), ..) => block_in_place(|| anyhow::Ok(node.order_job(&host, part.scope()?)?))?,
+        (_, Some(id), _) => block_in_place(|| match site.job(id)? {
+            Job { member: Some(member), scope, .. } => node.federation.offer(member, scope),
+            old => outfeeds.order(&old.peer, old.scope),
+        })?,
+        (.., Some(id)) => block_in_place(|| outfeeds.cancel(id).and_then(|()| site.job(id)))?,
+        _ => return block_in_place(|| site.jobs()?.into_iter().map(status).collect()),
     };
     if !args.detach {
-        node.start_outfeeds(false);
+        if job.member.is_some() {
+            node.mesh().await?.start_jobs()
+        } else {
+            node.start_outfeeds(false)
+        }
         wait_for(node, &job, watcher).await?;
     }
-    block_in_place(|| Ok(vec![status(outfeeds.job(job.id)?)?]))
+    block_in_place(|| Ok(vec![status(site.job(job.id)?)?]))
 }
 
 async fn wait_for(node: &Node, job: &Job, watcher: Watcher<'_>) -> Result<()> {
     let (total, mut failing) = (block_in_place(|| node.outfeeds.job_status(job))?.backlog, 0);
-    while block_in_place(|| node.outfeeds.job(job.id))?.result.is_none() {
-        let tallies = block_in_place(|| node.outfeeds.job_tallies(job))?;
+    while block_in_place(|| node.site.job(job.id))?.result.is_none() {
+        let mut tallies = block_in_place(|| node.outfeeds.job_tallies(job))?;
+        if let Some((member, mesh)) = job.member.zip(node.mesh.get()) {
+            tallies.error = mesh.status(member)?.error;
+        }
         watcher(Progress::Count { done: tallies.accepted + tallies.refused.values().sum::<u64>(), total });
         failing = if tallies.error.is_some() { failing + 1 } else { 0 };
         if let Some(error) = tallies.error.filter(|_| failing > PATIENT_POLLS) {
@@ -116,7 +140,7 @@ async fn wait_for(node: &Node, job: &Job, watcher: Watcher<'_>) -> Result<()> {
 
 impl fmt::Display for JobStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { id, peer, scope, done, status } = self;
+        let Self { id, peer, scope, done, status, .. } = self;
         write!(f, "Job {id} to {peer} ({scope}): {}\n{}", if *done { "done" } else { "unfinished" }, deliveries(status))
     }
 }

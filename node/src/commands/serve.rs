@@ -20,7 +20,8 @@ use crate::{
     terminal::{Output, counted, remark},
 };
 
-/// A note in the ledger.
+/// Notes in the ledger.
+const LAST_MESH_PORT: &str = "mesh port";
 pub(super) const LAST_MESH_ADDRESSES: &str = "mesh addresses";
 
 #[derive(Default, clap::Args)]
@@ -92,12 +93,13 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
         }
     }
     let store = node.store();
-    let last: Vec<SocketAddr> = store.note(LAST_MESH_ADDRESSES)?.unwrap_or_default();
-    let listen = args.mesh.unwrap_or(config.listen.mesh).0.map(|address| with_last_port(address, &last));
-    let role = Role { listen, public_addresses: config.mesh.public_addresses.clone(), is_serving: true };
-    let mesh = node.mesh.get_or_try_init(|| Mesh::start(node.site.clone(), node.federation.clone(), role)).await?;
+    let last_port = store.note(LAST_MESH_PORT)?;
+    let listen = args.mesh.unwrap_or(config.listen.mesh).0.map(|address| with_last_port(address, last_port));
+    let role = Role { listen, is_serving: true };
+    let mesh = node.mesh.get_or_try_init(|| Mesh::start(node.federation.clone(), role)).await?;
     bound.mesh = mesh.bound();
-    if listen.is_some() {
+    if let Some(address) = bound.mesh {
+        store.set_note(LAST_MESH_PORT, &address.port())?;
         store.set_note(LAST_MESH_ADDRESSES, &mesh.addresses())?;
         store.flush_notes()?;
     }
@@ -107,7 +109,7 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
 }
 
 /// Where any port will do, the one that members already know is best.
-fn with_last_port(address: SocketAddr, last: &[SocketAddr]) -> SocketAddr {
-    let known = last.last().filter(|_| address.port() == 0).map(|last| SocketAddr::new(address.ip(), last.port()));
+fn with_last_port(address: SocketAddr, last: Option<u16>) -> SocketAddr {
+    let known = last.filter(|_| address.port() == 0).map(|port| SocketAddr::new(address.ip(), port));
     known.filter(|&known| UdpSocket::bind(known).is_ok()).unwrap_or(address)
 }

@@ -2,12 +2,16 @@ use std::{collections::BTreeMap, fmt, net::SocketAddr};
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use compeer_peering::{mesh::LinkStatus, nntp::ServerAddress};
-use compeer_protocol::{Edition, PathName, Scope, mesh::NodeId};
+use compeer_peering::nntp::ServerAddress;
+use compeer_protocol::{
+    Edition, PathName, Scope,
+    mesh::{NodeId, Tenure},
+};
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    member::{self, MemberStatus},
     peer::{self, PeerStatus},
     policy,
 };
@@ -16,6 +20,9 @@ use crate::{
     node::{Bound, Node},
     terminal::{Output, counted, progress_bar, remark},
 };
+
+/// With more peers than this, only members that have a link are named.
+const MAX_LISTED: usize = 12;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Status {
@@ -31,20 +38,25 @@ pub(crate) struct Status {
     editions: BTreeMap<Edition, u64>,
     pub(super) policy_pending: bool,
     listen: Bound,
+    /// Unless it is in none.
+    federation: Option<Membership>,
     peers: Vec<Peer>,
     subscriptions: Vec<ServerAddress>,
 }
 
 #[derive(Serialize, Deserialize)]
+struct Membership {
+    founder: NodeId,
+    tenure: Tenure,
+    wants: Scope,
+    /// Where members may reach it.
+    addresses: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 enum Peer {
-    Mesh {
-        name: String,
-        node: NodeId,
-        addresses: Vec<SocketAddr>,
-        #[serde(flatten)]
-        link: LinkStatus,
-    },
+    Mesh(Box<MemberStatus>),
     Nntp(Box<PeerStatus>),
 }
 
@@ -64,11 +76,16 @@ pub(super) async fn reindex(node: &mut Control, output: Output) -> Result<()> {
 
 pub(crate) fn gather(node: &Node) -> Result<Status> {
     let (totals, view) = (node.store().totals(), node.store().view(Scope::of(Edition::Raw)));
-    let members = node.federation.members()?.into_iter().map(|member| {
-        let id = member.chain.member();
-        let link = node.mesh.get().map(|mesh| mesh.status(id)).unwrap_or_default();
-        Peer::Mesh { name: id.brief(), node: id, addresses: member.addresses, link }
-    });
+    let members = member::list(node)?;
+    let (own, tenure) = {
+        let roster = node.federation.roster();
+        (roster.own().clone(), roster.tenure(roster.own()))
+    };
+    let addresses = node.mesh.get().into_iter().flat_map(|mesh| mesh.addresses()).map(|own| own.to_string()).collect();
+    let membership = Membership { founder: own.founder(), tenure, wants: node.federation.wanted()?, addresses };
+    let federation = (!members.is_empty()).then_some(membership);
+    let members = members.into_iter().filter(|member| member.tenure == Tenure::Member);
+    let members = members.map(|member| Peer::Mesh(member.into()));
     Ok(Status {
         node: node.federation.identity().id(),
         name: node.site.settings().name.clone(),
@@ -82,6 +99,7 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
         editions: Edition::ALL.map(|edition| (edition, totals.articles(edition))).into(),
         policy_pending: policy::is_pending(node),
         listen: node.bound.get().copied().unwrap_or_default(),
+        federation,
         peers: members.chain(peer::list(node)?.into_iter().map(|peer| Peer::Nntp(peer.into()))).collect(),
         subscriptions: node.config().subscriptions.keys().cloned().collect(),
     })
@@ -103,14 +121,26 @@ impl fmt::Display for Status {
             writeln!(f, "Serving   no: run `compeer serve`")
         }?;
         self.subscriptions.iter().try_for_each(|server| writeln!(f, "Pulls     {server}"))?;
-        self.peers.iter().try_for_each(|peer| match peer {
-            Peer::Nntp(peer) => writeln!(f, "Peer      {peer}"),
-            Peer::Mesh { name, link, .. } => {
-                write!(f, "Member    {name}, {}", if link.connected { "connected" } else { "not connected" })?;
-                link.level_at.map_or(Ok(()), |time| write!(f, ", level at {time}"))?;
-                writeln!(f, "{}", link.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default())
+        match &self.federation {
+            Some(Membership { tenure: Tenure::Member, wants, .. }) => writeln!(f, "Wants     {wants}")?,
+            Some(_) => writeln!(f, "Members   none: this node has been revoked, and needs a new ticket")?,
+            None => {}
+        }
+        let mut unlinked = 0;
+        for peer in &self.peers {
+            match peer {
+                Peer::Nntp(peer) => writeln!(f, "Peer      {peer}")?,
+                Peer::Mesh(member) if member.link.connected || self.peers.len() <= MAX_LISTED => {
+                    writeln!(f, "Member    {}", member.heading())?
+                }
+                Peer::Mesh(_) => unlinked += 1,
             }
-        })
+        }
+        if unlinked > 0 {
+            writeln!(f, "Members   {unlinked} without a link: see `compeer member list`")
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -42,5 +42,6 @@ pub(crate) fn carry_out(node: &Node, args: &Args) -> Result<TakenDown> {
     // A takedown is for good, so a slip of the hand must not make one.
     ensure!(known || id.to_string().contains('@'), "{id} is not held here, and has no @: check the Message-ID");
     node.site.take_down(id.key(), args.purge && known)?;
+    node.federation.share_takedown(id.key())?;
     Ok(TakenDown { message_id: id.to_string(), known, purged: args.purge && known })
 }

@@ -27,6 +27,9 @@ pub(crate) enum Command {
         /// Let it post
         #[arg(long)]
         post: bool,
+        /// Let it send X-RETRANSFER-TO for any peer or member
+        #[arg(long)]
+        operator: bool,
         /// Read the password from the first line of standard input
         #[arg(long, required = true)]
         password_stdin: bool,
@@ -44,6 +47,7 @@ pub(crate) struct User {
     name: String,
     edition: Edition,
     post: bool,
+    operator: bool,
 }
 
 pub(super) async fn run(home: &Home, mut command: Command, output: Output) -> Result<()> {
@@ -51,8 +55,10 @@ pub(super) async fn run(home: &Home, mut command: Command, output: Output) -> Re
         *hash = Accounts::hash(read_password()?.as_bytes())?;
     }
     let users: Vec<User> = super::with_node(home, async |node| node.call(Request::User(command)).await).await?;
-    let line =
-        |user: &User| format!("{}: reads {}{}", user.name, user.edition, if user.post { ", and posts" } else { "" });
+    let line = |user: &User| {
+        let posts = if user.post { ", and posts" } else { "" };
+        format!("{}{}: reads {}{posts}", user.name, if user.operator { " (operator)" } else { "" }, user.edition)
+    };
     output.show_list(&users, line, "There are no accounts.")
 }
 
@@ -69,11 +75,11 @@ fn read_password() -> Result<String> {
 pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Vec<User>> {
     match command {
         Command::List => {}
-        Command::Add { name, edition, post, hash, .. } => {
+        Command::Add { name, edition, post, operator, hash, .. } => {
             let is_fit = (1..=MAX_NAME_BYTES).contains(&name.len())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._@+".contains(c));
             ensure!(is_fit, "a name has up to {MAX_NAME_BYTES} letters, digits and -._@+");
-            let account = Account { edition: edition.unwrap_or(node.config().readers.edition), post, hash };
+            let account = Account { edition: edition.unwrap_or(node.config().readers.edition), post, operator, hash };
             node.edit_accounts(|accounts| accounts.users.insert(name, account))?;
         }
         Command::Remove { name } => {
@@ -85,6 +91,7 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Vec<User>> {
         name: name.clone(),
         edition: account.edition,
         post: account.post,
+        operator: account.operator,
     };
     Ok(node.accounts().users.iter().map(user).collect())
 }

@@ -22,6 +22,9 @@ pub(crate) struct Accounts {
 pub(crate) struct Account {
     pub(crate) edition: Edition,
     pub(crate) post: bool,
+    /// Whether it may order a retransfer to any peer or member.
+    #[serde(default)]
+    pub(crate) operator: bool,
     /// Argon2, in the PHC string format.
     pub(crate) hash: String,
 }

@@ -7,7 +7,6 @@ mod listen;
 use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder},
-    net::SocketAddr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -17,11 +16,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use compeer_peering::{
     GateRules, Limits, Network, NntpPeer, Policy, Settings, curation,
+    mesh::{MemberRules, MeshRules},
     nntp::{PullOptions, ServerAddress},
 };
 use compeer_protocol::{
     Edition, GroupName, PathName,
-    mesh::{Identity, MAX_ARTICLE_BYTES},
+    mesh::{Identity, MAX_ARTICLE_BYTES, NodeId},
 };
 pub(crate) use listen::{Listen, Listeners};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -38,7 +38,8 @@ pub(crate) struct Config {
     version: Option<u32>,
     name: Option<PathName>,
     pub(crate) listen: Listeners,
-    pub(crate) mesh: MeshConfig,
+    pub(crate) mesh: MeshRules,
+    pub(crate) members: BTreeMap<NodeId, MemberRules>,
     pub(crate) readers: Readers,
     pub(crate) limits: Limits,
     pub(crate) tls: Tls,
@@ -54,12 +55,6 @@ pub(crate) struct Config {
 pub(crate) struct Tls {
     pub(crate) certificate: Option<PathBuf>,
     pub(crate) key: Option<PathBuf>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct MeshConfig {
-    pub(crate) public_addresses: Vec<SocketAddr>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -96,7 +91,11 @@ impl Config {
             connections.all(|count| (1..=MAX_CONNECTIONS).contains(&count)),
             "connections must be from 1 to {MAX_CONNECTIONS}"
         );
-        config.curation.check().map_err(anyhow::Error::msg)?;
+        config.curation.check().and(config.mesh.check()).map_err(anyhow::Error::msg)?;
+        ensure!(
+            !config.members.values().any(|rules| rules.groups.has_poison()),
+            "a member's groups cannot have a pattern with @: use ! instead"
+        );
         let allowed = ByteSize::kib(1)..=ByteSize(MAX_ARTICLE_BYTES as u64);
         ensure!(allowed.contains(&config.limits.max_article), "max_article must be from \"1 KiB\" to \"64 MiB\"");
         Ok(config)
@@ -115,6 +114,8 @@ impl Config {
             curation: self.curation.clone(),
             limits: self.limits.clone(),
             peers: self.peers.clone(),
+            mesh: self.mesh.clone(),
+            members: self.members.clone(),
         }
     }
 }

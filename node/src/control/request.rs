@@ -12,8 +12,8 @@ use tokio::task::block_in_place;
 
 use crate::{
     commands::{
-        author, group, import, init, invite, join, peer, policy, post, pull, retransfer, status, sync, takedown, user,
-        why,
+        author, coverage, group, import, init, invite, join, leave, member, peer, policy, post, pull, retransfer,
+        scope, status, sync, takedown, user, why,
     },
     node::Node,
 };
@@ -28,6 +28,11 @@ pub(crate) enum Request {
     Preview(join::Args),
     Join(join::Args),
     Sync,
+    Scope(scope::Args),
+    Coverage(coverage::Args),
+    Member(member::Command),
+    Leave(leave::Args),
+    RetransferHere(join::Part),
     Peer(peer::Command),
     Pull(Box<pull::Args>),
     Retransfer(retransfer::Args),
@@ -53,7 +58,8 @@ impl Progress {
     pub(crate) fn show(&self, bar: &ProgressBar) {
         let (done, total) = match self {
             Self::Mesh(mesh::Progress::Started { theirs, ours, .. }) => {
-                (bar.position(), Some(theirs.articles.saturating_sub(ours.articles)))
+                let lacking = bar.position() + theirs.articles.saturating_sub(ours.articles);
+                (bar.position(), bar.length().max(Some(lacking)))
             }
             Self::Mesh(mesh::Progress::Fetched(count)) => (*count, bar.length()),
             Self::Mesh(mesh::Progress::Sent(count)) => {
@@ -85,6 +91,11 @@ impl Request {
             Self::Preview(args) => Ok(to_value(join::preview(node, &args).await?)?),
             Self::Join(args) => Ok(to_value(join::join(node, &args, &of_mesh).await?)?),
             Self::Sync => Ok(to_value(sync::with_all(node, &of_mesh).await?)?),
+            Self::Scope(args) => on_disk(|| scope::carry_out(node, args)),
+            Self::Coverage(args) => Ok(to_value(coverage::gather(node, &args).await?)?),
+            Self::Member(command) => Ok(to_value(member::carry_out_and_tell(node, command).await?)?),
+            Self::Leave(args) => Ok(to_value(leave::carry_out(node, &args).await?)?),
+            Self::RetransferHere(part) => Ok(to_value(retransfer::to_here(node, &part, &of_mesh).await?)?),
             Self::Pull(args) => Ok(to_value(pull::carry_out(node, *args, watcher).await?)?),
             Self::Retransfer(args) => Ok(to_value(retransfer::carry_out(node, args, watcher).await?)?),
             Self::Post(args) => on_disk(|| post::post(node, args)),

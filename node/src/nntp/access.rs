@@ -14,6 +14,7 @@ pub(super) struct Access {
     pub(super) peer: Option<(PathName, NntpPeer)>,
     /// The account that it may post as.
     pub(super) poster: Option<String>,
+    pub(super) is_operator: bool,
 }
 
 /// What the gate is told of an address.
@@ -48,13 +49,15 @@ impl Access {
             reads,
             peer,
             poster: account.filter(|(_, account)| account.post).map(|(name, _)| name.clone()),
+            is_operator: account.is_some_and(|(_, account)| account.operator),
             settings,
         }
     }
 
     /// Several peers may share an address.
     pub(super) fn speaks_for(&self, name: &PathName, address: IpAddr) -> bool {
-        self.peer.as_ref().is_some_and(|(own, _)| own == name)
+        self.is_operator
+            || self.peer.as_ref().is_some_and(|(own, _)| own == name)
             || self.settings.peers.get(name).is_some_and(|peer| peer.from.iter().any(|network| network.has(address)))
     }
 }

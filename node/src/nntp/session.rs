@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use compeer_peering::{PostError, Poster, nntp::JobError, now};
+use compeer_peering::{JobError, NntpPeer, PostError, Poster, now};
 use compeer_protocol::{
     MessageId, PathName, Scope,
     nntp::{Block, BlockReader, Command, CommandError, LineEnd, MAX_COMMAND_BYTES},
@@ -321,11 +321,12 @@ impl Session {
 
     fn retransfer(&self, peer: &PathName, scope: Scope, out: &mut Vec<u8>) -> Result {
         // The same for a stranger as for an unknown name, so that the peers' names cannot be guessed.
-        const REFUSED: &str = "502 Only a peer that this node feeds may ask, and only for itself";
+        const REFUSED: &str =
+            "502 Only an operator may ask, or a peer for itself, and only for a peer that is fed or a member";
         if !self.access.speaks_for(peer, self.address) {
             return Err(REFUSED.into());
         }
-        match self.node.outfeeds.order(peer, scope) {
+        match self.node.order_job(peer, scope) {
             Ok(job) => out.line(format_args!("290 {} Retransfer queued", job.id)),
             Err(JobError::Store(error)) => return Err(error.into()),
             Err(JobError::TooMany) => return Err("490 Too many retransfers are unfinished; try again later".into()),
@@ -345,13 +346,11 @@ impl Session {
         if self.access.peer.is_some() {
             out.line("IHAVE\r\nSTREAMING");
         }
-        if self
-            .access
-            .settings
-            .peers
-            .iter()
-            .any(|(name, peer)| peer.to.is_some() && self.access.speaks_for(name, self.address))
-        {
+        let may_ask = |(name, peer): (&PathName, &NntpPeer)| {
+            self.access.speaks_for(name, self.address)
+                && (peer.to.is_some() || self.node.federation.find(name.as_str()).is_ok())
+        };
+        if self.access.is_operator || self.access.settings.peers.iter().any(may_ask) {
             out.line("X-RETRANSFER-TO");
         }
         self.security.write_capabilities(out);

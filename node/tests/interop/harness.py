@@ -98,8 +98,10 @@ class Node(Server):
         self.json("import", "-", stdin=b"".join(b"#! rnews %d\n%s" % (len(text), text) for text in articles))
 
     def serve(self, *args: object) -> None:
-        command = self.command("serve", "--nntp", f"127.0.0.1:{self.port}", "--mesh", "127.0.0.1:0", *args)
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, env={"COMPEER_LOG": "off,compeer=warn"})
+        mesh = [] if "--mesh" in args else ["--mesh", "127.0.0.1:0"]
+        command = self.command("serve", "--nntp", f"127.0.0.1:{self.port}", *mesh, *args)
+        environment = {"COMPEER_LOG": "off,compeer=warn", **os.environ}
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)
         self.listen = json.loads(self.process.stdout.readline())["listen"]
 
     def stop(self) -> None:

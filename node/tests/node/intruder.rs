@@ -1,81 +1,207 @@
-//! A member that speaks the mesh protocol by hand, to ask for what it was never offered.
+//! A member that speaks the mesh protocol by hand, to say what no node would.
+
+use std::time::Duration;
 
 use compeer_protocol::{
-    Edition, MessageId, Scope,
-    mesh::{Chain, Greeting, Hello, PROTOCOL, Purpose, Refusal, Request, Response, Ticket, decode, encode},
+    Edition, MessageId, Scope, ShortKey,
+    mesh::{
+        Chain, Greeting, Hello, Identity, PROTOCOL, Purpose, Refusal, Request, Response, Size, Terms, Ticket, decode,
+        encode,
+    },
     reconcile::{Salt, Want},
 };
 use futures::{AsyncReadExt, AsyncWriteExt, StreamExt};
-use libp2p::{Stream, StreamProtocol, SwarmBuilder, swarm::SwarmEvent};
+use libp2p::{
+    Multiaddr, PeerId, StreamProtocol, SwarmBuilder, gossipsub,
+    identity::Keypair,
+    swarm::{NetworkBehaviour, SwarmEvent},
+};
+use libp2p_stream::{Control, IncomingStreams};
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::{sync::mpsc, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::harness::{Node, PATIENCE, body_of, id_of};
 
-async fn send(stream: &mut Stream, message: &impl Serialize) {
-    let bytes = encode(message);
-    stream.write_all(&[&(bytes.len() as u32).to_be_bytes()[..], &bytes].concat()).await.unwrap();
-    stream.flush().await.unwrap();
+pub(crate) struct Wire(libp2p::Stream);
+
+impl Wire {
+    /// Gives whether the other side is still listening.
+    pub(crate) async fn send(&mut self, message: &impl Serialize) -> bool {
+        let bytes = encode(message);
+        let frame = [&(bytes.len() as u32).to_be_bytes()[..], &bytes].concat();
+        self.0.write_all(&frame).await.is_ok() && self.0.flush().await.is_ok()
+    }
+
+    /// Gives nothing once the other side has hung up.
+    pub(crate) async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let mut length = [0; 4];
+        self.0.read_exact(&mut length).await.ok()?;
+        let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
+        self.0.read_exact(&mut bytes).await.ok()?;
+        Some(decode(&bytes).unwrap())
+    }
 }
 
-async fn receive<T: DeserializeOwned>(stream: &mut Stream) -> T {
-    let mut length = [0; 4];
-    stream.read_exact(&mut length).await.unwrap();
-    let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
-    stream.read_exact(&mut bytes).await.unwrap();
-    decode(&bytes).unwrap()
+#[derive(NetworkBehaviour)]
+struct Behaviour {
+    streams: libp2p_stream::Behaviour,
+    gossip: gossipsub::Behaviour,
 }
 
-/// With a ticket for Cur, asks for all of Raw, and for each of `articles` by its key.
-pub(crate) fn assert_fetches_only(node: &Node, articles: &[String], allowed: &str) {
-    let ticket: Ticket = node.invite(&["--edition", "cur"]).parse().unwrap();
-    let intrude = async {
-        let mut swarm = SwarmBuilder::with_new_identity()
-            .with_tokio()
-            .with_quic()
-            .with_behaviour(|_| libp2p_stream::Behaviour::new())
-            .unwrap()
+pub(crate) struct Intruder {
+    pub(crate) identity: Identity,
+    pub(crate) chain: Chain,
+    peer: PeerId,
+    control: Control,
+    incoming: IncomingStreams,
+    /// To be gossiped.
+    pub(crate) say: mpsc::Sender<Vec<u8>>,
+    pub(crate) heard: mpsc::Receiver<Vec<u8>>,
+    _swarm: AbortOnDropHandle<()>,
+}
+
+impl Intruder {
+    /// Redeems a ticket made with those flags.
+    pub(crate) async fn join(node: &Node, flags: &[&str]) -> Self {
+        let (ticket, identity): (Ticket, _) =
+            (node.invite(flags).parse().unwrap(), Identity::from_seed(rand::random()));
+        let stranger = Self::connect(node, identity.clone(), ticket.inviter).await;
+        assert_eq!(stranger.refusal().await, Some(Refusal::Stranger));
+        let (Greeting::Admitted(chain), _) = stranger.greet(&Hello::Join(ticket.secret.unwrap())).await else {
+            panic!("not admitted")
+        };
+        Self::connect(node, identity, chain).await
+    }
+
+    pub(crate) async fn connect(node: &Node, identity: Identity, chain: Chain) -> Self {
+        let config = gossipsub::ConfigBuilder::default()
+            .validation_mode(gossipsub::ValidationMode::Anonymous)
+            .message_id_fn(|_| rand::random::<[u8; 8]>().into())
             .build();
-        let control = swarm.behaviour().new_control();
-        swarm.listen_on("/ip4/127.0.0.1/udp/0/quic-v1".parse().unwrap()).unwrap();
-        swarm
-            .dial(
-                format!("/ip4/127.0.0.1/udp/{}/quic-v1", node.address("mesh").port())
-                    .parse::<libp2p::Multiaddr>()
-                    .unwrap(),
-            )
-            .unwrap();
+        let gossip = gossipsub::Behaviour::new(gossipsub::MessageAuthenticity::Anonymous, config.unwrap()).unwrap();
+        let builder = SwarmBuilder::with_existing_identity(Keypair::ed25519_from_bytes(identity.seed()).unwrap());
+        let builder =
+            builder.with_tokio().with_quic().with_behaviour(|_| Behaviour { streams: Default::default(), gossip });
+        let mut swarm =
+            builder.unwrap().with_swarm_config(|config| config.with_idle_connection_timeout(PATIENCE)).build();
+        let topic = gossipsub::IdentTopic::new(format!("compeer/1/{}", chain.founder()));
+        swarm.behaviour_mut().gossip.subscribe(&topic).unwrap();
+        let mut control = swarm.behaviour().streams.new_control();
+        let incoming = control.accept(StreamProtocol::new(PROTOCOL)).unwrap();
+        let address = |port| format!("/ip4/127.0.0.1/udp/{port}/quic-v1").parse::<Multiaddr>().unwrap();
+        swarm.listen_on(address(0)).unwrap();
+        swarm.dial(address(node.address("mesh").port())).unwrap();
         let peer = loop {
             if let SwarmEvent::ConnectionEstablished { peer_id, .. } = swarm.select_next_some().await {
                 break peer_id;
             }
         };
-        tokio::spawn(swarm.for_each(async |_| ()));
-        let greet = async |hello: Hello| {
-            let mut stream = control.clone().open_stream(peer, StreamProtocol::new(PROTOCOL)).await.unwrap();
-            send(&mut stream, &hello).await;
-            (receive::<Greeting>(&mut stream).await, stream)
+        let ((say, mut said), (hear, heard)) = (mpsc::channel::<Vec<u8>>(64), mpsc::channel(64));
+        let drive = async move {
+            loop {
+                let is_joined = swarm.behaviour().gossip.all_peers().any(|(_, topics)| !topics.is_empty());
+                tokio::select! {
+                    Some(bytes) = said.recv(), if is_joined => {
+                        swarm.behaviour_mut().gossip.publish(topic.clone(), bytes).unwrap();
+                    }
+                    event = swarm.select_next_some() => {
+                        if let SwarmEvent::Behaviour(BehaviourEvent::Gossip(gossipsub::Event::Message { message, .. })) = event {
+                            hear.try_send(message.data).ok();
+                        }
+                    }
+                }
+            }
         };
-        let pull = |chain: Chain| {
-            let purpose = Purpose::Pull { scope: Scope::of(Edition::Raw), salt: Salt([0; 8]), max_article_bytes: 9999 };
-            Hello::Member { chain, addresses: Vec::new(), purpose }
-        };
-        assert!(matches!(greet(pull(ticket.inviter.clone())).await.0, Greeting::Refused(Refusal::Stranger)));
-        let (Greeting::Admitted(chain), _) = greet(Hello::Join(ticket.secret)).await else { panic!("not admitted") };
-        let (_, mut stream) = greet(pull(chain)).await;
-        let wants =
-            articles.iter().map(|article| Want::Key(id_of(article).parse::<MessageId>().unwrap().key().short()));
-        send(&mut stream, &Request::Fetch(wants.collect())).await;
+        Self {
+            identity,
+            chain,
+            peer,
+            control,
+            incoming,
+            say,
+            heard,
+            _swarm: AbortOnDropHandle::new(tokio::spawn(drive)),
+        }
+    }
+
+    async fn greet(&self, hello: &Hello) -> (Greeting, Wire) {
+        loop {
+            if let Ok(stream) = self.control.clone().open_stream(self.peer, StreamProtocol::new(PROTOCOL)).await {
+                let mut wire = Wire(stream);
+                wire.send(hello).await;
+                match wire.receive().await {
+                    None | Some(Greeting::Refused(Refusal::Reconnect)) => {}
+                    Some(greeting) => return (greeting, wire),
+                }
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    pub(crate) async fn open(&self, purpose: Purpose) -> Wire {
+        let (greeting, wire) = self.greet(&Hello::Member(self.chain.clone(), purpose)).await;
+        assert!(matches!(greeting, Greeting::Welcome { .. }), "{greeting:?}");
+        wire
+    }
+
+    /// Of a pull.
+    pub(crate) async fn refusal(&self) -> Option<Refusal> {
+        let greeting = self.greet(&Hello::Member(self.chain.clone(), pull())).await.0;
+        if let Greeting::Refused(refusal) = greeting { Some(refusal) } else { None }
+    }
+
+    /// Welcomes the node's next stream whose purpose `is_due`, and turns the others away.
+    pub(crate) async fn accept(&mut self, is_due: impl Fn(&Purpose) -> bool) -> (Purpose, Wire) {
+        loop {
+            let mut wire = Wire(self.incoming.next().await.unwrap().1);
+            match wire.receive().await {
+                Some(Hello::Member(_, purpose)) if is_due(&purpose) => {
+                    wire.send(&Greeting::Welcome { chain: self.chain.clone(), size: Size::default() }).await;
+                    return (purpose, wire);
+                }
+                _ => _ = wire.send(&Greeting::Refused(Refusal::NotServing)).await,
+            }
+        }
+    }
+}
+
+/// Of all of Raw.
+pub(crate) fn pull() -> Purpose {
+    Purpose::Pull(Terms {
+        scope: Scope::of(Edition::Raw),
+        salt: Salt([0; 8]),
+        max_article_bytes: 9999,
+        wants_size: false,
+    })
+}
+
+pub(crate) fn key_of(article: &str) -> ShortKey {
+    id_of(article).parse::<MessageId>().unwrap().key().short()
+}
+
+pub(crate) fn intrude(work: impl Future<Output = ()>) {
+    tokio::runtime::Runtime::new().unwrap().block_on(async { tokio::time::timeout(PATIENCE, work).await }).unwrap();
+}
+
+/// With a ticket for Cur, asks for all of Raw, and for each of `articles` by its key.
+pub(crate) fn assert_fetches_only(node: &Node, articles: &[String], allowed: &str) {
+    intrude(async {
+        let intruder = Intruder::join(node, &["--edition", "cur"]).await;
+        let mut wire = intruder.open(pull()).await;
+        wire.send(&Request::Fetch(articles.iter().map(|article| Want::Key(key_of(article))).collect())).await;
         let mut fetched = Vec::new();
-        while let Response::Batch(batch) = receive(&mut stream).await {
-            fetched.extend(
-                batch
-                    .unpack(9999)
-                    .unwrap()
-                    .into_iter()
-                    .map(|parcel| String::from_utf8(parcel.article).unwrap().replace('\r', "")),
-            );
+        while let Response::Batch(batch) = wire.receive().await.unwrap() {
+            let parcels = batch.unpack(9999).unwrap().into_iter();
+            fetched.extend(parcels.map(|parcel| String::from_utf8(parcel.article).unwrap().replace('\r', "")));
         }
         assert_eq!(fetched.iter().map(|article| body_of(article)).collect::<Vec<_>>(), [body_of(allowed)]);
-    };
-    tokio::runtime::Runtime::new().unwrap().block_on(async { tokio::time::timeout(PATIENCE, intrude).await }).unwrap();
+
+        let mut wire = intruder.open(Purpose::Coverage(Scope::of(Edition::Raw))).await;
+        let Some(Response::Cells(cells)) = wire.receive().await else { panic!("no cells") };
+        assert_eq!(cells.iter().map(|(.., tally)| tally.count).sum::<u64>(), 1);
+        let (group, year, _) = cells[0].clone();
+        let mut wire = intruder.open(Purpose::Keys(Scope::of(Edition::Raw), group, year)).await;
+        assert!(matches!(wire.receive().await, Some(Response::Keys(keys)) if keys == [key_of(allowed)]));
+    });
 }

@@ -1,10 +1,12 @@
 //! The built program, as its users run it: real processes, sockets and disks.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod bad_members;
 mod client;
 mod commands;
 mod crashes;
 mod editions;
+mod federation;
 mod harness;
 mod intruder;
 mod mesh;

@@ -130,9 +130,11 @@ impl Curator {
     pub(crate) fn commit(&mut self, mut arrivals: Vec<Arrival>) -> Result<Vec<Outcome>> {
         self.catch_up()?;
         let mut new = HashSet::new();
-        for (article, grade) in arrivals.iter().map(|arrival| (arrival.article(), arrival.origin().grade)) {
+        for arrival in &arrivals {
+            let (article, grade) = (arrival.article(), arrival.origin().grade);
             let key = article.key().short();
-            if !self.store.knows(key)? && new.insert(key) {
+            let is_new = if arrival.is_restored() { self.view.find(key)?.is_none() } else { !self.store.knows(key)? };
+            if is_new && new.insert(key) {
                 let post = Post::of(article, grade, self.policy());
                 self.change_graph(|graph| graph.set(key, Some(post)))?;
             }
@@ -177,12 +179,31 @@ impl Curator {
     }
 
     pub(crate) fn rule(&mut self, subject: Subject, verdict: Option<Verdict>) -> Result<()> {
+        let ruling = verdict.map(|verdict| Ruling { subject: subject.clone(), verdict, by: None });
+        self.set_rulings(verdict::TOPIC, BTreeMap::from([(subject, ruling)]))
+    }
+
+    /// Makes these the verdicts of trusted members, in place of any before.
+    pub(crate) fn trust(&mut self, rulings: Vec<Ruling>) -> Result<()> {
+        let mut changes: BTreeMap<_, _> = rulings.into_iter().map(|new| (new.subject.clone(), Some(new))).collect();
+        for (_, old) in self.store.facts::<Ruling>(verdict::TRUSTED_TOPIC)? {
+            if changes.entry(old.subject.clone()).or_default().as_ref() == Some(&old) {
+                changes.remove(&old.subject);
+            }
+        }
+        if changes.is_empty() { Ok(()) } else { self.set_rulings(verdict::TRUSTED_TOPIC, changes) }
+    }
+
+    fn set_rulings(&mut self, topic: &'static str, rulings: BTreeMap<Subject, Option<Ruling>>) -> Result<()> {
         self.follow_verdicts()?;
         self.catch_up()?;
-        let ruling = verdict.map(|verdict| Ruling { subject: subject.clone(), verdict });
-        self.store.change(vec![Change::fact(verdict::TOPIC, &subject, ruling.as_ref())], now())?;
-        if let Subject::Author(_) = subject {
-            let (keys, verdicts) = (self.graph.articles_of(subject.id(), None)?, Verdicts::load(&self.store)?);
+        let facts = rulings.iter().map(|(subject, ruling)| Change::fact(topic, subject, ruling.as_ref()));
+        self.store.change(facts.collect(), now())?;
+        // An author's articles can be looked up. For an address or a site, all must be gone through.
+        if rulings.keys().all(|subject| matches!(subject, Subject::Author(_))) {
+            let verdicts = Verdicts::load(&self.store)?;
+            let keys = rulings.keys().map(|author| self.graph.articles_of(author.id(), None));
+            let keys = keys.collect::<Result<Vec<_>>>()?.concat();
             (self.progress.verdicts, self.graph.verdicts) = (verdicts.fingerprint, verdicts);
             self.reconsider(&keys)?;
         }

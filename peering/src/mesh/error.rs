@@ -1,7 +1,7 @@
-use std::{io, net::SocketAddr};
+use std::{fmt::Display, io, net::SocketAddr};
 
 use compeer_protocol::{
-    mesh::{BrokenChain, Malformed, Refusal},
+    mesh::{Address, BrokenChain, Malformed, Refusal},
     reconcile,
 };
 
@@ -31,8 +31,29 @@ pub enum MeshError {
     /// The peer broke the protocol.
     #[error("the other node sent {0}")]
     PeerMisbehaved(&'static str),
+    /// Others have sent what it was asked for.
+    #[error("it was too slow, and other members took over")]
+    Outrun,
+    /// Either side's.
+    #[error("today's quota between it and this node is used up")]
+    QuotaSpent,
+    /// Each member that was dialled, with its reason.
+    #[error("{0}")]
+    NobodyReached(String),
+    /// In leaving.
+    #[error("no member can be reached, to be told: try again later, or leave without a word by --force")]
+    NobodyToTell,
+    /// It has left, or been revoked.
+    #[error("this node is no longer a member of its federation: join one with a new ticket")]
+    NoMember,
+    /// Only an elder can revoke.
+    #[error("that member did not come in through this node: ask its inviter, or use `compeer member block`")]
+    NotElder,
+    /// Over the limits on notices.
+    #[error("the notice is too large, or this node has sent all that members keep for it")]
+    NoRoomForNotice,
     /// A node is in one federation.
-    #[error("this node is in another federation: join this one with a new data directory (--data)")]
+    #[error("this node is in another federation: run `compeer leave` first, or use a new data directory (--data)")]
     OtherFederation,
     /// A node cannot invite itself.
     #[error("this node issued that ticket: use it on the node that is to join")]
@@ -43,6 +64,23 @@ pub enum MeshError {
     /// This node's disk.
     #[error(transparent)]
     Local(io::Error),
+}
+
+impl MeshError {
+    pub(super) fn unreachable(addresses: &[Address]) -> Self {
+        let tried: Vec<_> = addresses.iter().map(Address::to_string).collect();
+        if tried.is_empty() { Self::NoAddress } else { Self::Unreachable(tried.join(" or ")) }
+    }
+
+    /// Whether the fault is this node's own.
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self, Self::Intake(_) | Self::Local(_))
+    }
+
+    /// What others do wrong must not fill the log.
+    pub(super) fn log(&self, place: impl Display) {
+        if self.is_local() { tracing::warn!("{place}: {self}") } else { tracing::debug!("{place}: {self}") }
+    }
 }
 
 impl From<compeer_store::Error> for MeshError {

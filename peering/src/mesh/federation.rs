@@ -1,61 +1,72 @@
-//! Who belongs to this node's federation, as the journal has it.
+//! This node's membership, and what it knows of the others', kept in the journal.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
 use compeer_protocol::{
-    Edition, Scope, Time,
-    mesh::{Chain, Grant, Identity, MAX_ADDRESSES, NodeId, Refusal, Secret, Ticket},
+    Edition, Scope,
+    mesh::{Address, Chain, Identity, NodeId, Refusal, Revoke, Tenure},
 };
-use compeer_store::{Change, Store};
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use compeer_store::{Change, Listing};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use tokio::sync::{broadcast, watch};
 
-use super::error::{MeshError, Result};
+use super::{
+    Body, Member, Roster,
+    error::{MeshError, Result},
+    notices::Notices,
+};
+use crate::{Site, now};
 
 const FEDERATION: &str = "federation";
 const MEMBER: &str = "member";
-const INVITATION: &str = "invitation";
-/// So that a member who admits key after key cannot fill the journal.
-const MAX_MEMBERS: usize = 4096;
+/// Own notices that have yet to be gossiped. Any that are lost here are fetched as a gap.
+const MAX_UNSENT: usize = 256;
 
 /// A node's membership. One that has joined nothing is the founder of its own federation.
 pub struct Federation {
-    store: Arc<Store>,
+    pub(super) site: Arc<Site>,
     identity: Identity,
-    changing: Mutex<()>,
-}
-
-/// A member that this node has dealt with.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Member {
-    /// Its proof.
-    pub chain: Chain,
-    /// Where it last listened.
-    pub addresses: Vec<SocketAddr>,
-}
-
-/// The terms of a ticket.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Offer {
-    /// What its holder may have.
-    pub grant: Grant,
-    /// When it lapses.
-    pub expires: Time,
-    /// How many nodes may join with it.
-    pub uses: u32,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Invitation {
-    #[serde(flatten)]
-    offer: Offer,
-    admitted: Vec<NodeId>,
+    /// Held for every change, so that the roster's own lock is never held over the disk.
+    pub(super) notices: Mutex<Notices>,
+    pub(super) roster: RwLock<Roster>,
+    /// Signals a change to who is a member, or to what one wants.
+    pub(super) changes: watch::Sender<()>,
+    pub(super) unsent: broadcast::Sender<Vec<u8>>,
 }
 
 impl Federation {
     /// Of the node with that key.
-    pub fn new(store: Arc<Store>, identity: Identity) -> Arc<Self> {
-        Arc::new(Self { store, identity, changing: Mutex::default() })
+    pub fn open(site: Arc<Site>, identity: Identity) -> Result<Arc<Self>> {
+        let federation = Self {
+            roster: RwLock::new(Roster::new(Chain::founded_by(identity.id()))),
+            site,
+            identity,
+            notices: Mutex::default(),
+            changes: watch::Sender::new(()),
+            unsent: broadcast::Sender::new(MAX_UNSENT),
+        };
+        federation.load(&mut federation.notices.lock())?;
+        // With a full disk the node must still open, to be read.
+        if let Err(error) = federation.follow_settings() {
+            tracing::warn!("trusted members' notices are not all in force: {error}");
+        }
+        Ok(Arc::new(federation))
+    }
+
+    /// Makes memory agree with the journal.
+    pub(super) fn load(&self, notices: &mut Notices) -> Result<()> {
+        let (store, id) = (self.site.store(), self.identity.id());
+        let own = store.fact::<Chain>(FEDERATION, "chain")?.filter(|chain| chain.member() == id);
+        let mut roster = Roster::new(own.unwrap_or_else(|| Chain::founded_by(id)));
+        let (founder, members) = (roster.own().founder(), store.facts::<Member>(MEMBER)?);
+        members
+            .into_iter()
+            .filter(|(_, member)| member.chain.founder() == founder)
+            .for_each(|(_, member)| roster.insert(member));
+        notices.load(store, &mut roster)?;
+        *self.roster.write() = roster;
+        self.changes.send_replace(());
+        Ok(())
     }
 
     /// The node's key.
@@ -63,122 +74,199 @@ impl Federation {
         &self.identity
     }
 
-    /// The node's own proof.
-    pub fn chain(&self) -> Result<Chain> {
-        let chain = self.store.fact::<Chain>(FEDERATION, "chain")?.filter(|chain| chain.member() == self.identity.id());
-        Ok(chain.unwrap_or_else(|| Chain::founded_by(self.identity.id())))
+    /// Changes wait while this is held.
+    pub fn roster(&self) -> RwLockReadGuard<'_, Roster> {
+        self.roster.read()
     }
 
-    /// What the node wants, as far as it may have it.
+    pub(super) fn chain(&self) -> Chain {
+        self.roster().own().clone()
+    }
+
+    /// What the operator has asked for.
+    pub fn asked(&self) -> Result<Scope> {
+        Ok(self.site.store().fact(FEDERATION, "wanted")?.unwrap_or_else(|| Scope::of(Edition::Raw)))
+    }
+
+    /// That, as far as the node may have it.
     pub fn wanted(&self) -> Result<Scope> {
-        let wanted = self.store.fact(FEDERATION, "wanted")?.unwrap_or_else(|| Scope::of(Edition::Raw));
-        Ok(wanted.intersect(&self.chain()?.verify()?))
+        Ok(self.asked()?.intersect(&self.roster().own().scope()))
     }
 
-    /// Everyone that it has dealt with.
-    pub fn members(&self) -> Result<Vec<Member>> {
-        let founder = self.chain()?.founder();
-        let members = self.store.facts::<Member>(MEMBER)?.into_iter().map(|(_, member)| member);
-        Ok(members.filter(|member| member.chain.founder() == founder).collect())
-    }
-
-    pub(super) fn has_met(&self, node: NodeId) -> Result<bool> {
-        Ok(self.store.fact::<Member>(MEMBER, node)?.is_some())
-    }
-
-    pub(super) fn addresses(&self, node: NodeId) -> Result<Vec<SocketAddr>> {
-        Ok(self.store.fact::<Member>(MEMBER, node)?.map(|member| member.addresses).unwrap_or_default())
-    }
-
-    /// Makes a ticket that leads to `addresses`.
-    pub fn invite(&self, offer: Offer, mut addresses: Vec<SocketAddr>, now: Time) -> Result<Ticket> {
-        addresses.truncate(MAX_ADDRESSES);
-        let secret = Secret::from(rand::random::<[u8; 16]>());
-        let ticket =
-            Ticket { inviter: self.chain()?, addresses, secret, expires: offer.expires, grant: offer.grant.clone() };
-        let invitation = Invitation { offer, admitted: Vec::new() };
-        self.store.change(vec![Change::fact(INVITATION, secret.fingerprint(), Some(&invitation))], now)?;
-        Ok(ticket)
-    }
-
-    /// A node that was admitted may show its ticket again, so that an interrupted `join` can be repeated.
-    fn invitation(&self, secret: Secret, node: NodeId, now: Time) -> Result<Invitation> {
-        let invitation = self.store.fact::<Invitation>(INVITATION, secret.fingerprint())?;
-        match invitation.ok_or(MeshError::Refused(Refusal::UnknownTicket))? {
-            invitation if invitation.admitted.contains(&node) => Ok(invitation),
-            Invitation { offer, .. } if offer.expires < now => Err(MeshError::Refused(Refusal::ExpiredTicket)),
-            Invitation { offer, admitted } if admitted.len() >= offer.uses as usize => {
-                Err(MeshError::Refused(Refusal::UsedTicket))
-            }
-            invitation => Ok(invitation),
+    /// Changes what the node asks for. What it holds stays.
+    pub fn ask_for(&self, scope: &Scope) -> Result<()> {
+        self.site.store().change(vec![Change::fact(FEDERATION, "wanted", Some(scope))], now())?;
+        self.changes.send_replace(());
+        if self.roster().all().next().is_none() {
+            return Ok(());
         }
+        // These are known only from cross-posts, which are held already and so will not bring their group with them.
+        let (store, held) = (self.site.store(), self.site.store().view(self.wanted()?).group_years()?);
+        let mut unlisted: Vec<_> =
+            held.into_iter().map(|(group, ..)| group).filter(|group| store.is_unlisted(group)).collect();
+        unlisted.sort_unstable();
+        unlisted.dedup();
+        store.change(
+            unlisted.into_iter().map(|group| Change::Group(group, Some(Listing::default()))).collect(),
+            now(),
+        )?;
+        self.describe_self()
     }
 
-    /// What a ticket would let its holder have.
-    pub(super) fn preview(&self, secret: Secret, node: NodeId, now: Time) -> Result<Scope> {
-        Ok(self.chain()?.verify()?.intersect(&self.invitation(secret, node, now)?.offer.grant.scope()))
+    /// The members that this node deals with.
+    pub fn members(&self) -> Vec<NodeId> {
+        let everyone: Vec<_> = self.roster().all().map(|(node, ..)| node).collect();
+        everyone.into_iter().filter(|&node| self.is_member(node)).collect()
     }
 
-    /// Admits the holder of a ticket, and gives its chain.
-    pub(super) fn redeem(&self, secret: Secret, node: NodeId, now: Time) -> Result<Chain> {
-        let _changing = self.changing.lock();
-        let mut invitation = self.invitation(secret, node, now)?;
-        let chain = self.chain()?.admit(&self.identity, node, invitation.offer.grant.clone(), now)?;
-        if !invitation.admitted.contains(&node) {
-            invitation.admitted.push(node);
-            self.store.change(vec![Change::fact(INVITATION, secret.fingerprint(), Some(&invitation))], now)?;
+    pub(super) fn is_member(&self, node: NodeId) -> bool {
+        let roster = self.roster();
+        let member = roster.get(node).filter(|&(_, tenure)| tenure == Tenure::Member);
+        member.is_some_and(|(member, _)| !self.site.settings().blocks(&member.chain))
+    }
+
+    /// The one node that has this name, or whose key starts with these digits. Else gives all that do.
+    pub fn find(&self, name: &str) -> std::result::Result<NodeId, Vec<NodeId>> {
+        let (roster, name) = (self.roster(), name.trim().to_ascii_lowercase());
+        let those = |is_meant: &dyn Fn(NodeId) -> bool| -> Vec<_> {
+            let fits: Vec<_> =
+                roster.all().filter(|&(node, ..)| is_meant(node)).map(|(node, _, tenure)| (node, tenure)).collect();
+            let best = fits.iter().map(|&(_, tenure)| tenure).min();
+            fits.into_iter().filter(|&(_, tenure)| Some(tenure) == best).map(|(node, _)| node).collect()
+        };
+        // Keys first, since a member can take another's key for its name.
+        let mut found = those(&|node| name.len() >= 6 && node.to_string().starts_with(&name));
+        if found.is_empty() {
+            found =
+                those(&|node| roster.profile(node).is_some_and(|own| own.name.as_str().eq_ignore_ascii_case(&name)));
         }
-        Ok(chain)
+        if let [node] = found[..] { Ok(node) } else { Err(found) }
     }
 
-    /// Fails unless this node is free to use the ticket.
-    pub(super) fn check_ticket(&self, ticket: &Ticket) -> Result<()> {
-        if ticket.inviter.member() == self.identity.id() {
-            Err(MeshError::OwnTicket)
-        } else if ticket.inviter.founder() != self.chain()?.founder() && !self.members()?.is_empty() {
-            Err(MeshError::OtherFederation)
-        } else {
-            Ok(())
-        }
+    pub(super) fn addresses(&self, node: NodeId) -> Vec<Address> {
+        self.roster().get(node).map(|(member, _)| member.addresses()).unwrap_or_default()
     }
 
-    /// Takes the chain that a ticket's issuer gave for it.
-    pub(super) fn enter(&self, ticket: &Ticket, chain: Chain, wanted: &Scope, now: Time) -> Result<()> {
-        let _changing = self.changing.lock();
-        self.check_ticket(ticket)?;
-        chain.verify()?;
-        if chain.member() != self.identity.id() || chain.founder() != ticket.inviter.founder() {
-            return Err(MeshError::PeerMisbehaved("an admit for another node or federation"));
+    pub(super) fn locate(&self, node: NodeId, change: impl FnOnce(&mut Member)) -> Result<()> {
+        let _changing = self.notices.lock();
+        let Some(old) = self.roster().get(node).map(|(member, _)| member.clone()) else { return Ok(()) };
+        let mut member = old.clone();
+        change(&mut member);
+        if member != old {
+            self.site.store().change(vec![Change::fact(MEMBER, node, Some(&member))], now())?;
+            self.roster.write().insert(member);
         }
-        let inviter = Member { chain: ticket.inviter.clone(), addresses: ticket.addresses.clone() };
-        let changes = vec![
-            Change::fact(FEDERATION, "chain", Some(&chain).filter(|chain| chain.founder() != chain.member())),
-            Change::fact(FEDERATION, "wanted", Some(wanted)),
-            Change::fact(MEMBER, inviter.chain.member(), Some(&inviter)),
-        ];
-        Ok(self.store.change(changes, now)?)
+        Ok(())
     }
 
     /// Checks that `chain` makes `node` a member, remembers the node, and gives what it may have.
-    pub(super) fn meet(&self, node: NodeId, chain: Chain, mut addresses: Vec<SocketAddr>, now: Time) -> Result<Scope> {
-        let stranger = || MeshError::Refused(Refusal::Stranger);
-        if chain.member() != node || chain.founder() != self.chain()?.founder() {
-            return Err(stranger());
+    pub(super) fn meet(&self, node: NodeId, chain: &Chain) -> Result<Scope> {
+        if chain.member() != node {
+            return Err(MeshError::Refused(Refusal::Stranger));
         }
-        let scope = chain.verify().map_err(|_| stranger())?;
-        let known = self.store.fact::<Member>(MEMBER, node)?;
-        // The ticket may have had a public address that the member itself does not know.
-        let earlier = known.iter().flat_map(|known| &known.addresses).copied();
-        if addresses.iter().all(|address| earlier.clone().any(|old| old == *address)) {
-            addresses.clear();
+        if self.roster().chain_of(node) != Some(chain) {
+            let _changing = self.notices.lock();
+            self.learn(chain, true)?;
         }
-        let kept: Vec<_> = earlier.filter(|old| addresses.iter().all(|new| new.ip() != old.ip())).collect();
-        addresses.extend(kept);
-        addresses.truncate(MAX_ADDRESSES);
-        let member = Member { chain, addresses };
-        if known.as_ref() != Some(&member) && (known.is_some() || self.members()?.len() < MAX_MEMBERS) {
-            self.store.change(vec![Change::fact(MEMBER, node, Some(&member))], now)?;
+        self.allows(chain)
+    }
+
+    /// What a chain that has been checked may have just now.
+    pub(super) fn allows(&self, chain: &Chain) -> Result<Scope> {
+        match self.roster() {
+            roster if roster.own().founder() != chain.founder() => Err(MeshError::Refused(Refusal::Stranger)),
+            roster if roster.tenure(chain) != Tenure::Member => Err(MeshError::Refused(Refusal::Revoked)),
+            _ => self.site.settings().allows(chain).ok_or(MeshError::Refused(Refusal::Blocked)),
         }
-        Ok(scope)
+    }
+
+    /// Checks a chain, and remembers it if it is news. The caller holds the notices.
+    pub(super) fn learn(&self, chain: &Chain, is_own_word: bool) -> Result<()> {
+        let (node, roster) = (chain.member(), self.roster());
+        let is_known = roster.chain_of(node) == Some(chain);
+        if chain.founder() != roster.own().founder() || !is_known && chain.verify().is_err() {
+            return Err(MeshError::Refused(Refusal::Stranger));
+        } else if !roster.prefers(chain, is_own_word) {
+            return Ok(());
+        }
+        let old = roster.get(node).map(|(member, _)| member.clone());
+        let mut evicted = None;
+        if old.is_none() && roster.is_full() {
+            let revoked = roster.all().find(|&(.., tenure)| tenure == Tenure::Revoked);
+            evicted = Some(revoked.ok_or(MeshError::Refused(Refusal::Busy))?.0);
+        }
+        drop(roster);
+        let member = Member { chain: chain.clone(), ..old.unwrap_or_else(|| Member::new(chain.clone())) };
+        let forgotten = evicted.map(|node| Change::fact(MEMBER, node, None::<&()>));
+        self.site
+            .store()
+            .change(forgotten.into_iter().chain([Change::fact(MEMBER, node, Some(&member))]).collect(), now())?;
+        let mut roster = self.roster.write();
+        evicted.into_iter().for_each(|node| roster.remove(node));
+        roster.insert(member);
+        self.changes.send_replace(());
+        Ok(())
+    }
+
+    /// Makes `chain` this node's own, with `inviter` as a first member. Another federation's members are forgotten.
+    pub(super) fn move_to(&self, chain: &Chain, inviter: Option<&Member>) -> Result<()> {
+        let (mut notices, mut changes) = (self.notices.lock(), Vec::new());
+        if inviter.is_none() || chain.founder() != self.chain().founder() {
+            for node in self.roster().all().map(|(node, ..)| node) {
+                changes.push(Change::fact(MEMBER, node, None::<&()>));
+                changes.extend(notices.forget(node));
+            }
+        }
+        changes.push(Change::fact(FEDERATION, "chain", Some(chain)));
+        changes.extend(inviter.map(|inviter| Change::fact(MEMBER, inviter.chain.member(), Some(inviter))));
+        let changed = self.site.store().change(changes, now());
+        self.load(&mut notices)?;
+        changed?;
+        self.obey(&notices)
+    }
+
+    /// Ends the membership of a node that came in through this one, and unless they are spared, of all it let in.
+    pub fn revoke(&self, node: NodeId, spares_invited: bool) -> Result<()> {
+        let mut notices = self.notices.lock();
+        let (own, roster) = (self.identity.id(), self.roster());
+        // It may have been admitted more than once.
+        let admitted =
+            notices.bodies().filter_map(|(_, body)| if let Body::Admit(chain) = body { Some(chain) } else { None });
+        let chains =
+            admitted.chain(roster.chain_of(node).cloned()).filter(|chain| chain.member() == node && node != own);
+        let mut admits: Vec<_> =
+            chains.filter(|chain| chain.nodes().any(|elder| elder == own)).map(|chain| chain.hash()).collect();
+        admits.sort_unstable();
+        admits.dedup();
+        if admits.is_empty() {
+            return Err(MeshError::NotElder);
+        }
+        let revoke =
+            |admit| if spares_invited { roster.sparing(admit) } else { Revoke { admit, survivors: Vec::new() } };
+        let mut revokes: Vec<_> = admits.into_iter().map(|admit| Body::Revoke(revoke(admit))).collect();
+        if spares_invited {
+            // Its own revokes cease to count, so those that hold now are made again.
+            let holds = |revoke: &Revoke| {
+                roster.all().any(|(_, member, tenure)| tenure == Tenure::Revoked && member.chain.hash() == revoke.admit)
+            };
+            revokes.extend(
+                notices
+                    .bodies_of(node)
+                    .map(|(_, body)| body)
+                    .filter(|body| matches!(body, Body::Revoke(revoke) if holds(revoke))),
+            );
+        }
+        drop(roster);
+        notices.start_epoch();
+        self.publish_in(&mut notices, revokes)
+    }
+
+    /// Gives up this node's own admit. Those whom it let in stay.
+    pub(super) fn resign(&self) -> Result<()> {
+        let mut notices = self.notices.lock();
+        let revoke =
+            Some(self.roster()).filter(|roster| roster.is_in()).map(|roster| roster.sparing(roster.own().hash()));
+        notices.start_epoch();
+        self.publish_in(&mut notices, revoke.map(Body::Revoke).into_iter().collect())
     }
 }

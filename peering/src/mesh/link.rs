@@ -1,147 +1,207 @@
-//! Keeps a serving node level with one member.
+//! How things stand with one member, and following its news.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use compeer_protocol::{
-    Time,
-    mesh::{NodeId, Purpose, Refusal, Response},
+    Scope, ShortKey, Time,
+    mesh::{NodeId, Purpose, Refusal, Request, Response, Size},
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{
-    sync::{Notify, OwnedMutexGuard},
-    time::{sleep, timeout},
+    sync::{Notify, Semaphore},
+    task::block_in_place,
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::{
-    Mesh, MeshError, Report,
+    Mesh, MeshError, Report, Usage,
     error::{OUT_OF_TURN, Result},
+    meter::Account,
+    network::Route,
+    pull::Aim,
+    wire::Wire,
 };
 use crate::now;
 
-/// A pull without news repairs anything that was missed.
-const ROUTINE_PULL: Duration = Duration::from_secs(300);
-/// Lets the articles of a busy feed gather between pulls.
-const REST: Duration = Duration::from_millis(50);
+/// Without news, a pull and a trade repair anything that was missed.
+const ROUTINE: Duration = Duration::from_secs(900);
+/// Lets gaps close by themselves, and notices gather, before a trade.
+const TRADE_PAUSE: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(60);
+/// Past this many at once, comparing costs less than naming them. It is a backfill, so there is no hurry.
+const MAX_ANNOUNCED: usize = 256;
+const BACKFILL_PAUSE: Duration = Duration::from_secs(1);
+const MAX_UNFETCHED: usize = 16 * MAX_ANNOUNCED;
+/// That one member may have open.
+const MAX_STREAMS: usize = 16;
 
 /// How things stand with one member, since this process started.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct LinkStatus {
-    /// Whether this node would hear of its news.
+    /// Whether this node would hear of its news at once.
     pub connected: bool,
+    /// Whether the connection goes through another member.
+    pub relayed: bool,
     /// When this node last had all that it offered.
     pub level_at: Option<Time>,
     /// Articles fetched from it.
     pub fetched: u64,
+    /// Bytes of articles today.
+    pub today: Usage,
     /// What went wrong, unless something has gone right since.
     pub error: Option<String>,
 }
 
-#[derive(Default)]
 pub(super) struct Link {
-    pulling: Arc<tokio::sync::Mutex<()>>,
-    /// The member has opened a stream, so there is a connection to use.
-    pub(super) has_called: Notify,
-    status: Mutex<LinkStatus>,
+    /// Held for an exchange, so that there is one at a time.
+    pub(super) turn: tokio::sync::Mutex<()>,
+    pub(super) streams: Semaphore,
+    pub(super) status: Mutex<LinkStatus>,
 }
 
-/// The right to pull from one member.
-pub(super) struct Turn {
-    pub(super) node: NodeId,
-    link: Arc<Link>,
-    _guard: OwnedMutexGuard<()>,
-}
-
-impl Turn {
-    pub(super) fn count_fetched(&self, articles: u64) {
-        self.link.status.lock().fetched += articles;
-    }
-
-    pub(super) fn note_level(&self) {
-        let mut status = self.link.status.lock();
-        (status.level_at, status.error) = (Some(now()), None);
+impl Default for Link {
+    fn default() -> Self {
+        Self { turn: Default::default(), streams: Semaphore::new(MAX_STREAMS), status: Mutex::default() }
     }
 }
 
-impl Link {
-    /// Logs a failure only when it is new, since it may repeat for weeks.
-    fn note_failure(&self, node: NodeId, error: &MeshError) {
-        let text = error.to_string();
-        if self.status.lock().error.replace(text.clone()).as_ref() != Some(&text) {
-            tracing::info!("member {}: {text}", node.brief());
-        }
-    }
+/// News that has not been acted on.
+#[derive(Default)]
+struct Unfetched {
+    keys: Vec<ShortKey>,
+    needs_pull: bool,
 }
 
 impl Mesh {
     /// How things stand with a member.
-    pub fn status(&self, node: NodeId) -> LinkStatus {
-        self.links.lock().get(&node).map(|link| link.status.lock().clone()).unwrap_or_default()
+    pub fn status(&self, node: NodeId) -> Result<LinkStatus> {
+        Ok(LinkStatus {
+            connected: self.plans.lock().links.is_up(node),
+            relayed: self.network.route(node) == Some(Route::Relayed),
+            today: self.usage(Account::Member(node))?,
+            ..self.link(node).status.lock().clone()
+        })
     }
 
-    pub(super) fn link(self: &Arc<Self>, node: NodeId) -> Arc<Link> {
-        let start = || {
-            let link = Arc::<Link>::default();
-            if self.role.is_serving {
-                self.spawn(self.clone().keep_level(node, link.clone()));
-            }
-            link
-        };
-        self.links.lock().entry(node).or_insert_with(start).clone()
+    pub(super) fn link(&self, node: NodeId) -> Arc<Link> {
+        self.links.lock().entry(node).or_default().clone()
     }
 
-    pub(super) async fn take_turn(self: &Arc<Self>, node: NodeId) -> Turn {
+    pub(super) fn note_level(&self, node: NodeId) {
         let link = self.link(node);
-        Turn { node, _guard: link.pulling.clone().lock_owned().await, link }
+        let mut status = link.status.lock();
+        (status.level_at, status.error) = (Some(now()), None);
     }
 
-    async fn keep_level(self: Arc<Self>, node: NodeId, link: Arc<Link>) {
-        let mut retry = FIRST_RETRY;
-        loop {
-            let Err(error) = self.follow(node, &link).await;
-            // A member that runs only now and then, or only dials, is in order.
-            if !matches!(error, MeshError::NoAddress | MeshError::Refused(Refusal::NotServing)) {
-                link.note_failure(node, &error);
-            }
-            let was_connected = std::mem::take(&mut link.status.lock().connected);
-            retry = if was_connected { FIRST_RETRY } else { (retry * 2).min(LAST_RETRY) };
-            sleep(REST).await;
-            timeout(retry.mul_f64(rand::random_range(0.5..1.0)), link.has_called.notified()).await.ok();
+    /// Logs a failure only when it is new, since it may repeat for weeks.
+    pub(super) fn note_failure(&self, node: NodeId, error: &MeshError) {
+        // A member that runs only now and then, only dials, or has links enough, is in order.
+        if matches!(
+            error,
+            MeshError::NoAddress | MeshError::Outrun | MeshError::Refused(Refusal::NotServing | Refusal::Busy)
+        ) {
+            return;
+        }
+        let text = error.to_string();
+        if self.link(node).status.lock().error.replace(text.clone()).as_ref() != Some(&text) {
+            tracing::info!("member {}: {text}", node.brief());
         }
     }
 
-    /// Pulls whenever the member has news, for as long as the connection lasts.
-    async fn follow(self: &Arc<Self>, node: NodeId, link: &Link) -> Result<std::convert::Infallible> {
-        let (mut wire, _) = self.open(node, Purpose::Watch).await?;
+    /// Keeps level with a member, for as long as the connection lasts and this node wants the same.
+    pub(super) async fn follow(&self, node: NodeId, is_chosen: bool) -> Result<()> {
+        let (mut changes, scope) = (self.federation.changes.subscribe(), block_in_place(|| self.federation.wanted())?);
+        let (mut wire, _) = self.open(node, Purpose::Watch { scope: scope.clone(), is_chosen }).await?;
         // QUIC itself notices when the other side is gone.
         wire.patience = Duration::MAX;
-        link.status.lock().connected = true;
-        let has_news = Notify::new();
+        self.plan(|plans| plans.links.handle_up(node));
+        let (unfetched, has_news) = (Mutex::new(Unfetched { needs_pull: true, ..Unfetched::default() }), Notify::new());
         let listen = async {
-            while let Response::News = wire.receive().await? {
+            while let Some(response) = wire.receive_or_end().await? {
+                let Response::News(keys) = response else { return Err(OUT_OF_TURN) };
+                let unfetched = &mut *unfetched.lock();
+                if keys.is_empty() || unfetched.keys.len() + keys.len() > MAX_UNFETCHED {
+                    unfetched.needs_pull = true;
+                } else {
+                    unfetched.keys.extend(keys);
+                }
                 has_news.notify_one();
             }
-            Err(OUT_OF_TURN)
+            Ok(())
         };
-        let pull = async {
-            let mut retry = FIRST_RETRY;
-            loop {
-                let mut report = Report::default();
-                if let Err(error) = self.pull(&self.take_turn(node).await, &mut report, &|_| ()).await {
-                    link.note_failure(node, &error);
-                }
-                if report.level {
-                    retry = FIRST_RETRY;
-                    sleep(REST).await;
-                    timeout(ROUTINE_PULL, has_news.notified()).await.ok();
-                } else {
-                    sleep(retry).await;
-                    retry = (retry * 2).min(LAST_RETRY);
-                }
+        let rescoped = async {
+            while changes.changed().await.is_ok() && block_in_place(|| self.federation.wanted())? == scope {}
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            ended = rescoped => ended,
+            ended = listen => ended,
+            never = self.keep_notices_level(node) => match never {},
+            never = self.keep_articles_level(node, &unfetched, &has_news) => match never {},
+        }
+    }
+
+    async fn keep_notices_level(&self, node: NodeId) -> Infallible {
+        let mut trade_due = self.trade_due.subscribe();
+        loop {
+            let traded = self.trade(node).await.inspect_err(|error| self.note_failure(node, error));
+            tokio::time::timeout(if traded.is_ok() { ROUTINE } else { LAST_RETRY }, trade_due.changed()).await.ok();
+            sleep(TRADE_PAUSE).await;
+            trade_due.mark_unchanged();
+        }
+    }
+
+    async fn keep_articles_level(&self, node: NodeId, unfetched: &Mutex<Unfetched>, has_news: &Notify) -> Infallible {
+        let (mut retry, mut routine, mut lifts) = (FIRST_RETRY, Instant::now(), self.site.lifted.subscribe());
+        loop {
+            let Unfetched { keys, needs_pull } = std::mem::take(&mut *unfetched.lock());
+            let aim = if needs_pull { Aim::Wanted } else { Aim::Keys(keys) };
+            if needs_pull {
+                routine = Instant::now() + ROUTINE;
             }
-        };
-        tokio::select! { ended = listen => ended, ended = pull => ended }
+            let mut report = Report::default();
+            self.pull(node, &aim, &mut report, None).await.unwrap_or_else(|error| self.note_failure(node, &error));
+            if report.level {
+                retry = FIRST_RETRY;
+                tokio::select! {
+                    biased;
+                    _ = lifts.changed() => {}
+                    () = sleep_until(routine) => {}
+                    () = has_news.notified() => continue,
+                }
+            } else {
+                sleep(retry).await;
+                retry = (retry * 2).min(LAST_RETRY);
+            }
+            unfetched.lock().needs_pull = true;
+        }
+    }
+
+    /// The other side of [`follow`](Self::follow): names each article that comes into view.
+    pub(super) async fn be_followed(&self, wire: &mut Wire, scope: Scope) -> Result<()> {
+        let store = self.site.store();
+        let (mut news, mut mark, view) = (self.site.news(), store.last_mark(), store.view(scope));
+        self.welcome(wire, Size::default()).await?;
+        wire.patience = Duration::MAX;
+        loop {
+            tokio::select! {
+                biased;
+                request = wire.receive_or_end::<Request>() => return request?.map_or(Ok(()), |_| Err(OUT_OF_TURN)),
+                _ = news.changed() => {}
+            }
+            let end = store.last_mark();
+            let (arrivals, last) = block_in_place(|| view.arrivals(mark, MAX_ANNOUNCED))?;
+            let is_backfill = last < end && block_in_place(|| store.changes_after(last, 1))?.1 > last;
+            mark = last.max(end);
+            if is_backfill {
+                wire.send(&Response::News(Vec::new())).await?;
+                sleep(BACKFILL_PAUSE).await;
+            } else if !arrivals.is_empty() {
+                wire.send(&Response::News(arrivals.into_iter().map(|(_, article)| article.key).collect())).await?;
+            }
+        }
     }
 }

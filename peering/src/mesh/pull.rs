@@ -1,28 +1,44 @@
 //! Connects a [`Puller`] to a stream and to the store.
 
-use std::{collections::HashSet, io, ops::AddAssign, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet, VecDeque},
+    io,
+    ops::AddAssign,
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use compeer_protocol::{
     Article, Edition, Grade, Route, Scope, ShortKey, Source,
-    mesh::{Batch, Purpose, Request, Response, Size},
+    mesh::{Address, Batch, Hello, NodeId, Purpose, Request, Response, Size, Terms},
     pyramid::{Cell, Item, Tally},
-    reconcile::{Holdings, Memory, Puller, Salt, Step, Tuning},
+    reconcile::{Holdings, Memory, Puller, Salt, Step, Tuning, Want},
 };
 use compeer_store::{Arrival, Origin, Outcome, PeerMemory, View};
 use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
+use tokio::{task::block_in_place, time::timeout};
 
 use super::{
-    Mesh, MeshError,
+    Mesh, MeshError, Progress, Usage, Watcher,
     error::{OUT_OF_TURN, Result},
-    link::Turn,
+    meter::Account,
+    shares::{Next, Pace, ShareId},
+    wire::{Wire, pause},
 };
+
+/// Exchanges in a row, should a busy peer keep changing under them, or the connection be replaced by a better one.
+const MAX_PASSES: usize = 3;
+/// How often an exchange that waits for others looks whether they have been too slow.
+const TICK: Duration = Duration::from_millis(250);
 
 /// What pulling cost and brought.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Report {
     /// Articles that were new here.
     pub fetched: u64,
+    /// Articles that came though they were held by then.
+    pub duplicates: u64,
     /// Bytes sent and received to find them, without the handshake.
     pub reconcile_bytes: u64,
     /// Bytes that carried articles, compressed.
@@ -40,6 +56,7 @@ pub struct Report {
 impl AddAssign for Report {
     fn add_assign(&mut self, other: Self) {
         self.fetched += other.fetched;
+        self.duplicates += other.duplicates;
         self.reconcile_bytes += other.reconcile_bytes;
         self.article_bytes += other.article_bytes;
         self.round_trips += other.round_trips;
@@ -49,111 +66,245 @@ impl AddAssign for Report {
     }
 }
 
-/// How a sync is going.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum Progress {
-    /// An exchange has begun.
-    Started {
-        /// What the other side has in scope.
-        theirs: Size,
-        /// What this side has.
-        ours: Size,
-        /// Room on this side's disk.
-        free_bytes: u64,
-    },
-    /// Articles fetched so far.
-    Fetched(u64),
-    /// Articles that the other side has fetched so far.
-    Sent(u64),
+/// What a pull is for.
+pub(super) enum Aim {
+    /// All that this node wants.
+    Wanted,
+    /// Only these of it.
+    Keys(Vec<ShortKey>),
+    /// This, whatever else it wants.
+    Part(Scope),
+    /// The same, from a node at these addresses that lets anyone read.
+    AsGuest(Scope, Vec<Address>),
 }
-
-/// Is told of [`Progress`].
-pub type Watcher<'a> = &'a (dyn Fn(Progress) + Send + Sync);
 
 /// This side of one exchange.
 struct Local {
     view: View,
     memory: PeerMemory,
     source: Source,
+    best_grade: Grade,
     scope: Arc<Scope>,
     max_article_bytes: usize,
 }
 
-impl Mesh {
-    /// One exchange. What it costs and brings is added to `report`, also if it fails.
-    pub(super) async fn pull(&self, turn: &Turn, report: &mut Report, watcher: Watcher<'_>) -> Result<()> {
-        report.level = false;
-        let local = block_in_place(|| self.prepare(turn))?;
-        let (salt, max_article_bytes) = (Salt(rand::random()), local.max_article_bytes as u32);
-        let purpose = Purpose::Pull { scope: local.view.scope().clone(), salt, max_article_bytes };
-        let (mut wire, theirs) = self.open(turn.node, purpose).await?;
-        let (ours, free_bytes) = block_in_place(|| Result::Ok((local.view.size()?, self.site.store().free_bytes()?)))?;
-        watcher(Progress::Started { theirs, ours, free_bytes });
+struct Exchange<'a> {
+    mesh: &'a Mesh,
+    node: NodeId,
+    local: Local,
+    terms: Terms,
+    aim: &'a Aim,
+    /// Opened when it is first needed.
+    wire: Option<Wire>,
+    pace: Pace,
+    report: &'a mut Report,
+    watcher: Option<Watcher<'a>>,
+}
 
-        let (mut puller, mut article_bytes) = (Puller::new(salt, Tuning::default()), 0);
-        report.level = loop {
-            let step = block_in_place(|| {
-                let step = puller.poll(&local)?;
-                local.memory.settle(&puller.take_settled())?;
-                Result::Ok(step)
-            })?;
-            match step {
-                Step::Done { level } => break level,
-                Step::Ask(asks) => {
-                    wire.send(&Request::Ask(asks)).await?;
-                    let Response::Answers(answers) = wire.receive().await? else { return Err(OUT_OF_TURN) };
-                    block_in_place(|| puller.handle_answers(&local, answers))?;
-                }
-                Step::Fetch { wants, keys } => {
-                    self.site.check_space()?;
-                    wire.send(&Request::Fetch(wants)).await?;
-                    let mut awaited: HashSet<_> = keys.iter().copied().collect();
-                    loop {
-                        let before = wire.bytes;
-                        let batch = match wire.receive().await? {
-                            Response::Batch(batch) => batch,
-                            Response::End => break,
-                            _ => return Err(OUT_OF_TURN),
-                        };
-                        article_bytes += wire.bytes - before;
-                        let taken = block_in_place(|| self.take(&local, &batch, &keys, &mut awaited))?;
-                        turn.count_fetched(taken.fetched);
-                        *report += taken;
-                        watcher(Progress::Fetched(report.fetched));
-                    }
-                    puller.handle_fetched(&awaited);
-                }
+/// Gives a share back when dropped.
+struct Held<'a>(&'a Mesh, ShareId);
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.0.shares.lock().finish(self.1);
+        self.0.share_returned.send_replace(());
+    }
+}
+
+impl Mesh {
+    pub(super) async fn pull_until_level(
+        &self,
+        node: NodeId,
+        aim: &Aim,
+        report: &mut Report,
+        watcher: Option<Watcher<'_>>,
+    ) -> Result<()> {
+        for _ in 1..MAX_PASSES {
+            match self.pull(node, aim, report, watcher).await {
+                Ok(()) if !report.level => {}
+                Err(MeshError::Link(_) | MeshError::Outrun) => {}
+                ended => return ended,
             }
-            report.round_trips += 1;
-        };
-        report.article_bytes += article_bytes;
-        report.reconcile_bytes += wire.bytes - article_bytes;
-        if report.level {
-            turn.note_level();
         }
-        wire.close().await;
+        self.pull(node, aim, report, watcher).await
+    }
+
+    /// One exchange. What it costs and brings is added to `report`, also if it fails.
+    pub(super) async fn pull(
+        &self,
+        node: NodeId,
+        aim: &Aim,
+        report: &mut Report,
+        watcher: Option<Watcher<'_>>,
+    ) -> Result<()> {
+        report.level = false;
+        let link = self.link(node);
+        let _turn = link.turn.lock().await;
+        let local = block_in_place(|| self.prepare(node, aim))?;
+        let terms = Terms {
+            scope: local.view.scope().clone(),
+            salt: Salt(rand::random()),
+            max_article_bytes: local.max_article_bytes as u32,
+            wants_size: watcher.is_some(),
+        };
+        let carried = report.article_bytes;
+        let mut exchange =
+            Exchange { mesh: self, node, local, terms, aim, wire: None, pace: Pace::default(), report, watcher };
+        let is_level = match aim {
+            Aim::Keys(keys) => {
+                let keys = BTreeSet::from_iter(keys).into_iter().map(|&key| (Want::Key(key), key));
+                exchange.fetch(keys.collect()).await.map(|unresolved| unresolved.is_empty())
+            }
+            _ => exchange.reconcile().await,
+        };
+        let Exchange { wire, report, .. } = exchange;
+        report.reconcile_bytes += wire.as_ref().map_or(0, |wire| wire.bytes) - (report.article_bytes - carried);
+        report.level = is_level?;
+        if report.level {
+            self.note_level(node);
+        }
+        if let Some(wire) = wire {
+            wire.close().await;
+        }
         Ok(())
     }
 
-    fn prepare(&self, turn: &Turn) -> Result<Local> {
-        let (store, scope) = (self.site.store(), self.federation.wanted()?);
-        let max_article_bytes = self.site.settings().limits.max_article_bytes();
+    fn prepare(&self, node: NodeId, aim: &Aim) -> Result<Local> {
+        let (store, settings) = (self.site.store(), self.site.settings());
+        let scope = match aim {
+            Aim::Wanted | Aim::Keys(_) => self.federation.wanted()?,
+            Aim::Part(scope) => scope.intersect(&self.federation.roster().own().scope()),
+            Aim::AsGuest(scope, _) => scope.clone(),
+        };
+        let max_article_bytes = settings.limits.max_article_bytes();
+        let terms = (&scope, max_article_bytes, settings.policy.x_no_archive, self.site.lifts()?);
         Ok(Local {
             view: store.view(scope.clone()),
-            memory: PeerMemory::open(
-                store.clone(),
-                turn.node,
-                &(&scope, max_article_bytes, self.site.settings().policy.x_no_archive),
-            )?,
-            source: Source::new(Route::Mesh, &turn.node.to_string()[..32]),
+            memory: PeerMemory::open(store.clone(), node, &terms)?,
+            source: Source::new(Route::Mesh, &node.to_string()[..32]),
+            best_grade: self.federation.roster().chain_of(node).map_or(Grade::Good, |chain| settings.best_grade(chain)),
             scope: Arc::new(scope),
             max_article_bytes,
         })
     }
+}
+
+impl Exchange<'_> {
+    async fn wire(&mut self) -> Result<&mut Wire> {
+        let (mesh, terms) = (self.mesh, self.terms.clone());
+        let (wire, theirs) = match (self.wire.take(), self.aim) {
+            (Some(wire), _) => return Ok(self.wire.insert(wire)),
+            (None, Aim::AsGuest(_, addresses)) => {
+                mesh.open_by(self.node, addresses, &Hello::Guest(terms)).await.map(|(wire, _, size)| (wire, size))?
+            }
+            (None, _) => mesh.open(self.node, Purpose::Pull(terms)).await?,
+        };
+        if let Some(watcher) = self.watcher {
+            let (ours, free_bytes): (Size, _) =
+                block_in_place(|| Result::Ok((self.local.view.size()?, mesh.site.store().free_bytes()?)))?;
+            watcher(Progress::Started { theirs, ours, free_bytes });
+        }
+        Ok(self.wire.insert(wire))
+    }
+
+    /// Gives whether it ends level.
+    async fn reconcile(&mut self) -> Result<bool> {
+        let mut puller = Puller::new(self.terms.salt, Tuning::default());
+        loop {
+            let step = block_in_place(|| {
+                let step = puller.poll(&self.local)?;
+                self.local.memory.settle(&puller.take_settled())?;
+                Result::Ok(step)
+            })?;
+            match step {
+                Step::Done { level } => return Ok(level),
+                Step::Ask(asks) => {
+                    let wire = self.wire().await?;
+                    wire.send(&Request::Ask(asks)).await?;
+                    let Response::Answers(answers) = wire.receive().await? else { return Err(OUT_OF_TURN) };
+                    block_in_place(|| puller.handle_answers(&self.local, answers))?;
+                    self.report.round_trips += 1;
+                }
+                Step::Fetch { wants, keys } => {
+                    puller.handle_fetched(&self.fetch(wants.into_iter().zip(keys).collect()).await?)
+                }
+            }
+        }
+    }
+
+    /// Returns once each article has come, from this member or another, but for those that it gives: this one would not send them.
+    async fn fetch(&mut self, mut lacking: VecDeque<(Want, ShortKey)>) -> Result<HashSet<ShortKey>> {
+        let (mesh, mut unresolved) = (self.mesh, HashSet::new());
+        loop {
+            let (mut returned, knows) = (mesh.share_returned.subscribe(), |key| self.local.knows(key));
+            let next = block_in_place(|| mesh.shares.lock().take(&mut lacking, &self.pace, knows, mesh.clock()));
+            match next.map_err(MeshError::Local)? {
+                Next::Done => return Ok(unresolved),
+                Next::Wait => _ = timeout(TICK, returned.changed()).await,
+                Next::Fetch(share, wants) => unresolved.extend(self.fetch_share(Held(mesh, share), wants).await?),
+            }
+        }
+    }
+
+    async fn fetch_share(&mut self, share: Held<'_>, wants: Vec<(Want, ShortKey)>) -> Result<HashSet<ShortKey>> {
+        let (mesh, account, (wants, keys)): (_, _, (_, Vec<_>)) =
+            (self.mesh, Account::Member(self.node), wants.into_iter().unzip());
+        mesh.site.check_space()?;
+        mesh.check_quota(account, |usage| usage.received)?;
+        let set_waiting = |is_waiting| mesh.shares.lock().set_waiting(share.1, is_waiting, mesh.clock());
+        let (asked, mut returned) = (mesh.clock(), mesh.share_returned.subscribe());
+        set_waiting(true);
+        self.wire().await?.send(&Request::Fetch(wants)).await?;
+        set_waiting(false);
+        while mesh.shares.lock().is_behind(share.1, mesh.clock()) {
+            timeout(TICK, returned.changed()).await.ok();
+        }
+        let (started, mut awaited) = (mesh.clock(), keys.iter().copied().collect::<HashSet<_>>());
+        loop {
+            set_waiting(true);
+            let (response, bytes) = self.receive(share.1, &awaited).await?;
+            set_waiting(false);
+            let batch = match response {
+                Response::Batch(batch) => batch,
+                Response::End => break,
+                Response::QuotaSpent => return Err(MeshError::QuotaSpent),
+                _ => return Err(OUT_OF_TURN),
+            };
+            let taken = Report { article_bytes: bytes, ..block_in_place(|| self.take(&batch, &keys, &mut awaited))? };
+            *self.report += taken;
+            mesh.totals.send_modify(|totals| *totals += taken);
+            mesh.link(self.node).status.lock().fetched += taken.fetched;
+            mesh.charge(account, Usage { received: bytes, ..Usage::default() })?;
+            let delay =
+                mesh.download.lock().delay(bytes as usize, mesh.site.settings().mesh.download_rate, mesh.clock());
+            pause(delay).await;
+        }
+        self.pace.note(keys.len(), mesh.clock() - started, mesh.clock() - asked);
+        self.report.round_trips += 1;
+        Ok(awaited)
+    }
+
+    /// The next response, with its size. It gives up once others have brought all that is awaited.
+    async fn receive(&mut self, share: ShareId, awaited: &HashSet<ShortKey>) -> Result<(Response, u64)> {
+        let (mesh, wire) = (self.mesh, self.wire().await?);
+        let mut receiving = pin!(async {
+            let before = wire.bytes;
+            Ok((wire.receive().await?, wire.bytes - before))
+        });
+        loop {
+            let has_come = |&key: &ShortKey| mesh.site.store().knows(key).unwrap_or(false);
+            if let Ok(received) = timeout(TICK, &mut receiving).await {
+                return received;
+            } else if mesh.shares.lock().has_lapsed(share) && block_in_place(|| awaited.iter().all(has_come)) {
+                return Err(MeshError::Outrun);
+            }
+        }
+    }
 
     /// Commits a batch. Only what was asked for, once, and is what it was said to be, gets in.
-    fn take(&self, local: &Local, batch: &Batch, keys: &[ShortKey], awaited: &mut HashSet<ShortKey>) -> Result<Report> {
-        self.site.check_space()?;
+    fn take(&self, batch: &Batch, keys: &[ShortKey], awaited: &mut HashSet<ShortKey>) -> Result<Report> {
+        let (site, local) = (&self.mesh.site, &self.local);
+        site.check_space()?;
         let parcels = batch.unpack(local.max_article_bytes)?;
         if parcels.is_empty() {
             return Err(MeshError::PeerMisbehaved("an empty batch"));
@@ -166,23 +317,25 @@ impl Mesh {
                 Ok(article) if article.key().short() == key && local.wants(&article) => {
                     // The evidence that put it into the sender's Cur may never come here.
                     let grade = if parcel.edition == Edition::Cur { Grade::Good } else { Grade::Mixed };
-                    let origin = Origin { source: local.source.clone(), live: parcel.live, grade };
+                    let origin =
+                        Origin { source: local.source.clone(), live: parcel.live, grade: grade.min(local.best_grade) };
                     arrivals.push(Arrival::new(article, origin, local.scope.clone()));
                 }
                 _ => refused.push(key),
             }
         }
         let keys: Vec<_> = arrivals.iter().map(|arrival| arrival.article().key().short()).collect();
-        let outcomes = self.site.admit(arrivals)?;
-        refused.extend(
-            keys.iter()
-                .zip(&outcomes)
-                .filter(|(_, outcome)| matches!(outcome, Outcome::NoRoom | Outcome::Declined))
-                .map(|(key, _)| key),
-        );
+        let mut report = Report::default();
+        for (key, outcome) in keys.into_iter().zip(site.admit(arrivals)?) {
+            match outcome {
+                Outcome::Stored => report.fetched += 1,
+                Outcome::Duplicate | Outcome::Variant => report.duplicates += 1,
+                Outcome::NoRoom | Outcome::Declined => refused.push(key),
+                Outcome::Removed => {}
+            }
+        }
         refused.iter().try_for_each(|&key| local.memory.refuse(key))?;
-        let fetched = outcomes.iter().filter(|&&outcome| outcome == Outcome::Stored).count() as u64;
-        Ok(Report { fetched, refused: refused.len() as u64, ..Report::default() })
+        Ok(Report { refused: refused.len() as u64, ..report })
     }
 }
 

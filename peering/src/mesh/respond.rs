@@ -1,40 +1,42 @@
 //! Answers the streams that other nodes open.
 
-use std::{
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use compeer_protocol::{
-    ShortKey,
-    mesh::{Batch, Greeting, Hello, MAX_FRAME_BYTES, NodeId, Parcel, Purpose, Refusal, Request, Response, Size},
-    reconcile::{Responder, Salt, Tuning},
+    Scope, ShortKey,
+    mesh::{
+        Batch, Chain, Greeting, Hello, MAX_FRAME_BYTES, NodeId, Parcel, Purpose, Refusal, Request, Response, Size,
+        Terms,
+    },
+    reconcile::{Responder, Tuning},
 };
 use compeer_store::{Found, View};
-use futures::{Stream, StreamExt};
+use futures::{StreamExt, stream::BoxStream};
 use tokio::{sync::Semaphore, task::block_in_place, time::timeout};
 
-use super::{
-    MEMBER_PATIENCE, Mesh, MeshError, Progress, Report,
-    error::{OUT_OF_TURN, Result},
-    wire::Wire,
-};
-use crate::now;
+use super::{Mesh, MeshError, Report, Usage, error::Result, meter::Account, pull::Aim, wire::Wire};
 
 /// Streams whose opener has yet to show that it is a member.
 const MAX_STRANGERS: usize = 256;
 /// Questions and requests are far smaller than articles.
 const MAX_REQUEST_BYTES: usize = MAX_FRAME_BYTES / 16;
+/// How long a puller may leave a stream idle, as while it fetches from others.
+const PULLER_PATIENCE: Duration = Duration::from_secs(300);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Takes a follower off the plans when dropped.
+struct Follower<'a>(&'a Mesh, NodeId, bool);
+
+impl Drop for Follower<'_> {
+    fn drop(&mut self) {
+        self.0.plan(|plans| plans.links.handle_hang_up(self.1, self.2));
+    }
+}
+
 impl Mesh {
-    pub(super) async fn accept(self: Arc<Self>, incoming: impl Stream<Item = (NodeId, Wire)>) {
-        let (mut incoming, strangers) = (pin!(incoming), Arc::new(Semaphore::new(MAX_STRANGERS)));
-        while let Some((node, mut wire)) = incoming.next().await {
+    pub(super) async fn accept(self: Arc<Self>, mut streams: BoxStream<'static, (NodeId, Wire)>) {
+        let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
+        while let Some((node, mut wire)) = streams.next().await {
             let Ok(permit) = strangers.clone().try_acquire_owned() else { continue };
             let mesh = self.clone();
             self.spawn(async move {
@@ -45,99 +47,145 @@ impl Mesh {
                 };
                 match answer.await {
                     Ok(()) => {}
-                    Err(MeshError::Refused(refusal)) => _ = wire.send(&Greeting::Refused(refusal)).await,
-                    Err(error @ (MeshError::Intake(_) | MeshError::Local(_))) => {
-                        tracing::warn!("{}: {error}", node.brief())
+                    Err(MeshError::Refused(refusal)) if !wire.is_welcome => {
+                        _ = wire.send(&Greeting::Refused(refusal)).await
                     }
-                    Err(error) => tracing::debug!("{}: {error}", node.brief()),
+                    Err(error) => error.log(node.brief()),
                 }
                 wire.close().await;
             });
         }
     }
 
-    async fn answer(self: &Arc<Self>, node: NodeId, hello: Hello, wire: &mut Wire) -> Result<()> {
-        let (chain, addresses, purpose) = match hello {
-            Hello::Member { chain, addresses, purpose } => (chain, addresses, purpose),
+    async fn answer(&self, node: NodeId, hello: Hello, wire: &mut Wire) -> Result<()> {
+        match hello {
+            Hello::Member(chain, purpose) => self.answer_member(node, &chain, purpose, wire).await,
             Hello::Join(secret) => {
-                let chain = block_in_place(|| self.federation.redeem(secret, node, now()))?;
+                let chain = block_in_place(|| self.federation.redeem(secret, node))?;
                 tracing::info!("{} has joined", node.brief());
-                return wire.send(&Greeting::Admitted(chain)).await;
+                wire.send(&Greeting::Admitted(chain)).await
             }
             Hello::Preview(secret, wanted) => {
-                let size = block_in_place(|| {
-                    let scope = self.federation.preview(secret, node, now())?.intersect(&wanted);
-                    Result::Ok(self.site.store().view(scope).size()?)
-                })?;
-                return wire.send(&Greeting::Preview(size)).await;
+                let scope = block_in_place(|| self.federation.preview(secret, node))?.intersect(&wanted);
+                wire.send(&Greeting::Preview(block_in_place(|| self.site.store().view(scope).size())?)).await
             }
-        };
-        let (allowed, chain) = block_in_place(|| {
-            Result::Ok((self.federation.meet(node, chain, addresses, now())?, self.federation.chain()?))
-        })?;
-        self.link(node).has_called.notify_one();
-        (wire.max_frame_bytes, wire.patience) = (MAX_REQUEST_BYTES, MEMBER_PATIENCE);
-        match purpose {
-            Purpose::Pull { scope, salt, max_article_bytes } => {
-                let view = self.site.store().view(allowed.intersect(&scope));
-                wire.send(&Greeting::Welcome { chain, size: block_in_place(|| view.size())? }).await?;
-                serve_pull(wire, &view, salt, max_article_bytes as usize).await
-            }
-            Purpose::Watch if !self.role.is_serving => Err(MeshError::Refused(Refusal::NotServing)),
-            Purpose::Watch => {
-                let mut news = self.site.news();
-                wire.send(&Greeting::Welcome { chain, size: Size::default() }).await?;
-                wire.patience = Duration::MAX;
-                loop {
-                    tokio::select! {
-                        _ = news.changed() => wire.send(&Response::News).await?,
-                        request = wire.receive_or_end::<Request>() => return request?.map_or(Ok(()), |_| Err(OUT_OF_TURN)),
-                    }
-                }
-            }
-            Purpose::PullFromMe => {
-                wire.send(&Greeting::Welcome { chain, size: Size::default() }).await?;
-                self.pull_on_request(node, wire).await
+            Hello::Guest(terms) => {
+                let allowed = || self.federation.preview(None, node);
+                let (scope, _place) =
+                    (allowed()?, self.guests.try_acquire().or(Err(MeshError::Refused(Refusal::Busy)))?);
+                self.while_allowed(&scope, allowed, self.serve_pull(wire, Account::Guests, &scope, terms)).await
             }
         }
     }
 
-    async fn pull_on_request(self: &Arc<Self>, node: NodeId, wire: &mut Wire) -> Result<()> {
-        let (fetched, mut report) = (AtomicU64::new(0), Report::default());
-        let watcher = |progress| {
-            if let Progress::Fetched(count) = progress {
-                fetched.store(count, Ordering::Relaxed);
+    async fn answer_member(&self, node: NodeId, chain: &Chain, purpose: Purpose, wire: &mut Wire) -> Result<()> {
+        let allowed = block_in_place(|| self.federation.meet(node, chain))?;
+        if self.network.route(node).is_none() {
+            return Err(MeshError::Refused(Refusal::Reconnect));
+        }
+        let link = self.link(node);
+        let _place = link.streams.try_acquire().or(Err(MeshError::Refused(Refusal::Busy)))?;
+        let work = async {
+            match purpose {
+                Purpose::Pull(terms) => self.serve_pull(wire, Account::Member(node), &allowed, terms).await,
+                Purpose::Watch { .. } if !self.role.is_serving => Err(MeshError::Refused(Refusal::NotServing)),
+                Purpose::Watch { scope, is_chosen } => {
+                    let is_let_in = self.plan(|plans| plans.links.handle_follower(node, is_chosen));
+                    let _follower =
+                        is_let_in.then(|| Follower(self, node, is_chosen)).ok_or(MeshError::Refused(Refusal::Busy))?;
+                    self.be_followed(wire, allowed.intersect(&scope)).await
+                }
+                Purpose::PullFromMe(scope) => {
+                    self.pull_on_request(node, scope, self.welcome(wire, Size::default()).await?).await
+                }
+                Purpose::Notices(digest) => self.answer_trade(self.welcome(wire, Size::default()).await?, digest).await,
+                Purpose::Coverage(scope) => {
+                    self.send_cells(self.welcome(wire, Size::default()).await?, allowed.intersect(&scope)).await
+                }
+                Purpose::Keys(scope, group, year) => {
+                    let keys =
+                        block_in_place(|| self.site.store().view(allowed.intersect(&scope)).keys_in(&group, year))?;
+                    self.welcome(wire, Size::default()).await?.send_all(&keys, Response::Keys).await
+                }
             }
         };
-        let mut pull = pin!(self.pull_until_level(node, &mut report, &watcher));
+        self.while_allowed(&allowed, || self.federation.allows(chain), work).await
+    }
+
+    /// Ends the work as soon as the other side may no longer have just what it could at the start.
+    async fn while_allowed(
+        &self,
+        first: &Scope,
+        allowed: impl Fn() -> Result<Scope>,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let (mut changes, mut settings) = (self.federation.changes.subscribe(), self.site.settings_changes());
+        let changed = async {
+            while allowed()? == *first {
+                tokio::select! { biased; _ = changes.changed() => {}, _ = settings.changed() => {} }
+            }
+            Ok(())
+        };
+        tokio::select! { biased; ended = changed => ended, ended = work => ended }
+    }
+
+    pub(super) async fn welcome<'a>(&self, wire: &'a mut Wire, size: Size) -> Result<&'a mut Wire> {
+        (wire.max_frame_bytes, wire.patience, wire.is_welcome) = (MAX_REQUEST_BYTES, PULLER_PATIENCE, true);
+        wire.send(&Greeting::Welcome { chain: self.federation.chain(), size }).await.map(|()| wire)
+    }
+
+    /// It fetches only what it wants, or has asked to be sent.
+    async fn pull_on_request(&self, node: NodeId, scope: Option<Scope>, wire: &mut Wire) -> Result<()> {
+        let aim = block_in_place(|| match scope {
+            Some(scope) if self.federation.has_requested(&scope) => Ok(Aim::Part(scope)),
+            Some(scope) => self.federation.wanted().map(|wanted| Aim::Part(wanted.intersect(&scope))),
+            None => Ok(Aim::Wanted),
+        })?;
+        let (link, mut report) = (self.link(node), Report::default());
+        let before = link.status.lock().fetched;
+        let mut pull = pin!(self.pull_until_level(node, &aim, &mut report, None));
         loop {
             let done = timeout(PROGRESS_INTERVAL, &mut pull).await.ok().transpose()?.is_some();
-            wire.send(&Response::Pulled { fetched: fetched.load(Ordering::Relaxed), done }).await?;
+            let fetched = link.status.lock().fetched - before;
+            wire.send(&Response::Pulled { fetched, done }).await?;
             if done {
                 return Ok(());
             }
         }
     }
-}
 
-async fn serve_pull(wire: &mut Wire, view: &View, salt: Salt, max_article_bytes: usize) -> Result<()> {
-    let mut responder = Responder::new(salt, Tuning::default());
-    while let Some(request) = wire.receive_or_end().await? {
-        match request {
-            Request::Ask(asks) => {
-                wire.send(&Response::Answers(block_in_place(|| responder.answer(view, &asks))?)).await?
-            }
-            Request::Fetch(wants) => {
-                let keys = responder.resolve(&wants)?;
-                let mut found = block_in_place(|| oldest_first(view, &keys))?.into_iter();
-                while let Some(batch) = block_in_place(|| next_batch(view, &mut found, max_article_bytes))? {
-                    wire.send(&Response::Batch(batch)).await?;
+    async fn serve_pull(&self, wire: &mut Wire, account: Account, allowed: &Scope, terms: Terms) -> Result<()> {
+        let view = self.site.store().view(allowed.intersect(&terms.scope));
+        self.welcome(wire, if terms.wants_size { block_in_place(|| view.size())? } else { Size::default() }).await?;
+        let mut responder = Responder::new(terms.salt, Tuning::default());
+        while let Some(request) = wire.receive_or_end().await? {
+            match request {
+                Request::Ask(asks) => {
+                    wire.send(&Response::Answers(block_in_place(|| responder.answer(&view, &asks))?)).await?
                 }
-                wire.send(&Response::End).await?;
+                Request::Fetch(wants) => {
+                    let keys = responder.resolve(&wants)?;
+                    let mut found = block_in_place(|| oldest_first(&view, &keys))?.into_iter();
+                    while let Some(batch) =
+                        block_in_place(|| next_batch(&view, &mut found, terms.max_article_bytes as usize))?
+                    {
+                        self.send_batch(wire, account, batch).await?;
+                    }
+                    wire.send(&Response::End).await?;
+                }
             }
         }
+        Ok(())
     }
-    Ok(())
+
+    async fn send_batch(&self, wire: &mut Wire, account: Account, batch: Batch) -> Result<()> {
+        if let Err(spent) = self.check_quota(account, |usage| usage.sent) {
+            return wire.send(&Response::QuotaSpent).await.and(Err(spent));
+        }
+        let (before, rate) = (wire.bytes, self.site.settings().mesh.upload_rate);
+        wire.send_paced(&Response::Batch(batch), |bytes| self.upload.lock().delay(bytes, rate, self.clock())).await?;
+        self.charge(account, Usage { sent: wire.bytes - before, ..Usage::default() })
+    }
 }
 
 /// Those of the articles that are in view, each with its position in the request.

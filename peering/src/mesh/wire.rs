@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use compeer_protocol::mesh::{MAX_HELLO_BYTES, decode, encode};
+use compeer_protocol::mesh::{MAX_HELLO_BYTES, Response, decode, encode};
 use futures::{AsyncReadExt, AsyncWriteExt};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
@@ -10,7 +10,8 @@ use tokio::time::timeout;
 use super::error::{MeshError, Result};
 
 /// Patience applies to each part, so that a large frame may take long on a slow line.
-const PART_BYTES: usize = 256 << 10;
+const PART_BYTES: usize = 32 << 10;
+const FRAME_ITEMS: usize = 8192;
 
 pub(super) struct Wire {
     stream: libp2p::Stream,
@@ -18,18 +19,44 @@ pub(super) struct Wire {
     pub(super) patience: Duration,
     /// Sent and received.
     pub(super) bytes: u64,
+    /// Whether this side has sent its welcome, after which it is too late to refuse.
+    pub(super) is_welcome: bool,
 }
 
 impl Wire {
     /// With the limits for a stranger.
     pub(super) fn new(stream: libp2p::Stream) -> Self {
-        Self { stream, max_frame_bytes: MAX_HELLO_BYTES, patience: Duration::from_secs(15), bytes: 0 }
+        Self {
+            stream,
+            max_frame_bytes: MAX_HELLO_BYTES,
+            patience: Duration::from_secs(15),
+            bytes: 0,
+            is_welcome: false,
+        }
     }
 
     pub(super) async fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        self.send_paced(message, |_| Duration::ZERO).await
+    }
+
+    /// Sends a long list in frames, then its end.
+    pub(super) async fn send_all<T: Clone>(&mut self, items: &[T], frame: fn(Vec<T>) -> Response) -> Result<()> {
+        for some in items.chunks(FRAME_ITEMS) {
+            self.send(&frame(some.to_vec())).await?;
+        }
+        self.send(&Response::End).await
+    }
+
+    /// Sends in parts, and before each waits for as long as `delay` says for its size.
+    pub(super) async fn send_paced(
+        &mut self,
+        message: &impl Serialize,
+        delay: impl Fn(usize) -> Duration,
+    ) -> Result<()> {
         let body = encode(message);
         let frame = [&(body.len() as u32).to_be_bytes()[..], &body].concat();
         for part in frame.chunks(PART_BYTES) {
+            pause(delay(part.len())).await;
             within(self.patience, self.stream.write_all(part)).await?;
         }
         self.bytes += frame.len() as u64;
@@ -63,6 +90,13 @@ impl Wire {
     pub(super) async fn close(mut self) {
         // The other side may have gone already, and has then had all that it wanted.
         within(self.patience, self.stream.close()).await.ok();
+    }
+}
+
+/// A timer would round no time up to a millisecond.
+pub(super) async fn pause(time: Duration) {
+    if !time.is_zero() {
+        tokio::time::sleep(time).await;
     }
 }
 

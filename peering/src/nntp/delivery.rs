@@ -22,7 +22,7 @@ use super::{
 use crate::{NntpPeer, Site, now};
 
 /// Facts of how far each delivery had come, by its id.
-pub(super) const CHECKPOINT: &str = "cursor";
+pub(crate) const CHECKPOINT: &str = "cursor";
 /// Losing the ledger costs no more than this much of repeated offers.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(600);
 /// Shorter than servers let a connection idle.

@@ -13,9 +13,9 @@ mod survey;
 mod tls;
 
 pub use client::ClientError;
+pub(crate) use delivery::CHECKPOINT;
 pub use delivery::{DeliveryStatus, Tallies};
 pub use endpoint::{Credentials, Endpoint, ServerAddress};
-pub use jobs::{Job, JobError};
 pub use outfeeds::Outfeeds;
 pub use pull::{Pull, PullOptions, PullReport};
 pub use tls::{crypto, read_certificates};

@@ -6,7 +6,7 @@ use compeer_protocol::{PathName, Scope};
 use compeer_store::{Change, Mark, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::{sync::Notify, task::block_in_place};
+use tokio::task::block_in_place;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -30,14 +30,13 @@ struct Feed {
 /// Everything that this node sends to NNTP peers.
 pub struct Outfeeds {
     pub(super) site: Arc<Site>,
-    pub(super) changing: Mutex<()>,
-    pub(super) has_changed: Notify,
+    changing: Mutex<()>,
 }
 
 impl Outfeeds {
     /// Sends nothing until [`run`](Self::run).
     pub fn new(site: Arc<Site>) -> Result<Arc<Self>> {
-        let outfeeds = Self { site, changing: Mutex::default(), has_changed: Notify::new() };
+        let outfeeds = Self { site, changing: Mutex::default() };
         outfeeds.follow_settings().map(|()| Arc::new(outfeeds))
     }
 
@@ -65,7 +64,7 @@ impl Outfeeds {
             changes.extend([Change::fact(CHECKPOINT, &feed.id, Some(&start)), Change::fact(FEED, name, Some(&feed))]);
         }
         store.change(changes, now())?;
-        self.has_changed.notify_one();
+        self.site.orders.send_replace(());
         Ok(())
     }
 
@@ -87,7 +86,7 @@ impl Outfeeds {
     /// Each course that should be running, with its job's id.
     fn courses(&self, with_feeds: bool) -> Result<Vec<(Course, Option<u64>)>> {
         let mut courses: Vec<_> =
-            self.jobs()?.iter().filter_map(|job| Some((self.job_course(job)?, Some(job.id)))).collect();
+            self.site.jobs()?.iter().filter_map(|job| Some((self.job_course(job)?, Some(job.id)))).collect();
         for name in self.site.settings().peers.keys().filter(|_| with_feeds) {
             courses.extend(self.feed_course(name)?.map(|course| (course, None)));
         }
@@ -97,6 +96,7 @@ impl Outfeeds {
     /// Carries out the jobs and, if asked, the standing feeds. It never returns, and must run only once.
     pub async fn run(self: Arc<Self>, with_feeds: bool) {
         let mut running: Vec<(Course, AbortOnDropHandle<()>)> = Vec::new();
+        let mut orders = self.site.orders.subscribe();
         loop {
             match block_in_place(|| self.courses(with_feeds)) {
                 Ok(mut due) => {
@@ -111,13 +111,13 @@ impl Outfeeds {
                 }
                 Err(error) => tracing::error!("cannot start the outfeeds: {error}"),
             }
-            self.has_changed.notified().await;
+            orders.changed().await.ok();
         }
     }
 
     async fn deliver(self: Arc<Self>, course: Course, job: Option<u64>) {
         let (name, delivery) = (course.name.clone(), Arc::new(Delivery::new(self.site.clone(), course)));
-        let finish = |tallies| job.map_or(Ok(()), |id| block_in_place(|| self.finish(id, tallies)));
+        let finish = |tallies| job.map_or(Ok(()), |id| block_in_place(|| self.site.finish_job(id, tallies)));
         while let Err(error) = delivery.clone().run().await.and_then(finish) {
             tracing::error!("the feed to {name} pauses: {error}");
             tokio::time::sleep(RETRY).await;

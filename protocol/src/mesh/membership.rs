@@ -1,11 +1,18 @@
+use std::iter;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Identity, NodeId, encode};
-use crate::{Edition, Scope, Time, Wildmat};
+use crate::{Edition, Scope, Time, Wildmat, key::hex_value};
 
 const MAX_ADMITS: usize = 64;
 /// Keeps a signature on an admit from being one on anything else.
 const ADMIT_CONTEXT: &[u8] = b"compeer admit 1\n";
+
+hex_value!(
+    /// Names one admit, and through it the whole chain before. The founder's is its key.
+    AdmitHash, 32
+);
 
 /// What an inviter lets a new member have.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,27 +65,49 @@ impl Chain {
         self.admits.last().map_or(self.founder, |admit| admit.terms.member)
     }
 
-    /// The chain of a node that `issuer`, this chain's member, admits.
-    pub fn admit(&self, issuer: &Identity, member: NodeId, grant: Grant, now: Time) -> Result<Self, BrokenChain> {
-        let terms = Terms { member, grant, issued: now };
-        let parent = self.admits.iter().fold(*self.founder.as_bytes(), |parent, admit| hash(parent, &admit.terms));
-        let mut chain = self.clone();
-        chain.admits.push(Admit { signature: issuer.sign(&hash(parent, &terms)), terms });
-        chain.verify().map(|_| chain)
+    /// Who signed its last admit.
+    pub fn inviter(&self) -> Option<NodeId> {
+        self.nodes().rev().nth(1)
     }
 
-    /// Checks every signature, and gives what the member may have: what each admit on the way allows.
-    pub fn verify(&self) -> Result<Scope, BrokenChain> {
-        let (mut issuer, mut link, mut scope) = (self.founder, *self.founder.as_bytes(), Scope::of(Edition::Raw));
-        for Admit { terms, signature } in &self.admits {
-            link = hash(link, terms);
-            if self.admits.len() > MAX_ADMITS || !issuer.signed(&link, signature) {
-                return Err(BrokenChain);
-            }
-            issuer = terms.member;
-            scope = scope.intersect(&terms.grant.scope());
-        }
-        Ok(scope)
+    /// Everyone on it, from the founder to the member.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> {
+        iter::once(self.founder).chain(self.admits.iter().map(|admit| admit.terms.member))
+    }
+
+    /// The same, each with the hash of its admit.
+    pub fn steps(&self) -> Vec<(NodeId, AdmitHash)> {
+        let first = AdmitHash(*self.founder.as_bytes());
+        let later = self.admits.iter().scan(first, |last, admit| {
+            *last = hash(*last, &admit.terms);
+            Some(*last)
+        });
+        self.nodes().zip(iter::once(first).chain(later)).collect()
+    }
+
+    /// The hash of its last admit.
+    pub fn hash(&self) -> AdmitHash {
+        self.admits.iter().fold(AdmitHash(*self.founder.as_bytes()), |parent, admit| hash(parent, &admit.terms))
+    }
+
+    /// The chain of a node that `issuer`, this chain's member, admits.
+    pub fn admit(&self, issuer: &Identity, member: NodeId, grant: Grant, now: Time) -> Result<Self, BrokenChain> {
+        let (terms, mut chain) = (Terms { member, grant, issued: now }, self.clone());
+        chain.admits.push(Admit { signature: issuer.sign(&hash(self.hash(), &terms).0), terms });
+        chain.verify().map(|()| chain)
+    }
+
+    /// Checks every signature.
+    pub fn verify(&self) -> Result<(), BrokenChain> {
+        let is_signed =
+            |(pair, admit): (&[(NodeId, AdmitHash)], &Admit)| pair[0].0.signed(&pair[1].1.0, &admit.signature);
+        let is_sound = self.admits.len() <= MAX_ADMITS && self.steps().windows(2).zip(&self.admits).all(is_signed);
+        if is_sound { Ok(()) } else { Err(BrokenChain) }
+    }
+
+    /// What the member may have: what each admit on the way allows.
+    pub fn scope(&self) -> Scope {
+        self.admits.iter().fold(Scope::of(Edition::Raw), |scope, admit| scope.intersect(&admit.terms.grant.scope()))
     }
 }
 
@@ -90,8 +119,8 @@ impl Grant {
 }
 
 /// An admit's hash covers its parent's, so it holds only in the chain that it was issued on.
-fn hash(parent: [u8; 32], terms: &Terms) -> [u8; 32] {
-    *blake3::hash(&[ADMIT_CONTEXT, &parent, &encode(terms)].concat()).as_bytes()
+fn hash(parent: AdmitHash, terms: &Terms) -> AdmitHash {
+    AdmitHash(blake3::hash(&[ADMIT_CONTEXT, &parent.0, &encode(terms)].concat()).into())
 }
 
 #[cfg(test)]
@@ -114,7 +143,7 @@ mod tests {
 
     #[test]
     fn nobody_grants_more_than_they_have() {
-        let scope = two_deep().verify().unwrap();
+        let scope = two_deep().scope();
         let has = |group: &str| scope.has_group(&group.parse().unwrap());
         assert_eq!(scope.edition, Edition::Pur);
         assert_eq!([has("comp.lisp"), has("net.lisp"), has("comp.c")], [true, false, false]);

@@ -1,12 +1,11 @@
 //! The frames of a mesh stream. Variants are numbered by position, so new ones go last.
 
-use std::net::SocketAddr;
-
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Batch, Chain, MAX_ARTICLE_BYTES, Secret};
+use super::{Batch, Chain, Head, MAX_ARTICLE_BYTES, Notice, Secret, Thread};
 use crate::{
-    Scope,
+    GroupName, Scope, ShortKey,
+    pyramid::{Period, Tally},
     reconcile::{Answer, Ask, Salt, Want},
 };
 
@@ -16,53 +15,63 @@ pub const PROTOCOL: &str = "/compeer/mesh/1";
 pub const MAX_HELLO_BYTES: usize = 64 << 10;
 /// The largest frame read from a member.
 pub const MAX_FRAME_BYTES: usize = MAX_ARTICLE_BYTES + (4 << 20);
-/// The most addresses kept for one node.
-pub const MAX_ADDRESSES: usize = 16;
 
 /// The first frame, from the side that opened the stream.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Hello {
-    /// From a member.
-    Member {
-        /// Its proof.
-        chain: Chain,
-        /// Where it listens.
-        addresses: Vec<SocketAddr>,
-        /// What the stream is for.
-        purpose: Purpose,
-    },
+    /// From a member, with its proof.
+    Member(Chain, Purpose),
     /// Redeems a ticket.
     Join(Secret),
     /// Asks how much a ticket would bring within a scope, without using it up.
-    Preview(Secret, Scope),
+    Preview(Option<Secret>, Scope),
+    /// A pull by someone who is no member.
+    Guest(Terms),
 }
 
 /// What a member opens a stream for.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Purpose {
     /// One exchange: [`Request`]s follow.
-    Pull {
-        /// What it wants. The responder narrows this to what it may have.
+    Pull(Terms),
+    /// To be sent [`Response::News`] of what comes within the scope.
+    Watch {
+        /// What it wants.
         scope: Scope,
-        /// Salts summaries and bitmaps.
-        salt: Salt,
-        /// Larger articles are not to be sent.
-        max_article_bytes: u32,
+        /// Whether it has chosen this link, and is not just answering the other side's choice.
+        is_chosen: bool,
     },
-    /// To be sent [`Response::News`] whenever there may be something to pull.
-    Watch,
-    /// To be pulled from now, and then be sent [`Response::Pulled`].
-    PullFromMe,
+    /// To be pulled from now, and then be sent [`Response::Pulled`]. A scope narrows the pull.
+    PullFromMe(Option<Scope>),
+    /// To bring each other's notices level: [`Trade`]s follow, unless the responder has the same digest.
+    Notices([u8; 16]),
+    /// To be sent [`Response::Cells`] within the scope, then [`Response::End`].
+    Coverage(Scope),
+    /// To be sent [`Response::Keys`] of one of those cells, then [`Response::End`].
+    Keys(Scope, GroupName, Period),
+}
+
+/// Of one pull.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Terms {
+    /// What is wanted. The responder narrows this to what may be had.
+    pub scope: Scope,
+    /// Salts summaries and bitmaps.
+    pub salt: Salt,
+    /// Larger articles are not to be sent.
+    pub max_article_bytes: u32,
+    /// Whether the greeting is to say how much is in scope.
+    pub wants_size: bool,
 }
 
 /// The answer to a [`Hello`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Greeting {
-    /// To a member.
+    /// To a member or guest.
     Welcome {
         /// The responder's own proof.
         chain: Chain,
-        /// For a pull, how much is in its scope; else zero.
+        /// Zero unless it was asked for.
         size: Size,
     },
     /// The newcomer's chain.
@@ -100,6 +109,21 @@ pub enum Refusal {
     /// To a watch: the node runs only for one command.
     #[error("it is not running as a server")]
     NotServing,
+    /// The chain is valid, but has been revoked or given up.
+    #[error("this node is no longer a member; ask for a new ticket")]
+    Revoked,
+    /// By the responder's operator.
+    #[error("its operator has blocked this node")]
+    Blocked,
+    /// It has all the links, streams or members that it can take.
+    #[error("it is busy")]
+    Busy,
+    /// The connection was made while the opener was a stranger, so it carries no gossip.
+    #[error("it asks for a new connection")]
+    Reconnect,
+    /// To a guest.
+    #[error("it no longer lets guests read")]
+    NoGuests,
 }
 
 /// From the puller.
@@ -120,8 +144,8 @@ pub enum Response {
     Batch(Batch),
     /// What has not come by now is not to be had.
     End,
-    /// See [`Purpose::Watch`].
-    News,
+    /// These articles have come. With none, there are too many to name.
+    News(Vec<ShortKey>),
     /// See [`Purpose::PullFromMe`].
     Pulled {
         /// Articles fetched so far.
@@ -129,6 +153,23 @@ pub enum Response {
         /// Whether that is all.
         done: bool,
     },
+    /// In place of a batch: the puller has had its quota for today.
+    QuotaSpent,
+    /// What it holds, by group and year.
+    Cells(Vec<(GroupName, Period, Tally)>),
+    /// Some of the keys asked for.
+    Keys(Vec<ShortKey>),
+}
+
+/// From either side, in bringing notices level.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Trade {
+    /// How far it has come in each thread. Answered by any number of [`Trade::Notices`], then [`Trade::End`].
+    Heads(Vec<(Thread, Head)>),
+    /// Notices of one sender that must arrive, in order, with its proof.
+    Notices(Chain, Vec<Notice>),
+    /// That is all.
+    End,
 }
 
 /// Bytes that are not the message that was due.

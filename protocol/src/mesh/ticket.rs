@@ -1,9 +1,9 @@
-use std::{fmt, net::SocketAddr, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use data_encoding::BASE32_DNSSEC as BASE32;
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Grant, decode, encode};
+use super::{Address, Chain, Grant, decode, encode};
 use crate::{Time, key::hex_value};
 
 /// The digit is the format's version.
@@ -27,10 +27,10 @@ impl Secret {
 pub struct Ticket {
     /// The inviter's chain, which names the federation and ends in the inviter's key.
     pub inviter: Chain,
-    /// Where the inviter listens.
-    pub addresses: Vec<SocketAddr>,
-    /// Shown to the inviter, once it has proved its key.
-    pub secret: Secret,
+    /// Where the inviter can be reached.
+    pub addresses: Vec<Address>,
+    /// Shown to the inviter, once it has proved its key. A guest's ticket has none, and admits nobody.
+    pub secret: Option<Secret>,
     /// For the holder to read: the inviter goes by its own record.
     pub expires: Time,
     /// Likewise.
@@ -86,8 +86,8 @@ mod tests {
     fn ticket() -> Ticket {
         Ticket {
             inviter: Chain::founded_by(Identity::from_seed([1; 32]).id()),
-            addresses: vec!["192.0.2.1:4119".parse().unwrap()],
-            secret: Secret([7; 16]),
+            addresses: vec!["192.0.2.1:4119".parse::<std::net::SocketAddr>().unwrap().into()],
+            secret: Some(Secret([7; 16])),
             expires: Time(1_000_000_000),
             grant: Grant { edition: Edition::Raw, groups: Wildmat::default() },
         }
@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn the_text_is_fixed_and_survives_mail() {
-        let text = "compeer1ha4e7nbk17opbvaircmjpeiteb56e2dv3ma146vjei403d0fdte00080o00040cn403ge1o70s3ge1o70s3ge1o70s3o1a6mn43g409ae0aeju8";
+        let text = "compeer1ha4e7nbk17opbvaircmjpeiteb56e2dv3ma146vjei403d0fdte00080o00040cn400021o70s3ge1o70s3ge1o70s3ge1s0l3bbi1o204laifq9jk";
         assert_eq!(ticket().to_string(), text);
         assert_eq!(format!("> \"{}\r\n> {}\"\n", &text[..50], &text[50..]).parse(), Ok(ticket()));
         assert_eq!("hello".parse::<Ticket>(), Err(BadTicket::Unknown));

@@ -42,6 +42,10 @@ pub trait Holdings {
     fn items(&self, cell: Cell) -> io::Result<Vec<Item>>;
     /// Whether the item, with just that weight, is in the cell.
     fn has(&self, cell: Cell, item: Item) -> io::Result<bool>;
+    /// Puts items into the order in which they are best fetched.
+    fn oldest_first(&self, items: Vec<Item>) -> io::Result<Vec<Item>> {
+        Ok(items)
+    }
 }
 
 /// What a node remembers, beyond its holdings, that spares it asking a peer again.

@@ -15,6 +15,8 @@ use crate::{
 const MAX_TRIES: u8 = 16;
 /// Questions in one exchange: twenty for every day that there can be.
 const MAX_QUESTIONS: u64 = 2_200_000;
+/// Questions in a row that neither settle a day nor lead to an article.
+const MAX_FRUITLESS: u64 = 131_072;
 
 /// What the puller needs done next.
 #[derive(Debug)]
@@ -55,6 +57,7 @@ pub struct Puller {
     settled: Vec<(Cell, Tally)>,
     offer_count: u64,
     question_count: u64,
+    fruitless_count: u64,
     level: bool,
 }
 
@@ -107,6 +110,7 @@ impl Puller {
             settled: Vec::new(),
             offer_count: 0,
             question_count: 0,
+fruitless_count: 0,
             level: false,
         }
     }
@@ -125,6 +129,7 @@ impl Puller {
                 }
             }
             if !keys.is_empty() {
+self.fruitless_count = 0;
                 return Ok(Step::Fetch { wants, keys });
             }
             self.handle_fetched(&HashSet::new());
@@ -204,7 +209,8 @@ impl Puller {
         }
         self.asked = asks.iter().map(|ask| ask.cell).collect();
         self.question_count += asks.len() as u64;
-        if self.question_count > MAX_QUESTIONS {
+self.fruitless_count += asks.len() as u64;
+        if self.question_count > MAX_QUESTIONS || self.fruitless_count > MAX_FRUITLESS {
             return Err(Error::PeerMisbehaved("endless cells"));
         }
         Ok(asks)
@@ -333,6 +339,7 @@ impl Puller {
     fn settle(&mut self, cell: Cell, theirs: Tally) {
         if !cell.is_slice() {
             self.settled.push((cell, theirs));
+self.fruitless_count = 0;
         }
     }
 

@@ -68,7 +68,7 @@ impl Responder {
             }
             Question::List if tally.count <= *items_left => {
                 *items_left -= tally.count;
-                Reply::Listed(holdings.items(ask.cell)?)
+                Reply::Listed(holdings.oldest_first(holdings.items(ask.cell)?)?)
             }
             Question::Sift { bitmap, send_yours } if tally.count <= *items_left => {
                 *items_left -= tally.count;
@@ -76,7 +76,7 @@ impl Responder {
                 let items = holdings.items(ask.cell)?;
                 let ours = || Bitmap::of(&items, self.tuning.bitmap_bits_per_item, self.salt, !bitmap.round);
                 Reply::Sifted {
-                    offers: items.iter().copied().filter(|item| !is_present(item)).collect(),
+                    offers: holdings.oldest_first(items.iter().copied().filter(|item| !is_present(item)).collect())?,
                     // From the same items as the offers, whatever has arrived since the tally was read.
                     summary: summary(items.iter().copied().sum()),
                     bitmap: send_yours.then(ours).transpose()?,

@@ -23,6 +23,8 @@ pub(crate) enum Event {
     Group { name: GroupName, listing: Option<Listing> },
     /// A tombstone. It has no `seq` if the article had not arrived.
     Remove { key: Key, reason: Removal, seq: Option<Seq>, numbers: Numbers },
+    /// Ends a removal by notice. An article that was held has been given a new record before this.
+    Lift { key: Key },
     /// Puts an article into another edition. It has new numbers for those that it enters.
     Move { key: Key, edition: Edition, numbers: Numbers },
     /// A better source has offered an article.
@@ -109,4 +111,6 @@ pub enum Removal {
     Supersede,
     /// By the operator.
     Takedown,
+    /// By a member whom the operator trusts. This alone can be undone.
+    Notice,
 }

@@ -13,7 +13,7 @@ use super::{
     rows::{Card, Entry, Held, Known, Sums, decode, encode, key},
 };
 use crate::{
-    Mark, Result,
+    Mark, Removal, Result,
     archive::{Event, Frame, Header, Kind, Numbers, content_prefix},
 };
 
@@ -142,7 +142,12 @@ impl Index {
                 let since = if let Status::Listed { since, .. } = *status { since } else { time };
                 *status = listing.clone().map_or(Status::Withdrawn, |listing| Status::Listed { listing, since });
             }
-            (Event::Remove { key, numbers, .. }, held) => {
+            (Event::Remove { key, reason, seq, numbers }, held) => {
+                if *reason != Removal::Notice {
+                    self.kv.set(&key::withheld(key.short()), None);
+                } else if !matches!(self.known(key.short())?, Some(Known::Removed)) {
+                    self.put(&key::withheld(key.short()), &(key, seq));
+                }
                 if let Some(held) = held {
                     held.entries.iter().try_for_each(|entry| self.unnumber(&held, entry))?;
                     self.kv.set(&key::mark(held.seq.into()), None);
@@ -151,6 +156,12 @@ impl Index {
                     self.retire(numbers);
                 }
                 self.put(&key::article(key.short()), &Known::Removed);
+            }
+            (Event::Lift { key }, _) => {
+                if self.is_withheld(key.short())? {
+                    self.kv.set(&key::article(key.short()), None);
+                }
+                self.kv.set(&key::withheld(key.short()), None);
             }
             (Event::Move { key, edition, numbers }, Some(held)) => {
                 self.move_to(*key, held, *edition, numbers, gathered)?

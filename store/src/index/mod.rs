@@ -105,6 +105,11 @@ impl Index {
         Ok(if let Some(Known::Held(held)) = self.known(key)? { Some(held) } else { None })
     }
 
+    /// Whether it has a tombstone that can be lifted.
+    pub(crate) fn is_withheld(&self, key: ShortKey) -> Result<bool> {
+        Ok(self.kv.get(&key::withheld(key))?.is_some() && self.held(key)?.is_none())
+    }
+
     pub(crate) fn marks_after(&self, after: Mark, limit: usize) -> Result<Vec<(Mark, ShortKey)>> {
         let rows = self.kv.range(&key::mark(after), &key::mark(Mark::END), Order::Up).map(|row| {
             let (mark, key) = row?;

@@ -39,6 +39,11 @@ pub(crate) mod key {
         [b"K", &key.as_bytes()[..]].concat()
     }
 
+    /// The [`Key`](compeer_protocol::Key) and any [`Seq`] of an article that only a notice has removed.
+    pub(crate) fn withheld(key: ShortKey) -> Vec<u8> {
+        [b"H", &key.as_bytes()[..]].concat()
+    }
+
     /// [`Seq`]
     pub(crate) fn variant(key: ShortKey, content: ContentPrefix) -> Vec<u8> {
         [b"V", &key.as_bytes()[..], &content].concat()

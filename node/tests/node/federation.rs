@@ -1,0 +1,211 @@
+//! Federations of several nodes, which run themselves.
+
+use std::{collections::BTreeSet, process::Stdio};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Node, article, eventually, header, id_of, workload};
+
+/// Serving, and named `{name}.example`.
+fn member(name: &str, articles: &[String], inviter: Option<&Node>) -> Node {
+    let mut node = Node::new();
+    node.json(&["init", "--name", &format!("{name}.example")]);
+    node.import(articles);
+    node.serve(&[]);
+    inviter.map(|inviter| node.json(&["join", &inviter.invite(&[])]));
+    node
+}
+
+/// What `node` knows of `{name}.example`.
+fn entry(node: &Node, name: &str) -> Value {
+    let members = node.json(&["member", "list"]);
+    let is_meant = |member: &&Value| member["name"] == format!("{name}.example");
+    members.as_array().unwrap().iter().find(is_meant).cloned().unwrap_or_default()
+}
+
+fn year_of(article: &str) -> u32 {
+    header(article, "Date").split(' ').nth(3).unwrap().parse().unwrap()
+}
+
+#[test]
+fn twelve_nodes_in_a_chain_end_with_what_each_wants_though_the_founder_dies() {
+    type Wants = (&'static [&'static str], fn(&str) -> bool);
+    const SCOPES: [Wants; 4] = [
+        (&[], |_| true),
+        (&["--groups", "demo.sci.*"], |article| header(article, "Newsgroups").contains(".sci.")),
+        (&["--since", "2005-01-01"], |article| year_of(article) >= 2005),
+        (&["--groups", "*.rec.*", "--until", "1999-12-31"], |article| {
+            header(article, "Newsgroups").contains(".rec.") && year_of(article) < 2000
+        }),
+    ];
+    let (all, mut nodes) = (workload(1, 1200), Vec::<Node>::new());
+    for n in 0..12 {
+        let mut node = Node::new();
+        // Too few links to reach everybody, so news must also be heard of.
+        node.configure("[mesh]\nlinks = 2\n");
+        node.import(&all.iter().skip(n).step_by(12).cloned().collect::<Vec<_>>());
+        node.serve(&[]);
+        nodes.last().map(|inviter| node.json(&[&["join", &inviter.invite(&[])], SCOPES[n % 4].0].concat()));
+        nodes.push(node);
+        if n == 5 {
+            nodes[0].kill();
+        }
+    }
+    let news: Vec<_> =
+        (1..12).map(|n| article(n, ["demo.sci.moths", "demo.rec.bread"][n as usize % 2], "News.\n")).collect();
+    nodes[1..].iter().zip(&news).for_each(|(node, article)| node.feed(std::slice::from_ref(article)));
+    for (n, node) in nodes.iter().enumerate().skip(1) {
+        let own: Vec<_> = all.iter().skip(n).step_by(12).chain([&news[n - 1]]).collect();
+        let due: BTreeSet<_> = all.iter().chain(&news).filter(|article| SCOPES[n % 4].1(article)).chain(own).collect();
+        eventually(&format!("node {n} has all that it wants"), || node.count() >= due.len());
+        assert_eq!(node.count(), due.len());
+        node.connect().assert_has(due);
+        assert_eq!(node.json(&["member", "list"]).as_array().unwrap().len(), 11);
+    }
+}
+
+#[test]
+fn a_newcomer_backfills_from_three_holders_and_outlives_one() {
+    let (all, mut holders) = (workload(1, 9000), Vec::<Node>::new());
+    for name in ["alder", "birch", "cedar"] {
+        let mut holder = member(name, &all, holders.first());
+        // Slow enough that the backfill is under way when one is killed.
+        holder.configure("[mesh]\nupload_rate = \"64 KiB\"\n");
+        holder.serve(&[]);
+        holders.push(holder);
+    }
+    let newcomer = member("damson", &[], None);
+    let join = newcomer.command(&["--json", "join", &holders[0].invite(&[])]).stdout(Stdio::piped()).spawn().unwrap();
+    let has_sent = |name| entry(&newcomer, name)["fetched"].as_u64() > Some(0);
+    eventually("each holder has sent some", || ["alder", "birch", "cedar"].into_iter().all(has_sent));
+    holders[1].kill();
+    assert!(newcomer.count() < all.len());
+    let report: Value = serde_json::from_slice(&join.wait_with_output().unwrap().stdout).unwrap();
+    assert!(report["fetched"] == all.len() && report["duplicates"].as_u64() < Some(all.len() as u64 / 50), "{report}");
+    assert_eq!(newcomer.status("root"), holders[0].status("root"));
+}
+
+#[test]
+fn verdicts_and_takedowns_bind_only_those_who_trust_and_can_be_undone() {
+    let all = [article(1, "a.b", "One.\n"), article(2, "a.b", "Two.\n")];
+    let judge = member("judge", &all, None);
+    let (mut follower, doubter) = (member("follower", &[], Some(&judge)), member("doubter", &[], Some(&judge)));
+    let editions = |node: &Node| ["pur", "raw"].map(|edition| node.status("editions")[edition].as_u64().unwrap());
+    follower.json(&["member", "trust", "judge.example"]);
+    judge.json(&["takedown", id_of(&all[0]), "--purge"]);
+    judge.json(&["author", "ban", id_of(&all[1])]);
+    eventually("the follower obeys", || editions(&follower) == [0, 1]);
+    assert_eq!((editions(&doubter), follower.json(&["sync"])["fetched"].as_u64()), ([2, 2], Some(0)));
+
+    // With nobody to fetch from, the article can come back only from the follower's own packs.
+    drop((judge, doubter));
+    follower.json(&["member", "distrust", "judge.example"]);
+    assert_eq!(editions(&follower), [2, 2]);
+    follower.json(&["reindex"]);
+    follower.serve(&[]);
+    follower.connect().assert_has(&all);
+    follower.json(&["member", "trust", "judge.example"]);
+    assert_eq!(editions(&follower), [0, 1]);
+}
+
+#[test]
+fn a_revoke_holds_at_every_member_and_may_spare_the_invited() {
+    let alder = member("alder", &[], None);
+    let birch = member("birch", &[], Some(&alder));
+    let (cedar, unused) = (member("cedar", &[], Some(&birch)), birch.invite(&[]));
+    eventually("the founder knows the third", || !entry(&alder, "cedar").is_null());
+    cedar.fails(&["member", "revoke", "birch.example", "--with-invited"], "did not come in through this node");
+    alder.fails(&["member", "revoke", "birch.example"], "--keep-invited");
+    alder.json(&["member", "revoke", "birch.example", "--keep-invited"]);
+    eventually("the third hears of it", || entry(&cedar, "birch")["tenure"] == "revoked");
+    alder.feed(&[article(1, "a.b", "For members.\n")]);
+    eventually("the third still gets news", || cedar.count() == 1);
+    birch.fails(&["sync"], "no longer a member");
+    let late = Node::new();
+    late.run(&["join", &unused], b"");
+    assert_eq!((birch.count(), late.count()), (0, 0));
+    assert_eq!(birch.json(&["join", &cedar.invite(&[])])["fetched"], 1);
+}
+
+#[test]
+fn an_operator_can_narrow_block_and_ration_a_member() {
+    let (alder, birch) = (member("alder", &[], None), Node::new());
+    birch.json(&["init", "--name", "birch.example"]);
+    birch.json(&["join", &alder.invite(&[])]);
+    alder.import(&[article(1, "a.b", "One.\n"), article(2, "c.d", "Two.\n")]);
+    alder.json(&["member", "limit", "birch.example", "--groups", "a.*"]);
+    assert_eq!(birch.json(&["sync"])["fetched"], 1);
+    alder.json(&["member", "block", "birch.example"]);
+    birch.fails(&["sync"], "has blocked this node");
+    alder.json(&["member", "unblock", "birch.example"]);
+    alder.json(&["member", "limit", "birch.example", "--groups", "*", "--quota", "10"]);
+    birch.fails(&["sync"], "quota");
+    alder.json(&["member", "limit", "birch.example", "--quota", "0"]);
+    assert_eq!(birch.json(&["sync"])["fetched"], 1);
+    alder.fails(&["member", "trust", "nobody.example"], "there is no member");
+}
+
+#[test]
+fn guests_read_what_the_operator_opens_and_do_not_join() {
+    let (host, guest) =
+        (member("host", &[article(1, "a.b", "Open.\n"), article(2, "c.d", "Closed.\n")], None), Node::new());
+    let ticket = host.invite(&["--anyone", "--groups", "a.*"]);
+    assert_eq!(guest.json(&["join", &ticket])["fetched"], 1);
+    assert_eq!([&host, &guest].map(|node| node.status("peers")), [json!([]), json!([])]);
+    host.json(&["member", "no-guests"]);
+    guest.fails(&["join", &ticket], "no longer lets guests read");
+}
+
+#[test]
+fn scope_retransfer_and_coverage_go_by_group_and_year() {
+    let all = [
+        article(1, "a.b", "One.\n"),
+        article(2, "c.d", "Two.\n"),
+        article(3, "e.f", "Three.\n"),
+        article(600_000, "a.b", "Late.\n"),
+    ];
+    let (mut alder, birch) = (member("alder", &all, None), member("birch", &[article(4, "a.b", "Own.\n")], None));
+    alder.json(&["scope", "--groups", "c.*"]);
+    birch.json(&["join", &alder.invite(&[]), "--groups", "a.*", "--until", "1999-12-31"]);
+    let cells = birch.json(&["coverage", "--groups", "a.*"])["cells"].clone();
+    let figures = |cell: &Value| ["year", "total", "held", "single"].map(|name| cell[name].as_u64().unwrap());
+    assert_eq!(cells.as_array().unwrap().iter().map(figures).collect::<Vec<_>>(), [[1999, 2, 2, 1], [2000, 1, 0, 1]]);
+
+    birch.json(&["scope", "--all", "--groups", "a.*"]);
+    eventually("a wider scope is fetched", || birch.has(&all[3]));
+    assert_eq!(birch.json(&["retransfer", "--here", "--groups", "c.*"])["fetched"], 1);
+    // An offer brings only what the member wants.
+    assert_eq!(alder.json(&["retransfer", "birch.example", "e.*"])["accepted"], 0);
+    alder.add_user("keeper", &["--operator"]);
+    alder.connect().expect("X-RETRANSFER-TO birch.example e.*", "502");
+    alder.log_in("keeper").expect("X-RETRANSFER-TO birch.example e.*", "290");
+
+    // A holder that was away answers the notice when it is back.
+    alder.stop();
+    birch.run(&["retransfer", "--here", "--groups", "e.*"], b"");
+    assert_eq!(birch.count(), 4);
+    alder.serve(&[]);
+    eventually("the request is answered", || birch.has(&all[2]));
+}
+
+#[test]
+fn a_founder_can_leave_and_join_another_federation() {
+    let alder = member("alder", &[article(1, "a.b", "One.\n")], None);
+    let (birch, cedar) = (member("birch", &[], Some(&alder)), member("cedar", &[], Some(&alder)));
+    assert_eq!(alder.json(&["leave"])["told"], true);
+    eventually("all know", || [&birch, &cedar].iter().all(|node| entry(node, "alder")["tenure"] == "left"));
+    birch.feed(&[article(2, "a.b", "Two.\n")]);
+    eventually("the rest carry on", || cedar.count() == 2);
+    alder.fails(&["sync"], "in no federation");
+    let other = member("other", &[article(3, "a.b", "Three.\n")], None);
+    assert_eq!((alder.json(&["join", &other.invite(&[])])["fetched"].as_u64(), alder.count()), (Some(1), 2));
+}
+
+#[test]
+fn members_link_over_ipv6() {
+    let (mut alder, birch) = (Node::new(), member("birch", &[], None));
+    alder.serve(&["--mesh", "[::1]:0"]);
+    birch.json(&["join", &alder.invite(&[])]);
+    alder.feed(&[article(1, "a.b", "One.\n")]);
+    eventually("news comes", || birch.count() == 1);
+}

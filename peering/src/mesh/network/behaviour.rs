@@ -1,0 +1,124 @@
+//! The parts of libp2p that are used, and their settings.
+
+use std::{sync::Arc, time::Duration};
+
+use compeer_protocol::mesh::{Identity, PROTOCOL};
+use libp2p::{
+    Multiaddr, PeerId, StreamProtocol, Swarm, SwarmBuilder, connection_limits, dcutr, gossipsub, identify,
+    identity::Keypair,
+    kad, noise, relay,
+    swarm::{NetworkBehaviour, behaviour::toggle::Toggle},
+    yamux,
+};
+
+use super::{Doorman, members_only::MembersOnly, names::node_of, sockets::Sockets};
+use crate::mesh::{MeshRules, Role};
+
+const MAX_HANDSHAKES: u32 = 64;
+const MAX_CONNECTIONS_PER_NODE: u32 = 8;
+const MAX_CIRCUITS: usize = 256;
+const MAX_CIRCUITS_PER_NODE: usize = 32;
+const IDLE_CONNECTION: Duration = Duration::from_secs(30);
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(NetworkBehaviour)]
+pub(super) struct Behaviour {
+    limits: connection_limits::Behaviour,
+    pub(super) streams: libp2p_stream::Behaviour,
+    /// Open to strangers, so that a member behind a router can invite. Only members can be reached through it.
+    relay: Toggle<relay::Behaviour>,
+    relayed: relay::client::Behaviour,
+    pub(super) members: MembersOnly<Members>,
+}
+
+#[derive(NetworkBehaviour)]
+pub(super) struct Members {
+    pub(super) gossip: gossipsub::Behaviour<gossipsub::IdentityTransform, Topics>,
+    pub(super) lookup: kad::Behaviour<kad::store::MemoryStore>,
+    pub(super) identify: identify::Behaviour,
+    hole_punch: dcutr::Behaviour,
+}
+
+type Topics = gossipsub::MaxCountSubscriptionFilter<gossipsub::AllowAllSubscriptionFilter>;
+
+pub(super) fn swarm(
+    identity: &Identity,
+    role: Role,
+    rules: &MeshRules,
+    doorman: &Arc<dyn Doorman>,
+) -> Swarm<Behaviour> {
+    let key = Keypair::ed25519_from_bytes(identity.seed()).expect("any 32 bytes are a key");
+    let limits = connection_limits::ConnectionLimits::default()
+        .with_max_pending_incoming(Some(MAX_HANDSHAKES))
+        .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_NODE));
+    let behaviour = |key: &Keypair, relayed| {
+        let own = key.public().to_peer_id();
+        let members = Members {
+            gossip: gossip(),
+            lookup: lookup(own, role),
+            identify: identify(key),
+            hole_punch: dcutr::Behaviour::new(own),
+        };
+        Behaviour {
+            limits: connection_limits::Behaviour::new(limits),
+            streams: Default::default(),
+            relay: (role.is_serving && rules.relay).then(|| relay(own, doorman.clone())).into(),
+            relayed,
+            members: MembersOnly::new(members, doorman.clone()),
+        }
+    };
+    let Ok(builder) = SwarmBuilder::with_existing_identity(key)
+        .with_tokio()
+        .with_other_transport(|key| Sockets::new(key, role.listen.is_some()));
+    let builder = builder.with_relay_client(noise::Config::new, yamux::Config::default).expect("the key can sign");
+    let Ok(builder) = builder.with_behaviour(behaviour);
+    builder.with_swarm_config(|config| config.with_idle_connection_timeout(IDLE_CONNECTION)).build()
+}
+
+/// A notice carries its own signature, so that it can be kept and passed on by other ways too.
+fn gossip() -> gossipsub::Behaviour<gossipsub::IdentityTransform, Topics> {
+    let config = gossipsub::ConfigBuilder::default()
+        .validation_mode(gossipsub::ValidationMode::Anonymous)
+        .validate_messages()
+        .message_id_fn(|message| blake3::hash(&message.data).as_bytes()[..16].into())
+        .build()
+        .expect("these settings agree");
+    let topics = Topics { filter: Default::default(), max_subscribed_topics: 4, max_subscriptions_per_request: 8 };
+    gossipsub::Behaviour::new_with_subscription_filter(gossipsub::MessageAuthenticity::Anonymous, config, topics)
+        .expect("these settings agree")
+}
+
+fn lookup(own: PeerId, role: Role) -> kad::Behaviour<kad::store::MemoryStore> {
+    let mut config = kad::Config::new(StreamProtocol::new("/compeer/kad/1"));
+    config
+        .set_kbucket_inserts(kad::BucketInserts::Manual)
+        .set_record_filtering(kad::StoreInserts::FilterBoth)
+        .set_periodic_bootstrap_interval(None)
+        .set_query_timeout(Duration::from_secs(10));
+    let mut lookup = kad::Behaviour::with_config(own, kad::store::MemoryStore::new(own), config);
+    lookup.set_mode(Some(if role.is_serving { kad::Mode::Server } else { kad::Mode::Client }));
+    lookup
+}
+
+fn identify(key: &Keypair) -> identify::Behaviour {
+    let config = identify::Config::new(PROTOCOL.into(), key.public())
+        .with_agent_version(concat!("compeer/", env!("CARGO_PKG_VERSION")).into())
+        .with_hide_listen_addrs(true)
+        .with_cache_size(0)
+        .with_interval(HOUR);
+    identify::Behaviour::new(config)
+}
+
+/// A circuit has room for a whole backfill, for where no hole can be punched.
+fn relay(own: PeerId, doorman: Arc<dyn Doorman>) -> relay::Behaviour {
+    let is_member = move |peer, _: &Multiaddr, _| node_of(peer).is_some_and(|node| doorman.is_member(node));
+    let config = relay::Config {
+        reservation_rate_limiters: vec![Box::new(is_member)],
+        max_circuits: MAX_CIRCUITS,
+        max_circuits_per_peer: MAX_CIRCUITS_PER_NODE,
+        max_circuit_duration: 24 * HOUR,
+        max_circuit_bytes: 0,
+        ..relay::Config::default()
+    };
+    relay::Behaviour::new(own, config)
+}

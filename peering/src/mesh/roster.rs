@@ -1,0 +1,143 @@
+//! Who belongs to the federation, as far as this node has heard. It has no socket, disk or clock.
+
+use std::collections::BTreeMap;
+
+use compeer_protocol::mesh::{Address, AdmitHash, Chain, MAX_ADDRESSES, NodeId, Revocations, Revoke, Tenure};
+use serde::{Deserialize, Serialize};
+
+use super::Profile;
+
+/// So that a member who admits key after key cannot fill the journal.
+const MAX_MEMBERS: usize = 4096;
+
+/// Another node of the federation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    /// Its proof.
+    pub chain: Chain,
+    /// Where dialling it last worked, which it may not know itself.
+    pub(super) reached: Vec<Address>,
+    /// Where it last said that it could be reached.
+    pub(super) announced: Vec<Address>,
+}
+
+impl Member {
+    pub(super) fn new(chain: Chain) -> Self {
+        Self { chain, reached: Vec::new(), announced: Vec::new() }
+    }
+
+    /// Where to try it.
+    pub fn addresses(&self) -> Vec<Address> {
+        let others = self.announced.iter().filter(|address| !self.reached.contains(address));
+        self.reached.iter().chain(others).copied().take(MAX_ADDRESSES).collect()
+    }
+}
+
+/// This node's chain, and all others.
+pub struct Roster {
+    own: Chain,
+    members: BTreeMap<NodeId, (Member, Tenure)>,
+    /// Each with the epoch and id of its notice.
+    profiles: BTreeMap<NodeId, ((u64, u64), Profile)>,
+    revocations: Revocations,
+}
+
+impl Roster {
+    pub(super) fn new(own: Chain) -> Self {
+        Self { own, members: BTreeMap::new(), profiles: BTreeMap::new(), revocations: Revocations::default() }
+    }
+
+    /// This node's own proof.
+    pub fn own(&self) -> &Chain {
+        &self.own
+    }
+
+    /// What has become of a chain.
+    pub fn tenure(&self, chain: &Chain) -> Tenure {
+        self.revocations.tenure(chain)
+    }
+
+    /// Whether this node's own chain holds.
+    pub fn is_in(&self) -> bool {
+        self.tenure(&self.own) == Tenure::Member
+    }
+
+    /// Everyone else, also those who are members no more.
+    pub fn all(&self) -> impl Iterator<Item = (NodeId, &Member, Tenure)> {
+        self.members.iter().map(|(&node, (member, tenure))| (node, member, *tenure))
+    }
+
+    /// One of [`all`](Self::all).
+    pub fn get(&self, node: NodeId) -> Option<(&Member, Tenure)> {
+        self.members.get(&node).map(|(member, tenure)| (member, *tenure))
+    }
+
+    /// The latest of a node's, or of this one's.
+    pub fn profile(&self, node: NodeId) -> Option<&Profile> {
+        self.profiles.get(&node).map(|(_, profile)| profile)
+    }
+
+    /// Whether its notices count.
+    pub(super) fn has_voice(&self, node: NodeId) -> bool {
+        node == self.own.member() || self.get(node).is_some_and(|(_, tenure)| tenure != Tenure::Revoked)
+    }
+
+    pub(super) fn chain_of(&self, node: NodeId) -> Option<&Chain> {
+        if node == self.own.member() { Some(&self.own) } else { self.get(node).map(|(member, _)| &member.chain) }
+    }
+
+    /// Whether a sound chain is to be its member's from now on. Anybody can admit a key that is in already,
+    /// so only the member's own word replaces a chain that holds.
+    pub(super) fn prefers(&self, chain: &Chain, is_own_word: bool) -> bool {
+        let tenure = self.tenure(chain);
+        match self.get(chain.member()) {
+            _ if chain.member() == self.own.member() => false,
+            Some((old, old_tenure)) => {
+                old.chain != *chain && (tenure < old_tenure || is_own_word && tenure == Tenure::Member)
+            }
+            None => tenure != Tenure::Revoked,
+        }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.members.len() >= MAX_MEMBERS
+    }
+
+    pub(super) fn insert(&mut self, member: Member) {
+        let tenure = self.tenure(&member.chain);
+        self.members.insert(member.chain.member(), (member, tenure));
+    }
+
+    pub(super) fn remove(&mut self, node: NodeId) {
+        self.members.remove(&node);
+        self.profiles.remove(&node);
+    }
+
+    pub(super) fn set_profile(&mut self, node: NodeId, place: (u64, u64), profile: Profile) {
+        if self.profiles.get(&node).is_none_or(|(old, _)| *old < place) {
+            self.profiles.insert(node, (place, profile));
+        }
+    }
+
+    /// Each comes with its issuer.
+    pub(super) fn add_revokes(&mut self, revokes: Vec<(NodeId, Revoke)>) {
+        revokes.into_iter().for_each(|(issuer, revoke)| self.revocations.add(issuer, revoke));
+        self.members.values_mut().for_each(|(member, tenure)| *tenure = self.revocations.tenure(&member.chain));
+    }
+
+    /// Those who came in through that admit, and have not been revoked.
+    pub fn descendants(&self, admit: AdmitHash) -> impl Iterator<Item = (NodeId, AdmitHash)> {
+        self.all().filter(|&(.., tenure)| tenure != Tenure::Revoked).filter_map(move |(node, member, _)| {
+            let steps = member.chain.steps();
+            steps.windows(2).find(|pair| pair[0].1 == admit).map(|pair| (node, pair[1].1))
+        })
+    }
+
+    /// A revoke of that admit that all its [`descendants`](Self::descendants) survive.
+    pub(super) fn sparing(&self, admit: AdmitHash) -> Revoke {
+        let mut survivors: Vec<_> = self.descendants(admit).map(|(_, child)| child).collect();
+        survivors.sort_unstable();
+        survivors.dedup();
+        Revoke { admit, survivors }
+    }
+}

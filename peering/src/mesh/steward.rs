@@ -1,0 +1,117 @@
+//! Carries out the plans of a serving node: whom it keeps links with, and whom it visits.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use compeer_protocol::mesh::NodeId;
+use tokio::{
+    task::{JoinSet, block_in_place},
+    time::{sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Mesh, Report,
+    error::Result,
+    links::{Links, Order},
+    pull::Aim,
+    rounds::Rounds,
+};
+
+/// So that a federation that grows quickly is not ranked anew for every newcomer.
+const SETTLING: Duration = Duration::from_millis(20);
+const MAX_VISITS: usize = 4;
+
+pub(super) struct Plans {
+    pub(super) links: Links,
+    pub(super) rounds: Rounds,
+}
+
+impl Mesh {
+    /// Changes the plans, and has them looked at again.
+    pub(super) fn plan<T>(&self, change: impl FnOnce(&mut Plans) -> T) -> T {
+        let result = change(&mut self.plans.lock());
+        self.replan.notify_one();
+        result
+    }
+
+    /// Keeps the network and the plans level with the roster and the settings.
+    pub(super) async fn follow_roster(self: Arc<Self>) {
+        let (mut changes, mut settings) = (self.federation.changes.subscribe(), self.site.settings_changes());
+        let mut last_wanted = None;
+        loop {
+            self.network.follow(self.federation.chain().founder()).await;
+            if let Ok(wanted) = block_in_place(|| self.federation.wanted()) {
+                let (members, roster) = (self.federation.members(), self.federation.roster());
+                let covers = |node| roster.profile(node).is_some_and(|profile| profile.wanted.covers(&wanted));
+                let members: BTreeMap<_, _> =
+                    members.into_iter().filter(|_| roster.is_in()).map(|node| (node, covers(node))).collect();
+                drop(roster);
+                self.plan(|plans| {
+                    plans.links.set_members(&members, self.site.settings().mesh.links.into());
+                    plans.rounds.set_members(members.into_keys().collect());
+                    if last_wanted.replace(wanted) != last_wanted {
+                        plans.rounds.sweep();
+                    }
+                });
+            }
+            tokio::select! { biased; _ = changes.changed() => {}, _ = settings.changed() => {} }
+            sleep(SETTLING).await;
+            changes.mark_unchanged();
+        }
+    }
+
+    pub(super) async fn keep_plans(self: Arc<Self>) {
+        let (mut following, mut visits) = (BTreeMap::new(), JoinSet::new());
+        loop {
+            let now = self.clock();
+            let (orders, mut again) = self.plans.lock().links.poll(now);
+            for order in orders {
+                match order {
+                    Order::Follow { node, is_chosen } => following
+                        .insert(node, AbortOnDropHandle::new(tokio::spawn(self.clone().keep_link(node, is_chosen)))),
+                    Order::Unfollow(node) => following.remove(&node),
+                };
+            }
+            while visits.len() < MAX_VISITS {
+                let Plans { links, rounds } = &mut *self.plans.lock();
+                match rounds.poll(|node| links.is_up(node), links.is_covered(), now) {
+                    Ok((node, has_news)) => _ = visits.spawn(self.clone().visit(node, has_news)),
+                    Err(time) => {
+                        again = again.min(time);
+                        break;
+                    }
+                }
+            }
+            tokio::select! {
+                biased;
+                Some(_) = visits.join_next() => {}
+                _ = timeout(again.saturating_sub(now), self.replan.notified()) => {}
+            }
+        }
+    }
+
+    async fn keep_link(self: Arc<Self>, node: NodeId, is_chosen: bool) {
+        self.follow(node, is_chosen).await.unwrap_or_else(|error| self.note_failure(node, &error));
+        self.plan(|plans| {
+            // News may have been on its way.
+            if plans.links.is_up(node) {
+                plans.rounds.handle_news(node);
+            }
+            plans.links.handle_down(node, self.clock());
+        });
+    }
+
+    async fn visit(self: Arc<Self>, node: NodeId, has_news: bool) {
+        let mut report = Report::default();
+        let visited: Result<()> = async {
+            self.trade(node).await?;
+            self.pull_until_level(node, &Aim::Wanted, &mut report, None).await
+        }
+        .await;
+        visited.unwrap_or_else(|error| self.note_failure(node, &error));
+        // Others may have had its news in time.
+        if has_news && !report.level {
+            self.plan(|plans| plans.rounds.sweep());
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! What the operator asks of the whole federation: joining, syncing and leaving.
+
+use std::collections::BTreeSet;
+
+use compeer_protocol::{
+    Scope,
+    mesh::{Chain, Greeting, Hello, NodeId, Purpose, Refusal, Response, Size, Ticket},
+};
+use futures::{StreamExt, stream::FuturesUnordered};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::{Semaphore, watch},
+    task::block_in_place,
+};
+
+use super::{
+    Mesh, MeshError, Report,
+    error::{OUT_OF_TURN, Result},
+    pull::Aim,
+};
+
+/// Members called at the same time, so that those who are away cost few waits.
+pub(super) const AT_ONCE: usize = 32;
+/// Members pulled from at the same time.
+const HOLDERS_AT_ONCE: usize = 4;
+
+/// How a sync is going.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Progress {
+    /// An exchange has begun.
+    Started {
+        /// What the other side has in scope.
+        theirs: Size,
+        /// What this side has.
+        ours: Size,
+        /// Room on this side's disk.
+        free_bytes: u64,
+    },
+    /// Articles fetched so far.
+    Fetched(u64),
+    /// Articles that the other side has fetched so far.
+    Sent(u64),
+}
+
+/// Is told of [`Progress`].
+pub type Watcher<'a> = &'a (dyn Fn(Progress) + Send + Sync);
+
+/// How a sync ended.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Synced {
+    /// Over all members.
+    #[serde(flatten)]
+    pub report: Report,
+    /// Members that answered.
+    pub reached: u64,
+    /// Each other, with its reason.
+    pub unreached: Vec<String>,
+}
+
+/// What came of calling on every member.
+pub(super) struct Calls<T> {
+    answered: Vec<(NodeId, T)>,
+    /// Each with its excuse.
+    failed: Vec<(MeshError, String)>,
+}
+
+impl<T> Calls<T> {
+    /// Gives those that answered, and adds the excuses of the rest.
+    pub(super) fn sort_out(self, unreached: &mut Vec<String>) -> Vec<NodeId> {
+        unreached.extend(self.failed.into_iter().map(|(_, excuse)| excuse));
+        self.answered.into_iter().map(|(node, _)| node).collect()
+    }
+}
+
+impl Mesh {
+    /// How much a ticket would bring within `wanted`. The ticket stays good.
+    pub async fn preview(&self, ticket: &Ticket, wanted: Scope) -> Result<Size> {
+        self.federation.check_ticket(ticket)?;
+        match self.greet(ticket.inviter.member(), &ticket.addresses, &Hello::Preview(ticket.secret, wanted)).await? {
+            (_, Greeting::Preview(size)) => Ok(size),
+            _ => Err(OUT_OF_TURN),
+        }
+    }
+
+    /// Redeems a ticket, and syncs with every member. With a guest's ticket, only pulls from its issuer.
+    pub async fn join(&self, ticket: &Ticket, wanted: &Scope, watcher: Watcher<'_>) -> Result<Synced> {
+        let (inviter, before) = (ticket.inviter.member(), *self.totals.borrow());
+        self.federation.check_ticket(ticket)?;
+        let Some(secret) = ticket.secret else {
+            let (aim, mut report) = (Aim::AsGuest(wanted.clone(), ticket.addresses.clone()), Report::default());
+            self.counting(before, watcher, self.pull_until_level(inviter, &aim, &mut report, Some(watcher))).await?;
+            return Ok(Synced { report, reached: 1, unreached: Vec::new() });
+        };
+        let (_, Greeting::Admitted(chain)) = self.greet(inviter, &ticket.addresses, &Hello::Join(secret)).await? else {
+            return Err(OUT_OF_TURN);
+        };
+        block_in_place(|| self.federation.enter(ticket, chain, wanted))?;
+        self.sync_since(before, &Aim::Wanted, watcher).await
+    }
+
+    /// Pulls from every member in reach until level, and has each pull from this node.
+    pub async fn sync(&self, watcher: Watcher<'_>) -> Result<Synced> {
+        let before = *self.totals.borrow();
+        self.sync_since(before, &Aim::Wanted, watcher).await
+    }
+
+    /// Fetches a part of the archive, wanted or not, and asks the members that are away to send theirs when they are back.
+    pub async fn request(&self, scope: Scope, watcher: Watcher<'_>) -> Result<Synced> {
+        let before = *self.totals.borrow();
+        block_in_place(|| self.federation.request(scope.clone()))?;
+        self.sync_since(before, &Aim::Part(scope), watcher).await
+    }
+
+    /// What has come is counted from `before`, since a serving node's links fetch too.
+    async fn sync_since(&self, before: Report, aim: &Aim, watcher: Watcher<'_>) -> Result<Synced> {
+        let holders = Semaphore::new(HOLDERS_AT_ONCE);
+        let pull = |node| {
+            let holders = &holders;
+            async move {
+                let (_place, mut report) = (holders.acquire().await, Report::default());
+                self.pull_until_level(node, aim, &mut report, Some(watcher)).await.map(|()| report)
+            }
+        };
+        let Calls { answered, failed } = self.counting(before, watcher, self.call_on_all(pull)).await?;
+        // One that only ever dials is in order.
+        let was_dialled = failed.iter().any(|(error, _)| !matches!(error, MeshError::NoAddress));
+        let unreached: Vec<_> = failed.into_iter().map(|(_, excuse)| excuse).collect();
+        if answered.is_empty() && was_dialled {
+            return Err(MeshError::NobodyReached(unreached.join("; ")));
+        }
+        let (mut total, reached) = (Report { level: !answered.is_empty(), ..Report::default() }, answered.len() as u64);
+        // In turn, so that members can get from each other what only this node had.
+        for (node, mut report) in answered {
+            match self.be_pulled(node, None, watcher).await {
+                Ok(0) => {}
+                // Its sums have changed. Seeing that now spares the next sync.
+                Ok(sent) => {
+                    report.sent = sent;
+                    self.pull_until_level(node, aim, &mut report, None)
+                        .await
+                        .unwrap_or_else(|error| error.log(node.brief()));
+                }
+                Err(error) => tracing::warn!("{} did not pull from this node: {error}", node.brief()),
+            }
+            total += report;
+        }
+        let after = *self.totals.borrow();
+        let since = |figure: fn(Report) -> u64| figure(after) - figure(before);
+        let report = Report {
+            fetched: since(|totals| totals.fetched),
+            duplicates: since(|totals| totals.duplicates),
+            article_bytes: since(|totals| totals.article_bytes),
+            refused: since(|totals| totals.refused),
+            ..total
+        };
+        Ok(Synced { report, reached, unreached })
+    }
+
+    async fn counting<T>(&self, before: Report, watcher: Watcher<'_>, work: impl Future<Output = T>) -> T {
+        let (mut totals, mut work) = (self.totals.subscribe(), std::pin::pin!(work));
+        loop {
+            tokio::select! {
+                biased;
+                done = &mut work => return done,
+                _ = totals.changed() => watcher(Progress::Fetched(totals.borrow().fetched - before.fetched)),
+            }
+        }
+    }
+
+    /// Trades notices with every member in reach.
+    pub(super) async fn meet_all(&self) -> Result<Calls<()>> {
+        self.call_on_all(|_| async { Ok(()) }).await
+    }
+
+    /// The same, for a node that is not serving and has something to tell. Gives how many were reached.
+    pub async fn tell_all(&self) -> Result<usize> {
+        Ok(self.meet_all().await?.answered.len())
+    }
+
+    /// Trades notices with each member, then does `work` with it. Members that are heard of on the way are called on too.
+    async fn call_on_all<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(NodeId) -> F) -> Result<Calls<T>> {
+        let (has_met, work, places) = (&watch::Sender::new(false), &work, &Semaphore::new(AT_ONCE));
+        let (mut called, mut calls) = (BTreeSet::new(), FuturesUnordered::new());
+        let mut result = Calls { answered: Vec::new(), failed: Vec::new() };
+        let (mut met, mut changes) = (has_met.subscribe(), self.federation.changes.subscribe());
+        loop {
+            // Those without an address can be looked up only through another.
+            let mut uncalled = self.federation.members();
+            uncalled.retain(|node| !called.contains(node));
+            let is_known = |node: &NodeId| !self.federation.addresses(*node).is_empty();
+            if !*met.borrow_and_update() && (!calls.is_empty() || uncalled.iter().any(is_known)) {
+                uncalled.retain(is_known);
+            }
+            for node in uncalled {
+                called.insert(node);
+                calls.push(async move {
+                    let place = places.acquire().await;
+                    if let Err(error) = self.trade_patiently(node).await {
+                        return (node, Err(error));
+                    }
+                    drop(place);
+                    has_met.send_if_modified(|has_met| !std::mem::replace(has_met, true));
+                    (node, work(node).await)
+                });
+            }
+            tokio::select! {
+                biased;
+                call = calls.next() => match call {
+                    None => return Ok(result),
+                    Some((node, Ok(answer))) => result.answered.push((node, answer)),
+                    Some((_, Err(error))) if error.is_local() => return Err(error),
+                    Some((node, Err(error))) => result.failed.push({
+                        let excuse = self.excuse(node, &error);
+                        (error, excuse)
+                    }),
+                },
+                _ = met.changed() => {}
+                _ = changes.changed() => {}
+            }
+        }
+    }
+
+    /// A relayed connection is closed once a direct one has been made.
+    async fn trade_patiently(&self, node: NodeId) -> Result<()> {
+        match self.trade(node).await {
+            Err(MeshError::Link(_)) => self.trade(node).await,
+            traded => traded,
+        }
+    }
+
+    pub(super) fn excuse(&self, node: NodeId, error: &MeshError) -> String {
+        let name = self.federation.roster().profile(node).map(|profile| format!(" ({})", profile.name));
+        format!("member {}{}: {error}", node.brief(), name.unwrap_or_default())
+    }
+
+    /// Has a member pull from this node, and gives how many articles it fetched.
+    pub(super) async fn be_pulled(&self, node: NodeId, scope: Option<Scope>, watcher: Watcher<'_>) -> Result<u64> {
+        let (mut wire, _) = self.open(node, Purpose::PullFromMe(scope)).await?;
+        loop {
+            match wire.receive().await? {
+                Response::Pulled { fetched, done: true } => return Ok(fetched),
+                Response::Pulled { fetched, done: false } => watcher(Progress::Sent(fetched)),
+                _ => return Err(OUT_OF_TURN),
+            }
+        }
+    }
+
+    /// Tells the members that this node leaves, and forgets them. Unless forced, it stays if none can be told.
+    pub async fn leave(&self, is_forced: bool) -> Result<bool> {
+        let is_out = |error: &MeshError| matches!(error, MeshError::Refused(Refusal::Revoked));
+        let Calls { answered, failed } = self.meet_all().await?;
+        let mut is_told = failed.iter().any(|(error, _)| is_out(error)) || !self.federation.roster().is_in();
+        if answered.is_empty() && !failed.is_empty() && !is_told && !is_forced {
+            return Err(MeshError::NobodyToTell);
+        }
+        block_in_place(|| self.federation.resign())?;
+        for (node, ()) in answered {
+            // A member hangs up as soon as it has the notice, and then refuses.
+            is_told |= self.trade_patiently(node).await.map_or_else(|error| is_out(&error), |()| true);
+        }
+        block_in_place(|| self.federation.move_to(&Chain::founded_by(self.federation.identity().id()), None))?;
+        Ok(is_told)
+    }
+}

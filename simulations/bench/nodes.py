@@ -1,0 +1,52 @@
+"""Runs the program that COMPEER_BIN names."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass
+class Server:
+    pid: int
+    listen: dict[str, str]
+
+    def port(self, service: str) -> int:
+        return int(self.listen[service].rpartition(":")[2])
+
+
+def command(node: Path, *args: str) -> list[str]:
+    return [os.environ["COMPEER_BIN"], "--data", str(node), "--json", *args]
+
+
+def run(node: Path, *args: str, stdin: bytes = b"") -> Json:
+    done = subprocess.run(command(node, *args), input=stdin, capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr
+    result: Json = json.loads(done.stdout)
+    return result
+
+
+@contextmanager
+def serving(node: Path) -> Iterator[Server]:
+    ports = [word for service in ("nntp", "mesh") for word in (f"--{service}", "127.0.0.1:0")]
+    with subprocess.Popen(command(node, "serve", *ports), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            assert server.stdout
+            yield Server(server.pid, json.loads(server.stdout.readline())["listen"])
+        finally:
+            server.terminate()
+
+
+def join(node: Path, inviter: Path, *scope: str) -> Json:
+    return run(node, "join", run(inviter, "invite")["ticket"], *scope)
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
