@@ -177,7 +177,8 @@ impl<'a> Plan<'a> {
             self.drawn.insert((name, number));
             let is_unlisted =
                 index.groups.named(name.as_str()).is_none_or(|(_, state)| state.status == Status::Unlisted);
-            self.groups_to_list.extend((is_unlisted && !arrival.is_restored && may_list.has_group(name)).then_some(name));
+            self.groups_to_list
+                .extend((is_unlisted && !arrival.is_restored && may_list.has_group(name)).then_some(name));
         }
         Ok(Some(numbers))
     }

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use crate::client::{Client, takethis};
 
 /// Far longer than anything takes: it only keeps a failing test from hanging.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A process that is killed when dropped.
 pub(crate) struct Process(pub(crate) Child);

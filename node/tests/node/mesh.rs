@@ -73,7 +73,8 @@ fn a_member_gets_what_it_both_wants_and_may_have() {
     joiner.serve(&[]);
     joiner.import(&[article(1, "demo.comp.editors", "Withheld.\n")]);
     let third = Node::new();
-    let is_granted = |article: &&String| [".rec.", ".sci."].iter().any(|part| header(article, "Newsgroups").contains(part));
+    let is_granted =
+        |article: &&String| [".rec.", ".sci."].iter().any(|part| header(article, "Newsgroups").contains(part));
     assert_eq!(figure(&third.json(&["join", &joiner.invite(&[])]), "fetched"), all.iter().filter(is_granted).count());
     joiner.connect().assert_has(due);
 }

@@ -110,7 +110,7 @@ impl Puller {
             settled: Vec::new(),
             offer_count: 0,
             question_count: 0,
-fruitless_count: 0,
+            fruitless_count: 0,
             level: false,
         }
     }
@@ -129,7 +129,7 @@ fruitless_count: 0,
                 }
             }
             if !keys.is_empty() {
-self.fruitless_count = 0;
+                self.fruitless_count = 0;
                 return Ok(Step::Fetch { wants, keys });
             }
             self.handle_fetched(&HashSet::new());
@@ -209,7 +209,7 @@ self.fruitless_count = 0;
         }
         self.asked = asks.iter().map(|ask| ask.cell).collect();
         self.question_count += asks.len() as u64;
-self.fruitless_count += asks.len() as u64;
+        self.fruitless_count += asks.len() as u64;
         if self.question_count > MAX_QUESTIONS || self.fruitless_count > MAX_FRUITLESS {
             return Err(Error::PeerMisbehaved("endless cells"));
         }
@@ -339,7 +339,7 @@ self.fruitless_count += asks.len() as u64;
     fn settle(&mut self, cell: Cell, theirs: Tally) {
         if !cell.is_slice() {
             self.settled.push((cell, theirs));
-self.fruitless_count = 0;
+            self.fruitless_count = 0;
         }
     }
 
