@@ -189,7 +189,7 @@ fn scope_retransfer_and_coverage_go_by_group_and_year() {
 }
 
 #[test]
-fn a_founder_can_leave_and_join_another_federation() {
+fn a_founder_can_leave_and_found_or_join_another_federation() {
     let alder = member("alder", &[article(1, "a.b", "One.\n")], None);
     let (birch, cedar) = (member("birch", &[], Some(&alder)), member("cedar", &[], Some(&alder)));
     assert_eq!(alder.json(&["leave"])["told"], true);
@@ -197,7 +197,12 @@ fn a_founder_can_leave_and_join_another_federation() {
     birch.feed(&[article(2, "a.b", "Two.\n")]);
     eventually("the rest carry on", || cedar.count() == 2);
     alder.fails(&["sync"], "in no federation");
-    let other = member("other", &[article(3, "a.b", "Three.\n")], None);
+    // What it founds now is another federation.
+    let (other, mut damson) =
+        (member("other", &[article(3, "a.b", "Three.\n")], None), member("damson", &[], Some(&alder)));
+    assert_eq!((damson.count(), damson.status("peers").as_array().unwrap().len()), (1, 1));
+    damson.stop();
+    alder.json(&["leave", "--force"]);
     assert_eq!((alder.json(&["join", &other.invite(&[])])["fetched"].as_u64(), alder.count()), (Some(1), 2));
 }
 

@@ -85,7 +85,7 @@ impl Intruder {
             builder.with_tokio().with_quic().with_behaviour(|_| Behaviour { streams: Default::default(), gossip });
         let mut swarm =
             builder.unwrap().with_swarm_config(|config| config.with_idle_connection_timeout(PATIENCE)).build();
-        let topic = gossipsub::IdentTopic::new(format!("compeer/1/{}", chain.founder()));
+        let topic = gossipsub::IdentTopic::new(format!("compeer/1/{}", chain.federation()));
         swarm.behaviour_mut().gossip.subscribe(&topic).unwrap();
         let mut control = swarm.behaviour().streams.new_control();
         let incoming = control.accept(StreamProtocol::new(PROTOCOL)).unwrap();

@@ -38,7 +38,7 @@ impl Federation {
     /// Of the node with that key.
     pub fn open(site: Arc<Site>, identity: Identity) -> Result<Arc<Self>> {
         let federation = Self {
-            roster: RwLock::new(Roster::new(Chain::founded_by(identity.id()))),
+            roster: RwLock::new(Roster::new(Chain::founded_by(identity.id(), 0))),
             site,
             identity,
             notices: Mutex::default(),
@@ -57,11 +57,11 @@ impl Federation {
     pub(super) fn load(&self, notices: &mut Notices) -> Result<()> {
         let (store, id) = (self.site.store(), self.identity.id());
         let own = store.fact::<Chain>(FEDERATION, "chain")?.filter(|chain| chain.member() == id);
-        let mut roster = Roster::new(own.unwrap_or_else(|| Chain::founded_by(id)));
-        let (founder, members) = (roster.own().founder(), store.facts::<Member>(MEMBER)?);
+        let mut roster = Roster::new(own.unwrap_or_else(|| Chain::founded_by(id, 0)));
+        let (federation, members) = (roster.own().federation(), store.facts::<Member>(MEMBER)?);
         members
             .into_iter()
-            .filter(|(_, member)| member.chain.founder() == founder)
+            .filter(|(_, member)| member.chain.federation() == federation)
             .for_each(|(_, member)| roster.insert(member));
         notices.load(store, &mut roster)?;
         *self.roster.write() = roster;
@@ -174,7 +174,7 @@ impl Federation {
     /// What a chain that has been checked may have just now.
     pub(super) fn allows(&self, chain: &Chain) -> Result<Scope> {
         match self.roster() {
-            roster if roster.own().founder() != chain.founder() => Err(MeshError::Refused(Refusal::Stranger)),
+            roster if roster.own().federation() != chain.federation() => Err(MeshError::Refused(Refusal::Stranger)),
             roster if roster.tenure(chain) != Tenure::Member => Err(MeshError::Refused(Refusal::Revoked)),
             _ => self.site.settings().allows(chain).ok_or(MeshError::Refused(Refusal::Blocked)),
         }
@@ -184,7 +184,7 @@ impl Federation {
     pub(super) fn learn(&self, chain: &Chain, is_own_word: bool) -> Result<()> {
         let (node, roster) = (chain.member(), self.roster());
         let is_known = roster.chain_of(node) == Some(chain);
-        if chain.founder() != roster.own().founder() || !is_known && chain.verify().is_err() {
+        if chain.federation() != roster.own().federation() || !is_known && chain.verify().is_err() {
             return Err(MeshError::Refused(Refusal::Stranger));
         } else if !roster.prefers(chain, is_own_word) {
             return Ok(());
@@ -211,7 +211,7 @@ impl Federation {
     /// Makes `chain` this node's own, with `inviter` as a first member. Another federation's members are forgotten.
     pub(super) fn move_to(&self, chain: &Chain, inviter: Option<&Member>) -> Result<()> {
         let (mut notices, mut changes) = (self.notices.lock(), Vec::new());
-        if inviter.is_none() || chain.founder() != self.chain().founder() {
+        if inviter.is_none() || chain.federation() != self.chain().federation() {
             for node in self.roster().all().map(|(node, ..)| node) {
                 changes.push(Change::fact(MEMBER, node, None::<&()>));
                 changes.extend(notices.forget(node));

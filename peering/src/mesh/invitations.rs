@@ -102,7 +102,7 @@ impl Federation {
         let is_bound = roster.is_in() && roster.all().any(|(.., tenure)| tenure == Tenure::Member);
         if ticket.inviter.member() == self.identity().id() {
             Err(MeshError::OwnTicket)
-        } else if ticket.secret.is_some() && is_bound && ticket.inviter.founder() != roster.own().founder() {
+        } else if ticket.secret.is_some() && is_bound && ticket.inviter.federation() != roster.own().federation() {
             Err(MeshError::OtherFederation)
         } else {
             Ok(ticket.inviter.verify()?)
@@ -113,10 +113,10 @@ impl Federation {
     pub(super) fn enter(&self, ticket: &Ticket, chain: Chain, wanted: &Scope) -> Result<()> {
         self.check_ticket(ticket)?;
         chain.verify()?;
-        if chain.member() != self.identity().id() || chain.founder() != ticket.inviter.founder() {
+        if chain.member() != self.identity().id() || chain.federation() != ticket.inviter.federation() {
             return Err(MeshError::PeerMisbehaved("an admit for another node or federation"));
         }
-        let is_founder = self.roster().is_in() && chain.founder() == chain.member();
+        let is_founder = self.roster().is_in() && self.chain().hash() == chain.federation();
         let inviter = Member { reached: ticket.addresses.clone(), ..Member::new(ticket.inviter.clone()) };
         // First, so that a serving node does not start on what it wanted before.
         self.ask_for(wanted)?;

@@ -39,7 +39,7 @@ impl Mesh {
         let (mut changes, mut settings) = (self.federation.changes.subscribe(), self.site.settings_changes());
         let mut last_wanted = None;
         loop {
-            self.network.follow(self.federation.chain().founder()).await;
+            self.network.follow(self.federation.chain().federation()).await;
             if let Ok(wanted) = block_in_place(|| self.federation.wanted()) {
                 let (members, roster) = (self.federation.members(), self.federation.roster());
                 let covers = |node| roster.profile(node).is_some_and(|profile| profile.wanted.covers(&wanted));

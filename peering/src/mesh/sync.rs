@@ -18,6 +18,7 @@ use super::{
     error::{OUT_OF_TURN, Result},
     pull::Aim,
 };
+use crate::now_ms;
 
 /// Members called at the same time, so that those who are away cost few waits.
 pub(super) const AT_ONCE: usize = 32;
@@ -258,7 +259,8 @@ impl Mesh {
             // A member hangs up as soon as it has the notice, and then refuses.
             is_told |= self.trade_patiently(node).await.map_or_else(|error| is_out(&error), |()| true);
         }
-        block_in_place(|| self.federation.move_to(&Chain::founded_by(self.federation.identity().id()), None))?;
+        let own = Chain::founded_by(self.federation.identity().id(), now_ms());
+        block_in_place(|| self.federation.move_to(&own, None))?;
         Ok(is_told)
     }
 }

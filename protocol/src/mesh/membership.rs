@@ -8,9 +8,10 @@ use crate::{Edition, Scope, Time, Wildmat, key::hex_value};
 const MAX_ADMITS: usize = 64;
 /// Keeps a signature on an admit from being one on anything else.
 const ADMIT_CONTEXT: &[u8] = b"compeer admit 1\n";
+const FOUNDING_CONTEXT: &[u8] = b"compeer federation 1\n";
 
 hex_value!(
-    /// Names one admit, and through it the whole chain before. The founder's is its key.
+    /// Names one admit, and through it the whole chain before. The founder's names the federation.
     AdmitHash, 32
 );
 
@@ -27,6 +28,8 @@ pub struct Grant {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chain {
     founder: NodeId,
+    /// Tells apart the federations of one founder, who may leave one and start another.
+    serial: u64,
     admits: Vec<Admit>,
 }
 
@@ -50,12 +53,17 @@ struct Terms {
 pub struct BrokenChain;
 
 impl Chain {
-    /// Of the founder of a new federation.
-    pub fn founded_by(founder: NodeId) -> Self {
-        Self { founder, admits: Vec::new() }
+    /// Of the founder of a new federation. No two of one founder's may have the same serial.
+    pub fn founded_by(founder: NodeId, serial: u64) -> Self {
+        Self { founder, serial, admits: Vec::new() }
     }
 
-    /// The founder, whose key names the federation.
+    /// Which federation it belongs to.
+    pub fn federation(&self) -> AdmitHash {
+        AdmitHash(blake3::hash(&[FOUNDING_CONTEXT, &encode(&(self.founder, self.serial))].concat()).into())
+    }
+
+    /// Who started that.
     pub fn founder(&self) -> NodeId {
         self.founder
     }
@@ -77,7 +85,7 @@ impl Chain {
 
     /// The same, each with the hash of its admit.
     pub fn steps(&self) -> Vec<(NodeId, AdmitHash)> {
-        let first = AdmitHash(*self.founder.as_bytes());
+        let first = self.federation();
         let later = self.admits.iter().scan(first, |last, admit| {
             *last = hash(*last, &admit.terms);
             Some(*last)
@@ -87,7 +95,7 @@ impl Chain {
 
     /// The hash of its last admit.
     pub fn hash(&self) -> AdmitHash {
-        self.admits.iter().fold(AdmitHash(*self.founder.as_bytes()), |parent, admit| hash(parent, &admit.terms))
+        self.admits.iter().fold(self.federation(), |parent, admit| hash(parent, &admit.terms))
     }
 
     /// The chain of a node that `issuer`, this chain's member, admits.
@@ -137,7 +145,7 @@ mod tests {
 
     fn two_deep() -> Chain {
         let second =
-            Chain::founded_by(node(1).id()).admit(&node(1), node(2).id(), grant(Edition::Pur, "comp.*"), Time(5));
+            Chain::founded_by(node(1).id(), 0).admit(&node(1), node(2).id(), grant(Edition::Pur, "comp.*"), Time(5));
         second.unwrap().admit(&node(2), node(3).id(), grant(Edition::Raw, "*.lisp"), Time(6)).unwrap()
     }
 
@@ -151,7 +159,8 @@ mod tests {
 
     #[test]
     fn tampering_breaks_the_chain() {
-        let tamperings: [fn(&mut Chain); 4] = [
+        let tamperings: [fn(&mut Chain); 5] = [
+            |chain| chain.serial = 1,
             |chain| chain.admits[0].terms.grant.edition = Edition::Raw,
             |chain| chain.admits[1].terms.member = node(9).id(),
             |chain| chain.founder = node(9).id(),

@@ -76,7 +76,7 @@ mod tests {
     fn line() -> Vec<Chain> {
         let (node, grant) =
             (|n| Identity::from_seed([n; 32]), Grant { edition: Edition::Raw, groups: Default::default() });
-        let mut chains = vec![Chain::founded_by(node(0).id())];
+        let mut chains = vec![Chain::founded_by(node(0).id(), 0)];
         for n in 1..5 {
             chains.push(chains[usize::from(n) - 1].admit(&node(n - 1), node(n).id(), grant.clone(), Time(0)).unwrap());
         }

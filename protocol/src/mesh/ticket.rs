@@ -85,7 +85,7 @@ mod tests {
 
     fn ticket() -> Ticket {
         Ticket {
-            inviter: Chain::founded_by(Identity::from_seed([1; 32]).id()),
+            inviter: Chain::founded_by(Identity::from_seed([1; 32]).id(), 0),
             addresses: vec!["192.0.2.1:4119".parse::<std::net::SocketAddr>().unwrap().into()],
             secret: Some(Secret([7; 16])),
             expires: Time(1_000_000_000),
@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn the_text_is_fixed_and_survives_mail() {
-        let text = "compeer1ha4e7nbk17opbvaircmjpeiteb56e2dv3ma146vjei403d0fdte00080o00040cn400021o70s3ge1o70s3ge1o70s3ge1s0l3bbi1o204laifq9jk";
+        let text = "compeer1ha4e7nbk17opbvaircmjpeiteb56e2dv3ma146vjei403d0fdte00001030000g1isg000870s3ge1o70s3ge1o70s3ge1o7g2kdde87080ikn3dgpmg";
         assert_eq!(ticket().to_string(), text);
         assert_eq!(format!("> \"{}\r\n> {}\"\n", &text[..50], &text[50..]).parse(), Ok(ticket()));
         assert_eq!("hello".parse::<Ticket>(), Err(BadTicket::Unknown));

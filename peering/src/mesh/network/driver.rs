@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use compeer_protocol::mesh::{Address, MAX_ADDRESSES, NodeId};
+use compeer_protocol::mesh::{Address, AdmitHash, MAX_ADDRESSES, NodeId};
 use futures::StreamExt;
 use libp2p::{
     PeerId, Swarm,
@@ -44,7 +44,7 @@ pub(super) enum Command {
     /// Answered once there is a connection, and dropped if there will be none.
     Connect(PeerId, Vec<Address>, oneshot::Sender<()>),
     Disconnect(PeerId),
-    Follow(NodeId),
+    Follow(AdmitHash),
     Gossip(Vec<u8>),
     Judge(Rumour, bool),
     Stop(oneshot::Sender<()>),
@@ -138,7 +138,7 @@ impl Driver {
                 command = commands.recv() => match command {
                     Some(Command::Connect(peer, addresses, answer)) => self.connect(peer, &addresses, answer),
                     Some(Command::Disconnect(peer)) => self.close(|connection| connection.peer == peer),
-                    Some(Command::Follow(founder)) => self.follow(founder),
+                    Some(Command::Follow(federation)) => self.follow(federation),
                     Some(Command::Gossip(bytes)) => self.gossip(bytes),
                     Some(Command::Judge(Rumour { id, from }, is_passed_on)) => {
                         let verdict = if is_passed_on { MessageAcceptance::Accept } else { MessageAcceptance::Ignore };
@@ -160,12 +160,12 @@ impl Driver {
         stopped.send(()).ok();
     }
 
-    fn follow(&mut self, founder: NodeId) {
+    fn follow(&mut self, federation: AdmitHash) {
         let doorman = self.doorman.clone();
         self.close(|connection| connection.is_member && !doorman.is_member(connection.node));
         let expelled = self.listed.extract_if(|&peer, _| !node_of(peer).is_some_and(|node| doorman.is_member(node)));
         expelled.for_each(|(peer, _)| _ = self.swarm.behaviour_mut().members.inner.lookup.remove_peer(&peer));
-        let topic = IdentTopic::new(format!("compeer/1/{founder}"));
+        let topic = IdentTopic::new(format!("compeer/1/{federation}"));
         if let Some(old) = self.topic.replace(topic.clone()).filter(|old| old.hash() != topic.hash()) {
             self.members().gossip.unsubscribe(&old);
         }

@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use compeer_protocol::mesh::{Address, Identity, NodeId, PROTOCOL};
+use compeer_protocol::mesh::{Address, AdmitHash, Identity, NodeId, PROTOCOL};
 use driver::{Command, Driver};
 use futures::{StreamExt, stream::BoxStream};
 use libp2p::{StreamProtocol, gossipsub};
@@ -144,9 +144,9 @@ impl Network {
         }
     }
 
-    /// Follows the gossip of that founder's federation, and closes the connections of those who are no longer in it.
-    pub(super) async fn follow(&self, founder: NodeId) {
-        self.send(Command::Follow(founder)).await;
+    /// Follows the gossip of that federation, and closes the connections of those who are no longer in it.
+    pub(super) async fn follow(&self, federation: AdmitHash) {
+        self.send(Command::Follow(federation)).await;
     }
 
     pub(super) async fn gossip(&self, bytes: Vec<u8>) {
