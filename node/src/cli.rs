@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     author, coverage, demo, group, import, init, invite, join, leave, member, peer, policy, post, pull, retransfer,
-    scope, serve, takedown, user, why,
+    scope, serve, sim, takedown, user, why,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -77,4 +77,7 @@ pub(crate) enum Command {
     Init(init::Args),
     /// Run a small federation on loopback, with made-up articles
     Demo(demo::Args),
+    /// Simulate a network of real nodes, under virtual time
+    #[command(subcommand)]
+    Sim(sim::Command),
 }

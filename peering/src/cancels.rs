@@ -1,6 +1,6 @@
 //! Obeys a cancel or `Supersedes` whose key opens its target's lock, whichever of the two comes first.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use compeer_protocol::{
     Edition, Key, Route, Scope,
@@ -17,7 +17,7 @@ fn name(target: Key, lock: &Lock) -> String {
 
 /// What must be made durable before these articles are. Nothing else may be committed in between.
 pub(crate) fn changes(store: &Arc<Store>, arrivals: &[Arrival]) -> Result<Vec<Change>> {
-    let (mut changes, mut waiting, mut locked) = (Vec::new(), HashMap::new(), Vec::new());
+    let (mut changes, mut waiting, mut locked) = (Vec::new(), BTreeMap::new(), Vec::new());
     for arrival in arrivals {
         let (article, origin) = (arrival.article(), arrival.origin());
         let head = article.head();

@@ -1,11 +1,9 @@
 //! Articles that are on their way from one peer, so that the others are asked to wait.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use compeer_protocol::ShortKey;
+use tokio::time::Instant;
 
 /// A peer that offers an article and never sends it delays it by no more than this.
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -14,14 +12,14 @@ const MAX_CLAIMS: usize = 100_000;
 
 /// Who is sending what. An owner is any number that is unique to a connection.
 #[derive(Debug, Default)]
-pub struct Claims {
+pub(crate) struct Claims {
     owners: HashMap<ShortKey, (u64, Instant)>,
     next_sweep: Option<Instant>,
 }
 
 impl Claims {
     /// Claims an article for `owner`, unless another has it.
-    pub fn claim(&mut self, key: ShortKey, owner: u64, now: Instant) -> bool {
+    pub(crate) fn claim(&mut self, key: ShortKey, owner: u64, now: Instant) -> bool {
         if self.next_sweep.is_none_or(|sweep| sweep <= now) {
             self.owners.retain(|_, (_, expiry)| *expiry > now);
             self.next_sweep = Some(now + LIFETIME);
@@ -36,12 +34,12 @@ impl Claims {
     }
 
     /// The article has come.
-    pub fn release(&mut self, key: ShortKey) {
+    pub(crate) fn release(&mut self, key: ShortKey) {
         self.owners.remove(&key);
     }
 
     /// The connection has closed.
-    pub fn release_all(&mut self, owner: u64) {
+    pub(crate) fn release_all(&mut self, owner: u64) {
         self.owners.retain(|_, (other, _)| *other != owner);
     }
 }

@@ -74,7 +74,7 @@ impl Site {
             Job { id, peer: peer.clone(), member, scope, ordered: now(), end: self.store().last_mark(), result: None };
         let forgotten = finished.iter().rev().skip(MAX_FINISHED_KEPT).map(|old| Change::fact(JOB, old.id, None::<&()>));
         self.store().change(forgotten.chain([Change::fact(JOB, id, Some(&job))]).collect(), now())?;
-        self.orders.send_replace(());
+        self.orders.raise();
         Ok(job)
     }
 
@@ -86,7 +86,7 @@ impl Site {
         let forgotten = Change::fact(CHECKPOINT, job.course_id(), None::<&()>);
         self.store()
             .change(vec![forgotten, Change::fact(JOB, id, Some(&Job { result: Some(tallies), ..job }))], now())?;
-        self.orders.send_replace(());
+        self.orders.raise();
         Ok(())
     }
 }

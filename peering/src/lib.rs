@@ -1,37 +1,34 @@
 //! How articles enter a node, who may have which, and the links that carry them.
 //!
-//! Work on the disk is done inside [`tokio::task::block_in_place`], so this needs a multi-threaded runtime.
+//! Work on the disk is done inside [`tokio::task::block_in_place`], so this needs a multi-threaded runtime,
+//! unless it is [`Simulated`].
 
 mod cancels;
 mod claims;
 pub mod curation;
 mod gate;
+mod host;
 mod jobs;
 pub mod mesh;
 mod moderation;
 pub mod nntp;
 mod posting;
 mod settings;
+mod signal;
 mod site;
+mod toml_file;
 
-use std::time::SystemTime;
-
-pub use claims::Claims;
-use compeer_protocol::Time;
+use claims::Claims;
 pub use gate::{Class, GateRules};
+pub use host::{Simulated, Stream, now};
+use host::{block_in_place, now_ms, random};
 pub use jobs::{Job, JobError};
 pub use posting::{PostError, Poster};
 pub use settings::{Limits, Network, NntpPeer, NoArchive, Policy, Settings};
+pub use signal::Listener;
+use signal::Signal;
 pub use site::{IntakeError, Pass, Site};
-
-/// The wall clock.
-pub fn now() -> Time {
-    Time((now_ms() / 1000) as i64)
-}
-
-fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-}
+pub use toml_file::{line_at, parse_toml};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -31,7 +31,7 @@ impl Site {
         };
         let result = work(curator);
         if self.store().last_mark() != before {
-            self.news.send_replace(());
+            self.news.raise();
         }
         result
     }
@@ -121,7 +121,7 @@ impl Site {
                 changes.extend(is_due.then_some(Change::Remove(key, Removal::Notice)));
             }
             store.change(changes, now())?;
-            self.lifted.send_if_modified(|()| !lapsed.is_empty());
+            (!lapsed.is_empty()).then(|| self.lifted.raise());
             curator.trust(rulings)?;
             curator.update()
         })

@@ -10,7 +10,7 @@ use compeer_protocol::{
 };
 use compeer_store::{Arrival, Origin, Outcome, Posting};
 
-use crate::{IntakeError, Site, now};
+use crate::{IntakeError, Site, now, random};
 
 /// Who posts.
 #[derive(Debug, Clone, Copy)]
@@ -50,8 +50,7 @@ impl Site {
         // No account can have this name.
         let account = if let Poster::Account(name) = poster { name } else { "(operator)" };
         let secret = identity.secret_for("compeer posting 1");
-        let article =
-            Injector { node: &settings.name, account, secret, nonce: rand::random(), now: now() }.inject(text)?;
+        let article = Injector { node: &settings.name, account, secret, nonce: random(), now: now() }.inject(text)?;
         if article.bytes().len() > settings.limits.max_article_bytes() {
             return Err(PostError::TooLarge(settings.limits.max_article));
         }

@@ -8,11 +8,10 @@ use std::{
 
 use bytesize::ByteSize;
 use compeer_store::{Arrival, Outcome, Store};
-use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::watch;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{
-    Claims, Class, NoArchive, Settings, cancels,
+    Claims, Class, Listener, NoArchive, Settings, Signal, cancels,
     curation::{self, Curator},
     gate::Gate,
     now,
@@ -21,12 +20,13 @@ use crate::{
 /// A store with the operator's settings: what every link and listener shares.
 pub struct Site {
     store: Arc<Store>,
-    settings: watch::Sender<Arc<Settings>>,
-    pub(crate) news: watch::Sender<()>,
+    settings: RwLock<Arc<Settings>>,
+    reconfigured: Signal,
+    pub(crate) news: Signal,
     /// Signals that tombstones have been lifted.
-    pub(crate) lifted: watch::Sender<()>,
+    pub(crate) lifted: Signal,
     /// Signals a change to the feeds or jobs.
-    pub(crate) orders: watch::Sender<()>,
+    pub(crate) orders: Signal,
     /// Held for a change to the jobs.
     pub(crate) ordering: Mutex<()>,
     claims: Mutex<Claims>,
@@ -74,10 +74,11 @@ impl Site {
         let curator = Curator::open(&store, &settings.curation)?;
         Ok(Arc::new(Self {
             store,
-            settings: watch::Sender::new(Arc::new(settings)),
-            news: watch::Sender::new(()),
-            lifted: watch::Sender::new(()),
-            orders: watch::Sender::new(()),
+            settings: RwLock::new(Arc::new(settings)),
+            reconfigured: Signal::default(),
+            news: Signal::default(),
+            lifted: Signal::default(),
+            orders: Signal::default(),
             ordering: Mutex::default(),
             claims: Mutex::default(),
             gate: Mutex::default(),
@@ -95,26 +96,27 @@ impl Site {
 
     /// The settings in force.
     pub fn settings(&self) -> Arc<Settings> {
-        self.settings.borrow().clone()
+        self.settings.read().clone()
     }
 
     /// Puts new settings into force, also on open connections.
     pub fn configure(&self, settings: Settings) {
-        self.settings.send_replace(Arc::new(settings));
+        *self.settings.write() = Arc::new(settings);
+        self.reconfigured.raise();
     }
 
     /// Changes whenever the settings do.
-    pub fn settings_changes(&self) -> watch::Receiver<Arc<Settings>> {
-        self.settings.subscribe()
+    pub fn settings_changes(&self) -> Listener {
+        self.reconfigured.listen()
     }
 
     /// Changes whenever there is something new to pass on.
-    pub(crate) fn news(&self) -> watch::Receiver<()> {
-        self.news.subscribe()
+    pub fn news(&self) -> Listener {
+        self.news.listen()
     }
 
     /// What NNTP peers are sending.
-    pub fn claims(&self) -> MutexGuard<'_, Claims> {
+    pub(crate) fn claims(&self) -> MutexGuard<'_, Claims> {
         self.claims.lock()
     }
 

@@ -46,6 +46,9 @@ pub struct Workload {
     seed: u64,
     written: u64,
     count: u64,
+    groups: Vec<String>,
+    /// The share of articles whose author writes no other.
+    strangers: f64,
     threads: VecDeque<Thread>,
 }
 
@@ -60,7 +63,21 @@ struct Thread {
 impl Workload {
     /// Of `count` articles, with LF line ends.
     pub fn new(seed: u64, count: u64) -> Self {
-        Self { random: SeedableRng::seed_from_u64(seed), seed, written: 0, count, threads: VecDeque::new() }
+        let (random, groups) = (SeedableRng::seed_from_u64(seed), GROUPS.map(String::from).into());
+        Self { random, seed, written: 0, count, groups, strangers: 0.0, threads: VecDeque::new() }
+    }
+
+    /// In so many groups, and with some authors whom nobody knows.
+    pub(crate) fn varied(self, groups: usize) -> Self {
+        let name = |n: usize| match (GROUPS[n % GROUPS.len()], n / GROUPS.len()) {
+            (name, 0) => name.into(),
+            (name, part) => format!("{name}.{part}"),
+        };
+        Self { groups: (0..groups).map(name).collect(), strangers: 0.1, ..self }
+    }
+
+    fn group(&mut self) -> String {
+        self.groups.choose(&mut self.random).cloned().unwrap_or_default()
     }
 
     fn pick(&mut self, words: &[&'static str]) -> &'static str {
@@ -81,8 +98,8 @@ impl Workload {
         if !self.threads.is_empty() && self.random.random_bool(0.7) {
             return self.threads[self.random.random_range(..self.threads.len())].clone();
         }
-        let mut groups = self.pick(&GROUPS).to_owned();
-        if let Some(other) = Some(self.pick(&GROUPS)).filter(|other| *other != groups && self.random.random_bool(0.1)) {
+        let mut groups = self.group();
+        if let Some(other) = Some(self.group()).filter(|other| *other != groups && self.random.random_bool(0.1)) {
             groups = format!("{groups},{other}");
         }
         let topic = format!("About {} and {}", self.pick(&THINGS), self.pick(&THINGS));
@@ -90,23 +107,21 @@ impl Workload {
     }
 }
 
-impl Iterator for Workload {
-    type Item = String;
-
-    fn next(&mut self) -> Option<String> {
-        if self.written == self.count {
-            return None;
-        }
-        let date = START.plus(SPAN_S / self.count as i64 * self.written as i64).to_header();
+impl Workload {
+    /// The next article, under that date.
+    pub(crate) fn write(&mut self, time: Time) -> String {
+        let date = time.to_header();
         let id = format!("<{}.{}@made-up.example>", self.seed, self.written);
         let (given, family, mut thread) = (self.pick(&GIVEN_NAMES), self.pick(&FAMILY_NAMES), self.thread());
+        let is_stranger = self.strangers > 0.0 && self.random.random_bool(self.strangers);
+        let mailbox = if is_stranger { format!("{given}{}", self.written) } else { given.into() };
         let (subject, quote) = match thread.ids.join(" ") {
             ids if ids.is_empty() => (thread.topic.clone(), String::new()),
             ids => (format!("Re: {}\nReferences: {ids}", thread.topic), format!("> {}\n\n", thread.last_words)),
         };
         let lines: Vec<_> = (0..self.random.random_range(2..12)).map(|_| self.sentence()).collect();
         let article = format!(
-            "Path: made-up.example!not-for-mail\nFrom: {given} {family} <{given}@{family}.example>\nNewsgroups: {}\n\
+            "Path: made-up.example!not-for-mail\nFrom: {given} {family} <{mailbox}@{family}.example>\nNewsgroups: {}\n\
              Subject: {subject}\nDate: {date}\nMessage-ID: {id}\n\n{quote}{}\n\n-- \n{given}\n",
             thread.groups,
             lines.join("\n"),
@@ -119,6 +134,14 @@ impl Iterator for Workload {
         self.threads.push_front(thread);
         self.threads.truncate(OPEN_THREADS);
         self.written += 1;
-        Some(article)
+        article
+    }
+}
+
+impl Iterator for Workload {
+    type Item = String;
+
+    fn next(&mut self) -> Option<String> {
+        (self.written < self.count).then(|| self.write(START.plus(SPAN_S / self.count as i64 * self.written as i64)))
     }
 }

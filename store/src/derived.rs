@@ -1,41 +1,44 @@
 //! A table for whatever a caller works out from the archive.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Order, Result, disk,
+    Order, Result, Store, disk,
     index::{
         FLUSH_BYTES, Kv,
         rows::{decode, encode},
     },
+    place::Place,
 };
 
 /// An ordered map on disk. After a crash it is as it was at some [`flush`](Self::flush).
 pub struct Derived(Kv);
 
 impl Derived {
-    /// Opens or creates one. If it is unreadable, or was made for another `version`, it starts empty.
-    pub fn open(folder: &Path, version: &[u8]) -> Result<Self> {
+    /// Opens or creates one beside a store's index. If it is unreadable, or was made for another `version`, it starts empty.
+    pub fn open(store: &Store, name: &str, version: &[u8]) -> Result<Self> {
         const VERSION: &[u8] = b"\0version";
+        let place = store.tables.join(name);
         if let Some(kv) =
-            Kv::open(folder).ok().filter(|kv| kv.get(VERSION).is_ok_and(|old| old.as_deref() == Some(version)))
+            Kv::open(&place).ok().filter(|kv| kv.get(VERSION).is_ok_and(|old| old.as_deref() == Some(version)))
         {
             return Ok(Self(kv));
         }
-        disk::discard_folder(folder)?;
-        let mut kv = Kv::open(folder)?;
+        place.discard()?;
+        let mut kv = Kv::open(&place)?;
         kv.set(VERSION, Some(version));
         let mut table = Self(kv);
         table.flush().map(|()| table)
     }
 
-    /// Deletes those beside `folder` whose names start with `prefix`.
-    pub fn discard_others(folder: &Path, prefix: &str) -> Result<()> {
-        let siblings = folder.parent().and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
+    /// Deletes those whose names start with `prefix`, but for one.
+    pub fn discard_others(store: &Store, name: &str, prefix: &str) -> Result<()> {
+        let Place::Folder(folder) = &store.tables else { return Ok(()) };
+        let tables = fs::read_dir(folder).into_iter().flatten().flatten();
         let others =
-            siblings.filter(|other| other.file_name().to_string_lossy().starts_with(prefix) && other.path() != folder);
+            tables.filter(|other| other.file_name().to_string_lossy().starts_with(prefix) && other.file_name() != name);
         others.collect::<Vec<_>>().iter().try_for_each(|other| disk::discard_folder(&other.path()))
     }
 

@@ -12,13 +12,15 @@ mod holdings;
 pub mod import;
 mod index;
 mod ledger;
+mod place;
+mod pool;
 mod recovery;
 mod store;
 mod upkeep;
 mod view;
 mod withheld;
 
-pub use archive::{Listing, Origin, Posting, Removal, Seq};
+pub use archive::{Listing, MemoryDisk, Origin, Posting, Removal, Seq};
 pub use arrival::{Arrival, Outcome};
 pub use derived::Derived;
 pub use disk::write_whole;

@@ -1,49 +1,43 @@
 //! Brings the index level with the archive when a store opens.
 
-use std::{collections::HashSet, path::Path};
+use std::collections::HashSet;
 
 use compeer_protocol::{Article, ShortKey, Time, article::Overview};
 use parking_lot::RwLock;
 
 use crate::{
     Error, Result, Seq,
-    archive::{Event, Frame, Header, Journal, Kind, Numbers, Packs, Record},
+    archive::{Archive, Event, Frame, Header, Kind, Numbers, Record, Replayed},
     index::{FLUSH_BYTES, Index, rows::key},
+    place::Place,
 };
 
 const BATCH_BYTES: usize = 1 << 20;
 
-/// `last` is the archive's last record.
-pub(crate) fn open_index(
-    folder: &Path,
-    packs: &Packs,
-    journal: &mut Journal,
-    last: Seq,
-    now: Time,
-) -> Result<RwLock<Index>> {
-    let mut index = Index::open(folder)?;
-    if !follows(&index, packs, journal, last)? {
+pub(crate) fn open_index(place: &Place, archive: &dyn Archive, now: Time) -> Result<RwLock<Index>> {
+    let (mut index, last) = (Index::open(place)?, archive.last_seq());
+    if !follows(&index, archive)? {
         tracing::warn!("the archive is older than its index, as after a restore; rebuilding the index");
         // Readers have seen the index's numbers, so they stay spent.
         let numbers = index.groups.last_numbers();
-        let (n, after) = (journal.last_frame() + 1, last.max(index.progress.seq));
-        journal.append(&Frame { n, after, time: now, events: vec![Event::Spent { numbers }] })?;
+        let (n, after) = (archive.last_frame() + 1, last.max(index.progress.seq));
+        archive.append_frame(&Frame { n, after, time: now, events: vec![Event::Spent { numbers }] })?;
         drop(index);
-        index = Index::create(folder)?;
+        index = Index::create(place)?;
     }
     if last.0.saturating_sub(index.progress.seq.0) > 100_000 {
         tracing::warn!("indexing {} articles from the archive first", last.0 - index.progress.seq.0);
     }
-    catch_up(index, packs, journal)
+    catch_up(index, archive)
 }
 
 /// Replays the records and frames that the index lacks.
-pub(crate) fn catch_up(index: Index, packs: &Packs, journal: &Journal) -> Result<RwLock<Index>> {
+pub(crate) fn catch_up(index: Index, archive: &dyn Archive) -> Result<RwLock<Index>> {
     let (seq, frame) = (index.progress.seq, index.progress.frame);
     let mut replay =
         Replay { index: RwLock::new(index), batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
-    let mut frames = journal.frames_after(frame).peekable();
-    packs.replay(seq, |seq, record| {
+    let mut frames = archive.frames_after(frame).peekable();
+    archive.replay(seq, &mut |seq, record| {
         while let Some(frame) = frames.next_if(|frame| !matches!(frame, Ok(frame) if frame.after >= seq)) {
             replay.frame(&frame?)?;
         }
@@ -59,12 +53,12 @@ pub(crate) fn catch_up(index: Index, packs: &Packs, journal: &Journal) -> Result
 }
 
 /// Whether the index was made from this archive, or an earlier state of it.
-fn follows(index: &Index, packs: &Packs, journal: &Journal, last: Seq) -> Result<bool> {
-    if index.progress.seq > last || index.progress.frame > journal.last_frame() {
+fn follows(index: &Index, archive: &dyn Archive) -> Result<bool> {
+    if index.progress.seq > archive.last_seq() || index.progress.frame > archive.last_frame() {
         return Ok(false);
     }
     let Some(indexed) = index.get::<ShortKey>(&key::mark(index.progress.seq.into()))? else { return Ok(true) };
-    match packs.read(index.progress.seq) {
+    match archive.read(index.progress.seq) {
         Err(Error::Damaged(_)) => Ok(false),
         record => Ok(record?.header.id.key().short() == indexed),
     }
@@ -83,7 +77,7 @@ impl Replay {
         self.index.get_mut().apply_frame(frame)
     }
 
-    fn record(&mut self, seq: Seq, record: std::result::Result<Record, Numbers>) -> Result<()> {
+    fn record(&mut self, seq: Seq, record: Replayed) -> Result<()> {
         let parsed = record.and_then(|Record { header, article }| match Article::parse(article) {
             Ok(article) => Ok((header, article)),
             Err(_) => Err(header.numbers),

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fs::{File, TryLockError},
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
 };
 
@@ -12,36 +12,32 @@ use parking_lot::{Mutex, RwLock};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Arrival, Error, Listing, Mark, Outcome, Removal, Result, Seq, Totals, View,
-    archive::{Event, Frame, Journal, Numbers, OpenPack, Packs, Sealer},
+    Arrival, Error, Listing, Mark, MemoryDisk, Outcome, Removal, Result, Seq, Totals, View,
+    archive::{Archive, Event, Files, Frame, Numbers},
     arrival::Plan,
     disk,
     error::At,
     index::{FLUSH_BYTES, GroupId, Index, Order, Status, rows::key},
     ledger::Ledger,
+    place::Place,
     recovery,
 };
 
-const PACK_BYTES: u64 = 64 << 20;
-const INDEX: &str = "index/articles";
+pub(crate) const INDEX: &str = "articles";
 
 /// The archive, its index and the ledger. One process has it at a time.
 pub struct Store {
-    folder: PathBuf,
+    /// Of the index, and of whatever else is derived.
+    pub(crate) tables: Place,
     pub(crate) writer: Mutex<Writer>,
     pub(crate) index: RwLock<Index>,
-    pub(crate) packs: Arc<Packs>,
-    pub(crate) sealer: Sealer,
+    pub(crate) archive: Box<dyn Archive>,
     pub(crate) ledger: Ledger,
     /// Last, so that it is released last.
-    _lock: File,
+    _lock: Option<File>,
 }
 
 pub(crate) struct Writer {
-    pack: OpenPack,
-    pub(crate) journal: Journal,
-    /// A new pack may exist by now, so the old one takes no more records.
-    is_pack_closed: bool,
     /// The index lacks part of something durable, so its counters cannot be trusted until a restart.
     pub(crate) is_index_behind: bool,
 }
@@ -83,24 +79,22 @@ impl Store {
             Err(TryLockError::WouldBlock) => return Err(Error::InUse(folder.to_owned())),
             locked => locked.map_err(Into::into).at(&lock_path)?,
         }
-        let archive = folder.join("archive");
-        let (packs, mut pack) = Packs::open(&archive)?;
-        let mut journal = Journal::open(&archive)?;
-        let index = recovery::open_index(&folder.join(INDEX), &packs, &mut journal, Seq(pack.next.0 - 1), now)?;
+        Self::on(Box::new(Files::open(&folder.join("archive"))?), &Place::Folder(folder.to_owned()), Some(lock), now)
+    }
+
+    /// The same without a disk, for simulations.
+    pub fn in_memory(disk: &Arc<MemoryDisk>, now: Time) -> Result<Arc<Self>> {
+        Self::on(disk.open()?, &Place::Memory(disk.pool.clone()), None, now)
+    }
+
+    fn on(archive: Box<dyn Archive>, home: &Place, lock: Option<File>, now: Time) -> Result<Arc<Self>> {
+        let tables = home.join("index");
+        let index = recovery::open_index(&tables.join(INDEX), &*archive, now)?;
         let (last, epoch) = (index.read().progress.seq, index.read().progress.epoch);
-        if last >= pack.next {
-            pack = packs.start_pack(last.next())?;
-        }
-        let packs = Arc::new(packs);
-        let store = Arc::new(Self {
-            folder: folder.to_owned(),
-            writer: Mutex::new(Writer { pack, journal, is_pack_closed: false, is_index_behind: false }),
-            ledger: Ledger::open(&folder.join("ledger"), last, epoch)?,
-            index,
-            sealer: Sealer::start(packs.clone()),
-            packs,
-            _lock: lock,
-        });
+        archive.resume_after(last)?;
+        let (writer, ledger) =
+            (Mutex::new(Writer { is_index_behind: false }), Ledger::open(&home.join("ledger"), last, epoch)?);
+        let store = Arc::new(Self { tables, writer, index, archive, ledger, _lock: lock });
         if let Err(error) = store.finish_purges(now) {
             tracing::warn!("a purge is unfinished: {error}");
         }
@@ -111,13 +105,13 @@ impl Store {
     pub fn commit(&self, arrivals: &[Arrival], now: Time) -> Result<Vec<Outcome>> {
         let writer = &mut *self.writer.lock();
         self.prepare(writer)?;
-        let plan = Plan::new(&self.index.read(), arrivals, writer.pack.next, now)?;
+        let plan = Plan::new(&self.index.read(), arrivals, self.archive.last_seq().next(), now)?;
         let listed = |&name: &&GroupName| Event::Group { name: name.clone(), listing: Some(Listing::default()) };
         self.journal(writer, plan.groups_to_list.iter().map(listed).collect(), now)?;
         if !plan.records.is_empty() {
             let records = plan.records.iter().map(|(header, arrival)| (header, arrival.article(), &arrival.overview));
-            self.packs
-                .append(&mut writer.pack, records.clone().map(|(header, article, _)| (header, article.bytes())))?;
+            self.archive
+                .append(&records.clone().map(|(header, article, _)| (header, article.bytes())).collect::<Vec<_>>())?;
             self.index.write().apply_records(records).inspect_err(|_| writer.is_index_behind = true)?;
         }
         Ok(plan.outcomes)
@@ -178,44 +172,27 @@ impl Store {
     }
 
     /// Housekeeping comes before a write, so that its failure never hides that the write succeeded.
-    fn prepare(&self, writer: &mut Writer) -> Result<()> {
+    fn prepare(&self, writer: &Writer) -> Result<()> {
         if writer.is_index_behind {
             return Err(Error::Index("it missed a change".into()));
         }
-        if writer.pack.bytes() >= PACK_BYTES || writer.is_pack_closed {
-            self.close_pack(writer)?;
-        }
         let is_due = self.index.read().kv.pending_bytes() >= FLUSH_BYTES;
         if is_due { Index::flush(&self.index) } else { Ok(()) }
-    }
-
-    fn close_pack(&self, writer: &mut Writer) -> Result<()> {
-        writer.is_pack_closed = true;
-        writer.pack = self.packs.start_pack(writer.pack.next)?;
-        writer.is_pack_closed = false;
-        self.sealer.wake();
-        Ok(())
     }
 
     fn journal(&self, writer: &mut Writer, events: Vec<Event>, time: Time) -> Result<()> {
         if events.is_empty() {
             return Ok(());
         }
-        let frame = Frame { n: writer.journal.last_frame() + 1, after: Seq(writer.pack.next.0 - 1), time, events };
-        writer.journal.append(&frame)?;
+        let frame = Frame { n: self.archive.last_frame() + 1, after: self.archive.last_seq(), time, events };
+        self.archive.append_frame(&frame)?;
         self.index.write().apply_frame(&frame).inspect_err(|_| writer.is_index_behind = true)
     }
 
     /// Compresses everything committed so far, and returns when that is done.
     pub fn seal(&self) -> Result<()> {
-        {
-            let writer = &mut *self.writer.lock();
-            if !writer.pack.is_empty() {
-                self.close_pack(writer)?;
-            }
-            self.flush(writer)?;
-        }
-        self.sealer.finish()
+        self.flush(&self.writer.lock())?;
+        self.archive.seal()
     }
 
     fn flush(&self, writer: &Writer) -> Result<()> {
@@ -236,7 +213,7 @@ impl Store {
     /// One value kept by [`Change::fact`].
     pub fn fact<T: DeserializeOwned>(&self, topic: &str, name: impl ToString) -> Result<Option<T>> {
         let json = self.index.read().kv.get(&key::fact(topic, name.to_string().as_bytes()))?;
-        json.map(|json| self.parse_fact(&json)).transpose()
+        json.map(|json| parse_fact(&json)).transpose()
     }
 
     /// Every name and value under a topic, by name.
@@ -245,13 +222,9 @@ impl Store {
         let rows = index.kv.range(&first, &key::fact(topic, b"\xff"), Order::Up);
         rows.map(|row| {
             let (key, json) = row?;
-            Ok((String::from_utf8_lossy(&key[first.len()..]).into_owned(), self.parse_fact(&json)?))
+            Ok((String::from_utf8_lossy(&key[first.len()..]).into_owned(), parse_fact(&json)?))
         })
         .collect()
-    }
-
-    fn parse_fact<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T> {
-        serde_json::from_slice(json).map_err(|_| Error::Newer(self.folder.join("archive")))
     }
 
     /// How much it holds.
@@ -280,24 +253,19 @@ impl Store {
         self.index.read().progress.epoch
     }
 
-    pub(crate) fn index_folder(&self) -> PathBuf {
-        self.folder.join(INDEX)
-    }
-
     /// Whether a group has been neither listed nor withdrawn.
     pub fn is_unlisted(&self, group: &GroupName) -> bool {
         self.index.read().groups.named(group.as_str()).is_none_or(|(_, state)| state.status == Status::Unlisted)
     }
 
-    /// The data directory.
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
     /// Room left on the archive's disk.
     pub fn free_bytes(&self) -> Result<u64> {
-        fs4::available_space(self.folder.join("archive")).at(&self.folder)
+        self.archive.free_bytes()
     }
+}
+
+fn parse_fact<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(|_| Error::Newer("archive".into()))
 }
 
 impl Drop for Store {

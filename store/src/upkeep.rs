@@ -7,17 +7,19 @@ use compeer_protocol::{Edition, Key, Time};
 use crate::{
     Change, Order, Removal, Result, Seq, Store,
     archive::{Event, Frame},
-    disk,
     error::At,
     index::{
         Index,
         rows::{decode, key},
     },
+    place::Place,
     recovery,
+    store::INDEX,
 };
 
 /// Facts of purges that are not finished, by key: the records to erase.
 const PURGE: &str = "purge";
+const DRAFT: &str = "articles.new";
 
 impl Store {
     /// Removes an article, then erases it and its variants from the packs and the index.
@@ -26,7 +28,7 @@ impl Store {
         self.change(vec![Change::Remove(key, Removal::Takedown)], now)?;
         let mut records = BTreeSet::new();
         // Only its tombstones still say where it is.
-        for frame in self.writer.lock().journal.frames_after(0) {
+        for frame in self.archive.frames_after(0) {
             let named = |event| {
                 if let Event::Remove { key: removed, seq, .. } = event
                     && removed == key
@@ -55,7 +57,7 @@ impl Store {
             return Ok(());
         }
         self.seal()?;
-        self.sealer.erase(&purges.iter().flat_map(|(_, records)| records).copied().collect())?;
+        self.archive.erase(&purges.iter().flat_map(|(_, records)| records).copied().collect())?;
         {
             let _writing = self.writer.lock();
             Index::flush(&self.index)?;
@@ -67,37 +69,31 @@ impl Store {
     /// Rebuilds the index from the archive. Reading goes on meanwhile, and writing waits.
     pub fn reindex(&self, now: Time) -> Result<()> {
         let writer = &mut *self.writer.lock();
-        let (folder, draft) = (self.index_folder(), self.index_folder().with_extension("new"));
-        let mut fresh = Index::create(&draft)?;
+        let mut fresh = Index::create(&self.tables.join(DRAFT))?;
         // Open views know groups by their place. The counters cover numbers whose records have been lost.
         fresh.groups.carry_over(&self.index.read().groups);
-        let mut fresh = self.sealer.while_paused(|| recovery::catch_up(fresh, &self.packs, &writer.journal))?;
+        let mut fresh = recovery::catch_up(fresh, &*self.archive)?;
         if fresh.get_mut().progress.totals.articles(Edition::Raw) < self.totals().articles(Edition::Raw) {
-            let numbers = fresh.get_mut().groups.last_numbers();
-            writer.journal.append(&Frame {
-                n: writer.journal.last_frame() + 1,
-                after: self.last_seq(),
-                time: now,
-                events: vec![Event::Spent { numbers }],
-            })?;
+            let (n, numbers) = (self.archive.last_frame() + 1, fresh.get_mut().groups.last_numbers());
+            let events = vec![Event::Spent { numbers }];
+            self.archive.append_frame(&Frame { n, after: self.last_seq(), time: now, events })?;
             // The old index is now a frame behind, and must take no more.
             writer.is_index_behind = true;
-            fresh =
-                self.sealer.while_paused(|| recovery::catch_up(fresh.into_inner(), &self.packs, &writer.journal))?;
+            fresh = recovery::catch_up(fresh.into_inner(), &*self.archive)?;
         }
         Index::flush(&fresh)?;
 
-        // An index must be closed to be moved, so a stand-in holds the place while the lock does.
-        let stand_in = folder.with_extension("spare");
-        let (spare, index) = (Index::create(&stand_in)?, &mut *self.index.write());
-        drop(fresh);
+        let index = &mut *self.index.write();
         writer.is_index_behind = true;
-        *index = spare;
-        disk::discard_folder(&folder)?;
-        fs::rename(&draft, &folder).at(&folder)?;
-        *index = Index::load(&folder)?;
+        *index = fresh.into_inner();
+        if let Place::Folder(folder) = &self.tables {
+            // An index must be closed to be moved, so an empty one holds its place while the lock does.
+            *index = Index::load(&Place::Memory(Default::default()))?;
+            self.tables.join(INDEX).discard()?;
+            fs::rename(folder.join(DRAFT), folder.join(INDEX)).at(folder)?;
+            *index = Index::load(&self.tables.join(INDEX))?;
+        }
         writer.is_index_behind = false;
-        disk::discard_folder(&stand_in)?;
         self.ledger.start_epoch(index.progress.epoch)
     }
 }

@@ -251,7 +251,7 @@ impl View {
 
     /// Reads an article from its pack, and checks it.
     pub fn read(&self, handle: Handle) -> Result<Stored> {
-        let record = self.store.packs.read(handle.0)?;
+        let record = self.store.archive.read(handle.0)?;
         Ok(Stored {
             id: record.header.id,
             origin: record.header.origin,

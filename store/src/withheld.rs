@@ -22,7 +22,7 @@ impl Store {
         let Some((_, Some(seq))) = self.index.read().get::<(Key, Option<Seq>)>(&key::withheld(key.short()))? else {
             return Ok(None);
         };
-        let record = match self.packs.read(seq) {
+        let record = match self.archive.read(seq) {
             Err(Error::Damaged(_)) => return Ok(None),
             record => record?,
         };

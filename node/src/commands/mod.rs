@@ -18,6 +18,7 @@ pub(crate) mod pull;
 pub(crate) mod retransfer;
 pub(crate) mod scope;
 pub(crate) mod serve;
+pub(crate) mod sim;
 pub(crate) mod status;
 pub(crate) mod sync;
 pub(crate) mod takedown;
@@ -41,6 +42,7 @@ pub(crate) async fn run(cli: Cli, scratch: &mut Option<TempDir>) -> Result<()> {
         Command::Demo(args) => {
             demo::run(scratch.insert(TempDir::with_prefix("compeer-demo-")?).path(), args, output).await
         }
+        Command::Sim(command) => tokio::task::block_in_place(|| sim::run(command, output)),
         Command::Serve(args) => serve::run(&home()?, args, output).await,
         Command::Import(args) => import::run(&home()?, args, output).await,
         Command::Group(command) => group::run(&home()?, command, output).await,

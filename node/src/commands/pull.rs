@@ -143,9 +143,7 @@ pub(super) async fn keep_subscriptions(node: Arc<Node>) {
             let follow = follow(node.clone(), server.clone(), options.clone());
             running.entry(server).or_insert_with(|| (options, AbortOnDropHandle::new(tokio::spawn(follow))));
         }
-        if changes.changed().await.is_err() {
-            return;
-        }
+        changes.changed().await;
     }
 }
 

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt, net::SocketAddr};
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use compeer_peering::nntp::ServerAddress;
+use compeer_peering::{mesh::Report, nntp::ServerAddress};
 use compeer_protocol::{
     Edition, PathName, Scope,
     mesh::{NodeId, Tenure},
@@ -51,6 +51,9 @@ struct Membership {
     wants: Scope,
     /// Where members may reach it.
     addresses: Vec<String>,
+    /// These two are of its own pulls, since it started.
+    reconcile_bytes: u64,
+    article_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,7 +85,15 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
         (roster.own().clone(), roster.tenure(roster.own()))
     };
     let addresses = node.mesh.get().into_iter().flat_map(|mesh| mesh.addresses()).map(|own| own.to_string()).collect();
-    let membership = Membership { founder: own.founder(), tenure, wants: node.federation.wanted()?, addresses };
+    let Report { reconcile_bytes, article_bytes, .. } = node.mesh.get().map(|mesh| mesh.totals()).unwrap_or_default();
+    let membership = Membership {
+        founder: own.founder(),
+        tenure,
+        wants: node.federation.wanted()?,
+        addresses,
+        reconcile_bytes,
+        article_bytes,
+    };
     let federation = (!members.is_empty()).then_some(membership);
     let members = members.into_iter().filter(|member| member.tenure == Tenure::Member);
     let members = members.map(|member| Peer::Mesh(member.into()));

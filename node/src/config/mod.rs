@@ -12,7 +12,7 @@ use std::{
 };
 
 pub(crate) use accounts::{Account, Accounts};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use compeer_peering::{
     GateRules, Limits, Network, NntpPeer, Policy, Settings, curation,
@@ -121,10 +121,7 @@ impl Config {
 }
 
 fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
-    toml::from_str(text).map_err(|error| {
-        let line = 1 + text[..error.span().unwrap_or_default().start].matches('\n').count();
-        anyhow!("line {line}: {}", error.message())
-    })
+    compeer_peering::parse_toml(text).map_err(anyhow::Error::msg)
 }
 
 /// Writes the section `[parent."name"]`, or with `None` removes it.
@@ -228,7 +225,7 @@ mod tests {
     #[test]
     fn a_mistake_is_named() {
         for (text, expected) in [
-            ("\n[limits]\nmax_artcle = 1", "line 3: unknown field `max_artcle`"),
+            ("\n[limits]\nmax_artcle = 1", "line 3: unknown field `max_artcle`: did you mean `max_article`?"),
             ("[listen]\nnntp = \"119\"", "line 2: \"119\" is not IP:PORT"),
             ("[limits]\nmax_article = 4", "from \"1 KiB\""),
             ("version = 2\nnovelty = 1", "newer version"),

@@ -10,7 +10,6 @@ mod reader;
 mod reply;
 mod security;
 mod session;
-mod transit;
 
 use std::{sync::Arc, time::Duration};
 

@@ -2,7 +2,11 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use compeer_peering::{JobError, NntpPeer, PostError, Poster, now};
+use compeer_peering::{
+    JobError, NntpPeer, PostError, Poster,
+    nntp::{Offer, Transit},
+    now,
+};
 use compeer_protocol::{
     MessageId, PathName, Scope,
     nntp::{Block, BlockReader, Command, CommandError, LineEnd, MAX_COMMAND_BYTES},
@@ -15,7 +19,6 @@ use super::{
     reader::Reader,
     reply::{Failure, Output, Result},
     security::{Login, Security},
-    transit::{Offer, Transit},
 };
 use crate::node::Node;
 
@@ -185,7 +188,9 @@ impl Session {
     ) -> Option<Next> {
         match (reader.read(input), expected) {
             (Some(_), Expected::Unwanted(response)) => out.line(response),
-            (Some(block), Expected::Offered(offer, id)) => self.transit.take(&self.access, offer, &id, block, out),
+            (Some(block), Expected::Offered(offer, id)) => {
+                self.transit.take(self.access.peer.as_ref(), offer, &id, block, out)
+            }
             (Some(block), Expected::Post) => self.post(block, out),
             (None, _) if reader.seen_bytes() > self.access.settings.limits.max_article_bytes() + MAX_SKIPPED_BYTES => {
                 out.line("400 The article is far too large");
@@ -280,8 +285,9 @@ impl Session {
             Command::ModeStream => out.line("203 Streaming permitted"),
             Command::Check(id) => self.transit.check(&id, grade, out)?,
             Command::Ihave(id) => {
-                self.transit.ihave(&id, grade, out)?;
-                self.receive(line_end, Expected::Offered(Offer::Ihave, id));
+                if self.transit.ihave(&id, grade, out)? {
+                    self.receive(line_end, Expected::Offered(Offer::Ihave, id));
+                }
             }
             Command::TakeThis(id) => self.receive(line_end, Expected::Offered(Offer::TakeThis, id)),
             Command::RetransferTo(peer, scope) => self.retransfer(&peer, scope, out)?,

@@ -16,4 +16,5 @@ mod posting;
 mod pulling;
 mod reader;
 mod security;
+mod simulator;
 mod transit;

@@ -1,7 +1,7 @@
 //! Keeps a [`Graph`] level with the store, and the store's editions level with the graph.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -21,7 +21,7 @@ use crate::now;
 
 /// Raise it with any change to the rules or the rows. The evidence is then gathered again.
 const VERSION: u32 = 1;
-const FOLDER_PREFIX: &str = "curation-";
+const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const POLICY: (&str, &str) = ("curation", "policy");
 const AT_ONCE: usize = 4096;
@@ -74,14 +74,14 @@ impl Curator {
         Ok(curator)
     }
 
-    fn folder(store: &Store, policy: &Policy) -> std::path::PathBuf {
-        let name = &blake3::hash(&compeer_protocol::mesh::encode(policy)).to_hex()[..16];
-        store.folder().join("index").join(format!("{FOLDER_PREFIX}{name}"))
+    fn table_name(policy: &Policy) -> String {
+        format!("{TABLE_PREFIX}{}", &blake3::hash(&compeer_protocol::mesh::encode(policy)).to_hex()[..16])
     }
 
-    /// Works out the editions under a policy, and changes none. Each policy has a folder of its own.
+    /// Works out the editions under a policy, and changes none. Each policy has a table of its own.
     pub(crate) fn gather(store: &Arc<Store>, policy: Policy) -> Result<Self> {
-        let table = Derived::open(&Self::folder(store, &policy), format!("{VERSION} {}", store.epoch()).as_bytes())?;
+        let table =
+            Derived::open(store, &Self::table_name(&policy), format!("{VERSION} {}", store.epoch()).as_bytes())?;
         let progress = table.get(PROGRESS)?.unwrap_or(Progress { needs_sweep: true, ..Progress::default() });
         let (graph, view) = (Graph::new(table, policy, Verdicts::default()), store.view(Scope::of(Edition::Raw)));
         let mut curator = Self { graph, view, store: store.clone(), progress, is_torn: false };
@@ -108,7 +108,7 @@ impl Curator {
         self.enact()?;
         self.follow_verdicts()?;
         self.update()?;
-        Derived::discard_others(&Self::folder(&self.store, self.policy()), FOLDER_PREFIX)
+        Derived::discard_others(&self.store, &Self::table_name(self.policy()), TABLE_PREFIX)
     }
 
     /// Follows whatever has become of articles, and moves those whose edition has changed.
@@ -129,7 +129,7 @@ impl Curator {
     /// Commits articles in the editions that they belong in. Nothing else may change articles meanwhile.
     pub(crate) fn commit(&mut self, mut arrivals: Vec<Arrival>) -> Result<Vec<Outcome>> {
         self.catch_up()?;
-        let mut new = HashSet::new();
+        let mut new = BTreeSet::new();
         for arrival in &arrivals {
             let (article, grade) = (arrival.article(), arrival.origin().grade);
             let key = article.key().short();

@@ -25,8 +25,8 @@ struct Run {
 
 #[derive(Default)]
 struct Sender {
-    /// By epoch.
-    runs: BTreeMap<u64, Run>,
+    /// By epoch. Boxed, since a map makes room for many and most senders have one.
+    runs: BTreeMap<u64, Box<Run>>,
     bytes: usize,
     spare_bytes_used: usize,
 }
@@ -90,6 +90,7 @@ impl Board {
             let bytes = cost(notice) + if run.kept.is_empty() { THREAD_BYTES } else { 0 };
             (sender.bytes, self.bytes) = (sender.bytes + bytes, self.bytes + bytes);
             self.digest ^= fingerprint(notice);
+            run.kept.reserve_exact(run.kept.is_empty().into());
             run.kept.push(notice.clone());
         }
         if !due.is_empty() {

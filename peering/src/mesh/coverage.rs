@@ -9,7 +9,6 @@ use compeer_protocol::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
 
 use super::{
     Mesh, MeshError,
@@ -17,6 +16,7 @@ use super::{
     sync::AT_ONCE,
     wire::Wire,
 };
+use crate::block_in_place;
 
 /// From one member: cells, or keys of one cell.
 const MAX_LISTED: usize = 4_000_000;

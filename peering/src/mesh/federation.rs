@@ -8,14 +8,14 @@ use compeer_protocol::{
 };
 use compeer_store::{Change, Listing};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-use tokio::sync::{broadcast, watch};
+use tokio::sync::broadcast;
 
 use super::{
     Body, Member, Roster,
     error::{MeshError, Result},
     notices::Notices,
 };
-use crate::{Site, now};
+use crate::{Signal, Site, now};
 
 const FEDERATION: &str = "federation";
 const MEMBER: &str = "member";
@@ -30,7 +30,7 @@ pub struct Federation {
     pub(super) notices: Mutex<Notices>,
     pub(super) roster: RwLock<Roster>,
     /// Signals a change to who is a member, or to what one wants.
-    pub(super) changes: watch::Sender<()>,
+    pub(super) changes: Signal,
     pub(super) unsent: broadcast::Sender<Vec<u8>>,
 }
 
@@ -42,7 +42,7 @@ impl Federation {
             site,
             identity,
             notices: Mutex::default(),
-            changes: watch::Sender::new(()),
+            changes: Signal::default(),
             unsent: broadcast::Sender::new(MAX_UNSENT),
         };
         federation.load(&mut federation.notices.lock())?;
@@ -65,7 +65,7 @@ impl Federation {
             .for_each(|(_, member)| roster.insert(member));
         notices.load(store, &mut roster)?;
         *self.roster.write() = roster;
-        self.changes.send_replace(());
+        self.changes.raise();
         Ok(())
     }
 
@@ -96,7 +96,7 @@ impl Federation {
     /// Changes what the node asks for. What it holds stays.
     pub fn ask_for(&self, scope: &Scope) -> Result<()> {
         self.site.store().change(vec![Change::fact(FEDERATION, "wanted", Some(scope))], now())?;
-        self.changes.send_replace(());
+        self.changes.raise();
         if self.roster().all().next().is_none() {
             return Ok(());
         }
@@ -204,7 +204,7 @@ impl Federation {
         let mut roster = self.roster.write();
         evicted.into_iter().for_each(|node| roster.remove(node));
         roster.insert(member);
-        self.changes.send_replace(());
+        self.changes.raise();
         Ok(())
     }
 

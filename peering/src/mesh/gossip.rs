@@ -9,7 +9,6 @@ use compeer_protocol::{
 use compeer_store::Mark;
 use tokio::{
     sync::{broadcast::error::RecvError, mpsc},
-    task::block_in_place,
     time::sleep,
 };
 
@@ -20,6 +19,7 @@ use super::{
     notices::is_open,
     wire::Wire,
 };
+use crate::block_in_place;
 
 /// Between a node's notices of news. Members pass on none that come twice as fast.
 const NEWS_PAUSE: Duration = Duration::from_secs(2);
@@ -71,7 +71,7 @@ impl Mesh {
         // Gossip has not carried what a trade brings, so the links must.
         let is_trade_due = if proof.is_some() { !heard.due.is_empty() } else { heard.has_gap };
         if is_trade_due {
-            self.trade_due.send_replace(());
+            self.trade_due.raise();
         }
         for notice in heard.due.iter().filter(|notice| self.federation.is_member(notice.thread.sender)) {
             let sender = notice.thread.sender;
@@ -91,7 +91,7 @@ impl Mesh {
         loop {
             match unsent.recv().await {
                 Ok(bytes) => self.network.gossip(bytes).await,
-                Err(RecvError::Lagged(_)) => self.trade_due.send_replace(()),
+                Err(RecvError::Lagged(_)) => self.trade_due.raise(),
                 Err(RecvError::Closed) => return,
             }
         }
@@ -107,9 +107,7 @@ impl Mesh {
             if has_news && !self.federation.members().is_empty() {
                 block_in_place(|| self.federation.publish(Body::News)).unwrap_or_else(|error| error.log("news"));
             }
-            if news.changed().await.is_err() {
-                return;
-            }
+            news.changed().await;
             has_news = block_in_place(|| self.has_own_news(&mut mark)).unwrap_or(true);
         }
     }

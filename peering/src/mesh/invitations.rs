@@ -11,7 +11,7 @@ use super::{
     Body, Federation, Member,
     error::{MeshError, Result},
 };
-use crate::now;
+use crate::{now, random};
 
 const INVITATION: &str = "invitation";
 
@@ -40,7 +40,7 @@ impl Federation {
             return Err(MeshError::NoMember);
         }
         addresses.truncate(MAX_ADDRESSES);
-        let secret = (offer.uses > 0).then(|| Secret::from(rand::random::<[u8; 16]>()));
+        let secret = (offer.uses > 0).then(|| Secret::from(random::<[u8; 16]>()));
         let ticket =
             Ticket { inviter: self.chain(), addresses, secret, expires: offer.expires, grant: offer.grant.clone() };
         let invitation = Invitation { offer, admitted: Vec::new() };

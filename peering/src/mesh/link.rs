@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::{Notify, Semaphore},
-    task::block_in_place,
     time::{Instant, sleep, sleep_until},
 };
 
@@ -22,7 +21,7 @@ use super::{
     pull::Aim,
     wire::Wire,
 };
-use crate::now;
+use crate::{block_in_place, now};
 
 /// Without news, a pull and a trade repair anything that was missed.
 const ROUTINE: Duration = Duration::from_secs(900);
@@ -112,7 +111,7 @@ impl Mesh {
 
     /// Keeps level with a member, for as long as the connection lasts and this node wants the same.
     pub(super) async fn follow(&self, node: NodeId, is_chosen: bool) -> Result<()> {
-        let (mut changes, scope) = (self.federation.changes.subscribe(), block_in_place(|| self.federation.wanted())?);
+        let (mut changes, scope) = (self.federation.changes.listen(), block_in_place(|| self.federation.wanted())?);
         let (mut wire, _) = self.open(node, Purpose::Watch { scope: scope.clone(), is_chosen }).await?;
         // QUIC itself notices when the other side is gone.
         wire.patience = Duration::MAX;
@@ -132,7 +131,9 @@ impl Mesh {
             Ok(())
         };
         let rescoped = async {
-            while changes.changed().await.is_ok() && block_in_place(|| self.federation.wanted())? == scope {}
+            while block_in_place(|| self.federation.wanted())? == scope {
+                changes.changed().await;
+            }
             Ok(())
         };
         tokio::select! {
@@ -145,17 +146,17 @@ impl Mesh {
     }
 
     async fn keep_notices_level(&self, node: NodeId) -> Infallible {
-        let mut trade_due = self.trade_due.subscribe();
+        let mut trade_due = self.trade_due.listen();
         loop {
             let traded = self.trade(node).await.inspect_err(|error| self.note_failure(node, error));
             tokio::time::timeout(if traded.is_ok() { ROUTINE } else { LAST_RETRY }, trade_due.changed()).await.ok();
             sleep(TRADE_PAUSE).await;
-            trade_due.mark_unchanged();
+            trade_due.catch_up();
         }
     }
 
     async fn keep_articles_level(&self, node: NodeId, unfetched: &Mutex<Unfetched>, has_news: &Notify) -> Infallible {
-        let (mut retry, mut routine, mut lifts) = (FIRST_RETRY, Instant::now(), self.site.lifted.subscribe());
+        let (mut retry, mut routine, mut lifts) = (FIRST_RETRY, Instant::now(), self.site.lifted.listen());
         loop {
             let Unfetched { keys, needs_pull } = std::mem::take(&mut *unfetched.lock());
             let aim = if needs_pull { Aim::Wanted } else { Aim::Keys(keys) };

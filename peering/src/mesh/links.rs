@@ -3,7 +3,10 @@
 //! Every pair of members has a rank, on which both agree. A node keeps links with the best that answer, and goes on
 //! trying better ones that do not, so that a federation which was split grows together again.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use compeer_protocol::mesh::NodeId;
 
@@ -40,12 +43,21 @@ pub(super) struct Links {
     chosen: usize,
     links: BTreeMap<NodeId, Link>,
     ranked: Vec<NodeId>,
+    /// All that follow or are followed, so that a large federation need not be gone through.
+    engaged: BTreeSet<NodeId>,
     orders: Vec<Order>,
 }
 
 impl Links {
     pub(super) fn new(own: NodeId) -> Self {
-        Self { own, chosen: 0, links: BTreeMap::new(), ranked: Vec::new(), orders: Vec::new() }
+        Self {
+            own,
+            chosen: 0,
+            links: BTreeMap::new(),
+            ranked: Vec::new(),
+            engaged: BTreeSet::new(),
+            orders: Vec::new(),
+        }
     }
 
     /// Each member comes with whether it wants all that this node does. Every other place goes to one that does.
@@ -70,11 +82,12 @@ impl Links {
 
     /// A member asks to follow this node. If it may, tell [`handle_hang_up`](Self::handle_hang_up) when it stops.
     pub(super) fn handle_follower(&mut self, node: NodeId, is_chosen: bool) -> bool {
-        let has_room = self.links.values().filter(|link| link.callers > 0).count() < ACCEPTED_PER_CHOSEN * self.chosen;
+        let has_room = self.engaged().filter(|link| link.callers > 0).count() < ACCEPTED_PER_CHOSEN * self.chosen;
         let link = self.links.entry(node).or_default();
         let is_let_in = if is_chosen { has_room || link.callers > 0 } else { link.following == Some(true) };
         if is_let_in && is_chosen {
             (link.callers, link.retry_at) = (link.callers + 1, Duration::ZERO);
+            self.engaged.insert(node);
         }
         is_let_in
     }
@@ -100,35 +113,42 @@ impl Links {
         }
     }
 
+    fn engaged(&self) -> impl Iterator<Item = &Link> {
+        self.engaged.iter().filter_map(|node| self.links.get(node))
+    }
+
     pub(super) fn is_up(&self, node: NodeId) -> bool {
         self.links.get(&node).is_some_and(|link| link.is_up)
     }
 
     /// Whether all that this node wants can be expected over its links.
     pub(super) fn is_covered(&self) -> bool {
-        self.links.values().any(|link| link.is_up && link.covers)
+        self.engaged().any(|link| link.is_up && link.covers)
     }
 
     /// What to do now, and when to ask again if nothing else happens.
     pub(super) fn poll(&mut self, now: Duration) -> (Vec<Order>, Duration) {
         let (mut places, mut again) = (self.chosen, Duration::MAX);
-        for node in &self.ranked {
-            let Some(link) = self.links.get_mut(node) else { continue };
+        let (mut ranked, mut rest) = (self.ranked.iter().copied(), std::mem::take(&mut self.engaged));
+        while let Some(node) = ranked.next().filter(|_| places > 0).or_else(|| rest.first().copied()) {
+            rest.remove(&node);
+            let Some(link) = self.links.get_mut(&node) else { continue };
             let is_chosen = places > 0;
             let is_due = if link.following == Some(false) { link.callers > 0 } else { is_chosen };
             if !is_due && link.following.take().is_some() {
                 link.is_up = false;
-                self.orders.push(Order::Unfollow(*node));
+                self.orders.push(Order::Unfollow(node));
             }
             if link.following.is_none() && (is_chosen || link.callers > 0) {
                 if link.retry_at <= now {
                     // Answering its choice takes none of its room.
                     link.following = Some(link.callers == 0);
-                    self.orders.push(Order::Follow { node: *node, is_chosen: link.callers == 0 });
+                    self.orders.push(Order::Follow { node, is_chosen: link.callers == 0 });
                 } else {
                     again = again.min(link.retry_at);
                 }
             }
+            self.engaged.extend((link.following.is_some() || link.callers > 0).then_some(node));
             // One that has failed takes a place again only once it answers.
             places -= usize::from(is_chosen && link.following.is_some() && link.failing_since.is_none());
         }
@@ -138,8 +158,6 @@ impl Links {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use proptest::prelude::*;
 
     use super::*;

@@ -2,6 +2,7 @@
 
 mod board;
 mod body;
+mod convene;
 mod coverage;
 mod error;
 mod federation;
@@ -32,6 +33,7 @@ use std::{
 
 pub use body::{Body, Profile};
 use compeer_protocol::mesh::{Address, Chain, Greeting, Hello, MAX_FRAME_BYTES, NodeId, Purpose, Refusal, Size};
+pub use convene::{Recruit, convene};
 pub use coverage::{Coverage, CoverageCell};
 pub use error::MeshError;
 use error::{OUT_OF_TURN, Result};
@@ -42,7 +44,8 @@ pub use link::LinkStatus;
 use links::Links;
 use meter::Throttle;
 pub use meter::Usage;
-use network::{Doorman, Network};
+use network::{Doorman, Quic};
+pub use network::{Event, Incoming, Network, Route, Rumour};
 use parking_lot::Mutex;
 pub use pull::Report;
 pub use roster::{Member, Roster};
@@ -52,14 +55,13 @@ use shares::Shares;
 use steward::Plans;
 pub use sync::{Progress, Synced, Watcher};
 use tokio::{
-    sync::{Notify, Semaphore, watch},
-    task::block_in_place,
+    sync::{Notify, Semaphore},
     time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 use wire::Wire;
 
-use crate::{Class, Pass, Site};
+use crate::{Class, Pass, Signal, Site, block_in_place, random};
 
 /// How long a member may take over an answer, as while its disk is busy.
 const MEMBER_PATIENCE: Duration = Duration::from_secs(60);
@@ -81,17 +83,18 @@ pub struct Mesh {
     site: Arc<Site>,
     federation: Arc<Federation>,
     role: Role,
-    network: Network,
+    network: Box<dyn Network>,
     started: Instant,
     links: Mutex<BTreeMap<NodeId, Arc<Link>>>,
     plans: Mutex<Plans>,
     replan: Notify,
     /// Signals that the links are to compare notices.
-    trade_due: watch::Sender<()>,
+    trade_due: Signal,
     shares: Mutex<Shares>,
-    share_returned: watch::Sender<()>,
+    share_returned: Signal,
     /// Of all that has been fetched.
-    totals: watch::Sender<Report>,
+    totals: Mutex<Report>,
+    has_fetched: Signal,
     upload: Mutex<Throttle>,
     download: Mutex<Throttle>,
     charging: Mutex<()>,
@@ -114,9 +117,19 @@ impl Doorman for Federation {
 impl Mesh {
     /// Starts answering members and, if it is serving, pulling from them.
     pub async fn start(federation: Arc<Federation>, role: Role) -> Result<Arc<Self>> {
+        let rules = federation.site.settings().mesh.clone();
+        let (network, incoming) = Quic::start(federation.identity(), role, &rules, federation.clone()).await?;
+        Ok(Self::start_on(federation, role, Box::new(network), incoming))
+    }
+
+    /// The same on any network.
+    pub fn start_on(
+        federation: Arc<Federation>,
+        role: Role,
+        network: Box<dyn Network>,
+        incoming: Incoming,
+    ) -> Arc<Self> {
         let (site, own) = (federation.site.clone(), federation.identity().id());
-        let (network, incoming) =
-            Network::start(federation.identity(), role, &site.settings().mesh, federation.clone()).await?;
         let mesh = Arc::new(Self {
             site,
             federation,
@@ -126,10 +139,11 @@ impl Mesh {
             links: Mutex::default(),
             plans: Mutex::new(Plans { links: Links::new(own), rounds: Rounds::new(own) }),
             replan: Notify::new(),
-            trade_due: watch::Sender::new(()),
+            trade_due: Signal::default(),
             shares: Mutex::default(),
-            share_returned: watch::Sender::new(()),
-            totals: watch::Sender::default(),
+            share_returned: Signal::default(),
+            totals: Mutex::default(),
+            has_fetched: Signal::default(),
             upload: Mutex::default(),
             download: Mutex::default(),
             charging: Mutex::default(),
@@ -146,7 +160,7 @@ impl Mesh {
             mesh.spawn(mesh.clone().announce_news());
             mesh.start_jobs();
         }
-        Ok(mesh)
+        mesh
     }
 
     /// Ends every exchange. Each resumes from where it was, next time.
@@ -162,6 +176,11 @@ impl Mesh {
     /// The time, as the state machines take it.
     fn clock(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    /// What its pulls have brought, and the bytes that they have cost, since it started.
+    pub fn totals(&self) -> Report {
+        *self.totals.lock()
     }
 
     /// The address bound.
@@ -194,7 +213,7 @@ impl Mesh {
 
     async fn greet(&self, node: NodeId, addresses: &[Address], hello: &Hello) -> Result<(Wire, Greeting)> {
         let attempt = async || {
-            let mut wire = self.network.open(node, addresses).await?;
+            let mut wire = Wire::new(self.network.open(node, addresses).await?);
             wire.send(hello).await?;
             match wire.receive().await? {
                 Greeting::Refused(refusal) => Err(MeshError::Refused(refusal)),
@@ -207,7 +226,7 @@ impl Mesh {
                 Err(MeshError::Refused(Refusal::Reconnect)) => self.network.disconnect(node).await,
                 other => return other,
             }
-            sleep(Duration::from_millis(rand::random_range(1..10)) * tries * tries).await;
+            sleep(Duration::from_millis(1 + random::<u64>() % 9) * tries * tries).await;
         }
         attempt().await
     }

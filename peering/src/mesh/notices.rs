@@ -193,7 +193,7 @@ impl Federation {
             let silenced: Vec<_> =
                 notices.board.senders().into_iter().filter(|&sender| !self.roster().has_voice(sender)).collect();
             is_obeyed = !silenced.is_empty();
-            self.changes.send_replace(());
+            self.changes.raise();
             self.site
                 .store()
                 .change(silenced.into_iter().flat_map(|sender| notices.forget(sender)).collect(), now())?;

@@ -17,7 +17,7 @@ use compeer_protocol::{
 };
 use compeer_store::{Arrival, Origin, Outcome, PeerMemory, View};
 use serde::{Deserialize, Serialize};
-use tokio::{task::block_in_place, time::timeout};
+use tokio::time::timeout;
 
 use super::{
     Mesh, MeshError, Progress, Usage, Watcher,
@@ -26,6 +26,7 @@ use super::{
     shares::{Next, Pace, ShareId},
     wire::{Wire, pause},
 };
+use crate::{block_in_place, random};
 
 /// Exchanges in a row, should a busy peer keep changing under them, or the connection be replaced by a better one.
 const MAX_PASSES: usize = 3;
@@ -107,7 +108,7 @@ struct Held<'a>(&'a Mesh, ShareId);
 impl Drop for Held<'_> {
     fn drop(&mut self) {
         self.0.shares.lock().finish(self.1);
-        self.0.share_returned.send_replace(());
+        self.0.share_returned.raise();
     }
 }
 
@@ -143,7 +144,7 @@ impl Mesh {
         let local = block_in_place(|| self.prepare(node, aim))?;
         let terms = Terms {
             scope: local.view.scope().clone(),
-            salt: Salt(rand::random()),
+            salt: Salt(random()),
             max_article_bytes: local.max_article_bytes as u32,
             wants_size: watcher.is_some(),
         };
@@ -158,7 +159,9 @@ impl Mesh {
             _ => exchange.reconcile().await,
         };
         let Exchange { wire, report, .. } = exchange;
-        report.reconcile_bytes += wire.as_ref().map_or(0, |wire| wire.bytes) - (report.article_bytes - carried);
+        let spent = wire.as_ref().map_or(0, |wire| wire.bytes) - (report.article_bytes - carried);
+        report.reconcile_bytes += spent;
+        self.totals.lock().reconcile_bytes += spent;
         report.level = is_level?;
         if report.level {
             self.note_level(node);
@@ -236,7 +239,7 @@ impl Exchange<'_> {
     async fn fetch(&mut self, mut lacking: VecDeque<(Want, ShortKey)>) -> Result<HashSet<ShortKey>> {
         let (mesh, mut unresolved) = (self.mesh, HashSet::new());
         loop {
-            let (mut returned, knows) = (mesh.share_returned.subscribe(), |key| self.local.knows(key));
+            let (mut returned, knows) = (mesh.share_returned.listen(), |key| self.local.knows(key));
             let next = block_in_place(|| mesh.shares.lock().take(&mut lacking, &self.pace, knows, mesh.clock()));
             match next.map_err(MeshError::Local)? {
                 Next::Done => return Ok(unresolved),
@@ -252,7 +255,7 @@ impl Exchange<'_> {
         mesh.site.check_space()?;
         mesh.check_quota(account, |usage| usage.received)?;
         let set_waiting = |is_waiting| mesh.shares.lock().set_waiting(share.1, is_waiting, mesh.clock());
-        let (asked, mut returned) = (mesh.clock(), mesh.share_returned.subscribe());
+        let (asked, mut returned) = (mesh.clock(), mesh.share_returned.listen());
         set_waiting(true);
         self.wire().await?.send(&Request::Fetch(wants)).await?;
         set_waiting(false);
@@ -272,7 +275,8 @@ impl Exchange<'_> {
             };
             let taken = Report { article_bytes: bytes, ..block_in_place(|| self.take(&batch, &keys, &mut awaited))? };
             *self.report += taken;
-            mesh.totals.send_modify(|totals| *totals += taken);
+            *mesh.totals.lock() += taken;
+            mesh.has_fetched.raise();
             mesh.link(self.node).status.lock().fetched += taken.fetched;
             mesh.charge(account, Usage { received: bytes, ..Usage::default() })?;
             let delay =

@@ -12,9 +12,10 @@ use compeer_protocol::{
 };
 use compeer_store::{Found, View};
 use futures::{StreamExt, stream::BoxStream};
-use tokio::{sync::Semaphore, task::block_in_place, time::timeout};
+use tokio::{sync::Semaphore, time::timeout};
 
 use super::{Mesh, MeshError, Report, Usage, error::Result, meter::Account, pull::Aim, wire::Wire};
+use crate::{Stream, block_in_place};
 
 /// Streams whose opener has yet to show that it is a member.
 const MAX_STRANGERS: usize = 256;
@@ -34,11 +35,11 @@ impl Drop for Follower<'_> {
 }
 
 impl Mesh {
-    pub(super) async fn accept(self: Arc<Self>, mut streams: BoxStream<'static, (NodeId, Wire)>) {
+    pub(super) async fn accept(self: Arc<Self>, mut streams: BoxStream<'static, (NodeId, Box<dyn Stream>)>) {
         let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
-        while let Some((node, mut wire)) = streams.next().await {
+        while let Some((node, stream)) = streams.next().await {
             let Ok(permit) = strangers.clone().try_acquire_owned() else { continue };
-            let mesh = self.clone();
+            let (mesh, mut wire) = (self.clone(), Wire::new(stream));
             self.spawn(async move {
                 let answer = async {
                     let hello = wire.receive().await?;
@@ -119,7 +120,7 @@ impl Mesh {
         allowed: impl Fn() -> Result<Scope>,
         work: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let (mut changes, mut settings) = (self.federation.changes.subscribe(), self.site.settings_changes());
+        let (mut changes, mut settings) = (self.federation.changes.listen(), self.site.settings_changes());
         let changed = async {
             while allowed()? == *first {
                 tokio::select! { biased; _ = changes.changed() => {}, _ = settings.changed() => {} }

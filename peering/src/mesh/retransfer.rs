@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use compeer_protocol::{Scope, mesh::NodeId};
-use tokio::{task::block_in_place, time::sleep};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Body, Federation, Mesh, error::Result};
-use crate::{Job, JobError, nntp::Tallies};
+use crate::{Job, JobError, block_in_place, nntp::Tallies};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(300);
@@ -48,7 +48,7 @@ impl Mesh {
     }
 
     async fn run_jobs(self: Arc<Self>) {
-        let (mut orders, mut running) = (self.site.orders.subscribe(), BTreeMap::new());
+        let (mut orders, mut running) = (self.site.orders.listen(), BTreeMap::new());
         loop {
             let jobs =
                 block_in_place(|| self.site.jobs()).inspect_err(|error| tracing::error!("cannot start jobs: {error}"));
@@ -60,7 +60,7 @@ impl Mesh {
                     .entry(id)
                     .or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(self.clone().carry_out(id, node, scope))));
             }
-            orders.changed().await.ok();
+            orders.changed().await;
         }
     }
 

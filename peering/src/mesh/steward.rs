@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use compeer_protocol::mesh::NodeId;
 use tokio::{
-    task::{JoinSet, block_in_place},
+    task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -16,6 +16,7 @@ use super::{
     pull::Aim,
     rounds::Rounds,
 };
+use crate::block_in_place;
 
 /// So that a federation that grows quickly is not ranked anew for every newcomer.
 const SETTLING: Duration = Duration::from_millis(20);
@@ -36,7 +37,7 @@ impl Mesh {
 
     /// Keeps the network and the plans level with the roster and the settings.
     pub(super) async fn follow_roster(self: Arc<Self>) {
-        let (mut changes, mut settings) = (self.federation.changes.subscribe(), self.site.settings_changes());
+        let (mut changes, mut settings) = (self.federation.changes.listen(), self.site.settings_changes());
         let mut last_wanted = None;
         loop {
             self.network.follow(self.federation.chain().federation()).await;
@@ -56,7 +57,7 @@ impl Mesh {
             }
             tokio::select! { biased; _ = changes.changed() => {}, _ = settings.changed() => {} }
             sleep(SETTLING).await;
-            changes.mark_unchanged();
+            changes.catch_up();
         }
     }
 

@@ -8,17 +8,14 @@ use compeer_protocol::{
 };
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde::{Deserialize, Serialize};
-use tokio::{
-    sync::{Semaphore, watch},
-    task::block_in_place,
-};
+use tokio::sync::{Semaphore, SetOnce};
 
 use super::{
     Mesh, MeshError, Report,
     error::{OUT_OF_TURN, Result},
     pull::Aim,
 };
-use crate::now_ms;
+use crate::{block_in_place, now_ms};
 
 /// Members called at the same time, so that those who are away cost few waits.
 pub(super) const AT_ONCE: usize = 32;
@@ -85,7 +82,7 @@ impl Mesh {
 
     /// Redeems a ticket, and syncs with every member. With a guest's ticket, only pulls from its issuer.
     pub async fn join(&self, ticket: &Ticket, wanted: &Scope, watcher: Watcher<'_>) -> Result<Synced> {
-        let (inviter, before) = (ticket.inviter.member(), *self.totals.borrow());
+        let (inviter, before) = (ticket.inviter.member(), self.totals());
         self.federation.check_ticket(ticket)?;
         let Some(secret) = ticket.secret else {
             let (aim, mut report) = (Aim::AsGuest(wanted.clone(), ticket.addresses.clone()), Report::default());
@@ -101,13 +98,13 @@ impl Mesh {
 
     /// Pulls from every member in reach until level, and has each pull from this node.
     pub async fn sync(&self, watcher: Watcher<'_>) -> Result<Synced> {
-        let before = *self.totals.borrow();
+        let before = self.totals();
         self.sync_since(before, &Aim::Wanted, watcher).await
     }
 
     /// Fetches a part of the archive, wanted or not, and asks the members that are away to send theirs when they are back.
     pub async fn request(&self, scope: Scope, watcher: Watcher<'_>) -> Result<Synced> {
-        let before = *self.totals.borrow();
+        let before = self.totals();
         block_in_place(|| self.federation.request(scope.clone()))?;
         self.sync_since(before, &Aim::Part(scope), watcher).await
     }
@@ -145,7 +142,7 @@ impl Mesh {
             }
             total += report;
         }
-        let after = *self.totals.borrow();
+        let after = self.totals();
         let since = |figure: fn(Report) -> u64| figure(after) - figure(before);
         let report = Report {
             fetched: since(|totals| totals.fetched),
@@ -158,12 +155,12 @@ impl Mesh {
     }
 
     async fn counting<T>(&self, before: Report, watcher: Watcher<'_>, work: impl Future<Output = T>) -> T {
-        let (mut totals, mut work) = (self.totals.subscribe(), std::pin::pin!(work));
+        let (mut fetches, mut work) = (self.has_fetched.listen(), std::pin::pin!(work));
         loop {
             tokio::select! {
                 biased;
                 done = &mut work => return done,
-                _ = totals.changed() => watcher(Progress::Fetched(totals.borrow().fetched - before.fetched)),
+                () = fetches.changed() => watcher(Progress::Fetched(self.totals().fetched - before.fetched)),
             }
         }
     }
@@ -180,16 +177,17 @@ impl Mesh {
 
     /// Trades notices with each member, then does `work` with it. Members that are heard of on the way are called on too.
     async fn call_on_all<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(NodeId) -> F) -> Result<Calls<T>> {
-        let (has_met, work, places) = (&watch::Sender::new(false), &work, &Semaphore::new(AT_ONCE));
+        let (has_met, work, places) = (&SetOnce::new(), &work, &Semaphore::new(AT_ONCE));
         let (mut called, mut calls) = (BTreeSet::new(), FuturesUnordered::new());
         let mut result = Calls { answered: Vec::new(), failed: Vec::new() };
-        let (mut met, mut changes) = (has_met.subscribe(), self.federation.changes.subscribe());
+        let mut changes = self.federation.changes.listen();
         loop {
             // Those without an address can be looked up only through another.
             let mut uncalled = self.federation.members();
             uncalled.retain(|node| !called.contains(node));
             let is_known = |node: &NodeId| !self.federation.addresses(*node).is_empty();
-            if !*met.borrow_and_update() && (!calls.is_empty() || uncalled.iter().any(is_known)) {
+            let is_first = !has_met.initialized();
+            if is_first && (!calls.is_empty() || uncalled.iter().any(is_known)) {
                 uncalled.retain(is_known);
             }
             for node in uncalled {
@@ -200,7 +198,7 @@ impl Mesh {
                         return (node, Err(error));
                     }
                     drop(place);
-                    has_met.send_if_modified(|has_met| !std::mem::replace(has_met, true));
+                    has_met.set(()).ok();
                     (node, work(node).await)
                 });
             }
@@ -215,7 +213,7 @@ impl Mesh {
                         (error, excuse)
                     }),
                 },
-                _ = met.changed() => {}
+                _ = has_met.wait(), if is_first => {}
                 _ = changes.changed() => {}
             }
         }

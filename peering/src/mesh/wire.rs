@@ -3,18 +3,21 @@
 use std::{io, time::Duration};
 
 use compeer_protocol::mesh::{MAX_HELLO_BYTES, Response, decode, encode};
-use futures::{AsyncReadExt, AsyncWriteExt};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::timeout;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use super::error::{MeshError, Result};
+use crate::Stream;
 
 /// Patience applies to each part, so that a large frame may take long on a slow line.
 const PART_BYTES: usize = 32 << 10;
 const FRAME_ITEMS: usize = 8192;
 
 pub(super) struct Wire {
-    stream: libp2p::Stream,
+    stream: Box<dyn Stream>,
     pub(super) max_frame_bytes: usize,
     pub(super) patience: Duration,
     /// Sent and received.
@@ -25,7 +28,7 @@ pub(super) struct Wire {
 
 impl Wire {
     /// With the limits for a stranger.
-    pub(super) fn new(stream: libp2p::Stream) -> Self {
+    pub(super) fn new(stream: Box<dyn Stream>) -> Self {
         Self {
             stream,
             max_frame_bytes: MAX_HELLO_BYTES,
@@ -89,7 +92,7 @@ impl Wire {
 
     pub(super) async fn close(mut self) {
         // The other side may have gone already, and has then had all that it wanted.
-        within(self.patience, self.stream.close()).await.ok();
+        within(self.patience, self.stream.shutdown()).await.ok();
     }
 }
 

@@ -3,17 +3,17 @@
 use std::{fmt, fs, io, path::Path, time::Duration};
 
 use compeer_protocol::nntp::{Block, BlockReader, LineEnd};
+use futures::future::BoxFuture;
 use rustls::pki_types::ServerName;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    task::block_in_place,
     time::timeout,
 };
 use tokio_rustls::TlsConnector;
 
 use super::{Endpoint, tls};
-use crate::IntakeError;
+use crate::{IntakeError, Stream, block_in_place};
 
 const CONNECTING: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -90,9 +90,24 @@ impl fmt::Display for Response {
     }
 }
 
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+/// Makes connections to other servers.
+pub trait Dialer: Send + Sync {
+    /// Gives a connection, and whether it stays on this machine.
+    fn dial<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<(Box<dyn Stream>, bool)>>;
+}
 
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for T {}
+pub(super) struct Tcp;
+
+impl Dialer for Tcp {
+    fn dial<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<(Box<dyn Stream>, bool)>> {
+        Box::pin(async move {
+            let socket = TcpStream::connect((host, port)).await?;
+            socket.set_nodelay(true)?;
+            let is_local = socket.peer_addr()?.ip().is_loopback();
+            Ok((Box::new(socket) as _, is_local))
+        })
+    }
+}
 
 pub(super) struct Client {
     stream: Box<dyn Stream>,
@@ -102,13 +117,11 @@ pub(super) struct Client {
 
 impl Client {
     /// Connects, protects the connection and logs in. A reader asks for reader mode first, as INN needs.
-    pub(super) async fn connect(endpoint: &Endpoint, is_reader: bool) -> Result<Self> {
+    pub(super) async fn connect(dialer: &dyn Dialer, endpoint: &Endpoint, is_reader: bool) -> Result<Self> {
         let Endpoint { address, credentials } = endpoint;
-        let socket = timeout(CONNECTING, TcpStream::connect((address.host.as_str(), address.port))).await;
-        let socket = socket.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(ClientError::Connect)?;
-        socket.set_nodelay(true).map_err(ClientError::Broken)?;
-        let is_local = socket.peer_addr().is_ok_and(|peer| peer.ip().is_loopback());
-        let mut client = Self { stream: Box::new(socket), input: Vec::new(), taken: 0 };
+        let dialled = timeout(CONNECTING, dialer.dial(&address.host, address.port)).await;
+        let (stream, is_local) = dialled.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(ClientError::Connect)?;
+        let mut client = Self { stream, input: Vec::new(), taken: 0 };
         if address.is_tls {
             client = client.secure(endpoint).await?;
         }

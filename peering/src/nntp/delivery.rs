@@ -10,16 +10,16 @@ use compeer_protocol::{
 use compeer_store::{Change, Error, Found, Mark, View};
 use serde::{Deserialize, Serialize};
 use tokio::{
-    task::{JoinSet, block_in_place},
+    task::JoinSet,
     time::{Instant, sleep_until},
 };
 
 use super::{
-    ClientError, Endpoint,
+    ClientError, Dialer, Endpoint,
     backlog::{Backlog, Batch, Ending, Entry, Verdict},
     offer::{Channel, Outgoing},
 };
-use crate::{NntpPeer, Site, now};
+use crate::{NntpPeer, Site, block_in_place, now};
 
 /// Facts of how far each delivery had come, by its id.
 pub(crate) const CHECKPOINT: &str = "cursor";
@@ -135,7 +135,7 @@ impl Delivery {
     }
 
     /// Returns when a job is done. A standing feed never is.
-    pub(super) async fn run(self: Arc<Self>) -> Result<Tallies, Error> {
+    pub(super) async fn run(self: Arc<Self>, dialer: Arc<dyn Dialer>) -> Result<Tallies, Error> {
         let mut progress = block_in_place(|| self.progress())?;
         let mut backlog = Backlog::new(progress.cursor, self.course.peer.connections.into());
         let (mut news, mut sending, mut idle) = (self.site.news(), JoinSet::new(), Vec::new());
@@ -154,7 +154,7 @@ impl Delivery {
             progress.cursor = backlog.cursor();
             block_in_place(|| self.save(&progress, &mut checkpoint))?;
             while let Some(batch) = backlog.poll_batch(start.elapsed()) {
-                sending.spawn(self.clone().send(batch, idle.pop()));
+                sending.spawn(self.clone().send(batch, idle.pop(), dialer.clone()));
             }
             let is_done = self.course.job.is_some() && backlog.is_empty() && !has_more;
             let kept = if is_done || last_sent.elapsed() >= LINGER {
@@ -206,7 +206,7 @@ impl Delivery {
         self.site.store().set_note(&self.note_name(), progress)
     }
 
-    async fn send(self: Arc<Self>, batch: Batch, channel: Option<Channel>) -> Sent {
+    async fn send(self: Arc<Self>, batch: Batch, channel: Option<Channel>, dialer: Arc<dyn Dialer>) -> Sent {
         let mut verdicts: Vec<_> = batch.entries.iter().map(|&entry| (entry, None)).collect();
         let send = async {
             let prepared =
@@ -219,7 +219,7 @@ impl Delivery {
             }
             let mut channel = match channel {
                 Some(channel) => channel,
-                None => Channel::open(&self.course.endpoint, self.course.peer.post)
+                None => Channel::open(&*dialer, &self.course.endpoint, self.course.peer.post)
                     .await
                     .map_err(|error| (Ending::NeverConnected, error))?,
             };

@@ -1,4 +1,4 @@
-//! This node as a client of other news servers: feeding them, and pulling from them.
+//! This node among other news servers: feeding them, being fed, and pulling from them.
 
 mod backlog;
 mod client;
@@ -11,11 +11,13 @@ mod pool;
 mod pull;
 mod survey;
 mod tls;
+mod transit;
 
-pub use client::ClientError;
+pub use client::{ClientError, Dialer};
 pub(crate) use delivery::CHECKPOINT;
 pub use delivery::{DeliveryStatus, Tallies};
 pub use endpoint::{Credentials, Endpoint, ServerAddress};
 pub use outfeeds::Outfeeds;
 pub use pull::{Pull, PullOptions, PullReport};
 pub use tls::{crypto, read_certificates};
+pub use transit::{Offer, Transit};

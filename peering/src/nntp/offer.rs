@@ -5,7 +5,7 @@ use compeer_protocol::MessageId;
 use super::{
     Endpoint,
     backlog::Verdict,
-    client::{Client, Response, Result, broken},
+    client::{Client, Dialer, Response, Result, broken},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,8 +29,8 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    pub(super) async fn open(endpoint: &Endpoint, posts: bool) -> Result<Self> {
-        let mut client = Client::connect(endpoint, posts).await?;
+    pub(super) async fn open(dialer: &dyn Dialer, endpoint: &Endpoint, posts: bool) -> Result<Self> {
+        let mut client = Client::connect(dialer, endpoint, posts).await?;
         let method = match posts {
             true => Method::Post,
             false if client.ask("MODE STREAM").await?.code == 203 => Method::Stream,

@@ -6,14 +6,14 @@ use compeer_protocol::{PathName, Scope};
 use compeer_store::{Change, Mark, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    DeliveryStatus, Endpoint,
+    DeliveryStatus, Dialer, Endpoint,
+    client::Tcp,
     delivery::{CHECKPOINT, Course, Delivery},
 };
-use crate::{Site, now};
+use crate::{Site, block_in_place, now, random};
 
 const FEED: &str = "feed";
 /// After this node's own disk has failed a delivery.
@@ -30,13 +30,19 @@ struct Feed {
 /// Everything that this node sends to NNTP peers.
 pub struct Outfeeds {
     pub(super) site: Arc<Site>,
+    dialer: Arc<dyn Dialer>,
     changing: Mutex<()>,
 }
 
 impl Outfeeds {
     /// Sends nothing until [`run`](Self::run).
     pub fn new(site: Arc<Site>) -> Result<Arc<Self>> {
-        let outfeeds = Self { site, changing: Mutex::default() };
+        Self::with_dialer(site, Arc::new(Tcp))
+    }
+
+    /// The same on any network.
+    pub fn with_dialer(site: Arc<Site>, dialer: Arc<dyn Dialer>) -> Result<Arc<Self>> {
+        let outfeeds = Self { site, dialer, changing: Mutex::default() };
         outfeeds.follow_settings().map(|()| Arc::new(outfeeds))
     }
 
@@ -59,12 +65,12 @@ impl Outfeeds {
             }
         }
         for (name, peer) in fed {
-            let feed = Feed { id: format!("feed {:016x}", rand::random::<u64>()), history: peer.history };
+            let feed = Feed { id: format!("feed {:016x}", random::<u64>()), history: peer.history };
             let start = if peer.history { Mark::default() } else { store.last_mark() };
             changes.extend([Change::fact(CHECKPOINT, &feed.id, Some(&start)), Change::fact(FEED, name, Some(&feed))]);
         }
         store.change(changes, now())?;
-        self.site.orders.send_replace(());
+        self.site.orders.raise();
         Ok(())
     }
 
@@ -96,7 +102,7 @@ impl Outfeeds {
     /// Carries out the jobs and, if asked, the standing feeds. It never returns, and must run only once.
     pub async fn run(self: Arc<Self>, with_feeds: bool) {
         let mut running: Vec<(Course, AbortOnDropHandle<()>)> = Vec::new();
-        let mut orders = self.site.orders.subscribe();
+        let mut orders = self.site.orders.listen();
         loop {
             match block_in_place(|| self.courses(with_feeds)) {
                 Ok(mut due) => {
@@ -111,14 +117,14 @@ impl Outfeeds {
                 }
                 Err(error) => tracing::error!("cannot start the outfeeds: {error}"),
             }
-            orders.changed().await.ok();
+            orders.changed().await;
         }
     }
 
     async fn deliver(self: Arc<Self>, course: Course, job: Option<u64>) {
         let (name, delivery) = (course.name.clone(), Arc::new(Delivery::new(self.site.clone(), course)));
         let finish = |tallies| job.map_or(Ok(()), |id| block_in_place(|| self.site.finish_job(id, tallies)));
-        while let Err(error) = delivery.clone().run().await.and_then(finish) {
+        while let Err(error) = delivery.clone().run(self.dialer.clone()).await.and_then(finish) {
             tracing::error!("the feed to {name} pauses: {error}");
             tokio::time::sleep(RETRY).await;
         }

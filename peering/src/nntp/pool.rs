@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{
     ClientError, Endpoint,
-    client::{Client, Result},
+    client::{Client, Result, Tcp},
     survey::Reader,
 };
 
@@ -42,7 +42,7 @@ pub(super) struct Lease<'a> {
 impl Pool {
     /// Connects once, so that a wrong address or login is reported at once.
     pub(super) async fn open(endpoint: Endpoint, size: usize) -> Result<Self> {
-        let first = Reader::new(Client::connect(&endpoint, true).await?);
+        let first = Reader::new(Client::connect(&Tcp, &endpoint, true).await?);
         Ok(Self { endpoint, permits: Semaphore::new(size), state: Mutex::new(State { idle: vec![first], size }) })
     }
 
@@ -53,7 +53,7 @@ impl Pool {
             let reader = if let Some(reader) = idle {
                 Ok(reader)
             } else {
-                Client::connect(&self.endpoint, true).await.map(Reader::new)
+                Client::connect(&Tcp, &self.endpoint, true).await.map(Reader::new)
             };
             let mut state = self.state.lock();
             match reader {

@@ -15,10 +15,7 @@ use compeer_store::{Arrival, Change, Listing, Origin, Outcome, Posting};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::{
-    task::block_in_place,
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     Credentials, Endpoint, ServerAddress,
@@ -26,7 +23,7 @@ use super::{
     pool::{Pool, persistently, survive},
     survey::{MAX_ROWS, Reader, Row},
 };
-use crate::{Site, now};
+use crate::{Site, block_in_place, now};
 
 const FIRST_SPAN: u64 = 4096;
 const BATCH_ARTICLES: usize = 64;

@@ -1,6 +1,15 @@
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, PoisonError},
+};
+
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 
 use crate::key::hex_value;
+
+/// Signatures found good. Chains share their first admits, and a notice comes from several sides.
+static VERIFIED: Mutex<BTreeSet<[u8; 32]>> = Mutex::new(BTreeSet::new());
+const MAX_VERIFIED: usize = 32_768;
 
 hex_value!(
     /// A node: its public Ed25519 key.
@@ -14,8 +23,21 @@ impl NodeId {
     }
 
     pub(super) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+        let claim = blake3::Hasher::new().update(&self.0).update(signature).update(message).finalize().into();
+        let verified = || VERIFIED.lock().unwrap_or_else(PoisonError::into_inner);
+        if verified().contains::<[u8; 32]>(&claim) {
+            return true;
+        }
         let key = VerifyingKey::from_bytes(&self.0);
-        key.is_ok_and(|key| key.verify_strict(message, &Signature::from_bytes(signature)).is_ok())
+        let is_good = key.is_ok_and(|key| key.verify_strict(message, &Signature::from_bytes(signature)).is_ok());
+        if is_good {
+            let mut verified = verified();
+            if verified.len() >= MAX_VERIFIED {
+                verified.clear();
+            }
+            verified.insert(claim);
+        }
+        is_good
     }
 }
 

@@ -101,6 +101,9 @@ impl<T> Inbox<T> {
         }
         if self.waiting.len() > MAX_WAITING {
             self.waiting.pop_last();
+        } else if self.waiting.is_empty() {
+            // An emptied map keeps its memory, and there is one for each member.
+            self.waiting.clear();
         }
         due
     }

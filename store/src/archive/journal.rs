@@ -19,7 +19,7 @@ const FORMAT: &[u8] = b"compeer-journal ";
 const FIRST_LINE: &[u8] = b"compeer-journal 1\n";
 const SEGMENT_BYTES: u64 = 4 << 20;
 
-pub(crate) struct Journal {
+pub(super) struct Journal {
     archive: PathBuf,
     /// Each is named by its first frame.
     segments: BTreeSet<u64>,
@@ -28,7 +28,7 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn open(archive: &Path) -> Result<Self> {
+    pub(super) fn open(archive: &Path) -> Result<Self> {
         let segments_in = |copy| -> Result<BTreeSet<u64>> {
             let names = disk::open_folder(&archive.join(copy))?;
             Ok(names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect())
@@ -42,15 +42,16 @@ impl Journal {
         Ok(Self { archive: archive.to_owned(), segments, files: open_segment(archive, last)?, last_frame })
     }
 
-    pub(crate) fn last_frame(&self) -> u64 {
+    pub(super) fn last_frame(&self) -> u64 {
         self.last_frame
     }
 
     /// Holds one segment in memory at a time. The last is open for appending, so it is not replaced to mend it.
-    pub(crate) fn frames_after(&self, n: u64) -> impl Iterator<Item = Result<Frame>> {
+    pub(super) fn frames_after(&self, n: u64) -> impl Iterator<Item = Result<Frame>> + use<> {
         let start = self.segments.range(..=n + 1).next_back().copied().unwrap_or(0);
-        let frames = self.segments.range(start..).flat_map(|&segment| {
-            match read(&self.archive, segment, Some(&segment) != self.segments.last()) {
+        let (archive, last) = (self.archive.clone(), self.segments.last().copied());
+        let frames = self.segments.range(start..).copied().collect::<Vec<_>>().into_iter().flat_map(move |segment| {
+            match read(&archive, segment, Some(segment) != last) {
                 Ok(frames) => frames.into_iter().map(Ok).collect(),
                 Err(error) => vec![Err(error)],
             }
@@ -59,7 +60,7 @@ impl Journal {
     }
 
     /// Makes a frame durable in both copies, or in neither.
-    pub(crate) fn append(&mut self, frame: &Frame) -> Result<()> {
+    pub(super) fn append(&mut self, frame: &Frame) -> Result<()> {
         if self.files[0].length() >= SEGMENT_BYTES {
             mend(&self.archive, frame.n)?;
             self.files = open_segment(&self.archive, frame.n)?;

@@ -15,7 +15,7 @@ use parking_lot::{Mutex, RwLock};
 use quick_cache::{Weighter, sync::Cache};
 
 use super::{
-    Header, Numbers, Record, Seq,
+    Header, Numbers, Record, Replayed, Seq,
     member::{self, MemberWriter, Place},
     table::{self, TableRow},
 };
@@ -78,7 +78,7 @@ impl Weighter<(PackName, u32), Arc<Vec<u8>>> for ByLength {
     }
 }
 
-pub(crate) struct Packs {
+pub(super) struct Packs {
     archive: PathBuf,
     current: RwLock<BTreeMap<Seq, Pack>>,
     writing_list: Mutex<()>,
@@ -87,25 +87,25 @@ pub(crate) struct Packs {
 }
 
 /// The right to append to the last pack.
-pub(crate) struct OpenPack {
+pub(super) struct OpenPack {
     first: Seq,
     file: AppendFile,
-    pub(crate) next: Seq,
+    pub(super) next: Seq,
 }
 
 impl OpenPack {
-    pub(crate) fn bytes(&self) -> u64 {
+    pub(super) fn bytes(&self) -> u64 {
         self.file.length()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.first == self.next
     }
 }
 
 impl Packs {
     /// Takes the highest generation of each pack, and mends what a crash can leave.
-    pub(crate) fn open(archive: &Path) -> Result<(Self, OpenPack)> {
+    pub(super) fn open(archive: &Path) -> Result<(Self, OpenPack)> {
         let packs = Self {
             archive: archive.to_owned(),
             current: RwLock::default(),
@@ -212,7 +212,7 @@ impl Packs {
     }
 
     /// Starts a new open pack. Those before it are then due to be sealed.
-    pub(crate) fn start_pack(&self, first: Seq) -> Result<OpenPack> {
+    pub(super) fn start_pack(&self, first: Seq) -> Result<OpenPack> {
         let name = PackName { first, generation: 0 };
         let path = self.path(name, "gz");
         let started = MemberWriter::new(Vec::new(), 0, Compression::none()).and_then(MemberWriter::finish);
@@ -224,15 +224,11 @@ impl Packs {
     }
 
     /// Makes records durable, with one `fsync`. They must be numbered on from `open.next`.
-    pub(crate) fn append<'a>(
-        &self,
-        open: &mut OpenPack,
-        mut records: impl Iterator<Item = (&'a Header, &'a [u8])> + Clone,
-    ) -> Result<()> {
-        let room = records.clone().map(|(_, article)| article.len() + 256).sum();
-        let mut encode = || {
+    pub(super) fn append(&self, open: &mut OpenPack, records: &[(&Header, &[u8])]) -> Result<()> {
+        let room = records.iter().map(|(_, article)| article.len() + 256).sum();
+        let encode = || {
             let mut writer = MemberWriter::new(Vec::with_capacity(room), open.file.length(), Compression::none())?;
-            records.try_for_each(|(header, article)| writer.push(header, article))?;
+            records.iter().try_for_each(|(header, article)| writer.push(header, article))?;
             writer.finish()
         };
         let (bytes, places) = encode().at(&self.archive)?;
@@ -279,7 +275,7 @@ impl Packs {
         self.delete(old)
     }
 
-    pub(crate) fn read(&self, seq: Seq) -> Result<Record> {
+    pub(super) fn read(&self, seq: Seq) -> Result<Record> {
         let (name, files, place) = {
             // Holding this keeps the generation from being deleted before its files are open.
             let current = self.current.read();
@@ -317,11 +313,7 @@ impl Packs {
     }
 
     /// Visits the records after `after` in order. For one that is lost, it gives the numbers that it had.
-    pub(crate) fn replay(
-        &self,
-        after: Seq,
-        mut visit: impl FnMut(Seq, std::result::Result<Record, Numbers>) -> Result<()>,
-    ) -> Result<()> {
+    pub(super) fn replay(&self, after: Seq, mut visit: impl FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
         let names: Vec<_> = self.current.read().values().map(|pack| pack.name).collect();
         let start = names.partition_point(|name| name.first <= after.next()).saturating_sub(1);
         for &name in &names[start..] {

@@ -26,8 +26,8 @@ const LEVEL: Compression = Compression::new(6);
 /// How soon a sealing that failed, as on a full disk, is tried again.
 const RETRY: Duration = Duration::from_secs(300);
 
-/// Seals in a thread of its own, until dropped.
-pub(crate) struct Sealer {
+/// Seals in a thread of its own, from when it is first woken until it is dropped.
+pub(super) struct Sealer {
     work: Arc<Work>,
     thread: Option<JoinHandle<()>>,
 }
@@ -39,31 +39,31 @@ struct Work {
 }
 
 impl Sealer {
-    pub(crate) fn start(packs: Arc<Packs>) -> Self {
+    pub(super) fn start(packs: Arc<Packs>) -> Self {
         let work = Arc::new(Work { packs, sealing: Mutex::default(), is_stopping: false.into() });
         let shared = work.clone();
         let thread = thread::spawn(move || {
             while !shared.is_stopping.load(Ordering::Relaxed) {
+                thread::park_timeout(RETRY);
                 if let Err(error) = shared.seal_all() {
                     tracing::warn!("a pack stays uncompressed for now: {error}");
                 }
-                thread::park_timeout(RETRY);
             }
         });
         Self { work, thread: Some(thread) }
     }
 
-    pub(crate) fn wake(&self) {
+    pub(super) fn wake(&self) {
         self.thread.iter().for_each(|thread| thread.thread().unpark());
     }
 
     /// Returns once every pack but the open one is sealed.
-    pub(crate) fn finish(&self) -> Result<()> {
+    pub(super) fn finish(&self) -> Result<()> {
         self.work.seal_all()
     }
 
     /// Writes a new generation, without these records, of each sealed pack that has one.
-    pub(crate) fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
+    pub(super) fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
         self.while_paused(|| {
             for &seq in records.iter() {
                 match self.work.packs.read(seq) {
@@ -76,7 +76,7 @@ impl Sealer {
     }
 
     /// No pack changes its generation during `work`.
-    pub(crate) fn while_paused<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(super) fn while_paused<T>(&self, work: impl FnOnce() -> T) -> T {
         let _sealing = self.work.sealing.lock();
         work()
     }

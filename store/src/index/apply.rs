@@ -172,7 +172,7 @@ impl Index {
             (Event::Grade { .. }, None) => {}
             (Event::Fact { topic, name, value }, _) => {
                 let json = (!value.is_null()).then(|| value.to_string());
-                self.kv.set(&key::fact(topic, name.as_bytes()), json.as_ref().map(String::as_bytes));
+                self.kv.set_common(&key::fact(topic, name.as_bytes()), json.as_ref().map(String::as_bytes));
             }
             (Event::Spent { numbers } | Event::Move { numbers, .. }, _) => self.retire(numbers),
             (Event::Reserved { numbers }, _) => drop(self.spend(numbers)),

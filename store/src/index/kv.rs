@@ -3,11 +3,11 @@
 //! The archive is already a log of every change, so these go to fjall as finished tables, past its
 //! own log. That writes each row once, and a crash loses all changes since the last flush or none.
 
-use std::{cmp::Ordering, collections::BTreeMap, iter, ops::Bound, path::Path, thread, time::Duration};
+use std::{cmp::Ordering, collections::BTreeMap, iter, ops::Bound, path::Path, sync::Arc, thread, time::Duration};
 
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, Slice, config};
 
-use crate::Result;
+use crate::{Result, place::Place, pool::Pool};
 
 const CACHE_BYTES: u64 = 12 << 20;
 const BLOCK_BYTES: u32 = 4 << 10;
@@ -26,42 +26,74 @@ pub enum Order {
 }
 
 pub(crate) struct Kv {
-    keyspace: Keyspace,
-    _database: Database,
+    backing: Backing,
     /// `None` deletes.
     pending: BTreeMap<Slice, Option<Slice>>,
     pending_bytes: usize,
 }
 
-impl Kv {
-    pub(crate) fn open(folder: &Path) -> Result<Self> {
-        if !folder.exists() {
-            // fjall makes its unused log 64 MiB long, and trims it when it next opens.
-            Self::open_once(folder)?;
-        }
-        Self::open_once(folder)
-    }
+enum Backing {
+    Disk {
+        keyspace: Keyspace,
+        _database: Database,
+    },
+    /// Every row stays pending, and counts for nothing.
+    Memory(Arc<Pool>),
+}
 
-    fn open_once(folder: &Path) -> Result<Self> {
+impl Backing {
+    fn open(folder: &Path) -> Result<Self> {
         let database = Database::builder(folder).cache_size(CACHE_BYTES).worker_threads(1).open()?;
         let keyspace = database.keyspace("rows", || {
             KeyspaceCreateOptions::default()
                 .data_block_size_policy(config::BlockSizePolicy::all(BLOCK_BYTES))
                 .data_block_compression_policy(config::CompressionPolicy::all(CompressionType::Lz4))
         })?;
-        Ok(Self { keyspace, _database: database, pending: BTreeMap::new(), pending_bytes: 0 })
+        Ok(Self::Disk { keyspace, _database: database })
+    }
+}
+
+impl Kv {
+    pub(crate) fn open(place: &Place) -> Result<Self> {
+        let backing = match place {
+            Place::Memory(pool) => Backing::Memory(pool.clone()),
+            Place::Folder(folder) => {
+                if !folder.exists() {
+                    // fjall makes its unused log 64 MiB long, and trims it when it next opens.
+                    Backing::open(folder)?;
+                }
+                Backing::open(folder)?
+            }
+        };
+        Ok(Self { backing, pending: BTreeMap::new(), pending_bytes: 0 })
+    }
+
+    fn keyspace(&self) -> Option<&Keyspace> {
+        if let Backing::Disk { keyspace, .. } = &self.backing { Some(keyspace) } else { None }
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
-        match self.pending.get(key) {
-            Some(value) => Ok(value.clone()),
-            None => Ok(self.keyspace.get(key)?),
+        match (self.pending.get(key), self.keyspace()) {
+            (None, Some(keyspace)) => Ok(keyspace.get(key)?),
+            (value, _) => Ok(value.cloned().flatten()),
+        }
+    }
+
+    /// For a row that other nodes are likely to have too.
+    pub(crate) fn set_common(&mut self, key: &[u8], value: Option<&[u8]>) {
+        match (&self.backing, value) {
+            (Backing::Memory(pool), Some(value)) => _ = self.pending.insert(pool.share(key), Some(pool.share(value))),
+            _ => self.set(key, value),
         }
     }
 
     pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let is_on_disk = self.keyspace().is_some();
+        if !is_on_disk && value.is_none() {
+            return drop(self.pending.remove(key));
+        }
         let old = self.pending.insert(key.into(), value.map(Slice::from));
-        if old.is_none() {
+        if old.is_none() && is_on_disk {
             self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len) + ROW_OVERHEAD_BYTES;
         }
     }
@@ -74,7 +106,7 @@ impl Kv {
         order: Order,
     ) -> impl Iterator<Item = Result<(Slice, Slice)>> + use<'a> {
         let mut pending = self.pending.range::<[u8], _>((Bound::Included(first), Bound::Included(last)));
-        let mut stored = self.keyspace.range(first..=last);
+        let mut stored = self.keyspace().map(|keyspace| keyspace.range(first..=last)).into_iter().flatten();
         let is_up = order == Order::Up;
         let mut pending = iter::from_fn(move || if is_up { pending.next() } else { pending.next_back() }).peekable();
         let stored = iter::from_fn(move || if is_up { stored.next() } else { stored.next_back() });
@@ -113,7 +145,7 @@ impl Kv {
         // Old values are kept for as long as the version before might be read, so it takes a second round.
         for _ in 0..3 {
             self.write_pending_with(Some(b"\0compacted"))?;
-            self.keyspace.major_compact()?;
+            self.keyspace().map_or(Ok(()), Keyspace::major_compact)?;
         }
         Ok(())
     }
@@ -124,7 +156,8 @@ impl Kv {
     }
 
     fn write_pending_with(&self, filler: Option<&[u8]>) -> Result<()> {
-        let mut ingestion = self.keyspace.start_ingestion()?;
+        let Some(keyspace) = self.keyspace() else { return Ok(()) };
+        let mut ingestion = keyspace.start_ingestion()?;
         filler.map_or(Ok(()), |key| ingestion.write(key, []))?;
         for (key, value) in &self.pending {
             match value {
@@ -133,14 +166,16 @@ impl Kv {
             }
         }
         ingestion.finish()?;
-        for _ in (0..100).take_while(|_| self.keyspace.l0_table_count() > MAX_UNMERGED_TABLES) {
+        for _ in (0..100).take_while(|_| keyspace.l0_table_count() > MAX_UNMERGED_TABLES) {
             thread::sleep(Duration::from_millis(20));
         }
         Ok(())
     }
 
     pub(crate) fn forget_pending(&mut self) {
-        self.pending.clear();
-        self.pending_bytes = 0;
+        if self.keyspace().is_some() {
+            self.pending.clear();
+            self.pending_bytes = 0;
+        }
     }
 }

@@ -6,10 +6,7 @@ mod kv;
 mod numbering;
 pub(crate) mod rows;
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    path::Path,
-};
+use std::hash::{BuildHasher, RandomState};
 
 use compeer_protocol::{Edition, ShortKey};
 pub(crate) use groups::{GroupId, GroupState, Groups, Status};
@@ -19,7 +16,7 @@ use parking_lot::RwLock;
 use rows::{Held, Known, decode, encode, key};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Error, Mark, Result, Seq, disk};
+use crate::{Error, Mark, Result, Seq, place::Place};
 
 /// How much change is gathered in memory before it is written.
 pub(crate) const FLUSH_BYTES: usize = 24 << 20;
@@ -68,21 +65,21 @@ impl Totals {
 }
 
 impl Index {
-    /// Starts afresh if the one in `folder` is unreadable or of another version.
-    pub(crate) fn open(folder: &Path) -> Result<Self> {
-        Self::load(folder).or_else(|error| {
+    /// Starts afresh if the one there is unreadable or of another version.
+    pub(crate) fn open(place: &Place) -> Result<Self> {
+        Self::load(place).or_else(|error| {
             tracing::warn!("the index is unusable and will be rebuilt: {error}");
-            Self::create(folder)
+            Self::create(place)
         })
     }
 
-    pub(crate) fn create(folder: &Path) -> Result<Self> {
-        disk::discard_folder(folder)?;
-        Self::load(folder)
+    pub(crate) fn create(place: &Place) -> Result<Self> {
+        place.discard()?;
+        Self::load(place)
     }
 
-    pub(crate) fn load(folder: &Path) -> Result<Self> {
-        let kv = Kv::open(folder)?;
+    pub(crate) fn load(place: &Place) -> Result<Self> {
+        let kv = Kv::open(place)?;
         let progress = match kv.get(key::PROGRESS)? {
             Some(bytes) if decode::<u32>(&bytes)? == rows::VERSION => decode(&bytes)?,
             Some(_) => return Err(Error::Index("it is of another version".into())),

@@ -1,4 +1,4 @@
-//! The store as its callers see it, on a real disk.
+//! The store as its callers see it, on a real disk and in memory.
 
 mod damage;
 mod model;
@@ -38,6 +38,29 @@ fn open(folder: &Path) -> Arc<Store> {
     Store::open(folder, NOW).unwrap()
 }
 
+/// Where a test keeps its store.
+enum Home {
+    Folder(tempfile::TempDir),
+    Memory(Arc<MemoryDisk>),
+}
+
+impl Home {
+    fn both() -> [Self; 2] {
+        [Self::Folder(tempfile::tempdir().unwrap()), Self::Memory(Arc::default())]
+    }
+
+    fn open(&self) -> Result<Arc<Store>> {
+        match self {
+            Self::Folder(folder) => Store::open(folder.path(), NOW),
+            Self::Memory(disk) => Store::in_memory(disk, NOW),
+        }
+    }
+}
+
+fn on_both(test: impl Fn(Arc<Store>)) {
+    Home::both().iter().for_each(|home| test(home.open().unwrap()));
+}
+
 /// Each number in a group, with the id in the article's own text.
 fn numbered(view: &View, group: &str) -> Vec<(u32, usize)> {
     let mut rows = Vec::new();
@@ -62,71 +85,83 @@ fn everything(store: &Arc<Store>) -> View {
 
 #[test]
 fn one_process_has_a_store_at_a_time() {
-    let folder = tempfile::tempdir().unwrap();
-    let first = open(folder.path());
-    assert!(matches!(Store::open(folder.path(), NOW), Err(Error::InUse(_))));
-    drop(first);
-    open(folder.path());
+    for home in Home::both() {
+        let first = home.open().unwrap();
+        assert!(matches!(home.open(), Err(Error::InUse(_))));
+        drop(first);
+        home.open().unwrap();
+    }
 }
 
 #[test]
 fn a_relayed_copy_is_a_duplicate_and_variants_are_limited() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    let relayed = arrival_of(format!("Path: far!away\n{}", str::from_utf8(plain(1).article().bytes()).unwrap()));
-    assert_eq!(store.commit(&[plain(1), relayed], NOW).unwrap(), [Outcome::Stored, Outcome::Duplicate]);
-    let altered: Vec<_> = (0..20).map(|copy| arrival(1, "a.b", "", &format!("Altered {copy}."))).collect();
-    store.commit(&altered, NOW).unwrap();
-    assert_eq!((store.totals().variants, store.totals().articles(Edition::Raw)), (16, 1));
+    on_both(|store| {
+        let relayed = arrival_of(format!("Path: far!away\n{}", str::from_utf8(plain(1).article().bytes()).unwrap()));
+        assert_eq!(store.commit(&[plain(1), relayed], NOW).unwrap(), [Outcome::Stored, Outcome::Duplicate]);
+        let altered: Vec<_> = (0..20).map(|copy| arrival(1, "a.b", "", &format!("Altered {copy}."))).collect();
+        store.commit(&altered, NOW).unwrap();
+        assert_eq!((store.totals().variants, store.totals().articles(Edition::Raw)), (16, 1));
+    });
 }
 
 #[test]
 fn an_emptied_group_keeps_its_place() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    store.commit(&[plain(1), plain(2)], NOW).unwrap();
-    store.change([1, 2].map(|id| Change::Remove(key(id), Removal::Takedown)).into(), NOW).unwrap();
-    let group = everything(&store).group("a.b").unwrap();
-    assert_eq!((group.count, group.low.0, group.high.0), (0, 3, 2));
+    on_both(|store| {
+        store.commit(&[plain(1), plain(2)], NOW).unwrap();
+        store.change([1, 2].map(|id| Change::Remove(key(id), Removal::Takedown)).into(), NOW).unwrap();
+        let group = everything(&store).group("a.b").unwrap();
+        assert_eq!((group.count, group.low.0, group.high.0), (0, 3, 2));
+    });
 }
 
 #[test]
 fn a_group_that_is_listed_late_shows_what_came_before() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    let name = || "a.b".parse().unwrap();
-    store.change(vec![Change::Group(name(), None)], NOW).unwrap();
-    store.commit(&[plain(1)], NOW).unwrap();
-    assert_eq!(everything(&store).groups(), []);
-    store.change(vec![Change::Group(name(), Some(Listing::default()))], NOW).unwrap();
-    assert_eq!(numbered(&everything(&store), "a.b"), [(1, 1)]);
+    on_both(|store| {
+        let name = || "a.b".parse().unwrap();
+        store.change(vec![Change::Group(name(), None)], NOW).unwrap();
+        store.commit(&[plain(1)], NOW).unwrap();
+        assert_eq!(everything(&store).groups(), []);
+        store.change(vec![Change::Group(name(), Some(Listing::default()))], NOW).unwrap();
+        assert_eq!(numbered(&everything(&store), "a.b"), [(1, 1)]);
+    });
 }
 
 #[test]
 fn arrivals_are_found_by_time() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    (1..=3).for_each(|id| drop(store.commit(&[plain(id)], NOW.plus(10 * id as i64)).unwrap()));
-    let view = everything(&store);
-    let (found, last) = view.arrivals(view.mark_at(NOW.plus(20)).unwrap(), 10).unwrap();
-    assert_eq!(found.iter().map(|(_, article)| article.key).collect::<Vec<_>>(), [key(2).short(), key(3).short()]);
-    assert_eq!(last, store.last_mark());
-    assert!(view.arrivals(view.mark_at(NOW.plus(31)).unwrap(), 10).unwrap().0.is_empty());
+    on_both(|store| {
+        (1..=3).for_each(|id| drop(store.commit(&[plain(id)], NOW.plus(10 * id as i64)).unwrap()));
+        let view = everything(&store);
+        let (found, last) = view.arrivals(view.mark_at(NOW.plus(20)).unwrap(), 10).unwrap();
+        assert_eq!(found.iter().map(|(_, article)| article.key).collect::<Vec<_>>(), [key(2).short(), key(3).short()]);
+        assert_eq!(last, store.last_mark());
+        assert!(view.arrivals(view.mark_at(NOW.plus(31)).unwrap(), 10).unwrap().0.is_empty());
+    });
 }
 
 #[test]
 fn numbers_from_another_server_are_kept_unless_they_were_ever_used() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    let moved = |id, number| {
-        arrival_of(format!("Xref: old a.b:{number}\nNewsgroups: a.b\nMessage-ID: <{id}@made-up.example>\n\n"))
-            .keeping_numbers()
-    };
-    store.change(vec![Change::Reserve("a.b".parse().unwrap(), ArticleNumber(50))], NOW).unwrap();
-    store.commit(&[moved(1, 30), moved(2, 10), moved(3, 10), plain(4)], NOW).unwrap();
-    store.change([2, 4].map(|id| Change::Remove(key(id), Removal::Cancel)).into(), NOW).unwrap();
-    store.reindex(NOW).unwrap();
-    store.commit(&[moved(5, 10), moved(6, 30), moved(7, 20)], NOW).unwrap();
-    assert_eq!(numbered(&everything(&store), "a.b"), [(20, 7), (30, 1), (51, 3), (53, 5), (54, 6)]);
-    assert_eq!(everything(&store).group("a.b").unwrap().low.0, 20);
+    on_both(|store| {
+        let moved = |id, number| {
+            arrival_of(format!("Xref: old a.b:{number}\nNewsgroups: a.b\nMessage-ID: <{id}@made-up.example>\n\n"))
+                .keeping_numbers()
+        };
+        store.change(vec![Change::Reserve("a.b".parse().unwrap(), ArticleNumber(50))], NOW).unwrap();
+        store.commit(&[moved(1, 30), moved(2, 10), moved(3, 10), plain(4)], NOW).unwrap();
+        store.change([2, 4].map(|id| Change::Remove(key(id), Removal::Cancel)).into(), NOW).unwrap();
+        store.reindex(NOW).unwrap();
+        store.commit(&[moved(5, 10), moved(6, 30), moved(7, 20)], NOW).unwrap();
+        assert_eq!(numbered(&everything(&store), "a.b"), [(20, 7), (30, 1), (51, 3), (53, 5), (54, 6)]);
+        assert_eq!(everything(&store).group("a.b").unwrap().low.0, 20);
+    });
+}
+
+#[test]
+fn what_is_known_of_a_peer_holds_only_under_the_same_terms() {
+    use compeer_protocol::reconcile::Memory;
+    on_both(|store| {
+        let memory = |peer, terms| PeerMemory::open(store.clone(), [peer; 32].into(), &terms).unwrap();
+        [1, 2].into_iter().for_each(|peer| memory(peer, "old").refuse(key(1).short()).unwrap());
+        let knows = |(peer, terms)| memory(peer, terms).knows(key(1).short()).unwrap();
+        assert_eq!([(1, "old"), (1, "new"), (1, "old"), (2, "old")].map(knows), [true, false, false, true]);
+    });
 }

@@ -139,47 +139,50 @@ fn action() -> impl Strategy<Value = Action> {
     ]
 }
 
+fn play(home: &Home, actions: Vec<Action>) {
+    let (mut store, mut model) = (home.open().unwrap(), Model::default());
+    for action in actions {
+        match action {
+            Action::Commit(batch) => {
+                let arrivals: Vec<_> = batch.iter().map(|&(id, body)| version(id, body)).collect();
+                let expected: Vec<_> = batch.iter().map(|&(id, body)| model.commit(id, body)).collect();
+                assert_eq!(store.commit(&arrivals, NOW).unwrap(), expected);
+            }
+            Action::Remove(id) => {
+                store.change(vec![Change::Remove(key(id), Removal::Cancel)], NOW).unwrap();
+                model.removed.push(id);
+            }
+            Action::Purge(id) => {
+                store.purge(key(id), NOW).unwrap();
+                model.removed.push(id);
+            }
+            Action::Move(id, edition) => {
+                store.change(vec![Change::Move(key(id).short(), edition)], NOW).unwrap();
+                model.move_to(id, edition);
+            }
+            Action::Reindex => store.reindex(NOW).unwrap(),
+            Action::Seal => store.seal().unwrap(),
+            Action::Flush => index::Index::flush(&store.index).unwrap(),
+            Action::Restart | Action::Rebuild => {
+                drop(store);
+                if let (Action::Rebuild, Home::Folder(folder)) = (action, home) {
+                    fs::remove_dir_all(folder.path().join("index")).unwrap();
+                }
+                store = home.open().unwrap();
+            }
+        }
+    }
+    let some_groups = Scope::of(Edition::Pur).in_groups(&"a.*,e.1".parse().unwrap());
+    let some_days = Scope { since: Some("1990-01-02".parse().unwrap()), ..some_groups.clone() };
+    for scope in [Scope::of(Edition::Raw), Scope::of(Edition::Cur), some_groups, some_days] {
+        model.check(&store.view(scope));
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(24))]
     #[test]
     fn the_store_agrees_with_the_model(actions in prop::collection::vec(action(), 10..50)) {
-        let folder = tempfile::tempdir().unwrap();
-        let (mut store, mut model) = (open(folder.path()), Model::default());
-        for action in actions {
-            match action {
-                Action::Commit(batch) => {
-                    let arrivals: Vec<_> = batch.iter().map(|&(id, body)| version(id, body)).collect();
-                    let expected: Vec<_> = batch.iter().map(|&(id, body)| model.commit(id, body)).collect();
-                    prop_assert_eq!(store.commit(&arrivals, NOW).unwrap(), expected);
-                }
-                Action::Remove(id) => {
-                    store.change(vec![Change::Remove(key(id), Removal::Cancel)], NOW).unwrap();
-                    model.removed.push(id);
-                }
-                Action::Purge(id) => {
-                    store.purge(key(id), NOW).unwrap();
-                    model.removed.push(id);
-                }
-                Action::Move(id, edition) => {
-                    store.change(vec![Change::Move(key(id).short(), edition)], NOW).unwrap();
-                    model.move_to(id, edition);
-                }
-                Action::Reindex => store.reindex(NOW).unwrap(),
-                Action::Seal => store.seal().unwrap(),
-                Action::Flush => index::Index::flush(&store.index).unwrap(),
-                Action::Restart | Action::Rebuild => {
-                    drop(store);
-                    if matches!(action, Action::Rebuild) {
-                        fs::remove_dir_all(folder.path().join("index")).unwrap();
-                    }
-                    store = open(folder.path());
-                }
-            }
-        }
-        let some_groups = Scope::of(Edition::Pur).in_groups(&"a.*,e.1".parse().unwrap());
-        let some_days = Scope { since: Some("1990-01-02".parse().unwrap()), ..some_groups.clone() };
-        for scope in [Scope::of(Edition::Raw), Scope::of(Edition::Cur), some_groups, some_days] {
-            model.check(&store.view(scope));
-        }
+        Home::both().iter().for_each(|home| play(home, actions.clone()));
     }
 }

@@ -25,9 +25,10 @@ use tokio::{
 };
 
 use super::{
-    Doorman, Event, Facts, Route, Rumour,
+    Doorman, Event, Route, Rumour,
     behaviour::{Behaviour, BehaviourEvent, Members, MembersEvent},
-    names::{address_of, multiaddr, node_of},
+    names::{address_of, multiaddr, node_of, peer_of},
+    quic::Facts,
 };
 use crate::{
     Class, Pass,
@@ -43,7 +44,7 @@ const RELAYS: usize = 2;
 pub(super) enum Command {
     /// Answered once there is a connection, and dropped if there will be none.
     Connect(PeerId, Vec<Address>, oneshot::Sender<()>),
-    Disconnect(PeerId),
+    Disconnect(NodeId),
     Follow(AdmitHash),
     Gossip(Vec<u8>),
     Judge(Rumour, bool),
@@ -137,13 +138,10 @@ impl Driver {
                 event = self.swarm.select_next_some() => self.handle(event),
                 command = commands.recv() => match command {
                     Some(Command::Connect(peer, addresses, answer)) => self.connect(peer, &addresses, answer),
-                    Some(Command::Disconnect(peer)) => self.close(|connection| connection.peer == peer),
+                    Some(Command::Disconnect(node)) => self.close(|connection| connection.node == node),
                     Some(Command::Follow(federation)) => self.follow(federation),
                     Some(Command::Gossip(bytes)) => self.gossip(bytes),
-                    Some(Command::Judge(Rumour { id, from }, is_passed_on)) => {
-                        let verdict = if is_passed_on { MessageAcceptance::Accept } else { MessageAcceptance::Ignore };
-                        self.members().gossip.report_message_validation_result(&id, &from, verdict);
-                    }
+                    Some(Command::Judge(rumour, is_passed_on)) => self.judge(rumour, is_passed_on),
                     Some(Command::Stop(answer)) => break answer,
                     None => return,
                 },
@@ -176,6 +174,13 @@ impl Driver {
     fn gossip(&mut self, bytes: Vec<u8>) {
         if let Some(topic) = self.topic.clone() {
             self.members().gossip.publish(topic, bytes).ok();
+        }
+    }
+
+    fn judge(&mut self, Rumour { id, from }: Rumour, is_passed_on: bool) {
+        let verdict = if is_passed_on { MessageAcceptance::Accept } else { MessageAcceptance::Ignore };
+        if let Some(from) = peer_of(from) {
+            self.members().gossip.report_message_validation_result(&id.into(), &from, verdict);
         }
     }
 
@@ -270,7 +275,8 @@ impl Driver {
     fn hear(&mut self, event: MembersEvent) {
         match event {
             MembersEvent::Gossip(gossipsub::Event::Message { propagation_source: from, message_id: id, message }) => {
-                self.tell(Event::Gossip(Rumour { id, from }, message.data));
+                let Some(from) = node_of(from) else { return };
+                self.tell(Event::Gossip(Rumour { id: id.0, from }, message.data));
             }
             MembersEvent::Lookup(kad::Event::OutboundQueryProgressed { id, .. }) => {
                 self.dials.retain(|_, dial| dial.lookup != Some(id));

@@ -1,38 +1,43 @@
-//! libp2p, reduced to streams between keys, and gossip among members.
+//! Streams between keys, and gossip among members.
 
 mod behaviour;
 mod driver;
 mod members_only;
 mod names;
+mod quic;
 mod sockets;
 
-use std::{
-    collections::HashMap,
-    io,
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::net::{IpAddr, SocketAddr};
 
-use compeer_protocol::mesh::{Address, AdmitHash, Identity, NodeId, PROTOCOL};
-use driver::{Command, Driver};
-use futures::{StreamExt, stream::BoxStream};
-use libp2p::{StreamProtocol, gossipsub};
-use names::{node_of, peer_of};
-use tokio::{
-    sync::{mpsc, oneshot, watch},
-    time::timeout,
-};
+use compeer_protocol::mesh::{Address, AdmitHash, NodeId};
+use futures::{future::BoxFuture, stream::BoxStream};
+pub(super) use quic::Quic;
+use tokio::sync::mpsc;
 
-use super::{
-    MeshRules, Role,
-    error::{MeshError, Result},
-    wire::Wire,
-};
-use crate::Pass;
+use super::MeshError;
+use crate::{Pass, Stream};
 
-/// For a dial, a lookup, and a dial of what that finds.
-const CONNECTING: Duration = Duration::from_secs(15);
+/// All that a mesh needs of the world outside.
+pub trait Network: Send + Sync {
+    /// The address bound.
+    fn bound(&self) -> Option<SocketAddr>;
+    /// Where others may reach it, the likeliest first.
+    fn addresses(&self) -> Vec<Address>;
+    /// A connection that was made while the node was a stranger does not count.
+    fn route(&self, node: NodeId) -> Option<Route>;
+    /// Dials, unless there is a connection, whoever made it. If that fails, asks the members where the node is.
+    fn open<'a>(&'a self, node: NodeId, addresses: &'a [Address]) -> BoxFuture<'a, Result<Box<dyn Stream>, MeshError>>;
+    /// Closes the connection to a node.
+    fn disconnect(&self, node: NodeId) -> BoxFuture<'_, ()>;
+    /// Follows the gossip of that federation, and closes the connections of those who are no longer in it.
+    fn follow(&self, federation: AdmitHash) -> BoxFuture<'_, ()>;
+    /// Tells all members, if it can.
+    fn gossip(&self, bytes: Vec<u8>) -> BoxFuture<'_, ()>;
+    /// Says what is to become of an [`Event::Gossip`].
+    fn judge(&self, rumour: Rumour, is_passed_on: bool) -> BoxFuture<'_, ()>;
+    /// Closes every connection, so that the other sides need not wait to find out.
+    fn stop(&self) -> BoxFuture<'_, ()>;
+}
 
 /// Who may come in, and as what.
 pub(super) trait Doorman: Send + Sync {
@@ -43,7 +48,7 @@ pub(super) trait Doorman: Send + Sync {
 }
 
 /// What the network tells of members. If these are not taken in time, they are dropped.
-pub(super) enum Event {
+pub enum Event {
     /// It has dialled this node.
     Called(NodeId),
     /// Dialling it there has worked.
@@ -54,118 +59,27 @@ pub(super) enum Event {
     Gossip(Rumour, Vec<u8>),
 }
 
-pub(super) struct Rumour {
-    id: gossipsub::MessageId,
-    from: libp2p::PeerId,
+/// Names one message of gossip.
+pub struct Rumour {
+    /// The network's own.
+    pub id: Vec<u8>,
+    /// Who passed it on.
+    pub from: NodeId,
 }
 
 /// What there is of a connection to a member.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Route {
+pub enum Route {
+    /// Also through a hole that was punched.
     Direct,
+    /// Through another member.
     Relayed,
 }
 
-#[derive(Default)]
-struct Facts {
-    bound: Option<SocketAddr>,
-    addresses: Vec<Address>,
-    routes: HashMap<NodeId, Route>,
-}
-
-pub(super) struct Network {
-    commands: mpsc::Sender<Command>,
-    control: libp2p_stream::Control,
-    facts: watch::Receiver<Facts>,
-}
-
 /// What comes from the network.
-pub(super) struct Incoming {
+pub struct Incoming {
     /// They are dropped unless taken at once.
-    pub(super) streams: BoxStream<'static, (NodeId, Wire)>,
-    pub(super) events: mpsc::Receiver<Event>,
-}
-
-impl Network {
-    pub(super) async fn start(
-        identity: &Identity,
-        role: Role,
-        rules: &MeshRules,
-        doorman: Arc<dyn Doorman>,
-    ) -> Result<(Self, Incoming)> {
-        let swarm = behaviour::swarm(identity, role, rules, &doorman);
-        let mut control = swarm.behaviour().streams.new_control();
-        let streams = control.accept(StreamProtocol::new(PROTOCOL)).expect("nothing else accepts this protocol");
-        let streams = streams.filter_map(async |(peer, stream)| Some((node_of(peer)?, Wire::new(stream)))).boxed();
-        let (facts, commands, events) = (watch::channel(Facts::default()), mpsc::channel(256), mpsc::channel(1024));
-        let mut driver = Driver::new(swarm, role, rules, doorman, facts.0, events.0);
-        if let Some(address) = role.listen {
-            driver.listen(address).await.map_err(|cause| MeshError::Listen(address, cause))?;
-        }
-        tokio::spawn(driver.run(commands.1));
-        Ok((Self { commands: commands.0, control, facts: facts.1 }, Incoming { streams, events: events.1 }))
-    }
-
-    pub(super) fn bound(&self) -> Option<SocketAddr> {
-        self.facts.borrow().bound
-    }
-
-    /// Where others may reach it, the likeliest first.
-    pub(super) fn addresses(&self) -> Vec<Address> {
-        self.facts.borrow().addresses.clone()
-    }
-
-    /// A connection that was made while the node was a stranger does not count.
-    pub(super) fn route(&self, node: NodeId) -> Option<Route> {
-        self.facts.borrow().routes.get(&node).copied()
-    }
-
-    /// Dials, unless there is a connection, whoever made it. If that fails, asks the members where the node is.
-    pub(super) async fn connect(&self, node: NodeId, addresses: &[Address]) -> Result<()> {
-        let peer = peer_of(node).ok_or(MeshError::PeerMisbehaved("a key that is none"))?;
-        let (answer, connected) = oneshot::channel();
-        self.send(Command::Connect(peer, addresses.to_vec(), answer)).await;
-        match timeout(CONNECTING, connected).await {
-            Ok(Ok(())) => Ok(()),
-            _ => Err(MeshError::unreachable(addresses)),
-        }
-    }
-
-    pub(super) async fn open(&self, node: NodeId, addresses: &[Address]) -> Result<Wire> {
-        self.connect(node, addresses).await?;
-        let peer = peer_of(node).ok_or(MeshError::NoAddress)?;
-        let stream = self.control.clone().open_stream(peer, StreamProtocol::new(PROTOCOL)).await;
-        stream.map(Wire::new).map_err(|error| MeshError::Link(io::Error::other(error)))
-    }
-
-    pub(super) async fn disconnect(&self, node: NodeId) {
-        if let Some(peer) = peer_of(node) {
-            self.send(Command::Disconnect(peer)).await;
-        }
-    }
-
-    /// Follows the gossip of that federation, and closes the connections of those who are no longer in it.
-    pub(super) async fn follow(&self, federation: AdmitHash) {
-        self.send(Command::Follow(federation)).await;
-    }
-
-    pub(super) async fn gossip(&self, bytes: Vec<u8>) {
-        self.send(Command::Gossip(bytes)).await;
-    }
-
-    pub(super) async fn judge(&self, rumour: Rumour, is_passed_on: bool) {
-        self.send(Command::Judge(rumour, is_passed_on)).await;
-    }
-
-    /// Closes every connection, so that the other sides need not wait to find out.
-    pub(super) async fn stop(&self) {
-        let (answer, stopped) = oneshot::channel();
-        self.send(Command::Stop(answer)).await;
-        stopped.await.ok();
-    }
-
-    /// Once the driver has stopped, there is nothing left to do.
-    async fn send(&self, command: Command) {
-        self.commands.send(command).await.ok();
-    }
+    pub streams: BoxStream<'static, (NodeId, Box<dyn Stream>)>,
+    /// All else.
+    pub events: mpsc::Receiver<Event>,
 }

@@ -2,29 +2,30 @@
 
 use std::{
     collections::HashSet,
+    fmt::Display,
+    io::Write,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
-    time::Instant,
 };
 
-use compeer_peering::Site;
-use compeer_protocol::{Article, Edition, Grade, MessageId, Route, Scope, ShortKey, Source, nntp::Block};
-use compeer_store::{Arrival, Origin, Outcome, View};
+use compeer_protocol::{Article, Edition, Grade, MessageId, PathName, Route, Scope, ShortKey, Source, nntp::Block};
+use compeer_store::{Arrival, Origin, Outcome, Result, View};
+use tokio::time::Instant;
 
-use super::{
-    access::Access,
-    reply::{Output, Result},
-};
+use crate::{NntpPeer, Site};
 
+/// The command that an article came by.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Offer {
+#[expect(missing_docs, reason = "they are the commands' names")]
+pub enum Offer {
     Ihave,
     TakeThis,
 }
 
-pub(super) struct Transit {
+/// The receiving side of one connection. It writes responses, which must not be sent before a [commit](Self::commit).
+pub struct Transit {
     site: Arc<Site>,
     /// This connection, among the claims.
     owner: u64,
@@ -45,7 +46,8 @@ enum Need {
 }
 
 impl Transit {
-    pub(super) fn new(site: Arc<Site>) -> Self {
+    /// With nothing offered yet.
+    pub fn new(site: Arc<Site>) -> Self {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
         let (owner, (arrivals, keys, responses)) = (CONNECTIONS.fetch_add(1, Ordering::Relaxed), Default::default());
         Self {
@@ -61,7 +63,7 @@ impl Transit {
     }
 
     /// Whether the article has come, and waits for the commit.
-    pub(super) fn is_pending(&self, id: &MessageId) -> bool {
+    pub fn is_pending(&self, id: &MessageId) -> bool {
         !self.keys.is_empty() && self.keys.contains(&id.key().short())
     }
 
@@ -77,42 +79,56 @@ impl Transit {
         Ok(if self.site.claims().claim(key, self.owner, Instant::now()) { Need::Wanted } else { Need::Later })
     }
 
-    pub(super) fn check(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result {
+    /// Answers `CHECK`, from a peer of that grade.
+    pub fn check(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result<()> {
         let code = match self.need(id, grade)? {
             Need::Wanted => 238,
             Need::Later => 431,
             Need::Held => 438,
         };
-        out.line(format_args!("{code} {id}"));
+        line(out, format_args!("{code} {id}"));
         Ok(())
     }
 
-    pub(super) fn ihave(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result {
-        match self.need(id, grade)? {
-            Need::Wanted => out.line("335 Send it"),
-            Need::Later => return Err("436 Another peer is sending it; try again later".into()),
-            Need::Held => return Err("435 Already held".into()),
-        }
-        Ok(())
+    /// Answers `IHAVE`, and gives whether the article is to follow.
+    pub fn ihave(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result<bool> {
+        let need = self.need(id, grade)?;
+        line(
+            out,
+            match need {
+                Need::Wanted => "335 Send it",
+                Need::Later => "436 Another peer is sending it; try again later",
+                Need::Held => "435 Already held",
+            },
+        );
+        Ok(matches!(need, Need::Wanted))
     }
 
-    pub(super) fn take(&mut self, access: &Access, offer: Offer, id: &MessageId, block: Block, out: &mut Vec<u8>) {
-        match arrival(access, id, block) {
+    /// Takes an article from that peer, unless it has ceased to be one.
+    pub fn take(
+        &mut self,
+        peer: Option<&(PathName, NntpPeer)>,
+        offer: Offer,
+        id: &MessageId,
+        block: Block,
+        out: &mut Vec<u8>,
+    ) {
+        match arrival(&self.site, peer, id, block) {
             Ok(arrival) => {
                 self.keys.insert(arrival.article().key().short());
                 self.arrivals.push(arrival);
                 self.responses.push((out.len(), offer));
-                out.line(format_args!("{} {id}", if offer == Offer::Ihave { 235 } else { 239 }));
+                line(out, format_args!("{} {id}", if offer == Offer::Ihave { 235 } else { 239 }));
             }
             Err(reason) => {
                 self.site.claims().release(id.key().short());
-                out.line(format_args!("{} {id} Refused: {reason}", if offer == Offer::Ihave { 437 } else { 439 }));
+                line(out, format_args!("{} {id} Refused: {reason}", if offer == Offer::Ihave { 437 } else { 439 }));
             }
         }
     }
 
     /// Makes the responses true. Gives false if the connection must close.
-    pub(super) fn commit(&mut self, out: &mut Vec<u8>) -> bool {
+    pub fn commit(&mut self, out: &mut Vec<u8>) -> bool {
         let offers = std::mem::take(&mut self.better_offers);
         if let Some(Err(error)) = (!offers.is_empty()).then(|| self.site.note_offers(&offers)) {
             tracing::warn!("cannot raise the grade of articles: {error}");
@@ -136,7 +152,7 @@ impl Transit {
             Err(error) => {
                 tracing::error!("cannot store articles: {error}");
                 out.truncate(responses[0].0);
-                out.line("400 Articles cannot be stored just now; try again later");
+                line(out, "400 Articles cannot be stored just now; try again later");
                 false
             }
         }
@@ -151,9 +167,18 @@ impl Drop for Transit {
     }
 }
 
-fn arrival(access: &Access, id: &MessageId, block: Block) -> std::result::Result<Arrival, String> {
-    let (name, peer) = access.peer.as_ref().ok_or("this address is no longer a peer's")?;
-    let limit = access.settings.limits.max_article;
+fn line(out: &mut Vec<u8>, text: impl Display) {
+    write!(out, "{text}\r\n").expect("writing to memory cannot fail");
+}
+
+fn arrival(
+    site: &Site,
+    peer: Option<&(PathName, NntpPeer)>,
+    id: &MessageId,
+    block: Block,
+) -> std::result::Result<Arrival, String> {
+    let (name, peer) = peer.ok_or("this address is no longer a peer's")?;
+    let limit = site.settings().limits.max_article;
     let article = match block {
         Block::Whole(bytes) => Some(Article::parse(bytes).map_err(|error| error.to_string())?),
         Block::TooLarge => None,

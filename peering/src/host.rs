@@ -1,0 +1,71 @@
+//! What a node takes from its machine: the time, chance, and threads to block. A simulation supplies its own.
+
+use std::{cell::RefCell, marker::PhantomData, time::SystemTime};
+
+use compeer_protocol::Time;
+use rand::{
+    RngExt, SeedableRng,
+    distr::{Distribution, StandardUniform},
+    rngs::Xoshiro256PlusPlus,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    time::Instant,
+};
+
+thread_local!(static SIMULATION: RefCell<Option<Simulation>> = const { RefCell::new(None) });
+
+struct Simulation {
+    start_ms: u64,
+    started: Instant,
+    random: Xoshiro256PlusPlus,
+}
+
+/// Bytes to and from another machine.
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+/// While this lasts, the nodes on its thread go by tokio's clock and a seed. Their secrets are then no secrets.
+pub struct Simulated(PhantomData<*const ()>);
+
+impl Simulated {
+    /// Call it within a runtime of one thread.
+    pub fn begin(Time(start): Time, seed: u64) -> Self {
+        let random = SeedableRng::seed_from_u64(seed);
+        SIMULATION.set(Some(Simulation { start_ms: start as u64 * 1000, started: Instant::now(), random }));
+        Self(PhantomData)
+    }
+}
+
+impl Drop for Simulated {
+    fn drop(&mut self) {
+        SIMULATION.set(None);
+    }
+}
+
+fn simulated<T>(read: impl FnOnce(&mut Simulation) -> T) -> Option<T> {
+    SIMULATION.with_borrow_mut(|simulation| simulation.as_mut().map(read))
+}
+
+/// The wall clock.
+pub fn now() -> Time {
+    Time((now_ms() / 1000) as i64)
+}
+
+pub(crate) fn now_ms() -> u64 {
+    simulated(|simulation| simulation.start_ms + simulation.started.elapsed().as_millis() as u64)
+        .unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
+}
+
+pub(crate) fn random<T>() -> T
+where
+    StandardUniform: Distribution<T>,
+{
+    simulated(|simulation| simulation.random.random()).unwrap_or_else(rand::random)
+}
+
+/// For work on the disk.
+pub(crate) fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
+    if simulated(|_| ()).is_some() { work() } else { tokio::task::block_in_place(work) }
+}

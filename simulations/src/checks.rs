@@ -1,0 +1,158 @@
+//! What must hold of any run, whatever its faults.
+
+use std::{fmt, time::Duration};
+
+use compeer_protocol::Edition;
+use serde::Serialize;
+
+use crate::{
+    Strategy,
+    cast::{FOUNDER, Part},
+    witness::{Fate, Witness},
+    world::World,
+};
+
+/// What two nodes may send each other in a day on which nothing happens.
+const IDLE_BYTES_A_DAY: f64 = 10e6;
+
+/// A promise.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Check {
+    /// Every node ends with what it wants and may have.
+    Convergence,
+    /// Nothing reaches a node outside its groups and edition.
+    Leak,
+    /// A takedown reaches every member, and nothing removed returns.
+    Removal,
+    /// Nothing acknowledged is lost.
+    Loss,
+    /// Traffic dies down.
+    Quiet,
+}
+
+/// A promise broken.
+#[derive(Debug, Clone, Serialize)]
+pub struct Violation {
+    /// Which.
+    pub check: Check,
+    /// When, where and how.
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {} check failed {}", format!("{:?}", self.check).to_lowercase(), self.detail)
+    }
+}
+
+/// Works out from the nodes' holdings what each ought to hold.
+pub(crate) struct Audit<'a> {
+    pub(crate) world: &'a World,
+    pub(crate) witness: &'a Witness,
+}
+
+impl Audit<'_> {
+    fn is_in(&self, node: usize) -> bool {
+        let part = &self.world.parts[node];
+        part.is_member && (part.kind.joins.is_none() || self.witness.joined.contains(&node))
+    }
+
+    /// For each article, the narrowest edition that holds it at any of these nodes.
+    fn on_offer(&self, nodes: impl Iterator<Item = usize>) -> Vec<Option<Edition>> {
+        let mut best = vec![None; self.witness.births.len()];
+        for node in nodes {
+            for (best, copy) in best.iter_mut().zip(&self.witness.copies[node]) {
+                if let Fate::Held(edition) = copy.fate {
+                    *best = Some(best.map_or(edition, |old: Edition| old.min(edition)));
+                }
+            }
+        }
+        best
+    }
+
+    /// Visits each node and article that it wants, may have, and can get from an honest node.
+    /// Without the mesh that is any node at all, so that the strategies can be compared.
+    pub(crate) fn each_due(&self, mut visit: impl FnMut(usize, usize)) {
+        let (World { parts, wants, strategy, .. }, has_mesh) = (self.world, self.world.strategy == Strategy::Pyramid);
+        let is_source = |&node: &usize| !has_mesh || self.is_in(node) && parts[node].is_honest();
+        let everywhere = self.on_offer((0..parts.len()).filter(is_source));
+        for (node, part) in parts.iter().enumerate() {
+            let is_open = *strategy != Strategy::Pyramid || self.is_in(node) && part.neighbours.is_none();
+            let members = part.neighbours.iter().flatten().copied().filter(|_| self.is_in(node)).filter(is_source);
+            let feeders = part.peers.iter().copied().filter(|_| !part.kind.nat);
+            let nearby = self.on_offer(members.chain(feeders));
+            for article in (0..nearby.len()).filter(|&article| wants[node][article]) {
+                let offers = [nearby[article], everywhere[article].filter(|_| is_open)];
+                if offers.into_iter().flatten().any(|edition| part.grant.edition.holds(edition))
+                    && self.witness.copies[node][article].fate != Fate::Removed
+                    && !self.witness.taken_down.contains(&article)
+                {
+                    visit(node, article);
+                }
+            }
+        }
+    }
+
+    /// How many copies are lacking, and the first.
+    pub(crate) fn missing(&self) -> (u64, Option<(usize, usize)>) {
+        let (mut count, mut first) = (0, None);
+        self.each_due(|node, article| {
+            if self.witness.copies[node][article].fate == Fate::Absent {
+                (count, first) = (count + 1, first.or(Some((node, article))));
+            }
+        });
+        (count, first)
+    }
+
+    /// A member that has not obeyed one of the founder's takedowns, though members link it to the founder.
+    pub(crate) fn unheeded(&self) -> Option<(usize, usize)> {
+        let (parts, mut linked, mut next) = (&self.world.parts, vec![FOUNDER], 0);
+        while let Some(Part { neighbours, .. }) = linked.get(next).map(|&node| &parts[node]) {
+            match neighbours {
+                Some(neighbours) => {
+                    let new: Vec<_> =
+                        neighbours.iter().filter(|&&node| self.is_in(node) && !linked.contains(&node)).collect();
+                    linked.extend(new);
+                }
+                None if next == 0 => linked.extend((1..parts.len()).filter(|&node| self.is_in(node))),
+                None => {}
+            }
+            next += 1;
+        }
+        let mut pairs =
+            linked.into_iter().flat_map(|node| self.witness.taken_down.iter().map(move |&article| (node, article)));
+        pairs.find(|&(node, article)| self.witness.copies[node][article].fate != Fate::Removed)
+    }
+}
+
+/// Only the mesh promises that everything arrives.
+pub(crate) fn check_holdings(world: &World) {
+    let witness = &mut *world.witness.lock();
+    let (audit, id) = (Audit { world, witness }, |article: usize| world.script.articles[article].0.id());
+    let ((count, first), unheeded) = (audit.missing(), audit.unheeded());
+    if let Some((node, article)) = first.filter(|_| world.strategy == Strategy::Pyramid) {
+        witness.object(
+            Check::Convergence,
+            world.net.clock(),
+            node,
+            format!("lacks {}; {count} copies are missing", id(article)),
+        );
+    }
+    if let Some((node, article)) = unheeded {
+        witness.object(Check::Removal, world.net.clock(), node, format!("has not taken down {}", id(article)));
+    }
+}
+
+/// Watches for a while.
+pub(crate) async fn check_quiet(world: &World, window: Duration) {
+    world.net.with_traffic(|traffic| traffic.by_pair = Some(Default::default()));
+    tokio::time::sleep(window).await;
+    let by_pair = world.net.with_traffic(|traffic| traffic.by_pair.take()).unwrap_or_default();
+    let Some(([a, b], bytes)) = by_pair.into_iter().max_by_key(|&(_, bytes)| bytes) else { return };
+    let daily = bytes as f64 * 86_400.0 / window.as_secs_f64();
+    if daily > IDLE_BYTES_A_DAY {
+        let what = format!("and node {b} still exchange {:.0} MB a day", daily / 1e6);
+        world.witness.lock().object(Check::Quiet, world.net.clock(), a, what);
+    }
+}

@@ -1,0 +1,100 @@
+//! The simulator as its callers see it.
+
+use std::collections::BTreeSet;
+
+use compeer_protocol::Edition;
+
+use crate::*;
+
+const SMALL: &str = "nodes = 4\nduration = '10m'\n[workload]\nhistory = 40\nposts = 20\ngroups = 6\n";
+
+fn outcome(text: &str, strategy: Strategy) -> Outcome {
+    run(&Scenario::parse(text).unwrap(), strategy, &|_| ()).unwrap()
+}
+
+fn random(seed: u64) -> Result<Scenario, String> {
+    Scenario::parse(&built_in(RANDOM, seed).unwrap()).map(|mut scenario| {
+        scenario.seed = seed;
+        scenario
+    })
+}
+
+#[test]
+fn each_checker_fails_on_a_broken_node_and_on_no_sound_one() {
+    let crash = "[[takedown]]\nat = '1m'\narticles = 10\n[[crash]]\nat = '5m'\nlasts = '1m'\nshare = 1";
+    let flood = "[[flood]]\nat = '1m'\narticles = 40";
+    for (defect, rest, expected) in [
+        ("deaf", "", &[Check::Convergence][..]),
+        ("unbounded", "groups = '*.sci.*'", &[Check::Leak]),
+        ("unbounded", &format!("edition = 'cur'\n{flood}"), &[Check::Leak]),
+        ("unbounded", &format!("edition = 'pur'\nlegacy = true\n{flood}"), &[Check::Leak]),
+        ("forgetful", crash, &[Check::Removal, Check::Loss]),
+        ("restless", "", &[Check::Quiet]),
+    ] {
+        let failed = |defect: &str| {
+            let violations =
+                outcome(&format!("{SMALL}[[kind]]\ncount = 1\n{defect}\n{rest}"), Strategy::Pyramid).violations;
+            Vec::from_iter(violations.iter().map(|violation| violation.check).collect::<BTreeSet<_>>())
+        };
+        assert_eq!((failed(&format!("defect = '{defect}'")), failed("")), (expected.to_vec(), Vec::new()), "{defect}");
+    }
+}
+
+#[test]
+fn flooding_misses_history_that_the_other_strategies_bring() {
+    let [pyramid, nntp, ids] =
+        [Strategy::Pyramid, Strategy::Nntp, Strategy::Ids].map(|strategy| outcome(SMALL, strategy));
+    assert_eq!([pyramid.missing, nntp.missing, ids.missing], [0, 3 * 40, 0]);
+    assert!(nntp.violations.is_empty() && pyramid.bytes.articles < ids.bytes.articles);
+}
+
+#[test]
+fn the_network_sets_the_pace() {
+    let delay = |network: &str| {
+        outcome(&format!("{SMALL}[network]\n{network}"), Strategy::Pyramid).delay_ms.unwrap().percentiles
+    };
+    let (near, far) = (delay("latency = '10ms'"), delay("latency = '1s'"));
+    assert!(near[90] < 200 && far[0] > 2000, "{near:?} {far:?}");
+    assert!(delay("[[partition]]\nat = '0s'\nlasts = '10m'\nshare = 0.5")[100] > 300_000);
+    let backfill = "nodes = 2\nduration = '1s'\n[network]\nbandwidth = '16 kB'\n[workload]\nhistory = 2000\nposts = 0";
+    let slow = outcome(backfill, Strategy::Pyramid);
+    assert!(slow.convergence.last().unwrap().0 > slow.bytes.articles as f64 / 2.0 / 16_000.0);
+}
+
+#[test]
+fn a_flood_ends_in_raw_alone() {
+    let spam = outcome(&format!("{SMALL}[[flood]]\nat = '1m'\nlasts = '1m'\narticles = 60"), Strategy::Pyramid).spam;
+    assert_eq!(Edition::ALL.map(|edition| spam.at_end[&edition]), [0.0, 0.0, 60.0]);
+    assert!(spam.ever[&Edition::Pur] > 0.0);
+}
+
+#[test]
+fn a_run_can_be_repeated() {
+    for seed in 1..6 {
+        let [first, second] =
+            [(); 2].map(|()| run(&random(seed).unwrap(), Strategy::Pyramid, &|_| ()).unwrap().trace_hash);
+        assert_eq!(first, second, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_short_sweep_passes() {
+    assert_eq!(sweep(1..40, &random, &|| ()), []);
+}
+
+#[test]
+fn a_mistake_gets_its_line_and_a_suggestion() {
+    for (text, expected) in [
+        ("nodes = 5\n[network]\nlatncy = '1s'", "line 3: unknown field `latncy`: did you mean `latency`?"),
+        ("[network]\ntopology = 'rign'", "line 2: unknown variant `rign`: did you mean `ring`?"),
+        ("[network]\nloss = 5", "line 2: 5 is no share: use 0 to 1"),
+        ("[network]\nbandwidth = '10 Mb'", "line 2: \"10 Mb\" is no bandwidth"),
+        ("duration = '1M'", "line 1: that is over 14 days"),
+        ("\nnodes = 1", "line 2: 1 is out of range"),
+        ("\n\n[[kind]]\nnat = true", "line 3: give this kind either a `count` or a `share`"),
+        ("\n[[crash]]\nat = '2h'\nlasts = '1s'\nshare = 1", "line 2: this goes on past"),
+    ] {
+        let mistake = Scenario::parse(text).unwrap_err();
+        assert!(mistake.starts_with(expected), "{mistake}");
+    }
+}

@@ -1,0 +1,117 @@
+//! The archive in memory, for simulations.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use compeer_protocol::Time;
+use fjall::Slice;
+use parking_lot::RwLock;
+
+use super::{Archive, Frame, Header, Numbers, Record, Replayed, Seq};
+use crate::{Error, Result, pool::Pool};
+
+/// Stands in for a data directory. It keeps the archive from one [store](crate::Store::in_memory) to the next,
+/// and neither the index nor the ledger.
+#[derive(Default)]
+pub struct MemoryDisk {
+    pub(crate) pool: Arc<Pool>,
+    contents: RwLock<Contents>,
+    is_open: AtomicBool,
+}
+
+#[derive(Clone, Default)]
+struct Contents {
+    /// The first is record 1.
+    records: Vec<Option<(Header, Slice)>>,
+    /// Each with its events as JSON.
+    frames: Vec<(Seq, Time, Box<[Slice]>)>,
+}
+
+struct Opened(Arc<MemoryDisk>);
+
+impl MemoryDisk {
+    /// Another with the same contents. What both come to hold takes memory only once.
+    pub fn copy(&self) -> Arc<Self> {
+        Arc::new(Self { pool: self.pool.clone(), contents: self.contents.read().clone().into(), is_open: false.into() })
+    }
+
+    pub(crate) fn open(self: &Arc<Self>) -> Result<Box<dyn Archive>> {
+        if self.is_open.swap(true, Ordering::Acquire) {
+            return Err(Error::InUse("memory".into()));
+        }
+        Ok(Box::new(Opened(self.clone())))
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        self.0.is_open.store(false, Ordering::Release);
+    }
+}
+
+impl Archive for Opened {
+    fn resume_after(&self, last: Seq) -> Result<()> {
+        let length = last.max(self.last_seq()).0 as usize;
+        self.0.contents.write().records.resize(length, None);
+        Ok(())
+    }
+
+    fn last_seq(&self) -> Seq {
+        Seq(self.0.contents.read().records.len() as u64)
+    }
+
+    fn append(&self, records: &[(&Header, &[u8])]) -> Result<()> {
+        let kept = records.iter().map(|&(header, article)| Some((header.clone(), self.0.pool.share(article))));
+        self.0.contents.write().records.extend(kept);
+        Ok(())
+    }
+
+    fn read(&self, seq: Seq) -> Result<Record> {
+        match self.0.contents.read().records.get((seq.0 as usize).wrapping_sub(1)) {
+            Some(Some((header, article))) => Ok(Record { header: header.clone(), article: article.to_vec() }),
+            _ => Err(Error::Damaged(seq)),
+        }
+    }
+
+    fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
+        (after.0 + 1..=self.last_seq().0)
+            .map(Seq)
+            .try_for_each(|seq| visit(seq, self.read(seq).or(Err(Numbers::default()))))
+    }
+
+    fn last_frame(&self) -> u64 {
+        self.0.contents.read().frames.len() as u64
+    }
+
+    fn append_frame(&self, frame: &Frame) -> Result<()> {
+        let json = |event| self.0.pool.share(&serde_json::to_vec(event).expect("an event has only text for keys"));
+        self.0.contents.write().frames.push((frame.after, frame.time, frame.events.iter().map(json).collect()));
+        Ok(())
+    }
+
+    fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_> {
+        Box::new((n + 1..=self.last_frame()).map(|n| {
+            let (after, time, events) = &self.0.contents.read().frames[n as usize - 1];
+            let events = events.iter().map(|json| serde_json::from_slice(json).expect("it was written just so"));
+            Ok(Frame { n, after: *after, time: *time, events: events.collect() })
+        }))
+    }
+
+    fn seal(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
+        records.iter().for_each(|seq| self.0.contents.write().records[seq.0 as usize - 1] = None);
+        Ok(())
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(u64::MAX)
+    }
+}
