@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,17 @@ class Server:
 
     def port(self, service: str) -> int:
         return int(self.listen[service].rpartition(":")[2])
+
+
+class Client:
+    def __init__(self, server: Server) -> None:
+        self.link = socket.create_connection(("127.0.0.1", server.port("nntp")))
+        self.replies = self.link.makefile("rb")
+        self.replies.readline()
+
+    def ask(self, command: bytes) -> bytes:
+        self.link.sendall(command)
+        return self.replies.readline()
 
 
 def command(node: Path, *args: str) -> list[str]:

@@ -4,7 +4,6 @@ Run it in a network namespace of its own, so that all the traffic on loopback is
 unshare --net sh -c 'ip link set lo up && python3 propagation.py'
 """
 
-import socket
 import statistics
 import tempfile
 import time
@@ -12,20 +11,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from articles import articles, takethis
-from nodes import Server, cpu_seconds, join, run, serving
+from nodes import Client, cpu_seconds, join, run, serving
 
 NODES, POSTS, IDLE_S, PATIENCE_S = 12, 300, 60, 60
-
-
-class Client:
-    def __init__(self, server: Server) -> None:
-        self.link = socket.create_connection(("127.0.0.1", server.port("nntp")))
-        self.replies = self.link.makefile("rb")
-        self.replies.readline()
-
-    def ask(self, command: bytes) -> bytes:
-        self.link.sendall(command)
-        return self.replies.readline()
 
 
 def delays(clients: list[Client]) -> list[float]:

@@ -1,6 +1,6 @@
 //! What is done to a network: starts, posts, joins and faults. All chance is drawn before the run.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use compeer_peering::{mesh::Offer, now};
 use compeer_protocol::{Route, Time};
@@ -22,7 +22,7 @@ use crate::{
 /// How soon someone tries again who finds a node off.
 const RETRY: Duration = Duration::from_secs(10);
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(1);
-/// Between the newcomers of a run.
+/// Between newcomers that are due at the same time.
 const JOIN_PAUSE: Duration = Duration::from_secs(5);
 /// Times that a churning node goes away.
 const ABSENCES: u32 = 4;
@@ -59,10 +59,11 @@ impl Events {
     }
 
     fn starts(&mut self) {
-        let mut newcomers = 0;
+        let mut newcomers = BTreeMap::<_, u32>::new();
         for (node, part) in self.world.parts.clone().iter().enumerate() {
-            let time = part.kind.joins.map_or(Duration::ZERO, |joins| joins.0 + JOIN_PAUSE * newcomers);
-            newcomers += u32::from(part.kind.joins.is_some());
+            let time = part.kind.joins.map_or(Duration::ZERO, |joins| {
+                joins.0 + JOIN_PAUSE * *newcomers.entry(joins.0).and_modify(|earlier| *earlier += 1).or_default()
+            });
             let random = random_for("join", self.random.random());
             self.at(time, move |world| async move {
                 world.switch_on(node)?;
