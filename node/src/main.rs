@@ -31,7 +31,7 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    start_logging(matches!(cli.command, Command::Serve(_)));
+    start_logging(&cli.command);
     match run(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -49,8 +49,14 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     runtime.block_on(commands::run(cli, &mut scratch))
 }
 
-fn start_logging(is_serving: bool) {
-    let default = if is_serving { "off,compeer=info" } else { "off,compeer=warn" };
+fn start_logging(command: &Command) {
+    let is_serving = matches!(command, Command::Serve(_));
+    let default = match command {
+        Command::Serve(_) => "off,compeer=info",
+        // What its nodes complain of is what the scenario does to them.
+        Command::Sim(_) => "off",
+        _ => "off,compeer=warn",
+    };
     let filter = EnvFilter::try_from_env("COMPEER_LOG").unwrap_or_else(|_| default.into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
     if is_serving { log.init() } else { log.without_time().init() }

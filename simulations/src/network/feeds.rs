@@ -64,13 +64,10 @@ async fn answer(mut transit: Transit, peer: (PathName, NntpPeer), pipe: Pipe) ->
             Ok(Command::TakeThis(id)) => {
                 let mut reader = BlockReader::new(usize::MAX, LineEnd::Crlf);
                 let block = loop {
-                    let mut input = Some(pipe.fill_buf().await?)
-                        .filter(|input| !input.is_empty())
-                        .ok_or(io::ErrorKind::UnexpectedEof)?;
-                    let (length, block) = (input.len(), reader.read(&mut input));
-                    let taken = length - input.len();
-                    pipe.consume(taken);
-                    if let Some(block) = block {
+                    line.clear();
+                    if pipe.read_until(b'\n', &mut line).await? == 0 {
+                        return Ok(());
+                    } else if let Some(block) = reader.read(&mut &line[..]) {
                         break block;
                     }
                 };
