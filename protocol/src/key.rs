@@ -4,8 +4,24 @@
 macro_rules! hex_value {
     ($(#[$doc:meta])* $name:ident, $length:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         pub struct $name([u8; $length]);
+
+        /// As bytes compare, but without a call to `memcmp`: these are the keys of busy maps.
+        impl Ord for $name {
+            #[inline]
+            fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+                let number = |&word: &[u8; 8]| u64::from_be_bytes(word);
+                self.0.as_chunks().0.iter().map(number).cmp(other.0.as_chunks().0.iter().map(number))
+            }
+        }
+
+        impl PartialOrd for $name {
+            #[inline]
+            fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+                Some(self.cmp(other))
+            }
+        }
 
         impl $name {
             /// The raw bytes.

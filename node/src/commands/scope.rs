@@ -54,7 +54,7 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
 
 pub(crate) fn carry_out(node: &Node, args: Args) -> Result<Wants> {
     args.groups.iter().try_for_each(check_mesh_groups)?;
-    let (old, everything) = (node.federation.asked()?, Scope::of(Edition::Raw));
+    let (old, everything) = (node.federation.asked(), Scope::of(Edition::Raw));
     let base = if args.all { everything.clone() } else { old.clone() };
     let asked = Scope {
         edition: args.edition.unwrap_or(base.edition),
@@ -69,6 +69,6 @@ pub(crate) fn carry_out(node: &Node, args: Args) -> Result<Wants> {
     if asked != old {
         node.federation.ask_for(&asked)?;
     }
-    let (wants, serving) = (node.federation.wanted()?, node.bound.get().is_some());
+    let (wants, serving) = (node.federation.wanted(), node.bound.get().is_some());
     Ok(Wants { widened: !old.covers(&asked), asked, wants, serving })
 }

@@ -89,7 +89,7 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
     let membership = Membership {
         founder: own.founder(),
         tenure,
-        wants: node.federation.wanted()?,
+        wants: node.federation.wanted(),
         addresses,
         reconcile_bytes,
         article_bytes,

@@ -29,6 +29,7 @@ pub struct Federation {
     /// Held for every change, so that the roster's own lock is never held over the disk.
     pub(super) notices: Mutex<Notices>,
     pub(super) roster: RwLock<Roster>,
+    asked: RwLock<Scope>,
     /// Signals a change to who is a member, or to what one wants.
     pub(super) changes: Signal,
     pub(super) unsent: broadcast::Sender<Vec<u8>>,
@@ -39,6 +40,7 @@ impl Federation {
     pub fn open(site: Arc<Site>, identity: Identity) -> Result<Arc<Self>> {
         let federation = Self {
             roster: RwLock::new(Roster::new(Chain::founded_by(identity.id(), 0))),
+            asked: RwLock::new(site.store().fact(FEDERATION, "wanted")?.unwrap_or_else(|| Scope::of(Edition::Raw))),
             site,
             identity,
             notices: Mutex::default(),
@@ -84,24 +86,28 @@ impl Federation {
     }
 
     /// What the operator has asked for.
-    pub fn asked(&self) -> Result<Scope> {
-        Ok(self.site.store().fact(FEDERATION, "wanted")?.unwrap_or_else(|| Scope::of(Edition::Raw)))
+    pub fn asked(&self) -> Scope {
+        self.asked.read().clone()
     }
 
     /// That, as far as the node may have it.
-    pub fn wanted(&self) -> Result<Scope> {
-        Ok(self.asked()?.intersect(&self.roster().own().scope()))
+    pub fn wanted(&self) -> Scope {
+        self.asked().intersect(&self.roster().own().scope())
     }
 
     /// Changes what the node asks for. What it holds stays.
     pub fn ask_for(&self, scope: &Scope) -> Result<()> {
-        self.site.store().change(vec![Change::fact(FEDERATION, "wanted", Some(scope))], now())?;
+        {
+            let _changing = self.notices.lock();
+            self.site.store().change(vec![Change::fact(FEDERATION, "wanted", Some(scope))], now())?;
+            self.asked.write().clone_from(scope);
+        }
         self.changes.raise();
         if self.roster().all().next().is_none() {
             return Ok(());
         }
         // These are known only from cross-posts, which are held already and so will not bring their group with them.
-        let (store, held) = (self.site.store(), self.site.store().view(self.wanted()?).group_years()?);
+        let (store, held) = (self.site.store(), self.site.store().view(self.wanted()).group_years()?);
         let mut unlisted: Vec<_> =
             held.into_iter().map(|(group, ..)| group).filter(|group| store.is_unlisted(group)).collect();
         unlisted.sort_unstable();

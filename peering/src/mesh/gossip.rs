@@ -34,7 +34,7 @@ impl Mesh {
         while let Some(event) = events.recv().await {
             let taken = match event {
                 Event::Called(node) => {
-                    self.plan(|plans| plans.links.handle_call(node));
+                    self.plans.lock().links.handle_call(node).then(|| self.replan.notify_one());
                     Ok(())
                 }
                 Event::Reached(node, address) => {
@@ -77,7 +77,7 @@ impl Mesh {
             let sender = notice.thread.sender;
             match Body::of(notice) {
                 // A newcomer may bring articles with it.
-                Some(Body::News | Body::Profile(_)) => self.plan(|plans| plans.rounds.handle_news(sender)),
+                Some(Body::News | Body::Profile(_)) => self.note_news(sender),
                 Some(Body::Retransfer(scope)) if is_open(notice.issued) => self.answer_request(sender, scope)?,
                 _ => {}
             }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::{Notify, Semaphore},
-    time::{Instant, sleep, sleep_until},
+    time::{sleep, timeout},
 };
 
 use super::{
@@ -23,8 +23,6 @@ use super::{
 };
 use crate::{block_in_place, now};
 
-/// Without news, a pull and a trade repair anything that was missed.
-const ROUTINE: Duration = Duration::from_secs(900);
 /// Lets gaps close by themselves, and notices gather, before a trade.
 const TRADE_PAUSE: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -111,7 +109,7 @@ impl Mesh {
 
     /// Keeps level with a member, for as long as the connection lasts and this node wants the same.
     pub(super) async fn follow(&self, node: NodeId, is_chosen: bool) -> Result<()> {
-        let (mut changes, scope) = (self.federation.changes.listen(), block_in_place(|| self.federation.wanted())?);
+        let (mut changes, scope) = (self.federation.changes.listen(), self.federation.wanted());
         let (mut wire, _) = self.open(node, Purpose::Watch { scope: scope.clone(), is_chosen }).await?;
         // QUIC itself notices when the other side is gone.
         wire.patience = Duration::MAX;
@@ -131,7 +129,7 @@ impl Mesh {
             Ok(())
         };
         let rescoped = async {
-            while block_in_place(|| self.federation.wanted())? == scope {
+            while self.federation.wanted() == scope {
                 changes.changed().await;
             }
             Ok(())
@@ -149,28 +147,30 @@ impl Mesh {
         let mut trade_due = self.trade_due.listen();
         loop {
             let traded = self.trade(node).await.inspect_err(|error| self.note_failure(node, error));
-            tokio::time::timeout(if traded.is_ok() { ROUTINE } else { LAST_RETRY }, trade_due.changed()).await.ok();
+            timeout(if traded.is_ok() { Duration::MAX } else { LAST_RETRY }, trade_due.changed()).await.ok();
             sleep(TRADE_PAUSE).await;
             trade_due.catch_up();
         }
     }
 
     async fn keep_articles_level(&self, node: NodeId, unfetched: &Mutex<Unfetched>, has_news: &Notify) -> Infallible {
-        let (mut retry, mut routine, mut lifts) = (FIRST_RETRY, Instant::now(), self.site.lifted.listen());
+        let (mut retry, mut lifts) = (FIRST_RETRY, self.site.lifted.listen());
         loop {
-            let Unfetched { keys, needs_pull } = std::mem::take(&mut *unfetched.lock());
-            let aim = if needs_pull { Aim::Wanted } else { Aim::Keys(keys) };
-            if needs_pull {
-                routine = Instant::now() + ROUTINE;
+            let Unfetched { mut keys, needs_pull } = std::mem::take(&mut *unfetched.lock());
+            // Most news has come by another link already.
+            block_in_place(|| keys.retain(|&key| !self.site.store().knows(key).unwrap_or(false)));
+            let mut report = Report { level: !needs_pull && keys.is_empty(), ..Report::default() };
+            if report.level {
+                self.note_level(node);
+            } else {
+                let aim = if needs_pull { Aim::Wanted } else { Aim::Keys(keys) };
+                self.pull(node, &aim, &mut report, None).await.unwrap_or_else(|error| self.note_failure(node, &error));
             }
-            let mut report = Report::default();
-            self.pull(node, &aim, &mut report, None).await.unwrap_or_else(|error| self.note_failure(node, &error));
             if report.level {
                 retry = FIRST_RETRY;
                 tokio::select! {
                     biased;
                     _ = lifts.changed() => {}
-                    () = sleep_until(routine) => {}
                     () = has_news.notified() => continue,
                 }
             } else {

@@ -12,6 +12,7 @@ use compeer_protocol::mesh::NodeId;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(900);
+const FULL_RETRY: Duration = Duration::from_secs(3600);
 /// For each link that a node chooses, others may choose this many with it.
 const ACCEPTED_PER_CHOSEN: usize = 3;
 
@@ -32,6 +33,7 @@ struct Link {
     /// While this node follows it or is about to: whether by its own choice.
     following: Option<bool>,
     is_up: bool,
+    is_full: bool,
     /// Its streams that follow this node by its choice.
     callers: usize,
     failing_since: Option<Duration>,
@@ -96,9 +98,18 @@ impl Links {
         self.links.entry(node).and_modify(|link| link.callers = link.callers.saturating_sub(is_chosen.into()));
     }
 
-    /// It has dialled this node, so it is worth trying at once.
-    pub(super) fn handle_call(&mut self, node: NodeId) {
-        self.links.entry(node).and_modify(|link| link.retry_at = Duration::ZERO);
+    /// It has dialled this node. Gives whether it had failed, and so is worth trying at once.
+    pub(super) fn handle_call(&mut self, node: NodeId) -> bool {
+        let link = self.links.get_mut(&node).filter(|link| link.failing_since.is_some() && !link.is_full);
+        link.map(|link| link.retry_at = Duration::ZERO).is_some()
+    }
+
+    /// It has links enough, which will not change soon.
+    pub(super) fn handle_full(&mut self, node: NodeId, now: Duration) {
+        self.handle_down(node, now);
+        if let Some(link) = self.links.get_mut(&node).filter(|link| link.callers == 0) {
+            (link.retry_at, link.is_full) = (link.retry_at.max(now + FULL_RETRY), true);
+        }
     }
 
     pub(super) fn handle_up(&mut self, node: NodeId) {
@@ -108,8 +119,8 @@ impl Links {
     pub(super) fn handle_down(&mut self, node: NodeId, now: Duration) {
         if let Some(link) = self.links.get_mut(&node) {
             let away = now.saturating_sub(*link.failing_since.get_or_insert(now));
-            (link.following, link.is_up, link.retry_at) =
-                (None, false, now + (away / 8).clamp(FIRST_RETRY, LAST_RETRY));
+            (link.following, link.is_up, link.is_full) = (None, false, false);
+            link.retry_at = now + (away / 8).clamp(FIRST_RETRY, LAST_RETRY);
         }
     }
 
@@ -119,6 +130,10 @@ impl Links {
 
     pub(super) fn is_up(&self, node: NodeId) -> bool {
         self.links.get(&node).is_some_and(|link| link.is_up)
+    }
+
+    pub(super) fn is_any_up(&self) -> bool {
+        self.engaged().any(|link| link.is_up)
     }
 
     /// Whether all that this node wants can be expected over its links.

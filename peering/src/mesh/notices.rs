@@ -48,8 +48,8 @@ fn fact(notice: &Notice, is_kept: bool) -> Change {
     Change::fact(NOTICE, name, is_kept.then(|| BASE64.encode(&encode(notice))).as_ref())
 }
 
-/// Gives whether any bears on the roster.
-fn enrol<'a>(roster: &mut Roster, notices: impl Iterator<Item = &'a Notice>) -> bool {
+/// Gives whether any was a revoke, and whether any was a profile.
+fn enrol<'a>(roster: &mut Roster, notices: impl Iterator<Item = &'a Notice>) -> (bool, bool) {
     let (mut revokes, mut has_profile) = (Vec::new(), false);
     for notice in notices {
         let Thread { sender, epoch } = notice.thread;
@@ -64,7 +64,7 @@ fn enrol<'a>(roster: &mut Roster, notices: impl Iterator<Item = &'a Notice>) -> 
     }
     let has_revoke = !revokes.is_empty();
     has_revoke.then(|| roster.add_revokes(revokes));
-    has_revoke || has_profile
+    (has_revoke, has_profile)
 }
 
 impl Notices {
@@ -188,12 +188,12 @@ impl Federation {
         if let Err(error) = self.site.store().change(kept().map(|notice| fact(notice, true)).collect(), now()) {
             return self.load(notices).and(Err(error.into()));
         }
-        let mut is_obeyed = false;
-        if enrol(&mut self.roster.write(), kept()) {
+        let (mut is_obeyed, (has_revoke, has_profile)) = (false, enrol(&mut self.roster.write(), kept()));
+        (has_revoke || has_profile).then(|| self.changes.raise());
+        if has_revoke {
             let silenced: Vec<_> =
                 notices.board.senders().into_iter().filter(|&sender| !self.roster().has_voice(sender)).collect();
             is_obeyed = !silenced.is_empty();
-            self.changes.raise();
             self.site
                 .store()
                 .change(silenced.into_iter().flat_map(|sender| notices.forget(sender)).collect(), now())?;
@@ -245,7 +245,7 @@ impl Federation {
 
     /// Tells the members this node's name and what it wants, unless they have been told.
     pub(super) fn describe_self(&self) -> Result<()> {
-        let profile = Profile { name: self.site.settings().name.clone(), wanted: self.wanted()? };
+        let profile = Profile { name: self.site.settings().name.clone(), wanted: self.wanted() };
         let is_known = self.roster().profile(self.identity().id()) == Some(&profile);
         if is_known { Ok(()) } else { self.publish(Body::Profile(profile)) }
     }

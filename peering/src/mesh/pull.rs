@@ -175,7 +175,7 @@ impl Mesh {
     fn prepare(&self, node: NodeId, aim: &Aim) -> Result<Local> {
         let (store, settings) = (self.site.store(), self.site.settings());
         let scope = match aim {
-            Aim::Wanted | Aim::Keys(_) => self.federation.wanted()?,
+            Aim::Wanted | Aim::Keys(_) => self.federation.wanted(),
             Aim::Part(scope) => scope.intersect(&self.federation.roster().own().scope()),
             Aim::AsGuest(scope, _) => scope.clone(),
         };

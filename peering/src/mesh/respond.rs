@@ -137,11 +137,11 @@ impl Mesh {
 
     /// It fetches only what it wants, or has asked to be sent.
     async fn pull_on_request(&self, node: NodeId, scope: Option<Scope>, wire: &mut Wire) -> Result<()> {
-        let aim = block_in_place(|| match scope {
-            Some(scope) if self.federation.has_requested(&scope) => Ok(Aim::Part(scope)),
-            Some(scope) => self.federation.wanted().map(|wanted| Aim::Part(wanted.intersect(&scope))),
-            None => Ok(Aim::Wanted),
-        })?;
+        let aim = match scope {
+            Some(scope) if block_in_place(|| self.federation.has_requested(&scope)) => Aim::Part(scope),
+            Some(scope) => Aim::Part(self.federation.wanted().intersect(&scope)),
+            None => Aim::Wanted,
+        };
         let (link, mut report) = (self.link(node), Report::default());
         let before = link.status.lock().fetched;
         let mut pull = pin!(self.pull_until_level(node, &aim, &mut report, None));

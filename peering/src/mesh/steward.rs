@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use compeer_protocol::mesh::NodeId;
+use compeer_protocol::mesh::{NodeId, Refusal};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -10,13 +10,12 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Mesh, Report,
+    Mesh, MeshError, Report,
     error::Result,
     links::{Links, Order},
     pull::Aim,
-    rounds::Rounds,
+    rounds::{Errand, Rounds},
 };
-use crate::block_in_place;
 
 /// So that a federation that grows quickly is not ranked anew for every newcomer.
 const SETTLING: Duration = Duration::from_millis(20);
@@ -35,26 +34,29 @@ impl Mesh {
         result
     }
 
+    pub(super) fn note_news(&self, node: NodeId) {
+        self.plans.lock().rounds.handle_news(node).then(|| self.replan.notify_one());
+    }
+
     /// Keeps the network and the plans level with the roster and the settings.
     pub(super) async fn follow_roster(self: Arc<Self>) {
         let (mut changes, mut settings) = (self.federation.changes.listen(), self.site.settings_changes());
         let mut last_wanted = None;
         loop {
             self.network.follow(self.federation.chain().federation()).await;
-            if let Ok(wanted) = block_in_place(|| self.federation.wanted()) {
-                let (members, roster) = (self.federation.members(), self.federation.roster());
+            let (wanted, members) = (self.federation.wanted(), self.federation.members());
+            let members: BTreeMap<_, _> = {
+                let roster = self.federation.roster();
                 let covers = |node| roster.profile(node).is_some_and(|profile| profile.wanted.covers(&wanted));
-                let members: BTreeMap<_, _> =
-                    members.into_iter().filter(|_| roster.is_in()).map(|node| (node, covers(node))).collect();
-                drop(roster);
-                self.plan(|plans| {
-                    plans.links.set_members(&members, self.site.settings().mesh.links.into());
-                    plans.rounds.set_members(members.into_keys().collect());
-                    if last_wanted.replace(wanted) != last_wanted {
-                        plans.rounds.sweep();
-                    }
-                });
-            }
+                members.into_iter().filter(|_| roster.is_in()).map(|node| (node, covers(node))).collect()
+            };
+            self.plan(|plans| {
+                plans.links.set_members(&members, self.site.settings().mesh.links.into());
+                plans.rounds.set_members(members.into_keys());
+                if last_wanted.replace(wanted) != last_wanted {
+                    plans.rounds.sweep();
+                }
+            });
             tokio::select! { biased; _ = changes.changed() => {}, _ = settings.changed() => {} }
             sleep(SETTLING).await;
             changes.catch_up();
@@ -76,7 +78,7 @@ impl Mesh {
             while visits.len() < MAX_VISITS {
                 let Plans { links, rounds } = &mut *self.plans.lock();
                 match rounds.poll(|node| links.is_up(node), links.is_covered(), now) {
-                    Ok((node, has_news)) => _ = visits.spawn(self.clone().visit(node, has_news)),
+                    Ok((node, errand)) => _ = visits.spawn(self.clone().visit(node, errand)),
                     Err(time) => {
                         again = again.min(time);
                         break;
@@ -92,26 +94,32 @@ impl Mesh {
     }
 
     async fn keep_link(self: Arc<Self>, node: NodeId, is_chosen: bool) {
-        self.follow(node, is_chosen).await.unwrap_or_else(|error| self.note_failure(node, &error));
+        let followed = self.follow(node, is_chosen).await.inspect_err(|error| self.note_failure(node, error));
         self.plan(|plans| {
             // News may have been on its way.
             if plans.links.is_up(node) {
                 plans.rounds.handle_news(node);
             }
-            plans.links.handle_down(node, self.clock());
+            match followed {
+                Err(MeshError::Refused(Refusal::Busy)) if is_chosen => plans.links.handle_full(node, self.clock()),
+                _ => plans.links.handle_down(node, self.clock()),
+            }
         });
     }
 
-    async fn visit(self: Arc<Self>, node: NodeId, has_news: bool) {
+    async fn visit(self: Arc<Self>, node: NodeId, errand: Errand) {
         let mut report = Report::default();
         let visited: Result<()> = async {
-            self.trade(node).await?;
+            // For the other errands, the links' trades have been recent enough.
+            if errand == Errand::Routine || !self.plans.lock().links.is_any_up() {
+                self.trade(node).await?;
+            }
             self.pull_until_level(node, &Aim::Wanted, &mut report, None).await
         }
         .await;
         visited.unwrap_or_else(|error| self.note_failure(node, &error));
         // Others may have had its news in time.
-        if has_news && !report.level {
+        if errand == Errand::News && !report.level {
             self.plan(|plans| plans.rounds.sweep());
         }
     }
