@@ -41,7 +41,9 @@ def real(folder: Path, written: list[tuple[bytes, bytes]]) -> Json:
     with ExitStack() as stack:
         feeder, start = Client(stack.enter_context(serving(founder))), time.monotonic()
         waiting = list(zip(newcomers, NEWCOMERS, strict=True))
-        for at, post in zip(sorted(chance.uniform(0, DURATION_S) for _ in range(POSTS)), written[HISTORY:], strict=True):
+        for at, post in zip(
+            sorted(chance.uniform(0, DURATION_S) for _ in range(POSTS)), written[HISTORY:], strict=True
+        ):
             time.sleep(max(0, start + at - time.monotonic()))
             assert feeder.ask(takethis(*post)).startswith(b"239")
             if waiting and waiting[0][1][0] <= at:

@@ -53,7 +53,9 @@ def main() -> None:
         time.sleep(IDLE_S)
         busiest = max(cpu_seconds(server.pid) - old for server, old in zip(servers, before, strict=True))
         daily = (loopback_bytes() - traffic) * 86_400 / IDLE_S / links
-        print(f"Idle: at most {busiest / IDLE_S:.2%} of a core, and {daily / 1e6:.1f} MB a day on each of {links} links")
+        print(
+            f"Idle: at most {busiest / IDLE_S:.2%} of a core, and {daily / 1e6:.1f} MB a day on each of {links} links"
+        )
 
 
 if __name__ == "__main__":

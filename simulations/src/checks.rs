@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     Strategy,
-    cast::{FOUNDER, Part},
+    cast::FOUNDER,
     witness::{Fate, Witness},
     world::World,
 };
@@ -58,6 +58,24 @@ impl Audit<'_> {
         part.is_member && (part.kind.joins.is_none() || self.witness.joined.contains(&node))
     }
 
+    /// For each member, the lowest of those that its notices can reach.
+    /// Two newcomers have no link of their own until some other way has made them known to each other.
+    fn circles(&self) -> Vec<Option<usize>> {
+        let (parts, mut circles) = (&self.world.parts, vec![None; self.world.parts.len()]);
+        for first in (0..parts.len()).filter(|&node| self.is_in(node)) {
+            let mut reached = vec![first];
+            while let Some(node) = reached.pop() {
+                if circles[node].is_none() {
+                    circles[node] = Some(if parts[node].neighbours.is_some() { first } else { FOUNDER });
+                    let is_known = |other: &usize| [node, *other].iter().any(|&end| parts[end].kind.joins.is_none());
+                    let neighbours = parts[node].neighbours.iter().flatten().copied();
+                    reached.extend(neighbours.filter(|&other| self.is_in(other)).filter(is_known));
+                }
+            }
+        }
+        circles
+    }
+
     /// For each article, the narrowest edition that holds it at any of these nodes.
     fn on_offer(&self, nodes: impl Iterator<Item = usize>) -> Vec<Option<Edition>> {
         let mut best = vec![None; self.witness.births.len()];
@@ -76,10 +94,11 @@ impl Audit<'_> {
     pub(crate) fn each_due(&self, mut visit: impl FnMut(usize, usize)) {
         let (World { parts, wants, strategy, .. }, has_mesh) = (self.world, self.world.strategy == Strategy::Pyramid);
         let is_source = |&node: &usize| !has_mesh || self.is_in(node) && parts[node].is_honest();
-        let everywhere = self.on_offer((0..parts.len()).filter(is_source));
+        let (everywhere, circles) = (self.on_offer((0..parts.len()).filter(is_source)), self.circles());
         for (node, part) in parts.iter().enumerate() {
             let is_open = *strategy != Strategy::Pyramid || self.is_in(node) && part.neighbours.is_none();
-            let members = part.neighbours.iter().flatten().copied().filter(|_| self.is_in(node)).filter(is_source);
+            let is_known = |&other: &usize| self.is_in(node) && circles[other] == circles[node];
+            let members = part.neighbours.iter().flatten().copied().filter(is_known).filter(is_source);
             let feeders = part.peers.iter().copied().filter(|_| !part.kind.nat);
             let nearby = self.on_offer(members.chain(feeders));
             for article in (0..nearby.len()).filter(|&article| wants[node][article]) {
@@ -107,21 +126,9 @@ impl Audit<'_> {
 
     /// A member that has not obeyed one of the founder's takedowns, though members link it to the founder.
     pub(crate) fn unheeded(&self) -> Option<(usize, usize)> {
-        let (parts, mut linked, mut next) = (&self.world.parts, vec![FOUNDER], 0);
-        while let Some(Part { neighbours, .. }) = linked.get(next).map(|&node| &parts[node]) {
-            match neighbours {
-                Some(neighbours) => {
-                    let new: Vec<_> =
-                        neighbours.iter().filter(|&&node| self.is_in(node) && !linked.contains(&node)).collect();
-                    linked.extend(new);
-                }
-                None if next == 0 => linked.extend((1..parts.len()).filter(|&node| self.is_in(node))),
-                None => {}
-            }
-            next += 1;
-        }
+        let linked = (0..).zip(self.circles()).filter(|&(_, circle)| circle == Some(FOUNDER));
         let mut pairs =
-            linked.into_iter().flat_map(|node| self.witness.taken_down.iter().map(move |&article| (node, article)));
+            linked.flat_map(|(node, _)| self.witness.taken_down.iter().map(move |&article| (node, article)));
         pairs.find(|&(node, article)| self.witness.copies[node][article].fate != Fate::Removed)
     }
 }

@@ -83,6 +83,17 @@ fn a_short_sweep_passes() {
 }
 
 #[test]
+fn seeds_that_have_shown_faults_pass() {
+    // A member that withholds was asked again every minute.
+    let asked_too_often = [944];
+    // Two newcomers whom nobody could introduce were expected to sync.
+    let strangers = [1255, 1672, 1723];
+    for seed in asked_too_often.into_iter().chain(strangers) {
+        assert_eq!(sweep(seed..seed + 1, &random, &|| ()), []);
+    }
+}
+
+#[test]
 fn a_mistake_gets_its_line_and_a_suggestion() {
     for (text, expected) in [
         ("nodes = 5\n[network]\nlatncy = '1s'", "line 3: unknown field `latncy`: did you mean `latency`?"),

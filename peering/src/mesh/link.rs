@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::{Notify, Semaphore},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
@@ -26,7 +26,9 @@ use crate::{block_in_place, now};
 /// Lets gaps close by themselves, and notices gather, before a trade.
 const TRADE_PAUSE: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LAST_RETRY: Duration = Duration::from_secs(60);
+const LAST_RETRY: Duration = Duration::from_secs(600);
+/// For how long at most a member that has failed is not listened to.
+const LAST_PAUSE: Duration = Duration::from_secs(60);
 /// Past this many at once, comparing costs less than naming them. It is a backfill, so there is no hurry.
 const MAX_ANNOUNCED: usize = 256;
 const BACKFILL_PAUSE: Duration = Duration::from_secs(1);
@@ -147,7 +149,7 @@ impl Mesh {
         let mut trade_due = self.trade_due.listen();
         loop {
             let traded = self.trade(node).await.inspect_err(|error| self.note_failure(node, error));
-            timeout(if traded.is_ok() { Duration::MAX } else { LAST_RETRY }, trade_due.changed()).await.ok();
+            timeout(if traded.is_ok() { Duration::MAX } else { LAST_PAUSE }, trade_due.changed()).await.ok();
             sleep(TRADE_PAUSE).await;
             trade_due.catch_up();
         }
@@ -155,29 +157,32 @@ impl Mesh {
 
     async fn keep_articles_level(&self, node: NodeId, unfetched: &Mutex<Unfetched>, has_news: &Notify) -> Infallible {
         let (mut retry, mut lifts) = (FIRST_RETRY, self.site.lifted.listen());
+        // Set for as long as the member has something that it has not sent.
+        let mut retry_at = None;
         loop {
             let Unfetched { mut keys, needs_pull } = std::mem::take(&mut *unfetched.lock());
             // Most news has come by another link already.
             block_in_place(|| keys.retain(|&key| !self.site.store().knows(key).unwrap_or(false)));
             let mut report = Report { level: !needs_pull && keys.is_empty(), ..Report::default() };
-            if report.level {
-                self.note_level(node);
-            } else {
+            if !report.level {
                 let aim = if needs_pull { Aim::Wanted } else { Aim::Keys(keys) };
                 self.pull(node, &aim, &mut report, None).await.unwrap_or_else(|error| self.note_failure(node, &error));
             }
-            if report.level {
-                retry = FIRST_RETRY;
-                tokio::select! {
-                    biased;
-                    _ = lifts.changed() => {}
-                    () = has_news.notified() => continue,
-                }
-            } else {
-                sleep(retry).await;
+            if !report.level {
+                retry_at = Some(Instant::now() + retry);
+                sleep(retry.min(LAST_PAUSE)).await;
                 retry = (retry * 2).min(LAST_RETRY);
+            } else if needs_pull || retry_at.is_none() {
+                (retry, retry_at) = (FIRST_RETRY, None);
+                self.note_level(node);
             }
-            unfetched.lock().needs_pull = true;
+            let patience =
+                retry_at.map_or(Duration::MAX, |time: Instant| time.saturating_duration_since(Instant::now()));
+            tokio::select! {
+                biased;
+                _ = timeout(patience, lifts.changed()) => unfetched.lock().needs_pull = true,
+                () = has_news.notified() => {}
+            }
         }
     }
 
