@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    author, coverage, demo, group, import, init, invite, join, leave, member, peer, policy, post, pull, retransfer,
-    scope, serve, sim, takedown, user, why,
+    author, backup, coverage, demo, export, group, import, init, invite, join, leave, library, manifest, member, peer,
+    policy, post, pull, retransfer, scope, serve, sim, takedown, user, variant, verify, why,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -31,6 +31,16 @@ pub(crate) enum Command {
     Status,
     /// Read articles from mboxes, rnews batches and folders, also within gzip, zstd, tar and zip
     Import(import::Args),
+    /// Write articles as mbox, rnews, maildir, BFF or LFF, with a signed manifest
+    Export(export::Args),
+    /// Write only the manifest: a signed list of what this node holds
+    Attest(export::AttestArgs),
+    /// Check a manifest, without a node
+    #[command(subcommand)]
+    Manifest(manifest::Command),
+    /// Use an LFF export, without a node
+    #[command(subcommand)]
+    Library(library::Command),
     /// Print a ticket with which another node can join this one's federation
     Invite(invite::Args),
     /// Join a federation, and fetch what it has
@@ -60,11 +70,25 @@ pub(crate) enum Command {
     /// See how authors stand, and rule on them
     #[command(subcommand)]
     Author(author::Command),
-    /// Preview or apply a change to the curation settings
+    /// Preview or apply a change to the [curation] settings
     #[command(subcommand)]
     Policy(policy::Command),
     /// Stop serving an article, and never take it again
     Takedown(takedown::Args),
+    /// See copies of an article that differ, and choose which is served
+    #[command(subcommand)]
+    Variant(variant::Command),
+    /// Preview or apply the [[retention]] rules, by which articles expire
+    #[command(subcommand)]
+    Retention(policy::Command),
+    /// Check every byte of the archive, and withhold what is damaged
+    Verify,
+    /// Fetch damaged articles again, from the members or a backup
+    Repair(verify::RepairArgs),
+    /// Bring a backup in a folder up to date, also while the node runs
+    Backup(backup::Args),
+    /// Make a new data directory from a backup
+    Restore(backup::RestoreArgs),
     /// Rebuild the index from the archive, with the same numbers
     Reindex,
     /// Manage the list of groups

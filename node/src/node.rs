@@ -5,9 +5,9 @@ use std::{
     sync::{Arc, Once, OnceLock},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use compeer_peering::{
-    Job, JobError, Site,
+    Job, JobError, Site, Upkeep,
     mesh::{Federation, Mesh, Role},
     nntp::Outfeeds,
     now,
@@ -16,7 +16,7 @@ use compeer_protocol::{Edition, PathName, Scope};
 use compeer_store::Store;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::OnceCell;
+use tokio::{sync::OnceCell, task::block_in_place};
 use toml_edit::DocumentMut;
 
 use crate::config::{Accounts, Config, Home};
@@ -26,6 +26,7 @@ pub(crate) struct Node {
     pub(crate) site: Arc<Site>,
     pub(crate) federation: Arc<Federation>,
     pub(crate) outfeeds: Arc<Outfeeds>,
+    pub(crate) upkeep: Arc<Upkeep>,
     outfeeds_started: Once,
     config: Mutex<Arc<Config>>,
     accounts: Mutex<Arc<Accounts>>,
@@ -48,13 +49,16 @@ pub(crate) struct Bound {
 impl Node {
     /// Gives `None` if another process has the directory.
     pub(crate) fn open(home: &Home) -> Result<Option<Arc<Self>>> {
-        let store = match Store::open(home.path(), now()) {
+        let store = match Store::open(home.path(), home.config()?.bucket.as_ref(), now()) {
             Err(compeer_store::Error::InUse(_)) => return Ok(None),
             store => store?,
         };
         let (identity, config) = (home.furnish()?, home.config()?);
         let site = Site::new(store, config.settings(&identity))?;
+        let upkeep = Upkeep::new(site.clone());
+        site.store().is_read_only().then(|| upkeep.exchange());
         Ok(Some(Arc::new(Self {
+            upkeep,
             home: home.clone(),
             outfeeds: Outfeeds::new(site.clone())?,
             outfeeds_started: Once::new(),
@@ -107,6 +111,7 @@ impl Node {
 
     /// The mesh that `serve` started, or else one that only dials.
     pub(crate) async fn mesh(&self) -> Result<&Arc<Mesh>> {
+        ensure!(!self.store().is_read_only(), compeer_store::Error::ReadOnly);
         Ok(self.mesh.get_or_try_init(|| Mesh::start(self.federation.clone(), Role::default())).await?)
     }
 
@@ -122,6 +127,11 @@ impl Node {
         if let Some(mesh) = self.mesh.get() {
             mesh.stop().await;
         }
+        self.upkeep.stop();
+        // A serving node has little left to send, and must not be kept from stopping.
+        block_in_place(
+            || while !self.store().is_read_only() && self.upkeep.exchange() && self.bound.get().is_none() {},
+        );
         if let Err(error) = self.store().flush_notes() {
             tracing::warn!("{error}");
         }

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Read, Write},
     time::Duration,
 };
 
@@ -34,11 +34,29 @@ impl Output {
 
     pub(crate) fn show_as(self, json: &impl Serialize, text: impl Display) -> Result<()> {
         let text = if self.is_json { serde_json::to_string(json)? } else { harmless(&text.to_string()) };
-        match writeln!(io::stdout(), "{}", text.trim_end()) {
-            // As when piped into `head`.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written.context("cannot write to standard output"),
-        }
+        unless_cut_off(writeln!(io::stdout(), "{}", text.trim_end()))
+    }
+}
+
+/// Gives a result that is no text of this program's: as it is, unless that is to a terminal.
+pub(crate) fn pass_on(mut bytes: impl Read) -> Result<()> {
+    let mut out = io::stdout().lock();
+    let written = if out.is_terminal() {
+        let mut all = Vec::new();
+        bytes.read_to_end(&mut all)?;
+        let text = String::from_utf8_lossy(&all);
+        out.write_all(text.split('\t').map(harmless).collect::<Vec<_>>().join("\t").as_bytes())
+    } else {
+        io::copy(&mut bytes, &mut out).map(drop)
+    };
+    unless_cut_off(written.and_then(|()| out.flush()))
+}
+
+fn unless_cut_off(written: io::Result<()>) -> Result<()> {
+    match written {
+        // As when piped into `head`.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
     }
 }
 

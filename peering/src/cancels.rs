@@ -6,7 +6,7 @@ use compeer_protocol::{
     Edition, Key, Route, Scope,
     article::{Head, Lock, Withdrawal},
 };
-use compeer_store::{Arrival, Change, Error, Removal, Result, Store};
+use compeer_store::{Arrival, Change, Error, Fate, Removal, Result, Store};
 
 /// Facts of requests whose target has not come, named by the target's key and the lock that they open.
 const WAITING: &str = "cancel";
@@ -30,7 +30,7 @@ pub(crate) fn changes(store: &Arc<Store>, arrivals: &[Arrival]) -> Result<Vec<Ch
         locked.extend(locks.into_iter().map(|lock| (article.key(), lock)));
         if let Some(Withdrawal { target, supersedes, opens }) = request {
             let (target, reason) = (target.key(), if supersedes { Removal::Supersede } else { Removal::Cancel });
-            if !store.knows(target.short())? {
+            if !matches!(store.fate(target.short())?, Fate::Held | Fate::Removed) {
                 waiting.extend(opens.iter().map(|lock| (name(target, lock), reason)));
             } else if locks_on(store, target)?.iter().any(|lock| opens.contains(lock)) {
                 changes.push(Change::Remove(target, reason));

@@ -13,10 +13,12 @@ pub mod mesh;
 mod moderation;
 pub mod nntp;
 mod posting;
+mod retention;
 mod settings;
 mod signal;
 mod site;
 mod toml_file;
+mod upkeep;
 
 use claims::Claims;
 pub use gate::{Class, GateRules};
@@ -24,11 +26,13 @@ pub use host::{Simulated, Stream, now};
 use host::{block_in_place, now_ms, random};
 pub use jobs::{Job, JobError};
 pub use posting::{PostError, Poster};
-pub use settings::{Limits, Network, NntpPeer, NoArchive, Policy, Settings};
+pub use retention::{Expiry, RetentionRule};
+pub use settings::{Age, Limits, Network, NntpPeer, NoArchive, Policy, Settings};
 pub use signal::Listener;
 use signal::Signal;
 pub use site::{IntakeError, Pass, Site};
 pub use toml_file::{line_at, parse_toml};
+pub use upkeep::{Scrub, Upkeep};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use compeer_protocol::{Edition, Grade, Key, Scope, ShortKey};
-use compeer_store::{Change, Removal, Result};
+use compeer_protocol::{Grade, Key, ShortKey};
+use compeer_store::{Change, Fate, Removal, Result};
 
 use crate::{
     Site,
     curation::{AuthorReport, Curator, Explanation, Policy, Ruling, Shifts, Subject, Verdict},
     now,
 };
-
-const LIFTS: (&str, &str) = ("curation", "lifts");
 
 impl Site {
     /// Runs `work` while nothing else changes articles, then announces whatever it has changed.
@@ -106,30 +104,26 @@ impl Site {
     /// Makes these the verdicts and takedowns of trusted members, and undoes any others of theirs.
     pub(crate) fn obey(&self, rulings: Vec<Ruling>, takedowns: &BTreeSet<Key>) -> Result<()> {
         let store = self.store();
+        if store.is_read_only() {
+            return Ok(());
+        }
         self.curate(|curator| {
-            let (all, mut changes) = (store.view(Scope::of(Edition::Raw)), Vec::new());
+            let mut changes = Vec::new();
             let lapsed: Vec<_> = store.withheld()?.into_iter().filter(|key| !takedowns.contains(key)).collect();
             for &key in &lapsed {
                 store.withheld_copy(key)?.map(|copy| curator.commit(vec![copy])).transpose()?;
                 changes.push(Change::Lift(key));
             }
-            if !lapsed.is_empty() {
-                changes.push(Change::fact(LIFTS.0, LIFTS.1, Some(&(self.lifts()? + 1))));
-            }
             for &key in takedowns {
-                let is_due = !store.knows(key.short())? || all.find(key.short())?.is_some();
-                changes.extend(is_due.then_some(Change::Remove(key, Removal::Notice)));
+                changes.extend(
+                    (store.fate(key.short())? != Fate::Removed).then_some(Change::Remove(key, Removal::Notice)),
+                );
             }
             store.change(changes, now())?;
             (!lapsed.is_empty()).then(|| self.lifted.raise());
             curator.trust(rulings)?;
             curator.update()
         })
-    }
-
-    /// How often tombstones have been lifted. What was settled with a peer before may no longer hold.
-    pub(crate) fn lifts(&self) -> Result<u64> {
-        Ok(self.store().fact(LIFTS.0, LIFTS.1)?.unwrap_or_default())
     }
 
     /// Rebuilds the index and the evidence from the archive.

@@ -1,9 +1,10 @@
 //! What the operator chose, as far as peering needs it. Fields are named as in `compeer.toml`.
 
-use std::{collections::BTreeMap, fmt, net::IpAddr, str::FromStr};
+use std::{collections::BTreeMap, fmt, net::IpAddr, str::FromStr, time::Duration};
 
 use bytesize::ByteSize;
 use compeer_protocol::{Edition, Grade, InvalidValue, PathName, Scope, Wildmat, mesh::NodeId};
+use humantime_serde::re::humantime;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
@@ -164,6 +165,41 @@ impl fmt::Display for Network {
 impl From<Network> for String {
     fn from(network: Network) -> Self {
         network.to_string()
+    }
+}
+
+/// A length of time, such as `30d`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Age(pub(crate) Duration);
+
+impl TryFrom<String> for Age {
+    type Error = InvalidValue;
+
+    fn try_from(text: String) -> Result<Self, InvalidValue> {
+        // Whoever writes "6m" may mean months.
+        let is_ambiguous = text.split(|c: char| !c.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m"));
+        let allowed = Duration::from_secs(1)..=Duration::from_secs(1000 * 366 * 86_400);
+        let age = humantime::parse_duration(&text)
+            .ok()
+            .filter(|age| !is_ambiguous && allowed.contains(age) && age.subsec_nanos() == 0);
+        age.map(Self)
+            .ok_or_else(|| InvalidValue::new(&text, "a time such as \"90min\", \"30d\", \"6months\" or \"2y\""))
+    }
+}
+
+impl From<Age> for String {
+    fn from(age: Age) -> Self {
+        age.to_string()
+    }
+}
+
+impl fmt::Display for Age {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(31_557_600, "y"), (2_630_016, "months"), (86_400, "d"), (3600, "h"), (60, "min")];
+        let (size, unit) =
+            units.into_iter().find(|(size, _)| self.0.as_secs().is_multiple_of(*size)).unwrap_or((1, "s"));
+        write!(f, "{}{unit}", self.0.as_secs() / size)
     }
 }
 

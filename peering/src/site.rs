@@ -23,7 +23,7 @@ pub struct Site {
     settings: RwLock<Arc<Settings>>,
     reconfigured: Signal,
     pub(crate) news: Signal,
-    /// Signals that tombstones have been lifted.
+    /// Signals that articles which were known may be fetched again.
     pub(crate) lifted: Signal,
     /// Signals a change to the feeds or jobs.
     pub(crate) orders: Signal,
@@ -32,7 +32,7 @@ pub struct Site {
     claims: Mutex<Claims>,
     gate: Mutex<Gate>,
     waiting: Mutex<Vec<Waiter>>,
-    /// Whoever holds this may change articles. It is empty only if opening it again has failed.
+    /// Whoever holds this may change articles. If it is empty, it is opened when it is next needed.
     pub(crate) curator: Mutex<Option<Curator>>,
     pub(crate) applied_policy: Mutex<curation::Policy>,
     /// Held for work on the whole archive.
@@ -71,7 +71,11 @@ impl From<compeer_store::Error> for IntakeError {
 impl Site {
     /// Takes an open store.
     pub fn new(store: Arc<Store>, settings: Settings) -> compeer_store::Result<Arc<Self>> {
-        let curator = Curator::open(&store, &settings.curation)?;
+        let curator = match (!store.is_read_only()).then(|| Curator::open(&store, &settings.curation)) {
+            None | Some(Err(compeer_store::Error::Bucket(_))) => None,
+            Some(curator) => Some(curator?),
+        };
+        let applied_policy = Mutex::new(curator.as_ref().map_or(&settings.curation, Curator::policy).clone());
         Ok(Arc::new(Self {
             store,
             settings: RwLock::new(Arc::new(settings)),
@@ -83,8 +87,8 @@ impl Site {
             claims: Mutex::default(),
             gate: Mutex::default(),
             waiting: Mutex::default(),
-            applied_policy: Mutex::new(curator.policy().clone()),
-            curator: Mutex::new(Some(curator)),
+            applied_policy,
+            curator: Mutex::new(curator),
             upkeep: Mutex::default(),
         }))
     }
@@ -136,6 +140,9 @@ impl Site {
     ///
     /// Callers that wait at the same time share one `fsync`: whoever goes next commits for all.
     pub fn admit(&self, arrivals: Vec<Arrival>) -> Result<Vec<Outcome>, IntakeError> {
+        if self.store.is_read_only() {
+            return Err(compeer_store::Error::ReadOnly.into());
+        }
         let answer = Arc::new(OnceLock::new());
         self.waiting.lock().push(Waiter { arrivals, answer: answer.clone() });
         let mut turn = self.curator.lock();

@@ -36,6 +36,11 @@ impl Time {
         self.utc().strftime("%a, %d %b %Y %H:%M:%S +0000").to_string()
     }
 
+    /// As the line before a message in an mbox has it.
+    pub fn to_mbox(self) -> String {
+        self.utc().strftime("%a %b %e %H:%M:%S %Y").to_string()
+    }
+
     /// As NNTP's `DATE` has it.
     pub fn to_nntp(self) -> String {
         self.utc().strftime("%Y%m%d%H%M%S").to_string()

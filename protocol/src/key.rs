@@ -92,6 +92,18 @@ hex_value!(
     ContentHash, 32
 );
 
+hex_value!(
+    /// The first half of a [`ContentHash`]: what tables and the index keep.
+    ContentPrefix, 16
+);
+
+impl ContentHash {
+    /// Its first half.
+    pub fn prefix(&self) -> ContentPrefix {
+        ContentPrefix(self.0.as_chunks().0[0])
+    }
+}
+
 impl Key {
     /// The low 128 bits.
     pub fn short(&self) -> ShortKey {

@@ -1,18 +1,20 @@
 //! Articles on their way in, and what becomes of each: duplicate, variant, or new and numbered.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet, hash_map::Entry},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
-use compeer_protocol::{Article, ArticleNumber, Edition, GroupName, Scope, ShortKey, Time, article::Overview};
+use compeer_protocol::{
+    Article, ArticleNumber, ContentPrefix, Edition, GroupName, Scope, ShortKey, Time, article::Overview,
+};
 
 use crate::{
     Origin, Result, Seq,
-    archive::{ContentPrefix, Header, Kind, Numbers, content_prefix},
+    archive::{Event, Header, Kind, Loss, Numbers},
     index::{
-        Index, Order, Status,
-        rows::{Known, key},
+        Index, Status,
+        rows::{Held, Known, key},
     },
 };
 
@@ -34,6 +36,7 @@ pub struct Arrival {
     old_numbers: Numbers,
     /// It is this store's own copy of an article that was withheld.
     pub(crate) is_restored: bool,
+    is_preferred: bool,
 }
 
 impl Arrival {
@@ -47,6 +50,7 @@ impl Arrival {
             may_list,
             old_numbers: Numbers::default(),
             is_restored: false,
+            is_preferred: false,
         }
     }
 
@@ -54,6 +58,11 @@ impl Arrival {
     pub fn keeping_numbers(mut self) -> Self {
         self.old_numbers = Numbers(self.article.head().xref_numbers());
         self
+    }
+
+    /// Has it served in place of a held copy that differs, if it is filed in the same groups.
+    pub fn preferred(self) -> Self {
+        Self { is_preferred: true, ..self }
     }
 
     /// Whether it is from [`Store::withheld_copy`](crate::Store::withheld_copy), and so may pass its tombstone.
@@ -81,6 +90,8 @@ pub enum Outcome {
     Duplicate,
     /// Another copy is held; this one is kept beside it.
     Variant,
+    /// Another copy was held; this one is served in its place.
+    Preferred,
     /// It has a tombstone.
     Removed,
     /// It would take the store past its limit of groups, or a group past the last number.
@@ -89,14 +100,25 @@ pub enum Outcome {
     Declined,
 }
 
+/// What is to be done with one arrival.
+enum Verdict {
+    Drop(Outcome),
+    Add,
+    KeepBeside,
+    Replace(Held),
+    Repair(Loss),
+}
+
 /// The decisions for one batch, made before anything is written.
 #[derive(Default)]
 pub(crate) struct Plan<'a> {
     pub(crate) outcomes: Vec<Outcome>,
     pub(crate) records: Vec<(Header, &'a Arrival)>,
     pub(crate) groups_to_list: BTreeSet<&'a GroupName>,
-    /// Of the keys met in this batch, the content of every copy.
-    copies: HashMap<ShortKey, Vec<ContentPrefix>>,
+    /// For after the records: they give repaired and replaced articles the rest of their numbers back.
+    pub(crate) moves: Vec<Event>,
+    /// The content of each article's records in this batch, and whether one of those is to be served.
+    copies: HashMap<ShortKey, (Vec<ContentPrefix>, bool)>,
     last_numbers: HashMap<&'a GroupName, ArticleNumber>,
     drawn: HashSet<(&'a GroupName, ArticleNumber)>,
 }
@@ -105,56 +127,77 @@ impl<'a> Plan<'a> {
     pub(crate) fn new(index: &Index, arrivals: &'a [Arrival], first: Seq, now: Time) -> Result<Self> {
         let mut plan = Self::default();
         for arrival in arrivals {
-            let article = &arrival.article;
-            let mut outcome = plan.compare(index, arrival)?;
-            let numbers = match outcome {
-                Outcome::Stored => plan.draw_numbers(index, arrival)?,
-                Outcome::Variant => Some(Numbers::default()),
-                _ => None,
+            let (article, mut origin) = (&arrival.article, arrival.origin.clone());
+            let (outcome, kind, edition, numbers) = match plan.compare(index, arrival)? {
+                Verdict::Drop(outcome) => (outcome, None, arrival.edition, Numbers::default()),
+                Verdict::KeepBeside => (Outcome::Variant, Some(Kind::Variant), arrival.edition, Numbers::default()),
+                Verdict::Add => match plan.draw_numbers(index, arrival)? {
+                    Some(numbers) => (Outcome::Stored, Some(Kind::Article), arrival.edition, numbers),
+                    None => (Outcome::NoRoom, None, arrival.edition, Numbers::default()),
+                },
+                Verdict::Replace(held) => {
+                    // In case the record that it replaces is ever lost.
+                    let (edition, numbers) = plan.keep_numbers(arrival, index.loss_of(&held)?, Edition::Cur);
+                    (Outcome::Preferred, Some(Kind::Preferred), edition, numbers)
+                }
+                Verdict::Repair(loss) => {
+                    let (edition, numbers) = plan.keep_numbers(arrival, loss, arrival.edition);
+                    // Its news has gone out once already.
+                    origin.live = false;
+                    (Outcome::Stored, Some(Kind::Article), edition, numbers)
+                }
             };
-            if let Some(numbers) = numbers {
-                plan.copies.entry(article.key().short()).or_default().push(content_prefix(article.content_hash()));
-                let header = Header {
-                    kind: if outcome == Outcome::Stored { Kind::Article } else { Kind::Variant },
-                    seq: Seq(first.0 + plan.records.len() as u64),
-                    id: article.id().clone(),
-                    arrived: now,
-                    day: article.day(),
-                    origin: arrival.origin.clone(),
-                    edition: arrival.edition,
-                    numbers,
-                };
-                plan.records.push((header, arrival));
-            } else if outcome == Outcome::Stored {
-                outcome = Outcome::NoRoom;
+            if let Some(kind) = kind {
+                let (copies, is_served) = plan.copies.entry(article.key().short()).or_default();
+                copies.push(article.content_hash().prefix());
+                *is_served |= kind != Kind::Variant;
+                let (seq, id, day) = (Seq(first.0 + plan.records.len() as u64), article.id().clone(), article.day());
+                plan.records.push((Header { kind, seq, id, arrived: now, day, origin, edition, numbers }, arrival));
             }
             plan.outcomes.push(outcome);
         }
         Ok(plan)
     }
 
-    fn compare(&mut self, index: &Index, arrival: &Arrival) -> Result<Outcome> {
-        let article = &arrival.article;
-        let (key, content) = (article.key().short(), content_prefix(article.content_hash()));
-        let copies = match self.copies.entry(key) {
-            Entry::Occupied(met) => met.into_mut(),
-            Entry::Vacant(unmet) => {
-                let mut copies = match index.known(key)? {
-                    None => return Ok(Outcome::Stored),
-                    Some(Known::Removed) if arrival.is_restored && index.is_withheld(key)? => {
-                        return Ok(Outcome::Stored);
-                    }
-                    Some(Known::Removed) => return Ok(Outcome::Removed),
-                    Some(Known::Held(held)) if held.content == content => return Ok(Outcome::Duplicate),
-                    Some(Known::Held(held)) => vec![held.content],
-                };
-                for row in index.kv.range(&key::variant(key, [0; 16]), &key::variant(key, [0xff; 16]), Order::Up) {
-                    copies.extend(row?.0.last_chunk());
-                }
-                unmet.insert(copies)
-            }
+    /// Gives the edition and numbers for the record, and plans the moves that restore the rest, down to `narrowest`.
+    fn keep_numbers(
+        &mut self,
+        arrival: &Arrival,
+        Loss { mut entries, .. }: Loss,
+        narrowest: Edition,
+    ) -> (Edition, Numbers) {
+        let (key, later) = (arrival.article.key(), entries.drain(1..).filter(|(edition, _)| edition.holds(narrowest)));
+        self.moves.extend(later.map(|(edition, numbers)| Event::Move { key, edition, numbers }));
+        let (edition, numbers) = entries.swap_remove(0);
+        (edition.max(narrowest), numbers)
+    }
+
+    fn compare(&self, index: &Index, arrival: &Arrival) -> Result<Verdict> {
+        let (key, content) = (arrival.article.key().short(), arrival.article.content_hash().prefix());
+        let (in_batch, is_served) =
+            self.copies.get(&key).map_or((&[][..], false), |(copies, is_served)| (copies, *is_served));
+        let may_replace = |numbers: &Numbers| {
+            arrival.is_preferred
+                && BTreeSet::from_iter(arrival.article.filed_in()) == numbers.0.iter().map(|(group, _)| group).collect()
         };
-        Ok(if copies.contains(&content) || copies.len() > MAX_VARIANTS { Outcome::Duplicate } else { Outcome::Variant })
+        match (index.known(key)?, index.loss(key)?) {
+            (Some(Known::Held(held)), _) if held.content == content => return Ok(Verdict::Drop(Outcome::Duplicate)),
+            _ if is_served => {}
+            (Some(Known::Held(held)), _) if may_replace(&index.named(&held.entries[0])) => {
+                return Ok(Verdict::Replace(held));
+            }
+            (Some(Known::Held(_)), _) => {}
+            (Some(_), _) if arrival.is_restored && index.is_withheld(key)? => return Ok(Verdict::Add),
+            (Some(_), _) => return Ok(Verdict::Drop(Outcome::Removed)),
+            (None, Some(loss)) if loss.content == content || may_replace(&loss.entries[0].1) => {
+                return Ok(Verdict::Repair(loss));
+            }
+            (None, Some(_)) => {}
+            (None, None) => return Ok(Verdict::Add),
+        }
+        let copies: BTreeSet<_> = index.copies(key)?.into_iter().map(|copy| copy.1).chain(in_batch.to_vec()).collect();
+        let is_spare = copies.contains(&content) || copies.len() >= MAX_VARIANTS + usize::from(is_served);
+        Ok(if is_spare { Verdict::Drop(Outcome::Duplicate) } else { Verdict::KeepBeside })
     }
 
     fn draw_numbers(&mut self, index: &Index, arrival: &'a Arrival) -> Result<Option<Numbers>> {
@@ -184,8 +227,7 @@ impl<'a> Plan<'a> {
     }
 
     fn last_number(&self, index: &Index, name: &GroupName) -> ArticleNumber {
-        let stored = || index.groups.named(name.as_str()).map(|(_, state)| state.last);
-        self.last_numbers.get(name).copied().or_else(stored).unwrap_or_default()
+        self.last_numbers.get(name).copied().unwrap_or_else(|| index.last_number(name.as_str()))
     }
 
     /// The number that the article brings for a group, if it is free.
@@ -195,6 +237,7 @@ impl<'a> Plan<'a> {
             Some((id, state)) => number <= state.retired || index.kv.get(&key::number(id, number))?.is_some(),
             None => false,
         };
-        Ok((number.can_be_kept() && !was_used && !self.drawn.contains(&(name, number))).then_some(number))
+        let is_free = number.can_be_kept() && number > index.progress.floor && !was_used;
+        Ok((is_free && !self.drawn.contains(&(name, number))).then_some(number))
     }
 }

@@ -32,6 +32,24 @@ pub enum Error {
     /// A record fails its checksum.
     #[error("record {0} of the archive is damaged")]
     Damaged(Seq),
+    /// A file fails its checksum, or cannot be understood.
+    #[error("{0:?} is damaged: run `compeer verify`, or restore it")]
+    DamagedFile(PathBuf),
+    /// It may work later.
+    #[error("the bucket cannot be used just now ({0}): check it, and [bucket] in compeer.toml")]
+    Bucket(String),
+    /// Packs have moved to one.
+    #[error("part of the archive is in a bucket: put [bucket] back in compeer.toml, with keep_local to fetch it all")]
+    NeedsBucket,
+    /// It serves from another node's bucket.
+    #[error("this node is read-only: do that on the node that writes to the bucket")]
+    ReadOnly,
+    /// What was asked would do harm, or cannot be done. The text says what to do.
+    #[error("{0}")]
+    Refused(String),
+    /// The caller has lost interest.
+    #[error("it was interrupted")]
+    Interrupted,
     /// The index cannot be read or written.
     #[error("the index failed ({0}): restart, and if it happens again delete the folder index, which is then rebuilt")]
     Index(String),

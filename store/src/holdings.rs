@@ -9,7 +9,7 @@ use compeer_protocol::{
 };
 
 use crate::{
-    Order, Result, View,
+    Found, Order, Result, View,
     index::{
         GroupId,
         rows::{Sums, decode, key},
@@ -31,6 +31,36 @@ impl View {
             cells.extend(group.map(|id| (lens.index.groups.get(id).name.clone(), year, sum.tally())));
         })?;
         Ok(cells)
+    }
+
+    /// The days that have articles, in order.
+    pub(crate) fn days(&self) -> Result<Vec<Day>> {
+        let days = self.scope().day_codes();
+        let sums = if days.is_empty() { BTreeMap::new() } else { self.lens().sums_at(Period::DAY_LEVEL, days)? };
+        Ok(sums
+            .into_iter()
+            .filter(|(_, sum)| sum.tally().count > 0)
+            .filter_map(|(day, _)| Day::from_code(day.code()))
+            .collect())
+    }
+
+    /// The articles of a day, in order of arrival.
+    pub(crate) fn of_day(&self, day: Day) -> Result<Vec<Found>> {
+        let keys = self.sorted_keys(Period::holding(day)[Period::DAY_LEVEL].into())?;
+        let found = keys.chunk_by(|a, b| a == b).filter_map(|same| self.find(same[0]).transpose());
+        let mut found = found.collect::<Result<Vec<_>>>()?;
+        found.sort_unstable_by_key(|article| article.arrival);
+        Ok(found)
+    }
+
+    /// Each as often as it has groups in view.
+    fn sorted_keys(&self, cell: Cell) -> Result<Vec<ShortKey>> {
+        let mut keys = Vec::new();
+        // The lock is taken for each group, so that a long listing does not hold up commits.
+        let groups = self.lens().groups_in(cell.period())?;
+        groups.into_iter().try_for_each(|group| self.lens().collect_keys(cell, group, &mut keys))?;
+        keys.sort_unstable();
+        Ok(keys)
     }
 
     /// The keys of one group's articles in a period.
@@ -64,11 +94,7 @@ impl Holdings for View {
     }
 
     fn items(&self, cell: Cell) -> io::Result<Vec<Item>> {
-        let mut keys = Vec::new();
-        // The lock is taken for each group, so that a long listing does not hold up commits.
-        let groups = self.lens().groups_in(cell.period())?;
-        groups.into_iter().try_for_each(|group| self.lens().collect_keys(cell, group, &mut keys))?;
-        keys.sort_unstable();
+        let keys = self.sorted_keys(cell)?;
         Ok(keys.chunk_by(|a, b| a == b).map(|same| Item { key: same[0], weight: same.len() as u16 }).collect())
     }
 

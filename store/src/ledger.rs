@@ -136,10 +136,11 @@ pub struct PeerMemory {
 }
 
 impl PeerMemory {
-    /// Forgets it all if it was learnt under other `terms`.
+    /// Forgets it all if it was learnt under other `terms`, or an article has since ceased to be known.
     pub fn open(store: Arc<Store>, peer: NodeId, terms: &impl Serialize) -> Result<Self> {
+        let forgettings = store.index.read().progress.forgettings;
         let memory = Self { store, prefix: [PEER, peer.as_bytes()].concat() };
-        let (rows, terms) = (memory.rows(), encode(terms));
+        let (rows, terms) = (memory.rows(), encode(&(forgettings, terms)));
         if rows.get(&memory.prefix)?.is_none_or(|old| old != terms) {
             rows.remove_all(&memory.prefix)?;
             rows.insert(memory.prefix.clone(), terms)?;

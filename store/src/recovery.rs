@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use compeer_protocol::{Article, ShortKey, Time, article::Overview};
+use compeer_protocol::{Article, ArticleNumber, ShortKey, Time, article::Overview};
 use parking_lot::RwLock;
 
 use crate::{
     Error, Result, Seq,
-    archive::{Archive, Event, Frame, Header, Kind, Numbers, Record, Replayed},
-    index::{FLUSH_BYTES, Index, rows::key},
+    archive::{Archive, Event, Frame, Header, Kind, Record, Replayed},
+    index::{FLUSH_BYTES, Index, Progress, rows::key},
     place::Place,
 };
 
@@ -19,73 +19,101 @@ pub(crate) fn open_index(place: &Place, archive: &dyn Archive, now: Time) -> Res
     if !follows(&index, archive)? {
         tracing::warn!("the archive is older than its index, as after a restore; rebuilding the index");
         // Readers have seen the index's numbers, so they stay spent.
-        let numbers = index.groups.last_numbers();
-        let (n, after) = (archive.last_frame() + 1, last.max(index.progress.seq));
-        archive.append_frame(&Frame { n, after, time: now, events: vec![Event::Spent { numbers }] })?;
+        let mut frames = vec![vec![
+            Event::Spent { numbers: index.groups.last_numbers() },
+            Event::Floor { number: index.progress.floor },
+        ]];
+        if last < index.progress.seq && agrees(&index, archive, last)? {
+            frames.extend(index.losses(last.next()..index.progress.seq.next(), |_, _| Ok(true))?);
+        }
+        append(archive, frames, last.max(index.progress.seq), now)?;
         drop(index);
         index = Index::create(place)?;
     }
     if last.0.saturating_sub(index.progress.seq.0) > 100_000 {
         tracing::warn!("indexing {} articles from the archive first", last.0 - index.progress.seq.0);
     }
-    catch_up(index, archive)
+    let index = RwLock::new(index);
+    let unnamed = catch_up(&index, archive)?;
+    if unnamed > 0 {
+        tracing::warn!("{unnamed} records are lost, and nothing says which: `compeer sync` fetches what members have");
+        // Each may have had the next number of any group.
+        let mut numbers = index.read().groups.last_numbers();
+        numbers
+            .0
+            .iter_mut()
+            .for_each(|(_, last)| *last = ArticleNumber(last.0.saturating_add(unnamed)).min(ArticleNumber::MAX));
+        let after = index.read().progress.seq;
+        append(archive, vec![vec![Event::Spent { numbers }]], after, now)?;
+        catch_up(&index, archive)?;
+        Index::flush(&index)?;
+    }
+    Ok(index)
 }
 
-/// Replays the records and frames that the index lacks.
-pub(crate) fn catch_up(index: Index, archive: &dyn Archive) -> Result<RwLock<Index>> {
-    let (seq, frame) = (index.progress.seq, index.progress.frame);
-    let mut replay =
-        Replay { index: RwLock::new(index), batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
-    let mut frames = archive.frames_after(frame).peekable();
+/// Frames that an index is then to catch up with. A read-only archive takes none.
+pub(crate) fn append(archive: &dyn Archive, frames: Vec<Vec<Event>>, after: Seq, time: Time) -> Result<()> {
+    let mut frames = frames.into_iter().filter(|_| !archive.is_read_only());
+    frames.try_for_each(|events| archive.append_frame(&Frame { n: archive.last_frame() + 1, after, time, events }))
+}
+
+/// Replays the records and frames that the index lacks. Gives how many records are lost that no table names.
+pub(crate) fn catch_up(index: &RwLock<Index>, archive: &dyn Archive) -> Result<u32> {
+    let Progress { seq, frame, .. } = index.read().progress;
+    let mut replay = Replay { index, batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
+    let (mut frames, mut unnamed) = (archive.frames_after(frame).peekable(), 0);
     archive.replay(seq, &mut |seq, record| {
         while let Some(frame) = frames.next_if(|frame| !matches!(frame, Ok(frame) if frame.after >= seq)) {
             replay.frame(&frame?)?;
         }
+        unnamed += u32::from(record.is_err() && !archive.is_read_only() && !archive.pack_of(seq)?.1);
         replay.record(seq, record)
     })?;
     frames.try_for_each(|frame| replay.frame(&frame?))?;
     replay.apply_batch()?;
     if (seq, frame) == (Seq(0), 0) {
         // Its epoch must outlast this process.
-        Index::flush(&replay.index)?;
+        Index::flush(index)?;
     }
-    Ok(replay.index)
+    Ok(unnamed)
 }
 
 /// Whether the index was made from this archive, or an earlier state of it.
 fn follows(index: &Index, archive: &dyn Archive) -> Result<bool> {
-    if index.progress.seq > archive.last_seq() || index.progress.frame > archive.last_frame() {
-        return Ok(false);
-    }
-    let Some(indexed) = index.get::<ShortKey>(&key::mark(index.progress.seq.into()))? else { return Ok(true) };
-    match archive.read(index.progress.seq) {
-        Err(Error::Damaged(_)) => Ok(false),
+    let is_ahead = index.progress.seq > archive.last_seq() || index.progress.frame > archive.last_frame();
+    Ok(!is_ahead && agrees(index, archive, index.progress.seq)?)
+}
+
+/// Whether both have the same article there, as far as that can be told.
+fn agrees(index: &Index, archive: &dyn Archive, seq: Seq) -> Result<bool> {
+    let Some(indexed) = index.get::<ShortKey>(&key::mark(seq.into()))? else { return Ok(true) };
+    match archive.read(seq) {
+        Err(Error::Damaged(_) | Error::Bucket(_)) => Ok(true),
         record => Ok(record?.header.id.key().short() == indexed),
     }
 }
 
-struct Replay {
-    index: RwLock<Index>,
+struct Replay<'a> {
+    index: &'a RwLock<Index>,
     batch: Vec<(Header, Article, Overview<'static>)>,
     batch_keys: HashSet<ShortKey>,
     batch_bytes: usize,
 }
 
-impl Replay {
+impl Replay<'_> {
     fn frame(&mut self, frame: &Frame) -> Result<()> {
         self.apply_batch()?;
-        self.index.get_mut().apply_frame(frame)
+        self.index.write().apply_frame(frame)
     }
 
     fn record(&mut self, seq: Seq, record: Replayed) -> Result<()> {
-        let parsed = record.and_then(|Record { header, article }| match Article::parse(article) {
-            Ok(article) => Ok((header, article)),
-            Err(_) => Err(header.numbers),
-        });
+        let parsed = record.and_then(|Record { header, article }| Ok((header, Article::parse(article).or(Err(None))?)));
         match parsed {
             // A second record of one id was fetched while the first was missing; that has been restored since.
-            Ok((header, _)) if header.kind == Kind::Article && self.is_indexed(&header)? => {
-                self.skip(seq, &header.numbers)
+            Ok((header, _)) if self.is_superfluous(&header)? => {
+                self.skip(seq)?;
+                self.index.write().retire(&header.numbers);
+                Ok(())
             }
             Ok((header, article)) => {
                 let overview = Overview::of(&article.head(), &header.id);
@@ -93,35 +121,35 @@ impl Replay {
                 self.batch.push((header, article, overview));
                 if self.batch_bytes >= BATCH_BYTES { self.apply_batch() } else { Ok(()) }
             }
-            Err(numbers) => {
-                if !numbers.0.is_empty() {
-                    tracing::warn!("{}; a peer that has the article will send it again", Error::Damaged(seq));
-                }
-                self.skip(seq, &numbers)
+            Err(loss) => {
+                self.skip(seq)?;
+                loss.map_or(Ok(()), |loss| self.index.write().apply_loss(&loss))
             }
         }
     }
 
-    fn is_indexed(&mut self, header: &Header) -> Result<bool> {
-        let key = header.id.key().short();
-        let index = self.index.get_mut();
-        Ok(!self.batch_keys.insert(key) || index.known(key)?.is_some() && !index.is_withheld(key)?)
+    fn is_superfluous(&mut self, header: &Header) -> Result<bool> {
+        let (key, index) = (header.id.key().short(), self.index.read());
+        Ok(header.kind == Kind::Article
+            && (!self.batch_keys.insert(key) || index.known(key)?.is_some() && !index.is_withheld(key)?))
     }
 
-    fn skip(&mut self, seq: Seq, numbers: &Numbers) -> Result<()> {
+    fn skip(&mut self, seq: Seq) -> Result<()> {
         self.apply_batch()?;
-        let index = self.index.get_mut();
-        index.retire(numbers);
-        (index.progress.seq, index.progress.step) = (seq, 0);
+        let progress = &mut self.index.write().progress;
+        // The ledger may rely on a record that is gone.
+        (progress.seq, progress.step, progress.forgettings) = (seq, 0, progress.forgettings + 1);
         Ok(())
     }
 
     fn apply_batch(&mut self) -> Result<()> {
-        let index = self.index.get_mut();
-        index.apply_records(self.batch.iter().map(|(header, article, overview)| (header, article, overview)))?;
+        self.index
+            .write()
+            .apply_records(self.batch.iter().map(|(header, article, overview)| (header, article, overview)))?;
         self.batch.clear();
         self.batch_keys.clear();
         self.batch_bytes = 0;
-        if index.kv.pending_bytes() >= FLUSH_BYTES { Index::flush(&self.index) } else { Ok(()) }
+        let is_full = self.index.read().kv.pending_bytes() >= FLUSH_BYTES;
+        if is_full { Index::flush(self.index) } else { Ok(()) }
     }
 }

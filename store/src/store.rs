@@ -1,8 +1,8 @@
 //! One data directory, and the two ways to change it.
 
 use std::{
-    collections::HashMap,
-    fs::{File, TryLockError},
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fs::File,
     path::Path,
     sync::Arc,
 };
@@ -12,12 +12,14 @@ use parking_lot::{Mutex, RwLock};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Arrival, Error, Listing, Mark, MemoryDisk, Outcome, Removal, Result, Seq, Totals, View,
-    archive::{Archive, Event, Files, Frame, Numbers},
+    Arrival, BucketSettings, Error, Listing, Mark, MemoryDisk, Outcome, Removal, Result, Seq, Totals, View,
+    archive::{Archive, CopyNote, Event, Files, Follower, Frame, Numbers},
     arrival::Plan,
     disk,
-    error::At,
-    index::{FLUSH_BYTES, GroupId, Index, Order, Status, rows::key},
+    index::{
+        FLUSH_BYTES, GroupId, Index, Order, Status,
+        rows::{Known, key},
+    },
     ledger::Ledger,
     place::Place,
     recovery,
@@ -33,6 +35,8 @@ pub struct Store {
     pub(crate) index: RwLock<Index>,
     pub(crate) archive: Box<dyn Archive>,
     pub(crate) ledger: Ledger,
+    /// Records that reading has found damaged, and that nobody has looked into.
+    pub(crate) suspects: Mutex<BTreeSet<Seq>>,
     /// Last, so that it is released last.
     _lock: Option<File>,
 }
@@ -40,6 +44,21 @@ pub struct Store {
 pub(crate) struct Writer {
     /// The index lacks part of something durable, so its counters cannot be trusted until a restart.
     pub(crate) is_index_behind: bool,
+}
+
+/// What has become of an article here.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    /// It would be taken.
+    Unknown,
+    /// It is served.
+    Held,
+    /// It was cancelled, superseded or taken down.
+    Removed,
+    /// It is refused until retention is widened.
+    Expired,
+    /// It is withheld until a sound copy comes.
+    Damaged,
 }
 
 /// A change other than a new article.
@@ -58,6 +77,10 @@ pub enum Change {
     Grade(ShortKey, Grade),
     /// Numbers a group's new articles above this, leaving the rest to those that [bring theirs](Arrival::keeping_numbers).
     Reserve(GroupName, ArticleNumber),
+    /// Stops serving these, and refuses them until the next [`Lapse`](Self::Lapse). [`Store::reclaim`] erases them.
+    Expire(Vec<ShortKey>),
+    /// Lets what has expired come again.
+    Lapse,
     /// See [`Change::fact`].
     Fact(&'static str, String, serde_json::Value),
 }
@@ -71,15 +94,29 @@ impl Change {
 
 impl Store {
     /// Opens or creates a store, and recovers from whatever stopped it last.
-    pub fn open(folder: &Path, now: Time) -> Result<Arc<Self>> {
-        disk::make_folder(folder)?;
-        let lock_path = folder.join("lock");
-        let lock = File::create(&lock_path).at(&lock_path)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => return Err(Error::InUse(folder.to_owned())),
-            locked => locked.map_err(Into::into).at(&lock_path)?,
+    pub fn open(folder: &Path, bucket: Option<&BucketSettings>, now: Time) -> Result<Arc<Self>> {
+        let (lock, place) = (disk::lock(folder)?, folder.join("archive"));
+        bucket.filter(|bucket| !bucket.read_only).map_or(Ok(()), |bucket| Follower::hand_over(&place, bucket))?;
+        let archive: Box<dyn Archive> = match bucket.filter(|bucket| bucket.read_only) {
+            Some(bucket) => Box::new(Follower::open(&place, bucket)?),
+            None => Box::new(Files::open(&place, bucket)?),
+        };
+        let store = Self::on(archive, &Place::Folder(folder.to_owned()), Some(lock), now)?;
+        if let Some(note) = CopyNote::load(&place)?.filter(|_| !store.is_read_only()) {
+            store.skip_numbers(note.skip, now)?;
+            CopyNote::remove(&place)?;
         }
-        Self::on(Box::new(Files::open(&folder.join("archive"))?), &Place::Folder(folder.to_owned()), Some(lock), now)
+        Ok(store)
+    }
+
+    /// Has every group go on that far above the highest number in any. That covers groups which are not known here.
+    fn skip_numbers(&self, count: u32, now: Time) -> Result<()> {
+        let highest = {
+            let index = self.index.read();
+            index.groups.states().iter().map(|group| group.last).fold(index.progress.floor, Ord::max)
+        };
+        let floor = Event::Floor { number: ArticleNumber(highest.0.saturating_add(count)).min(ArticleNumber::MAX) };
+        self.journal(&mut self.writer.lock(), Vec::from_iter((count > 0).then_some(floor)), now)
     }
 
     /// The same without a disk, for simulations.
@@ -94,7 +131,7 @@ impl Store {
         archive.resume_after(last)?;
         let (writer, ledger) =
             (Mutex::new(Writer { is_index_behind: false }), Ledger::open(&home.join("ledger"), last, epoch)?);
-        let store = Arc::new(Self { tables, writer, index, archive, ledger, _lock: lock });
+        let store = Arc::new(Self { tables, writer, index, archive, ledger, suspects: Mutex::default(), _lock: lock });
         if let Err(error) = store.finish_purges(now) {
             tracing::warn!("a purge is unfinished: {error}");
         }
@@ -113,6 +150,10 @@ impl Store {
             self.archive
                 .append(&records.clone().map(|(header, article, _)| (header, article.bytes())).collect::<Vec<_>>())?;
             self.index.write().apply_records(records).inspect_err(|_| writer.is_index_behind = true)?;
+        }
+        // The articles are durable, so their sender must hear that.
+        if let Err(error) = self.journal(writer, plan.moves, now) {
+            tracing::warn!("repaired articles will have new numbers in some editions: {error}");
         }
         Ok(plan.outcomes)
     }
@@ -136,6 +177,8 @@ impl Store {
                 },
                 Change::Grade(key, grade) => Event::Grade { key, grade },
                 Change::Reserve(name, number) => Event::Reserved { numbers: Numbers(vec![(name, number)]) },
+                Change::Expire(keys) => self.expiry(keys)?,
+                Change::Lapse => Event::Lapse,
                 Change::Fact(topic, name, value) => Event::Fact { topic: topic.into(), name, value },
             });
         }
@@ -153,7 +196,7 @@ impl Store {
         let mut numbers = Numbers::default();
         for &(id, _) in held.entries[0].numbers.iter().filter(|_| edition < held.edition) {
             let group = index.groups.get(id);
-            let last = last_numbers.entry(id).or_insert(group.last);
+            let last = last_numbers.entry(id).or_insert(index.last_number(group.name.as_str()));
             if *last >= ArticleNumber::MAX {
                 return Ok(None);
             }
@@ -166,13 +209,25 @@ impl Store {
     fn tombstone(&self, key: Key, reason: Removal) -> Result<Event> {
         let index = self.index.read();
         let held = index.held(key.short())?;
-        let numbers = held.iter().flat_map(|held| &held.entries).flat_map(|entry| &entry.numbers);
-        let numbers = Numbers(numbers.map(|&(group, number)| (index.groups.get(group).name.clone(), number)).collect());
+        let numbers =
+            Numbers(held.iter().flat_map(|held| &held.entries).flat_map(|entry| index.named(entry).0).collect());
         Ok(Event::Remove { key, reason, seq: held.map(|held| held.seq), numbers })
     }
 
+    fn expiry(&self, wanted: Vec<ShortKey>) -> Result<Event> {
+        let (index, mut keys, mut highest) = (self.index.read(), Vec::new(), BTreeMap::new());
+        for key in BTreeSet::from_iter(wanted) {
+            let Some(held) = index.held(key)? else { continue };
+            for (group, number) in held.entries.iter().flat_map(|entry| index.named(entry).0) {
+                highest.entry(group).and_modify(|highest| *highest = number.max(*highest)).or_insert(number);
+            }
+            keys.push(key);
+        }
+        Ok(Event::Expire { keys, numbers: Numbers(highest.into_iter().collect()) })
+    }
+
     /// Housekeeping comes before a write, so that its failure never hides that the write succeeded.
-    fn prepare(&self, writer: &Writer) -> Result<()> {
+    pub(crate) fn prepare(&self, writer: &Writer) -> Result<()> {
         if writer.is_index_behind {
             return Err(Error::Index("it missed a change".into()));
         }
@@ -180,7 +235,7 @@ impl Store {
         if is_due { Index::flush(&self.index) } else { Ok(()) }
     }
 
-    fn journal(&self, writer: &mut Writer, events: Vec<Event>, time: Time) -> Result<()> {
+    pub(crate) fn journal(&self, writer: &mut Writer, events: Vec<Event>, time: Time) -> Result<()> {
         if events.is_empty() {
             return Ok(());
         }
@@ -196,7 +251,8 @@ impl Store {
     }
 
     fn flush(&self, writer: &Writer) -> Result<()> {
-        let is_due = !writer.is_index_behind && !self.index.read().kv.is_nearly_flushed();
+        // Only the index can name what is lost from a pack that has no table yet.
+        let is_due = !writer.is_index_behind && self.index.read().has_much_pending();
         if is_due { Index::flush(&self.index) } else { Ok(()) }
     }
 
@@ -207,7 +263,23 @@ impl Store {
 
     /// Whether the article is held or has a tombstone.
     pub fn knows(&self, key: ShortKey) -> Result<bool> {
-        Ok(self.index.read().kv.get(&key::article(key))?.is_some())
+        Ok(self.index.read().known(key)?.is_some())
+    }
+
+    /// The same, in more detail.
+    pub fn fate(&self, key: ShortKey) -> Result<Fate> {
+        let index = self.index.read();
+        Ok(match index.known(key)? {
+            Some(Known::Held(_)) => Fate::Held,
+            Some(Known::Removed) => Fate::Removed,
+            Some(Known::Expired(_)) => Fate::Expired,
+            None => index.loss(key)?.map_or(Fate::Unknown, |_| Fate::Damaged),
+        })
+    }
+
+    /// Whether it serves what another node keeps in a bucket.
+    pub fn is_read_only(&self) -> bool {
+        self.archive.is_read_only()
     }
 
     /// One value kept by [`Change::fact`].
@@ -233,7 +305,7 @@ impl Store {
     }
 
     /// The last record committed.
-    pub(crate) fn last_seq(&self) -> Seq {
+    pub fn last_seq(&self) -> Seq {
         self.index.read().progress.seq
     }
 

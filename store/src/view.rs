@@ -10,16 +10,17 @@ use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Listing, Order, Origin, Result, Seq, Store,
+    Error, Listing, Order, Origin, Result, Seq, Store,
+    archive::Record,
     index::{
         GroupId, GroupState, Index, Status,
-        rows::{Card, Entry, Held, Numbered, decode, key},
+        rows::{Card, Entry, Held, Known, Numbered, decode, key},
     },
 };
 
 /// A store, limited to a scope. It sees each commit as soon as that is durable.
 pub struct View {
-    store: Arc<Store>,
+    pub(crate) store: Arc<Store>,
     scope: Scope,
     /// By group id, so that each name is matched once.
     has_group: Mutex<Vec<bool>>,
@@ -82,6 +83,10 @@ pub struct Found {
     pub live: bool,
     /// Its size as stored.
     pub bytes: usize,
+    /// When it first came.
+    pub arrival: Mark,
+    /// Whether another copy was served before this one.
+    pub is_replaced: bool,
 }
 
 /// An article's line in the overview.
@@ -110,7 +115,8 @@ pub struct Stored {
 impl Found {
     fn of(key: ShortKey, held: &Held) -> Self {
         let &Held { seq, day, edition, grade, live, bytes, .. } = held;
-        Self { key, handle: Handle(seq), day, edition, grade, live, bytes: bytes as usize }
+        let (arrival, is_replaced) = (held.arrival(), held.arrival().seq != seq);
+        Self { key, handle: Handle(seq), day, edition, grade, live, bytes: bytes as usize, arrival, is_replaced }
     }
 }
 
@@ -172,6 +178,19 @@ impl Lens<'_> {
         let own_row = if card.is_empty() { self.index.kv.get(&key::card(seq, editions))? } else { None };
         let card = decode(own_row.as_deref().unwrap_or(card))?;
         Ok(Some(visit(&Row { handle: Handle(seq), number, card, lens: self })))
+    }
+}
+
+impl Store {
+    pub(crate) fn read(&self, seq: Seq) -> Result<Stored> {
+        const MAX_SUSPECTS: usize = 4096;
+        let Record { header, article } = self.archive.read(seq).inspect_err(|error| {
+            let mut suspects = self.suspects.lock();
+            if matches!(error, Error::Damaged(_)) && suspects.len() < MAX_SUSPECTS {
+                suspects.insert(seq);
+            }
+        })?;
+        Ok(Stored { id: header.id, origin: header.origin, arrived: header.arrived, bytes: article })
     }
 }
 
@@ -251,13 +270,7 @@ impl View {
 
     /// Reads an article from its pack, and checks it.
     pub fn read(&self, handle: Handle) -> Result<Stored> {
-        let record = self.store.archive.read(handle.0)?;
-        Ok(Stored {
-            id: record.header.id,
-            origin: record.header.origin,
-            arrived: record.header.arrived,
-            bytes: record.article,
-        })
+        self.store.read(handle.0)
     }
 
     /// The mark just before the first arrival at or after `time`.
@@ -285,6 +298,26 @@ impl View {
             );
         }
         Ok((found, marks.last().map_or(after, |&(mark, _)| mark)))
+    }
+
+    /// Looks at up to `limit` keys after one, and gives the articles there that are in no group outside the view.
+    /// Also gives the last key looked at, unless there was none.
+    pub fn wholly_within(&self, after: Option<ShortKey>, limit: usize) -> Result<(Vec<Found>, Option<ShortKey>)> {
+        let (lens, mut found, mut last) = (self.lens(), Vec::new(), None);
+        let first = after.map_or(key::article([0; 16].into()), |key| [key::article(key), vec![0]].concat());
+        let end = [key::article([0xff; 16].into()), vec![0]].concat();
+        for row in lens.index.kv.range(&first, &end, Order::Up).take(limit) {
+            let (key, known) = row?;
+            last = key.last_chunk().copied().map(ShortKey::from);
+            if let (Some(key), Known::Held(held)) = (last, decode(&known)?)
+                && self.scope.edition.holds(held.edition)
+                && self.scope.has_day(held.day)
+                && held.groups().all(|group| lens.has_group(group))
+            {
+                found.push(Found::of(key, &held));
+            }
+        }
+        Ok((found, last))
     }
 
     /// About how much is in view. Articles that are cross-posted within a part of the archive count more than once.

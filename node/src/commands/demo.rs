@@ -90,6 +90,7 @@ fn add_articles(node: &Node, seed: u64, count: u64) -> Result<()> {
         groups: Wildmat::default(),
         grade: Grade::Mixed,
         keep_numbers: false,
+        prefer: false,
         articles: articles.collect(),
     };
     block_in_place(|| import::commit(node, batch)).map(drop)

@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// Keep the numbers in Xref headers, when this node is to replace the server that gave them
     #[arg(long)]
     keep_numbers: bool,
+    /// Serve these copies in place of held ones that differ, which are kept
+    #[arg(long)]
+    prefer: bool,
     /// Files, folders, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -50,6 +53,7 @@ pub(crate) struct Batch {
     pub(super) groups: Wildmat,
     pub(super) grade: Grade,
     pub(super) keep_numbers: bool,
+    pub(super) prefer: bool,
     pub(super) articles: Vec<(Source, ByteBuf)>,
 }
 
@@ -59,13 +63,21 @@ pub(crate) struct Counts {
     stored: u64,
     duplicates: u64,
     variants: u64,
+    /// Of those.
+    preferred: u64,
     quarantined: u64,
     undated: u64,
     skipped: u64,
 }
 
 pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
-    let (summary, sorted) = block_in_place(|| read(home, &args))?;
+    let options = Options {
+        groups: args.groups.clone(),
+        max_article_bytes: home.config()?.limits.max_article_bytes(),
+        unescape_from: args.unescape_from,
+        keep_numbers: args.keep_numbers,
+    };
+    let (summary, sorted) = block_in_place(|| read(Import::new(home.path(), options), &args.paths))?;
     let Summary { articles, undated, skipped, quarantined, rejections, highest } = summary;
     let mut counts = Counts { read: articles + quarantined, quarantined, undated, skipped, ..Counts::default() };
     super::with_node(home, async |node| {
@@ -86,24 +98,16 @@ pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     output.show(&counts)
 }
 
-fn read(home: &Home, args: &Args) -> Result<(Summary, Sorted)> {
-    let max_article_bytes = home.config()?.limits.max_article_bytes();
-    let options = Options {
-        groups: args.groups.clone(),
-        max_article_bytes,
-        unescape_from: args.unescape_from,
-        keep_numbers: args.keep_numbers,
-    };
-    let mut import = Import::new(home.path(), options);
+pub(super) fn read(mut import: Import, paths: &[PathBuf]) -> Result<(Summary, Sorted)> {
     let is_stdin = |path: &Path| path.as_os_str() == "-";
     let bar = progress_bar("Reading", "{bytes}/{total_bytes}, {eta} left");
     // This also finds a mistyped name before any work is done.
     let mut total_bytes = 0;
-    for file in args.paths.iter().filter(|path| !is_stdin(path)).flat_map(|path| import.files(path)) {
+    for file in paths.iter().filter(|path| !is_stdin(path)).flat_map(|path| import.files(path)) {
         total_bytes += file?.metadata()?.len();
         bar.set_length(total_bytes);
     }
-    for path in &args.paths {
+    for path in paths {
         if is_stdin(path) {
             import.read_stream("stdin", &mut io::stdin().lock(), &|bytes| bar.inc(bytes))?;
         } else {
@@ -127,12 +131,14 @@ async fn store(node: &mut Control, mut sorted: Sorted, total: u64, args: &Args, 
                 groups: args.groups.clone(),
                 grade: args.grade,
                 keep_numbers: args.keep_numbers,
+                prefer: args.prefer,
                 articles,
             }))
             .await?;
         counts.stored += more.stored;
         counts.duplicates += more.duplicates;
         counts.variants += more.variants;
+        counts.preferred += more.preferred;
         counts.skipped += more.skipped;
         counts.read -= more.skipped;
     }
@@ -154,6 +160,7 @@ pub(crate) fn commit(node: &Node, batch: Batch) -> Result<Counts> {
     let arrivals = batch.articles.into_iter().map(|(source, bytes)| {
         let origin = Origin { source, live: false, grade: batch.grade };
         let arrival = Arrival::new(Article::parse(bytes.into_vec())?, origin, may_list.clone());
+        let arrival = if batch.prefer { arrival.preferred() } else { arrival };
         Ok(if batch.keep_numbers { arrival.keeping_numbers() } else { arrival })
     });
     let outcomes = node.site.admit(arrivals.collect::<Result<_>>()?)?;
@@ -163,7 +170,8 @@ pub(crate) fn commit(node: &Node, batch: Batch) -> Result<Counts> {
     Ok(Counts {
         stored: count(Outcome::Stored),
         duplicates,
-        variants: count(Outcome::Variant),
+        variants: count(Outcome::Variant) + count(Outcome::Preferred),
+        preferred: count(Outcome::Preferred),
         skipped: count(Outcome::Declined),
         ..Counts::default()
     })
@@ -174,10 +182,11 @@ impl fmt::Display for Counts {
         write!(f, "Read {}: {} stored", counted(self.read, "article"), HumanCount(self.stored))?;
         let rest = [
             (self.duplicates, "already held"),
-            (self.variants, "kept as differing copies"),
+            (self.variants - self.preferred, "kept as differing copies"),
+            (self.preferred, "now served in place of differing copies"),
             (self.quarantined, "quarantined"),
             (self.undated, "without a readable date"),
-            (self.skipped, "more skipped for their groups or by policy"),
+            (self.skipped, "more skipped for their groups, by policy, or as marked removed"),
         ];
         rest.iter()
             .filter(|(count, _)| *count > 0)

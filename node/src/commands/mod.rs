@@ -1,20 +1,25 @@
 //! One module for each command, with both its halves: what the terminal does, and what the node does.
 
 pub(crate) mod author;
+pub(crate) mod backup;
 pub(crate) mod coverage;
 pub(crate) mod demo;
+pub(crate) mod export;
 pub(crate) mod group;
 pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod invite;
 pub(crate) mod join;
 pub(crate) mod leave;
+pub(crate) mod library;
 mod login;
+pub(crate) mod manifest;
 pub(crate) mod member;
 pub(crate) mod peer;
 pub(crate) mod policy;
 pub(crate) mod post;
 pub(crate) mod pull;
+pub(crate) mod retention;
 pub(crate) mod retransfer;
 pub(crate) mod scope;
 pub(crate) mod serve;
@@ -23,6 +28,8 @@ pub(crate) mod status;
 pub(crate) mod sync;
 pub(crate) mod takedown;
 pub(crate) mod user;
+pub(crate) mod variant;
+pub(crate) mod verify;
 pub(crate) mod why;
 
 use anyhow::Result;
@@ -54,6 +61,16 @@ pub(crate) async fn run(cli: Cli, scratch: &mut Option<TempDir>) -> Result<()> {
         Command::Why(args) => with_node(&home()?, async |node| why::run(node, args, output).await).await,
         Command::Policy(command) => with_node(&home()?, async |node| policy::run(node, command, output).await).await,
         Command::Takedown(args) => with_node(&home()?, async |node| takedown::run(node, args, output).await).await,
+        Command::Manifest(command) => tokio::task::block_in_place(|| manifest::run(command, output)),
+        Command::Library(command) => tokio::task::block_in_place(|| library::run(command, output)),
+        Command::Export(args) => export::run(&home()?, args, output).await,
+        Command::Attest(args) => export::attest(&home()?, args, output).await,
+        Command::Restore(args) => backup::restore(&home()?, args, output).await,
+        Command::Backup(args) => with_node(&home()?, async |node| backup::run(node, args, output).await).await,
+        Command::Verify => with_node(&home()?, async |node| verify::run(node, output).await).await,
+        Command::Repair(args) => with_node(&home()?, async |node| verify::repair(node, args, output).await).await,
+        Command::Variant(command) => with_node(&home()?, async |node| variant::run(node, command, output).await).await,
+        Command::Retention(step) => with_node(&home()?, async |node| retention::run(node, step, output).await).await,
         Command::Reindex => with_node(&home()?, async |node| status::reindex(node, output).await).await,
         Command::Status => with_node(&home()?, async |node| status::run(node, output).await).await,
         Command::Init(args) => with_node(&home()?, async |node| init::run(node, args, output).await).await,

@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, clap::Subcommand, Serialize, Deserialize)]
 pub(crate) enum Command {
-    /// Show what the [curation] settings in compeer.toml would move
+    /// Show what the settings in compeer.toml would do
     Preview,
     /// Apply them to the whole archive
     Apply,

@@ -92,20 +92,28 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
             tokio::spawn(service.clone().serve(listener, flag == "nntps"));
         }
     }
+    if !node.store().is_read_only() {
+        bound.mesh = start_peering(node, args.mesh.unwrap_or(config.listen.mesh)).await?;
+    }
+    node.upkeep.start(node.mesh.get().cloned(), config.scrub);
+    Ok(*node.bound.get_or_init(|| bound))
+}
+
+/// Gives where the mesh listens.
+async fn start_peering(node: &Arc<Node>, Listen(listen): Listen) -> Result<Option<SocketAddr>> {
     let store = node.store();
     let last_port = store.note(LAST_MESH_PORT)?;
-    let listen = args.mesh.unwrap_or(config.listen.mesh).0.map(|address| with_last_port(address, last_port));
+    let listen = listen.map(|address| with_last_port(address, last_port));
     let role = Role { listen, is_serving: true };
     let mesh = node.mesh.get_or_try_init(|| Mesh::start(node.federation.clone(), role)).await?;
-    bound.mesh = mesh.bound();
-    if let Some(address) = bound.mesh {
+    if let Some(address) = mesh.bound() {
         store.set_note(LAST_MESH_PORT, &address.port())?;
         store.set_note(LAST_MESH_ADDRESSES, &mesh.addresses())?;
         store.flush_notes()?;
     }
     node.start_outfeeds(true);
     tokio::spawn(super::pull::keep_subscriptions(node.clone()));
-    Ok(*node.bound.get_or_init(|| bound))
+    Ok(mesh.bound())
 }
 
 /// Where any port will do, the one that members already know is best.

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt, net::SocketAddr};
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use compeer_peering::{mesh::Report, nntp::ServerAddress};
+use compeer_peering::{RetentionRule, mesh::Report, nntp::ServerAddress};
 use compeer_protocol::{
     Edition, PathName, Scope,
     mesh::{NodeId, Tenure},
@@ -34,6 +34,11 @@ pub(crate) struct Status {
     groups: u64,
     bytes: u64,
     variants: u64,
+    damaged: u64,
+    retention: Vec<RetentionRule>,
+    /// Whether `compeer.toml` has other rules than those.
+    retention_pending: bool,
+    bucket: Option<Bucket>,
     pub(super) root: String,
     editions: BTreeMap<Edition, u64>,
     pub(super) policy_pending: bool,
@@ -42,6 +47,13 @@ pub(crate) struct Status {
     federation: Option<Membership>,
     peers: Vec<Peer>,
     subscriptions: Vec<ServerAddress>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Bucket {
+    url: String,
+    read_only: bool,
+    error: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,6 +109,8 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
     let federation = (!members.is_empty()).then_some(membership);
     let members = members.into_iter().filter(|member| member.tenure == Tenure::Member);
     let members = members.map(|member| Peer::Mesh(member.into()));
+    let (retention, error) = (node.site.retention()?, node.upkeep.bucket_error());
+    let is_pending = node.home.config().is_ok_and(|config| config.retention != retention);
     Ok(Status {
         node: node.federation.identity().id(),
         name: node.site.settings().name.clone(),
@@ -106,6 +120,14 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
         groups: view.groups().len() as u64,
         bytes: totals.bytes,
         variants: totals.variants,
+        damaged: totals.damaged,
+        retention,
+        retention_pending: is_pending && !node.store().is_read_only(),
+        bucket: node.config().bucket.clone().map(|bucket| Bucket {
+            url: bucket.url,
+            read_only: bucket.read_only,
+            error,
+        }),
         root: view.root()?.to_string(),
         editions: Edition::ALL.map(|edition| (edition, totals.articles(edition))).into(),
         policy_pending: policy::is_pending(node),
@@ -126,6 +148,17 @@ impl fmt::Display for Status {
         writeln!(f, "Holds     {articles} in {groups}, {} of text", ByteSize(self.bytes))?;
         writeln!(f, "Editions  {}", editions.join(", "))?;
         writeln!(f, "Root      {}", self.root)?;
+        if self.damaged > 0 {
+            writeln!(f, "Damaged   {}: run `compeer repair`", counted(self.damaged, "article"))?;
+        }
+        self.retention.iter().try_for_each(|rule| writeln!(f, "Keeps     {rule}"))?;
+        if self.retention_pending {
+            writeln!(f, "Keeps     not what compeer.toml says: see `compeer retention preview`")?;
+        }
+        if let Some(Bucket { url, read_only, error }) = &self.bucket {
+            let error = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+            writeln!(f, "Bucket    {url}{}{error}", if *read_only { ", read-only" } else { "" })?;
+        }
         if self.serving {
             writeln!(f, "Serving   {}", self.listen)
         } else {

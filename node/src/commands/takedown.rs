@@ -1,4 +1,5 @@
 use anyhow::{Result, ensure};
+use compeer_store::Fate;
 use serde::{Deserialize, Serialize};
 
 use super::why;
@@ -38,7 +39,7 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
 
 pub(crate) fn carry_out(node: &Node, args: &Args) -> Result<TakenDown> {
     let id = args.article.id()?;
-    let known = node.store().knows(id.key().short())?;
+    let known = node.store().fate(id.key().short())? != Fate::Unknown;
     // A takedown is for good, so a slip of the hand must not make one.
     ensure!(known || id.to_string().contains('@'), "{id} is not held here, and has no @: check the Message-ID");
     node.site.take_down(id.key(), args.purge && known)?;

@@ -1,6 +1,7 @@
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use compeer_peering::curation::Explanation;
 use compeer_protocol::{InvalidValue, MessageId};
+use compeer_store::Fate;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -47,11 +48,16 @@ pub(super) fn describe(why: &Explanation) -> String {
 
 pub(crate) fn explain(node: &Node, args: &Args) -> Result<Explanation> {
     let id = args.id()?;
-    match node.site.explain(id.key())? {
-        Some(explanation) => Ok(explanation),
-        None if node.store().knows(id.key().short())? => {
-            bail!("{id} was cancelled, superseded or taken down, and is in no edition")
-        }
-        None => bail!("{id} is not held here: check the Message-ID"),
+    node.site.explain(id.key())?.ok_or_else(|| absence(node, &id))
+}
+
+/// Why an article that is not held is not.
+pub(super) fn absence(node: &Node, id: &MessageId) -> anyhow::Error {
+    match node.store().fate(id.key().short()) {
+        Ok(Fate::Removed) => anyhow!("{id} was cancelled, superseded or taken down, and is in no edition"),
+        Ok(Fate::Expired) => anyhow!("{id} has expired: widen the retention rules to let it come again"),
+        Ok(Fate::Damaged) => anyhow!("{id} is damaged, and withheld: run `compeer repair`"),
+        Ok(Fate::Unknown | Fate::Held) => anyhow!("{id} is not held here: check the Message-ID"),
+        Err(error) => error.into(),
     }
 }

@@ -15,7 +15,7 @@ pub(crate) use accounts::{Account, Accounts};
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use compeer_peering::{
-    GateRules, Limits, Network, NntpPeer, Policy, Settings, curation,
+    GateRules, Limits, Network, NntpPeer, Policy, RetentionRule, Scrub, Settings, curation,
     mesh::{MemberRules, MeshRules},
     nntp::{PullOptions, ServerAddress},
 };
@@ -23,6 +23,7 @@ use compeer_protocol::{
     Edition, GroupName, PathName,
     mesh::{Identity, MAX_ARTICLE_BYTES, NodeId},
 };
+use compeer_store::BucketSettings;
 pub(crate) use listen::{Listen, Listeners};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml_edit::{DocumentMut, Table};
@@ -46,6 +47,9 @@ pub(crate) struct Config {
     policy: Policy,
     pub(crate) curation: curation::Policy,
     gate: GateRules,
+    pub(crate) scrub: Scrub,
+    pub(crate) retention: Vec<RetentionRule>,
+    pub(crate) bucket: Option<BucketSettings>,
     pub(crate) peers: BTreeMap<PathName, NntpPeer>,
     pub(crate) subscriptions: BTreeMap<ServerAddress, PullOptions>,
 }
@@ -91,7 +95,12 @@ impl Config {
             connections.all(|count| (1..=MAX_CONNECTIONS).contains(&count)),
             "connections must be from 1 to {MAX_CONNECTIONS}"
         );
-        config.curation.check().and(config.mesh.check()).map_err(anyhow::Error::msg)?;
+        config
+            .curation
+            .check()
+            .and(config.mesh.check())
+            .and(RetentionRule::check_all(&config.retention))
+            .map_err(anyhow::Error::msg)?;
         ensure!(
             !config.members.values().any(|rules| rules.groups.has_poison()),
             "a member's groups cannot have a pattern with @: use ! instead"
@@ -155,6 +164,11 @@ fn default_name(identity: &Identity) -> PathName {
 pub(crate) struct Home(PathBuf);
 
 impl Home {
+    pub(crate) const KEY: &str = "node.key";
+    /// What the operator chose, and a backup must have.
+    pub(crate) const FILES: [&str; 5] =
+        [Self::KEY, "compeer.toml", "accounts.toml", "tls-certificate.pem", "tls-key.pem"];
+
     pub(crate) fn create(folder: Option<PathBuf>) -> Result<Self> {
         let platform = || Some(directories::ProjectDirs::from("", "", "compeer")?.data_dir().to_owned());
         let folder =
@@ -179,7 +193,7 @@ impl Home {
 
     /// Makes the key and the settings file, where they are not there yet. The caller holds the store.
     pub(crate) fn furnish(&self) -> Result<Identity> {
-        let identity = key::load_or_make(&self.0.join("node.key"))?;
+        let identity = key::load_or_make(&self.0.join(Self::KEY))?;
         if !self.config_path().exists() {
             let text = TEMPLATE.replace("{name}", default_name(&identity).as_str());
             compeer_store::write_whole(&self.config_path(), text.as_bytes())?;

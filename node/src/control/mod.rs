@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-pub(crate) use request::{Progress, Request, Watcher};
+pub(crate) use request::{AbsolutePath, Progress, Request, Watcher};
 use serde::de::DeserializeOwned;
 use socket::Client;
 pub(crate) use socket::Server;
@@ -36,6 +36,16 @@ impl Control {
 
     pub(crate) async fn call<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
         self.call_watching(request, &|_| ()).await
+    }
+
+    /// With a progress bar.
+    pub(crate) async fn call_showing<T: DeserializeOwned>(
+        &mut self,
+        request: Request,
+        label: &'static str,
+    ) -> Result<T> {
+        let bar = terminal::progress_bar(label, "{percent}%, {eta} left");
+        self.call_watching(request, &|progress| progress.show(&bar)).await
     }
 
     pub(crate) async fn call_watching<T: DeserializeOwned>(

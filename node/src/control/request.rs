@@ -1,19 +1,29 @@
 //! Everything that a command can ask of a node.
 
-use std::sync::Arc;
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use compeer_peering::{mesh, nntp::PullReport};
 use compeer_protocol::PathName;
+use compeer_store::Advance;
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
-use tokio::task::block_in_place;
+use tokio::{
+    sync::watch,
+    task::{block_in_place, spawn_blocking},
+    time::timeout,
+};
 
 use crate::{
     commands::{
-        author, coverage, group, import, init, invite, join, leave, member, peer, policy, post, pull, retransfer,
-        scope, status, sync, takedown, user, why,
+        author, backup, coverage, export, group, import, init, invite, join, leave, member, peer, policy, post, pull,
+        retention, retransfer, scope, status, sync, takedown, user, variant, verify, why,
     },
     node::Node,
 };
@@ -44,6 +54,29 @@ pub(crate) enum Request {
     Policy(policy::Command),
     Takedown(takedown::Args),
     Reindex,
+    Export(export::Order),
+    Verify,
+    Damaged,
+    RepairFrom(AbsolutePath),
+    Repair,
+    Backup(AbsolutePath, bool),
+    Variant(variant::Command),
+    Retention(policy::Command),
+}
+
+/// A path as another process can use it, whatever bytes its name has.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct AbsolutePath(OsString);
+
+impl AbsolutePath {
+    pub(crate) fn of(path: &Path) -> Result<Self> {
+        let absolute = path.canonicalize().or_else(|_| std::path::absolute(path));
+        Ok(Self(absolute.with_context(|| format!("cannot use {path:?}"))?.components().collect::<PathBuf>().into()))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.as_ref()
+    }
 }
 
 /// News of a long request.
@@ -106,6 +139,23 @@ impl Request {
             Self::Policy(command) => on_disk(|| policy::carry_out(node, command)),
             Self::Takedown(args) => on_disk(|| takedown::carry_out(node, &args)),
             Self::Reindex => on_disk(|| Ok(node.site.reindex()?)),
+            Self::Export(order) => {
+                at_length(node, watcher, |node, advance| export::carry_out(node, order, advance)).await
+            }
+            Self::Verify => at_length(node, watcher, |node, advance| Ok(node.site.verify(advance)?)).await,
+            Self::Damaged => on_disk(|| Ok(node.store().damaged()?)),
+            Self::RepairFrom(folder) => on_disk(|| verify::take_copies(node, folder.path())),
+            Self::Repair => Ok(to_value(verify::ask_members(node).await?)?),
+            Self::Backup(folder, checks_all) => {
+                at_length(node, watcher, move |node, advance| {
+                    backup::carry_out(node, folder.path(), checks_all, advance)
+                })
+                .await
+            }
+            Self::Variant(command) => on_disk(|| variant::carry_out(node, command)),
+            Self::Retention(step) => {
+                at_length(node, watcher, move |node, advance| retention::carry_out(node, step, advance)).await
+            }
             Self::Peer(command) => on_disk(|| peer::carry_out(node, command)),
         }
     }
@@ -113,4 +163,22 @@ impl Request {
 
 fn on_disk<T: Serialize>(work: impl FnOnce() -> Result<T>) -> Result<Value> {
     Ok(to_value(block_in_place(work)?)?)
+}
+
+/// For work on the disk that tells of its progress, and ends early if its command does.
+async fn at_length<T: Serialize>(
+    node: &Arc<Node>,
+    watcher: Watcher<'_>,
+    work: impl FnOnce(&Node, Advance<'_>) -> Result<T> + Send + 'static,
+) -> Result<Value> {
+    let (node, (sender, counts)) = (node.clone(), watch::channel((0, 0)));
+    let mut working =
+        spawn_blocking(move || Ok(to_value(work(&node, &|done, total| sender.send((done, total)).is_ok())?)?));
+    loop {
+        if let Ok(result) = timeout(Duration::from_millis(100), &mut working).await {
+            return result?;
+        }
+        let (done, total) = *counts.borrow();
+        watcher(Progress::Count { done, total });
+    }
 }

@@ -11,7 +11,7 @@ import tarfile
 import tempfile
 import time
 import unittest
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -97,11 +97,12 @@ class Node(Server):
     def load(self, articles: list[bytes]) -> None:
         self.json("import", "-", stdin=b"".join(b"#! rnews %d\n%s" % (len(text), text) for text in articles))
 
-    def serve(self, *args: object) -> None:
+    def serve(self, *args: object, log: str = "off,compeer=warn", wrapper: Sequence[str] = ()) -> None:
+        self.stop()
         mesh = [] if "--mesh" in args else ["--mesh", "127.0.0.1:0"]
         command = self.command("serve", "--nntp", f"127.0.0.1:{self.port}", *mesh, *args)
-        environment = {"COMPEER_LOG": "off,compeer=warn", **os.environ}
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)
+        environment = {"COMPEER_LOG": log, **os.environ}
+        self.process = subprocess.Popen([*wrapper, *command], stdout=subprocess.PIPE, env=environment)
         self.listen = json.loads(self.process.stdout.readline())["listen"]
 
     def stop(self) -> None:

@@ -12,7 +12,7 @@ table ip home {
     chain through { type filter hook forward priority filter; iifname "wan" ct state new drop; }
 }
 """
-CUT = 'table ip cut { chain through { type filter hook forward priority filter; policy drop; }; }'
+CUT = "table ip cut { chain through { type filter hook forward priority filter; policy drop; }; }"
 
 
 class Host(Node):
@@ -81,7 +81,9 @@ class Nat(Case):
     def test_a_hole_is_punched_and_a_partition_heals(self) -> None:
         public, first, second = self.federation("")
         self.exchange(first, second)
-        eventually("the link is direct", lambda: (link := first.member("home1.test"))["connected"] and not link["relayed"])
+        eventually(
+            "the link is direct", lambda: (link := first.member("home1.test"))["connected"] and not link["relayed"]
+        )
 
         self.nft(self.internet, CUT)
         first.post("From one side.")

@@ -13,7 +13,7 @@ fn an_import_accounts_for_everything_and_can_be_repeated() {
         node.file("late", batch(&[article(2, "a.b", "x\n"), article(3, "c.d", "x\n"), "Subject: Mail\n\nx\n".into()]));
     let early =
         node.file("early", batch(&[article(1, "a.b", "x\n"), article(2, "a.b", "x\n"), article(2, "a.b", "y\n")]));
-    let counts = |stored, duplicates, variants| json!({"read": 5, "stored": stored, "duplicates": duplicates, "variants": variants, "quarantined": 1, "skipped": 1, "undated": 0});
+    let counts = |stored, duplicates, variants| json!({"read": 5, "stored": stored, "duplicates": duplicates, "variants": variants, "preferred": 0, "quarantined": 1, "skipped": 1, "undated": 0});
     assert_eq!(node.json(&["import", "--groups", "a.*", &late, &early]), counts(2, 1, 1));
     assert_eq!(node.json(&["import", "--groups", "a.*", &late, &early]), counts(0, 4, 0));
     let kept: Vec<_> = fs::read_dir(node.data.join("quarantine"))

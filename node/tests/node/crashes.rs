@@ -15,12 +15,6 @@ fn await_packs(node: &Node, what: &str, bytes: u64, is_counted: fn(&str) -> bool
     eventually(what, || bytes_in(&node.data.join("archive/packs"), is_counted) > bytes);
 }
 
-fn overview(node: &Node) -> String {
-    let mut client = node.connect();
-    client.expect("GROUP demo.rec.bread", "211");
-    client.list("XOVER 1-", "224")
-}
-
 #[test]
 fn a_killed_feed_keeps_what_it_acknowledged_under_the_same_numbers() {
     let (mut node, articles) = (Node::serving(&[]), workload(1, 12_000));
@@ -31,13 +25,13 @@ fn a_killed_feed_keeps_what_it_acknowledged_under_the_same_numbers() {
         let sender =
             thread::spawn(move || rest.iter().try_for_each(|article| socket.write_all(takethis(article).as_bytes())));
         (0..1000).for_each(|_| assert!(client.line().contains("39 <")));
-        let shown = overview(&node);
+        let shown = node.overview();
         node.kill();
         acknowledged +=
             1000 + std::iter::repeat_with(|| client.line()).take_while(|line| line.contains("39 <")).count();
         sender.join().unwrap().ok();
         node.serve(&[]);
-        assert!(overview(&node).starts_with(&shown));
+        assert!(node.overview().starts_with(&shown));
         acknowledged = acknowledged.min(articles.len() - 1000);
     }
     node.connect().assert_has(&articles[..acknowledged]);
@@ -62,7 +56,7 @@ fn a_killed_import_or_sealing_resumes() {
         assert_eq!(node.json(&["import", &file])["stored"], articles.len() - kept);
         assert!(bytes_in(&node.data.join("archive/packs"), |name| !name.contains("-1.")) < 100);
         node.serve(&[]);
-        assert_eq!((node.status("root"), overview(&node)), (whole.status("root"), overview(&whole)));
+        assert_eq!((node.status("root"), node.overview()), (whole.status("root"), whole.overview()));
         node.connect().assert_has(articles.iter().step_by(20));
     }
 }

@@ -84,6 +84,26 @@ impl Node {
         assert!(text.lines().count() == 1 && text.contains(cause), "{args:?}: {text}");
     }
 
+    /// What a command that fails has printed all the same.
+    #[track_caller]
+    pub(crate) fn json_of_failure(&self, args: &[&str]) -> Value {
+        let output = self.run(&[&["--json"], args].concat(), b"");
+        assert!(!output.status.success(), "{args:?} did not fail");
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// A name beside the data directory.
+    pub(crate) fn path(&self, name: &str) -> String {
+        self.scratch.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    /// Of `demo.rec.bread`, as a newsreader gets it.
+    pub(crate) fn overview(&self) -> String {
+        let mut client = self.connect();
+        client.expect("GROUP demo.rec.bread", "211");
+        client.list("XOVER 1-", "224")
+    }
+
     pub(crate) fn status(&self, field: &str) -> Value {
         self.json(&["status"])[field].clone()
     }
@@ -93,9 +113,7 @@ impl Node {
     }
 
     pub(crate) fn file(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
-        let path = self.scratch.path().join(name);
-        std::fs::write(&path, bytes).unwrap();
-        path.to_str().unwrap().to_owned()
+        std::fs::write(self.path(name), bytes).map(|()| self.path(name)).unwrap()
     }
 
     pub(crate) fn import(&self, articles: &[String]) -> Value {

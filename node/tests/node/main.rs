@@ -1,12 +1,15 @@
 //! The built program, as its users run it: real processes, sockets and disks.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod archiving;
 mod bad_members;
 mod client;
 mod commands;
 mod crashes;
 mod editions;
+mod exporting;
 mod federation;
+mod formats;
 mod harness;
 mod intruder;
 mod mesh;

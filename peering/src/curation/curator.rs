@@ -6,7 +6,7 @@ use std::{
 };
 
 use compeer_protocol::{Article, Edition, Grade, Scope, ShortKey};
-use compeer_store::{Arrival, Change, Derived, Error, Mark, Outcome, Result, Store, View};
+use compeer_store::{Arrival, Change, Derived, Error, Fate, Mark, Outcome, Result, Store, View};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -53,6 +53,12 @@ pub struct Shift {
 /// All that a policy would change.
 pub type Shifts = Vec<Shift>;
 
+/// An article's Message-ID and subject, to show as an example.
+pub(crate) fn title(view: &View, key: ShortKey) -> Result<Option<String>> {
+    let title = view.row(key, |row| [row.overview().field(3), row.overview().field(0)].join(&b' '))?;
+    Ok(title.map(|title| String::from_utf8_lossy(&title).chars().take(160).collect()))
+}
+
 pub(crate) struct Curator {
     pub(super) graph: Graph,
     pub(super) view: View,
@@ -68,7 +74,7 @@ impl Curator {
         let applied = store.fact::<Policy>(POLICY.0, POLICY.1)?.filter(|_| store.totals().articles(Edition::Raw) > 0);
         let mut curator = Self::gather(store, applied.unwrap_or_else(|| wanted.clone()))?;
         // With a full disk the node must still open, to be read.
-        if let Err(error) = curator.take_over() {
+        if let Some(Err(error)) = (!store.is_read_only()).then(|| curator.take_over()) {
             tracing::warn!("editions are not up to date: {error}");
         }
         Ok(curator)
@@ -129,7 +135,7 @@ impl Curator {
     /// Commits articles in the editions that they belong in. Nothing else may change articles meanwhile.
     pub(crate) fn commit(&mut self, mut arrivals: Vec<Arrival>) -> Result<Vec<Outcome>> {
         self.catch_up()?;
-        let mut new = BTreeSet::new();
+        let (mut new, mut replaced, may_repair) = (BTreeSet::new(), Vec::new(), self.store.totals().damaged > 0);
         for arrival in &arrivals {
             let (article, grade) = (arrival.article(), arrival.origin().grade);
             let key = article.key().short();
@@ -149,11 +155,15 @@ impl Curator {
         for (arrival, outcome) in arrivals.iter().zip(outcomes.iter().flatten()) {
             let key = arrival.article().key().short();
             match outcome {
+                // A repaired article has its old edition, which may be out of date.
+                Outcome::Stored if may_repair => _ = new.remove(&key),
                 Outcome::Stored => _ = (new.remove(&key), self.graph.touched.remove(&key)),
+                Outcome::Preferred => replaced.push(key),
                 _ => offers.push((key, arrival.origin().grade)),
             }
         }
         let mut follow_up = || {
+            replaced.iter().try_for_each(|&key| self.follow(key))?;
             self.change_graph(|graph| {
                 new.iter().try_for_each(|&key| graph.set(key, None)).and_then(|()| graph.settle())
             })?;
@@ -219,11 +229,7 @@ impl Curator {
                 let shift = shifts.entry((from, to)).or_insert(Shift { from, to, articles: 0, examples: Vec::new() });
                 shift.articles += 1;
                 if shift.examples.len() < EXAMPLES {
-                    let title =
-                        curator.view.row(key, |row| [row.overview().field(3), row.overview().field(0)].join(&b' '))?;
-                    shift
-                        .examples
-                        .extend(title.map(|title| String::from_utf8_lossy(&title).chars().take(160).collect()));
+                    shift.examples.extend(title(&curator.view, key)?);
                 }
             }
             Ok(())
@@ -270,13 +276,15 @@ impl Curator {
     fn follow(&mut self, key: ShortKey) -> Result<()> {
         let post = match (self.view.find(key)?, self.graph.node(key)?.post) {
             (None, None) => return Ok(()),
+            // Or the last copies of a flood would pass for ordinary articles, once the first had expired.
+            (None, Some(_)) if matches!(self.store.fate(key)?, Fate::Expired | Fate::Damaged) => return Ok(()),
             (None, Some(_)) => None,
-            (Some(found), Some(post)) if found.grade == post.grade => {
+            (Some(found), Some(post)) if found.grade == post.grade && !found.is_replaced => {
                 self.graph.touched.insert(key);
                 return Ok(());
             }
-            (Some(found), Some(post)) => Some(Post { grade: found.grade, ..post }),
-            (Some(found), None) => match self.view.read(found.handle) {
+            (Some(found), Some(post)) if !found.is_replaced => Some(Post { grade: found.grade, ..post }),
+            (Some(found), _) => match self.view.read(found.handle) {
                 Err(Error::Damaged(_)) => return Ok(()),
                 stored => {
                     Article::parse(stored?.bytes).ok().map(|article| Post::of(&article, found.grade, self.policy()))
@@ -322,7 +330,7 @@ impl Curator {
         if self.graph.table.is_full() || self.graph.touched.len() > MAX_TOUCHED { self.flush() } else { Ok(()) }
     }
 
-    fn flush(&mut self) -> Result<()> {
+    pub(crate) fn flush(&mut self) -> Result<()> {
         self.progress.needs_sweep |= !std::mem::take(&mut self.graph.touched).is_empty();
         self.graph.table.set(PROGRESS, Some(&self.progress));
         self.change_graph(|_| Ok(()))?;

@@ -15,7 +15,7 @@ mod text;
 mod verdict;
 
 pub use author::Subject;
-pub(crate) use curator::Curator;
+pub(crate) use curator::{Curator, title};
 pub use curator::{Shift, Shifts};
 pub use explain::{AuthorReport, Explanation, Standing};
 pub use policy::Policy;

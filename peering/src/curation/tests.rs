@@ -72,7 +72,7 @@ struct Bench {
 impl Bench {
     fn with(policy: Policy) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path(), Time(0)).unwrap();
+        let store = Store::open(folder.path(), None, Time(0)).unwrap();
         Self { curator: Curator::open(&store, &policy).unwrap(), store, _folder: folder }
     }
 

@@ -73,6 +73,8 @@ pub(super) enum Aim {
     Wanted,
     /// Only these of it.
     Keys(Vec<ShortKey>),
+    /// These, which it has lost, whatever it wants.
+    Damaged(Vec<ShortKey>),
     /// This, whatever else it wants.
     Part(Scope),
     /// The same, from a node at these addresses that lets anyone read.
@@ -152,7 +154,7 @@ impl Mesh {
         let mut exchange =
             Exchange { mesh: self, node, local, terms, aim, wire: None, pace: Pace::default(), report, watcher };
         let is_level = match aim {
-            Aim::Keys(keys) => {
+            Aim::Keys(keys) | Aim::Damaged(keys) => {
                 let keys = BTreeSet::from_iter(keys).into_iter().map(|&key| (Want::Key(key), key));
                 exchange.fetch(keys.collect()).await.map(|unresolved| unresolved.is_empty())
             }
@@ -176,11 +178,12 @@ impl Mesh {
         let (store, settings) = (self.site.store(), self.site.settings());
         let scope = match aim {
             Aim::Wanted | Aim::Keys(_) => self.federation.wanted(),
+            Aim::Damaged(_) => self.federation.roster().own().scope(),
             Aim::Part(scope) => scope.intersect(&self.federation.roster().own().scope()),
             Aim::AsGuest(scope, _) => scope.clone(),
         };
         let max_article_bytes = settings.limits.max_article_bytes();
-        let terms = (&scope, max_article_bytes, settings.policy.x_no_archive, self.site.lifts()?);
+        let terms = (&scope, max_article_bytes, settings.policy.x_no_archive);
         Ok(Local {
             view: store.view(scope.clone()),
             memory: PeerMemory::open(store.clone(), node, &terms)?,
@@ -239,7 +242,12 @@ impl Exchange<'_> {
     async fn fetch(&mut self, mut lacking: VecDeque<(Want, ShortKey)>) -> Result<HashSet<ShortKey>> {
         let (mesh, mut unresolved) = (self.mesh, HashSet::new());
         loop {
-            let (mut returned, knows) = (mesh.share_returned.listen(), |key| self.local.knows(key));
+            let mut returned = mesh.share_returned.listen();
+            let knows = |key| match self.aim {
+                // A member whose copy differed may have another by now.
+                Aim::Damaged(_) => Ok(mesh.site.store().knows(key)?),
+                _ => self.local.knows(key),
+            };
             let next = block_in_place(|| mesh.shares.lock().take(&mut lacking, &self.pace, knows, mesh.clock()));
             match next.map_err(MeshError::Local)? {
                 Next::Done => return Ok(unresolved),
@@ -333,7 +341,9 @@ impl Exchange<'_> {
         for (key, outcome) in keys.into_iter().zip(site.admit(arrivals)?) {
             match outcome {
                 Outcome::Stored => report.fetched += 1,
-                Outcome::Duplicate | Outcome::Variant => report.duplicates += 1,
+                // It is not the text that was lost.
+                Outcome::Duplicate | Outcome::Variant if !site.store().knows(key)? => refused.push(key),
+                Outcome::Duplicate | Outcome::Variant | Outcome::Preferred => report.duplicates += 1,
                 Outcome::NoRoom | Outcome::Declined => refused.push(key),
                 Outcome::Removed => {}
             }

@@ -109,6 +109,19 @@ impl Mesh {
         self.sync_since(before, &Aim::Part(scope), watcher).await
     }
 
+    /// Asks every member in reach for the articles that are damaged here. Gives why each other was not reached.
+    pub async fn repair(&self) -> Result<Vec<String>> {
+        let mut unreached = Vec::new();
+        for node in self.meet_all().await?.sort_out(&mut unreached) {
+            let keys = block_in_place(|| self.site.store().damaged())?.into_iter().map(|article| article.key).collect();
+            match self.pull(node, &Aim::Damaged(keys), &mut Report::default(), None).await {
+                Err(error) if error.is_local() => return Err(error),
+                pulled => unreached.extend(pulled.err().map(|error| self.excuse(node, &error))),
+            }
+        }
+        Ok(unreached)
+    }
+
     /// What has come is counted from `before`, since a serving node's links fetch too.
     async fn sync_since(&self, before: Report, aim: &Aim, watcher: Watcher<'_>) -> Result<Synced> {
         let holders = Semaphore::new(HOLDERS_AT_ONCE);

@@ -71,6 +71,20 @@ impl Article {
         self.bytes
     }
 
+    /// As a file of text has it: with LF line ends, and the empty line after the headers even if it came without.
+    pub fn to_text(&self) -> Vec<u8> {
+        let mut text = Vec::with_capacity(self.bytes.len());
+        for line in self.bytes.split_inclusive(|&byte| byte == b'\n') {
+            // A CR of its own at the end of a line would be taken for part of the line end.
+            match line.strip_suffix(b"\r\n").filter(|words| !words.ends_with(b"\r")) {
+                Some(words) => text.extend(words.iter().chain(b"\n")),
+                None => text.extend(line),
+            }
+        }
+        text.extend((!self.head().is_terminated()).then_some(b'\n'));
+        text
+    }
+
     /// Its header fields and body.
     pub fn head(&self) -> Head<'_> {
         Head::parse(&self.bytes)

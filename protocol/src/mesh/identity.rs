@@ -22,7 +22,7 @@ impl NodeId {
         self.to_string()[..12].to_owned()
     }
 
-    pub(super) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+    pub(crate) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
         let claim = blake3::Hasher::new().update(&self.0).update(signature).update(message).finalize().into();
         let verified = || VERIFIED.lock().unwrap_or_else(PoisonError::into_inner);
         if verified().contains::<[u8; 32]>(&claim) {
@@ -66,7 +66,7 @@ impl Identity {
         NodeId(self.0.verifying_key().to_bytes())
     }
 
-    pub(super) fn sign(&self, message: &[u8]) -> [u8; 64] {
+    pub(crate) fn sign(&self, message: &[u8]) -> [u8; 64] {
         self.0.sign(message).to_bytes()
     }
 }

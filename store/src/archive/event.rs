@@ -1,6 +1,6 @@
 //! What the journal records.
 
-use compeer_protocol::{Edition, Grade, GroupName, Key, ShortKey, Time};
+use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, Grade, GroupName, Key, MessageId, ShortKey, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Numbers, Seq};
@@ -35,17 +35,37 @@ pub(crate) enum Event {
     Spent { numbers: Numbers },
     /// Numbers up to these are left for articles that bring their own from another server.
     Reserved { numbers: Numbers },
+    /// An article's record cannot be read. It is withheld until the same text comes again.
+    Lost(Loss),
+    /// Tombstones that hold until the next [`Lapse`](Self::Lapse). The numbers are the highest that they had.
+    Expire { keys: Vec<ShortKey>, numbers: Numbers },
+    /// What has expired may come again.
+    Lapse,
+    /// After a restore: in any group, numbers up to this may have been shown.
+    Floor { number: ArticleNumber },
 }
 
 impl Event {
-    /// The one that it is about.
-    pub(crate) fn article(&self) -> Option<ShortKey> {
+    /// Those that it is about.
+    pub(crate) fn articles(&self) -> Vec<ShortKey> {
         match self {
-            Self::Remove { key, .. } | Self::Move { key, .. } => Some(key.short()),
-            Self::Grade { key, .. } => Some(*key),
-            _ => None,
+            Self::Remove { key, .. } | Self::Move { key, .. } => vec![key.short()],
+            Self::Grade { key, .. } | Self::Lost(Loss { key, .. }) => vec![*key],
+            Self::Expire { keys, .. } => keys.clone(),
+            _ => Vec::new(),
         }
     }
+}
+
+/// What is known of an article whose text is gone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Loss {
+    pub(crate) key: ShortKey,
+    /// Only the index has it.
+    pub(crate) id: Option<MessageId>,
+    pub(crate) content: ContentPrefix,
+    /// Each set of numbers, with the narrowest edition that had them. Raw's is first.
+    pub(crate) entries: Vec<(Edition, Numbers)>,
 }
 
 /// How a group appears to newsreaders.

@@ -2,23 +2,35 @@
 
 use std::{
     collections::BTreeSet,
+    fs,
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use parking_lot::Mutex;
 
-use super::{Archive, Frame, Header, Journal, Packs, Record, Replayed, Seq, packs::OpenPack, seal::Sealer};
-use crate::{Result, error::At};
+use super::{
+    Archive, Backup, BucketSettings, Copied, Findings, Frame, Header, Journal, Packs, Record, Replayed, Seq, Span,
+    bucket::Bucket,
+    member,
+    names::{PackName, Snapshot},
+    packs::OpenPack,
+    publish::Publisher,
+    seal::Sealer,
+    table,
+};
+use crate::{Error, Result, error::At};
 
 const PACK_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Files {
     folder: PathBuf,
-    packs: Arc<Packs>,
+    pub(super) packs: Arc<Packs>,
     tail: Mutex<Tail>,
     journal: Mutex<Journal>,
-    sealer: Sealer,
+    pub(super) sealer: Sealer,
+    publisher: Option<Mutex<Publisher>>,
 }
 
 struct Tail {
@@ -29,11 +41,41 @@ struct Tail {
 
 impl Files {
     /// Mends whatever a crash has left.
-    pub(crate) fn open(folder: &Path) -> Result<Self> {
-        let (packs, pack) = Packs::open(folder)?;
+    pub(crate) fn open(folder: &Path, bucket: Option<&BucketSettings>) -> Result<Self> {
+        let bucket = bucket.map(Bucket::open).transpose()?;
+        let (packs, pack) = Packs::open(folder, bucket.clone())?;
         let (packs, tail) = (Arc::new(packs), Mutex::new(Tail { pack, is_closed: false }));
-        let journal = Mutex::new(Journal::open(folder)?);
-        Ok(Self { folder: folder.to_owned(), sealer: Sealer::start(packs.clone()), packs, tail, journal })
+        let (journal, publisher) = (Mutex::new(Journal::open(folder)?), bucket.map(Publisher::new).map(Mutex::new));
+        Ok(Self { folder: folder.to_owned(), sealer: Sealer::start(packs.clone()), packs, tail, journal, publisher })
+    }
+
+    /// Its packs stay for as long as the sealer is paused.
+    pub(super) fn snapshot(&self) -> Result<Snapshot> {
+        let (tail, journal) = (self.tail.lock(), self.journal.lock());
+        let (sealed, unsealed): (Vec<_>, Vec<_>) = self.packs.names().into_iter().partition(|name| name.is_sealed());
+        let with_length = |name: PackName| {
+            let path = self.packs.path(name, "gz");
+            Ok((name, if tail.pack.is(name) { tail.pack.bytes() } else { fs::metadata(&path).at(&path)?.len() }))
+        };
+        Ok(Snapshot {
+            last_seq: Seq(tail.pack.next.0 - 1),
+            last_frame: journal.last_frame(),
+            sealed,
+            unsealed: unsealed.into_iter().map(with_length).collect::<Result<_>>()?,
+            journal: journal.lengths()?,
+        })
+    }
+
+    /// Gives its sound records, and whether nothing else is in it.
+    fn examine(&self, name: PackName, findings: &mut Findings) -> Result<(BTreeSet<Seq>, bool)> {
+        let (local, mut sound) = (self.packs.borrow(name)?, BTreeSet::new());
+        let mut is_whole = !member::scan(&local.path, |header, _, _| _ = sound.insert(header.seq))?.is_damaged;
+        if name.is_sealed() {
+            let is_table_damaged = table::read(&self.packs.path(name, "table"))?.is_none();
+            findings.mended.extend(is_table_damaged.then(|| name.path("table")));
+            is_whole &= self.packs.table(name)?.pack_hash == table::hash_of(&local.path)?;
+        }
+        Ok((sound, is_whole))
     }
 
     fn close_pack(&self, tail: &mut Tail) -> Result<()> {
@@ -95,8 +137,59 @@ impl Archive for Files {
         self.sealer.finish()
     }
 
+    fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)> {
+        let (end, (name, next)) = (self.last_seq().next(), self.packs.holding(seq)?);
+        Ok((name.first.min(seq)..next.unwrap_or(end), name.is_sealed()))
+    }
+
     fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
-        self.sealer.erase(records)
+        let Some(&first) = records.first() else { return Ok(()) };
+        self.sealer.while_paused(|| {
+            let (name, _) = self.packs.holding(first)?;
+            let rows = (name.first.0..).map(Seq).zip(self.packs.rows(name)?);
+            let is_due = rows.into_iter().any(|(seq, row)| row.is_some() && records.contains(&seq));
+            if is_due { self.sealer.rewrite(name, records) } else { Ok(()) }
+        })
+    }
+
+    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<Span> {
+        self.sealer.while_paused(|| {
+            // Half a write must not be taken for damage.
+            let (tail, (name, next)) = (self.tail.lock(), self.packs.holding(seq)?);
+            let (all, mut tail) = (name.first.min(seq)..next.unwrap_or(tail.pack.next), Some(tail));
+            tail.take_if(|tail| !tail.pack.is(name));
+            findings.mended.extend(self.packs.heal(name)?.then(|| name.path("gz")));
+            let (mut sound, is_whole) = self.examine(name, findings)?;
+            if !is_whole {
+                findings.mended.push(name.path("gz"));
+                tail.take().map(|mut tail| self.close_pack(&mut tail)).transpose()?;
+                // An empty one has been replaced by that.
+                if !all.is_empty() {
+                    self.sealer.rewrite(name, &BTreeSet::new())?;
+                    sound = self.examine(self.packs.holding(seq)?.0, findings)?.0;
+                }
+            }
+            findings.checked += sound.len() as u64;
+            Ok(Span { all, sound })
+        })
+    }
+
+    fn check_journal(&self, findings: &mut Findings) -> Result<()> {
+        let segments = self.journal.lock().segments();
+        segments.into_iter().try_for_each(|segment| self.journal.lock().check(segment, findings))
+    }
+
+    fn exchange(&self) -> Result<bool> {
+        self.publisher.as_ref().map_or(Ok(false), |publisher| publisher.lock().step(self))
+    }
+
+    fn back_up(&self, backup: &Backup<'_>) -> Result<Copied> {
+        let mut findings = Findings::default();
+        self.check_journal(&mut findings)?;
+        if let Some(segment) = findings.unmended.iter().find(|segment| backup.to.join(segment).exists()) {
+            return Err(Error::DamagedFile(self.folder.join(segment)));
+        }
+        self.sealer.while_paused(|| backup.write(&self.packs, &self.snapshot()?))
     }
 
     fn free_bytes(&self) -> Result<u64> {

@@ -8,13 +8,16 @@ use std::{
 
 use serde::Deserialize;
 
-use super::Frame;
+use super::{
+    Findings, Frame,
+    names::{JOURNALS, segment_path},
+};
 use crate::{
     Error, Result,
     disk::{self, AppendFile},
+    error::At,
 };
 
-const COPIES: [&str; 2] = ["journal-a", "journal-b"];
 const FORMAT: &[u8] = b"compeer-journal ";
 const FIRST_LINE: &[u8] = b"compeer-journal 1\n";
 const SEGMENT_BYTES: u64 = 4 << 20;
@@ -27,18 +30,24 @@ pub(super) struct Journal {
     last_frame: u64,
 }
 
+struct Segment {
+    frames: Vec<Frame>,
+    /// The copies that lacked something.
+    replaced: Vec<&'static str>,
+}
+
 impl Journal {
     pub(super) fn open(archive: &Path) -> Result<Self> {
         let segments_in = |copy| -> Result<BTreeSet<u64>> {
             let names = disk::open_folder(&archive.join(copy))?;
             Ok(names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect())
         };
-        let (a, b) = (segments_in(COPIES[0])?, segments_in(COPIES[1])?);
+        let (a, b) = (segments_in(JOURNALS[0])?, segments_in(JOURNALS[1])?);
         a.symmetric_difference(&b).try_for_each(|&segment| mend(archive, segment).map(drop))?;
         let mut segments = &a | &b;
         let last = segments.last().copied().unwrap_or(1);
         segments.insert(last);
-        let last_frame = mend(archive, last)?.last().map_or(last - 1, |frame| frame.n);
+        let last_frame = mend(archive, last)?.frames.last().map_or(last - 1, |frame| frame.n);
         Ok(Self { archive: archive.to_owned(), segments, files: open_segment(archive, last)?, last_frame })
     }
 
@@ -52,11 +61,38 @@ impl Journal {
         let (archive, last) = (self.archive.clone(), self.segments.last().copied());
         let frames = self.segments.range(start..).copied().collect::<Vec<_>>().into_iter().flat_map(move |segment| {
             match read(&archive, segment, Some(segment) != last) {
-                Ok(frames) => frames.into_iter().map(Ok).collect(),
+                Ok(segment) => segment.frames.into_iter().map(Ok).collect(),
                 Err(error) => vec![Err(error)],
             }
         });
         frames.filter(move |frame| !matches!(frame, Ok(frame) if frame.n <= n))
+    }
+
+    /// Each segment with its length.
+    pub(super) fn lengths(&self) -> Result<Vec<(u64, u64)>> {
+        let length = |&segment: &u64| {
+            let [path, _] = paths(&self.archive, segment);
+            let is_open = Some(&segment) == self.segments.last();
+            Ok((segment, if is_open { self.files[0].length() } else { fs::metadata(&path).at(&path)?.len() }))
+        };
+        self.segments.iter().map(length).collect()
+    }
+
+    pub(super) fn segments(&self) -> Vec<u64> {
+        self.segments.iter().copied().collect()
+    }
+
+    /// Mends one segment's copies from each other, and notes what it finds.
+    pub(super) fn check(&mut self, segment: u64, findings: &mut Findings) -> Result<()> {
+        let (mended, next) = (mend(&self.archive, segment), self.segments.range(segment + 1..).next());
+        if next.is_none() {
+            self.files = open_segment(&self.archive, segment)?;
+        }
+        let Segment { frames, replaced } = mended?;
+        findings.mended.extend(replaced.into_iter().map(|copy| segment_path(copy, segment)));
+        let is_whole = frames.iter().map(|frame| frame.n).eq(segment..next.map_or(self.last_frame + 1, |&next| next));
+        findings.unmended.extend((!is_whole).then(|| segment_path(JOURNALS[0], segment)));
+        Ok(())
     }
 
     /// Makes a frame durable in both copies, or in neither.
@@ -78,7 +114,7 @@ impl Journal {
 }
 
 fn paths(archive: &Path, segment: u64) -> [PathBuf; 2] {
-    COPIES.map(|copy| archive.join(copy).join(format!("{segment:012}.log")))
+    JOURNALS.map(|copy| archive.join(segment_path(copy, segment)))
 }
 
 fn open_segment(archive: &Path, segment: u64) -> Result<[AppendFile; 2]> {
@@ -87,11 +123,11 @@ fn open_segment(archive: &Path, segment: u64) -> Result<[AppendFile; 2]> {
 }
 
 /// Reads a segment, and leaves both copies holding every frame that either had.
-fn mend(archive: &Path, segment: u64) -> Result<Vec<Frame>> {
+fn mend(archive: &Path, segment: u64) -> Result<Segment> {
     read(archive, segment, true)
 }
 
-fn read(archive: &Path, segment: u64, mends: bool) -> Result<Vec<Frame>> {
+fn read(archive: &Path, segment: u64, mends: bool) -> Result<Segment> {
     #[derive(Deserialize)]
     struct Numbered {
         n: u64,
@@ -116,13 +152,15 @@ fn read(archive: &Path, segment: u64, mends: bool) -> Result<Vec<Frame>> {
     }
     let mut whole = FIRST_LINE.to_vec();
     lines.values().for_each(|(line, _)| whole.extend_from_slice(line));
-    for (path, copy) in paths.iter().zip(&copies).filter(|(_, copy)| mends && **copy != whole) {
+    let mut replaced = Vec::new();
+    for ((path, name), copy) in paths.iter().zip(JOURNALS).zip(&copies).filter(|(_, copy)| mends && **copy != whole) {
+        replaced.push(name);
         if !whole.starts_with(copy) {
             super::keep_damaged(archive, &format!("journal-{segment:012}.log"), copy)?;
         }
         disk::write_whole(path, &whole)?;
     }
-    Ok(frames)
+    Ok(Segment { frames, replaced })
 }
 
 /// The JSON of a line that is whole and passes its checksum.

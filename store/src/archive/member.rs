@@ -99,18 +99,26 @@ pub(super) fn expand(input: impl BufRead, offset: u64) -> io::Result<Option<Vec<
     }
 }
 
-/// Visits every sound record, passing over damage, and gives the offset at which the last sound member ends.
-pub(super) fn scan(path: &Path, mut visit: impl FnMut(Header, &[u8], Place)) -> Result<u64> {
+pub(super) struct Scanned {
+    /// Where the last sound member ends.
+    pub(super) sound_bytes: u64,
+    /// Whether any byte is in no sound member.
+    pub(super) is_damaged: bool,
+}
+
+/// Visits every sound record, passing over damage.
+pub(super) fn scan(path: &Path, mut visit: impl FnMut(Header, &[u8], Place)) -> Result<Scanned> {
     let mut input = BufReader::with_capacity(1 << 18, File::open(path).at(path)?);
-    let (mut offset, mut sound_bytes) = (0, 0);
+    let (mut offset, mut sound_bytes, mut is_damaged) = (0, 0, false);
     loop {
         let member = expand(&mut input, offset).at(path)?;
         let end = input.stream_position().at(path)?;
         let Some(text) = member else {
+            is_damaged |= end > offset;
             input.seek_relative((offset + 1) as i64 - end as i64).at(path)?;
             match next_magic(&mut input).at(path)? {
                 Some(next) => offset = next,
-                None => return Ok(sound_bytes),
+                None => return Ok(Scanned { sound_bytes, is_damaged }),
             }
             continue;
         };
@@ -126,6 +134,19 @@ pub(super) fn scan(path: &Path, mut visit: impl FnMut(Header, &[u8], Place)) -> 
             visit(header, article, Place { offset: offset as u32, length: (end - offset) as u32, start });
         }
         (offset, sound_bytes) = (end, end);
+    }
+}
+
+/// Whether it is sound members and nothing else.
+pub(super) fn is_sound(pack: &[u8]) -> bool {
+    let mut rest = pack;
+    loop {
+        let offset = pack.len() - rest.len();
+        if !matches!(expand(&mut rest, offset as u64), Ok(Some(_))) {
+            return false;
+        } else if rest.is_empty() {
+            return true;
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeSet,
+    io,
+    ops::Range,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -12,8 +14,8 @@ use compeer_protocol::Time;
 use fjall::Slice;
 use parking_lot::RwLock;
 
-use super::{Archive, Frame, Header, Numbers, Record, Replayed, Seq};
-use crate::{Error, Result, pool::Pool};
+use super::{Archive, Backup, Copied, Findings, Frame, Header, Record, Replayed, Seq, Span};
+use crate::{Error, Result, error::At, pool::Pool};
 
 /// Stands in for a data directory. It keeps the archive from one [store](crate::Store::in_memory) to the next,
 /// and neither the index nor the ledger.
@@ -79,9 +81,7 @@ impl Archive for Opened {
     }
 
     fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
-        (after.0 + 1..=self.last_seq().0)
-            .map(Seq)
-            .try_for_each(|seq| visit(seq, self.read(seq).or(Err(Numbers::default()))))
+        (after.0 + 1..=self.last_seq().0).map(Seq).try_for_each(|seq| visit(seq, self.read(seq).or(Err(None))))
     }
 
     fn last_frame(&self) -> u64 {
@@ -109,6 +109,21 @@ impl Archive for Opened {
     fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
         records.iter().for_each(|seq| self.0.contents.write().records[seq.0 as usize - 1] = None);
         Ok(())
+    }
+
+    fn pack_of(&self, _: Seq) -> Result<(Range<Seq>, bool)> {
+        Ok((Seq(1)..self.last_seq().next(), true))
+    }
+
+    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<Span> {
+        let (all, _) = self.pack_of(seq)?;
+        let sound: BTreeSet<_> = (all.start.0..all.end.0).map(Seq).filter(|&seq| self.read(seq).is_ok()).collect();
+        findings.checked += sound.len() as u64;
+        Ok(Span { all, sound })
+    }
+
+    fn back_up(&self, Backup { to, .. }: &Backup<'_>) -> Result<Copied> {
+        Err(io::ErrorKind::Unsupported.into()).at(to)
     }
 
     fn free_bytes(&self) -> Result<u64> {

@@ -1,31 +1,57 @@
 //! What must never be lost: packs of articles, and the journal of everything else.
 
+mod backup;
+mod bucket;
 mod event;
 mod files;
+mod follower;
 mod journal;
 mod member;
 mod memory;
+mod names;
 mod packs;
+mod publish;
 mod record;
 mod seal;
 mod table;
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, ops::Range, path::Path};
 
-pub(crate) use event::{Event, Frame};
+pub(crate) use backup::{Backup, CopyNote, scan_copy};
+pub use backup::{Copied, restore};
+pub use bucket::BucketSettings;
+pub(crate) use event::{Event, Frame, Loss};
 pub use event::{Listing, Posting, Removal};
 pub(crate) use files::Files;
+pub(crate) use follower::Follower;
 use journal::Journal;
 pub use memory::MemoryDisk;
 use packs::Packs;
 pub(crate) use record::{Header, Kind, Numbers, Record};
 pub use record::{Origin, Seq};
-pub(crate) use table::{ContentPrefix, content_prefix};
+use serde::{Deserialize, Serialize};
 
 use crate::{Result, disk};
 
-/// A record or, if it is lost, the numbers that it had.
-pub(crate) type Replayed = std::result::Result<Record, Numbers>;
+/// A record or, if it is gone, what is known to be lost with it.
+pub(crate) type Replayed = std::result::Result<Record, Option<Loss>>;
+
+/// What checking files has found, by their names in `archive/`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings {
+    /// Records that are sound.
+    pub checked: u64,
+    /// Files that were damaged, and have been written anew from what was sound.
+    pub mended: Vec<String>,
+    /// Parts of the journal that have lost the same entries in both copies.
+    pub unmended: Vec<String>,
+}
+
+/// The sequence numbers that one pack is for, and those of them that can be read.
+pub(crate) struct Span {
+    pub(crate) all: Range<Seq>,
+    pub(crate) sound: BTreeSet<Seq>,
+}
 
 /// Records and frames. Whatever is appended is durable on return. There is one writer at a time.
 pub(crate) trait Archive: Send + Sync {
@@ -42,8 +68,23 @@ pub(crate) trait Archive: Send + Sync {
     fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_>;
     /// Puts all that has been appended into its lasting form.
     fn seal(&self) -> Result<()>;
-    /// Erases sealed records.
+    /// The pack that a record belongs in: the sequence numbers that it is for, and whether it is sealed.
+    fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)>;
+    /// Erases records of one sealed pack.
     fn erase(&self, records: &BTreeSet<Seq>) -> Result<()>;
+    /// Reads every byte of the pack that a record belongs in, and makes a sound one of a damaged one.
+    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<Span>;
+    fn check_journal(&self, _: &mut Findings) -> Result<()> {
+        Ok(())
+    }
+    /// Takes a step towards being level with a bucket, if there is one. Gives whether more are due.
+    fn exchange(&self) -> Result<bool> {
+        Ok(false)
+    }
+    fn back_up(&self, backup: &Backup<'_>) -> Result<Copied>;
+    fn is_read_only(&self) -> bool {
+        false
+    }
     fn free_bytes(&self) -> Result<u64>;
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, Read, Seek},
+    io,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -15,9 +15,11 @@ use parking_lot::{Mutex, RwLock};
 use quick_cache::{Weighter, sync::Cache};
 
 use super::{
-    Header, Numbers, Record, Replayed, Seq,
+    Header, Record, Replayed, Seq,
+    bucket::Bucket,
     member::{self, MemberWriter, Place},
-    table::{self, TableRow},
+    names::{self, PACKS, PackName},
+    table::{self, Table, TableRow},
 };
 use crate::{
     Error, Result,
@@ -25,29 +27,8 @@ use crate::{
     error::At,
 };
 
-const LIST_FORMAT: &str = "compeer-packs ";
-const LIST_FIRST_LINE: &str = "compeer-packs 1";
 const CACHED_MEMBER_BYTES: u64 = 8 << 20;
 const CACHED_PACKS: usize = 64;
-
-/// Generation 0 is as first written; later ones are sealed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct PackName {
-    pub(super) first: Seq,
-    pub(super) generation: u32,
-}
-
-impl PackName {
-    fn parse(file_name: &str) -> Option<Self> {
-        let (first, generation) = file_name.strip_suffix(".gz")?.split_once('-')?;
-        let name = Self { first: Seq(first.parse().ok()?), generation: generation.parse().ok()? };
-        (name.file_name("gz") == file_name).then_some(name)
-    }
-
-    fn file_name(self, extension: &str) -> String {
-        format!("{:012}-{}.{extension}", self.first, self.generation)
-    }
-}
 
 struct Pack {
     name: PackName,
@@ -65,21 +46,23 @@ impl Pack {
 }
 
 struct Files {
-    pack: File,
+    /// Unless it is only in the bucket.
+    pack: Option<File>,
     table: Option<File>,
 }
 
 #[derive(Clone)]
-struct ByLength;
+pub(super) struct ByLength;
 
-impl Weighter<(PackName, u32), Arc<Vec<u8>>> for ByLength {
-    fn weight(&self, _: &(PackName, u32), text: &Arc<Vec<u8>>) -> u64 {
-        text.capacity() as u64
+impl<K> Weighter<K, Arc<Vec<u8>>> for ByLength {
+    fn weight(&self, _: &K, bytes: &Arc<Vec<u8>>) -> u64 {
+        bytes.capacity() as u64
     }
 }
 
 pub(super) struct Packs {
-    archive: PathBuf,
+    pub(super) archive: PathBuf,
+    pub(super) bucket: Option<Arc<Bucket>>,
     current: RwLock<BTreeMap<Seq, Pack>>,
     writing_list: Mutex<()>,
     files: Cache<PackName, Arc<Files>>,
@@ -98,29 +81,47 @@ impl OpenPack {
         self.file.length()
     }
 
+    pub(super) fn is(&self, name: PackName) -> bool {
+        name.first == self.first && !name.is_sealed()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.first == self.next
     }
 }
 
+/// A pack on the local disk. If it was fetched from the bucket for this, it is deleted when this is dropped.
+pub(super) struct Borrowed<'a> {
+    pub(super) path: PathBuf,
+    fetched: Option<(&'a Packs, PackName)>,
+}
+
+impl Drop for Borrowed<'_> {
+    fn drop(&mut self) {
+        self.fetched.map(|(packs, name)| packs.drop_local_copy(name));
+    }
+}
+
 impl Packs {
     /// Takes the highest generation of each pack, and mends what a crash can leave.
-    pub(super) fn open(archive: &Path) -> Result<(Self, OpenPack)> {
+    pub(super) fn open(archive: &Path, bucket: Option<Arc<Bucket>>) -> Result<(Self, OpenPack)> {
         let packs = Self {
             archive: archive.to_owned(),
+            bucket,
             current: RwLock::default(),
             writing_list: Mutex::default(),
             files: Cache::new(CACHED_PACKS),
             members: Cache::with_weighter(512, CACHED_MEMBER_BYTES, ByLength),
         };
         disk::open_folder(archive)?;
-        let files = disk::open_folder(&archive.join("packs"))?;
-        let mut names: Vec<_> = files.iter().filter_map(|name| PackName::parse(name)).collect();
-        names.sort();
-        let newest: BTreeMap<_, _> = names.iter().map(|name| (name.first, *name)).collect();
-        let listed = packs.read_list()?;
+        let (files, listed) = (disk::open_folder(&archive.join(PACKS))?, names::read_list(archive)?);
+        let mut whole: Vec<_> = files.iter().filter_map(|name| PackName::parse(name, "gz")).collect();
+        whole.extend(listed.iter().filter(|name| name.is_sealed() && packs.bucket.is_some()));
+        whole.sort();
+        let newest: BTreeMap<_, _> = whole.iter().map(|name| (name.first, *name)).collect();
         if let Some(&lost) = listed.iter().find(|name| newest.get(&name.first).is_none_or(|found| found < name)) {
-            return Err(Error::MissingPack(packs.path(lost, "gz")));
+            let has_used_bucket = lost.is_sealed() && archive.join(super::bucket::LINK).exists();
+            return Err(if has_used_bucket { Error::NeedsBucket } else { Error::MissingPack(packs.path(lost, "gz")) });
         }
         for &name in newest.values() {
             let pack = packs.recover(name)?;
@@ -129,31 +130,35 @@ impl Packs {
         if !listed.iter().eq(newest.values()) {
             packs.write_list()?;
         }
-        names.iter().filter(|name| newest[&name.first] != **name).try_for_each(|&old| packs.delete(old))?;
+        let is_old = |name: &PackName| newest.get(&name.first).is_some_and(|newest| name < newest);
+        files
+            .iter()
+            .filter_map(|name| PackName::of_either(name))
+            .filter(is_old)
+            .try_for_each(|old| packs.delete(old))?;
 
         let open = match newest.values().next_back() {
             None => packs.start_pack(Seq(1))?,
-            Some(&name) if name.generation == 0 => OpenPack {
+            Some(&name) if !name.is_sealed() => OpenPack {
                 first: name.first,
                 file: AppendFile::open(&packs.path(name, "gz"))?,
                 next: Seq(name.first.0 + packs.row_count(name.first) as u64),
             },
-            Some(&name) => packs.start_pack(Seq(name.first.0 + packs.table_numbers(name)?.len() as u64))?,
+            Some(&name) => packs.start_pack(Seq(name.first.0 + packs.rows(name)?.len().max(1) as u64))?,
         };
         Ok((packs, open))
     }
 
     fn recover(&self, name: PackName) -> Result<Pack> {
         let (path, mut pack) = (self.path(name, "gz"), Pack { name, places: Vec::new() });
-        if name.generation > 0 {
+        if name.is_sealed() {
             if !self.path(name, "table").exists() {
                 self.rebuild_table(name)?;
             }
             return Ok(pack);
         }
-        let sound_bytes = member::scan(&path, |header, _, place| pack.note(header.seq, place))?;
-        let (mut file, mut tail) = (File::open(&path).at(&path)?, Vec::new());
-        file.seek(io::SeekFrom::Start(sound_bytes)).and_then(|_| file.read_to_end(&mut tail)).at(&path)?;
+        let sound_bytes = member::scan(&path, |header, _, place| pack.note(header.seq, place))?.sound_bytes;
+        let tail = disk::read(&path, sound_bytes..u64::MAX)?;
         if !tail.is_empty() {
             super::keep_damaged(&self.archive, &name.file_name("gz"), &tail)?;
             AppendFile::open(&path)?.cut_to(sound_bytes)?;
@@ -162,47 +167,76 @@ impl Packs {
     }
 
     fn rebuild_table(&self, name: PackName) -> Result<()> {
-        let (path, mut rows) = (self.path(name, "gz"), Vec::new());
+        let (Borrowed { path, .. }, mut rows) = (&self.borrow(name)?, Vec::new());
         tracing::info!("rebuilding the table of {path:?}");
-        member::scan(&path, |header, article, place| {
+        member::scan(path, |header, article, place| {
             if let Some(row) = header.seq.0.checked_sub(name.first.0) {
                 rows.resize(rows.len().max(row as usize + 1), None);
                 rows[row as usize] = Some(TableRow::of(&header, article.to_vec(), place));
             }
         })?;
-        table::write(&self.path(name, "table"), &path, name.first, &rows)?;
+        table::write(&self.path(name, "table"), path, name.first, &rows)?;
         self.files.remove(&name);
         Ok(())
     }
 
-    fn table_numbers(&self, name: PackName) -> Result<Vec<Numbers>> {
+    /// Of a sealed pack. It is rebuilt if it is damaged.
+    pub(super) fn table(&self, name: PackName) -> Result<Table> {
         let path = self.path(name, "table");
-        if let Some(numbers) = table::numbers(&path)? {
-            return Ok(numbers);
+        if let Some(table) = table::read(&path)? {
+            return Ok(table);
         }
         self.rebuild_table(name)?;
-        Ok(table::numbers(&path)?.unwrap_or_default())
+        table::read(&path)?.ok_or(Error::DamagedFile(path))
+    }
+
+    /// One for each sequence number of a pack. Only a table says anything of them.
+    pub(super) fn rows(&self, name: PackName) -> Result<Vec<Option<TableRow>>> {
+        Ok(if name.is_sealed() { self.table(name)?.rows } else { vec![None; self.row_count(name.first)] })
     }
 
     pub(super) fn path(&self, name: PackName, extension: &str) -> PathBuf {
-        self.archive.join("packs").join(name.file_name(extension))
+        self.archive.join(name.path(extension))
     }
 
-    fn read_list(&self) -> Result<Vec<PackName>> {
-        let path = self.archive.join("packs.list");
-        let bytes = disk::or_absent(fs::read(&path), &path)?;
-        let text = String::from_utf8_lossy(&bytes);
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-        if lines.clone().any(|line| line.starts_with(LIST_FORMAT) && line != LIST_FIRST_LINE) {
-            return Err(Error::Newer(path));
-        }
-        Ok(lines.filter_map(PackName::parse).collect())
+    pub(super) fn names(&self) -> Vec<PackName> {
+        self.current.read().values().map(|pack| pack.name).collect()
     }
 
     fn write_list(&self) -> Result<()> {
         let _writing = self.writing_list.lock();
-        let names: String = self.current.read().values().map(|pack| pack.name.file_name("gz") + "\n").collect();
-        disk::write_whole(&self.archive.join("packs.list"), format!("{LIST_FIRST_LINE}\n{names}").as_bytes())
+        names::write_list(&self.archive, self.names())
+    }
+
+    /// For work on a whole pack, during which no other may be done on it.
+    pub(super) fn borrow(&self, name: PackName) -> Result<Borrowed<'_>> {
+        Ok(Borrowed { path: self.path(name, "gz"), fetched: self.fetch(name)?.then_some((self, name)) })
+    }
+
+    /// Gives whether it had to come from the bucket.
+    pub(super) fn fetch(&self, name: PackName) -> Result<bool> {
+        let path = self.path(name, "gz");
+        let Some(bucket) = self.bucket.as_ref().filter(|_| !path.exists()) else { return Ok(false) };
+        disk::write_whole(&path, &bucket.get(&name.path("gz"))?)?;
+        self.files.remove(&name);
+        Ok(true)
+    }
+
+    /// Replaces a damaged local copy with the bucket's, if that is sound. Gives whether it did.
+    pub(super) fn heal(&self, name: PackName) -> Result<bool> {
+        let path = self.path(name, "gz");
+        let Some(bucket) = self.bucket.as_ref().filter(|_| name.is_sealed() && path.exists()) else { return Ok(false) };
+        if table::read(&self.path(name, "table"))?.map(|table| table.pack_hash) == Some(table::hash_of(&path)?) {
+            return Ok(false);
+        }
+        let Some(copy) = bucket.find(&name.path("gz"))?.filter(|copy| member::is_sound(copy)) else { return Ok(false) };
+        disk::write_whole(&path, &copy)?;
+        self.files.remove(&name);
+        Ok(true)
+    }
+
+    pub(super) fn drop_local_copy(&self, name: PackName) -> Result<()> {
+        disk::remove(&self.path(name, "gz")).map(|()| drop(self.files.remove(&name)))
     }
 
     fn delete(&self, name: PackName) -> Result<()> {
@@ -242,20 +276,14 @@ impl Packs {
 
     /// The oldest pack that is no longer open and not yet sealed.
     pub(super) fn next_to_seal(&self) -> Option<PackName> {
-        self.current.read().values().rev().skip(1).map(|pack| pack.name).rfind(|name| name.generation == 0)
+        self.current.read().values().rev().skip(1).map(|pack| pack.name).rfind(|name| !name.is_sealed())
     }
 
-    pub(super) fn name_holding(&self, seq: Seq) -> Result<PackName> {
-        self.current.read().range(..=seq).next_back().map(|(_, pack)| pack.name).ok_or(Error::Damaged(seq))
-    }
-
-    /// One for each row of a pack. Only a table knows them.
-    pub(super) fn numbers(&self, name: PackName) -> Result<Vec<Numbers>> {
-        if name.generation == 0 {
-            Ok(vec![Numbers::default(); self.row_count(name.first)])
-        } else {
-            self.table_numbers(name)
-        }
+    /// The pack that a record belongs in, and where the next one starts.
+    pub(super) fn holding(&self, seq: Seq) -> Result<(PackName, Option<Seq>)> {
+        let current = self.current.read();
+        let (_, pack) = current.range(..=seq).next_back().or(current.first_key_value()).ok_or(Error::Damaged(seq))?;
+        Ok((pack.name, current.range(pack.name.first.next()..).next().map(|(&first, _)| first)))
     }
 
     fn row_count(&self, first: Seq) -> usize {
@@ -283,44 +311,45 @@ impl Packs {
             let place = pack.places.get((seq.0 - pack.name.first.0) as usize).copied();
             (pack.name, self.files.get_or_insert_with(&pack.name, || self.open_files(pack.name))?, place)
         };
-        let read = || {
-            let place = match &files.table {
-                Some(table) => table::place(table, seq.0 - name.first.0)?,
-                None => place.unwrap_or_default(),
-            };
-            let text = self.member(name, &files.pack, place)?;
-            let record = text.get(place.start as usize..).and_then(|mut rest| Header::read(&mut rest));
-            let record = record.filter(|(header, _)| header.seq == seq).ok_or(io::ErrorKind::InvalidData)?;
-            io::Result::Ok(Record { header: record.0, article: record.1.to_vec() })
+        let unsound = |error: io::Error| match error.raw_os_error() {
+            Some(_) => Error::File { path: self.path(name, "gz"), cause: error },
+            None => Error::Damaged(seq),
         };
-        match read() {
-            Err(error) if error.raw_os_error().is_none() => Err(Error::Damaged(seq)),
-            other => other.at(&self.path(name, "gz")),
-        }
+        let place = match &files.table {
+            Some(table) => table::place(table, seq.0 - name.first.0).map_err(unsound)?,
+            None => place.unwrap_or_default(),
+        };
+        let text = self.members.get_or_insert_with(&(name, place.offset), || {
+            let (offset, length) = (place.offset.into(), (place.length as usize).min(2 * MAX_ARTICLE_BYTES));
+            let mut compressed = vec![0; length];
+            match (&files.pack, &self.bucket) {
+                (Some(pack), _) => pack.read_exact_at(&mut compressed, offset).map_err(unsound)?,
+                (None, Some(bucket)) => bucket.read_at(&name.path("gz"), &mut compressed, offset)?,
+                (None, None) => return Err(Error::MissingPack(self.path(name, "gz"))),
+            }
+            member::expand(&compressed[..], offset).map_err(unsound)?.map(Arc::new).ok_or(Error::Damaged(seq))
+        })?;
+        let record = text.get(place.start as usize..).and_then(|mut rest| Header::read(&mut rest));
+        let (header, article) = record.filter(|(header, _)| header.seq == seq).ok_or(Error::Damaged(seq))?;
+        Ok(Record { header, article: article.to_vec() })
     }
 
     fn open_files(&self, name: PackName) -> Result<Arc<Files>> {
-        let open = |extension| File::open(self.path(name, extension)).at(&self.path(name, extension));
-        Ok(Arc::new(Files { pack: open("gz")?, table: (name.generation > 0).then(|| open("table")).transpose()? }))
+        let (pack, table) = (self.path(name, "gz"), self.path(name, "table"));
+        let table = name.is_sealed().then(|| File::open(&table).at(&table)).transpose()?;
+        Ok(Arc::new(Files { pack: disk::or_absent(File::open(&pack).map(Some), &pack)?, table }))
     }
 
-    fn member(&self, name: PackName, pack: &File, place: Place) -> io::Result<Arc<Vec<u8>>> {
-        self.members.get_or_insert_with(&(name, place.offset), || {
-            let mut compressed = vec![0; (place.length as usize).min(2 * MAX_ARTICLE_BYTES)];
-            pack.read_exact_at(&mut compressed, place.offset.into())?;
-            Ok(Arc::new(member::expand(&compressed[..], place.offset.into())?.ok_or(io::ErrorKind::InvalidData)?))
-        })
-    }
-
-    /// Visits the records after `after` in order. For one that is lost, it gives the numbers that it had.
+    /// Visits the records after `after`, in order.
     pub(super) fn replay(&self, after: Seq, mut visit: impl FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
-        let names: Vec<_> = self.current.read().values().map(|pack| pack.name).collect();
+        let names = self.names();
         let start = names.partition_point(|name| name.first <= after.next()).saturating_sub(1);
         for &name in &names[start..] {
-            let numbers = self.numbers(name)?;
-            for (seq, numbers) in (name.first.0..).map(Seq).zip(numbers).filter(|(seq, _)| *seq > after) {
+            let mut rows = (name.first.0..).map(Seq).zip(self.rows(name)?).filter(|(seq, _)| *seq > after).peekable();
+            let _local = rows.peek().map(|_| self.borrow(name)).transpose()?;
+            for (seq, row) in rows {
                 match self.read(seq) {
-                    Err(Error::Damaged(_)) => visit(seq, Err(numbers))?,
+                    Err(Error::Damaged(_)) => visit(seq, Err(row.and_then(TableRow::into_loss)))?,
                     record => visit(seq, Ok(record?))?,
                 }
             }

@@ -38,6 +38,13 @@ pub(crate) enum Kind {
     Article,
     /// A later copy that differs in substance. It has no numbers.
     Variant,
+    /// A later copy that is served in the first one's place, under the same numbers.
+    Preferred,
+}
+
+impl Kind {
+    const NAMES: [(Self, &str); 3] =
+        [(Self::Article, "article"), (Self::Variant, "variant"), (Self::Preferred, "preferred")];
 }
 
 /// An article's number in each of its groups, written `a.b:1,c.d:7`.
@@ -87,7 +94,7 @@ impl Header {
     /// Appends the whole record.
     pub(super) fn write(&self, article: &[u8], out: &mut Vec<u8>) {
         let Self { kind, seq, id, arrived: Time(arrived), day, origin, edition, numbers } = self;
-        let kind = if *kind == Kind::Article { "article" } else { "variant" };
+        let kind = Kind::NAMES[*kind as usize].1;
         let (length, source, live, grade) = (article.len(), &origin.source, u8::from(origin.live), origin.grade);
         writeln!(
             out,
@@ -102,11 +109,7 @@ impl Header {
     pub(super) fn read<'a>(bytes: &mut &'a [u8]) -> Option<(Self, &'a [u8])> {
         let (line, rest) = bytes.split_at(memchr::memchr(b'\n', bytes)?);
         let mut words = str::from_utf8(line).ok()?.strip_prefix("#! ")?.split(' ');
-        let kind = match words.next()? {
-            "article" => Kind::Article,
-            "variant" => Kind::Variant,
-            _ => return None,
-        };
+        let kind = words.next().and_then(|word| Kind::NAMES.iter().find(|known| known.1 == word))?.0;
         let (article, rest) = rest[1..].split_at_checked(words.next()?.parse().ok()?)?;
         let fields: Vec<_> = words.filter_map(|word| word.split_once('=')).collect();
         let header = Self {

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use super::{
     Packs, Seq,
     member::{MemberWriter, Place},
-    packs::PackName,
+    names::PackName,
     table::{self, TableRow},
 };
 use crate::{Error, Result, disk, error::At};
@@ -62,17 +62,10 @@ impl Sealer {
         self.work.seal_all()
     }
 
-    /// Writes a new generation, without these records, of each sealed pack that has one.
-    pub(super) fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
-        self.while_paused(|| {
-            for &seq in records.iter() {
-                match self.work.packs.read(seq) {
-                    Err(Error::Damaged(_)) => {}
-                    found => found.and_then(|_| self.work.seal(self.work.packs.name_holding(seq)?, records))?,
-                }
-            }
-            Ok(())
-        })
+    /// Writes a new generation of a pack without these records, and without what cannot be read.
+    /// Call it [while paused](Self::while_paused).
+    pub(super) fn rewrite(&self, name: PackName, left_out: &BTreeSet<Seq>) -> Result<()> {
+        self.work.seal(name, left_out)
     }
 
     /// No pack changes its generation during `work`.
@@ -100,13 +93,17 @@ impl Work {
     }
 
     fn seal(&self, old: PackName, left_out: &BTreeSet<Seq>) -> Result<()> {
+        self.packs.heal(old)?;
         let new = PackName { generation: old.generation + 1, ..old };
-        let (path, old_numbers) = (self.packs.path(new, "gz"), self.packs.numbers(old)?);
-        let order = self.by_group(old, old_numbers.len())?;
+        let (path, _local, mut rows) = (self.packs.path(new, "gz"), self.packs.borrow(old)?, self.packs.rows(old)?);
+        let order = self.by_group(old, &rows)?;
         let draft = disk::draft_of(&path)?;
         let mut writer = MemberWriter::new(BufWriter::new(draft.as_file()), 0, LEVEL).at(&path)?;
-        let lost = |(seq, numbers)| (!left_out.contains(&Seq(seq))).then(|| TableRow::lost(numbers));
-        let mut rows: Vec<_> = (old.first.0..).zip(&old_numbers).map(lost).collect();
+        // Those that are not written again stay as the names of what is lost.
+        for (seq, row) in (old.first.0..).map(Seq).zip(&mut rows) {
+            row.take_if(|_| left_out.contains(&seq));
+            row.iter_mut().for_each(|row| row.place = Place::default());
+        }
         for seq in order.into_iter().filter(|seq| !left_out.contains(seq)) {
             if self.is_stopping.load(Ordering::Relaxed) {
                 return Ok(());
@@ -126,17 +123,17 @@ impl Work {
     }
 
     /// The pack's records with each group's together, where they compress best and are read together.
-    fn by_group(&self, name: PackName, row_count: usize) -> Result<Vec<Seq>> {
+    fn by_group(&self, name: PackName, rows: &[Option<TableRow>]) -> Result<Vec<Seq>> {
         let mut groups: HashMap<_, Vec<Seq>> = HashMap::new();
         let mut is_damaged = false;
-        for seq in (name.first.0..).take(row_count).map(Seq) {
+        for (seq, row) in (name.first.0..).map(Seq).zip(rows) {
+            let should_be_there = !name.is_sealed() || row.as_ref().is_some_and(|row| row.place.length > 0);
             match self.packs.read(seq) {
-                Err(Error::Damaged(_)) => is_damaged = true,
+                Err(Error::Damaged(_)) => is_damaged |= should_be_there,
                 record => groups.entry(record?.header.numbers.0.into_iter().next().map(|n| n.0)).or_default().push(seq),
             }
         }
-        // In a later generation, what is absent may have been erased.
-        if is_damaged && name.generation == 0 {
+        if is_damaged {
             self.packs.keep_copy(name)?;
         }
         let mut groups: Vec<_> = groups.into_iter().collect();

@@ -7,10 +7,10 @@ use std::{
     path::Path,
 };
 
-use compeer_protocol::{Article, ContentHash, ShortKey};
+use compeer_protocol::{Article, ContentPrefix, Edition, ShortKey};
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 
-use super::{Header, Numbers, Seq, member::Place};
+use super::{Header, Loss, Numbers, Seq, member::Place};
 use crate::{Error, Result, disk, error::At};
 
 const FORMAT: &[u8] = b"compeer-table ";
@@ -20,76 +20,98 @@ const HEAD_BYTES: usize = 16 + 8 + 8 + 32;
 const PLACE_BYTES: usize = 12;
 const ROW_BYTES: usize = PLACE_BYTES + 16 + 16;
 
-/// The first half of a content hash.
-pub(crate) type ContentPrefix = [u8; 16];
-
-pub(crate) fn content_prefix(hash: ContentHash) -> ContentPrefix {
-    hash.as_bytes().as_chunks().0[0]
+pub(super) struct Table {
+    pub(super) pack_hash: blake3::Hash,
+    /// A sequence number that never had a record, or whose record was erased, has `None`.
+    pub(super) rows: Vec<Option<TableRow>>,
 }
 
 #[derive(Clone)]
 pub(super) struct TableRow {
+    /// Nowhere, if the record is lost.
     pub(super) place: Place,
     key: ShortKey,
     content: ContentPrefix,
-    numbers: String,
+    edition: Edition,
+    numbers: Numbers,
 }
 
 impl TableRow {
-    /// Of a record that cannot be read, and whose numbers must not be used again.
-    pub(super) fn lost(numbers: &Numbers) -> Self {
-        Self { place: Place::default(), key: [0; 16].into(), content: [0; 16], numbers: numbers.to_string() }
+    pub(super) fn of(header: &Header, article: Vec<u8>, place: Place) -> Self {
+        let content = Article::parse(article).map_or([0; 16].into(), |article| article.content_hash().prefix());
+        let (key, edition, numbers) = (header.id.key().short(), header.edition, header.numbers.clone());
+        Self { place, key, content, edition, numbers }
     }
 
-    pub(super) fn of(header: &Header, article: Vec<u8>, place: Place) -> Self {
-        let content = Article::parse(article).map(|article| content_prefix(article.content_hash())).unwrap_or_default();
-        Self { place, key: header.id.key().short(), content, numbers: header.numbers.to_string() }
+    /// What is lost with its record. A variant has no numbers, and is not missed.
+    pub(super) fn into_loss(self) -> Option<Loss> {
+        let Self { key, content, edition, numbers, .. } = self;
+        (!numbers.0.is_empty()).then(|| Loss { key, id: None, content, entries: vec![(edition, numbers)] })
+    }
+
+    fn read(row: &[u8; ROW_BYTES], line: &str) -> Option<Self> {
+        let (place, hashes) = row.split_first_chunk()?;
+        let ((edition, numbers), &[key, content]) = (line.split_once(' ')?, hashes.as_chunks().0) else { return None };
+        let (edition, numbers) = (edition.parse().ok()?, numbers.parse().ok()?);
+        Some(Self { place: place_in(place), key: key.into(), content: content.into(), edition, numbers })
     }
 }
 
-/// Writes the table of a pack. `rows[0]` is for `first`; a sequence number without a record has `None`.
+pub(super) fn hash_of(pack: &Path) -> Result<blake3::Hash> {
+    File::open(pack).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize())).at(pack)
+}
+
+/// Writes the table of a pack. `rows[0]` is for `first`.
 pub(super) fn write(path: &Path, pack: &Path, first: Seq, rows: &[Option<TableRow>]) -> Result<()> {
-    let mut pack_hash = blake3::Hasher::new();
-    File::open(pack).and_then(|file| pack_hash.update_reader(file).map(drop)).at(pack)?;
+    let rows = &rows[..rows.iter().rposition(Option::is_some).map_or(0, |last| last + 1)];
     let mut bytes = FIRST_LINE.to_vec();
     bytes.extend([first.0, rows.len() as u64].map(u64::to_be_bytes).as_flattened());
-    bytes.extend(pack_hash.finalize().as_bytes());
-    let mut numbers = String::new();
+    bytes.extend(hash_of(pack)?.as_bytes());
+    let mut lines = String::new();
     for row in rows {
-        if let Some(TableRow { place, key, content, numbers: text }) = row {
+        if let Some(TableRow { place, key, content, edition, numbers }) = row {
             bytes.extend([place.offset, place.length, place.start].map(u32::to_be_bytes).as_flattened());
-            bytes.extend(key.as_bytes().iter().chain(content));
-            numbers.push_str(text);
+            bytes.extend(key.as_bytes().iter().chain(content.as_bytes()));
+            lines += &format!("{edition} {numbers}");
         } else {
             bytes.extend([0; ROW_BYTES]);
         }
-        numbers.push('\n');
+        lines.push('\n');
     }
     let mut encoder = GzEncoder::new(bytes, Compression::default());
-    let mut bytes = encoder.write_all(numbers.as_bytes()).and_then(|()| encoder.finish()).at(path)?;
+    let mut bytes = encoder.write_all(lines.as_bytes()).and_then(|()| encoder.finish()).at(path)?;
     let checksum = blake3::hash(&bytes);
     bytes.extend(checksum.as_bytes());
     disk::write_whole(path, &bytes)
 }
 
-/// Reads one place, unchecked: the record that it leads to names its own sequence number.
-pub(super) fn place(table: &File, row: u64) -> io::Result<Place> {
-    let mut words = [[0; 4]; 3];
-    table.read_exact_at(words.as_flattened_mut(), HEAD_BYTES as u64 + row * ROW_BYTES as u64)?;
-    let [offset, length, start] = words.map(u32::from_be_bytes);
-    Ok(Place { offset, length, start })
+fn place_in(bytes: &[u8; PLACE_BYTES]) -> Place {
+    let word = |n: usize| u32::from_be_bytes(bytes.as_chunks().0[n]);
+    Place { offset: word(0), length: word(1), start: word(2) }
 }
 
-/// The numbers in each row, or `None` if the table is absent or fails its checksum.
-pub(super) fn numbers(path: &Path) -> Result<Option<Vec<Numbers>>> {
+/// Reads one place, unchecked: the record that it leads to names its own sequence number.
+pub(super) fn place(table: &File, row: u64) -> io::Result<Place> {
+    let mut bytes = [0; PLACE_BYTES];
+    table.read_exact_at(&mut bytes, HEAD_BYTES as u64 + row * ROW_BYTES as u64)?;
+    Ok(place_in(&bytes))
+}
+
+/// Gives `None` if the table is absent or fails its checksum.
+pub(super) fn read(path: &Path) -> Result<Option<Table>> {
     let bytes = disk::or_absent(fs::read(path), path)?;
     let sound = bytes.split_last_chunk::<32>().filter(|(body, checksum)| blake3::hash(body) == **checksum);
     let Some((body, _)) = sound.filter(|(body, _)| body.starts_with(FORMAT)) else { return Ok(None) };
     let read = || {
-        let row_count = u64::from_be_bytes(*body.strip_prefix(FIRST_LINE)?.get(8..)?.first_chunk()?);
+        let (row_count, rest) = body.strip_prefix(FIRST_LINE)?.get(8..)?.split_first_chunk()?;
+        let (pack_hash, rest) = rest.split_first_chunk()?;
+        let (rows, lines) = rest.split_at_checked((u64::from_be_bytes(*row_count) as usize).checked_mul(ROW_BYTES)?)?;
         let mut text = String::new();
-        GzDecoder::new(body.get(HEAD_BYTES + row_count as usize * ROW_BYTES..)?).read_to_string(&mut text).ok()?;
-        text.lines().map(|line| line.parse().ok()).collect::<Option<_>>()
+        GzDecoder::new(lines).read_to_string(&mut text).ok()?;
+        let row =
+            |(row, line): (_, &str)| if line.is_empty() { Some(None) } else { TableRow::read(row, line).map(Some) };
+        let rows = rows.as_chunks().0.iter().zip(text.lines()).map(row).collect::<Option<_>>()?;
+        Some(Table { pack_hash: (*pack_hash).into(), rows })
     };
     read().map(Some).ok_or_else(|| Error::Newer(path.to_owned()))
 }

@@ -10,10 +10,10 @@ use std::{
 use flate2::read::MultiGzDecoder;
 
 use super::{
-    Import, Piece, mbox, rnews, single, source_of,
+    Import, Piece, bff, mbox, rnews, single, source_of,
     window::{Window, unreadable},
 };
-use crate::{Result, error::At};
+use crate::{Result, error::At, export::PRESENCE_FORMAT};
 
 /// As in a gzipped mbox in a tar in a gzip in a zip.
 const MAX_DEPTH: usize = 4;
@@ -36,6 +36,17 @@ const UNSUPPORTED: [(&[u8], &str); 8] = [
 pub(super) fn is_litter(path: &Path) -> bool {
     let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     is_hidden || path.iter().any(|name| name == "__MACOSX")
+}
+
+/// What an export writes to help find or check its articles.
+fn is_finding_aid(name: &str, start: &[u8]) -> bool {
+    [PRESENCE_FORMAT, "compeer-manifest "].iter().any(|format| start.starts_with(format.as_bytes()))
+        || name.ends_with(".ids") && start.starts_with(b"<")
+        || name.ends_with(".num") && start.get(10..12) == Some(b" <")
+}
+
+pub(crate) fn is_plausible_expansion(packed_bytes: u64, expanded_bytes: u64) -> bool {
+    expanded_bytes.saturating_sub(FREE_EXPANSION_BYTES) / MAX_EXPANSION <= packed_bytes
 }
 
 /// Tells of each read, which `count` may refuse.
@@ -64,7 +75,7 @@ impl Meter<'_> {
 
     fn expand(&self, bytes: u64) -> io::Result<()> {
         self.expanded_bytes.update(|total| total + bytes);
-        if self.expanded_bytes.get().saturating_sub(FREE_EXPANSION_BYTES) / MAX_EXPANSION > self.read_bytes.get() {
+        if !is_plausible_expansion(self.read_bytes.get(), self.expanded_bytes.get()) {
             return Err(io::Error::other(format!("it expands to more than {MAX_EXPANSION} times its size")));
         }
         Ok(())
@@ -91,7 +102,7 @@ impl Unwrapper<'_> {
 
     fn unwrap_stream(&mut self, name: &str, input: &mut dyn Read, file: Option<&File>, depth: usize) -> Result<()> {
         let mut window = Window::new(input);
-        if window.peek(12) == b"#! gunbatch\n" {
+        if window.peek(12) == b"#! gunbatch\n" && bff::part(name).is_none() {
             window.skip_line();
         }
         let start = window.peek(512);
@@ -99,7 +110,13 @@ impl Unwrapper<'_> {
         let is_zstd = start.starts_with(b"\x28\xb5\x2f\xfd");
         let is_zip = start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06");
         let is_tar = is_tar(start);
-        if let Some((_, reason)) = UNSUPPORTED.iter().find(|(magic, _)| start.starts_with(magic)) {
+        let (is_aid, unsupported) =
+            (is_finding_aid(name, start), UNSUPPORTED.iter().find(|known| start.starts_with(known.0)));
+        if let Some(part) = bff::part(name) {
+            self.import.take_part(part, &mut window)?;
+        } else if is_aid {
+            // It holds no article.
+        } else if let Some((_, reason)) = unsupported {
             self.reject(name, 0, reason.to_string())?;
         } else if (is_gzip || is_zstd || is_zip || is_tar) && depth == MAX_DEPTH {
             self.reject(name, 0, format!("it is packed more than {MAX_DEPTH} deep: unpack it first"))?;
@@ -170,6 +187,10 @@ impl Unwrapper<'_> {
                         .read(if is_the_input { entry.compressed_size().min(unread) } else { 0 })
                         .at(Path::new(name))?;
                     self.expand(&inner, entry, depth)?;
+                    // Each further entry would be quarantined for the same reason.
+                    if self.meter.expand(0).is_err() {
+                        break;
+                    }
                 }
                 Err(failure) => self.fail(&inner, 0, failure.into())?,
             }

@@ -3,7 +3,7 @@
 use compeer_protocol::article::{Field, Head};
 
 use super::{Options, Piece, window::Window};
-use crate::Result;
+use crate::{Result, export::MBOX_SENDER};
 
 /// Enough for the headers after a separator.
 const HEAD_BYTES: usize = 64 << 10;
@@ -14,6 +14,8 @@ const SETTLED_RUN: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Style {
+    /// An export's. Every other such line is escaped.
+    Own,
     /// `From ...` or `From -4471902`. Only the programs that dump archives write these.
     Dump,
     /// `From a@b.example Mon Jan  1 00:00:00 2001`, which people also paste into articles.
@@ -28,7 +30,9 @@ impl Style {
         let is_number = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
         let is_clock = |word: &[u8]| word.contains(&b':') && word.split(|&byte| byte == b':').all(is_number);
         let words = || rest.split(u8::is_ascii_whitespace);
-        Some(if rest == b"..." || is_number(rest.strip_prefix(b"-").unwrap_or(rest)) {
+        Some(if words().next() == Some(MBOX_SENDER.as_bytes()) {
+            Self::Own
+        } else if rest == b"..." || is_number(rest.strip_prefix(b"-").unwrap_or(rest)) {
             Self::Dump
         } else if words().any(is_clock) && words().any(|word| word.len() == 4 && is_number(word)) {
             Self::Envelope
@@ -53,7 +57,7 @@ pub(super) fn split(
         // The blank line before a separator belongs to the mbox.
         let blank = [&b"\n\r\n"[..], b"\n\n"].into_iter().find(|end| piece.bytes.ends_with(end));
         piece.bytes.truncate(piece.bytes.len() - blank.map_or(0, |end| end.len() - 1));
-        if options.unescape_from {
+        if options.unescape_from || style == Style::Own {
             piece.bytes = lines(&piece.bytes).flat_map(unescaped).copied().collect();
         }
         take(piece)?;
@@ -107,6 +111,8 @@ impl Judge {
         let Some(style) = Style::of(window.peek_line()) else { return false };
         let follows_blank = lines(text).next_back().is_none_or(|line| line.trim_ascii().is_empty());
         match (style, leads_headers(window.peek(HEAD_BYTES))) {
+            _ if self.style == Style::Own => true,
+            (Style::Own, leads_headers) => leads_headers,
             (Style::Dump, true) => true,
             // A damaged record, unless it is a sentence: "From 1985".
             (Style::Dump, false) => {

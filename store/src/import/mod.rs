@@ -1,5 +1,6 @@
 //! Reads archives of articles, in whatever they are wrapped, and gives the articles back in order of date.
 
+mod bff;
 mod container;
 mod mbox;
 mod quarantine;
@@ -17,6 +18,7 @@ use std::{
 
 use compeer_protocol::{Article, ArticleNumber, GroupName, Route, Source, Wildmat};
 use container::Unwrapper;
+pub(crate) use container::is_plausible_expansion;
 use quarantine::Quarantine;
 pub use quarantine::Rejection;
 use sort::Sorter;
@@ -45,7 +47,7 @@ pub struct Summary {
     pub articles: u64,
     /// Of those, how many have no readable date.
     pub undated: u64,
-    /// Articles outside [`Options::groups`].
+    /// Articles outside [`Options::groups`], or marked as removed.
     pub skipped: u64,
     /// What is no article.
     pub quarantined: u64,
@@ -62,6 +64,8 @@ pub struct Import {
     sorter: Sorter,
     quarantine: Quarantine,
     summary: Summary,
+    /// The BFF directory that is being read.
+    parts: Option<bff::Parts>,
 }
 
 /// A stretch of a file that should be one article.
@@ -79,7 +83,7 @@ impl Import {
     /// Starts with nothing read.
     pub fn new(data: &Path, options: Options) -> Self {
         let (sorter, quarantine) = (Sorter::new(data), Quarantine::new(data));
-        Self { data: data.to_owned(), options, sorter, quarantine, summary: Summary::default() }
+        Self { data: data.to_owned(), options, sorter, quarantine, summary: Summary::default(), parts: None }
     }
 
     /// The files that a path stands for, without hidden ones and the node's own.
@@ -117,7 +121,8 @@ impl Import {
     }
 
     /// Gives the articles, oldest first and undated last. Those of one time stay in the order read.
-    pub fn finish(self) -> Result<(Summary, Sorted)> {
+    pub fn finish(mut self) -> Result<(Summary, Sorted)> {
+        self.finish_parts()?;
         Ok((self.summary, self.sorter.finish()?))
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use compeer_protocol::{
-    Article, ArticleNumber, Edition, Editions, Key, ShortKey, Time,
+    Article, ArticleNumber, ContentPrefix, Edition, Editions, Key, ShortKey, Time,
     article::Overview,
     pyramid::{Period, Sum},
 };
@@ -13,13 +13,13 @@ use super::{
     rows::{Card, Entry, Held, Known, Sums, decode, encode, key},
 };
 use crate::{
-    Mark, Removal, Result,
-    archive::{Event, Frame, Header, Kind, Numbers, content_prefix},
+    Mark, Result, Seq,
+    archive::{Event, Frame, Header, Kind, Numbers},
 };
 
 /// What is gathered over a batch, so that each row is read and written once.
 #[derive(Default)]
-struct Gathered {
+pub(super) struct Gathered {
     cells: HashMap<(Period, Option<GroupId>), Sums>,
     second: Option<Time>,
 }
@@ -32,11 +32,11 @@ impl Index {
         let mut gathered = Gathered::default();
         for (header, article, overview) in records {
             (self.progress.seq, self.progress.step) = (header.seq, 0);
-            if header.kind == Kind::Variant {
-                self.put(&key::variant(header.id.key().short(), content_prefix(article.content_hash())), &header.seq);
-                self.progress.totals.variants += 1;
-            } else {
-                self.add(header, article, overview, &mut gathered)?;
+            let key = header.id.key().short();
+            match (header.kind, (header.kind == Kind::Preferred).then(|| self.held(key)).transpose()?.flatten()) {
+                (Kind::Variant, _) => self.note_copy(key, header.seq, article.content_hash().prefix(), true)?,
+                (_, Some(old)) => self.replace(old, header, article, overview, &mut gathered)?,
+                (_, None) => self.add(header, article, overview, &mut gathered)?,
             }
         }
         self.update_cells(gathered)
@@ -53,7 +53,7 @@ impl Index {
             (header.id.key(), Editions::holding(header.edition), self.spend(&header.numbers));
         let held = Held {
             seq: header.seq,
-            content: content_prefix(article.content_hash()),
+            content: article.content_hash().prefix(),
             day: header.day,
             edition: header.edition,
             grade: header.origin.grade,
@@ -67,6 +67,46 @@ impl Index {
             }],
         };
         self.number(&held, editions, &Card { numbers, overview: overview.borrowed() });
+        self.count(key, &held, true, gathered);
+        self.put(&key::article(key.short()), &Known::Held(held));
+        self.forget_loss(key.short())
+    }
+
+    /// `is_counted` unless the copy is the one that has been served so far.
+    pub(super) fn note_copy(
+        &mut self,
+        key: ShortKey,
+        seq: Seq,
+        content: ContentPrefix,
+        is_counted: bool,
+    ) -> Result<()> {
+        let is_new = !self.copies(key)?.iter().any(|copy| copy.1 == content);
+        self.progress.totals.variants += u64::from(is_counted && is_new);
+        self.put(&key::copy(key, seq), &content);
+        Ok(())
+    }
+
+    /// Serves another copy under the same numbers.
+    fn replace(
+        &mut self,
+        old: Held,
+        header: &Header,
+        article: &Article,
+        overview: &Overview<'_>,
+        gathered: &mut Gathered,
+    ) -> Result<()> {
+        let (key, content) = (header.id.key(), article.content_hash().prefix());
+        self.note_copy(key.short(), old.seq, old.content, false)?;
+        self.note_copy(key.short(), header.seq, content, true)?;
+        self.take_out(key, &old, gathered)?;
+        self.put(&key::mark(old.arrival()), &key.short());
+        self.mark(key.short(), header.arrived, gathered)?;
+        let groups = article.groups().iter().map(|name| self.groups.intern(name)).collect();
+        let held =
+            Held { seq: header.seq, content, day: header.day, bytes: article.bytes().len() as u32, groups, ..old };
+        for Entry { editions, numbers, .. } in held.entries.clone() {
+            self.number(&held, editions, &Card { numbers, overview: overview.borrowed() });
+        }
         self.count(key, &held, true, gathered);
         self.put(&key::article(key.short()), &Known::Held(held));
         Ok(())
@@ -83,7 +123,7 @@ impl Index {
     }
 
     /// Puts an article into the pyramid and the totals, or takes it out.
-    fn count(&mut self, key: Key, held: &Held, is_in: bool, gathered: &mut Gathered) {
+    pub(super) fn count(&mut self, key: Key, held: &Held, is_in: bool, gathered: &mut Gathered) {
         let (sum, sign) = if is_in { (Sum::of(key), 1) } else { (-Sum::of(key), -1) };
         for group in held.groups() {
             self.kv
@@ -114,6 +154,8 @@ impl Index {
         for (id, number) in self.spend(numbers) {
             let group = self.groups.get_mut(id);
             group.retired = group.retired.max(number);
+            // A newsreader takes a group whose highest number falls for one that was numbered anew.
+            group.extents.iter_mut().for_each(|extent| extent.high = extent.high.max(number));
         }
     }
 
@@ -130,11 +172,12 @@ impl Index {
     }
 
     fn apply_event(&mut self, event: &Event, time: Time, gathered: &mut Gathered) -> Result<()> {
-        if let Some(key) = event.article() {
+        let keys = event.articles();
+        for &key in &keys {
             self.progress.step += 1;
             self.mark(key, time, gathered)?;
         }
-        let held = event.article().map(|key| self.held(key)).transpose()?.flatten();
+        let held = keys.first().map(|&key| self.held(key)).transpose()?.flatten();
         match (event, held) {
             (Event::Group { name, listing }, _) => {
                 let id = self.groups.intern(name);
@@ -143,26 +186,17 @@ impl Index {
                 *status = listing.clone().map_or(Status::Withdrawn, |listing| Status::Listed { listing, since });
             }
             (Event::Remove { key, reason, seq, numbers }, held) => {
-                if *reason != Removal::Notice {
-                    self.kv.set(&key::withheld(key.short()), None);
-                } else if !matches!(self.known(key.short())?, Some(Known::Removed)) {
-                    self.put(&key::withheld(key.short()), &(key, seq));
-                }
-                if let Some(held) = held {
-                    held.entries.iter().try_for_each(|entry| self.unnumber(&held, entry))?;
-                    self.kv.set(&key::mark(held.seq.into()), None);
-                    self.count(*key, &held, false, gathered);
-                } else {
-                    self.retire(numbers);
-                }
-                self.put(&key::article(key.short()), &Known::Removed);
+                held.as_ref().is_none().then(|| self.retire(numbers));
+                self.remove(*key, *reason, *seq, held, gathered)?
             }
-            (Event::Lift { key }, _) => {
-                if self.is_withheld(key.short())? {
-                    self.kv.set(&key::article(key.short()), None);
-                }
-                self.kv.set(&key::withheld(key.short()), None);
+            (Event::Lift { key }, _) => self.lift(key.short())?,
+            (Event::Lost(loss), held) => self.lose(loss, held, gathered)?,
+            (Event::Expire { keys, numbers }, _) => self.expire(keys, numbers, gathered)?,
+            (Event::Lapse, _) => {
+                self.progress.lapses += 1;
+                self.progress.forgettings += 1;
             }
+            (Event::Floor { number }, _) => self.progress.floor = self.progress.floor.max(*number),
             (Event::Move { key, edition, numbers }, Some(held)) => {
                 self.move_to(*key, held, *edition, numbers, gathered)?
             }
@@ -211,7 +245,7 @@ impl Index {
         Ok(())
     }
 
-    fn update_cells(&mut self, gathered: Gathered) -> Result<()> {
+    pub(super) fn update_cells(&mut self, gathered: Gathered) -> Result<()> {
         for ((period, group), change) in gathered.cells {
             let key = key::cell(period.level(), period.code(), group);
             let mut sums: Sums = self.get(&key)?.unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Everything that can be worked out from the archive, arranged for reading.
 
 mod apply;
+mod departure;
 mod groups;
 mod kv;
 mod numbering;
@@ -8,7 +9,7 @@ pub(crate) mod rows;
 
 use std::hash::{BuildHasher, RandomState};
 
-use compeer_protocol::{Edition, ShortKey};
+use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, ShortKey};
 pub(crate) use groups::{GroupId, GroupState, Groups, Status};
 pub(crate) use kv::Kv;
 pub use kv::Order;
@@ -16,7 +17,7 @@ use parking_lot::RwLock;
 use rows::{Held, Known, decode, encode, key};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Error, Mark, Result, Seq, place::Place};
+use crate::{Error, Mark, Result, Seq, archive::Loss, place::Place};
 
 /// How much change is gathered in memory before it is written.
 pub(crate) const FLUSH_BYTES: usize = 24 << 20;
@@ -38,6 +39,11 @@ pub(crate) struct Progress {
     pub(crate) step: u32,
     pub(crate) frame: u64,
     pub(crate) totals: Totals,
+    /// In every group, new numbers are above this.
+    pub(crate) floor: ArticleNumber,
+    lapses: u32,
+    /// Times that an article which was known has ceased to be.
+    pub(crate) forgettings: u64,
 }
 
 impl Progress {
@@ -55,6 +61,8 @@ pub struct Totals {
     pub bytes: u64,
     /// Copies kept because they differ from the one that is served.
     pub variants: u64,
+    /// Articles that are withheld until a sound copy comes.
+    pub damaged: u64,
 }
 
 impl Totals {
@@ -95,7 +103,23 @@ impl Index {
     }
 
     pub(crate) fn known(&self, key: ShortKey) -> Result<Option<Known>> {
-        self.get(&key::article(key))
+        let is_lapsed = |known: &Known| matches!(known, Known::Expired(lapses) if *lapses < self.progress.lapses);
+        Ok(self.get(&key::article(key))?.filter(|known| !is_lapsed(known)))
+    }
+
+    pub(crate) fn loss(&self, key: ShortKey) -> Result<Option<Loss>> {
+        if self.progress.totals.damaged == 0 { Ok(None) } else { self.get(&key::loss(key)) }
+    }
+
+    /// The records of an article that has had more than one, oldest first. The served one may be left out.
+    pub(crate) fn copies(&self, key: ShortKey) -> Result<Vec<(Seq, ContentPrefix)>> {
+        let rows = self.kv.range(&key::copy(key, Seq(0)), &key::copy(key, Seq(u64::MAX)), Order::Up);
+        rows.map(|row| row.and_then(|(key, content)| Ok((key::seq_ending(&key), decode(&content)?)))).collect()
+    }
+
+    /// The last number drawn in a group, or passed over.
+    pub(crate) fn last_number(&self, name: &str) -> ArticleNumber {
+        self.groups.named(name).map(|(_, state)| state.last).unwrap_or_default().max(self.progress.floor)
     }
 
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
@@ -113,6 +137,12 @@ impl Index {
             Ok((key::mark_in(&mark).ok_or_else(|| Error::Index("a key is cut short".into()))?, decode(&key)?))
         });
         rows.filter(|row| !matches!(row, Ok((mark, _)) if *mark == after)).take(limit).collect()
+    }
+
+    /// Whether any record, or much else, has come since the last flush.
+    pub(crate) fn has_much_pending(&self) -> bool {
+        let flushed = self.get::<Progress>(key::PROGRESS).ok().flatten();
+        !self.kv.is_nearly_flushed() || flushed.is_none_or(|flushed| flushed.seq < self.progress.seq)
     }
 
     fn put(&mut self, key: &[u8], value: &impl Serialize) {

@@ -6,7 +6,7 @@ use super::{
     GroupId, Index, Order,
     rows::{Card, Entry, Held, MAX_REPEATS, Numbered, decode, encode, key},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, archive::Numbers};
 
 impl Index {
     pub(super) fn number(&mut self, held: &Held, editions: Editions, card: &Card<'_>) {
@@ -69,8 +69,17 @@ impl Index {
 
     /// The index files an article under half of its key, but its overview has the id.
     pub(crate) fn full_key(&self, held: &Held) -> Result<Key> {
+        self.id(held).map(|id| id.key())
+    }
+
+    pub(crate) fn id(&self, held: &Held) -> Result<MessageId> {
         let id = MessageId::from_bytes(decode::<Card<'_>>(&self.card(&held.entries[0])?)?.overview.field(3));
-        id.map(|id| id.key()).ok_or_else(|| Error::Index("an overview has no id".into()))
+        id.ok_or_else(|| Error::Index("an overview has no id".into()))
+    }
+
+    /// An entry's numbers as the archive has them.
+    pub(crate) fn named(&self, entry: &Entry) -> Numbers {
+        Numbers(entry.numbers.iter().map(|&(group, number)| (self.groups.get(group).name.clone(), number)).collect())
     }
 
     /// An entry's [`Card`], encoded.

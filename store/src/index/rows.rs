@@ -1,14 +1,14 @@
 //! The index's keys and values. Changing any of them needs a new [`VERSION`], which rebuilds the index.
 
 use compeer_protocol::{
-    ArticleNumber, Day, Edition, Editions, Grade, ShortKey, Time,
+    ArticleNumber, ContentPrefix, Day, Edition, Editions, Grade, ShortKey, Time,
     article::Overview,
     pyramid::{Period, Sum},
 };
 use serde::{Deserialize, Serialize};
 
 use super::GroupId;
-use crate::{Error, Mark, Result, Seq, archive::ContentPrefix};
+use crate::{Error, Mark, Result, Seq};
 
 pub(super) const VERSION: u32 = 1;
 /// An overview is repeated under each of an article's numbers, for quick scans, up to this many.
@@ -44,9 +44,23 @@ pub(crate) mod key {
         [b"H", &key.as_bytes()[..]].concat()
     }
 
-    /// [`Seq`]
-    pub(crate) fn variant(key: ShortKey, content: ContentPrefix) -> Vec<u8> {
-        [b"V", &key.as_bytes()[..], &content].concat()
+    /// The [`ContentPrefix`] of a record of an article that has had more than one.
+    pub(crate) fn copy(key: ShortKey, seq: Seq) -> Vec<u8> {
+        [b"V", &key.as_bytes()[..], &seq.0.to_be_bytes()].concat()
+    }
+
+    /// [`Loss`](crate::archive::Loss)
+    pub(crate) fn loss(key: ShortKey) -> Vec<u8> {
+        [b"L", &key.as_bytes()[..]].concat()
+    }
+
+    /// Nothing. The record has expired, and is still to be erased.
+    pub(crate) fn litter(seq: Seq) -> Vec<u8> {
+        [b"E", &seq.0.to_be_bytes()[..]].concat()
+    }
+
+    pub(crate) fn seq_ending(key: &[u8]) -> Seq {
+        Seq(key.last_chunk().copied().map_or(0, u64::from_be_bytes))
     }
 
     /// The [`ShortKey`] of the article that came or changed at that mark.
@@ -109,6 +123,8 @@ pub(crate) mod key {
 pub(crate) enum Known {
     Held(Held),
     Removed,
+    /// After so many lapses. The next one ends it.
+    Expired(u32),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -127,7 +143,7 @@ pub(crate) struct Held {
     pub(crate) entries: Vec<Entry>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub(crate) mark: Mark,
     pub(crate) editions: Editions,
@@ -135,6 +151,11 @@ pub(crate) struct Entry {
 }
 
 impl Held {
+    /// When it first came. Its first entry is in Raw, which it never leaves.
+    pub(crate) fn arrival(&self) -> Mark {
+        self.entries[0].mark
+    }
+
     pub(crate) fn groups(&self) -> impl Iterator<Item = GroupId> {
         self.groups.iter().copied()
     }

@@ -15,6 +15,14 @@ use super::*;
 const OPEN_PACK: &str = "archive/packs/000000000001-0.gz";
 const SEALED_PACK: &str = "archive/packs/000000000001-1.gz";
 
+fn long(id: usize) -> Arrival {
+    arrival(id, "a.b", "", &"long ".repeat(4000))
+}
+
+fn verify(store: &Store) -> Findings {
+    store.verify(NOW, &|_, _| true).unwrap()
+}
+
 /// A closed store with articles 1 to 3, each in a member of its own.
 struct Site(TempDir);
 
@@ -22,7 +30,7 @@ impl Site {
     fn new(is_sealed: bool) -> Self {
         let site = Self(tempfile::tempdir().unwrap());
         let store = site.open();
-        (1..=3).for_each(|id| drop(store.commit(&[arrival(id, "a.b", "", &"long ".repeat(4000))], NOW).unwrap()));
+        (1..=3).for_each(|id| drop(store.commit(&[long(id)], NOW).unwrap()));
         if is_sealed {
             store.seal().unwrap();
         }
@@ -41,6 +49,10 @@ impl Site {
         let mut bytes = fs::read(self.path(name)).unwrap();
         edit(&mut bytes);
         fs::write(self.path(name), bytes).unwrap();
+    }
+
+    fn forget_index(&self) {
+        fs::remove_dir_all(self.path("index")).unwrap();
     }
 
     /// The group after one more article.
@@ -63,13 +75,74 @@ fn any_gzip_reader_gets_the_text_of_a_pack() {
 }
 
 #[test]
-fn damage_in_the_open_pack_costs_one_member() {
-    let site = Site::new(false);
-    site.edit(OPEN_PACK, |bytes| bytes[30_000] ^= 1);
-    assert_eq!(site.carry_on(), [(1, 1), (3, 3), (4, 9)]);
-    site.open().seal().unwrap();
-    assert_eq!(numbered(&everything(&site.open()), "a.b"), [(1, 1), (3, 3), (4, 9)]);
-    assert_eq!(fs::read_dir(site.path("archive/damaged")).unwrap().count(), 1);
+fn damage_in_the_open_pack_costs_one_member_and_no_number_is_used_again() {
+    let (first, second) = ((1, 1), (2, 2));
+    for (at, has_index, expected) in [
+        (30_000, true, [first, (3, 3), (4, 9)]),
+        (50_000, true, [first, second, (4, 9)]),
+        // The lost record may have had any group's next number.
+        (30_000, false, [first, (3, 3), (5, 9)]),
+    ] {
+        for is_rebuilt in [false, true] {
+            let site = Site::new(false);
+            site.edit(OPEN_PACK, |bytes| bytes[at] ^= 1);
+            (!has_index).then(|| site.forget_index());
+            is_rebuilt.then(|| site.open().reindex(NOW).unwrap());
+            verify(&site.open());
+            assert_eq!((site.carry_on(), site.open().totals().damaged), (expected.into(), has_index.into()));
+            assert_eq!(fs::read_dir(site.path("archive/damaged")).unwrap().count(), 1);
+        }
+    }
+}
+
+#[test]
+fn damage_to_either_record_of_a_preferred_article_changes_nothing_at_a_rebuild() {
+    let better = || arrival(1, "a.b", "", "Qz7Xk2Vw9Jp4").preferred();
+    for (pack, is_preferred) in [(SEALED_PACK, false), ("archive/packs/000000000004-1.gz", true)] {
+        let site = Site::new(true);
+        let store = site.open();
+        [Edition::Raw, Edition::Pur]
+            .into_iter()
+            .for_each(|edition| store.change(vec![Change::Move(key(1).short(), edition)], NOW).unwrap());
+        store.commit(&[better()], NOW).and_then(|_| store.seal()).unwrap();
+        drop(store);
+        site.edit(pack, |bytes| bytes[90] ^= 1);
+        site.forget_index();
+        let store = site.open();
+        assert_eq!(store.fate(key(1).short()).unwrap() == Fate::Damaged, is_preferred);
+        store.commit(&[better()], NOW).and_then(|_| store.reindex(NOW)).unwrap();
+        assert_eq!(numbered(&store.view(Scope::of(Edition::Pur)), "a.b"), [(2, 2), (3, 3), (4, 1)]);
+        verify(&store);
+        store.purge(key(1), NOW).unwrap();
+        assert_eq!(files_with(&site.path("archive/packs"), "<1@"), Vec::<PathBuf>::new());
+    }
+}
+
+#[test]
+fn no_damage_reaches_a_backup() {
+    let spoilers: [fn(&Site); 3] = [
+        |site| {
+            site.edit(SEALED_PACK, |bytes| bytes[90] ^= 1);
+            site.open().purge(key(3), NOW).unwrap();
+        },
+        |site| {
+            site.edit(SEALED_PACK, |bytes| bytes[90] ^= 1);
+            site.edit("archive/packs/000000000001-1.table", |bytes| bytes[66] ^= 1);
+        },
+        |site| {
+            ["a", "b"]
+                .iter()
+                .for_each(|copy| site.edit(&format!("archive/journal-{copy}/000000000001.log"), |bytes| bytes[40] ^= 1))
+        },
+    ];
+    for spoil in spoilers {
+        let (site, backup) = (Site::new(true), tempfile::tempdir().unwrap());
+        site.open().change(vec![Change::fact("test", "later", Some(&7))], NOW).unwrap();
+        site.open().back_up(backup.path(), false, &|_, _| true).unwrap();
+        spoil(&site);
+        assert!(site.open().back_up(backup.path(), false, &|_, _| true).is_err());
+        assert_eq!(numbered(&everything(&open(backup.path())), "a.b"), [(1, 1), (2, 2), (3, 3)]);
+    }
 }
 
 #[test]
@@ -77,7 +150,7 @@ fn a_number_lost_with_its_member_is_not_used_again() {
     let site = Site::new(true);
     site.edit(SEALED_PACK, |bytes| *bytes.iter_mut().nth_back(20).unwrap() ^= 1);
     site.open().purge(key(1), NOW).unwrap();
-    fs::remove_dir_all(site.path("index")).unwrap();
+    site.forget_index();
     assert_eq!(site.carry_on(), [(2, 2), (4, 9)]);
 }
 
@@ -92,6 +165,7 @@ fn a_table_is_rebuilt_from_its_pack() {
         } else {
             site.edit(table, |bytes| bytes[66] ^= 1)
         }
+        assert_eq!(verify(&site.open()).checked, 3);
         assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 3), (4, 9)]);
         assert_eq!(fs::read(site.path(table)).unwrap(), sound);
     }
@@ -101,9 +175,9 @@ fn a_table_is_rebuilt_from_its_pack() {
 fn a_missing_pack_or_a_newer_format_stops_the_store() {
     let site = Site::new(true);
     fs::remove_file(site.path(SEALED_PACK)).unwrap();
-    assert!(matches!(Store::open(site.0.path(), NOW), Err(Error::MissingPack(_))));
+    assert!(matches!(Store::open(site.0.path(), None, NOW), Err(Error::MissingPack(_))));
     site.edit("archive/packs.list", |bytes| bytes["compeer-packs ".len()] = b'2');
-    assert!(matches!(Store::open(site.0.path(), NOW), Err(Error::Newer(_))));
+    assert!(matches!(Store::open(site.0.path(), None, NOW), Err(Error::Newer(_))));
 }
 
 #[test]
@@ -129,7 +203,7 @@ fn the_journal_takes_entries_after_it_has_been_read_with_damage() {
     store.purge(key(1), NOW).unwrap();
     store.change(vec![Change::fact("test", "late", Some(&7))], NOW).unwrap();
     drop(store);
-    fs::remove_dir_all(site.path("index")).unwrap();
+    site.forget_index();
     assert_eq!(site.open().fact("test", "late").unwrap(), Some(7));
 }
 
@@ -154,12 +228,94 @@ proptest! {
     #[test]
     fn a_torn_write_loses_only_itself(cut in 1..20_000usize, zeros in 0..2usize) {
         let site = Site::new(false);
+        // An index never has what was not acknowledged.
+        site.forget_index();
         site.edit(OPEN_PACK, |bytes| {
             bytes.truncate(bytes.len() - cut);
             bytes.extend(vec![0xff; zeros * 4096]);
         });
         prop_assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 9)]);
     }
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+    #[test]
+    fn a_flipped_bit_is_found_and_repair_gives_back_the_same_numbers(
+        place: prop::sample::Index,
+        bit in 0..8u8,
+        loses_index in prop::sample::select(vec![0, 1, 2, 3]),
+    ) {
+        let site = Site::new(true);
+        let in_editions = |store: &Arc<Store>| Edition::ALL.map(|edition| numbered(&store.view(Scope::of(edition)), "a.b"));
+        let store = site.open();
+        store.change(Vec::from_iter((1..=3).map(|id| Change::Move(key(id).short(), Edition::Cur))), NOW).unwrap();
+        index::Index::flush(&store.index).unwrap();
+        let before = in_editions(&store);
+        drop(store);
+        site.edit(SEALED_PACK, |bytes| *place.get_mut(bytes) ^= 1 << bit);
+        let open_at = |step| {
+            (loses_index == step).then(|| site.forget_index());
+            site.open()
+        };
+        let findings = verify(&open_at(1));
+        prop_assert_eq!(findings.mended, ["packs/000000000001-1.gz"]);
+        let store = open_at(2);
+        let damaged = store.damaged().unwrap();
+        prop_assert!(damaged.len() <= 1 && findings.checked + damaged.len() as u64 == 3);
+        prop_assert_eq!(in_editions(&store)[2].len() as u64, findings.checked);
+        let copies: Vec<_> = (1..=3).flat_map(|id| [arrival(id, "a.b", "", "Other text."), long(id)]).collect();
+        store.commit(&Vec::from_iter(copies.into_iter().map(|mut copy| { copy.edition = Edition::Cur; copy })), NOW).unwrap();
+        drop(store);
+        let store = open_at(3);
+        prop_assert_eq!((verify(&store), store.totals().damaged), (Findings { checked: 6, ..Findings::default() }, 0));
+        // Only the index knew of the promotion, if it was lost before the damage was found.
+        let known = usize::from(loses_index == 1);
+        prop_assert_eq!(&in_editions(&store)[known..], &before[known..]);
+        let view = everything(&store);
+        prop_assert!((1..=3).all(|id| view.read(view.find(key(id).short()).unwrap().unwrap().handle).unwrap().bytes == long(id).article().bytes()));
+    }
+}
+
+#[test]
+fn verifying_mends_the_open_pack_tables_and_the_journal() {
+    let site = Site::new(true);
+    let store = site.open();
+    (4..=5).for_each(|id| drop(store.commit(&[long(id)], NOW).unwrap()));
+    let files = ["packs/000000000001-1.table", "packs/000000000004-0.gz", "journal-b/000000000001.log"];
+    files.iter().for_each(|file| site.edit(&format!("archive/{file}"), |bytes| bytes[100] ^= 1));
+    assert_eq!(verify(&store), Findings { checked: 4, mended: files.map(String::from).into(), unmended: Vec::new() });
+    assert_eq!(store.damaged().unwrap()[0].message_id.as_ref().unwrap().key(), key(4));
+    store.commit(&[long(4)], NOW).unwrap();
+    ["a", "b"]
+        .iter()
+        .for_each(|copy| site.edit(&format!("archive/journal-{copy}/000000000001.log"), |bytes| bytes[40] ^= 1));
+    assert_eq!(verify(&store).unmended.len(), 1);
+    assert_eq!(numbered(&everything(&store), "a.b"), [(1, 1), (2, 2), (3, 3), (4, 4), (5, 5)]);
+}
+
+#[test]
+fn the_articles_of_a_pack_that_is_given_up_are_awaited() {
+    let site = Site::new(true);
+    index::Index::flush(&site.open().index).unwrap();
+    fs::remove_file(site.path(SEALED_PACK)).unwrap();
+    fs::write(site.path("archive/packs.list"), "compeer-packs 1\n").unwrap();
+    let store = site.open();
+    assert_eq!((verify(&store).checked, store.totals().damaged), (0, 3));
+}
+
+#[test]
+fn expiry_gives_room_back_and_reuses_no_number() {
+    let site = Site::new(true);
+    let store = site.open();
+    store.commit(&[arrival(2, "a.b", "", "A variant."), plain(4)], NOW).unwrap();
+    store.change(vec![Change::Expire(Vec::from_iter((1..=4).map(|id| key(id).short())))], NOW).unwrap();
+    store.reclaim(true, &|_, _| true).unwrap();
+    assert_eq!((files_with(site.0.path(), "made-up"), store.totals()), (Vec::new(), Totals::default()));
+    drop(store);
+    site.forget_index();
+    let group = everything(&site.open()).group("a.b").unwrap();
+    assert_eq!((group.low.0, site.carry_on()), (5, vec![(5, 9)]));
 }
 
 fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
@@ -201,7 +357,7 @@ fn a_purge_leaves_no_trace_even_if_it_is_interrupted() {
             drop(store);
         }
         assert_eq!(files_with(site.0.path(), SECRET), Vec::<PathBuf>::new());
-        fs::remove_dir_all(site.path("index")).unwrap();
+        site.forget_index();
         assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 3), (5, 5), (6, 9)]);
     }
 }

@@ -1,5 +1,6 @@
 //! The store as its callers see it, on a real disk and in memory.
 
+mod copies;
 mod damage;
 mod model;
 
@@ -10,32 +11,32 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::*;
 
-const NOW: Time = Time(1_000_000_000);
+pub(crate) const NOW: Time = Time(1_000_000_000);
 
 /// Property tests try the same cases on every run.
 pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-fn key(id: usize) -> Key {
+pub(crate) fn key(id: usize) -> Key {
     format!("<{id}@made-up.example>").parse::<MessageId>().unwrap().key()
 }
 
-fn arrival_of(text: String) -> Arrival {
+pub(crate) fn arrival_of(text: String) -> Arrival {
     let origin = Origin { source: Source::new(Route::Import, "test"), live: false, grade: Grade::Mixed };
     Arrival::new(Article::parse(text.into_bytes()).unwrap(), origin, Arc::new(Scope::of(Edition::Raw)))
 }
 
-fn arrival(id: usize, groups: &str, date: &str, body: &str) -> Arrival {
+pub(crate) fn arrival(id: usize, groups: &str, date: &str, body: &str) -> Arrival {
     arrival_of(format!("Newsgroups: {groups}\nDate: {date}\nMessage-ID: <{id}@made-up.example>\n\n{body}\n"))
 }
 
-fn plain(id: usize) -> Arrival {
+pub(crate) fn plain(id: usize) -> Arrival {
     arrival(id, "a.b", "1 Jan 1990 00:00 GMT", &format!("Body {id}."))
 }
 
-fn open(folder: &Path) -> Arc<Store> {
-    Store::open(folder, NOW).unwrap()
+pub(crate) fn open(folder: &Path) -> Arc<Store> {
+    Store::open(folder, None, NOW).unwrap()
 }
 
 /// Where a test keeps its store.
@@ -51,7 +52,7 @@ impl Home {
 
     fn open(&self) -> Result<Arc<Store>> {
         match self {
-            Self::Folder(folder) => Store::open(folder.path(), NOW),
+            Self::Folder(folder) => Store::open(folder.path(), None, NOW),
             Self::Memory(disk) => Store::in_memory(disk, NOW),
         }
     }
@@ -79,7 +80,7 @@ fn numbered(view: &View, group: &str) -> Vec<(u32, usize)> {
     rows.into_iter().map(read).collect()
 }
 
-fn everything(store: &Arc<Store>) -> View {
+pub(crate) fn everything(store: &Arc<Store>) -> View {
     store.view(Scope::of(Edition::Raw))
 }
 

@@ -1,4 +1,4 @@
-//! Any run of commits, removals, sealings, restarts and rebuilds leaves what a simple model says.
+//! Any run of commits, removals, expiries, sealings, restarts and rebuilds leaves what a simple model says.
 
 use std::{collections::BTreeMap, fs};
 
@@ -20,6 +20,12 @@ enum Action {
     Commit(Vec<(usize, u8)>),
     Remove(usize),
     Purge(usize),
+    /// An id, with a version of its body.
+    Prefer(usize, u8),
+    Expire(Vec<usize>),
+    Lapse,
+    Reclaim,
+    Verify,
     Move(usize, Edition),
     Reindex,
     Seal,
@@ -36,6 +42,7 @@ fn version(id: usize, body: u8) -> Arrival {
 struct Model {
     bodies: BTreeMap<usize, Vec<u8>>,
     removed: Vec<usize>,
+    expired: Vec<usize>,
     editions: BTreeMap<usize, Edition>,
     /// Every number ever drawn in each group: its id, and the editions that still have it under that number.
     groups: BTreeMap<String, Vec<(usize, Editions)>>,
@@ -43,7 +50,7 @@ struct Model {
 
 impl Model {
     fn commit(&mut self, id: usize, body: u8) -> Outcome {
-        if self.removed.contains(&id) {
+        if self.removed.contains(&id) || self.expired.contains(&id) {
             return Outcome::Removed;
         }
         let bodies = self.bodies.entry(id).or_default();
@@ -57,6 +64,24 @@ impl Model {
         self.enter(id, Editions::holding(Edition::Pur));
         self.editions.insert(id, Edition::Pur);
         Outcome::Stored
+    }
+
+    fn prefer(&mut self, id: usize, body: u8) -> Outcome {
+        match (self.commit(id, body), self.bodies.get_mut(&id)) {
+            (Outcome::Variant | Outcome::Duplicate, Some(bodies)) if bodies[0] != body => {
+                bodies.insert(0, body);
+                Outcome::Preferred
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn expire(&mut self, id: usize) {
+        if !self.removed.contains(&id) && self.bodies.remove(&id).is_some() {
+            self.editions.remove(&id);
+            self.groups.values_mut().flatten().filter(|row| row.0 == id).for_each(|row| row.1 = Editions::default());
+            self.expired.push(id);
+        }
     }
 
     fn enter(&mut self, id: usize, editions: Editions) {
@@ -134,6 +159,9 @@ fn action() -> impl Strategy<Value = Action> {
         6 => prop::collection::vec((1..40usize, 0..2u8), 1..10).prop_map(Action::Commit),
         3 => (1..40usize).prop_map(Action::Remove),
         1 => (1..40usize).prop_map(Action::Purge),
+        3 => (1..12usize, 0..3u8).prop_map(|(id, body)| Action::Prefer(id, body)),
+        2 => prop::collection::vec(1..20usize, 1..6).prop_map(Action::Expire),
+        2 => prop::sample::select(vec![Action::Lapse, Action::Reclaim, Action::Verify]),
         12 => (1..12usize, prop::sample::select(Edition::ALL.to_vec())).prop_map(|(id, edition)| Action::Move(id, edition)),
         4 => prop::sample::select(vec![Action::Reindex, Action::Seal, Action::Flush, Action::Restart, Action::Rebuild]),
     ]
@@ -160,6 +188,21 @@ fn play(home: &Home, actions: Vec<Action>) {
                 store.change(vec![Change::Move(key(id).short(), edition)], NOW).unwrap();
                 model.move_to(id, edition);
             }
+            Action::Prefer(id, body) => {
+                assert_eq!(store.commit(&[version(id, body).preferred()], NOW).unwrap(), [model.prefer(id, body)])
+            }
+            Action::Expire(ids) => {
+                store.change(vec![Change::Expire(ids.iter().map(|&id| key(id).short()).collect())], NOW).unwrap();
+                ids.into_iter().for_each(|id| model.expire(id));
+            }
+            Action::Lapse => {
+                store.change(vec![Change::Lapse], NOW).unwrap();
+                model.expired.clear();
+            }
+            Action::Reclaim => store.reclaim(true, &|_, _| true).unwrap(),
+            Action::Verify => {
+                assert!(store.verify(NOW, &|_, _| true).unwrap().mended.is_empty() && store.totals().damaged == 0)
+            }
             Action::Reindex => store.reindex(NOW).unwrap(),
             Action::Seal => store.seal().unwrap(),
             Action::Flush => index::Index::flush(&store.index).unwrap(),
@@ -180,7 +223,7 @@ fn play(home: &Home, actions: Vec<Action>) {
 }
 
 proptest! {
-    #![proptest_config(seeded(24))]
+    #![proptest_config(seeded(48))]
     #[test]
     fn the_store_agrees_with_the_model(actions in prop::collection::vec(action(), 10..50)) {
         Home::both().iter().for_each(|home| play(home, actions.clone()));

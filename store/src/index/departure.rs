@@ -1,0 +1,149 @@
+//! The ways in which an article leaves the index: removal, damage and expiry.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use compeer_protocol::{Key, ShortKey};
+
+use super::{
+    Index,
+    apply::Gathered,
+    rows::{Entry, Held, Known, decode, key},
+};
+use crate::{
+    Mark, Order, Removal, Result, Seq,
+    archive::{Event, Loss, Numbers},
+};
+
+const LOSSES_IN_A_FRAME: usize = 1024;
+
+impl Index {
+    /// From its groups, the pyramid and the order of arrival.
+    pub(super) fn take_out(&mut self, key: Key, held: &Held, gathered: &mut Gathered) -> Result<()> {
+        held.entries.iter().try_for_each(|entry| self.unnumber(held, entry))?;
+        [held.arrival(), held.seq.into()].into_iter().for_each(|mark| self.kv.set(&key::mark(mark), None));
+        self.count(key, held, false, gathered);
+        Ok(())
+    }
+
+    pub(super) fn remove(
+        &mut self,
+        key: Key,
+        reason: Removal,
+        seq: Option<Seq>,
+        held: Option<Held>,
+        gathered: &mut Gathered,
+    ) -> Result<()> {
+        if reason != Removal::Notice {
+            self.kv.set(&key::withheld(key.short()), None);
+        } else if !matches!(self.known(key.short())?, Some(Known::Removed)) {
+            self.put(&key::withheld(key.short()), &(key, seq));
+        }
+        held.map_or(Ok(()), |held| self.take_out(key, &held, gathered))?;
+        self.put(&key::article(key.short()), &Known::Removed);
+        self.forget_loss(key.short())
+    }
+
+    pub(super) fn lift(&mut self, key: ShortKey) -> Result<()> {
+        if self.is_withheld(key)? {
+            self.kv.set(&key::article(key), None);
+            self.progress.forgettings += 1;
+        }
+        self.kv.set(&key::withheld(key), None);
+        Ok(())
+    }
+
+    /// What would be needed to give an article its numbers back.
+    pub(crate) fn loss_of(&self, held: &Held) -> Result<Loss> {
+        let (id, entry) = (self.id(held)?, |entry: &Entry| Some((entry.editions.iter().min()?, self.named(entry))));
+        let entries = held.entries.iter().filter_map(entry).collect();
+        Ok(Loss { key: id.key().short(), id: Some(id), content: held.content, entries })
+    }
+
+    /// The frames that name the articles whose records, within that range, are gone.
+    pub(crate) fn losses(
+        &self,
+        range: Range<Seq>,
+        is_gone: impl Fn(Seq, ShortKey) -> Result<bool>,
+    ) -> Result<Vec<Vec<Event>>> {
+        let mut losses = Vec::new();
+        for row in self.kv.range(&key::mark(range.start.into()), &key::mark(range.end.into()), Order::Up) {
+            let (mark, key) = row?;
+            let is_record = |mark: &Mark| mark.step == 0 && range.contains(&mark.seq);
+            let (Some(Mark { seq, .. }), key) = (key::mark_in(&mark).filter(is_record), decode(&key)?) else {
+                continue;
+            };
+            if is_gone(seq, key)?
+                && let Some(held) = self.held(key)?.filter(|held| held.seq == seq)
+            {
+                losses.push(Event::Lost(self.loss_of(&held)?));
+            }
+        }
+        Ok(losses.chunks(LOSSES_IN_A_FRAME).map(<[_]>::to_vec).collect())
+    }
+
+    /// Of a record that cannot be read, as its table tells.
+    pub(crate) fn apply_loss(&mut self, loss: &Loss) -> Result<()> {
+        // It was preferred to the one that is held so far.
+        let Some(held) = self.held(loss.key)?.filter(|held| held.content != loss.content) else {
+            return self.note_loss(loss);
+        };
+        let (loss, mut gathered) = (Loss { content: loss.content, ..self.loss_of(&held)? }, Gathered::default());
+        self.lose(&loss, Some(held), &mut gathered)?;
+        self.update_cells(gathered)
+    }
+
+    pub(super) fn lose(&mut self, loss: &Loss, held: Option<Held>, gathered: &mut Gathered) -> Result<()> {
+        if let Some(held) = held {
+            self.take_out(self.full_key(&held)?, &held, gathered)?;
+            self.kv.set(&key::article(loss.key), None);
+            if held.content != loss.content {
+                self.note_copy(loss.key, held.seq, held.content, true)?;
+            }
+        }
+        self.note_loss(loss)
+    }
+
+    /// Unless the article is known by another record, it is then awaited.
+    fn note_loss(&mut self, loss: &Loss) -> Result<()> {
+        loss.entries.iter().for_each(|(_, numbers)| self.retire(numbers));
+        if self.known(loss.key)?.is_none() {
+            self.progress.totals.damaged += u64::from(self.loss(loss.key)?.is_none());
+            self.progress.forgettings += 1;
+            self.put(&key::loss(loss.key), loss);
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_loss(&mut self, key: ShortKey) -> Result<()> {
+        if self.loss(key)?.is_some() {
+            self.kv.set(&key::loss(key), None);
+            self.progress.totals.damaged -= 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn expire(&mut self, keys: &[ShortKey], numbers: &Numbers, gathered: &mut Gathered) -> Result<()> {
+        let mut is_any_erased = false;
+        for &key in keys {
+            let (held, copies) = (self.held(key)?, self.copies(key)?);
+            let others = copies
+                .iter()
+                .map(|copy| copy.1)
+                .filter(|&other| held.as_ref().is_none_or(|held| held.content != other));
+            let variants = others.collect::<BTreeSet<_>>().len() as u64;
+            self.progress.totals.variants = self.progress.totals.variants.saturating_sub(variants);
+            for seq in copies.iter().map(|copy| copy.0).chain(held.as_ref().map(|held| held.seq)) {
+                self.kv.set(&key::copy(key, seq), None);
+                self.put(&key::litter(seq), &());
+            }
+            match held {
+                Some(held) => self.take_out(self.full_key(&held)?, &held, gathered)?,
+                None => is_any_erased = true,
+            }
+            self.put(&key::article(key), &Known::Expired(self.progress.lapses));
+            self.forget_loss(key)?;
+        }
+        is_any_erased.then(|| self.retire(numbers));
+        Ok(())
+    }
+}
