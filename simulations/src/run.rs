@@ -56,9 +56,13 @@ pub fn run(scenario: &Scenario, strategy: Strategy, progress: &dyn Fn(f64)) -> R
             event.map_err(io::Error::other)??;
         }
         drop(events);
-        settle(&world).await;
+        let was_settled = settle(&world).await;
         sleep(QUIET_WINDOW).await;
         check_quiet(&world, QUIET_WINDOW).await;
+        // An article that nobody was owed may have come all the same, and is then owed to the neighbours.
+        if was_settled {
+            settle(&world).await;
+        }
         for node in 0..world.parts.len() {
             let store = world.running(node).map(|running| running.site.store().clone());
             store.map_or(Ok(()), |store| world.witness.lock().review(node, &store, world.net.clock()))?;
@@ -73,8 +77,8 @@ fn patience(world: &World) -> Duration {
     (HOUR + SETTLING_PER_NODE * visits).min(MAX_SETTLING)
 }
 
-/// Goes on until nothing is missing, or that can no longer be expected.
-async fn settle(world: &Arc<World>) {
+/// Goes on until nothing is missing, or that can no longer be expected. Gives whether nothing is.
+async fn settle(world: &Arc<World>) -> bool {
     let is_settled = || {
         let audit = Audit { world, witness: &world.witness.lock() };
         audit.unheeded().is_none() && audit.missing().0 == 0
@@ -83,4 +87,5 @@ async fn settle(world: &Arc<World>) {
     while !is_settled() && world.net.clock() < start + patience(world) {
         sleep(SETTLING_STEP.max((world.net.clock() - start) / 8)).await;
     }
+    is_settled()
 }

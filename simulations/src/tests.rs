@@ -88,7 +88,9 @@ fn seeds_that_have_shown_faults_pass() {
     let asked_too_often = [944];
     // Two newcomers whom nobody could introduce were expected to sync.
     let strangers = [1255, 1672, 1723];
-    for seed in asked_too_often.into_iter().chain(strangers) {
+    // They met all the same, and the run ended before what they exchanged had gone further.
+    let ended_early = [1097];
+    for seed in asked_too_often.into_iter().chain(strangers).chain(ended_early) {
         assert_eq!(sweep(seed..seed + 1, &random, &|| ()), []);
     }
 }
