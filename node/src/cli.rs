@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     author, backup, coverage, demo, export, group, import, init, invite, join, leave, library, manifest, member, peer,
-    policy, post, pull, retransfer, scope, serve, sim, takedown, user, variant, verify, why,
+    policy, post, pull, retransfer, scope, search, serve, sim, takedown, user, variant, verify, why,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -29,6 +29,8 @@ pub(crate) enum Command {
     Serve(serve::Args),
     /// Show the node at a glance
     Status,
+    /// Find articles by their words, author, subject, group or date
+    Search(search::Args),
     /// Read articles from mboxes, rnews batches and folders, also within gzip, zstd, tar and zip
     Import(import::Args),
     /// Write articles as mbox, rnews, maildir, BFF or LFF, with a signed manifest
@@ -94,7 +96,7 @@ pub(crate) enum Command {
     /// Manage the list of groups
     #[command(subcommand)]
     Group(group::Command),
-    /// Manage accounts for newsreaders
+    /// Manage accounts for NNTP, IMAP and the web reader
     #[command(subcommand)]
     User(user::Command),
     /// Make the node's key and a commented compeer.toml (other commands do this when needed)

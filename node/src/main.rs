@@ -4,9 +4,13 @@ mod cli;
 mod commands;
 mod config;
 mod control;
+mod imap;
+mod indexer;
+mod listener;
 mod nntp;
 mod node;
 mod terminal;
+mod web;
 
 use std::{io, process::ExitCode};
 
@@ -60,4 +64,11 @@ fn start_logging(command: &Command) {
     let filter = EnvFilter::try_from_env("COMPEER_LOG").unwrap_or_else(|_| default.into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
     if is_serving { log.init() } else { log.without_time().init() }
+}
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

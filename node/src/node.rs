@@ -19,7 +19,11 @@ use serde::{Deserialize, Serialize};
 use tokio::{sync::OnceCell, task::block_in_place};
 use toml_edit::DocumentMut;
 
-use crate::config::{Accounts, Config, Home};
+use crate::{
+    config::{Accounts, Config, Home},
+    control::Backfills,
+    indexer::Indexer,
+};
 
 pub(crate) struct Node {
     pub(crate) home: Home,
@@ -34,6 +38,8 @@ pub(crate) struct Node {
     pub(crate) reader_edition: OnceLock<Edition>,
     pub(crate) bound: OnceLock<Bound>,
     pub(crate) mesh: OnceCell<Arc<Mesh>>,
+    pub(crate) indexer: Indexer,
+    pub(crate) backfills: Backfills,
 }
 
 /// The addresses that a serving node has bound.
@@ -43,7 +49,9 @@ pub(crate) struct Bound {
     pub(crate) nntps: Option<SocketAddr>,
     pub(crate) mesh: Option<SocketAddr>,
     pub(crate) http: Option<SocketAddr>,
+    pub(crate) https: Option<SocketAddr>,
     pub(crate) imap: Option<SocketAddr>,
+    pub(crate) imaps: Option<SocketAddr>,
 }
 
 impl Node {
@@ -69,6 +77,8 @@ impl Node {
             reader_edition: OnceLock::new(),
             bound: OnceLock::new(),
             mesh: OnceCell::new(),
+            indexer: Indexer::default(),
+            backfills: Backfills::default(),
         })))
     }
 
@@ -78,6 +88,11 @@ impl Node {
 
     pub(crate) fn config(&self) -> Arc<Config> {
         self.config.lock().clone()
+    }
+
+    /// What readers without a login see, where they are let in.
+    pub(crate) fn anonymous_scope(&self) -> Scope {
+        Scope::of(self.reader_edition.get().copied().unwrap_or(self.config().readers.edition))
     }
 
     /// Changes `compeer.toml`, and puts it into force.
@@ -128,6 +143,7 @@ impl Node {
             mesh.stop().await;
         }
         self.upkeep.stop();
+        self.indexer.stop().await;
         // A serving node has little left to send, and must not be kept from stopping.
         block_in_place(
             || while !self.store().is_read_only() && self.upkeep.exchange() && self.bound.get().is_none() {},

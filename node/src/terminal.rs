@@ -33,7 +33,7 @@ impl Output {
     }
 
     pub(crate) fn show_as(self, json: &impl Serialize, text: impl Display) -> Result<()> {
-        let text = if self.is_json { serde_json::to_string(json)? } else { harmless(&text.to_string()) };
+        let text = if self.is_json { harmless_json(json)? } else { harmless(&text.to_string()) };
         unless_cut_off(writeln!(io::stdout(), "{}", text.trim_end()))
     }
 }
@@ -72,7 +72,21 @@ pub(crate) fn complain(cause: impl Display) {
 
 /// Text from articles, files and peers must not drive the terminal.
 fn harmless(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+    text.replace(|c| is_commanding(c) && c != '\n', "\u{fffd}")
+}
+
+/// A control character, or one that turns the text after it around.
+pub(crate) fn is_commanding(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// JSON itself escapes only the controls of ASCII.
+pub(crate) fn harmless_json(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut json = String::new();
+    for c in serde_json::to_string(value)?.chars() {
+        if is_commanding(c) { json += &format!("\\u{:04x}", c as u32) } else { json.push(c) }
+    }
+    Ok(json)
 }
 
 /// Drawn only on a terminal, and cleared when dropped.

@@ -41,6 +41,16 @@ impl Time {
         self.utc().strftime("%a %b %e %H:%M:%S %Y").to_string()
     }
 
+    /// As RFC 3339 has it.
+    pub fn to_rfc3339(self) -> String {
+        self.utc().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+    }
+
+    /// As IMAP's `INTERNALDATE` has it.
+    pub fn to_imap(self) -> String {
+        self.utc().strftime("%d-%b-%Y %H:%M:%S +0000").to_string()
+    }
+
     /// As NNTP's `DATE` has it.
     pub fn to_nntp(self) -> String {
         self.utc().strftime("%Y%m%d%H%M%S").to_string()

@@ -97,6 +97,11 @@ hex_value!(
     ContentPrefix, 16
 );
 
+hex_value!(
+    /// Names an author without telling their address.
+    AuthorId, 8
+);
+
 impl ContentHash {
     /// Its first half.
     pub fn prefix(&self) -> ContentPrefix {

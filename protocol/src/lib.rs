@@ -33,13 +33,14 @@ pub mod pyramid;
 pub mod reconcile;
 mod scope;
 mod source;
+pub mod thread;
 mod wildmat;
 
 pub use article::Article;
 pub use day::{Day, Time};
 pub use edition::{Edition, Editions};
 pub use group::{ArticleNumber, GroupName, PathName};
-pub use key::{ContentHash, ContentPrefix, Key, ShortKey};
+pub use key::{AuthorId, ContentHash, ContentPrefix, Key, ShortKey};
 pub use message_id::MessageId;
 pub use scope::Scope;
 pub use source::{Grade, Route, Source};

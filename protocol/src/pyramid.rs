@@ -12,6 +12,29 @@ use crate::{Day, Key, ShortKey};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Period(u32);
 
+/// `1993`, `1993-04`, `1993-04-05` or `undated`.
+impl std::str::FromStr for Period {
+    type Err = crate::InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let dashes = text.matches('-').count().min(2);
+        let rest = if text == "undated" { "" } else { ["-01-01", "-01", ""][dashes] };
+        let period = format!("{text}{rest}").parse().map(|day| Self::holding(day)[dashes + 1]);
+        period.map_err(|_| crate::InvalidValue::new(text, "a date such as 1993, 1993-04 or 1993-04-05"))
+    }
+}
+
+impl std::fmt::Display for Period {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.year(), self.month(), Day::from_code(self.0)) {
+            (Some(_), _, Some(day)) => day.fmt(f),
+            (Some(year), Some(month), None) => write!(f, "{year}-{month:02}"),
+            (Some(year), None, None) => year.fmt(f),
+            (None, ..) => f.write_str(if *self == Self::ALL { "" } else { "undated" }),
+        }
+    }
+}
+
 impl Period {
     /// The top of the pyramid.
     pub const ALL: Self = Self(0);
@@ -40,6 +63,16 @@ impl Period {
     /// The year that it lies in. All time and the undated partition have none.
     pub fn year(self) -> Option<u32> {
         Some(self.0 >> 9).filter(|&year| year != 0 && year != Day::UNDATED.code() >> 9)
+    }
+
+    /// The same as a period.
+    pub fn whole_year(self) -> Self {
+        Self(self.0 & !511)
+    }
+
+    /// From 1, unless it is more than a month, or undated.
+    pub fn month(self) -> Option<u32> {
+        self.year().map(|_| self.0 >> 5 & 15).filter(|&month| month > 0)
     }
 
     /// 0 for all time, then year, month and day.

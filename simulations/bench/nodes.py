@@ -45,8 +45,8 @@ def run(node: Path, *args: str, stdin: bytes = b"") -> Json:
 
 
 @contextmanager
-def serving(node: Path) -> Iterator[Server]:
-    ports = [word for service in ("nntp", "mesh") for word in (f"--{service}", "127.0.0.1:0")]
+def serving(node: Path, http: str = "off") -> Iterator[Server]:
+    ports = ["--nntp", "127.0.0.1:0", "--mesh", "127.0.0.1:0", "--http", http, "--imap", "off"]
     with subprocess.Popen(command(node, "serve", *ports), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             assert server.stdout

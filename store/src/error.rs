@@ -53,6 +53,11 @@ pub enum Error {
     /// The index cannot be read or written.
     #[error("the index failed ({0}): restart, and if it happens again delete the folder index, which is then rebuilt")]
     Index(String),
+    /// The search index cannot be read or written.
+    #[error(
+        "the search index failed ({0}): if it happens again, delete the folder index/search, which is then rebuilt"
+    )]
+    Search(String),
     /// The ledger cannot be read or written.
     #[error(
         "the ledger failed ({0}): stop the node and delete the folder ledger, which holds nothing of lasting value"
@@ -63,6 +68,12 @@ pub enum Error {
 impl From<fjall::Error> for Error {
     fn from(error: fjall::Error) -> Self {
         Self::Index(error.to_string())
+    }
+}
+
+impl From<tantivy::TantivyError> for Error {
+    fn from(error: tantivy::TantivyError) -> Self {
+        Self::Search(error.to_string())
     }
 }
 

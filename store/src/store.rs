@@ -23,6 +23,7 @@ use crate::{
     ledger::Ledger,
     place::Place,
     recovery,
+    search::Search,
 };
 
 pub(crate) const INDEX: &str = "articles";
@@ -37,6 +38,7 @@ pub struct Store {
     pub(crate) ledger: Ledger,
     /// Records that reading has found damaged, and that nobody has looked into.
     pub(crate) suspects: Mutex<BTreeSet<Seq>>,
+    pub(crate) search: Search,
     /// Last, so that it is released last.
     _lock: Option<File>,
 }
@@ -131,7 +133,16 @@ impl Store {
         archive.resume_after(last)?;
         let (writer, ledger) =
             (Mutex::new(Writer { is_index_behind: false }), Ledger::open(&home.join("ledger"), last, epoch)?);
-        let store = Arc::new(Self { tables, writer, index, archive, ledger, suspects: Mutex::default(), _lock: lock });
+        let store = Arc::new(Self {
+            tables,
+            writer,
+            index,
+            archive,
+            ledger,
+            suspects: Mutex::default(),
+            search: Search::default(),
+            _lock: lock,
+        });
         if let Err(error) = store.finish_purges(now) {
             tracing::warn!("a purge is unfinished: {error}");
         }

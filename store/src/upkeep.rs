@@ -22,7 +22,7 @@ const LITTER_SHARE: u64 = 8;
 const DRAFT: &str = "articles.new";
 
 impl Store {
-    /// Removes an article, then erases it and its variants from the packs and the index.
+    /// Removes an article, then erases it and its variants from the packs and the indexes.
     /// If that is interrupted, it is finished when the store is next opened.
     pub fn purge(&self, key: Key, now: Time) -> Result<()> {
         self.change(vec![Change::Remove(key, Removal::Takedown)], now)?;
@@ -58,6 +58,7 @@ impl Store {
             self.archive.erase(&std::mem::replace(&mut records, later))?;
         }
         self.compact_index()?;
+        self.erase_from_search(purges.iter().filter_map(|(name, _)| name.parse().ok()))?;
         while self.exchange()? {}
         self.change(purges.into_iter().map(|(name, _)| Change::fact(PURGE, name, None::<&()>)).collect(), now)
     }

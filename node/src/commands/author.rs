@@ -56,6 +56,12 @@ pub(crate) struct Whom {
     site: Option<String>,
 }
 
+impl Whom {
+    pub(crate) fn named(who: &str) -> Self {
+        Self { who: Some(who.into()), site: None }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Answer {
     Author(AuthorReport),

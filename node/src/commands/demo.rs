@@ -58,8 +58,8 @@ pub(super) async fn run(scratch: &Path, args: Args, output: Output) -> Result<()
 
     let mut text = format!("All hold {}, with root {}.\n", counted(statuses[0].articles, "article"), statuses[0].root);
     let stays = args.stay || io::stdout().is_terminal() && !output.is_json;
-    if let Some(address) = nodes[2].bound.get().and_then(|bound| bound.nntp).filter(|_| stays) {
-        text += &format!("Read them with:  tin -r -g {} -p {}\n", address.ip(), address.port());
+    if let Some((nntp, http)) = nodes[2].bound.get().and_then(|bound| bound.nntp.zip(bound.http)).filter(|_| stays) {
+        text += &format!("Read them at:  http://{http}/\nOr with:  tin -r -g {} -p {}\n", nntp.ip(), nntp.port());
         text += &format!("Look around with:  compeer --data {} status\n", statuses[2].data);
         text += "Ctrl-C stops the nodes and deletes their data.";
     }
@@ -78,7 +78,7 @@ async fn start(folder: &Path, name: &str) -> Result<Arc<Node>> {
     init::rename(&node, &name.parse()?)?;
     let any_port = Some(Listen(Some((Ipv4Addr::LOCALHOST, 0).into())));
     let mut args = serve::Args::default();
-    (args.nntp, args.mesh) = (any_port, any_port);
+    (args.nntp, args.mesh, args.http, args.imap) = (any_port, any_port, any_port, any_port);
     serve::start(&node, &args).await?;
     Ok(node)
 }

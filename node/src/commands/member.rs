@@ -82,9 +82,9 @@ pub(crate) struct Revoke {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct MemberStatus {
-    name: String,
+    pub(crate) name: String,
     node: NodeId,
-    pub(super) tenure: Tenure,
+    pub(crate) tenure: Tenure,
     inviter: Option<NodeId>,
     /// From this node. A blocked one may have nothing.
     may_have: Option<Scope>,
@@ -92,7 +92,7 @@ pub(crate) struct MemberStatus {
     trusted: bool,
     addresses: Vec<String>,
     #[serde(flatten)]
-    pub(super) link: LinkStatus,
+    pub(crate) link: LinkStatus,
 }
 
 pub(super) async fn run(node: &mut Control, command: Command, output: Output) -> Result<()> {
@@ -172,7 +172,7 @@ pub(crate) async fn carry_out_and_tell(node: &Node, command: Command) -> Result<
     Ok(members)
 }
 
-pub(super) fn list(node: &Node) -> Result<Vec<MemberStatus>> {
+pub(crate) fn list(node: &Node) -> Result<Vec<MemberStatus>> {
     let (settings, roster) = (node.site.settings(), node.federation.roster());
     let status = |(id, member, tenure): (NodeId, &Member, Tenure)| MemberStatus {
         name: roster.profile(id).map_or_else(|| id.brief(), |profile| profile.name.to_string()),
@@ -195,17 +195,21 @@ pub(super) fn list(node: &Node) -> Result<Vec<MemberStatus>> {
 }
 
 impl MemberStatus {
-    pub(super) fn heading(&self) -> String {
-        let LinkStatus { connected, relayed, level_at, error, .. } = &self.link;
-        let state = match self.tenure {
+    pub(crate) fn state(&self) -> &str {
+        let LinkStatus { connected, relayed, .. } = &self.link;
+        match self.tenure {
             Tenure::Left => "has left",
             Tenure::Revoked => "revoked",
             Tenure::Member if self.may_have.is_none() => "blocked",
             Tenure::Member if *connected && *relayed => "linked through a relay",
             Tenure::Member if *connected => "linked",
             Tenure::Member => "no link",
-        };
-        let mut text = format!("{} ({}), {state}", self.name, self.node.brief());
+        }
+    }
+
+    pub(super) fn heading(&self) -> String {
+        let LinkStatus { level_at, error, .. } = &self.link;
+        let mut text = format!("{} ({}), {}", self.name, self.node.brief(), self.state());
         text.extend(self.trusted.then_some(", trusted"));
         text.extend(level_at.map(|time| format!(", level at {time}")));
         text.extend(error.as_ref().filter(|_| self.may_have.is_some()).map(|error| format!(": {error}")));

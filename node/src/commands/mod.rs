@@ -22,6 +22,7 @@ pub(crate) mod pull;
 pub(crate) mod retention;
 pub(crate) mod retransfer;
 pub(crate) mod scope;
+pub(crate) mod search;
 pub(crate) mod serve;
 pub(crate) mod sim;
 pub(crate) mod status;
@@ -58,6 +59,7 @@ pub(crate) async fn run(cli: Cli, scratch: &mut Option<TempDir>) -> Result<()> {
         Command::Pull(args) => with_node(&home()?, async |node| pull::run(node, *args, output).await).await,
         Command::Retransfer(args) => with_node(&home()?, async |node| retransfer::run(node, args, output).await).await,
         Command::Author(command) => with_node(&home()?, async |node| author::run(node, command, output).await).await,
+        Command::Search(args) => with_node(&home()?, async |node| search::run(node, args, output).await).await,
         Command::Why(args) => with_node(&home()?, async |node| why::run(node, args, output).await).await,
         Command::Policy(command) => with_node(&home()?, async |node| policy::run(node, command, output).await).await,
         Command::Takedown(args) => with_node(&home()?, async |node| takedown::run(node, args, output).await).await,

@@ -64,13 +64,13 @@ pub(crate) struct Add {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PeerStatus {
-    name: PathName,
+    pub(crate) name: PathName,
     #[serde(flatten)]
-    peer: NntpPeer,
+    pub(crate) peer: NntpPeer,
     /// Articles in its groups that its edition keeps from it.
     withheld: u64,
     #[serde(flatten)]
-    feed: Option<DeliveryStatus>,
+    pub(crate) feed: Option<DeliveryStatus>,
 }
 
 pub(super) async fn run(node: &mut Control, command: Command, output: Output) -> Result<()> {
@@ -119,7 +119,7 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Vec<PeerStatus>
     list(node)
 }
 
-pub(super) fn list(node: &Node) -> Result<Vec<PeerStatus>> {
+pub(crate) fn list(node: &Node) -> Result<Vec<PeerStatus>> {
     let status = |(name, peer): (&PathName, &NntpPeer)| {
         let count = |edition| node.store().view(Scope { edition, ..peer.scope() }).size().map(|size| size.articles);
         let withheld = count(Edition::Raw)?.saturating_sub(count(peer.edition)?);

@@ -23,7 +23,7 @@ use crate::{
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct Args {
     /// nntp://HOST:PORT, or nntps://HOST for TLS from the start
-    server: ServerAddress,
+    pub(crate) server: ServerAddress,
     #[command(flatten)]
     part: Part,
     #[command(flatten)]
@@ -149,7 +149,12 @@ pub(super) async fn keep_subscriptions(node: Arc<Node>) {
 
 async fn follow(node: Arc<Node>, server: ServerAddress, options: PullOptions) {
     loop {
-        match async { Pull::start(&node.site, &server, &options, &|_| ()).await?.run().await }.await {
+        let pull = async {
+            let backfill = node.backfills.begin(&server);
+            let watch = |report: &PullReport| Progress::Pull(report.clone()).show(&backfill);
+            Pull::start(&node.site, &server, &options, &watch).await?.run().await
+        };
+        match pull.await {
             Ok(report) if report.fetched > 0 => {
                 tracing::info!("pulled {} from {server}", counted(report.fetched, "article"))
             }

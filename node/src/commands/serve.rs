@@ -13,11 +13,14 @@ use tokio::{
 };
 
 use crate::{
-    config::{Home, Listen},
+    config::{Home, Listen, Listeners},
     control::{self, Server},
-    nntp,
+    imap::Imap,
+    listener::{Protocol, Service},
+    nntp::Nntp,
     node::{Bound, Node},
     terminal::{Output, counted, remark},
+    web::Web,
 };
 
 /// Notes in the ledger.
@@ -35,12 +38,18 @@ pub(crate) struct Args {
     /// For other nodes, over UDP: IP:PORT or off [default: 127.0.0.1:4119]
     #[arg(long, value_name = "ADDR")]
     pub(super) mesh: Option<Listen>,
-    /// Reserved for a web reader
-    #[arg(long, value_name = "ADDR", hide = true)]
-    http: Option<Listen>,
-    /// Reserved for IMAP
-    #[arg(long, value_name = "ADDR", hide = true)]
-    imap: Option<Listen>,
+    /// For the web reader: IP:PORT or off [default: 127.0.0.1:8119]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) http: Option<Listen>,
+    /// The same, with TLS: IP:PORT or off [default: off]
+    #[arg(long, value_name = "ADDR")]
+    https: Option<Listen>,
+    /// For mail programs: IP:PORT or off [default: 127.0.0.1:1143]
+    #[arg(long, value_name = "ADDR")]
+    pub(super) imap: Option<Listen>,
+    /// The same, with TLS from the start: IP:PORT or off [default: off]
+    #[arg(long, value_name = "ADDR")]
+    imaps: Option<Listen>,
     /// What readers without a login see: cur, pur or raw [default: pur]
     #[arg(long, value_name = "E")]
     reader_edition: Option<Edition>,
@@ -75,28 +84,54 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
     if let Some(edition) = args.reader_edition {
         node.reader_edition.get_or_init(|| edition);
     }
-    if [args.http, args.imap].iter().flatten().any(|listen| listen.0.is_some()) {
-        remark("Warning: this version serves neither HTTP nor IMAP.");
-    }
-    let (mut bound, service) = (Bound::default(), nntp::Service::new(node.clone())?);
-    for (flag, listen, bound) in [
-        ("nntp", args.nntp.unwrap_or(config.listen.nntp), &mut bound.nntp),
-        ("nntps", args.nntps.unwrap_or(config.listen.nntps), &mut bound.nntps),
-    ] {
-        if let Listen(Some(address)) = listen {
-            let listener = TcpListener::bind(address).await;
-            let listener = listener.map_err(|error| {
-                anyhow!("cannot listen on {address} ({error}): choose another address with --{flag}")
-            })?;
-            *bound = Some(listener.local_addr()?);
-            tokio::spawn(service.clone().serve(listener, flag == "nntps"));
+    let (service, listen, usual) = (Service::new(node.clone())?, &config.listen, Listeners::default());
+    let (nntp, web, imap) = (Arc::new(Nntp), Arc::new(Web::new()), Arc::new(Imap::default()));
+    // A second node on one machine should not have to name services that it may never use.
+    let is_optional = |flag: Option<Listen>, set, usual| flag.is_none() && set == usual;
+    let unless_taken = |is_optional, opened: Result<_>| match opened {
+        Err(error) if is_optional => {
+            remark(format_args!("Warning: {error}"));
+            Ok(None)
         }
-    }
+        opened => opened,
+    };
+    let mut bound = Bound {
+        nntp: open(&service, &nntp, "nntp", args.nntp.unwrap_or(listen.nntp)).await?,
+        nntps: open(&service, &nntp, "nntps", args.nntps.unwrap_or(listen.nntps)).await?,
+        http: unless_taken(
+            is_optional(args.http, listen.http, usual.http),
+            open(&service, &web, "http", args.http.unwrap_or(listen.http)).await,
+        )?,
+        https: open(&service, &web, "https", args.https.unwrap_or(listen.https)).await?,
+        imap: unless_taken(
+            is_optional(args.imap, listen.imap, usual.imap),
+            open(&service, &imap, "imap", args.imap.unwrap_or(listen.imap)).await,
+        )?,
+        imaps: open(&service, &imap, "imaps", args.imaps.unwrap_or(listen.imaps)).await?,
+        mesh: None,
+    };
+    bound.http.or(bound.https).is_some().then(|| node.indexer.start(node.site.clone()));
     if !node.store().is_read_only() {
         bound.mesh = start_peering(node, args.mesh.unwrap_or(config.listen.mesh)).await?;
     }
     node.upkeep.start(node.mesh.get().cloned(), config.scrub);
     Ok(*node.bound.get_or_init(|| bound))
+}
+
+/// Gives where it listens. A `flag` that ends in `s` is for TLS.
+async fn open(
+    service: &Arc<Service>,
+    protocol: &Arc<impl Protocol>,
+    flag: &str,
+    listen: Listen,
+) -> Result<Option<SocketAddr>> {
+    let Listen(Some(address)) = listen else { return Ok(None) };
+    let listener = TcpListener::bind(address).await;
+    let listener = listener
+        .map_err(|error| anyhow!("cannot listen on {address} ({error}): choose another address with --{flag}"))?;
+    let bound = listener.local_addr()?;
+    tokio::spawn(service.clone().serve(protocol.clone(), listener, flag.ends_with('s')));
+    Ok(Some(bound))
 }
 
 /// Gives where the mesh listens.

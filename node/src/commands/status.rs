@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, fmt, net::SocketAddr};
+use std::{collections::BTreeMap, fmt};
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -190,9 +190,18 @@ impl fmt::Display for Status {
 
 impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place =
-            |address: Option<SocketAddr>, suffix| address.map_or("off".into(), |address| format!("{address}{suffix}"));
-        write!(f, "NNTP {}, mesh {}", place(self.nntp, ""), place(self.mesh, "/udp"))?;
-        self.nntps.map_or(Ok(()), |address| write!(f, ", NNTP over TLS {address}"))
+        let services = [
+            ("NNTP ", self.nntp, ""),
+            ("NNTP over TLS ", self.nntps, ""),
+            ("mesh ", self.mesh, "/udp"),
+            ("IMAP ", self.imap, ""),
+            ("IMAP over TLS ", self.imaps, ""),
+            ("http://", self.http, "/"),
+            ("https://", self.https, "/"),
+        ];
+        let open =
+            services.iter().filter_map(|(before, address, after)| Some(format!("{before}{}{after}", (*address)?)));
+        let text = open.collect::<Vec<_>>().join(", ");
+        f.write_str(if text.is_empty() { "on no port" } else { &text })
     }
 }

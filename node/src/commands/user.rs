@@ -27,7 +27,7 @@ pub(crate) enum Command {
         /// Let it post
         #[arg(long)]
         post: bool,
-        /// Let it send X-RETRANSFER-TO for any peer or member
+        /// Let it use the operator's page, and send X-RETRANSFER-TO for any peer or member
         #[arg(long)]
         operator: bool,
         /// Read the password from the first line of standard input

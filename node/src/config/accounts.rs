@@ -22,7 +22,7 @@ pub(crate) struct Accounts {
 pub(crate) struct Account {
     pub(crate) edition: Edition,
     pub(crate) post: bool,
-    /// Whether it may order a retransfer to any peer or member.
+    /// Whether it may use the operator's page, and order a retransfer to any peer or member.
     #[serde(default)]
     pub(crate) operator: bool,
     /// Argon2, in the PHC string format.

@@ -13,12 +13,24 @@ pub(crate) struct Listeners {
     pub(crate) nntp: Listen,
     pub(crate) nntps: Listen,
     pub(crate) mesh: Listen,
+    pub(crate) http: Listen,
+    pub(crate) https: Listen,
+    pub(crate) imap: Listen,
+    pub(crate) imaps: Listen,
 }
 
 impl Default for Listeners {
     fn default() -> Self {
         let loopback = |port| Listen(Some((Ipv4Addr::LOCALHOST, port).into()));
-        Self { nntp: loopback(1119), nntps: Listen(None), mesh: loopback(4119) }
+        Self {
+            nntp: loopback(1119),
+            nntps: Listen(None),
+            mesh: loopback(4119),
+            http: loopback(8119),
+            https: Listen(None),
+            imap: loopback(1143),
+            imaps: Listen(None),
+        }
     }
 }
 

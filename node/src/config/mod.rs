@@ -42,6 +42,7 @@ pub(crate) struct Config {
     pub(crate) mesh: MeshRules,
     pub(crate) members: BTreeMap<NodeId, MemberRules>,
     pub(crate) readers: Readers,
+    pub(crate) web: Web,
     pub(crate) limits: Limits,
     pub(crate) tls: Tls,
     policy: Policy,
@@ -59,6 +60,13 @@ pub(crate) struct Config {
 pub(crate) struct Tls {
     pub(crate) certificate: Option<PathBuf>,
     pub(crate) key: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Web {
+    pub(crate) public: bool,
+    pub(crate) hosts: Vec<PathName>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

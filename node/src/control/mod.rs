@@ -1,6 +1,7 @@
 //! How a command reaches its node: through the socket of the process that has the data directory,
 //! or else by being that process. It is private to one version of the program.
 
+mod progress;
 mod request;
 mod socket;
 
@@ -10,7 +11,8 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-pub(crate) use request::{AbsolutePath, Progress, Request, Watcher};
+pub(crate) use progress::{Backfills, Progress, Watcher};
+pub(crate) use request::{AbsolutePath, Request};
 use serde::de::DeserializeOwned;
 use socket::Client;
 pub(crate) use socket::Server;

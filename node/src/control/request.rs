@@ -8,10 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use compeer_peering::{mesh, nntp::PullReport};
 use compeer_protocol::PathName;
 use compeer_store::Advance;
-use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 use tokio::{
@@ -20,10 +18,11 @@ use tokio::{
     time::timeout,
 };
 
+use super::{Progress, Watcher};
 use crate::{
     commands::{
         author, backup, coverage, export, group, import, init, invite, join, leave, member, peer, policy, post, pull,
-        retention, retransfer, scope, status, sync, takedown, user, variant, verify, why,
+        retention, retransfer, scope, search, status, sync, takedown, user, variant, verify, why,
     },
     node::Node,
 };
@@ -50,6 +49,7 @@ pub(crate) enum Request {
     Group(group::Order),
     User(user::Command),
     Why(why::Args),
+    Search(search::Args),
     Author(author::Command),
     Policy(policy::Command),
     Takedown(takedown::Args),
@@ -79,41 +79,17 @@ impl AbsolutePath {
     }
 }
 
-/// News of a long request.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Progress {
-    Mesh(mesh::Progress),
-    Pull(PullReport),
-    Count { done: u64, total: u64 },
-}
-
-impl Progress {
-    pub(crate) fn show(&self, bar: &ProgressBar) {
-        let (done, total) = match self {
-            Self::Mesh(mesh::Progress::Started { theirs, ours, .. }) => {
-                let lacking = bar.position() + theirs.articles.saturating_sub(ours.articles);
-                (bar.position(), bar.length().max(Some(lacking)))
-            }
-            Self::Mesh(mesh::Progress::Fetched(count)) => (*count, bar.length()),
-            Self::Mesh(mesh::Progress::Sent(count)) => {
-                bar.set_message("Sending");
-                (*count, None)
-            }
-            Self::Pull(report) => {
-                bar.set_prefix(format!("{} of {} articles", report.fetched, report.lacking));
-                (report.groups_done, Some(report.groups))
-            }
-            Self::Count { done, total } => (*done, Some(*total)),
-        };
-        bar.set_length(total.unwrap_or(done).max(done));
-        bar.set_position(done);
-    }
-}
-
-pub(crate) type Watcher<'a> = &'a (dyn Fn(Progress) + Send + Sync);
-
 impl Request {
     pub(super) async fn carry_out(self, node: &Arc<Node>, watcher: Watcher<'_>) -> Result<Value> {
+        let backfill = match &self {
+            Self::Join(_) | Self::Sync | Self::RetransferHere(_) => Some(node.backfills.begin("the members")),
+            Self::Pull(args) => Some(node.backfills.begin(&args.server)),
+            _ => None,
+        };
+        let watcher: Watcher<'_> = &|progress| {
+            backfill.iter().for_each(|backfill| progress.show(backfill));
+            watcher(progress)
+        };
         let of_mesh = |progress| watcher(Progress::Mesh(progress));
         match self {
             Self::Status => on_disk(|| status::gather(node)),
@@ -135,6 +111,9 @@ impl Request {
             Self::Group(order) => on_disk(|| group::carry_out(node, order)),
             Self::User(command) => on_disk(|| user::carry_out(node, command)),
             Self::Why(args) => on_disk(|| why::explain(node, &args)),
+            Self::Search(args) => {
+                at_length(node, watcher, move |node, advance| search::carry_out(node, &args, advance)).await
+            }
             Self::Author(command) => on_disk(|| author::carry_out(node, command)),
             Self::Policy(command) => on_disk(|| policy::carry_out(node, command)),
             Self::Takedown(args) => on_disk(|| takedown::carry_out(node, &args)),

@@ -1,53 +1,32 @@
 //! Moves bytes between a [`Link`] and a [`Session`], and does the waiting that the session asks for.
 
-use std::{io, net::IpAddr, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
-use compeer_peering::{Class, Pass};
 use tokio::{
-    net::TcpStream,
     task::block_in_place,
-    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 
-use super::{
-    Service,
-    link::{Link, SMALL_READ_BYTES},
-    security::Login,
-    session::{Next, Session},
-};
+use super::session::{Next, Session};
+use crate::listener::{Caller, Link, Protocol, SMALL_READ_BYTES};
 
-const TARPIT: Duration = Duration::from_secs(30);
-const AFTER_WRONG_PASSWORD: Duration = Duration::from_secs(1);
 /// A connection that is quiet for this long gives its buffers back.
 const LULL: Duration = Duration::from_secs(1);
 /// Each byte of an unfinished command or article earns this much more time.
 const TIME_PER_BYTE: Duration = Duration::from_millis(1);
 
-pub(super) async fn run(service: Arc<Service>, socket: TcpStream, address: IpAddr, pass: Pass, is_tls: bool) {
-    match pass.class() {
-        Class::Cold => {}
-        Class::Hold => sleep(TARPIT).await,
-        // A handshake is more than a busy node should spend on saying no.
-        Class::Shed if is_tls => {}
-        Class::Shed => {
-            _ = socket
-                .into_std()
-                .and_then(|mut socket| io::Write::write(&mut socket, b"400 Too many connections; try again later\r\n"))
-        }
-        Class::Gold | Class::Roll | Class::Fold => {
-            if let Err(error) = converse(&service, socket, address, &pass, is_tls).await {
-                tracing::debug!("{address}: {error}");
-            }
-        }
+pub(crate) struct Nntp;
+
+impl Protocol for Nntp {
+    const BUSY: &str = "400 Too many connections; try again later\r\n";
+
+    fn converse(self: Arc<Self>, caller: Caller, link: Link) -> impl Future<Output = io::Result<()>> + Send {
+        converse(caller, link)
     }
 }
 
-async fn converse(service: &Service, socket: TcpStream, address: IpAddr, pass: &Pass, is_tls: bool) -> io::Result<()> {
-    let (mut link, mut session) = (Link::new(socket)?, Session::new(service.node.clone(), address, is_tls));
-    let acceptor = || block_in_place(|| service.certificate.acceptor());
-    if is_tls {
-        link = link.secure(acceptor()).await?;
-    }
+async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
+    let mut session = Session::new(caller.node().clone(), caller.address, caller.is_tls);
     let (mut input, mut taken, mut output) = (Vec::new(), 0, Vec::new());
     let (mut next, mut deadline) = (session.greet(&mut output), Instant::now());
     loop {
@@ -63,11 +42,10 @@ async fn converse(service: &Service, socket: TcpStream, address: IpAddr, pass: &
             Next::Close => break,
             Next::Resume => tokio::task::yield_now().await,
             // What came behind the command came in plain text, and could be anybody's.
-            Next::StartTls => (link, input) = (link.secure(acceptor()).await?, Vec::new()),
+            Next::StartTls => (link, input) = (caller.secure(link).await?, Vec::new()),
             Next::Compress => link.compress(std::mem::take(&mut input)),
             Next::Login(login) => {
-                let hash = check(service, pass, &login).await;
-                next = session.finish_login(hash.map(|hash| (login.name, hash)), &mut output);
+                next = session.finish_login(caller.check(login).await, &mut output);
                 continue;
             }
             Next::Read => {
@@ -93,19 +71,4 @@ async fn converse(service: &Service, socket: TcpStream, address: IpAddr, pass: &
     drop(session);
     link.close().await;
     Ok(())
-}
-
-/// Gives the account's hash if the password is right.
-async fn check(service: &Service, pass: &Pass, login: &Login) -> Option<String> {
-    sleep_until(pass.login_turn().into()).await;
-    let permit = service.password_checks.acquire().await;
-    let hash = block_in_place(|| {
-        service.node.accounts().check(&login.name, &login.password).map(|account| account.hash.clone())
-    });
-    drop(permit);
-    pass.note_login(hash.is_some());
-    if hash.is_none() {
-        sleep(AFTER_WRONG_PASSWORD).await;
-    }
-    hash
 }

@@ -3,13 +3,7 @@
 use data_encoding::BASE64;
 
 use super::reply::{Output, Result};
-
-const MAX_FAILURES: u8 = 3;
-
-pub(super) struct Login {
-    pub(super) name: String,
-    pub(super) password: Vec<u8>,
-}
+use crate::listener::{Login, MAX_LOGIN_FAILURES};
 
 #[derive(Default)]
 pub(super) struct Security {
@@ -96,25 +90,18 @@ impl Security {
     /// Gives whether the client may try again.
     pub(super) fn note_failure(&mut self) -> bool {
         self.failures += 1;
-        self.failures < MAX_FAILURES
+        self.failures < MAX_LOGIN_FAILURES
     }
 }
 
-impl Login {
-    /// From a SASL PLAIN response (RFC 4616).
-    pub(super) fn from_plain(response: &[u8]) -> Result<Self> {
-        let message = match response {
-            b"*" => return Err("481 Login abandoned".into()),
-            b"=" => Vec::new(),
-            _ => BASE64.decode(response).or(Err("504 That is not base64"))?,
-        };
-        match message.split(|&byte| byte == 0).collect::<Vec<_>>()[..] {
-            [acting_as, name, password] if acting_as.is_empty() || acting_as == name => {
-                Ok(Self { name: String::from_utf8_lossy(name).into(), password: password.into() })
-            }
-            _ => Err("481 Wrong name or password".into()),
-        }
-    }
+/// From a SASL PLAIN response.
+pub(super) fn plain_login(response: &[u8]) -> Result<Login> {
+    let message = match response {
+        b"*" => return Err("481 Login abandoned".into()),
+        b"=" => Vec::new(),
+        _ => BASE64.decode(response).or(Err("504 That is not base64"))?,
+    };
+    Ok(Login::from_plain(&message).ok_or("481 Wrong name or password")?)
 }
 
 #[cfg(test)]

@@ -13,14 +13,16 @@ use compeer_protocol::{
 };
 
 use super::{
-    access::Access,
     listing::Listing,
     lists,
     reader::Reader,
     reply::{Failure, Output, Result},
-    security::{Login, Security},
+    security::{Security, plain_login},
 };
-use crate::node::Node;
+use crate::{
+    listener::{Access, Login},
+    node::Node,
+};
 
 /// Output is sent once there is this much, before more is made.
 pub(super) const OUTPUT_BYTES: usize = 128 << 10;
@@ -214,7 +216,7 @@ impl Session {
         let line_end = if line.ends_with(b"\r\n") { LineEnd::Crlf } else { LineEnd::Lf };
         let start = out.len();
         let result = match command {
-            _ if is_sasl => Login::from_plain(line.trim_ascii()).map(|login| Some(Next::Login(login))),
+            _ if is_sasl => plain_login(line.trim_ascii()).map(|login| Some(Next::Login(login))),
             Ok(command) => self.handle(command, line_end, out),
             Err(CommandError::Unknown) => Err("500 Unknown command".into()),
             Err(CommandError::Syntax) => Err("501 Syntax error".into()),
@@ -261,7 +263,7 @@ impl Session {
             Command::AuthSasl { mechanism, response } => {
                 self.security.start_sasl(mechanism)?;
                 if let Some(response) = response {
-                    return Ok(Some(Next::Login(Login::from_plain(response.as_bytes())?)));
+                    return Ok(Some(Next::Login(plain_login(response.as_bytes())?)));
                 }
                 self.state = State::SaslResponse;
                 out.line("383 =");

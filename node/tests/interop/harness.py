@@ -99,11 +99,15 @@ class Node(Server):
 
     def serve(self, *args: object, log: str = "off,compeer=warn", wrapper: Sequence[str] = ()) -> None:
         self.stop()
-        mesh = [] if "--mesh" in args else ["--mesh", "127.0.0.1:0"]
-        command = self.command("serve", "--nntp", f"127.0.0.1:{self.port}", *mesh, *args)
+        usual = {"--mesh": "127.0.0.1:0", "--http": "off", "--imap": "off"}
+        rest = [word for flag, address in usual.items() if flag not in args for word in (flag, address)]
+        command = self.command("serve", "--nntp", f"127.0.0.1:{self.port}", *rest, *args)
         environment = {"COMPEER_LOG": log, **os.environ}
         self.process = subprocess.Popen([*wrapper, *command], stdout=subprocess.PIPE, env=environment)
         self.listen = json.loads(self.process.stdout.readline())["listen"]
+
+    def port_of(self, service: str) -> int:
+        return int(self.listen[service].rpartition(":")[2])
 
     def stop(self) -> None:
         if self.process:

@@ -18,7 +18,7 @@ class Clients(Case):
         self.node.load(ARTICLES)
         self.node.json("user", "add", "ansa", "--post", "--password-stdin", stdin=b"sesame\n")
         self.node.serve("--nntps", "127.0.0.1:0")
-        self.tls_port = int(self.node.listen["nntps"].rpartition(":")[2])
+        self.tls_port = self.node.port_of("nntps")
         self.certificate = self.node.data / "tls-certificate.pem"
 
     def test_nntplib(self) -> None:

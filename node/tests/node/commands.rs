@@ -38,7 +38,7 @@ fn a_failure_is_one_line_that_names_its_cause() {
     node.fails(&["join", "x", "--since", "yesterday"], "YYYY-MM-DD");
     node.fails(&["peer", "add", "x", "--from", "news.example"], "an IP address");
     other.fails(&["serve", "--nntp", &node.address("nntp").to_string()], "--nntp");
-    other.fails(&["serve", "--nntp", "off", "--mesh", &node.address("mesh").to_string()], "--mesh");
+    other.fails(&["serve", "--nntp", "off", "--http", "off", "--imap", "off", "--mesh", &node.address("mesh").to_string()], "--mesh");
     other.configure("[limit]\n");
     other.fails(&["status"], "line 2: unknown field `limit`");
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::{
     client::Client,
     harness::{Node, article, eventually, id_of, workload},
+    http::basic,
     outfeeds::{drained, sink},
 };
 
@@ -100,6 +101,48 @@ fn a_cur_client_gets_nothing_outside_cur_by_any_way() {
     assert_eq!(view_of_raw.json(&["join", &node.invite(&[])])["fetched"], 4);
 
     crate::intruder::assert_fetches_only(&node, &articles, &articles[1]);
+}
+
+#[test]
+fn search_the_web_and_imap_keep_to_the_edition_too() {
+    let mut node = Node::serving(&[]);
+    with_each_edition(&node);
+    node.serve_readers(&[]);
+    let paths = Node::every_path(4, &node.author_ids());
+    node.serve_readers(&["--reader-edition", "cur"]);
+    let on_the_web = |headers: &[&str], edition: &str| {
+        let ask = |path: &String| node.request(&format!("{path}{}edition={edition}", if path.contains('?') { '&' } else { '?' }), headers, None);
+        let counts = ask(&"/api/v1/search?q=unknown|wanted|demoted|spam".into()).body;
+        let counts: serde_json::Value = serde_json::from_str(&counts).unwrap();
+        let told = told_of(&paths.iter().map(|path| ask(path).body).collect::<String>());
+        let group = serde_json::from_str::<serde_json::Value>(&ask(&"/api/v1/group/a.b".into()).body).unwrap();
+        let authors = json!(counts["authors"].as_array().unwrap().len());
+        for count in [&counts["total"], &counts["years"]["1999"], &counts["groups"][0]["articles"], &authors, &group["total"], &group["articles"]] {
+            assert_eq!(*count, told.len());
+        }
+        told
+    };
+    let by_imap = |name| {
+        let mut mail = node.imap(name);
+        let commands = ["SELECT a.b", "FETCH 1:* (ENVELOPE BODY[])", "UID FETCH 1:99 RFC822"];
+        let told = told_of(&commands.map(|command| mail.ok(command)).concat());
+        for command in ["SEARCH ALL", "UID SORT (DATE) UTF-8 ALL", "UID THREAD REFERENCES UTF-8 ALL"] {
+            assert_eq!(mail.ok(command).matches(char::is_numeric).count(), told.len(), "{command}");
+        }
+        assert!(mail.ok("STATUS a.b (MESSAGES)").contains(&format!("MESSAGES {}", told.len())));
+        told
+    };
+    assert_eq!(on_the_web(&[], "raw"), [2]);
+    for (edition, expected) in [("cur", &[2][..]), ("pur", &[1, 2, 3]), ("raw", &[1, 2, 3, 4])] {
+        node.add_user(edition, &["--edition", edition]);
+        let found = node.json(&["search", "number", "--edition", edition]).to_string();
+        let told = [on_the_web(&[&basic(edition)], "raw"), by_imap(edition), told_of(&found)];
+        assert_eq!(told, [expected; 3]);
+    }
+    assert_eq!(on_the_web(&[&basic("raw")], "cur"), [2]);
+    node.json(&["takedown", "1@made-up.example"]);
+    node.json(&["author", "ban", "3@made-up.example"]);
+    assert_eq!([on_the_web(&[&basic("pur")], "raw"), by_imap("pur")], [[2]; 2]);
 }
 
 #[test]

@@ -143,10 +143,20 @@ impl Node {
         {
             command.args([flag, self.listen[service].as_str().unwrap_or("127.0.0.1:0")]);
         }
+        ["--http", "--imap"]
+            .iter()
+            .filter(|flag| !args.contains(flag))
+            .for_each(|flag| _ = command.args([flag, "off"]));
         let mut process = Process(command.stdout(Stdio::piped()).spawn().unwrap());
         let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next().expect("the node starts").unwrap();
         self.listen = serde_json::from_str::<Value>(&line).unwrap()["listen"].clone();
         self.server = Some(process);
+    }
+
+    /// Also with the web reader and IMAP, and with all of it indexed.
+    pub(crate) fn serve_readers(&mut self, args: &[&str]) {
+        self.serve(&[&["--http", "127.0.0.1:0", "--imap", "127.0.0.1:0"], args].concat());
+        self.json(&["search", "anything"]);
     }
 
     /// `kill -9`

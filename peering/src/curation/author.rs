@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use compeer_protocol::{InvalidValue, article::Head};
+use compeer_protocol::{
+    InvalidValue,
+    article::{Author, Head},
+};
 use serde::{Deserialize, Serialize};
 
 const MAX_NAME_BYTES: usize = 400;
@@ -33,7 +36,7 @@ pub enum Subject {
 impl Subject {
     /// An article's author, its address and its site: the narrowest first.
     pub fn all_of(head: &Head<'_>) -> [Self; 3] {
-        let (name, address) = split(&clipped(head.get("From").unwrap_or_default()));
+        let Author { name, address } = Author::canonical(head.get("From").unwrap_or_default());
         [
             Self::Author(format!("{name} <{address}>").trim_start().into()),
             Self::Address(address),
@@ -59,17 +62,6 @@ fn clipped(value: &[u8]) -> String {
     String::from_utf8_lossy(&value[..value.len().min(MAX_NAME_BYTES)]).to_lowercase()
 }
 
-/// `Name <address>` and `address (Name)` are one author.
-fn split(from: &str) -> (String, String) {
-    let bracketed = from.rsplit_once('<').map(|(_, rest)| rest.split('>').next().unwrap_or(rest));
-    let address =
-        bracketed.or_else(|| from.split_whitespace().find(|word| word.contains(['@', '!']))).unwrap_or_default();
-    let rest = from.replace(address, "");
-    let words: Vec<_> =
-        rest.split(|c: char| c.is_whitespace() || "<>()\"\\".contains(c)).filter(|word| !word.is_empty()).collect();
-    (words.join(" "), address.trim().into())
-}
-
 fn site(head: &Head<'_>) -> String {
     let stated = head.get("Injection-Info").and_then(|info| info.split(|&byte| byte == b';').next());
     let from_path = || {
@@ -85,7 +77,8 @@ impl FromStr for Subject {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        match split(&clipped(text.as_bytes())) {
+        let Author { name, address } = Author::canonical(text.as_bytes());
+        match (name, address) {
             (name, address) if name.is_empty() && address.is_empty() => {
                 Err(InvalidValue::new(text, "an author such as 'Name <address>'"))
             }

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use compeer_protocol::{Article, Edition, Grade, ShortKey};
-use compeer_store::{Found, Result};
-use mail_parser::MessageParser;
+use compeer_store::{Found, Heading, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -175,19 +174,14 @@ impl Curator {
             .filter_map(|key| self.view.find(key).transpose());
         let latest = found.collect::<Result<Vec<_>>>()?.into_iter().max_by_key(|found| (found.day, found.handle));
         let Some(Found { key, day, .. }) = latest else { return Ok(None) };
-        let title = self.view.row(key, |row| {
-            let header = [b"Subject: ", row.overview().field(0), b"\n\n"].concat();
-            let subject = MessageParser::new().parse_headers(&header).and_then(|head| head.subject().map(String::from));
-            [String::from_utf8_lossy(row.overview().field(3)).into_owned(), subject.unwrap_or_default()]
-        })?;
-        let report = |([latest, subject], explanation): ([String; 2], _)| AuthorReport {
+        let report = |(Heading { id, subject, .. }, explanation)| AuthorReport {
             articles: keys.len() as u64,
-            latest,
+            latest: id.to_string(),
             subject,
             day,
             explanation,
         };
-        Ok(title.zip(self.explain(key)?).map(report))
+        Ok(self.view.heading(key)?.zip(self.explain(key)?).map(report))
     }
 
     /// The unknown authors with the most articles in purgatory.

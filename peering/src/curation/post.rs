@@ -2,8 +2,8 @@
 
 use std::cell::LazyCell;
 
-use compeer_protocol::{Article, Day, Grade, MessageId, ShortKey};
-use mail_parser::{HeaderName, HeaderValue, Message, MessageParser, MimeHeaders};
+use compeer_protocol::{Article, Day, Grade, MessageId, ShortKey, article::parse_mime};
+use mail_parser::{HeaderName, HeaderValue, Message, MimeHeaders};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -40,7 +40,7 @@ pub(super) enum Fault {
 
 impl Post {
     pub(super) fn of(article: &Article, grade: Grade, policy: &Policy) -> Self {
-        let (head, message) = (article.head(), MessageParser::new().parse(article.bytes()).unwrap_or_default());
+        let (head, message) = (article.head(), parse_mime(article.bytes()));
         let (subjects, text) = (Subject::all_of(&head), message.body_text(0).unwrap_or_default());
         let parent =
             ["References", "In-Reply-To"].iter().find_map(|name| MessageId::all_in(head.get(name)?).next_back());

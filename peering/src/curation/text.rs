@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use compeer_protocol::article::text::is_encoded;
 use unicode_script::{Script, UnicodeScript};
 
 const MAX_LINKS: usize = 8;
@@ -54,17 +55,7 @@ pub(super) fn encoded_bytes(text: &str) -> usize {
     if memchr::memmem::find_iter(text.as_bytes(), b"=ybegin ").any(|at| at == 0 || text.as_bytes()[at - 1] == b'\n') {
         return text.len();
     }
-    let is_uuencode =
-        |line: &[u8]| line[0] == b'M' && line.len() <= 62 && line.iter().all(|byte| (b' '..=b'`').contains(byte));
-    let is_base64 = |line: &[u8]| {
-        line.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte))
-            && line.iter().any(u8::is_ascii_digit)
-    };
-    text.lines()
-        .map(str::as_bytes)
-        .filter(|line| line.len() >= 60 && (is_uuencode(line) || is_base64(line)))
-        .map(|line| line.len() * 3 / 4)
-        .sum()
+    text.lines().filter(|line| is_encoded(line)).map(|line| line.len() * 3 / 4).sum()
 }
 
 /// The script of most letters at the start of the text.

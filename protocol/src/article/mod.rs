@@ -1,17 +1,22 @@
 //! Articles: reading them leniently, telling copies apart, and presenting them to newsreaders.
 
+mod author;
 mod cancel;
 mod content;
 mod head;
 mod inject;
+mod mime;
 mod overview;
 mod served;
+pub mod text;
 
 use std::collections::HashSet;
 
+pub use author::Author;
 pub use cancel::{Lock, Withdrawal};
 pub use head::{Field, Head};
 pub use inject::{BadPost, Injector, as_post};
+pub use mime::{Attachment, Decoded, parse_mime};
 pub use overview::Overview;
 pub use served::{Stamp, write_served_head};
 

@@ -61,6 +61,11 @@ impl Overview<'_> {
         self.text.split(|&byte| byte == b'\t').nth(index).unwrap_or_default()
     }
 
+    /// The article's id.
+    pub fn id(&self) -> Option<MessageId> {
+        MessageId::from_bytes(self.field(3))
+    }
+
     /// The size of the article as served with that stamp.
     pub fn bytes(&self, stamp: Stamp<'_>) -> usize {
         let without_path = self.unstamped_bytes as usize - "!".len();

@@ -26,18 +26,23 @@ impl Batch {
     }
 
     fn write(&mut self, article: &Article) -> io::Result<()> {
-        let (out, text) = (&mut self.draft, article.to_text());
-        if self.format == Format::Rnews {
-            return writeln!(out, "#! rnews {}", text.len()).and_then(|()| out.write_all(&text));
+        if self.format == Format::Mbox {
+            return write_mbox(article, &mut self.draft);
         }
-        writeln!(out, "From {MBOX_SENDER} {}", article.time().unwrap_or_default().to_mbox())?;
-        for line in text.split_inclusive(|&byte| byte == b'\n') {
-            let quotes = line.iter().take_while(|&&byte| byte == b'>').count();
-            out.write_all(if line[quotes..].starts_with(b"From ") { b">" } else { b"" })?;
-            out.write_all(line)?;
-        }
-        out.write_all(b"\n")
+        let text = article.to_text();
+        writeln!(self.draft, "#! rnews {}", text.len()).and_then(|()| self.draft.write_all(&text))
     }
+}
+
+/// Appends an article to an mbox, in the form known as mboxrd.
+pub fn write_mbox(article: &Article, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "From {MBOX_SENDER} {}", article.time().unwrap_or_default().to_mbox())?;
+    for line in article.to_text().split_inclusive(|&byte| byte == b'\n') {
+        let quotes = line.iter().take_while(|&&byte| byte == b'>').count();
+        out.write_all(if line[quotes..].starts_with(b"From ") { b">" } else { b"" })?;
+        out.write_all(line)?;
+    }
+    out.write_all(b"\n")
 }
 
 impl Sink for Batch {

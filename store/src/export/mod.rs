@@ -15,6 +15,7 @@ use std::{
 };
 
 pub(crate) use batch::MBOX_SENDER;
+pub use batch::write_mbox;
 use compeer_protocol::{Article, InvalidValue, MessageId, PathName, Time, manifest, mesh::Identity};
 pub use lff::{Sought, find};
 pub(crate) use presence::FORMAT as PRESENCE_FORMAT;

@@ -7,14 +7,16 @@ use compeer_protocol::{PathName, Scope};
 
 use crate::node::Node;
 
-pub(super) struct Access {
+pub(crate) struct Access {
     /// Those that it was worked out from.
-    pub(super) settings: Arc<Settings>,
-    pub(super) reads: Option<Scope>,
-    pub(super) peer: Option<(PathName, NntpPeer)>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) reads: Option<Scope>,
+    pub(crate) peer: Option<(PathName, NntpPeer)>,
+    /// The one that it has logged in to.
+    pub(crate) account: Option<String>,
     /// The account that it may post as.
-    pub(super) poster: Option<String>,
-    pub(super) is_operator: bool,
+    pub(crate) poster: Option<String>,
+    pub(crate) is_operator: bool,
 }
 
 /// What the gate is told of an address.
@@ -31,13 +33,13 @@ pub(super) fn standing(node: &Node, address: IpAddr) -> Class {
 
 impl Access {
     /// `login` is a name and the hash that its password matched. It lapses when the account is changed or removed.
-    pub(super) fn of(node: &Node, address: IpAddr, login: Option<&(String, String)>) -> Self {
+    pub(crate) fn of(node: &Node, address: IpAddr, login: Option<&(String, String)>) -> Self {
         let (settings, config, accounts) = (node.site.settings(), node.config(), node.accounts());
         let account = login
             .and_then(|(name, hash)| accounts.users.get_key_value(name).filter(|(_, account)| account.hash == *hash));
         // An account with a peer's name is that peer, from wherever it calls.
         let own_peer = account.and_then(|(name, _)| settings.peers.get_key_value(&name.parse().ok()?));
-        let anonymous = Scope::of(node.reader_edition.get().copied().unwrap_or(config.readers.edition));
+        let anonymous = node.anonymous_scope();
         let reads = match account {
             Some((_, account)) => Some(
                 own_peer.iter().fold(Scope::of(account.edition), |scope, (_, peer)| scope.intersect(&peer.scope())),
@@ -48,6 +50,7 @@ impl Access {
         Self {
             reads,
             peer,
+            account: account.map(|(name, _)| name.clone()),
             poster: account.filter(|(_, account)| account.post).map(|(name, _)| name.clone()),
             is_operator: account.is_some_and(|(_, account)| account.operator),
             settings,
@@ -55,7 +58,7 @@ impl Access {
     }
 
     /// Several peers may share an address.
-    pub(super) fn speaks_for(&self, name: &PathName, address: IpAddr) -> bool {
+    pub(crate) fn speaks_for(&self, name: &PathName, address: IpAddr) -> bool {
         self.is_operator
             || self.peer.as_ref().is_some_and(|(own, _)| own == name)
             || self.settings.peers.get(name).is_some_and(|peer| peer.from.iter().any(|network| network.has(address)))

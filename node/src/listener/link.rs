@@ -5,10 +5,11 @@ use std::{
     time::Duration,
 };
 
+use compeer_peering::Stream;
 use flate2::{Compression, Decompress, FlushDecompress, write::DeflateEncoder};
 use futures::FutureExt;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
     task::block_in_place,
     time::timeout,
@@ -18,14 +19,10 @@ use tokio_rustls::TlsAcceptor;
 const HANDSHAKE: Duration = Duration::from_secs(30);
 /// A client that takes less than this much in this time is dropped.
 const SLOWEST: (usize, Duration) = (32 << 10, Duration::from_secs(120));
-pub(super) const SMALL_READ_BYTES: usize = 1 << 10;
+pub(crate) const SMALL_READ_BYTES: usize = 1 << 10;
 const INFLATED_AT_ONCE: usize = 32 << 10;
 
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
-
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
-
-pub(super) struct Link {
+pub(crate) struct Link {
     stream: Box<dyn Stream>,
     deflate: Option<Box<Deflate>>,
 }
@@ -38,22 +35,27 @@ struct Deflate {
 }
 
 impl Link {
-    pub(super) fn new(socket: TcpStream) -> io::Result<Self> {
+    pub(crate) fn new(socket: TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
         Ok(Self { stream: Box::new(socket), deflate: None })
     }
 
-    pub(super) async fn secure(self, acceptor: TlsAcceptor) -> io::Result<Self> {
+    pub(crate) async fn secure(self, acceptor: TlsAcceptor) -> io::Result<Self> {
         Ok(Self { stream: Box::new(timeout(HANDSHAKE, Box::pin(acceptor.accept(self.stream))).await??), deflate: None })
     }
 
+    /// For a protocol whose library does its own reading and writing.
+    pub(crate) fn into_stream(self) -> Box<dyn Stream> {
+        self.stream
+    }
+
     /// `packed` is what has been read already.
-    pub(super) fn compress(&mut self, packed: Vec<u8>) {
+    pub(crate) fn compress(&mut self, packed: Vec<u8>) {
         let encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
         self.deflate = Some(Box::new(Deflate { encoder, decoder: Decompress::new(false), packed }));
     }
 
-    pub(super) async fn write(&mut self, text: &[u8]) -> io::Result<()> {
+    pub(crate) async fn write(&mut self, text: &[u8]) -> io::Result<()> {
         let packed = self.deflate.as_mut().filter(|_| !text.is_empty()).map(|deflate| {
             block_in_place(|| deflate.encoder.write_all(text).and_then(|()| deflate.encoder.flush()))?;
             io::Result::Ok(std::mem::take(deflate.encoder.get_mut()))
@@ -65,7 +67,7 @@ impl Link {
     }
 
     /// Waits for input, then takes what has come, until `input` has about `max_bytes`. Gives false at the end.
-    pub(super) async fn read(&mut self, input: &mut Vec<u8>, max_bytes: usize) -> io::Result<bool> {
+    pub(crate) async fn read(&mut self, input: &mut Vec<u8>, max_bytes: usize) -> io::Result<bool> {
         let is_open = self.read_some(input).await?;
         while input.len() < max_bytes && self.read_some(input).now_or_never().transpose()? == Some(true) {}
         Ok(is_open)
@@ -94,7 +96,7 @@ impl Link {
     }
 
     /// Reads on for a moment, since closing on unread input can destroy the last response.
-    pub(super) async fn close(mut self) {
+    pub(crate) async fn close(mut self) {
         let drain = async {
             self.stream.shutdown().await?;
             tokio::io::copy(&mut self.stream.take(1 << 20), &mut tokio::io::sink()).await

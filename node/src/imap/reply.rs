@@ -1,0 +1,68 @@
+//! Writes responses.
+
+use std::{fmt::Display, io::Write};
+
+pub(super) type Result<T = ()> = std::result::Result<T, Refusal>;
+
+/// A tagged response other than OK, without its tag.
+pub(super) struct Refusal(pub(super) &'static str);
+
+impl From<compeer_store::Error> for Refusal {
+    fn from(error: compeer_store::Error) -> Self {
+        tracing::warn!("an IMAP command failed: {error}");
+        Self("NO [UNAVAILABLE] The archive cannot be used just now")
+    }
+}
+
+pub(super) trait Output {
+    fn put(&mut self, text: impl Display);
+
+    fn line(&mut self, text: impl Display) {
+        self.put(format_args!("{text}\r\n"));
+    }
+
+    fn literal(&mut self, bytes: &[u8]);
+
+    /// Quoted if it can be, and else a literal.
+    fn string(&mut self, text: impl AsRef<[u8]>);
+
+    fn nstring(&mut self, text: Option<impl AsRef<[u8]>>) {
+        match text {
+            Some(text) => self.string(text),
+            None => self.put("NIL"),
+        }
+    }
+
+    /// In parentheses, with spaces between.
+    fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
+        self.put("(");
+        for (index, item) in items.into_iter().enumerate() {
+            self.put(if index > 0 { " " } else { "" });
+            write(self, item);
+        }
+        self.put(")");
+    }
+}
+
+impl Output for Vec<u8> {
+    fn put(&mut self, text: impl Display) {
+        write!(self, "{text}").expect("memory can be written");
+    }
+
+    /// IMAP cannot carry NUL. Another byte in its place keeps the sizes true.
+    fn literal(&mut self, bytes: &[u8]) {
+        self.line(format_args!("{{{}}}", bytes.len()));
+        self.extend(bytes.iter().map(|&byte| if byte == 0 { 0x80 } else { byte }));
+    }
+
+    fn string(&mut self, text: impl AsRef<[u8]>) {
+        const MAX_QUOTED_BYTES: usize = 1000;
+        let text = text.as_ref();
+        if text.len() > MAX_QUOTED_BYTES || !text.iter().all(|byte| (b' '..=b'~').contains(byte)) {
+            return self.literal(text);
+        }
+        self.push(b'"');
+        text.iter().for_each(|&byte| self.extend(b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte])));
+        self.push(b'"');
+    }
+}

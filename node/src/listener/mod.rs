@@ -1,0 +1,126 @@
+//! What NNTP, IMAP and HTTP share: the gate, TLS, logins, and what a client may do.
+
+mod access;
+mod certificate;
+mod link;
+mod login;
+
+use std::{
+    io::{self, Write},
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
+
+pub(crate) use access::Access;
+use anyhow::Result;
+use certificate::Certificate;
+use compeer_peering::{Class, Pass};
+pub(crate) use link::{Link, SMALL_READ_BYTES};
+pub(crate) use login::Login;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+    task::block_in_place,
+    time::{sleep, sleep_until},
+};
+
+use crate::node::Node;
+
+/// Each takes a core and 19 MiB.
+const PASSWORD_CHECKS_AT_ONCE: usize = 2;
+const TARPIT: Duration = Duration::from_secs(30);
+const AFTER_WRONG_PASSWORD: Duration = Duration::from_secs(1);
+/// On one connection.
+pub(crate) const MAX_LOGIN_FAILURES: u8 = 3;
+
+/// A server's side of a conversation.
+pub(crate) trait Protocol: Send + Sync + 'static {
+    /// Tells a client that there is no room.
+    const BUSY: &str;
+
+    fn converse(self: Arc<Self>, caller: Caller, link: Link) -> impl Future<Output = io::Result<()>> + Send;
+}
+
+/// What all connections share.
+pub(crate) struct Service {
+    node: Arc<Node>,
+    certificate: Certificate,
+    password_checks: Semaphore,
+}
+
+/// A client that the gate has let in.
+pub(crate) struct Caller {
+    service: Arc<Service>,
+    pass: Pass,
+    pub(crate) address: IpAddr,
+    /// Whether it came with TLS from the start.
+    pub(crate) is_tls: bool,
+}
+
+impl Service {
+    pub(crate) fn new(node: Arc<Node>) -> Result<Arc<Self>> {
+        let (certificate, password_checks) = (Certificate::open(&node)?, Semaphore::new(PASSWORD_CHECKS_AT_ONCE));
+        Ok(Arc::new(Self { certificate, node, password_checks }))
+    }
+
+    /// With `is_tls`, each connection starts with the handshake.
+    pub(crate) async fn serve(self: Arc<Self>, protocol: Arc<impl Protocol>, listener: TcpListener, is_tls: bool) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, from)) => {
+                    let address = from.ip().to_canonical();
+                    let pass = self.node.site.enter(address, access::standing(&self.node, address));
+                    let answer =
+                        Caller { service: self.clone(), pass, address, is_tls }.answer(protocol.clone(), socket);
+                    tokio::spawn(futures::TryFutureExt::map_err(answer, move |error| {
+                        tracing::debug!("{address}: {error}")
+                    }));
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    sleep(Duration::from_millis(200)).await;
+                }
+            }
+        }
+    }
+}
+
+impl Caller {
+    async fn answer<P: Protocol>(self, protocol: Arc<P>, socket: TcpStream) -> io::Result<()> {
+        match self.pass.class() {
+            Class::Cold => {}
+            Class::Hold => sleep(TARPIT).await,
+            // A handshake is more than a busy node should spend on saying no.
+            Class::Shed if self.is_tls => {}
+            Class::Shed => socket.into_std()?.write_all(P::BUSY.as_bytes())?,
+            Class::Gold | Class::Roll | Class::Fold => {
+                let link = if self.is_tls { self.secure(Link::new(socket)?).await? } else { Link::new(socket)? };
+                protocol.converse(self, link).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn node(&self) -> &Arc<Node> {
+        &self.service.node
+    }
+
+    pub(crate) async fn secure(&self, link: Link) -> io::Result<Link> {
+        link.secure(block_in_place(|| self.service.certificate.acceptor())).await
+    }
+
+    /// If the password is right, gives the name and the account's hash, for [`Access::of`].
+    pub(crate) async fn check(&self, Login { name, password }: Login) -> Option<(String, String)> {
+        sleep_until(self.pass.login_turn().into()).await;
+        let permit = self.service.password_checks.acquire().await;
+        let hash =
+            block_in_place(|| self.node().accounts().check(&name, &password).map(|account| account.hash.clone()));
+        drop(permit);
+        self.pass.note_login(hash.is_some());
+        if hash.is_none() {
+            sleep(AFTER_WRONG_PASSWORD).await;
+        }
+        hash.map(|hash| (name, hash))
+    }
+}

@@ -1,0 +1,60 @@
+//! The addresses of pages.
+
+use compeer_protocol::{AuthorId, MessageId, pyramid::Period};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@').remove(b'$').remove(b'+');
+
+/// `kind` is the first part of the path.
+pub(super) fn named(kind: &str, name: &str) -> String {
+    format!("/{kind}/{}", utf8_percent_encode(name, ESCAPED))
+}
+
+pub(super) fn article(kind: &str, id: &MessageId) -> String {
+    let inner = &id.as_str()[1..id.as_str().len() - 1];
+    // A browser would take `..` for a step up.
+    named(kind, if inner.trim_matches('.').is_empty() { id.as_str() } else { inner })
+}
+
+/// RFC 5538
+pub(super) fn news(id: &MessageId) -> String {
+    article("", id).replacen("//", "news:", 1)
+}
+
+pub(super) fn anchor(id: &MessageId) -> String {
+    format!("a{}", &id.key().to_string()[..12])
+}
+
+pub(super) fn in_thread(id: &MessageId) -> String {
+    format!("{}#{}", article("thread", id), anchor(id))
+}
+
+pub(super) fn author(id: AuthorId) -> String {
+    format!("/author/{id}")
+}
+
+pub(super) fn group(name: &str, period: Period) -> String {
+    with_fields(&named("group", name), [("period", &*period.to_string())])
+}
+
+pub(super) fn summary(group: &str, period: Period) -> String {
+    with_fields("/summary", [("group", group), ("period", &period.to_string())])
+}
+
+pub(super) fn search(query: &str) -> String {
+    with_fields("/search", [("q", query)])
+}
+
+/// Empty fields are left out.
+pub(super) fn with_fields<'a>(path: &str, fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let fields = fields.into_iter().filter(|(_, value)| !value.is_empty());
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+    if query.is_empty() { path.into() } else { format!("{path}?{query}") }
+}
+
+/// The path, unless a browser would read it as leading to another site.
+pub(super) fn local(path: &str) -> &str {
+    let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_plain && path.starts_with('/') && !path.starts_with("//") { path } else { "/" }
+}

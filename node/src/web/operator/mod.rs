@@ -1,0 +1,103 @@
+//! The operator's pages. They need an operator's account, even on loopback.
+
+mod coverage;
+mod purgatory;
+
+use std::time::Duration;
+
+use axum::{http::StatusCode, response::Response};
+use compeer_peering::now;
+use compeer_protocol::{Edition, mesh::Tenure};
+pub(super) use coverage::coverage;
+use indicatif::{HumanCount, HumanDuration};
+use maud::{Markup, html};
+pub(super) use purgatory::verdict;
+
+use super::{
+    layout::{Document, edition_name},
+    visit::{Failure, Result, Visit},
+};
+use crate::{
+    commands::{member, peer},
+    node::Node,
+    terminal::counted,
+};
+
+fn check_operator(visit: &Visit) -> Result<()> {
+    let status = if visit.visitor.account.is_some() { StatusCode::FORBIDDEN } else { StatusCode::UNAUTHORIZED };
+    let advice = "This page needs an operator's account. Make one with: compeer user add NAME --operator --edition raw --password-stdin";
+    visit.visitor.is_operator.then_some(()).ok_or_else(|| Failure::new(status, advice))
+}
+
+pub(super) fn overview(visit: &Visit) -> Result<Response> {
+    check_operator(visit)?;
+    let (node, totals) = (visit.node(), visit.node().store().totals());
+    let main = html! {
+        h1 { (node.site.settings().name) }
+        p.meta {
+            @for edition in Edition::ALL { (edition_name(edition)) " " b { (HumanCount(totals.articles(edition))) } " · " }
+            a href="/operator/coverage" { "Coverage by group and year" }
+        }
+        @if totals.damaged > 0 { p.notice { "Damaged, and awaiting repair: " (counted(totals.damaged, "article")) } }
+        h2 { "Peers" }
+        (peers(node)?)
+        h2 { "Backfills" }
+        (backfills(node)?)
+        h2 #purgatory { "Purgatory" }
+        (purgatory::queue(visit)?)
+    };
+    Ok(Document::new("Operator", main).respond(visit))
+}
+
+fn age(seconds: u64) -> HumanDuration {
+    HumanDuration(Duration::from_secs(seconds))
+}
+
+fn peers(node: &Node) -> Result<Markup> {
+    let (mut members, servers) = (member::list(node)?, peer::list(node)?);
+    members.retain(|member| member.tenure == Tenure::Member);
+    Ok(html! {
+        @if members.is_empty() && servers.is_empty() {
+            p.meta { "There are none. See " code { "compeer invite" } " and " code { "compeer peer add" } "." }
+        } @else { .wide { table {
+            tr { th { "Name" } th { "Link" } th { "Lag" } th { "Articles" } }
+            @for member in &members { tr {
+                td { (member.name) }
+                td { "mesh, " (member.state()) @if let Some(error) = &member.link.error { br; small { (error) } } }
+                td { @match member.link.level_at {
+                    Some(time) => { "level " (age((now().0 - time.0).max(0) as u64)) " ago" }
+                    None => "not yet level",
+                } }
+                td { (HumanCount(member.link.fetched)) " fetched" }
+            } }
+            @for server in &servers { tr {
+                td { (server.name) }
+                @match &server.feed {
+                    Some(feed) => {
+                        td { "NNTP, gets " (edition_name(server.peer.edition)) @if let Some(error) = &feed.tallies.error { br; small { (error) } } }
+                        td { @if feed.backlog == 0 { "none" } @else { (HumanCount(feed.backlog)) " waiting, for " (age(feed.lag_s)) } }
+                        td { (HumanCount(feed.tallies.accepted)) " accepted" }
+                    }
+                    None => td colspan="3" { "NNTP, only feeds this node" },
+                }
+            } }
+        } } }
+    })
+}
+
+fn backfills(node: &Node) -> Result<Markup> {
+    let (running, mut jobs, unindexed) = (node.backfills.list(), node.site.jobs()?, node.store().search_lag()?);
+    jobs.retain(|job| job.result.is_none());
+    Ok(html! {
+        @if running.is_empty() && jobs.is_empty() { p.meta { "None is under way." } }
+        @for (source, bar) in &running { p {
+            "From " (source) " " progress value=(bar.position()) max=[bar.length().filter(|&length| length > 0)] {} " "
+            @if bar.prefix().is_empty() { (counted(bar.position(), "article")) } @else { (bar.prefix()) }
+        } }
+        @for job in &jobs { p {
+            @let status = node.outfeeds.job_status(job)?;
+            "To " (job.peer) ", " (job.scope) ": " (HumanCount(status.tallies.accepted)) " accepted, " (HumanCount(status.backlog)) " waiting"
+        } }
+        @if unindexed > 0 { p { "Search has yet to index " (counted(unindexed, "article")) "." } }
+    })
+}

@@ -1,0 +1,69 @@
+"""IMAP clients."""
+
+import email
+import imaplib
+import ssl
+
+from harness import Case, Node, Terminal, body_lines, header, run, twenty_news
+from test_clients import ARTICLES
+
+
+class MailPrograms(Case):
+    def start(self, articles: list[bytes]) -> None:
+        self.node, self.home = Node(self), self.folder()
+        self.node.load(articles)
+        self.node.json("user", "add", "ansa", "--edition", "raw", "--password-stdin", stdin=b"sesame\n")
+        self.node.serve("--imap", "127.0.0.1:0", "--imaps", "127.0.0.1:0")
+        self.certificate = self.node.data / "tls-certificate.pem"
+
+    def test_mbsync_mirrors_a_group_and_then_fetches_only_what_is_new(self) -> None:
+        articles = [text for text in twenty_news().values() if b"sci.space" in header(text, b"Newsgroups").split(b",")]
+        self.start(articles[:-5])
+        (self.home / "rc").write_text(
+            f"IMAPStore node\nHost localhost\nPort {self.node.port_of('imap')}\nUser ansa\nPass sesame\n"
+            f"SSLType STARTTLS\nCertificateFile {self.certificate}\n\n"
+            f"MaildirStore here\nPath {self.home}/\nInbox {self.home}/INBOX\nSubFolders Verbatim\n\n"
+            "Channel news\nFar :node:\nNear :here:\nPatterns sci/space\nCreate Near\nSync Pull\nSyncState *\n"
+        )
+
+        def fetched() -> int:
+            return run("mbsync", "-c", self.home / "rc", "-Dn", "news").count(b"BODY.PEEK[]")
+
+        self.assertEqual((fetched(), fetched()), (len(articles) - 5, 0))
+        self.node.load(articles[-5:])
+        self.assertEqual(fetched(), 5)
+        mirrored = [file.read_bytes() for file in (self.home / "sci/space/new").iterdir()]
+        bodies = [{header(text, b"Message-ID"): body_lines(text) for text in all} for all in (mirrored, articles)]
+        self.assertEqual(*bodies)
+
+    def test_imaplib(self) -> None:
+        self.start(ARTICLES)
+        context = ssl.create_default_context(cafile=self.certificate)
+        upgraded = imaplib.IMAP4("localhost", self.node.port_of("imap"))
+        upgraded.starttls(context)
+        direct = imaplib.IMAP4_SSL("localhost", self.node.port_of("imaps"), ssl_context=context)
+        for n, client in enumerate([upgraded, direct], 1):
+            with client:
+                client.login("ansa", "sesame")
+                self.assertIn(b'(\\HasNoChildren) "." "made.up"', client.list()[1])
+                self.assertEqual(client.select("made.up"), ("OK", [b"5"]))
+                self.assertEqual(client.search(None, "UNSEEN")[1][0].split()[0], b"%d" % n)
+                message = email.message_from_bytes(client.uid("FETCH", str(n), "(RFC822)")[1][0][1])
+                self.assertEqual(message["Subject"], f"Tides {n}")
+                self.assertEqual(message.get_payload(), ".High water came late.\r\n")
+                self.assertEqual(client.sort("(REVERSE DATE)", "UTF-8", "ALL")[1], [b"5 4 3 2 1"])
+                self.assertEqual(client.append("made.up", None, None, ARTICLES[0])[0], "NO")
+
+    def test_neomutt_reads_and_what_it_has_read_stays_read(self) -> None:
+        self.start(ARTICLES)
+        (self.home / "rc").write_text(
+            f"set folder=imaps://ansa@localhost:{self.node.port_of('imaps')}/ spoolfile=+made.up imap_pass=sesame\n"
+            f"set ssl_ca_certificates_file={self.certificate} sort=threads quit=yes mark_old=no\n"
+        )
+        mutt = Terminal(self, self.home, "neomutt", "-n", "-F", self.home / "rc")
+        mutt.expect("Tides 5", "Enter")
+        mutt.expect(".High water came late.", "q", "q")
+        mutt.expect("Pane is dead (status 0")
+        with imaplib.IMAP4("127.0.0.1", self.node.port_of("imap")) as client:
+            client.login("ansa", "sesame")
+            self.assertEqual(client.status("made.up", "(UNSEEN)")[1], [b'"made.up" (UNSEEN 4)'])

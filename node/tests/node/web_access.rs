@@ -1,0 +1,75 @@
+//! Who may see and do what in the web reader.
+
+use crate::{
+    harness::{Node, article},
+    http::basic,
+};
+
+const FORWARDED: &str = "X-Forwarded-For: 203.0.113.7";
+
+fn node_with(settings: &str) -> Node {
+    let mut node = Node::new();
+    node.import(&[article(1, "a.b", "Write to ansa@made-up.example, number one.\n")]);
+    node.configure(settings);
+    node.add_user("op", &["--operator"]);
+    node.add_user("bo", &[]);
+    node.serve_readers(&[]);
+    node
+}
+
+#[test]
+fn strangers_need_a_login_unless_it_is_public_and_then_see_no_address() {
+    let authors = node_with("").author_ids();
+    let paths = || Node::every_path(1, &authors).into_iter().filter(|path| !path.starts_with("/part"));
+    for (settings, headers) in [("", &[FORWARDED][..]), ("[readers]\nfrom = []\n", &[])] {
+        let (closed, open) = (node_with(settings), node_with(&format!("{settings}[web]\npublic = true\n")));
+        for path in paths() {
+            assert_eq!(closed.request(&path, headers, None).status, 401, "{path}");
+            let reply = open.request(&path, headers, None);
+            assert!(reply.status == 200 && !reply.body.contains("ansa@"), "{path}: {}", reply.body);
+        }
+        assert!(open.request("/id/1@made-up.example", headers, None).body.contains("an...@made-up.example"));
+        let by_tls = closed.request("/raw/1@made-up.example", &[FORWARDED, "X-Forwarded-Proto: https", &basic("bo")], None);
+        assert!(by_tls.body.contains("ansa@made-up.example"));
+        assert_eq!(closed.request("/", &[FORWARDED, &basic("bo")], None).status, 401);
+        assert_eq!(closed.request("/login", &[FORWARDED], Some("name=bo&password=bo+bo")).status, 403);
+    }
+}
+
+#[test]
+fn only_its_own_names_are_answered() {
+    let node = node_with("[web]\nhosts = [\"news.example\"]\n");
+    for (host, status) in [("localhost:80", 200), ("[::1]:1", 200), ("NEWS.example", 200), ("evil.example", 421), ("127.0.0.1.evil.example", 421)] {
+        assert_eq!(node.request("/", &[&format!("Host: {host}")], None).status, status, "{host}");
+    }
+}
+
+#[test]
+fn a_verdict_needs_an_operators_own_form() {
+    let node = node_with("");
+    let log_in = |name: &str, back: &str| node.request(&format!("/login?back={back}"), &[], Some(&format!("name={name}&password={name}+{name}")));
+    assert!(log_in("op", "//evil.example").head.contains("location: /\r") && log_in("nobody", "/").status == 401);
+    let [op, bo] = ["op", "bo"].map(|name| log_in(name, "/").cookie());
+    let token = |cookie: &str| node.request("/", &[cookie], None).body.split_once("name=\"token\" value=\"").unwrap().1[..64].to_owned();
+    let vouch = |headers: &[&str], token: &str| {
+        let form = format!("verdict=vouch&article=%3C1@made-up.example%3E&token={token}");
+        node.request("/operator/verdict", headers, Some(&form)).status
+    };
+    for path in ["/operator", "/operator/coverage", "/operator/coverage?members=yes"] {
+        assert_eq!([&[][..], &[&*bo], &[&*op]].map(|headers| node.request(path, headers, None).status), [401, 403, 200]);
+    }
+    let forged = [
+        vouch(&[], &token(&op)),
+        vouch(&[&bo], &token(&bo)),
+        vouch(&[&op], ""),
+        vouch(&[&op], &token(&bo)),
+        vouch(&[&op, "Origin: http://evil.example"], &token(&op)),
+        vouch(&[&op, "Sec-Fetch-Site: same-site"], &token(&op)),
+    ];
+    assert_eq!((forged, node.status("editions")["cur"].as_u64()), ([401, 403, 403, 403, 403, 403], Some(0)));
+    assert_eq!((vouch(&[&op], &token(&op)), node.status("editions")["cur"].as_u64()), (303, Some(1)));
+
+    node.request("/logout", &[&bo], Some(&format!("token={}", token(&bo))));
+    node.json(&["user", "remove", "op"]);
+    assert_eq!([op, bo].map(|cookie| node.request("/operator", &[&cookie], None).status), [401, 401]);
+}

@@ -1,0 +1,193 @@
+//! Finds the articles of a view that meet a query.
+
+use std::sync::Arc;
+
+use compeer_protocol::{Edition, ShortKey, Time};
+use tantivy::{
+    DocId, Score, SegmentReader, Term,
+    columnar::{Column, ColumnValues},
+    query::{
+        AllQuery, BooleanQuery, ConstScoreQuery, EnableScoring, Occur, PhraseQuery, RangeQuery, TermQuery, TermSetQuery,
+    },
+    schema::{Field, IndexRecordOption},
+};
+
+use super::{
+    Query,
+    catalogue::{FIELDS, Snapshot},
+    query::{Condition, Zone},
+};
+use crate::{Result, View, index::GroupId};
+
+type Compiled = Box<dyn tantivy::query::Query>;
+
+/// What one part of the index has of each of its articles.
+pub(super) struct Columns {
+    key: [Arc<dyn ColumnValues>; 2],
+    edition: Arc<dyn ColumnValues>,
+    day: Arc<dyn ColumnValues>,
+    time: Arc<dyn ColumnValues<i64>>,
+    author: Arc<dyn ColumnValues>,
+    root: Arc<dyn ColumnValues>,
+    groups: Column,
+}
+
+/// An article in the index.
+#[derive(Clone, Copy)]
+pub(super) struct Match<'a> {
+    pub(super) columns: &'a Columns,
+    pub(super) doc: DocId,
+}
+
+impl Columns {
+    fn of(segment: &SegmentReader) -> Result<Self> {
+        let (fields, all) = (&*FIELDS, segment.fast_fields());
+        let one = |field| Result::Ok(all.u64(fields.name(field))?.first_or_default_col(0));
+        Ok(Self {
+            key: [one(fields.key_high)?, one(fields.key_low)?],
+            edition: one(fields.edition)?,
+            day: one(fields.day)?,
+            time: all.i64(fields.name(fields.time))?.first_or_default_col(0),
+            author: one(fields.author)?,
+            root: one(fields.root)?,
+            groups: all.u64(fields.name(fields.group))?,
+        })
+    }
+}
+
+impl Match<'_> {
+    pub(super) fn key(self) -> ShortKey {
+        let [high, low] = self.columns.key.each_ref().map(|half| u128::from(half.get_val(self.doc)));
+        (high << 64 | low).to_be_bytes().into()
+    }
+
+    pub(super) fn day_code(self) -> u32 {
+        self.columns.day.get_val(self.doc) as u32
+    }
+
+    pub(super) fn time(self) -> Time {
+        Time(self.columns.time.get_val(self.doc))
+    }
+
+    pub(super) fn author(self) -> u64 {
+        self.columns.author.get_val(self.doc)
+    }
+
+    pub(super) fn root(self) -> u64 {
+        self.columns.root.get_val(self.doc)
+    }
+
+    pub(super) fn groups(self) -> impl Iterator<Item = GroupId> {
+        self.columns.groups.values_for_doc(self.doc).map(|id| GroupId(id as u32))
+    }
+}
+
+/// The index as it is at one moment, seen through a view.
+pub(super) struct Matcher<'a> {
+    view: &'a View,
+    pub(super) snapshot: Snapshot,
+    /// In the order of the searcher's segments.
+    pub(super) columns: Vec<Columns>,
+}
+
+impl<'a> Matcher<'a> {
+    pub(super) fn of(view: &'a View) -> Result<Self> {
+        let snapshot = view.store.catalogue()?.snapshot(&view.store)?;
+        let columns = snapshot.searcher.segment_readers().iter().map(Columns::of).collect::<Result<_>>()?;
+        Ok(Self { view, snapshot, columns })
+    }
+
+    /// Without `is_scored`, every score is 0.
+    pub(super) fn each<'s>(
+        &'s self,
+        query: &Query,
+        is_scored: bool,
+        mut visit: impl FnMut(Match<'s>, Score),
+    ) -> Result<()> {
+        let (searcher, scope, stale) = (&self.snapshot.searcher, self.view.scope(), &self.snapshot.stale);
+        let scoring =
+            if is_scored { EnableScoring::enabled_from_searcher } else { EnableScoring::disabled_from_searcher };
+        let weight = self.compile(query).weight(scoring(searcher))?;
+        let is_partial = !scope.groups.is_empty() || scope.since.or(scope.until).is_some();
+        let mut outcome = Ok(());
+        for (segment, columns) in searcher.segment_readers().iter().zip(&self.columns) {
+            let mut offer = |doc, score| {
+                let found = Match { columns, doc };
+                let is_in_view = if segment.is_deleted(doc) {
+                    false
+                } else if is_partial || !stale.is_empty() && stale.contains_key(&columns.key[0].get_val(doc)) {
+                    self.view.find(found.key()).map_err(|error| outcome = Err(error)).is_ok_and(|held| held.is_some())
+                } else {
+                    scope.edition == Edition::Raw || columns.edition.get_val(doc) <= scope.edition as u64
+                };
+                is_in_view.then(|| visit(found, score));
+            };
+            match is_scored {
+                true => weight.for_each(segment, &mut offer)?,
+                false => weight.for_each_no_score(segment, &mut |docs| docs.iter().for_each(|&doc| offer(doc, 0.0)))?,
+            }
+        }
+        outcome
+    }
+
+    fn compile(&self, query: &Query) -> Compiled {
+        let any = |choices: &Vec<_>| any_of(choices.iter().map(|choice| self.condition(choice)).collect());
+        let wanted = query.wanted.iter().map(any).chain(query.wanted.is_empty().then(|| unscored(Box::new(AllQuery))));
+        let unwanted = query.unwanted.iter().map(|condition| (Occur::MustNot, self.condition(condition)));
+        Box::new(BooleanQuery::new(wanted.map(|part| (Occur::Must, part)).chain(unwanted).collect()))
+    }
+
+    fn condition(&self, condition: &Condition) -> Compiled {
+        let fields = &*FIELDS;
+        match condition {
+            // Quoting earns nothing, so whoever said it comes before all who repeat it.
+            Condition::Words(Zone::Text, words) => {
+                any_of(vec![phrase(fields.own, words), unscored(phrase(fields.quoted, words))])
+            }
+            Condition::Words(Zone::Subject, words) => unscored(phrase(fields.subject, words)),
+            Condition::Words(Zone::From, words) => unscored(phrase(fields.from, words)),
+            Condition::Author(id) => numbered(fields.author, vec![u64::from_be_bytes(*id.as_bytes())]),
+            Condition::Group(name) => {
+                let id = self.view.lens().index.groups.named(name.as_str()).map(|(id, _)| id.0.into());
+                numbered(fields.group, Vec::from_iter(id))
+            }
+            Condition::Groups(wildmat) => {
+                let lens = self.view.lens();
+                let groups = lens.index.groups.by_name().filter(|(id, group)| {
+                    group.extents[Edition::Raw as usize].count > 0
+                        && lens.has_group(*id)
+                        && wildmat.matches(&group.name)
+                });
+                numbered(fields.group, groups.map(|(id, _)| id.0.into()).collect())
+            }
+            Condition::Days(codes) => {
+                let [first, last] =
+                    [codes.start(), codes.end()].map(|&code| Term::from_field_u64(fields.day, code.into()));
+                unscored(Box::new(RangeQuery::new(std::ops::Bound::Included(first), std::ops::Bound::Included(last))))
+            }
+        }
+    }
+}
+
+fn any_of(mut choices: Vec<Compiled>) -> Compiled {
+    if choices.len() == 1 { choices.remove(0) } else { Box::new(BooleanQuery::union(choices)) }
+}
+
+fn unscored(query: Compiled) -> Compiled {
+    Box::new(ConstScoreQuery::new(query, 0.0))
+}
+
+fn phrase(field: Field, words: &[String]) -> Compiled {
+    match &words.iter().map(|word| Term::from_field_text(field, word)).collect::<Vec<_>>()[..] {
+        [word] => Box::new(TermQuery::new(word.clone(), IndexRecordOption::WithFreqs)),
+        words => Box::new(PhraseQuery::new(words.to_vec())),
+    }
+}
+
+fn numbered(field: Field, numbers: Vec<u64>) -> Compiled {
+    let term = |number| Term::from_field_u64(field, number);
+    unscored(match numbers[..] {
+        [only] => Box::new(TermQuery::new(term(only), IndexRecordOption::Basic)),
+        _ => Box::new(TermSetQuery::new(numbers.into_iter().map(term))),
+    })
+}

@@ -1,0 +1,144 @@
+//! Threads: those of a query, what they are about, and all of one.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    ops::Range,
+};
+
+use compeer_protocol::{MessageId, ShortKey, Time, article::text::topic};
+use rustc_hash::FxHashMap;
+use tantivy::{DocSet, TERMINATED, Term, schema::IndexRecordOption};
+
+use super::{
+    Query,
+    catalogue::{FIELDS, halves},
+    matching::{Match, Matcher},
+    results::first_by,
+    words::words_of,
+};
+use crate::{Error, Heading, Result, View};
+
+/// The most articles that are gathered as one thread.
+pub const MAX_THREAD: usize = 20_000;
+const MAX_TERMS: usize = 24;
+/// A word in more than one article in this many says nothing about any.
+const COMMON_ONE_IN: u64 = 8;
+
+/// The order of threads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ThreadOrder {
+    /// By their last article.
+    Latest,
+    /// By how many articles they have.
+    Longest,
+}
+
+/// The articles that match a query and have the same first reference.
+#[derive(Debug)]
+pub struct Conversation {
+    /// The earliest.
+    pub first: Heading,
+    /// How many.
+    pub articles: u64,
+    /// When the last was written.
+    pub latest: Time,
+}
+
+/// The threads of a query.
+#[derive(Debug)]
+pub struct Conversations {
+    /// How many.
+    pub total: u64,
+    /// Those that were asked for.
+    pub list: Vec<Conversation>,
+}
+
+struct Tally<'a> {
+    first: Match<'a>,
+    earliest: Time,
+    latest: Time,
+    articles: u64,
+}
+
+impl View {
+    /// Counts the threads that have a match, and gives those at the places `wanted`.
+    pub fn conversations(&self, query: &Query, order: ThreadOrder, wanted: Range<usize>) -> Result<Conversations> {
+        let (matcher, mut threads) = (Matcher::of(self)?, FxHashMap::default());
+        matcher.each(query, false, |found, _| {
+            let time = found.time();
+            let tally = threads.entry(found.root()).or_insert(Tally {
+                first: found,
+                earliest: time,
+                latest: time,
+                articles: 0,
+            });
+            if time < tally.earliest {
+                (tally.first, tally.earliest) = (found, time);
+            }
+            (tally.latest, tally.articles) = (tally.latest.max(time), tally.articles + 1);
+        })?;
+        let rank = |&(root, tally): &(&u64, &Tally<'_>)| {
+            Reverse((if order == ThreadOrder::Longest { tally.articles } else { 0 }, tally.latest, *root))
+        };
+        let mut list = Vec::new();
+        for (_, &Tally { first, articles, latest, .. }) in
+            first_by(threads.iter().collect(), wanted.end, rank).into_iter().skip(wanted.start)
+        {
+            list.extend(self.heading(first.key())?.map(|first| Conversation { first, articles, latest }));
+        }
+        Ok(Conversations { total: threads.len() as u64, list })
+    }
+
+    /// The words that recur in these threads' subjects, and are rare in the archive.
+    pub fn distinctive_terms(&self, threads: &[Conversation]) -> Result<Vec<String>> {
+        let mut counts = HashMap::<String, u32>::new();
+        for subject in threads.iter().map(|thread| topic(&thread.first.subject)).collect::<HashSet<_>>() {
+            let words =
+                words_of(subject).into_iter().filter(|word| word.len() > 2 && !word.starts_with(char::is_numeric));
+            words.collect::<BTreeSet<_>>().into_iter().for_each(|word| *counts.entry(word).or_default() += 1);
+        }
+        let (searcher, mut scored) = (Matcher::of(self)?.snapshot.searcher, Vec::new());
+        for (word, count) in counts.into_iter().filter(|&(_, count)| count > 1) {
+            let uses = searcher.doc_freq(&Term::from_field_text(FIELDS.own, &word))?.max(1);
+            let score = f64::from(count).sqrt() * (searcher.num_docs() as f64 / uses as f64).ln();
+            scored.extend((uses * COMMON_ONE_IN <= searcher.num_docs()).then_some((Reverse(score.to_bits()), word)));
+        }
+        Ok(first_by(scored, MAX_TERMS, Clone::clone).into_iter().map(|(_, word)| word).collect())
+    }
+
+    /// The articles that references join to one, oldest first. Past [`MAX_THREAD`], the farthest are left out.
+    pub fn thread(&self, key: ShortKey) -> Result<Vec<Heading>> {
+        let (matcher, mut articles) = (Matcher::of(self)?, Vec::new());
+        let (mut waiting, mut seen) = (VecDeque::from([key]), HashSet::from([key]));
+        while let Some(key) = waiting.pop_front().filter(|_| articles.len() < MAX_THREAD) {
+            let mut relatives = matcher.replies(key)?;
+            if let Some(heading) = self.heading(key)? {
+                let ends = [heading.references().next(), heading.references().next_back()];
+                relatives.extend(ends.into_iter().filter_map(|id| Some(id?.parse::<MessageId>().ok()?.key().short())));
+                articles.push(heading);
+            }
+            waiting.extend(relatives.into_iter().filter(|&relative| seen.insert(relative)));
+        }
+        articles.sort_by_key(|heading| (heading.time, heading.handle));
+        Ok(articles)
+    }
+}
+
+impl Matcher<'_> {
+    /// The articles, in view or not, whose first or last reference that is.
+    fn replies(&self, key: ShortKey) -> Result<Vec<ShortKey>> {
+        let (term, mut keys) = (Term::from_field_u64(FIELDS.answers, halves(key)[0]), Vec::new());
+        for (segment, columns) in self.snapshot.searcher.segment_readers().iter().zip(&self.columns) {
+            let postings = segment.inverted_index(FIELDS.answers)?.read_postings(&term, IndexRecordOption::Basic);
+            let Some(mut postings) = postings.map_err(|error| Error::Search(error.to_string()))? else { continue };
+            while postings.doc() != TERMINATED && keys.len() < MAX_THREAD {
+                keys.extend(
+                    (!segment.is_deleted(postings.doc())).then(|| Match { columns, doc: postings.doc() }.key()),
+                );
+                postings.advance();
+            }
+        }
+        Ok(keys)
+    }
+}
