@@ -1,6 +1,15 @@
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    str::FromStr,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use crate::{GroupName, InvalidValue};
+
+/// Members' chains and wishes repeat a few wildmats many times over, so those parsed lately are shared.
+static RECENT: Mutex<BTreeMap<String, Wildmat>> = Mutex::new(BTreeMap::new());
+const MAX_RECENT: usize = 64;
 
 /// Patterns for group names, such as `comp.*,!comp.os.*,@*.binaries.*`. The last one that matches decides.
 ///
@@ -70,6 +79,18 @@ impl FromStr for Wildmat {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = recent.get(text) {
+            return Ok(known.clone());
+        } else if recent.len() >= MAX_RECENT {
+            recent.clear();
+        }
+        Self::parse(text).inspect(|wildmat| _ = recent.insert(text.into(), wildmat.clone()))
+    }
+}
+
+impl Wildmat {
+    fn parse(text: &str) -> Result<Self, InvalidValue> {
         if text.len() > Self::MAX_BYTES {
             return Err(InvalidValue::new(text, "a wildmat of at most 8192 bytes"));
         }

@@ -1,5 +1,7 @@
 //! What a list shows of an article.
 
+use std::cell::LazyCell;
+
 use compeer_protocol::{
     AuthorId, GroupName, MessageId, ShortKey, Time,
     article::{Author, Decoded},
@@ -24,7 +26,6 @@ pub struct Heading {
     pub time: Option<Time>,
     /// The listed groups of the view that it is filed in.
     pub groups: Vec<GroupName>,
-    references: Vec<u8>,
 }
 
 impl Heading {
@@ -32,36 +33,20 @@ impl Heading {
     pub fn author(&self) -> Author {
         Author::split(&self.from)
     }
-
-    /// The ids of its ancestors, its parent last.
-    pub fn references(&self) -> impl DoubleEndedIterator<Item = &str> {
-        MessageId::all_in(&self.references)
-    }
 }
 
 impl View {
     /// The heading of the article with that key.
     pub fn heading(&self, key: ShortKey) -> Result<Option<Heading>> {
         let row = self.row(key, |row| {
-            let fields = [0, 1, 2, 4].map(|index| row.overview().field(index).to_vec());
+            let fields = [0, 1, 2].map(|index| row.overview().field(index).to_vec());
             Some((row.handle, row.overview().id()?, row.numbers().map(|(name, _)| name.clone()).collect(), fields))
         })?;
-        let Some((handle, id, groups, [subject, from, date, references])) = row.flatten() else { return Ok(None) };
-        let text = |value: &[u8]| {
-            // One article that cannot be read must not spoil a whole list.
-            let article = || self.read(handle).map(|stored| stored.bytes).unwrap_or_default();
-            Decoded::lone_value(value).unwrap_or_else(|| Decoded::of(&article()).value(value))
-        };
+        let Some((handle, id, groups, [subject, from, date])) = row.flatten() else { return Ok(None) };
+        // One article that cannot be read must not spoil a whole list.
+        let article = LazyCell::new(|| self.read(handle).map(|stored| stored.bytes).unwrap_or_default());
+        let text = |value: &[u8]| Decoded::lone_value(value).unwrap_or_else(|| Decoded::of(&article).value(value));
         let (author_id, time) = (AuthorId::of(&from), Time::from_header(&date));
-        Ok(Some(Heading {
-            handle,
-            id,
-            subject: text(&subject),
-            from: text(&from),
-            author_id,
-            time,
-            groups,
-            references,
-        }))
+        Ok(Some(Heading { handle, id, subject: text(&subject), from: text(&from), author_id, time, groups }))
     }
 }

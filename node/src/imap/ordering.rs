@@ -87,7 +87,12 @@ impl Member {
             number: message.number(is_by_uid),
             time: message.time(),
             id: String::from_utf8_lossy(listed("Message-ID")).into(),
-            references: listed("References").into(),
+            references: match listed("References") {
+                b"" => {
+                    MessageId::all_in(first_value(message, "In-Reply-To")?.as_bytes()).next().unwrap_or_default().into()
+                }
+                references => references.into(),
+            },
             is_reply: thread_name(&subject).len() < subject.trim().len(),
             subject: base_subject(&subject),
         })

@@ -19,6 +19,7 @@ use super::{
 use crate::terminal::counted;
 
 const MAX_GROUPS_NAMED: usize = 6;
+const MAX_ATTACHMENTS: usize = 200;
 
 /// RFC 3339 in JSON.
 #[derive(Clone, Copy)]
@@ -183,7 +184,7 @@ impl Full {
     }
 
     pub(super) fn from_decoded(visit: &Visit, heading: &Heading, decoded: &Decoded<'_>) -> Self {
-        let attachments = decoded.attachments().zip(1..).map(|(part, number)| Attached {
+        let attachments = decoded.attachments().zip(1..=MAX_ATTACHMENTS).map(|(part, number)| Attached {
             name: part.name.map(|name| visit.shown(name)),
             kind: part.kind,
             bytes: part.bytes.len(),

@@ -5,19 +5,18 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use compeer_protocol::{Article, article::Decoded};
-use compeer_store::{Heading, export::write_mbox};
+use compeer_store::{Error, Stored, export::write_mbox};
 
 use super::{
     links, mask,
     visit::{Failure, Result, Visit, typed},
 };
 
-const MAX_MBOX_BYTES: usize = 64 << 20;
+const MAX_MBOX_BYTES: usize = 16 << 20;
 const MAX_NAME_CHARS: usize = 100;
 
-fn bytes_of(visit: &Visit, heading: &Heading) -> Result<Vec<u8>> {
-    let bytes = visit.view()?.read(heading.handle)?.bytes;
-    Ok(if visit.visitor.sees_addresses { bytes } else { mask::article(&bytes) })
+fn shown(visit: &Visit, Stored { bytes, .. }: Stored) -> Vec<u8> {
+    if visit.visitor.sees_addresses { bytes } else { mask::article(&bytes) }
 }
 
 fn download(kind: &'static str, name: &str, bytes: Vec<u8>) -> Response {
@@ -27,21 +26,25 @@ fn download(kind: &'static str, name: &str, bytes: Vec<u8>) -> Response {
 }
 
 pub(super) fn raw(visit: &Visit) -> Result<Response> {
-    Ok(typed("text/plain; charset=utf-8", bytes_of(visit, &visit.article()?)?))
+    Ok(typed("text/plain; charset=utf-8", shown(visit, visit.view()?.read(visit.article()?.handle)?)))
 }
 
 pub(super) fn part(visit: &Visit) -> Result<Response> {
     let stored = visit.view()?.read(visit.article()?.handle)?;
     let (decoded, number) = (Decoded::of(&stored.bytes), visit.field("number")?.unwrap_or(1usize));
     let part = decoded.attachments().nth(number.wrapping_sub(1)).ok_or_else(|| Failure::absent("attachment"))?;
-    let bytes = str::from_utf8(part.bytes).map_or_else(|_| part.bytes.to_vec(), |text| visit.shown(text).into_bytes());
+    let is_binary = part.bytes.contains(&0);
+    let bytes = if is_binary || visit.visitor.sees_addresses { part.bytes.to_vec() } else { mask::bytes(part.bytes) };
     Ok(download("application/octet-stream", &visit.shown(part.name.unwrap_or("attachment")), bytes))
 }
 
 pub(super) fn mbox(visit: &Visit) -> Result<Response> {
     let (named, mut mbox) = (visit.article()?, Vec::new());
-    for heading in visit.view()?.thread(named.id.key().short())? {
-        write_mbox(&Article::parse(bytes_of(visit, &heading)?)?, &mut mbox)?;
+    for relative in visit.view()?.thread(named.id.key().short())? {
+        match visit.view()?.read(relative.handle) {
+            Err(Error::Damaged(_)) => continue,
+            stored => write_mbox(&Article::parse(shown(visit, stored?))?, &mut mbox)?,
+        }
         if mbox.len() > MAX_MBOX_BYTES {
             let advice = format!("This thread has over {} MiB. Fetch it by NNTP or IMAP.", MAX_MBOX_BYTES >> 20);
             return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, advice));

@@ -65,7 +65,10 @@ impl Activity {
         let months: Vec<_> =
             year.iter().flat_map(|year| (1..=12).flat_map(move |month| format!("{year}-{month:02}").parse())).collect();
         html! {
-            @if years.len() > 1 || months.is_empty() { (self.bars("Years", &years, chosen, &link)) }
+            @match year.filter(|_| years.len() == 1) {
+                Some(only) => p.meta { "All in " (only) },
+                None => (self.bars("Years", &years, chosen, &link)),
+            }
             (self.bars("Months", &months, chosen, &link))
         }
     }

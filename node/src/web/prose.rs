@@ -8,6 +8,8 @@ const MAX_QUOTE_DEPTH: usize = 4;
 const OPEN_LINES: usize = 5;
 /// A shorter line within a paragraph was broken on purpose.
 const FULL_LINE_CHARS: usize = 48;
+/// Prose has few brackets, dashes and the like.
+const MAX_SIGNS_PERCENT: usize = 8;
 const PREVIEW_BYTES: usize = 70;
 
 pub(super) fn render(text: &str) -> Markup {
@@ -23,9 +25,7 @@ fn passages(lines: &[&str], depth: usize) -> Markup {
     let is_quoted = |line: &str| depth < MAX_QUOTE_DEPTH && quoted(line).is_some();
     html! {
         @for run in lines.chunk_by(|a, b| is_quoted(a) == is_quoted(b)) {
-            @if is_quoted(run[0]) { (quotation(run, depth)) } @else {
-                @for block in run.split(|line| line.is_empty()).filter(|block| !block.is_empty()) { (paragraph(block)) }
-            }
+            @if is_quoted(run[0]) { (quotation(run, depth)) } @else { (paragraphs(run)) }
         }
     }
 }
@@ -44,18 +44,34 @@ fn quotation(lines: &[&str], depth: usize) -> Markup {
     } }
 }
 
-fn paragraph(lines: &[&str]) -> Markup {
-    let text = lines.join("\n");
-    let is_laid_out = |line: &str| line.contains("    ") || line.contains('\t');
-    let is_plain = |c: &char| c.is_alphanumeric() || " \n.,'\"?!-@<>:".contains(*c);
-    let has_layout =
-        is_laid_out(lines[0].trim_start()) || lines[1..].iter().any(|line| is_laid_out(line) || line.starts_with("  "));
-    let is_wordy = text.chars().filter(is_plain).count() * 100 >= text.chars().count() * 94;
-    let is_wrapped = lines[..lines.len() - 1].iter().all(|line| line.chars().count() >= FULL_LINE_CHARS);
+/// Blocks with a layout stay together, so that on a narrow screen they scroll as one.
+fn paragraphs(lines: &[&str]) -> Markup {
+    let blocks = lines.split(|line| line.is_empty()).filter(|block| !block.is_empty());
+    let blocks: Vec<_> = blocks.map(|block| (has_layout(block), is_wrapped(block), block.join("\n"))).collect();
     html! {
-        @if has_layout || !is_wordy { pre { (linked(&text)) } }
-        @else { p.lines[!is_wrapped] dir="auto" { (linked(&text)) } }
+        @for run in blocks.chunk_by(|a, b| a.0 && b.0) { @match run {
+            [(false, is_wrapped, text)] => p.lines[!is_wrapped] dir="auto" { (linked(text)) },
+            _ => pre { (linked(&run.iter().map(|(.., text)| &**text).collect::<Vec<_>>().join("\n\n"))) },
+        } }
     }
+}
+
+fn is_wrapped(block: &[&str]) -> bool {
+    block[..block.len() - 1].iter().all(|line| line.chars().count() >= FULL_LINE_CHARS)
+}
+
+/// Code, tables and drawings. Prose that is merely indented has none.
+fn has_layout(block: &[&str]) -> bool {
+    let is_indented = |line: &&str| line.starts_with("  ") || line.starts_with('\t');
+    let has_gap = |line: &&str| line.trim_start().contains("    ") || line.trim_start().contains('\t');
+    let chars = || block.iter().flat_map(|line| line.chars());
+    let words =
+        block.iter().flat_map(|line| line.split(' ')).filter(|word| !word.contains("://") && !word.contains('@'));
+    let signs =
+        words.flat_map(str::chars).filter(|&c| !c.is_alphanumeric() && !" \t.,'\"?!@:’、。".contains(c)).count();
+    block.iter().any(has_gap)
+        || signs * 100 > chars().count() * MAX_SIGNS_PERCENT
+        || block[1..].iter().any(is_indented) && !is_wrapped(block)
 }
 
 fn linked(text: &str) -> Markup {

@@ -17,7 +17,7 @@ type Login = (String, String);
 
 pub(super) struct Sessions {
     secret: [u8; 32],
-    /// By the hash of what a client shows: a cookie, or its `Authorization` header.
+    /// By the hash of what a client shows: a cookie, or its address and `Authorization` header joined by a `;`, which no cookie has.
     open: Mutex<HashMap<Hash, (Login, Instant)>>,
 }
 

@@ -78,7 +78,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Visit {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> std::result::Result<Self, Self::Rejection> {
         let connection: Arc<Connection> = parts.extensions.remove().expect("every connection adds itself");
-        let (node, headers) = (connection.caller.node(), std::mem::take(&mut parts.headers));
+        let (node, headers) = (connection.caller.node(), parts.headers.clone());
         if !is_own_host(node, &headers) {
             let advice = "This node does not answer to that name. Its operator can add it to hosts, under [web] in compeer.toml.\n";
             return Err((StatusCode::MISDIRECTED_REQUEST, advice));
@@ -117,7 +117,11 @@ impl Visit {
         let body = if is_api {
             axum::Json(json!({ "error": message })).into_response()
         } else {
-            let title = if needs_login { "Log in" } else { status.canonical_reason().unwrap_or_default() };
+            let title = match status {
+                StatusCode::UNAUTHORIZED => "Log in",
+                StatusCode::NOT_FOUND => "Not found",
+                _ => "That did not work",
+            };
             let main = html! {
                 h1 { (title) }
                 p.notice role="alert" { (message) }

@@ -62,10 +62,13 @@ impl Visitor {
         let may_log_in = is_secure || is_loopback && !is_forwarded;
 
         let basic = header(headers, "authorization").filter(|value| basic_login(value).is_some());
-        let session = basic.or(cookie(node, headers, "session")).map(|credential| web.sessions.id_of(credential));
+        // A remembered password is not checked again, so it counts only from the address that it came from.
+        let session = match basic {
+            Some(basic) => may_log_in.then(|| web.sessions.id_of(&format!("{};{basic}", caller.address))),
+            None => cookie(node, headers, "session").map(|secret| web.sessions.id_of(secret)),
+        };
         let access = || Access::of(node, caller.address, session.and_then(|id| web.sessions.login(id)).as_ref());
         if let Some((id, offer)) = session.zip(basic.and_then(basic_login))
-            && may_log_in
             && access().account.is_none()
             && let Some(login) = caller.check(offer).await
         {

@@ -73,8 +73,8 @@ class Nat(Case):
     def exchange(self, first: Host, second: Host) -> None:
         """The one at home invites the other, with no address of its own."""
         eventually("it has a relay", lambda: "via" in json.dumps(first.json("status")["federation"]["addresses"]))
-        second.json("join", first.json("invite")["ticket"])
-        self.assertEqual(second.count(), len(twenty_news()))
+        report = second.json("join", first.json("invite")["ticket"])
+        self.assertEqual(second.count(), len(twenty_news()), report)
         second.post("From the second home.")
         eventually("both are level", lambda: first.json("status")["root"] == second.json("status")["root"])
 

@@ -38,7 +38,10 @@ fn a_failure_is_one_line_that_names_its_cause() {
     node.fails(&["join", "x", "--since", "yesterday"], "YYYY-MM-DD");
     node.fails(&["peer", "add", "x", "--from", "news.example"], "an IP address");
     other.fails(&["serve", "--nntp", &node.address("nntp").to_string()], "--nntp");
-    other.fails(&["serve", "--nntp", "off", "--http", "off", "--imap", "off", "--mesh", &node.address("mesh").to_string()], "--mesh");
+    other.fails(
+        &["serve", "--nntp", "off", "--http", "off", "--imap", "off", "--mesh", &node.address("mesh").to_string()],
+        "--mesh",
+    );
     other.configure("[limit]\n");
     other.fails(&["status"], "line 2: unknown field `limit`");
 }
@@ -52,8 +55,7 @@ fn status_is_the_same_whether_or_not_the_node_serves() {
     node.serve(&[]);
     assert_eq!(fs::metadata(node.data.join("control.sock")).unwrap().permissions().mode() & 0o077, 0);
     direct["serving"] = true.into();
-    direct["listen"] =
-        json!({"nntp": node.address("nntp"), "nntps": null, "mesh": node.address("mesh"), "http": null, "imap": null});
+    direct["listen"] = json!({"nntp": node.address("nntp"), "nntps": null, "mesh": node.address("mesh"), "http": null, "https": null, "imap": null, "imaps": null});
     assert_eq!(node.json(&["status"]), direct);
     assert_eq!(
         (&direct["articles"], &direct["groups"], &direct["editions"]["raw"]),

@@ -111,13 +111,26 @@ fn search_the_web_and_imap_keep_to_the_edition_too() {
     let paths = Node::every_path(4, &node.author_ids());
     node.serve_readers(&["--reader-edition", "cur"]);
     let on_the_web = |headers: &[&str], edition: &str| {
-        let ask = |path: &String| node.request(&format!("{path}{}edition={edition}", if path.contains('?') { '&' } else { '?' }), headers, None);
+        let ask = |path: &String| {
+            node.request(
+                &format!("{path}{}edition={edition}", if path.contains('?') { '&' } else { '?' }),
+                headers,
+                None,
+            )
+        };
         let counts = ask(&"/api/v1/search?q=unknown|wanted|demoted|spam".into()).body;
         let counts: serde_json::Value = serde_json::from_str(&counts).unwrap();
         let told = told_of(&paths.iter().map(|path| ask(path).body).collect::<String>());
         let group = serde_json::from_str::<serde_json::Value>(&ask(&"/api/v1/group/a.b".into()).body).unwrap();
         let authors = json!(counts["authors"].as_array().unwrap().len());
-        for count in [&counts["total"], &counts["years"]["1999"], &counts["groups"][0]["articles"], &authors, &group["total"], &group["articles"]] {
+        for count in [
+            &counts["total"],
+            &counts["years"]["1999"],
+            &counts["groups"][0]["articles"],
+            &authors,
+            &group["total"],
+            &group["articles"],
+        ] {
             assert_eq!(*count, told.len());
         }
         told

@@ -31,12 +31,15 @@ pub(crate) fn basic(name: &str) -> String {
 impl Node {
     /// With a `form`, it is a POST.
     pub(crate) fn request(&self, path: &str, headers: &[&str], form: Option<&str>) -> Reply {
-        let mut text = format!("{} {path} HTTP/1.1\r\nConnection: close\r\n", if form.is_some() { "POST" } else { "GET" });
+        let mut text =
+            format!("{} {path} HTTP/1.1\r\nConnection: close\r\n", if form.is_some() { "POST" } else { "GET" });
         if !headers.iter().any(|header| header.starts_with("Host:")) {
             text += &format!("Host: {}\r\n", self.address("http"));
         }
         text.extend(headers.iter().map(|header| format!("{header}\r\n")));
-        text.extend(form.map(|form| format!("Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n", form.len())));
+        text.extend(form.map(|form| {
+            format!("Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n", form.len())
+        }));
         let (mut socket, mut bytes) = (TcpStream::connect(self.address("http")).unwrap(), Vec::new());
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.write_all(format!("{text}\r\n{}", form.unwrap_or_default()).as_bytes()).unwrap();
@@ -60,11 +63,19 @@ impl Node {
 
     /// Each address that may tell of articles `<1@made-up.example>` to `<{last}@…>` in `a.b`, by these authors.
     pub(crate) fn every_path(last: u32, authors: &[String]) -> Vec<String> {
-        let of_articles = |kinds: &'static [&str]| (1..=last).flat_map(move |n| kinds.iter().map(move |kind| format!("/{kind}/{n}@made-up.example")));
-        let lists = ["/groups", "/group/a.b", "/summary", "/summary?group=a.b", "/search?q=number", "/search?q=group:*"];
+        let of_articles = |kinds: &'static [&str]| {
+            (1..=last).flat_map(move |n| kinds.iter().map(move |kind| format!("/{kind}/{n}@made-up.example")))
+        };
+        let lists =
+            ["/groups", "/group/a.b", "/summary", "/summary?group=a.b", "/search?q=number", "/search?q=group:*"];
         let pages = lists.map(String::from).into_iter().chain(of_articles(&["id", "thread", "why"]));
-        let pages = pages.chain(authors.iter().map(|id| format!("/author/{id}"))).flat_map(|path| [format!("/api/v1{path}"), path]);
-        pages.chain(of_articles(&["raw", "mbox", "part"])).chain(["/", "/atom/a.b", "/atom?q=number"].map(String::from)).collect()
+        let pages = pages
+            .chain(authors.iter().map(|id| format!("/author/{id}")))
+            .flat_map(|path| [format!("/api/v1{path}"), path]);
+        pages
+            .chain(of_articles(&["raw", "mbox", "part"]))
+            .chain(["/", "/atom/a.b", "/atom?q=number"].map(String::from))
+            .collect()
     }
 
     pub(crate) fn author_ids(&self) -> Vec<String> {

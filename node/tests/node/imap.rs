@@ -71,7 +71,10 @@ fn groups_are_folders() {
     let (_node, mut mail) = selected(&[article(1, "a.b,a.b.c,d.e.f", "Text.\n")]);
     for (command, expected) in [
         ("LIST \"\" \"\"", "(\\Noselect) \".\" \"\""),
-        ("LIST \"\" %", "(\\Noinferiors) \".\" INBOX|(\\Noselect \\HasChildren) \".\" \"a\"|(\\Noselect \\HasChildren) \".\" \"d\""),
+        (
+            "LIST \"\" %",
+            "(\\Noinferiors) \".\" INBOX|(\\Noselect \\HasChildren) \".\" \"a\"|(\\Noselect \\HasChildren) \".\" \"d\"",
+        ),
         ("LIST a. *", "(\\HasChildren) \".\" \"a.b\"|(\\HasNoChildren) \".\" \"a.b.c\""),
         ("SUBSCRIBE d.e.f", ""),
         ("LSUB \"\" d*", "() \".\" \"d.e.f\""),
@@ -88,8 +91,13 @@ fn groups_are_folders() {
 fn flags_and_subscriptions_belong_to_an_account_and_last() {
     let (mut node, mut mail) = selected(&[1, 2, 3].map(|n| article(n, "a.b", "Text.\n")));
     assert!(mail.ok("FETCH 1 BODY[TEXT]").ends_with("Text.\n FLAGS (\\Seen))\n"));
-    assert_eq!(mail.ok("UID STORE 2:* +FLAGS (\\Seen)"), "* 2 FETCH (UID 2 FLAGS (\\Seen))\n* 3 FETCH (UID 3 FLAGS (\\Seen))\n");
-    for command in ["STORE 2 -FLAGS.SILENT (\\Seen)", "FETCH 2 BODY.PEEK[]", "EXAMINE a.b", "FETCH 2 BODY[]", "SUBSCRIBE a.b"] {
+    assert_eq!(
+        mail.ok("UID STORE 2:* +FLAGS (\\Seen)"),
+        "* 2 FETCH (UID 2 FLAGS (\\Seen))\n* 3 FETCH (UID 3 FLAGS (\\Seen))\n"
+    );
+    for command in
+        ["STORE 2 -FLAGS.SILENT (\\Seen)", "FETCH 2 BODY.PEEK[]", "EXAMINE a.b", "FETCH 2 BODY[]", "SUBSCRIBE a.b"]
+    {
         assert!(!mail.ok(command).contains("FLAGS (\\Seen))"), "{command}");
     }
     node.kill();
@@ -97,16 +105,21 @@ fn flags_and_subscriptions_belong_to_an_account_and_last() {
     node.serve_readers(&[]);
     for (name, unseen, subscriptions) in [("ansa", 1, 1), ("bo", 3, 0)] {
         let mut mail = node.imap(name);
-        assert_eq!(mail.ok("STATUS a.b (MESSAGES UNSEEN UIDNEXT)"), format!("* STATUS \"a.b\" (MESSAGES 3 UNSEEN {unseen} UIDNEXT 4)\n"));
+        assert_eq!(
+            mail.ok("STATUS a.b (MESSAGES UNSEEN UIDNEXT)"),
+            format!("* STATUS \"a.b\" (MESSAGES 3 UNSEEN {unseen} UIDNEXT 4)\n")
+        );
         assert_eq!(mail.ok("LSUB \"\" a*").lines().count(), subscriptions);
     }
 }
 
 #[test]
 fn sizes_sections_and_structure_agree() {
-    let mime = article(2, "a.b", "--b\n\nSee this.\n--b\nContent-Type: message/rfc822\n\nSubject: In\n\nInner.\n--b--\n");
+    let mime =
+        article(2, "a.b", "--b\n\nSee this.\n--b\nContent-Type: message/rfc822\n\nSubject: In\n\nInner.\n--b--\n");
     let mime = mime.replacen("Date:", "Content-Type: multipart/mixed; boundary=b\nDate:", 1);
-    let (_node, mut mail) = selected(&[article(1, "a.b", ".Dot.\n"), mime, "Newsgroups: a.b\nSubject: No body".into()]);
+    let (_node, mut mail) =
+        selected(&[article(1, "a.b", ".Dot.\n"), mime, "Newsgroups: a.b\nSubject: No body\n".into()]);
     for n in 1..=3 {
         let text = mail.ok(&format!("FETCH {n} (RFC822.SIZE BODY.PEEK[]<0.393216>)"));
         let (first, rest) = text.split_once('\n').unwrap();
@@ -115,11 +128,20 @@ fn sizes_sections_and_structure_agree() {
     }
     let ansa = "((\"Ansa\" NIL \"ansa\" \"made-up.example\"))";
     let text = |bytes| format!("(\"TEXT\" \"PLAIN\" (\"CHARSET\" \"US-ASCII\") NIL NIL \"7BIT\" {bytes} 1)");
-    let inner = format!("(\"MESSAGE\" \"RFC822\" NIL NIL NIL \"7BIT\" 21 (NIL \"In\"{}) {} 3)", " NIL".repeat(8), text(6));
+    let inner =
+        format!("(\"MESSAGE\" \"RFC822\" NIL NIL NIL \"7BIT\" 21 (NIL \"In\"{}) {} 3)", " NIL".repeat(8), text(6));
     for (request, expected) in [
-        ("1 ENVELOPE", format!("ENVELOPE (\"Fri, 01 Jan 1999 00:01:00 +0000\" \"Number 1\" {ansa} {ansa} {ansa} NIL NIL NIL NIL \"<1@made-up.example>\")")),
+        (
+            "1 ENVELOPE",
+            format!(
+                "ENVELOPE (\"Fri, 01 Jan 1999 00:01:00 +0000\" \"Number 1\" {ansa} {ansa} {ansa} NIL NIL NIL NIL \"<1@made-up.example>\")"
+            ),
+        ),
         ("1 INTERNALDATE", "INTERNALDATE \"01-Jan-1999 00:01:00 +0000\"".into()),
-        ("1 BODY.PEEK[HEADER.FIELDS (subject X-No)]", "BODY[HEADER.FIELDS (subject X-No)] {21}\nSubject: Number 1\n\n".into()),
+        (
+            "1 BODY.PEEK[HEADER.FIELDS (subject X-No)]",
+            "BODY[HEADER.FIELDS (subject X-No)] {21}\nSubject: Number 1\n\n".into(),
+        ),
         ("1 BODY.PEEK[1]<1.3>", "BODY[1]<1> {3}\nDot".into()),
         ("1 BODY.PEEK[TEXT]<99.3>", "BODY[TEXT]<99> {0}\n".into()),
         ("2 BODY", format!("BODY ({}{inner} \"MIXED\")", text(9))),
@@ -136,7 +158,7 @@ fn sizes_sections_and_structure_agree() {
 #[test]
 fn search_sort_and_thread() {
     let (node, mut mail) = selected(&[
-        article(9, "a.b", "Gone.\n"),
+        article(0, "a.b", "Gone.\n"),
         reply(3, &[1], "Rye, a longer text.\n").replace("Number 3", "Re: Number 1"),
         article(1, "a.b", "Rye.\n"),
         reply(2, &[1], "Café.\n").replace("Ansa <ansa", "Bo <bo"),
@@ -144,20 +166,20 @@ fn search_sort_and_thread() {
         reply(5, &[8], "Oats.\n"),
         reply(6, &[8], "Spelt.\n"),
     ]);
-    node.json(&["takedown", "9@made-up.example"]);
+    node.json(&["takedown", "0@made-up.example"]);
     assert_eq!(mail.ask("FETCH 1 UID"), (String::new(), "NO [EXPUNGEISSUED] Some of those articles are gone".into()));
     assert_eq!(mail.ok("NOOP"), "* 1 EXPUNGE\n");
     for (command, expected) in [
-        ("SEARCH BODY RYE", "SEARCH 1 2"),
-        ("UID SEARCH OR FROM bo@ SUBJECT \"re: num\" NOT 1", "SEARCH 4 5"),
-        ("SEARCH CHARSET UTF-8 TEXT {5+}\r\nCAFÉ", "SEARCH 3"),
-        ("SEARCH SINCE 2-Jan-1999 UNSEEN UID 3:*", "SEARCH 4"),
-        ("SEARCH HEADER References \"\" SMALLER 9999 ON 1-Jan-1999", "SEARCH 1 3 5 6"),
+        ("SEARCH BODY RYE", "SEARCH 1 3"),
+        ("UID SEARCH OR FROM bo@ SUBJECT \"re: num\" NOT 3", "SEARCH 3 7"),
+        ("SEARCH CHARSET UTF-8 TEXT {5+}\r\nCAFÉ", "SEARCH 2"),
+        ("SEARCH SINCE 2-Jan-1999 UNSEEN UID 3:*", "SEARCH 6"),
+        ("SEARCH HEADER References \"\" SMALLER 9999 ON 1-Jan-1999", "SEARCH 2 3 4 5"),
         ("SEARCH DELETED", "SEARCH"),
-        ("SORT (SUBJECT REVERSE DATE) UTF-8 ALL", "SORT 4 1 2 3 5 6"),
-        ("UID SORT (REVERSE FROM SIZE) UTF-8 1:3", "SORT 4 3 2"),
-        ("THREAD REFERENCES UTF-8 ALL", "THREAD (2 (3)(1)(4))((5)(6))"),
-        ("UID THREAD ORDEREDSUBJECT UTF-8 1:4", "THREAD (3 (2)(5))(4)"),
+        ("SORT (SUBJECT REVERSE DATE) UTF-8 ALL", "SORT 6 3 1 2 4 5"),
+        ("UID SORT (REVERSE FROM SIZE) UTF-8 1:3", "SORT 3 2 4"),
+        ("THREAD REFERENCES UTF-8 ALL", "THREAD (1 (2)(3)(6))((4)(5))"),
+        ("UID THREAD ORDEREDSUBJECT UTF-8 1:3,6", "THREAD (2 (4)(7))(3)"),
     ] {
         assert_eq!(mail.ok(command), format!("* {expected}\n"), "{command}");
     }

@@ -50,8 +50,12 @@ fn each_encoding_is_found_and_shown() {
     }
     node.serve_readers(&[]);
     for (n, (_, encoding, _, word)) in cases.iter().enumerate() {
-        let (found, subject) = (node.json(&["search", &word.to_lowercase()]), if encoding.ends_with("bit") { word } else { "Хлебец" });
-        assert_eq!((&found["total"], &found["hits"][0]["snippet"], &found["hits"][0]["subject"]), (&json!(1), &json!(word), &json!(subject)));
+        let (found, subject) =
+            (node.json(&["search", &word.to_lowercase()]), if encoding.ends_with("bit") { word } else { "Хлебец" });
+        assert_eq!(
+            (&found["total"], &found["hits"][0]["snippet"], &found["hits"][0]["subject"]),
+            (&json!(1), &json!(word), &json!(subject))
+        );
         assert!(node.page(&format!("/id/{n}@made-up.example")).contains(&format!(">{word}</p>")), "{word}");
         assert!(node.page("/group/a.b").contains(subject) && node.page("/atom/a.b").contains(word));
     }

@@ -18,7 +18,9 @@ fn reading(articles: &[String]) -> Node {
 
 /// Each article's depth and number.
 fn outline(thread: &Value) -> String {
-    let line = |branch: &Value| format!("{}:{}", branch["depth"], branch["subject"].as_str().map_or("?", |subject| &subject[7..]));
+    let line = |branch: &Value| {
+        format!("{}:{}", branch["depth"], branch["subject"].as_str().map_or("?", |subject| &subject[7..]))
+    };
     thread["articles"].as_array().unwrap().iter().map(line).collect::<Vec<_>>().join(" ")
 }
 
@@ -43,7 +45,9 @@ fn a_thread_is_a_tree_whichever_article_names_it() {
     assert_eq!(copy.json(&["import", &copy.file("thread", mbox)])["stored"], 5);
     assert_eq!(copy.json(&["search", "here"])["hits"][0]["snippet"], "One. From here.");
     assert_eq!(node.page("/raw/2@made-up.example"), reply(2, &[1], "Two.\n").replace('\n', "\r\n"));
-    assert!(node.page("/id/2@made-up.example").contains("<meta name=\"DC.identifier\" content=\"news:2@made-up.example\">"));
+    assert!(
+        node.page("/id/2@made-up.example").contains("<meta name=\"DC.identifier\" content=\"news:2@made-up.example\">")
+    );
     let group = node.api("/group/a.b?period=1999-01");
     assert_eq!((&group["months"], &group["threads"][3]["articles"]), (&json!({"1999-01": 7}), &json!(4)));
     assert_eq!(node.api("/group/a.b?period=1998")["total"], 0);
@@ -67,7 +71,8 @@ fn any_message_id_has_a_permanent_link() {
     let node = reading(&ids.map(|id| article(1, "a.b", "Text.\n").replace("<1@made-up.example>", &format!("<{id}>"))));
     let page = node.page("/group/a.b");
     let links = page.split("href=\"/thread").skip(1).map(|rest| rest.split('"').next().unwrap());
-    let mut found: Vec<_> = links.map(|link| node.api(&format!("/id{link}"))["message_id"].as_str().unwrap().to_owned()).collect();
+    let mut found: Vec<_> =
+        links.map(|link| node.api(&format!("/id{link}"))["message_id"].as_str().unwrap().to_owned()).collect();
     found.sort_by_key(|id| std::cmp::Reverse(id.len()));
     assert_eq!(found, [0, 2, 1].map(|index| format!("<{}>", ids[index])));
 }
@@ -75,7 +80,8 @@ fn any_message_id_has_a_permanent_link() {
 #[test]
 fn markup_and_control_characters_stay_text() {
     const EVIL: &str = "<evil x=\"'><script>\x1b[2J\x07\u{9b}\u{202e}]]>";
-    let encoded = format!("=?UTF-8?B?{}?=", data_encoding::BASE64.encode(format!("{EVIL}\r\nSet-Cookie: evil").as_bytes()));
+    let encoded =
+        format!("=?UTF-8?B?{}?=", data_encoding::BASE64.encode(format!("{EVIL}\r\nSet-Cookie: evil").as_bytes()));
     let mut node = reading(&[format!(
         "From: {encoded} <\"<evil>\"@made-up.example>\nNewsgroups: a.b\nSubject: Number {EVIL}\nX-{EVIL}: {EVIL}\n\
          Organization: {encoded}\nMessage-ID: <1@made-up.example>\nReferences: <<evil\"@made-up.example>\n\
@@ -85,7 +91,9 @@ fn markup_and_control_characters_stay_text() {
     )]);
     node.add_user("op", &["--operator"]);
     node.serve_readers(&[]);
-    let paths = Node::every_path(1, &node.author_ids()).into_iter().chain(["/operator".into(), "/search?q=%22%3Cevil%1B".into()]);
+    let paths = Node::every_path(1, &node.author_ids())
+        .into_iter()
+        .chain(["/operator".into(), "/search?q=%22%3Cevil%1B".into()]);
     for path in paths {
         let reply = node.request(&path, &[&crate::http::basic("op")], None);
         let has = |header: &str| reply.head.contains(header);
@@ -95,12 +103,19 @@ fn markup_and_control_characters_stay_text() {
             continue;
         }
         assert!(!reply.body.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']), "{path}");
-        assert!(has("application/json") || ["<evil", "<script", "href=\"javascript"].iter().all(|tag| !reply.body.contains(tag)), "{path}");
+        assert!(
+            has("application/json")
+                || ["<evil", "<script", "href=\"javascript"].iter().all(|tag| !reply.body.contains(tag)),
+            "{path}"
+        );
     }
     assert!(node.page("/id/1@made-up.example").contains("Number &lt;evil x=&quot;'&gt;&lt;script&gt;"));
     for flags in [&["search", "number"][..], &["--json", "search", "number"]] {
         let printed = String::from_utf8(node.run(flags, b"").stdout).unwrap();
-        assert!(printed.contains("<evil") && !printed.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']), "{printed}");
+        assert!(
+            printed.contains("<evil") && !printed.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']),
+            "{printed}"
+        );
     }
 }
 

@@ -29,9 +29,13 @@ fn strangers_need_a_login_unless_it_is_public_and_then_see_no_address() {
             assert!(reply.status == 200 && !reply.body.contains("ansa@"), "{path}: {}", reply.body);
         }
         assert!(open.request("/id/1@made-up.example", headers, None).body.contains("an...@made-up.example"));
-        let by_tls = closed.request("/raw/1@made-up.example", &[FORWARDED, "X-Forwarded-Proto: https", &basic("bo")], None);
+        let by_tls =
+            closed.request("/raw/1@made-up.example", &[FORWARDED, "X-Forwarded-Proto: https", &basic("bo")], None);
         assert!(by_tls.body.contains("ansa@made-up.example"));
         assert_eq!(closed.request("/", &[FORWARDED, &basic("bo")], None).status, 401);
+        let as_cookie =
+            closed.request("/?edition=cur", &[&basic("bo")], None).cookie().replace("edition=cur", "session=");
+        assert_eq!(closed.request("/", &[FORWARDED, &(as_cookie + &basic("bo")[15..])], None).status, 401);
         assert_eq!(closed.request("/login", &[FORWARDED], Some("name=bo&password=bo+bo")).status, 403);
     }
 }
@@ -39,7 +43,13 @@ fn strangers_need_a_login_unless_it_is_public_and_then_see_no_address() {
 #[test]
 fn only_its_own_names_are_answered() {
     let node = node_with("[web]\nhosts = [\"news.example\"]\n");
-    for (host, status) in [("localhost:80", 200), ("[::1]:1", 200), ("NEWS.example", 200), ("evil.example", 421), ("127.0.0.1.evil.example", 421)] {
+    for (host, status) in [
+        ("localhost:80", 200),
+        ("[::1]:1", 200),
+        ("NEWS.example", 200),
+        ("evil.example", 421),
+        ("127.0.0.1.evil.example", 421),
+    ] {
         assert_eq!(node.request("/", &[&format!("Host: {host}")], None).status, status, "{host}");
     }
 }
@@ -47,16 +57,23 @@ fn only_its_own_names_are_answered() {
 #[test]
 fn a_verdict_needs_an_operators_own_form() {
     let node = node_with("");
-    let log_in = |name: &str, back: &str| node.request(&format!("/login?back={back}"), &[], Some(&format!("name={name}&password={name}+{name}")));
+    let log_in = |name: &str, back: &str| {
+        node.request(&format!("/login?back={back}"), &[], Some(&format!("name={name}&password={name}+{name}")))
+    };
     assert!(log_in("op", "//evil.example").head.contains("location: /\r") && log_in("nobody", "/").status == 401);
     let [op, bo] = ["op", "bo"].map(|name| log_in(name, "/").cookie());
-    let token = |cookie: &str| node.request("/", &[cookie], None).body.split_once("name=\"token\" value=\"").unwrap().1[..64].to_owned();
+    let token = |cookie: &str| {
+        node.request("/", &[cookie], None).body.split_once("name=\"token\" value=\"").unwrap().1[..64].to_owned()
+    };
     let vouch = |headers: &[&str], token: &str| {
         let form = format!("verdict=vouch&article=%3C1@made-up.example%3E&token={token}");
         node.request("/operator/verdict", headers, Some(&form)).status
     };
     for path in ["/operator", "/operator/coverage", "/operator/coverage?members=yes"] {
-        assert_eq!([&[][..], &[&*bo], &[&*op]].map(|headers| node.request(path, headers, None).status), [401, 403, 200]);
+        assert_eq!(
+            [&[][..], &[&*bo], &[&*op]].map(|headers| node.request(path, headers, None).status),
+            [401, 403, 200]
+        );
     }
     let forged = [
         vouch(&[], &token(&op)),

@@ -209,7 +209,7 @@ fn conversation(author: &Author) -> String {
     let Author { posts, conversing, days, has_answered, answered_by, partners: [_, far, near, old], .. } = author;
     format!(
         "Of the author's posts that count, {conversing} of {posts} are in conversation, on {days} days. They answer {has_answered} \
-         and are answered by {answered_by} others, of whom {old} are Old and {} New.",
+         and are answered by {answered_by} others. Of all those, {old} are Old and {} New.",
         far + near
     )
 }

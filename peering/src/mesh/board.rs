@@ -1,6 +1,6 @@
 //! Every member's notices, in order and within bounds. It has no socket, disk or clock.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use compeer_protocol::mesh::{Head, Inbox, NodeId, Notice, Thread, encode};
 
@@ -18,9 +18,9 @@ const MAX_WAITED_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 struct Run {
-    inbox: Inbox<Notice>,
-    /// Those that must arrive and have, in order.
-    kept: Vec<Notice>,
+    inbox: Inbox<Arc<Notice>>,
+    /// Those that must arrive and have, in order. Simulated nodes share them.
+    kept: Vec<Arc<Notice>>,
 }
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ pub(super) struct Board {
 #[derive(Debug, PartialEq)]
 pub(super) enum Pinned {
     /// It, and any that waited for it.
-    Due(Vec<Notice>),
+    Due(Vec<Arc<Notice>>),
     /// An earlier one is missing.
     Waiting,
     /// It has been seen, or is out of date.
@@ -61,7 +61,8 @@ fn fingerprint(notice: &Notice) -> u128 {
 
 impl Board {
     /// Takes a notice whose signature has been checked.
-    pub(super) fn pin(&mut self, notice: Notice) -> Pinned {
+    pub(super) fn pin(&mut self, notice: impl Into<Arc<Notice>>) -> Pinned {
+        let notice = notice.into();
         if self.waited_bytes > MAX_WAITED_BYTES {
             self.forget_waiting();
         }
@@ -109,7 +110,7 @@ impl Board {
     }
 
     /// Drops a sender's notices, and gives them.
-    pub(super) fn forget(&mut self, sender: NodeId) -> Vec<Notice> {
+    pub(super) fn forget(&mut self, sender: NodeId) -> Vec<Arc<Notice>> {
         let sender = self.senders.remove(&sender).unwrap_or_default();
         let notices: Vec<_> = sender.runs.into_values().flat_map(|run| run.kept).collect();
         self.bytes -= sender.bytes;
@@ -127,7 +128,12 @@ impl Board {
 
     /// A sender's notices, in order.
     pub(super) fn from(&self, sender: NodeId) -> impl Iterator<Item = &Notice> {
-        self.senders.get(&sender).into_iter().flat_map(|sender| sender.runs.values()).flat_map(|run| &run.kept)
+        self.senders
+            .get(&sender)
+            .into_iter()
+            .flat_map(|sender| sender.runs.values())
+            .flat_map(|run| &run.kept)
+            .map(Arc::as_ref)
     }
 
     /// Equal on two boards that keep the same.

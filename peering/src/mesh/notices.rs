@@ -1,6 +1,9 @@
 //! Notices, made and taken: each is checked, put in order, kept in the journal, and then takes effect.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use compeer_protocol::{
     Key, Scope, Time,
@@ -35,7 +38,7 @@ pub(super) struct Notices {
 #[derive(Default)]
 pub(super) struct Heard {
     /// Those that have taken effect.
-    pub(super) due: Vec<Notice>,
+    pub(super) due: Vec<Arc<Notice>>,
     /// Whether any was sound and new.
     pub(super) is_fresh: bool,
     /// Whether something before them is missing.
@@ -71,7 +74,7 @@ impl Notices {
     pub(super) fn load(&mut self, store: &Store, roster: &mut Roster) -> Result<()> {
         *self = Self::default();
         for (_, text) in store.facts::<String>(NOTICE)? {
-            let notice = BASE64.decode(text.as_bytes()).ok().and_then(|bytes| decode(&bytes).ok());
+            let notice = BASE64.decode(text.as_bytes()).ok().and_then(|bytes| decode::<Notice>(&bytes).ok());
             notice.map(|notice| self.board.pin(notice));
         }
         enrol(roster, self.board.senders().into_iter().flat_map(|sender| self.board.from(sender)));
@@ -146,15 +149,16 @@ impl Federation {
             due.extend(more);
         }
         self.keep(notices, &due)?;
-        due.iter().for_each(|notice| _ = self.unsent.send(encode(notice)));
+        due.iter().for_each(|notice| _ = self.unsent.send(encode(&**notice)));
         Ok(())
     }
 
     /// Takes notices from another node, with their sender's proof if that came too.
-    pub(super) fn hear(&self, proof: Option<&Chain>, offered: Vec<Notice>) -> Result<Heard> {
+    pub(super) fn hear(&self, proof: Option<&Chain>, offered: Vec<impl Into<Arc<Notice>>>) -> Result<Heard> {
+        let offered: Vec<Arc<Notice>> = offered.into_iter().map(Into::into).collect();
         let (mut notices, mut heard) = (self.notices.lock(), Heard::default());
         proof.map(|chain| self.learn_by_hearsay(chain)).transpose()?;
-        if !offered.iter().all(Notice::is_genuine) {
+        if !offered.iter().all(|notice| notice.is_genuine()) {
             return Err(MeshError::PeerMisbehaved("a forged notice"));
         }
         for notice in offered {
@@ -183,8 +187,8 @@ impl Federation {
     }
 
     /// Writes notices that are on the board to the journal, and puts them into force.
-    fn keep(&self, notices: &mut Notices, due: &[Notice]) -> Result<()> {
-        let kept = || due.iter().filter(|notice| notice.place.delivery);
+    fn keep(&self, notices: &mut Notices, due: &[Arc<Notice>]) -> Result<()> {
+        let kept = || due.iter().map(Arc::as_ref).filter(|notice| notice.place.delivery);
         if let Err(error) = self.site.store().change(kept().map(|notice| fact(notice, true)).collect(), now()) {
             return self.load(notices).and(Err(error.into()));
         }

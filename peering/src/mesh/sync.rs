@@ -21,6 +21,8 @@ use crate::{block_in_place, now_ms};
 pub(super) const AT_ONCE: usize = 32;
 /// Members pulled from at the same time.
 const HOLDERS_AT_ONCE: usize = 4;
+/// A connection may be replaced twice: when the other side learns of a new member, and when a hole is punched.
+const TRADES: usize = 4;
 
 /// How a sync is going.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -234,10 +236,13 @@ impl Mesh {
 
     /// A relayed connection is closed once a direct one has been made.
     async fn trade_patiently(&self, node: NodeId) -> Result<()> {
-        match self.trade(node).await {
-            Err(MeshError::Link(_)) => self.trade(node).await,
-            traded => traded,
+        for _ in 1..TRADES {
+            match self.trade(node).await {
+                Err(MeshError::Link(_)) => {}
+                traded => return traded,
+            }
         }
+        self.trade(node).await
     }
 
     pub(super) fn excuse(&self, node: NodeId, error: &MeshError) -> String {

@@ -1,38 +1,56 @@
 //! Decoding, for display, search and curation. What is stored and relayed is never decoded.
 
 use mail_parser::{
-    HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType, decoders::charsets::map::charset_decoder,
+    HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType,
+    decoders::charsets::{DecoderFnc, map::charset_decoder},
     parsers::MessageStream,
 };
 
 use super::{Head, Overview};
 
-/// An article with more is read as plain text.
+/// Past any of these, an article is read as plain text: the parser would need too much time, stack or memory.
 const MAX_TYPED_PARTS: usize = 200;
+const MAX_TYPE_BYTES: usize = 2048;
+/// Pairs of dashes, each of which may start a part.
+const MAX_DASHES: usize = 20_000;
 const ESCAPE: u8 = 0x1b;
 
-/// Takes an article apart, unless its parts nest so that the parser would exhaust the stack or the memory.
+/// Takes an article apart. Of its headers, only `Subject` and those of MIME get values.
 pub fn parse_mime(article: &[u8]) -> Message<'_> {
-    let parser = if is_tame(article) {
-        MessageParser::new()
-    } else {
-        MessageParser::new().header_text(HeaderName::Subject).default_header_ignore()
-    };
+    let parser =
+        if is_tame(article) { outliner().header_raw(HeaderName::ContentTransferEncoding) } else { plain_parser() };
     parser.parse(article).unwrap_or_default()
 }
 
+fn plain_parser() -> MessageParser {
+    MessageParser::new().header_text(HeaderName::Subject).default_header_ignore()
+}
+
+/// Finds the parts, and decodes none.
+fn outliner() -> MessageParser {
+    plain_parser().header_content_type(HeaderName::ContentType).header_content_type(HeaderName::ContentDisposition)
+}
+
 fn is_tame(article: &[u8]) -> bool {
-    // The parser allows white space anywhere in a name.
-    let ends_type = |&colon: &usize| {
-        let name = article[..colon].iter().rev().filter(|byte| !byte.is_ascii_whitespace());
-        name.map(u8::to_ascii_lowercase).take("content-type".len()).eq("content-type".bytes().rev())
+    let colons_after = |name: &'static str| {
+        memchr::memchr_iter(b':', article).filter(move |&colon| {
+            // The parser allows white space anywhere in a name.
+            let before = article[..colon].iter().rev().filter(|byte| !byte.is_ascii_whitespace());
+            before.map(u8::to_ascii_lowercase).take(name.len()).eq(name.bytes().rev())
+        })
     };
-    let types = memchr::memchr_iter(b':', article).filter(ends_type).count();
-    let outline = || MessageParser::new().header_content_type(HeaderName::ContentType).default_header_ignore();
+    let is_short = |colon: usize| {
+        let rest = &article[colon..article.len().min(colon + MAX_TYPE_BYTES)];
+        rest.len() < MAX_TYPE_BYTES || rest.windows(2).any(|pair| pair[0] == b'\n' && !b" \t".contains(&pair[1]))
+    };
     let is_text = |root: Message<'_>| root.content_type().is_none_or(|kind| kind.ctype() == "text");
-    types == 0
-        || outline().parse_headers(article).is_none_or(is_text)
-        || types <= MAX_TYPED_PARTS && outline().parse(article).is_none_or(|whole| !hides_message(&whole, article))
+    let has_few_parts = || {
+        colons_after("content-type").count() <= MAX_TYPED_PARTS
+            && memchr::memmem::find_iter(article, b"--").count() <= MAX_DASHES
+            && outliner().parse(article).is_none_or(|whole| !hides_message(&whole, article))
+    };
+    colons_after("content-type").chain(colons_after("content-disposition")).all(is_short)
+        && (outliner().parse_headers(article).is_none_or(is_text) || has_few_parts())
 }
 
 /// Whether it encloses a message in an encoding, which RFC 2046 forbids, and under which parts cannot be counted.
@@ -44,7 +62,7 @@ fn hides_message(message: &Message<'_>, article: &[u8]) -> bool {
             .unwrap_or_default()
             .to_ascii_lowercase();
         let is_encoded =
-            [&b"base64"[..], b"quoted-printable", b"=?"].iter().any(|name| memchr::memmem::find(&head, name).is_some());
+            [&b"base64"[..], b"quoted-printable"].iter().any(|name| memchr::memmem::find(&head, name).is_some());
         let is_message = part.content_type().map_or(has_digest, |kind| kind.ctype() == "message");
         is_message && is_encoded && part.headers.iter().any(|header| header.name == HeaderName::ContentTransferEncoding)
             || matches!(&part.body, PartType::Message(inner) if hides_message(inner, article))
@@ -55,6 +73,8 @@ fn hides_message(message: &Message<'_>, article: &[u8]) -> bool {
 pub struct Decoded<'a> {
     head: Head<'a>,
     message: Message<'a>,
+    /// For the first character set that it declares.
+    decoder: Option<DecoderFnc>,
 }
 
 /// A part of an article that is not in its [`text`](Decoded::text).
@@ -70,7 +90,9 @@ pub struct Attachment<'a> {
 impl<'a> Decoded<'a> {
     /// By the character sets and encodings that the article declares. Text without a declaration is UTF-8.
     pub fn of(article: &'a [u8]) -> Self {
-        Self { head: Head::parse(article), message: parse_mime(article) }
+        let message = parse_mime(article);
+        let charset = message.parts.iter().find_map(|part| part.content_type()?.attribute("charset"));
+        Self { head: Head::parse(article), decoder: charset.and_then(|name| charset_decoder(name.as_bytes())), message }
     }
 
     /// The undecoded headers.
@@ -86,11 +108,7 @@ impl<'a> Decoded<'a> {
     /// The text of a header's value, on one line. Before RFC 2047 took hold, headers were in the character set of the body.
     pub fn value(&self, value: &[u8]) -> String {
         Self::lone_value(value).unwrap_or_else(|| {
-            let charset = self.message.parts.iter().find_map(|part| part.content_type()?.attribute("charset"));
-            match charset.and_then(|name| charset_decoder(name.as_bytes())) {
-                Some(decode) => unstructured(decode(value).as_bytes()),
-                None => unstructured(value),
-            }
+            self.decoder.map_or_else(|| unstructured(value), |decode| unstructured(decode(value).as_bytes()))
         })
     }
 
@@ -146,11 +164,19 @@ mod tests {
     }
 
     #[test]
-    fn endless_nesting_is_read_as_plain_text() {
+    fn what_would_exhaust_the_parser_is_read_as_plain_text() {
         let nest = "Content-Type: message/rfc822\r\n\r\n".repeat(100_000) + "Subject: core\r\n\r\nText.\r\n";
         let encoded = format!("Content-Transfer-Encoding: base64\r\n\r\n{}", BASE64_MIME.encode(nest.as_bytes()));
         let digest = format!("Content-Type: multipart/digest; boundary=b\r\n\r\n--b\r\n{encoded}--b--\r\n");
-        for article in [format!("Content-Type: message/rfc822\r\n{encoded}"), digest, nest] {
+        let (parts, names) =
+            ("--b\r\n\r\nx\r\n".repeat(400_000), (0..9999).map(|n| format!("; a{n}*0=x")).collect::<String>());
+        let crowded = format!("Content-Type: multipart/mixed; boundary=b\r\n\r\n{parts}");
+        let wordy = format!("Content-Type: image/png{names}\r\n\r\n{parts}");
+        // The library's reading of this date would swallow the line after it.
+        let masked = format!(
+            "Content-Type: message/rfc822\r\nDate: 1 Jan 1993 00:00:00 Z\r\nContent-Type: text/plain\r\n\r\n{nest}"
+        );
+        for article in [format!("Content-Type: message/rfc822\r\n{encoded}"), digest, crowded, wordy, masked, nest] {
             let decoded = Decoded::of(article.as_bytes());
             assert!(decoded.text().len() > 3_000_000 && decoded.attachments().count() == 0);
         }

@@ -84,7 +84,7 @@ impl Store {
             Ok(stored) => {
                 writer.add_document(document(&stored.id, &held, &stored.bytes)).map(drop).map_err(Error::from)
             }
-            // It gets a new mark when it is repaired.
+            // A copy from a member or a backup gets a new mark.
             Err(Error::Damaged(_)) => Ok(()),
             Err(error) => Err(error),
         }

@@ -104,23 +104,16 @@ impl<'a> Matcher<'a> {
         is_scored: bool,
         mut visit: impl FnMut(Match<'s>, Score),
     ) -> Result<()> {
-        let (searcher, scope, stale) = (&self.snapshot.searcher, self.view.scope(), &self.snapshot.stale);
+        let searcher = &self.snapshot.searcher;
         let scoring =
             if is_scored { EnableScoring::enabled_from_searcher } else { EnableScoring::disabled_from_searcher };
         let weight = self.compile(query).weight(scoring(searcher))?;
-        let is_partial = !scope.groups.is_empty() || scope.since.or(scope.until).is_some();
         let mut outcome = Ok(());
         for (segment, columns) in searcher.segment_readers().iter().zip(&self.columns) {
-            let mut offer = |doc, score| {
-                let found = Match { columns, doc };
-                let is_in_view = if segment.is_deleted(doc) {
-                    false
-                } else if is_partial || !stale.is_empty() && stale.contains_key(&columns.key[0].get_val(doc)) {
-                    self.view.find(found.key()).map_err(|error| outcome = Err(error)).is_ok_and(|held| held.is_some())
-                } else {
-                    scope.edition == Edition::Raw || columns.edition.get_val(doc) <= scope.edition as u64
-                };
-                is_in_view.then(|| visit(found, score));
+            let mut offer = |doc, score| match self.is_in_view(segment, Match { columns, doc }) {
+                Ok(true) => visit(Match { columns, doc }, score),
+                Ok(false) => {}
+                Err(error) => outcome = Err(error),
             };
             match is_scored {
                 true => weight.for_each(segment, &mut offer)?,
@@ -128,6 +121,19 @@ impl<'a> Matcher<'a> {
             }
         }
         outcome
+    }
+
+    #[inline]
+    pub(super) fn is_in_view(&self, segment: &SegmentReader, found: Match<'_>) -> Result<bool> {
+        let (Match { columns, doc }, scope, stale) = (found, self.view.scope(), &self.snapshot.stale);
+        let is_partial = !scope.groups.is_empty() || scope.since.or(scope.until).is_some();
+        Ok(if segment.is_deleted(doc) {
+            false
+        } else if is_partial || !stale.is_empty() && stale.contains_key(&columns.key[0].get_val(doc)) {
+            self.view.find(found.key())?.is_some()
+        } else {
+            scope.edition == Edition::Raw || columns.edition.get_val(doc) <= scope.edition as u64
+        })
     }
 
     fn compile(&self, query: &Query) -> Compiled {

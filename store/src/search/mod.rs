@@ -15,7 +15,7 @@ pub(crate) use catalogue::Search;
 pub use query::{BadQuery, Query};
 pub use results::{Ranking, Results};
 pub use snippet::Piece;
-pub use threads::{Conversation, Conversations, MAX_THREAD, ThreadOrder};
+pub use threads::{Conversation, Conversations, MAX_THREAD, Relative, ThreadOrder};
 
 #[cfg(test)]
 mod tests;

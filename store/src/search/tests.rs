@@ -166,7 +166,10 @@ fn a_purge_leaves_no_word_and_the_index_may_be_deleted() {
     let has_word = || {
         let searcher = store.catalogue().unwrap().snapshot(&store).unwrap().searcher;
         let files = std::fs::read_dir(&index).unwrap().map(|file| file.unwrap().path());
-        assert_eq!(files.filter(|file| file.extension() == Some("term".as_ref())).count(), searcher.segment_readers().len());
+        assert_eq!(
+            files.filter(|file| file.extension() == Some("term".as_ref())).count(),
+            searcher.segment_readers().len()
+        );
         searcher.doc_freq(&tantivy::Term::from_field_text(catalogue::FIELDS.own, "secret")).unwrap() > 0
     };
     store.commit(&[arrival(1, "a.b", "", "Rye secret."), arrival(2, "a.b", "", "Rye.")], NOW).unwrap();

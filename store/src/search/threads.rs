@@ -17,7 +17,7 @@ use super::{
     results::first_by,
     words::words_of,
 };
-use crate::{Error, Heading, Result, View};
+use crate::{Error, Handle, Heading, Result, Row, View};
 
 /// The most articles that are gathered as one thread.
 pub const MAX_THREAD: usize = 20_000;
@@ -52,6 +52,34 @@ pub struct Conversations {
     pub total: u64,
     /// Those that were asked for.
     pub list: Vec<Conversation>,
+}
+
+/// A member of a thread.
+#[derive(Debug)]
+pub struct Relative {
+    /// For [`View::read`].
+    pub handle: Handle,
+    /// Its id.
+    pub id: MessageId,
+    time: Option<Time>,
+    references: Vec<u8>,
+}
+
+impl Relative {
+    fn of(row: &Row<'_>) -> Option<Self> {
+        let (overview, handle) = (row.overview(), row.handle);
+        Some(Self {
+            handle,
+            id: overview.id()?,
+            time: Time::from_header(overview.field(2)),
+            references: overview.field(4).into(),
+        })
+    }
+
+    /// The ids of its ancestors, its parent last.
+    pub fn references(&self) -> impl DoubleEndedIterator<Item = &str> {
+        MessageId::all_in(&self.references)
+    }
 }
 
 struct Tally<'a> {
@@ -108,34 +136,33 @@ impl View {
     }
 
     /// The articles that references join to one, oldest first. Past [`MAX_THREAD`], the farthest are left out.
-    pub fn thread(&self, key: ShortKey) -> Result<Vec<Heading>> {
+    pub fn thread(&self, key: ShortKey) -> Result<Vec<Relative>> {
         let (matcher, mut articles) = (Matcher::of(self)?, Vec::new());
         let (mut waiting, mut seen) = (VecDeque::from([key]), HashSet::from([key]));
         while let Some(key) = waiting.pop_front().filter(|_| articles.len() < MAX_THREAD) {
             let mut relatives = matcher.replies(key)?;
-            if let Some(heading) = self.heading(key)? {
-                let ends = [heading.references().next(), heading.references().next_back()];
+            if let Some(article) = self.row(key, Relative::of)?.flatten() {
+                let ends = [article.references().next(), article.references().next_back()];
                 relatives.extend(ends.into_iter().filter_map(|id| Some(id?.parse::<MessageId>().ok()?.key().short())));
-                articles.push(heading);
+                articles.push(article);
             }
             waiting.extend(relatives.into_iter().filter(|&relative| seen.insert(relative)));
         }
-        articles.sort_by_key(|heading| (heading.time, heading.handle));
+        articles.sort_by_key(|article| (article.time, article.handle));
         Ok(articles)
     }
 }
 
 impl Matcher<'_> {
-    /// The articles, in view or not, whose first or last reference that is.
+    /// The articles in view whose first or last reference that is.
     fn replies(&self, key: ShortKey) -> Result<Vec<ShortKey>> {
         let (term, mut keys) = (Term::from_field_u64(FIELDS.answers, halves(key)[0]), Vec::new());
         for (segment, columns) in self.snapshot.searcher.segment_readers().iter().zip(&self.columns) {
             let postings = segment.inverted_index(FIELDS.answers)?.read_postings(&term, IndexRecordOption::Basic);
             let Some(mut postings) = postings.map_err(|error| Error::Search(error.to_string()))? else { continue };
             while postings.doc() != TERMINATED && keys.len() < MAX_THREAD {
-                keys.extend(
-                    (!segment.is_deleted(postings.doc())).then(|| Match { columns, doc: postings.doc() }.key()),
-                );
+                let found = Match { columns, doc: postings.doc() };
+                keys.extend(self.is_in_view(segment, found)?.then(|| found.key()));
                 postings.advance();
             }
         }

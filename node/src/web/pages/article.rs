@@ -31,14 +31,16 @@ impl Page for Article {
         let (view, heading) = (visit.view()?, visit.article()?);
         let stored = view.read(heading.handle)?;
         let decoded = Decoded::of(&stored.bytes);
-        let parent = heading.references().next_back().and_then(|id| id.parse::<MessageId>().ok());
+        let references: Vec<_> =
+            MessageId::all_in(decoded.head().get("References").unwrap_or_default()).map(String::from).collect();
+        let parent = references.last().and_then(|id| id.parse::<MessageId>().ok());
         let headers = decoded.head().fields().iter().take(MAX_HEADERS).map(|field| {
             let (name, value) = (String::from_utf8_lossy(field.name()), decoded.value(field.value()));
             (visit.shown(&name), if mask::is_id_header(&name) { value } else { visit.shown(&value) })
         });
         Ok(Self {
             full: Full::from_decoded(visit, &heading, &decoded),
-            references: heading.references().map(String::from).collect(),
+            references,
             parent: parent
                 .map(|id| view.heading(id.key().short()))
                 .transpose()?

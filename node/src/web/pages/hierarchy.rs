@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use compeer_protocol::{Edition, pyramid::Period};
 use indicatif::HumanCount;
@@ -9,7 +9,7 @@ use super::Page;
 use crate::{
     terminal::counted,
     web::{
-        layout::{Document, edition_meaning, edition_name},
+        layout::{Document, edition_meaning, edition_name, ranking},
         links,
         visit::{Failure, Result, Visit},
     },
@@ -17,6 +17,7 @@ use crate::{
 
 /// With more groups than this, those below the next level are gathered.
 const MAX_FLAT: usize = 60;
+const LARGEST_SHOWN: usize = 20;
 
 /// The groups that have articles, under one name or all.
 #[derive(Serialize)]
@@ -25,6 +26,9 @@ pub(crate) struct Hierarchy {
     edition: Edition,
     hierarchies: Vec<Branch>,
     groups: Vec<Leaf>,
+    /// The groups with the most articles, where the list gathers them.
+    #[serde(skip)]
+    largest: Vec<(String, u64)>,
 }
 
 #[derive(Serialize)]
@@ -63,6 +67,10 @@ impl Page for Hierarchy {
             return Err(Failure::absent("hierarchy"));
         }
         let (is_flat, mut levels) = (all.len() <= MAX_FLAT, BTreeMap::<String, Vec<Leaf>>::new());
+        let mut largest: Vec<_> = all.iter().filter(|_| !is_flat).collect();
+        largest.sort_by_key(|group| Reverse(group.count));
+        let largest =
+            largest.iter().take(LARGEST_SHOWN).map(|group| (group.name.to_string(), group.count.into())).collect();
         for group in all {
             let name = group.name.to_string();
             let dot = name.get(prefix.len()..).and_then(|rest| rest.find('.')).filter(|_| !is_flat);
@@ -73,7 +81,8 @@ impl Page for Hierarchy {
                 articles: group.count.into(),
             });
         }
-        let mut page = Self { name, edition: view.scope().edition, hierarchies: Vec::new(), groups: Vec::new() };
+        let mut page =
+            Self { name, edition: view.scope().edition, hierarchies: Vec::new(), groups: Vec::new(), largest };
         for (name, leaves) in levels {
             match leaves.len() as u64 {
                 1 => page.groups.extend(leaves),
@@ -99,7 +108,7 @@ impl Page for Hierarchy {
             @if self.groups.is_empty() && self.hierarchies.is_empty() {
                 p.notice { "This edition has no articles yet. The operator can bring some with " code { "compeer import" } " or " code { "compeer join" } "." }
             }
-            ul.ranking.groups {
+            div.beside[!self.largest.is_empty()] { ul.ranking.groups {
                 @for Branch { name, groups, articles } in &self.hierarchies { li {
                     div { a href=(links::named("groups", name)) { b { (name) ".*" } } " " span.meta { (counted(*groups, "group")) } }
                     span { (HumanCount(*articles)) }
@@ -109,6 +118,10 @@ impl Page for Hierarchy {
                     span { (HumanCount(*articles)) }
                 } }
             }
+            @if !self.largest.is_empty() { aside {
+                @let link = |name| html! { a href=(links::group(name, Period::ALL)) { (name) } };
+                (ranking("Largest groups", self.largest.iter().map(|(name, count)| (link(name), *count))))
+            } } }
         };
         Document::new(title, main)
     }

@@ -45,7 +45,7 @@ pub(crate) struct Search {
 
 pub(crate) fn query_of(visit: &Visit) -> Result<(&str, Query)> {
     let text = visit.fields.get("q").map_or("", |text| text.trim());
-    Ok((text, text.parse().map_err(|error| Failure::bad(format!("That search cannot be run, because {error}.")))?))
+    Ok((text, text.parse().map_err(|error| Failure::bad(format!("In this search, {error}.")))?))
 }
 
 pub(crate) fn search_help() -> Markup {

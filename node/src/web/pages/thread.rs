@@ -47,15 +47,17 @@ struct Branch {
 impl Page for Thread {
     fn load(visit: &Visit) -> Result<Self> {
         let named = visit.article()?;
-        let headings = visit.view()?.thread(named.id.key().short())?;
+        let (view, relatives) = (visit.view()?, visit.view()?.thread(named.id.key().short())?);
+        let heading =
+            |index: Option<usize>| index.map_or(Ok(None), |index| view.heading(relatives[index].id.key().short()));
         let articles: Vec<_> =
-            headings.iter().map(|heading| (heading.id.as_str(), heading.references().collect())).collect();
+            relatives.iter().map(|article| (article.id.as_str(), article.references().collect())).collect();
         let places = arrange(&articles, Missing::Parents);
         let own_page =
             places.iter().position(|place| place.id == named.id.as_str()).unwrap_or(0) / PLACES_ON_A_PAGE + 1;
         let page = if visit.fields.contains_key("page") { visit.page(PLACES_ON_A_PAGE)?.0 } else { own_page };
         let branch = |&Place { article, depth, .. }: &Place<'_>| {
-            let mut article = article.map(|index| Full::of(visit, &headings[index])).transpose()?;
+            let mut article = heading(article)?.map(|heading| Full::of(visit, &heading)).transpose()?;
             let cut = article.as_ref().is_some_and(|full| full.text.len() > MAX_SHOWN_BYTES);
             article
                 .iter_mut()
@@ -63,8 +65,8 @@ impl Page for Thread {
             Ok(Branch { depth, missing: article.is_none(), cut, article })
         };
         Ok(Self {
-            first: Entry::of(visit, places.iter().find_map(|place| headings.get(place.article?)).unwrap_or(&named)),
-            total: headings.len(),
+            first: Entry::of(visit, heading(places.iter().find_map(|place| place.article))?.as_ref().unwrap_or(&named)),
+            total: relatives.len(),
             page,
             pages: places.len().div_ceil(PLACES_ON_A_PAGE),
             articles: places

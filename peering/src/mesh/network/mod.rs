@@ -6,6 +6,7 @@ mod members_only;
 mod names;
 mod quic;
 mod sockets;
+mod stream;
 
 use std::net::{IpAddr, SocketAddr};
 

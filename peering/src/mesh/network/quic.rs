@@ -3,18 +3,21 @@
 use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use compeer_protocol::mesh::{Address, AdmitHash, Identity, NodeId, PROTOCOL};
-use futures::{FutureExt, StreamExt, future::BoxFuture};
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, ready},
+};
 use libp2p::StreamProtocol;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::timeout,
 };
-use tokio_util::compat::FuturesAsyncReadCompatExt;
 
 use super::{
     Doorman, Incoming, Network, Route, Rumour, behaviour,
     driver::{Command, Driver},
     names::{node_of, peer_of},
+    stream::wakeful,
 };
 use crate::{
     Stream,
@@ -37,10 +40,6 @@ pub(in crate::mesh) struct Quic {
     facts: watch::Receiver<Facts>,
 }
 
-fn boxed(stream: libp2p::Stream) -> Box<dyn Stream> {
-    Box::new(stream.compat())
-}
-
 impl Quic {
     pub(in crate::mesh) async fn start(
         identity: &Identity,
@@ -51,8 +50,11 @@ impl Quic {
         let swarm = behaviour::swarm(identity, role, rules, &doorman);
         let mut control = swarm.behaviour().streams.new_control();
         let streams = control.accept(StreamProtocol::new(PROTOCOL)).expect("nothing else accepts this protocol");
-        let streams = streams.filter_map(async |(peer, stream)| Some((node_of(peer)?, boxed(stream)))).boxed();
         let (facts, commands, events) = (watch::channel(Facts::default()), mpsc::channel(256), mpsc::channel(1024));
+        let watched = facts.1.clone();
+        let streams = streams
+            .filter_map(move |(peer, stream)| ready(node_of(peer).map(|node| (node, wakeful(stream, watched.clone())))))
+            .boxed();
         let mut driver = Driver::new(swarm, role, rules, doorman, facts.0, events.0);
         if let Some(address) = role.listen {
             driver.listen(address).await.map_err(|cause| MeshError::Listen(address, cause))?;
@@ -89,7 +91,9 @@ impl Network for Quic {
                 return Err(MeshError::unreachable(addresses));
             };
             let stream = self.control.clone().open_stream(peer, StreamProtocol::new(PROTOCOL)).await;
-            stream.map(boxed).map_err(|error| MeshError::Link(io::Error::other(error)))
+            stream
+                .map(|stream| wakeful(stream, self.facts.clone()))
+                .map_err(|error| MeshError::Link(io::Error::other(error)))
         })
     }
 
