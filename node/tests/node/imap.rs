@@ -119,7 +119,7 @@ fn sizes_sections_and_structure_agree() {
         article(2, "a.b", "--b\n\nSee this.\n--b\nContent-Type: message/rfc822\n\nSubject: In\n\nInner.\n--b--\n");
     let mime = mime.replacen("Date:", "Content-Type: multipart/mixed; boundary=b\nDate:", 1);
     let (_node, mut mail) =
-        selected(&[article(1, "a.b", ".Dot.\n"), mime, "Newsgroups: a.b\nSubject: No body\n".into()]);
+        selected(&[article(1, "a.b", ".Dot.\n"), mime, "Newsgroups: a.b\nSubject: No body\nLines: 0\n".into()]);
     for n in 1..=3 {
         let text = mail.ok(&format!("FETCH {n} (RFC822.SIZE BODY.PEEK[]<0.393216>)"));
         let (first, rest) = text.split_once('\n').unwrap();
