@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    author, backup, coverage, demo, export, group, import, init, invite, join, leave, library, manifest, member, peer,
-    policy, post, pull, retransfer, scope, search, serve, sim, takedown, user, variant, verify, why,
+    author, backup, coverage, demo, export, fetch, group, import, init, invite, join, leave, library, mail, manifest,
+    member, peer, policy, post, pull, retransfer, scope, search, serve, sim, subscriber, takedown, user, variant,
+    verify, why,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -29,6 +30,12 @@ pub(crate) enum Command {
     Serve(serve::Args),
     /// Show the node at a glance
     Status,
+    /// Watch traffic, backlogs and latency
+    Top,
+    /// Check ports, certificates, disk, clock and peers, and say what to do
+    Doctor,
+    /// Put changed settings into force, without dropping clients
+    Reload,
     /// Find articles by their words, author, subject, group or date
     Search(search::Args),
     /// Read articles from mboxes, rnews batches and folders, also within gzip, zstd, tar and zip
@@ -65,8 +72,15 @@ pub(crate) enum Command {
     Pull(Box<pull::Args>),
     /// Offer a part of the archive to a peer or member, or ask the members for one
     Retransfer(retransfer::Args),
-    /// Post standard input: a whole article, or only a body
+    /// Post standard input, which is a whole article or only a body; or a file
     Post(post::Args),
+    /// Write the files that articles carry
+    Fetch(fetch::Args),
+    /// Have new articles written to a folder, given to a program, or mailed
+    #[command(subcommand, alias = "subscribe")]
+    Subscriber(subscriber::Command),
+    /// Post the mail on standard input, as a mail server's pipe
+    Mail(mail::Args),
     /// Explain which edition an article is in
     Why(why::Args),
     /// See how authors stand, and rule on them
@@ -106,4 +120,11 @@ pub(crate) enum Command {
     /// Simulate a network of real nodes, under virtual time
     #[command(subcommand)]
     Sim(sim::Command),
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
 }

@@ -7,8 +7,11 @@ mod control;
 mod imap;
 mod indexer;
 mod listener;
+mod metrics;
 mod nntp;
 mod node;
+mod subscribers;
+mod systemd;
 mod terminal;
 mod web;
 
@@ -40,7 +43,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::complain(format_args!("{error:#}"));
-            ExitCode::FAILURE
+            error.downcast_ref().map_or(ExitCode::FAILURE, |commands::mail::Exit(code, _)| ExitCode::from(*code))
         }
     }
 }

@@ -33,6 +33,8 @@ pub(crate) struct Node {
     pub(crate) upkeep: Arc<Upkeep>,
     outfeeds_started: Once,
     config: Mutex<Arc<Config>>,
+    /// As it was at the start.
+    first_config: Config,
     accounts: Mutex<Arc<Accounts>>,
     /// From `serve --reader-edition`.
     pub(crate) reader_edition: OnceLock<Edition>,
@@ -73,6 +75,7 @@ impl Node {
             accounts: Mutex::new(Arc::new(Accounts::load(&home.accounts_path())?)),
             federation: Federation::open(site.clone(), identity)?,
             site,
+            first_config: config.clone(),
             config: Mutex::new(Arc::new(config)),
             reader_edition: OnceLock::new(),
             bound: OnceLock::new(),
@@ -99,6 +102,22 @@ impl Node {
     pub(crate) fn edit_config(&self, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
         let mut config = self.config.lock();
         *config = Arc::new(self.home.edit_config(edit)?);
+        self.enforce(&config)
+    }
+
+    /// Reads the operator's files again, and gives what must wait for a restart. If any is wrong, nothing changes.
+    pub(crate) fn reload(&self) -> Result<Vec<&'static str>> {
+        let mut config = self.config.lock();
+        let (new, accounts) = (self.home.config()?, Accounts::load(&self.home.accounts_path())?);
+        new.control.trust(&self.home)?;
+        (*config, *self.accounts.lock()) = (Arc::new(new), Arc::new(accounts));
+        self.enforce(&config).map(|()| config.needs_restart(&self.first_config))
+    }
+
+    fn enforce(&self, config: &Config) -> Result<()> {
+        if !self.store().is_read_only() {
+            self.site.enrol(&config.subscribers)?;
+        }
         self.site.configure(config.settings(self.federation.identity()));
         self.federation.follow_settings()?;
         Ok(self.outfeeds.follow_settings()?)

@@ -53,7 +53,8 @@ pub fn now() -> Time {
     Time((now_ms() / 1000) as i64)
 }
 
-pub(crate) fn now_ms() -> u64 {
+/// The same, in milliseconds.
+pub fn now_ms() -> u64 {
     simulated(|simulation| simulation.start_ms + simulation.started.elapsed().as_millis() as u64)
         .unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
 }

@@ -5,10 +5,13 @@
 
 mod cancels;
 mod claims;
+pub mod control;
 pub mod curation;
+mod cursor;
 mod gate;
 mod host;
 mod jobs;
+pub mod mail;
 pub mod mesh;
 mod moderation;
 pub mod nntp;
@@ -17,13 +20,16 @@ mod retention;
 mod settings;
 mod signal;
 mod site;
+pub mod subscriber;
 mod toml_file;
+mod traffic;
 mod upkeep;
 
 use claims::Claims;
+pub use cursor::CursorStatus;
 pub use gate::{Class, GateRules};
-pub use host::{Simulated, Stream, now};
-use host::{block_in_place, now_ms, random};
+pub use host::{Simulated, Stream, now, now_ms};
+use host::{block_in_place, random};
 pub use jobs::{Job, JobError};
 pub use posting::{PostError, Poster};
 pub use retention::{Expiry, RetentionRule};
@@ -32,6 +38,7 @@ pub use signal::Listener;
 use signal::Signal;
 pub use site::{IntakeError, Pass, Site};
 pub use toml_file::{line_at, parse_toml};
+pub use traffic::{Counts, Flow, Latency, POSTED_MS, Traffic};
 pub use upkeep::{Scrub, Upkeep};
 
 /// Property tests try the same cases on every run.

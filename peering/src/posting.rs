@@ -19,6 +19,8 @@ pub enum Poster<'a> {
     Operator,
     /// By its name.
     Account(&'a str),
+    /// Whoever can send mail to it, and so is not taken to be in good standing.
+    Gateway,
 }
 
 /// Why a post did not go in.
@@ -47,12 +49,17 @@ impl Site {
     /// Injects a post, and returns once it is durable.
     pub fn post(&self, text: Vec<u8>, poster: Poster<'_>, identity: &Identity) -> Result<MessageId, PostError> {
         let settings = self.settings();
-        // No account can have this name.
-        let account = if let Poster::Account(name) = poster { name } else { "(operator)" };
+        // No account can have a name with brackets.
+        let (account, grade) = match poster {
+            Poster::Account(name) => (name, Grade::Good),
+            Poster::Operator => ("(operator)", Grade::Good),
+            Poster::Gateway => ("(mail)", Grade::Mixed),
+        };
         let secret = identity.secret_for("compeer posting 1");
         let article = Injector { node: &settings.name, account, secret, nonce: random(), now: now() }.inject(text)?;
-        if article.bytes().len() > settings.limits.max_article_bytes() {
-            return Err(PostError::TooLarge(settings.limits.max_article));
+        let max_bytes = settings.limits.sizes().in_groups(article.groups());
+        if article.bytes().len() > max_bytes {
+            return Err(PostError::TooLarge(ByteSize(max_bytes as u64)));
         }
         self.check_groups(&article, poster)?;
         if self.store().knows(article.key().short()).map_err(IntakeError::from)? {
@@ -60,7 +67,7 @@ impl Site {
         }
         let may_list = if let Poster::Operator = poster { "*" } else { "control.cancel" };
         let may_list = Scope::of(Edition::Raw).in_groups(&may_list.parse().expect("both are wildmats"));
-        let origin = Origin { source: Source::new(Route::Post, account), live: true, grade: Grade::Good };
+        let origin = Origin { source: Source::new(Route::Post, account), live: true, grade };
         let id = article.id().clone();
         match self.admit(vec![Arrival::new(article, origin, Arc::new(may_list))])?[..] {
             [Outcome::Stored] => Ok(id),

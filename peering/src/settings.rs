@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, net::IpAddr, str::FromStr, time::Duration};
 
 use bytesize::ByteSize;
-use compeer_protocol::{Edition, Grade, InvalidValue, PathName, Scope, Wildmat, mesh::NodeId};
+use compeer_protocol::{Edition, Grade, InvalidValue, PathName, Scope, Wildmat, article::SizeLimits, mesh::NodeId};
 use humantime_serde::re::humantime;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -60,20 +60,30 @@ pub enum NoArchive {
 pub struct Limits {
     /// The largest article taken in by any route.
     pub max_article: ByteSize,
+    /// The groups to which files may be posted.
+    pub data_groups: Wildmat,
+    /// The largest article that is only in those.
+    pub max_data_article: ByteSize,
     /// Backfills pause when the disk has less room than this.
     pub min_free: ByteSize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_article: ByteSize::mib(4), min_free: ByteSize::mib(512) }
+        Self {
+            max_article: ByteSize::mib(4),
+            data_groups: "data.*".parse().expect("it is a wildmat"),
+            max_data_article: ByteSize::mib(48),
+            min_free: ByteSize::mib(512),
+        }
     }
 }
 
 impl Limits {
-    /// [`max_article`](Self::max_article) as a number.
-    pub fn max_article_bytes(&self) -> usize {
-        self.max_article.as_u64() as usize
+    /// Those on articles.
+    pub fn sizes(&self) -> SizeLimits {
+        let [text_bytes, data_bytes] = [self.max_article, self.max_data_article].map(|size| size.as_u64() as usize);
+        SizeLimits { text_bytes, data_bytes, data_groups: self.data_groups.clone() }
     }
 }
 

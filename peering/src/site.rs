@@ -11,7 +11,7 @@ use compeer_store::{Arrival, Outcome, Store};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{
-    Claims, Class, Listener, NoArchive, Settings, Signal, cancels,
+    Claims, Class, Listener, NoArchive, Settings, Signal, Traffic, cancels,
     curation::{self, Curator},
     gate::Gate,
     now,
@@ -37,6 +37,7 @@ pub struct Site {
     pub(crate) applied_policy: Mutex<curation::Policy>,
     /// Held for work on the whole archive.
     pub(crate) upkeep: Mutex<()>,
+    traffic: Traffic,
 }
 
 struct Waiter {
@@ -90,12 +91,18 @@ impl Site {
             applied_policy,
             curator: Mutex::new(curator),
             upkeep: Mutex::default(),
+            traffic: Traffic::default(),
         }))
     }
 
     /// For reading. Articles go in by [`admit`](Self::admit).
     pub fn store(&self) -> &Arc<Store> {
         &self.store
+    }
+
+    /// What has come and gone.
+    pub fn traffic(&self) -> &Traffic {
+        &self.traffic
     }
 
     /// The settings in force.
@@ -169,7 +176,9 @@ impl Site {
         self.store.change(cancels::changes(&self.store, &arrivals)?, now())?;
         let mut is_declined = declined.iter();
         arrivals.retain(|_| is_declined.next() == Some(&false));
-        let mut outcomes = curator.commit(arrivals)?.into_iter();
+        let (samples, outcomes) = (self.traffic.samples(&arrivals), curator.commit(arrivals)?);
+        self.traffic.note_received(samples, &outcomes);
+        let mut outcomes = outcomes.into_iter();
         Ok(declined
             .into_iter()
             .filter_map(|is_declined| if is_declined { Some(Outcome::Declined) } else { outcomes.next() })

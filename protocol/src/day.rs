@@ -41,6 +41,11 @@ impl Time {
         self.utc().strftime("%a %b %e %H:%M:%S %Y").to_string()
     }
 
+    /// From what [`to_nntp`](Self::to_nntp) gives.
+    pub fn from_nntp(text: &str) -> Option<Self> {
+        Self::from_utc(civil::DateTime::strptime("%Y%m%d%H%M%S", text).ok()?)
+    }
+
     /// As RFC 3339 has it.
     pub fn to_rfc3339(self) -> String {
         self.utc().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()

@@ -43,7 +43,7 @@ def measure(link: http.client.HTTPConnection) -> None:
         return answer
 
     rng = random.Random(1)
-    lines = [words for line in text_lines() if len(words := re.findall("[a-z]+", line.decode("latin-1").lower())) > 5]
+    lines = [found for line in text_lines() if len(found := re.findall("[a-z]+", line.decode("latin-1").lower())) > 5]
     groups = [group["name"] for group in api("/groups")["groups"]]
     months = [f"{rng.randrange(1995, 2025)}-{rng.randrange(1, 13):02}" for _ in range(REQUESTS)]
     sample = [rng.choice(api(f"/search?q=date:{month}")["hits"]) for month in months]

@@ -100,8 +100,8 @@ fn spam(flood: usize, n: usize, group: &GroupName, time: Time) -> String {
 /// The oldest distinct articles of an archive.
 fn replay(path: &Path, count: usize) -> Result<Vec<Article>, Error> {
     let scratch = tempfile::tempdir()?;
-    let max_article_bytes = Limits::default().max_article_bytes();
-    let options = Options { groups: Default::default(), max_article_bytes, unescape_from: false, keep_numbers: false };
+    let sizes = Limits::default().sizes();
+    let options = Options { groups: Default::default(), sizes, unescape_from: false, keep_numbers: false };
     let mut import = Import::new(scratch.path(), options);
     import.files(path).try_for_each(|file| import.read_file(&file?, &|_| ()))?;
     let (mut articles, mut seen) = (Vec::new(), HashSet::new());

@@ -140,7 +140,7 @@ impl PeerMemory {
     pub fn open(store: Arc<Store>, peer: NodeId, terms: &impl Serialize) -> Result<Self> {
         let forgettings = store.index.read().progress.forgettings;
         let memory = Self { store, prefix: [PEER, peer.as_bytes()].concat() };
-        let (rows, terms) = (memory.rows(), encode(&(forgettings, terms)));
+        let (rows, terms) = (memory.rows(), blake3::hash(&encode(&(forgettings, terms))).as_bytes()[..16].to_vec());
         if rows.get(&memory.prefix)?.is_none_or(|old| old != terms) {
             rows.remove_all(&memory.prefix)?;
             rows.insert(memory.prefix.clone(), terms)?;

@@ -273,6 +273,14 @@ impl View {
         self.store.read(handle.0)
     }
 
+    /// When the last article came, or was moved or removed.
+    pub fn last_change(&self) -> Result<Option<Time>> {
+        let index = self.store.index.read();
+        let last =
+            index.kv.range(&key::arrival(Time(0)), &key::arrival(Time(i64::MAX)), Order::Down).next().transpose()?;
+        Ok(last.and_then(|(key, _)| key.last_chunk().map(|&bytes| Time(i64::from_be_bytes(bytes)))))
+    }
+
     /// The mark just before the first arrival at or after `time`.
     pub fn mark_at(&self, time: Time) -> Result<Mark> {
         let index = self.store.index.read();

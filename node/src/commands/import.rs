@@ -73,7 +73,7 @@ pub(crate) struct Counts {
 pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     let options = Options {
         groups: args.groups.clone(),
-        max_article_bytes: home.config()?.limits.max_article_bytes(),
+        sizes: home.config()?.limits.sizes(),
         unescape_from: args.unescape_from,
         keep_numbers: args.keep_numbers,
     };

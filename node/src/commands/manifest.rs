@@ -3,6 +3,7 @@ use std::{collections::HashMap, fs::File, io::BufReader, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use compeer_protocol::{
     Article, ContentHash, MessageId,
+    article::SizeLimits,
     manifest::{self, Attestation},
     mesh::{MAX_ARTICLE_BYTES, NodeId},
 };
@@ -76,7 +77,7 @@ fn compare(mut listed: Listed, paths: &[PathBuf]) -> Result<Comparison> {
     let (scratch, mut comparison) = (tempfile::tempdir()?, Comparison::default());
     let options = Options {
         groups: Default::default(),
-        max_article_bytes: MAX_ARTICLE_BYTES,
+        sizes: SizeLimits::flat(MAX_ARTICLE_BYTES),
         unescape_from: false,
         keep_numbers: false,
     };

@@ -83,7 +83,7 @@ pub(crate) struct Revoke {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct MemberStatus {
     pub(crate) name: String,
-    node: NodeId,
+    pub(crate) node: NodeId,
     pub(crate) tenure: Tenure,
     inviter: Option<NodeId>,
     /// From this node. A blocked one may have nothing.

@@ -4,7 +4,9 @@ pub(crate) mod author;
 pub(crate) mod backup;
 pub(crate) mod coverage;
 pub(crate) mod demo;
+pub(crate) mod doctor;
 pub(crate) mod export;
+pub(crate) mod fetch;
 pub(crate) mod group;
 pub(crate) mod import;
 pub(crate) mod init;
@@ -13,12 +15,15 @@ pub(crate) mod join;
 pub(crate) mod leave;
 pub(crate) mod library;
 mod login;
+pub(crate) mod mail;
 pub(crate) mod manifest;
+mod manual;
 pub(crate) mod member;
 pub(crate) mod peer;
 pub(crate) mod policy;
 pub(crate) mod post;
 pub(crate) mod pull;
+mod reload;
 pub(crate) mod retention;
 pub(crate) mod retransfer;
 pub(crate) mod scope;
@@ -26,8 +31,10 @@ pub(crate) mod search;
 pub(crate) mod serve;
 pub(crate) mod sim;
 pub(crate) mod status;
+pub(crate) mod subscriber;
 pub(crate) mod sync;
 pub(crate) mod takedown;
+mod top;
 pub(crate) mod user;
 pub(crate) mod variant;
 pub(crate) mod verify;
@@ -60,6 +67,16 @@ pub(crate) async fn run(cli: Cli, scratch: &mut Option<TempDir>) -> Result<()> {
         Command::Retransfer(args) => with_node(&home()?, async |node| retransfer::run(node, args, output).await).await,
         Command::Author(command) => with_node(&home()?, async |node| author::run(node, command, output).await).await,
         Command::Search(args) => with_node(&home()?, async |node| search::run(node, args, output).await).await,
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::man(folder.as_deref()),
+        Command::Mail(args) => mail::run(home(), args, output).await,
+        Command::Reload => with_node(&home()?, async |node| reload::run(node, output).await).await,
+        Command::Doctor => with_node(&home()?, async |node| doctor::run(node, output).await).await,
+        Command::Top => with_node(&home()?, async |node| top::run(node, output).await).await,
+        Command::Fetch(args) => with_node(&home()?, async |node| fetch::run(node, args, output).await).await,
+        Command::Subscriber(command) => {
+            with_node(&home()?, async |node| subscriber::run(node, command, output).await).await
+        }
         Command::Why(args) => with_node(&home()?, async |node| why::run(node, args, output).await).await,
         Command::Policy(command) => with_node(&home()?, async |node| policy::run(node, command, output).await).await,
         Command::Takedown(args) => with_node(&home()?, async |node| takedown::run(node, args, output).await).await,

@@ -1,8 +1,13 @@
-use std::io::{self, Read};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, ensure};
-use compeer_peering::Poster;
-use compeer_protocol::article::{Field, Head};
+use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
+use compeer_peering::{Limits, POSTED_MS, Poster, now_ms};
+use compeer_protocol::article::{Field, Head, Product};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,6 +21,10 @@ pub(crate) struct Args {
     /// Add or replace a header (may be repeated)
     #[arg(long = "header", value_name = "'Name: value'")]
     headers: Vec<String>,
+    /// Post this file as a data product, in place of standard input
+    #[arg(long, value_name = "F", requires = "groups")]
+    #[serde(skip)]
+    file: Option<PathBuf>,
     /// A whole article, or only a body.
     #[arg(skip)]
     #[serde(with = "serde_bytes")]
@@ -23,15 +32,54 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(home: &Home, mut args: Args, output: Output) -> Result<()> {
-    let limit = home.config()?.limits.max_article;
-    io::stdin().take(limit.as_u64() + 1).read_to_end(&mut args.text).context("cannot read standard input")?;
-    ensure!(
-        args.text.len() as u64 <= limit.as_u64(),
-        "the post is over {limit}, which max_article in compeer.toml sets"
-    );
-    ensure!(!args.text.trim_ascii().is_empty(), "standard input is empty: give the post's text there");
+    let limits = home.config()?.limits;
+    match args.file.take() {
+        Some(path) => encode_file(&path, &limits, &mut args)?,
+        None => {
+            args.text = read_input(limits.sizes().largest())?;
+            ensure!(!args.text.trim_ascii().is_empty(), "standard input is empty: give the post's text there");
+        }
+    }
     let id: String = super::with_node(home, async |node| node.call(Request::Post(args)).await).await?;
     output.show_as(&json!({ "message_id": id }), &id)
+}
+
+pub(super) fn read_input(max_bytes: usize) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    io::stdin().take(max_bytes as u64 + 1).read_to_end(&mut text).context("cannot read standard input")?;
+    ensure!(
+        text.len() <= max_bytes,
+        "the input is over {}, which [limits] in compeer.toml sets",
+        ByteSize(max_bytes as u64)
+    );
+    Ok(text)
+}
+
+fn encode_file(path: &Path, limits: &Limits, args: &mut Args) -> Result<()> {
+    for name in args.groups.iter().flat_map(|groups| groups.split(',')) {
+        let is_for_data = limits.data_groups.matches(&name.trim().parse()?);
+        ensure!(
+            is_for_data,
+            "{name} is for text: files go to {}, as data_groups in compeer.toml has it",
+            limits.data_groups
+        );
+    }
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(Product::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {path:?}"))?;
+    ensure!(bytes.len() <= Product::MAX_BYTES, "{path:?} is over {}: split it", ByteSize(Product::MAX_BYTES as u64));
+    let product = Product { name: &path.file_name().unwrap_or_default().to_string_lossy(), bytes: &bytes };
+    let is_of_mime = |header: &&String| {
+        product.headers().iter().any(|own| Field::new(own.as_bytes()).is(header.split(':').next().unwrap_or_default()))
+    };
+    args.headers
+        .iter()
+        .find(is_of_mime)
+        .map_or(Ok(()), |header| Err(anyhow!("{header:?} cannot be given with --file")))?;
+    let own = format!("Subject: {}\r\n{POSTED_MS}: {}", product.safe_name(), now_ms());
+    args.text = format!("{own}\r\n{}\r\n\r\n{}", product.headers().join("\r\n"), product.body()).into_bytes();
+    Ok(())
 }
 
 pub(crate) fn post(node: &Node, args: Args) -> Result<String> {

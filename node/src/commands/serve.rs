@@ -1,15 +1,19 @@
 use std::{
+    collections::BTreeMap,
     net::{SocketAddr, UdpSocket},
+    pin::pin,
     sync::Arc,
 };
 
 use anyhow::{Result, anyhow};
 use compeer_peering::mesh::{Mesh, Role};
 use compeer_protocol::Edition;
+use sd_notify::NotifyState;
 use serde_json::json;
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
+    task::block_in_place,
 };
 
 use crate::{
@@ -19,6 +23,7 @@ use crate::{
     listener::{Protocol, Service},
     nntp::Nntp,
     node::{Bound, Node},
+    subscribers, systemd,
     terminal::{Output, counted, remark},
     web::Web,
 };
@@ -58,13 +63,20 @@ pub(crate) struct Args {
 pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     let node = control::take_over(home).await?;
     super::policy::is_pending(&node).then(super::policy::warn_of_pending);
-    let stop = stop_signal()?;
+    let (mut stop, mut hangups) = (pin!(stop_signal()?), signal(SignalKind::hangup())?);
     let bound = start(&node, &args).await?;
     let control = Server::start(node.clone())?;
     let (name, held) = (node.site.settings().name.clone(), node.store().totals().articles(Edition::Raw));
     let text = format!("{name} is serving {} from {:?}\nListening: {bound}", counted(held, "article"), home.path());
     output.show_as(&json!({ "node": node.federation.identity().id(), "listen": bound }), text)?;
-    stop.await;
+    systemd::tell(NotifyState::Ready);
+    while tokio::select! { () = &mut stop => false, _ = hangups.recv() => true } {
+        match block_in_place(|| node.reload()) {
+            Ok(waiting) => tracing::info!("{}", super::reload::describe(&waiting)),
+            Err(error) => tracing::error!("the old settings stay in force: {error:#}"),
+        }
+    }
+    systemd::tell(NotifyState::Stopping);
     drop(control);
     node.stop().await;
     Ok(())
@@ -84,30 +96,19 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
     if let Some(edition) = args.reader_edition {
         node.reader_edition.get_or_init(|| edition);
     }
-    let (service, listen, usual) = (Service::new(node.clone())?, &config.listen, Listeners::default());
-    let (nntp, web, imap) = (Arc::new(Nntp), Arc::new(Web::new()), Arc::new(Imap::default()));
-    // A second node on one machine should not have to name services that it may never use.
-    let is_optional = |flag: Option<Listen>, set, usual| flag.is_none() && set == usual;
-    let unless_taken = |is_optional, opened: Result<_>| match opened {
-        Err(error) if is_optional => {
-            remark(format_args!("Warning: {error}"));
-            Ok(None)
-        }
-        opened => opened,
-    };
+    node.site.traffic().start();
+    if !node.store().is_read_only() {
+        subscribers::start(node.clone())?;
+    }
+    let mut ports = Ports { service: Service::new(node.clone())?, given: systemd::sockets()? };
+    let (listen, nntp, web, imap) = (&config.listen, Arc::new(Nntp), Arc::new(Web::new()), Arc::new(Imap::default()));
     let mut bound = Bound {
-        nntp: open(&service, &nntp, "nntp", args.nntp.unwrap_or(listen.nntp)).await?,
-        nntps: open(&service, &nntp, "nntps", args.nntps.unwrap_or(listen.nntps)).await?,
-        http: unless_taken(
-            is_optional(args.http, listen.http, usual.http),
-            open(&service, &web, "http", args.http.unwrap_or(listen.http)).await,
-        )?,
-        https: open(&service, &web, "https", args.https.unwrap_or(listen.https)).await?,
-        imap: unless_taken(
-            is_optional(args.imap, listen.imap, usual.imap),
-            open(&service, &imap, "imap", args.imap.unwrap_or(listen.imap)).await,
-        )?,
-        imaps: open(&service, &imap, "imaps", args.imaps.unwrap_or(listen.imaps)).await?,
+        nntp: ports.open(&nntp, "nntp", args.nntp, listen.nntp)?,
+        nntps: ports.open(&nntp, "nntps", args.nntps, listen.nntps)?,
+        http: ports.open(&web, "http", args.http, listen.http)?,
+        https: ports.open(&web, "https", args.https, listen.https)?,
+        imap: ports.open(&imap, "imap", args.imap, listen.imap)?,
+        imaps: ports.open(&imap, "imaps", args.imaps, listen.imaps)?,
         mesh: None,
     };
     bound.http.or(bound.https).is_some().then(|| node.indexer.start(node.site.clone()));
@@ -118,20 +119,47 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
     Ok(*node.bound.get_or_init(|| bound))
 }
 
-/// Gives where it listens. A `flag` that ends in `s` is for TLS.
-async fn open(
-    service: &Arc<Service>,
-    protocol: &Arc<impl Protocol>,
-    flag: &str,
-    listen: Listen,
-) -> Result<Option<SocketAddr>> {
-    let Listen(Some(address)) = listen else { return Ok(None) };
-    let listener = TcpListener::bind(address).await;
-    let listener = listener
-        .map_err(|error| anyhow!("cannot listen on {address} ({error}): choose another address with --{flag}"))?;
-    let bound = listener.local_addr()?;
-    tokio::spawn(service.clone().serve(protocol.clone(), listener, flag.ends_with('s')));
-    Ok(Some(bound))
+struct Ports {
+    service: Arc<Service>,
+    /// These take the place of addresses.
+    given: BTreeMap<&'static str, Vec<std::net::TcpListener>>,
+}
+
+impl Ports {
+    /// Gives where it listens. A `name` that ends in `s` is for TLS.
+    fn open(
+        &mut self,
+        protocol: &Arc<impl Protocol>,
+        name: &str,
+        flag: Option<Listen>,
+        set: Listen,
+    ) -> Result<Option<SocketAddr>> {
+        let mut listeners = Vec::new();
+        for socket in self.given.remove(name).unwrap_or_default() {
+            listeners.push(socket.set_nonblocking(true).and_then(|()| TcpListener::from_std(socket))?);
+        }
+        if let Some(address) = flag.unwrap_or(set).0.filter(|_| listeners.is_empty()) {
+            // A second node on one machine should not have to name services that it may never use.
+            let is_optional = flag.is_none() && [Listeners::default().http, Listeners::default().imap].contains(&set);
+            match bind(address)
+                .map_err(|error| anyhow!("cannot listen on {address} ({error}): choose another address with --{name}"))
+            {
+                Err(error) if is_optional => remark(format_args!("Warning: {error}")),
+                listener => listeners.push(listener?),
+            }
+        }
+        let bound = listeners.first().map(TcpListener::local_addr).transpose()?;
+        for listener in listeners {
+            tokio::spawn(self.service.clone().serve(protocol.clone(), listener, name.ends_with('s')));
+        }
+        Ok(bound)
+    }
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    const BACKLOG: u32 = 1024;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true).and_then(|()| socket.bind(address)).and_then(|()| socket.listen(BACKLOG))
 }
 
 /// Gives where the mesh listens.

@@ -48,7 +48,7 @@ pub(super) fn describe(synced: &Synced) -> String {
     let (fetched, carried, cost) = (counted(fetched, "article"), ByteSize(article_bytes), ByteSize(reconcile_bytes));
     let mut lines = vec![format!("Fetched {fetched} in {carried}, and sent {sent}. Comparing took {cost}.")];
     if refused > 0 {
-        lines.push(format!("Refused {} for being over max_article or not as described.", counted(refused, "article")));
+        lines.push(format!("Refused {} for being too large, or not as described.", counted(refused, "article")));
     }
     lines.extend(synced.unreached.iter().map(|reason| format!("Skipped {reason}.")));
     lines.push(match level {

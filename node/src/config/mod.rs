@@ -1,23 +1,27 @@
 //! `compeer.toml`, and the node's key beside it.
 
 mod accounts;
+mod control;
 mod key;
 mod listen;
 
 use std::{
     collections::BTreeMap,
+    fmt::Debug,
     fs::{self, DirBuilder},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 pub(crate) use accounts::{Account, Accounts};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use compeer_peering::{
     GateRules, Limits, Network, NntpPeer, Policy, RetentionRule, Scrub, Settings, curation,
+    mail::MailSettings,
     mesh::{MemberRules, MeshRules},
     nntp::{PullOptions, ServerAddress},
+    subscriber::Subscriber,
 };
 use compeer_protocol::{
     Edition, GroupName, PathName,
@@ -31,6 +35,7 @@ use toml_edit::{DocumentMut, Table};
 const VERSION: u32 = 1;
 /// To one other server.
 pub(crate) const MAX_CONNECTIONS: u8 = 16;
+const MAX_SUBSCRIBERS: usize = 256;
 const TEMPLATE: &str = include_str!("template.toml");
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -53,6 +58,9 @@ pub(crate) struct Config {
     pub(crate) bucket: Option<BucketSettings>,
     pub(crate) peers: BTreeMap<PathName, NntpPeer>,
     pub(crate) subscriptions: BTreeMap<ServerAddress, PullOptions>,
+    pub(crate) subscribers: BTreeMap<PathName, Subscriber>,
+    pub(crate) mail: Option<MailSettings>,
+    pub(crate) control: control::Control,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -114,8 +122,33 @@ impl Config {
             "a member's groups cannot have a pattern with @: use ! instead"
         );
         let allowed = ByteSize::kib(1)..=ByteSize(MAX_ARTICLE_BYTES as u64);
-        ensure!(allowed.contains(&config.limits.max_article), "max_article must be from \"1 KiB\" to \"64 MiB\"");
+        for (name, size) in
+            [("max_article", config.limits.max_article), ("max_data_article", config.limits.max_data_article)]
+        {
+            ensure!(allowed.contains(&size), "{name} must be from \"1 KiB\" to \"64 MiB\"");
+        }
+        config.mail.iter().try_for_each(MailSettings::check).map_err(|cause| anyhow!("[mail]: {cause}"))?;
+        ensure!(config.subscribers.len() <= MAX_SUBSCRIBERS, "there may be up to {MAX_SUBSCRIBERS} subscribers");
+        for (name, subscriber) in &config.subscribers {
+            subscriber.check(config.mail.as_ref()).map_err(|cause| anyhow!("subscriber {name}: {cause}"))?;
+        }
         Ok(config)
+    }
+
+    /// The settings that differ from `old`, and that a running node cannot change.
+    pub(crate) fn needs_restart(&self, old: &Self) -> Vec<&'static str> {
+        let fixed = |config: &Self| {
+            let Self { listen, tls, bucket, scrub, mesh, .. } = config;
+            let parts: [&dyn Debug; 5] = [listen, tls, bucket, scrub, &(mesh.relay, &mesh.public_addresses)];
+            parts.map(|part| format!("{part:?}"))
+        };
+        let names = ["[listen]", "[tls]", "[bucket]", "[scrub]", "relay or public_addresses"];
+        names
+            .into_iter()
+            .zip(fixed(self).into_iter().zip(fixed(old)))
+            .filter(|(_, (new, old))| new != old)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub(crate) fn settings(&self, identity: &Identity) -> Settings {
@@ -174,8 +207,15 @@ pub(crate) struct Home(PathBuf);
 impl Home {
     pub(crate) const KEY: &str = "node.key";
     /// What the operator chose, and a backup must have.
-    pub(crate) const FILES: [&str; 5] =
-        [Self::KEY, "compeer.toml", "accounts.toml", "tls-certificate.pem", "tls-key.pem"];
+    pub(crate) const FILES: [&str; 7] = [
+        Self::KEY,
+        "compeer.toml",
+        "accounts.toml",
+        "tls-certificate.pem",
+        "tls-key.pem",
+        "control.ctl",
+        "control-keys.gpg",
+    ];
 
     pub(crate) fn create(folder: Option<PathBuf>) -> Result<Self> {
         let platform = || Some(directories::ProjectDirs::from("", "", "compeer")?.data_dir().to_owned());

@@ -21,9 +21,11 @@ use tokio::{
 use super::{Progress, Watcher};
 use crate::{
     commands::{
-        author, backup, coverage, export, group, import, init, invite, join, leave, member, peer, policy, post, pull,
-        retention, retransfer, scope, search, status, sync, takedown, user, variant, verify, why,
+        author, backup, coverage, doctor, export, fetch, group, import, init, invite, join, leave, mail, member, peer,
+        policy, post, pull, retention, retransfer, scope, search, status, subscriber, sync, takedown, user, variant,
+        verify, why,
     },
+    metrics::Metrics,
     node::Node,
 };
 
@@ -54,6 +56,12 @@ pub(crate) enum Request {
     Policy(policy::Command),
     Takedown(takedown::Args),
     Reindex,
+    Reload,
+    Doctor,
+    Metrics,
+    Fetch(fetch::Errand),
+    Subscriber(subscriber::Command),
+    Mail(mail::Args),
     Export(export::Order),
     Verify,
     Damaged,
@@ -114,6 +122,14 @@ impl Request {
             Self::Search(args) => {
                 at_length(node, watcher, move |node, advance| search::carry_out(node, &args, advance)).await
             }
+            Self::Reload => on_disk(|| node.reload()),
+            Self::Doctor => Ok(to_value(doctor::examine(node).await?)?),
+            Self::Metrics => on_disk(|| Metrics::of(node)),
+            Self::Fetch(errand) => {
+                at_length(node, watcher, move |node, advance| fetch::carry_out(node, &errand, advance)).await
+            }
+            Self::Subscriber(command) => on_disk(|| subscriber::carry_out(node, command)),
+            Self::Mail(args) => Ok(to_value(mail::carry_out(node, args).await)?),
             Self::Author(command) => on_disk(|| author::carry_out(node, command)),
             Self::Policy(command) => on_disk(|| policy::carry_out(node, command)),
             Self::Takedown(args) => on_disk(|| takedown::carry_out(node, &args)),

@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use compeer_peering::nntp::{crypto, read_certificates};
+use compeer_protocol::Time;
 use parking_lot::Mutex;
 use rustls::{
     ServerConfig,
@@ -36,6 +37,13 @@ impl Certificate {
             _ => bail!("[tls] in compeer.toml needs both certificate and key"),
         };
         Ok(Self { loaded: Mutex::new((stamps(&paths), load(&paths)?)), paths })
+    }
+
+    /// When the first certificate of the chain expires.
+    pub(crate) fn expiry(&self) -> Result<Time> {
+        let chain = read_certificates(&self.paths[0])?;
+        let (_, own) = x509_parser::parse_x509_certificate(chain.first().context("there is no certificate")?)?;
+        Ok(Time(own.validity().not_after.timestamp()))
     }
 
     /// Loads the files again if they have changed. One half of a renewal leaves the old pair in use.

@@ -14,7 +14,7 @@ use std::{
 
 pub(crate) use access::Access;
 use anyhow::Result;
-use certificate::Certificate;
+pub(crate) use certificate::Certificate;
 use compeer_peering::{Class, Pass};
 pub(crate) use link::{Link, SMALL_READ_BYTES};
 pub(crate) use login::Login;

@@ -27,6 +27,7 @@ impl Protocol for Nntp {
 
 async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
     let mut session = Session::new(caller.node().clone(), caller.address, caller.is_tls);
+    let mut counted = session.peer().map(|name| caller.node().site.traffic().connections(name));
     let (mut input, mut taken, mut output) = (Vec::new(), 0, Vec::new());
     let (mut next, mut deadline) = (session.greet(&mut output), Instant::now());
     loop {
@@ -64,6 +65,7 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
                 }
             }
         }
+        counted = counted.or_else(|| session.peer().map(|name| caller.node().site.traffic().connections(name)));
         let mut rest = &input[taken..];
         next = block_in_place(|| session.advance(&mut rest, &mut output));
         taken = input.len() - rest.len();

@@ -9,6 +9,7 @@ use compeer_peering::{
 };
 use compeer_protocol::{
     MessageId, PathName, Scope,
+    article::SizeLimits,
     nntp::{Block, BlockReader, Command, CommandError, LineEnd, MAX_COMMAND_BYTES},
 };
 
@@ -181,6 +182,10 @@ impl Session {
         }
     }
 
+    pub(super) fn peer(&self) -> Option<&compeer_protocol::PathName> {
+        self.access.peer.as_ref().map(|(name, _)| name)
+    }
+
     fn read_block(
         &mut self,
         mut reader: BlockReader,
@@ -194,7 +199,7 @@ impl Session {
                 self.transit.take(self.access.peer.as_ref(), offer, &id, block, out)
             }
             (Some(block), Expected::Post) => self.post(block, out),
-            (None, _) if reader.seen_bytes() > self.access.settings.limits.max_article_bytes() + MAX_SKIPPED_BYTES => {
+            (None, _) if reader.seen_bytes() > self.access.settings.limits.sizes().text_bytes + MAX_SKIPPED_BYTES => {
                 out.line("400 The article is far too large");
                 return Some(Next::Close);
             }
@@ -305,8 +310,8 @@ impl Session {
 
     fn receive(&mut self, line_end: LineEnd, expected: Expected) {
         let is_wanted = !matches!(expected, Expected::Unwanted(_));
-        let max_bytes = if is_wanted { self.access.settings.limits.max_article_bytes() } else { 0 };
-        self.state = State::Receiving(BlockReader::new(max_bytes, line_end), expected);
+        let sizes = if is_wanted { self.access.settings.limits.sizes() } else { SizeLimits::flat(0) };
+        self.state = State::Receiving(BlockReader::for_article(sizes, line_end), expected);
     }
 
     fn post(&self, block: Block, out: &mut Vec<u8>) {

@@ -7,6 +7,7 @@ mod layout;
 mod links;
 mod login;
 mod mask;
+mod monitoring;
 mod operator;
 mod pages;
 mod plot;

@@ -10,7 +10,7 @@ use axum::{
 };
 
 use super::{
-    atom, files, login, operator,
+    atom, files, login, monitoring, operator,
     pages::{Article, AuthorPage, GroupPage, Hierarchy, Page, Search, Summary, Thread, Why},
     visit::{Failure, Fields, Result, Visit, typed},
 };
@@ -51,6 +51,8 @@ pub(super) fn router() -> Router {
         .route("/operator", reading(operator::overview))
         .route("/operator/coverage", reading(operator::coverage))
         .route("/operator/verdict", changing(operator::verdict))
+        .route("/metrics", reading(monitoring::metrics))
+        .route("/health", reading(monitoring::health))
         .route("/robots.txt", get(async || ROBOTS))
         .route("/style.css", get(async || typed("text/css; charset=utf-8", include_str!("style.css"))))
         .route("/icon.svg", get(async || typed("image/svg+xml", include_str!("icon.svg"))))

@@ -74,7 +74,9 @@ class Browser(Case):
 
         self.press(self.find("[name=q]"), "lisp")
         shows("pur")
-        self.assertEqual((self.find("mark").text.lower(), self.find(".editions").text.split()), ("lisp", ["Cur", "Pur"]))
+        self.assertEqual(
+            (self.find("mark").text.lower(), self.find(".editions").text.split()), ("lisp", ["Cur", "Pur"])
+        )
         self.follow("Cur")
         shows("cur")
 

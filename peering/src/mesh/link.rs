@@ -4,12 +4,12 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use compeer_protocol::{
     Scope, ShortKey, Time,
-    mesh::{NodeId, Purpose, Refusal, Request, Response, Size},
+    mesh::{Batch, NodeId, Purpose, Refusal, Request, Response, Size},
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{
-    sync::{Notify, Semaphore},
+    sync::{Notify, Semaphore, mpsc},
     time::{Instant, sleep, timeout},
 };
 
@@ -117,9 +117,16 @@ impl Mesh {
         wire.patience = Duration::MAX;
         self.plan(|plans| plans.links.handle_up(node));
         let (unfetched, has_news) = (Mutex::new(Unfetched { needs_pull: true, ..Unfetched::default() }), Notify::new());
+        let mut large = mpsc::channel(MAX_ANNOUNCED);
         let listen = async {
             while let Some(response) = wire.receive_or_end().await? {
-                let Response::News(keys) = response else { return Err(OUT_OF_TURN) };
+                let keys = match response {
+                    Response::News(keys) => keys,
+                    // If too many wait already, comparing will find it.
+                    Response::LargeNews(keys) if keys.iter().all(|&key| large.0.try_send(key).is_ok()) => continue,
+                    Response::LargeNews(_) => Vec::new(),
+                    _ => return Err(OUT_OF_TURN),
+                };
                 let unfetched = &mut *unfetched.lock();
                 if keys.is_empty() || unfetched.keys.len() + keys.len() > MAX_UNFETCHED {
                     unfetched.needs_pull = true;
@@ -127,6 +134,19 @@ impl Mesh {
                     unfetched.keys.extend(keys);
                 }
                 has_news.notify_one();
+            }
+            Ok(())
+        };
+        let fetch_large = async {
+            while let Some(key) = large.1.recv().await {
+                let mut report = Report::default();
+                self.pull(node, &Aim::Large(vec![key]), &mut report, None)
+                    .await
+                    .unwrap_or_else(|error| self.note_failure(node, &error));
+                if !report.level {
+                    unfetched.lock().needs_pull = true;
+                    has_news.notify_one();
+                }
             }
             Ok(())
         };
@@ -140,6 +160,7 @@ impl Mesh {
             biased;
             ended = rescoped => ended,
             ended = listen => ended,
+            ended = fetch_large => ended,
             never = self.keep_notices_level(node) => match never {},
             never = self.keep_articles_level(node, &unfetched, &has_news) => match never {},
         }
@@ -205,8 +226,14 @@ impl Mesh {
             if is_backfill {
                 wire.send(&Response::News(Vec::new())).await?;
                 sleep(BACKFILL_PAUSE).await;
-            } else if !arrivals.is_empty() {
-                wire.send(&Response::News(arrivals.into_iter().map(|(_, article)| article.key).collect())).await?;
+                continue;
+            }
+            for (is_large, news) in [(false, Response::News as fn(_) -> _), (true, Response::LargeNews)] {
+                let of_size = arrivals.iter().filter(|(_, article)| (article.bytes > Batch::FULL_BYTES) == is_large);
+                let keys: Vec<_> = of_size.map(|(_, article)| article.key).collect();
+                if !keys.is_empty() {
+                    wire.send(&news(keys)).await?;
+                }
             }
         }
     }

@@ -11,6 +11,7 @@ use std::{
 
 use compeer_protocol::{
     Article, Edition, Grade, Route, Scope, ShortKey, Source,
+    article::SizeLimits,
     mesh::{Address, Batch, Hello, NodeId, Purpose, Request, Response, Size, Terms},
     pyramid::{Cell, Item, Tally},
     reconcile::{Holdings, Memory, Puller, Salt, Step, Tuning, Want},
@@ -73,6 +74,8 @@ pub(super) enum Aim {
     Wanted,
     /// Only these of it.
     Keys(Vec<ShortKey>),
+    /// The same, beside any other exchange.
+    Large(Vec<ShortKey>),
     /// These, which it has lost, whatever it wants.
     Damaged(Vec<ShortKey>),
     /// This, whatever else it wants.
@@ -88,7 +91,7 @@ struct Local {
     source: Source,
     best_grade: Grade,
     scope: Arc<Scope>,
-    max_article_bytes: usize,
+    sizes: SizeLimits,
 }
 
 struct Exchange<'a> {
@@ -142,19 +145,19 @@ impl Mesh {
     ) -> Result<()> {
         report.level = false;
         let link = self.link(node);
-        let _turn = link.turn.lock().await;
+        let _turn = if matches!(aim, Aim::Large(_)) { None } else { Some(link.turn.lock().await) };
         let local = block_in_place(|| self.prepare(node, aim))?;
         let terms = Terms {
             scope: local.view.scope().clone(),
             salt: Salt(random()),
-            max_article_bytes: local.max_article_bytes as u32,
+            max_article_bytes: local.sizes.largest() as u32,
             wants_size: watcher.is_some(),
         };
         let carried = report.article_bytes;
         let mut exchange =
             Exchange { mesh: self, node, local, terms, aim, wire: None, pace: Pace::default(), report, watcher };
         let is_level = match aim {
-            Aim::Keys(keys) | Aim::Damaged(keys) => {
+            Aim::Keys(keys) | Aim::Large(keys) | Aim::Damaged(keys) => {
                 let keys = BTreeSet::from_iter(keys).into_iter().map(|&key| (Want::Key(key), key));
                 exchange.fetch(keys.collect()).await.map(|unresolved| unresolved.is_empty())
             }
@@ -177,20 +180,20 @@ impl Mesh {
     fn prepare(&self, node: NodeId, aim: &Aim) -> Result<Local> {
         let (store, settings) = (self.site.store(), self.site.settings());
         let scope = match aim {
-            Aim::Wanted | Aim::Keys(_) => self.federation.wanted(),
+            Aim::Wanted | Aim::Keys(_) | Aim::Large(_) => self.federation.wanted(),
             Aim::Damaged(_) => self.federation.roster().own().scope(),
             Aim::Part(scope) => scope.intersect(&self.federation.roster().own().scope()),
             Aim::AsGuest(scope, _) => scope.clone(),
         };
-        let max_article_bytes = settings.limits.max_article_bytes();
-        let terms = (&scope, max_article_bytes, settings.policy.x_no_archive);
+        let sizes = settings.limits.sizes();
+        let terms = (&scope, sizes.text_bytes, sizes.data_bytes, &sizes.data_groups, settings.policy.x_no_archive);
         Ok(Local {
             view: store.view(scope.clone()),
             memory: PeerMemory::open(store.clone(), node, &terms)?,
             source: Source::new(Route::Mesh, &node.to_string()[..32]),
             best_grade: self.federation.roster().chain_of(node).map_or(Grade::Good, |chain| settings.best_grade(chain)),
             scope: Arc::new(scope),
-            max_article_bytes,
+            sizes,
         })
     }
 }
@@ -317,7 +320,7 @@ impl Exchange<'_> {
     fn take(&self, batch: &Batch, keys: &[ShortKey], awaited: &mut HashSet<ShortKey>) -> Result<Report> {
         let (site, local) = (&self.mesh.site, &self.local);
         site.check_space()?;
-        let parcels = batch.unpack(local.max_article_bytes)?;
+        let parcels = batch.unpack(local.sizes.largest())?;
         if parcels.is_empty() {
             return Err(MeshError::PeerMisbehaved("an empty batch"));
         }
@@ -355,7 +358,7 @@ impl Exchange<'_> {
 
 impl Local {
     fn wants(&self, article: &Article) -> bool {
-        article.bytes().len() <= self.max_article_bytes
+        article.bytes().len() <= self.sizes.in_groups(article.groups())
             && self.scope.has_day(article.day())
             && article.groups().iter().any(|group| self.scope.has_group(group))
     }

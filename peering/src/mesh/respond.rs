@@ -3,7 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use compeer_protocol::{
-    Scope, ShortKey,
+    Route, Scope, ShortKey, Source,
     mesh::{
         Batch, Chain, Greeting, Hello, MAX_FRAME_BYTES, NodeId, Parcel, Purpose, Refusal, Request, Response, Size,
         Terms,
@@ -158,6 +158,10 @@ impl Mesh {
     async fn serve_pull(&self, wire: &mut Wire, account: Account, allowed: &Scope, terms: Terms) -> Result<()> {
         let view = self.site.store().view(allowed.intersect(&terms.scope));
         self.welcome(wire, if terms.wants_size { block_in_place(|| view.size())? } else { Size::default() }).await?;
+        let peer =
+            if let Account::Member(node) = account { node.to_string()[..32].into() } else { "guests".to_owned() };
+        let (source, site) = (Source::new(Route::Mesh, &peer), &self.site);
+        let note = &|article: &[u8]| site.traffic().note_sent(&source, article);
         let mut responder = Responder::new(terms.salt, Tuning::default());
         while let Some(request) = wire.receive_or_end().await? {
             match request {
@@ -168,7 +172,7 @@ impl Mesh {
                     let keys = responder.resolve(&wants)?;
                     let mut found = block_in_place(|| oldest_first(&view, &keys))?.into_iter();
                     while let Some(batch) =
-                        block_in_place(|| next_batch(&view, &mut found, terms.max_article_bytes as usize))?
+                        block_in_place(|| next_batch(&view, &mut found, terms.max_article_bytes as usize, note))?
                     {
                         self.send_batch(wire, account, batch).await?;
                     }
@@ -204,6 +208,7 @@ fn next_batch(
     view: &View,
     found: &mut impl Iterator<Item = (u32, Found)>,
     max_article_bytes: usize,
+    note: &(impl Fn(&[u8]) + Sync),
 ) -> Result<Option<Batch>> {
     let (mut parcels, mut bytes) = (Vec::new(), 0);
     while bytes < Batch::FULL_BYTES {
@@ -215,6 +220,7 @@ fn next_batch(
             }
             stored => stored?.map(|stored| stored.bytes).unwrap_or_default(),
         };
+        (!article.is_empty()).then(|| note(&article));
         let parcel = Parcel { want, edition, live, article };
         bytes += parcel.size();
         parcels.push(parcel);

@@ -115,6 +115,16 @@ pub(super) struct Client {
     taken: usize,
 }
 
+impl Endpoint {
+    /// Connects and logs in, and gives the server's time if it tells.
+    pub async fn probe(&self) -> std::result::Result<Option<compeer_protocol::Time>, ClientError> {
+        let mut client = Client::connect(&Tcp, self, false).await?;
+        let date = client.ask("DATE").await?;
+        client.quit().await;
+        Ok(compeer_protocol::Time::from_nntp(date.word(0)).filter(|_| date.code == 111))
+    }
+}
+
 impl Client {
     /// Connects, protects the connection and logs in. A reader asks for reader mode first, as INN needs.
     pub(super) async fn connect(dialer: &dyn Dialer, endpoint: &Endpoint, is_reader: bool) -> Result<Self> {

@@ -1,9 +1,13 @@
 //! Drives one [`Backlog`] to one peer: its standing feed, or a job.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use compeer_protocol::{
-    PathName, Route, Scope, Time,
+    PathName, Route, Scope, Source, Time,
     article::{Head, Stamp, as_post, valid_groups, write_served_head},
     nntp::write_stuffed,
 };
@@ -139,7 +143,7 @@ impl Delivery {
         let mut progress = block_in_place(|| self.progress())?;
         let mut backlog = Backlog::new(progress.cursor, self.course.peer.connections.into());
         let (mut news, mut sending, mut idle) = (self.site.news(), JoinSet::new(), Vec::new());
-        let start = Instant::now();
+        let (start, connections) = (Instant::now(), self.site.traffic().connections(&self.course.name));
         let (mut checkpoint, mut last_sent) = ((start, progress.cursor), start);
         loop {
             let mut has_more = false;
@@ -163,6 +167,7 @@ impl Delivery {
                 backlog.connections().saturating_sub(sending.len())
             };
             idle.drain(kept.min(idle.len())..).for_each(|channel| drop(tokio::spawn(channel.client.quit())));
+            connections.store(sending.len() + idle.len(), Ordering::Relaxed);
             if is_done {
                 return Ok(progress.tallies);
             }
@@ -223,7 +228,11 @@ impl Delivery {
                     .await
                     .map_err(|error| (Ending::NeverConnected, error))?,
             };
-            channel.offer(&mut articles, batch.is_checked).await.map_err(|error| (Ending::Broken, error))?;
+            let offered = channel.offer(&mut articles, batch.is_checked).await;
+            let peer = Source::new(Route::Feed, self.course.name.as_str());
+            let accepted = articles.iter().filter(|article| matches!(article.verdict, Some(Verdict::Accepted)));
+            accepted.for_each(|article| self.site.traffic().note_sent(&peer, &article.wire));
+            offered.map_err(|error| (Ending::Broken, error))?;
             Ok(Some(channel))
         };
         Sent { result: send.await, verdicts }

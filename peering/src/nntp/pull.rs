@@ -400,7 +400,7 @@ impl<'a> Pull<'a> {
         rows: &mut &[Row],
         haul: &mut Haul,
     ) -> Result<()> {
-        let max_bytes = self.site.settings().limits.max_article_bytes();
+        let max_bytes = self.site.settings().limits.sizes().text_bytes;
         reader
             .client
             .send(rows.iter().map(|row| format!("ARTICLE {}\r\n", row.number)).collect::<String>().as_bytes())
@@ -433,7 +433,7 @@ impl<'a> Pull<'a> {
     }
 
     fn take(&self, text: Vec<u8>, stretch: Stretch<'_>, haul: &mut Haul) {
-        let max_bytes = self.site.settings().limits.max_article_bytes();
+        let max_bytes = self.site.settings().limits.sizes().text_bytes;
         match Article::parse(text).ok().filter(|article| article.bytes().len() <= max_bytes) {
             Some(article) if self.scope.has_day(article.day()) && self.is_unpoisoned(&article) => {
                 let source = Source::new(Route::Pull, &self.address.host);

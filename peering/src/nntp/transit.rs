@@ -178,13 +178,13 @@ fn arrival(
     block: Block,
 ) -> std::result::Result<Arrival, String> {
     let (name, peer) = peer.ok_or("this address is no longer a peer's")?;
-    let limit = site.settings().limits.max_article;
+    let sizes = site.settings().limits.sizes();
     let article = match block {
         Block::Whole(bytes) => Some(Article::parse(bytes).map_err(|error| error.to_string())?),
         Block::TooLarge => None,
     };
-    let article = article.filter(|article| article.bytes().len() as u64 <= limit.as_u64());
-    let article = article.ok_or_else(|| format!("it is over {limit}"))?;
+    let article = article.filter(|article| article.bytes().len() <= sizes.in_groups(article.groups()));
+    let article = article.ok_or_else(|| format!("it is over {}", site.settings().limits.max_article))?;
     if article.id() != id {
         Err("its Message-ID header is another, or missing".into())
     } else if !peer.groups.admits(article.groups()) {

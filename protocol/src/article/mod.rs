@@ -3,11 +3,14 @@
 mod author;
 mod cancel;
 mod content;
+pub mod control;
 mod head;
 mod inject;
 mod mime;
 mod overview;
+mod product;
 mod served;
+mod size;
 pub mod text;
 
 use std::collections::HashSet;
@@ -18,7 +21,9 @@ pub use head::{Field, Head};
 pub use inject::{BadPost, Injector, as_post};
 pub use mime::{Attachment, Decoded, parse_mime};
 pub use overview::Overview;
+pub use product::{BadChecksum, Product};
 pub use served::{Stamp, write_served_head};
+pub use size::SizeLimits;
 
 use crate::{ContentHash, Day, GroupName, Key, MessageId, Time};
 

@@ -159,6 +159,8 @@ pub enum Response {
     Cells(Vec<(GroupName, Period, Tally)>),
     /// Some of the keys asked for.
     Keys(Vec<ShortKey>),
+    /// As `News`, of articles over [`Batch::FULL_BYTES`]. They are fetched apart, so that nothing waits behind them.
+    LargeNews(Vec<ShortKey>),
 }
 
 /// From either side, in bringing notices level.

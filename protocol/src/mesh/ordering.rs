@@ -1,6 +1,6 @@
 //! Ordered sets: gossip drops, repeats and reorders notices, and these put one sender's back in order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -46,14 +46,14 @@ impl Outbox {
 pub struct Head {
     /// The latest set of which it has yielded anything.
     order: u64,
-    /// The ids yielded in that set.
-    seen: BTreeSet<u64>,
+    /// The ids yielded in that set, in order. Mostly there is one.
+    seen: Vec<u64>,
 }
 
 impl Head {
     /// Whether the notice is still to come.
     pub fn lacks(&self, place: Place) -> bool {
-        place.order > self.order || place.order == self.order && !self.seen.contains(&place.id)
+        place.order > self.order || place.order == self.order && self.seen.binary_search(&place.id).is_err()
     }
 }
 
@@ -91,10 +91,11 @@ impl<T> Inbox<T> {
         while let Some(first) = self.waiting.first_entry().filter(|first| first.get().0.depends <= self.counter) {
             let (place, notice) = first.remove();
             if place.order > self.head.order {
-                self.head = Head { order: place.order, seen: BTreeSet::new() };
+                self.head = Head { order: place.order, seen: Vec::new() };
             }
             if self.head.lacks(place) {
-                self.head.seen.insert(place.id);
+                self.head.seen.reserve_exact(self.head.seen.is_empty().into());
+                self.head.seen.insert(self.head.seen.partition_point(|&id| id < place.id), place.id);
                 self.counter = self.counter.max(place.order).saturating_add(place.delivery.into());
                 due.push(notice);
             }
@@ -126,6 +127,8 @@ impl<T> Inbox<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use proptest::{collection::vec, prelude::*, sample::Index};
 
     use super::*;

@@ -2,6 +2,8 @@
 
 use memchr::memchr;
 
+use crate::article::SizeLimits;
+
 /// Appends whole lines with their leading dots doubled, and no terminator.
 pub fn write_stuffed(lines: &[u8], out: &mut Vec<u8>) {
     if lines.starts_with(b".") {
@@ -40,6 +42,8 @@ pub struct BlockReader {
     text: Vec<u8>,
     seen_bytes: usize,
     max_bytes: usize,
+    /// Until the headers have been looked at.
+    limits: Option<SizeLimits>,
     line_end: LineEnd,
     at_line_start: bool,
     after_cr: bool,
@@ -48,7 +52,20 @@ pub struct BlockReader {
 impl BlockReader {
     /// Starts at the first line of a block.
     pub fn new(max_bytes: usize, line_end: LineEnd) -> Self {
-        Self { text: Vec::new(), seen_bytes: 0, max_bytes, line_end, at_line_start: true, after_cr: false }
+        Self {
+            text: Vec::new(),
+            seen_bytes: 0,
+            max_bytes,
+            limits: None,
+            line_end,
+            at_line_start: true,
+            after_cr: false,
+        }
+    }
+
+    /// The same for an article, whose limit depends on its groups.
+    pub fn for_article(limits: SizeLimits, line_end: LineEnd) -> Self {
+        Self { limits: Some(limits.clone()), ..Self::new(limits.text_bytes, line_end) }
     }
 
     /// Bytes of text so far, kept or skipped.
@@ -93,9 +110,13 @@ impl BlockReader {
         let (text, rest) = input.split_at(length);
         *input = rest;
         self.seen_bytes += length;
-        if self.seen_bytes <= self.max_bytes {
+        if self.seen_bytes - length <= self.max_bytes {
             self.text.extend_from_slice(text);
-        } else {
+        }
+        if self.seen_bytes > self.max_bytes {
+            self.max_bytes = self.limits.take().map_or(self.max_bytes, |limits| limits.of(&self.text));
+        }
+        if self.seen_bytes > self.max_bytes {
             self.text = Vec::new();
         }
     }

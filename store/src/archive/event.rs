@@ -133,4 +133,6 @@ pub enum Removal {
     Takedown,
     /// By a member whom the operator trusts. This alone can be undone.
     Notice,
+    /// By a NoCeM notice from an issuer whom the operator trusts.
+    Nocem,
 }

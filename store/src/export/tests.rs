@@ -34,8 +34,12 @@ fn exported(arrivals: &[crate::Arrival], format: Format) -> TempDir {
 
 /// Each article's text, by its id.
 fn imported(path: &Path) -> BTreeMap<MessageId, Vec<u8>> {
-    let options =
-        Options { groups: Default::default(), max_article_bytes: 1 << 20, unescape_from: false, keep_numbers: false };
+    let options = Options {
+        groups: Default::default(),
+        sizes: compeer_protocol::article::SizeLimits::flat(1 << 20),
+        unescape_from: false,
+        keep_numbers: false,
+    };
     let scratch = tempfile::tempdir().unwrap();
     let mut import = Import::new(scratch.path(), options);
     import.files(path).for_each(|file| import.read_file(&file.unwrap(), &|_| ()).unwrap());

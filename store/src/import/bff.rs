@@ -26,7 +26,7 @@ impl Import {
             self.finish_parts()?;
         }
         let parts = self.parts.get_or_insert_with(|| Parts { folder: folder.into(), ..Parts::default() });
-        let piece = Some(window.take_lines(0, self.options.max_article_bytes, |_, _| false));
+        let piece = Some(window.take_lines(0, self.options.sizes.largest(), |_, _| false));
         match name {
             "hd" => parts.head = piece,
             "bd" => parts.body = piece,

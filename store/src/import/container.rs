@@ -220,7 +220,7 @@ impl Unwrapper<'_> {
                     && (mbox::is_next(window) || rnews::is_next(window))
                     && window.peek_line().ends_with(b"\n")
             };
-            take(window.take_lines(window.offset(), options.max_article_bytes, starts_batch))?;
+            take(window.take_lines(window.offset(), options.sizes.largest(), starts_batch))?;
             self.split(name, window)
         }
     }

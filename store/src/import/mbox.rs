@@ -53,7 +53,7 @@ pub(super) fn split(
         let offset = window.offset();
         window.skip_line();
         let mut piece =
-            window.take_lines(offset, options.max_article_bytes, |window, text| judge.starts_next(window, text));
+            window.take_lines(offset, options.sizes.largest(), |window, text| judge.starts_next(window, text));
         // The blank line before a separator belongs to the mbox.
         let blank = [&b"\n\r\n"[..], b"\n\n"].into_iter().find(|end| piece.bytes.ends_with(end));
         piece.bytes.truncate(piece.bytes.len() - blank.map_or(0, |end| end.len() - 1));

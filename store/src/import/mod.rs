@@ -16,7 +16,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use compeer_protocol::{Article, ArticleNumber, GroupName, Route, Source, Wildmat};
+use compeer_protocol::{Article, ArticleNumber, GroupName, Route, Source, Wildmat, article::SizeLimits};
 use container::Unwrapper;
 pub(crate) use container::is_plausible_expansion;
 use quarantine::Quarantine;
@@ -33,7 +33,7 @@ pub struct Options {
     /// Articles in none of these groups are skipped.
     pub groups: Wildmat,
     /// Larger articles are quarantined.
-    pub max_article_bytes: usize,
+    pub sizes: SizeLimits,
     /// Takes one `>` from lines in an mbox that start with `>From `, `>>From ` and so on.
     pub unescape_from: bool,
     /// Whether the articles are to keep their numbers.
@@ -157,8 +157,9 @@ impl Import {
         }
         let article = Article::parse(bytes.to_vec()).map_err(|error| error.to_string())?;
         let head = article.head();
-        if article.bytes().len() > self.options.max_article_bytes {
-            Err(too_large(self.options.max_article_bytes))
+        let max_bytes = self.options.sizes.in_groups(article.groups());
+        if article.bytes().len() > max_bytes {
+            Err(too_large(max_bytes))
         } else if !head.is_terminated() && head.get("Lines") != Some(b"0") {
             // Stored, it would keep a whole copy from being served.
             Err("it is cut off within its headers".into())
@@ -169,7 +170,7 @@ impl Import {
 }
 
 fn too_large(max_bytes: usize) -> String {
-    format!("it is over the limit of {max_bytes} bytes, which max_article in compeer.toml sets")
+    format!("it is over the limit of {max_bytes} bytes, which max_article or max_data_article in compeer.toml sets")
 }
 
 /// An article's source is the file's last name: the rest says more of the operator's disk than of the article.

@@ -21,14 +21,14 @@ pub(super) fn split(
     while is_next(window) {
         let (offset, length) = (window.offset(), length_in(window.peek_line()));
         window.skip_line();
-        let piece = match length.filter(|&length| length <= options.max_article_bytes && ends_at(window, length)) {
+        let piece = match length.filter(|&length| length <= options.sizes.largest() && ends_at(window, length)) {
             Some(length) => {
                 let bytes = window.peek(length).to_vec();
                 window.skip(length);
                 window.skip_blank_lines();
                 Piece { offset, bytes, fault: None }
             }
-            None => checked(window.take_lines(offset, options.max_article_bytes, |window, _| is_next(window)), length),
+            None => checked(window.take_lines(offset, options.sizes.largest(), |window, _| is_next(window)), length),
         };
         take(piece)?;
     }

@@ -19,7 +19,7 @@ pub(super) fn is_next(window: &mut Window<'_>) -> bool {
 }
 
 pub(super) fn read(window: &mut Window<'_>, options: &Options) -> Piece {
-    let mut piece = window.take_lines(window.offset(), options.max_article_bytes, |_, _| false);
+    let mut piece = window.take_lines(window.offset(), options.sizes.largest(), |_, _| false);
     piece.bytes = from_a_news(&piece.bytes).or_else(|| from_wire(&piece.bytes)).unwrap_or(piece.bytes);
     piece
 }

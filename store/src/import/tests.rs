@@ -10,7 +10,7 @@ fn article(id: usize, body: &str) -> String {
 }
 
 fn options() -> Options {
-    Options { groups: Wildmat::default(), max_article_bytes: 200_000, unescape_from: false, keep_numbers: false }
+    Options { groups: Wildmat::default(), sizes: SizeLimits::flat(200_000), unescape_from: false, keep_numbers: false }
 }
 
 /// The articles with LF line ends, and the summary.

@@ -1,0 +1,96 @@
+"""Both gateways, through an SMTP server that pipes the group's address to the node."""
+
+import asyncio
+import email
+import smtplib
+import subprocess
+from email.message import Message
+
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import SMTP, Envelope, Session
+from harness import Case, Node, eventually, free_port
+
+GATEWAY, LIST = "made-up@news.example", "list@mail.example"
+
+
+class Mail(Case):
+    def setUp(self) -> None:
+        self.node, self.port, self.flags = Node(self), free_port(), []
+        self.received: list[tuple[str, Message]] = []
+        with (self.node.data / "compeer.toml").open("a") as settings:
+            settings.write(f'[mail]\nserver = "smtp://127.0.0.1:{self.port}"\nfrom = "news@news.example"\n')
+        self.node.json("group", "add", "made.up")
+        self.node.serve(log="off")
+
+    def start_server(self) -> None:
+        server = Controller(self, hostname="127.0.0.1", port=self.port, server_hostname="mail.example")
+        server.start()
+        self.addCleanup(server.stop)
+
+    async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
+        """The list passes all that it gets on to the gateway, and strips the gateway's mark from some."""
+        [to], mail = envelope.rcpt_tos, envelope.content
+        status = 0
+        if to in (GATEWAY, LIST):
+            piped = b"From x@mail.example Mon Jan  1 00:00:00 2001\n" + mail.replace(b"\r\n", b"\n")
+            piped = piped.replace(b"X-Compeer", b"X-Was") if b"Stripped" in mail else piped
+            command = self.node.command("mail", "--groups", "made.up", *self.flags)
+            status = (await asyncio.to_thread(subprocess.run, command, input=piped, capture_output=True)).returncode
+        self.received.append((to, email.message_from_bytes(mail)))
+        return {0: "250 Taken", 75: "451 Later"}.get(status, "550 Refused")
+
+    def send(self, headers: str, body: str = "Text.") -> None:
+        with smtplib.SMTP("127.0.0.1", self.port, "mail.example") as client:
+            client.sendmail("bo@mail.example", GATEWAY, f"{headers}\n\n{body}\n".replace("\n", "\r\n").encode())
+
+    def post(self, subject: str) -> str:
+        headers = ["--header", f"Subject: {subject}", "--header", "Bcc: victim@mail.example"]
+        return self.node.json("post", "--groups", "made.up", *headers, stdin=".Käse.\n.\n".encode())["message_id"]
+
+    def mailed(self, address: str) -> list[Message]:
+        return [mail for to, mail in self.received if to == address]
+
+    def test_mail_passes_both_ways_and_nothing_loops(self) -> None:
+        self.node.json("subscriber", "add", "list", "--groups", "made.*", "--mail", LIST)
+        first = self.post("While the server is down")
+        eventually("it is held up", lambda: self.node.json("subscriber", "list")[0]["error"])
+        self.start_server()
+        self.post("Stripped")
+        self.send(
+            f"From: Bo <bo@mail.example>\nIn-Reply-To: {first}\nDate: soon\nApproved: me\nControl: cancel {first}"
+        )
+        self.send("From: daemon@mail.example\nAuto-Submitted: auto-replied\nSubject: Away")
+        with self.assertRaises(smtplib.SMTPDataError) as refusal:
+            self.send("Subject: From nobody")
+        self.assertEqual(refusal.exception.smtp_code, 550)
+        self.post("Last")
+        eventually("the last is mailed", lambda: any(mail["Subject"] == "Last" for mail in self.mailed(LIST)))
+
+        self.assertEqual(
+            [mail["Subject"] for mail in self.mailed(LIST)], ["While the server is down", "Stripped", "Last"]
+        )
+        mail = self.mailed(LIST)[0]
+        self.assertEqual((mail["Message-ID"], mail["Bcc"]), (first, None))
+        self.assertEqual(mail.get_payload(decode=True).decode(), ".Käse.\r\n.\r\n")
+        with self.node.reader() as reader:
+            self.assertEqual((reader.group("made.up")[1], self.node.count()), (4, 4))
+            gated = email.message_from_bytes(b"\n".join(reader.article(3)[1].lines))
+        self.assertEqual([gated[name] for name in ("References", "Approved", "Control")], [first, None, None])
+        self.assertEqual(self.node.json("why", gated["Message-ID"])["edition"], "pur")
+
+        (self.node.data / "compeer.toml").write_text("broken")
+        with self.assertRaises(smtplib.SMTPDataError) as refusal:
+            self.send("From: bo@mail.example")
+        self.assertEqual(refusal.exception.smtp_code, 451)
+
+    def test_an_unknown_author_confirms_once_and_is_then_vouched_for(self) -> None:
+        self.flags = ["--confirm", GATEWAY]
+        self.start_server()
+        for n in (1, 2):
+            self.send(f"From: Bo <bo@mail.example>\nSubject: Number {n}\nMessage-ID: <{n}@mail.example>")
+        [question] = self.mailed("bo@mail.example")
+        self.send(f"From: cy@mail.example\nSubject: Re: {question['Subject']}")
+        self.assertEqual(self.node.count(), 0)
+        self.send(f"From: bo@mail.example\nSubject: Re: {question['Subject']}")
+        self.send("From: Bo <bo@mail.example>\nSubject: Number 3")
+        self.assertEqual(self.node.json("status")["editions"], {"cur": 3, "pur": 3, "raw": 3})

@@ -1,0 +1,164 @@
+//! Obeys signed control messages and NoCeM notices, as far as the operator's rules and keys allow.
+
+mod gpgv;
+mod rules;
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use compeer_protocol::{
+    Edition, GroupName, Scope, Time,
+    article::{
+        Head,
+        control::{Described, GroupOrder, Nocem, is_in_scope, signed_parts},
+    },
+};
+use compeer_store::{Change, Fate, Listing, Posting, Removal, Result, Stored};
+pub use gpgv::check_keyring;
+use gpgv::{Signer, verify};
+pub use rules::Rules;
+
+use crate::{
+    Site, block_in_place,
+    cursor::{Cursor, Setback},
+    nntp::CHECKPOINT,
+    now,
+};
+
+const CURSOR: &str = "control";
+/// Facts of when the last order that was obeyed had been signed, by group. For a checkgroups, by signer, with its scope.
+const ORDERED: &str = "group order";
+const CHECKED: &str = "checkgroups";
+/// An older signature may be a replay of what this node never saw undone.
+const MAX_AGE_S: i64 = 30 * Time::DAY_S;
+
+/// Whom the operator trusts, and for what.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Trust {
+    /// Their public keys, as `gpg --export` writes them.
+    pub keyring: PathBuf,
+    /// For groups.
+    pub rules: Rules,
+    /// For each NoCeM issuer, the types of notice, or `*`.
+    pub nocem: BTreeMap<String, Vec<String>>,
+}
+
+impl Site {
+    /// Call it whenever that may have changed. Trust counts for what comes from then on.
+    pub fn note_trust(&self, is_given: bool) -> Result<()> {
+        let (store, start) = (self.store(), self.store().last_mark());
+        let is_change = store.fact::<compeer_store::Mark>(CHECKPOINT, CURSOR)?.is_some() != is_given;
+        store.change(
+            Vec::from_iter(is_change.then(|| Change::fact(CHECKPOINT, CURSOR, is_given.then_some(&start)))),
+            now(),
+        )
+    }
+
+    /// Follows the news until it is dropped.
+    pub async fn obey_signed(self: Arc<Self>, trust: Trust) {
+        let cursor = Cursor::new(self.clone(), CURSOR.into(), Scope::of(Edition::Raw), false);
+        cursor.follow("group control", |stored| self.examine(&trust, stored)).await;
+    }
+
+    async fn examine(&self, trust: &Trust, Stored { id, bytes, .. }: Stored) -> std::result::Result<bool, Setback> {
+        let head = Head::parse(&bytes);
+        let is_fresh = |signer: &Signer| now().0 - signer.time.0 <= MAX_AGE_S;
+        let changes = if let Some(order) = GroupOrder::of(&head) {
+            let Some((text, signature)) = signed_parts(&head) else { return Ok(false) };
+            let signer =
+                verify(&trust.keyring, &text, Some(&signature)).await?.map(|(signer, _)| signer).filter(is_fresh);
+            let from = String::from_utf8_lossy(head.get("From").unwrap_or_default());
+            signer
+                .map(|signer| block_in_place(|| self.group_changes(&trust.rules, order, &from, &signer)))
+                .transpose()?
+        } else if !trust.nocem.is_empty() && Nocem::may_be_in(head.body()) {
+            let signed = verify(&trust.keyring, head.body(), None).await?.filter(|(signer, _)| is_fresh(signer));
+            signed.map(|(signer, text)| block_in_place(|| self.removals(trust, &signer, &text))).transpose()?
+        } else {
+            return Ok(false);
+        };
+        match changes {
+            None => tracing::info!(
+                "{id} is not obeyed: it has no good signature of the last 30 days by a key in the keyring"
+            ),
+            Some(changes) if changes.is_empty() => {
+                tracing::info!("{id} is not obeyed: no rule allows it, or it is out of date")
+            }
+            Some(changes) => {
+                block_in_place(|| {
+                    self.curate(|curator| self.store().change(changes, now()).and_then(|()| curator.update()))
+                })?;
+                tracing::info!("{id} is obeyed");
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn group_changes(&self, rules: &Rules, order: GroupOrder, from: &str, signer: &Signer) -> Result<Vec<Change>> {
+        let (store, verb, mut changes) = (self.store(), order.verb(), Vec::new());
+        let (view, checks) = (store.view(Scope::of(Edition::Raw)), store.facts::<(Time, Vec<String>)>(CHECKED)?);
+        let (mut wanted, scope): (BTreeMap<GroupName, Option<Described>>, _) = match order {
+            GroupOrder::New(name, described) => ([(name, Some(described))].into(), None),
+            GroupOrder::Remove(name) => ([(name, None)].into(), None),
+            GroupOrder::Check(scope, groups) => {
+                let listed = view.groups().into_iter().map(|group| (group.name, None));
+                let all = listed.chain(groups.into_iter().map(|(name, described)| (name, Some(described))));
+                (all.filter(|(name, _)| is_in_scope(&scope, name)).collect(), Some(scope))
+            }
+        };
+        wanted.retain(|name, _| rules.allows(verb, from, name, signer));
+        for (name, described) in wanted {
+            let is_overtaken = store.fact::<Time>(ORDERED, &name)?.is_some_and(|last| last > signer.time)
+                || checks.iter().any(|(other, (time, scope))| {
+                    *time > signer.time && other.starts_with(&signer.fingerprint) && is_in_scope(scope, &name)
+                });
+            if is_overtaken {
+                continue;
+            }
+            let old = view.group(name.as_str()).map(|group| group.listing);
+            let new = match described {
+                None => old.clone().map(|old| Listing { posting: Posting::Closed, ..old }),
+                Some(Described { description, is_moderated }) => Some(Listing {
+                    posting: if is_moderated { Posting::Moderated } else { Posting::Open },
+                    description: Listing::clean_description(
+                        old.as_ref().filter(|_| description.is_empty()).map_or(&description, |old| &old.description),
+                    ),
+                }),
+            };
+            changes.extend((scope.is_none() || new != old).then(|| Change::fact(ORDERED, &name, Some(&signer.time))));
+            changes.extend((new != old).then_some(Change::Group(name, new)));
+            if let Some(scope) =
+                scope.as_ref().filter(|_| !changes.iter().any(|change| matches!(change, Change::Fact(CHECKED, ..))))
+            {
+                changes.insert(
+                    0,
+                    Change::fact(
+                        CHECKED,
+                        format!("{} {}", signer.fingerprint, scope.join(" ")),
+                        Some(&(signer.time, scope)),
+                    ),
+                );
+            }
+        }
+        Ok(changes)
+    }
+
+    fn removals(&self, trust: &Trust, signer: &Signer, text: &str) -> Result<Vec<Change>> {
+        let is_trusted = |notice: &Nocem| {
+            let mut kinds = trust
+                .nocem
+                .iter()
+                .filter(|(issuer, _)| issuer.eq_ignore_ascii_case(&notice.issuer))
+                .flat_map(|(_, kinds)| kinds);
+            signer.is(&notice.issuer) && kinds.any(|kind| kind == "*" || kind.eq_ignore_ascii_case(&notice.kind))
+        };
+        let mut changes = Vec::new();
+        for target in Nocem::parse(text).filter(is_trusted).into_iter().flat_map(|notice| notice.targets) {
+            changes.extend(
+                (self.store().fate(target.key().short())? != Fate::Removed)
+                    .then(|| Change::Remove(target.key(), Removal::Nocem)),
+            );
+        }
+        Ok(changes)
+    }
+}

@@ -1,0 +1,110 @@
+//! Gateways between news and mail (RFC 5537 section 3.10).
+//!
+//! Whatever crosses gets a header, and nothing that has it crosses again. Its Message-ID is kept, which stops loops
+//! through lists that strip headers.
+
+mod confirmation;
+mod inbound;
+
+use compeer_protocol::{
+    PathName,
+    article::{Head, Stamp, write_served_head},
+};
+use compeer_store::Stored;
+pub use inbound::{Gated, MailError};
+use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Tokio1Executor, address::Envelope};
+use serde::Deserialize;
+
+use crate::cursor::Setback;
+
+const CROSSED: &str = "X-Compeer-Gateway";
+/// The rest either means nothing on the other side, or would be obeyed there.
+const KEPT_HEADERS: [&str; 14] = [
+    "From",
+    "Reply-To",
+    "Subject",
+    "Date",
+    "Message-ID",
+    "References",
+    "Organization",
+    "MIME-Version",
+    "Content-Type",
+    "Content-Transfer-Encoding",
+    "Content-Disposition",
+    "Content-Digest",
+    "Archive",
+    "X-No-Archive",
+];
+
+/// `[mail]` in `compeer.toml`.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MailSettings {
+    /// Such as `smtp://127.0.0.1:25`, or `smtps://user:password@host`.
+    server: String,
+    /// Where bounces go.
+    from: String,
+}
+
+pub(crate) fn address(text: &str) -> Result<Address, String> {
+    text.parse().map_err(|_| format!("{text:?} is no mail address"))
+}
+
+impl MailSettings {
+    /// Says what is wrong with them.
+    pub fn check(&self) -> Result<(), String> {
+        self.transport().and(address(&self.from)).map(drop)
+    }
+
+    fn transport(&self) -> Result<AsyncSmtpTransport<Tokio1Executor>, String> {
+        let builder = AsyncSmtpTransport::<Tokio1Executor>::from_url(&self.server);
+        builder
+            .map(|builder| builder.build())
+            .map_err(|error| format!("server must be like \"smtp://127.0.0.1:25\" ({error})"))
+    }
+
+    /// Whether the server answers.
+    pub async fn probe(&self) -> Result<(), String> {
+        self.transport()?.test_connection().await.map(drop).map_err(|error| error.to_string())
+    }
+
+    async fn send(&self, to: &str, message: &[u8]) -> Result<(), Setback> {
+        let [from, to] = [&self.from, to].map(|text| address(text).map_err(Setback::Lasting));
+        let envelope = Envelope::new(Some(from?), vec![to?]).map_err(|error| Setback::Lasting(error.to_string()))?;
+        // The library ends the last line itself.
+        let message = message.strip_suffix(b"\r\n").unwrap_or(message);
+        self.transport().map_err(Setback::Passing)?.send_raw(&envelope, message).await.map(drop).map_err(|error| {
+            // Other refusals, as of a login, a relay or an address, would hit every article, and the operator can mend them.
+            let is_about_it = error.status().is_some_and(|code| ["552", "554"].contains(&&*code.to_string()));
+            let reason = format!("the mail server: {error}");
+            if is_about_it || error.is_client() && !message.is_ascii() {
+                Setback::Lasting(reason)
+            } else {
+                Setback::Passing(reason)
+            }
+        })
+    }
+
+    /// Gives whether it was for mailing.
+    pub(crate) async fn forward(&self, node: &PathName, to: &str, article: &Stored) -> Result<bool, Setback> {
+        let (stored, mut served) = (Head::parse(&article.bytes), Vec::new());
+        if stored.get(CROSSED).is_some() {
+            return Ok(false);
+        }
+        write_served_head(&stored, &article.id, Stamp { node: node.as_str(), xref: b"" }, &mut served);
+        let (head, mut message) =
+            (Head::parse(&served), format!("To: {to}\r\nSender: {}\r\n{CROSSED}: {node}\r\n", self.from).into_bytes());
+        let kept = head
+            .fields()
+            .iter()
+            .filter(|field| field.is("Newsgroups") || KEPT_HEADERS.iter().any(|name| field.is(name)));
+        message.extend(kept.map(|field| field.lines()).chain([b"\r\n", stored.body()]).flatten());
+        // A lone CR could end the message early at some servers, and have the rest taken for commands.
+        (0..message.len()).for_each(|at| {
+            if message[at] == b'\r' && message.get(at + 1) != Some(&b'\n') {
+                message[at] = b' '
+            }
+        });
+        self.send(to, &message).await.map(|()| true)
+    }
+}

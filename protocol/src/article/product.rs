@@ -1,0 +1,97 @@
+//! Data products: files that travel as articles. Each is ordinary MIME, with a digest as in RFC 9530.
+
+use data_encoding::{BASE64, BASE64_MIME};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use sha2::{Digest, Sha256};
+
+use super::Decoded;
+
+const MAX_NAME_BYTES: usize = 200;
+
+/// A file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Product<'a> {
+    /// As its sender gave it. See [`safe_name`](Self::safe_name).
+    pub name: &'a str,
+    /// Its contents.
+    pub bytes: &'a [u8],
+}
+
+/// A file that is not what its sender said.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its file does not match its checksum")]
+pub struct BadChecksum;
+
+impl<'a> Product<'a> {
+    /// The largest that can be posted.
+    pub const MAX_BYTES: usize = 32 << 20;
+
+    /// The first file in an article, if it has one.
+    pub fn of(article: &'a Decoded<'_>) -> Result<Option<Self>, BadChecksum> {
+        let file =
+            article.attachments().next().map(|part| Self { name: part.name.unwrap_or_default(), bytes: part.bytes });
+        match article.head().get("Content-Digest").filter(|digest| digest.starts_with(b"sha-256=")) {
+            Some(digest) if file.is_none_or(|file| !digest.starts_with(file.digest().as_bytes())) => Err(BadChecksum),
+            _ => Ok(file),
+        }
+    }
+
+    fn digest(&self) -> String {
+        format!("sha-256=:{}:", BASE64.encode(&Sha256::digest(self.bytes)))
+    }
+
+    /// The headers that say what it is, without line ends.
+    pub fn headers(&self) -> Vec<String> {
+        let name = self.safe_name();
+        let parameter = match name.is_ascii() {
+            true => format!("filename=\"{name}\""),
+            false => format!("filename*=UTF-8''{}", utf8_percent_encode(&name, NON_ALPHANUMERIC)),
+        };
+        vec![
+            "MIME-Version: 1.0".into(),
+            "Content-Type: application/octet-stream".into(),
+            "Content-Transfer-Encoding: base64".into(),
+            format!("Content-Disposition: attachment; {parameter}"),
+            format!("Content-Digest: {}", self.digest()),
+        ]
+    }
+
+    /// The body that goes with them. It is never empty, since servers refuse that.
+    pub fn body(&self) -> String {
+        if self.bytes.is_empty() { "\r\n".into() } else { BASE64_MIME.encode(self.bytes) }
+    }
+
+    /// Its name as one part of a path, which is not hidden, no option, and nothing to a shell but a word or several.
+    pub fn safe_name(&self) -> String {
+        let last = self.name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches(['.', '-', ' ']);
+        let name = last.replace(|c: char| !c.is_alphanumeric() && !" ._-+,=@%".contains(c), "_");
+        if name.is_empty() {
+            "unnamed".into()
+        } else {
+            name[..name.floor_char_boundary(MAX_NAME_BYTES)].trim_end().into()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn any_file_comes_back_whole_under_a_safe_name(name in "[a.\\-/\\\\é \"$\n;%]{0,9}", bytes in vec(any::<u8>(), 0..200)) {
+            let sent = Product { name: &name, bytes: &bytes };
+            let article = format!("{}\r\n\r\n{}", sent.headers().join("\r\n"), sent.body());
+            let decoded = Decoded::of(article.as_bytes());
+            let received = Product::of(&decoded).unwrap().unwrap();
+            prop_assert_eq!((received.safe_name(), received.bytes), (sent.safe_name(), sent.bytes));
+            prop_assert!(!sent.safe_name().starts_with(['.', '-']) && !sent.safe_name().contains(['/', '$', '\n', '"']));
+            let altered = article.replacen("\r\n\r\n", "\r\n\r\nAAAA", 1);
+            prop_assert!(Product::of(&Decoded::of(altered.as_bytes())).is_err());
+        }
+    }
+}
