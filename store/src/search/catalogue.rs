@@ -7,11 +7,12 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tantivy::{
-    Index, IndexReader, ReloadPolicy, Searcher,
+    Index, IndexReader, ReloadPolicy, Searcher, SegmentReader,
+    index::SegmentId,
     schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
 };
 
-use super::words::analyzer;
+use super::{columns::Columns, words::analyzer};
 use crate::{Error, Mark, Result, Store, disk, place::Place};
 
 /// Raise it with any change to the fields or the words.
@@ -94,6 +95,7 @@ pub(super) struct Catalogue {
     pub(super) epoch: u64,
     reader: IndexReader,
     state: Mutex<Snapshot>,
+    columns: Mutex<FxHashMap<SegmentId, Arc<Columns>>>,
 }
 
 #[derive(Clone)]
@@ -152,11 +154,22 @@ impl Catalogue {
         index.tokenizers().register(TOKENIZER, analyzer());
         let reader: IndexReader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
         let state = Snapshot { searcher: reader.searcher(), indexed, stale: Arc::default(), examined: indexed };
-        Ok(Self { index, epoch, reader, state: Mutex::new(state) })
+        Ok(Self { index, epoch, reader, state: Mutex::new(state), columns: Mutex::default() })
     }
 
     pub(super) fn indexed(&self) -> Mark {
         self.state.lock().indexed
+    }
+
+    /// For each of its segments. Those of any others are forgotten.
+    pub(super) fn columns(&self, searcher: &Searcher) -> Result<Vec<Arc<Columns>>> {
+        let (mut known, segments) = (self.columns.lock(), searcher.segment_readers());
+        let of = |segment: &SegmentReader| {
+            known.remove(&segment.segment_id()).map_or_else(|| Columns::of(segment).map(Arc::new), Ok)
+        };
+        let columns = segments.iter().map(of).collect::<Result<Vec<_>>>()?;
+        *known = segments.iter().map(SegmentReader::segment_id).zip(columns.iter().cloned()).collect();
+        Ok(columns)
     }
 
     pub(super) fn payload(&self, indexed: Mark) -> Result<String> {

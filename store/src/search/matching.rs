@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use compeer_protocol::{Edition, ShortKey, Time};
+use compeer_protocol::Edition;
 use tantivy::{
-    DocId, Score, SegmentReader, Term,
-    columnar::{Column, ColumnValues},
+    Score, SegmentReader, Term,
     query::{
         AllQuery, BooleanQuery, ConstScoreQuery, EnableScoring, Occur, PhraseQuery, RangeQuery, TermQuery, TermSetQuery,
     },
@@ -15,85 +14,26 @@ use tantivy::{
 use super::{
     Query,
     catalogue::{FIELDS, Snapshot},
+    columns::{Columns, Match},
     query::{Condition, Zone},
 };
-use crate::{Result, View, index::GroupId};
+use crate::{Result, View};
 
 type Compiled = Box<dyn tantivy::query::Query>;
-
-/// What one part of the index has of each of its articles.
-pub(super) struct Columns {
-    key: [Arc<dyn ColumnValues>; 2],
-    edition: Arc<dyn ColumnValues>,
-    day: Arc<dyn ColumnValues>,
-    time: Arc<dyn ColumnValues<i64>>,
-    author: Arc<dyn ColumnValues>,
-    root: Arc<dyn ColumnValues>,
-    groups: Column,
-}
-
-/// An article in the index.
-#[derive(Clone, Copy)]
-pub(super) struct Match<'a> {
-    pub(super) columns: &'a Columns,
-    pub(super) doc: DocId,
-}
-
-impl Columns {
-    fn of(segment: &SegmentReader) -> Result<Self> {
-        let (fields, all) = (&*FIELDS, segment.fast_fields());
-        let one = |field| Result::Ok(all.u64(fields.name(field))?.first_or_default_col(0));
-        Ok(Self {
-            key: [one(fields.key_high)?, one(fields.key_low)?],
-            edition: one(fields.edition)?,
-            day: one(fields.day)?,
-            time: all.i64(fields.name(fields.time))?.first_or_default_col(0),
-            author: one(fields.author)?,
-            root: one(fields.root)?,
-            groups: all.u64(fields.name(fields.group))?,
-        })
-    }
-}
-
-impl Match<'_> {
-    pub(super) fn key(self) -> ShortKey {
-        let [high, low] = self.columns.key.each_ref().map(|half| u128::from(half.get_val(self.doc)));
-        (high << 64 | low).to_be_bytes().into()
-    }
-
-    pub(super) fn day_code(self) -> u32 {
-        self.columns.day.get_val(self.doc) as u32
-    }
-
-    pub(super) fn time(self) -> Time {
-        Time(self.columns.time.get_val(self.doc))
-    }
-
-    pub(super) fn author(self) -> u64 {
-        self.columns.author.get_val(self.doc)
-    }
-
-    pub(super) fn root(self) -> u64 {
-        self.columns.root.get_val(self.doc)
-    }
-
-    pub(super) fn groups(self) -> impl Iterator<Item = GroupId> {
-        self.columns.groups.values_for_doc(self.doc).map(|id| GroupId(id as u32))
-    }
-}
 
 /// The index as it is at one moment, seen through a view.
 pub(super) struct Matcher<'a> {
     view: &'a View,
     pub(super) snapshot: Snapshot,
     /// In the order of the searcher's segments.
-    pub(super) columns: Vec<Columns>,
+    pub(super) columns: Vec<Arc<Columns>>,
 }
 
 impl<'a> Matcher<'a> {
     pub(super) fn of(view: &'a View) -> Result<Self> {
-        let snapshot = view.store.catalogue()?.snapshot(&view.store)?;
-        let columns = snapshot.searcher.segment_readers().iter().map(Columns::of).collect::<Result<_>>()?;
+        let catalogue = view.store.catalogue()?;
+        let snapshot = catalogue.snapshot(&view.store)?;
+        let columns = catalogue.columns(&snapshot.searcher)?;
         Ok(Self { view, snapshot, columns })
     }
 
@@ -109,11 +49,12 @@ impl<'a> Matcher<'a> {
             if is_scored { EnableScoring::enabled_from_searcher } else { EnableScoring::disabled_from_searcher };
         let weight = self.compile(query).weight(scoring(searcher))?;
         let mut outcome = Ok(());
-        for (segment, columns) in searcher.segment_readers().iter().zip(&self.columns) {
-            let mut offer = |doc, score| match self.is_in_view(segment, Match { columns, doc }) {
-                Ok(true) => visit(Match { columns, doc }, score),
-                Ok(false) => {}
-                Err(error) => outcome = Err(error),
+        for (place, (segment, columns)) in searcher.segment_readers().iter().zip(&self.columns).enumerate() {
+            let mut offer = |doc, score| {
+                let found = Match { segment: place, columns, doc };
+                if self.is_in_view(segment, found, &mut outcome) {
+                    visit(found, score);
+                }
             };
             match is_scored {
                 true => weight.for_each(segment, &mut offer)?,
@@ -123,17 +64,18 @@ impl<'a> Matcher<'a> {
         outcome
     }
 
-    #[inline]
-    pub(super) fn is_in_view(&self, segment: &SegmentReader, found: Match<'_>) -> Result<bool> {
-        let (Match { columns, doc }, scope, stale) = (found, self.view.scope(), &self.snapshot.stale);
-        let is_partial = !scope.groups.is_empty() || scope.since.or(scope.until).is_some();
-        Ok(if segment.is_deleted(doc) {
+    /// A failure goes to `outcome`, so that the usual answer is cheap.
+    #[inline(always)]
+    pub(super) fn is_in_view(&self, segment: &SegmentReader, found: Match<'_>, outcome: &mut Result<()>) -> bool {
+        let (scope, stale) = (self.view.scope(), &self.snapshot.stale);
+        let is_partial = !scope.groups.is_empty() || scope.since.is_some() || scope.until.is_some();
+        if segment.is_deleted(found.doc) {
             false
-        } else if is_partial || !stale.is_empty() && stale.contains_key(&columns.key[0].get_val(doc)) {
-            self.view.find(found.key())?.is_some()
+        } else if is_partial || !stale.is_empty() && stale.contains_key(&found.key_high()) {
+            self.view.find(found.key()).map_err(|error| *outcome = Err(error)).is_ok_and(|held| held.is_some())
         } else {
-            scope.edition == Edition::Raw || columns.edition.get_val(doc) <= scope.edition as u64
-        })
+            scope.edition.holds(found.row().edition)
+        }
     }
 
     fn compile(&self, query: &Query) -> Compiled {

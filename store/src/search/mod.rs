@@ -3,6 +3,7 @@
 //! The index is derived, and may lag. It only ever proposes articles: the [`View`](crate::View) decides.
 
 mod catalogue;
+mod columns;
 mod indexing;
 mod matching;
 mod query;

@@ -6,13 +6,11 @@ use std::{
     ops::Range,
 };
 
-use compeer_protocol::{Day, GroupName, ShortKey, pyramid::Period};
+use compeer_protocol::{GroupName, ShortKey, pyramid::Period};
 use rustc_hash::FxHashMap;
+use tantivy::DocId;
 
-use super::{
-    Query,
-    matching::{Match, Matcher},
-};
+use super::{Query, columns::Match, matching::Matcher};
 use crate::{
     Heading, Result, View,
     index::{GroupId, Status},
@@ -61,12 +59,9 @@ impl View {
     pub fn search(&self, query: &Query, ranking: Ranking, wanted: Range<usize>) -> Result<Results> {
         let is_scored = ranking == Ranking::Best && query.phrases().next().is_some();
         let matcher = Matcher::of(self)?;
-        let (mut best, mut authors) = (BinaryHeap::<(Reverse<u32>, i64, ShortKey)>::new(), FxHashMap::default());
-        let (mut days, mut groups) = (FxHashMap::<u32, u64>::default(), FxHashMap::<GroupId, u64>::default());
+        let (mut best, mut counts) = (BinaryHeap::<(Reverse<u32>, i64, ShortKey)>::new(), Counts::new(&matcher));
         matcher.each(query, is_scored, |found, score| {
-            *days.entry(found.day_code()).or_default() += 1;
-            found.groups().for_each(|group| *groups.entry(group).or_default() += 1);
-            authors.entry(found.author()).or_insert((0, found)).0 += 1;
+            counts.add(found);
             // Scores are not negative, so their bits sort as they do.
             let (score, worst) = (Reverse(score.to_bits()), best.peek().filter(|_| best.len() >= wanted.end));
             if wanted.is_empty() || worst.is_some_and(|worst| score > worst.0) {
@@ -78,21 +73,21 @@ impl View {
                 (best.len() > wanted.end).then(|| best.pop());
             }
         })?;
-        let (months, hits) = (by_month(days), best.into_sorted_vec().into_iter().skip(wanted.start));
+        let (months, hits) = (counts.months(), best.into_sorted_vec().into_iter().skip(wanted.start));
         Ok(Results {
             total: months.values().sum(),
             hits: hits.filter_map(|(.., key)| self.heading(key).transpose()).collect::<Result<_>>()?,
             months,
-            groups: self.main_groups(groups),
-            authors: self.main_authors(authors)?,
+            groups: self.main_groups(counts.groups()),
+            authors: self.main_authors(counts.authors())?,
         })
     }
 
     /// Only the [`months`](Results::months) of a search.
     pub fn activity(&self, query: &Query) -> Result<BTreeMap<Period, u64>> {
-        let mut days = FxHashMap::default();
-        Matcher::of(self)?.each(query, false, |found, _| *days.entry(found.day_code()).or_default() += 1)?;
-        Ok(by_month(days))
+        let matcher = Matcher::of(self)?;
+        let mut counts = Counts::new(&matcher);
+        matcher.each(query, false, |found, _| counts.add(found)).map(|()| counts.months())
     }
 
     fn main_groups(&self, counts: FxHashMap<GroupId, u64>) -> Vec<(GroupName, u64)> {
@@ -114,12 +109,68 @@ impl View {
     }
 }
 
-fn by_month(days: FxHashMap<u32, u64>) -> BTreeMap<Period, u64> {
-    let mut months = BTreeMap::new();
-    for (day, count) in days.into_iter().filter_map(|(code, count)| Some((Day::from_code(code)?, count))) {
-        *months.entry(Period::holding(day)[2]).or_default() += count;
+/// Of each segment, by the places in its columns.
+struct Counts<'a> {
+    matcher: &'a Matcher<'a>,
+    segments: Vec<SegmentCounts>,
+}
+
+struct SegmentCounts {
+    months: Vec<u32>,
+    filings: Vec<u32>,
+    /// Each with one of their articles.
+    authors: Vec<(u32, DocId)>,
+}
+
+impl<'a> Counts<'a> {
+    fn new(matcher: &'a Matcher<'a>) -> Self {
+        let segments = matcher.columns.iter().map(|columns| SegmentCounts {
+            months: vec![0; columns.months.len()],
+            filings: vec![0; columns.filings.len()],
+            authors: vec![(0, 0); columns.authors.len()],
+        });
+        Self { matcher, segments: segments.collect() }
     }
-    months
+
+    #[inline(always)]
+    fn add(&mut self, found: Match<'_>) {
+        let (counts, row) = (&mut self.segments[found.segment], found.row());
+        counts.months[usize::from(row.month)] += 1;
+        counts.filings[row.filing as usize] += 1;
+        let author = &mut counts.authors[row.author as usize];
+        *author = (author.0 + 1, found.doc);
+    }
+
+    fn months(&self) -> BTreeMap<Period, u64> {
+        let mut totals = BTreeMap::new();
+        for (counts, columns) in self.segments.iter().zip(&self.matcher.columns) {
+            let months = columns.months.iter().zip(&counts.months).filter(|(_, count)| **count > 0);
+            months.for_each(|(&month, &count)| *totals.entry(month).or_default() += u64::from(count));
+        }
+        totals
+    }
+
+    fn groups(&self) -> FxHashMap<GroupId, u64> {
+        let mut totals = FxHashMap::default();
+        for (counts, columns) in self.segments.iter().zip(&self.matcher.columns) {
+            for (groups, &count) in columns.filings.iter().zip(&counts.filings).filter(|(_, count)| **count > 0) {
+                groups.iter().for_each(|&group| *totals.entry(group).or_default() += u64::from(count));
+            }
+        }
+        totals
+    }
+
+    fn authors(&self) -> FxHashMap<u64, (u64, Match<'a>)> {
+        let mut totals = FxHashMap::default();
+        for (segment, (counts, columns)) in self.segments.iter().zip(&self.matcher.columns).enumerate() {
+            for (&author, &(count, doc)) in
+                columns.authors.iter().zip(&counts.authors).filter(|(_, (count, _))| *count > 0)
+            {
+                totals.entry(author).or_insert((0, Match { segment, columns, doc })).0 += u64::from(count);
+            }
+        }
+        totals
+    }
 }
 
 /// The start of what sorting would give.

@@ -13,7 +13,8 @@ use tantivy::{DocSet, TERMINATED, Term, schema::IndexRecordOption};
 use super::{
     Query,
     catalogue::{FIELDS, halves},
-    matching::{Match, Matcher},
+    columns::Match,
+    matching::Matcher,
     results::first_by,
     words::words_of,
 };
@@ -157,15 +158,18 @@ impl Matcher<'_> {
     /// The articles in view whose first or last reference that is.
     fn replies(&self, key: ShortKey) -> Result<Vec<ShortKey>> {
         let (term, mut keys) = (Term::from_field_u64(FIELDS.answers, halves(key)[0]), Vec::new());
-        for (segment, columns) in self.snapshot.searcher.segment_readers().iter().zip(&self.columns) {
+        let mut outcome = Ok(());
+        for (place, (segment, columns)) in
+            self.snapshot.searcher.segment_readers().iter().zip(&self.columns).enumerate()
+        {
             let postings = segment.inverted_index(FIELDS.answers)?.read_postings(&term, IndexRecordOption::Basic);
             let Some(mut postings) = postings.map_err(|error| Error::Search(error.to_string()))? else { continue };
             while postings.doc() != TERMINATED && keys.len() < MAX_THREAD {
-                let found = Match { columns, doc: postings.doc() };
-                keys.extend(self.is_in_view(segment, found)?.then(|| found.key()));
+                let found = Match { segment: place, columns, doc: postings.doc() };
+                keys.extend(self.is_in_view(segment, found, &mut outcome).then(|| found.key()));
                 postings.advance();
             }
         }
-        Ok(keys)
+        outcome.map(|()| keys)
     }
 }
