@@ -13,7 +13,7 @@ COPY --from=build /usr/local/bin/compeer /usr/local/bin/
 USER compeer
 ENV COMPEER_DATA=/data
 VOLUME /data
-EXPOSE 1119 4119/udp 8119 1143
+EXPOSE 1119 4119/udp 8443 1143
 ENTRYPOINT ["compeer"]
 # The ports are open only as far as they are published, and then readers need a login.
-CMD ["serve", "--nntp", "0.0.0.0:1119", "--mesh", "0.0.0.0:4119", "--http", "0.0.0.0:8119", "--imap", "0.0.0.0:1143"]
+CMD ["serve", "--nntp", "0.0.0.0:1119", "--mesh", "0.0.0.0:4119", "--https", "0.0.0.0:8443", "--imap", "0.0.0.0:1143"]

@@ -21,6 +21,10 @@ use clap::{Parser, error::ErrorKind};
 use cli::{Cli, Command};
 use tracing_subscriber::EnvFilter;
 
+/// The system's allocator takes a sixth of the time of intake.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Threads that may wait on the disk at once.
 const MAX_BLOCKING_THREADS: usize = 64;
 

@@ -66,7 +66,9 @@ impl Node {
         let (identity, config) = (home.furnish()?, home.config()?);
         let site = Site::new(store, config.settings(&identity))?;
         let upkeep = Upkeep::new(site.clone());
-        site.store().is_read_only().then(|| upkeep.exchange());
+        if site.store().is_read_only() {
+            upkeep.exchange();
+        }
         Ok(Some(Arc::new(Self {
             upkeep,
             home: home.clone(),
@@ -164,9 +166,11 @@ impl Node {
         self.upkeep.stop();
         self.indexer.stop().await;
         // A serving node has little left to send, and must not be kept from stopping.
-        block_in_place(
-            || while !self.store().is_read_only() && self.upkeep.exchange() && self.bound.get().is_none() {},
-        );
+        let is_serving = self.bound.get().is_some();
+        let mut has_more = !self.store().is_read_only();
+        while has_more {
+            has_more = block_in_place(|| self.upkeep.exchange()) && !is_serving;
+        }
         if let Err(error) = self.store().flush_notes() {
             tracing::warn!("{error}");
         }

@@ -33,7 +33,7 @@ impl From<Error> for Setback {
 /// How work that follows the archive stands.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct CursorStatus {
-    /// Articles that wait.
+    /// Articles that wait, among the next 100,000 arrivals.
     pub backlog: u64,
     /// Articles dealt with.
     pub delivered: u64,
@@ -88,6 +88,23 @@ impl Cursor {
         Ok(status)
     }
 
+    /// Passes over the first article that waits, and gives whether there was one.
+    pub(crate) fn skip(&self) -> Result<bool> {
+        let mut after = self.progress()?.mark;
+        loop {
+            let (found, scanned) = self.scan(after)?;
+            if let Some((mark, _)) = found.first() {
+                return self.checkpoint(*mark).map(|()| true);
+            } else if std::mem::replace(&mut after, scanned) == scanned {
+                return Ok(false);
+            }
+        }
+    }
+
+    fn checkpoint(&self, mark: Mark) -> Result<()> {
+        self.site.store().change(vec![Change::fact(CHECKPOINT, &self.id, Some(&mark))], now())
+    }
+
     /// Never returns. `work` gives whether the article was any of its business.
     pub(crate) async fn follow<F>(&self, label: &str, work: impl Fn(Stored) -> F)
     where
@@ -119,6 +136,9 @@ impl Cursor {
                     // It may have left the view while it waited.
                     let read = || self.view.find(key)?.map(|found| self.view.read(found.handle)).transpose();
                     let outcome = match block_in_place(read) {
+                        _ if block_in_place(|| self.progress())?.mark >= mark => {
+                            Err(Setback::Lasting("the operator has skipped it".into()))
+                        }
                         Ok(Some(stored)) => work(stored).await,
                         other => other.map(|_| false).map_err(Setback::from),
                     };
@@ -135,7 +155,7 @@ impl Cursor {
             progress.mark = scanned;
             save(&progress)?;
             if checkpoint.elapsed() >= CHECKPOINT_INTERVAL {
-                block_in_place(|| store.change(vec![Change::fact(CHECKPOINT, &self.id, Some(&scanned))], now()))?;
+                block_in_place(|| self.checkpoint(scanned))?;
                 checkpoint = Instant::now();
             }
             tokio::task::yield_now().await;
@@ -154,7 +174,9 @@ impl CursorStatus {
                 self.refused += 1;
             }
             Err(Setback::Passing(reason)) => {
-                (last_error.as_ref() != Some(&reason)).then(|| tracing::warn!("{label} will try again: {reason}"));
+                if last_error.as_ref() != Some(&reason) {
+                    tracing::warn!("{label} will try again: {reason}");
+                }
                 self.error = Some(reason);
             }
         }

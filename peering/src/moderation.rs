@@ -65,7 +65,7 @@ impl Site {
     }
 
     /// Notes that a source of that grade has offered articles which were held already.
-    pub fn note_offers(&self, offers: &[(ShortKey, Grade)]) -> Result<()> {
+    pub(crate) fn note_offers(&self, offers: &[(ShortKey, Grade)]) -> Result<()> {
         self.curate(|curator| curator.regrade(offers))
     }
 
@@ -120,7 +120,9 @@ impl Site {
                 );
             }
             store.change(changes, now())?;
-            (!lapsed.is_empty()).then(|| self.lifted.raise());
+            if !lapsed.is_empty() {
+                self.lifted.raise();
+            }
             curator.trust(rulings)?;
             curator.update()
         })

@@ -162,7 +162,9 @@ impl Site {
         if apply && old != rules {
             let changes = [Change::fact(IN_FORCE.0, IN_FORCE.1, Some(&rules))].into_iter();
             self.store().change(changes.chain(widened.then_some(Change::Lapse)).collect(), now())?;
-            widened.then(|| self.lifted.raise());
+            if widened {
+                self.lifted.raise();
+            }
         }
         let expiry = self.sift(rules, apply, advance)?;
         apply.then(|| self.store().reclaim(true, advance)).transpose()?;

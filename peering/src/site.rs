@@ -1,17 +1,13 @@
 //! The one path by which articles enter, whatever their route.
 
-use std::{
-    net::IpAddr,
-    sync::{Arc, OnceLock},
-    time::Instant,
-};
+use std::sync::{Arc, OnceLock};
 
 use bytesize::ByteSize;
 use compeer_store::{Arrival, Outcome, Store};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{
-    Claims, Class, Listener, NoArchive, Settings, Signal, Traffic, cancels,
+    Claims, Listener, NoArchive, Settings, Signal, Traffic, cancels,
     curation::{self, Curator},
     gate::Gate,
     now,
@@ -30,7 +26,7 @@ pub struct Site {
     /// Held for a change to the jobs.
     pub(crate) ordering: Mutex<()>,
     claims: Mutex<Claims>,
-    gate: Mutex<Gate>,
+    pub(crate) gate: Mutex<Gate>,
     waiting: Mutex<Vec<Waiter>>,
     /// Whoever holds this may change articles. If it is empty, it is opened when it is next needed.
     pub(crate) curator: Mutex<Option<Curator>>,
@@ -131,12 +127,6 @@ impl Site {
         self.claims.lock()
     }
 
-    /// Asks the gate about a new connection. `standing` is gold, roll or fold, as the settings have its address.
-    pub fn enter(self: &Arc<Self>, address: IpAddr, standing: Class) -> Pass {
-        let class = self.gate.lock().enter(&self.settings().gate, address, standing, Instant::now());
-        Pass { site: self.clone(), address, class }
-    }
-
     /// Fails when the disk is under the floor at which backfills pause.
     pub fn check_space(&self) -> Result<(), IntakeError> {
         let (free, floor) = (ByteSize(self.store.free_bytes()?), self.settings().limits.min_free);
@@ -153,7 +143,9 @@ impl Site {
         let answer = Arc::new(OnceLock::new());
         self.waiting.lock().push(Waiter { arrivals, answer: answer.clone() });
         let mut turn = self.curator.lock();
-        answer.get().is_none().then(|| self.commit_waiting(&mut turn));
+        if answer.get().is_none() {
+            self.commit_waiting(&mut turn);
+        }
         answer.get().expect("this waiter was answered in this turn or an earlier one").clone()
     }
 
@@ -183,37 +175,5 @@ impl Site {
             .into_iter()
             .filter_map(|is_declined| if is_declined { Some(Outcome::Declined) } else { outcomes.next() })
             .collect())
-    }
-}
-
-/// The gate's answer to one connection. It holds the connection's place until dropped.
-pub struct Pass {
-    site: Arc<Site>,
-    address: IpAddr,
-    class: Class,
-}
-
-impl Pass {
-    /// The answer.
-    pub fn class(&self) -> Class {
-        self.class
-    }
-
-    /// When this address may next try a password.
-    pub fn login_turn(&self) -> Instant {
-        self.site.gate.lock().login_turn(self.address, Instant::now())
-    }
-
-    /// How that went.
-    pub fn note_login(&self, is_good: bool) {
-        self.site.gate.lock().note_login(self.address, is_good, Instant::now());
-    }
-}
-
-impl Drop for Pass {
-    fn drop(&mut self) {
-        if self.class <= Class::Hold {
-            self.site.gate.lock().leave(self.address, self.class, Instant::now());
-        }
     }
 }

@@ -46,7 +46,9 @@ impl Site {
     }
 
     fn note_damage(&self) {
-        (self.store().totals().damaged > 0).then(|| self.lifted.raise());
+        if self.store().totals().damaged > 0 {
+            self.lifted.raise();
+        }
     }
 }
 

@@ -52,6 +52,11 @@ impl Scope {
         self.groups.iter().all(|wildmat| wildmat.matches(group))
     }
 
+    /// Whether an article in these groups is to be passed on. Unlike a view, this heeds `@` patterns.
+    pub fn admits(&self, groups: &[GroupName]) -> bool {
+        self.groups.iter().all(|wildmat| wildmat.admits(groups))
+    }
+
     /// Whether the day is in it. The undated partition is only in a scope without dates.
     pub fn has_day(&self, day: Day) -> bool {
         self.day_codes().contains(&day.code())

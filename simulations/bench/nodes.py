@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -45,8 +46,8 @@ def run(node: Path, *args: str, stdin: bytes = b"") -> Json:
 
 
 @contextmanager
-def serving(node: Path, http: str = "off") -> Iterator[Server]:
-    ports = ["--nntp", "127.0.0.1:0", "--mesh", "127.0.0.1:0", "--http", http, "--imap", "off"]
+def serving(node: Path, http: str = "off", mesh: str = "127.0.0.1:0") -> Iterator[Server]:
+    ports = ["--nntp", "127.0.0.1:0", "--mesh", mesh, "--http", http, "--imap", "off"]
     with subprocess.Popen(command(node, "serve", *ports), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             assert server.stdout
@@ -62,3 +63,20 @@ def join(node: Path, inviter: Path, *scope: str) -> Json:
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_bytes(pid: int, field: str = "VmRSS", file: str = "status") -> int:
+    """RssAnon is the heap and the stacks. Pss, in smaps_rollup, shares pages out among those that share them."""
+    return int(Path(f"/proc/{pid}/{file}").read_text().partition(f"\n{field}:")[2].split()[0]) * 1024
+
+
+def loopback_bytes() -> int:
+    """With IP and UDP or TCP headers."""
+    return next(int(line.split()[1]) for line in Path("/proc/net/dev").read_text().splitlines() if "lo:" in line)
+
+
+def isolate() -> None:
+    """Starts this program again in a network namespace of its own, so that all the traffic there is its own."""
+    if "COMPEER_ISOLATED" not in os.environ:
+        os.execvpe("unshare", ["unshare", "--net", *sys.orig_argv], {**os.environ, "COMPEER_ISOLATED": "1"})
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)

@@ -1,8 +1,4 @@
-"""Measures how soon a post reaches twelve nodes, and what they cost when idle.
-
-Run it in a network namespace of its own, so that all the traffic on loopback is theirs:
-unshare --net sh -c 'ip link set lo up && python3 propagation.py'
-"""
+"""Measures how soon a post reaches twelve nodes, and what they cost when idle. It needs root."""
 
 import statistics
 import tempfile
@@ -11,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from articles import articles, takethis
-from nodes import Client, cpu_seconds, join, run, serving
+from nodes import Client, cpu_seconds, isolate, join, loopback_bytes, run, serving
 
 NODES, POSTS, IDLE_S, PATIENCE_S = 12, 300, 60, 60
 
@@ -28,11 +24,6 @@ def delays(clients: list[Client]) -> list[float]:
         found.append(time.monotonic() - start)
         time.sleep(0.05)
     return found
-
-
-def loopback_bytes() -> int:
-    """With IP and UDP headers."""
-    return next(int(line.split()[1]) for line in Path("/proc/net/dev").read_text().splitlines() if "lo:" in line)
 
 
 def main() -> None:
@@ -59,4 +50,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    isolate()
     main()

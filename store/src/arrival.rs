@@ -1,13 +1,11 @@
 //! Articles on their way in, and what becomes of each: duplicate, variant, or new and numbered.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use compeer_protocol::{
     Article, ArticleNumber, ContentPrefix, Edition, GroupName, Scope, ShortKey, Time, article::Overview,
 };
+use foldhash::{HashMap, HashSet};
 
 use crate::{
     Origin, Result, Seq,

@@ -18,16 +18,19 @@ pub struct Derived(Kv);
 
 impl Derived {
     /// Opens or creates one beside a store's index. If it is unreadable, or was made for another `version`, it starts empty.
-    pub fn open(store: &Store, name: &str, version: &[u8]) -> Result<Self> {
+    ///
+    /// Rows whose keys start with one of `hashed_kinds` are quicker to get, and slower to scan.
+    pub fn open(store: &Store, name: &str, version: &[u8], hashed_kinds: &'static [u8]) -> Result<Self> {
         const VERSION: &[u8] = b"\0version";
         let place = store.tables.join(name);
-        if let Some(kv) =
-            Kv::open(&place).ok().filter(|kv| kv.get(VERSION).is_ok_and(|old| old.as_deref() == Some(version)))
+        if let Some(kv) = Kv::open(&place, hashed_kinds)
+            .ok()
+            .filter(|kv| kv.get(VERSION).is_ok_and(|old| old.as_deref() == Some(version)))
         {
             return Ok(Self(kv));
         }
         place.discard()?;
-        let mut kv = Kv::open(&place)?;
+        let mut kv = Kv::open(&place, hashed_kinds)?;
         kv.set(VERSION, Some(version));
         let mut table = Self(kv);
         table.flush().map(|()| table)

@@ -122,6 +122,14 @@ impl Lens<'_> {
     }
 
     fn sum(&self, period: Period) -> Result<Sum> {
+        if period == Period::ALL && !self.scope.groups.is_empty() {
+            self.index.roots.of(self.scope, || self.add_up(period))
+        } else {
+            self.add_up(period)
+        }
+    }
+
+    fn add_up(&self, period: Period) -> Result<Sum> {
         let codes = self.codes_in_scope(period);
         Ok(if codes.is_empty() {
             Sum::default()

@@ -25,6 +25,8 @@ mod variants;
 mod view;
 mod withheld;
 
+#[cfg(feature = "fuzzing")]
+pub use archive::fuzzing::read_as_pack_and_table;
 pub use archive::{BucketSettings, Copied, Findings, Listing, MemoryDisk, Origin, Posting, Removal, Seq, restore};
 pub use arrival::{Arrival, Outcome};
 pub use damage::Damaged;

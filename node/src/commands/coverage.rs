@@ -5,7 +5,7 @@ use compeer_peering::mesh::{Coverage, CoverageCell};
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 
-use super::{invite::check_mesh_groups, join::Part};
+use super::{invite::check_mesh_groups, part::Part};
 use crate::{
     control::{Control, Request},
     node::Node,

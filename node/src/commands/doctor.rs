@@ -160,7 +160,9 @@ impl Findings {
                 "free the port, or change it under [listen]",
             );
         }
-        bound.is_none().then(|| self.add("ports", Level::Warning, "the node is not serving: run `compeer serve`"));
+        if bound.is_none() {
+            self.add("ports", Level::Warning, "the node is not serving: run `compeer serve`");
+        }
     }
 
     async fn of_servers(&mut self, node: &Node) {

@@ -13,7 +13,7 @@ use compeer_store::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::join::Part;
+use super::part::Part;
 use crate::{
     config::Home,
     control::{AbsolutePath, Request},

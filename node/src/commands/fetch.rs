@@ -6,18 +6,20 @@ use anyhow::{Result, ensure};
 use compeer_peering::subscriber::write_into;
 use compeer_protocol::{
     InvalidValue,
-    article::{Decoded, Product},
+    article::{Decoded, Product, valid_groups},
     glob_matches,
 };
 use compeer_store::{Advance, Error, Order};
 use serde::{Deserialize, Serialize};
 
-use super::join::Part;
+use super::part::Part;
 use crate::{
     control::{AbsolutePath, Control, Request},
     node::Node,
     terminal::{Output, counted, remark},
 };
+
+const SIGNS: [char; 5] = ['=', '!', '<', '>', '~'];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -60,15 +62,17 @@ impl FromStr for Condition {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let (header, rest) = text.split_at(text.find(['=', '!', '<', '>', '~']).unwrap_or(0));
+        let (header, rest) = text.split_at(text.find(SIGNS).unwrap_or(0));
         let signed = ["==", "!=", "<=", ">=", "=", "<", ">", "~"]
             .into_iter()
-            .find_map(|sign| Some((sign, rest.strip_prefix(sign)?.trim())));
+            .find_map(|sign| Some((sign, rest.strip_prefix(sign)?)))
+            // As in `=>` or `<>`. A value that starts so needs a space before it.
+            .filter(|(_, value)| !value.starts_with(SIGNS));
         let is_name =
             !header.trim().is_empty() && header.trim().bytes().all(|byte| byte.is_ascii_graphic() && byte != b':');
         let (sign, value) =
             signed.filter(|_| is_name).ok_or_else(|| InvalidValue::new(text, "a condition such as 'X-Name>10'"))?;
-        Ok(Self { header: header.trim().into(), sign: sign.into(), value: value.into() })
+        Ok(Self { header: header.trim().into(), sign: sign.into(), value: value.trim().into() })
     }
 }
 
@@ -84,7 +88,9 @@ impl Condition {
         match (&*self.sign, order) {
             ("~", _) => glob_matches(self.value.as_bytes(), actual.as_bytes()),
             ("!=", order) => order != Some(Ordering::Equal),
-            (sign, Some(order)) => sign.contains(['<', '=', '>'][(order as isize + 1) as usize]),
+            (sign, Some(Ordering::Less)) => sign.contains('<'),
+            (sign, Some(Ordering::Equal)) => sign.contains('='),
+            (sign, Some(Ordering::Greater)) => sign.contains('>'),
             (_, None) => false,
         }
     }
@@ -125,10 +131,14 @@ pub(crate) fn carry_out(
             stored => stored?,
         };
         let article = Decoded::of(&stored.bytes);
-        match conditions.iter().all(|condition| condition.holds(&article)).then(|| Product::of(&article)) {
-            Some(Ok(Some(file))) => fetched.written += write_into(folder.path(), &file).map(|_| 1)?,
-            Some(Err(error)) => fetched.failed.push(format!("{}: {error}", stored.id)),
-            Some(Ok(None)) | None => {}
+        let groups = valid_groups(article.head().get("Newsgroups").unwrap_or_default()).unwrap_or_default();
+        if !view.scope().admits(&groups) || !conditions.iter().all(|condition| condition.holds(&article)) {
+            continue;
+        }
+        match Product::of(&article) {
+            Ok(Some(file)) => fetched.written += write_into(folder.path(), &file).map(|_| 1)?,
+            Ok(None) => {}
+            Err(error) => fetched.failed.push(format!("{}: {error}", stored.id)),
         }
     }
     Ok(fetched)

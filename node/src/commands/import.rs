@@ -81,7 +81,9 @@ pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     let Summary { articles, undated, skipped, quarantined, rejections, highest } = summary;
     let mut counts = Counts { read: articles + quarantined, quarantined, undated, skipped, ..Counts::default() };
     super::with_node(home, async |node| {
-        node.call::<Status>(Request::Status).await?.policy_pending.then(policy::warn_of_pending);
+        if node.call::<Status>(Request::Status).await?.policy_pending {
+            policy::warn_of_pending();
+        }
         // Or promotions would draw the numbers of articles that are still to come.
         node.call::<IgnoredAny>(Request::Group(group::Order::Reserve(highest))).await?;
         store(node, sorted, articles, &args, &mut counts).await
@@ -120,7 +122,11 @@ pub(super) fn read(mut import: Import, paths: &[PathBuf]) -> Result<(Summary, So
 async fn store(node: &mut Control, mut sorted: Sorted, total: u64, args: &Args, counts: &mut Counts) -> Result<()> {
     let (sender, mut batches) = mpsc::channel(1);
     tokio::task::spawn_blocking(move || {
-        while next_batch(&mut sorted).transpose().is_some_and(|batch| sender.blocking_send(batch).is_ok()) {}
+        while let Some(batch) = next_batch(&mut sorted).transpose() {
+            if sender.blocking_send(batch).is_err() {
+                break;
+            }
+        }
     });
     let bar = progress_bar("Storing", ARTICLE_FIGURES);
     bar.set_length(total);
@@ -148,7 +154,8 @@ async fn store(node: &mut Control, mut sorted: Sorted, total: u64, args: &Args, 
 
 fn next_batch(sorted: &mut Sorted) -> Result<Option<Vec<(Source, ByteBuf)>>> {
     let (mut articles, mut bytes) = (Vec::new(), 0);
-    while let Some(article) = (bytes < BATCH_BYTES).then(|| sorted.next()).flatten().transpose()? {
+    while bytes < BATCH_BYTES {
+        let Some(article) = sorted.next().transpose()? else { break };
         bytes += article.bytes.len();
         articles.push((article.source, ByteBuf::from(article.bytes)));
     }

@@ -1,13 +1,13 @@
 use std::fmt;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bytesize::ByteSize;
 use compeer_peering::mesh::{Report, Synced, Watcher};
-use compeer_protocol::{Day, Edition, Scope, Wildmat, mesh::Ticket};
+use compeer_protocol::{Scope, mesh::Ticket};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::{invite::check_mesh_groups, sync};
+use super::{invite::check_mesh_groups, part::Part, sync};
 use crate::{
     control::{Control, Request},
     node::Node,
@@ -23,31 +23,6 @@ pub(crate) struct Args {
     /// Only show the size against free space; the ticket stays good
     #[arg(long)]
     pub(super) dry_run: bool,
-}
-
-/// A part of an archive.
-#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
-pub(crate) struct Part {
-    /// Only these groups, such as 'comp.*,!comp.os.*'
-    #[arg(long, value_name = "W", default_value = "*")]
-    pub(super) groups: Wildmat,
-    /// Only articles of this day or later
-    #[arg(long, value_name = "YYYY-MM-DD")]
-    pub(super) since: Option<Day>,
-    /// Only articles of this day or earlier
-    #[arg(long, value_name = "YYYY-MM-DD")]
-    pub(super) until: Option<Day>,
-}
-
-impl Part {
-    pub(super) fn scope(&self) -> Result<Scope> {
-        let Self { groups, since, until } = self;
-        ensure!(
-            since.zip(*until).is_none_or(|(since, until)| since <= until),
-            "--since is later than --until: swap them"
-        );
-        Ok(Scope { since: *since, until: *until, ..Scope::of(Edition::Raw) }.in_groups(groups))
-    }
 }
 
 /// What a backfill would need.

@@ -19,6 +19,7 @@ pub(crate) mod mail;
 pub(crate) mod manifest;
 mod manual;
 pub(crate) mod member;
+pub(crate) mod part;
 pub(crate) mod peer;
 pub(crate) mod policy;
 pub(crate) mod post;

@@ -9,10 +9,7 @@ use serde_json::json;
 use tokio::task::block_in_place;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    join::{Estimate, Part},
-    login,
-};
+use super::{join::Estimate, login, part::Part};
 use crate::{
     config::{MAX_CONNECTIONS, set_section},
     control::{Control, Progress, Request, Watcher},

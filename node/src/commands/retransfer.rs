@@ -6,7 +6,7 @@ use compeer_protocol::{Day, PathName, Scope, Wildmat, mesh::NodeId};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::{invite::check_mesh_groups, join::Part, sync};
+use super::{invite::check_mesh_groups, part::Part, sync};
 use crate::{
     control::{Control, Progress, Request, Watcher},
     node::Node,

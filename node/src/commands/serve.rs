@@ -62,7 +62,9 @@ pub(crate) struct Args {
 
 pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     let node = control::take_over(home).await?;
-    super::policy::is_pending(&node).then(super::policy::warn_of_pending);
+    if super::policy::is_pending(&node) {
+        super::policy::warn_of_pending();
+    }
     let (mut stop, mut hangups) = (pin!(stop_signal()?), signal(SignalKind::hangup())?);
     let bound = start(&node, &args).await?;
     let control = Server::start(node.clone())?;
@@ -111,7 +113,9 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
         imaps: ports.open(&imap, "imaps", args.imaps, listen.imaps)?,
         mesh: None,
     };
-    bound.http.or(bound.https).is_some().then(|| node.indexer.start(node.site.clone()));
+    if bound.http.or(bound.https).is_some() {
+        node.indexer.start(node.site.clone());
+    }
     if !node.store().is_read_only() {
         bound.mesh = start_peering(node, args.mesh.unwrap_or(config.listen.mesh)).await?;
     }

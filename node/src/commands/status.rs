@@ -77,7 +77,9 @@ enum Peer {
 
 pub(super) async fn run(node: &mut Control, output: Output) -> Result<()> {
     let status: Status = node.call(Request::Status).await?;
-    status.policy_pending.then(policy::warn_of_pending);
+    if status.policy_pending {
+        policy::warn_of_pending();
+    }
     output.show(&status)
 }
 

@@ -1,6 +1,6 @@
 use std::{fmt, path::PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use compeer_peering::{CursorStatus, subscriber::Subscriber};
 use compeer_protocol::{Edition, PathName, Wildmat};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,8 @@ pub(crate) enum Command {
     Add(Box<Add>),
     /// Show them, with what waits for each
     List,
+    /// Pass over the article that holds one up
+    Skip { name: PathName },
     /// Remove one, and forget its place
     Remove { name: PathName },
 }
@@ -83,6 +85,10 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Vec<SubscriberS
     let save = |name: &PathName, subscriber| {
         node.edit_config(|document| set_section(document, "subscribers", name.as_str(), subscriber))
     };
+    let known = |name: &PathName| {
+        let subscriber = node.config().subscribers.get(name).cloned();
+        subscriber.with_context(|| format!("there is no subscriber {name}: see `compeer subscriber list`"))
+    };
     match command {
         Command::List => {}
         Command::Add(add) => {
@@ -90,13 +96,10 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Vec<SubscriberS
             let Add { name, groups, edition, history, timeout, write, pipe, run, mail } = *add;
             save(&name, Some(&Subscriber { groups, edition, history, timeout_s: timeout, write, pipe, run, mail }))?;
         }
-        Command::Remove { name } => {
-            ensure!(
-                node.config().subscribers.contains_key(&name),
-                "there is no subscriber {name}: see `compeer subscriber list`"
-            );
-            save(&name, None)?;
+        Command::Skip { name } => {
+            ensure!(node.site.skip_for_subscriber(&name, &known(&name)?)?, "nothing waits for {name}")
         }
+        Command::Remove { name } => known(&name).and_then(|_| save(&name, None))?,
     }
     list(node)
 }

@@ -1,17 +1,12 @@
-//! `compeer.toml`, and the node's key beside it.
+//! `compeer.toml`.
 
 mod accounts;
 mod control;
+mod home;
 mod key;
 mod listen;
 
-use std::{
-    collections::BTreeMap,
-    fmt::Debug,
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, fmt::Debug, path::PathBuf};
 
 pub(crate) use accounts::{Account, Accounts};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -28,6 +23,7 @@ use compeer_protocol::{
     mesh::{Identity, MAX_ARTICLE_BYTES, NodeId},
 };
 use compeer_store::BucketSettings;
+pub(crate) use home::Home;
 pub(crate) use listen::{Listen, Listeners};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml_edit::{DocumentMut, Table};
@@ -198,75 +194,6 @@ pub(crate) fn set_section(
 /// Unique without telling the world the machine's name.
 fn default_name(identity: &Identity) -> PathName {
     format!("n{}.compeer.invalid", identity.id().brief()).parse().expect("hexadecimal digits are fit for a name")
-}
-
-/// A data directory that exists.
-#[derive(Debug, Clone)]
-pub(crate) struct Home(PathBuf);
-
-impl Home {
-    pub(crate) const KEY: &str = "node.key";
-    /// What the operator chose, and a backup must have.
-    pub(crate) const FILES: [&str; 7] = [
-        Self::KEY,
-        "compeer.toml",
-        "accounts.toml",
-        "tls-certificate.pem",
-        "tls-key.pem",
-        "control.ctl",
-        "control-keys.gpg",
-    ];
-
-    pub(crate) fn create(folder: Option<PathBuf>) -> Result<Self> {
-        let platform = || Some(directories::ProjectDirs::from("", "", "compeer")?.data_dir().to_owned());
-        let folder =
-            folder.or_else(platform).context("there is no home directory: name a data directory with --data")?;
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-        made.and_then(|()| std::path::absolute(&folder))
-            .map(Self)
-            .with_context(|| format!("cannot use {folder:?} for data"))
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.0
-    }
-
-    pub(crate) fn config_path(&self) -> PathBuf {
-        self.0.join("compeer.toml")
-    }
-
-    pub(crate) fn accounts_path(&self) -> PathBuf {
-        self.0.join("accounts.toml")
-    }
-
-    /// Makes the key and the settings file, where they are not there yet. The caller holds the store.
-    pub(crate) fn furnish(&self) -> Result<Identity> {
-        let identity = key::load_or_make(&self.0.join(Self::KEY))?;
-        if !self.config_path().exists() {
-            let text = TEMPLATE.replace("{name}", default_name(&identity).as_str());
-            compeer_store::write_whole(&self.config_path(), text.as_bytes())?;
-        }
-        Ok(identity)
-    }
-
-    fn config_text(&self) -> Result<String> {
-        if self.config_path().exists() { Ok(fs::read_to_string(self.config_path())?) } else { Ok(String::new()) }
-    }
-
-    pub(crate) fn config(&self) -> Result<Config> {
-        self.config_text().and_then(|text| Config::parse(&text)).with_context(|| format!("{:?}", self.config_path()))
-    }
-
-    /// Changes the settings file, keeping its comments. A change that would make it invalid is not saved.
-    pub(crate) fn edit_config(&self, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<Config> {
-        self.config()?;
-        let mut document: DocumentMut = self.config_text()?.parse()?;
-        edit(&mut document)?;
-        let text = document.to_string();
-        let config = Config::parse(&text)?;
-        compeer_store::write_whole(&self.config_path().canonicalize()?, text.as_bytes())?;
-        Ok(config)
-    }
 }
 
 #[cfg(test)]

@@ -21,9 +21,9 @@ use tokio::{
 use super::{Progress, Watcher};
 use crate::{
     commands::{
-        author, backup, coverage, doctor, export, fetch, group, import, init, invite, join, leave, mail, member, peer,
-        policy, post, pull, retention, retransfer, scope, search, status, subscriber, sync, takedown, user, variant,
-        verify, why,
+        author, backup, coverage, doctor, export, fetch, group, import, init, invite, join, leave, mail, member, part,
+        peer, policy, post, pull, retention, retransfer, scope, search, status, subscriber, sync, takedown, user,
+        variant, verify, why,
     },
     metrics::Metrics,
     node::Node,
@@ -43,7 +43,7 @@ pub(crate) enum Request {
     Coverage(coverage::Args),
     Member(member::Command),
     Leave(leave::Args),
-    RetransferHere(join::Part),
+    RetransferHere(part::Part),
     Peer(peer::Command),
     Pull(Box<pull::Args>),
     Retransfer(retransfer::Args),

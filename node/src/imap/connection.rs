@@ -181,7 +181,9 @@ impl Connection {
         );
         let mut next = Next::Read;
         let outcome = self.carry_out(&body, &mut next).await?;
-        (!holds_numbers).then(|| self.tell_changes());
+        if !holds_numbers {
+            self.tell_changes();
+        }
         match outcome {
             Ok(code) => self.out.line(format_args!("{} OK {code}{} is done", tag.as_ref(), body.name())),
             Err(Refusal(response)) => self.out.line(format_args!("{} {response}", tag.as_ref())),

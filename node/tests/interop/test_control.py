@@ -3,7 +3,7 @@
 import itertools
 import time
 
-from harness import INN_TOOLS, Case, Node, eventually, run
+from harness import INN_TOOLS, Case, Inn, Node, eventually, run
 
 RULES = """\
 /encoding/:*:*:cp1252
@@ -22,8 +22,9 @@ class Control(Case):
     def setUp(self) -> None:
         self.node, self.home, self.numbers = Node(self), self.folder(), itertools.count()
         self.addCleanup(run, "gpgconf", "--homedir", self.home, "--kill", "all")
-        for user in (ADMIN, WARDEN, STRANGER):
-            self.gpg(99 * DAY_S, "--passphrase", "", "--quick-generate-key", user, "ed25519", "sign", "never")
+        # INN checks with GnuPG 1, which knows no curves.
+        for user, kind in ((ADMIN, "rsa2048"), (WARDEN, "ed25519"), (STRANGER, "ed25519")):
+            self.gpg(99 * DAY_S, "--passphrase", "", "--quick-generate-key", user, kind, "sign", "never")
         keys = self.gpg(0, "--export", f"={ADMIN}", f"={WARDEN}")
         (self.node.data / "control-keys.gpg").write_bytes(keys)
         (self.node.data / "control.ctl").write_text(RULES)
@@ -68,9 +69,11 @@ class Control(Case):
 
     def test_only_good_fresh_and_allowed_orders_are_obeyed(self) -> None:
         first = self.order("newgroup made.a moderated", "For your newsgroups file:\nmade.a\tA. (Moderated)\n", age_s=99)
-        (self.home / "pubring.gpg").write_bytes((self.node.data / "control-keys.gpg").read_bytes())
-        verified = run(INN_TOOLS / "pgpverify", stdin=first.encode(), env={"GNUPGHOME": self.home, "PATH": "/usr/bin"})
-        self.assertEqual(verified, b"made.admin\n")
+        settings = Inn(self, ["made.a"]).folder / "etc"
+        (settings / "pgp").mkdir()
+        (settings / "pgp/pubring.gpg").write_bytes(self.gpg(0, "--export", f"={ADMIN}"))
+        environment = {"HOME": self.home, "INNCONF": settings / "inn.conf", "PATH": "/usr/bin"}
+        self.assertEqual(run(INN_TOOLS / "pgpverify", stdin=first.encode(), env=environment), b"made.admin\n")
         self.feed(
             first,
             self.order("newgroup made.b", age_s=99),

@@ -1,6 +1,7 @@
 """Both gateways, through an SMTP server that pipes the group's address to the node."""
 
 import asyncio
+import base64
 import email
 import smtplib
 import subprocess
@@ -16,6 +17,7 @@ GATEWAY, LIST = "made-up@news.example", "list@mail.example"
 class Mail(Case):
     def setUp(self) -> None:
         self.node, self.port, self.flags = Node(self), free_port(), []
+        self.refusal = ""
         self.received: list[tuple[str, Message]] = []
         with (self.node.data / "compeer.toml").open("a") as settings:
             settings.write(f'[mail]\nserver = "smtp://127.0.0.1:{self.port}"\nfrom = "news@news.example"\n')
@@ -31,6 +33,8 @@ class Mail(Case):
         """The list passes all that it gets on to the gateway, and strips the gateway's mark from some."""
         [to], mail = envelope.rcpt_tos, envelope.content
         status = 0
+        if to == LIST and self.refusal:
+            return self.refusal
         if to in (GATEWAY, LIST):
             piped = b"From x@mail.example Mon Jan  1 00:00:00 2001\n" + mail.replace(b"\r\n", b"\n")
             piped = piped.replace(b"X-Compeer", b"X-Was") if b"Stripped" in mail else piped
@@ -83,6 +87,15 @@ class Mail(Case):
             self.send("From: bo@mail.example")
         self.assertEqual(refusal.exception.smtp_code, 451)
 
+    def test_a_refusal_passes_an_article_over_only_if_it_is_about_that_article(self) -> None:
+        self.node.json("subscriber", "add", "list", "--groups", "made.*", "--mail", LIST)
+        self.refusal = "554 5.7.1 Relay access denied"
+        self.start_server()
+        self.post("Waits")
+        eventually("it is held up", lambda: "Relay" in (self.node.json("subscriber", "list")[0]["error"] or ""))
+        self.refusal = "550 5.6.0 Content refused"
+        eventually("it is passed over", lambda: self.node.json("subscriber", "list")[0]["refused"] == 1)
+
     def test_an_unknown_author_confirms_once_and_is_then_vouched_for(self) -> None:
         self.flags = ["--confirm", GATEWAY]
         self.start_server()
@@ -91,6 +104,9 @@ class Mail(Case):
         [question] = self.mailed("bo@mail.example")
         self.send(f"From: cy@mail.example\nSubject: Re: {question['Subject']}")
         self.assertEqual(self.node.count(), 0)
-        self.send(f"From: bo@mail.example\nSubject: Re: {question['Subject']}")
+        with self.assertRaises(smtplib.SMTPDataError):
+            self.send("From: Vic <vic@mail.example>" + " " * 400 + "<cy@mail.example>\nSubject: Two faces")
+        reply = base64.b64encode(f"回复: {question['Subject']}".encode()).decode()
+        self.send(f"From: bo@mail.example\nSubject: =?UTF-8?B?{reply}?=")
         self.send("From: Bo <bo@mail.example>\nSubject: Number 3")
         self.assertEqual(self.node.json("status")["editions"], {"cur": 3, "pur": 3, "raw": 3})

@@ -15,7 +15,9 @@ fn a_directory_of_version_1_opens_whole() {
     for keeps_index in [true, false] {
         let mut node = Node::new();
         tar::Archive::new(GzDecoder::new(VERSION_1)).unpack(node.path("")).unwrap();
-        (!keeps_index).then(|| fs::remove_dir_all(node.data.join("index")).unwrap());
+        if !keeps_index {
+            fs::remove_dir_all(node.data.join("index")).unwrap();
+        }
         let expected: Value = serde_json::from_slice(&fs::read(node.path("expected.json")).unwrap()).unwrap();
         let expected = |part: &str| expected[part].as_array().unwrap().iter().map(|pair| (&pair[0], &pair[1]));
         for (command, result) in expected("commands") {

@@ -48,7 +48,9 @@ fn converse(
         commands.lock().unwrap().push(command.clone());
         let mut response = if command.starts_with("TAKETHIS") { "3".into() } else { answer(&command, None)? };
         if response.starts_with('3') {
-            (response != "3").then(|| say(&response));
+            if response != "3" {
+                say(&response);
+            }
             let article: String = lines.by_ref().take_while(|line| line != ".").map(|line| line + "\n").collect();
             response = answer(&command, Some(&article))?;
         }

@@ -121,3 +121,14 @@ fn a_small_product_overtakes_a_large_one() {
     member.json(&["fetch", &member.path("out")]);
     assert_eq!(files_in(&member.path("out")).keys().collect::<Vec<_>>(), ["first", "small"]);
 }
+
+#[test]
+fn fetch_heeds_poison_patterns_and_refuses_a_mistyped_sign() {
+    let node = Node::serving(&[]);
+    node.post_file("data.a", "open", b"1", &[]);
+    node.post_file("data.a,data.secret", "secret", b"2", &[]);
+    assert_eq!(node.json(&["fetch", "--groups", "data.*,@data.secret", &node.path("out")])["written"], 1);
+    for condition in ["X-Tilt=>2", "X-Tilt<>2"] {
+        node.fails(&["fetch", "--where", condition, &node.path("out")], "a condition such as");
+    }
+}

@@ -91,3 +91,17 @@ fn a_program_that_hangs_is_ended_with_its_children() {
     eventually("the child is gone", || !fs::read_to_string(&status).is_ok_and(|status| status.contains("(sleep) S")));
     node.fails(&["subscriber", "add", "m", "--groups", "*", "--mail", "a@made-up.example"], "under [mail]");
 }
+
+#[test]
+fn the_operator_can_skip_the_article_that_holds_the_rest_up() {
+    let node = Node::serving(&[]);
+    node.json(&["subscriber", "add", "s", "--groups", "data.*", "--pipe", "grep", "-q", "good"]);
+    node.fails(&["subscriber", "skip", "s"], "nothing waits");
+    for name in ["bad", "good"] {
+        node.post_file("data.a", name, name.as_bytes(), &[]);
+    }
+    eventually("it fails", || state(&node)["error"].is_string());
+    node.json(&["subscriber", "skip", "s"]);
+    eventually("the next is delivered", || state(&node)["delivered"] == 1);
+    assert_eq!((&state(&node)["refused"], &state(&node)["backlog"]), (&1.into(), &0.into()));
+}

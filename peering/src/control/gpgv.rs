@@ -44,6 +44,8 @@ pub(super) async fn verify(
     let Some(start) = signature.map(|_| 0).or_else(|| memchr::memmem::find(text, CLEAR_SIGNED)) else {
         return Ok(None);
     };
+    // Or a good signature would be passed over as one by a stranger.
+    block_in_place(|| check_keyring(keyring)).map_err(Setback::Passing)?;
     let check = async {
         let (folder, mut command) = (tempfile::tempdir()?, Command::new("gpgv"));
         let [data, detached, plain] = ["data", "signature", "plain"].map(|name| folder.path().join(name));

@@ -35,7 +35,7 @@ pub enum Subject {
 
 impl Subject {
     /// An article's author, its address and its site: the narrowest first.
-    pub fn all_of(head: &Head<'_>) -> [Self; 3] {
+    pub(crate) fn all_of(head: &Head<'_>) -> [Self; 3] {
         let Author { name, address } = Author::canonical(head.get("From").unwrap_or_default());
         [
             Self::Author(format!("{name} <{address}>").trim_start().into()),

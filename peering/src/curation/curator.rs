@@ -2,7 +2,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, mpsc},
+    thread,
 };
 
 use compeer_protocol::{Article, Edition, Grade, Scope, ShortKey};
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Policy, Subject, Verdict,
     author::Id,
-    graph::{Graph, NODE, Node},
+    graph::{Graph, NODE, Node, SELDOM_SCANNED},
     post::Post,
     repeats::key_ending,
     verdict::{self, Ruling, Verdicts},
@@ -27,6 +28,7 @@ const POLICY: (&str, &str) = ("curation", "policy");
 const AT_ONCE: usize = 4096;
 /// Past this many, it takes less memory to look at every article than to remember which.
 const MAX_TOUCHED: usize = 500_000;
+const READ_AT_ONCE: usize = 16;
 const EXAMPLES: usize = 5;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -86,8 +88,8 @@ impl Curator {
 
     /// Works out the editions under a policy, and changes none. Each policy has a table of its own.
     pub(crate) fn gather(store: &Arc<Store>, policy: Policy) -> Result<Self> {
-        let table =
-            Derived::open(store, &Self::table_name(&policy), format!("{VERSION} {}", store.epoch()).as_bytes())?;
+        let version = format!("{VERSION} {}", store.epoch());
+        let table = Derived::open(store, &Self::table_name(&policy), version.as_bytes(), SELDOM_SCANNED)?;
         let progress = table.get(PROGRESS)?.unwrap_or(Progress { needs_sweep: true, ..Progress::default() });
         let (graph, view) = (Graph::new(table, policy, Verdicts::default()), store.view(Scope::of(Edition::Raw)));
         let mut curator = Self { graph, view, store: store.clone(), progress, is_torn: false };
@@ -135,29 +137,30 @@ impl Curator {
     /// Commits articles in the editions that they belong in. Nothing else may change articles meanwhile.
     pub(crate) fn commit(&mut self, mut arrivals: Vec<Arrival>) -> Result<Vec<Outcome>> {
         self.catch_up()?;
-        let (mut new, mut replaced, may_repair) = (BTreeSet::new(), Vec::new(), self.store.totals().damaged > 0);
+        let may_repair = self.store.totals().damaged > 0;
+        let (mut new, mut unknown) = (BTreeSet::new(), Vec::new());
         for arrival in &arrivals {
-            let (article, grade) = (arrival.article(), arrival.origin().grade);
-            let key = article.key().short();
+            let key = arrival.article().key().short();
             let is_new = if arrival.is_restored() { self.view.find(key)?.is_none() } else { !self.store.knows(key)? };
-            if is_new && new.insert(key) {
-                let post = Post::of(article, grade, self.policy());
-                self.change_graph(|graph| graph.set(key, Some(post)))?;
-            }
+            unknown.extend((is_new && new.insert(key)).then_some(arrival));
         }
+        self.add_posts(&unknown)?;
         self.change_graph(Graph::settle)?;
         for arrival in arrivals.iter_mut() {
             arrival.edition = self.graph.edition(&self.graph.node(arrival.article().key().short())?)?;
         }
         let outcomes = self.store.commit(&arrivals, now());
         self.progress.mark = self.store.last_mark();
-        let mut offers = Vec::new();
+        let (mut offers, mut replaced) = (Vec::new(), Vec::new());
         for (arrival, outcome) in arrivals.iter().zip(outcomes.iter().flatten()) {
             let key = arrival.article().key().short();
             match outcome {
                 // A repaired article has its old edition, which may be out of date.
                 Outcome::Stored if may_repair => _ = new.remove(&key),
-                Outcome::Stored => _ = (new.remove(&key), self.graph.touched.remove(&key)),
+                Outcome::Stored => {
+                    new.remove(&key);
+                    self.graph.touched.remove(&key);
+                }
                 Outcome::Preferred => replaced.push(key),
                 _ => offers.push((key, arrival.origin().grade)),
             }
@@ -174,6 +177,26 @@ impl Curator {
             tracing::warn!("editions are not up to date: {error}");
         }
         outcomes
+    }
+
+    /// A large batch is read on a second thread, while the graph takes what has been read.
+    fn add_posts(&mut self, arrivals: &[&Arrival]) -> Result<()> {
+        let policy = self.policy().clone();
+        let read = |some: &[&Arrival]| -> Vec<_> {
+            let post = |arrival: &Arrival| Post::of(arrival.article(), arrival.origin().grade, &policy);
+            some.iter().map(|arrival| (arrival.article().key().short(), post(arrival))).collect()
+        };
+        let mut add = |posts: Vec<(ShortKey, Post)>| {
+            self.change_graph(|graph| posts.into_iter().try_for_each(|(key, post)| graph.set(key, Some(post))))
+        };
+        if arrivals.len() < 4 * READ_AT_ONCE {
+            return add(read(arrivals));
+        }
+        let (sender, posts) = mpsc::channel();
+        thread::scope(|scope| {
+            scope.spawn(move || arrivals.chunks(READ_AT_ONCE).try_for_each(|some| sender.send(read(some))));
+            posts.into_iter().try_for_each(add)
+        })
     }
 
     /// Of the sources that have offered an article, the best counts.

@@ -21,6 +21,8 @@ use super::{
 pub(super) const FLOODER_FROM: u32 = 5;
 pub(super) const NODE: &[u8] = b"n";
 pub(super) const AUTHOR: &[u8] = b"a";
+/// The first bytes of the rows of nodes, authors and counters.
+pub(super) const SELDOM_SCANNED: &[u8] = b"nadfemu";
 
 /// An article, or the place of one that has replies but is not here.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -82,7 +84,9 @@ pub(super) struct Graph {
 }
 
 fn row(kind: &[u8], parts: &[&[u8]]) -> Vec<u8> {
-    [kind, &parts.concat()].concat()
+    let mut row = Vec::with_capacity(40);
+    [kind].iter().chain(parts).for_each(|part| row.extend_from_slice(part));
+    row
 }
 
 fn add(count: &mut u32, change: i32) {
@@ -150,13 +154,17 @@ impl Graph {
 
     /// Adds, replaces or removes an article.
     pub(super) fn set(&mut self, key: ShortKey, post: Option<Post>) -> Result<()> {
-        if let Some(old) = self.node(key)?.post {
+        let mut node = self.node(key)?;
+        if let Some(old) = &node.post {
             self.set_quality(key, Quality::Excluded)?;
-            self.file(key, &old, -1)?;
+            self.file(key, old, -1)?;
+            node = self.node(key)?;
         }
         post.as_ref().map_or(Ok(()), |post| self.file(key, post, 1))?;
-        self.reconsider(key);
-        self.edit_node(key, |node| node.post = post)
+        self.replace_node(key, &node, &Node { post, ..node.clone() })?;
+        self.touched.insert(key);
+        // At once, since it has no replies to go through yet.
+        self.judge(key)
     }
 
     /// Has an article judged again, as after a verdict.
@@ -178,15 +186,18 @@ impl Graph {
     /// Works the changes through to the standings.
     pub(super) fn settle(&mut self) -> Result<()> {
         while let Some(key) = self.unsettled.pop_first() {
-            if let Some(post) = self.node(key)?.post {
-                self.unranked.insert(post.author());
-                self.set_quality(key, self.quality(key, &post)?)?;
-            }
+            self.judge(key)?;
         }
         while let Some(id) = self.unranked.pop_first() {
             self.rerank(id)?;
         }
         Ok(())
+    }
+
+    fn judge(&mut self, key: ShortKey) -> Result<()> {
+        let Some(post) = self.node(key)?.post else { return Ok(()) };
+        self.unranked.insert(post.author());
+        self.set_quality(key, self.quality(key, &post)?)
     }
 
     fn quality(&self, key: ShortKey, post: &Post) -> Result<Quality> {
@@ -207,7 +218,7 @@ impl Graph {
             return Ok(());
         }
         self.touched.insert(key);
-        self.edit_node(key, |node| node.quality = quality)?;
+        self.replace_node(key, &old, &Node { quality, ..old.clone() })?;
         if old.quality == Quality::Clean || quality == Quality::Clean {
             let replies = (old.replies > 0).then(|| self.table.scan::<()>(&row(b"r", &[key.as_bytes()]), b""));
             let replies = replies.into_iter().flatten().collect::<Result<Vec<_>>>()?;
@@ -234,19 +245,18 @@ impl Graph {
             [(reply.answered, -1), (answered, 1)].into_iter().filter_map(|(other, change)| Some((other?, change)))
         {
             self.edit_node(parent, |node| add(&mut node.answers, change))?;
-            self.count_edge(author, other, 0, change)?;
-            self.count_edge(other, author, 1, change)?;
+            let [to, from] = self.table.get(&row(b"p", &[&author.0, &other.0]))?.unwrap_or_default();
+            self.count_edge(author, other, [to, from], 0, change)?;
+            self.count_edge(other, author, [from, to], 1, change)?;
         }
         self.edit_node(key, |node| node.answered = answered)
     }
 
     /// A pair's row counts the answers to the other (side 0), and from the other (side 1).
-    fn count_edge(&mut self, id: Id, other: Id, side: usize, change: i32) -> Result<()> {
-        let key = row(b"p", &[&id.0, &other.0]);
-        let old: [u32; 2] = self.table.get(&key)?.unwrap_or_default();
+    fn count_edge(&mut self, id: Id, other: Id, old: [u32; 2], side: usize, change: i32) -> Result<()> {
         let mut new = old;
         add(&mut new[side], change);
-        self.table.set(&key, Some(&new).filter(|_| new != [0; 2]));
+        self.table.set(&row(b"p", &[&id.0, &other.0]), Some(&new).filter(|_| new != [0; 2]));
         if presence([old[side], new[side]]) == 0 {
             return Ok(());
         }
@@ -261,10 +271,14 @@ impl Graph {
         let old = self.node(key)?;
         let mut new = old.clone();
         edit(&mut new);
-        self.table.set(&row(NODE, &[key.as_bytes()]), Some(&new).filter(|node| **node != Node::default()));
+        self.replace_node(key, &old, &new)
+    }
+
+    fn replace_node(&mut self, key: ShortKey, old: &Node, new: &Node) -> Result<()> {
+        self.table.set(&row(NODE, &[key.as_bytes()]), Some(new).filter(|node| **node != Node::default()));
         if old.share() != new.share() {
-            self.count_share(&old, -1)?;
-            self.count_share(&new, 1)?;
+            self.count_share(old, -1)?;
+            self.count_share(new, 1)?;
         }
         Ok(())
     }

@@ -2,7 +2,11 @@
 
 use std::{fs, io, path::Path, time::Duration};
 
-use compeer_protocol::{GroupName, article::Author, mesh::Identity};
+use compeer_protocol::{
+    GroupName,
+    article::{Author, Decoded},
+    mesh::Identity,
+};
 
 use super::{
     CROSSED, Gated, MailError, MailSettings,
@@ -40,16 +44,21 @@ impl MailSettings {
         if let Some(dropped) = loop_in(&head) {
             return Ok(dropped);
         }
-        let ([author, ..], sender) = (
-            Subject::all_of(&head),
-            Author::split(&String::from_utf8_lossy(head.get("From").unwrap_or_default())).address,
-        );
+        let from = head.get("From").unwrap_or_default();
+        let [author, ..] = Subject::all_of(&head);
+        let sender = Author::split(&String::from_utf8_lossy(from)).address;
+        // Or one address would confirm, and another be vouched for.
+        if sender.to_lowercase() != Author::canonical(from).address {
+            return Err(MailError::Refused("its From header is too long or unclear".into()));
+        }
         [&sender, own].into_iter().try_for_each(|text| super::address(text).map(drop)).map_err(MailError::Refused)?;
         let secret = identity.secret_for("compeer mail 1");
         let token = blake3::keyed_hash(&secret, format!("{} {own}", sender.to_lowercase()).as_bytes()).to_hex()[..24]
             .to_owned();
         let folder = held.join(&token);
-        if memchr::memmem::find(head.get("Subject").unwrap_or_default(), token.as_bytes()).is_some() {
+        if head.get("Subject").and_then(Decoded::lone_value).is_some_and(|subject| subject.contains(&token))
+            || memchr::memmem::find(head.get("Subject").unwrap_or_default(), token.as_bytes()).is_some()
+        {
             return block_in_place(|| release(site, &folder, groups, identity));
         } else if block_in_place(|| site.author(&author))?
             .is_some_and(|report| report.explanation.standing != Standing::Non)

@@ -50,6 +50,12 @@ pub(crate) fn address(text: &str) -> Result<Address, String> {
     text.parse().map_err(|_| format!("{text:?} is no mail address"))
 }
 
+/// Too large, or with content that the server cannot take (RFC 3463). Other refusals, as of a login or a relay, may hit
+/// every article, and the operator can mend them.
+fn is_about_the_message(code: &str, reply: &str) -> bool {
+    code == "552" || reply.split(' ').any(|word| word == "5.3.4" || word.starts_with("5.6."))
+}
+
 impl MailSettings {
     /// Says what is wrong with them.
     pub fn check(&self) -> Result<(), String> {
@@ -74,14 +80,12 @@ impl MailSettings {
         // The library ends the last line itself.
         let message = message.strip_suffix(b"\r\n").unwrap_or(message);
         self.transport().map_err(Setback::Passing)?.send_raw(&envelope, message).await.map(drop).map_err(|error| {
-            // Other refusals, as of a login, a relay or an address, would hit every article, and the operator can mend them.
-            let is_about_it = error.status().is_some_and(|code| ["552", "554"].contains(&&*code.to_string()));
             let reason = format!("the mail server: {error}");
-            if is_about_it || error.is_client() && !message.is_ascii() {
-                Setback::Lasting(reason)
-            } else {
-                Setback::Passing(reason)
-            }
+            let is_about_it = match error.status() {
+                Some(code) => is_about_the_message(&code.to_string(), &reason),
+                None => error.is_client() && reason.contains("8BITMIME"),
+            };
+            if is_about_it { Setback::Lasting(reason) } else { Setback::Passing(reason) }
         })
     }
 

@@ -34,7 +34,9 @@ impl Mesh {
         while let Some(event) = events.recv().await {
             let taken = match event {
                 Event::Called(node) => {
-                    self.plans.lock().links.handle_call(node).then(|| self.replan.notify_one());
+                    if self.plans.lock().links.handle_call(node) {
+                        self.replan.notify_one();
+                    }
                     Ok(())
                 }
                 Event::Reached(node, address) => {

@@ -66,7 +66,9 @@ fn enrol<'a>(roster: &mut Roster, notices: impl Iterator<Item = &'a Notice>) -> 
         }
     }
     let has_revoke = !revokes.is_empty();
-    has_revoke.then(|| roster.add_revokes(revokes));
+    if has_revoke {
+        roster.add_revokes(revokes);
+    }
     (has_revoke, has_profile)
 }
 
@@ -193,7 +195,9 @@ impl Federation {
             return self.load(notices).and(Err(error.into()));
         }
         let (mut is_obeyed, (has_revoke, has_profile)) = (false, enrol(&mut self.roster.write(), kept()));
-        (has_revoke || has_profile).then(|| self.changes.raise());
+        if has_revoke || has_profile {
+            self.changes.raise();
+        }
         if has_revoke {
             let silenced: Vec<_> =
                 notices.board.senders().into_iter().filter(|&sender| !self.roster().has_voice(sender)).collect();

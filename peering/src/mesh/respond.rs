@@ -220,7 +220,9 @@ fn next_batch(
             }
             stored => stored?.map(|stored| stored.bytes).unwrap_or_default(),
         };
-        (!article.is_empty()).then(|| note(&article));
+        if !article.is_empty() {
+            note(&article);
+        }
         let parcel = Parcel { want, edition, live, article };
         bytes += parcel.size();
         parcels.push(parcel);

@@ -35,7 +35,9 @@ impl Mesh {
     }
 
     pub(super) fn note_news(&self, node: NodeId) {
-        self.plans.lock().rounds.handle_news(node).then(|| self.replan.notify_one());
+        if self.plans.lock().rounds.handle_news(node) {
+            self.replan.notify_one();
+        }
     }
 
     /// Keeps the network and the plans level with the roster and the settings.

@@ -253,8 +253,7 @@ impl Delivery {
             let groups = valid_groups(head.get("Newsgroups")?).ok()?;
             let came_from_it = source.route() == Route::Feed && source.name() == name.as_str() || head.has_passed(name);
             // A job is for a peer that has lost what it once had.
-            let is_due = self.view.scope().groups.iter().all(|wildmat| wildmat.admits(&groups))
-                && (job.is_some() || !came_from_it);
+            let is_due = self.view.scope().admits(&groups) && (job.is_some() || !came_from_it);
             let mut text = Vec::with_capacity(stored.bytes.len() + 256);
             if !is_due || peer.post && source.route() != Route::Post {
                 return None;

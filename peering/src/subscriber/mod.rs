@@ -130,6 +130,11 @@ impl Site {
         self.cursor_of(name, subscriber)?.map_or(Ok(CursorStatus::default()), |cursor| cursor.status())
     }
 
+    /// Passes over the first article that waits for one, and gives whether there was any.
+    pub fn skip_for_subscriber(self: &Arc<Self>, name: &PathName, subscriber: &Subscriber) -> Result<bool> {
+        self.cursor_of(name, subscriber)?.map_or(Ok(false), |cursor| cursor.skip())
+    }
+
     /// Delivers to one that has been [enrolled](Self::enrol), until it is dropped.
     pub async fn serve_subscriber(self: Arc<Self>, name: PathName, subscriber: Subscriber, mail: Option<MailSettings>) {
         let deliver = |stored| async {

@@ -1,8 +1,12 @@
 //! Decoding, for display, search and curation. What is stored and relayed is never decoded.
 
 use mail_parser::{
-    HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType,
-    decoders::charsets::{DecoderFnc, map::charset_decoder},
+    Encoding, HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType,
+    decoders::{
+        base64::base64_decode,
+        charsets::{DecoderFnc, map::charset_decoder},
+        quoted_printable::quoted_printable_decode,
+    },
     parsers::MessageStream,
 };
 
@@ -75,6 +79,8 @@ pub struct Decoded<'a> {
     message: Message<'a>,
     /// For the first character set that it declares.
     decoder: Option<DecoderFnc>,
+    /// For each attachment that is text, which the parser has put into UTF-8.
+    originals: Vec<Option<Vec<u8>>>,
 }
 
 /// A part of an article that is not in its [`text`](Decoded::text).
@@ -83,7 +89,7 @@ pub struct Attachment<'a> {
     pub name: Option<&'a str>,
     /// Such as `image/png`.
     pub kind: String,
-    /// Without the transfer encoding.
+    /// Without the transfer encoding, and otherwise as they were sent.
     pub bytes: &'a [u8],
 }
 
@@ -92,7 +98,9 @@ impl<'a> Decoded<'a> {
     pub fn of(article: &'a [u8]) -> Self {
         let message = parse_mime(article);
         let charset = message.parts.iter().find_map(|part| part.content_type()?.attribute("charset"));
-        Self { head: Head::parse(article), decoder: charset.and_then(|name| charset_decoder(name.as_bytes())), message }
+        let decoder = charset.and_then(|name| charset_decoder(name.as_bytes()));
+        let originals = message.attachments().map(|part| original_text(part, article)).collect();
+        Self { head: Head::parse(article), decoder, originals, message }
     }
 
     /// The undecoded headers.
@@ -126,11 +134,20 @@ impl<'a> Decoded<'a> {
 
     /// The other parts.
     pub fn attachments(&self) -> impl Iterator<Item = Attachment<'_>> {
-        self.message.attachments().map(|part| Attachment {
+        self.message.attachments().zip(&self.originals).map(|(part, original)| Attachment {
             name: part.attachment_name(),
             kind: kind_of(part),
-            bytes: part.contents(),
+            bytes: original.as_deref().unwrap_or(part.contents()),
         })
+    }
+}
+
+fn original_text(part: &MessagePart<'_>, article: &[u8]) -> Option<Vec<u8>> {
+    let sent = article.get(part.offset_body as usize..part.offset_end as usize).filter(|_| part.is_text())?;
+    match part.encoding {
+        Encoding::None => Some(sent.to_vec()),
+        Encoding::QuotedPrintable => quoted_printable_decode(sent),
+        Encoding::Base64 => base64_decode(sent),
     }
 }
 

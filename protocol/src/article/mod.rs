@@ -150,7 +150,7 @@ pub fn valid_groups(newsgroups: &[u8]) -> Result<Vec<GroupName>, NotAnArticle> {
 }
 
 /// Ends every line, the last one too, with CRLF. A CR elsewhere is text.
-pub fn with_crlf(bytes: Vec<u8>) -> Vec<u8> {
+pub(crate) fn with_crlf(bytes: Vec<u8>) -> Vec<u8> {
     let is_bare = |&at: &usize| at == 0 || bytes[at - 1] != b'\r';
     if bytes.is_empty() || (bytes.ends_with(b"\n") && !memchr::memchr_iter(b'\n', &bytes).any(|at| is_bare(&at))) {
         return bytes;

@@ -26,10 +26,10 @@ impl<'a> Product<'a> {
     /// The largest that can be posted.
     pub const MAX_BYTES: usize = 32 << 20;
 
-    /// The first file in an article, if it has one.
+    /// The first file in an article, if it has one. A signature is none.
     pub fn of(article: &'a Decoded<'_>) -> Result<Option<Self>, BadChecksum> {
-        let file =
-            article.attachments().next().map(|part| Self { name: part.name.unwrap_or_default(), bytes: part.bytes });
+        let part = article.attachments().find(|part| !part.kind.ends_with("-signature"));
+        let file = part.map(|part| Self { name: part.name.unwrap_or_default(), bytes: part.bytes });
         match article.head().get("Content-Digest").filter(|digest| digest.starts_with(b"sha-256=")) {
             Some(digest) if file.is_none_or(|file| !digest.starts_with(file.digest().as_bytes())) => Err(BadChecksum),
             _ => Ok(file),
@@ -78,6 +78,20 @@ mod tests {
     use proptest::{collection::vec, prelude::*};
 
     use super::*;
+
+    #[test]
+    fn a_text_file_keeps_its_bytes_and_a_signature_is_no_file() {
+        let signed = "Content-Type: multipart/signed; boundary=b\r\n\r\n--b\r\n\r\nText.\r\n\
+                      --b\r\nContent-Type: application/pgp-signature\r\n\r\nx\r\n";
+        assert_eq!(Product::of(&Decoded::of(format!("{signed}--b--\r\n").as_bytes())), Ok(None));
+        for (encoding, text) in [("base64", "Y2Fm6Q=="), ("quoted-printable", "caf=E9")] {
+            let article = format!(
+                "{signed}--b\r\nContent-Type: text/csv; charset=iso-8859-1\r\nContent-Disposition: attachment\r\n\
+                 Content-Transfer-Encoding: {encoding}\r\n\r\n{text}\r\n--b--\r\n"
+            );
+            assert_eq!(Product::of(&Decoded::of(article.as_bytes())).unwrap().unwrap().bytes, b"caf\xe9");
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(300))]

@@ -115,7 +115,8 @@ impl<T> Inbox<T> {
     }
 
     /// Whether something waits for a notice that has not come.
-    pub fn has_gap(&self) -> bool {
+    #[cfg(test)]
+    fn has_gap(&self) -> bool {
         !self.waiting.is_empty()
     }
 

@@ -86,7 +86,9 @@ impl Network for MeshPort {
             let opened = net.open([self.node, other], Tap::of_mesh(net.parts[other].kind.lie)).await;
             let ([near, far], is_new) =
                 opened.ok_or_else(|| MeshError::Unreachable(net.parts[other].name.to_string()))?;
-            is_new.then(|| tell(&net.state.lock(), other, Event::Called(own)));
+            if is_new {
+                tell(&net.state.lock(), other, Event::Called(own));
+            }
             let door = net.state.lock().lines[other].streams.clone();
             door.map(|door| door.try_send((own, Box::new(far))).ok());
             Ok(Box::new(near) as _)

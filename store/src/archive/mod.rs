@@ -5,6 +5,8 @@ mod bucket;
 mod event;
 mod files;
 mod follower;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod journal;
 mod member;
 mod memory;

@@ -23,6 +23,8 @@ use super::{
 use crate::{Error, Result, disk, error::At};
 
 const LEVEL: Compression = Compression::new(6);
+/// Intake and readers go first. Search comes after it.
+const NICENESS: i32 = 8;
 /// How soon a sealing that failed, as on a full disk, is tried again.
 const RETRY: Duration = Duration::from_secs(300);
 
@@ -43,6 +45,7 @@ impl Sealer {
         let work = Arc::new(Work { packs, sealing: Mutex::default(), is_stopping: false.into() });
         let shared = work.clone();
         let thread = thread::spawn(move || {
+            rustix::process::nice(NICENESS).ok();
             while !shared.is_stopping.load(Ordering::Relaxed) {
                 thread::park_timeout(RETRY);
                 if let Err(error) = shared.seal_all() {

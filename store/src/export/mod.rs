@@ -109,7 +109,7 @@ impl Export<'_> {
                     stored => stored?,
                 };
                 let article = Article::parse(stored.bytes).map_err(|error| Error::Index(error.to_string()))?;
-                if !view.scope().groups.iter().all(|wildmat| wildmat.admits(article.groups())) {
+                if !view.scope().admits(article.groups()) {
                     continue;
                 }
                 sink.as_mut().map_or(Ok(()), |sink| sink.add(&article))?;

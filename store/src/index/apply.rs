@@ -1,12 +1,11 @@
 //! How records and events change the index: the same when they are new as when they are replayed.
 
-use std::collections::HashMap;
-
 use compeer_protocol::{
     Article, ArticleNumber, ContentPrefix, Edition, Editions, Key, ShortKey, Time,
     article::Overview,
     pyramid::{Period, Sum},
 };
+use foldhash::HashMap;
 
 use super::{
     GroupId, Index, Status,
@@ -49,8 +48,8 @@ impl Index {
         overview: &Overview<'_>,
         gathered: &mut Gathered,
     ) -> Result<()> {
-        let (key, editions, numbers) =
-            (header.id.key(), Editions::holding(header.edition), self.spend(&header.numbers));
+        let (key, editions) = (header.id.key(), Editions::holding(header.edition));
+        let numbers = self.spend(&header.numbers);
         let held = Held {
             seq: header.seq,
             content: article.content_hash().prefix(),
@@ -186,7 +185,9 @@ impl Index {
                 *status = listing.clone().map_or(Status::Withdrawn, |listing| Status::Listed { listing, since });
             }
             (Event::Remove { key, reason, seq, numbers }, held) => {
-                held.as_ref().is_none().then(|| self.retire(numbers));
+                if held.is_none() {
+                    self.retire(numbers);
+                }
                 self.remove(*key, *reason, *seq, held, gathered)?
             }
             (Event::Lift { key }, _) => self.lift(key.short())?,
@@ -247,6 +248,9 @@ impl Index {
 
     pub(super) fn update_cells(&mut self, gathered: Gathered) -> Result<()> {
         for ((period, group), change) in gathered.cells {
+            if let Some(id) = group.filter(|_| period.level() == Period::DAY_LEVEL) {
+                self.roots.add(&self.groups.get(id).name, period, change);
+            }
             let key = key::cell(period.level(), period.code(), group);
             let mut sums: Sums = self.get(&key)?.unwrap_or_default();
             sums.add_all(change);

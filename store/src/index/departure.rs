@@ -143,7 +143,9 @@ impl Index {
             self.put(&key::article(key), &Known::Expired(self.progress.lapses));
             self.forget_loss(key)?;
         }
-        is_any_erased.then(|| self.retire(numbers));
+        if is_any_erased {
+            self.retire(numbers);
+        }
         Ok(())
     }
 }

@@ -3,13 +3,15 @@
 //! The archive is already a log of every change, so these go to fjall as finished tables, past its
 //! own log. That writes each row once, and a crash loses all changes since the last flush or none.
 
-use std::{cmp::Ordering, collections::BTreeMap, iter, ops::Bound, path::Path, sync::Arc, thread, time::Duration};
+use std::{cmp::Ordering, iter, path::Path, sync::Arc, thread, time::Duration};
 
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, Slice, config};
 
+use super::pending::Pending;
 use crate::{Result, place::Place, pool::Pool};
 
-const CACHE_BYTES: u64 = 12 << 20;
+/// It fills only with use. This holds the filters that intake asks, at ten million articles.
+const CACHE_BYTES: u64 = 48 << 20;
 const BLOCK_BYTES: u32 = 4 << 10;
 /// What a row costs in memory beyond its key and value.
 const ROW_OVERHEAD_BYTES: usize = 96;
@@ -27,8 +29,7 @@ pub enum Order {
 
 pub(crate) struct Kv {
     backing: Backing,
-    /// `None` deletes.
-    pending: BTreeMap<Slice, Option<Slice>>,
+    pending: Pending,
     pending_bytes: usize,
 }
 
@@ -57,7 +58,8 @@ impl Backing {
 }
 
 impl Kv {
-    pub(crate) fn open(place: &Place) -> Result<Self> {
+    /// Rows whose keys start with one of `hashed_kinds` are quicker to look up, and slower to scan.
+    pub(crate) fn open(place: &Place, hashed_kinds: &'static [u8]) -> Result<Self> {
         let backing = match place {
             Place::Memory(pool) => Backing::Memory(pool.clone()),
             Place::Folder(folder) => {
@@ -68,7 +70,7 @@ impl Kv {
                 Backing::open(folder)?
             }
         };
-        Ok(Self { backing, pending: BTreeMap::new(), pending_bytes: 0 })
+        Ok(Self { backing, pending: Pending::new(hashed_kinds), pending_bytes: 0 })
     }
 
     fn keyspace(&self) -> Option<&Keyspace> {
@@ -93,22 +95,21 @@ impl Kv {
     pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         let is_on_disk = self.keyspace().is_some();
         if !is_on_disk && value.is_none() {
-            return drop(self.pending.remove(key));
+            return self.pending.remove(key);
         }
-        let old = self.pending.insert(key.into(), value.map(Slice::from));
-        if old.is_none() && is_on_disk {
+        if self.pending.insert(key.into(), value.map(Slice::from)) && is_on_disk {
             self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len) + ROW_OVERHEAD_BYTES;
         }
     }
 
-    /// The rows from `first` to `last`, which must not be the lesser.
+    /// The rows from `first` to `last`, which must start with the same byte, and not be the lesser.
     pub(crate) fn range<'a>(
         &'a self,
         first: &[u8],
         last: &[u8],
         order: Order,
     ) -> impl Iterator<Item = Result<(Slice, Slice)>> + use<'a> {
-        let mut pending = self.pending.range::<[u8], _>((Bound::Included(first), Bound::Included(last)));
+        let mut pending = self.pending.range(first, last);
         let mut stored = self.keyspace().map(|keyspace| keyspace.range(first..=last)).into_iter().flatten();
         let is_up = order == Order::Up;
         let mut pending = iter::from_fn(move || if is_up { pending.next() } else { pending.next_back() }).peekable();
@@ -162,7 +163,7 @@ impl Kv {
         let Some(keyspace) = self.keyspace() else { return Ok(()) };
         let mut ingestion = keyspace.start_ingestion()?;
         filler.map_or(Ok(()), |key| ingestion.write(key, []))?;
-        for (key, value) in &self.pending {
+        for (key, value) in self.pending.all() {
             match value {
                 Some(value) => ingestion.write(key.clone(), value.clone())?,
                 None => ingestion.write_tombstone(key.clone())?,

@@ -5,6 +5,8 @@ mod departure;
 mod groups;
 mod kv;
 mod numbering;
+mod pending;
+mod roots;
 pub(crate) mod rows;
 
 use std::hash::{BuildHasher, RandomState};
@@ -14,6 +16,7 @@ pub(crate) use groups::{GroupId, GroupState, Groups, Status};
 pub(crate) use kv::Kv;
 pub use kv::Order;
 use parking_lot::RwLock;
+use roots::Roots;
 use rows::{Held, Known, decode, encode, key};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -26,6 +29,7 @@ pub(crate) struct Index {
     pub(crate) kv: Kv,
     pub(crate) groups: Groups,
     pub(crate) progress: Progress,
+    pub(crate) roots: Roots,
 }
 
 /// How much of the archive the index has taken in.
@@ -87,7 +91,7 @@ impl Index {
     }
 
     pub(crate) fn load(place: &Place) -> Result<Self> {
-        let kv = Kv::open(place)?;
+        let kv = Kv::open(place, key::ARTICLE)?;
         let progress = match kv.get(key::PROGRESS)? {
             Some(bytes) if decode::<u32>(&bytes)? == rows::VERSION => decode(&bytes)?,
             Some(_) => return Err(Error::Index("it is of another version".into())),
@@ -95,7 +99,7 @@ impl Index {
         };
         let states = kv.range(&key::group(GroupId(0)), &key::group(GroupId(u32::MAX)), Order::Up);
         let groups = Groups::from_states(states.map(|row| decode(&row?.1)).collect::<Result<_>>()?);
-        Ok(Self { kv, groups, progress })
+        Ok(Self { kv, groups, progress, roots: Roots::default() })
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
@@ -152,7 +156,7 @@ impl Index {
     /// Writes what is pending. Nobody may change the index meanwhile, but anybody may read it.
     pub(crate) fn flush(lock: &RwLock<Self>) -> Result<()> {
         {
-            let Self { kv, groups, progress } = &mut *lock.write();
+            let Self { kv, groups, progress, .. } = &mut *lock.write();
             groups.take_changed().into_iter().for_each(|id| kv.set(&key::group(id), Some(&encode(groups.get(id)))));
             kv.set(key::PROGRESS, Some(&encode(progress)));
         }

@@ -28,6 +28,7 @@ pub(crate) mod key {
 
     /// [`Progress`](super::super::Progress)
     pub(crate) const PROGRESS: &[u8] = b"P";
+    pub(crate) const ARTICLE: &[u8] = b"K";
 
     /// [`GroupState`](super::super::GroupState)
     pub(crate) fn group(id: GroupId) -> Vec<u8> {
@@ -36,7 +37,7 @@ pub(crate) mod key {
 
     /// [`Known`]
     pub(crate) fn article(key: ShortKey) -> Vec<u8> {
-        [b"K", &key.as_bytes()[..]].concat()
+        [ARTICLE, &key.as_bytes()[..]].concat()
     }
 
     /// The [`Key`](compeer_protocol::Key) and any [`Seq`] of an article that only a notice has removed.

@@ -70,7 +70,9 @@ impl View {
             let age = if is_scored || ranking == Ranking::Oldest { found.time().0 } else { -found.time().0 };
             if worst.is_none_or(|worst| (score, age) <= (worst.0, worst.1)) {
                 best.push((score, age, found.key()));
-                (best.len() > wanted.end).then(|| best.pop());
+                if best.len() > wanted.end {
+                    best.pop();
+                }
             }
         })?;
         let (months, hits) = (counts.months(), best.into_sorted_vec().into_iter().skip(wanted.start));

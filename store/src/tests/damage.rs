@@ -86,8 +86,12 @@ fn damage_in_the_open_pack_costs_one_member_and_no_number_is_used_again() {
         for is_rebuilt in [false, true] {
             let site = Site::new(false);
             site.edit(OPEN_PACK, |bytes| bytes[at] ^= 1);
-            (!has_index).then(|| site.forget_index());
-            is_rebuilt.then(|| site.open().reindex(NOW).unwrap());
+            if !has_index {
+                site.forget_index();
+            }
+            if is_rebuilt {
+                site.open().reindex(NOW).unwrap();
+            }
             verify(&site.open());
             assert_eq!((site.carry_on(), site.open().totals().damaged), (expected.into(), has_index.into()));
             assert_eq!(fs::read_dir(site.path("archive/damaged")).unwrap().count(), 1);
@@ -255,7 +259,7 @@ proptest! {
         drop(store);
         site.edit(SEALED_PACK, |bytes| *place.get_mut(bytes) ^= 1 << bit);
         let open_at = |step| {
-            (loses_index == step).then(|| site.forget_index());
+            if loses_index == step { site.forget_index(); }
             site.open()
         };
         let findings = verify(&open_at(1));

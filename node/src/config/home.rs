@@ -1,0 +1,82 @@
+//! The data directory, and the operator's files in it.
+
+use std::{
+    fs::{self, DirBuilder},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use compeer_protocol::mesh::Identity;
+use toml_edit::DocumentMut;
+
+use super::{Config, TEMPLATE, default_name, key};
+
+/// A data directory that exists.
+#[derive(Debug, Clone)]
+pub(crate) struct Home(PathBuf);
+
+impl Home {
+    pub(crate) const KEY: &str = "node.key";
+    /// What the operator chose, and a backup must have.
+    pub(crate) const FILES: [&str; 7] = [
+        Self::KEY,
+        "compeer.toml",
+        "accounts.toml",
+        "tls-certificate.pem",
+        "tls-key.pem",
+        "control.ctl",
+        "control-keys.gpg",
+    ];
+
+    pub(crate) fn create(folder: Option<PathBuf>) -> Result<Self> {
+        let platform = || Some(directories::ProjectDirs::from("", "", "compeer")?.data_dir().to_owned());
+        let folder =
+            folder.or_else(platform).context("there is no home directory: name a data directory with --data")?;
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        made.and_then(|()| std::path::absolute(&folder))
+            .map(Self)
+            .with_context(|| format!("cannot use {folder:?} for data"))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn config_path(&self) -> PathBuf {
+        self.0.join("compeer.toml")
+    }
+
+    pub(crate) fn accounts_path(&self) -> PathBuf {
+        self.0.join("accounts.toml")
+    }
+
+    /// Makes the key and the settings file, where they are not there yet. The caller holds the store.
+    pub(crate) fn furnish(&self) -> Result<Identity> {
+        let identity = key::load_or_make(&self.0.join(Self::KEY))?;
+        if !self.config_path().exists() {
+            let text = TEMPLATE.replace("{name}", default_name(&identity).as_str());
+            compeer_store::write_whole(&self.config_path(), text.as_bytes())?;
+        }
+        Ok(identity)
+    }
+
+    fn config_text(&self) -> Result<String> {
+        if self.config_path().exists() { Ok(fs::read_to_string(self.config_path())?) } else { Ok(String::new()) }
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        self.config_text().and_then(|text| Config::parse(&text)).with_context(|| format!("{:?}", self.config_path()))
+    }
+
+    /// Changes the settings file, keeping its comments. A change that would make it invalid is not saved.
+    pub(crate) fn edit_config(&self, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<Config> {
+        self.config()?;
+        let mut document: DocumentMut = self.config_text()?.parse()?;
+        edit(&mut document)?;
+        let text = document.to_string();
+        let config = Config::parse(&text)?;
+        compeer_store::write_whole(&self.config_path().canonicalize()?, text.as_bytes())?;
+        Ok(config)
+    }
+}

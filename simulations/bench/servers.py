@@ -1,0 +1,60 @@
+"""INN and Compeer, each in a folder of its own, for as long as a `with` block lasts."""
+
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nodes import Server, run, serving
+
+INN_SCRIPT = Path(__file__).resolve().parents[2] / "node/tests/interop/inn.sh"
+
+
+@dataclass
+class Inn:
+    folder: Path
+    port: int
+    arguments: list[str]
+
+    def start(self) -> None:
+        subprocess.run(["bash", INN_SCRIPT, "start", self.folder, str(self.port), *self.arguments], check=True)
+
+    def stop(self) -> None:
+        subprocess.run(["bash", INN_SCRIPT, "stop", self.folder], check=True, stdout=subprocess.DEVNULL)
+
+    def pids(self) -> list[int]:
+        """Its server, and the process that it starts for each reader."""
+        pid = int((self.folder / "run/innd.pid").read_text())
+        return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+
+@contextmanager
+def inn(port: int, groups: list[str], *options: str) -> Iterator[Inn]:
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        server = Inn(Path(folder), port, [*options, *groups])
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@contextmanager
+def compeer() -> Iterator[tuple[Path, Server]]:
+    """With its defaults, so the web reader is on and search is being indexed."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        run(Path(folder), "peer", "add", "feeder.example", "--from", "127.0.0.1")
+        with serving(Path(folder), http="127.0.0.1:0") as server:
+            yield Path(folder), server
+
+
+def seal(node: Path) -> None:
+    """Returns when every pack is sealed, which is how any import ends."""
+    run(node, "import", "-")
+
+
+def disk_bytes(*folders: Path) -> int:
+    """In blocks, so that what INN has reserved and not yet written does not count."""
+    return sum(file.stat().st_blocks * 512 for folder in folders for file in folder.rglob("*") if file.is_file())

@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Feed one node, sync a second from it, and read and search on both, all at once.
+
+It fails if either node's heap or open files are still growing in the last third of the run.
+"""
+
+import argparse
+import http.client
+import itertools
+import os
+import random
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import load
+import servers
+from articles import articles, takethis, text_lines
+from nodes import Server, join, memory_bytes, run
+
+ARTICLES_A_SECOND = 1000
+# The last third's peak may be this far above the peak before, since merges and flushes come at no fixed times.
+SLACK = 1.2
+
+
+def feed(server: Server, seconds: int) -> None:
+    made, started = articles(seconds * ARTICLES_A_SECOND), time.monotonic()
+    for second in range(seconds):
+        batch = b"".join(takethis(*pair) for pair in itertools.islice(made, ARTICLES_A_SECOND))
+        load.rate(server.port("nntp"), b"STREAM", batch, b"\n239 ", ARTICLES_A_SECOND)
+        time.sleep(max(0, started + second + 1 - time.monotonic()))
+
+
+def visit(server: Server, word: str, rng: random.Random) -> None:
+    """On new connections, so that one that is never let go would show."""
+    for group, (low, high) in load.sizes(server.port("nntp"), [f"bench.g{rng.randrange(50):03}"]).items():
+        number = rng.randint(low, high)
+        commands = f"GROUP {group}\r\nOVER {number}-{number + 500}\r\nARTICLE {high}\r\n"
+        assert b"\n224 " in load.pipeline(server.port("nntp"), b"READER", commands.encode())[1]
+        for path in (f"/search?q={word}", f"/group/{group}"):
+            link = http.client.HTTPConnection("127.0.0.1", server.port("http"))
+            link.request("GET", path)
+            assert link.getresponse().status == 200, path
+            link.close()
+
+
+def main(seconds: int) -> int:
+    rng, words = random.Random(1), [word for line in text_lines()[:9999] for word in line.split() if word.isalpha()]
+    samples: dict[str, list[float]] = {}
+    with servers.compeer() as (first, fed), servers.compeer() as (second, synced), ThreadPoolExecutor() as pool:
+        join(second, first)
+        feeding = pool.submit(feed, fed, seconds)
+        while not feeding.done():
+            for name, server in (("Fed node", fed), ("Syncing node", synced)):
+                visit(server, rng.choice(words).decode(), rng)
+                samples.setdefault(f"{name}: heap, MB", []).append(memory_bytes(server.pid, "RssAnon") / 1e6)
+                samples.setdefault(f"{name}: open files", []).append(len(os.listdir(f"/proc/{server.pid}/fd")))
+            time.sleep(0.1)
+        feeding.result()
+        run(second, "sync")
+        assert run(second, "status")["articles"] == seconds * ARTICLES_A_SECOND
+    is_growing = False
+    print("| Peak | First third | Second | Last |\n|---|---|---|---|")
+    for name, row in samples.items():
+        peaks = [max(row[len(row) * n // 3 : len(row) * (n + 1) // 3]) for n in range(3)]
+        print(f"| {name} | {' | '.join(f'{peak:.0f}' for peak in peaks)} |")
+        is_growing |= peaks[2] > SLACK * max(peaks[:2])
+    return int(is_growing)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=600)
+    sys.exit(main(parser.parse_args().seconds))

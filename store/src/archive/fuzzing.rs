@@ -1,0 +1,22 @@
+//! Lets a fuzzer past the checksums, to the parsers behind them.
+
+use std::{fs, io::Write, path::Path};
+
+use flate2::{Compression, GzBuilder};
+
+use super::{member, table};
+use crate::{Result, error::At};
+
+/// Writes the bytes to `path` in three ways, and reads each back. Only a failing disk is an error.
+pub fn read_as_pack_and_table(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut encoder = GzBuilder::new().comment("0").write(Vec::new(), Compression::none());
+    let member = encoder.write_all(bytes).and_then(|()| encoder.finish()).at(path)?;
+    for pack in [bytes, &member] {
+        fs::write(path, pack).at(path)?;
+        _ = member::scan(path, |_, _, place| assert!((place.offset + place.length) as usize <= pack.len()));
+    }
+    let body = [b"compeer-table 1\n", bytes].concat();
+    fs::write(path, [&body[..], blake3::hash(&body).as_bytes()].concat()).at(path)?;
+    _ = table::read(path);
+    Ok(())
+}
