@@ -10,6 +10,7 @@ import random
 import re
 import resource
 import statistics
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -52,8 +53,9 @@ class Workload:
         yield "OVER rows /s", name, replies.count(b"\tXref: ") / seconds
 
         in_order = []
-        for group, (low, high) in groups.items():
-            in_order += [f"GROUP {group}\r\n", *(f"ARTICLE {number}\r\n" for number in range(low, high + 1))]
+        for group in groups:
+            listed = load.pipeline(port, b"READER", f"LISTGROUP {group}\r\n".encode())[1].decode().splitlines()
+            in_order += [f"GROUP {group}\r\n", *(f"ARTICLE {number}\r\n" for number in listed if number.isdigit())]
         commands = "".join(in_order[:READS]).encode()
         count, end = commands.count(b"ARTICLE"), b"\r\n.\r\n"
         yield "ARTICLE in number order /s", name, load.rate(port, b"READER", commands, end, count)
@@ -117,7 +119,7 @@ def disk(_: Workload) -> Figures:
     """Both get the articles of the corpora that INN takes."""
     with tempfile.TemporaryDirectory() as folder:
         run(Path(folder), "import", *(f"{os.environ['COMPEER_CORPORA']}/{name}" for name in CORPORA))
-        with serving(Path(folder), mesh="off") as server:
+        with serving(Path(folder), "--reader-edition", "raw", mesh="off") as server:
             port = server.port("nntp")
             active = load.pipeline(port, b"READER", b"LIST ACTIVE\r\n")[1].decode()
             news = load.pipeline(port, b"READER", b"NEWNEWS * 19700101 000000 GMT\r\n")[1]
@@ -125,9 +127,12 @@ def disk(_: Workload) -> Figures:
             replies = load.pipeline(port, b"READER", commands)[1]
     found = re.findall(rb"220 0 (<\S+>)\r\n(.*?\r\n\.\r\n)", replies, re.DOTALL)
     offers = {message_id: b"TAKETHIS %s\r\n%s" % (message_id, text) for message_id, text in found}
+    # INN's history index is written in full, at whatever size it is made for.
+    os.environ["INN_HISTORY"] = str(2 * len(offers))
     with servers.inn(INN_PORT, re.findall(r"\n([a-z][\w.+-]*) \d+ \d+ y", active)) as inn:
         taken = re.findall(rb"\n239 (<\S+>)", load.pipeline(inn.port, b"STREAM", b"".join(offers.values()))[1])
         inn.stop()
+        del os.environ["INN_HISTORY"]
         yield "Disk for real articles, MB", "INN", servers.disk_bytes(inn.folder / "spool", inn.folder / "db") / 1e6
     with servers.compeer() as (node, server):
         feed = b"".join(offers[message_id] for message_id in taken)
@@ -186,6 +191,7 @@ def main() -> None:
         for _ in range(args.rounds):
             for measure, server, figure in parts[part](work):
                 figures[measure][server].append(figure)
+                print(f"({measure}, {server}: {figure:,.1f})", file=sys.stderr)
         for measure, runs in figures.items():
             medians = {server: statistics.median(row) for server, row in runs.items()}
             cells = [f"{medians[server]:,.1f}" if server in medians else "" for server in ("INN", "Compeer")]

@@ -74,7 +74,9 @@ def backfill(afar: list[str], node: Path, count: int) -> tuple[int, float]:
     """Gives the bytes that carried articles, and the seconds of the whole `join`."""
     with tempfile.TemporaryDirectory() as other:
         ticket, started = run(node, "invite")["ticket"], time.monotonic()
-        report = json.loads(subprocess.check_output([*afar, *command(Path(other), "join", ticket)]))
+        report = json.loads(
+            subprocess.check_output([*afar, *command(Path(other), "join", ticket)], stderr=subprocess.DEVNULL)
+        )
         assert report["fetched"] == count
         return report["article_bytes"], time.monotonic() - started
 

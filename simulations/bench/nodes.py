@@ -46,8 +46,8 @@ def run(node: Path, *args: str, stdin: bytes = b"") -> Json:
 
 
 @contextmanager
-def serving(node: Path, http: str = "off", mesh: str = "127.0.0.1:0") -> Iterator[Server]:
-    ports = ["--nntp", "127.0.0.1:0", "--mesh", mesh, "--http", http, "--imap", "off"]
+def serving(node: Path, *flags: str, http: str = "off", mesh: str = "127.0.0.1:0") -> Iterator[Server]:
+    ports = ["--nntp", "127.0.0.1:0", "--mesh", mesh, "--http", http, "--imap", "off", *flags]
     with subprocess.Popen(command(node, "serve", *ports), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             assert server.stdout

@@ -43,10 +43,10 @@ def inn(port: int, groups: list[str], *options: str) -> Iterator[Inn]:
 
 @contextmanager
 def compeer() -> Iterator[tuple[Path, Server]]:
-    """With its defaults, so the web reader is on and search is being indexed."""
+    """With its defaults, so the web reader is on and search is being indexed. Readers see all, as in INN."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         run(Path(folder), "peer", "add", "feeder.example", "--from", "127.0.0.1")
-        with serving(Path(folder), http="127.0.0.1:0") as server:
+        with serving(Path(folder), "--reader-edition", "raw", http="127.0.0.1:0") as server:
             yield Path(folder), server
 
 

@@ -277,7 +277,16 @@ impl Store {
         Ok(self.index.read().known(key)?.is_some())
     }
 
-    /// The same, in more detail.
+    /// The grade of an article that is held.
+    pub fn grade(&self, key: ShortKey) -> Result<Option<Grade>> {
+        let index = self.index.read();
+        match index.recent.grade(key) {
+            None => Ok(index.held(key)?.map(|held| held.grade)),
+            grade => Ok(grade),
+        }
+    }
+
+    /// What [`knows`](Self::knows) says, in more detail.
     pub fn fate(&self, key: ShortKey) -> Result<Fate> {
         let index = self.index.read();
         Ok(match index.known(key)? {

@@ -192,7 +192,7 @@ impl Curator {
         if arrivals.len() < 4 * READ_AT_ONCE {
             return add(read(arrivals));
         }
-        let (sender, posts) = mpsc::channel();
+        let (sender, posts) = mpsc::sync_channel(AT_ONCE / READ_AT_ONCE);
         thread::scope(|scope| {
             scope.spawn(move || arrivals.chunks(READ_AT_ONCE).try_for_each(|some| sender.send(read(some))));
             posts.into_iter().try_for_each(add)

@@ -13,8 +13,8 @@ use compeer_protocol::{ShortKey, reconcile::Want};
 
 /// How long a member may keep this node waiting for one share, before others may fetch it.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// A share is sized to take about this long.
-const AIM: Duration = Duration::from_millis(500);
+/// A share is sized to take from one to two times this, since each costs a round trip.
+const AIM: Duration = Duration::from_secs(1);
 const FIRST_SHARE: usize = 256;
 const MAX_SHARE: usize = 16_384;
 
@@ -61,10 +61,10 @@ impl Default for Pace {
 impl Pace {
     /// A share has taken `in_all`, of which `own` was not spent behind others.
     pub(super) fn note(&mut self, articles: usize, own: Duration, in_all: Duration) {
-        self.is_slow = own > PATIENCE || self.is_slow && own > AIM / 2;
+        self.is_slow = own > PATIENCE || self.is_slow && own > AIM / 4;
         if own > 2 * AIM {
             self.articles = ((articles as f64 * AIM.div_duration_f64(own)) as usize).max(1);
-        } else if own < AIM / 2 && in_all < 4 * AIM && articles == self.articles {
+        } else if own < AIM && in_all < 2 * AIM && articles == self.articles {
             self.articles = (2 * articles).min(MAX_SHARE);
         }
     }

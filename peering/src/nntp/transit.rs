@@ -10,8 +10,8 @@ use std::{
     },
 };
 
-use compeer_protocol::{Article, Edition, Grade, MessageId, PathName, Route, Scope, ShortKey, Source, nntp::Block};
-use compeer_store::{Arrival, Origin, Outcome, Result, View};
+use compeer_protocol::{Article, Grade, MessageId, PathName, Route, ShortKey, Source, nntp::Block};
+use compeer_store::{Arrival, Origin, Outcome, Result};
 use tokio::time::Instant;
 
 use crate::{NntpPeer, Site};
@@ -36,7 +36,6 @@ pub struct Transit {
     responses: Vec<(usize, Offer)>,
     /// Offers of articles that are held from a worse source.
     better_offers: Vec<(ShortKey, Grade)>,
-    everything: View,
 }
 
 enum Need {
@@ -49,16 +48,14 @@ impl Transit {
     /// With nothing offered yet.
     pub fn new(site: Arc<Site>) -> Self {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
-        let (owner, (arrivals, keys, responses)) = (CONNECTIONS.fetch_add(1, Ordering::Relaxed), Default::default());
         Self {
-            everything: site.store().view(Scope::of(Edition::Raw)),
-            better_offers: Vec::new(),
             site,
-            owner,
+            owner: CONNECTIONS.fetch_add(1, Ordering::Relaxed),
             has_claimed: false,
-            arrivals,
-            keys,
-            responses,
+            arrivals: Vec::new(),
+            keys: HashSet::new(),
+            responses: Vec::new(),
+            better_offers: Vec::new(),
         }
     }
 
@@ -69,8 +66,8 @@ impl Transit {
 
     fn need(&mut self, id: &MessageId, grade: Grade) -> Result<Need> {
         let key = id.key().short();
-        if let Some(found) = self.everything.find(key)? {
-            self.better_offers.extend((found.grade < grade).then_some((key, grade)));
+        if let Some(held) = self.site.store().grade(key)? {
+            self.better_offers.extend((held < grade).then_some((key, grade)));
             return Ok(Need::Held);
         } else if self.site.store().knows(key)? {
             return Ok(Need::Held);

@@ -6,7 +6,7 @@ use super::{Malformed, decode, encode};
 use crate::Edition;
 
 /// Compresses faster than a node can commit, and nearly as well as the next levels.
-const ZSTD_LEVEL: i32 = 1;
+const ZSTD_LEVEL: i32 = 3;
 /// The most that a parcel adds to its article.
 const PARCEL_OVERHEAD_BYTES: usize = 16;
 

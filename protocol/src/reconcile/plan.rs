@@ -1,7 +1,7 @@
 //! Which question is the cheapest to ask about a cell that differs.
 
 use super::MAX_PROBED_WEIGHT;
-use crate::pyramid::{Cell, Tally};
+use crate::pyramid::{Cell, Period, Tally};
 
 /// Thresholds that change what an exchange costs, never its result.
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +26,8 @@ impl Default for Tuning {
 const MAX_SIFTS: u8 = 4;
 /// From one difference in this many items, a bitmap costs less than descending to each.
 const DENSE_ONE_IN: u64 = 64;
+/// From here, a month's bitmap would hide several articles and be sent again, and whole days are likely to be missing.
+const MAX_MONTH_DIFFERENCE: u64 = 400;
 const OFFER_BITS: u64 = 17 * 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +56,9 @@ impl Tuning {
         let one_short = |base: &Tally| (1..=MAX_PROBED_WEIGHT).contains(&theirs.wrapping_sub(base.count));
         let base = evidence.settled.into_iter().chain([evidence.ours]).find(one_short);
         let larger = ours.max(theirs);
-        let is_dense = cell.period().level() >= 2 && ours.abs_diff(theirs) >= larger / DENSE_ONE_IN;
+        let (level, difference) = (cell.period().level(), ours.abs_diff(theirs));
+        let is_worth_a_bitmap = level == Period::DAY_LEVEL || level == 2 && difference < MAX_MONTH_DIFFERENCE;
+        let is_dense = is_worth_a_bitmap && difference >= larger / DENSE_ONE_IN;
         if let Some(base) = base.filter(|base| base.count > 0 && !evidence.probed && evidence.sifts == 0) {
             Plan::Probe(base)
         } else if theirs > self.largest_cell {

@@ -124,6 +124,11 @@ impl Index {
     /// Puts an article into the pyramid and the totals, or takes it out.
     pub(super) fn count(&mut self, key: Key, held: &Held, is_in: bool, gathered: &mut Gathered) {
         let (sum, sign) = if is_in { (Sum::of(key), 1) } else { (-Sum::of(key), -1) };
+        if is_in {
+            self.recent.insert(key.short(), held.grade)
+        } else {
+            self.recent.remove(key.short())
+        }
         for group in held.groups() {
             self.kv
                 .set(&key::item(group, held.day.code(), key.short()), is_in.then(|| encode(&held.edition)).as_deref());
@@ -202,6 +207,7 @@ impl Index {
                 self.move_to(*key, held, *edition, numbers, gathered)?
             }
             (Event::Grade { key, grade }, Some(held)) => {
+                self.recent.insert(*key, *grade);
                 self.put(&key::article(*key), &Known::Held(Held { grade: *grade, ..held }))
             }
             (Event::Grade { .. }, None) => {}

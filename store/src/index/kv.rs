@@ -48,6 +48,7 @@ impl Backing {
         let keyspace = database.keyspace("rows", || {
             KeyspaceCreateOptions::default()
                 .data_block_size_policy(config::BlockSizePolicy::all(BLOCK_BYTES))
+                .data_block_hash_ratio_policy(config::HashRatioPolicy::all(1.33))
                 .data_block_compression_policy(config::CompressionPolicy::all(CompressionType::Lz4))
                 // A large table's whole filter is too much for the cache, and would be read anew for every key.
                 .filter_block_partitioning_policy(config::PinningPolicy::all(true))

@@ -6,6 +6,7 @@ mod groups;
 mod kv;
 mod numbering;
 mod pending;
+mod recent;
 mod roots;
 pub(crate) mod rows;
 
@@ -16,6 +17,7 @@ pub(crate) use groups::{GroupId, GroupState, Groups, Status};
 pub(crate) use kv::Kv;
 pub use kv::Order;
 use parking_lot::RwLock;
+use recent::Recent;
 use roots::Roots;
 use rows::{Held, Known, decode, encode, key};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -29,6 +31,7 @@ pub(crate) struct Index {
     pub(crate) kv: Kv,
     pub(crate) groups: Groups,
     pub(crate) progress: Progress,
+    pub(crate) recent: Recent,
     pub(crate) roots: Roots,
 }
 
@@ -99,7 +102,7 @@ impl Index {
         };
         let states = kv.range(&key::group(GroupId(0)), &key::group(GroupId(u32::MAX)), Order::Up);
         let groups = Groups::from_states(states.map(|row| decode(&row?.1)).collect::<Result<_>>()?);
-        Ok(Self { kv, groups, progress, roots: Roots::default() })
+        Ok(Self { kv, groups, progress, recent: Recent::default(), roots: Roots::default() })
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {

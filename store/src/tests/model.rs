@@ -116,6 +116,10 @@ impl Model {
 
     fn check(&self, view: &View) {
         let items = self.items(view.scope());
+        for id in 1..40 {
+            let is_held = self.bodies.contains_key(&id) && !self.removed.contains(&id);
+            assert_eq!(view.store.grade(key(id).short()).unwrap().is_some(), is_held);
+        }
         let is_seen = |id: usize| items.iter().any(|item| item.0 == id);
         check_cell(view, Cell::ROOT, &items, 0);
         assert_eq!(view.arrivals(Mark::default(), 1000).unwrap().0.len(), items.len());
@@ -169,7 +173,11 @@ fn action() -> impl Strategy<Value = Action> {
 
 fn play(home: &Home, actions: Vec<Action>) {
     let (mut store, mut model) = (home.open().unwrap(), Model::default());
+    let some_groups = Scope::of(Edition::Pur).in_groups(&"a.*,e.1".parse().unwrap());
+    let some_days = Scope { since: Some("1990-01-02".parse().unwrap()), ..some_groups.clone() };
     for action in actions {
+        // So that their sums are remembered, and must follow the change.
+        [&some_groups, &some_days].into_iter().for_each(|scope| _ = store.view(scope.clone()).root().unwrap());
         match action {
             Action::Commit(batch) => {
                 let arrivals: Vec<_> = batch.iter().map(|&(id, body)| version(id, body)).collect();
@@ -215,8 +223,6 @@ fn play(home: &Home, actions: Vec<Action>) {
             }
         }
     }
-    let some_groups = Scope::of(Edition::Pur).in_groups(&"a.*,e.1".parse().unwrap());
-    let some_days = Scope { since: Some("1990-01-02".parse().unwrap()), ..some_groups.clone() };
     for scope in [Scope::of(Edition::Raw), Scope::of(Edition::Cur), some_groups, some_days] {
         model.check(&store.view(scope));
     }

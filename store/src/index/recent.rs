@@ -1,0 +1,32 @@
+//! The articles that came last. Every peer offers each of them, so nearly all offers are of these.
+
+use compeer_protocol::{Grade, ShortKey};
+use foldhash::HashMap;
+
+/// Between one and two times this many are remembered, in at most 10 MB.
+const GENERATION: usize = 200_000;
+
+/// All are held.
+#[derive(Default)]
+pub(crate) struct Recent {
+    newer: HashMap<ShortKey, Grade>,
+    older: HashMap<ShortKey, Grade>,
+}
+
+impl Recent {
+    pub(crate) fn grade(&self, key: ShortKey) -> Option<Grade> {
+        self.newer.get(&key).or_else(|| self.older.get(&key)).copied()
+    }
+
+    pub(super) fn insert(&mut self, key: ShortKey, grade: Grade) {
+        if self.newer.len() >= GENERATION {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        self.newer.insert(key, grade);
+    }
+
+    pub(super) fn remove(&mut self, key: ShortKey) {
+        self.newer.remove(&key);
+        self.older.remove(&key);
+    }
+}
