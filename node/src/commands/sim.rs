@@ -114,6 +114,7 @@ fn read(path: &str) -> Result<String> {
         (File::open(path).map_err(|error| anyhow!("{error}: name a file, or {}", choices()))?, String::new());
     file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text).context("it must be a file of UTF-8 text")?;
     ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is over 1 MiB, which no scenario is");
+    ensure!(!text.trim().is_empty(), "it is empty");
     Ok(text)
 }
 

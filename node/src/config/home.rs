@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use compeer_protocol::mesh::Identity;
 use toml_edit::DocumentMut;
 
@@ -62,7 +62,12 @@ impl Home {
     }
 
     fn config_text(&self) -> Result<String> {
-        if self.config_path().exists() { Ok(fs::read_to_string(self.config_path())?) } else { Ok(String::new()) }
+        if !self.config_path().exists() {
+            return Ok(String::new());
+        }
+        let text = fs::read_to_string(self.config_path())?;
+        ensure!(!text.trim().is_empty(), "it is empty: restore it, or delete it to start from the defaults");
+        Ok(text)
     }
 
     pub(crate) fn config(&self) -> Result<Config> {

@@ -117,3 +117,12 @@ fn a_slip_neither_lifts_a_ban_nor_makes_a_takedown() {
     assert_eq!(node.json(&["author", "ban", "Anza <ansa@made-up.example>"])["unknown"], true);
     node.fails(&["takedown", "typo"], "check the Message-ID");
 }
+
+#[test]
+fn a_file_that_has_been_emptied_is_not_taken_for_the_defaults() {
+    let node = Node::new();
+    node.json(&["init"]);
+    node.fails(&["sim", "run", &node.file("scenario.toml", "\n")], "it is empty");
+    fs::write(node.data.join("compeer.toml"), "").unwrap();
+    node.fails(&["status"], "it is empty");
+}
