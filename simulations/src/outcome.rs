@@ -121,9 +121,14 @@ impl Outcome {
         let delay =
             |pick: fn(&Delays) -> u32| self.delay_ms.as_ref().map_or("-".into(), |delays| span(pick(delays).into()));
         let Bytes { articles, reconcile, news, notices, handshakes } = self.bytes;
+        let converged = match (self.converged, self.strategy) {
+            (true, _) => "yes",
+            (false, Strategy::Pyramid) => "no",
+            (false, _) => "no (not promised)",
+        };
         let mut figures = vec![
             ("Strategy", self.strategy.title().into()),
-            ("Converged", if self.converged { "yes" } else { "no" }.into()),
+            ("Converged", converged.into()),
             ("Copies missing", self.missing.to_string()),
             ("Last arrival", span(self.last_arrival_s * 1000.0)),
             ("Delay, median", delay(|delays| delays.median)),

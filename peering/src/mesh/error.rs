@@ -23,7 +23,7 @@ pub enum MeshError {
     #[error("it has no known address, and has not called")]
     NoAddress,
     /// The connection broke.
-    #[error("the link broke ({0}): run the command again to resume")]
+    #[error("the link broke ({0}); the next sync goes on from there")]
     Link(io::Error),
     /// The peer said no.
     #[error("the other node refused: {0}")]

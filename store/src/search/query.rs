@@ -58,7 +58,9 @@ pub enum BadQuery {
     UnwantedChoice,
     #[error("{0}: needs a value right after the colon, as in from:ansa, group:comp.* or since:1993-04")]
     NoValue(String),
-    #[error("{0}: is no field: use from:, subject:, group:, since:, until: or date:, or put the text in quotes")]
+    #[error(
+        "there is no field \"{0}:\": use from:, subject:, group:, since:, until: or date:, or put the text in quotes"
+    )]
     UnknownField(String),
     #[error("the dates in {0} are the wrong way round")]
     Backwards(String),
