@@ -1,6 +1,6 @@
 //! What a node does for its archive unasked: scrubbing, repair, expiry, and keeping level with its bucket.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use compeer_protocol::Time;
 use compeer_store::{Advance, Error, Findings, Result, Seq};
@@ -10,8 +10,9 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Age, Site, block_in_place, mesh::Mesh, now};
+use crate::{Age, IntakeError, Site, block_in_place, mesh::Mesh, now};
 
+const COPIES_AT_ONCE: usize = 256;
 const TICK: Duration = Duration::from_secs(2);
 const HOUR: Duration = Duration::from_secs(3600);
 /// A note in the ledger: the next record to be scrubbed, and when.
@@ -43,6 +44,18 @@ impl Site {
     /// Reads every byte of the archive, and withholds what is damaged.
     pub fn verify(&self, advance: Advance<'_>) -> Result<Findings> {
         self.store().verify(now(), advance).inspect(|_| self.note_damage())
+    }
+
+    /// Takes sound copies of what is damaged from a backup, or another data directory.
+    pub fn repair_from(&self, folder: &Path) -> std::result::Result<(), IntakeError> {
+        let (mut copies, mut admitted) = (Vec::new(), Ok(()));
+        self.store().find_copies(folder, |copy| {
+            copies.push(copy);
+            if copies.len() == COPIES_AT_ONCE {
+                admitted = admitted.clone().and(self.admit(std::mem::take(&mut copies)).map(drop));
+            }
+        })?;
+        admitted.and(self.admit(copies).map(drop))
     }
 
     fn note_damage(&self) {

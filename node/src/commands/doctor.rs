@@ -222,7 +222,9 @@ impl Findings {
             None => self.add(
                 "reachability",
                 Level::Warning,
-                "it has no public address and no relay, so it can only call others. That will do if another member can be called. Or else serve with --mesh 0.0.0.0:4119, and behind a router forward that port and set public_addresses",
+                "it has no public address and no relay, so it can only call others. That will do if another member \
+                 can be called. Or else serve with --mesh 0.0.0.0:4119, and behind a router forward that port and set \
+                 public_addresses",
             ),
         }
         Ok(())

@@ -103,7 +103,8 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
         subscribers::start(node.clone())?;
     }
     let mut ports = Ports { service: Service::new(node.clone())?, given: systemd::sockets()? };
-    let (listen, nntp, web, imap) = (&config.listen, Arc::new(Nntp), Arc::new(Web::new()), Arc::new(Imap::default()));
+    let listen = &config.listen;
+    let (nntp, web, imap) = (Arc::new(Nntp), Arc::new(Web::new()), Arc::new(Imap::default()));
     let mut bound = Bound {
         nntp: ports.open(&nntp, "nntp", args.nntp, listen.nntp)?,
         nntps: ports.open(&nntp, "nntps", args.nntps, listen.nntps)?,

@@ -66,7 +66,8 @@ fn screen(now: &Metrics, before: Option<&Metrics>) -> String {
     flows.sort_by_key(|(lately, row)| Reverse((*lately, row.flow.received + row.flow.sent)));
     lines.extend(flows.iter().take(ROWS[1]).map(|(lately, PeerFlow { peer, hierarchy, flow })| {
         let [mean, max] = [flow.latency.sum_ms / flow.latency.count.max(1), flow.latency.max_ms].map(|ms| ms as f64 / 1000.0);
-        let ([received, lately, sent], [bytes_in, bytes_out]) = ([Some(flow.received), *lately, Some(flow.sent)].map(figure), [flow.received_bytes, flow.sent_bytes].map(|bytes| ByteSize(bytes).to_string()));
+        let [received, lately, sent] = [Some(flow.received), *lately, Some(flow.sent)].map(figure);
+        let [bytes_in, bytes_out] = [flow.received_bytes, flow.sent_bytes].map(|bytes| ByteSize(bytes).to_string());
         format!("{peer:26.26} {hierarchy:9.9} {received:>9} {lately:>6} {bytes_in:>10} {sent:>9} {bytes_out:>10} {mean:8.2} {max:8.2}")
     }));
 

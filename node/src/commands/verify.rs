@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use compeer_store::{Damaged, Findings};
@@ -13,7 +13,6 @@ use crate::{
 
 /// For a person. JSON has all.
 const NAMED: usize = 50;
-const COPIES_AT_ONCE: usize = 256;
 
 #[derive(clap::Args)]
 pub(crate) struct RepairArgs {
@@ -73,17 +72,6 @@ pub(super) async fn repair(node: &mut Control, args: RepairArgs, output: Output)
         counted(left.len() as u64, "article")
     );
     Ok(())
-}
-
-pub(crate) fn take_copies(node: &Node, folder: &Path) -> Result<()> {
-    let (mut copies, mut admitted) = (Vec::new(), Ok(()));
-    node.store().find_copies(folder, |copy| {
-        copies.push(copy);
-        if copies.len() == COPIES_AT_ONCE {
-            admitted = admitted.clone().and(node.site.admit(std::mem::take(&mut copies)).map(drop));
-        }
-    })?;
-    Ok(admitted.and(node.site.admit(copies).map(drop))?)
 }
 
 /// Gives why members were not reached.

@@ -139,7 +139,7 @@ impl Request {
             }
             Self::Verify => at_length(node, watcher, |node, advance| Ok(node.site.verify(advance)?)).await,
             Self::Damaged => on_disk(|| Ok(node.store().damaged()?)),
-            Self::RepairFrom(folder) => on_disk(|| verify::take_copies(node, folder.path())),
+            Self::RepairFrom(folder) => on_disk(|| Ok(node.site.repair_from(folder.path())?)),
             Self::Repair => Ok(to_value(verify::ask_members(node).await?)?),
             Self::Backup(folder, checks_all) => {
                 at_length(node, watcher, move |node, advance| {

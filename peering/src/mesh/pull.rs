@@ -261,8 +261,8 @@ impl Exchange<'_> {
     }
 
     async fn fetch_share(&mut self, share: Held<'_>, wants: Vec<(Want, ShortKey)>) -> Result<HashSet<ShortKey>> {
-        let (mesh, account, (wants, keys)): (_, _, (_, Vec<_>)) =
-            (self.mesh, Account::Member(self.node), wants.into_iter().unzip());
+        let (mesh, account) = (self.mesh, Account::Member(self.node));
+        let (wants, keys): (_, Vec<_>) = wants.into_iter().unzip();
         mesh.site.check_space()?;
         mesh.check_quota(account, |usage| usage.received)?;
         let set_waiting = |is_waiting| mesh.shares.lock().set_waiting(share.1, is_waiting, mesh.clock());

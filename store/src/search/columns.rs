@@ -59,10 +59,10 @@ impl Columns {
     pub(super) fn of(segment: &SegmentReader) -> Result<Self> {
         let (fields, all) = (&*FIELDS, segment.fast_fields());
         let one = |field| Result::Ok(all.u64(fields.name(field))?.first_or_default_col(0));
-        let (edition, day, author, groups) =
-            (one(fields.edition)?, one(fields.day)?, one(fields.author)?, all.u64(fields.name(fields.group))?);
-        let (mut days, mut months, mut authors, mut filings, mut filing) =
-            (FxHashMap::default(), Places::new(), Places::new(), Places::new(), Vec::new());
+        let (edition, day, author) = (one(fields.edition)?, one(fields.day)?, one(fields.author)?);
+        let groups = all.u64(fields.name(fields.group))?;
+        let (mut months, mut authors, mut filings) = (Places::new(), Places::new(), Places::new());
+        let (mut days, mut filing) = (FxHashMap::default(), Vec::new());
         let row = |doc| {
             filing.splice(.., groups.values_for_doc(doc).map(|id| GroupId(id as u32)));
             let month_of = |&code: &u64| {

@@ -1,37 +1,31 @@
 //! Backfills from a reader server: compares overviews, and fetches what is lacking.
 
+mod fetch;
+
 use std::{
     collections::{BTreeMap, HashSet},
     ops::RangeInclusive,
     sync::Arc,
-    time::Duration,
 };
 
 use bytesize::ByteSize;
-use compeer_protocol::{
-    Article, ArticleNumber, Day, Edition, Grade, GroupName, Route, Scope, ShortKey, Source, Wildmat, nntp::Block,
-};
-use compeer_store::{Arrival, Change, Listing, Origin, Outcome, Posting};
-use futures::{StreamExt, stream};
+use compeer_protocol::{ArticleNumber, Day, Edition, Grade, GroupName, Scope, ShortKey, Wildmat};
+use compeer_store::{Change, Listing, Posting};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::{
     Credentials, Endpoint, ServerAddress,
     client::Result,
-    pool::{Pool, persistently, survive},
-    survey::{MAX_ROWS, Reader, Row},
+    pool::{Pool, persistently},
+    survey::{MAX_ROWS, Row},
 };
 use crate::{Site, block_in_place, now};
 
 const FIRST_SPAN: u64 = 4096;
-const BATCH_ARTICLES: usize = 64;
-const BATCH_BYTES: u64 = 2 << 20;
 /// For an article whose size the server does not tell.
 const ASSUMED_BYTES: u64 = 3000;
-/// An article at which the connection breaks this often is left for another run.
-const MAX_BREAKS: u32 = 3;
 /// A dry run counts a cross-post once, among this many.
 const MAX_REMEMBERED: usize = 2_000_000;
 
@@ -139,14 +133,6 @@ struct Stretch<'a> {
     is_news: bool,
 }
 
-#[derive(Default)]
-struct Haul {
-    arrivals: Vec<Arrival>,
-    bytes: u64,
-    /// Something may be there that did not come.
-    has_gap: bool,
-}
-
 fn is_binary(group: &GroupName) -> bool {
     group.as_str().split('.').any(|part| part == "bin" || part.starts_with("bina"))
 }
@@ -179,6 +165,10 @@ impl<'a> Pull<'a> {
         result.map(|()| self.report.into_inner())
     }
 
+    fn is_dry(&self) -> bool {
+        self.counted.is_some()
+    }
+
     fn update(&self, change: impl FnOnce(&mut PullReport)) {
         let mut report = self.report.lock();
         change(&mut report);
@@ -199,7 +189,7 @@ impl<'a> Pull<'a> {
         self.update(|report| {
             (report.groups, report.binary_groups) = (groups.len() as u64, (all - groups.len()) as u64)
         });
-        if self.counted.is_none() {
+        if !self.is_dry() {
             persistently(|| self.list_new(&groups)).await?;
         }
         for (group, _) in &groups {
@@ -238,11 +228,10 @@ impl<'a> Pull<'a> {
         let saved = block_in_place(|| self.site.store().note(&note))?.unwrap_or_default();
         let Some((numbers, mut bookmark)) = persistently(|| self.resume(group, &saved)).await? else { return Ok(()) };
         let (stretch, end) = (Stretch { group, is_news: bookmark.was_level }, *numbers.end());
-        let (mut next, mut span, mut has_gap) =
-            (bookmark.low.max(bookmark.last + 1), FIRST_SPAN, self.counted.is_some());
-        let mut kept = bookmark;
+        let mut next = bookmark.low.max(bookmark.last + 1);
+        let (mut span, mut has_gap, mut kept) = (FIRST_SPAN, false, bookmark);
         let high = u32::try_from(end).map(ArticleNumber).ok().filter(|high| high.can_be_kept());
-        if let Some(high) = high.filter(|_| self.options.keep_numbers && self.counted.is_none() && next <= end) {
+        if let Some(high) = high.filter(|_| self.options.keep_numbers && !self.is_dry() && next <= end) {
             block_in_place(|| self.site.store().change(vec![Change::Reserve(group.clone(), high)], now()))?;
         }
         while next <= end && !self.report.lock().quota_reached {
@@ -252,7 +241,7 @@ impl<'a> Pull<'a> {
             next = last.saturating_add(1);
             let witness = rows.iter().rev().find_map(|row| Some((row.number, row.id.as_ref()?.key().short())));
             let lacking = block_in_place(|| self.lacking(rows))?;
-            has_gap |= self.counted.is_none() && self.fetch_all(stretch, &lacking).await?;
+            has_gap |= !self.is_dry() && self.fetch_all(stretch, &lacking).await?;
             bookmark = Bookmark {
                 last: last.min(end),
                 witness: witness.or(bookmark.witness),
@@ -260,9 +249,11 @@ impl<'a> Pull<'a> {
                 ..bookmark
             };
             // The next run starts again before a gap.
-            kept = if has_gap { kept } else { bookmark };
+            if !has_gap {
+                kept = bookmark;
+            }
             kept.was_level |= bookmark.was_level && !self.report.lock().quota_reached;
-            if self.counted.is_none() {
+            if !self.is_dry() {
                 block_in_place(|| self.site.store().set_note(&note, &kept))?;
             }
         }
@@ -311,7 +302,7 @@ impl<'a> Pull<'a> {
 
     fn lacking(&self, rows: Vec<Row>) -> Result<Vec<Row>> {
         let (mut lacking, mut too_large, limit) = (Vec::new(), 0, self.largest());
-        if self.options.grade > Grade::Bad && self.counted.is_none() {
+        if self.options.grade > Grade::Bad && !self.is_dry() {
             let offers: Vec<_> =
                 rows.iter().filter_map(|row| Some((row.id.as_ref()?.key().short(), self.options.grade))).collect();
             self.site.note_offers(&offers)?;
@@ -333,151 +324,6 @@ impl<'a> Pull<'a> {
             report.lacking_bytes += lacking.iter().map(size).sum::<u64>();
         });
         Ok(lacking)
-    }
-
-    /// Fetches on several connections, and commits in the server's order. Gives whether a gap is left.
-    async fn fetch_all(&self, stretch: Stretch<'_>, mut rows: &[Row]) -> Result<bool> {
-        let mut allowance =
-            self.options.quota.map_or(u64::MAX, |quota| quota.as_u64().saturating_sub(self.report.lock().bytes));
-        // Under a rate limit, about a second's worth is asked for at a time.
-        let batch_bytes = self
-            .options
-            .rate
-            .map_or(BATCH_BYTES, |rate| (rate.as_u64() / u64::from(self.options.connections)).clamp(1, BATCH_BYTES));
-        let mut fetches = Vec::new();
-        loop {
-            let mut bytes = 0;
-            let fits = |row: &&Row| {
-                let fits = bytes < batch_bytes && size(row) <= allowance - bytes;
-                bytes += if fits { size(row) } else { 0 };
-                fits
-            };
-            let count = rows.iter().take(BATCH_ARTICLES).take_while(fits).count();
-            let Some(batch) = rows.split_off(..count).filter(|batch| !batch.is_empty()) else { break };
-            allowance -= bytes;
-            fetches.push(self.fetch(stretch, batch));
-        }
-        let (mut hauls, mut has_gap) =
-            (stream::iter(fetches).buffered(self.options.connections.into()), !rows.is_empty());
-        while let Some(mut haul) = hauls.next().await.transpose()? {
-            self.commit(&mut haul)?;
-            has_gap |= haul.has_gap;
-        }
-        self.update(|report| report.quota_reached |= !rows.is_empty());
-        Ok(has_gap)
-    }
-
-    async fn fetch(&self, stretch: Stretch<'_>, mut rows: &[Row]) -> Result<Haul> {
-        let (mut haul, mut failures, mut breaks) = (Haul::default(), 0, 0);
-        while !rows.is_empty() {
-            // The server's sizes may be unknown, or untrue.
-            if self.options.quota.is_some_and(|quota| self.report.lock().bytes >= quota.as_u64()) {
-                self.update(|report| report.quota_reached = true);
-                return Ok(Haul { has_gap: true, ..haul });
-            }
-            let (before, mut was_asked) = (rows.len(), false);
-            let attempt = async {
-                let mut reader = self.pool.lease().await?;
-                reader.enter(stretch.group).await?;
-                was_asked = true;
-                self.fetch_on(&mut reader, stretch, &mut rows, &mut haul).await.inspect(|()| reader.release())
-            };
-            let Err(error) = attempt.await else { break };
-            (failures, breaks) = if rows.len() < before { (0, 0) } else { (failures, breaks + u32::from(was_asked)) };
-            if breaks == MAX_BREAKS && error.is_passing() {
-                (rows, haul.has_gap, failures, breaks) = (&rows[1..], true, 0, 0);
-                self.update(|report| report.missing += 1);
-            }
-            survive(error, &mut failures).await?;
-        }
-        Ok(haul)
-    }
-
-    async fn fetch_on(
-        &self,
-        reader: &mut Reader,
-        stretch: Stretch<'_>,
-        rows: &mut &[Row],
-        haul: &mut Haul,
-    ) -> Result<()> {
-        let max_bytes = self.site.settings().limits.sizes().text_bytes;
-        reader
-            .client
-            .send(rows.iter().map(|row| format!("ARTICLE {}\r\n", row.number)).collect::<String>().as_bytes())
-            .await?;
-        while let [row, rest @ ..] = *rows {
-            let response = reader.client.response().await?;
-            match response.code {
-                220 => {
-                    // If it is another, the group has been renumbered since the overview.
-                    haul.has_gap |= row.id.as_ref().is_some_and(|id| id.as_str() != response.word(1));
-                    let text =
-                        if let Block::Whole(text) = reader.client.block(max_bytes).await? { text } else { Vec::new() };
-                    let bytes = if text.is_empty() { max_bytes } else { text.len() } as u64;
-                    haul.bytes += bytes;
-                    self.take(text, stretch, haul);
-                    self.pace(bytes).await;
-                }
-                403 | 423 | 430 | 502 => {
-                    haul.has_gap |= matches!(response.code, 403 | 502);
-                    self.update(|report| report.missing += 1);
-                }
-                _ => return Err(response.unexpected("ARTICLE")),
-            }
-            *rows = rest;
-            if haul.bytes > 4 * BATCH_BYTES {
-                self.commit(haul)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn take(&self, text: Vec<u8>, stretch: Stretch<'_>, haul: &mut Haul) {
-        let max_bytes = self.site.settings().limits.sizes().text_bytes;
-        match Article::parse(text).ok().filter(|article| article.bytes().len() <= max_bytes) {
-            Some(article) if self.scope.has_day(article.day()) && self.is_unpoisoned(&article) => {
-                let source = Source::new(Route::Pull, &self.address.host);
-                let arrival = Arrival::new(
-                    article,
-                    Origin { source, live: stretch.is_news, grade: self.options.grade },
-                    self.scope.clone(),
-                );
-                haul.arrivals.push(if self.options.keep_numbers { arrival.keeping_numbers() } else { arrival });
-            }
-            Some(_) => {}
-            None => self.update(|report| report.refused += 1),
-        }
-    }
-
-    fn is_unpoisoned(&self, article: &Article) -> bool {
-        !self.options.groups.has_poison() || self.options.groups.admits(article.groups())
-    }
-
-    async fn pace(&self, bytes: u64) {
-        self.update(|report| report.bytes += bytes);
-        if let Some(rate) = self.options.rate {
-            let cost = Duration::from_secs_f64(bytes as f64 / rate.as_u64().max(1) as f64);
-            let until = {
-                let mut next_byte = self.next_byte.lock();
-                // Timers are coarse, so a little lateness is made up for.
-                *next_byte = (*next_byte).max(Instant::now() - Duration::from_millis(100)) + cost;
-                *next_byte
-            };
-            sleep_until(until).await;
-        }
-    }
-
-    fn commit(&self, haul: &mut Haul) -> Result<()> {
-        haul.bytes = 0;
-        let outcomes = block_in_place(|| {
-            self.site.check_space().and_then(|()| self.site.admit(std::mem::take(&mut haul.arrivals)))
-        })?;
-        let count = |wanted: &[Outcome]| outcomes.iter().filter(|outcome| wanted.contains(outcome)).count() as u64;
-        self.update(|report| {
-            report.fetched += count(&[Outcome::Stored]);
-            report.refused += count(&[Outcome::Declined, Outcome::NoRoom]);
-        });
-        Ok(())
     }
 }
 
