@@ -83,6 +83,7 @@ def nntp(work: Workload) -> Figures:
 
 def crowd(name: str, port: int, pids: Callable[[], list[int]]) -> Figures:
     def memory() -> int:
+        time.sleep(2)  # Until readers that have left are gone, and the rest have given their buffers back.
         return sum(memory_bytes(pid, "Pss", "smaps_rollup") for pid in pids())
 
     def answer_time() -> float:
@@ -98,7 +99,6 @@ def crowd(name: str, port: int, pids: Callable[[], list[int]]) -> Figures:
         for _ in range(IDLE_READERS[name]):
             link = readers.enter_context(load.connect(port, b"READER"))
             assert link.send(b"GROUP sci.space\r\n") and link.recv(1024).startswith(b"211")
-        time.sleep(2)
         yield "Memory per idle reader, KB", name, (memory() - before) / IDLE_READERS[name] / 1000
         yield "Round trip among idle readers, microseconds", name, answer_time()
 
@@ -145,7 +145,7 @@ def disk(_: Workload) -> Figures:
 
 
 def backfill(work: Workload) -> Figures:
-    """The clock starts with a full sender and an empty receiver, and stops when the receiver can serve all."""
+    """The clock stops when the receiver serves the last article. INN's starts only once the first has come."""
     with servers.inn(INN_PORT, GROUPS, "--feed-to", str(INN_PORT + 1)) as sender:
         work.take(sender.port)
         sender.stop()

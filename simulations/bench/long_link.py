@@ -16,7 +16,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from articles import articles, rnews
@@ -34,12 +34,15 @@ def tun(name: str) -> int:
 
 
 def carry(near: int, far: int) -> None:
+    """Until the far end has been taken away."""
     held: deque[tuple[float, int, bytes]] = deque()
-    while True:
-        for device in select.select([near, far], [], [], max(0, held[0][0] - time.monotonic()) if held else 1)[0]:
-            held.append((time.monotonic() + DELAY_S, near + far - device, os.read(device, 2048)))
-        while held and held[0][0] <= time.monotonic():
-            os.write(*held.popleft()[1:])
+    with suppress(OSError):
+        while True:
+            patience = max(0, held[0][0] - time.monotonic()) if held else 1
+            for device in select.select([near, far], [], [], patience)[0]:
+                held.append((time.monotonic() + DELAY_S, near + far - device, os.read(device, 2048)))
+            while held and held[0][0] <= time.monotonic():
+                os.write(*held.popleft()[1:])
 
 
 def lay_link(stack: ExitStack) -> list[str]:
