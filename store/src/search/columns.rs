@@ -33,8 +33,6 @@ pub(super) struct Row {
 /// An article in the index.
 #[derive(Clone, Copy)]
 pub(super) struct Match<'a> {
-    /// Its segment's place in the searcher.
-    pub(super) segment: usize,
     pub(super) columns: &'a Columns,
     pub(super) doc: DocId,
 }

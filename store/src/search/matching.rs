@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use compeer_protocol::Edition;
 use tantivy::{
-    Score, SegmentReader, Term,
+    Executor, Score, SegmentReader, Term,
     query::{
-        AllQuery, BooleanQuery, ConstScoreQuery, EnableScoring, Occur, PhraseQuery, RangeQuery, TermQuery, TermSetQuery,
+        AllQuery, BooleanQuery, ConstScoreQuery, EnableScoring, Occur, PhraseQuery, RangeQuery, TermQuery,
+        TermSetQuery, Weight,
     },
     schema::{Field, IndexRecordOption},
 };
@@ -19,6 +20,9 @@ use super::{
 };
 use crate::{Result, View};
 
+/// For one search. Each has its own, so that a slow one holds up no other.
+const THREADS: usize = 4;
+
 type Compiled = Box<dyn tantivy::query::Query>;
 
 /// The index as it is at one moment, seen through a view.
@@ -26,7 +30,20 @@ pub(super) struct Matcher<'a> {
     view: &'a View,
     pub(super) snapshot: Snapshot,
     /// In the order of the searcher's segments.
-    pub(super) columns: Vec<Arc<Columns>>,
+    columns: Vec<Arc<Columns>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Segment<'a> {
+    pub(super) reader: &'a SegmentReader,
+    pub(super) columns: &'a Columns,
+}
+
+/// A query, ready to be put to each segment.
+pub(super) struct Plan {
+    weight: Box<dyn Weight>,
+    /// Without it, every score is 0.
+    is_scored: bool,
 }
 
 impl<'a> Matcher<'a> {
@@ -37,29 +54,42 @@ impl<'a> Matcher<'a> {
         Ok(Self { view, snapshot, columns })
     }
 
-    /// Without `is_scored`, every score is 0.
-    pub(super) fn each<'s>(
+    pub(super) fn segments(&self) -> impl Iterator<Item = Segment<'_>> {
+        let readers = self.snapshot.searcher.segment_readers();
+        readers.iter().zip(&self.columns).map(|(reader, columns)| Segment { reader, columns })
+    }
+
+    /// Does `work` on several segments at once.
+    pub(super) fn map_segments<'s, T: Send>(
         &'s self,
-        query: &Query,
-        is_scored: bool,
-        mut visit: impl FnMut(Match<'s>, Score),
-    ) -> Result<()> {
-        let searcher = &self.snapshot.searcher;
+        work: impl Fn(Segment<'s>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let threads = Executor::multi_thread(THREADS, "search-")?;
+        threads.map(|segment| Ok(work(segment)), self.segments())?.into_iter().collect()
+    }
+
+    pub(super) fn plan(&self, query: &Query, is_scored: bool) -> Result<Plan> {
         let scoring =
             if is_scored { EnableScoring::enabled_from_searcher } else { EnableScoring::disabled_from_searcher };
-        let weight = self.compile(query).weight(scoring(searcher))?;
+        Ok(Plan { weight: self.compile(query).weight(scoring(&self.snapshot.searcher))?, is_scored })
+    }
+
+    pub(super) fn each<'s>(
+        &self,
+        plan: &Plan,
+        Segment { reader, columns }: Segment<'s>,
+        mut visit: impl FnMut(Match<'s>, Score),
+    ) -> Result<()> {
         let mut outcome = Ok(());
-        for (place, (segment, columns)) in searcher.segment_readers().iter().zip(&self.columns).enumerate() {
-            let mut offer = |doc, score| {
-                let found = Match { segment: place, columns, doc };
-                if self.is_in_view(segment, found, &mut outcome) {
-                    visit(found, score);
-                }
-            };
-            match is_scored {
-                true => weight.for_each(segment, &mut offer)?,
-                false => weight.for_each_no_score(segment, &mut |docs| docs.iter().for_each(|&doc| offer(doc, 0.0)))?,
+        let mut offer = |doc, score| {
+            let found = Match { columns, doc };
+            if self.is_in_view(reader, found, &mut outcome) {
+                visit(found, score);
             }
+        };
+        match plan.is_scored {
+            true => plan.weight.for_each(reader, &mut offer)?,
+            false => plan.weight.for_each_no_score(reader, &mut |docs| docs.iter().for_each(|&doc| offer(doc, 0.0)))?,
         }
         outcome
     }

@@ -4,6 +4,7 @@
 
 mod catalogue;
 mod columns;
+mod counts;
 mod indexing;
 mod matching;
 mod query;

@@ -8,9 +8,14 @@ use std::{
 
 use compeer_protocol::{GroupName, ShortKey, pyramid::Period};
 use rustc_hash::FxHashMap;
-use tantivy::DocId;
+use tantivy::Score;
 
-use super::{Query, columns::Match, matching::Matcher};
+use super::{
+    Query,
+    columns::Match,
+    counts::{self, Counts},
+    matching::Matcher,
+};
 use crate::{
     Heading, Result, View,
     index::{GroupId, Status},
@@ -59,37 +64,39 @@ impl View {
     pub fn search(&self, query: &Query, ranking: Ranking, wanted: Range<usize>) -> Result<Results> {
         let is_scored = ranking == Ranking::Best && query.phrases().next().is_some();
         let matcher = Matcher::of(self)?;
-        let (mut best, mut counts) = (BinaryHeap::<(Reverse<u32>, i64, ShortKey)>::new(), Counts::new(&matcher));
-        matcher.each(query, is_scored, |found, score| {
-            counts.add(found);
-            // Scores are not negative, so their bits sort as they do.
-            let (score, worst) = (Reverse(score.to_bits()), best.peek().filter(|_| best.len() >= wanted.end));
-            if wanted.is_empty() || worst.is_some_and(|worst| score > worst.0) {
-                return;
-            }
-            let age = if is_scored || ranking == Ranking::Oldest { found.time().0 } else { -found.time().0 };
-            if worst.is_none_or(|worst| (score, age) <= (worst.0, worst.1)) {
-                best.push((score, age, found.key()));
-                if best.len() > wanted.end {
-                    best.pop();
-                }
-            }
+        let plan = matcher.plan(query, is_scored)?;
+        let is_oldest_first = is_scored || ranking == Ranking::Oldest;
+        let parts = matcher.map_segments(|segment| {
+            let mut counts = Counts::new(segment.columns);
+            let mut best = Best { places: wanted.end, is_oldest_first, ranks: BinaryHeap::new() };
+            matcher.each(&plan, segment, |found, score| {
+                counts.add(found);
+                best.offer(found, score);
+            })?;
+            Ok((counts, best.ranks))
         })?;
-        let (months, hits) = (counts.months(), best.into_sorted_vec().into_iter().skip(wanted.start));
+        let (counts, ranks): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let best = first_by(ranks.into_iter().flatten().collect(), wanted.end, |&rank| rank);
+        let hits = best.into_iter().skip(wanted.start).filter_map(|(.., key)| self.heading(key).transpose());
+        let months = counts::by_month(&counts);
         Ok(Results {
             total: months.values().sum(),
-            hits: hits.filter_map(|(.., key)| self.heading(key).transpose()).collect::<Result<_>>()?,
+            hits: hits.collect::<Result<_>>()?,
             months,
-            groups: self.main_groups(counts.groups()),
-            authors: self.main_authors(counts.authors())?,
+            groups: self.main_groups(counts::by_group(&counts)),
+            authors: self.main_authors(counts::by_author(&counts))?,
         })
     }
 
     /// Only the [`months`](Results::months) of a search.
     pub fn activity(&self, query: &Query) -> Result<BTreeMap<Period, u64>> {
         let matcher = Matcher::of(self)?;
-        let mut counts = Counts::new(&matcher);
-        matcher.each(query, false, |found, _| counts.add(found)).map(|()| counts.months())
+        let plan = matcher.plan(query, false)?;
+        let counts = matcher.map_segments(|segment| {
+            let mut counts = Counts::new(segment.columns);
+            matcher.each(&plan, segment, |found, _| counts.add(found)).map(|()| counts)
+        })?;
+        Ok(counts::by_month(&counts))
     }
 
     fn main_groups(&self, counts: FxHashMap<GroupId, u64>) -> Vec<(GroupName, u64)> {
@@ -111,67 +118,31 @@ impl View {
     }
 }
 
-/// Of each segment, by the places in its columns.
-struct Counts<'a> {
-    matcher: &'a Matcher<'a>,
-    segments: Vec<SegmentCounts>,
+/// The first hits of one segment.
+struct Best {
+    places: usize,
+    is_oldest_first: bool,
+    /// By score, then age. The worst is on top.
+    ranks: BinaryHeap<(Reverse<u32>, i64, ShortKey)>,
 }
 
-struct SegmentCounts {
-    months: Vec<u32>,
-    filings: Vec<u32>,
-    /// Each with one of their articles.
-    authors: Vec<(u32, DocId)>,
-}
-
-impl<'a> Counts<'a> {
-    fn new(matcher: &'a Matcher<'a>) -> Self {
-        let segments = matcher.columns.iter().map(|columns| SegmentCounts {
-            months: vec![0; columns.months.len()],
-            filings: vec![0; columns.filings.len()],
-            authors: vec![(0, 0); columns.authors.len()],
-        });
-        Self { matcher, segments: segments.collect() }
-    }
-
+impl Best {
+    /// Reads no more of the match than it takes to turn it down.
     #[inline(always)]
-    fn add(&mut self, found: Match<'_>) {
-        let (counts, row) = (&mut self.segments[found.segment], found.row());
-        counts.months[usize::from(row.month)] += 1;
-        counts.filings[row.filing as usize] += 1;
-        let author = &mut counts.authors[row.author as usize];
-        *author = (author.0 + 1, found.doc);
-    }
-
-    fn months(&self) -> BTreeMap<Period, u64> {
-        let mut totals = BTreeMap::new();
-        for (counts, columns) in self.segments.iter().zip(&self.matcher.columns) {
-            let months = columns.months.iter().zip(&counts.months).filter(|(_, count)| **count > 0);
-            months.for_each(|(&month, &count)| *totals.entry(month).or_default() += u64::from(count));
+    fn offer(&mut self, found: Match<'_>, score: Score) {
+        // Scores are not negative, so their bits sort as they do.
+        let score = Reverse(score.to_bits());
+        let worst = self.ranks.peek().filter(|_| self.ranks.len() >= self.places);
+        if self.places == 0 || worst.is_some_and(|worst| score > worst.0) {
+            return;
         }
-        totals
-    }
-
-    fn groups(&self) -> FxHashMap<GroupId, u64> {
-        let mut totals = FxHashMap::default();
-        for (counts, columns) in self.segments.iter().zip(&self.matcher.columns) {
-            for (groups, &count) in columns.filings.iter().zip(&counts.filings).filter(|(_, count)| **count > 0) {
-                groups.iter().for_each(|&group| *totals.entry(group).or_default() += u64::from(count));
+        let age = if self.is_oldest_first { found.time().0 } else { -found.time().0 };
+        if worst.is_none_or(|worst| (score, age) <= (worst.0, worst.1)) {
+            self.ranks.push((score, age, found.key()));
+            if self.ranks.len() > self.places {
+                self.ranks.pop();
             }
         }
-        totals
-    }
-
-    fn authors(&self) -> FxHashMap<u64, (u64, Match<'a>)> {
-        let mut totals = FxHashMap::default();
-        for (segment, (counts, columns)) in self.segments.iter().zip(&self.matcher.columns).enumerate() {
-            for (&author, &(count, doc)) in
-                columns.authors.iter().zip(&counts.authors).filter(|(_, (count, _))| *count > 0)
-            {
-                totals.entry(author).or_insert((0, Match { segment, columns, doc })).0 += u64::from(count);
-            }
-        }
-        totals
     }
 }
 

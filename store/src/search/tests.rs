@@ -141,6 +141,21 @@ fn matches_are_counted_and_threaded() {
 }
 
 #[test]
+fn places_and_counts_run_across_segments() {
+    let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+    for days in [[1, 4, 7], [8, 2, 5], [6, 9, 3]] {
+        store.commit(&days.map(|day| arrival(day, "a.b", &format!("{day} Jan 1990 00:00 GMT"), "Rye.")), NOW).unwrap();
+        update(&store);
+    }
+    assert_eq!(store.catalogue().unwrap().snapshot(&store).unwrap().searcher.segment_readers().len(), 3);
+    for (ranking, expected) in [(Ranking::Oldest, [2, 3, 4]), (Ranking::Newest, [8, 7, 6])] {
+        let results = everything(&store).search(&"rye".parse().unwrap(), ranking, 1..4).unwrap();
+        assert_eq!(results.hits.iter().map(|hit| number(&hit.id)).collect::<Vec<_>>(), expected);
+        assert_eq!((results.total, results.groups), (9, vec![("a.b".parse().unwrap(), 9)]));
+    }
+}
+
+#[test]
 fn a_snippet_prefers_the_authors_own_words() {
     let marked = |query: &str, body: &str| -> String {
         let pieces = query.parse::<Query>().unwrap().snippet(body);

@@ -14,7 +14,7 @@ use super::{
     Query,
     catalogue::{FIELDS, halves},
     columns::Match,
-    matching::Matcher,
+    matching::{Matcher, Segment},
     results::first_by,
     words::words_of,
 };
@@ -90,23 +90,33 @@ struct Tally<'a> {
     articles: u64,
 }
 
+impl<'a> Tally<'a> {
+    fn starting_with(first: Match<'a>) -> Self {
+        let time = first.time();
+        Self { first, earliest: time, latest: time, articles: 0 }
+    }
+
+    fn add(&mut self, found: Match<'a>) {
+        let time = found.time();
+        if time < self.earliest {
+            (self.first, self.earliest) = (found, time);
+        }
+        self.latest = self.latest.max(time);
+        self.articles += 1;
+    }
+}
+
 impl View {
     /// Counts the threads that have a match, and gives those at the places `wanted`.
     pub fn conversations(&self, query: &Query, order: ThreadOrder, wanted: Range<usize>) -> Result<Conversations> {
-        let (matcher, mut threads) = (Matcher::of(self)?, FxHashMap::default());
-        matcher.each(query, false, |found, _| {
-            let time = found.time();
-            let tally = threads.entry(found.root()).or_insert(Tally {
-                first: found,
-                earliest: time,
-                latest: time,
-                articles: 0,
-            });
-            if time < tally.earliest {
-                (tally.first, tally.earliest) = (found, time);
-            }
-            (tally.latest, tally.articles) = (tally.latest.max(time), tally.articles + 1);
-        })?;
+        let matcher = Matcher::of(self)?;
+        let plan = matcher.plan(query, false)?;
+        let mut threads = FxHashMap::default();
+        for segment in matcher.segments() {
+            matcher.each(&plan, segment, |found, _| {
+                threads.entry(found.root()).or_insert_with(|| Tally::starting_with(found)).add(found);
+            })?;
+        }
         let rank = |&(root, tally): &(&u64, &Tally<'_>)| {
             Reverse((if order == ThreadOrder::Longest { tally.articles } else { 0 }, tally.latest, *root))
         };
@@ -159,14 +169,12 @@ impl Matcher<'_> {
     fn replies(&self, key: ShortKey) -> Result<Vec<ShortKey>> {
         let (term, mut keys) = (Term::from_field_u64(FIELDS.answers, halves(key)[0]), Vec::new());
         let mut outcome = Ok(());
-        for (place, (segment, columns)) in
-            self.snapshot.searcher.segment_readers().iter().zip(&self.columns).enumerate()
-        {
-            let postings = segment.inverted_index(FIELDS.answers)?.read_postings(&term, IndexRecordOption::Basic);
+        for Segment { reader, columns } in self.segments() {
+            let postings = reader.inverted_index(FIELDS.answers)?.read_postings(&term, IndexRecordOption::Basic);
             let Some(mut postings) = postings.map_err(|error| Error::Search(error.to_string()))? else { continue };
             while postings.doc() != TERMINATED && keys.len() < MAX_THREAD {
-                let found = Match { segment: place, columns, doc: postings.doc() };
-                keys.extend(self.is_in_view(segment, found, &mut outcome).then(|| found.key()));
+                let found = Match { columns, doc: postings.doc() };
+                keys.extend(self.is_in_view(reader, found, &mut outcome).then(|| found.key()));
                 postings.advance();
             }
         }
