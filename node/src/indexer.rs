@@ -17,7 +17,7 @@ const AFTER_FAILURE: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// A node that stops waits this long for work to be saved. The rest is done again.
 const GRACE: Duration = Duration::from_secs(3);
-const NICENESS: i32 = 10;
+const NICENESS: i32 = 19;
 
 #[derive(Default)]
 pub(crate) struct Indexer {

@@ -130,9 +130,12 @@ impl<'a> Lines<'a> {
         match self.column {
             Column::Number => out.line(row.number),
             Column::Overview => {
-                out.text(format_args!("{}\t", row.number));
+                out.number("", row.number.0);
+                out.push(b'\t');
                 out.extend_from_slice(overview.text());
-                out.text(format_args!("\t{bytes}\t{}\t", overview.lines()));
+                out.number("\t", bytes);
+                out.number("\t", overview.lines());
+                out.push(b'\t');
                 out.extend_from_slice(&self.xref);
                 out.extend_from_slice(b"\r\n");
             }

@@ -100,7 +100,9 @@ impl Reader {
                 out.extend_from_slice(b"Xref: ");
                 out.extend_from_slice(self.name.as_str().as_bytes());
             }
-            out.text(format_args!(" {group}:{number}"));
+            out.push(b' ');
+            out.extend_from_slice(group.as_str().as_bytes());
+            out.number(":", number.0);
         }
     }
 

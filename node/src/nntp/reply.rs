@@ -26,6 +26,8 @@ impl From<compeer_store::Error> for Failure {
 
 pub(super) trait Output {
     fn text(&mut self, text: impl Display);
+    /// Quicker than [`text`](Self::text), for what each row of a long list has.
+    fn number(&mut self, before: &str, number: impl itoa::Integer);
     fn line(&mut self, text: impl Display);
     fn end_block(&mut self);
 }
@@ -33,6 +35,11 @@ pub(super) trait Output {
 impl Output for Vec<u8> {
     fn text(&mut self, text: impl Display) {
         write!(self, "{text}").expect("writing to memory cannot fail");
+    }
+
+    fn number(&mut self, before: &str, number: impl itoa::Integer) {
+        self.extend_from_slice(before.as_bytes());
+        self.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
     }
 
     fn line(&mut self, text: impl Display) {

@@ -36,9 +36,10 @@ impl Member {
 /// This node's chain, and all others.
 pub struct Roster {
     own: Chain,
-    members: BTreeMap<NodeId, (Member, Tenure)>,
+    /// Boxed, like the profiles, since a map keeps much room spare.
+    members: BTreeMap<NodeId, (Box<Member>, Tenure)>,
     /// Each with the epoch and id of its notice.
-    profiles: BTreeMap<NodeId, ((u64, u64), Profile)>,
+    profiles: BTreeMap<NodeId, ((u64, u64), Box<Profile>)>,
     revocations: Revocations,
 }
 
@@ -64,17 +65,17 @@ impl Roster {
 
     /// Everyone else, also those who are members no more.
     pub fn all(&self) -> impl Iterator<Item = (NodeId, &Member, Tenure)> {
-        self.members.iter().map(|(&node, (member, tenure))| (node, member, *tenure))
+        self.members.iter().map(|(&node, (member, tenure))| (node, &**member, *tenure))
     }
 
     /// One of [`all`](Self::all).
     pub fn get(&self, node: NodeId) -> Option<(&Member, Tenure)> {
-        self.members.get(&node).map(|(member, tenure)| (member, *tenure))
+        self.members.get(&node).map(|(member, tenure)| (&**member, *tenure))
     }
 
     /// The latest of a node's, or of this one's.
     pub fn profile(&self, node: NodeId) -> Option<&Profile> {
-        self.profiles.get(&node).map(|(_, profile)| profile)
+        self.profiles.get(&node).map(|(_, profile)| &**profile)
     }
 
     /// Whether its notices count.
@@ -105,7 +106,7 @@ impl Roster {
 
     pub(super) fn insert(&mut self, member: Member) {
         let tenure = self.tenure(&member.chain);
-        self.members.insert(member.chain.member(), (member, tenure));
+        self.members.insert(member.chain.member(), (Box::new(member), tenure));
     }
 
     pub(super) fn remove(&mut self, node: NodeId) {
@@ -115,7 +116,7 @@ impl Roster {
 
     pub(super) fn set_profile(&mut self, node: NodeId, place: (u64, u64), profile: Profile) {
         if self.profiles.get(&node).is_none_or(|(old, _)| *old < place) {
-            self.profiles.insert(node, (place, profile));
+            self.profiles.insert(node, (place, Box::new(profile)));
         }
     }
 

@@ -14,7 +14,7 @@ use compeer_protocol::{ShortKey, reconcile::Want};
 /// How long a member may keep this node waiting for one share, before others may fetch it.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A share is sized to take from one to two times this, since each costs a round trip.
-const AIM: Duration = Duration::from_secs(1);
+const AIM: Duration = Duration::from_millis(1500);
 const FIRST_SHARE: usize = 256;
 const MAX_SHARE: usize = 16_384;
 

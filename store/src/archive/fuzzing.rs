@@ -12,6 +12,7 @@ pub fn read_as_pack_and_table(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut encoder = GzBuilder::new().comment("0").write(Vec::new(), Compression::none());
     let member = encoder.write_all(bytes).and_then(|()| encoder.finish()).at(path)?;
     for pack in [bytes, &member] {
+        _ = member::expand_whole(pack, 0);
         fs::write(path, pack).at(path)?;
         _ = member::scan(path, |_, _, place| assert!((place.offset + place.length) as usize <= pack.len()));
     }

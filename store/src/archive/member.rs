@@ -8,6 +8,7 @@ use std::{
 
 use compeer_protocol::mesh::MAX_ARTICLE_BYTES;
 use flate2::{Compression, GzBuilder, bufread::GzDecoder};
+use libdeflater::Decompressor;
 
 use super::{Header, Seq};
 use crate::{Error, Result, error::At};
@@ -15,10 +16,12 @@ use crate::{Error, Result, error::At};
 const FORMAT: &[u8] = b"#! compeer-pack ";
 const FIRST_LINE: &[u8] = b"#! compeer-pack 1\n";
 /// Larger members compress better, smaller ones are quicker to read one article from.
-const MEMBER_BYTES: usize = 16 << 10;
+const MEMBER_BYTES: usize = 8 << 10;
 /// The largest article, its record's header and the records before it.
 const MAX_MEMBER_BYTES: u64 = MAX_ARTICLE_BYTES as u64 * 2;
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
+/// The comment follows these.
+const GZIP_HEAD_BYTES: usize = 10;
 
 /// Where a record is in its pack.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -87,7 +90,7 @@ impl<W: Write> MemberWriter<W> {
 }
 
 /// The text of the member that starts at `offset`, or `None` if no sound one does.
-pub(super) fn expand(input: impl BufRead, offset: u64) -> io::Result<Option<Vec<u8>>> {
+fn expand(input: impl BufRead, offset: u64) -> io::Result<Option<Vec<u8>>> {
     let mut decoder = GzDecoder::new(input);
     let is_ours = decoder.header().and_then(|header| header.comment()) == Some(offset.to_string().as_bytes());
     let mut text = Vec::with_capacity(MEMBER_BYTES * 3 / 2);
@@ -97,6 +100,15 @@ pub(super) fn expand(input: impl BufRead, offset: u64) -> io::Result<Option<Vec<
         Err(error) if error.raw_os_error().is_some() => Err(error),
         Err(_) => Ok(None),
     }
+}
+
+/// The same for a member whose end is known, which lets a faster inflater take it in one piece.
+pub(super) fn expand_whole(member: &[u8], offset: u64) -> Option<Vec<u8>> {
+    let is_ours = member.get(GZIP_HEAD_BYTES..)?.starts_with(format!("{offset}\0").as_bytes());
+    let length = u32::from_le_bytes(*member.last_chunk()?);
+    let mut text = (is_ours && u64::from(length) < MAX_MEMBER_BYTES).then(|| vec![0; length as usize])?;
+    let written = Decompressor::new().gzip_decompress(member, &mut text).ok()?;
+    (written == text.len()).then_some(text)
 }
 
 pub(super) struct Scanned {

@@ -111,7 +111,7 @@ impl Packs {
             current: RwLock::default(),
             writing_list: Mutex::default(),
             files: Cache::new(CACHED_PACKS),
-            members: Cache::with_weighter(512, CACHED_MEMBER_BYTES, ByLength),
+            members: Cache::with_weighter(1024, CACHED_MEMBER_BYTES, ByLength),
         };
         disk::open_folder(archive)?;
         let (files, listed) = (disk::open_folder(&archive.join(PACKS))?, names::read_list(archive)?);
@@ -327,7 +327,7 @@ impl Packs {
                 (None, Some(bucket)) => bucket.read_at(&name.path("gz"), &mut compressed, offset)?,
                 (None, None) => return Err(Error::MissingPack(self.path(name, "gz"))),
             }
-            member::expand(&compressed[..], offset).map_err(unsound)?.map(Arc::new).ok_or(Error::Damaged(seq))
+            member::expand_whole(&compressed, offset).map(Arc::new).ok_or(Error::Damaged(seq))
         })?;
         let record = text.get(place.start as usize..).and_then(|mut rest| Header::read(&mut rest));
         let (header, article) = record.filter(|(header, _)| header.seq == seq).ok_or(Error::Damaged(seq))?;

@@ -24,7 +24,7 @@ use crate::{Error, Result, disk, error::At};
 
 const LEVEL: Compression = Compression::new(6);
 /// Intake and readers go first. Search comes after it.
-const NICENESS: i32 = 7;
+const NICENESS: i32 = 15;
 /// How soon a sealing that failed, as on a full disk, is tried again.
 const RETRY: Duration = Duration::from_secs(300);
 
