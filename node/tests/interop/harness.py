@@ -151,28 +151,17 @@ class Terminal:
     def __init__(self, case: Case, home: Path, *command: object) -> None:
         self.tmux = ["tmux", "-S", case.folder() / "tmux"]
         environment = {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", "SHELL": "/bin/sh"}
-        run(
-            *self.tmux,
-            "new-session",
-            "-d",
-            "-x",
-            140,
-            "-y",
-            50,
-            *command,
-            ";",
-            "set",
-            "remain-on-exit",
-            "on",
-            env=environment,
-        )
+        # A shell tells how the program ended, since tmux 3.3 often misses that its own child has.
+        shell = ["sh", "-c", '"$@"; echo "Exited with $?"; read -r line', "sh"]
+        start = ["new-session", "-d", "-x", 140, "-y", 50, *shell, *command]
+        run(*self.tmux, *start, ";", "set", "remain-on-exit", "on", env=environment)
         case.addCleanup(self.close)
 
     def close(self) -> None:
         # A newsreader that loses its terminal may spin for ever, so it goes first.
         pid, is_dead = run(*self.tmux, "display-message", "-p", "#{pane_pid} #{pane_dead}").split()
         if is_dead != b"1":
-            os.kill(int(pid), signal.SIGKILL)
+            os.killpg(int(pid), signal.SIGKILL)
         run(*self.tmux, "kill-server")
 
     def screen(self) -> str:
@@ -181,7 +170,7 @@ class Terminal:
     def expect(self, text: str, *keys: str) -> None:
         """Waits for the text to show, then presses the keys."""
         try:
-            eventually(f"{text!r} shows", lambda: text in self.screen() or "Pane is dead" in self.screen())
+            eventually(f"{text!r} shows", lambda: text in self.screen() or "Exited with" in self.screen())
         finally:
             assert text in self.screen(), f"{text!r} is not in:\n{self.screen()}"
         if keys:

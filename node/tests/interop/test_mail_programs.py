@@ -63,7 +63,7 @@ class MailPrograms(Case):
         mutt = Terminal(self, self.home, "neomutt", "-n", "-F", self.home / "rc")
         mutt.expect("Tides 5", "Enter")
         mutt.expect(".High water came late.", "q", "q")
-        mutt.expect("Pane is dead (status 0")
+        mutt.expect("Exited with 0")
         with imaplib.IMAP4("127.0.0.1", self.node.port_of("imap")) as client:
             client.login("ansa", "sesame")
             self.assertEqual(client.status("made.up", "(UNSEEN)")[1], [b'"made.up" (UNSEEN 4)'])
