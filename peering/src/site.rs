@@ -7,7 +7,7 @@ use compeer_store::{Arrival, Outcome, Store};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{
-    Claims, Listener, NoArchive, Settings, Signal, Traffic, cancels,
+    Claims, Listener, NoArchive, Settings, Signal, Tasks, Traffic, cancels,
     curation::{self, Curator},
     gate::Gate,
     now,
@@ -34,6 +34,7 @@ pub struct Site {
     /// Held for work on the whole archive.
     pub(crate) upkeep: Mutex<()>,
     traffic: Traffic,
+    tasks: Tasks,
 }
 
 struct Waiter {
@@ -88,6 +89,7 @@ impl Site {
             curator: Mutex::new(curator),
             upkeep: Mutex::default(),
             traffic: Traffic::default(),
+            tasks: Tasks::default(),
         }))
     }
 
@@ -99,6 +101,11 @@ impl Site {
     /// What has come and gone.
     pub fn traffic(&self) -> &Traffic {
         &self.traffic
+    }
+
+    /// The supervisor of everything that runs for as long as the node does.
+    pub fn tasks(&self) -> &Tasks {
+        &self.tasks
     }
 
     /// The settings in force.

@@ -18,6 +18,11 @@ use crate::client::{Client, takethis};
 /// Far longer than anything takes: it only keeps a failing test from hanging.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
+/// The program that cargo has built, unless `COMPEER_UNDER_TEST` names another, such as an earlier release.
+pub(crate) fn program() -> PathBuf {
+    std::env::var_os("COMPEER_UNDER_TEST").map_or(env!("CARGO_BIN_EXE_compeer").into(), PathBuf::from)
+}
+
 /// A process that is killed when dropped.
 pub(crate) struct Process(pub(crate) Child);
 
@@ -51,7 +56,7 @@ impl Node {
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_compeer"));
+        let mut command = Command::new(program());
         command.arg("--data").arg(&self.data).args(args).stdin(Stdio::null());
         command
     }
