@@ -110,7 +110,14 @@ impl Cursor {
     where
         F: Future<Output = std::result::Result<bool, Setback>>,
     {
-        while let Err(error) = self.run(label, &work).await {
+        self.site.tasks().supervise(label.into(), || self.keep_running(label, &work)).await;
+    }
+
+    async fn keep_running<F>(&self, label: &str, work: &impl Fn(Stored) -> F)
+    where
+        F: Future<Output = std::result::Result<bool, Setback>>,
+    {
+        while let Err(error) = self.run(label, work).await {
             tracing::error!("{label} pauses: {error}");
             sleep(RETRY[1]).await;
         }

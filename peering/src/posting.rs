@@ -41,6 +41,8 @@ pub enum PostError {
     Duplicate,
     #[error("this node does not take articles that ask not to be archived")]
     Declined,
+    #[error("this node has no room just now for further group names or article numbers")]
+    NoRoom,
     #[error(transparent)]
     Intake(#[from] IntakeError),
 }
@@ -72,8 +74,10 @@ impl Site {
         match self.admit(vec![Arrival::new(article, origin, Arc::new(may_list))])?[..] {
             [Outcome::Stored] => Ok(id),
             [Outcome::Declined] => Err(PostError::Declined),
-            [Outcome::NoRoom] => Err(PostError::NoGroup),
-            _ => Err(PostError::Duplicate),
+            [Outcome::Duplicate | Outcome::Variant | Outcome::Preferred | Outcome::Removed] => {
+                Err(PostError::Duplicate)
+            }
+            _ => Err(PostError::NoRoom),
         }
     }
 

@@ -5,8 +5,10 @@ use serde::de::DeserializeOwned;
 /// A mistake is named with its line and, for an unknown word, the likeliest known one.
 pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     toml::from_str(text).map_err(|error| {
-        let (line, message) = (line_at(text, error.span().unwrap_or_default().start), error.message());
-        match suggestion(message) {
+        let line = line_at(text, error.span().unwrap_or_default().start);
+        // The library for sizes has only these words for any mistake.
+        let message = error.message().replace("expected parsable string", "expected a size such as \"500 kB\"");
+        match suggestion(&message) {
             Some((unknown, known)) => format!("line {line}: {unknown}: did you mean `{known}`?"),
             None => format!("line {line}: {message}"),
         }

@@ -8,13 +8,17 @@ use std::{
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use compeer_peering::{nntp::Endpoint, now};
+use compeer_peering::{
+    TaskFailure,
+    nntp::{Endpoint, RefusedPost},
+    now,
+};
 use compeer_protocol::{Edition, Scope, Time};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::{net::TcpStream, process::Command, task::block_in_place, time::timeout};
 
-use super::subscriber;
+use super::{pull, subscriber};
 use crate::{
     control::{Control, Request},
     listener::Certificate,
@@ -25,6 +29,9 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_SKEW_S: i64 = 120;
 const RENEW_BEFORE_S: i64 = 21 * Time::DAY_S;
+const REFUSAL_SHOWN_FOR_S: i64 = 14 * Time::DAY_S;
+/// For each peer.
+const MAX_REFUSALS_SHOWN: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,7 +71,10 @@ pub(crate) async fn examine(node: &Node) -> Result<Findings> {
     block_in_place(|| findings.of_files(node))?;
     findings.of_ports(node).await;
     findings.of_servers(node).await;
+    block_in_place(|| findings.of_feeds(node))?;
+    block_in_place(|| findings.of_subscriptions(node))?;
     findings.of_members(node).await?;
+    findings.of_tasks(node);
     for subscriber::SubscriberStatus { name, status, .. } in block_in_place(|| subscriber::list(node))? {
         let outcome = status
             .error
@@ -191,6 +201,54 @@ impl Findings {
         if let Some(mail) = &config.mail {
             let probed = timeout(PATIENCE, mail.probe()).await.unwrap_or_else(|_| Err("no answer".into()));
             self.judge("mail", probed.map(|()| "its server answers"), "see [mail] in compeer.toml");
+        }
+    }
+
+    /// A peer may let this node in, and still not take what it sends.
+    fn of_feeds(&mut self, node: &Node) -> Result<()> {
+        for name in node.config().peers.keys() {
+            if let Some(feed) = node.outfeeds.status(name)?
+                && let Some(error) = feed.tallies.error
+            {
+                let waiting = counted(feed.backlog, "article");
+                let detail =
+                    format!("{name} has {waiting} waiting, since {error}: mend that, and it goes on by itself");
+                self.add("feeds", Level::Warning, detail);
+            }
+            let mut refused = node.outfeeds.refused_posts(name)?;
+            refused.retain(|post| post.time.plus(REFUSAL_SHOWN_FOR_S) > now());
+            for RefusedPost { id, poster, reason, time } in refused.iter().rev().take(MAX_REFUSALS_SHOWN) {
+                let detail = format!(
+                    "{name} refused {id} by {poster} at {time} ({reason}): post it anew, or offer it again with \
+                     `compeer retransfer {name} --since {}`",
+                    time.day()
+                );
+                self.add("posts", Level::Warning, detail);
+            }
+            if refused.len() > MAX_REFUSALS_SHOWN {
+                self.add("posts", Level::Warning, format_args!("{name} refused earlier posts too: see the log"));
+            }
+        }
+        Ok(())
+    }
+
+    fn of_subscriptions(&mut self, node: &Node) -> Result<()> {
+        for server in node.config().subscriptions.keys() {
+            if let Some(trouble) = pull::last_trouble(node, server)? {
+                let detail = format!("the last pull from {server} {trouble}: mend that, and it goes on by itself");
+                self.add("pulls", Level::Warning, detail);
+            }
+        }
+        Ok(())
+    }
+
+    fn of_tasks(&mut self, node: &Node) {
+        for TaskFailure { task, count, last, cause } in node.site.tasks().failures() {
+            let times = counted(count, "time");
+            let detail = format!(
+                "{task} has failed {times}, last at {last} ({cause}): report this fault in Compeer. A restart clears this line"
+            );
+            self.add("tasks", Level::Problem, detail);
         }
     }
 

@@ -2,16 +2,29 @@ use std::{
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
+    thread::sleep,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
-use compeer_peering::{Limits, POSTED_MS, Poster, now_ms};
-use compeer_protocol::article::{Field, Head, Product};
+use compeer_peering::{Limits, POSTED_MS, Poster, nntp::PostFate, now_ms};
+use compeer_protocol::{
+    GroupName, MessageId, PathName,
+    article::{Field, Head, Product, valid_groups},
+};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::{config::Home, control::Request, node::Node, terminal::Output};
+use crate::{
+    config::Home,
+    control::Request,
+    node::Node,
+    terminal::{Output, remark},
+};
+
+/// How long the command waits for the servers that get this node's posts by `POST`.
+const WAIT_FOR_UPSTREAM: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct Args {
@@ -31,6 +44,39 @@ pub(crate) struct Args {
     text: Vec<u8>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Posted {
+    message_id: MessageId,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    upstream: Vec<Upstream>,
+}
+
+/// A peer that gets this node's posts by `POST`.
+#[derive(Serialize, Deserialize)]
+struct Upstream {
+    peer: PathName,
+    #[serde(flatten)]
+    fate: PostFate,
+}
+
+impl Upstream {
+    fn warning(&self) -> Option<String> {
+        let peer = &self.peer;
+        let what = match &self.fate {
+            PostFate::Taken => return None,
+            PostFate::Refused { reason } => format!("{peer} refused it: {reason}"),
+            PostFate::Waiting { error: Some(error) } => format!("it waits to be sent to {peer}: {error}"),
+            PostFate::Waiting { error: None } => {
+                format!("{peer} does not have it yet: `compeer serve` sends it, and `compeer doctor` shows a refusal")
+            }
+            PostFate::Withheld => {
+                format!("the edition or size limit of {peer} keeps it back: see `compeer why` and `compeer peer list`")
+            }
+        };
+        Some(format!("Warning: the post is stored here, but {what}"))
+    }
+}
+
 pub(super) async fn run(home: &Home, mut args: Args, output: Output) -> Result<()> {
     let limits = home.config()?.limits;
     match args.file.take() {
@@ -40,8 +86,11 @@ pub(super) async fn run(home: &Home, mut args: Args, output: Output) -> Result<(
             ensure!(!args.text.trim_ascii().is_empty(), "standard input is empty: give the post's text there");
         }
     }
-    let id: String = super::with_node(home, async |node| node.call(Request::Post(args)).await).await?;
-    output.show_as(&json!({ "message_id": id }), &id)
+    let posted: Posted = super::with_node(home, async |node| node.call(Request::Post(args)).await).await?;
+    for warning in posted.upstream.iter().filter_map(Upstream::warning) {
+        remark(warning);
+    }
+    output.show_as(&posted, &posted.message_id)
 }
 
 pub(super) fn read_input(max_bytes: usize) -> Result<Vec<u8>> {
@@ -82,9 +131,35 @@ fn encode_file(path: &Path, limits: &Limits, args: &mut Args) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn post(node: &Node, args: Args) -> Result<String> {
+pub(crate) fn post(node: &Node, args: Args) -> Result<Posted> {
     let text = compose(args, &format!("operator@{}", node.site.settings().name))?;
-    Ok(node.site.post(text, Poster::Operator, node.federation.identity()).context("the post is refused")?.to_string())
+    let groups = Head::parse(&text).get("Newsgroups").and_then(|names| valid_groups(names).ok()).unwrap_or_default();
+    let message_id =
+        node.site.post(text, Poster::Operator, node.federation.identity()).context("the post is refused")?;
+    let upstream = await_upstream(node, &message_id, &groups);
+    Ok(Posted { message_id, upstream })
+}
+
+/// The post is stored by now, so nothing here may make the command fail.
+fn await_upstream(node: &Node, id: &MessageId, groups: &[GroupName]) -> Vec<Upstream> {
+    let start = Instant::now();
+    let patience = if node.bound.get().is_some() { WAIT_FOR_UPSTREAM } else { Duration::ZERO };
+    let settings = node.site.settings();
+    let mut upstream = Vec::new();
+    for (name, peer) in &settings.peers {
+        if !peer.post || peer.to.is_none() || !peer.groups.admits(groups) {
+            continue;
+        }
+        let fate = loop {
+            match node.outfeeds.fate_of_post(name, id) {
+                Ok(PostFate::Waiting { error: None }) if start.elapsed() < patience => sleep(POLL),
+                Ok(fate) => break fate,
+                Err(error) => break PostFate::Waiting { error: Some(error.to_string()) },
+            }
+        };
+        upstream.push(Upstream { peer: name.clone(), fate });
+    }
+    upstream
 }
 
 fn compose(args: Args, operator: &str) -> Result<Vec<u8>> {

@@ -141,6 +141,11 @@ async fn wait_for(node: &Node, job: &Job, watcher: Watcher<'_>) -> Result<()> {
 impl fmt::Display for JobStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { id, peer, scope, done, status, .. } = self;
-        write!(f, "Job {id} to {peer} ({scope}): {}\n{}", if *done { "done" } else { "unfinished" }, deliveries(status))
+        let state = match (done, &status.tallies.error) {
+            (false, _) => "unfinished",
+            (true, Some(_)) => "ended early",
+            (true, None) => "done",
+        };
+        write!(f, "Job {id} to {peer} ({scope}): {state}\n{}", deliveries(status))
     }
 }

@@ -31,7 +31,7 @@ pub(crate) struct Account {
 
 impl Accounts {
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        if !path.exists() {
+        if super::is_absent(path) {
             return Ok(Self { version: VERSION, users: BTreeMap::new() });
         }
         let read = || {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use compeer_protocol::mesh::Identity;
 use toml_edit::DocumentMut;
 
-use super::{Config, TEMPLATE, default_name, key};
+use super::{Config, TEMPLATE, default_name, is_absent, key};
 
 /// A data directory that exists.
 #[derive(Debug, Clone)]
@@ -54,7 +54,7 @@ impl Home {
     /// Makes the key and the settings file, where they are not there yet. The caller holds the store.
     pub(crate) fn furnish(&self) -> Result<Identity> {
         let identity = key::load_or_make(&self.0.join(Self::KEY))?;
-        if !self.config_path().exists() {
+        if is_absent(&self.config_path()) {
             let text = TEMPLATE.replace("{name}", default_name(&identity).as_str());
             compeer_store::write_whole(&self.config_path(), text.as_bytes())?;
         }
@@ -62,7 +62,7 @@ impl Home {
     }
 
     fn config_text(&self) -> Result<String> {
-        if !self.config_path().exists() {
+        if is_absent(&self.config_path()) {
             return Ok(String::new());
         }
         let text = fs::read_to_string(self.config_path())?;

@@ -7,7 +7,7 @@ use data_encoding::HEXLOWER;
 const PREFIX: &str = "compeer-key 1 ";
 
 pub(super) fn load_or_make(path: &Path) -> Result<Identity> {
-    if !path.exists() {
+    if super::is_absent(path) {
         let line = format!("{PREFIX}{}\n", HEXLOWER.encode(&rand::random::<[u8; 32]>()));
         compeer_store::write_whole(path, line.as_bytes())?;
     }

@@ -5,11 +5,17 @@ mod control;
 mod home;
 mod key;
 mod listen;
+mod sections;
 
-use std::{collections::BTreeMap, fmt::Debug, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    fmt::Debug,
+    io,
+    path::{Path, PathBuf},
+};
 
 pub(crate) use accounts::{Account, Accounts};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
 use compeer_peering::{
     GateRules, Limits, Network, NntpPeer, Policy, RetentionRule, Scrub, Settings, curation,
@@ -25,8 +31,8 @@ use compeer_protocol::{
 use compeer_store::BucketSettings;
 pub(crate) use home::Home;
 pub(crate) use listen::{Listen, Listeners};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use toml_edit::{DocumentMut, Table};
+pub(crate) use sections::set_section;
+use serde::{Deserialize, de::DeserializeOwned};
 
 const VERSION: u32 = 1;
 /// To one other server.
@@ -170,25 +176,9 @@ fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
     compeer_peering::parse_toml(text).map_err(anyhow::Error::msg)
 }
 
-/// Writes the section `[parent."name"]`, or with `None` removes it.
-pub(crate) fn set_section(
-    document: &mut DocumentMut,
-    parent: &str,
-    name: &str,
-    value: Option<&impl Serialize>,
-) -> Result<()> {
-    let mut heading = Table::new();
-    heading.set_implicit(true);
-    let sections = document.entry(parent).or_insert(heading.into()).as_table_like_mut();
-    let sections = sections.with_context(|| format!("{parent} in compeer.toml is no table"))?;
-    match value.map(toml_edit::ser::to_document).transpose()? {
-        Some(mut section) => {
-            section.retain(|_, item| item.as_inline_table().is_none_or(|table| !table.is_empty()));
-            sections.insert(name, section.into_table().into())
-        }
-        None => sections.remove(name),
-    };
-    Ok(())
+/// A file that cannot be looked at, or a link to a disk that is away, must not be taken for none and be replaced.
+fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 /// Unique without telling the world the machine's name.
@@ -217,6 +207,7 @@ mod tests {
             ("\n[limits]\nmax_artcle = 1", "line 3: unknown field `max_artcle`: did you mean `max_article`?"),
             ("[listen]\nnntp = \"119\"", "line 2: \"119\" is not IP:PORT"),
             ("[limits]\nmax_article = 4", "from \"1 KiB\""),
+            ("[limits]\nmin_free = \"x\"", "expected a size such as"),
             ("version = 2\nnovelty = 1", "newer version"),
         ] {
             let error = Config::parse(text).unwrap_err().to_string();

@@ -19,6 +19,8 @@ mod mock;
 mod outfeeds;
 mod posting;
 mod products;
+mod provider;
+mod pull_faults;
 mod pulling;
 mod reader;
 mod searching;

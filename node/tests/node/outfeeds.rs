@@ -1,11 +1,15 @@
 //! What a node sends to NNTP peers.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    fs,
+    process::Command,
+    sync::{Arc, Mutex},
+};
 
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Node, article, eventually, header, id_of, workload},
+    harness::{Node, article, eventually, header, id_of, program, workload},
     mock::Mock,
 };
 
@@ -157,4 +161,67 @@ fn a_retransfer_is_only_for_the_peer_that_asks_and_within_its_limits() {
     eventually("the job is taken up", || node.json(&["retransfer", "--list"])[2]["done"] == true);
     assert_eq!(ids(), [id_of(&articles[3])]);
     node.fails(&["retransfer", "feeder.example"], "no peer that this node feeds");
+}
+
+#[test]
+fn a_post_that_the_provider_refuses_is_told_to_the_poster_the_log_and_the_doctor() {
+    let mut has_relented = false;
+    let provider = Mock::start(move |command, article| {
+        let subject = article.map(|article| header(article, "Subject"));
+        has_relented |= subject == Some("Sorry");
+        Some(match (command, subject) {
+            ("POST", None) => "340 Send it".into(),
+            ("POST", Some("Quoted")) if !has_relented => "441 More quoted text than new text".into(),
+            ("POST", Some("Twice")) => "441 Duplicate".into(),
+            ("POST", _) => "240 Posted".into(),
+            ("STAT <twice@made-up.example>", _) => "223 0 <twice@made-up.example>".into(),
+            _ => "430 No such article".into(),
+        })
+    });
+    let mut node = Node::new();
+    add_peer(&node, &provider.address, &["--post"]);
+    let log = node.path("log");
+    // The harness turns the log off, so a shell turns it on again.
+    let mut logging = Command::new("sh");
+    logging.args(["-c", "COMPEER_LOG=compeer=warn exec \"$@\" 2>\"$0\"", &log]);
+    logging.arg(program()).arg("--data").arg(&node.data);
+    node.serve_by(logging, &[]);
+    let post = |subject: &str| {
+        let id = format!("<{}@made-up.example>", subject.to_lowercase());
+        let text = format!("Subject: {subject}\nMessage-ID: {id}\n\nText.\n");
+        let output = node.run(&["post", "--groups", "a.b"], text.as_bytes());
+        assert!(output.status.success() && output.stdout == format!("{id}\n").as_bytes(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let findings = || node.json(&["doctor"]).to_string();
+
+    let warning = post("Quoted");
+    assert!(warning.contains("far.example refused it: 441 More quoted text"), "{warning}");
+    let logged = "far.example refused the post <quoted@made-up.example> by (operator): 441 More quoted text";
+    assert!(fs::read_to_string(&log).unwrap().contains(logged));
+    assert_eq!([post("Twice"), post("Sorry")], ["", ""]);
+    assert!(findings().contains("refused <quoted@made-up.example>") && !findings().contains("<twice@"));
+
+    node.json(&["retransfer", "far.example"]);
+    assert!(!findings().contains("<quoted@"));
+}
+
+#[test]
+fn an_account_that_may_not_post_upstream_is_told_to_the_poster_and_the_doctor() {
+    let provider = Mock::start(|_, _| Some("440 Posting not permitted".into()));
+    let node = Node::serving(&[]);
+    add_peer(&node, &provider.address, &["--post"]);
+    let upstream = &node.json_with(&["post", "--groups", "a.b"], b"Mine.\n")["upstream"][0];
+    assert!(upstream["state"] == "waiting" && upstream["error"].to_string().contains("440"), "{upstream}");
+    assert!(node.json(&["doctor"]).to_string().contains("440 Posting not permitted"));
+}
+
+#[test]
+fn a_cancelled_job_is_not_called_done() {
+    let node = Node::new();
+    node.import(&[article(1, "a.b", "x\n")]);
+    add_peer(&node, &sink().0.address, &[]);
+    node.json(&["retransfer", "far.example", "--detach"]);
+    let text = String::from_utf8(node.run(&["retransfer", "--cancel", "1"], b"").stdout).unwrap();
+    assert!(text.contains("ended early") && !text.contains("done"), "{text}");
 }

@@ -91,3 +91,36 @@ fn metrics_count_by_peer_and_hierarchy() {
         [401, 200]
     );
 }
+
+#[test]
+fn commands_leave_each_comment_in_the_settings_under_its_heading() {
+    let (server, node) = (Node::serving(&[]), Node::new());
+    let url = server.address("nntp").to_string();
+    node.json(&["init"]);
+    let path = node.data.join("compeer.toml");
+    let fresh = fs::read_to_string(&path).unwrap();
+    node.json(&["peer", "add", "far.example", "--from", "192.0.2.7"]);
+    node.json(&["pull", &url, "--subscribe"]);
+    node.json(&["peer", "add", "far.example", "--grade", "good"]);
+    let edited = fs::read_to_string(&path).unwrap();
+    assert!(edited.starts_with(&fresh), "{edited}");
+
+    let uncommented = |text: &str| text.replace("# every = ", "every = ");
+    fs::write(&path, uncommented(&edited)).unwrap();
+    node.json(&["peer", "remove", "far.example"]);
+    node.json(&["pull", &url, "--unsubscribe"]);
+    assert_eq!(fs::read_to_string(&path).unwrap(), uncommented(&fresh));
+}
+
+#[test]
+fn a_file_on_a_disk_that_is_away_is_not_replaced() {
+    for name in ["node.key", "compeer.toml", "accounts.toml"] {
+        let node = Node::new();
+        node.add_user("ansa", &[]);
+        let path = node.data.join(name);
+        fs::remove_file(&path).unwrap();
+        std::os::unix::fs::symlink(node.path("unmounted/file"), &path).unwrap();
+        node.fails(&["status"], name);
+        assert!(path.is_symlink());
+    }
+}

@@ -8,7 +8,7 @@ use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    time::timeout,
+    time::{Instant, timeout},
 };
 use tokio_rustls::TlsConnector;
 
@@ -17,6 +17,8 @@ use crate::{IntakeError, Stream, block_in_place};
 
 const CONNECTING: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(120);
+/// Each byte of an answer earns this much more patience, so that a trickle cannot hold a connection for ever.
+const PATIENCE_PER_BYTE: Duration = Duration::from_millis(2);
 /// An overview line can hold a very long `References`.
 const MAX_LINE_BYTES: usize = 1 << 20;
 /// An article that is over the limit is skipped, unless it goes on for this much longer.
@@ -64,6 +66,20 @@ impl ClientError {
         matches!(self, Self::Connect(_) | Self::Broken(_))
             || matches!(self, Self::Answered(_, response) if response.starts_with("40"))
     }
+
+    /// Whether the server has said that there are too many connections.
+    pub(super) fn is_crowded(&self) -> bool {
+        matches!(self, Self::Answered(_, response) if speaks_of_crowding(response))
+    }
+}
+
+/// Servers use the same codes for a wrong password, so only the words tell.
+fn speaks_of_crowding(response: &str) -> bool {
+    let response = response.to_ascii_lowercase();
+    let has_any = |words: &[&str]| words.iter().any(|word| response.contains(word));
+    ["400 ", "481 ", "482 ", "502 "].iter().any(|code| response.starts_with(code))
+        && has_any(&["connection", "session", "simultaneous", "concurrent", "users"])
+        && has_any(&["many", "limit", "exceed", "max"])
 }
 
 /// A response line.
@@ -77,6 +93,17 @@ pub(super) struct Response {
 impl Response {
     pub(super) fn word(&self, index: usize) -> &str {
         self.text.split(' ').nth(index).unwrap_or_default()
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        speaks_of_crowding(&self.to_string())
+    }
+
+    /// Whether it says no to the one thing that was asked for. Other failures call for a new connection.
+    pub(super) fn is_refusal(&self) -> bool {
+        // The server is closing, or has forgotten the mode, the group or the login. 503 is also sent for a timeout.
+        let is_about_session = matches!(self.code, 400 | 401 | 412 | 480..=483 | 503) || self.is_crowded();
+        (400..600).contains(&self.code) && !is_about_session
     }
 
     pub(super) fn unexpected(self, command: &'static str) -> ClientError {
@@ -113,6 +140,9 @@ pub(super) struct Client {
     stream: Box<dyn Stream>,
     input: Vec<u8>,
     taken: usize,
+    /// How much longer the present answer may keep this client waiting.
+    patience: Duration,
+    has_logged_in: bool,
 }
 
 impl Endpoint {
@@ -126,12 +156,16 @@ impl Endpoint {
 }
 
 impl Client {
+    fn new(stream: Box<dyn Stream>) -> Self {
+        Self { stream, input: Vec::new(), taken: 0, patience: PATIENCE, has_logged_in: false }
+    }
+
     /// Connects, protects the connection and logs in. A reader asks for reader mode first, as INN needs.
     pub(super) async fn connect(dialer: &dyn Dialer, endpoint: &Endpoint, is_reader: bool) -> Result<Self> {
         let Endpoint { address, credentials } = endpoint;
         let dialled = timeout(CONNECTING, dialer.dial(&address.host, address.port)).await;
         let (stream, is_local) = dialled.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(ClientError::Connect)?;
-        let mut client = Self { stream, input: Vec::new(), taken: 0 };
+        let mut client = Self::new(stream);
         if address.is_tls {
             client = client.secure(endpoint).await?;
         }
@@ -139,7 +173,7 @@ impl Client {
             Response { code: 200 | 201, .. } => {}
             other => return Err(other.unexpected("the connection")),
         }
-        let wants_mode = is_reader && client.ask("MODE READER").await?.code / 100 == 4;
+        let wants_mode = is_reader && client.ask_for_reader_mode().await?.code / 100 == 4;
         let has_secret = credentials.user.is_some() && !is_local || credentials.certificate.is_some();
         if !address.is_tls && credentials.starttls.unwrap_or(has_secret) {
             if client.ask("STARTTLS").await?.code != 382 {
@@ -151,9 +185,18 @@ impl Client {
             client.log_in(user, credentials.password_file.as_deref()).await?;
         }
         if wants_mode {
-            client.ask("MODE READER").await?;
+            client.ask_for_reader_mode().await?;
         }
         Ok(client)
+    }
+
+    async fn ask_for_reader_mode(&mut self) -> Result<Response> {
+        let response = self.ask("MODE READER").await?;
+        if response.is_crowded() { Err(response.unexpected("MODE READER")) } else { Ok(response) }
+    }
+
+    pub(super) fn has_logged_in(&self) -> bool {
+        self.has_logged_in
     }
 
     /// Whatever came in plain text and is still unread is dropped.
@@ -163,7 +206,7 @@ impl Client {
             let name = ServerName::try_from(endpoint.address.host.clone()).map_err(io::Error::other)?;
             timeout(CONNECTING, TlsConnector::from(config).connect(name, self.stream)).await?
         };
-        Ok(Self { stream: Box::new(handshake.await.map_err(ClientError::Tls)?), input: Vec::new(), taken: 0 })
+        Ok(Self::new(Box::new(handshake.await.map_err(ClientError::Tls)?)))
     }
 
     async fn log_in(&mut self, user: &str, password_file: Option<&Path>) -> Result<()> {
@@ -178,15 +221,16 @@ impl Client {
         if response.code == 381 {
             response = self.ask(&format!("AUTHINFO PASS {password}")).await?;
         }
-        if response.code == 281 { Ok(()) } else { Err(response.unexpected("the login")) }
+        self.has_logged_in = response.code == 281;
+        if self.has_logged_in { Ok(()) } else { Err(response.unexpected("the login")) }
     }
 
     /// The responses to what is sent at once must fit in the sockets' buffers.
     pub(super) async fn send(&mut self, bytes: &[u8]) -> Result<()> {
         for part in bytes.chunks(READ_BYTES) {
-            within(self.stream.write_all(part)).await?;
+            within(PATIENCE, self.stream.write_all(part)).await?;
         }
-        within(self.stream.flush()).await
+        within(PATIENCE, self.stream.flush()).await
     }
 
     pub(super) async fn ask(&mut self, command: &str) -> Result<Response> {
@@ -197,10 +241,13 @@ impl Client {
     async fn fill(&mut self) -> Result<()> {
         self.input.drain(..std::mem::take(&mut self.taken));
         self.input.reserve(READ_BYTES);
-        match within(self.stream.read_buf(&mut self.input)).await? {
-            0 => Err(broken("the server hung up")),
-            _ => Ok(()),
+        let start = Instant::now();
+        let bytes = within(self.patience, self.stream.read_buf(&mut self.input)).await?;
+        if bytes == 0 {
+            return Err(broken("the server hung up"));
         }
+        self.patience = PATIENCE.min(self.patience.saturating_sub(start.elapsed()) + PATIENCE_PER_BYTE * bytes as u32);
+        Ok(())
     }
 
     /// Without its line end.
@@ -220,6 +267,7 @@ impl Client {
     }
 
     pub(super) async fn response(&mut self) -> Result<Response> {
+        self.patience = PATIENCE;
         let line = self.line().await?;
         let text: String =
             line.iter().take(400).map(|&byte| if byte.is_ascii_graphic() { byte.into() } else { ' ' }).collect();
@@ -262,6 +310,32 @@ pub(super) fn broken(why: &'static str) -> ClientError {
     ClientError::Broken(io::Error::other(why))
 }
 
-async fn within<T>(work: impl Future<Output = io::Result<T>>) -> Result<T> {
-    timeout(PATIENCE, work).await.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(ClientError::Broken)
+async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> Result<T> {
+    timeout(patience, work).await.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(ClientError::Broken)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{io::duplex, time::sleep};
+
+    use super::*;
+
+    /// Reads an article of which a line of so many bytes comes each minute, for an hour.
+    async fn read_slow_article(line_bytes: usize) -> Result<Block> {
+        let (near, mut far) = duplex(1 << 20);
+        tokio::spawn(async move {
+            for _ in 0..60 {
+                far.write_all(format!("{}\r\n", "x".repeat(line_bytes)).as_bytes()).await?;
+                sleep(Duration::from_secs(60)).await;
+            }
+            far.write_all(b".\r\n").await
+        });
+        Client::new(Box::new(near)).block(4 << 20).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_trickle_is_given_up_but_a_slow_line_is_not() {
+        assert!(matches!(read_slow_article(10).await, Err(ClientError::Broken(_))));
+        assert!(matches!(read_slow_article(40_000).await, Ok(Block::Whole(_))));
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    panic::resume_unwind,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -14,7 +15,7 @@ use compeer_protocol::{
 use compeer_store::{Change, Error, Found, Mark, View};
 use serde::{Deserialize, Serialize};
 use tokio::{
-    task::JoinSet,
+    task::{JoinError, JoinSet},
     time::{Instant, sleep_until},
 };
 
@@ -111,6 +112,13 @@ impl Delivery {
         Ok(self.progress()?.tallies)
     }
 
+    /// Shows in its status why it is not running.
+    pub(super) fn note_pause(&self, cause: &str) -> Result<(), Error> {
+        let mut progress = self.progress()?;
+        progress.tallies.error = Some(cause.into());
+        self.site.store().set_note(&self.note_name(), &progress)
+    }
+
     /// Gives the articles that may be for the peer, and where to go on from.
     fn scan(&self, after: Mark) -> Result<(Vec<(Mark, Found)>, Mark), Error> {
         let Course { peer, job, .. } = &self.course;
@@ -141,6 +149,8 @@ impl Delivery {
     /// Returns when a job is done. A standing feed never is.
     pub(super) async fn run(self: Arc<Self>, dialer: Arc<dyn Dialer>) -> Result<Tallies, Error> {
         let mut progress = block_in_place(|| self.progress())?;
+        // If the cause is still there, the first try shows it again.
+        progress.tallies.error = None;
         let mut backlog = Backlog::new(progress.cursor, self.course.peer.connections.into());
         let (mut news, mut sending, mut idle) = (self.site.news(), JoinSet::new(), Vec::new());
         let (start, connections) = (Instant::now(), self.site.traffic().connections(&self.course.name));
@@ -175,7 +185,12 @@ impl Delivery {
             tokio::select! {
                 biased;
                 Some(sent) = sending.join_next() => {
-                    let Sent { verdicts, result } = sent.expect("sending does not panic");
+                    let Sent { verdicts, result } = match sent.map_err(JoinError::try_into_panic) {
+                        Ok(sent) => sent,
+                        Err(Ok(panic)) => resume_unwind(panic),
+                        // The runtime is shutting down.
+                        Err(Err(_)) => std::future::pending().await,
+                    };
                     let ending = result.as_ref().map_or_else(|(ending, _)| *ending, |_| Ending::Finished);
                     backlog.handle_batch(&verdicts, ending, start.elapsed());
                     verdicts.into_iter().filter_map(|(_, verdict)| verdict).for_each(|verdict| progress.tallies.count(verdict));
@@ -232,6 +247,8 @@ impl Delivery {
             let peer = Source::new(Route::Feed, self.course.name.as_str());
             let accepted = articles.iter().filter(|article| matches!(article.verdict, Some(Verdict::Accepted)));
             accepted.for_each(|article| self.site.traffic().note_sent(&peer, &article.wire));
+            block_in_place(|| self.site.note_answers(&self.course.name, &articles))
+                .map_err(|error| (Ending::Broken, error.into()))?;
             offered.map_err(|error| (Ending::Broken, error))?;
             Ok(Some(channel))
         };
@@ -271,10 +288,11 @@ impl Delivery {
             let mut wire = Vec::with_capacity(text.len() + 64);
             write_stuffed(&text, &mut wire);
             wire.extend_from_slice(b".\r\n");
-            Some((stored.id.clone(), wire))
+            let poster = (source.route() == Route::Post).then(|| source.name().to_owned());
+            Some((stored.id.clone(), wire, poster))
         });
         *verdict = outgoing.is_none().then_some(Verdict::Withheld);
-        Ok(outgoing.map(|(id, wire)| Outgoing { id, wire, verdict }))
+        Ok(outgoing.map(|(id, wire, poster)| Outgoing { id, wire, poster, verdict }))
     }
 }
 

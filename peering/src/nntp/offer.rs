@@ -20,6 +20,8 @@ pub(super) struct Outgoing<'a> {
     pub(super) id: MessageId,
     /// Stuffed and terminated.
     pub(super) wire: Vec<u8>,
+    /// The account, if it was posted on this node.
+    pub(super) poster: Option<String>,
     pub(super) verdict: &'a mut Option<Verdict>,
 }
 
@@ -59,6 +61,13 @@ impl Channel {
                 response = self.client.response().await?;
             }
             *article.verdict = verdict(response, name, &article.id)?;
+            // `POST` has no code for a duplicate, and the post may have got there on a connection that then broke.
+            if self.method == Method::Post
+                && matches!(article.verdict, Some(Verdict::Rejected(_)))
+                && self.client.ask(&format!("STAT {}", article.id)).await?.code == 223
+            {
+                *article.verdict = Some(Verdict::AlreadyHeld);
+            }
         }
         Ok(())
     }

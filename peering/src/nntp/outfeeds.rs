@@ -1,11 +1,17 @@
 //! Keeps a delivery running for each peer that is fed, and for each job.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, resume_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use compeer_protocol::{PathName, Scope};
 use compeer_store::{Change, Mark, Result};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -101,32 +107,70 @@ impl Outfeeds {
 
     /// Carries out the jobs and, if asked, the standing feeds. It never returns, and must run only once.
     pub async fn run(self: Arc<Self>, with_feeds: bool) {
+        let tasks = self.site.tasks().clone();
+        tasks.supervise("the starting of feeds and jobs".into(), move || self.clone().keep_courses(with_feeds)).await;
+    }
+
+    async fn keep_courses(self: Arc<Self>, with_feeds: bool) {
         let mut running: Vec<(Course, AbortOnDropHandle<()>)> = Vec::new();
         let mut orders = self.site.orders.listen();
         loop {
-            match block_in_place(|| self.courses(with_feeds)) {
-                Ok(mut due) => {
-                    running.retain(|(course, _)| due.iter().any(|(other, _)| other == course));
-                    due.retain(|(course, _)| running.iter().all(|(other, _)| other != course));
-                    for (course, job) in due {
-                        running.push((
-                            course.clone(),
-                            AbortOnDropHandle::new(tokio::spawn(self.clone().deliver(course, job))),
-                        ));
-                    }
+            let mut due = match block_in_place(|| self.courses(with_feeds)) {
+                Ok(due) => due,
+                Err(error) => {
+                    tracing::error!("cannot start the outfeeds, and will try again: {error}");
+                    sleep(RETRY).await;
+                    continue;
                 }
-                Err(error) => tracing::error!("cannot start the outfeeds: {error}"),
+            };
+            running.retain(|(course, _)| due.iter().any(|(other, _)| other == course));
+            due.retain(|(course, _)| running.iter().all(|(other, _)| other != course));
+            for (course, job) in due {
+                running.push((course.clone(), self.clone().start_delivery(course, job)));
             }
             orders.changed().await;
         }
     }
 
-    async fn deliver(self: Arc<Self>, course: Course, job: Option<u64>) {
-        let (name, delivery) = (course.name.clone(), Arc::new(Delivery::new(self.site.clone(), course)));
-        let finish = |tallies| job.map_or(Ok(()), |id| block_in_place(|| self.site.finish_job(id, tallies)));
-        while let Err(error) = delivery.clone().run(self.dialer.clone()).await.and_then(finish) {
-            tracing::error!("the feed to {name} pauses: {error}");
-            tokio::time::sleep(RETRY).await;
+    fn start_delivery(self: Arc<Self>, course: Course, job: Option<u64>) -> AbortOnDropHandle<()> {
+        let name = match job {
+            Some(id) => format!("job {id} to {}", course.name),
+            None => format!("the feed to {}", course.name),
+        };
+        let delivery = Arc::new(Delivery::new(self.site.clone(), course));
+        let tasks = self.site.tasks().clone();
+        let task = tasks.supervise(name.clone(), move || self.clone().deliver(name.clone(), delivery.clone(), job));
+        AbortOnDropHandle::new(tokio::spawn(task))
+    }
+
+    /// Returns when a job is done. Whatever stops the delivery meanwhile shows in its status.
+    async fn deliver(self: Arc<Self>, name: String, delivery: Arc<Delivery>, job: Option<u64>) {
+        let note_pause = |cause: &str| {
+            if let Err(error) = block_in_place(|| delivery.note_pause(cause)) {
+                tracing::error!("cannot note why {name} pauses: {error}");
+            }
+        };
+        loop {
+            match AssertUnwindSafe(self.try_to_deliver(delivery.clone(), job)).catch_unwind().await {
+                Ok(Ok(())) => return,
+                Ok(Err(error)) => {
+                    tracing::error!("{name} pauses: {error}");
+                    note_pause(&error.to_string());
+                }
+                Err(panic) => {
+                    note_pause("it has met a fault in Compeer: see `compeer doctor`");
+                    resume_unwind(panic);
+                }
+            }
+            sleep(RETRY).await;
         }
+    }
+
+    async fn try_to_deliver(&self, delivery: Arc<Delivery>, job: Option<u64>) -> Result<()> {
+        let tallies = delivery.run(self.dialer.clone()).await?;
+        if let Some(id) = job {
+            block_in_place(|| self.site.finish_job(id, tallies))?;
+        }
+        Ok(())
     }
 }

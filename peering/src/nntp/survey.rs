@@ -2,14 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use compeer_protocol::{Day, GroupName, MessageId, Time};
-use compeer_store::Posting;
+use compeer_protocol::{Day, GroupName, MessageId, ShortKey, Time};
 
 use super::client::{Client, Response, Result, broken};
 
 /// Rows kept from one request.
 pub(super) const MAX_ROWS: usize = 20_000;
-const MAX_GROUPS: usize = 1_000_000;
 /// Numbers asked about at once, one by one.
 const STATS_AT_ONCE: u64 = 128;
 
@@ -20,6 +18,19 @@ pub(super) struct Row {
     pub(super) id: Option<MessageId>,
     pub(super) day: Option<Day>,
     pub(super) bytes: Option<u64>,
+}
+
+impl Row {
+    pub(super) fn key(&self) -> Option<ShortKey> {
+        self.id.as_ref().map(|id| id.key().short())
+    }
+}
+
+/// What a server makes of `GROUP`.
+pub(super) enum Selection {
+    Numbers(RangeInclusive<u64>),
+    Gone,
+    Refused(Response),
 }
 
 /// The best first.
@@ -33,7 +44,7 @@ pub(super) struct Reader {
     method: usize,
 }
 
-fn number(text: &[u8]) -> Option<u64> {
+pub(super) fn number(text: &[u8]) -> Option<u64> {
     str::from_utf8(text).ok()?.trim().parse().ok()
 }
 
@@ -47,59 +58,39 @@ impl Reader {
         Self { client, group: None, method: 0 }
     }
 
-    /// The groups that have articles and pass `is_wanted`.
-    pub(super) async fn groups(&mut self, is_wanted: impl Fn(&GroupName) -> bool) -> Result<Vec<(GroupName, Posting)>> {
-        let mut groups = Vec::new();
-        self.list("LIST", |line| {
-            let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-            let name = GroupName::from_bytes(words.next()?).filter(&is_wanted)?;
-            let (high, low) = (number(words.next()?)?, number(words.next()?)?);
-            groups.extend((high >= low.max(1)).then(|| (name, Posting::from_flag(words.next().unwrap_or(b"y")))));
-            Some(())
-        })
-        .await?
-        .map_or(Ok(groups), |refusal| Err(refusal.unexpected("LIST")))
-    }
-
-    /// Visits the lines of a list, or gives the response that refuses it.
-    pub(super) async fn list(
-        &mut self,
-        command: &str,
-        mut visit: impl FnMut(&[u8]) -> Option<()>,
-    ) -> Result<Option<Response>> {
-        let response = self.client.ask(command).await?;
-        if response.code != 215 {
-            return Ok(Some(response));
-        }
-        for _ in 0..MAX_GROUPS {
-            let Some(line) = self.client.block_line().await? else { return Ok(None) };
-            visit(line);
-        }
-        Err(broken("the server sent an endless list"))
-    }
-
-    /// Selects a group and gives its numbers, unless it has gone.
-    pub(super) async fn select(&mut self, group: &GroupName) -> Result<Option<RangeInclusive<u64>>> {
+    pub(super) async fn select(&mut self, group: &GroupName) -> Result<Selection> {
         let response = self.client.ask(&format!("GROUP {group}")).await?;
         match (response.code, response.word(1).parse::<u64>(), response.word(2).parse::<u64>()) {
             (211, Ok(low), Ok(high)) => {
                 self.group = Some(group.clone());
-                Ok(Some(low.max(1)..=high.min(u64::MAX / 2)))
+                Ok(Selection::Numbers(low.max(1)..=high.min(u64::MAX / 2)))
             }
-            (411, ..) => Ok(None),
+            (411, ..) => Ok(Selection::Gone),
+            // The group needs a login or TLS. After a login, 480 may mean that the session has lapsed.
+            (480 | 483, ..) if !self.client.has_logged_in() => Ok(Selection::Refused(response)),
+            _ if response.is_refusal() => Ok(Selection::Refused(response)),
             _ => Err(response.unexpected("GROUP")),
         }
     }
 
     pub(super) async fn enter(&mut self, group: &GroupName) -> Result<()> {
-        if self.group.as_ref() != Some(group) && self.select(group).await?.is_none() {
-            return Err(broken("the group has gone from the server"));
+        if self.group.as_ref() == Some(group) {
+            return Ok(());
         }
-        Ok(())
+        match self.select(group).await? {
+            Selection::Numbers(_) => Ok(()),
+            Selection::Gone => Err(broken("the group has gone from the server")),
+            Selection::Refused(response) => Err(response.unexpected("GROUP")),
+        }
     }
 
     pub(super) async fn stat(&mut self, number: u64) -> Result<Option<Row>> {
-        Ok(stat_row(&self.client.ask(&format!("STAT {number}")).await?))
+        let response = self.client.ask(&format!("STAT {number}")).await?;
+        if response.code == 223 || response.is_refusal() {
+            Ok(stat_row(&response))
+        } else {
+            Err(response.unexpected("STAT"))
+        }
     }
 
     /// The articles at the start of a range, and the last number that they account for.
@@ -110,7 +101,7 @@ impl Reader {
             match response.code {
                 221 | 224 | 225 => return self.read_rows(numbers, command.ends_with("OVER")).await,
                 420 | 423 => return Ok((Vec::new(), *numbers.end())),
-                500..600 => self.method += 1,
+                500..600 if !response.is_crowded() => self.method += 1,
                 _ => return Err(response.unexpected(command)),
             }
         }
@@ -139,25 +130,35 @@ impl Reader {
         Err(broken("the server sent an endless overview"))
     }
 
-    async fn rows_by_stat(&mut self, numbers: RangeInclusive<u64>) -> Result<(Vec<Row>, u64)> {
+    /// As [`rows`](Self::rows), without an overview.
+    pub(super) async fn rows_by_stat(&mut self, numbers: RangeInclusive<u64>) -> Result<(Vec<Row>, u64)> {
         let (first, end) = numbers.into_inner();
         let last = end.min(first + STATS_AT_ONCE - 1);
         self.client
             .send((first..=last).map(|number| format!("STAT {number}\r\n")).collect::<String>().as_bytes())
             .await?;
         let mut rows = Vec::new();
-        for _ in first..=last {
-            match self.client.response().await? {
-                response if [223, 423, 430].contains(&response.code) => rows.extend(stat_row(&response)),
-                response => return Err(response.unexpected("STAT")),
+        for number in first..=last {
+            let response = self.client.response().await?;
+            match response.code {
+                223 => rows.push(Row { number, id: response.word(1).parse().ok(), day: None, bytes: None }),
+                423 | 430 => {}
+                // There is an article, which the server may give another time.
+                _ if response.is_refusal() => rows.push(Row { number, id: None, day: None, bytes: None }),
+                _ => return Err(response.unexpected("STAT")),
             }
         }
         Ok((rows, last))
     }
 
-    /// The number after a hole, from the last article before it, where the server has no quicker way over.
+    /// Whether the server has turned down every quicker way to list articles.
+    pub(super) fn has_only_stat(&self) -> bool {
+        self.method == METHODS.len()
+    }
+
+    /// The number after a hole, from the last article before it.
     pub(super) async fn leap(&mut self, from: u64) -> Result<Option<u64>> {
-        if self.method < METHODS.len() || self.stat(from).await?.is_none() {
+        if self.stat(from).await?.is_none() {
             return Ok(None);
         }
         let response = self.client.ask("NEXT").await?;

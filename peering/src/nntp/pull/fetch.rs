@@ -1,33 +1,63 @@
 //! Fetches the articles that a pull has found to be lacking, within its rate and quota.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
 
 use compeer_protocol::{Article, Route, Source, nntp::Block};
 use compeer_store::{Arrival, Origin, Outcome};
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Pull, Stretch, size};
+use super::{Pull, Shortfall, Stretch, size};
 use crate::{
     block_in_place,
     nntp::{
+        ClientError,
         client::Result,
-        pool::survive,
-        survey::{Reader, Row},
+        pool::{FEW_TRIES, Failures, Lease, Setback},
+        survey::Row,
     },
 };
 
 const BATCH_ARTICLES: usize = 64;
 const BATCH_BYTES: u64 = 2 << 20;
-/// An article at which the connection breaks this often is left for another run.
-const MAX_BREAKS: u32 = 3;
+/// When so many articles in a row break their connections, the rest of the group is left for another run.
+const MAX_BROKEN_ARTICLES: u32 = 8;
 
+/// What is left to do of some rows.
+#[derive(Default)]
+pub(super) struct Remainder {
+    /// The numbers of the articles that were asked for, and are not here.
+    pub(super) owed: Vec<u64>,
+    /// Where fetching stopped, if it did so early.
+    pub(super) first_untried: Option<u64>,
+    /// Whether it stopped because of broken connections.
+    pub(super) was_abandoned: bool,
+}
+
+impl Remainder {
+    fn stop_at(&mut self, number: u64) {
+        self.first_untried = Some(self.first_untried.unwrap_or(number).min(number));
+    }
+
+    fn add(&mut self, other: Self) {
+        self.owed.extend(other.owed);
+        self.was_abandoned |= other.was_abandoned;
+        if let Some(number) = other.first_untried {
+            self.stop_at(number);
+        }
+    }
+}
+
+/// What one batch has brought.
 #[derive(Default)]
 struct Haul {
-    arrivals: Vec<Arrival>,
+    /// Those not yet committed, with their numbers on the server.
+    arrivals: Vec<(u64, Arrival)>,
     bytes: u64,
-    /// Something may be there that did not come.
-    has_gap: bool,
+    remainder: Remainder,
 }
 
 /// Takes the next batch from the front of `rows`, and its size from the `allowance`.
@@ -45,101 +75,139 @@ fn next_batch<'a>(rows: &mut &'a [Row], batch_bytes: u64, allowance: &mut u64) -
 }
 
 impl Pull<'_> {
-    /// Fetches on several connections, and commits in the server's order. Gives whether a gap is left.
-    pub(super) async fn fetch_all(&self, stretch: Stretch<'_>, mut rows: &[Row]) -> Result<bool> {
-        let mut allowance =
-            self.options.quota.map_or(u64::MAX, |quota| quota.as_u64().saturating_sub(self.report.lock().bytes));
+    /// Fetches on several connections, and commits in the server's order. Fails only if the pull must end.
+    pub(super) async fn fetch_all(&self, stretch: Stretch<'_>, mut rows: &[Row]) -> Result<Remainder> {
         // Under a rate limit, about a second's worth is asked for at a time.
-        let batch_bytes = self
-            .options
-            .rate
-            .map_or(BATCH_BYTES, |rate| (rate.as_u64() / u64::from(self.options.connections)).clamp(1, BATCH_BYTES));
-        let mut fetches = Vec::new();
-        while let Some(batch) = next_batch(&mut rows, batch_bytes, &mut allowance) {
-            fetches.push(self.fetch(stretch, batch));
+        let batch_bytes = match self.options.rate {
+            Some(rate) => (rate.as_u64() / u64::from(self.options.connections)).clamp(1, BATCH_BYTES),
+            None => BATCH_BYTES,
+        };
+        let broken_in_a_row = AtomicU32::new(0);
+        let mut remainder = Remainder::default();
+        // Articles that do not come use none of the quota, so there may be room for more after a round.
+        while !rows.is_empty() && remainder.first_untried.is_none() {
+            let mut allowance = self.quota_left();
+            let mut fetches = Vec::new();
+            while let Some(batch) = next_batch(&mut rows, batch_bytes, &mut allowance) {
+                fetches.push(self.fetch(stretch, batch, &broken_in_a_row));
+            }
+            if fetches.is_empty() {
+                self.update(|report| report.quota_reached = true);
+                remainder.stop_at(rows[0].number);
+            }
+            let mut hauls = stream::iter(fetches).buffered(self.options.connections.into());
+            while let Some(mut haul) = hauls.next().await.transpose()? {
+                self.commit(&mut haul)?;
+                remainder.add(haul.remainder);
+            }
         }
-        let mut hauls = stream::iter(fetches).buffered(self.options.connections.into());
-        let mut has_gap = !rows.is_empty();
-        while let Some(mut haul) = hauls.next().await.transpose()? {
-            self.commit(&mut haul)?;
-            has_gap |= haul.has_gap;
-        }
-        self.update(|report| report.quota_reached |= !rows.is_empty());
-        Ok(has_gap)
+        Ok(remainder)
     }
 
-    async fn fetch(&self, stretch: Stretch<'_>, mut rows: &[Row]) -> Result<Haul> {
-        let (mut haul, mut failures, mut breaks) = (Haul::default(), 0, 0);
-        while !rows.is_empty() {
+    fn quota_left(&self) -> u64 {
+        match self.options.quota {
+            Some(quota) => quota.as_u64().saturating_sub(self.report.lock().bytes),
+            None => u64::MAX,
+        }
+    }
+
+    async fn fetch(&self, stretch: Stretch<'_>, mut rows: &[Row], broken_in_a_row: &AtomicU32) -> Result<Haul> {
+        let mut haul = Haul::default();
+        let mut failures = Failures::default();
+        while let Some(first) = rows.first() {
             // The server's sizes may be unknown, or untrue.
-            if self.options.quota.is_some_and(|quota| self.report.lock().bytes >= quota.as_u64()) {
+            if self.quota_left() == 0 {
                 self.update(|report| report.quota_reached = true);
-                return Ok(Haul { has_gap: true, ..haul });
+                haul.remainder.stop_at(first.number);
+                break;
             }
-            let (before, mut was_asked) = (rows.len(), false);
-            let attempt = async {
-                let mut reader = self.pool.lease().await?;
-                reader.enter(stretch.group).await?;
-                was_asked = true;
-                self.fetch_on(&mut reader, stretch, &mut rows, &mut haul).await.inspect(|()| reader.release())
+            if broken_in_a_row.load(Ordering::Relaxed) >= MAX_BROKEN_ARTICLES {
+                haul.remainder.was_abandoned = true;
+                haul.remainder.stop_at(first.number);
+                break;
+            }
+            let reader = match self.pool.lease(failures.any()).await {
+                Ok(reader) => reader,
+                Err(error) => {
+                    self.commit(&mut haul)?;
+                    return Err(error);
+                }
             };
-            let Err(error) = attempt.await else { break };
-            if rows.len() < before {
-                (failures, breaks) = (0, 0);
-            } else if was_asked {
-                breaks += 1;
+            // After a failure one article is asked for alone, so that no other is blamed for what it does.
+            let asked = if failures.any() { &rows[..1] } else { rows };
+            let mut unanswered = asked;
+            let fetched = self.fetch_on(reader, stretch, &mut unanswered, &mut haul).await;
+            if unanswered.len() < asked.len() {
+                rows = &rows[asked.len() - unanswered.len()..];
+                failures = Failures::default();
+                broken_in_a_row.store(0, Ordering::Relaxed);
             }
-            if breaks == MAX_BREAKS && error.is_passing() {
-                (failures, breaks) = (0, 0);
-                rows = &rows[1..];
-                haul.has_gap = true;
-                self.update(|report| report.missing += 1);
+            let Err(error) = fetched else { continue };
+            match self.pool.recover(error, &mut failures, FEW_TRIES).await {
+                Ok(()) => {}
+                Err(Setback::Fatal(error)) => return Err(error),
+                Err(Setback::Request(cause)) => {
+                    self.miss(stretch, &rows[0], &cause, &mut haul);
+                    rows = &rows[1..];
+                    failures = Failures::default();
+                    broken_in_a_row.fetch_add(1, Ordering::Relaxed);
+                }
             }
-            survive(error, &mut failures).await?;
         }
         Ok(haul)
     }
 
+    /// Takes each row that is answered from the front of `rows`.
     async fn fetch_on(
         &self,
-        reader: &mut Reader,
+        mut reader: Lease<'_>,
         stretch: Stretch<'_>,
         rows: &mut &[Row],
         haul: &mut Haul,
     ) -> Result<()> {
         let max_bytes = self.site.settings().limits.sizes().text_bytes;
-        reader
-            .client
-            .send(rows.iter().map(|row| format!("ARTICLE {}\r\n", row.number)).collect::<String>().as_bytes())
-            .await?;
+        let commands: String = rows.iter().map(|row| format!("ARTICLE {}\r\n", row.number)).collect();
+        reader.enter(stretch.group).await?;
+        reader.client.send(commands.as_bytes()).await?;
         while let [row, rest @ ..] = *rows {
             let response = reader.client.response().await?;
-            match response.code {
-                220 => {
-                    // If it is another, the group has been renumbered since the overview.
-                    haul.has_gap |= row.id.as_ref().is_some_and(|id| id.as_str() != response.word(1));
-                    let text =
-                        if let Block::Whole(text) = reader.client.block(max_bytes).await? { text } else { Vec::new() };
-                    let bytes = if text.is_empty() { max_bytes } else { text.len() } as u64;
-                    haul.bytes += bytes;
-                    self.take(text, stretch, haul);
-                    self.pace(bytes).await;
+            if response.code == 220 {
+                let text = match reader.client.block(max_bytes).await? {
+                    Block::Whole(text) => text,
+                    Block::TooLarge => Vec::new(),
+                };
+                // If it is another, the group has been renumbered since the overview.
+                if row.id.as_ref().is_some_and(|id| id.as_str() != response.word(1)) {
+                    haul.remainder.owed.push(row.number);
                 }
-                403 | 423 | 430 | 502 => {
-                    haul.has_gap |= matches!(response.code, 403 | 502);
-                    self.update(|report| report.missing += 1);
-                }
-                _ => return Err(response.unexpected("ARTICLE")),
+                let bytes = if text.is_empty() { max_bytes } else { text.len() } as u64;
+                haul.bytes += bytes;
+                self.take(text, row, stretch, haul);
+                self.pace(bytes).await;
+            } else if response.is_refusal() {
+                self.miss(stretch, row, &response.unexpected("ARTICLE"), haul);
+            } else {
+                return Err(response.unexpected("ARTICLE"));
             }
             *rows = rest;
             if haul.bytes > 4 * BATCH_BYTES {
                 self.commit(haul)?;
             }
         }
+        reader.release();
         Ok(())
     }
 
-    fn take(&self, text: Vec<u8>, stretch: Stretch<'_>, haul: &mut Haul) {
+    fn miss(&self, stretch: Stretch<'_>, row: &Row, cause: &ClientError, haul: &mut Haul) {
+        let name = match &row.id {
+            Some(id) => id.to_string(),
+            None => format!("{}:{}", stretch.group, row.number),
+        };
+        haul.remainder.owed.push(row.number);
+        self.update(|report| report.note_missing(Shortfall { name, cause: cause.to_string() }));
+    }
+
+    fn take(&self, text: Vec<u8>, row: &Row, stretch: Stretch<'_>, haul: &mut Haul) {
         let max_bytes = self.site.settings().limits.sizes().text_bytes;
         match Article::parse(text).ok().filter(|article| article.bytes().len() <= max_bytes) {
             Some(article) if self.scope.has_day(article.day()) && self.is_unpoisoned(&article) => {
@@ -149,7 +217,8 @@ impl Pull<'_> {
                     Origin { source, live: stretch.is_news, grade: self.options.grade },
                     self.scope.clone(),
                 );
-                haul.arrivals.push(if self.options.keep_numbers { arrival.keeping_numbers() } else { arrival });
+                let arrival = if self.options.keep_numbers { arrival.keeping_numbers() } else { arrival };
+                haul.arrivals.push((row.number, arrival));
             }
             Some(_) => {}
             None => self.update(|report| report.refused += 1),
@@ -176,13 +245,27 @@ impl Pull<'_> {
 
     fn commit(&self, haul: &mut Haul) -> Result<()> {
         haul.bytes = 0;
-        let outcomes = block_in_place(|| {
-            self.site.check_space().and_then(|()| self.site.admit(std::mem::take(&mut haul.arrivals)))
-        })?;
-        let count = |wanted: &[Outcome]| outcomes.iter().filter(|outcome| wanted.contains(outcome)).count() as u64;
+        let (numbers, arrivals): (Vec<_>, Vec<_>) = std::mem::take(&mut haul.arrivals).into_iter().unzip();
+        let outcomes = block_in_place(|| self.site.check_space().and_then(|()| self.site.admit(arrivals)))?;
+        let mut fetched = 0;
+        let mut declined = 0;
+        let mut put_off = 0;
+        for (number, outcome) in numbers.into_iter().zip(outcomes) {
+            match outcome {
+                Outcome::Stored => fetched += 1,
+                Outcome::Duplicate | Outcome::Variant | Outcome::Preferred | Outcome::Removed => {}
+                Outcome::Declined => declined += 1,
+                // The store has no room for it, which may change.
+                _ => {
+                    put_off += 1;
+                    haul.remainder.owed.push(number);
+                }
+            }
+        }
         self.update(|report| {
-            report.fetched += count(&[Outcome::Stored]);
-            report.refused += count(&[Outcome::Declined, Outcome::NoRoom]);
+            report.fetched += fetched;
+            report.refused += declined + put_off;
+            report.put_off += put_off;
         });
         Ok(())
     }
