@@ -129,7 +129,7 @@ fn a_group_that_is_refused_is_named_and_later_groups_are_pulled() {
 fn a_group_that_fails_once_is_tried_again_in_the_same_run() {
     let provider = three_groups();
     provider.follow(|session, command| match (session.number, command) {
-        (1, "GROUP a.a") => say("403 Try again"),
+        (1, "GROUP a.a") => say("502 Not on this connection"),
         _ => Move::Behave,
     });
     assert_eq!(pull(&Node::new(), &provider, &[])["fetched"], 15);

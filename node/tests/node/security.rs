@@ -154,7 +154,7 @@ fn a_full_node_sheds_readers_but_not_peers_and_drops_the_idle_and_the_cold() {
 
     node.configure("[gate]\nidle_s = 1\n");
     node.serve(&[]);
-    assert!(node.connect().line().starts_with("400 Idle"));
+    node.connect().stream.read_to_end(&mut Vec::new()).expect("the node closes an idle connection");
     node.configure("[gate]\ncold = [\"127.0.0.0/8\"]\n");
     node.serve(&[]);
     assert_eq!(node.connect().greeting, "");

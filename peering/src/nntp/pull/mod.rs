@@ -7,7 +7,7 @@ mod gaps;
 mod group;
 mod report;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
 use compeer_protocol::{Day, Edition, Grade, GroupName, Scope, ShortKey, Wildmat};
@@ -15,13 +15,15 @@ use group::Visit;
 use parking_lot::Mutex;
 pub use report::{PullReport, Shortfall};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{Credentials, Endpoint, ServerAddress, client::Result, pool::Pool, survey::Row};
 use crate::Site;
 
 /// When connections fail in so many groups in a row, the fault is the server's and the pull ends.
 const MAX_BROKEN_GROUPS: u32 = 32;
+/// Before the groups that could not be entered are tried once more.
+const BEFORE_SECOND_ROUND: Duration = Duration::from_secs(2);
 /// For an article whose size the server does not tell.
 const ASSUMED_BYTES: u64 = 3000;
 /// A dry run counts a cross-post once, among this many.
@@ -160,6 +162,7 @@ impl<'a> Pull<'a> {
         if !put_off.is_empty() {
             // What refused them may have been the session, not the groups.
             self.pool.close().await;
+            sleep(BEFORE_SECOND_ROUND).await;
             self.visit_all(put_off, true).await?;
         }
         Ok(())
