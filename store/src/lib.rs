@@ -10,6 +10,7 @@ mod derived;
 mod disk;
 mod error;
 pub mod export;
+mod group_pages;
 mod heading;
 mod holdings;
 pub mod import;

@@ -20,6 +20,7 @@ use tokio::{
 use super::{
     Imap,
     fetch::Fetch,
+    quoting::with_literals,
     reply::{Output, Refusal, Result},
     session::Session,
 };
@@ -91,8 +92,9 @@ impl Connection {
         }
     }
 
+    /// An idle connection keeps no buffer.
     async fn flush(&mut self) -> io::Result<()> {
-        self.link.write(&std::mem::take(&mut self.out)).await
+        self.link.write(&mut std::mem::take(&mut self.out)).await
     }
 
     /// Waits for input. It may be abandoned without loss.
@@ -164,6 +166,7 @@ impl Connection {
         // A client may send many commands without reading.
         self.flush().await?;
         let bytes = self.read(false).await?;
+        let bytes = with_literals(&bytes);
         self.check_access()?;
         let Ok((_, Command { tag, body })) = CommandCodec::default().decode(&bytes) else {
             self.refuse("BAD That is no command, or its arguments are wrong");
@@ -231,15 +234,16 @@ impl Connection {
                 is_done.then_some(()).ok_or(Refusal("BAD IDLE must end with DONE"))
             }
             (CommandBody::Fetch { sequence_set, macro_or_item_names, uid, .. }, Some((session, _))) => {
-                let mut fetch = Fetch::new(sequence_set, macro_or_item_names, *uid);
-                loop {
-                    match block_in_place(|| fetch.advance(session, &mut self.out)) {
-                        Ok(true) => self.link.write(&std::mem::take(&mut self.out)).await?,
-                        outcome => break outcome.map(drop),
-                    }
-                }
+                Fetch::new(sequence_set, macro_or_item_names, *uid).run(session, &mut self.link, &mut self.out).await?
             }
-            (_, Some((session, _))) => return Ok(block_in_place(|| session.carry_out(body, &mut self.out))),
+            (_, Some((session, _))) => {
+                let outcome = block_in_place(|| session.carry_out(body, &mut self.out));
+                if outcome.is_err() || !Session::has_listing(body) {
+                    return Ok(outcome);
+                }
+                self.link.write(&mut self.out).await?;
+                self.link.write_long(|| session.listing(body)).await?
+            }
         };
         Ok(outcome.map(|()| ""))
     }

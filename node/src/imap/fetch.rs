@@ -1,20 +1,23 @@
 //! `FETCH`
 
+use std::io;
+
 use imap_codec::imap_types::{
     fetch::{MacroOrMessageDataItemNames as Request, MessageDataItemName as Item, Section},
     sequence::SequenceSet,
 };
+use tokio::task::block_in_place;
 
 use super::{
     mailbox::Mailbox,
     marks::Seen,
-    message::Message,
+    message::{Message, Unread},
     reply::{Output, Refusal, Result},
     session::{NOT_SELECTED, Session},
     structure,
 };
+use crate::listener::{Link, lost_reply};
 
-const BYTES_AT_ONCE: usize = 256 << 10;
 const MAX_ITEMS: usize = 32;
 
 pub(super) struct Fetch<'a> {
@@ -24,6 +27,23 @@ pub(super) struct Fetch<'a> {
     /// The place to go on from.
     next: usize,
     has_missed: bool,
+}
+
+/// What follows a part of the responses.
+enum Next<'a> {
+    Part,
+    Long(LongResponse<'a>),
+    End,
+}
+
+/// One message's response, which may be too long for a part.
+struct LongResponse<'a> {
+    message: Unread,
+    place: usize,
+    items: Vec<Item<'a>>,
+    is_seen: bool,
+    /// Whether this response is what makes it seen.
+    is_first_sight: bool,
 }
 
 impl<'a> Fetch<'a> {
@@ -38,46 +58,129 @@ impl<'a> Fetch<'a> {
         Self { set, items, is_by_uid, next: 0, has_missed: false }
     }
 
-    /// Writes some of the responses, and gives whether there are more.
-    pub(super) fn advance(&mut self, session: &Session, out: &mut Vec<u8>) -> Result<bool> {
+    /// Sends the responses, but for the last of them, which stay in `out`.
+    pub(super) async fn run(mut self, session: &Session, link: &mut Link, out: &mut Vec<u8>) -> io::Result<Result> {
+        loop {
+            let part_bytes = link.part_bytes();
+            match block_in_place(|| self.write_part(session, out, part_bytes)) {
+                Ok(Next::Part) => link.write(out).await?,
+                Ok(Next::Long(response)) => {
+                    link.write(out).await?;
+                    if let Err(refusal) = response.send(session, link).await? {
+                        return Ok(Err(refusal));
+                    }
+                }
+                Ok(Next::End) if self.has_missed && !self.is_by_uid => {
+                    return Ok(Err(Refusal("NO [EXPUNGEISSUED] Some of those articles are gone")));
+                }
+                Ok(Next::End) => return Ok(Ok(())),
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+    }
+
+    fn write_part(&mut self, session: &Session, out: &mut Vec<u8>, part_bytes: usize) -> Result<Next<'a>> {
         let mailbox = session.selected.as_ref().ok_or(NOT_SELECTED)?;
         if self.items.len() > MAX_ITEMS {
             return Err(Refusal("NO [LIMIT] That is too many items"));
         }
-        let reads =
-            |item: &Item<'_>| matches!(item, Item::Rfc822 | Item::Rfc822Text | Item::BodyExt { peek: false, .. });
-        let marks_seen = mailbox.keeps_flags && self.items.iter().any(reads);
-        let (seen, mut newly_seen, first) = (session.marks.seen(mailbox), Vec::new(), self.next);
-        let mut places = mailbox
-            .places(self.set, self.is_by_uid)
-            .into_iter()
-            .flat_map(|range| range.start.max(first)..range.end)
-            .peekable();
-        while let Some(place) = places.next_if(|_| out.len() < BYTES_AT_ONCE) {
+        let marks_seen = mailbox.keeps_flags && self.items.iter().any(sets_seen) && session.marks.has_allowance();
+        let texts_per_message = self.items.iter().filter(|item| needs_text(item)).count();
+        let seen = session.marks.seen(mailbox);
+        let first = self.next;
+        let mut newly_seen = Vec::new();
+        let mut next = Next::End;
+        let ranges = mailbox.places(self.set, self.is_by_uid);
+        for place in ranges.into_iter().flat_map(|range| range.start.max(first)..range.end) {
+            if out.len() >= part_bytes {
+                next = Next::Part;
+                break;
+            }
             self.next = place + 1;
             let Some(message) = session.reader.message(mailbox, place)? else {
                 self.has_missed = true;
                 continue;
             };
-            let (was_seen, start) = (seen.has(message.uid)?, out.len());
+            let was_seen = seen.has(message.uid)?;
+            let is_seen = was_seen || marks_seen;
             let is_first_sight = marks_seen && !was_seen;
-            newly_seen.extend(is_first_sight.then_some(place));
             let flags = (is_first_sight && !self.items.contains(&Item::Flags)).then_some(&Item::Flags);
+            let items = self.items.iter().chain(flags);
+            if message.size * texts_per_message > part_bytes {
+                let items = items.cloned().collect();
+                next = Next::Long(LongResponse { message: message.close(), place, items, is_seen, is_first_sight });
+                break;
+            }
+            let start = out.len();
             out.put(format_args!("* {} FETCH (", place + 1));
-            for (index, item) in self.items.iter().chain(flags).enumerate() {
-                out.put(if index > 0 { " " } else { "" });
-                write_item(item, &message, was_seen || marks_seen, out).inspect_err(|_| out.truncate(start))?;
+            if let Err(refusal) = write_items(items, &message, is_seen, out) {
+                out.truncate(start);
+                return Err(refusal);
             }
             out.line(")");
+            if is_first_sight {
+                newly_seen.push(place);
+            }
         }
         session.marks.set_seen(mailbox, &newly_seen, true)?;
-        match places.peek() {
-            None if self.has_missed && !self.is_by_uid => {
-                Err(Refusal("NO [EXPUNGEISSUED] Some of those articles are gone"))
-            }
-            more => Ok(more.is_some()),
-        }
+        Ok(next)
     }
+}
+
+impl LongResponse<'_> {
+    /// The items go in runs, of which each needs the text once at most. So no more than one copy is ever made.
+    async fn send(&self, session: &Session, link: &mut Link) -> io::Result<Result> {
+        let runs: Vec<_> = self.items.split_inclusive(needs_text).collect();
+        for (index, run) in runs.iter().enumerate() {
+            let make = || {
+                let mut out = Vec::new();
+                if index == 0 {
+                    out.put(format_args!("* {} FETCH (", self.place + 1));
+                } else {
+                    out.put(" ");
+                }
+                write_items(run.iter(), &session.reader.reopen(&self.message), self.is_seen, &mut out)?;
+                if index + 1 == runs.len() {
+                    out.line(")");
+                }
+                Ok(out)
+            };
+            match link.write_long(make).await? {
+                Ok(()) => {}
+                Err(refusal) if index == 0 => return Ok(Err(refusal)),
+                Err(_) => return Err(lost_reply()),
+            }
+        }
+        if self.is_first_sight
+            && let Some(mailbox) = &session.selected
+        {
+            return Ok(block_in_place(|| session.marks.set_seen(mailbox, &[self.place], true)));
+        }
+        Ok(Ok(()))
+    }
+}
+
+fn sets_seen(item: &Item<'_>) -> bool {
+    matches!(item, Item::Rfc822 | Item::Rfc822Text | Item::BodyExt { peek: false, .. })
+}
+
+fn needs_text(item: &Item<'_>) -> bool {
+    !matches!(item, Item::Uid | Item::Flags | Item::InternalDate | Item::Rfc822Size)
+}
+
+fn write_items<'a, 'b: 'a>(
+    items: impl Iterator<Item = &'a Item<'b>>,
+    message: &Message<'_>,
+    is_seen: bool,
+    out: &mut Vec<u8>,
+) -> Result {
+    for (index, item) in items.enumerate() {
+        if index > 0 {
+            out.put(" ");
+        }
+        write_item(item, message, is_seen, out)?;
+    }
+    Ok(())
 }
 
 fn flags(is_seen: bool) -> &'static str {

@@ -25,7 +25,22 @@ pub(super) struct Message<'a> {
     bytes: OnceCell<Vec<u8>>,
 }
 
+/// A message without its text, to keep while a client reads slowly.
+pub(super) struct Unread {
+    place: usize,
+    uid: u32,
+    size: usize,
+    handle: Handle,
+    overview: Vec<u8>,
+}
+
 impl Reader {
+    /// It can be read even if it has left the view since.
+    pub(super) fn reopen(&self, unread: &Unread) -> Message<'_> {
+        let &Unread { place, uid, size, handle, .. } = unread;
+        Message { reader: self, place, uid, size, handle, overview: unread.overview.clone(), bytes: OnceCell::new() }
+    }
+
     /// None if it has left the view since the client was last told.
     pub(super) fn message(&self, mailbox: &Mailbox, place: usize) -> Result<Option<Message<'_>>> {
         let (Some(group), uid) = (&mailbox.group, mailbox.uids[place]) else { return Ok(None) };
@@ -50,6 +65,11 @@ impl Reader {
 }
 
 impl Message<'_> {
+    pub(super) fn close(self) -> Unread {
+        let Self { place, uid, size, handle, overview, .. } = self;
+        Unread { place, uid, size, handle, overview }
+    }
+
     pub(super) fn number(&self, is_uid: bool) -> u32 {
         if is_uid { self.uid } else { self.place as u32 + 1 }
     }
@@ -61,7 +81,8 @@ impl Message<'_> {
         let (stored, mut bytes) = (self.reader.view.read(self.handle)?, Vec::with_capacity(self.size));
         let head = Head::parse(&stored.bytes);
         write_served_head(&head, &stored.id, self.reader.stamp(), &mut bytes);
-        bytes.extend(b"\r\n".iter().chain(head.body()));
+        bytes.extend_from_slice(b"\r\n");
+        bytes.extend_from_slice(head.body());
         Ok(self.bytes.get_or_init(|| bytes))
     }
 

@@ -8,23 +8,26 @@ mod mailbox;
 mod marks;
 mod message;
 mod ordering;
+mod quoting;
 mod reply;
 mod session;
 mod structure;
 
-use std::{io, sync::Arc};
+use std::{collections::HashMap, io, sync::Arc};
 
+use marks::Allowance;
 use parking_lot::Mutex;
 
 use crate::listener::{Caller, Link, Protocol};
 
 #[derive(Default)]
 pub(crate) struct Imap {
-    /// Held while flags are changed, since an account may have several connections.
-    flagging: Mutex<()>,
+    /// By account. It is held while marks are changed, since an account may have several connections.
+    allowances: Mutex<HashMap<String, Allowance>>,
 }
 
 impl Protocol for Imap {
+    const NAME: &str = "IMAP";
     const BUSY: &str = "* BYE Too many connections; try again later\r\n";
 
     fn converse(self: Arc<Self>, caller: Caller, link: Link) -> impl Future<Output = io::Result<()>> + Send {

@@ -52,7 +52,11 @@ impl Output for Vec<u8> {
     /// IMAP cannot carry NUL. Another byte in its place keeps the sizes true.
     fn literal(&mut self, bytes: &[u8]) {
         self.line(format_args!("{{{}}}", bytes.len()));
-        self.extend(bytes.iter().map(|&byte| if byte == 0 { 0x80 } else { byte }));
+        if bytes.contains(&0) {
+            self.extend(bytes.iter().map(|&byte| if byte == 0 { 0x80 } else { byte }));
+        } else {
+            self.extend_from_slice(bytes);
+        }
     }
 
     fn string(&mut self, text: impl AsRef<[u8]>) {

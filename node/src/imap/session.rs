@@ -40,6 +40,41 @@ impl Session {
         self.selected.as_mut().map_or(Ok(()), |mailbox| mailbox.refresh(&self.reader.view, out))
     }
 
+    /// Whether a command that has been carried out is answered by a [`listing`](Self::listing).
+    pub(super) fn has_listing(command: &CommandBody<'_>) -> bool {
+        matches!(
+            command,
+            CommandBody::List { .. }
+                | CommandBody::Lsub { .. }
+                | CommandBody::Store { response: StoreResponse::Answer, .. }
+        )
+    }
+
+    /// A line for each mailbox or message. It changes nothing, and so can be made again.
+    pub(super) fn listing(&self, command: &CommandBody<'_>) -> Result<Vec<u8>> {
+        let mut out = Vec::new();
+        match command {
+            CommandBody::List { reference, mailbox_wildcard } => {
+                let groups = self.reader.view.groups();
+                let names = groups.iter().map(|group| group.name.as_str());
+                folders::list(names, &folders::pattern(reference, mailbox_wildcard)?, "LIST", &mut out);
+            }
+            CommandBody::Lsub { reference, mailbox_wildcard } => {
+                let subscriptions = self.marks.subscriptions()?;
+                let names =
+                    subscriptions.iter().map(String::as_str).filter(|name| self.reader.view.group(name).is_some());
+                folders::list(names, &folders::pattern(reference, mailbox_wildcard)?, "LSUB", &mut out);
+            }
+            CommandBody::Store { sequence_set, uid, .. } => {
+                let mailbox = self.selected.as_ref().ok_or(NOT_SELECTED)?;
+                let places: Vec<_> = mailbox.places(sequence_set, *uid).into_iter().flatten().collect();
+                fetch::write_flags(mailbox, &self.marks.seen(mailbox), &places, &mut out)?;
+            }
+            _ => {}
+        }
+        Ok(out)
+    }
+
     /// Gives the response code that goes with OK.
     pub(super) fn carry_out(&mut self, command: &CommandBody<'_>, out: &mut Vec<u8>) -> Result<&'static str> {
         match command {
@@ -47,16 +82,10 @@ impl Session {
             CommandBody::Examine { mailbox, .. } => return self.select(mailbox, false, out),
             CommandBody::Close | CommandBody::Unselect => self.selected.take().map(drop).ok_or(NOT_SELECTED)?,
             CommandBody::Status { mailbox, item_names } => self.status(mailbox, item_names, out)?,
-            CommandBody::List { reference, mailbox_wildcard } => {
-                let groups = self.reader.view.groups();
-                let names = groups.iter().map(|group| group.name.as_str());
-                folders::list(names, &folders::pattern(reference, mailbox_wildcard)?, "LIST", out);
-            }
-            CommandBody::Lsub { reference, mailbox_wildcard } => {
-                let subscriptions = self.marks.subscriptions()?;
-                let names =
-                    subscriptions.iter().map(String::as_str).filter(|name| self.reader.view.group(name).is_some());
-                folders::list(names, &folders::pattern(reference, mailbox_wildcard)?, "LSUB", out);
+            CommandBody::List { .. } | CommandBody::Lsub { .. } => {}
+            // No message can be marked as deleted, so there is never one to remove. mutt asks on every sync.
+            CommandBody::Expunge | CommandBody::ExpungeUid { .. } => {
+                self.selected.as_ref().ok_or(NOT_SELECTED)?;
             }
             CommandBody::Subscribe { mailbox } | CommandBody::Unsubscribe { mailbox } => {
                 let is_wanted = matches!(command, CommandBody::Subscribe { .. });
@@ -67,9 +96,7 @@ impl Session {
             | CommandBody::Rename { .. }
             | CommandBody::Append { .. }
             | CommandBody::Copy { .. }
-            | CommandBody::Move { .. }
-            | CommandBody::Expunge
-            | CommandBody::ExpungeUid { .. } => return Err(UNCHANGEABLE),
+            | CommandBody::Move { .. } => return Err(UNCHANGEABLE),
             _ => self.in_mailbox(command, out)?,
         }
         Ok("")
@@ -99,7 +126,7 @@ impl Session {
                 });
                 ordering::thread(members?, algorithm, out)
             }
-            CommandBody::Store { sequence_set, kind, response, flags, uid, .. } => {
+            CommandBody::Store { sequence_set, kind, flags, uid, .. } => {
                 let mailbox = mailbox()?;
                 if !mailbox.keeps_flags || *kind != StoreType::Remove && flags.contains(&Flag::Deleted) {
                     return Err(UNCHANGEABLE);
@@ -110,10 +137,7 @@ impl Session {
                     let is_seen = flags.contains(&Flag::Seen) && *kind != StoreType::Remove;
                     self.marks.set_seen(mailbox, &places, is_seen)?;
                 }
-                match response {
-                    StoreResponse::Answer => fetch::write_flags(mailbox, &self.marks.seen(mailbox), &places, out),
-                    StoreResponse::Silent => Ok(()),
-                }
+                Ok(())
             }
             _ => Err(Refusal("BAD That command is not offered now")),
         }

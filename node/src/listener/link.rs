@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    sync::Arc,
     time::Duration,
 };
 
@@ -16,15 +17,18 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use super::replies::{PIECE_BYTES, Piece, Replies, lost_reply};
+
 const HANDSHAKE: Duration = Duration::from_secs(30);
-/// A client that takes less than this much in this time is dropped.
-const SLOWEST: (usize, Duration) = (32 << 10, Duration::from_secs(120));
+/// A client that takes less than one piece in this time is dropped.
+const TIME_PER_PIECE: Duration = Duration::from_secs(120);
 pub(crate) const SMALL_READ_BYTES: usize = 1 << 10;
 const INFLATED_AT_ONCE: usize = 32 << 10;
 
 pub(crate) struct Link {
     stream: Box<dyn Stream>,
     deflate: Option<Box<Deflate>>,
+    replies: Arc<Replies>,
 }
 
 /// RFC 8054
@@ -35,13 +39,14 @@ struct Deflate {
 }
 
 impl Link {
-    pub(crate) fn new(socket: TcpStream) -> io::Result<Self> {
+    pub(super) fn new(socket: TcpStream, replies: Arc<Replies>) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { stream: Box::new(socket), deflate: None })
+        Ok(Self { stream: Box::new(socket), deflate: None, replies })
     }
 
     pub(crate) async fn secure(self, acceptor: TlsAcceptor) -> io::Result<Self> {
-        Ok(Self { stream: Box::new(timeout(HANDSHAKE, Box::pin(acceptor.accept(self.stream))).await??), deflate: None })
+        let stream = timeout(HANDSHAKE, Box::pin(acceptor.accept(self.stream))).await??;
+        Ok(Self { stream: Box::new(stream), deflate: None, replies: self.replies })
     }
 
     /// For a protocol whose library does its own reading and writing.
@@ -55,15 +60,71 @@ impl Link {
         self.deflate = Some(Box::new(Deflate { encoder, decoder: Decompress::new(false), packed }));
     }
 
-    pub(crate) async fn write(&mut self, text: &[u8]) -> io::Result<()> {
-        let packed = self.deflate.as_mut().filter(|_| !text.is_empty()).map(|deflate| {
-            block_in_place(|| deflate.encoder.write_all(text).and_then(|()| deflate.encoder.flush()))?;
-            io::Result::Ok(std::mem::take(deflate.encoder.get_mut()))
-        });
-        for part in packed.transpose()?.as_deref().unwrap_or(text).chunks(SLOWEST.0) {
-            timeout(SLOWEST.1, self.stream.write_all(part)).await??;
+    /// See [`Replies::part_bytes`].
+    pub(crate) fn part_bytes(&self) -> usize {
+        self.replies.part_bytes()
+    }
+
+    /// Sends `out`, and leaves it empty.
+    pub(crate) async fn write(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
+        if let Some(deflate) = &mut self.deflate
+            && !out.is_empty()
+        {
+            block_in_place(|| deflate.encoder.write_all(out).and_then(|()| deflate.encoder.flush()))?;
+            *out = std::mem::take(deflate.encoder.get_mut());
         }
-        timeout(SLOWEST.1, self.stream.flush()).await?
+        let sent_bytes = self.write_without_waiting(out)?;
+        if sent_bytes == out.len() && self.stream.flush().now_or_never().transpose()?.is_some() {
+            out.clear();
+            return Ok(());
+        }
+        // The buffer is given back, since the client may take long.
+        let unsent = std::mem::take(out)[sent_bytes..].to_vec();
+        self.write_slowly(unsent).await?;
+        timeout(TIME_PER_PIECE, self.stream.flush()).await?
+    }
+
+    /// Gives how much the socket has taken.
+    fn write_without_waiting(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut sent_bytes = 0;
+        while sent_bytes < bytes.len() {
+            match self.stream.write(&bytes[sent_bytes..]).now_or_never().transpose()? {
+                None | Some(0) => break,
+                Some(count) => sent_bytes += count,
+            }
+        }
+        Ok(sent_bytes)
+    }
+
+    async fn write_slowly(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        let total_bytes = bytes.len();
+        if total_bytes <= PIECE_BYTES {
+            return timeout(TIME_PER_PIECE, self.stream.write_all(&bytes)).await?;
+        }
+        let kept = self.replies.keep_unrepeatable(bytes);
+        for start in (0..total_bytes).step_by(PIECE_BYTES) {
+            let piece = kept.read(start..start + PIECE_BYTES).ok_or_else(lost_reply)?;
+            timeout(TIME_PER_PIECE, self.stream.write_all(&piece)).await??;
+        }
+        Ok(())
+    }
+
+    /// Sends a reply of any size. `make` is called again if the reply is discarded while the client does not read.
+    ///
+    /// The inner error is that of the first call. Nothing has been sent then.
+    pub(crate) async fn write_long<E>(&mut self, make: impl Fn() -> Result<Vec<u8>, E>) -> io::Result<Result<(), E>> {
+        let replies = self.replies.clone();
+        let mut reply = match replies.in_turn(|| make().map(|bytes| replies.keep_repeatable(bytes))).await {
+            Ok(reply) => reply,
+            Err(error) => return Ok(Err(error)),
+        };
+        loop {
+            match reply.next_piece() {
+                Piece::Bytes(mut bytes) => self.write(&mut bytes).await?,
+                Piece::Discarded => replies.in_turn(|| reply.restore(&make().map_err(|_| lost_reply())?)).await?,
+                Piece::End => return Ok(Ok(())),
+            }
+        }
     }
 
     /// Waits for input, then takes what has come, until `input` has about `max_bytes`. Gives false at the end.

@@ -1,9 +1,11 @@
-//! What NNTP, IMAP and HTTP share: the gate, TLS, logins, and what a client may do.
+//! What NNTP, IMAP and HTTP share: the gate, TLS, logins, room for replies, and what a client may do.
 
 mod access;
 mod certificate;
 mod link;
 mod login;
+mod pool;
+mod replies;
 
 use std::{
     io::{self, Write},
@@ -16,12 +18,14 @@ pub(crate) use access::Access;
 use anyhow::Result;
 pub(crate) use certificate::Certificate;
 use compeer_peering::{Class, Pass};
+use futures::TryFutureExt;
 pub(crate) use link::{Link, SMALL_READ_BYTES};
 pub(crate) use login::Login;
+pub(crate) use replies::{LongReply, PIECE_BYTES, Piece, Replies, lost_reply};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::Semaphore,
-    task::block_in_place,
+    task::{JoinSet, block_in_place},
     time::{sleep, sleep_until},
 };
 
@@ -36,6 +40,8 @@ pub(crate) const MAX_LOGIN_FAILURES: u8 = 3;
 
 /// A server's side of a conversation.
 pub(crate) trait Protocol: Send + Sync + 'static {
+    /// For the operator.
+    const NAME: &str;
     /// Tells a client that there is no room.
     const BUSY: &str;
 
@@ -47,6 +53,7 @@ pub(crate) struct Service {
     node: Arc<Node>,
     certificate: Certificate,
     password_checks: Semaphore,
+    replies: Arc<Replies>,
 }
 
 /// A client that the gate has let in.
@@ -60,26 +67,38 @@ pub(crate) struct Caller {
 
 impl Service {
     pub(crate) fn new(node: Arc<Node>) -> Result<Arc<Self>> {
-        let (certificate, password_checks) = (Certificate::open(&node)?, Semaphore::new(PASSWORD_CHECKS_AT_ONCE));
-        Ok(Arc::new(Self { certificate, node, password_checks }))
+        let certificate = Certificate::open(&node)?;
+        let password_checks = Semaphore::new(PASSWORD_CHECKS_AT_ONCE);
+        Ok(Arc::new(Self { certificate, node, password_checks, replies: Replies::new() }))
     }
 
     /// With `is_tls`, each connection starts with the handshake.
-    pub(crate) async fn serve(self: Arc<Self>, protocol: Arc<impl Protocol>, listener: TcpListener, is_tls: bool) {
+    pub(crate) async fn serve<P: Protocol>(self: Arc<Self>, protocol: Arc<P>, listener: TcpListener, is_tls: bool) {
+        let name = format!("the listener for {}", P::NAME);
+        self.node.site.tasks().supervise(name, || self.accept_all(&protocol, &listener, is_tls)).await;
+    }
+
+    async fn accept_all<P: Protocol>(self: &Arc<Self>, protocol: &Arc<P>, listener: &TcpListener, is_tls: bool) {
+        let mut connections = JoinSet::new();
         loop {
-            match listener.accept().await {
-                Ok((socket, from)) => {
-                    let address = from.ip().to_canonical();
-                    let pass = self.node.site.enter(address, access::standing(&self.node, address));
-                    let answer =
-                        Caller { service: self.clone(), pass, address, is_tls }.answer(protocol.clone(), socket);
-                    tokio::spawn(futures::TryFutureExt::map_err(answer, move |error| {
-                        tracing::debug!("{address}: {error}")
-                    }));
-                }
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    sleep(Duration::from_millis(200)).await;
+            tokio::select! {
+                accepted = listener.accept() => match accepted {
+                    Ok((socket, from)) => {
+                        let address = from.ip().to_canonical();
+                        let pass = self.node.site.enter(address, access::standing(&self.node, address));
+                        let caller = Caller { service: self.clone(), pass, address, is_tls };
+                        let answer = caller.answer(protocol.clone(), socket);
+                        connections.spawn(answer.unwrap_or_else(move |error| tracing::debug!("{address}: {error}")));
+                    }
+                    Err(error) => {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        sleep(Duration::from_millis(200)).await;
+                    }
+                },
+                Some(ended) = connections.join_next() => {
+                    if let Err(error) = ended && error.is_panic() {
+                        self.node.site.tasks().note_failure(&format!("a connection by {}", P::NAME), &error.to_string());
+                    }
                 }
             }
         }
@@ -95,7 +114,10 @@ impl Caller {
             Class::Shed if self.is_tls => {}
             Class::Shed => socket.into_std()?.write_all(P::BUSY.as_bytes())?,
             Class::Gold | Class::Roll | Class::Fold => {
-                let link = if self.is_tls { self.secure(Link::new(socket)?).await? } else { Link::new(socket)? };
+                let mut link = Link::new(socket, self.service.replies.clone())?;
+                if self.is_tls {
+                    link = self.secure(link).await?;
+                }
                 protocol.converse(self, link).await?;
             }
         }
@@ -104,6 +126,10 @@ impl Caller {
 
     pub(crate) fn node(&self) -> &Arc<Node> {
         &self.service.node
+    }
+
+    pub(crate) fn replies(&self) -> &Replies {
+        &self.service.replies
     }
 
     pub(crate) async fn secure(&self, link: Link) -> io::Result<Link> {

@@ -18,6 +18,7 @@ const TIME_PER_BYTE: Duration = Duration::from_millis(1);
 pub(crate) struct Nntp;
 
 impl Protocol for Nntp {
+    const NAME: &str = "NNTP";
     const BUSY: &str = "400 Too many connections; try again later\r\n";
 
     fn converse(self: Arc<Self>, caller: Caller, link: Link) -> impl Future<Output = io::Result<()>> + Send {
@@ -32,8 +33,7 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
     let (mut next, mut deadline) = (session.greet(&mut output), Instant::now());
     loop {
         if !output.is_empty() {
-            link.write(&output).await?;
-            output.clear();
+            link.write(&mut output).await?;
             deadline = Instant::now() + session.patience();
         }
         if !matches!(next, Next::Resume) {
@@ -42,6 +42,14 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
         match next {
             Next::Close => break,
             Next::Resume => tokio::task::yield_now().await,
+            Next::Answer(answer) => {
+                if let Err(failure) = link.write_long(|| session.make_long(&answer)).await? {
+                    session.write_failure(failure, &mut output);
+                }
+                deadline = Instant::now() + session.patience();
+                next = Next::Resume;
+                continue;
+            }
             // What came behind the command came in plain text, and could be anybody's.
             Next::StartTls => (link, input) = (caller.secure(link).await?, Vec::new()),
             Next::Compress => link.compress(std::mem::take(&mut input)),
@@ -61,13 +69,15 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
                 match is_open.ok().filter(|_| Instant::now() < deadline).transpose()? {
                     Some(true) => {}
                     Some(false) => return Ok(()),
-                    None => break link.write(b"400 Idle for too long\r\n").await?,
+                    // RFC 3977 section 3.1: without a response, which the client would take for that to its next command.
+                    None => break,
                 }
             }
         }
         counted = counted.or_else(|| session.peer().map(|name| caller.node().site.traffic().connections(name)));
         let mut rest = &input[taken..];
-        next = block_in_place(|| session.advance(&mut rest, &mut output));
+        let part_bytes = link.part_bytes();
+        next = block_in_place(|| session.advance(&mut rest, &mut output, part_bytes));
         taken = input.len() - rest.len();
     }
     drop(session);

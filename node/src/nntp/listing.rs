@@ -11,9 +11,9 @@ use compeer_protocol::{
 use compeer_store::{Error, Group, Mark, Order, Result, Row};
 
 use super::{
+    lists::GroupList,
     reader::{Located, Reader},
     reply::{self, Output},
-    session::OUTPUT_BYTES,
 };
 
 /// Rows looked at while the index is locked once.
@@ -26,6 +26,7 @@ pub(super) enum Listing {
     Rows(Group, NumberRange, Column),
     One(MessageId, Column),
     News(Wildmat, Mark),
+    Groups(GroupList),
 }
 
 /// What is told of each article.
@@ -85,6 +86,7 @@ impl Listing {
                 reader.view.row(id.key().short(), |row| lines.write(row, out))?;
                 lines.finish(out).map(|()| None)?
             }
+            Self::Groups(groups) => groups.write_more(reader, out).map(Self::Groups),
             Self::News(groups, after) => {
                 let (found, last) = reader.view.arrivals(after, ROWS_AT_ONCE)?;
                 for (_, article) in found {
@@ -148,7 +150,9 @@ impl<'a> Lines<'a> {
             },
         }
         self.row_count += 1;
-        self.row_count < ROWS_AT_ONCE && self.to_read.len() < READS_AT_ONCE && out.len() < OUTPUT_BYTES
+        // One header may be nearly all of its article.
+        let most_bytes = out.len() + self.to_read.iter().map(|article| article.size_bytes).sum::<usize>();
+        self.row_count < ROWS_AT_ONCE && self.to_read.len() < READS_AT_ONCE && most_bytes < self.reader.part_bytes
     }
 
     /// Reads the articles whose header is not in the overview, now that the index is unlocked.

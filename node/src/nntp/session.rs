@@ -16,7 +16,7 @@ use compeer_protocol::{
 use super::{
     listing::Listing,
     lists,
-    reader::Reader,
+    reader::{LongAnswer, Reader, Rest},
     reply::{Failure, Output, Result},
     security::{Security, plain_login},
 };
@@ -25,8 +25,6 @@ use crate::{
     node::Node,
 };
 
-/// Output is sent once there is this much, before more is made.
-pub(super) const OUTPUT_BYTES: usize = 128 << 10;
 /// A feed's articles are committed in batches of up to this.
 const FEED_INPUT_BYTES: usize = 1 << 20;
 /// A line that goes on past this is no mistake, and ends the connection.
@@ -36,6 +34,7 @@ const MAX_SKIPPED_BYTES: usize = 64 << 20;
 /// For a client that may do nothing until it logs in.
 const TIME_TO_LOG_IN: Duration = Duration::from_secs(60);
 
+const MAY_NOT_READ: &str = "502 This client may not read";
 const HELP: &str = include_str!("help.txt");
 
 /// What the connection does once it has sent the output.
@@ -43,6 +42,8 @@ pub(super) enum Next {
     Read,
     /// There is more to do without further input.
     Resume,
+    /// Send what [`Session::make_long`] gives, and resume.
+    Answer(LongAnswer),
     StartTls,
     Compress,
     /// Check it, and call [`Session::finish_login`].
@@ -73,13 +74,23 @@ pub(super) struct Session {
     reader: Option<Reader>,
     transit: Transit,
     state: State,
+    has_asked_capabilities: bool,
 }
 
 impl Session {
     pub(super) fn new(node: Arc<Node>, address: IpAddr, is_tls: bool) -> Self {
         let (access, transit) = (Access::of(&node, address, None), Transit::new(node.site.clone()));
         let security = Security::new(address.is_loopback(), is_tls);
-        let mut session = Self { node, address, security, access, reader: None, transit, state: State::Command };
+        let mut session = Self {
+            node,
+            address,
+            security,
+            access,
+            reader: None,
+            transit,
+            state: State::Command,
+            has_asked_capabilities: false,
+        };
         session.refresh_access();
         session
     }
@@ -115,24 +126,31 @@ impl Session {
         Next::Read
     }
 
-    /// Newsreaders take 201 as final, so it is 200 wherever a login could allow posting.
+    /// Newsreaders take a greeting of 201, or capabilities without `POST`, as final. They log in only when 480 asks them to.
+    fn could_post_after_login(&self) -> bool {
+        self.security.may_log_in() && self.node.accounts().users.values().any(|account| account.post)
+    }
+
     fn write_welcome(&self, out: &mut Vec<u8>) {
-        let could_post = self.security.may_log_in() && self.node.accounts().users.values().any(|account| account.post);
         let (code, posting) = match self.access.poster {
             Some(_) => (200, "posting allowed"),
-            None if could_post => (200, "log in to post"),
+            None if self.could_post_after_login() => (200, "log in to post"),
             None => (201, "no posting"),
         };
         out.line(format_args!("{code} {} Compeer ready, {posting}", self.access.settings.name));
     }
 
-    /// Takes what it can from the front of `input`. Articles are durable before the output says so.
-    pub(super) fn advance(&mut self, input: &mut &[u8], out: &mut Vec<u8>) -> Next {
+    /// Takes what it can from the front of `input`, until there are about `part_bytes` of output. Articles are
+    /// durable before the output says so.
+    pub(super) fn advance(&mut self, input: &mut &[u8], out: &mut Vec<u8>, part_bytes: usize) -> Next {
         if !matches!(self.state, State::Listing(_)) && !Arc::ptr_eq(&self.access.settings, &self.node.site.settings()) {
             self.refresh_access();
         }
+        if let Some(reader) = &mut self.reader {
+            reader.part_bytes = part_bytes;
+        }
         let next = loop {
-            if out.len() >= OUTPUT_BYTES {
+            if out.len() >= part_bytes {
                 break Next::Resume;
             }
             if let Some(next) = self.step(input, out) {
@@ -232,15 +250,23 @@ impl Session {
         };
         result.unwrap_or_else(|failure| {
             out.truncate(start);
-            out.line(match failure {
-                Failure::Refused(response) => response,
-                Failure::Store(error) => {
-                    tracing::warn!("{}: {error}", self.address);
-                    "403 The archive cannot be used just now"
-                }
-            });
+            self.write_failure(failure, out);
             None
         })
+    }
+
+    pub(super) fn write_failure(&self, failure: Failure, out: &mut Vec<u8>) {
+        match failure {
+            Failure::Refused(response) => out.line(response),
+            Failure::Store(error) => {
+                tracing::warn!("{}: {error}", self.address);
+                out.line("403 The archive cannot be used just now");
+            }
+        }
+    }
+
+    pub(super) fn make_long(&self, answer: &LongAnswer) -> Result<Vec<u8>> {
+        self.reader.as_ref().ok_or(MAY_NOT_READ)?.make_long(answer)
     }
 
     fn handle(&mut self, command: Command<'_>, line_end: LineEnd, out: &mut Vec<u8>) -> Result<Option<Next>> {
@@ -273,7 +299,10 @@ impl Session {
                 self.state = State::SaslResponse;
                 out.line("383 =");
             }
-            Command::Capabilities => self.write_capabilities(out),
+            Command::Capabilities => {
+                self.has_asked_capabilities = true;
+                self.write_capabilities(out);
+            }
             Command::Help => {
                 ["100 Commands"].into_iter().chain(HELP.lines()).chain(["."]).for_each(|line| out.line(line))
             }
@@ -299,10 +328,14 @@ impl Session {
             Command::TakeThis(id) => self.receive(line_end, Expected::Offered(Offer::TakeThis, id)),
             Command::RetransferTo(peer, scope) => self.retransfer(&peer, scope, out)?,
             command => {
-                let refusal =
-                    if self.security.may_log_in() { "480 Log in to read" } else { "502 This client may not read" };
-                let listing = self.reader.as_mut().ok_or(refusal)?.handle(command, &self.node.config().readers, out)?;
-                self.state = listing.map_or(State::Command, State::Listing);
+                let refusal = if self.security.may_log_in() { "480 Log in to read" } else { MAY_NOT_READ };
+                let reader = self.reader.as_mut().ok_or(refusal)?;
+                reader.knows_rfc_3977 = self.has_asked_capabilities;
+                match reader.handle(command, &self.node.config().readers, out)? {
+                    Rest::Nothing => {}
+                    Rest::Listing(listing) => self.state = State::Listing(listing),
+                    Rest::Long(answer) => return Ok(Some(Next::Answer(answer))),
+                }
             }
         }
         Ok(None)
@@ -353,7 +386,8 @@ impl Session {
         if self.reader.is_some() {
             out.line(format_args!("READER\r\nNEWNEWS\r\nHDR\r\nOVER MSGID\r\nXPAT\r\nLIST {}", lists::KEYWORDS));
         }
-        if self.access.poster.is_some() {
+        // A client that may not read has to log in anyway.
+        if self.access.poster.is_some() || self.reader.is_some() && self.could_post_after_login() {
             out.line("POST");
         }
         if self.access.peer.is_some() {

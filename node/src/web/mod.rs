@@ -14,6 +14,7 @@ mod plot;
 mod prose;
 mod routes;
 mod sessions;
+mod streaming;
 mod visit;
 mod visitor;
 
@@ -55,6 +56,7 @@ impl Web {
 }
 
 impl Protocol for Web {
+    const NAME: &str = "HTTP";
     const BUSY: &str =
         "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 5\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 

@@ -12,6 +12,7 @@ use axum::{
 use super::{
     atom, files, login, monitoring, operator,
     pages::{Article, AuthorPage, GroupPage, Hierarchy, Page, Search, Summary, Thread, Why},
+    streaming::{self, MakePage},
     visit::{Failure, Fields, Result, Visit, typed},
 };
 
@@ -71,8 +72,8 @@ fn html<P: Page>(visit: &Visit) -> Result<Response> {
     Ok(P::load(visit)?.render(visit).respond(visit))
 }
 
-fn reading(make: fn(&Visit) -> Result<Response>) -> MethodRouter {
-    get(async move |visit: Visit| visit.answer(make).await)
+fn reading(make: MakePage) -> MethodRouter {
+    get(async move |visit: Visit| streaming::answer(visit, make).await)
 }
 
 fn changing(change: fn(&Visit, &Fields) -> Result<Response>) -> MethodRouter {

@@ -1,15 +1,40 @@
 """Newsreaders and fetchers, in plain text and over TLS."""
 
+import contextlib
 import nntplib
+import socket
 import ssl
+import threading
 
-from harness import INN_TOOLS, Case, Inn, Node, Terminal, run
+from harness import INN_TOOLS, PATIENCE_S, Case, Inn, Node, Terminal, eventually, run
 
 ARTICLES = [
     b"Path: made-up.example!not-for-mail\nFrom: Ansa <ansa@made-up.example>\nNewsgroups: made.up\nSubject: Tides %d\n"
     b"Date: %d Jan 1999 00:00:00 +0000\nMessage-ID: <%d@made-up.example>\n\n.High water came late.\n" % (n, n, n)
     for n in range(1, 6)
 ]
+
+
+class Tap:
+    """Passes one connection on to a port, and keeps what the client sends."""
+
+    def __init__(self, case: Case, target: int) -> None:
+        self.listener = case.enterContext(socket.create_server(("127.0.0.1", 0)))
+        self.listener.settimeout(PATIENCE_S)
+        self.port, self.sent = self.listener.getsockname()[1], bytearray()
+        threading.Thread(target=self.relay, args=[target], daemon=True).start()
+
+    def relay(self, target: int) -> None:
+        with self.listener.accept()[0] as client, socket.create_connection(("127.0.0.1", target)) as server:
+            threading.Thread(target=self.copy, args=[server, client, bytearray()], daemon=True).start()
+            self.copy(client, server, self.sent)
+
+    @staticmethod
+    def copy(source: socket.socket, sink: socket.socket, kept: bytearray) -> None:
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                kept += data
+                sink.sendall(data)
 
 
 class Clients(Case):
@@ -60,6 +85,33 @@ class Clients(Case):
         tin.expect("5  made.up", "Enter")
         tin.expect("Tides 5", "Enter")
         tin.expect(".High water came late.")
+
+    def test_tin_logs_in_when_it_first_posts(self) -> None:
+        (self.home / ".tin").mkdir()
+        editor = self.home / "editor"
+        editor.write_text('#!/bin/sh\nfor last; do :; done\necho "Low water came early." >>"$last"\n')
+        editor.chmod(0o700)
+        (self.home / ".tin/tinrc").write_text("mail_address=Ansa <ansa@made-up.example>\n")
+        (self.home / ".newsrc").write_text("made.up:\n")
+        (self.home / ".newsauth").write_text(f"127.0.0.1:{self.node.port} sesame ansa\n127.0.0.1 sesame ansa\n")
+        (self.home / ".newsauth").chmod(0o600)
+        command = ["tin", "-r", "-g", "127.0.0.1", "-p", self.node.port]
+        tin = Terminal(self, self.home, "env", f"VISUAL={editor}", *command)
+        tin.expect("5  made.up", "w")
+        tin.expect("Post subject", "Ebb", "Enter")
+        tin.expect("p=post", "p")
+        eventually("it is posted", lambda: self.node.count() == 6)
+
+    def test_slrn_enters_a_group_by_its_overview(self) -> None:
+        tap = Tap(self, self.node.port)
+        (self.home / "newsrc").write_text("made.up:\n")
+        (self.home / ".slrnrc").write_text('set hostname "made-up.example"\nset check_new_groups 0\n')
+        server = f"news://127.0.0.1:{tap.port}"
+        slrn = Terminal(self, self.home, "slrn", "--nntp", "-h", server, "-f", self.home / "newsrc")
+        slrn.expect("made.up", "Enter")
+        slrn.expect("Tides 5")
+        self.assertIn(b"XOVER 1-5", tap.sent)
+        self.assertNotIn(b"HEAD", tap.sent)
 
     def test_slrn(self) -> None:
         for server in (f"news://127.0.0.1:{self.node.port}", f"snews://localhost:{self.tls_port}"):

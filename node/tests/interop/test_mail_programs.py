@@ -4,15 +4,15 @@ import email
 import imaplib
 import ssl
 
-from harness import Case, Node, Terminal, body_lines, header, run, twenty_news
-from test_clients import ARTICLES
+from harness import Case, Node, Terminal, body_lines, eventually, header, run, twenty_news
+from test_clients import ARTICLES, Tap
 
 
 class MailPrograms(Case):
-    def start(self, articles: list[bytes]) -> None:
+    def start(self, articles: list[bytes], password: str = "sesame") -> None:
         self.node, self.home = Node(self), self.folder()
         self.node.load(articles)
-        self.node.json("user", "add", "ansa", "--edition", "raw", "--password-stdin", stdin=b"sesame\n")
+        self.node.json("user", "add", "ansa", "--edition", "raw", "--password-stdin", stdin=password.encode())
         self.node.serve("--imap", "127.0.0.1:0", "--imaps", "127.0.0.1:0")
         self.certificate = self.node.data / "tls-certificate.pem"
 
@@ -35,6 +35,41 @@ class MailPrograms(Case):
         mirrored = [file.read_bytes() for file in (self.home / "sci/space/new").iterdir()]
         bodies = [{header(text, b"Message-ID"): body_lines(text) for text in all} for all in (mirrored, articles)]
         self.assertEqual(*bodies)
+
+    def test_mbsync_logs_in_with_a_password_that_is_not_ascii(self) -> None:
+        self.start(ARTICLES, "passwörd1")
+        (self.home / "rc").write_text(
+            f"IMAPStore node\nHost 127.0.0.1\nPort {self.node.port_of('imap')}\nUser ansa\nPass passwörd1\n"
+            "SSLType None\nAuthMechs LOGIN\n\n"
+            f"MaildirStore here\nPath {self.home}/\nInbox {self.home}/INBOX\nSubFolders Verbatim\n\n"
+            "Channel news\nFar :node:\nNear :here:\nPatterns made/up\nCreate Near\nSync All\nSyncState *\n",
+            encoding="utf-8",
+        )
+        run("mbsync", "-c", self.home / "rc", "news")
+        self.assertEqual(len(list((self.home / "made/up/new").iterdir())), 5)
+
+    def mutt(self) -> tuple[Terminal, Tap]:
+        self.start([*ARTICLES[:4], ARTICLES[4].replace(b"late.", "late in Köln.".encode())])
+        tap = Tap(self, self.node.port_of("imap"))
+        (self.home / "rc").write_text(
+            f"set folder=imap://ansa@127.0.0.1:{tap.port}/ spoolfile=+made.up imap_pass=sesame\n"
+            "set ssl_starttls=no ssl_force_tls=no quit=yes mark_old=no sleep_time=0\n"
+        )
+        return Terminal(self, self.home, "mutt", "-n", "-F", self.home / "rc"), tap
+
+    def test_mutt_syncs_what_it_has_read(self) -> None:
+        mutt, tap = self.mutt()
+        mutt.expect("Tides 5", "Enter")
+        mutt.expect(".High water came late.", "q", "$")
+        eventually("it syncs", lambda: b"EXPUNGE" in tap.sent)
+        eventually("it says how that went", lambda: "5 kept" in mutt.screen() or "failed" in mutt.screen())
+        self.assertNotIn("failed", mutt.screen())
+
+    def test_mutt_has_the_server_search_for_a_word_that_is_not_ascii(self) -> None:
+        mutt, tap = self.mutt()
+        mutt.expect("Tides 5", "l", "=b Köln", "Enter")
+        mutt.expect("Msgs:1/5")
+        self.assertIn('"Köln"'.encode(), tap.sent)
 
     def test_imaplib(self) -> None:
         self.start(ARTICLES)

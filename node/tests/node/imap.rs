@@ -51,7 +51,7 @@ fn selected(articles: &[String]) -> (Node, Mail) {
 #[test]
 fn nothing_is_read_without_a_login_or_changed_with_one() {
     let (node, mut mail) = selected(&[article(1, "a.b", "Text.\n")]);
-    let changes = ["CREATE x", "DELETE a.b", "RENAME a.b x", "COPY 1 a.b", "STORE 1 +FLAGS (\\Deleted)", "EXPUNGE"];
+    let changes = ["CREATE x", "DELETE a.b", "RENAME a.b x", "COPY 1 a.b", "STORE 1 +FLAGS (\\Deleted)"];
     for command in changes.into_iter().chain(["APPEND a.b {1+}\r\nx", "APPEND a.b {99999999}", "SELECT c.d"]) {
         assert!(mail.ask(command).1.starts_with("NO"), "{command}");
     }
@@ -64,6 +64,53 @@ fn nothing_is_read_without_a_login_or_changed_with_one() {
     stranger.0.expect("tag AUTHENTICATE PLAIN", "+ ");
     stranger.0.expect("AGJvAGJvIGJv", "tag OK");
     stranger.0.expect(&"x".repeat(70_000), "* BYE");
+}
+
+#[test]
+fn expunging_succeeds_and_removes_nothing() {
+    let (_node, mut mail) = selected(&[article(1, "a.b", "Text.\n")]);
+    assert_eq!(mail.ok("EXPUNGE"), "");
+    assert_eq!(mail.ok("FETCH 1 UID"), "* 1 FETCH (UID 1)\n");
+    mail.ok("CLOSE");
+    assert!(mail.ask("EXPUNGE").1.starts_with("BAD"));
+}
+
+#[test]
+fn quoted_strings_may_be_utf_8() {
+    let (node, mut mail) = selected(&[article(1, "a.b", "Bonn.\n"), article(2, "a.b", "In \"Köln\".\n")]);
+    for criteria in [r#"BODY "Köln""#, r#"CHARSET UTF-8 BODY "\"köln\"""#, "BODY {7+}\r\n\"Köln\" TEXT \"ö\""] {
+        assert_eq!(mail.ok(&format!("SEARCH {criteria}")), "* SEARCH 2\n");
+    }
+    node.json_with(&["user", "add", "cy", "--password-stdin"], "passwörd1".as_bytes());
+    Mail(Client::connect(node.address("imap"))).ok("LOGIN cy \"passwörd1\"");
+}
+
+#[test]
+fn a_long_message_comes_in_its_place_and_is_then_seen() {
+    let long = "A line of a long text.\n".repeat(10_000);
+    let (_node, mut mail) =
+        selected(&[article(1, "a.b", "One.\n"), article(2, "a.b", &long), article(3, "a.b", "Six.\n")]);
+    let expected = |n: usize, body: &str| {
+        let (size, start) = (body.len() + body.lines().count(), &body[..2]);
+        format!("* {n} FETCH (UID {n} BODY[TEXT] {{{size}}}\n{body} BODY[TEXT]<0> {{2}}\n{start} FLAGS (\\Seen))\n")
+    };
+    let all = expected(1, "One.\n") + &expected(2, &long) + &expected(3, "Six.\n");
+    assert!(mail.ok("UID FETCH 1:* (BODY[TEXT] BODY[TEXT]<0.2>)") == all);
+    assert_eq!(mail.ok("SEARCH UNSEEN"), "* SEARCH\n");
+}
+
+#[test]
+fn an_account_cannot_fill_the_journal_with_flags() {
+    let (node, mut mail) = selected(&(1..=1000).map(|n| article(n, "a.b", "Text.\n")).collect::<Vec<_>>());
+    let odd: Vec<_> = (1..1000).step_by(2).map(|n| n.to_string()).collect();
+    mail.ok(&format!("STORE {} +FLAGS.SILENT (\\Seen)", odd.join(",")));
+    let mut results =
+        ["+", "-"].iter().cycle().take(1000).map(|sign| mail.ask(&format!("STORE 2 {sign}FLAGS (\\Seen)")).1);
+    assert!(results.any(|result| result.starts_with("NO [LIMIT]")));
+    assert!(mail.ok("FETCH 4 BODY[TEXT]").ends_with("Text.\n)\n"));
+    let mut other = node.imap("bo");
+    other.ok("SELECT a.b");
+    other.ok("STORE 2 +FLAGS (\\Seen)");
 }
 
 #[test]

@@ -1,6 +1,11 @@
 //! What a newsreader sees.
 
-use crate::harness::{Node, article, header, workload};
+use std::io::Read;
+
+use crate::{
+    client::Client,
+    harness::{Node, article, header, workload},
+};
 
 fn three() -> Node {
     Node::serving(&[article(3, "a.b", "Three.\n"), article(1, "a.b,c.d", "One.\n"), article(2, "a.b", ".\n..x\n")])
@@ -51,7 +56,6 @@ fn lists_hold_what_they_should() {
     for (command, response, lines) in [
         ("LIST", "215", "a.b 3 1 y\nc.d 1 1 y\n"),
         ("LIST COUNTS *,!a.*", "215", "c.d 1 1 1 y\n"),
-        ("LIST OVERVIEW.FMT", "215", "Subject:\nFrom:\nDate:\nMessage-ID:\nReferences:\n:bytes\n:lines\nXref:full\n"),
         ("LISTGROUP a.b 2-", "211 3 1 3 a.b", "2\n3\n"),
         ("XOVER 7-9", "224", ""),
         ("HDR subject -", "501", ""),
@@ -72,6 +76,41 @@ fn lists_hold_what_they_should() {
         client.expect(command, response);
         assert_eq!(if response == "501" { String::new() } else { client.block() }, lines, "{command}");
     }
+}
+
+#[test]
+fn the_overview_format_is_in_the_words_that_the_client_knows() {
+    let node = three();
+    let mut client = node.connect();
+    let format = |sizes| format!("Subject:\nFrom:\nDate:\nMessage-ID:\nReferences:\n{sizes}\nXref:full\n");
+    assert_eq!(client.list("LIST OVERVIEW.FMT", "215"), format("Bytes:\nLines:"));
+    client.list("CAPABILITIES", "101");
+    assert_eq!(client.list("LIST OVERVIEW.FMT", "215"), format(":bytes\n:lines"));
+}
+
+#[test]
+fn posting_is_offered_if_a_login_could_allow_it() {
+    let node = three();
+    let offers_posting = |mut client: Client| client.list("CAPABILITIES", "101").lines().any(|line| line == "POST");
+    node.add_user("bo", &[]);
+    assert!(!offers_posting(node.connect()));
+    node.add_user("ansa", &["--post"]);
+    assert!(offers_posting(node.connect()) && !offers_posting(node.log_in("bo")));
+}
+
+#[test]
+fn long_lists_and_articles_come_whole_between_other_answers() {
+    let long = ".A line with a dot.\n".repeat(20_000);
+    let node = Node::serving(&[article(1, "a.b", &long)]);
+    let active: String = (0..9000).map(|n| format!("made.up.number.{n:04} 0 1 y\n")).collect();
+    node.json(&["group", "load", &node.file("active", &active)]);
+    let mut client = node.connect();
+    client.send("LIST ACTIVE made.*\r\nBODY <1@made-up.example>\r\nLIST ACTIVE.TIMES\r\nLIST NEWSGROUPS\r\nDATE\r\n");
+    assert!(client.line().starts_with("215") && client.block() == active);
+    assert!(client.line().starts_with("222") && client.block() == long);
+    assert!(client.line().starts_with("215") && client.block().lines().count() == 9001);
+    assert!(client.line().starts_with("215") && client.block().is_empty());
+    assert!(client.line().starts_with("111"));
 }
 
 #[test]
@@ -110,6 +149,16 @@ fn long_and_pipelined_answers_come_whole_and_in_order() {
         assert!(block.lines().zip(1..).all(|(line, n)| line.starts_with(&format!("{start}{n}"))));
     }
     assert_eq!(client.line(), "223 3000 <3000@made-up.example>");
+}
+
+#[test]
+fn an_idle_connection_is_closed_without_a_response() {
+    let mut node = Node::new();
+    node.configure("[gate]\nidle_s = 1\n");
+    node.serve(&[]);
+    let mut said = String::new();
+    node.connect().stream.read_to_string(&mut said).unwrap();
+    assert_eq!(said, "");
 }
 
 #[test]
