@@ -52,6 +52,7 @@ pub(super) async fn run(home: Result<Home>, mut args: Args, output: Output) -> R
         Gated::Posted { message_id } => message_id.to_string(),
         Gated::Dropped { reason } => format!("Dropped: {reason}."),
         Gated::Held => "It waits for its author's reply.".into(),
+        Gated::Confirmed { posted: 0 } => "It is a confirmation, but no new mail was waiting for it.".into(),
         Gated::Confirmed { posted } => format!("Confirmed: {posted} posted."),
     };
     output.show_as(&gated, text)
@@ -59,11 +60,16 @@ pub(super) async fn run(home: Result<Home>, mut args: Args, output: Output) -> R
 
 pub(crate) async fn carry_out(node: &Node, Args { groups, confirm, mail }: Args) -> Result<Gated, MailError> {
     let (config, identity) = (node.config(), node.federation.identity());
-    match (confirm, &config.mail) {
+    let gated = match (confirm, &config.mail) {
         (None, _) => block_in_place(|| node.site.gate_mail(&mail, &groups, identity)),
         (Some(own), Some(server)) => {
             server.gate_confirmed(&node.site, &mail, &groups, &own, &node.home.path().join("held-mail"), identity).await
         }
         (Some(_), None) => Err(MailError::Later("--confirm needs [mail] in compeer.toml".into())),
+    };
+    // A mail server shows nobody what a delivery that succeeds has printed.
+    if let Ok(Gated::Dropped { reason }) = &gated {
+        tracing::info!("a mail is dropped: {reason}");
     }
+    gated
 }

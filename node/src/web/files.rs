@@ -33,8 +33,13 @@ pub(super) fn part(visit: &Visit) -> Result<Response> {
     let stored = visit.view()?.read(visit.article()?.handle)?;
     let (decoded, number) = (Decoded::of(&stored.bytes), visit.field("number")?.unwrap_or(1usize));
     let part = decoded.attachments().nth(number.wrapping_sub(1)).ok_or_else(|| Failure::absent("attachment"))?;
-    let is_binary = part.bytes.contains(&0);
-    let bytes = if is_binary || visit.visitor.sees_addresses { part.bytes.to_vec() } else { mask::bytes(part.bytes) };
+    let bytes = if visit.visitor.sees_addresses {
+        part.bytes.to_vec()
+    } else if part.kind == "message/rfc822" {
+        mask::article(part.bytes)
+    } else {
+        mask::file(part.bytes)
+    };
     Ok(download("application/octet-stream", &visit.shown(part.name.unwrap_or("attachment")), bytes))
 }
 

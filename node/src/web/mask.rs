@@ -1,6 +1,6 @@
 //! Keeps mail addresses from those who harvest them.
 
-use compeer_protocol::article::Head;
+use compeer_protocol::article::{Decoded, Field, Head};
 
 /// These look like addresses, but are what threads and links are made of.
 const ID_HEADERS: [&str; 3] = ["Message-ID", "References", "Supersedes"];
@@ -28,13 +28,36 @@ pub(super) fn is_id_header(name: &str) -> bool {
     ID_HEADERS.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
+/// An attachment. A binary one stays as it is, since masking would only damage it.
+pub(super) fn file(contents: &[u8]) -> Vec<u8> {
+    if contents.contains(&0) { contents.to_vec() } else { bytes(contents) }
+}
+
+/// An article as it is stored, with whatever its encodings hide.
 pub(super) fn article(article: &[u8]) -> Vec<u8> {
-    let head = Head::parse(article);
-    let fields = head.fields().iter().map(|field| match ID_HEADERS.iter().any(|name| field.is(name)) {
-        true => field.lines().to_vec(),
-        false => bytes(field.lines()),
+    let article = Decoded::recode(article, |sent, contents| {
+        let is_encoded = sent != contents;
+        if is_encoded { Some(file(contents)).filter(|masked| masked != contents) } else { None }
     });
-    fields.chain([b"\r\n".to_vec(), bytes(head.body())]).flatten().collect()
+    let head = Head::parse(&article);
+    let mut masked: Vec<_> = head.fields().iter().flat_map(header).collect();
+    masked.extend_from_slice(b"\r\n");
+    masked.extend(bytes(head.body()));
+    masked
+}
+
+fn header(field: &Field<'_>) -> Vec<u8> {
+    if ID_HEADERS.iter().any(|name| field.is(name)) {
+        return field.lines().to_vec();
+    }
+    let at_signs = |text: &[u8]| text.iter().filter(|&&byte| byte == b'@').count();
+    match Decoded::lone_value(field.value()) {
+        // Encoded words (RFC 2047) hide an address.
+        Some(decoded) if at_signs(decoded.as_bytes()) > at_signs(field.value()) => {
+            bytes(&[field.name(), b": ", decoded.as_bytes(), b"\r\n"].concat())
+        }
+        _ => bytes(field.lines()),
+    }
 }
 
 #[cfg(test)]

@@ -49,6 +49,7 @@ class Control(Case):
         names = ["Subject", "Control", "Message-ID", "Date", "From", "Sender"]
         lines = [f"X-Signed-Headers: {','.join(names)}", *(f"{name}: {headers.get(name, '')}" for name in names), ""]
         if signer:
+            lines = "\n".join(lines).split("\n")
             text = "".join(line.rstrip() + "\n" for line in lines + body.splitlines()).encode()
             armour = self.gpg(age_s, "--detach-sign", "--armor", "--textmode", "-u", f"={signer}", stdin=text).decode()
             headers["X-PGP-Sig"] = "\n\t".join([f"2 {','.join(names)}", *armour.partition("\n\n")[2].splitlines()[:-1]])
@@ -99,14 +100,37 @@ class Control(Case):
         self.feed(self.order("newgroup made.late", age_s=10))
         self.assertEqual(self.groups(), {"made.a": "open Again.", "made.b": "closed", "made.d": "open D."})
 
+    def test_a_checkgroups_with_a_vast_scope_is_obeyed_and_stops_nothing(self) -> None:
+        scope = " ".join(f"!made.{'x' * 200}{n}" for n in range(400))
+        self.feed(self.order(f"checkgroups made {scope}".replace(" !", "\n !"), "made.a\tA.\n"))
+        self.assertEqual(self.groups(), {"made.a": "open A."})
+        # A command on a stopped node writes the index out, and so makes keys of what was obeyed.
+        self.node.stop()
+        self.assertEqual(self.node.count(), 3)
+
+    def test_an_order_from_a_clock_that_is_ahead_blocks_no_later_one(self) -> None:
+        self.feed(self.order("newgroup made.a", age_s=-365 * DAY_S))
+        self.assertEqual(self.groups(), {"made.a": "open"})
+        self.feed(self.order("rmgroup made.a"))
+        self.assertEqual(self.groups(), {"made.a": "closed"})
+
     def test_only_good_notices_of_a_trusted_issuer_and_type_are_obeyed(self) -> None:
-        def notice(target: str, signer: str | None = WARDEN, kind: str = "spam", age_s: int = 0) -> str:
-            text = f"@BEGIN NCM HEADERS\nVersion: 0.93\nIssuer: warden@made.example\nType: {kind}\nAction: hide\n"
+        def notice(
+            target: str,
+            signer: str | None = WARDEN,
+            kind: str = "spam",
+            age_s: int = 0,
+            issuer: str = "warden@made.example",
+        ) -> str:
+            text = f"@BEGIN NCM HEADERS\nVersion: 0.93\nIssuer: {issuer}\nType: {kind}\nAction: hide\n"
             text += f"@BEGIN NCM BODY\n<{target}@made.example>\tmade.a\n@END NCM BODY\n"
             return self.gpg(age_s, "--clearsign", "-u", f"={signer}", stdin=text.encode()).decode() if signer else text
 
         notices = {
             "hidden": notice("hidden"),
+            "named": notice("named", issuer=WARDEN),
+            "borrowed": notice("borrowed", ADMIN, issuer=f"{ADMIN} <warden@made.example>"),
+            "longer": notice("longer", issuer="not-the-warden@made.example"),
             "unsigned": notice("unsigned", None),
             "altered": notice("x").replace("<x@", "<altered@"),
             "before": notice("before", None) + notice("y"),
@@ -120,7 +144,7 @@ class Control(Case):
             self.feed(spam, text_of(self.headers("news.lists.filters"), text))
         self.groups()
         held = {hit["message_id"] for hit in self.node.json("search", "group:made.a")["hits"]}
-        self.assertEqual(held, {f"<{name}@made.example>" for name in notices if name != "hidden"})
+        self.assertEqual(held, {f"<{name}@made.example>" for name in notices if name not in ("hidden", "named")})
 
 
 def text_of(headers: dict[str, str], body: str) -> str:

@@ -3,8 +3,10 @@
 import asyncio
 import base64
 import email
+import os
 import smtplib
 import subprocess
+import time
 from email.message import Message
 
 from aiosmtpd.controller import Controller
@@ -95,6 +97,67 @@ class Mail(Case):
         eventually("it is held up", lambda: "Relay" in (self.node.json("subscriber", "list")[0]["error"] or ""))
         self.refusal = "550 5.6.0 Content refused"
         eventually("it is passed over", lambda: self.node.json("subscriber", "list")[0]["refused"] == 1)
+
+    def test_articles_wait_while_a_mailbox_is_full(self) -> None:
+        self.node.json("subscriber", "add", "list", "--groups", "made.*", "--mail", LIST)
+        self.refusal = "552 5.2.2 Mailbox full"
+        self.start_server()
+        self.post("Waits")
+
+        def state() -> tuple[str, int]:
+            [status] = self.node.json("subscriber", "list")
+            return status["error"] or "", status["refused"]
+
+        for self.refusal in ("552 5.2.2 Mailbox full", "552 Over quota"):
+            eventually("it is tried", lambda: self.refusal[4:] in state()[0] or state()[1])
+            self.assertEqual(state()[1], 0)
+        self.refusal = "552 Message size exceeds the limit"
+        eventually("it is passed over", lambda: state()[1] == 1)
+
+    def test_long_lines_are_mailed_whole_to_a_server_that_refuses_them(self) -> None:
+        self.node.json("subscriber", "add", "list", "--groups", "made.*", "--history", "--mail", LIST)
+        self.start_server()
+        line, subject = "Ebb and flow. " * 200, "Tides " * 300 + "end"
+        head = "From: ansa@made-up.example\nNewsgroups: made.up\nDate: 1 Jan 2020 00:00 GMT\n"
+        parts = f"Content-Type: multipart/mixed; boundary=b\n\n--b\n\nShort.\n--b\n\n{line}\n--b--\n"
+        self.node.load([f"{head}Subject: {subject}\n\n{line}\n".encode()])
+        self.node.load([f"{head}Subject: Parts\n{parts}".encode()])
+        eventually("both are mailed", lambda: len(self.mailed(LIST)) == 2 or self.error())
+        self.assertIsNone(self.error())
+        plain, multipart = self.mailed(LIST)
+        self.assertEqual(plain["Subject"].replace("\r\n", ""), subject)
+        self.assertEqual(plain.get_payload(decode=True).decode(), f"{line}\r\n")
+        self.assertEqual([part.get_payload(decode=True).decode() for part in multipart.get_payload()], ["Short.", line])
+
+    def error(self) -> str | None:
+        return self.node.json("subscriber", "list")[0]["error"]
+
+    def gate(self, mail: str, groups: str = "made.up") -> str:
+        return self.node.json("mail", "--groups", groups, "--confirm", GATEWAY, stdin=mail.encode())["outcome"]
+
+    def test_a_program_is_not_asked_to_confirm_and_cannot(self) -> None:
+        self.start_server()
+        notice = "From: ci@mail.example\nAuto-Submitted: auto-generated\nSubject: Built\n\nText.\n"
+        with self.assertRaisesRegex(AssertionError, "author vouch"):
+            self.gate(notice)
+        self.node.json("author", "vouch", "ci@mail.example")
+        self.assertEqual(self.gate(notice), "posted")
+        self.assertEqual(self.gate("From: bo@mail.example\nSubject: Forged\n\nText.\n"), "held")
+        [(_, question)] = self.received
+        absence = f"From: bo@mail.example\nAuto-Submitted: auto-generated\nSubject: Away: {question['Subject']}\n\n"
+        self.assertEqual((self.gate(absence), self.node.count()), ("dropped", 1))
+
+    def test_held_mail_keeps_its_groups_and_outlasts_a_leap_of_the_clock(self) -> None:
+        self.node.json("group", "add", "made.other")
+        self.start_server()
+        self.assertEqual(self.gate("From: bo@mail.example\nSubject: Hello\n\nText.\n", "made.other"), "held")
+        [folder] = (self.node.data / "held-mail").iterdir()
+        os.utime(folder, (time.time() - 365 * 86_400,) * 2)
+        self.assertEqual(self.gate("From: cy@mail.example\nSubject: Hello\n\nText.\n"), "held")
+        [question] = self.mailed("bo@mail.example")
+        self.assertEqual(self.gate(f"From: bo@mail.example\nSubject: Re: {question['Subject']}\n\n"), "confirmed")
+        counts = {group["name"]: group["articles"] for group in self.node.json("group", "list", "made.*")}
+        self.assertEqual(counts, {"made.other": 1, "made.up": 0})
 
     def test_an_unknown_author_confirms_once_and_is_then_vouched_for(self) -> None:
         self.flags = ["--confirm", GATEWAY]

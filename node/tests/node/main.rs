@@ -10,6 +10,7 @@ mod editions;
 mod exporting;
 mod federation;
 mod formats;
+mod gateway;
 mod harness;
 mod http;
 mod imap;

@@ -1,5 +1,7 @@
 //! Who may see and do what in the web reader.
 
+use data_encoding::BASE64;
+
 use crate::{
     harness::{Node, article},
     http::basic,
@@ -38,6 +40,34 @@ fn strangers_need_a_login_unless_it_is_public_and_then_see_no_address() {
         assert_eq!(closed.request("/", &[FORWARDED, &(as_cookie + &basic("bo")[15..])], None).status, 401);
         assert_eq!(closed.request("/login", &[FORWARDED], Some("name=bo&password=bo+bo")).status, 403);
     }
+}
+
+#[test]
+fn no_encoding_hides_an_address_from_masking() {
+    let base64 = |text: &str| BASE64.encode(text.as_bytes());
+    let part = format!("Content-Transfer-Encoding: base64\n\n{}\n", base64("Write to ansa@made-up.example."));
+    let printable = "Content-Transfer-Encoding: quoted-printable\n\nWrite to ansa=40made-=\nup.example.\n";
+    let multipart =
+        |part: &str| format!("Content-Type: multipart/mixed; boundary=b\n\n--b\n\nSee.\n--b\n{part}--b--\n");
+    let enclosed = multipart(&format!("Content-Type: message/rfc822\n\nSubject: Inner\n{part}"));
+    let encoded_word = format!("Organization: =?UTF-8?B?{}?=\n\nText.\n", base64("ansa@made-up.example"));
+    let endings = [&part, printable, &multipart(&part), &enclosed, &encoded_word];
+    let head = |n| article(n, "a.b", "").replace("ansa@", "bo@").trim_end().to_owned();
+    let mut node = Node::new();
+    node.import(&(1..).zip(endings).map(|(n, ending)| format!("{}\n{ending}", head(n))).collect::<Vec<_>>());
+    node.configure("[web]\npublic = true\n");
+    node.serve_readers(&[]);
+    let paths = (1..=5).flat_map(|n| ["raw", "mbox"].map(|kind| format!("/{kind}/{n}@made-up.example")));
+    for path in paths.chain(["/part/4@made-up.example".into()]) {
+        let body = node.request(&path, &[FORWARDED], None).body;
+        let decoded_lines = body.lines().filter_map(|line| BASE64.decode(line.as_bytes()).ok());
+        let all = body.clone() + &String::from_utf8_lossy(&decoded_lines.collect::<Vec<_>>().concat());
+        assert!(
+            all.contains("an...@made-up.example") && !all.contains("ansa@") && !all.contains("=?UTF-8"),
+            "{path}: {all}"
+        );
+    }
+    assert!(node.page("/raw/1@made-up.example").replace("\r\n", "\n").ends_with(&part));
 }
 
 #[test]

@@ -24,6 +24,21 @@ impl Signer {
             .iter()
             .any(|own| !own.is_empty() && own.eq_ignore_ascii_case(name))
     }
+
+    /// Also by any other words of the user id, as INN has it for the issuers of NoCeM notices.
+    pub(super) fn goes_by(&self, name: &str) -> bool {
+        self.is(name) || mentions(&self.user_id, name)
+    }
+}
+
+/// Whether `text` has the words of `name` in a row. INN takes any substring, by which `not-a@example.org` is `a@example.org`.
+pub(super) fn mentions(text: &str, name: &str) -> bool {
+    let words = |text: &str| -> Vec<String> {
+        let words = text.split(|c: char| c.is_whitespace() || "<>()\",".contains(c));
+        words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    };
+    let name = words(name);
+    !name.is_empty() && words(text).windows(name.len()).any(|run| run == name)
 }
 
 /// Says what is wrong with a file of keys.

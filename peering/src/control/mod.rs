@@ -1,20 +1,21 @@
 //! Obeys signed control messages and NoCeM notices, as far as the operator's rules and keys allow.
 
 mod gpgv;
+mod groups;
 mod rules;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use compeer_protocol::{
-    Edition, GroupName, Scope, Time,
+    Edition, Scope, Time,
     article::{
         Head,
-        control::{Described, GroupOrder, Nocem, is_in_scope, signed_parts},
+        control::{GroupOrder, Nocem, signed_parts},
     },
 };
-use compeer_store::{Change, Fate, Listing, Posting, Removal, Result, Stored};
+use compeer_store::{Change, Fate, Removal, Result, Stored};
 pub use gpgv::check_keyring;
-use gpgv::{Signer, verify};
+use gpgv::{Signer, mentions, verify};
 pub use rules::Rules;
 
 use crate::{
@@ -25,9 +26,6 @@ use crate::{
 };
 
 const CURSOR: &str = "control";
-/// Facts of when the last order that was obeyed had been signed, by group. For a checkgroups, by signer, with its scope.
-const ORDERED: &str = "group order";
-const CHECKED: &str = "checkgroups";
 /// An older signature may be a replay of what this node never saw undone.
 const MAX_AGE_S: i64 = 30 * Time::DAY_S;
 
@@ -59,9 +57,14 @@ impl Site {
         cursor.follow("group control", |stored| self.examine(&trust, stored)).await;
     }
 
-    async fn examine(&self, trust: &Trust, Stored { id, bytes, .. }: Stored) -> std::result::Result<bool, Setback> {
+    async fn examine(
+        &self,
+        trust: &Trust,
+        Stored { id, arrived, bytes, .. }: Stored,
+    ) -> std::result::Result<bool, Setback> {
         let head = Head::parse(&bytes);
-        let is_fresh = |signer: &Signer| now().0 - signer.time.0 <= MAX_AGE_S;
+        // Neither a long wait here nor a clock that was ahead at one of the two times makes a signature old.
+        let is_fresh = |signer: &Signer| arrived.min(now()).0 - signer.time.0 <= MAX_AGE_S;
         let changes = if let Some(order) = GroupOrder::of(&head) {
             let Some((text, signature)) = signed_parts(&head) else { return Ok(false) };
             let signer =
@@ -94,63 +97,11 @@ impl Site {
         Ok(false)
     }
 
-    fn group_changes(&self, rules: &Rules, order: GroupOrder, from: &str, signer: &Signer) -> Result<Vec<Change>> {
-        let (store, verb, mut changes) = (self.store(), order.verb(), Vec::new());
-        let (view, checks) = (store.view(Scope::of(Edition::Raw)), store.facts::<(Time, Vec<String>)>(CHECKED)?);
-        let (mut wanted, scope): (BTreeMap<GroupName, Option<Described>>, _) = match order {
-            GroupOrder::New(name, described) => ([(name, Some(described))].into(), None),
-            GroupOrder::Remove(name) => ([(name, None)].into(), None),
-            GroupOrder::Check(scope, groups) => {
-                let listed = view.groups().into_iter().map(|group| (group.name, None));
-                let all = listed.chain(groups.into_iter().map(|(name, described)| (name, Some(described))));
-                (all.filter(|(name, _)| is_in_scope(&scope, name)).collect(), Some(scope))
-            }
-        };
-        wanted.retain(|name, _| rules.allows(verb, from, name, signer));
-        for (name, described) in wanted {
-            let is_overtaken = store.fact::<Time>(ORDERED, &name)?.is_some_and(|last| last > signer.time)
-                || checks.iter().any(|(other, (time, scope))| {
-                    *time > signer.time && other.starts_with(&signer.fingerprint) && is_in_scope(scope, &name)
-                });
-            if is_overtaken {
-                continue;
-            }
-            let old = view.group(name.as_str()).map(|group| group.listing);
-            let new = match described {
-                None => old.clone().map(|old| Listing { posting: Posting::Closed, ..old }),
-                Some(Described { description, is_moderated }) => Some(Listing {
-                    posting: if is_moderated { Posting::Moderated } else { Posting::Open },
-                    description: Listing::clean_description(
-                        old.as_ref().filter(|_| description.is_empty()).map_or(&description, |old| &old.description),
-                    ),
-                }),
-            };
-            changes.extend((scope.is_none() || new != old).then(|| Change::fact(ORDERED, &name, Some(&signer.time))));
-            changes.extend((new != old).then_some(Change::Group(name, new)));
-            if let Some(scope) =
-                scope.as_ref().filter(|_| !changes.iter().any(|change| matches!(change, Change::Fact(CHECKED, ..))))
-            {
-                changes.insert(
-                    0,
-                    Change::fact(
-                        CHECKED,
-                        format!("{} {}", signer.fingerprint, scope.join(" ")),
-                        Some(&(signer.time, scope)),
-                    ),
-                );
-            }
-        }
-        Ok(changes)
-    }
-
     fn removals(&self, trust: &Trust, signer: &Signer, text: &str) -> Result<Vec<Change>> {
         let is_trusted = |notice: &Nocem| {
-            let mut kinds = trust
-                .nocem
-                .iter()
-                .filter(|(issuer, _)| issuer.eq_ignore_ascii_case(&notice.issuer))
-                .flat_map(|(_, kinds)| kinds);
-            signer.is(&notice.issuer) && kinds.any(|kind| kind == "*" || kind.eq_ignore_ascii_case(&notice.kind))
+            // The name that the operator trusts must be in the key too. Anybody can put it into a notice.
+            let issuers = trust.nocem.iter().filter(|(name, _)| mentions(&notice.issuer, name) && signer.goes_by(name));
+            issuers.flat_map(|(_, kinds)| kinds).any(|kind| kind == "*" || kind.eq_ignore_ascii_case(&notice.kind))
         };
         let mut changes = Vec::new();
         for target in Nocem::parse(text).filter(is_trusted).into_iter().flat_map(|notice| notice.targets) {

@@ -1,16 +1,17 @@
 //! Has an unknown author's mail wait until they have shown that the address is theirs.
 
-use std::{fs, io, path::Path, time::Duration};
+use std::{fs, io, path::Path};
 
 use compeer_protocol::{
     GroupName,
-    article::{Author, Decoded},
+    article::{Author, Decoded, Head},
     mesh::Identity,
 };
 
 use super::{
     CROSSED, Gated, MailError, MailSettings,
-    inbound::{head_of, loop_in},
+    held::{HeldMail, Waiting},
+    inbound::{Writer, head_of, loop_in},
 };
 use crate::{
     Site, block_in_place,
@@ -18,10 +19,6 @@ use crate::{
     cursor::Setback,
     now, random,
 };
-
-const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
-const MAX_SENDERS: usize = 1000;
-const MAX_FROM_ONE: usize = 10;
 
 impl From<io::Error> for MailError {
     fn from(error: io::Error) -> Self {
@@ -45,7 +42,6 @@ impl MailSettings {
             return Ok(dropped);
         }
         let from = head.get("From").unwrap_or_default();
-        let [author, ..] = Subject::all_of(&head);
         let sender = Author::split(&String::from_utf8_lossy(from)).address;
         // Or one address would confirm, and another be vouched for.
         if sender.to_lowercase() != Author::canonical(from).address {
@@ -55,18 +51,26 @@ impl MailSettings {
         let secret = identity.secret_for("compeer mail 1");
         let token = blake3::keyed_hash(&secret, format!("{} {own}", sender.to_lowercase()).as_bytes()).to_hex()[..24]
             .to_owned();
-        let folder = held.join(&token);
+        let held = HeldMail::new(held, &token);
+        let is_automatic = Writer::of(&head) != Writer::Person;
         if head.get("Subject").and_then(Decoded::lone_value).is_some_and(|subject| subject.contains(&token))
             || memchr::memmem::find(head.get("Subject").unwrap_or_default(), token.as_bytes()).is_some()
         {
-            return block_in_place(|| release(site, &folder, groups, identity));
-        } else if block_in_place(|| site.author(&author))?
-            .is_some_and(|report| report.explanation.standing != Standing::Non)
-        {
+            // Or an absence notice would confirm a forger's mail.
+            if is_automatic {
+                return Ok(Gated::Dropped { reason: "a program cannot confirm".into() });
+            }
+            return block_in_place(|| release(site, &held, groups, identity));
+        } else if block_in_place(|| is_known(site, &head))? {
             return block_in_place(|| site.gate_mail(mail, groups, identity));
+        } else if is_automatic {
+            // RFC 3834 section 2 advises against answering it.
+            let advice =
+                "a program sent it, which cannot confirm; the operator can let it in with `compeer author vouch`";
+            return Err(MailError::Refused(advice.into()));
         }
         // One question for all that waits, so that a forger cannot have an address flooded.
-        if !block_in_place(|| make_room(held, &folder))? {
+        if !block_in_place(|| held.make_room())? {
             let (node, date) = (site.settings().name.clone(), now().to_header());
             let question = format!(
                 "From: {own}\r\nTo: {sender}\r\nSubject: Confirm {token}\r\nDate: {date}\r\nMessage-ID: <{:x}@{node}>\r\n\
@@ -79,50 +83,47 @@ impl MailSettings {
                 .await
                 .map_err(|(Setback::Passing(reason) | Setback::Lasting(reason))| MailError::Later(reason))?;
         }
-        let path = folder.join(format!("{:020}", crate::now_ms()) + &blake3::hash(mail).to_hex()[..16]);
-        block_in_place(|| {
-            fs::create_dir_all(&folder)
-                .map_err(MailError::from)
-                .and_then(|()| Ok(compeer_store::write_whole(&path, mail)?))
-        })?;
+        block_in_place(|| held.add(mail, groups))?;
         Ok(Gated::Held)
     }
 }
 
-/// Forgets what has waited too long, and gives whether that sender has mail waiting.
-fn make_room(held: &Path, own: &Path) -> Result<bool, MailError> {
-    fs::create_dir_all(held)?;
-    for folder in fs::read_dir(held)?.collect::<io::Result<Vec<_>>>()? {
-        if folder.metadata()?.modified()?.elapsed().is_ok_and(|age| age > LIFETIME) {
-            fs::remove_dir_all(folder.path())?;
-        }
+/// An author who has been vouched for may have no article yet, and so no standing.
+fn is_known(site: &Site, head: &Head<'_>) -> Result<bool, MailError> {
+    let [author, address, _] = Subject::all_of(head);
+    if let Some(report) = site.author(&author)? {
+        return Ok(report.explanation.standing != Standing::Non);
     }
-    match fs::read_dir(own).map(Iterator::count) {
-        Ok(MAX_FROM_ONE..) => Err(MailError::Refused("your earlier mail still awaits your confirmation".into())),
-        Err(_) if fs::read_dir(held)?.count() >= MAX_SENDERS => {
-            Err(MailError::Later("too much mail awaits confirmation".into()))
-        }
-        waiting => Ok(waiting.is_ok()),
-    }
+    let mut vouches = site.verdicts()?.into_iter().filter(|ruling| ruling.verdict == Verdict::Vouch);
+    Ok(vouches.any(|ruling| ruling.subject == author || ruling.subject == address))
 }
 
-fn release(site: &Site, folder: &Path, groups: &[GroupName], identity: &Identity) -> Result<Gated, MailError> {
-    let Ok(files) = fs::read_dir(folder) else { return Ok(Gated::Confirmed { posted: 0 }) };
-    let (mut paths, mut posted, mut refusal) =
-        (files.map(|file| Ok(file?.path())).collect::<io::Result<Vec<_>>>()?, 0, None);
-    paths.sort();
-    for path in paths {
-        let mail = fs::read(&path)?;
+/// Each mail goes to the groups that it was sent to. `usual_groups` are for a file that names none.
+fn release(
+    site: &Site,
+    held: &HeldMail<'_>,
+    usual_groups: &[GroupName],
+    identity: &Identity,
+) -> Result<Gated, MailError> {
+    let mut posted = 0;
+    let mut refusal = None;
+    for path in held.files()? {
+        let Waiting { groups, mail } = Waiting::read(&path)?;
         let subjects = Subject::all_of(&head_of(&mail));
         // The operator's word counts for more.
         if site.verdicts()?.iter().all(|ruling| !subjects.contains(&ruling.subject)) {
             site.rule(subjects[0].clone(), Some(Verdict::Vouch))?;
         }
-        match site.gate_mail(&mail, groups, identity) {
+        match site.gate_mail(&mail, groups.as_deref().unwrap_or(usual_groups), identity) {
             Err(error @ MailError::Refused(_)) => refusal = Some(error),
             gated => posted += usize::from(matches!(gated?, Gated::Posted { .. })),
         }
+        // If a later one is put off, the next try must not post this one again.
+        fs::remove_file(path)?;
     }
-    fs::remove_dir_all(folder)?;
-    refusal.map_or(Ok(Gated::Confirmed { posted }), Err)
+    held.remove()?;
+    match refusal {
+        Some(error) => Err(error),
+        None => Ok(Gated::Confirmed { posted }),
+    }
 }

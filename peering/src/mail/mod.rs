@@ -4,15 +4,14 @@
 //! through lists that strip headers.
 
 mod confirmation;
+mod held;
 mod inbound;
+mod outbound;
+mod refusal;
 
-use compeer_protocol::{
-    PathName,
-    article::{Head, Stamp, write_served_head},
-};
-use compeer_store::Stored;
 pub use inbound::{Gated, MailError};
 use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Tokio1Executor, address::Envelope};
+use refusal::is_about_the_message;
 use serde::Deserialize;
 
 use crate::cursor::Setback;
@@ -50,12 +49,6 @@ pub(crate) fn address(text: &str) -> Result<Address, String> {
     text.parse().map_err(|_| format!("{text:?} is no mail address"))
 }
 
-/// Too large, or with content that the server cannot take (RFC 3463). Other refusals, as of a login or a relay, may hit
-/// every article, and the operator can mend them.
-fn is_about_the_message(code: &str, reply: &str) -> bool {
-    code == "552" || reply.split(' ').any(|word| word == "5.3.4" || word.starts_with("5.6."))
-}
-
 impl MailSettings {
     /// Says what is wrong with them.
     pub fn check(&self) -> Result<(), String> {
@@ -87,28 +80,5 @@ impl MailSettings {
             };
             if is_about_it { Setback::Lasting(reason) } else { Setback::Passing(reason) }
         })
-    }
-
-    /// Gives whether it was for mailing.
-    pub(crate) async fn forward(&self, node: &PathName, to: &str, article: &Stored) -> Result<bool, Setback> {
-        let (stored, mut served) = (Head::parse(&article.bytes), Vec::new());
-        if stored.get(CROSSED).is_some() {
-            return Ok(false);
-        }
-        write_served_head(&stored, &article.id, Stamp { node: node.as_str(), xref: b"" }, &mut served);
-        let (head, mut message) =
-            (Head::parse(&served), format!("To: {to}\r\nSender: {}\r\n{CROSSED}: {node}\r\n", self.from).into_bytes());
-        let kept = head
-            .fields()
-            .iter()
-            .filter(|field| field.is("Newsgroups") || KEPT_HEADERS.iter().any(|name| field.is(name)));
-        message.extend(kept.map(|field| field.lines()).chain([b"\r\n", stored.body()]).flatten());
-        // A lone CR could end the message early at some servers, and have the rest taken for commands.
-        (0..message.len()).for_each(|at| {
-            if message[at] == b'\r' && message.get(at + 1) != Some(&b'\n') {
-                message[at] = b' '
-            }
-        });
-        self.send(to, &message).await.map(|()| true)
     }
 }

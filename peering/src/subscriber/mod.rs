@@ -12,7 +12,7 @@ use compeer_protocol::{
 use compeer_store::{Change, Mark, Result, Stored};
 pub use folder::write_into;
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     CursorStatus, Site, block_in_place,
@@ -25,6 +25,7 @@ use crate::{
 /// Facts of each subscriber's cursor id, by its name.
 const SUBSCRIBER: &str = "subscriber";
 const MAX_TIMEOUT_S: u32 = 86_400;
+const PAUSE_BETWEEN_STARTS: Duration = Duration::from_secs(60);
 
 /// `[subscribers.NAME]` in `compeer.toml`. It has one of `write`, `pipe`, `run` and `mail`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -143,10 +144,13 @@ impl Site {
                 .await
                 .unwrap_or_else(late)
         };
-        match block_in_place(|| self.cursor_of(&name, &subscriber)) {
-            Ok(Some(cursor)) => cursor.follow(&format!("subscriber {name}"), deliver).await,
-            Ok(None) => {}
-            Err(error) => tracing::error!("subscriber {name} cannot start: {error}"),
+        loop {
+            match block_in_place(|| self.cursor_of(&name, &subscriber)) {
+                Ok(Some(cursor)) => return cursor.follow(&format!("subscriber {name}"), deliver).await,
+                Ok(None) => return,
+                Err(error) => tracing::error!("subscriber {name} cannot start yet: {error}"),
+            }
+            sleep(PAUSE_BETWEEN_STARTS).await;
         }
     }
 }

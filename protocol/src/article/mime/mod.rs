@@ -1,5 +1,7 @@
 //! Decoding, for display, search and curation. What is stored and relayed is never decoded.
 
+mod recode;
+
 use mail_parser::{
     Encoding, HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType,
     decoders::{
