@@ -39,6 +39,11 @@ pub struct GateRules {
     pub hold: Vec<Network>,
 }
 
+impl GateRules {
+    /// A turn to log in that is further off than this is not reserved. Whoever gets one waits, and asks again.
+    pub const LONGEST_LOGIN_QUEUE: Duration = Duration::from_secs(300);
+}
+
 impl Default for GateRules {
     fn default() -> Self {
         Self { max_connections: 16_384, max_per_address: 32, idle_s: 1800, cold: Vec::new(), hold: Vec::new() }
@@ -143,7 +148,10 @@ impl Gate {
             record.strikes = 0;
         }
         let turn = record.next_login.max(now);
-        record.next_login = turn + Duration::from_secs(record.strikes.min(STRIKES_TO_HOLD).into());
+        // Or those who ask and hang up could push the turns of a shared address, such as a proxy's, days ahead.
+        if turn <= now + GateRules::LONGEST_LOGIN_QUEUE {
+            record.next_login = turn + Duration::from_secs(record.strikes.min(STRIKES_TO_HOLD).into());
+        }
         turn
     }
 
@@ -162,8 +170,11 @@ impl Gate {
 
     fn sweep(&mut self, now: Instant) {
         if self.next_sweep.is_none_or(|sweep| sweep <= now) {
-            let is_notable =
-                |record: &Record| (record.has_logged_in || record.strikes > 0) && now < record.last_seen + MEMORY;
+            // Whoever fills the table with wrong passwords must not keep all new addresses out.
+            let keeps_strikes = self.addresses.len() < MAX_REMEMBERED;
+            let is_notable = |record: &Record| {
+                (record.has_logged_in || record.strikes > 0 && keeps_strikes) && now < record.last_seen + MEMORY
+            };
             self.addresses.retain(|_, record| record.connections > 0 || is_notable(record));
             self.next_sweep = Some(now + Duration::from_secs(10));
         }
@@ -203,6 +214,26 @@ mod tests {
         assert_eq!(classes, [[Hold; 64].as_slice(), &[Cold]].concat());
         (0..64).for_each(|_| gate.leave(address(1), Hold, turn));
         assert_eq!(gate.enter(&rules, address(1), Fold, turn + 2 * FORGIVENESS), Fold);
+    }
+
+    #[test]
+    fn abandoned_turns_delay_a_login_only_so_far() {
+        let mut gate = Gate::default();
+        let now = Instant::now();
+        gate.note_login(address(1), false, now);
+        let last_turn = (0..10_000).map(|_| gate.login_turn(address(1), now)).max().unwrap();
+        assert_eq!(last_turn - now, GateRules::LONGEST_LOGIN_QUEUE + Duration::from_secs(1));
+    }
+
+    #[test]
+    fn guessers_that_fill_the_table_keep_no_new_address_out() {
+        let mut gate = Gate::default();
+        let now = Instant::now();
+        for n in 0..u16::MAX {
+            gate.note_login([0x2001, 0xdb8, 0, n, 0, 0, 0, 1].into(), false, now);
+        }
+        gate.note_login(address(1), false, now);
+        assert_eq!(gate.enter(&GateRules::default(), address(2), Fold, now), Fold);
     }
 
     proptest! {

@@ -17,7 +17,7 @@ use std::{
 pub(crate) use access::Access;
 use anyhow::Result;
 pub(crate) use certificate::Certificate;
-use compeer_peering::{Class, Pass};
+use compeer_peering::{Class, GateRules, Pass};
 use futures::TryFutureExt;
 pub(crate) use link::{Link, SMALL_READ_BYTES};
 pub(crate) use login::Login;
@@ -26,7 +26,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::Semaphore,
     task::{JoinSet, block_in_place},
-    time::{sleep, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::node::Node;
@@ -136,9 +136,20 @@ impl Caller {
         link.secure(block_in_place(|| self.service.certificate.acceptor())).await
     }
 
+    async fn wait_for_login_turn(&self) {
+        loop {
+            let latest_reserved = Instant::now() + GateRules::LONGEST_LOGIN_QUEUE;
+            let turn = Instant::from(self.pass.login_turn());
+            sleep_until(turn).await;
+            if turn <= latest_reserved {
+                return;
+            }
+        }
+    }
+
     /// If the password is right, gives the name and the account's hash, for [`Access::of`].
     pub(crate) async fn check(&self, Login { name, password }: Login) -> Option<(String, String)> {
-        sleep_until(self.pass.login_turn().into()).await;
+        self.wait_for_login_turn().await;
         let permit = self.service.password_checks.acquire().await;
         let hash =
             block_in_place(|| self.node().accounts().check(&name, &password).map(|account| account.hash.clone()));
