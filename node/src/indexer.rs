@@ -1,6 +1,11 @@
 //! Keeps the search index up to date while the web reader runs, with what time intake and readers leave.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{
+    panic::{self, AssertUnwindSafe},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use compeer_peering::Site;
 use compeer_store::Error;
@@ -27,23 +32,11 @@ pub(crate) struct Indexer {
 
 impl Indexer {
     pub(crate) fn start(&self, site: Arc<Site>) {
-        let (stopping, working) = (self.stopping.clone(), self.working.clone());
-        tokio::spawn(async move {
-            let (_working, mut news) = (working.lock().await, site.news());
-            while !stopping.is_cancelled() {
-                let pause = match update(site.clone(), stopping.clone()).await {
-                    Ok(Ok(()) | Err(Error::Interrupted)) => PAUSE,
-                    Ok(Err(error)) => {
-                        tracing::warn!("search is behind: {error}");
-                        AFTER_FAILURE
-                    }
-                    Err(_) => AFTER_FAILURE,
-                };
-                stopping
-                    .run_until_cancelled(async { tokio::join!(sleep(pause), timeout(LONGEST_WAIT, news.changed())) })
-                    .await;
-            }
-        });
+        let stopping = self.stopping.clone();
+        let working = self.working.clone();
+        let tasks = site.tasks().clone();
+        let start = move || keep_indexing(site.clone(), stopping.clone(), working.clone());
+        tokio::spawn(tasks.supervise("indexing for search".into(), start));
     }
 
     pub(crate) async fn stop(&self) {
@@ -52,14 +45,35 @@ impl Indexer {
     }
 }
 
-/// On a thread of its own, since a thread cannot get its priority back.
-fn update(site: Arc<Site>, stopping: CancellationToken) -> oneshot::Receiver<compeer_store::Result<()>> {
+async fn keep_indexing(site: Arc<Site>, stopping: CancellationToken, working: Arc<Mutex<()>>) {
+    let _working = working.lock().await;
+    let mut news = site.news();
+    while !stopping.is_cancelled() {
+        let pause = match update(site.clone(), stopping.clone()).await {
+            Ok(()) | Err(Error::Interrupted) => PAUSE,
+            Err(error) => {
+                tracing::warn!("search is behind: {error}");
+                AFTER_FAILURE
+            }
+        };
+        let wait = async { tokio::join!(sleep(pause), timeout(LONGEST_WAIT, news.changed())) };
+        stopping.run_until_cancelled(wait).await;
+    }
+}
+
+/// On a thread of its own, since a thread cannot get its priority back. A panic there is passed on to the supervisor.
+async fn update(site: Arc<Site>, stopping: CancellationToken) -> compeer_store::Result<()> {
     let (sender, outcome) = oneshot::channel();
     thread::spawn(move || {
         rustix::process::nice(NICENESS).ok();
-        let result = site.store().update_search(&|_, _| !stopping.is_cancelled());
+        let work = AssertUnwindSafe(|| site.store().update_search(&|_, _| !stopping.is_cancelled()));
+        let outcome = panic::catch_unwind(work);
         drop(site);
-        sender.send(result).ok();
+        sender.send(outcome).ok();
     });
-    outcome
+    match outcome.await {
+        Ok(Ok(result)) => result,
+        Ok(Err(cause)) => panic::resume_unwind(cause),
+        Err(_) => Err(Error::Interrupted),
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use compeer_protocol::{Grade, Key, ShortKey};
-use compeer_store::{Change, Fate, Removal, Result};
+use compeer_store::{Change, Fate, Purged, Removal, Result};
 
 use crate::{
     Site,
@@ -94,11 +94,28 @@ impl Site {
 
     /// Stops serving an article by every route, and refuses it from now on. With `purge`, also erases it.
     pub fn take_down(&self, key: Key, purge: bool) -> Result<()> {
+        if purge {
+            self.begin_purge(key)?;
+            return self.finish_purges().map(drop);
+        }
         self.curate(|curator| {
-            self.store().change(vec![Change::Remove(key, Removal::Takedown)], now()).and_then(|()| curator.update())
-        })?;
+            self.store().change(vec![Change::Remove(key, Removal::Takedown)], now())?;
+            curator.update()
+        })
+    }
+
+    /// Takes an article down, and in the same write notes that it is to be erased, so that no crash can part the two.
+    pub fn begin_purge(&self, key: Key) -> Result<()> {
+        self.curate(|curator| {
+            self.store().begin_purge(key, now())?;
+            curator.update()
+        })
+    }
+
+    /// Erases the articles whose purges have been begun. Intake goes on meanwhile.
+    pub fn finish_purges(&self) -> Result<Purged> {
         let _alone = self.upkeep.lock();
-        if purge { self.store().purge(key, now()) } else { Ok(()) }
+        self.store().finish_purges(now())
     }
 
     /// Makes these the verdicts and takedowns of trusted members, and undoes any others of theirs.

@@ -2,7 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    io,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -18,13 +19,15 @@ use compeer_protocol::{
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Result, Seq, Store, disk, index::rows::encode, place::Place};
+use crate::{Error, Result, Seq, Store, disk, index::rows::encode, place::Place};
 
 /// The format's version is part of every key, so another version's rows are not seen.
 const NOTE: &[u8] = b"1 note ";
 const PEER: &[u8] = b"1 peer ";
 /// The index's epoch, and the last record, that the other rows rely on. It sorts first, and so is cleared last.
 const RELIES_ON: &[u8] = b"1 basis";
+/// Cells and refusals that are remembered of one peer. Further ones are compared, or asked for, again.
+const MAX_ROWS_OF_A_PEER: u64 = 1_000_000;
 
 /// Kept in `ledger/`, and written within half a second.
 pub(crate) struct Ledger {
@@ -33,41 +36,52 @@ pub(crate) struct Ledger {
 }
 
 enum Rows {
-    Disk(sled::Db),
+    Disk { rows: sled::Db, folder: PathBuf },
     Memory(Mutex<BTreeMap<Vec<u8>, Vec<u8>>>),
 }
 
 impl Rows {
+    /// Starts afresh only if the ledger is corrupt or of another version. One that is merely out of reach is left alone.
     fn open(place: &Place) -> Result<Self> {
         let Place::Folder(folder) = place else { return Ok(Self::Memory(Mutex::default())) };
-        let open = || sled::Config::new().path(folder).cache_capacity(4 << 20).open();
-        Ok(Self::Disk(open().or_else(|error| {
+        let config = || sled::Config::new().path(folder).cache_capacity(4 << 20);
+        let mut opened = config().open();
+        if let Err(error) = &opened
+            && is_corruption(error)
+        {
             tracing::warn!("the ledger is unusable and starts afresh: {error}");
-            disk::or_absent(fs::remove_dir_all(folder), folder)?;
-            Result::Ok(open()?)
-        })?))
+            disk::discard_folder(folder)?;
+            opened = config().open();
+        }
+        match opened {
+            Ok(rows) => Ok(Self::Disk { rows, folder: folder.clone() }),
+            Err(error) => {
+                tracing::warn!("cannot open {folder:?}, so until the next start some work is done twice: {error}");
+                Ok(Self::Memory(Mutex::default()))
+            }
+        }
     }
 
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(match self {
-            Self::Disk(rows) => rows.get(key)?.map(|value| value.to_vec()),
+            Self::Disk { rows, folder } => blame(rows.get(key), folder)?.map(|value| value.to_vec()),
             Self::Memory(rows) => rows.lock().get(key).cloned(),
         })
     }
 
-    fn insert(&self, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
-        match self {
-            Self::Disk(rows) => drop(rows.insert(key, value)?),
-            Self::Memory(rows) => drop(rows.lock().insert(key, value)),
-        }
-        Ok(())
+    /// Gives whether the key is new.
+    fn insert(&self, key: Vec<u8>, value: Vec<u8>) -> Result<bool> {
+        Ok(match self {
+            Self::Disk { rows, folder } => blame(rows.insert(key, value), folder)?.is_none(),
+            Self::Memory(rows) => rows.lock().insert(key, value).is_none(),
+        })
     }
 
     /// The least key goes last.
     fn remove_all(&self, prefix: &[u8]) -> Result<()> {
         match self {
-            Self::Disk(rows) => {
-                rows.scan_prefix(prefix).keys().rev().try_for_each(|key| rows.remove(key?).map(drop))?
+            Self::Disk { rows, folder } => {
+                blame(rows.scan_prefix(prefix).keys().rev().try_for_each(|key| rows.remove(key?).map(drop)), folder)?
             }
             Self::Memory(rows) => {
                 rows.lock().extract_if(prefix.to_vec()..[prefix, &[0xff]].concat(), |_, _| true).for_each(drop)
@@ -77,11 +91,29 @@ impl Rows {
     }
 
     fn flush(&self) -> Result<()> {
-        if let Self::Disk(rows) = self {
-            rows.flush()?;
+        if let Self::Disk { rows, folder } = self {
+            blame(rows.flush(), folder)?;
         }
         Ok(())
     }
+}
+
+fn is_corruption(error: &sled::Error) -> bool {
+    match error {
+        sled::Error::Io(cause) => {
+            use io::ErrorKind::{InvalidData, IsADirectory, NotADirectory, NotFound, UnexpectedEof};
+            matches!(cause.kind(), InvalidData | IsADirectory | NotADirectory | NotFound | UnexpectedEof)
+        }
+        _ => true,
+    }
+}
+
+/// Deleting the ledger is advised only where it would help, and so not for a full disk.
+fn blame<T>(result: sled::Result<T>, folder: &Path) -> Result<T> {
+    result.map_err(|error| match (is_corruption(&error), error) {
+        (false, sled::Error::Io(cause)) => Error::File { path: folder.to_owned(), cause },
+        (_, error) => error.into(),
+    })
 }
 
 impl Ledger {
@@ -113,7 +145,7 @@ impl Store {
     /// Keeps a small value whose loss costs only repeated work. A restore or a new index forgets it.
     pub fn set_note(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_vec(value).expect("a note has only text for keys");
-        self.write_ledger([NOTE, name.as_bytes()].concat(), json)
+        self.write_ledger([NOTE, name.as_bytes()].concat(), json).map(drop)
     }
 
     /// Writes the notes now.
@@ -121,7 +153,8 @@ impl Store {
         self.ledger.rows.flush()
     }
 
-    fn write_ledger(&self, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
+    /// Gives whether the key is new.
+    fn write_ledger(&self, key: Vec<u8>, value: Vec<u8>) -> Result<bool> {
         self.ledger
             .rows
             .insert(RELIES_ON.into(), encode(&(self.ledger.epoch.load(Ordering::Relaxed), self.last_seq())))?;
@@ -156,14 +189,34 @@ impl PeerMemory {
         [&self.prefix[..], &[kind], &encode(value)].concat()
     }
 
+    fn count_key(&self) -> Vec<u8> {
+        self.key(b'N', &())
+    }
+
+    /// The peer chooses these keys, so it has room for only so many.
+    fn remember(&self, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
+        let count: u64 = match self.rows().get(&self.count_key())? {
+            Some(bytes) => postcard::from_bytes(&bytes).unwrap_or_default(),
+            None => 0,
+        };
+        if count >= MAX_ROWS_OF_A_PEER && self.rows().get(&key)?.is_none() {
+            return Ok(());
+        }
+        let is_new = self.store.write_ledger(key, value)?;
+        if is_new {
+            self.rows().insert(self.count_key(), encode(&(count + 1)))?;
+        }
+        Ok(())
+    }
+
     /// Records cells with the peer's tally of each.
     pub fn settle(&self, cells: &[(Cell, Tally)]) -> Result<()> {
-        cells.iter().try_for_each(|(cell, tally)| self.store.write_ledger(self.key(b'S', cell), encode(tally)))
+        cells.iter().try_for_each(|(cell, tally)| self.remember(self.key(b'S', cell), encode(tally)))
     }
 
     /// Keeps an article from being asked of this peer again.
     pub fn refuse(&self, key: ShortKey) -> Result<()> {
-        self.store.write_ledger(self.key(b'R', &key), Vec::new())
+        self.remember(self.key(b'R', &key), Vec::new())
     }
 }
 
@@ -174,5 +227,45 @@ impl Memory for PeerMemory {
 
     fn settled(&self, cell: Cell) -> io::Result<Option<Tally>> {
         Ok(self.rows().get(&self.key(b'S', &cell))?.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+    use crate::tests::{NOW, key};
+
+    #[test]
+    fn one_peer_cannot_fill_the_ledger() {
+        let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+        let [greedy, other] = [1, 2].map(|peer| PeerMemory::open(store.clone(), [peer; 32].into(), &"terms").unwrap());
+        greedy.rows().insert(greedy.count_key(), encode(&(MAX_ROWS_OF_A_PEER - 2))).unwrap();
+        for id in [1, 1, 2, 3] {
+            greedy.refuse(key(id).short()).unwrap();
+            other.refuse(key(id).short()).unwrap();
+        }
+        assert_eq!([1, 2, 3].map(|id| greedy.knows(key(id).short()).unwrap()), [true, true, false]);
+        assert!(other.knows(key(3).short()).unwrap());
+    }
+
+    #[test]
+    fn a_ledger_is_discarded_if_it_is_corrupt_but_not_if_it_is_busy() {
+        let data = tempfile::tempdir().unwrap();
+        let folder = data.path().join("ledger");
+        let place = Place::Folder(folder.clone());
+        let rows = Rows::open(&place).unwrap();
+        rows.insert(b"kept".into(), Vec::new()).unwrap();
+        rows.flush().unwrap();
+        File::create(folder.join("witness")).unwrap();
+
+        assert!(matches!(Rows::open(&place).unwrap(), Rows::Memory(_)));
+        assert!(folder.join("witness").exists());
+
+        let other = data.path().join("other");
+        fs::create_dir(&other).unwrap();
+        fs::write(other.join("conf"), "This is not how sled describes a database.").unwrap();
+        assert!(matches!(Rows::open(&Place::Folder(other)).unwrap(), Rows::Disk { .. }));
     }
 }

@@ -1,12 +1,12 @@
-//! Work on a whole store: erasing articles, rebuilding the index, and keeping copies elsewhere.
+//! Work on a whole store: erasing what has expired, rebuilding the index, and keeping copies elsewhere.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path, time::Duration};
 
-use compeer_protocol::{Edition, Key, Time};
+use compeer_protocol::{Edition, Time};
 use parking_lot::RwLock;
 
 use crate::{
-    Advance, Change, Copied, Order, Removal, Result, Seq, Store,
+    Advance, Copied, Order, Result, Seq, Store,
     archive::{Backup, Event},
     error::At,
     index::{Index, rows::key},
@@ -15,55 +15,12 @@ use crate::{
     store::INDEX,
 };
 
-/// Facts of purges that are not finished, by key: the records to erase.
-const PURGE: &str = "purge";
 /// Unless it is urgent, a pack is written anew only once one record in this many has expired.
 const LITTER_SHARE: u64 = 8;
 const DRAFT: &str = "articles.new";
 
 impl Store {
-    /// Removes an article, then erases it and its variants from the packs and the indexes.
-    /// If that is interrupted, it is finished when the store is next opened.
-    pub fn purge(&self, key: Key, now: Time) -> Result<()> {
-        self.change(vec![Change::Remove(key, Removal::Takedown)], now)?;
-        let mut records = BTreeSet::new();
-        // Only its tombstones still say where it is.
-        for frame in self.archive.frames_after(0) {
-            let named = |event| {
-                if let Event::Remove { key: removed, seq, .. } = event
-                    && removed == key
-                {
-                    seq
-                } else {
-                    None
-                }
-            };
-            records.extend(frame?.events.into_iter().filter_map(named));
-        }
-        records.extend(self.index.read().copies(key.short())?.into_iter().map(|(seq, _)| seq));
-        self.change(vec![Change::fact(PURGE, key, Some(&records))], now)?;
-        self.reclaim(true, &|_, _| true)?;
-        self.finish_purges(now)
-    }
-
-    pub(crate) fn finish_purges(&self, now: Time) -> Result<()> {
-        let purges = self.facts::<BTreeSet<Seq>>(PURGE)?;
-        if purges.is_empty() || self.is_read_only() {
-            return Ok(());
-        }
-        self.seal()?;
-        let mut records: BTreeSet<_> = purges.iter().flat_map(|(_, records)| records).copied().collect();
-        while let Some(&first) = records.first() {
-            let later = records.split_off(&self.archive.pack_of(first)?.0.end.max(first.next()));
-            self.archive.erase(&std::mem::replace(&mut records, later))?;
-        }
-        self.compact_index()?;
-        self.erase_from_search(purges.iter().filter_map(|(name, _)| name.parse().ok()))?;
-        while self.exchange()? {}
-        self.change(purges.into_iter().map(|(name, _)| Change::fact(PURGE, name, None::<&()>)).collect(), now)
-    }
-
-    fn compact_index(&self) -> Result<()> {
+    pub(crate) fn compact_index(&self) -> Result<()> {
         let _writing = self.writer.lock();
         Index::flush(&self.index)?;
         self.index.read().kv.drop_old_values()
@@ -110,6 +67,16 @@ impl Store {
             Index::flush(&self.index)?;
         }
         Ok(is_more_due)
+    }
+
+    /// For a node that is stopping: after `grace`, whatever waits for the bucket fails. The next start sends the rest.
+    pub fn wind_down(&self, grace: Duration) {
+        self.archive.wind_down(grace);
+    }
+
+    /// Why a full pack is still uncompressed, if sealing it has failed. That is tried again every five minutes.
+    pub fn sealing_failure(&self) -> Option<String> {
+        self.archive.sealing_failure()
     }
 
     /// Brings the archive of a backup up to date, while the store is in use. `checks_all` also reads what it has already.

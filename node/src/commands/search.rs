@@ -1,9 +1,9 @@
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, io::ErrorKind};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use compeer_protocol::{Edition, GroupName, MessageId, Scope, Time, article::Decoded};
 use compeer_store::{
-    Advance, Heading,
+    Advance, Error, Heading,
     search::{Query, Ranking},
 };
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,14 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
 
 pub(crate) fn carry_out(node: &Node, args: &Args, advance: Advance<'_>) -> Result<Found> {
     let query: Query = format!("{} {}", args.query, args.more.join(" ")).parse()?;
-    node.store().update_search(advance)?;
+    match node.store().update_search(advance) {
+        Err(Error::File { path, cause })
+            if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
+        {
+            bail!("there is no space for the search index in {path:?}: make room on that disk, and search again")
+        }
+        updated => updated?,
+    }
     let view = node.store().view(Scope::of(args.edition));
     let results = view.search(&query, Ranking::Best, 0..args.limit as usize)?;
     let hit = |Heading { handle, id, subject, from, time, groups, .. }| {

@@ -80,13 +80,14 @@ class Server:
 
 
 class Node(Server):
-    def __init__(self, case: Case, name: str = "node.test") -> None:
+    def __init__(self, case: Case, name: str = "node.test", program: str = COMPEER) -> None:
+        self.program = program
         self.data, self.port, self.process = case.folder(), free_port(), None
         case.addCleanup(self.stop)
         self.json("init", "--name", name)
 
     def command(self, *args: object) -> list[str]:
-        return [COMPEER, "--data", str(self.data), "--json", *map(str, args)]
+        return [self.program, "--data", str(self.data), "--json", *map(str, args)]
 
     def json(self, *args: object, stdin: bytes = b"") -> Any:  # noqa: ANN401
         return json.loads(run(*self.command(*args), stdin=stdin))
@@ -108,6 +109,13 @@ class Node(Server):
 
     def port_of(self, service: str) -> int:
         return int(self.listen[service].rpartition(":")[2])
+
+    def shut_down(self) -> None:
+        """Asks it to stop, and checks that it does so cleanly."""
+        self.process.terminate()
+        self.process.communicate(timeout=PATIENCE_S)
+        assert self.process.returncode == 0, f"it ended with {self.process.returncode}"
+        self.process = None
 
     def stop(self) -> None:
         if self.process:

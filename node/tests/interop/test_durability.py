@@ -187,11 +187,15 @@ class Kills(Case):
 
 
 class FullDisk(Case):
-    def test_it_refuses_clearly_and_carries_on_once_there_is_room(self) -> None:
-        node, acked = Node(self), set()
+    def node_on_small_disk(self) -> Node:
+        node = Node(self)
         mount = 'mount -t tmpfs -o size=16m none "$0" && exec "$@"'
         node.serve(log="off", wrapper=["unshare", "--mount", "sh", "-c", mount, str(node.data)])
         node.data = Path(f"/proc/{node.process.pid}/root{node.data}")
+        return node
+
+    def test_it_refuses_clearly_and_carries_on_once_there_is_room(self) -> None:
+        node, acked = self.node_on_small_disk(), set()
         node.json("peer", "add", "feeder.example", "--from", "127.0.0.1")
         (node.data / "filler").write_bytes(bytes(shutil.disk_usage(node.data).free - 500_000))
         with Client(node) as client:
@@ -209,3 +213,18 @@ class FullDisk(Case):
             self.assertEqual(sorted(client.numbers().values()), [*range(len(acked) + 1)])
         self.assertIn("message_id", node.json("post", stdin=post))
         self.assertEqual((node.json("verify")["checked"], node.json("reindex")["articles"]), (len(acked) + 2,) * 2)
+
+    def test_search_says_that_it_lacks_space_and_keeps_its_index(self) -> None:
+        node, chance = self.node_on_small_disk(), Random(1)
+        node.load([article(0)])
+        self.assertEqual(node.json("search", "line")["total"], 1)
+        node.load([article(n) + chance.randbytes(20_000).hex(" ", 4).encode() + b"\r\n" for n in range(1, 11)])
+        index = node.data / "index/search"
+        before = {file.name for file in index.iterdir()}
+        for room in (0, 100_000):
+            (node.data / "filler").write_bytes(bytes(shutil.disk_usage(node.data).free - room))
+            said = subprocess.run(node.command("search", "line"), capture_output=True, text=True, check=False).stderr
+            self.assertTrue("no space" in said and "make room" in said and "delete" not in said, said)
+            self.assertEqual({file.name for file in index.iterdir()}, before)
+            (node.data / "filler").unlink()
+        self.assertEqual(node.json("search", "line")["total"], 11)

@@ -23,6 +23,7 @@ mod products;
 mod provider;
 mod pull_faults;
 mod pulling;
+mod purging;
 mod reader;
 mod searching;
 mod security;

@@ -1,5 +1,7 @@
 //! `compeer search`, and the decoding that it shares with the web reader.
 
+use std::{fs, os::unix::fs::symlink};
+
 use serde_json::json;
 
 use crate::harness::{Node, article, eventually};
@@ -25,7 +27,7 @@ fn search_answers_with_or_without_a_server_and_knows_what_has_just_come() {
     node.json(&["reindex"]);
     assert_eq!(node.json(&["search", "rye", "more"])["total"], 1);
     node.stop();
-    std::fs::remove_dir_all(node.data.join("index/search")).unwrap();
+    fs::remove_dir_all(node.data.join("index/search")).unwrap();
     assert_eq!(node.json(&["search", "rye"])["total"], 2);
 }
 
@@ -58,5 +60,44 @@ fn each_encoding_is_found_and_shown() {
         );
         assert!(node.page(&format!("/id/{n}@made-up.example")).contains(&format!(">{word}</p>")), "{word}");
         assert!(node.page("/group/a.b").contains(subject) && node.page("/atom/a.b").contains(word));
+    }
+}
+
+#[test]
+fn an_article_that_was_unreadable_is_found_once_its_file_is_mended() {
+    let node = Node::new();
+    node.import(&[article(1, "a.b", "Rye.\n"), article(2, "a.b", "Rye again.\n")]);
+    let table = node.data.join("archive/packs/000000000001-1.table");
+    let mut bytes = fs::read(&table).unwrap();
+    // Within the first record's place.
+    bytes[66] ^= 1;
+    fs::write(table, bytes).unwrap();
+    assert_eq!(node.json(&["search", "rye"])["total"], 1);
+    assert_eq!(node.json(&["verify"])["damaged"], 0);
+    assert_eq!(node.json(&["search", "rye"])["total"], 2);
+    assert_eq!(node.json(&["search", "rye"])["total"], 2);
+}
+
+#[test]
+fn the_search_index_and_the_ledger_are_discarded_for_corruption_alone() {
+    let node = Node::new();
+    node.import(&[article(1, "a.b", "Rye.\n")]);
+    node.json(&["search", "rye"]);
+    for (folder, file) in [("ledger", "conf"), ("index/search", "meta.json")] {
+        let folder = node.data.join(folder);
+        let (file, aside, witness) = (folder.join(file), folder.join("aside"), folder.join("witness"));
+        fs::write(&witness, "").unwrap();
+
+        // A link to itself has the operating system refuse to open the file, even for root.
+        fs::rename(&file, &aside).unwrap();
+        symlink(&file, &file).unwrap();
+        let said = String::from_utf8(node.run(&["search", "rye"], b"").stderr).unwrap();
+        assert!(witness.exists(), "{folder:?} was discarded");
+        assert!(said.contains("symbolic links") && !said.contains("delete"), "{said}");
+        fs::rename(&aside, &file).unwrap();
+        assert!(node.json(&["search", "rye"])["total"] == 1 && witness.exists());
+
+        fs::write(&file, "This is not what the file should have.").unwrap();
+        assert!(node.json(&["search", "rye"])["total"] == 1 && !witness.exists());
     }
 }

@@ -5,10 +5,9 @@ use std::{fs, path::Path};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Header, Packs, Seq,
-    bucket::{VERSION, json, versioned},
-    member,
+    Header, Packs, Seq, member,
     names::{self, JOURNALS, PACKS, PackName, Snapshot, segment_path},
+    state::{VERSION, json, versioned},
     table,
 };
 use crate::{Advance, Error, Result, disk, error::At, report};

@@ -1,118 +1,76 @@
 //! An S3-compatible store, for callers that block.
 
 use std::{
-    env, fs,
-    path::Path,
-    sync::{Arc, mpsc},
-    time::{Duration, Instant},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    time::Duration,
 };
 
-use bytesize::ByteSize;
 use futures::TryStreamExt;
 use object_store::{
-    ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig,
-    aws::{AmazonS3, AmazonS3Builder},
-    path::Path as ObjectPath,
-    prefix::PrefixStore,
+    ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload, PutResult, UpdateVersion, path::Path as ObjectPath,
 };
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::runtime::{self, Runtime};
+use tokio::{
+    runtime::{self, Runtime},
+    sync::watch,
+    time::{Instant, sleep_until, timeout},
+};
 
 use super::{
-    names::{PackName, Snapshot},
+    bucket_settings::{BucketSettings, Client},
+    names::PackName,
     packs::ByLength,
 };
-use crate::{Error, Result, disk};
+use crate::{Error, Result};
 
-pub(super) const STATE: &str = "state.json";
-/// In `archive/`.
-pub(super) const LINK: &str = "bucket.json";
-pub(super) const VERSION: u32 = 1;
 /// An object cannot grow, so a pack that does is kept in parts.
 pub(super) const PART_BYTES: u64 = 1 << 20;
 const BLOCK_BYTES: u64 = 256 << 10;
-const MIN_CACHE: ByteSize = ByteSize::mib(4);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
+/// An upload may take as long as it would at this rate, and the silence besides.
+const SLOWEST_UPLOAD_BYTES_PER_S: u64 = 8 << 10;
 /// After a failure, reads fail at once for this long, so that readers do not pile up.
 const REST: Duration = Duration::from_secs(1);
 
-/// `[bucket]` in `compeer.toml`.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct BucketSettings {
-    /// `s3://BUCKET` or `s3://BUCKET/PREFIX`
-    pub url: String,
-    /// Without one, Amazon's.
-    pub(super) endpoint: Option<String>,
-    region: Option<String>,
-    access_key_id: Option<String>,
-    secret_access_key: Option<String>,
-    /// Whether this node serves what another writes there.
-    #[serde(default)]
-    pub read_only: bool,
-    /// Whether sealed packs stay on the local disk too.
-    #[serde(default)]
-    pub(super) keep_local: bool,
-    #[serde(default = "default_cache")]
-    cache: ByteSize,
+/// What an object was when it was last looked at.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) enum Seen {
+    #[default]
+    Absent,
+    /// By its `ETag`.
+    Tagged(String),
+    Untagged,
 }
 
-fn default_cache() -> ByteSize {
-    ByteSize::mib(64)
-}
-
-/// What a bucket holds. It is written last.
-#[derive(Serialize, Deserialize)]
-pub(super) struct State {
-    pub(super) version: u32,
-    /// Drawn once, by the first node to write there.
-    pub(super) archive: String,
-    /// Drawn at each writing.
-    pub(super) token: String,
-    #[serde(flatten)]
-    pub(super) snapshot: Snapshot,
-}
-
-/// What an archive knows of its bucket.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Link {
-    pub(super) version: u32,
-    pub(super) archive: Option<String>,
-    /// It follows on from a state that has one of these.
-    pub(super) tokens: Vec<String>,
-    /// A hash of what was last written there in full.
-    pub(super) published: Option<String>,
-}
-
-impl Link {
-    pub(super) fn load(archive: &Path) -> Result<Self> {
-        let path = archive.join(LINK);
-        let bytes = disk::or_absent(fs::read(&path).map(Some), &path)?;
-        bytes.map_or(Ok(Self { version: VERSION, ..Self::default() }), |bytes| versioned(&bytes, &path))
+impl Seen {
+    fn by_tag(tag: Option<String>) -> Self {
+        tag.map_or(Self::Untagged, Self::Tagged)
     }
 
-    pub(super) fn save(&self, archive: &Path) -> Result<()> {
-        disk::write_whole(&archive.join(LINK), &json(self))
+    /// `If-None-Match`, `If-Match`, or no condition.
+    fn as_condition(&self) -> PutMode {
+        match self {
+            Self::Absent => PutMode::Create,
+            Self::Tagged(tag) => PutMode::Update(UpdateVersion { e_tag: Some(tag.clone()), version: None }),
+            Self::Untagged => PutMode::Overwrite,
+        }
     }
 }
 
-pub(super) fn json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("it has only text for keys")
-}
-
-/// Reads JSON that has a `version`.
-pub(super) fn versioned<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
-    }
-    if serde_json::from_slice(json).is_ok_and(|Versioned { version }| version > VERSION) {
-        return Err(Error::Newer(path.to_owned()));
-    }
-    serde_json::from_slice(json).map_err(|_| Error::DamagedFile(path.to_owned()))
+/// The bucket's answer to an upload.
+enum Upload {
+    Stored(PutResult),
+    /// 412
+    ConditionFailed,
+    /// 409: another upload of that object was under way.
+    Raced,
+    /// 501
+    ConditionUnknown,
 }
 
 pub(super) fn part_path(name: PackName, part: u64) -> String {
@@ -121,70 +79,77 @@ pub(super) fn part_path(name: PackName, part: u64) -> String {
 
 pub(super) struct Bucket {
     pub(super) settings: BucketSettings,
-    objects: Arc<PrefixStore<AmazonS3>>,
+    objects: Arc<Client>,
+    /// Has no limit on silence, since the library counts the time of sending a body as that.
+    uploads: Arc<Client>,
     /// Its own, since callers may be on any thread. Empty only while it is dropped.
     runtime: Option<Runtime>,
     blocks: Cache<(String, u64), Arc<Vec<u8>>, ByLength>,
     failure: Mutex<Option<(Instant, String)>>,
+    /// When all requests are given up, once the node is stopping.
+    closing_time: watch::Sender<Option<Instant>>,
+    /// Until it has shown otherwise.
+    takes_conditions: AtomicBool,
+    has_given_versions: AtomicBool,
 }
 
 impl Bucket {
     /// Contacts nobody yet.
     pub(super) fn open(settings: &BucketSettings) -> Result<Arc<Self>> {
-        let mistake = |mistake: &str| Error::Refused(format!("[bucket] in compeer.toml: {mistake}"));
-        let place = settings.url.strip_prefix("s3://").map(|place| place.split_once('/').unwrap_or((place, "")));
-        let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._/".contains(&byte));
-        let place = place.filter(|&(name, prefix)| !name.is_empty() && is_plain(name) && is_plain(prefix));
-        let (name, prefix) =
-            place.ok_or_else(|| mistake("url must be like s3://bucket/prefix, in letters, digits and -._"))?;
-        if settings.cache < MIN_CACHE {
-            return Err(mistake("cache must be at least \"4 MiB\""));
-        }
-        let client = ClientOptions::new().with_allow_http(true).with_connect_timeout(CONNECT_TIMEOUT);
-        let mut builder = AmazonS3Builder::new()
-            .with_bucket_name(name)
-            .with_region(settings.region.as_deref().unwrap_or("us-east-1"))
-            .with_client_options(client.with_timeout_disabled().with_read_timeout(SILENCE_TIMEOUT))
-            .with_retry(RetryConfig { max_retries: 2, retry_timeout: CONNECT_TIMEOUT, ..RetryConfig::default() });
-        if let Some(endpoint) = &settings.endpoint {
-            let is_sound = endpoint.parse::<url::Url>().is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
-            if !is_sound || !endpoint.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(mistake("endpoint must be like https://s3.example.org"));
-            }
-            builder = builder.with_endpoint(endpoint.trim_end_matches('/'));
-        }
-        let key = |setting: &Option<String>, variable| {
-            setting.clone().or_else(|| env::var(variable).ok()).map(|key| key.trim().to_owned())
-        };
-        let id = key(&settings.access_key_id, "AWS_ACCESS_KEY_ID");
-        builder = match (id, key(&settings.secret_access_key, "AWS_SECRET_ACCESS_KEY")) {
-            (Some(id), Some(secret)) if is_plain(&id) => builder.with_access_key_id(id).with_secret_access_key(secret),
-            // Otherwise the library would ask the machine's cloud for keys, which nobody has named.
-            (None, None) => builder.with_skip_signature(true),
-            _ => return Err(mistake("give both access_key_id and secret_access_key, as they were issued")),
-        };
-        let objects = builder.build().map_err(|error| mistake(&error.to_string()))?;
+        let objects = settings.client(Some(SILENCE_TIMEOUT))?;
+        let uploads = settings.client(None)?;
+        let cache_bytes = settings.cache_bytes()?;
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         Ok(Arc::new(Self {
             settings: settings.clone(),
-            objects: Arc::new(PrefixStore::new(objects, prefix)),
+            objects: Arc::new(objects),
+            uploads: Arc::new(uploads),
             runtime: Some(runtime.map_err(|error| Error::Bucket(error.to_string()))?),
-            blocks: Cache::with_weighter(64, settings.cache.as_u64(), ByLength),
+            blocks: Cache::with_weighter(64, cache_bytes, ByLength),
             failure: Mutex::default(),
+            closing_time: watch::Sender::new(None),
+            takes_conditions: AtomicBool::new(true),
+            has_given_versions: AtomicBool::new(false),
         }))
+    }
+
+    /// Whether it has named a version of something that this process wrote, as a bucket that keeps old ones does.
+    pub(super) fn keeps_versions(&self) -> bool {
+        self.has_given_versions.load(Ordering::Relaxed)
+    }
+
+    /// Requests that are under way, and any later ones, fail once `grace` has passed.
+    pub(super) fn wind_down(&self, grace: Duration) {
+        self.closing_time.send_replace(Some(Instant::now() + grace));
     }
 
     /// Gives `None` if there is no such object.
     fn call<T: Send + 'static, F>(
         &self,
         name: &str,
-        request: impl FnOnce(Arc<PrefixStore<AmazonS3>>, ObjectPath) -> F,
+        request: impl FnOnce(Arc<Client>, ObjectPath) -> F,
     ) -> Result<Option<T>>
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        let ((sender, answer), request) = (mpsc::sync_channel(1), request(self.objects.clone(), name.into()));
-        self.runtime.as_ref().map(|runtime| runtime.spawn(async move { sender.send(request.await).ok() }));
+        self.wait_for(request(self.objects.clone(), name.into()))
+    }
+
+    fn wait_for<T: Send + 'static>(
+        &self,
+        request: impl Future<Output = object_store::Result<T>> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let (sender, answer) = mpsc::sync_channel(1);
+        let closed = until_closed(self.closing_time.subscribe());
+        if let Some(runtime) = &self.runtime {
+            runtime.spawn(async move {
+                let answer = tokio::select! {
+                    answer = request => answer,
+                    () = closed => Err(given_up("the node is stopping".into())),
+                };
+                sender.send(answer).ok();
+            });
+        }
         let cause = match answer.recv() {
             Ok(Ok(answer)) => return Ok(Some(answer)),
             Ok(Err(object_store::Error::NotFound { .. })) => return Ok(None),
@@ -200,21 +165,78 @@ impl Bucket {
         Error::Bucket(format!("{} does not exist, or has no {name}", self.settings.url))
     }
 
+    pub(super) fn find_and_see(&self, name: &str) -> Result<Option<(Vec<u8>, Seen)>> {
+        self.call(name, async |objects, path| {
+            let object = objects.get(&path).await?;
+            let seen = Seen::by_tag(object.meta.e_tag.clone());
+            Ok((object.bytes().await?.into(), seen))
+        })
+    }
+
     pub(super) fn find(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.call(name, async |objects, path| Ok(objects.get(&path).await?.bytes().await?.into()))
+        Ok(self.find_and_see(name)?.map(|(bytes, _)| bytes))
     }
 
     pub(super) fn get(&self, name: &str) -> Result<Vec<u8>> {
         self.find(name)?.ok_or_else(|| self.absent(name))
     }
 
-    pub(super) fn length(&self, name: &str) -> Result<Option<u64>> {
-        self.call(name, async |objects, path| Ok(objects.head(&path).await?.size))
+    fn head(&self, name: &str) -> Result<Option<ObjectMeta>> {
+        self.call(name, async |objects, path| objects.head(&path).await)
     }
 
-    pub(super) fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        let put = self.call(name, async move |objects, path| objects.put(&path, bytes.into()).await)?;
-        put.map(drop).ok_or_else(|| self.absent("room"))
+    pub(super) fn length(&self, name: &str) -> Result<Option<u64>> {
+        Ok(self.head(name)?.map(|object| object.size))
+    }
+
+    pub(super) fn see(&self, name: &str) -> Result<Seen> {
+        Ok(self.head(name)?.map_or(Seen::Absent, |object| Seen::by_tag(object.e_tag)))
+    }
+
+    /// Writes an object if it is still as it was `seen`, and else gives `None`. Some stores cannot tell, and just write.
+    pub(super) fn replace(&self, name: &str, bytes: Vec<u8>, seen: &Seen) -> Result<Option<Seen>> {
+        let payload = PutPayload::from(bytes);
+        if self.takes_conditions.load(Ordering::Relaxed) {
+            match self.upload(name, payload.clone(), seen.as_condition())? {
+                Upload::Stored(stored) => return Ok(Some(self.note_stored(stored))),
+                Upload::Raced => return Ok(None),
+                Upload::ConditionFailed if self.see(name)? != *seen => return Ok(None),
+                // A store that fails a condition which holds is no better than one that knows none.
+                Upload::ConditionFailed | Upload::ConditionUnknown => {
+                    tracing::info!("the bucket takes no conditional writes: stop this node before another takes over");
+                    self.takes_conditions.store(false, Ordering::Relaxed);
+                }
+            }
+        }
+        match self.upload(name, payload, PutMode::Overwrite)? {
+            Upload::Stored(stored) => Ok(Some(self.note_stored(stored))),
+            _ => Err(Error::Bucket(format!("{} does not take {name}", self.settings.url))),
+        }
+    }
+
+    fn upload(&self, name: &str, payload: PutPayload, condition: PutMode) -> Result<Upload> {
+        let limit = SILENCE_TIMEOUT + Duration::from_secs(payload.content_length() as u64 / SLOWEST_UPLOAD_BYTES_PER_S);
+        let is_conditional = condition != PutMode::Overwrite;
+        let uploads = self.uploads.clone();
+        let path = ObjectPath::from(name);
+        let answer = self.wait_for(async move {
+            match timeout(limit, uploads.put_opts(&path, payload, condition.into())).await {
+                Ok(Ok(stored)) => Ok(Upload::Stored(stored)),
+                Ok(Err(error)) if is_conditional => as_refusal(error),
+                Ok(Err(error)) => Err(error),
+                Err(_) => Err(given_up(format!("{path} was not taken within {} s", limit.as_secs()))),
+            }
+        })?;
+        answer.ok_or_else(|| Error::Bucket(format!("{} does not exist", self.settings.url)))
+    }
+
+    fn note_stored(&self, stored: PutResult) -> Seen {
+        // "null" is the version of an object that the next upload overwrites.
+        let is_versioned = stored.version.is_some_and(|version| !["", "null"].contains(&version.as_str()));
+        if is_versioned && !self.has_given_versions.swap(true, Ordering::Relaxed) {
+            tracing::info!("the bucket keeps old versions of objects: give it a lifecycle rule that deletes them");
+        }
+        Seen::by_tag(stored.e_tag)
     }
 
     pub(super) fn delete(&self, name: &str) -> Result<()> {
@@ -226,10 +248,6 @@ impl Bucket {
             objects.list(Some(&path)).map_ok(|object| object.location.to_string()).try_collect().await
         });
         Ok(names?.unwrap_or_default())
-    }
-
-    pub(super) fn state(&self) -> Result<Option<State>> {
-        self.find(STATE)?.map(|json| versioned(&json, &Path::new(&self.settings.url).join(STATE))).transpose()
     }
 
     /// Reads part of an object that never changes, through the cache. Past its end, `out` is left as it is.
@@ -256,6 +274,32 @@ impl Bucket {
     }
 }
 
+async fn until_closed(mut closing_time: watch::Receiver<Option<Instant>>) {
+    let time = closing_time.wait_for(Option::is_some).await.ok().and_then(|time| *time);
+    if let Some(time) = time {
+        sleep_until(time).await;
+    }
+}
+
+fn given_up(reason: String) -> object_store::Error {
+    object_store::Error::Generic { store: "S3", source: reason.into() }
+}
+
+/// Tells an answer to an upload's condition from a failure. The library gives the status only within its message.
+fn as_refusal(error: object_store::Error) -> object_store::Result<Upload> {
+    let message = first_cause(&error);
+    match error {
+        _ if message.contains("409 Conflict") => Ok(Upload::Raced),
+        _ if message.contains("501 Not Implemented") || message.contains("NotImplemented") => {
+            Ok(Upload::ConditionUnknown)
+        }
+        object_store::Error::Precondition { .. } | object_store::Error::AlreadyExists { .. } => {
+            Ok(Upload::ConditionFailed)
+        }
+        error => Err(error),
+    }
+}
+
 /// The library's own messages repeat the whole request.
 fn first_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let first = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
@@ -265,5 +309,33 @@ fn first_cause(error: &(dyn std::error::Error + 'static)) -> String {
 impl Drop for Bucket {
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{net::TcpListener, thread};
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_node_that_is_stopping_gives_up_an_upload() {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let settings = json!({
+            "url": "s3://news",
+            "endpoint": format!("http://{}", silent.local_addr().unwrap()),
+            "access_key_id": "made-up-id",
+            "secret_access_key": "made-up-secret",
+        });
+        let bucket = Bucket::open(&serde_json::from_value(settings).unwrap()).unwrap();
+        thread::scope(|scope| {
+            let upload = scope.spawn(|| bucket.replace("object", vec![0; 100], &Seen::Absent));
+            let _connection = silent.accept().unwrap();
+            bucket.wind_down(Duration::ZERO);
+            let error = upload.join().unwrap().unwrap_err().to_string();
+            assert!(error.contains("the node is stopping"), "{error}");
+        });
     }
 }

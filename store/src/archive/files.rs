@@ -5,14 +5,22 @@ use std::{
     fs,
     ops::Range,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
+use compeer_protocol::ShortKey;
 use parking_lot::Mutex;
 
 use super::{
-    Archive, Backup, BucketSettings, Copied, Findings, Frame, Header, Journal, Packs, Record, Replayed, Seq, Span,
+    Archive, Backup, BucketSettings, Copied, Event, Findings, Frame, Header, Journal, Numbers, Packs, Record, Removal,
+    Replayed, Seq, Span,
     bucket::Bucket,
+    damaged,
+    journal::Rotation,
     member,
     names::{PackName, Snapshot},
     packs::OpenPack,
@@ -31,6 +39,8 @@ pub(crate) struct Files {
     journal: Mutex<Journal>,
     pub(super) sealer: Sealer,
     publisher: Option<Mutex<Publisher>>,
+    /// Whether the journal has one that the publisher has not been told of.
+    has_new_takedown: AtomicBool,
 }
 
 struct Tail {
@@ -44,9 +54,17 @@ impl Files {
     pub(crate) fn open(folder: &Path, bucket: Option<&BucketSettings>) -> Result<Self> {
         let bucket = bucket.map(Bucket::open).transpose()?;
         let (packs, pack) = Packs::open(folder, bucket.clone())?;
-        let (packs, tail) = (Arc::new(packs), Mutex::new(Tail { pack, is_closed: false }));
-        let (journal, publisher) = (Mutex::new(Journal::open(folder)?), bucket.map(Publisher::new).map(Mutex::new));
-        Ok(Self { folder: folder.to_owned(), sealer: Sealer::start(packs.clone()), packs, tail, journal, publisher })
+        let packs = Arc::new(packs);
+        let rotation = if bucket.is_some() { Rotation::Often } else { Rotation::Seldom };
+        Ok(Self {
+            folder: folder.to_owned(),
+            tail: Mutex::new(Tail { pack, is_closed: false }),
+            journal: Mutex::new(Journal::open(folder, rotation)?),
+            sealer: Sealer::start(packs.clone()).at(folder)?,
+            packs,
+            publisher: bucket.map(Publisher::new).map(Mutex::new),
+            has_new_takedown: AtomicBool::new(false),
+        })
     }
 
     /// Its packs stay for as long as the sealer is paused.
@@ -121,7 +139,11 @@ impl Archive for Files {
     }
 
     fn append_frame(&self, frame: &Frame) -> Result<()> {
-        self.journal.lock().append(frame)
+        self.journal.lock().append(frame)?;
+        let is_takedown =
+            |event: &Event| matches!(event, Event::Remove { reason: Removal::Takedown | Removal::Notice, .. });
+        self.has_new_takedown.fetch_or(frame.events.iter().any(is_takedown), Ordering::Relaxed);
+        Ok(())
     }
 
     fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_> {
@@ -140,6 +162,25 @@ impl Archive for Files {
     fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)> {
         let (end, (name, next)) = (self.last_seq().next(), self.packs.holding(seq)?);
         Ok((name.first.min(seq)..next.unwrap_or(end), name.is_sealed()))
+    }
+
+    fn records_of(&self, key: ShortKey) -> Result<Vec<(Seq, Numbers)>> {
+        self.sealer.while_paused(|| {
+            let mut records = Vec::new();
+            for name in self.packs.names() {
+                for (seq, row) in (name.first.0..).map(Seq).zip(self.packs.rows(name)?) {
+                    if let Some(row) = row.filter(|row| row.key == key) {
+                        records.push((seq, row.numbers));
+                    }
+                }
+            }
+            Ok(records)
+        })
+    }
+
+    fn erase_damaged(&self, keys: &BTreeSet<ShortKey>, records: &BTreeSet<Seq>) -> Result<u64> {
+        let packs = records.iter().map(|&seq| Ok(self.packs.holding(seq)?.0.first)).collect::<Result<_>>()?;
+        self.sealer.while_paused(|| damaged::erase(&self.folder, keys, &packs))
     }
 
     fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
@@ -180,7 +221,26 @@ impl Archive for Files {
     }
 
     fn exchange(&self) -> Result<bool> {
-        self.publisher.as_ref().map_or(Ok(false), |publisher| publisher.lock().step(self))
+        let Some(publisher) = &self.publisher else { return Ok(false) };
+        let mut publisher = publisher.lock();
+        if self.has_new_takedown.swap(false, Ordering::Relaxed) {
+            publisher.end_pause();
+        }
+        publisher.step(self)
+    }
+
+    fn wind_down(&self, grace: Duration) {
+        if let Some(bucket) = &self.packs.bucket {
+            bucket.wind_down(grace);
+        }
+    }
+
+    fn keeps_versions(&self) -> bool {
+        self.packs.bucket.as_ref().is_some_and(|bucket| bucket.keeps_versions())
+    }
+
+    fn sealing_failure(&self) -> Option<String> {
+        self.sealer.failure()
     }
 
     fn back_up(&self, backup: &Backup<'_>) -> Result<Copied> {
@@ -194,5 +254,17 @@ impl Archive for Files {
 
     fn free_bytes(&self) -> Result<u64> {
         fs4::available_space(&self.folder).at(&self.folder)
+    }
+}
+
+impl Drop for Files {
+    /// Sends what the publisher has held back.
+    fn drop(&mut self) {
+        let Some(mut publisher) = self.publisher.take().map(Mutex::into_inner) else { return };
+        if publisher.end_pause()
+            && let Err(error) = publisher.step(self)
+        {
+            tracing::warn!("not level with the bucket: {error}");
+        }
     }
 }

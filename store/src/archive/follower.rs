@@ -6,22 +6,29 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
+use compeer_protocol::ShortKey;
 use parking_lot::RwLock;
 
 use super::{
-    Archive, Backup, BucketSettings, Copied, CopyNote, Findings, Frame, Header, Journal, Packs, Record, Replayed, Seq,
-    Span,
-    bucket::{Bucket, Link, PART_BYTES, State, part_path},
+    Archive, Backup, BucketSettings, Copied, CopyNote, Findings, Frame, Header, Journal, Numbers, Packs, Record,
+    Replayed, Seq, Span,
+    bucket::{Bucket, PART_BYTES, part_path},
+    journal::Rotation,
     names::{self, JOURNALS, PACKS, PackName, segment_path},
     publish::place_copies,
+    state::{Link, State},
 };
 use crate::{
     Error, Result,
     disk::{self, AppendFile},
     error::At,
 };
+
+/// Each is lost only if the old writer publishes within the moment that it takes.
+const TAKEOVER_TRIES: usize = 10;
 
 pub(crate) struct Follower {
     folder: PathBuf,
@@ -39,7 +46,8 @@ struct Opened {
 
 impl Opened {
     fn new(folder: &Path, bucket: &Arc<Bucket>) -> Result<Self> {
-        let ((packs, open), journal) = (Packs::open(folder, Some(bucket.clone()))?, Journal::open(folder)?);
+        let ((packs, open), journal) =
+            (Packs::open(folder, Some(bucket.clone()))?, Journal::open(folder, Rotation::Often)?);
         Ok(Self { packs: Arc::new(packs), last_seq: Seq(open.next.0 - 1), journal, tokens: Link::load(folder)?.tokens })
     }
 }
@@ -61,10 +69,25 @@ impl Follower {
         Ok(Self { folder: folder.to_owned(), opened: RwLock::new(Opened::new(folder, &bucket)?), bucket })
     }
 
-    /// If the folder has been a follower's, brings it to the bucket's last state, so that it may write the next.
+    /// If the folder has been a follower's, brings it to the bucket's last state, and writes the next.
+    /// From then on the old writer is refused, even if it is still running.
     pub(crate) fn hand_over(folder: &Path, settings: &BucketSettings) -> Result<()> {
         let has_followed = Link::load(folder)?.archive.is_some() && CopyNote::load(folder)?.is_some();
-        if has_followed { Self::open(folder, settings)?.exchange().map(drop) } else { Ok(()) }
+        if !has_followed {
+            return Ok(());
+        }
+        // Opening it first mends whatever a crash has left of the last copying.
+        let bucket = Self::open(folder, settings)?.bucket;
+        for _ in 0..TAKEOVER_TRIES {
+            let state = state_of(&bucket)?;
+            if !Link::load(folder)?.tokens.contains(&state.token) {
+                copy(folder, &bucket, &state)?;
+            }
+            if State::write(&bucket, folder, Some(&state), state.snapshot.clone())?.is_some() {
+                return Ok(());
+            }
+        }
+        Err(Error::Refused(format!("another node keeps writing to {}: stop it, and try again", settings.url)))
     }
 
     fn packs(&self) -> Arc<Packs> {
@@ -73,7 +96,7 @@ impl Follower {
 }
 
 fn state_of(bucket: &Bucket) -> Result<State> {
-    let state = bucket.state()?.filter(|state| !state.snapshot.journal.is_empty());
+    let state = State::read(bucket)?.filter(|state| !state.snapshot.journal.is_empty());
     state.ok_or_else(|| Error::Bucket(format!("no node has put an archive in {} yet", bucket.settings.url)))
 }
 
@@ -152,6 +175,10 @@ impl Archive for Follower {
         place_copies(&self.packs(), &self.bucket)
     }
 
+    fn wind_down(&self, grace: Duration) {
+        self.bucket.wind_down(grace);
+    }
+
     fn resume_after(&self, _: Seq) -> Result<()> {
         Ok(())
     }
@@ -197,6 +224,10 @@ impl Archive for Follower {
     }
 
     fn pack_of(&self, _: Seq) -> Result<(Range<Seq>, bool)> {
+        Err(Error::ReadOnly)
+    }
+
+    fn records_of(&self, _: ShortKey) -> Result<Vec<(Seq, Numbers)>> {
         Err(Error::ReadOnly)
     }
 

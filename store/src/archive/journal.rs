@@ -20,7 +20,23 @@ use crate::{
 
 const FORMAT: &[u8] = b"compeer-journal ";
 const FIRST_LINE: &[u8] = b"compeer-journal 1\n";
-const SEGMENT_BYTES: u64 = 4 << 20;
+
+/// How soon a new segment is started.
+#[derive(Clone, Copy)]
+pub(super) enum Rotation {
+    Seldom,
+    /// For an archive with a bucket, to which the last segment is sent whole whenever it grows.
+    Often,
+}
+
+impl Rotation {
+    fn segment_bytes(self) -> u64 {
+        match self {
+            Self::Seldom => 4 << 20,
+            Self::Often => 256 << 10,
+        }
+    }
+}
 
 pub(super) struct Journal {
     archive: PathBuf,
@@ -28,6 +44,7 @@ pub(super) struct Journal {
     segments: BTreeSet<u64>,
     files: [AppendFile; 2],
     last_frame: u64,
+    rotation: Rotation,
 }
 
 struct Segment {
@@ -37,7 +54,7 @@ struct Segment {
 }
 
 impl Journal {
-    pub(super) fn open(archive: &Path) -> Result<Self> {
+    pub(super) fn open(archive: &Path, rotation: Rotation) -> Result<Self> {
         let segments_in = |copy| -> Result<BTreeSet<u64>> {
             let names = disk::open_folder(&archive.join(copy))?;
             Ok(names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect())
@@ -48,7 +65,7 @@ impl Journal {
         let last = segments.last().copied().unwrap_or(1);
         segments.insert(last);
         let last_frame = mend(archive, last)?.frames.last().map_or(last - 1, |frame| frame.n);
-        Ok(Self { archive: archive.to_owned(), segments, files: open_segment(archive, last)?, last_frame })
+        Ok(Self { archive: archive.to_owned(), segments, files: open_segment(archive, last)?, last_frame, rotation })
     }
 
     pub(super) fn last_frame(&self) -> u64 {
@@ -97,7 +114,7 @@ impl Journal {
 
     /// Makes a frame durable in both copies, or in neither.
     pub(super) fn append(&mut self, frame: &Frame) -> Result<()> {
-        if self.files[0].length() >= SEGMENT_BYTES {
+        if self.files[0].length() >= self.rotation.segment_bytes() {
             mend(&self.archive, frame.n)?;
             self.files = open_segment(&self.archive, frame.n)?;
             self.segments.insert(frame.n);

@@ -18,8 +18,8 @@ const FIRST_LINE: &[u8] = b"#! compeer-pack 1\n";
 /// Larger members compress better, smaller ones are quicker to read one article from.
 const MEMBER_BYTES: usize = 8 << 10;
 /// The largest article, its record's header and the records before it.
-const MAX_MEMBER_BYTES: u64 = MAX_ARTICLE_BYTES as u64 * 2;
-const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
+pub(super) const MAX_MEMBER_BYTES: u64 = MAX_ARTICLE_BYTES as u64 * 2;
+pub(super) const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
 /// The comment follows these.
 const GZIP_HEAD_BYTES: usize = 10;
 

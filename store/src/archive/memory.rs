@@ -10,11 +10,11 @@ use std::{
     },
 };
 
-use compeer_protocol::Time;
+use compeer_protocol::{ShortKey, Time};
 use fjall::Slice;
 use parking_lot::RwLock;
 
-use super::{Archive, Backup, Copied, Findings, Frame, Header, Record, Replayed, Seq, Span};
+use super::{Archive, Backup, Copied, Findings, Frame, Header, Numbers, Record, Replayed, Seq, Span};
 use crate::{Error, Result, error::At, pool::Pool};
 
 /// Stands in for a data directory. It keeps the archive from one [store](crate::Store::in_memory) to the next,
@@ -104,6 +104,13 @@ impl Archive for Opened {
 
     fn seal(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn records_of(&self, key: ShortKey) -> Result<Vec<(Seq, Numbers)>> {
+        let contents = self.0.contents.read();
+        let headers = contents.records.iter().flatten().map(|(header, _)| header);
+        let wanted = headers.filter(|header| header.id.key().short() == key);
+        Ok(wanted.map(|header| (header.seq, header.numbers.clone())).collect())
     }
 
     fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {

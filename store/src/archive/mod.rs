@@ -2,6 +2,8 @@
 
 mod backup;
 mod bucket;
+mod bucket_settings;
+mod damaged;
 mod event;
 mod files;
 mod follower;
@@ -15,13 +17,16 @@ mod packs;
 mod publish;
 mod record;
 mod seal;
+mod state;
 mod table;
 
-use std::{collections::BTreeSet, ops::Range, path::Path};
+use std::{collections::BTreeSet, ops::Range, time::Duration};
 
 pub(crate) use backup::{Backup, CopyNote, scan_copy};
 pub use backup::{Copied, restore};
-pub use bucket::BucketSettings;
+pub use bucket_settings::BucketSettings;
+use compeer_protocol::ShortKey;
+use damaged::keep_damaged;
 pub(crate) use event::{Event, Frame, Loss};
 pub use event::{Listing, Posting, Removal};
 pub(crate) use files::Files;
@@ -33,7 +38,7 @@ pub(crate) use record::{Header, Kind, Numbers, Record};
 pub use record::{Origin, Seq};
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, disk};
+use crate::Result;
 
 /// A record or, if it is gone, what is known to be lost with it.
 pub(crate) type Replayed = std::result::Result<Record, Option<Loss>>;
@@ -72,6 +77,12 @@ pub(crate) trait Archive: Send + Sync {
     fn seal(&self) -> Result<()>;
     /// The pack that a record belongs in: the sequence numbers that it is for, and whether it is sealed.
     fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)>;
+    /// Every sealed record of an article, whatever the index makes of it, with its numbers.
+    fn records_of(&self, key: ShortKey) -> Result<Vec<(Seq, Numbers)>>;
+    /// Deletes what was set aside as damaged, if it may have text of these articles or records. Gives how many files.
+    fn erase_damaged(&self, _keys: &BTreeSet<ShortKey>, _records: &BTreeSet<Seq>) -> Result<u64> {
+        Ok(0)
+    }
     /// Erases records of one sealed pack.
     fn erase(&self, records: &BTreeSet<Seq>) -> Result<()>;
     /// Reads every byte of the pack that a record belongs in, and makes a sound one of a damaged one.
@@ -83,18 +94,19 @@ pub(crate) trait Archive: Send + Sync {
     fn exchange(&self) -> Result<bool> {
         Ok(false)
     }
+    /// Gives up on the bucket once that time has passed.
+    fn wind_down(&self, _grace: Duration) {}
+    /// Whether a bucket has shown that it keeps what is overwritten or deleted there.
+    fn keeps_versions(&self) -> bool {
+        false
+    }
+    /// Why a full pack is still not sealed, if that has failed.
+    fn sealing_failure(&self) -> Option<String> {
+        None
+    }
     fn back_up(&self, backup: &Backup<'_>) -> Result<Copied>;
     fn is_read_only(&self) -> bool {
         false
     }
     fn free_bytes(&self) -> Result<u64>;
-}
-
-/// Keeps bytes that recovery is about to drop, in case a person can make something of them.
-fn keep_damaged(archive: &Path, name: &str, bytes: &[u8]) -> Result<()> {
-    let folder = archive.join("damaged");
-    let path = folder.join(format!("{name}.{}", &blake3::hash(bytes).to_hex()[..16]));
-    tracing::warn!("{name} was cut short or damaged; the bytes in question are kept in {path:?}");
-    disk::make_folder(&folder)?;
-    disk::write_whole(&path, bytes)
 }

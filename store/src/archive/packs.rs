@@ -120,7 +120,7 @@ impl Packs {
         whole.sort();
         let newest: BTreeMap<_, _> = whole.iter().map(|name| (name.first, *name)).collect();
         if let Some(&lost) = listed.iter().find(|name| newest.get(&name.first).is_none_or(|found| found < name)) {
-            let has_used_bucket = lost.is_sealed() && archive.join(super::bucket::LINK).exists();
+            let has_used_bucket = lost.is_sealed() && archive.join(super::state::LINK).exists();
             return Err(if has_used_bucket { Error::NeedsBucket } else { Error::MissingPack(packs.path(lost, "gz")) });
         }
         for &name in newest.values() {

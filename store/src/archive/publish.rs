@@ -1,122 +1,219 @@
 //! Keeps a bucket level with the archive, and takes sealed packs off the local disk once they are there.
+//!
+//! An upload may take many minutes, so sealing is paused only while files are opened or deleted.
+//! Every upload is on the condition that the object is as it was while the bucket's state was this archive's.
+//! So a node that has been taken over from cannot overwrite what its successor wrote.
 
-use std::{collections::BTreeSet, fs, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs::File,
+    os::unix::fs::FileExt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{
     Files, Packs,
-    bucket::{Bucket, Link, PART_BYTES, STATE, State, VERSION, json, part_path},
+    bucket::{Bucket, PART_BYTES, Seen, part_path},
     names::{JOURNALS, PACKS, PackName, Snapshot, segment_path},
-    table,
+    state::{Link, State, json},
 };
-use crate::{Error, Result, disk};
+use crate::{Error, Result, disk, error::At};
+
+/// Each publishing leaves copies of the growing objects in a bucket that keeps versions, so news waits this long there.
+const VERSIONED_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) struct Publisher {
     bucket: Arc<Bucket>,
     /// Packs that this process has seen in the bucket, though its state may not name them yet.
     uploaded: BTreeSet<PackName>,
+    /// Objects as this process has written them since the list of packs last changed.
+    written: HashMap<String, Seen>,
     /// When it was last level.
     level: Option<Snapshot>,
+    /// Until then, mere growth is not sent.
+    pause_ends: Option<Instant>,
+}
+
+/// What is to be published.
+struct Publication {
+    snapshot: Snapshot,
+    /// The snapshot's unsealed packs, which stay readable should they be sealed meanwhile.
+    unsealed: Vec<File>,
+    /// Sealed packs that are to leave the local disk.
+    leaving: Vec<PackName>,
 }
 
 impl Publisher {
     pub(super) fn new(bucket: Arc<Bucket>) -> Self {
-        Self { bucket, uploaded: BTreeSet::new(), level: None }
+        Self { bucket, uploaded: BTreeSet::new(), written: HashMap::new(), level: None, pause_ends: None }
+    }
+
+    /// Has the next step send whatever is waiting. Gives whether anything may have been held back.
+    pub(super) fn end_pause(&mut self) -> bool {
+        self.pause_ends.take().is_some()
     }
 
     /// Sends one sealed pack, or else all the rest. Gives whether more is due.
     pub(super) fn step(&mut self, files: &Files) -> Result<bool> {
-        files.sealer.while_paused(|| {
-            let (packs, snapshot) = (&*files.packs, files.snapshot()?);
-            if self.level.as_ref() == Some(&snapshot) {
-                return Ok(false);
+        let Some(publication) = files.sealer.while_paused(|| self.prepare(files))? else { return Ok(false) };
+        let Publication { snapshot, leaving, .. } = &publication;
+        let packs = &*files.packs;
+        let settings = &self.bucket.settings;
+        let published = Some(blake3::hash(&json(&(&settings.endpoint, &settings.url, snapshot))).to_string());
+        let is_due = Link::load(&packs.archive)?.published != published || !leaving.is_empty();
+        if is_due {
+            let old = self.claim(packs, snapshot)?;
+            if let Some(name) = self.next_to_upload(&old.snapshot, &publication) {
+                self.upload(files, name)?;
+                return Ok(true);
             }
-            let settings = self.bucket.settings.clone();
-            let published = Some(blake3::hash(&json(&(&settings.endpoint, &settings.url, &snapshot))).to_string());
-            let mut link = Link::load(&packs.archive)?;
-            let is_leaving = |&name: &PackName| !settings.keep_local && packs.path(name, "gz").exists();
-            let leaving: Vec<_> = snapshot.sealed.iter().copied().filter(is_leaving).collect();
-            if link.published != published || !leaving.is_empty() {
-                let old = self.claim(packs, &mut link, &snapshot)?;
-                // The bucket's word is not taken for a pack whose last other copy is about to go.
-                let is_due = |name: &&PackName| {
-                    !self.uploaded.contains(name)
-                        && (old.snapshot.sealed.binary_search(name).is_err() || leaving.binary_search(name).is_ok())
-                };
-                if let Some(&name) = snapshot.sealed.iter().find(is_due) {
-                    return self.upload(packs, name).map(|()| true);
-                }
-                self.send_growth(packs, &old.snapshot, &snapshot)?;
-                self.write_state(packs, &mut link, Some(old.token), snapshot.clone())?;
-                if self.level.as_ref().is_none_or(|level| level.packs() != snapshot.packs()) {
-                    self.delete_superseded(&snapshot)?;
-                }
-                Link { published, ..link }.save(&packs.archive)?;
+            self.publish(packs, &old, &publication)?;
+            files.sealer.while_paused(|| leaving.iter().try_for_each(|&name| packs.drop_local_copy(name)))?;
+            if !self.has_same_packs(snapshot) {
+                self.written.clear();
+                self.delete_superseded(snapshot)?;
             }
-            let is_fetching = place_copies(packs, &self.bucket)?;
-            self.level = (!is_fetching).then_some(snapshot);
-            Ok(is_fetching)
-        })
+            Link { published, ..Link::load(&packs.archive)? }.save(&packs.archive)?;
+        }
+        if self.bucket.settings.keep_local && files.sealer.while_paused(|| fetch_one(packs))? {
+            self.level = None;
+            return Ok(true);
+        }
+        if is_due && self.bucket.keeps_versions() {
+            self.pause_ends = Some(Instant::now() + VERSIONED_PAUSE);
+        }
+        self.level = Some(publication.snapshot);
+        // Packs that were sealed or erased from meanwhile are not left to the next call, which may never come.
+        Ok(self.level.as_ref().is_some_and(|level| level.packs() != packs.names()))
+    }
+
+    /// Gives `None` if nothing is due. Call it while sealing is paused.
+    fn prepare(&self, files: &Files) -> Result<Option<Publication>> {
+        let snapshot = files.snapshot()?;
+        let is_pausing = self.pause_ends.is_some_and(|end| Instant::now() < end) && self.has_same_packs(&snapshot);
+        if is_pausing || self.level.as_ref() == Some(&snapshot) {
+            return Ok(None);
+        }
+        let mut unsealed = Vec::new();
+        for &(name, _) in &snapshot.unsealed {
+            let path = files.packs.path(name, "gz");
+            unsealed.push(File::open(&path).at(&path)?);
+        }
+        let is_leaving = |&name: &PackName| !self.bucket.settings.keep_local && files.packs.path(name, "gz").exists();
+        let leaving = snapshot.sealed.iter().copied().filter(is_leaving).collect();
+        Ok(Some(Publication { snapshot, unsealed, leaving }))
+    }
+
+    fn has_same_packs(&self, snapshot: &Snapshot) -> bool {
+        self.level.as_ref().is_some_and(|level| level.packs() == snapshot.packs())
     }
 
     /// Gives the bucket's state, if this archive follows on from it. An empty bucket is made this archive's.
-    fn claim(&mut self, packs: &Packs, link: &mut Link, snapshot: &Snapshot) -> Result<State> {
-        let url = self.bucket.settings.url.clone();
-        match self.bucket.state()? {
-            Some(state) if link.tokens.contains(&state.token) => Ok(state),
-            Some(_) => Err(Error::Refused(format!(
-                "{url} has been written by another node, or by a later state of this one: \
-                 set read_only to serve from it, or name another url"
+    fn claim(&mut self, packs: &Packs, snapshot: &Snapshot) -> Result<State> {
+        if let Some(state) = self.own_state(packs)? {
+            return Ok(state);
+        }
+        if snapshot.sealed.iter().any(|&name| !packs.path(name, "gz").exists()) {
+            return Err(Error::Bucket(format!("{} does not have this node's archive", self.bucket.settings.url)));
+        }
+        self.uploaded.clear();
+        self.written.clear();
+        State::write(&self.bucket, &packs.archive, None, Snapshot::default())?.ok_or_else(|| self.conflict(packs))
+    }
+
+    /// Fails if the bucket has a state that this archive does not follow on from.
+    fn own_state(&self, packs: &Packs) -> Result<Option<State>> {
+        let tokens = Link::load(&packs.archive)?.tokens;
+        match State::read(&self.bucket)? {
+            Some(state) if !tokens.contains(&state.token) => Err(Error::Refused(format!(
+                "{} has been written by another node, or by a later state of this one: \
+                 set read_only to serve from it, or name another url",
+                self.bucket.settings.url
             ))),
-            None if snapshot.sealed.iter().any(|&name| !packs.path(name, "gz").exists()) => {
-                Err(Error::Bucket(format!("{url} does not have this node's archive")))
-            }
-            None => {
-                self.uploaded.clear();
-                self.write_state(packs, link, None, Snapshot::default())
-            }
+            state => Ok(state),
         }
     }
 
-    fn write_state(&self, packs: &Packs, link: &mut Link, old: Option<String>, snapshot: Snapshot) -> Result<State> {
-        let draw = || format!("{:032x}", rand::random::<u128>());
-        let state =
-            State { version: VERSION, archive: link.archive.get_or_insert_with(draw).clone(), token: draw(), snapshot };
-        // Whether or not the bucket takes it, the next state follows on from one of the two.
-        (link.tokens, link.published) = (old.into_iter().chain([state.token.clone()]).collect(), None);
-        link.save(&packs.archive)?;
-        self.bucket.put(STATE, json(&state)).map(|()| state)
+    /// Says why an object was not as it had been seen.
+    fn conflict(&self, packs: &Packs) -> Error {
+        match self.own_state(packs) {
+            Ok(_) => Error::Bucket(format!("{}: an object changed while it was written", self.bucket.settings.url)),
+            Err(error) => error,
+        }
     }
 
-    fn upload(&mut self, packs: &Packs, name: PackName) -> Result<()> {
-        let (pack_hash, path) = (packs.table(name)?.pack_hash, packs.path(name, "gz"));
-        let table = disk::read(&packs.path(name, "table"), 0..u64::MAX)?;
-        // The table goes last, so it shows that an earlier try went through.
-        if self.bucket.find(&name.path("table"))?.as_ref() != Some(&table)
-            || self.bucket.length(&name.path("gz"))? != Some(disk::length(&path)?)
-        {
-            if table::hash_of(&path)? != pack_hash {
-                return Err(Error::DamagedFile(path));
+    fn put(&mut self, packs: &Packs, name: String, bytes: Vec<u8>) -> Result<()> {
+        let seen = match self.written.remove(&name) {
+            Some(seen) => seen,
+            None => {
+                // In this order: what a successor has written is seen only after it has taken the state.
+                let seen = self.bucket.see(&name)?;
+                self.own_state(packs)?;
+                seen
             }
-            self.bucket.put(&name.path("gz"), disk::read(&path, 0..u64::MAX)?)?;
-            self.bucket.put(&name.path("table"), table)?;
+        };
+        let written = self.bucket.replace(&name, bytes, &seen)?.ok_or_else(|| self.conflict(packs))?;
+        self.written.insert(name, written);
+        Ok(())
+    }
+
+    fn next_to_upload(&self, old: &Snapshot, publication: &Publication) -> Option<PackName> {
+        // The bucket's word is not taken for a pack whose last other copy is about to go.
+        let is_due = |name: &PackName| {
+            old.sealed.binary_search(name).is_err() || publication.leaving.binary_search(name).is_ok()
+        };
+        publication.snapshot.sealed.iter().copied().find(|name| !self.uploaded.contains(name) && is_due(name))
+    }
+
+    fn upload(&mut self, files: &Files, name: PackName) -> Result<()> {
+        let packs = &*files.packs;
+        let Some((pack, table)) = files.sealer.while_paused(|| read_sealed(packs, name))? else { return Ok(()) };
+        // The table goes last, so it shows that an earlier try went through.
+        let is_there = self.bucket.find(&name.path("table"))?.as_ref() == Some(&table)
+            && self.bucket.length(&name.path("gz"))? == Some(pack.bytes.len() as u64);
+        if !is_there {
+            if !pack.is_sound {
+                return Err(Error::DamagedFile(packs.path(name, "gz")));
+            }
+            self.put(packs, name.path("gz"), pack.bytes)?;
+            self.put(packs, name.path("table"), table)?;
         }
         self.uploaded.insert(name);
         Ok(())
     }
 
+    /// Sends what has grown, and then the state that names it.
+    fn publish(&mut self, packs: &Packs, old: &State, publication: &Publication) -> Result<()> {
+        if old.snapshot == publication.snapshot {
+            return Ok(());
+        }
+        self.send_growth(packs, &old.snapshot, publication)?;
+        match State::write(&self.bucket, &packs.archive, Some(old), publication.snapshot.clone())? {
+            Some(_) => Ok(()),
+            None => Err(self.conflict(packs)),
+        }
+    }
+
     /// What is replaced only grows, so a reader of the old state still finds all that it names.
-    fn send_growth(&self, packs: &Packs, old: &Snapshot, new: &Snapshot) -> Result<()> {
-        for &(name, length) in new.unsealed.iter().filter(|pack| !old.unsealed.contains(pack)) {
+    fn send_growth(&mut self, packs: &Packs, old: &Snapshot, publication: &Publication) -> Result<()> {
+        let new = &publication.snapshot;
+        for (&(name, length), file) in new.unsealed.iter().zip(&publication.unsealed) {
+            if old.unsealed.contains(&(name, length)) {
+                continue;
+            }
             let sent = old.unsealed.iter().find(|pack| pack.0 == name && pack.1 < length).map_or(0, |pack| pack.1);
             for part in sent / PART_BYTES..length.div_ceil(PART_BYTES) {
-                let bytes =
-                    disk::read(&packs.path(name, "gz"), part * PART_BYTES..length.min((part + 1) * PART_BYTES))?;
-                self.bucket.put(&part_path(name, part), bytes)?;
+                let start = part * PART_BYTES;
+                let mut bytes = vec![0; PART_BYTES.min(length - start) as usize];
+                file.read_exact_at(&mut bytes, start).at(&packs.path(name, "gz"))?;
+                self.put(packs, part_path(name, part), bytes)?;
             }
         }
-        for &(segment, length) in new.journal.iter().filter(|segment| !old.journal.contains(segment)) {
+        for &(segment, length) in new.journal.iter().filter(|segment| old.journal.binary_search(segment).is_err()) {
             for path in JOURNALS.map(|copy| segment_path(copy, segment)) {
-                self.bucket.put(&path, disk::read(&packs.archive.join(&path), 0..length)?)?;
+                let bytes = disk::read(&packs.archive.join(&path), 0..length)?;
+                self.put(packs, path, bytes)?;
             }
         }
         Ok(())
@@ -131,21 +228,47 @@ impl Publisher {
                 let next = snapshot.sealed.get(snapshot.sealed.partition_point(|&name| name <= old));
                 next.is_some_and(|next| next.first == old.first)
             });
-            is_superseded.then(|| self.bucket.delete(&object)).transpose()?;
+            if is_superseded {
+                self.bucket.delete(&object)?;
+            }
         }
         Ok(())
+    }
+}
+
+struct LocalPack {
+    bytes: Vec<u8>,
+    /// Whether it is what its table was made from.
+    is_sound: bool,
+}
+
+/// A pack and its table, unless a later generation has replaced them.
+fn read_sealed(packs: &Packs, name: PackName) -> Result<Option<(LocalPack, Vec<u8>)>> {
+    if !packs.names().contains(&name) {
+        return Ok(None);
+    }
+    let pack_hash = packs.table(name)?.pack_hash;
+    let bytes = disk::read(&packs.borrow(name)?.path, 0..u64::MAX)?;
+    let is_sound = blake3::hash(&bytes) == pack_hash;
+    Ok(Some((LocalPack { bytes, is_sound }, disk::read(&packs.path(name, "table"), 0..u64::MAX)?)))
+}
+
+/// Fetches a sealed pack that is not on the local disk. Gives whether there was one.
+fn fetch_one(packs: &Packs) -> Result<bool> {
+    match packs.names().into_iter().find(|&name| name.is_sealed() && !packs.path(name, "gz").exists()) {
+        Some(name) => packs.fetch(name),
+        None => Ok(false),
     }
 }
 
 /// For when every sealed pack is in the bucket: deletes the local copies or, if they are to be kept, fetches one.
 /// Gives whether it did the latter.
 pub(super) fn place_copies(packs: &Packs, bucket: &Bucket) -> Result<bool> {
-    for name in packs.names().into_iter().filter(|name| name.is_sealed()) {
-        match (bucket.settings.keep_local, fs::exists(packs.path(name, "gz")).unwrap_or(false)) {
-            (true, false) => return packs.fetch(name),
-            (false, true) => packs.drop_local_copy(name)?,
-            _ => {}
-        }
+    if bucket.settings.keep_local {
+        return fetch_one(packs);
+    }
+    for name in packs.names().into_iter().filter(|&name| name.is_sealed() && packs.path(name, "gz").exists()) {
+        packs.drop_local_copy(name)?;
     }
     Ok(false)
 }

@@ -2,7 +2,8 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    io::BufWriter,
+    io::{self, BufWriter},
+    panic::{self, AssertUnwindSafe},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -38,22 +39,23 @@ struct Work {
     packs: Arc<Packs>,
     sealing: Mutex<()>,
     is_stopping: AtomicBool,
+    /// Of the thread's last try.
+    failure: Mutex<Option<String>>,
 }
 
 impl Sealer {
-    pub(super) fn start(packs: Arc<Packs>) -> Self {
-        let work = Arc::new(Work { packs, sealing: Mutex::default(), is_stopping: false.into() });
+    pub(super) fn start(packs: Arc<Packs>) -> io::Result<Self> {
+        let work =
+            Arc::new(Work { packs, sealing: Mutex::default(), is_stopping: false.into(), failure: Mutex::default() });
         let shared = work.clone();
-        let thread = thread::spawn(move || {
-            rustix::process::nice(NICENESS).ok();
-            while !shared.is_stopping.load(Ordering::Relaxed) {
-                thread::park_timeout(RETRY);
-                if let Err(error) = shared.seal_all() {
-                    tracing::warn!("a pack stays uncompressed for now: {error}");
-                }
-            }
-        });
-        Self { work, thread: Some(thread) }
+        let thread = thread::Builder::new().name("sealing".into()).spawn(move || shared.keep_sealing())?;
+        Ok(Self { work, thread: Some(thread) })
+    }
+
+    /// Why a full pack is still not sealed, if that has failed.
+    pub(super) fn failure(&self) -> Option<String> {
+        self.work.packs.next_to_seal()?;
+        self.work.failure.lock().clone()
     }
 
     pub(super) fn wake(&self) {
@@ -87,6 +89,23 @@ impl Drop for Sealer {
 }
 
 impl Work {
+    /// Outlasts errors and panics. Neither harms a pack, which is replaced only once its next generation is whole.
+    fn keep_sealing(&self) {
+        rustix::process::nice(NICENESS).ok();
+        while !self.is_stopping.load(Ordering::Relaxed) {
+            thread::park_timeout(RETRY);
+            let failure = match panic::catch_unwind(AssertUnwindSafe(|| self.seal_all())) {
+                Ok(Ok(())) => None,
+                Ok(Err(error)) => Some(error.to_string()),
+                Err(_) => Some("sealing panicked, which is a fault in Compeer".into()),
+            };
+            if let Some(failure) = &failure {
+                tracing::warn!("a pack stays uncompressed for now: {failure}");
+            }
+            *self.failure.lock() = failure;
+        }
+    }
+
     fn seal_all(&self) -> Result<()> {
         let _sealing = self.sealing.lock();
         while let Some(name) = self.packs.next_to_seal().filter(|_| !self.is_stopping.load(Ordering::Relaxed)) {

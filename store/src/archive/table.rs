@@ -30,10 +30,10 @@ pub(super) struct Table {
 pub(super) struct TableRow {
     /// Nowhere, if the record is lost.
     pub(super) place: Place,
-    key: ShortKey,
+    pub(super) key: ShortKey,
     content: ContentPrefix,
     edition: Edition,
-    numbers: Numbers,
+    pub(super) numbers: Numbers,
 }
 
 impl TableRow {

@@ -1,11 +1,14 @@
 //! Where an import puts what is no article.
 
 use std::{
+    collections::BTreeSet,
     fmt, fs,
     path::{Path, PathBuf},
 };
 
-use crate::{Result, error::At};
+use compeer_protocol::{Article, ShortKey};
+
+use crate::{Result, Store, disk, error::At, place::Place, traces::has_article};
 
 /// The input still has the rest.
 const MAX_KEPT_BYTES: usize = 256 << 10;
@@ -42,4 +45,34 @@ impl Quarantine {
         let path = self.0.join(format!("{}.txt", &blake3::hash(&contents).to_hex()[..20]));
         fs::create_dir_all(&self.0).and_then(|()| fs::write(&path, contents)).at(&path)
     }
+}
+
+impl Store {
+    /// Deletes each quarantined piece that has one of these articles. Gives how many.
+    pub(crate) fn erase_from_quarantine(&self, keys: &BTreeSet<ShortKey>) -> Result<u64> {
+        let Place::Folder(tables) = &self.tables else { return Ok(0) };
+        let Quarantine(folder) = Quarantine::new(disk::folder_of(tables));
+        if !fs::exists(&folder).at(&folder)? {
+            return Ok(0);
+        }
+        let mut erased = 0;
+        for name in disk::names_in(&folder)? {
+            let path = folder.join(name);
+            if path.is_file() && is_piece_of(&fs::read(&path).at(&path)?, keys) {
+                disk::remove(&path)?;
+                erased += 1;
+            }
+        }
+        disk::sync_folder(&folder)?;
+        Ok(erased)
+    }
+}
+
+fn is_piece_of(contents: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
+    if has_article(contents, keys) {
+        return true;
+    }
+    // An article without a Message-ID has one that is derived from its text, which follows the note.
+    let Some(note_end) = memchr::memmem::find(contents, b"\n\n") else { return false };
+    Article::parse(contents[note_end + 2..].to_vec()).is_ok_and(|article| keys.contains(&article.key().short()))
 }

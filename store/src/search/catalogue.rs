@@ -1,6 +1,10 @@
 //! The search index: its fields, and how far it has come.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use compeer_protocol::ShortKey;
 use parking_lot::Mutex;
@@ -13,10 +17,10 @@ use tantivy::{
 };
 
 use super::{columns::Columns, words::analyzer};
-use crate::{Error, Mark, Result, Store, disk, place::Place};
+use crate::{Error, Mark, Result, Store, disk, error::At, place::Place};
 
-/// Raise it with any change to the fields or the words.
-const VERSION: u32 = 1;
+/// Raise it with any change to the fields, the words or `Progress`.
+const VERSION: u32 = 2;
 pub(super) const FOLDER: &str = "search";
 const TOKENIZER: &str = "words";
 const MARKS_AT_ONCE: usize = 4096;
@@ -95,6 +99,8 @@ pub(super) struct Catalogue {
     pub(super) epoch: u64,
     reader: IndexReader,
     state: Mutex<Snapshot>,
+    /// As of the last commit.
+    pub(super) unread: Mutex<Unread>,
     columns: Mutex<FxHashMap<SegmentId, Arc<Columns>>>,
 }
 
@@ -108,12 +114,16 @@ pub(super) struct Snapshot {
     examined: Mark,
 }
 
+/// Articles that are held but not in the index, because their records could not be read.
+pub(super) type Unread = BTreeSet<ShortKey>;
+
 /// Committed with the index.
 #[derive(Serialize, Deserialize)]
 struct Progress {
     version: u32,
     epoch: u64,
     indexed: Mark,
+    unread: Unread,
 }
 
 impl Store {
@@ -123,24 +133,40 @@ impl Store {
             return Ok(catalogue.clone());
         }
         let catalogue = match self.tables.join(FOLDER) {
-            Place::Memory(_) => {
-                Catalogue::on(Index::create_in_ram(FIELDS.schema.clone()), self.epoch(), Mark::default())
-            }
-            Place::Folder(folder) => Index::open_in_dir(&folder).ok().and_then(|index| self.resume(index)).map_or_else(
-                || {
-                    disk::discard_folder(&folder).and_then(|()| disk::make_folder(&folder))?;
-                    Catalogue::on(Index::create_in_dir(&folder, FIELDS.schema.clone())?, self.epoch(), Mark::default())
-                },
-                Ok,
-            ),
+            Place::Memory(_) => Catalogue::on(Index::create_in_ram(FIELDS.schema.clone()), self.no_progress()),
+            Place::Folder(folder) => self.open_catalogue(&folder),
         };
-        Ok(open.insert(Arc::new(catalogue?)).clone())
+        Ok(open.insert(Arc::new(catalogue.map_err(|error| self.blame(error))?)).clone())
     }
 
-    fn resume(&self, index: Index) -> Option<Catalogue> {
-        let Progress { version, epoch, indexed } = serde_json::from_str(&index.load_metas().ok()?.payload?).ok()?;
-        let is_usable = version == VERSION && epoch == self.epoch() && indexed <= self.last_mark();
-        is_usable.then(|| Catalogue::on(index, epoch, indexed).ok())?
+    /// Starts afresh if the index there is absent, corrupt or outdated, but not if it is merely out of reach.
+    fn open_catalogue(&self, folder: &Path) -> Result<Catalogue> {
+        match self.resume(folder).map_err(|error| self.blame(error)) {
+            Ok(Some(catalogue)) => return Ok(catalogue),
+            Ok(None) | Err(Error::Search(_)) => {}
+            Err(error) => return Err(error),
+        }
+        disk::discard_folder(folder)?;
+        disk::make_folder(folder)?;
+        Catalogue::on(Index::create_in_dir(folder, FIELDS.schema.clone())?, self.no_progress())
+    }
+
+    /// Gives `None` for an index of another version, or one that was made from another state of the archive.
+    fn resume(&self, folder: &Path) -> Result<Option<Catalogue>> {
+        if !folder.try_exists().at(folder)? {
+            return Ok(None);
+        }
+        let index = Index::open_in_dir(folder)?;
+        let payload = index.load_metas()?.payload.unwrap_or_default();
+        let Ok(progress) = serde_json::from_str::<Progress>(&payload) else { return Ok(None) };
+        if progress.version != VERSION || progress.epoch != self.epoch() || progress.indexed > self.last_mark() {
+            return Ok(None);
+        }
+        Catalogue::on(index, progress).map(Some)
+    }
+
+    fn no_progress(&self) -> Progress {
+        Progress { version: VERSION, epoch: self.epoch(), indexed: Mark::default(), unread: Unread::new() }
     }
 
     /// How many records have come that search cannot find yet.
@@ -150,11 +176,18 @@ impl Store {
 }
 
 impl Catalogue {
-    fn on(index: Index, epoch: u64, indexed: Mark) -> Result<Self> {
+    fn on(index: Index, Progress { epoch, indexed, unread, .. }: Progress) -> Result<Self> {
         index.tokenizers().register(TOKENIZER, analyzer());
         let reader: IndexReader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
         let state = Snapshot { searcher: reader.searcher(), indexed, stale: Arc::default(), examined: indexed };
-        Ok(Self { index, epoch, reader, state: Mutex::new(state), columns: Mutex::default() })
+        Ok(Self {
+            index,
+            epoch,
+            reader,
+            state: Mutex::new(state),
+            unread: Mutex::new(unread),
+            columns: Mutex::default(),
+        })
     }
 
     pub(super) fn indexed(&self) -> Mark {
@@ -172,8 +205,8 @@ impl Catalogue {
         Ok(columns)
     }
 
-    pub(super) fn payload(&self, indexed: Mark) -> Result<String> {
-        let progress = Progress { version: VERSION, epoch: self.epoch, indexed };
+    pub(super) fn payload(&self, indexed: Mark, unread: Unread) -> Result<String> {
+        let progress = Progress { version: VERSION, epoch: self.epoch, indexed, unread };
         serde_json::to_string(&progress).map_err(|error| Error::Search(error.to_string()))
     }
 

@@ -5,6 +5,7 @@
 mod catalogue;
 mod columns;
 mod counts;
+mod failure;
 mod indexing;
 mod matching;
 mod query;

@@ -365,3 +365,17 @@ fn a_purge_leaves_no_trace_even_if_it_is_interrupted() {
         assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 3), (5, 5), (6, 9)]);
     }
 }
+
+#[test]
+fn a_purge_erases_a_second_record_that_no_tombstone_names_and_reuses_none_of_its_numbers() {
+    let site = Site::new(true);
+    let store = site.open();
+    let archive::Record { header, article } = store.archive.read(Seq(2)).unwrap();
+    let again = archive::Header { seq: Seq(4), numbers: "a.b:4".parse().unwrap(), ..header };
+    store.archive.append(&[(&again, &article)]).unwrap();
+    drop(store);
+    site.open().purge(key(2), NOW).unwrap();
+    assert_eq!(files_with(&site.path("archive/packs"), "<2@"), Vec::<PathBuf>::new());
+    site.forget_index();
+    assert_eq!(site.carry_on(), [(1, 1), (3, 3), (5, 9)]);
+}

@@ -1,0 +1,72 @@
+//! `archive/damaged/`, where bytes go that recovery is about to drop.
+
+use std::{collections::BTreeSet, fs, io::Read, path::Path};
+
+use compeer_protocol::ShortKey;
+use flate2::bufread::GzDecoder;
+use memchr::memmem;
+
+use super::{
+    Seq,
+    member::{GZIP_MAGIC, MAX_MEMBER_BYTES},
+    names::PackName,
+};
+use crate::{Result, disk, error::At, traces::has_article};
+
+const FOLDER: &str = "damaged";
+
+/// Keeps bytes in case a person can make something of them.
+pub(super) fn keep_damaged(archive: &Path, name: &str, bytes: &[u8]) -> Result<()> {
+    let folder = archive.join(FOLDER);
+    let path = folder.join(format!("{name}.{}", &blake3::hash(bytes).to_hex()[..16]));
+    tracing::warn!("{name} was cut short or damaged; the bytes in question are kept in {path:?}");
+    disk::make_folder(&folder)?;
+    disk::write_whole(&path, bytes)
+}
+
+/// Deletes what came from the packs that start at `packs`, since damage may hide whose text it is, and whatever else
+/// is seen to have one of these articles. Gives how many files.
+pub(super) fn erase(archive: &Path, keys: &BTreeSet<ShortKey>, packs: &BTreeSet<Seq>) -> Result<u64> {
+    let folder = archive.join(FOLDER);
+    if !fs::exists(&folder).at(&folder)? {
+        return Ok(0);
+    }
+    let mut erased = 0;
+    for name in disk::names_in(&folder)? {
+        // The rest are copies of the journal, which has no text.
+        let Some(pack) = name.rsplit_once('.').and_then(|(name, _hash)| PackName::parse(name, "gz")) else { continue };
+        let path = folder.join(name);
+        if packs.contains(&pack.first) || shows_article(&fs::read(&path).at(&path)?, keys) {
+            disk::remove(&path)?;
+            erased += 1;
+        }
+    }
+    disk::sync_folder(&folder)?;
+    Ok(erased)
+}
+
+/// Looks at the bytes as they are, and at as much of each member as can be inflated.
+fn shows_article(bytes: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
+    if has_article(bytes, keys) {
+        return true;
+    }
+    // An article may be full of gzip files, so only what names its own offset, as a member does, is inflated.
+    let mut next = 0;
+    for start in memmem::find_iter(bytes, &GZIP_MAGIC) {
+        if start < next {
+            continue;
+        }
+        let mut decoder = GzDecoder::new(&bytes[start..]);
+        if decoder.header().and_then(|header| header.comment()) != Some(start.to_string().as_bytes()) {
+            continue;
+        }
+        let mut text = Vec::new();
+        if decoder.by_ref().take(MAX_MEMBER_BYTES).read_to_end(&mut text).is_ok() {
+            next = bytes.len() - decoder.get_ref().len();
+        }
+        if has_article(&text, keys) {
+            return true;
+        }
+    }
+    false
+}

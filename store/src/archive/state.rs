@@ -1,0 +1,102 @@
+//! What a bucket says that it holds, and what an archive remembers of that.
+
+use std::{fs, path::Path};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    bucket::{Bucket, Seen},
+    names::Snapshot,
+};
+use crate::{Error, Result, disk};
+
+const STATE: &str = "state.json";
+/// In `archive/`.
+pub(super) const LINK: &str = "bucket.json";
+pub(super) const VERSION: u32 = 1;
+
+/// What a bucket holds. It is written last.
+#[derive(Serialize, Deserialize)]
+pub(super) struct State {
+    pub(super) version: u32,
+    /// Drawn once, by the first node to write there.
+    pub(super) archive: String,
+    /// Drawn at each writing.
+    pub(super) token: String,
+    #[serde(flatten)]
+    pub(super) snapshot: Snapshot,
+    /// The object that it was read from.
+    #[serde(skip)]
+    seen: Seen,
+}
+
+impl State {
+    pub(super) fn read(bucket: &Bucket) -> Result<Option<Self>> {
+        let Some((json, seen)) = bucket.find_and_see(STATE)? else { return Ok(None) };
+        let state: Self = versioned(&json, &Path::new(&bucket.settings.url).join(STATE))?;
+        Ok(Some(Self { seen, ..state }))
+    }
+
+    /// Writes the state that follows `old`, and has the archive remember it. Gives `None` if `old` has been replaced.
+    pub(super) fn write(
+        bucket: &Bucket,
+        archive: &Path,
+        old: Option<&Self>,
+        snapshot: Snapshot,
+    ) -> Result<Option<Self>> {
+        let draw = || format!("{:032x}", rand::random::<u128>());
+        let mut link = Link::load(archive)?;
+        let state = Self {
+            version: VERSION,
+            archive: link.archive.get_or_insert_with(draw).clone(),
+            token: draw(),
+            snapshot,
+            seen: Seen::Absent,
+        };
+        // Whether or not the bucket takes it, the next state follows on from one of the two.
+        link.tokens = old.into_iter().chain([&state]).map(|state| state.token.clone()).collect();
+        link.published = None;
+        link.save(archive)?;
+        let written = bucket.replace(STATE, json(&state), old.map_or(&Seen::Absent, |old| &old.seen))?;
+        Ok(written.map(|seen| Self { seen, ..state }))
+    }
+}
+
+/// What an archive knows of its bucket.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Link {
+    pub(super) version: u32,
+    pub(super) archive: Option<String>,
+    /// It follows on from a state that has one of these.
+    pub(super) tokens: Vec<String>,
+    /// A hash of what was last written there in full.
+    pub(super) published: Option<String>,
+}
+
+impl Link {
+    pub(super) fn load(archive: &Path) -> Result<Self> {
+        let path = archive.join(LINK);
+        let bytes = disk::or_absent(fs::read(&path).map(Some), &path)?;
+        bytes.map_or(Ok(Self { version: VERSION, ..Self::default() }), |bytes| versioned(&bytes, &path))
+    }
+
+    pub(super) fn save(&self, archive: &Path) -> Result<()> {
+        disk::write_whole(&archive.join(LINK), &json(self))
+    }
+}
+
+pub(super) fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("it has only text for keys")
+}
+
+/// Reads JSON that has a `version`.
+pub(super) fn versioned<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    if serde_json::from_slice(json).is_ok_and(|Versioned { version }| version > VERSION) {
+        return Err(Error::Newer(path.to_owned()));
+    }
+    serde_json::from_slice(json).map_err(|_| Error::DamagedFile(path.to_owned()))
+}
