@@ -77,6 +77,16 @@ def serve(node: Node, *args: object) -> Node:
     return node
 
 
+def configure(node: Node, section: str) -> None:
+    with (node.data / "compeer.toml").open("a") as settings:
+        settings.write(f"\n{section}\n")
+
+
+def bucket_section(s3: ScriptedS3) -> str:
+    keys = 'access_key_id = "made-up-id"\nsecret_access_key = "made-up-secret"'
+    return f'[bucket]\nurl = "s3://{BUCKET}"\nendpoint = "{s3.url}"\n{keys}\n'
+
+
 def holdings(node: Node) -> tuple[int, str]:
     status = node.json("status")
     return status["articles"], status["root"]
@@ -257,10 +267,6 @@ class Tour:
         (self.files / name).write_bytes(content)
         return self.files / name
 
-    def configure(self, section: str) -> None:
-        with (self.node.data / "compeer.toml").open("a") as settings:
-            settings.write(f"\n{section}\n")
-
     def import_and_curate(self) -> None:
         self.ask("init")
         texts = [*articles(1, 30), *conversation(), article(32, groups="made.brief")]
@@ -279,7 +285,7 @@ class Tour:
             self.ask("author show", id_of(writer))
             self.ask("why", id_of(writer))
         self.ask("author verdicts")
-        self.configure('[[curation.rules]]\nkind = "no"\nsubject = "Number 1?"')
+        configure(self.node, '[[curation.rules]]\nkind = "no"\nsubject = "Number 1?"')
         self.ask("policy preview")
         self.ask("policy apply")
         self.ask("variant list")
@@ -359,7 +365,7 @@ class Tour:
 
     def keep_the_archive(self, s3: ScriptedS3) -> None:
         self.node.shut_down()
-        self.configure('[[retention]]\ngroups = "made.brief"\nmax_size = "1 MB"\nmax_age = "1y"')
+        configure(self.node, '[[retention]]\ngroups = "made.brief"\nmax_size = "1 MB"\nmax_age = "1y"')
         self.ask("retention preview")
         self.ask("retention apply")
         self.ask("status")
@@ -371,8 +377,7 @@ class Tour:
         pack.write_bytes(pack.read_bytes()[:-20] + bytes(20))
         self.ask("verify", status=1)
         self.ask("repair", "--from", self.files / "backup")
-        keys = 'access_key_id = "made-up-id"\nsecret_access_key = "made-up-secret"'
-        self.configure(f'[bucket]\nurl = "s3://{BUCKET}"\nendpoint = "{s3.url}"\n{keys}')
+        configure(self.node, bucket_section(s3))
         self.ask("status")
 
     def simulate(self) -> None:
@@ -470,3 +475,17 @@ class Peers(Case):
 
     def test_by_nntp_with_today_as_server(self) -> None:
         self.stay_level_by_nntp(COMPEER, RELEASE)
+
+    def test_through_a_bucket_whichever_writes(self) -> None:
+        for writer_program, reader_program in [(RELEASE, COMPEER), (COMPEER, RELEASE)]:
+            with self.subTest(writer=writer_program):
+                section = bucket_section(ScriptedS3(self))
+                writer, reader = Node(self, program=writer_program), Node(self, program=reader_program)
+                configure(writer, section)
+                configure(reader, f"{section}read_only = true")
+                writer.load(articles(1, 100))
+                self.assert_level(writer, reader, 100)
+                writer.json("takedown", "--purge", id_of(1))
+                post(writer, "In the open pack")
+                self.assert_level(writer, reader, 100)
+                self.assertEqual(reader.json("search", "bread")["total"], 99)
