@@ -21,6 +21,7 @@ mod retention;
 mod settings;
 mod signal;
 mod site;
+mod size;
 pub mod subscriber;
 mod tasks;
 mod toml_file;

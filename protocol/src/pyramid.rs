@@ -112,6 +112,20 @@ impl Cell {
         self.digits > 0
     }
 
+    /// Whether its children are slices. Those have no stored sums, and are added up from their articles.
+    pub(crate) fn has_slices(self) -> bool {
+        self.period.level() == Period::DAY_LEVEL
+    }
+
+    /// Whether all of another cell lies in it.
+    pub(crate) fn contains(self, other: Self) -> bool {
+        let keys = other.keys();
+        self.period.codes().contains(&other.period.code())
+            && self.period.level() <= other.period.level()
+            && self.keys().contains(keys.start())
+            && self.keys().contains(keys.end())
+    }
+
     /// The keys that can be in it.
     pub fn keys(self) -> ops::RangeInclusive<ShortKey> {
         let first = u128::from(self.prefix) << 96;

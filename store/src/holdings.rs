@@ -1,9 +1,9 @@
 //! A view's partition pyramid.
 
-use std::{collections::BTreeMap, io, ops::RangeInclusive};
+use std::{collections::BTreeMap, io, iter, ops::RangeInclusive};
 
 use compeer_protocol::{
-    Day, Edition, GroupName, ShortKey,
+    Day, Edition, GroupName, Scope, ShortKey,
     pyramid::{Cell, Item, Period, Sum, Tally},
     reconcile::Holdings,
 };
@@ -17,7 +17,30 @@ use crate::{
     view::Lens,
 };
 
+/// Rows read under one hold of the index lock, so that a long listing does not hold up commits.
+const PAGE_ROWS: usize = 8192;
+
 impl View {
+    /// Goes through the rows from one key to another in pages, and lets go of the index between them.
+    fn pages<T>(
+        &self,
+        first: Vec<u8>,
+        last: Vec<u8>,
+        read: impl Fn(&Lens<'_>, &[u8], &[u8]) -> Result<Option<T>>,
+    ) -> impl Iterator<Item = Result<Vec<T>>> {
+        let mut next = Some(first);
+        iter::from_fn(move || {
+            let first = next.take().filter(|first| *first <= last)?;
+            match self.lens().page(&first, &last, &read) {
+                Ok(page) => {
+                    next = page.next;
+                    Some(Ok(page.items))
+                }
+                Err(error) => Some(Err(error)),
+            }
+        })
+    }
+
     /// The sum at the top of the pyramid.
     pub fn root(&self) -> Result<Sum> {
         self.lens().sum(Period::ALL)
@@ -25,12 +48,20 @@ impl View {
 
     /// The tally of each group in each year, whatever the scope's dates.
     pub fn group_years(&self) -> Result<Vec<(GroupName, Period, Tally)>> {
-        let (lens, mut cells) = (self.lens(), Vec::new());
-        lens.visit_cells(1, Period::ALL.codes(), true, |year, group, sum| {
-            let group = group.filter(|_| sum.tally().count > 0);
-            cells.extend(group.map(|id| (lens.index.groups.get(id).name.clone(), year, sum.tally())));
-        })?;
-        Ok(cells)
+        concatenate(self.group_year_pages())
+    }
+
+    /// The same, a part at a time. A part may be empty.
+    pub fn group_year_pages(&self) -> impl Iterator<Item = Result<Vec<(GroupName, Period, Tally)>>> {
+        let codes = Period::ALL.codes();
+        let first = key::cell(1, *codes.start(), Some(GroupId(0)));
+        let last = key::cell(1, *codes.end(), Some(GroupId(u32::MAX)));
+        self.pages(first, last, |lens, key, value| {
+            let Some((year, Some(group))) = key::cell_in(key) else { return Ok(None) };
+            let tally = decode::<Sums>(value)?.within(lens.scope.edition).tally();
+            let is_in_view = tally.count > 0 && lens.has_group(group);
+            Ok(is_in_view.then(|| (lens.index.groups.get(group).name.clone(), year, tally)))
+        })
     }
 
     /// The days that have articles, in order.
@@ -56,26 +87,71 @@ impl View {
     /// Each as often as it has groups in view.
     fn sorted_keys(&self, cell: Cell) -> Result<Vec<ShortKey>> {
         let mut keys = Vec::new();
-        // The lock is taken for each group, so that a long listing does not hold up commits.
-        let groups = self.lens().groups_in(cell.period())?;
-        groups.into_iter().try_for_each(|group| self.lens().collect_keys(cell, group, &mut keys))?;
+        self.visit_keys(cell, |key| keys.push(key))?;
         keys.sort_unstable();
         Ok(keys)
     }
 
+    /// Visits each key as often as it has groups in view.
+    fn visit_keys(&self, cell: Cell, mut visit: impl FnMut(ShortKey)) -> Result<()> {
+        let groups = self.lens().groups_in(cell.period())?;
+        for page in groups.into_iter().flat_map(|group| self.pages_of_group(cell, group)) {
+            page?.into_iter().for_each(&mut visit);
+        }
+        Ok(())
+    }
+
+    fn pages_of_group(&self, cell: Cell, group: GroupId) -> impl Iterator<Item = Result<Vec<ShortKey>>> {
+        let days = codes_in_scope(self.scope(), cell.period());
+        let first = key::item(group, *days.start(), *cell.keys().start());
+        let last = key::item(group, *days.end(), *cell.keys().end());
+        self.pages(first, last, |lens, key, edition| {
+            let is_in_view = lens.scope.edition.holds(decode::<Edition>(edition)?);
+            Ok(key.last_chunk().copied().map(ShortKey::from).filter(|_| is_in_view))
+        })
+    }
+
     /// The keys of one group's articles in a period.
     pub fn keys_in(&self, group: &GroupName, period: Period) -> Result<Vec<ShortKey>> {
-        let (lens, mut keys) = (self.lens(), Vec::new());
-        if let Some((id, _)) = lens.index.groups.named(group.as_str()).filter(|&(id, _)| lens.has_group(id)) {
-            lens.collect_keys(period.into(), id, &mut keys)?;
-        }
-        Ok(keys)
+        concatenate(self.key_pages(group, period))
     }
+
+    /// The same, a part at a time. A part may be empty.
+    pub fn key_pages(&self, group: &GroupName, period: Period) -> impl Iterator<Item = Result<Vec<ShortKey>>> {
+        let lens = self.lens();
+        let id = lens.index.groups.named(group.as_str()).map(|(id, _)| id).filter(|&id| lens.has_group(id));
+        id.into_iter().flat_map(move |id| self.pages_of_group(period.into(), id))
+    }
+}
+
+struct Page<T> {
+    items: Vec<T>,
+    /// The key that the next page starts with, if there is one.
+    next: Option<Vec<u8>>,
+}
+
+fn concatenate<T>(pages: impl Iterator<Item = Result<Vec<T>>>) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    for page in pages {
+        all.extend(page?);
+    }
+    Ok(all)
+}
+
+/// The codes of the period's days that are in scope. It may be empty.
+fn codes_in_scope(scope: &Scope, period: Period) -> RangeInclusive<u32> {
+    let (all, wanted) = (period.codes(), scope.day_codes());
+    *all.start().max(wanted.start())..=*all.end().min(wanted.end())
 }
 
 impl Holdings for View {
     fn tally(&self, cell: Cell) -> io::Result<Tally> {
-        Ok(if cell.is_slice() { self.items(cell)?.into_iter().sum() } else { self.lens().sum(cell.period())?.tally() })
+        if !cell.is_slice() {
+            return Ok(self.lens().sum(cell.period())?.tally());
+        }
+        let mut tally = Tally::default();
+        self.visit_keys(cell, |key| tally = tally + Item { key, weight: 1 }.into())?;
+        Ok(tally)
     }
 
     fn children(&self, cell: Cell) -> io::Result<Vec<(Cell, Tally)>> {
@@ -84,12 +160,12 @@ impl Holdings for View {
             return Ok(parts.into_iter().map(|(period, sum)| (period.into(), sum.tally())).collect());
         };
         let mut slices = BTreeMap::<Cell, Tally>::new();
-        for item in self.items(cell)? {
-            if let Some(slice) = cell.child_holding(day, item.key) {
+        self.visit_keys(cell, |key| {
+            if let Some(slice) = cell.child_holding(day, key) {
                 let tally = slices.entry(slice).or_default();
-                *tally = *tally + item.into();
+                *tally = *tally + Item { key, weight: 1 }.into();
             }
-        }
+        })?;
         Ok(slices.into_iter().collect())
     }
 
@@ -115,12 +191,6 @@ impl Holdings for View {
 }
 
 impl Lens<'_> {
-    /// The codes of the period's days that are in scope. It may be empty.
-    fn codes_in_scope(&self, period: Period) -> RangeInclusive<u32> {
-        let (all, wanted) = (period.codes(), self.scope.day_codes());
-        *all.start().max(wanted.start())..=*all.end().min(wanted.end())
-    }
-
     fn sum(&self, period: Period) -> Result<Sum> {
         if period == Period::ALL && !self.scope.groups.is_empty() {
             self.index.roots.of(self.scope, || self.add_up(period))
@@ -130,7 +200,7 @@ impl Lens<'_> {
     }
 
     fn add_up(&self, period: Period) -> Result<Sum> {
-        let codes = self.codes_in_scope(period);
+        let codes = codes_in_scope(self.scope, period);
         Ok(if codes.is_empty() {
             Sum::default()
         } else if codes == period.codes() {
@@ -144,7 +214,7 @@ impl Lens<'_> {
     fn parts(&self, period: Period) -> Result<Vec<(Period, Sum)>> {
         let mut parts = Vec::new();
         for (part, whole) in self.sums_at(period.level() + 1, period.codes())? {
-            let sum = if self.codes_in_scope(part) == part.codes() { whole } else { self.sum(part)? };
+            let sum = if codes_in_scope(self.scope, part) == part.codes() { whole } else { self.sum(part)? };
             parts.extend((sum.tally().count > 0).then_some((part, sum)));
         }
         Ok(parts)
@@ -184,18 +254,20 @@ impl Lens<'_> {
         Ok(())
     }
 
-    fn collect_keys(&self, cell: Cell, group: GroupId, keys: &mut Vec<ShortKey>) -> Result<()> {
-        let days = self.codes_in_scope(cell.period());
-        if days.is_empty() {
-            return Ok(());
-        }
-        let first = key::item(group, *days.start(), *cell.keys().start());
-        for row in self.index.kv.range(&first, &key::item(group, *days.end(), *cell.keys().end()), Order::Up) {
-            let (key, edition) = row?;
-            if self.scope.edition.holds(decode::<Edition>(&edition)?) {
-                keys.extend(key.last_chunk().copied().map(ShortKey::from));
+    fn page<T>(
+        &self,
+        first: &[u8],
+        last: &[u8],
+        read: impl Fn(&Self, &[u8], &[u8]) -> Result<Option<T>>,
+    ) -> Result<Page<T>> {
+        let mut items = Vec::new();
+        for (count, row) in self.index.kv.range(first, last, Order::Up).enumerate() {
+            let (key, value) = row?;
+            if count == PAGE_ROWS {
+                return Ok(Page { items, next: Some(key.to_vec()) });
             }
+            items.extend(read(self, &key, &value)?);
         }
-        Ok(())
+        Ok(Page { items, next: None })
     }
 }

@@ -47,7 +47,7 @@ fn table(Coverage { cells, reached, unreached }: &Coverage) -> Result<String> {
         row(group.as_str(), &year, [*total, *held, members.len() as u64, *single].map(|n| HumanCount(n).to_string()))?;
     }
     unreached.iter().try_for_each(|reason| writeln!(text, "Skipped {reason}."))?;
-    let at_risk = counted(cells.iter().map(|cell| cell.single).sum(), "article");
+    let at_risk = counted(cells.iter().map(|cell| cell.single).fold(0, u64::saturating_add), "article");
     write!(text, "Asked {}. One copy only: {at_risk}, counted in each of their groups.", counted(*reached, "member"))?;
     Ok(text)
 }

@@ -11,10 +11,10 @@ use super::{invite::check_mesh_groups, part::Part, sync};
 use crate::{
     control::{Control, Request},
     node::Node,
-    terminal::{Output, counted},
+    terminal::{Output, counted, remark},
 };
 
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
 pub(crate) struct Args {
     /// From `compeer invite` on a member
     pub(super) ticket: String,
@@ -53,20 +53,56 @@ impl fmt::Display for Estimate {
     }
 }
 
+/// What can be known of a join before the articles are compared.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Outlook {
+    /// For all that one other node holds of the groups and dates.
+    #[serde(flatten)]
+    estimate: Estimate,
+    /// What this node holds of them. It may be the same articles, or others.
+    held: u64,
+    /// Whether the ticket is a guest's. Then no further members add to it.
+    guest: bool,
+}
+
+impl fmt::Display for Outlook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.estimate.articles == 0 {
+            f.write_str("The other node has nothing in those groups and dates.")?;
+        } else {
+            write!(f, "{}", self.estimate)?;
+            if self.held > 0 {
+                write!(f, " Any that are among the {} here are not fetched.", counted(self.held, "article"))?;
+            }
+        }
+        if !self.guest {
+            f.write_str(" Only one member is counted: what further members hold is fetched too.")?;
+        }
+        Ok(())
+    }
+}
+
 #[derive(Serialize)]
 struct DryRun<'a> {
     #[serde(flatten)]
-    estimate: &'a Estimate,
+    outlook: &'a Outlook,
     #[serde(flatten)]
     nothing: Report,
 }
 
 pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {
+    let outlook: Outlook = node.call(Request::Preview(args.clone())).await?;
     if args.dry_run {
-        let estimate: Estimate = node.call(Request::Preview(args)).await?;
-        return output.show_as(&DryRun { estimate: &estimate, nothing: Report::default() }, &estimate);
+        return output.show_as(&DryRun { outlook: &outlook, nothing: Report::default() }, &outlook);
     }
-    sync::run(node, Request::Join(args), output).await
+    remark(&outlook);
+    sync::run(node, Request::Join(args), output).await?;
+    if outlook.guest {
+        remark(
+            "This node follows that host as a guest, in `compeer serve` and `compeer sync`, until `compeer leave --hosts`.",
+        );
+    }
+    Ok(())
 }
 
 impl Args {
@@ -76,10 +112,12 @@ impl Args {
     }
 }
 
-pub(crate) async fn preview(node: &Node, args: &Args) -> Result<Estimate> {
+pub(crate) async fn preview(node: &Node, args: &Args) -> Result<Outlook> {
     let (ticket, wanted) = args.checked()?;
-    let size = node.mesh().await?.preview(&ticket, wanted).await?;
-    Ok(Estimate { articles: size.articles, bytes: size.bytes, free_bytes: node.store().free_bytes()? })
+    let theirs = node.mesh().await?.preview(&ticket, wanted.clone()).await?;
+    let ours = block_in_place(|| node.store().view(wanted).size())?;
+    let estimate = Estimate { articles: theirs.articles, bytes: theirs.bytes, free_bytes: node.store().free_bytes()? };
+    Ok(Outlook { estimate, held: ours.articles, guest: ticket.secret.is_none() })
 }
 
 pub(crate) async fn join(node: &Node, args: &Args, watcher: Watcher<'_>) -> Result<Synced> {

@@ -1,8 +1,8 @@
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
-use compeer_peering::mesh::{LinkStatus, Member, MemberRules};
+use compeer_peering::mesh::{LinkStatus, Member, MemberRules, MeshError};
 use compeer_protocol::{
     Edition, Grade, Scope, Wildmat,
     mesh::{Address, NodeId, Tenure},
@@ -15,7 +15,7 @@ use crate::{
     config::set_section,
     control::{Control, Request},
     node::Node,
-    terminal::{Output, counted},
+    terminal::{Output, counted, remark},
 };
 
 #[derive(clap::Subcommand, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub(crate) enum Command {
     Trust(Who),
     /// Stop obeying them, and undo them
     Distrust(Who),
-    /// Have no dealings with a member; the others still may
+    /// Have no dealings with a member, and heed none of its revokes or verdicts; the others still may
     Block(Family),
     /// Deal with it again
     Unblock(Who),
@@ -40,7 +40,7 @@ pub(crate) enum Command {
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct Who {
-    /// Its name, or the first six or more digits of its key
+    /// Its name, whole or up to a dot, or the first six or more digits of its key
     member: String,
 }
 
@@ -97,11 +97,36 @@ pub(crate) struct MemberStatus {
 
 pub(super) async fn run(node: &mut Control, command: Command, output: Output) -> Result<()> {
     let (is_list, ends_guests) = (matches!(command, Command::List), matches!(command, Command::NoGuests));
+    let mut before: Vec<MemberStatus> = Vec::new();
+    if matches!(command, Command::Block(_) | Command::Unblock(_)) {
+        before = node.call(Request::Member(Command::List)).await?;
+    }
     let members: Vec<MemberStatus> = node.call(Request::Member(command)).await?;
+    if !before.is_empty() {
+        let after: Vec<MemberStatus> = node.call(Request::Member(Command::List)).await?;
+        remark_on_tenures(&before, &after);
+    }
     match &members[..] {
         _ if ends_guests => output.show_as(&members, "Only members can fetch from this node now."),
         [member] if !is_list => output.show(member),
         _ => output.show_list(&members, MemberStatus::to_string, "There are no members: see `compeer invite`."),
+    }
+}
+
+/// A block undoes a member's revokes, and the operator may not want those whom it had put out.
+fn remark_on_tenures(before: &[MemberStatus], after: &[MemberStatus]) {
+    let earlier: BTreeMap<_, _> = before.iter().map(|member| (member.node, member.tenure)).collect();
+    for member in after {
+        let who = format!("{} ({})", member.name, member.node.brief());
+        match (earlier.get(&member.node), member.tenure) {
+            (Some(Tenure::Revoked), Tenure::Member) if member.may_have.is_some() => remark(format_args!(
+                "{who} is a member here again, since a blocked member's revokes do not count. To keep it out, block it too."
+            )),
+            (Some(Tenure::Member), Tenure::Revoked) => {
+                remark(format_args!("{who} is revoked, since that member's revokes count again."))
+            }
+            _ => {}
+        }
     }
 }
 
@@ -152,7 +177,15 @@ fn change(node: &Node, who: &Who, edit: impl FnOnce(&mut MemberRules)) -> Result
 fn revoke(node: &Node, Revoke { family, keep_invited }: &Revoke) -> Result<NodeId> {
     let id = find(node, &family.who)?;
     let roster = node.federation.roster();
-    let invited = roster.get(id).map_or(0, |(member, _)| roster.descendants(member.chain.hash()).count());
+    let Some((Member { chain, .. }, _)) = roster.get(id) else { bail!("it is no longer in the list of members") };
+    if !roster.can_revoke(chain) {
+        ensure!(
+            chain.inviter().is_some(),
+            "the founder did not come in through this node, and nobody can revoke it: use `compeer member block`"
+        );
+        bail!(MeshError::NotElder);
+    }
+    let invited = roster.descendants(chain.hash()).count();
     drop(roster);
     ensure!(
         invited == 0 || *keep_invited || family.with_invited,
@@ -211,7 +244,7 @@ impl MemberStatus {
         let LinkStatus { level_at, error, .. } = &self.link;
         let mut text = format!("{} ({}), {}", self.name, self.node.brief(), self.state());
         text.extend(self.trusted.then_some(", trusted"));
-        text.extend(level_at.map(|time| format!(", level at {time}")));
+        text.extend(level_at.map(|time| format!(", had nothing more for this node at {time}")));
         text.extend(error.as_ref().filter(|_| self.may_have.is_some()).map(|error| format!(": {error}")));
         text
     }

@@ -37,6 +37,8 @@ pub(crate) struct Wants {
     /// Whether this has added anything.
     widened: bool,
     serving: bool,
+    /// Whether it has members to fetch from.
+    members: bool,
 }
 
 pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {
@@ -45,7 +47,9 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
     if result.wants != result.asked {
         text += &format!(" You asked for {}; its invitation sets the rest.", result.asked);
     }
-    if result.widened {
+    if !result.members {
+        text += " That holds for members, of which it has none. A guest chooses with the flags of `compeer join`.";
+    } else if result.widened {
         text +=
             if result.serving { " It is fetching what it lacks." } else { " `compeer sync` fetches what it lacks." };
     }
@@ -70,5 +74,5 @@ pub(crate) fn carry_out(node: &Node, args: Args) -> Result<Wants> {
         node.federation.ask_for(&asked)?;
     }
     let (wants, serving) = (node.federation.wanted(), node.bound.get().is_some());
-    Ok(Wants { widened: !old.covers(&asked), asked, wants, serving })
+    Ok(Wants { widened: !old.covers(&asked), asked, wants, serving, members: !node.federation.members().is_empty() })
 }

@@ -2,9 +2,13 @@ use std::{collections::BTreeMap, fmt};
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use compeer_peering::{RetentionRule, mesh::Report, nntp::ServerAddress};
+use compeer_peering::{
+    RetentionRule, TaskFailure,
+    mesh::{Host, Report},
+    nntp::ServerAddress,
+};
 use compeer_protocol::{
-    Edition, PathName, Scope,
+    Edition, PathName, Scope, Time,
     mesh::{NodeId, Tenure},
 };
 use indicatif::HumanCount;
@@ -47,6 +51,41 @@ pub(crate) struct Status {
     federation: Option<Membership>,
     peers: Vec<Peer>,
     subscriptions: Vec<ServerAddress>,
+    /// The nodes that it follows as a guest.
+    hosts: Vec<HostStatus>,
+    /// Since it started.
+    failed_tasks: Vec<TaskFailure>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct HostStatus {
+    node: NodeId,
+    addresses: Vec<String>,
+    wants: Scope,
+    /// When this node last had all that the host offered.
+    level_at: Option<Time>,
+    error: Option<String>,
+}
+
+impl HostStatus {
+    fn of(node: &Node, host: Host) -> Result<Self> {
+        let link = node.mesh.get().map(|mesh| mesh.status(host.node)).transpose()?.unwrap_or_default();
+        let addresses = host.addresses.iter().map(ToString::to_string).collect();
+        Ok(Self { node: host.node, addresses, wants: host.wanted, level_at: link.level_at, error: link.error })
+    }
+}
+
+impl fmt::Display for HostStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, followed as a guest for {}", self.node.brief(), self.wants)?;
+        if let Some(time) = self.level_at {
+            write!(f, ", had nothing more for this node at {time}")?;
+        }
+        if let Some(error) = &self.error {
+            write!(f, ": {error}")?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -137,6 +176,8 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
         federation,
         peers: members.chain(peer::list(node)?.into_iter().map(|peer| Peer::Nntp(peer.into()))).collect(),
         subscriptions: node.config().subscriptions.keys().cloned().collect(),
+        hosts: node.federation.hosts().into_iter().map(|host| HostStatus::of(node, host)).collect::<Result<_>>()?,
+        failed_tasks: node.site.tasks().failures(),
     })
 }
 
@@ -167,6 +208,10 @@ impl fmt::Display for Status {
             writeln!(f, "Serving   no: run `compeer serve`")
         }?;
         self.subscriptions.iter().try_for_each(|server| writeln!(f, "Pulls     {server}"))?;
+        self.hosts.iter().try_for_each(|host| writeln!(f, "Host      {host}"))?;
+        for TaskFailure { task, count, last, cause } in &self.failed_tasks {
+            writeln!(f, "Failed    {task}, {}, last at {last}: {cause}", counted(*count, "time"))?;
+        }
         match &self.federation {
             Some(Membership { tenure: Tenure::Member, wants, .. }) => writeln!(f, "Wants     {wants}")?,
             Some(_) => writeln!(f, "Members   none: this node has been revoked, and needs a new ticket")?,

@@ -2,28 +2,16 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use compeer_peering::mesh::{self, MeshError, Report, Synced};
 
-use super::join::Estimate;
 use crate::{
-    control::{Control, Progress, Request},
+    control::{Control, Request},
     node::Node,
-    terminal::{ARTICLE_FIGURES, Output, counted, progress_bar, remark},
+    terminal::{ARTICLE_FIGURES, Output, counted, progress_bar},
 };
 
 /// Makes a request that syncs, with a progress bar.
 pub(super) async fn run(node: &mut Control, request: Request, output: Output) -> Result<()> {
-    let (bar, is_join) = (progress_bar("Fetching", ARTICLE_FIGURES), matches!(request, Request::Join(_)));
-    let watcher = |progress: Progress| {
-        if let Progress::Mesh(mesh::Progress::Started { theirs, ours, free_bytes }) = progress
-            && is_join
-            && bar.length().is_none()
-        {
-            let (articles, bytes) =
-                (theirs.articles.saturating_sub(ours.articles), theirs.bytes.saturating_sub(ours.bytes));
-            bar.suspend(|| remark(Estimate { articles, bytes, free_bytes }));
-        }
-        progress.show(&bar);
-    };
-    let synced = node.call_watching(request, &watcher).await?;
+    let bar = progress_bar("Fetching", ARTICLE_FIGURES);
+    let synced = node.call_watching(request, &|progress| progress.show(&bar)).await?;
     drop(bar);
     output.show_as(&synced, describe(&synced))
 }
@@ -39,7 +27,9 @@ pub(super) fn check_membership(node: &Node) -> Result<()> {
 }
 
 pub(crate) async fn with_all(node: &Node, watcher: mesh::Watcher<'_>) -> Result<Synced> {
-    check_membership(node)?;
+    if node.federation.hosts().is_empty() {
+        check_membership(node)?;
+    }
     Ok(node.mesh().await?.sync(watcher).await?)
 }
 
@@ -51,9 +41,10 @@ pub(super) fn describe(synced: &Synced) -> String {
         lines.push(format!("Refused {} for being too large, or not as described.", counted(refused, "article")));
     }
     lines.extend(synced.unreached.iter().map(|reason| format!("Skipped {reason}.")));
+    lines.extend(synced.unsent.iter().map(|reason| format!("Did not finish sending to {reason}.")));
     lines.push(match level {
-        true => format!("Level with {}.", counted(synced.reached, "member")),
-        false => "Not level yet: run `compeer sync` again later.".into(),
+        true => format!("This node has all that it wants from {}.", counted(synced.reached, "other node")),
+        false => "There is more to fetch: run `compeer sync` again later.".into(),
     });
     lines.join("\n")
 }

@@ -1,11 +1,17 @@
 //! What a member can try, and gets nowhere with.
 
-use std::{io, time::Duration};
+use std::{io, iter, time::Duration};
 
-use compeer_peering::{curation::Verdict, mesh::Body};
+use compeer_peering::{
+    curation::Verdict,
+    mesh::{Body, Profile},
+};
 use compeer_protocol::{
-    Edition, ShortKey, Time,
-    mesh::{Batch, Notice, Outbox, Parcel, Purpose, Refusal, Request, Response, Trade, encode},
+    Edition, MessageId, Scope, ShortKey, Time,
+    mesh::{
+        Batch, Chain, Greeting, Hello, Identity, MAX_NOTICE_BYTES, Notice, Outbox, Parcel, Purpose, Refusal, Request,
+        Response, Revoke, Ticket, Trade, encode,
+    },
     pyramid::{Cell, Item, Period, Tally},
     reconcile::{Holdings, Responder, Tuning},
 };
@@ -13,8 +19,8 @@ use serde_bytes::Bytes;
 use tokio::time::timeout;
 
 use crate::{
-    harness::{Node, article, eventually},
-    intruder::{Intruder, Wire, intrude, key_of, pull},
+    harness::{Node, Process, article, eventually, id_of},
+    intruder::{Intruder, Wire, admit, intrude, key_of, notices, pull},
 };
 
 fn verdicts(node: &Node) -> usize {
@@ -26,14 +32,8 @@ fn ruling(signer: &Intruder, outbox: &mut Outbox, verdict: Option<Verdict>) -> N
     Notice::new(&signer.identity, 1, outbox.next_set(&[true])[0], Time(0), encode(&body))
 }
 
-/// Hands notices over in a trade. Gives whether the node went on with it.
 async fn trade(intruder: &Intruder, sender: &Intruder, notices: &[&Notice]) -> bool {
-    let mut wire = intruder.open(Purpose::Notices([1; 16])).await;
-    assert!(matches!(wire.receive().await, Some(Trade::Heads(_))));
-    wire.send(&Trade::Notices(sender.chain.clone(), notices.iter().copied().cloned().collect())).await;
-    wire.send(&Trade::End).await;
-    wire.send(&Trade::Heads(Vec::new())).await;
-    wire.receive::<Trade>().await.is_some()
+    intruder.trade(&sender.chain, &notices.iter().copied().cloned().collect::<Vec<_>>()).await
 }
 
 #[test]
@@ -232,5 +232,158 @@ fn endless_cells_are_cut_off() {
             wire.send(&Trade::End).await;
         }
         assert!(String::from_utf8_lossy(&coverage.wait_with_output().unwrap().stdout).contains("endless cells"));
+    });
+}
+
+#[test]
+fn a_question_about_a_cell_within_another_is_refused() {
+    const CHILDREN: u8 = 1;
+    let node = Node::serving(&[article(1, "a.b", "Text.\n")]);
+    intrude(async {
+        let intruder = Intruder::join(&node, &[]).await;
+        let day = Time(915_148_800).day();
+        let whole_day = Cell::from(Period::holding(day)[3]);
+        let [first, last] = [0, 255].map(|byte| whole_day.child_holding(day, [byte; 16].into()).unwrap());
+        for (cells, is_answered) in [([whole_day, last], false), ([first, last], true)] {
+            let mut wire = intruder.open(pull()).await;
+            wire.send(&(0u8, cells.map(|cell| (cell, CHILDREN)).to_vec())).await;
+            assert_eq!(wire.receive::<Response>().await.is_some(), is_answered);
+        }
+    });
+}
+
+#[test]
+fn a_scope_of_endless_wildmats_is_not_taken_from_a_profile() {
+    let node = Node::serving(&[]);
+    intrude(async {
+        let liar = Intruder::join(&node, &[]).await;
+        let profile = |name: &str, wildmats| {
+            let groups = (0..wildmats).map(|n| format!("{n}").parse().unwrap()).collect();
+            let wanted = Scope { groups, ..Scope::of(Edition::Raw) };
+            encode(&Body::Profile(Profile { name: name.parse().unwrap(), wanted }))
+        };
+        let profiles = notices(&liar.identity, 1, [profile("modest.example", 3), profile("vast.example", 9000)]);
+        assert!(liar.trade(&liar.chain, &profiles).await);
+        assert_eq!(node.json(&["member", "list"])[0]["name"], "modest.example");
+    });
+}
+
+fn tenure(node: &Node, chain: &Chain) -> String {
+    let members = node.json(&["member", "list"]);
+    let entry = members.as_array().unwrap().iter().find(|member| member["node"] == chain.member().to_string());
+    entry.map_or("unknown", |member| member["tenure"].as_str().unwrap()).to_owned()
+}
+
+fn revoke(chain: &Chain, survivors: &[&Chain]) -> Vec<u8> {
+    encode(&Body::Revoke(Revoke {
+        admit: chain.hash(),
+        survivors: survivors.iter().map(|chain| chain.hash()).collect(),
+    }))
+}
+
+#[test]
+fn one_who_has_left_revokes_nobody_whatever_date_it_claims() {
+    let mut node = Node::serving(&[]);
+    intrude(async {
+        let (leaver, carrier) = (Intruder::join(&node, &[]).await, Intruder::join(&node, &[]).await);
+        let [(_, stays), (_, put_out)] = [(); 2].map(|()| admit(&leaver.identity, &leaver.chain));
+        let say = async |epoch, bodies: Vec<Vec<u8>>| {
+            assert!(carrier.trade(&leaver.chain, &notices(&leaver.identity, epoch, bodies)).await);
+        };
+        say(10, [&stays, &put_out].map(|chain| encode(&Body::Admit(chain.clone()))).into()).await;
+        say(20, vec![revoke(&put_out, &[]), revoke(&leaver.chain, &[&stays, &put_out])]).await;
+        for (epoch, body) in [
+            (30, revoke(&stays, &[])),
+            (31, revoke(&leaver.chain, &[])),
+            (15, revoke(&stays, &[])),
+            (16, revoke(&leaver.chain, &[])),
+            (17, revoke(&leaver.chain, &[&stays, &put_out])),
+        ] {
+            say(epoch, vec![body]).await;
+            assert_eq!(tenure(&node, &stays), "member", "epoch {epoch}");
+        }
+        node.stop();
+        assert_eq!([&leaver.chain, &stays, &put_out].map(|chain| tenure(&node, chain)), ["left", "member", "revoked"]);
+    });
+}
+
+#[test]
+fn a_branch_that_fills_the_board_makes_way_for_the_notices_of_others() {
+    let articles = [article(1, "a.b", "One.\n"), article(2, "a.b", "Two.\n")];
+    let mut node = Node::serving(&articles);
+    intrude(async {
+        let (flooder, honest) = (Intruder::join(&node, &[]).await, Intruder::join(&node, &[]).await);
+        node.json(&["member", "trust", &honest.identity.id().brief()]);
+        for _ in 0..4 {
+            let (key, chain) = admit(&flooder.identity, &flooder.chain);
+            assert!(flooder.trade(&chain, &notices(&key, 1, iter::repeat_n(vec![99; MAX_NOTICE_BYTES], 275))).await);
+        }
+        let key = id_of(&articles[0]).parse::<MessageId>().unwrap().key();
+        assert!(honest.trade(&honest.chain, &notices(&honest.identity, 1, [encode(&Body::Takedown(key))])).await);
+        assert_eq!(node.count(), 1);
+    });
+    // The node's own admits and takedowns have room too, and all of it outlasts a restart.
+    intrude(async { drop(Intruder::join(&node, &[]).await) });
+    node.json(&["takedown", id_of(&articles[1])]);
+    node.stop();
+    assert_eq!(node.count(), 0);
+}
+
+#[test]
+fn a_branch_that_fills_the_roster_makes_way_for_newcomers() {
+    let node = Node::serving(&[]);
+    intrude(async {
+        let (flooder, honest) = (Intruder::join(&node, &[]).await, Intruder::join(&node, &[]).await);
+        // So that the node does not spend the test on calling them all.
+        node.json(&["member", "block", &flooder.identity.id().brief(), "--with-invited"]);
+        let admits = (0..4100).map(|_| encode(&Body::Admit(admit(&flooder.identity, &flooder.chain).1)));
+        assert!(honest.trade(&flooder.chain, &notices(&flooder.identity, 1, admits)).await);
+
+        let (key, chain) = admit(&honest.identity, &honest.chain);
+        assert!(honest.trade(&chain, &notices(&key, 1, [vec![99]])).await);
+        assert_eq!(tenure(&node, &chain), "member");
+        let secret = node.invite(&[]).parse::<Ticket>().unwrap().secret.unwrap();
+        let stranger = Intruder::connect(&node, Identity::from_seed([7; 32]), chain).await;
+        assert!(matches!(stranger.greet(&Hello::Join(secret)).await.0, Greeting::Admitted(_)));
+        assert_eq!(node.json(&["member", "list"]).as_array().unwrap().len(), 4096);
+    });
+}
+
+#[test]
+fn the_connection_of_a_members_earlier_run_is_closed_at_once() {
+    let node = Node::serving(&[]);
+    intrude(async {
+        let member = Intruder::join(&node, &[]).await;
+        let (identity, chain) = admit(&member.identity, &member.chain);
+        assert!(member.trade(&chain, &notices(&identity, 1, [vec![99]])).await);
+        let earlier = Intruder::connect(&node, identity.clone(), chain.clone()).await;
+        let mut wire = earlier.open(Purpose::Watch { scope: Scope::of(Edition::Raw), is_chosen: true }).await;
+        let _later = Intruder::connect(&node, identity, chain).await;
+        assert!(wire.receive::<Response>().await.is_none());
+    });
+}
+
+#[test]
+fn members_that_stall_do_not_keep_a_sync_from_the_others() {
+    let node = Node::serving(&[]);
+    intrude(async {
+        let mut stallers = Vec::new();
+        for _ in 0..5 {
+            stallers.push(Intruder::join(&node, &[]).await);
+        }
+        let _sync = Process(node.command(&["sync"]).spawn().unwrap());
+        // Only four are pulled from at a time, and none of these ever answers a question.
+        let stall = async |staller: &mut Intruder| loop {
+            match staller.accept(|purpose| matches!(purpose, Purpose::Notices(_) | Purpose::Pull(_))).await {
+                (Purpose::Pull(terms), wire) if terms.wants_size => return wire,
+                (Purpose::Notices(_), mut wire) => _ = wire.send(&Trade::End).await,
+                _ => {}
+            }
+        };
+        let mut wires = futures::future::join_all(stallers.iter_mut().map(stall)).await;
+        for wire in &mut wires {
+            assert!(matches!(wire.receive().await, Some(Request::Ask(_))));
+            assert!(timeout(Duration::from_millis(100), wire.receive::<Request>()).await.is_err(), "it was given up");
+        }
     });
 }

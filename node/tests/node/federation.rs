@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::harness::{Node, article, eventually, header, id_of, workload};
 
 /// Serving, and named `{name}.example`.
-fn member(name: &str, articles: &[String], inviter: Option<&Node>) -> Node {
+pub(crate) fn member(name: &str, articles: &[String], inviter: Option<&Node>) -> Node {
     let mut node = Node::new();
     node.json(&["init", "--name", &format!("{name}.example")]);
     node.import(articles);
@@ -17,7 +17,7 @@ fn member(name: &str, articles: &[String], inviter: Option<&Node>) -> Node {
 }
 
 /// What `node` knows of `{name}.example`.
-fn entry(node: &Node, name: &str) -> Value {
+pub(crate) fn entry(node: &Node, name: &str) -> Value {
     let members = node.json(&["member", "list"]);
     let is_meant = |member: &&Value| member["name"] == format!("{name}.example");
     members.as_array().unwrap().iter().find(is_meant).cloned().unwrap_or_default()
@@ -213,4 +213,113 @@ fn members_link_over_ipv6() {
     birch.json(&["join", &alder.invite(&[])]);
     alder.feed(&[article(1, "a.b", "One.\n")]);
     eventually("news comes", || birch.count() == 1);
+}
+
+/// All that a command prints.
+fn words(node: &Node, args: &[&str]) -> String {
+    let output = node.run(args, b"");
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+#[test]
+fn a_blocked_founder_neither_revokes_nor_takes_down() {
+    let post = article(1, "a.b", "One.\n");
+    let alder = member("alder", std::slice::from_ref(&post), None);
+    let (mut birch, cedar) = (member("birch", &[], Some(&alder)), member("cedar", &[], Some(&alder)));
+    birch.json(&["member", "trust", "alder.example"]);
+    birch.json(&["member", "block", "alder.example"]);
+    cedar.json(&["member", "block", "alder.example"]);
+    alder.json(&["takedown", id_of(&post)]);
+    alder.json(&["member", "revoke", "cedar.example"]);
+    // A newcomer carries the founder's notices past the block.
+    let damson = member("damson", &[], Some(&alder));
+    eventually("the newcomer is level with the blocker", || {
+        damson.json(&["sync"])["reached"] == 2 && !entry(&birch, "damson").is_null()
+    });
+    assert_eq!([&birch, &damson].map(|node| entry(node, "cedar")["tenure"] == "member"), [true, false]);
+    birch.serve(&[]);
+    cedar.feed(&[article(2, "a.b", "Two.\n")]);
+    eventually("the two carry on", || birch.count() == 2);
+
+    assert!(words(&birch, &["member", "unblock", "alder.example"]).contains("is revoked"));
+    assert_eq!(birch.count(), 1);
+    assert!(words(&birch, &["member", "block", "alder.example"]).contains("is a member here again"));
+}
+
+#[test]
+fn a_serving_guest_follows_its_host_until_it_leaves() {
+    let (host, mut guest) = (member("host", &[article(1, "a.b", "One.\n")], None), Node::new());
+    guest.json(&["join", &host.invite(&["--anyone", "--groups", "a.*"]), "--groups", "*.b"]);
+    host.import(&[article(2, "a.b", "Two.\n"), article(3, "a.c", "Unwanted.\n"), article(4, "c.b", "Closed.\n")]);
+    let report = guest.json(&["sync"]);
+    assert!(report["fetched"] == 1 && report["level"] == true, "{report}");
+
+    guest.serve(&[]);
+    host.feed(&[article(5, "a.b", "Five.\n")]);
+    eventually("news comes by itself", || guest.count() == 3);
+    host.json(&["member", "no-guests"]);
+    eventually("the guest says why it is behind", || words(&guest, &["status"]).contains("no longer lets guests read"));
+    guest.fails(&["sync"], "no longer lets guests read");
+    assert_eq!(guest.json(&["leave"])["hosts"], 1);
+    guest.fails(&["sync"], "in no federation");
+}
+
+#[test]
+fn join_does_not_take_other_articles_for_those_that_it_will_fetch() {
+    let (inviter, joiner) = (member("alder", &workload(1, 30), None), Node::new());
+    joiner.import(&workload(2, 40));
+    let ticket = inviter.invite(&[]);
+    for flags in [&["--dry-run"][..], &[]] {
+        let text = words(&joiner, &[&["join", &ticket], flags].concat());
+        assert!(text.contains("Up to 30 articles") && text.contains("further members"), "{text}");
+    }
+    assert_eq!(joiner.count(), 70);
+}
+
+#[test]
+fn join_counts_as_sent_what_a_link_fetched_meanwhile() {
+    let (mut inviter, joiner) = (member("alder", &workload(1, 500), None), member("birch", &workload(2, 200), None));
+    // The joiner's own fetching takes long enough for the inviter's link to be first.
+    inviter.configure("[mesh]\nupload_rate = \"32 KiB\"\n");
+    inviter.serve(&[]);
+    let report = joiner.json(&["join", &inviter.invite(&[])]);
+    assert!(report["fetched"] == 500 && report["sent"] == 200, "{report}");
+}
+
+#[test]
+fn a_member_that_holds_less_is_not_called_level() {
+    let alder = member("alder", &[article(1, "a.b", "One.\n"), article(2, "c.d", "Two.\n")], None);
+    let birch = member("birch", &[], None);
+    birch.json(&["join", &alder.invite(&[]), "--groups", "a.*"]);
+    for command in ["sync", "status"] {
+        let text = words(&alder, &[command]).to_lowercase();
+        assert!(!text.contains("level") && text.contains("this node"), "{text}");
+    }
+}
+
+#[test]
+fn a_member_is_found_by_the_start_of_its_name_and_mistakes_get_advice_that_helps() {
+    let alder = member("alder", &[], None);
+    let eve = member("eve", &[], Some(&alder));
+    assert_eq!(alder.json(&["member", "trust", "eve"])["trusted"], true);
+    alder.fails(&["member", "trust", "ev"], "there is no member");
+    let _twin = member("eve.other", &[], Some(&alder));
+    alder.fails(&["member", "trust", "eve"], "could be any of");
+    eventually("there is somebody else under the founder", || !entry(&eve, "eve.other").is_null());
+    eve.fails(&["member", "revoke", "alder.example"], "nobody can revoke it");
+    let misspelt = Node::new();
+    misspelt.configure("[mesh]\nupload_rate = \"x\"\n");
+    misspelt.fails(&["status"], "line 3: expected a size, such as");
+}
+
+#[test]
+fn a_frozen_member_is_not_waited_for_once_another_has_answered() {
+    let alder = member("alder", &[article(1, "a.b", "One.\n")], None);
+    let birch = member("birch", &[], Some(&alder));
+    let cedar = member("cedar", &[], Some(&alder));
+    eventually("they have a link", || entry(&cedar, "birch")["connected"] == true);
+    // The connection of a killed node seems live until it times out, as that of a frozen one does.
+    drop(birch);
+    let report = cedar.json(&["sync"]);
+    assert!(report["level"] == true && report["unreached"][0].as_str().unwrap().contains("gone silent"), "{report}");
 }

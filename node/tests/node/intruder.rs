@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use compeer_protocol::{
-    Edition, MessageId, Scope, ShortKey,
+    Edition, MessageId, Scope, ShortKey, Time,
     mesh::{
-        Chain, Greeting, Hello, Identity, PROTOCOL, Purpose, Refusal, Request, Response, Size, Terms, Ticket, decode,
-        encode,
+        Chain, Grant, Greeting, Hello, Identity, Notice, Outbox, PROTOCOL, Purpose, Refusal, Request, Response, Size,
+        Terms, Ticket, Trade, decode, encode,
     },
     reconcile::{Salt, Want},
 };
 use futures::{AsyncReadExt, AsyncWriteExt, StreamExt};
 use libp2p::{
-    Multiaddr, PeerId, StreamProtocol, SwarmBuilder, gossipsub,
+    Multiaddr, PeerId, StreamProtocol, SwarmBuilder, gossipsub, identify,
     identity::Keypair,
     swarm::{NetworkBehaviour, SwarmEvent},
 };
@@ -47,6 +47,7 @@ impl Wire {
 struct Behaviour {
     streams: libp2p_stream::Behaviour,
     gossip: gossipsub::Behaviour,
+    identify: identify::Behaviour,
 }
 
 pub(crate) struct Intruder {
@@ -81,8 +82,14 @@ impl Intruder {
             .build();
         let gossip = gossipsub::Behaviour::new(gossipsub::MessageAuthenticity::Anonymous, config.unwrap()).unwrap();
         let builder = SwarmBuilder::with_existing_identity(Keypair::ed25519_from_bytes(identity.seed()).unwrap());
-        let builder =
-            builder.with_tokio().with_quic().with_behaviour(|_| Behaviour { streams: Default::default(), gossip });
+        // Each intruder is a run of its own.
+        let agent = format!("intruder (run {})", rand::random::<u64>());
+        let builder = builder.with_tokio().with_quic().with_behaviour(|key| {
+            let config = identify::Config::new(PROTOCOL.into(), key.public())
+                .with_agent_version(agent)
+                .with_hide_listen_addrs(true);
+            Behaviour { streams: Default::default(), gossip, identify: identify::Behaviour::new(config) }
+        });
         let mut swarm =
             builder.unwrap().with_swarm_config(|config| config.with_idle_connection_timeout(PATIENCE)).build();
         let topic = gossipsub::IdentTopic::new(format!("compeer/1/{}", chain.federation()));
@@ -125,7 +132,7 @@ impl Intruder {
         }
     }
 
-    async fn greet(&self, hello: &Hello) -> (Greeting, Wire) {
+    pub(crate) async fn greet(&self, hello: &Hello) -> (Greeting, Wire) {
         loop {
             if let Ok(stream) = self.control.clone().open_stream(self.peer, StreamProtocol::new(PROTOCOL)).await {
                 let mut wire = Wire(stream);
@@ -143,6 +150,18 @@ impl Intruder {
         let (greeting, wire) = self.greet(&Hello::Member(self.chain.clone(), purpose)).await;
         assert!(matches!(greeting, Greeting::Welcome { .. }), "{greeting:?}");
         wire
+    }
+
+    /// Hands notices over in a trade. Gives whether the node went on with it.
+    pub(crate) async fn trade(&self, sender: &Chain, notices: &[Notice]) -> bool {
+        let mut wire = self.open(Purpose::Notices([1; 16])).await;
+        assert!(matches!(wire.receive().await, Some(Trade::Heads(_))));
+        for some in notices.chunks(32) {
+            wire.send(&Trade::Notices(sender.clone(), some.to_vec())).await;
+        }
+        wire.send(&Trade::End).await;
+        wire.send(&Trade::Heads(Vec::new())).await;
+        wire.receive::<Trade>().await.is_some()
     }
 
     /// Of a pull.
@@ -164,6 +183,20 @@ impl Intruder {
             }
         }
     }
+}
+
+/// A new key, with the chain by which `inviter` admits it to everything.
+pub(crate) fn admit(inviter: &Identity, chain: &Chain) -> (Identity, Chain) {
+    let identity = Identity::from_seed(rand::random());
+    let grant = Grant { edition: Edition::Raw, groups: Default::default() };
+    let chain = chain.admit(inviter, identity.id(), grant, Time(0)).unwrap();
+    (identity, chain)
+}
+
+/// A whole epoch of notices that must arrive.
+pub(crate) fn notices(sender: &Identity, epoch: u64, bodies: impl IntoIterator<Item = Vec<u8>>) -> Vec<Notice> {
+    let mut outbox = Outbox::default();
+    bodies.into_iter().map(|body| Notice::new(sender, epoch, outbox.next_set(&[true])[0], Time(0), body)).collect()
 }
 
 /// Of all of Raw.

@@ -137,3 +137,13 @@ fn serving_nodes_keep_level_by_themselves_and_reconnect() {
     first.serve(&[]);
     eventually("all are level again", || [&first, &middle, &last].iter().all(|node| node.count() == 101));
 }
+
+#[test]
+fn coverage_counts_a_group_whose_keys_take_several_pages() {
+    let all: Vec<_> = (0..8300).map(|n| article(n, "a.b", "Text.\n")).collect();
+    let (inviter, joiner) = (Node::serving(&all), Node::new());
+    joiner.import(&all[..1]);
+    joiner.json(&["join", &inviter.invite(&[]), "--groups", "c.*"]);
+    let cell = joiner.json(&["coverage"])["cells"][0].clone();
+    assert_eq!((figure(&cell, "total"), figure(&cell, "single")), (8300, 8299));
+}

@@ -11,7 +11,7 @@ const NOTICE_BYTES: usize = 256;
 const THREAD_BYTES: usize = 1024;
 const MAX_SENDER_BYTES: usize = 16 << 20;
 const MAX_BYTES: usize = 64 << 20;
-/// Each sender has this much more for revokes, so that whoever has filled the board can be put out.
+/// A sender that has used up its part has this much more for revokes.
 const REVOKE_BYTES: usize = 64 << 10;
 /// Once this much has had to wait, all that still does is dropped, to be fetched with its gap.
 const MAX_WAITED_BYTES: usize = 4 << 20;
@@ -21,6 +21,28 @@ struct Run {
     inbox: Inbox<Arc<Notice>>,
     /// Those that must arrive and have, in order. Simulated nodes share them.
     kept: Vec<Arc<Notice>>,
+}
+
+impl Run {
+    /// Whether the last notice may be dropped for want of room.
+    fn can_shed(&self, revokes: Revokes) -> bool {
+        self.kept.last().is_some_and(|last| revokes == Revokes::Shed || !is_revoke(last))
+    }
+
+    /// Makes the inbox agree with what is kept.
+    fn rewind(&mut self) {
+        self.inbox = Inbox::default();
+        for notice in &self.kept {
+            self.inbox.offer(notice.place, notice.clone());
+        }
+    }
+}
+
+/// What becomes of revokes when notices are shed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Revokes {
+    Spared,
+    Shed,
 }
 
 #[derive(Default)]
@@ -50,7 +72,11 @@ pub(super) enum Pinned {
     NoRoom,
 }
 
-fn cost(notice: &Notice) -> usize {
+pub(super) fn is_revoke(notice: &Notice) -> bool {
+    matches!(Body::of(notice), Some(Body::Revoke(_)))
+}
+
+pub(super) fn cost(notice: &Notice) -> usize {
     NOTICE_BYTES + notice.body.len()
 }
 
@@ -60,22 +86,66 @@ fn fingerprint(notice: &Notice) -> u128 {
 }
 
 impl Board {
-    /// Takes a notice whose signature has been checked.
+    fn is_of_latest_epoch(&self, notice: &Notice) -> bool {
+        self.latest_epoch(notice.thread.sender).is_none_or(|latest| latest <= notice.thread.epoch)
+    }
+
+    /// Whether the notice is neither known nor out of date.
+    pub(super) fn wants(&self, notice: &Notice) -> bool {
+        let run = self.senders.get(&notice.thread.sender).and_then(|sender| sender.runs.get(&notice.thread.epoch));
+        let is_new = match run {
+            Some(run) => run.inbox.wants(notice.place),
+            None => Inbox::<()>::default().wants(notice.place),
+        };
+        is_new && (notice.place.delivery || self.is_of_latest_epoch(notice))
+    }
+
+    /// How much must be [shed](Self::shed) before another notice is kept.
+    pub(super) fn excess_bytes(&self) -> usize {
+        (self.bytes + 1).saturating_sub(MAX_BYTES)
+    }
+
+    /// The bytes that each sender takes.
+    pub(super) fn usage(&self) -> impl Iterator<Item = (NodeId, usize)> {
+        self.senders.iter().map(|(&node, sender)| (node, sender.bytes))
+    }
+
+    /// Drops a sender's latest notices, as far as there is an excess, and gives them. A trade can bring them back.
+    pub(super) fn shed(&mut self, sender: NodeId, revokes: Revokes) -> Vec<Arc<Notice>> {
+        let mut shed = Vec::new();
+        let Some(sender) = self.senders.get_mut(&sender) else { return shed };
+        let Some((&epoch, run)) = sender.runs.iter_mut().rfind(|(_, run)| run.can_shed(revokes)) else { return shed };
+        while self.bytes >= MAX_BYTES
+            && run.can_shed(revokes)
+            && let Some(notice) = run.kept.pop()
+        {
+            let bytes = cost(&notice) + if run.kept.is_empty() { THREAD_BYTES } else { 0 };
+            sender.bytes -= bytes;
+            self.bytes -= bytes;
+            self.digest ^= fingerprint(&notice);
+            shed.push(notice);
+        }
+        run.rewind();
+        if run.kept.is_empty() {
+            sender.runs.remove(&epoch);
+        }
+        shed
+    }
+
+    /// Takes a notice whose signature has been checked. The caller sees to it that there is no excess.
     pub(super) fn pin(&mut self, notice: impl Into<Arc<Notice>>) -> Pinned {
         let notice = notice.into();
         if self.waited_bytes > MAX_WAITED_BYTES {
             self.forget_waiting();
         }
-        let (Thread { sender, epoch }, place, bytes) = (notice.thread, notice.place, cost(&notice));
-        let sender = self.senders.entry(sender).or_default();
-        let is_latest = sender.runs.last_key_value().is_none_or(|(&latest, _)| latest <= epoch);
-        let is_wanted =
-            sender.runs.get(&epoch).map_or_else(|| Inbox::<()>::default().wants(place), |run| run.inbox.wants(place));
-        if !is_wanted || !is_latest && !place.delivery {
+        if !self.wants(&notice) {
             return Pinned::Stale;
         }
-        if place.delivery && (sender.bytes >= MAX_SENDER_BYTES || self.bytes >= MAX_BYTES) {
-            if sender.spare_bytes_used >= REVOKE_BYTES || !matches!(Body::of(&notice), Some(Body::Revoke(_))) {
+        let is_latest = self.is_of_latest_epoch(&notice);
+        let (Thread { sender, epoch }, place, bytes) = (notice.thread, notice.place, cost(&notice));
+        let sender = self.senders.entry(sender).or_default();
+        if place.delivery && sender.bytes >= MAX_SENDER_BYTES {
+            if sender.spare_bytes_used >= REVOKE_BYTES || !is_revoke(&notice) {
                 return Pinned::NoRoom;
             }
             sender.spare_bytes_used += bytes;
@@ -127,13 +197,8 @@ impl Board {
     }
 
     /// A sender's notices, in order.
-    pub(super) fn from(&self, sender: NodeId) -> impl Iterator<Item = &Notice> {
-        self.senders
-            .get(&sender)
-            .into_iter()
-            .flat_map(|sender| sender.runs.values())
-            .flat_map(|run| &run.kept)
-            .map(Arc::as_ref)
+    pub(super) fn from(&self, sender: NodeId) -> impl Iterator<Item = &Arc<Notice>> {
+        self.senders.get(&sender).into_iter().flat_map(|sender| sender.runs.values()).flat_map(|run| &run.kept)
     }
 
     /// Equal on two boards that keep the same.
@@ -149,8 +214,8 @@ impl Board {
     }
 
     /// What a board with those heads lacks of one sender.
-    pub(super) fn gap(&self, sender: NodeId, heads: &BTreeMap<Thread, Head>) -> Vec<Notice> {
-        let is_lacking = |notice: &&Notice| heads.get(&notice.thread).is_none_or(|head| head.lacks(notice.place));
+    pub(super) fn gap(&self, sender: NodeId, heads: &BTreeMap<Thread, Head>) -> Vec<Arc<Notice>> {
+        let is_lacking = |notice: &&Arc<Notice>| heads.get(&notice.thread).is_none_or(|head| head.lacks(notice.place));
         self.from(sender).filter(is_lacking).cloned().collect()
     }
 }
@@ -194,6 +259,34 @@ mod tests {
             prop_assert_eq!(kept, sent.iter().filter(|notice| notice.place.delivery).count());
             prop_assert!(sent.iter().filter(|notice| notice.place.delivery).all(|notice| part.pin(notice.clone()) == Pinned::Stale));
         }
+    }
+
+    #[test]
+    fn what_is_shed_is_no_revoke_and_can_come_back() {
+        let mut board = Board::default();
+        let large = notice(1, 0, first_place(), vec![9; MAX_NOTICE_BYTES]);
+        let flooder = large.thread.sender;
+        for sender in [flooder, [2; 32].into(), [3; 32].into(), [4; 32].into()] {
+            let mut outbox = Outbox::default();
+            for _ in 0..300 {
+                let mut notice = large.clone();
+                notice.thread.sender = sender;
+                notice.place = outbox.next_set(&[true])[0];
+                board.pin(notice);
+            }
+        }
+        let revoke = encode(&Body::Revoke(Revoke { admit: [0; 32].into(), survivors: Vec::new() }));
+        board.pin(notice(1, 1, first_place(), revoke));
+        let before = (board.bytes, board.digest, board.heads());
+        assert!(board.excess_bytes() > 0);
+
+        let shed = board.shed(flooder, Revokes::Spared);
+        assert!(board.excess_bytes() == 0 && !shed.iter().any(|notice| is_revoke(notice)));
+        assert_ne!(board.heads(), before.2);
+        for notice in shed {
+            board.pin(notice);
+        }
+        assert_eq!((board.bytes, board.digest, board.heads()), before);
     }
 
     #[test]

@@ -1,7 +1,5 @@
 //! Makes a federation at a stroke, by the steps of joining but without a network. Simulations start so.
 
-use std::sync::Arc;
-
 use compeer_protocol::{Scope, mesh::Grant};
 
 use super::{Federation, MeshError, Offer};
@@ -24,9 +22,8 @@ pub fn convene(founder: &Federation, recruits: &[Recruit<'_>]) -> Result<(), Mes
         let chain = founder.redeem(ticket.secret.expect("a ticket with a use has one"), node.identity().id())?;
         node.enter(&ticket, chain, wanted)?;
     }
-    let own_notices = |node: &Federation| {
-        node.notices.lock().board.from(node.identity().id()).cloned().map(Arc::new).collect::<Vec<_>>()
-    };
+    let own_notices =
+        |node: &Federation| node.notices.lock().board.from(node.identity().id()).cloned().collect::<Vec<_>>();
     let (admits, profiles) = (own_notices(founder), recruits.iter().flat_map(|recruit| own_notices(recruit.node)));
     let profiles: Vec<_> = profiles.collect();
     for node in recruits.iter().map(|recruit| recruit.node).chain([founder]) {

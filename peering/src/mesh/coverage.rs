@@ -14,7 +14,6 @@ use super::{
     Mesh, MeshError,
     error::{OUT_OF_TURN, Result},
     sync::AT_ONCE,
-    wire::Wire,
 };
 use crate::block_in_place;
 
@@ -134,9 +133,5 @@ impl Mesh {
             }
         }
         Err(MeshError::PeerMisbehaved("endless cells"))
-    }
-
-    pub(super) async fn send_cells(&self, wire: &mut Wire, scope: Scope) -> Result<()> {
-        wire.send_all(&block_in_place(|| self.site.store().view(scope).group_years())?, Response::Cells).await
     }
 }

@@ -34,6 +34,9 @@ pub enum MeshError {
     /// Others have sent what it was asked for.
     #[error("it was too slow, and other members took over")]
     Outrun,
+    /// It has frozen, or its line is down.
+    #[error("it has gone silent; the next sync tries it again")]
+    Silent,
     /// Either side's.
     #[error("today's quota between it and this node is used up")]
     QuotaSpent,
@@ -49,6 +52,9 @@ pub enum MeshError {
     /// Only an elder can revoke.
     #[error("that member did not come in through this node: ask its inviter, or use `compeer member block`")]
     NotElder,
+    /// Over the limit on hosts.
+    #[error("this node follows all the hosts that it can: first run `compeer leave --hosts`")]
+    TooManyHosts,
     /// Over the limits on notices.
     #[error("the notice is too large, or this node has sent all that members keep for it")]
     NoRoomForNotice,

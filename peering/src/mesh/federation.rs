@@ -1,26 +1,50 @@
 //! This node's membership, and what it knows of the others', kept in the journal.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use compeer_protocol::{
     Edition, Scope,
-    mesh::{Address, Chain, Identity, NodeId, Refusal, Revoke, Tenure},
+    mesh::{Address, Chain, Identity, MAX_HELLO_BYTES, NodeId, Refusal, Revoke, Tenure, encode},
 };
 use compeer_store::{Change, Listing};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-use tokio::sync::broadcast;
+use tokio::{sync::broadcast, time::Instant};
 
 use super::{
-    Body, Member, Roster,
+    Body, Host, Member, Roster,
     error::{MeshError, Result},
+    hosts::HOST,
+    meter::Line,
     notices::Notices,
 };
 use crate::{Signal, Site, now};
 
-const FEDERATION: &str = "federation";
+pub(super) const FEDERATION: &str = "federation";
 const MEMBER: &str = "member";
 /// Own notices that have yet to be gossiped. Any that are lost here are fetched as a gap.
 const MAX_UNSENT: usize = 256;
+/// How often in [`REWRITE_PERIOD`] a member's new addresses or chain go to the journal. Further ones are kept in memory.
+const MAX_REWRITES: u8 = 16;
+const REWRITE_PERIOD: Duration = Duration::from_secs(3600);
+
+/// Keeps a member from filling the journal by changing what it says of itself.
+#[derive(Default)]
+struct Rewrites {
+    since: Option<Instant>,
+    counts: BTreeMap<NodeId, u8>,
+}
+
+impl Rewrites {
+    /// Counts one more, and gives whether it is within the limit.
+    fn count(&mut self, node: NodeId) -> bool {
+        if self.since.is_none_or(|since| since.elapsed() > REWRITE_PERIOD) {
+            *self = Self { since: Some(Instant::now()), counts: BTreeMap::new() };
+        }
+        let count = self.counts.entry(node).or_default();
+        *count = count.saturating_add(1);
+        *count <= MAX_REWRITES
+    }
+}
 
 /// A node's membership. One that has joined nothing is the founder of its own federation.
 pub struct Federation {
@@ -30,15 +54,21 @@ pub struct Federation {
     pub(super) notices: Mutex<Notices>,
     pub(super) roster: RwLock<Roster>,
     asked: RwLock<Scope>,
-    /// Signals a change to who is a member, or to what one wants.
+    pub(super) hosts: RwLock<BTreeMap<NodeId, Host>>,
+    /// Signals a change to who is a member or a host, or to what one wants.
     pub(super) changes: Signal,
     pub(super) unsent: broadcast::Sender<Vec<u8>>,
+    /// Shared by the mesh and the relay.
+    pub(super) line: Line,
+    rewrites: Mutex<Rewrites>,
 }
 
 impl Federation {
     /// Of the node with that key.
     pub fn open(site: Arc<Site>, identity: Identity) -> Result<Arc<Self>> {
+        let hosts = site.store().facts::<Host>(HOST)?.into_iter().map(|(_, host)| (host.node, host));
         let federation = Self {
+            hosts: RwLock::new(hosts.collect()),
             roster: RwLock::new(Roster::new(Chain::founded_by(identity.id(), 0))),
             asked: RwLock::new(site.store().fact(FEDERATION, "wanted")?.unwrap_or_else(|| Scope::of(Edition::Raw))),
             site,
@@ -46,6 +76,8 @@ impl Federation {
             notices: Mutex::default(),
             changes: Signal::default(),
             unsent: broadcast::Sender::new(MAX_UNSENT),
+            line: Line::default(),
+            rewrites: Mutex::default(),
         };
         federation.load(&mut federation.notices.lock())?;
         // With a full disk the node must still open, to be read.
@@ -65,6 +97,7 @@ impl Federation {
             .into_iter()
             .filter(|(_, member)| member.chain.federation() == federation)
             .for_each(|(_, member)| roster.insert(member));
+        roster.set_blocked(self.site.settings().blocked());
         notices.load(store, &mut roster)?;
         *self.roster.write() = roster;
         self.changes.raise();
@@ -131,7 +164,7 @@ impl Federation {
         member.is_some_and(|(member, _)| !self.site.settings().blocks(&member.chain))
     }
 
-    /// The one node that has this name, or whose key starts with these digits. Else gives all that do.
+    /// The one node whose key starts with these digits, or that has this name, whole or up to a dot. Else gives all that do.
     pub fn find(&self, name: &str) -> std::result::Result<NodeId, Vec<NodeId>> {
         let (roster, name) = (self.roster(), name.trim().to_ascii_lowercase());
         let those = |is_meant: &dyn Fn(NodeId) -> bool| -> Vec<_> {
@@ -146,6 +179,12 @@ impl Federation {
             found =
                 those(&|node| roster.profile(node).is_some_and(|own| own.name.as_str().eq_ignore_ascii_case(&name)));
         }
+        if found.is_empty() {
+            let start = format!("{name}.");
+            found = those(&|node| {
+                roster.profile(node).is_some_and(|own| own.name.as_str().to_ascii_lowercase().starts_with(&start))
+            });
+        }
         if let [node] = found[..] { Ok(node) } else { Err(found) }
     }
 
@@ -158,10 +197,17 @@ impl Federation {
         let Some(old) = self.roster().get(node).map(|(member, _)| member.clone()) else { return Ok(()) };
         let mut member = old.clone();
         change(&mut member);
-        if member != old {
+        if member == old { Ok(()) } else { self.rewrite(member) }
+    }
+
+    /// Changes the entry of a member that has one. The caller holds the notices.
+    fn rewrite(&self, member: Member) -> Result<()> {
+        let node = member.chain.member();
+        let is_journalled = self.rewrites.lock().count(node);
+        if is_journalled {
             self.site.store().change(vec![Change::fact(MEMBER, node, Some(&member))], now())?;
-            self.roster.write().insert(member);
         }
+        self.roster.write().insert(member);
         Ok(())
     }
 
@@ -171,8 +217,7 @@ impl Federation {
             return Err(MeshError::Refused(Refusal::Stranger));
         }
         if self.roster().chain_of(node) != Some(chain) {
-            let _changing = self.notices.lock();
-            self.learn(chain, true)?;
+            self.learn(&mut self.notices.lock(), chain, true)?;
         }
         self.allows(chain)
     }
@@ -186,31 +231,45 @@ impl Federation {
         }
     }
 
-    /// Checks a chain, and remembers it if it is news. The caller holds the notices.
-    pub(super) fn learn(&self, chain: &Chain, is_own_word: bool) -> Result<()> {
-        let (node, roster) = (chain.member(), self.roster());
-        let is_known = roster.chain_of(node) == Some(chain);
-        if chain.federation() != roster.own().federation() || !is_known && chain.verify().is_err() {
+    /// Checks a chain, and remembers it if it is news.
+    pub(super) fn learn(&self, notices: &mut Notices, chain: &Chain, is_own_word: bool) -> Result<()> {
+        let roster = self.roster();
+        let is_known = roster.chain_of(chain.member()) == Some(chain);
+        // A member could never show a chain that does not fit into its first frame.
+        let is_sound = || encode(chain).len() <= MAX_HELLO_BYTES && chain.verify().is_ok();
+        if chain.federation() != roster.own().federation() || !is_known && !is_sound() {
             return Err(MeshError::Refused(Refusal::Stranger));
         } else if !roster.prefers(chain, is_own_word) {
             return Ok(());
         }
-        let old = roster.get(node).map(|(member, _)| member.clone());
-        let mut evicted = None;
-        if old.is_none() && roster.is_full() {
-            let revoked = roster.all().find(|&(.., tenure)| tenure == Tenure::Revoked);
-            evicted = Some(revoked.ok_or(MeshError::Refused(Refusal::Busy))?.0);
-        }
+        let old = roster.get(chain.member()).map(|(member, _)| member.clone());
         drop(roster);
-        let member = Member { chain: chain.clone(), ..old.unwrap_or_else(|| Member::new(chain.clone())) };
-        let forgotten = evicted.map(|node| Change::fact(MEMBER, node, None::<&()>));
-        self.site
-            .store()
-            .change(forgotten.into_iter().chain([Change::fact(MEMBER, node, Some(&member))]).collect(), now())?;
-        let mut roster = self.roster.write();
-        evicted.into_iter().for_each(|node| roster.remove(node));
-        roster.insert(member);
+        match old {
+            Some(old) => self.rewrite(Member { chain: chain.clone(), ..old })?,
+            None => self.add(notices, Member::new(chain.clone()))?,
+        }
         self.changes.raise();
+        Ok(())
+    }
+
+    /// Remembers a newcomer, if need be in place of a member of the largest branch.
+    fn add(&self, notices: &mut Notices, member: Member) -> Result<()> {
+        let mut changes = vec![Change::fact(MEMBER, member.chain.member(), Some(&member))];
+        let mut displaced = None;
+        if self.roster().is_full() {
+            let settings = self.site.settings();
+            let node = self.roster().displaced_by(&member.chain, |node| settings.members.contains_key(&node));
+            let node = node.ok_or(MeshError::Refused(Refusal::Busy))?;
+            changes.push(Change::fact(MEMBER, node, None::<&()>));
+            changes.extend(notices.forget(node));
+            displaced = Some(node);
+        }
+        self.site.store().change(changes, now())?;
+        let mut roster = self.roster.write();
+        if let Some(node) = displaced {
+            roster.remove(node);
+        }
+        roster.insert(member);
         Ok(())
     }
 
@@ -234,14 +293,12 @@ impl Federation {
     /// Ends the membership of a node that came in through this one, and unless they are spared, of all it let in.
     pub fn revoke(&self, node: NodeId, spares_invited: bool) -> Result<()> {
         let mut notices = self.notices.lock();
-        let (own, roster) = (self.identity.id(), self.roster());
+        let roster = self.roster();
         // It may have been admitted more than once.
         let admitted =
             notices.bodies().filter_map(|(_, body)| if let Body::Admit(chain) = body { Some(chain) } else { None });
-        let chains =
-            admitted.chain(roster.chain_of(node).cloned()).filter(|chain| chain.member() == node && node != own);
-        let mut admits: Vec<_> =
-            chains.filter(|chain| chain.nodes().any(|elder| elder == own)).map(|chain| chain.hash()).collect();
+        let chains = admitted.chain(roster.chain_of(node).cloned()).filter(|chain| chain.member() == node);
+        let mut admits: Vec<_> = chains.filter(|chain| roster.can_revoke(chain)).map(|chain| chain.hash()).collect();
         admits.sort_unstable();
         admits.dedup();
         if admits.is_empty() {
@@ -270,9 +327,21 @@ impl Federation {
     /// Gives up this node's own admit. Those whom it let in stay.
     pub(super) fn resign(&self) -> Result<()> {
         let mut notices = self.notices.lock();
-        let revoke =
-            Some(self.roster()).filter(|roster| roster.is_in()).map(|roster| roster.sparing(roster.own().hash()));
+        let roster = self.roster();
+        if !roster.is_in() {
+            return Ok(());
+        }
+        let farewell = Body::Revoke(roster.sparing(roster.own().hash()));
+        drop(roster);
+        // A member that has heard the farewell takes no new revokes from before it. So they are made again, just ahead of it.
+        let mut revokes = Vec::new();
+        for (_, body) in notices.bodies_of(self.identity.id()) {
+            if matches!(body, Body::Revoke(_)) && !revokes.contains(&body) {
+                revokes.push(body);
+            }
+        }
         notices.start_epoch();
-        self.publish_in(&mut notices, revoke.map(Body::Revoke).into_iter().collect())
+        self.publish_in(&mut notices, revokes)?;
+        self.publish_in(&mut notices, vec![farewell])
     }
 }

@@ -16,7 +16,8 @@ use super::{
     Body, Mesh, MeshError,
     error::{OUT_OF_TURN, Result},
     network::Event,
-    notices::is_open,
+    roster::MAX_MEMBERS,
+    rules::is_modest,
     wire::Wire,
 };
 use crate::block_in_place;
@@ -29,7 +30,7 @@ const MAX_TRADE_BYTES: u64 = 128 << 20;
 
 impl Mesh {
     /// Takes what the network tells of members.
-    pub(super) async fn listen(self: Arc<Self>, mut events: mpsc::Receiver<Event>) {
+    pub(super) async fn listen(&self, events: &mut mpsc::Receiver<Event>) {
         let mut last_news = BTreeMap::<NodeId, Duration>::new();
         while let Some(event) = events.recv().await {
             let taken = match event {
@@ -57,6 +58,9 @@ impl Mesh {
                         notice.as_ref().filter(|notice| !notice.place.delivery).map(|notice| notice.thread.sender);
                     let is_fresh = block_in_place(|| self.hear(None, notice.into_iter().collect()));
                     if matches!(is_fresh, Ok(true)) {
+                        if last_news.len() >= MAX_MEMBERS {
+                            last_news.retain(|_, last| self.clock() < *last + NEWS_PAUSE);
+                        }
                         last_news.extend(news_of.map(|sender| (sender, self.clock())));
                     }
                     self.network.judge(rumour, matches!(is_fresh, Ok(true))).await;
@@ -80,7 +84,12 @@ impl Mesh {
             match Body::of(notice) {
                 // A newcomer may bring articles with it.
                 Some(Body::News | Body::Profile(_)) => self.note_news(sender),
-                Some(Body::Retransfer(scope)) if is_open(notice.issued) => self.answer_request(sender, scope)?,
+                Some(Body::Retransfer(scope)) if is_modest(&scope) => {
+                    let is_open = self.federation.notices.lock().may_be_open(notice);
+                    if is_open {
+                        self.answer_request(sender, scope)?;
+                    }
+                }
                 _ => {}
             }
         }
@@ -153,7 +162,8 @@ impl Mesh {
             let gap = block_in_place(|| self.federation.notices.lock().board.gap(sender, &heads));
             let Some(chain) = self.federation.roster().chain_of(sender).cloned() else { continue };
             for notices in gap.chunks(FRAME_NOTICES) {
-                wire.send(&Trade::Notices(chain.clone(), notices.to_vec())).await?;
+                let notices = notices.iter().map(|notice| Notice::clone(notice)).collect();
+                wire.send(&Trade::Notices(chain.clone(), notices)).await?;
             }
         }
         wire.send(&Trade::End).await

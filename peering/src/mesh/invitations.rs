@@ -30,6 +30,9 @@ pub struct Offer {
 struct Invitation {
     #[serde(flatten)]
     offer: Offer,
+    /// By the clock that `offer.expires` goes by.
+    #[serde(default)]
+    issued: Option<Time>,
     admitted: Vec<Chain>,
 }
 
@@ -43,17 +46,32 @@ impl Federation {
         let secret = (offer.uses > 0).then(|| Secret::from(random::<[u8; 16]>()));
         let ticket =
             Ticket { inviter: self.chain(), addresses, secret, expires: offer.expires, grant: offer.grant.clone() };
-        let invitation = Invitation { offer, admitted: Vec::new() };
+        let invitation = Invitation { offer, issued: Some(now()), admitted: Vec::new() };
         let fact = secret.map(|secret| Change::fact(INVITATION, secret.fingerprint(), Some(&invitation)));
         self.site.store().change(fact.into_iter().collect(), now())?;
         Ok(ticket)
+    }
+
+    /// Dates tickets anew that seem to be from the future. Else they would last for as much longer as the clock was set back.
+    pub(super) fn redate_tickets(&self) -> Result<()> {
+        let _changing = self.notices.lock();
+        let time = now();
+        let mut changes = Vec::new();
+        for (fingerprint, mut invitation) in self.site.store().facts::<Invitation>(INVITATION)? {
+            if let Some(issued) = invitation.issued.filter(|&issued| issued > time) {
+                invitation.offer.expires = invitation.offer.expires.plus(time.0 - issued.0);
+                invitation.issued = Some(time);
+                changes.push(Change::fact(INVITATION, fingerprint, Some(&invitation)));
+            }
+        }
+        Ok(self.site.store().change(changes, time)?)
     }
 
     /// A node that was admitted may show its ticket again, so that an interrupted `join` can be repeated.
     fn invitation(&self, secret: Secret, node: NodeId) -> Result<Invitation> {
         let invitation = self.site.store().fact::<Invitation>(INVITATION, secret.fingerprint())?;
         let Some(invitation) = invitation else { return Err(MeshError::Refused(Refusal::UnknownTicket)) };
-        let (Invitation { offer, admitted }, roster) = (&invitation, self.roster());
+        let (Invitation { offer, admitted, .. }, roster) = (&invitation, self.roster());
         let refusal = match admitted.iter().find(|chain| chain.member() == node) {
             _ if !roster.is_in() => Refusal::ExpiredTicket,
             Some(chain) if roster.tenure(chain) == Tenure::Member => return Ok(invitation),
@@ -91,7 +109,7 @@ impl Federation {
         let chain = admits.find(|chain| self.roster().tenure(chain) == Tenure::Member);
         let chain = chain.ok_or(MeshError::Refused(Refusal::Busy))?;
         invitation.admitted.push(chain.clone());
-        self.learn(&chain, true)?;
+        self.learn(&mut notices, &chain, true)?;
         self.site.store().change(vec![Change::fact(INVITATION, secret.fingerprint(), Some(&invitation))], now())?;
         self.publish_in(&mut notices, vec![Body::Admit(chain.clone())]).map(|()| chain)
     }

@@ -1,6 +1,10 @@
 //! How things stand with one member, and following its news.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 
 use compeer_protocol::{
     Scope, ShortKey, Time,
@@ -19,6 +23,7 @@ use super::{
     meter::Account,
     network::Route,
     pull::Aim,
+    turns::Turns,
     wire::Wire,
 };
 use crate::{block_in_place, now};
@@ -43,7 +48,7 @@ pub struct LinkStatus {
     pub connected: bool,
     /// Whether the connection goes through another member.
     pub relayed: bool,
-    /// When this node last had all that it offered.
+    /// When this node last had all that the member offered. The member may hold less than this node.
     pub level_at: Option<Time>,
     /// Articles fetched from it.
     pub fetched: u64,
@@ -57,12 +62,22 @@ pub(super) struct Link {
     /// Held for an exchange, so that there is one at a time.
     pub(super) turn: tokio::sync::Mutex<()>,
     pub(super) streams: Semaphore,
+    /// For the work that its questions make.
+    pub(super) turns: Turns,
+    /// Rises whenever something comes from it.
+    pub(super) heard: Arc<AtomicU64>,
     pub(super) status: Mutex<LinkStatus>,
 }
 
 impl Default for Link {
     fn default() -> Self {
-        Self { turn: Default::default(), streams: Semaphore::new(MAX_STREAMS), status: Mutex::default() }
+        Self {
+            turn: Default::default(),
+            streams: Semaphore::new(MAX_STREAMS),
+            turns: Turns::default(),
+            heard: Arc::default(),
+            status: Mutex::default(),
+        }
     }
 }
 
@@ -86,6 +101,14 @@ impl Mesh {
 
     pub(super) fn link(&self, node: NodeId) -> Arc<Link> {
         self.links.lock().entry(node).or_default().clone()
+    }
+
+    /// Forgets how things stood with nodes that are in the roster no more, and that nothing is going on with.
+    pub(super) fn prune_links(&self) {
+        let hosts = self.federation.hosts();
+        let roster = self.federation.roster();
+        let is_known = |node| roster.get(node).is_some() || hosts.iter().any(|host| host.node == node);
+        self.links.lock().retain(|&node, link| is_known(node) || Arc::strong_count(link) > 1);
     }
 
     pub(super) fn note_level(&self, node: NodeId) {

@@ -124,6 +124,14 @@ impl Links {
         }
     }
 
+    /// Every order so far has come to nothing, and is to be given again.
+    pub(super) fn handle_restart(&mut self) {
+        for link in self.links.values_mut() {
+            link.following = None;
+            link.is_up = false;
+        }
+    }
+
     fn engaged(&self) -> impl Iterator<Item = &Link> {
         self.engaged.iter().filter_map(|node| self.links.get(node))
     }

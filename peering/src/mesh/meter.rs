@@ -4,21 +4,51 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use compeer_protocol::{Day, mesh::NodeId};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
-use super::{Mesh, MeshError, error::Result};
+use super::{Mesh, MeshError, MeshRules, error::Result};
 use crate::now;
+
+/// The node's line to the world. Its methods count bytes against a rate, and give how long to wait for them.
+pub(super) struct Line {
+    started: Instant,
+    upload: Mutex<Throttle>,
+    download: Mutex<Throttle>,
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        Self { started: Instant::now(), upload: Mutex::default(), download: Mutex::default() }
+    }
+}
+
+impl Line {
+    pub(super) fn send(&self, bytes: usize, rules: &MeshRules) -> Duration {
+        self.upload.lock().delay(bytes, rules.upload_rate, self.started.elapsed())
+    }
+
+    pub(super) fn receive(&self, bytes: usize, rules: &MeshRules) -> Duration {
+        self.download.lock().delay(bytes, rules.download_rate, self.started.elapsed())
+    }
+
+    /// What is relayed comes down the line, and goes up again.
+    pub(super) fn relay(&self, bytes: usize, rules: &MeshRules) -> Duration {
+        self.receive(bytes, rules).max(self.send(bytes, rules))
+    }
+}
 
 /// One direction of the line.
 #[derive(Default)]
-pub(super) struct Throttle {
+struct Throttle {
     /// When what has passed so far will have been paid for.
     free_at: Duration,
 }
 
 impl Throttle {
     /// How long to wait for so many bytes, at so many a second.
-    pub(super) fn delay(&mut self, bytes: usize, rate: ByteSize, now: Duration) -> Duration {
+    fn delay(&mut self, bytes: usize, rate: ByteSize, now: Duration) -> Duration {
         if rate.as_u64() == 0 {
             return Duration::ZERO;
         }

@@ -2,11 +2,13 @@
 
 mod board;
 mod body;
+mod branches;
 mod convene;
 mod coverage;
 mod error;
 mod federation;
 mod gossip;
+mod hosts;
 mod invitations;
 mod link;
 mod links;
@@ -20,13 +22,16 @@ mod roster;
 mod rounds;
 mod rules;
 mod shares;
+mod silence;
 mod steward;
 mod sync;
+mod turns;
 mod wire;
 
 use std::{
     collections::BTreeMap,
     net::{IpAddr, SocketAddr},
+    panic::AssertUnwindSafe,
     sync::{Arc, Once},
     time::Duration,
 };
@@ -38,11 +43,12 @@ pub use coverage::{Coverage, CoverageCell};
 pub use error::MeshError;
 use error::{OUT_OF_TURN, Result};
 pub use federation::Federation;
+use futures::FutureExt;
+pub use hosts::Host;
 pub use invitations::Offer;
 use link::Link;
 pub use link::LinkStatus;
 use links::Links;
-use meter::Throttle;
 pub use meter::Usage;
 use network::{Doorman, Quic};
 pub use network::{Event, Incoming, Network, Route, Rumour};
@@ -58,7 +64,8 @@ use tokio::{
     sync::{Notify, Semaphore},
     time::{Instant, sleep},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use turns::Turns;
 use wire::Wire;
 
 use crate::{Class, Pass, Signal, Site, block_in_place, random};
@@ -92,13 +99,12 @@ pub struct Mesh {
     trade_due: Signal,
     shares: Mutex<Shares>,
     share_returned: Signal,
-    /// Of all that has been fetched.
+    /// Of all that has been fetched, and sent to members.
     totals: Mutex<Report>,
     has_fetched: Signal,
-    upload: Mutex<Throttle>,
-    download: Mutex<Throttle>,
     charging: Mutex<()>,
     guests: Semaphore,
+    guest_turns: Turns,
     jobs_started: Once,
     stopping: CancellationToken,
 }
@@ -112,13 +118,18 @@ impl Doorman for Federation {
         let stranger = if from.is_loopback() { Class::Roll } else { Class::Fold };
         self.site.enter(from, if self.is_member(node) { Class::Gold } else { stranger })
     }
+
+    fn charge_relayed(&self, bytes: usize) -> Duration {
+        self.line.relay(bytes, &self.site.settings().mesh)
+    }
 }
 
 impl Mesh {
     /// Starts answering members and, if it is serving, pulling from them.
     pub async fn start(federation: Arc<Federation>, role: Role) -> Result<Arc<Self>> {
         let rules = federation.site.settings().mesh.clone();
-        let (network, incoming) = Quic::start(federation.identity(), role, &rules, federation.clone()).await?;
+        let tasks = federation.site.tasks();
+        let (network, incoming) = Quic::start(federation.identity(), role, &rules, federation.clone(), tasks).await?;
         Ok(Self::start_on(federation, role, Box::new(network), incoming))
     }
 
@@ -144,20 +155,30 @@ impl Mesh {
             share_returned: Signal::default(),
             totals: Mutex::default(),
             has_fetched: Signal::default(),
-            upload: Mutex::default(),
-            download: Mutex::default(),
             charging: Mutex::default(),
             guests: Semaphore::new(MAX_GUESTS),
+            guest_turns: Turns::with_rests(),
             jobs_started: Once::new(),
             stopping: CancellationToken::new(),
         });
-        mesh.spawn(mesh.clone().accept(incoming.streams));
-        mesh.spawn(mesh.clone().listen(incoming.events));
+        // Behind locks, so that a task which is started again finds them.
+        let streams = Arc::new(tokio::sync::Mutex::new(incoming.streams));
+        let events = Arc::new(tokio::sync::Mutex::new(incoming.events));
+        mesh.keep_running("answering members", move |mesh| {
+            let streams = streams.clone();
+            async move { mesh.accept(&mut *streams.lock().await).await }
+        });
+        mesh.keep_running("hearing the members' gossip", move |mesh| {
+            let events = events.clone();
+            async move { mesh.listen(&mut *events.lock().await).await }
+        });
         if role.is_serving {
-            mesh.spawn(mesh.clone().follow_roster());
-            mesh.spawn(mesh.clone().keep_plans());
-            mesh.spawn(mesh.clone().spread());
-            mesh.spawn(mesh.clone().announce_news());
+            mesh.keep_running("following the list of members", Self::follow_roster);
+            mesh.keep_running("keeping links with members", Self::keep_plans);
+            mesh.keep_running("spreading notices", Self::spread);
+            mesh.keep_running("announcing news", Self::announce_news);
+            mesh.keep_running("following hosts as a guest", Self::follow_hosts);
+            mesh.keep_running("keeping the dates of tickets", Self::tend_tickets);
             mesh.start_jobs();
         }
         mesh
@@ -173,12 +194,41 @@ impl Mesh {
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(task));
     }
 
+    /// Spawns a standing task.
+    fn keep_running<Task>(self: &Arc<Self>, name: &str, start: impl Fn(Arc<Self>) -> Task + Send + 'static)
+    where
+        Task: Future<Output = ()> + Send + 'static,
+    {
+        let mesh = self.clone();
+        self.spawn(self.site.tasks().supervise(name.into(), move || start(mesh.clone())));
+    }
+
+    /// Spawns a standing task that ends when its handle is dropped.
+    fn keep_running_while_held<Task>(
+        self: &Arc<Self>,
+        name: String,
+        start: impl Fn(Arc<Self>) -> Task + Send + 'static,
+    ) -> AbortOnDropHandle<()>
+    where
+        Task: Future<Output = ()> + Send + 'static,
+    {
+        let mesh = self.clone();
+        AbortOnDropHandle::new(tokio::spawn(self.site.tasks().supervise(name, move || start(mesh.clone()))))
+    }
+
+    /// Does work that cannot be started again, and reports it if it panics.
+    async fn report_panic(&self, name: &str, work: impl Future<Output = ()>) {
+        if AssertUnwindSafe(work).catch_unwind().await.is_err() {
+            self.site.tasks().note_failure(name, "it panicked, and the log says why");
+        }
+    }
+
     /// The time, as the state machines take it.
     fn clock(&self) -> Duration {
         self.started.elapsed()
     }
 
-    /// What its pulls have brought, and the bytes that they have cost, since it started.
+    /// What its pulls have brought, the bytes that they have cost, and the articles sent to members, since it started.
     pub fn totals(&self) -> Report {
         *self.totals.lock()
     }
@@ -214,6 +264,7 @@ impl Mesh {
     async fn greet(&self, node: NodeId, addresses: &[Address], hello: &Hello) -> Result<(Wire, Greeting)> {
         let attempt = async || {
             let mut wire = Wire::new(self.network.open(node, addresses).await?);
+            wire.heard = Some(self.link(node).heard.clone());
             wire.send(hello).await?;
             match wire.receive().await? {
                 Greeting::Refused(refusal) => Err(MeshError::Refused(refusal)),

@@ -14,8 +14,11 @@ use data_encoding::BASE64;
 
 use super::{
     Body, Federation, Profile, Roster,
-    board::{Board, Pinned},
+    board::{Board, Pinned, Revokes, cost, is_revoke},
+    branches::{Claim, greediest},
     error::{MeshError, Result},
+    federation::FEDERATION,
+    rules::is_modest,
 };
 use crate::{
     curation::{Ruling, Subject, Verdict},
@@ -23,6 +26,8 @@ use crate::{
 };
 
 const NOTICE: &str = "notice";
+/// The fact that has this node's latest epoch.
+const EPOCH: &str = "epoch";
 /// For how long members answer an `X-RETRANSFER-TO`.
 const REQUEST_LIFETIME_S: i64 = 7 * Time::DAY_S;
 
@@ -32,6 +37,8 @@ pub(super) struct Notices {
     pub(super) board: Board,
     /// Each run of the program has its own epoch. So no id is ever used twice, not even after a restore.
     outbox: Option<(u64, Outbox)>,
+    /// Dropped from the board to make room, and still in the journal.
+    shed: Vec<Arc<Notice>>,
 }
 
 /// What has come of notices from others.
@@ -51,15 +58,15 @@ fn fact(notice: &Notice, is_kept: bool) -> Change {
     Change::fact(NOTICE, name, is_kept.then(|| BASE64.encode(&encode(notice))).as_ref())
 }
 
-/// Gives whether any was a revoke, and whether any was a profile.
-fn enrol<'a>(roster: &mut Roster, notices: impl Iterator<Item = &'a Notice>) -> (bool, bool) {
-    let (mut revokes, mut has_profile) = (Vec::new(), false);
+/// Puts revokes and profiles into the roster. Gives whether any was a revoke, and whether any was a profile.
+fn enrol<'a>(roster: &mut Roster, notices: impl Iterator<Item = &'a Arc<Notice>>) -> (bool, bool) {
+    let mut revokes = Vec::new();
+    let mut has_profile = false;
     for notice in notices {
-        let Thread { sender, epoch } = notice.thread;
         match Body::of(notice) {
-            Some(Body::Revoke(revoke)) => revokes.push((sender, revoke)),
-            Some(Body::Profile(profile)) => {
-                roster.set_profile(sender, (epoch, notice.place.id), profile);
+            Some(Body::Revoke(revoke)) => revokes.push((notice, revoke)),
+            Some(Body::Profile(profile)) if is_modest(&profile.wanted) => {
+                roster.set_profile(notice.thread.sender, notice.position(), profile);
                 has_profile = true;
             }
             _ => {}
@@ -67,9 +74,28 @@ fn enrol<'a>(roster: &mut Roster, notices: impl Iterator<Item = &'a Notice>) -> 
     }
     let has_revoke = !revokes.is_empty();
     if has_revoke {
-        roster.add_revokes(revokes);
+        roster.change_revokes(|revocations| {
+            for (notice, revoke) in revokes {
+                revocations.add_at(notice.thread.sender, notice.position(), revoke);
+            }
+        });
     }
     (has_revoke, has_profile)
+}
+
+/// Takes revokes out of the roster again. Gives whether any of the notices was one.
+fn disenrol(roster: &mut Roster, notices: &[Arc<Notice>]) -> bool {
+    let has_revoke = notices.iter().any(|notice| is_revoke(notice));
+    if has_revoke {
+        roster.change_revokes(|revocations| {
+            for notice in notices {
+                if let Some(Body::Revoke(revoke)) = Body::of(notice) {
+                    revocations.remove(notice.thread.sender, notice.position(), revoke.admit);
+                }
+            }
+        });
+    }
+    has_revoke
 }
 
 impl Notices {
@@ -81,6 +107,52 @@ impl Notices {
         }
         enrol(roster, self.board.senders().into_iter().flat_map(|sender| self.board.from(sender)));
         Ok(())
+    }
+
+    /// Puts a notice on the board, if need be in place of some from a branch that has more than its share.
+    fn pin(&mut self, roster: &Roster, notice: Arc<Notice>) -> Pinned {
+        if !self.board.wants(&notice) || self.is_backdated(roster, &notice) {
+            return Pinned::Stale;
+        }
+        while notice.place.delivery && self.board.excess_bytes() > 0 {
+            let shed = self.shed_for(roster, &notice);
+            if shed.is_empty() {
+                return Pinned::NoRoom;
+            }
+            self.shed.extend(shed);
+        }
+        self.board.pin(notice)
+    }
+
+    /// This node's own notices are never shed, since others may have to get them from here.
+    fn shed_for(&mut self, roster: &Roster, notice: &Notice) -> Vec<Arc<Notice>> {
+        let asking = notice.thread.sender;
+        let usage = self.board.usage().chain([(asking, cost(notice))]);
+        let claims = usage.filter_map(|(node, bytes)| Some(Claim::new(&roster.get(node)?.0.chain, bytes)));
+        match greediest(claims.collect(), asking) {
+            Some(greedy) if greedy != asking => {
+                let shed = self.board.shed(greedy, Revokes::Spared);
+                if shed.is_empty() { self.board.shed(greedy, Revokes::Shed) } else { shed }
+            }
+            Some(_) if is_revoke(notice) => self.board.shed(asking, Revokes::Spared),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it is a revoke that claims to be from before its sender left, though the sender did not stand by it then.
+    fn is_backdated(&self, roster: &Roster, notice: &Notice) -> bool {
+        if !is_revoke(notice) {
+            return false;
+        }
+        let sender = notice.thread.sender;
+        let Some(left_at) = roster.next_leave(sender, notice.position()) else { return false };
+        !self.board.from(sender).any(|kept| kept.position() < left_at && kept.body == notice.body)
+    }
+
+    /// Whether a member's request may still stand. The two clocks can be far apart, so the word of either will do.
+    pub(super) fn may_be_open(&self, request: &Notice) -> bool {
+        let latest = self.board.from(request.thread.sender).last();
+        is_open(request.issued, now()) || latest.is_some_and(|latest| is_open(request.issued, latest.issued))
     }
 
     /// So that what follows waits for nothing before it.
@@ -103,9 +175,9 @@ impl Notices {
     }
 }
 
-/// Whether a request of that time is still to be answered.
-pub(super) fn is_open(issued: Time) -> bool {
-    now().0.saturating_sub(issued.0) < REQUEST_LIFETIME_S
+/// Whether a request is still to be answered at that time.
+fn is_open(issued: Time, time: Time) -> bool {
+    time.0.saturating_sub(issued.0) < REQUEST_LIFETIME_S
 }
 
 impl Federation {
@@ -127,11 +199,22 @@ impl Federation {
         self.publish_in(&mut self.notices.lock(), vec![body])
     }
 
+    /// Members pass over news from any epoch but the greatest that they have heard of, so epochs rise whatever the clock does.
+    fn next_epoch(&self, notices: &Notices) -> Result<u64> {
+        let store = self.site.store();
+        let latest = store.fact::<u64>(FEDERATION, EPOCH)?.max(notices.board.latest_epoch(self.identity().id()));
+        let epoch = now_ms().max(latest.unwrap_or(0).saturating_add(1));
+        store.change(vec![Change::fact(FEDERATION, EPOCH, Some(&epoch))], now())?;
+        Ok(epoch)
+    }
+
     /// Makes the notices durable, then puts them into force and hands them to gossip.
     pub(super) fn publish_in(&self, notices: &mut Notices, bodies: Vec<Body>) -> Result<()> {
-        let latest = notices.board.latest_epoch(self.identity().id());
-        let next_epoch = || now_ms().max(latest.map_or(0, |epoch| epoch.saturating_add(1)));
-        let (epoch, outbox) = notices.outbox.get_or_insert_with(|| (next_epoch(), Outbox::default()));
+        let thread = match notices.outbox.take() {
+            Some(thread) => thread,
+            None => (self.next_epoch(notices)?, Outbox::default()),
+        };
+        let (epoch, outbox) = notices.outbox.insert(thread);
         let mut signed = Vec::new();
         for set in bodies.chunks(MAX_SET) {
             let places = outbox.next_set(&set.iter().map(Body::must_arrive).collect::<Vec<_>>());
@@ -144,7 +227,11 @@ impl Federation {
         }
         let mut due = Vec::new();
         for notice in signed {
-            let pinned = if notice.body.len() <= MAX_NOTICE_BYTES { notices.board.pin(notice) } else { Pinned::NoRoom };
+            let pinned = if notice.body.len() <= MAX_NOTICE_BYTES {
+                notices.pin(&self.roster(), notice.into())
+            } else {
+                Pinned::NoRoom
+            };
             let Pinned::Due(more) = pinned else {
                 return self.load(notices).and(Err(MeshError::NoRoomForNotice));
             };
@@ -159,20 +246,31 @@ impl Federation {
     pub(super) fn hear(&self, proof: Option<&Chain>, offered: Vec<impl Into<Arc<Notice>>>) -> Result<Heard> {
         let offered: Vec<Arc<Notice>> = offered.into_iter().map(Into::into).collect();
         let (mut notices, mut heard) = (self.notices.lock(), Heard::default());
-        proof.map(|chain| self.learn_by_hearsay(chain)).transpose()?;
+        if let Some(chain) = proof {
+            self.learn_by_hearsay(&mut notices, chain)?;
+        }
         if !offered.iter().all(|notice| notice.is_genuine()) {
             return Err(MeshError::PeerMisbehaved("a forged notice"));
         }
+        // Finding that there is no room goes through all members, so it is done once for a sender.
+        let mut crowded_out = None;
         for notice in offered {
             let sender = notice.thread.sender;
             if !self.roster().has_voice(sender) {
                 heard.has_gap |= self.roster().get(sender).is_none();
                 continue;
             }
-            match notices.board.pin(notice) {
+            if crowded_out == Some(sender) && !is_revoke(&notice) {
+                continue;
+            }
+            match notices.pin(&self.roster(), notice) {
                 Pinned::Due(due) => heard.due.extend(due),
                 Pinned::Waiting => heard.has_gap = true,
-                Pinned::Stale | Pinned::NoRoom => continue,
+                Pinned::Stale => continue,
+                Pinned::NoRoom => {
+                    crowded_out = Some(sender);
+                    continue;
+                }
             }
             heard.is_fresh = true;
         }
@@ -184,45 +282,65 @@ impl Federation {
     }
 
     /// A chain that proves nothing here is passed over: its sender may have been in another federation before.
-    fn learn_by_hearsay(&self, chain: &Chain) -> Result<()> {
-        self.learn(chain, false).or_else(|error| if error.is_local() { Err(error) } else { Ok(()) })
+    fn learn_by_hearsay(&self, notices: &mut Notices, chain: &Chain) -> Result<()> {
+        self.learn(notices, chain, false).or_else(|error| if error.is_local() { Err(error) } else { Ok(()) })
     }
 
     /// Writes notices that are on the board to the journal, and puts them into force.
     fn keep(&self, notices: &mut Notices, due: &[Arc<Notice>]) -> Result<()> {
-        let kept = || due.iter().map(Arc::as_ref).filter(|notice| notice.place.delivery);
-        if let Err(error) = self.site.store().change(kept().map(|notice| fact(notice, true)).collect(), now()) {
+        let kept = || due.iter().filter(|notice| notice.place.delivery);
+        let shed = std::mem::take(&mut notices.shed);
+        let changes = kept().map(|notice| fact(notice, true)).chain(shed.iter().map(|notice| fact(notice, false)));
+        if let Err(error) = self.site.store().change(changes.collect(), now()) {
             return self.load(notices).and(Err(error.into()));
         }
-        let (mut is_obeyed, (has_revoke, has_profile)) = (false, enrol(&mut self.roster.write(), kept()));
-        if has_revoke || has_profile {
+        let (has_revoke, has_profile) = enrol(&mut self.roster.write(), kept());
+        let has_lost_revoke = disenrol(&mut self.roster.write(), &shed);
+        if has_revoke || has_profile || has_lost_revoke {
             self.changes.raise();
         }
-        if has_revoke {
-            let silenced: Vec<_> =
-                notices.board.senders().into_iter().filter(|&sender| !self.roster().has_voice(sender)).collect();
-            is_obeyed = !silenced.is_empty();
-            self.site
-                .store()
-                .change(silenced.into_iter().flat_map(|sender| notices.forget(sender)).collect(), now())?;
+        let mut must_obey = shed.iter().any(|notice| self.is_trusted(notice.thread.sender));
+        if has_revoke || has_lost_revoke {
+            must_obey |= self.forget_silenced(notices)?;
         }
         for notice in kept() {
             match Body::of(notice) {
-                Some(Body::Admit(chain)) => self.learn_by_hearsay(&chain)?,
-                Some(Body::Verdict(..) | Body::Takedown(_)) => is_obeyed |= self.is_trusted(notice.thread.sender),
+                Some(Body::Admit(chain)) => self.learn_by_hearsay(notices, &chain)?,
+                Some(Body::Verdict(..) | Body::Takedown(_)) => must_obey |= self.is_trusted(notice.thread.sender),
                 _ => {}
             }
         }
-        if is_obeyed { self.obey(notices) } else { Ok(()) }
+        if must_obey { self.obey(notices) } else { Ok(()) }
+    }
+
+    /// Drops the notices of those who have been revoked, and gives whether there were any.
+    fn forget_silenced(&self, notices: &mut Notices) -> Result<bool> {
+        let mut changes = Vec::new();
+        for sender in notices.board.senders() {
+            if !self.roster().has_voice(sender) {
+                changes.extend(notices.forget(sender));
+            }
+        }
+        let has_forgotten = !changes.is_empty();
+        self.site.store().change(changes, now())?;
+        Ok(has_forgotten)
     }
 
     fn is_trusted(&self, node: NodeId) -> bool {
-        node != self.identity().id() && self.site.settings().members.get(&node).is_some_and(|rules| rules.trusted)
+        let settings = self.site.settings();
+        settings.members.get(&node).is_some_and(|rules| rules.trusted)
+            && self.roster().get(node).is_some_and(|(member, _)| !settings.blocks(&member.chain))
     }
 
     /// Call this when the settings have changed.
     pub fn follow_settings(&self) -> Result<()> {
-        self.obey(&self.notices.lock())?;
+        let mut notices = self.notices.lock();
+        if self.roster.write().set_blocked(self.site.settings().blocked()) {
+            self.changes.raise();
+        }
+        self.forget_silenced(&mut notices)?;
+        self.obey(&notices)?;
+        drop(notices);
         if self.roster().all().next().is_some() { self.describe_self() } else { Ok(()) }
     }
 
@@ -261,6 +379,6 @@ impl Federation {
     /// Whether this node has asked for just that to be sent to it.
     pub(super) fn has_requested(&self, scope: &Scope) -> bool {
         let (notices, request) = (self.notices.lock(), Body::Retransfer(scope.clone()));
-        notices.bodies_of(self.identity().id()).any(|(issued, body)| body == request && is_open(issued))
+        notices.bodies_of(self.identity().id()).any(|(issued, body)| body == request && is_open(issued, now()))
     }
 }

@@ -49,7 +49,7 @@ pub struct Report {
     pub round_trips: u64,
     /// Articles that were too large, or not what was asked for.
     pub refused: u64,
-    /// Articles that the other side then fetched from here.
+    /// Articles that members fetched from here meanwhile.
     pub sent: u64,
     /// Whether nothing that was on offer is still lacking.
     pub level: bool,
@@ -168,7 +168,8 @@ impl Mesh {
         report.reconcile_bytes += spent;
         self.totals.lock().reconcile_bytes += spent;
         report.level = is_level?;
-        if report.level {
+        // Having a part says nothing of the whole.
+        if report.level && matches!(aim, Aim::Wanted | Aim::AsGuest(..)) {
             self.note_level(node);
         }
         if let Some(wire) = wire {
@@ -290,8 +291,7 @@ impl Exchange<'_> {
             mesh.has_fetched.raise();
             mesh.link(self.node).status.lock().fetched += taken.fetched;
             mesh.charge(account, Usage { received: bytes, ..Usage::default() })?;
-            let delay =
-                mesh.download.lock().delay(bytes as usize, mesh.site.settings().mesh.download_rate, mesh.clock());
+            let delay = mesh.federation.line.receive(bytes as usize, &mesh.site.settings().mesh);
             pause(delay).await;
         }
         self.pace.note(keys.len(), mesh.clock() - started, mesh.clock() - asked);

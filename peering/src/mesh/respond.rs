@@ -8,13 +8,19 @@ use compeer_protocol::{
         Batch, Chain, Greeting, Hello, MAX_FRAME_BYTES, NodeId, Parcel, Purpose, Refusal, Request, Response, Size,
         Terms,
     },
-    reconcile::{Responder, Tuning},
+    reconcile::{Answer, Ask, Responder, Tuning},
 };
 use compeer_store::{Found, View};
 use futures::{StreamExt, stream::BoxStream};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
-use super::{Mesh, MeshError, Report, Usage, error::Result, meter::Account, pull::Aim, wire::Wire};
+use super::{
+    Mesh, MeshError, Report, Usage, error::Result, meter::Account, pull::Aim, rules::is_modest, turns::Turns,
+    wire::Wire,
+};
 use crate::{Stream, block_in_place};
 
 /// Streams whose opener has yet to show that it is a member.
@@ -35,30 +41,36 @@ impl Drop for Follower<'_> {
 }
 
 impl Mesh {
-    pub(super) async fn accept(self: Arc<Self>, mut streams: BoxStream<'static, (NodeId, Box<dyn Stream>)>) {
+    pub(super) async fn accept(self: Arc<Self>, streams: &mut BoxStream<'static, (NodeId, Box<dyn Stream>)>) {
         let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
         while let Some((node, stream)) = streams.next().await {
             let Ok(permit) = strangers.clone().try_acquire_owned() else { continue };
-            let (mesh, mut wire) = (self.clone(), Wire::new(stream));
+            let mesh = self.clone();
             self.spawn(async move {
-                let answer = async {
-                    let hello = wire.receive().await?;
-                    drop(permit);
-                    mesh.answer(node, hello, &mut wire).await
-                };
-                match answer.await {
-                    Ok(()) => {}
-                    Err(MeshError::Refused(refusal)) if !wire.is_welcome => {
-                        _ = wire.send(&Greeting::Refused(refusal)).await
-                    }
-                    Err(error) => error.log(node.brief()),
-                }
-                wire.close().await;
+                mesh.report_panic("an answer to another node", mesh.attend(node, stream, permit)).await
             });
         }
     }
 
+    async fn attend(&self, node: NodeId, stream: Box<dyn Stream>, as_stranger: OwnedSemaphorePermit) {
+        let mut wire = Wire::new(stream);
+        let answer = async {
+            let hello = wire.receive().await?;
+            drop(as_stranger);
+            self.answer(node, hello, &mut wire).await
+        };
+        match answer.await {
+            Ok(()) => {}
+            Err(MeshError::Refused(refusal)) if !wire.is_welcome => _ = wire.send(&Greeting::Refused(refusal)).await,
+            Err(error) => error.log(node.brief()),
+        }
+        wire.close().await;
+    }
+
     async fn answer(&self, node: NodeId, hello: Hello, wire: &mut Wire) -> Result<()> {
+        if scope_in(&hello).is_some_and(|scope| !is_modest(scope)) {
+            return Err(MeshError::PeerMisbehaved("a scope with too many wildmats"));
+        }
         match hello {
             Hello::Member(chain, purpose) => self.answer_member(node, &chain, purpose, wire).await,
             Hello::Join(secret) => {
@@ -68,13 +80,20 @@ impl Mesh {
             }
             Hello::Preview(secret, wanted) => {
                 let scope = block_in_place(|| self.federation.preview(secret, node))?.intersect(&wanted);
-                wire.send(&Greeting::Preview(block_in_place(|| self.site.store().view(scope).size())?)).await
+                // Guests must not keep the holder of a ticket from joining.
+                let place = self.guests.try_acquire();
+                if place.is_err() && secret.is_none() {
+                    return Err(MeshError::Refused(Refusal::Busy));
+                }
+                let size = self.guest_turns.take(|| self.site.store().view(scope).size()).await?;
+                wire.send(&Greeting::Preview(size)).await
             }
             Hello::Guest(terms) => {
                 let allowed = || self.federation.preview(None, node);
                 let (scope, _place) =
                     (allowed()?, self.guests.try_acquire().or(Err(MeshError::Refused(Refusal::Busy)))?);
-                self.while_allowed(&scope, allowed, self.serve_pull(wire, Account::Guests, &scope, terms)).await
+                let work = self.serve_pull(wire, Account::Guests, &self.guest_turns, &scope, terms);
+                self.while_allowed(&scope, allowed, work).await
             }
         }
     }
@@ -88,7 +107,9 @@ impl Mesh {
         let _place = link.streams.try_acquire().or(Err(MeshError::Refused(Refusal::Busy)))?;
         let work = async {
             match purpose {
-                Purpose::Pull(terms) => self.serve_pull(wire, Account::Member(node), &allowed, terms).await,
+                Purpose::Pull(terms) => {
+                    self.serve_pull(wire, Account::Member(node), &link.turns, &allowed, terms).await
+                }
                 Purpose::Watch { .. } if !self.role.is_serving => Err(MeshError::Refused(Refusal::NotServing)),
                 Purpose::Watch { scope, is_chosen } => {
                     let is_let_in = self.plan(|plans| plans.links.handle_follower(node, is_chosen));
@@ -101,12 +122,14 @@ impl Mesh {
                 }
                 Purpose::Notices(digest) => self.answer_trade(self.welcome(wire, Size::default()).await?, digest).await,
                 Purpose::Coverage(scope) => {
-                    self.send_cells(self.welcome(wire, Size::default()).await?, allowed.intersect(&scope)).await
+                    let view = self.site.store().view(allowed.intersect(&scope));
+                    self.welcome(wire, Size::default()).await?;
+                    wire.send_pages(view.group_year_pages(), Response::Cells, &link.turns).await
                 }
                 Purpose::Keys(scope, group, year) => {
-                    let keys =
-                        block_in_place(|| self.site.store().view(allowed.intersect(&scope)).keys_in(&group, year))?;
-                    self.welcome(wire, Size::default()).await?.send_all(&keys, Response::Keys).await
+                    let view = self.site.store().view(allowed.intersect(&scope));
+                    let pages = link.turns.take(|| view.key_pages(&group, year)).await;
+                    self.welcome(wire, Size::default()).await?.send_pages(pages, Response::Keys, &link.turns).await
                 }
             }
         };
@@ -155,26 +178,38 @@ impl Mesh {
         }
     }
 
-    async fn serve_pull(&self, wire: &mut Wire, account: Account, allowed: &Scope, terms: Terms) -> Result<()> {
+    async fn serve_pull(
+        &self,
+        wire: &mut Wire,
+        account: Account,
+        turns: &Turns,
+        allowed: &Scope,
+        terms: Terms,
+    ) -> Result<()> {
         let view = self.site.store().view(allowed.intersect(&terms.scope));
-        self.welcome(wire, if terms.wants_size { block_in_place(|| view.size())? } else { Size::default() }).await?;
+        let size = if terms.wants_size { turns.take(|| view.size()).await? } else { Size::default() };
+        self.welcome(wire, size).await?;
         let peer =
             if let Account::Member(node) = account { node.to_string()[..32].into() } else { "guests".to_owned() };
         let (source, site) = (Source::new(Route::Mesh, &peer), &self.site);
         let note = &|article: &[u8]| site.traffic().note_sent(&source, article);
+        let max_bytes = terms.max_article_bytes as usize;
         let mut responder = Responder::new(terms.salt, Tuning::default());
         while let Some(request) = wire.receive_or_end().await? {
             match request {
                 Request::Ask(asks) => {
-                    wire.send(&Response::Answers(block_in_place(|| responder.answer(&view, &asks))?)).await?
+                    wire.send(&Response::Answers(answer_in_turns(&mut responder, &view, &asks, turns).await?)).await?
                 }
                 Request::Fetch(wants) => {
                     let keys = responder.resolve(&wants)?;
-                    let mut found = block_in_place(|| oldest_first(&view, &keys))?.into_iter();
-                    while let Some(batch) =
-                        block_in_place(|| next_batch(&view, &mut found, terms.max_article_bytes as usize, note))?
+                    let mut found = turns.take(|| oldest_first(&view, &keys)).await?.into_iter();
+                    while let Some((batch, articles)) =
+                        block_in_place(|| next_batch(&view, &mut found, max_bytes, note))?
                     {
                         self.send_batch(wire, account, batch).await?;
+                        if matches!(account, Account::Member(_)) {
+                            self.totals.lock().sent += articles;
+                        }
                     }
                     wire.send(&Response::End).await?;
                 }
@@ -187,10 +222,32 @@ impl Mesh {
         if let Err(spent) = self.check_quota(account, |usage| usage.sent) {
             return wire.send(&Response::QuotaSpent).await.and(Err(spent));
         }
-        let (before, rate) = (wire.bytes, self.site.settings().mesh.upload_rate);
-        wire.send_paced(&Response::Batch(batch), |bytes| self.upload.lock().delay(bytes, rate, self.clock())).await?;
+        let before = wire.bytes;
+        let settings = self.site.settings();
+        wire.send_paced(&Response::Batch(batch), |bytes| self.federation.line.send(bytes, &settings.mesh)).await?;
         self.charge(account, Usage { sent: wire.bytes - before, ..Usage::default() })
     }
+}
+
+fn scope_in(hello: &Hello) -> Option<&Scope> {
+    match hello {
+        Hello::Guest(terms) | Hello::Member(_, Purpose::Pull(terms)) => Some(&terms.scope),
+        Hello::Preview(_, scope)
+        | Hello::Member(_, Purpose::Watch { scope, .. } | Purpose::Coverage(scope) | Purpose::Keys(scope, ..)) => {
+            Some(scope)
+        }
+        Hello::Member(_, Purpose::PullFromMe(scope)) => scope.as_ref(),
+        Hello::Join(_) | Hello::Member(_, Purpose::Notices(_)) => None,
+    }
+}
+
+async fn answer_in_turns(responder: &mut Responder, view: &View, asks: &[Ask], turns: &Turns) -> Result<Vec<Answer>> {
+    let mut answers = Vec::new();
+    turns.take(|| responder.answer_more(view, asks, &mut answers)).await?;
+    while answers.len() < asks.len() {
+        turns.take_another(|| responder.answer_more(view, asks, &mut answers)).await?;
+    }
+    Ok(answers)
 }
 
 /// Those of the articles that are in view, each with its position in the request.
@@ -204,12 +261,13 @@ fn oldest_first(view: &View, keys: &[ShortKey]) -> Result<Vec<(u32, Found)>> {
     Ok(found)
 }
 
+/// Also gives how many articles it carries.
 fn next_batch(
     view: &View,
     found: &mut impl Iterator<Item = (u32, Found)>,
     max_article_bytes: usize,
     note: &(impl Fn(&[u8]) + Sync),
-) -> Result<Option<Batch>> {
+) -> Result<Option<(Batch, u64)>> {
     let (mut parcels, mut bytes) = (Vec::new(), 0);
     while bytes < Batch::FULL_BYTES {
         let Some((want, Found { handle, edition, live, bytes: size, .. })) = found.next() else { break };
@@ -227,5 +285,9 @@ fn next_batch(
         bytes += parcel.size();
         parcels.push(parcel);
     }
-    (!parcels.is_empty()).then(|| Batch::pack(&parcels)).transpose().map_err(MeshError::Local)
+    if parcels.is_empty() {
+        return Ok(None);
+    }
+    let articles = parcels.iter().filter(|parcel| !parcel.article.is_empty()).count();
+    Ok(Some((Batch::pack(&parcels).map_err(MeshError::Local)?, articles as u64)))
 }

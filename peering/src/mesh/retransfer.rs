@@ -1,10 +1,13 @@
 //! `X-RETRANSFER-TO` a member: this node has it pull that part, as a durable job.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
 
 use compeer_protocol::{Scope, mesh::NodeId};
 use tokio::time::sleep;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{Body, Federation, Mesh, error::Result};
 use crate::{Job, JobError, block_in_place, nntp::Tallies};
@@ -44,21 +47,28 @@ impl Mesh {
 
     /// Carries out the jobs for members from now on, as a serving node does anyway.
     pub fn start_jobs(self: &Arc<Self>) {
-        self.jobs_started.call_once(|| self.spawn(self.clone().run_jobs()));
+        self.jobs_started.call_once(|| self.keep_running("starting jobs for members", Self::run_jobs));
     }
 
     async fn run_jobs(self: Arc<Self>) {
         let (mut orders, mut running) = (self.site.orders.listen(), BTreeMap::new());
         loop {
-            let jobs =
-                block_in_place(|| self.site.jobs()).inspect_err(|error| tracing::error!("cannot start jobs: {error}"));
-            let open = jobs.into_iter().flatten().filter(|job| job.result.is_none());
+            let jobs = match block_in_place(|| self.site.jobs()) {
+                Ok(jobs) => jobs,
+                Err(error) => {
+                    tracing::error!("cannot start jobs: {error}");
+                    sleep(LAST_RETRY).await;
+                    continue;
+                }
+            };
+            let open = jobs.into_iter().filter(|job| job.result.is_none());
             let open: BTreeMap<_, _> = open.filter_map(|job| Some((job.id, (job.member?, job.scope)))).collect();
             running.retain(|id, _| open.contains_key(id));
             for (id, (node, scope)) in open {
-                running
-                    .entry(id)
-                    .or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(self.clone().carry_out(id, node, scope))));
+                if let Entry::Vacant(place) = running.entry(id) {
+                    let start = move |mesh: Arc<Self>| mesh.carry_out(id, node, scope.clone());
+                    place.insert(self.keep_running_while_held(format!("job {id}"), start));
+                }
             }
             orders.changed().await;
         }
@@ -77,7 +87,9 @@ impl Mesh {
             sleep(retry).await;
             retry = (retry * 2).min(LAST_RETRY);
         };
-        block_in_place(|| self.site.finish_job(id, result))
-            .unwrap_or_else(|error| tracing::error!("job {id}: {error}"));
+        while let Err(error) = block_in_place(|| self.site.finish_job(id, result.clone())) {
+            tracing::error!("job {id}: {error}");
+            sleep(LAST_RETRY).await;
+        }
     }
 }

@@ -1,14 +1,17 @@
 //! Who belongs to the federation, as far as this node has heard. It has no socket, disk or clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use compeer_protocol::mesh::{Address, AdmitHash, Chain, MAX_ADDRESSES, NodeId, Revocations, Revoke, Tenure};
+use compeer_protocol::mesh::{Address, AdmitHash, Chain, MAX_ADDRESSES, NodeId, Position, Revocations, Revoke, Tenure};
 use serde::{Deserialize, Serialize};
 
-use super::Profile;
+use super::{
+    Profile,
+    branches::{Claim, greediest},
+};
 
 /// So that a member who admits key after key cannot fill the journal.
-const MAX_MEMBERS: usize = 4096;
+pub(super) const MAX_MEMBERS: usize = 4096;
 
 /// Another node of the federation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,8 +41,8 @@ pub struct Roster {
     own: Chain,
     /// Boxed, like the profiles, since a map keeps much room spare.
     members: BTreeMap<NodeId, (Box<Member>, Tenure)>,
-    /// Each with the epoch and id of its notice.
-    profiles: BTreeMap<NodeId, ((u64, u64), Box<Profile>)>,
+    /// Each with the position of its notice.
+    profiles: BTreeMap<NodeId, (Position, Box<Profile>)>,
     revocations: Revocations,
 }
 
@@ -104,6 +107,16 @@ impl Roster {
         self.members.len() >= MAX_MEMBERS
     }
 
+    /// Whose place a newcomer gets in a full roster, if anybody's. Those whom the operator has named keep theirs, unless revoked.
+    pub(super) fn displaced_by(&self, newcomer: &Chain, is_named: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        if let Some((revoked, ..)) = self.all().find(|&(.., tenure)| tenure == Tenure::Revoked) {
+            return Some(revoked);
+        }
+        let others = self.all().filter(|&(node, ..)| !is_named(node)).map(|(_, member, _)| &member.chain);
+        let claims = others.chain([newcomer]).map(|chain| Claim::new(chain, 1)).collect();
+        greediest(claims, newcomer.member()).filter(|&node| node != newcomer.member())
+    }
+
     pub(super) fn insert(&mut self, member: Member) {
         let tenure = self.tenure(&member.chain);
         self.members.insert(member.chain.member(), (Box::new(member), tenure));
@@ -114,16 +127,47 @@ impl Roster {
         self.profiles.remove(&node);
     }
 
-    pub(super) fn set_profile(&mut self, node: NodeId, place: (u64, u64), profile: Profile) {
-        if self.profiles.get(&node).is_none_or(|(old, _)| *old < place) {
-            self.profiles.insert(node, (place, Box::new(profile)));
+    pub(super) fn set_profile(&mut self, node: NodeId, position: Position, profile: Profile) {
+        if self.profiles.get(&node).is_none_or(|(old, _)| *old < position) {
+            self.profiles.insert(node, (position, Box::new(profile)));
         }
     }
 
-    /// Each comes with its issuer.
-    pub(super) fn add_revokes(&mut self, revokes: Vec<(NodeId, Revoke)>) {
-        revokes.into_iter().for_each(|(issuer, revoke)| self.revocations.add(issuer, revoke));
-        self.members.values_mut().for_each(|(member, tenure)| *tenure = self.revocations.tenure(&member.chain));
+    /// Changes the revokes, and judges every member anew.
+    pub(super) fn change_revokes(&mut self, change: impl FnOnce(&mut Revocations)) {
+        change(&mut self.revocations);
+        self.judge_all();
+    }
+
+    /// Names the members whose revokes do not count here. Gives whether they are others than before.
+    pub(super) fn set_blocked(&mut self, mut blocked: BTreeSet<NodeId>) -> bool {
+        blocked.remove(&self.own.member());
+        let is_changed = self.revocations.ignore(blocked);
+        if is_changed {
+            self.judge_all();
+        }
+        is_changed
+    }
+
+    fn judge_all(&mut self) {
+        for (member, tenure) in self.members.values_mut() {
+            *tenure = self.revocations.tenure(&member.chain);
+        }
+    }
+
+    /// Where a node first left the federation after that position, if it did. It may have joined again since.
+    pub(super) fn next_leave(&self, node: NodeId, after: Position) -> Option<Position> {
+        let chains = self.all().map(|(_, member, _)| &member.chain).chain([&self.own]);
+        let steps = chains.filter(|chain| chain.nodes().any(|other| other == node)).flat_map(Chain::steps);
+        let admits = steps.filter(|&(other, _)| other == node).map(|(_, admit)| admit);
+        admits.filter_map(|admit| self.revocations.left_at(node, admit)).filter(|&left_at| left_at > after).min()
+    }
+
+    /// Whether that chain's member came in through this node, under an admit that this node has not given up.
+    pub fn can_revoke(&self, chain: &Chain) -> bool {
+        let own = self.own.member();
+        let is_held = |(node, admit)| node == own && self.revocations.left_at(own, admit).is_none();
+        chain.member() != own && chain.steps().into_iter().any(is_held)
     }
 
     /// Those who came in through that admit, and have not been revoked.

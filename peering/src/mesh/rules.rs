@@ -1,19 +1,27 @@
 //! What the operator chose about the mesh. Fields are named as in `compeer.toml`.
 
-use std::net::SocketAddr;
+use std::{collections::BTreeSet, net::SocketAddr};
 
 use bytesize::ByteSize;
 use compeer_protocol::{
     Edition, Grade, Scope, Wildmat,
-    mesh::{Address, Chain, Grant},
+    mesh::{Address, Chain, Grant, NodeId},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Settings, settings::exact_size};
+use crate::{Settings, settings::exact_size, size};
 
 const MAX_LINKS: u8 = 32;
 /// Any slower, and members would take this node for dead between two batches.
 const MIN_RATE: ByteSize = ByteSize::kib(16);
+
+/// Far more than the grants of the longest chain add up to.
+const MAX_WILDMATS: usize = 256;
+
+/// Whether a scope from another node is one to work with. Every group is matched against each of its wildmats.
+pub(super) fn is_modest(scope: &Scope) -> bool {
+    scope.groups.len() <= MAX_WILDMATS
+}
 
 /// For all members. A size of zero is no limit.
 #[derive(Debug, Clone, Deserialize)]
@@ -25,11 +33,14 @@ pub struct MeshRules {
     pub links: u8,
     /// Whether it passes on connections to members that cannot be dialled.
     pub relay: bool,
-    /// Bytes of articles sent in a second.
+    /// Bytes of articles, and of relayed connections, sent in a second.
+    #[serde(deserialize_with = "size::read")]
     pub upload_rate: ByteSize,
     /// And received.
+    #[serde(deserialize_with = "size::read")]
     pub download_rate: ByteSize,
     /// Bytes of articles sent to one member in a day, and again received from it.
+    #[serde(deserialize_with = "size::read")]
     pub quota: ByteSize,
     /// Whether verdicts and takedowns made here are told to the members.
     pub share_verdicts: bool,
@@ -86,7 +97,7 @@ pub struct MemberRules {
     /// The best grade that its articles get.
     pub grade: Grade,
     /// In place of the quota for all.
-    #[serde(serialize_with = "exact_size")]
+    #[serde(serialize_with = "exact_size", deserialize_with = "size::read_some")]
     pub quota: Option<ByteSize>,
     /// Whether the block, edition, groups and grade also hold for all who came in through it.
     pub with_invited: bool,
@@ -114,6 +125,11 @@ impl Settings {
 
     pub(super) fn blocks(&self, chain: &Chain) -> bool {
         self.rules_on(chain).any(|rules| rules.blocked)
+    }
+
+    /// The members that are blocked by name.
+    pub(super) fn blocked(&self) -> BTreeSet<NodeId> {
+        self.members.iter().filter(|(_, rules)| rules.blocked).map(|(&node, _)| node).collect()
     }
 
     pub(super) fn best_grade(&self, chain: &Chain) -> Grade {

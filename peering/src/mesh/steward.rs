@@ -7,7 +7,6 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Mesh, MeshError, Report,
@@ -16,10 +15,13 @@ use super::{
     pull::Aim,
     rounds::{Errand, Rounds},
 };
+use crate::block_in_place;
 
 /// So that a federation that grows quickly is not ranked anew for every newcomer.
 const SETTLING: Duration = Duration::from_millis(20);
 const MAX_VISITS: usize = 4;
+/// How soon tickets are dated anew after the clock has been set back.
+const TICKET_CHECK: Duration = Duration::from_secs(3600);
 
 pub(super) struct Plans {
     pub(super) links: Links,
@@ -59,28 +61,47 @@ impl Mesh {
                     plans.rounds.sweep();
                 }
             });
+            self.prune_links();
             tokio::select! { biased; _ = changes.changed() => {}, _ = settings.changed() => {} }
             sleep(SETTLING).await;
             changes.catch_up();
         }
     }
 
+    pub(super) async fn tend_tickets(self: Arc<Self>) {
+        loop {
+            block_in_place(|| self.federation.redate_tickets()).unwrap_or_else(|error| error.log("tickets"));
+            sleep(TICKET_CHECK).await;
+        }
+    }
+
     pub(super) async fn keep_plans(self: Arc<Self>) {
+        self.plans.lock().links.handle_restart();
         let (mut following, mut visits) = (BTreeMap::new(), JoinSet::new());
         loop {
             let now = self.clock();
             let (orders, mut again) = self.plans.lock().links.poll(now);
             for order in orders {
                 match order {
-                    Order::Follow { node, is_chosen } => following
-                        .insert(node, AbortOnDropHandle::new(tokio::spawn(self.clone().keep_link(node, is_chosen)))),
+                    Order::Follow { node, is_chosen } => {
+                        let name = format!("the link with member {}", node.brief());
+                        following.insert(
+                            node,
+                            self.keep_running_while_held(name, move |mesh| mesh.keep_link(node, is_chosen)),
+                        )
+                    }
                     Order::Unfollow(node) => following.remove(&node),
                 };
             }
             while visits.len() < MAX_VISITS {
                 let Plans { links, rounds } = &mut *self.plans.lock();
                 match rounds.poll(|node| links.is_up(node), links.is_covered(), now) {
-                    Ok((node, errand)) => _ = visits.spawn(self.clone().visit(node, errand)),
+                    Ok((node, errand)) => {
+                        let mesh = self.clone();
+                        visits.spawn(async move {
+                            mesh.report_panic("a visit to a member", mesh.visit(node, errand)).await
+                        });
+                    }
                     Err(time) => {
                         again = again.min(time);
                         break;
@@ -109,7 +130,7 @@ impl Mesh {
         });
     }
 
-    async fn visit(self: Arc<Self>, node: NodeId, errand: Errand) {
+    async fn visit(&self, node: NodeId, errand: Errand) {
         let mut report = Report::default();
         let visited: Result<()> = async {
             // For the other errands, the links' trades have been recent enough.

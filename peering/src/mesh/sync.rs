@@ -1,6 +1,6 @@
 //! What the operator asks of the whole federation: joining, syncing and leaving.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use compeer_protocol::{
     Scope,
@@ -8,10 +8,13 @@ use compeer_protocol::{
 };
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, SetOnce};
+use tokio::{
+    sync::{Semaphore, SetOnce},
+    time::timeout,
+};
 
 use super::{
-    Mesh, MeshError, Report,
+    Host, Mesh, MeshError, Report,
     error::{OUT_OF_TURN, Result},
     pull::Aim,
 };
@@ -19,8 +22,12 @@ use crate::{block_in_place, now_ms};
 
 /// Members called at the same time, so that those who are away cost few waits.
 pub(super) const AT_ONCE: usize = 32;
+/// A call that has lasted this long ceases to count among those.
+const CALL_PATIENCE: Duration = Duration::from_secs(20);
 /// Members pulled from at the same time.
 const HOLDERS_AT_ONCE: usize = 4;
+/// A member that has sent no article for this long ceases to count among those, so that stallers cannot keep the rest waiting.
+const HOLDER_PATIENCE: Duration = Duration::from_secs(10);
 /// A connection may be replaced twice: when the other side learns of a new member, and when a hole is punched.
 const TRADES: usize = 4;
 
@@ -51,10 +58,13 @@ pub struct Synced {
     /// Over all members.
     #[serde(flatten)]
     pub report: Report,
-    /// Members that answered.
+    /// Members and hosts that answered.
     pub reached: u64,
     /// Each other, with its reason.
     pub unreached: Vec<String>,
+    /// Each member that answered but did not finish fetching from this node, with its reason.
+    #[serde(default)]
+    pub unsent: Vec<String>,
 }
 
 /// What came of calling on every member.
@@ -82,14 +92,19 @@ impl Mesh {
         }
     }
 
-    /// Redeems a ticket, and syncs with every member. With a guest's ticket, only pulls from its issuer.
+    /// Redeems a ticket, and syncs with every member. With a guest's ticket, pulls from its issuer, and follows that from then on.
     pub async fn join(&self, ticket: &Ticket, wanted: &Scope, watcher: Watcher<'_>) -> Result<Synced> {
         let (inviter, before) = (ticket.inviter.member(), self.totals());
         self.federation.check_ticket(ticket)?;
         let Some(secret) = ticket.secret else {
-            let (aim, mut report) = (Aim::AsGuest(wanted.clone(), ticket.addresses.clone()), Report::default());
+            // A host is remembered as soon as it is known to let guests in, so that an interrupted pull is resumed.
+            self.preview(ticket, wanted.clone()).await?;
+            let host = Host::new(ticket, wanted);
+            let aim = host.aim();
+            block_in_place(|| self.federation.add_host(host))?;
+            let mut report = Report::default();
             self.counting(before, watcher, self.pull_until_level(inviter, &aim, &mut report, Some(watcher))).await?;
-            return Ok(Synced { report, reached: 1, unreached: Vec::new() });
+            return Ok(self.counted_since(before, Synced { report, reached: 1, ..Synced::default() }));
         };
         let (_, Greeting::Admitted(chain)) = self.greet(inviter, &ticket.addresses, &Hello::Join(secret)).await? else {
             return Err(OUT_OF_TURN);
@@ -98,10 +113,29 @@ impl Mesh {
         self.sync_since(before, &Aim::Wanted, watcher).await
     }
 
-    /// Pulls from every member in reach until level, and has each pull from this node.
+    /// Pulls from every member and host in reach until level, and has each member pull from this node.
     pub async fn sync(&self, watcher: Watcher<'_>) -> Result<Synced> {
         let before = self.totals();
-        self.sync_since(before, &Aim::Wanted, watcher).await
+        if self.federation.hosts().is_empty() {
+            return self.sync_since(before, &Aim::Wanted, watcher).await;
+        }
+        let mut synced = self.counting(before, watcher, self.sync_hosts(watcher)).await?;
+        match self.sync_since(before, &Aim::Wanted, watcher).await {
+            Ok(of_members) => {
+                if of_members.reached > 0 {
+                    synced.report += of_members.report;
+                }
+                synced.reached += of_members.reached;
+                synced.unreached.extend(of_members.unreached);
+                synced.unsent = of_members.unsent;
+            }
+            Err(MeshError::NobodyReached(excuses)) => synced.unreached.push(excuses),
+            Err(error) => return Err(error),
+        }
+        if synced.reached == 0 {
+            return Err(MeshError::NobodyReached(synced.unreached.join("; ")));
+        }
+        Ok(self.counted_since(before, synced))
     }
 
     /// Fetches a part of the archive, wanted or not, and asks the members that are away to send theirs when they are back.
@@ -124,49 +158,77 @@ impl Mesh {
         Ok(unreached)
     }
 
-    /// What has come is counted from `before`, since a serving node's links fetch too.
     async fn sync_since(&self, before: Report, aim: &Aim, watcher: Watcher<'_>) -> Result<Synced> {
         let holders = Semaphore::new(HOLDERS_AT_ONCE);
-        let pull = |node| {
-            let holders = &holders;
-            async move {
-                let (_place, mut report) = (holders.acquire().await, Report::default());
-                self.pull_until_level(node, aim, &mut report, Some(watcher)).await.map(|()| report)
-            }
-        };
-        let Calls { answered, failed } = self.counting(before, watcher, self.call_on_all(pull)).await?;
+        let one_has_finished = SetOnce::new();
+        let pull = |node| self.pull_in_turn(node, aim, &holders, &one_has_finished, watcher);
+        let Calls { answered, failed } =
+            self.counting(before, watcher, self.call_on_all(&one_has_finished, pull)).await?;
         // One that only ever dials is in order.
         let was_dialled = failed.iter().any(|(error, _)| !matches!(error, MeshError::NoAddress));
         let unreached: Vec<_> = failed.into_iter().map(|(_, excuse)| excuse).collect();
         if answered.is_empty() && was_dialled {
             return Err(MeshError::NobodyReached(unreached.join("; ")));
         }
-        let (mut total, reached) = (Report { level: !answered.is_empty(), ..Report::default() }, answered.len() as u64);
+        let report = Report { level: !answered.is_empty(), ..Report::default() };
+        let mut synced = Synced { report, reached: answered.len() as u64, unreached, unsent: Vec::new() };
+        let has_others = SetOnce::new_with((answered.len() > 1).then_some(()));
         // In turn, so that members can get from each other what only this node had.
         for (node, mut report) in answered {
-            match self.be_pulled(node, None, watcher).await {
+            match self.unless_silent(node, &has_others, self.be_pulled(node, None, watcher)).await {
                 Ok(0) => {}
                 // Its sums have changed. Seeing that now spares the next sync.
-                Ok(sent) => {
-                    report.sent = sent;
-                    self.pull_until_level(node, aim, &mut report, None)
-                        .await
-                        .unwrap_or_else(|error| error.log(node.brief()));
+                Ok(_) => {
+                    let pull = self.pull_until_level(node, aim, &mut report, None);
+                    self.unless_silent(node, &has_others, pull).await.unwrap_or_else(|error| error.log(node.brief()));
                 }
-                Err(error) => tracing::warn!("{} did not pull from this node: {error}", node.brief()),
+                Err(error) => synced.unsent.push(self.excuse(node, &error)),
             }
-            total += report;
+            synced.report += report;
         }
-        let after = self.totals();
-        let since = |figure: fn(Report) -> u64| figure(after) - figure(before);
-        let report = Report {
-            fetched: since(|totals| totals.fetched),
-            duplicates: since(|totals| totals.duplicates),
-            article_bytes: since(|totals| totals.article_bytes),
-            refused: since(|totals| totals.refused),
-            ..total
+        Ok(self.counted_since(before, synced))
+    }
+
+    /// Pulls from a member once there is a place among the holders.
+    async fn pull_in_turn(
+        &self,
+        node: NodeId,
+        aim: &Aim,
+        holders: &Semaphore,
+        another_answers: &SetOnce<()>,
+        watcher: Watcher<'_>,
+    ) -> Result<Report> {
+        let place = holders.acquire().await;
+        let link = self.link(node);
+        let pull = async {
+            let mut report = Report::default();
+            self.pull_until_level(node, aim, &mut report, Some(watcher)).await.map(|()| report)
         };
-        Ok(Synced { report, reached, unreached })
+        let mut pull = Box::pin(self.unless_silent(node, another_answers, pull));
+        loop {
+            let before = link.status.lock().fetched;
+            if let Ok(pulled) = timeout(HOLDER_PATIENCE, &mut pull).await {
+                return pulled;
+            }
+            if link.status.lock().fetched == before {
+                drop(place);
+                return pull.await;
+            }
+        }
+    }
+
+    /// Takes the figures for articles from the node's totals, since links fetch too: this node's, and the members'.
+    fn counted_since(&self, before: Report, synced: Synced) -> Synced {
+        let after = self.totals();
+        let report = Report {
+            fetched: after.fetched - before.fetched,
+            duplicates: after.duplicates - before.duplicates,
+            article_bytes: after.article_bytes - before.article_bytes,
+            refused: after.refused - before.refused,
+            sent: after.sent - before.sent,
+            ..synced.report
+        };
+        Synced { report, ..synced }
     }
 
     async fn counting<T>(&self, before: Report, watcher: Watcher<'_>, work: impl Future<Output = T>) -> T {
@@ -182,7 +244,7 @@ impl Mesh {
 
     /// Trades notices with every member in reach.
     pub(super) async fn meet_all(&self) -> Result<Calls<()>> {
-        self.call_on_all(|_| async { Ok(()) }).await
+        self.call_on_all(&SetOnce::new(), |_| async { Ok(()) }).await
     }
 
     /// The same, for a node that is not serving and has something to tell. Gives how many were reached.
@@ -191,7 +253,13 @@ impl Mesh {
     }
 
     /// Trades notices with each member, then does `work` with it. Members that are heard of on the way are called on too.
-    async fn call_on_all<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(NodeId) -> F) -> Result<Calls<T>> {
+    ///
+    /// `one_has_finished` is set with the first success. From then on, a member that is silent is not waited for.
+    async fn call_on_all<T, F: Future<Output = Result<T>>>(
+        &self,
+        one_has_finished: &SetOnce<()>,
+        work: impl Fn(NodeId) -> F,
+    ) -> Result<Calls<T>> {
         let (has_met, work, places) = (&SetOnce::new(), &work, &Semaphore::new(AT_ONCE));
         let (mut called, mut calls) = (BTreeSet::new(), FuturesUnordered::new());
         let mut result = Calls { answered: Vec::new(), failed: Vec::new() };
@@ -209,10 +277,16 @@ impl Mesh {
                 called.insert(node);
                 calls.push(async move {
                     let place = places.acquire().await;
-                    if let Err(error) = self.trade_patiently(node).await {
+                    let mut trade = Box::pin(self.unless_silent(node, one_has_finished, self.trade_patiently(node)));
+                    let in_time = timeout(CALL_PATIENCE, &mut trade).await;
+                    drop(place);
+                    let traded = match in_time {
+                        Ok(traded) => traded,
+                        Err(_) => trade.await,
+                    };
+                    if let Err(error) = traded {
                         return (node, Err(error));
                     }
-                    drop(place);
                     has_met.set(()).ok();
                     (node, work(node).await)
                 });
@@ -221,7 +295,10 @@ impl Mesh {
                 biased;
                 call = calls.next() => match call {
                     None => return Ok(result),
-                    Some((node, Ok(answer))) => result.answered.push((node, answer)),
+                    Some((node, Ok(answer))) => {
+                        one_has_finished.set(()).ok();
+                        result.answered.push((node, answer));
+                    }
                     Some((_, Err(error))) if error.is_local() => return Err(error),
                     Some((node, Err(error))) => result.failed.push({
                         let excuse = self.excuse(node, &error);

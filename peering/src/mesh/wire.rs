@@ -1,6 +1,13 @@
 //! Messages on a stream: each is four bytes of length, then that many bytes.
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use compeer_protocol::mesh::{MAX_HELLO_BYTES, Response, decode, encode};
 use serde::{Serialize, de::DeserializeOwned};
@@ -9,12 +16,14 @@ use tokio::{
     time::timeout,
 };
 
-use super::error::{MeshError, Result};
+use super::{
+    error::{MeshError, Result},
+    turns::Turns,
+};
 use crate::Stream;
 
 /// Patience applies to each part, so that a large frame may take long on a slow line.
 const PART_BYTES: usize = 32 << 10;
-const FRAME_ITEMS: usize = 8192;
 
 pub(super) struct Wire {
     stream: Box<dyn Stream>,
@@ -24,6 +33,8 @@ pub(super) struct Wire {
     pub(super) bytes: u64,
     /// Whether this side has sent its welcome, after which it is too late to refuse.
     pub(super) is_welcome: bool,
+    /// Counts the parts that come from the same node, on any stream.
+    pub(super) heard: Option<Arc<AtomicU64>>,
 }
 
 impl Wire {
@@ -35,6 +46,7 @@ impl Wire {
             patience: Duration::from_secs(15),
             bytes: 0,
             is_welcome: false,
+            heard: None,
         }
     }
 
@@ -42,10 +54,17 @@ impl Wire {
         self.send_paced(message, |_| Duration::ZERO).await
     }
 
-    /// Sends a long list in frames, then its end.
-    pub(super) async fn send_all<T: Clone>(&mut self, items: &[T], frame: fn(Vec<T>) -> Response) -> Result<()> {
-        for some in items.chunks(FRAME_ITEMS) {
-            self.send(&frame(some.to_vec())).await?;
+    /// Sends a long list, then its end. Each page is read in a turn of its own, once the one before has gone.
+    pub(super) async fn send_pages<T>(
+        &mut self,
+        mut pages: impl Iterator<Item = compeer_store::Result<Vec<T>>>,
+        frame: fn(Vec<T>) -> Response,
+        turns: &Turns,
+    ) -> Result<()> {
+        while let Some(page) = turns.take_another(|| pages.next()).await.transpose()? {
+            if !page.is_empty() {
+                self.send(&frame(page)).await?;
+            }
         }
         self.send(&Response::End).await
     }
@@ -85,6 +104,9 @@ impl Wire {
             let start = body.len();
             body.resize(length.min(start + PART_BYTES), 0);
             within(self.patience, self.stream.read_exact(&mut body[start..])).await?;
+            if let Some(heard) = &self.heard {
+                heard.fetch_add(1, Ordering::Relaxed);
+            }
         }
         self.bytes += 4 + length as u64;
         Ok(Some(decode(&body)?))

@@ -18,7 +18,7 @@ pub use message::{
     Greeting, Hello, MAX_FRAME_BYTES, MAX_HELLO_BYTES, Malformed, PROTOCOL, Purpose, Refusal, Request, Response, Size,
     Terms, Trade, decode, encode,
 };
-pub use notice::{MAX_NOTICE_BYTES, Notice, Thread};
+pub use notice::{MAX_NOTICE_BYTES, Notice, Position, Thread};
 pub use ordering::{Head, Inbox, MAX_SET, Outbox, Place};
 pub use revocation::{Revocations, Revoke, Tenure};
 pub use ticket::{BadTicket, Secret, Ticket};

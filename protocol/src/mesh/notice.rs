@@ -19,6 +19,15 @@ pub struct Thread {
     pub epoch: u64,
 }
 
+/// Orders all of one sender's notices, by its own word.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// Of its thread.
+    pub epoch: u64,
+    /// Of its place there.
+    pub id: u64,
+}
+
 /// A signed message.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
@@ -40,6 +49,11 @@ impl Notice {
     pub fn new(sender: &Identity, epoch: u64, place: Place, issued: Time, body: Vec<u8>) -> Self {
         let unsigned = Self { thread: Thread { sender: sender.id(), epoch }, place, issued, body, signature: [0; 64] };
         Self { signature: sender.sign(&unsigned.signed_bytes()), ..unsigned }
+    }
+
+    /// Where it stands among all of its sender's.
+    pub fn position(&self) -> Position {
+        Position { epoch: self.thread.epoch, id: self.place.id }
     }
 
     /// Whether it is within the limit, and is from whom it says.

@@ -1,10 +1,10 @@
-//! Who is still a member. The answer depends on the revokes known, and not on their order.
+//! Who is still a member. The answer depends on the revokes known, and not on the order in which they came.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdmitHash, Chain, NodeId};
+use super::{AdmitHash, Chain, NodeId, Position};
 
 /// Ends an admit. It counts if it comes from someone earlier on the chain, or from the member itself, who leaves.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,35 +27,91 @@ pub enum Tenure {
     Revoked,
 }
 
-/// Revokes, each with its issuer.
+/// Revokes, by the admit that they end.
 #[derive(Debug, Default)]
-pub struct Revocations(BTreeMap<AdmitHash, Vec<(NodeId, Vec<AdmitHash>)>>);
+pub struct Revocations {
+    by_admit: BTreeMap<AdmitHash, Vec<Issued>>,
+    ignored: BTreeSet<NodeId>,
+}
+
+#[derive(Debug)]
+struct Issued {
+    issuer: NodeId,
+    position: Position,
+    survivors: Vec<AdmitHash>,
+}
+
+/// A node whose revokes count further down a chain.
+struct Elder {
+    node: NodeId,
+    left_at: Option<Position>,
+}
+
+impl Elder {
+    fn has_issued(&self, revoke: &Issued) -> bool {
+        revoke.issuer == self.node && self.left_at.is_none_or(|left_at| revoke.position <= left_at)
+    }
+}
 
 impl Revocations {
-    /// Takes a revoke whose signature has been checked.
+    /// Takes a revoke whose signature has been checked, as one of its issuer's first notices.
     pub fn add(&mut self, issuer: NodeId, revoke: Revoke) {
-        self.0.entry(revoke.admit).or_default().push((issuer, revoke.survivors));
+        self.add_at(issuer, Position::default(), revoke);
+    }
+
+    /// Takes a revoke whose signature has been checked. It counts for nothing under an admit that its issuer had left by then.
+    pub fn add_at(&mut self, issuer: NodeId, position: Position, revoke: Revoke) {
+        self.by_admit.entry(revoke.admit).or_default().push(Issued { issuer, position, survivors: revoke.survivors });
+    }
+
+    /// Undoes [`add_at`](Self::add_at).
+    pub fn remove(&mut self, issuer: NodeId, position: Position, admit: AdmitHash) {
+        let Some(revokes) = self.by_admit.get_mut(&admit) else { return };
+        revokes.retain(|revoke| revoke.issuer != issuer || revoke.position != position);
+        if revokes.is_empty() {
+            self.by_admit.remove(&admit);
+        }
+    }
+
+    /// Names the nodes that can end no membership but their own. Gives whether they are others than before.
+    pub fn ignore(&mut self, issuers: BTreeSet<NodeId>) -> bool {
+        let is_changed = self.ignored != issuers;
+        self.ignored = issuers;
+        is_changed
+    }
+
+    /// Where a node first gave up an admit of its own, if it has.
+    pub fn left_at(&self, node: NodeId, admit: AdmitHash) -> Option<Position> {
+        self.of(admit).filter(|revoke| revoke.issuer == node).map(|revoke| revoke.position).min()
+    }
+
+    fn of(&self, admit: AdmitHash) -> impl Iterator<Item = &Issued> {
+        self.by_admit.get(&admit).into_iter().flatten()
     }
 
     /// Judges a chain whose signatures have been checked.
     pub fn tenure(&self, chain: &Chain) -> Tenure {
-        if self.0.is_empty() {
-            return Tenure::Member;
+        let mut tenure = Tenure::Member;
+        if self.by_admit.is_empty() {
+            return tenure;
         }
-        let (mut elders, mut tenure, mut binding) = (Vec::new(), Tenure::Member, Vec::<&Vec<AdmitHash>>::new());
+        let mut elders: Vec<Elder> = Vec::new();
+        // The revokes that ended the admit before. The next one holds only if it survives them all.
+        let mut binding: Vec<&Issued> = Vec::new();
         for (node, admit) in chain.steps() {
-            if binding.iter().any(|survivors| !survivors.contains(&admit)) {
+            if binding.iter().any(|revoke| !revoke.survivors.contains(&admit)) {
                 return Tenure::Revoked;
             }
-            let issued_by = |issuers: &[NodeId]| -> Vec<_> {
-                let revokes = self.0.get(&admit).into_iter().flatten();
-                revokes.filter(|(issuer, _)| issuers.contains(issuer)).map(|(_, survivors)| survivors).collect()
-            };
-            (binding, tenure) = (issued_by(&elders), Tenure::Revoked);
-            if binding.is_empty() {
-                binding = issued_by(&[node]);
-                tenure = if binding.is_empty() { Tenure::Member } else { Tenure::Left };
-                elders.push(node);
+            binding = self.of(admit).filter(|revoke| elders.iter().any(|elder| elder.has_issued(revoke))).collect();
+            if !binding.is_empty() {
+                tenure = Tenure::Revoked;
+                continue;
+            }
+            let elder = Elder { node, left_at: self.left_at(node, admit) };
+            tenure = if elder.left_at.is_some() { Tenure::Left } else { Tenure::Member };
+            if !self.ignored.contains(&node) {
+                binding = self.of(admit).filter(|revoke| elder.has_issued(revoke)).collect();
+                elders.push(elder);
             }
         }
         tenure
@@ -107,6 +163,27 @@ mod tests {
         ] {
             assert_eq!(tenures(&line, revokes), expected, "{revokes:?}");
         }
+    }
+
+    #[test]
+    fn nobody_is_put_out_by_one_who_has_left_or_is_ignored() {
+        let line = line();
+        let founder = line[0].member();
+        let revoke = |member: usize, survivors| Revoke { admit: line[member].hash(), survivors };
+        let at = |epoch| Position { epoch, id: 0 };
+        let mut revocations = Revocations::default();
+        revocations.add_at(founder, at(4), revoke(0, Vec::new()));
+        revocations.add_at(founder, at(3), revoke(2, Vec::new()));
+        revocations.add_at(founder, at(2), revoke(0, vec![line[1].hash()]));
+        revocations.add_at(founder, at(1), revoke(4, Vec::new()));
+        let tenures =
+            |revocations: &Revocations| line.iter().map(|chain| revocations.tenure(chain)).collect::<Vec<_>>();
+        assert_eq!(tenures(&revocations), [Left, Member, Member, Member, Revoked]);
+
+        revocations.remove(founder, at(2), line[0].hash());
+        assert_eq!(tenures(&revocations), [Left, Revoked, Revoked, Revoked, Revoked]);
+        revocations.ignore([founder].into());
+        assert_eq!(tenures(&revocations), [Left, Member, Member, Member, Member]);
     }
 
     proptest! {

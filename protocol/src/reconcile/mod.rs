@@ -23,7 +23,7 @@ use crate::{
 
 /// The most questions in one message.
 const MAX_ASKS: usize = 4096;
-/// The most items that a responder goes through for one message.
+/// The most items that a responder lists or sifts for one message, and about the most that it goes through in one turn.
 const MAX_ITEMS: u64 = 131_072;
 /// The most articles asked for in one message.
 const MAX_WANTS: usize = MAX_ITEMS as usize;

@@ -18,6 +18,9 @@ const MAX_QUESTIONS: u64 = 2_200_000;
 /// Questions in a row that neither settle a day nor lead to an article.
 const MAX_FRUITLESS: u64 = 131_072;
 
+/// So that the peer answers in good time, though it serves others between its turns.
+const MAX_SLICED_ITEMS: u64 = 16 * MAX_ITEMS;
+
 /// What the puller needs done next.
 #[derive(Debug)]
 pub enum Step {
@@ -182,13 +185,18 @@ impl Puller {
     fn next_asks(&mut self, local: &impl Holdings) -> Result<Vec<Ask>, Error> {
         let mut load: u64 = self.found.values().map(|found| found.offers.len() as u64).sum();
         let mut items = 0;
+        // What the peer must at least go through to add up slices.
+        let mut sliced_items: u64 = 0;
         let mut asks = Vec::new();
         for (&cell, open) in self.open.iter_mut().take(MAX_ASKS) {
             load += open.offers.len() as u64;
             if matches!(open.plan, Plan::Sift | Plan::List) {
                 items += open.evidence.their_count.max(open.evidence.ours.count.min(self.tuning.largest_cell));
             }
-            if load + items > self.tuning.window && !asks.is_empty() {
+            if open.plan == Plan::Children && cell.has_slices() {
+                sliced_items += open.evidence.their_count.min(self.tuning.largest_cell);
+            }
+            if (load + items > self.tuning.window || sliced_items > MAX_SLICED_ITEMS) && !asks.is_empty() {
                 break;
             }
             let question = match open.plan {

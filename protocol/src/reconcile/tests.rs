@@ -256,3 +256,39 @@ fn offers_that_were_not_asked_for_are_refused() {
     }
     assert!(Responder::new(Salt([0; 8]), Tuning::default()).resolve(&[Want::Offer(0)]).is_err());
 }
+
+/// Has so many articles in each slice, and none elsewhere.
+struct Crowded(u64);
+
+impl Holdings for Crowded {
+    fn tally(&self, _: Cell) -> io::Result<Tally> {
+        Ok(Tally { count: self.0, sum: 1 })
+    }
+
+    fn children(&self, cell: Cell) -> io::Result<Vec<(Cell, Tally)>> {
+        Ok(vec![(cell.child(1).unwrap(), self.tally(cell)?)])
+    }
+
+    fn items(&self, _: Cell) -> io::Result<Vec<Item>> {
+        Ok(Vec::new())
+    }
+
+    fn has(&self, _: Cell, _: Item) -> io::Result<bool> {
+        Ok(false)
+    }
+}
+
+#[test]
+fn every_question_that_goes_through_articles_counts_towards_a_turn() {
+    let day = Cell::from(crate::pyramid::Period::holding(Time(0).day())[3]);
+    for question in [Question::Children, Question::Summary, Question::Probe(Tally::default()), Question::List] {
+        let ask = |digit| Ask { cell: day.child(digit).unwrap(), question: question.clone() };
+        let asks: Vec<_> = (0..16).map(ask).collect();
+        let mut answers = Vec::new();
+        let mut responder = Responder::new(Salt([0; 8]), Tuning::default());
+        for turn in 1..=16 {
+            responder.answer_more(&Crowded(MAX_ITEMS), &asks, &mut answers).unwrap();
+            assert_eq!(answers.len(), turn, "{question:?}");
+        }
+    }
+}

@@ -4,20 +4,21 @@ use std::{sync::Arc, time::Duration};
 
 use compeer_protocol::mesh::{Identity, PROTOCOL};
 use libp2p::{
-    Multiaddr, PeerId, StreamProtocol, Swarm, SwarmBuilder, connection_limits, dcutr, gossipsub, identify,
+    PeerId, StreamProtocol, Swarm, SwarmBuilder, Transport, connection_limits, dcutr, gossipsub, identify,
     identity::Keypair,
     kad, noise, relay,
     swarm::{NetworkBehaviour, behaviour::toggle::Toggle},
     yamux,
 };
 
-use super::{Doorman, members_only::MembersOnly, names::node_of, sockets::Sockets};
-use crate::mesh::{MeshRules, Role};
+use super::{Doorman, members_only::MembersOnly, paced::PacedConnection, relay::relay, sockets::Sockets};
+use crate::{
+    mesh::{MeshRules, Role},
+    random,
+};
 
 const MAX_HANDSHAKES: u32 = 64;
 const MAX_CONNECTIONS_PER_NODE: u32 = 8;
-const MAX_CIRCUITS: usize = 256;
-const MAX_CIRCUITS_PER_NODE: usize = 32;
 const IDLE_CONNECTION: Duration = Duration::from_secs(30);
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -67,9 +68,12 @@ pub(super) fn swarm(
             members: MembersOnly::new(members, doorman.clone()),
         }
     };
-    let Ok(builder) = SwarmBuilder::with_existing_identity(key)
-        .with_tokio()
-        .with_other_transport(|key| Sockets::new(key, role.listen.is_some()));
+    let transport = |key: &Keypair| {
+        let doorman = doorman.clone();
+        Sockets::new(key, role.listen.is_some())
+            .map(move |(peer, connection), _| (peer, PacedConnection::new(connection, doorman)))
+    };
+    let Ok(builder) = SwarmBuilder::with_existing_identity(key).with_tokio().with_other_transport(transport);
     let builder = builder.with_relay_client(noise::Config::new, yamux::Config::default).expect("the key can sign");
     let Ok(builder) = builder.with_behaviour(behaviour);
     builder.with_swarm_config(|config| config.with_idle_connection_timeout(IDLE_CONNECTION)).build()
@@ -100,25 +104,13 @@ fn lookup(own: PeerId, role: Role) -> kad::Behaviour<kad::store::MemoryStore> {
     lookup
 }
 
+/// The agent's name differs from one run of the program to the next, which tells members of a restart.
 fn identify(key: &Keypair) -> identify::Behaviour {
+    let agent = format!("compeer/{} (run {:016x})", env!("CARGO_PKG_VERSION"), random::<u64>());
     let config = identify::Config::new(PROTOCOL.into(), key.public())
-        .with_agent_version(concat!("compeer/", env!("CARGO_PKG_VERSION")).into())
+        .with_agent_version(agent)
         .with_hide_listen_addrs(true)
         .with_cache_size(0)
         .with_interval(HOUR);
     identify::Behaviour::new(config)
-}
-
-/// A circuit has room for a whole backfill, for where no hole can be punched.
-fn relay(own: PeerId, doorman: Arc<dyn Doorman>) -> relay::Behaviour {
-    let is_member = move |peer, _: &Multiaddr, _| node_of(peer).is_some_and(|node| doorman.is_member(node));
-    let config = relay::Config {
-        reservation_rate_limiters: vec![Box::new(is_member)],
-        max_circuits: MAX_CIRCUITS,
-        max_circuits_per_peer: MAX_CIRCUITS_PER_NODE,
-        max_circuit_duration: 24 * HOUR,
-        max_circuit_bytes: 0,
-        ..relay::Config::default()
-    };
-    relay::Behaviour::new(own, config)
 }

@@ -35,7 +35,7 @@ use crate::{
     mesh::{MeshRules, Role},
 };
 
-/// Two connections made within this time are both live.
+/// Two connections made within this time are both kept, unless they prove to be from different runs of the other side.
 const CROSSING: Duration = Duration::from_secs(2);
 /// Long enough to tell the other side that a connection is closed, or for the interfaces to be listed.
 const MOMENT: Duration = Duration::from_millis(30);
@@ -63,11 +63,14 @@ struct Connection {
     may_relay: bool,
     is_closing: bool,
     made: Instant,
+    /// What the other side calls itself, which differs for each of its runs.
+    agent: Option<String>,
     _pass: Option<Pass>,
 }
 
 #[derive(Default)]
 struct Dial {
+    addresses: Vec<Address>,
     answers: Vec<oneshot::Sender<()>>,
     lookup: Option<kad::QueryId>,
 }
@@ -132,7 +135,7 @@ impl Driver {
         if has_address(self) { Ok(()) } else { Err("no network interface is up".into()) }
     }
 
-    pub(super) async fn run(mut self, mut commands: mpsc::Receiver<Command>) {
+    pub(super) async fn run(&mut self, commands: &mut mpsc::Receiver<Command>) {
         let stopped = loop {
             tokio::select! {
                 event = self.swarm.select_next_some() => self.handle(event),
@@ -211,14 +214,29 @@ impl Driver {
         let dial = self.dials.entry(peer).or_default();
         dial.answers.retain(|answer| !answer.is_closed());
         dial.answers.push(answer);
+        dial.addresses = addresses.to_vec();
         if fits.is_some() {
             return self.note_route(peer);
         } else if dial.answers.len() > 1 {
             return;
         }
+        self.dial(peer);
+    }
+
+    /// Those who waited for a connection that has closed meanwhile would else wait until they time out.
+    fn dial_again(&mut self, peer: PeerId) {
+        let is_awaited =
+            self.dials.get(&peer).is_some_and(|dial| dial.answers.iter().any(|answer| !answer.is_closed()));
+        if is_awaited && self.connections_to(peer).next().is_none() {
+            self.dial(peer);
+        }
+    }
+
+    fn dial(&mut self, peer: PeerId) {
+        let Some(dial) = self.dials.get_mut(&peer) else { return };
         dial.lookup = None;
         let options = DialOpts::peer_id(peer).condition(PeerCondition::NotDialing);
-        match self.swarm.dial(options.addresses(addresses.iter().copied().map(multiaddr).collect()).build()) {
+        match self.swarm.dial(options.addresses(dial.addresses.iter().copied().map(multiaddr).collect()).build()) {
             Ok(()) | Err(DialError::DialPeerConditionFalse(_)) => {}
             Err(_) => self.look_up(peer),
         }
@@ -262,6 +280,7 @@ impl Driver {
             SwarmEvent::ConnectionClosed { peer_id, connection_id, .. } => {
                 self.connections.remove(&connection_id);
                 self.note_route(peer_id);
+                self.dial_again(peer_id);
             }
             SwarmEvent::OutgoingConnectionError { peer_id: Some(peer), error, .. } => {
                 tracing::debug!("dialling {peer} failed: {error}");
@@ -293,6 +312,7 @@ impl Driver {
                 addresses.truncate(MAX_ADDRESSES);
                 let (peer, node, reached) =
                     (connection.peer, connection.node, connection.is_reachable.then_some(connection.address));
+                self.close_earlier_runs(connection_id, info.agent_version);
                 self.list(peer, reached.into_iter().chain(addresses.iter().copied()).collect());
                 self.tell(Event::Announced(node, addresses));
                 self.find_relays();
@@ -300,6 +320,19 @@ impl Driver {
             MembersEvent::HolePunch(event) => tracing::debug!("{event:?}"),
             _ => {}
         }
+    }
+
+    /// After a quick restart, the other side's old connection still seems live, and would carry no news until it timed out.
+    fn close_earlier_runs(&mut self, id: ConnectionId, agent: String) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        connection.agent = Some(agent.clone());
+        let Connection { peer, made, .. } = *connection;
+        let is_dead = |old: &Connection| match &old.agent {
+            Some(earlier) => *earlier != agent,
+            // That run ended before it named itself, if it has had twice the time that this one needed.
+            None => old.made.elapsed() > 2 * made.elapsed(),
+        };
+        self.close(|old| old.peer == peer && old.made < made && is_dead(old));
     }
 
     /// Takes a new connection, unless the gate refuses it.
@@ -328,6 +361,7 @@ impl Driver {
             may_relay,
             is_closing,
             made,
+            agent: None,
             _pass: pass,
         };
         self.connections.insert(id, new);

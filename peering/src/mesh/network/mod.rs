@@ -4,11 +4,16 @@ mod behaviour;
 mod driver;
 mod members_only;
 mod names;
+mod paced;
 mod quic;
+mod relay;
 mod sockets;
 mod stream;
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use compeer_protocol::mesh::{Address, AdmitHash, NodeId};
 use futures::{future::BoxFuture, stream::BoxStream};
@@ -46,6 +51,8 @@ pub(super) trait Doorman: Send + Sync {
     fn is_member(&self, node: NodeId) -> bool;
     /// Asks the gate about a node that has dialled from an address.
     fn enter(&self, node: NodeId, from: IpAddr) -> Pass;
+    /// Counts relayed bytes against the rates, and gives how long to wait before relaying more.
+    fn charge_relayed(&self, bytes: usize) -> Duration;
 }
 
 /// What the network tells of members. If these are not taken in time, they are dropped.

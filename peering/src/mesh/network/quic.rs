@@ -9,7 +9,7 @@ use futures::{
 };
 use libp2p::StreamProtocol;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{Mutex, mpsc, oneshot, watch},
     time::timeout,
 };
 
@@ -20,7 +20,7 @@ use super::{
     stream::wakeful,
 };
 use crate::{
-    Stream,
+    Stream, Tasks,
     mesh::{MeshError, MeshRules, Role, error::Result},
 };
 
@@ -46,6 +46,7 @@ impl Quic {
         role: Role,
         rules: &MeshRules,
         doorman: Arc<dyn Doorman>,
+        tasks: &Tasks,
     ) -> Result<(Self, Incoming)> {
         let swarm = behaviour::swarm(identity, role, rules, &doorman);
         let mut control = swarm.behaviour().streams.new_control();
@@ -59,7 +60,15 @@ impl Quic {
         if let Some(address) = role.listen {
             driver.listen(address).await.map_err(|cause| MeshError::Listen(address, cause))?;
         }
-        tokio::spawn(driver.run(commands.1));
+        // Behind a lock, so that it can go on with its sockets after a panic.
+        let running = Arc::new(Mutex::new((driver, commands.1)));
+        tokio::spawn(tasks.supervise("the mesh's network".into(), move || {
+            let running = running.clone();
+            async move {
+                let (driver, commands) = &mut *running.lock().await;
+                driver.run(commands).await
+            }
+        }));
         Ok((Self { commands: commands.0, control, facts: facts.1 }, Incoming { streams, events: events.1 }))
     }
 
