@@ -108,7 +108,8 @@ class PowerCuts(Case):
         node.data.mkdir()
         write_image(image, node.data)
         (node.data / "compeer.toml").write_text('[peers."feeder.example"]\nfrom = ["127.0.0.1"]')
-        node.serve(log="off")
+        # Every disk remembers the same port for the mesh, and several are served at once.
+        node.serve("--mesh", "off", log="off")
         with Client(node) as client:
             self.assertEqual([client.ask(takethis(n))[:3] for n in (98, 99)], [b"239", b"239"])
             numbers, shown = client.numbers(), {place: n for step in seen for place, n in step.items()}
