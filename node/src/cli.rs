@@ -6,8 +6,8 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     author, backup, coverage, demo, export, fetch, group, import, init, invite, join, leave, library, mail, manifest,
-    member, peer, policy, post, pull, retransfer, scope, search, serve, sim, subscriber, takedown, user, variant,
-    verify, why,
+    member, peer, policy, post, pull, retention, retransfer, scope, search, serve, sim, subscriber, takedown, user,
+    variant, verify, why,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -96,7 +96,7 @@ pub(crate) enum Command {
     Variant(variant::Command),
     /// Preview or apply the [[retention]] rules, by which articles expire
     #[command(subcommand)]
-    Retention(policy::Command),
+    Retention(retention::Command),
     /// Check every byte of the archive, and withhold what is damaged
     Verify,
     /// Fetch damaged articles again, from the members or a backup

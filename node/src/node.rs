@@ -3,6 +3,7 @@
 use std::{
     net::SocketAddr,
     sync::{Arc, Once, OnceLock},
+    time::Duration,
 };
 
 use anyhow::{Result, ensure};
@@ -24,6 +25,9 @@ use crate::{
     control::Backfills,
     indexer::Indexer,
 };
+
+/// How long a serving node that is told to stop waits for its bucket.
+const BUCKET_GRACE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Node {
     pub(crate) home: Home,
@@ -142,7 +146,10 @@ impl Node {
 
     /// Starts the jobs, and if asked the standing feeds. Only the first call counts.
     pub(crate) fn start_outfeeds(&self, with_feeds: bool) {
-        self.outfeeds_started.call_once(|| drop(tokio::spawn(self.outfeeds.clone().run(with_feeds))));
+        self.outfeeds_started.call_once(|| {
+            let outfeeds = self.outfeeds.clone();
+            tokio::spawn(self.site.tasks().supervise("the feeds".into(), move || outfeeds.clone().run(with_feeds)));
+        });
     }
 
     /// The mesh that `serve` started, or else one that only dials.
@@ -164,9 +171,12 @@ impl Node {
             mesh.stop().await;
         }
         self.upkeep.stop();
-        self.indexer.stop().await;
-        // A serving node has little left to send, and must not be kept from stopping.
+        // A serving node must not be kept from stopping. Its next start sends the rest.
         let is_serving = self.bound.get().is_some();
+        if is_serving {
+            self.store().wind_down(BUCKET_GRACE);
+        }
+        self.indexer.stop().await;
         let mut has_more = !self.store().is_read_only();
         while has_more {
             has_more = block_in_place(|| self.upkeep.exchange()) && !is_serving;

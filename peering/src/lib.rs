@@ -3,7 +3,6 @@
 //! Work on the disk is done inside [`tokio::task::block_in_place`], so this needs a multi-threaded runtime,
 //! unless it is [`Simulated`].
 
-mod cancels;
 mod claims;
 pub mod control;
 pub mod curation;
@@ -11,6 +10,7 @@ mod cursor;
 mod gate;
 mod host;
 mod jobs;
+mod leaps;
 pub mod mail;
 pub mod mesh;
 mod moderation;
@@ -21,7 +21,6 @@ mod retention;
 mod settings;
 mod signal;
 mod site;
-mod size;
 pub mod subscriber;
 mod tasks;
 mod toml_file;
@@ -31,9 +30,10 @@ mod upkeep;
 use claims::Claims;
 pub use cursor::CursorStatus;
 pub use gate::{Class, GateRules};
-pub use host::{Simulated, Stream, now, now_ms};
-use host::{block_in_place, random};
+pub use host::{Simulated, Stream, WallClock, now, now_ms};
+use host::{block_in_place, on_this_machine, random, spawn};
 pub use jobs::{Job, JobError};
+pub use leaps::Leap;
 pub use pass::Pass;
 pub use posting::{PostError, Poster};
 pub use retention::{Expiry, RetentionRule};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use compeer_protocol::{Grade, Key, ShortKey};
-use compeer_store::{Change, Fate, Purged, Removal, Result};
+use compeer_store::{Change, Purged, Removal, Result};
 
 use crate::{
     Site,
@@ -132,9 +132,7 @@ impl Site {
                 changes.push(Change::Lift(key));
             }
             for &key in takedowns {
-                changes.extend(
-                    (store.fate(key.short())? != Fate::Removed).then_some(Change::Remove(key, Removal::Notice)),
-                );
+                changes.extend((!store.is_taken_down(key.short())?).then_some(Change::Remove(key, Removal::Notice)));
             }
             store.change(changes, now())?;
             if !lapsed.is_empty() {

@@ -41,8 +41,6 @@ pub enum PostError {
     Duplicate,
     #[error("this node does not take articles that ask not to be archived")]
     Declined,
-    #[error("this node has no room just now for further group names or article numbers")]
-    NoRoom,
     #[error(transparent)]
     Intake(#[from] IntakeError),
 }
@@ -77,7 +75,10 @@ impl Site {
             [Outcome::Duplicate | Outcome::Variant | Outcome::Preferred | Outcome::Removed] => {
                 Err(PostError::Duplicate)
             }
-            _ => Err(PostError::NoRoom),
+            _ => {
+                let cause = "this node has no room just now for further group names or article numbers";
+                Err(IntakeError::from(compeer_store::Error::Refused(cause.into())).into())
+            }
         }
     }
 

@@ -7,16 +7,24 @@ use std::{
 
 use bytesize::ByteSize;
 use compeer_protocol::{Day, Edition, Scope, ShortKey, Time, Wildmat};
-use compeer_store::{Advance, Change, Error, Found, Mark, Result, View};
+use compeer_store::{Advance, Change, Error, Found, Mark, Overgrowth, Result, View};
 use serde::{Deserialize, Serialize};
 
-use crate::{Age, Site, curation::title, now, settings::exact_size};
+use crate::{
+    Age, Leap, Site,
+    curation::title,
+    leaps::{Ages, ORDINARY_PAUSE_S, Timeline},
+    now,
+    settings::exact_size,
+};
 
 const IN_FORCE: (&str, &str) = ("retention", "rules");
 const MAX_RULES: usize = 64;
 /// Anything less is more likely a size without its unit.
 const MIN_SIZE: ByteSize = ByteSize::mb(1);
 const AT_ONCE: usize = 4096;
+/// Each may be in 500 groups, and intake waits while they are taken out.
+const FLOOD_ARTICLES_AT_ONCE: usize = 16;
 const EXAMPLES: usize = 5;
 
 /// `[[retention]]` in `compeer.toml`. An article expires if any rule says so.
@@ -63,6 +71,12 @@ impl RetentionRule {
         rules.iter().zip(1..).find_map(mistake).map_or(Ok(()), Err)
     }
 
+    /// Unless none of the rules has a `max_age`.
+    fn ages(rules: &[Self]) -> Option<Ages> {
+        let seconds = || rules.iter().filter_map(|rule| rule.max_age).map(|age| age.0.as_secs() as i64);
+        Some(Ages { shortest_s: seconds().min()?, longest_s: seconds().max()? })
+    }
+
     /// Whether it plainly expires all that `other` does.
     fn covers(&self, other: &Self) -> bool {
         fn is_as_tight<T: Ord>(own: Option<T>, other: Option<T>) -> bool {
@@ -86,26 +100,51 @@ impl fmt::Display for RetentionRule {
 /// The order in which articles make room. Those without a believable date go first.
 type Seniority = (Option<Day>, Mark);
 
+/// Where `max_age` draws the line.
+#[derive(Clone, Copy)]
+struct Cutoff {
+    /// What was written before this day is too old.
+    written: Day,
+    /// So is what had come by this mark, unless its own date shows that it cannot have come so long ago.
+    arrived: Mark,
+    /// The day of that mark, by the clock.
+    arrived_day: Day,
+}
+
+impl Cutoff {
+    /// Gives none if that age reaches back before all dates.
+    fn new(view: &View, timeline: &Timeline, Age(age): Age) -> Result<Option<Self>> {
+        let written = timeline.cautious_now().plus(-(age.as_secs() as i64)).day();
+        let arrived = timeline.ago(age.as_secs() as i64);
+        if written == Day::UNDATED || arrived.day() == Day::UNDATED {
+            return Ok(None);
+        }
+        Ok(Some(Self { written, arrived: view.mark_at(arrived)?, arrived_day: arrived.day() }))
+    }
+}
+
 /// One rule, at one moment.
 struct Sieve<'a> {
     rule: &'a RetentionRule,
     view: View,
     advance: Advance<'a>,
+    /// A later date is not believed.
     tomorrow: Day,
-    /// What was written before that day, or came by that mark, is too old.
-    cutoff: Option<(Day, Mark)>,
+    cutoff: Option<Cutoff>,
     /// The youngest that must make room.
     crowded_out: Option<Seniority>,
 }
 
 impl<'a> Sieve<'a> {
-    fn new(site: &Site, rule: &'a RetentionRule, advance: Advance<'a>) -> Result<Self> {
+    fn new(site: &Site, rule: &'a RetentionRule, timeline: &Timeline, advance: Advance<'a>) -> Result<Self> {
         let view = site.store().view(Scope::of(Edition::Raw).in_groups(&rule.groups));
-        let time = rule.max_age.map(|age| now().plus(-(age.0.as_secs() as i64)));
-        let cutoff =
-            time.filter(|time| time.day() != Day::UNDATED).map(|time| Result::Ok((time.day(), view.mark_at(time)?)));
-        let tomorrow = now().plus(Time::DAY_S).day();
-        let sieve = Self { rule, cutoff: cutoff.transpose()?, view, advance, tomorrow, crowded_out: None };
+        let cutoff = match rule.max_age {
+            Some(age) => Cutoff::new(&view, timeline, age)?,
+            None => None,
+        };
+        // By a clock that is behind, the newest articles would seem to be from the future, and go first.
+        let latest = view.last_change()?.map_or(now(), |last| last.max(now()));
+        let sieve = Self { rule, cutoff, view, advance, tomorrow: latest.plus(Time::DAY_S).day(), crowded_out: None };
         Ok(Self { crowded_out: rule.max_size.map(|size| sieve.make_room(size)).transpose()?.flatten(), ..sieve })
     }
 
@@ -125,8 +164,13 @@ impl<'a> Sieve<'a> {
     }
 
     fn is_due(&self, article: &Found) -> bool {
-        self.cutoff.is_some_and(|(day, mark)| article.day < day || article.arrival <= mark)
-            || Some(self.seniority(article)) <= self.crowded_out
+        self.is_too_old(article) || Some(self.seniority(article)) <= self.crowded_out
+    }
+
+    fn is_too_old(&self, article: &Found) -> bool {
+        let Some(cutoff) = self.cutoff else { return false };
+        let is_dated_later = article.day > cutoff.arrived_day && article.day <= self.tomorrow;
+        article.day < cutoff.written || article.arrival <= cutoff.arrived && !is_dated_later
     }
 
     /// Finds the day first, and then the article in it, so as not to sort them all.
@@ -155,10 +199,46 @@ impl Site {
         Ok(self.store().fact(IN_FORCE.0, IN_FORCE.1)?.unwrap_or_default())
     }
 
+    /// The longest leap of the clock that expiry by age does not count, if there is one.
+    pub fn clock_leap(&self) -> Result<Option<Leap>> {
+        Ok(self.timeline()?.longest_leap())
+    }
+
+    /// The same among those that applying the rules does not vouch for.
+    pub fn long_clock_leap(&self) -> Result<Option<Leap>> {
+        Ok(self.clock_leap()?.filter(|leap| leap.seconds() > ORDINARY_PAUSE_S))
+    }
+
+    /// Takes the operator's word that the clock is right, so that the time of its leaps counts.
+    pub fn trust_clock(&self) -> Result<()> {
+        self.clock.lock().save(self.store(), Timeline::starting(now()))
+    }
+
+    /// The clock is watched only while a rule in force depends on it.
+    fn timeline(&self) -> Result<Timeline> {
+        Ok(match RetentionRule::ages(&self.retention()?) {
+            Some(ages) => self.clock.lock().timeline(ages),
+            None => Timeline::starting(now()),
+        })
+    }
+
+    /// A serving node calls this every few seconds. Gives a leap that it has not given before.
+    pub(crate) fn watch_clock(&self) -> Result<Option<Leap>> {
+        match RetentionRule::ages(&self.retention()?) {
+            Some(ages) => self.clock.lock().look(self.store(), ages),
+            None => Ok(None),
+        }
+    }
+
     /// What these rules would expire now. With `apply`, puts them in force, expires that, and gives the room back.
     pub fn try_retention(&self, rules: &[RetentionRule], apply: bool, advance: Advance<'_>) -> Result<Expiry> {
         let (_alone, old) = (self.upkeep.lock(), self.retention()?);
         let widened = !old.iter().all(|old| rules.iter().any(|new| new.covers(old)));
+        let mut timeline = self.timeline()?;
+        timeline.trust_leaps(ORDINARY_PAUSE_S);
+        if apply && RetentionRule::ages(rules).is_some() {
+            self.clock.lock().save(self.store(), timeline.clone())?;
+        }
         if apply && old != rules {
             let changes = [Change::fact(IN_FORCE.0, IN_FORCE.1, Some(&rules))].into_iter();
             self.store().change(changes.chain(widened.then_some(Change::Lapse)).collect(), now())?;
@@ -166,7 +246,7 @@ impl Site {
                 self.lifted.raise();
             }
         }
-        let expiry = self.sift(rules, apply, advance)?;
+        let expiry = self.sift(rules, &timeline, apply, advance)?;
         apply.then(|| self.store().reclaim(true, advance)).transpose()?;
         Ok(Expiry { widened, ..expiry })
     }
@@ -174,13 +254,13 @@ impl Site {
     /// Applies the rules in force again, and gives room back where that is worth the work.
     pub(crate) fn expire(&self, advance: Advance<'_>) -> Result<Expiry> {
         let _alone = self.upkeep.lock();
-        let expiry = self.sift(&self.retention()?, true, advance)?;
+        let expiry = self.sift(&self.retention()?, &self.timeline()?, true, advance)?;
         self.store().reclaim(false, advance).map(|()| expiry)
     }
 
     /// Every rule is weighed before any article goes, so that a preview is what happens.
-    fn sift(&self, rules: &[RetentionRule], apply: bool, advance: Advance<'_>) -> Result<Expiry> {
-        let sieves = rules.iter().map(|rule| Sieve::new(self, rule, advance)).collect::<Result<Vec<_>>>()?;
+    fn sift(&self, rules: &[RetentionRule], timeline: &Timeline, apply: bool, advance: Advance<'_>) -> Result<Expiry> {
+        let sieves = rules.iter().map(|rule| Sieve::new(self, rule, timeline, advance)).collect::<Result<Vec<_>>>()?;
         let (mut expiry, mut counted) = (Expiry::default(), HashSet::<ShortKey>::new());
         for sieve in &sieves {
             sieve.each(|mut due| {
@@ -193,12 +273,33 @@ impl Site {
                     expiry.examples.extend(example.transpose()?.flatten());
                 }
                 if apply && !due.is_empty() {
-                    let change = Change::Expire(due.iter().map(|article| article.key).collect());
-                    self.curate(|curator| self.store().change(vec![change], now()).and_then(|()| curator.update()))?;
+                    self.expire_articles(due.iter().map(|article| article.key).collect())?;
                 }
                 Ok(())
             })?;
         }
         Ok(expiry)
+    }
+
+    fn expire_articles(&self, keys: Vec<ShortKey>) -> Result<()> {
+        self.curate(|curator| {
+            self.store().change(vec![Change::Expire(keys)], now())?;
+            curator.update()
+        })
+    }
+
+    /// Finds what floods of cross-posts have left. With `apply`, expires the articles and forgets the group names.
+    pub fn prune_groups(&self, apply: bool) -> Result<Overgrowth> {
+        let _alone = self.upkeep.lock();
+        let mut found = self.store().overgrowth()?;
+        if apply {
+            for keys in found.articles.chunks(FLOOD_ARTICLES_AT_ONCE) {
+                self.expire_articles(keys.to_vec())?;
+            }
+            found.groups = self.store().forget_groups(&found.groups, now())?;
+            self.lifted.raise();
+            self.store().reclaim(true, &|_, _| true)?;
+        }
+        Ok(found)
     }
 }

@@ -93,6 +93,9 @@ impl Limits {
 pub struct NntpPeer {
     /// Where it may feed from.
     pub from: Vec<Network>,
+    /// Whether the account of its name may log in to NNTP without TLS, which INN's innfeed lacks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub plain_login: bool,
     /// Where it is fed.
     pub to: Option<ServerAddress>,
     /// The groups exchanged with it, which it may also create.
@@ -116,8 +119,19 @@ pub struct NntpPeer {
 
 impl Default for NntpPeer {
     fn default() -> Self {
-        let (from, to, groups, grade, max_article, history, post, credentials) = Default::default();
-        Self { from, to, groups, edition: Edition::Cur, grade, max_article, history, post, connections: 4, credentials }
+        Self {
+            from: Vec::new(),
+            plain_login: false,
+            to: None,
+            groups: Wildmat::default(),
+            edition: Edition::Cur,
+            grade: Grade::default(),
+            max_article: None,
+            history: false,
+            post: false,
+            connections: 4,
+            credentials: Credentials::default(),
+        }
     }
 }
 

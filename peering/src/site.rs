@@ -1,16 +1,20 @@
 //! The one path by which articles enter, whatever their route.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, OnceLock},
+};
 
 use bytesize::ByteSize;
 use compeer_store::{Arrival, Outcome, Store};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{
-    Claims, Listener, NoArchive, Settings, Signal, Tasks, Traffic, cancels,
+    Claims, Listener, NoArchive, Settings, Signal, Tasks, Traffic,
     curation::{self, Curator},
     gate::Gate,
-    now,
+    leaps::ClockWatch,
+    now, tasks,
 };
 
 /// A store with the operator's settings: what every link and listener shares.
@@ -33,6 +37,7 @@ pub struct Site {
     pub(crate) applied_policy: Mutex<curation::Policy>,
     /// Held for work on the whole archive.
     pub(crate) upkeep: Mutex<()>,
+    pub(crate) clock: Mutex<ClockWatch>,
     traffic: Traffic,
     tasks: Tasks,
 }
@@ -74,7 +79,8 @@ impl Site {
             Some(curator) => Some(curator?),
         };
         let applied_policy = Mutex::new(curator.as_ref().map_or(&settings.curation, Curator::policy).clone());
-        Ok(Arc::new(Self {
+        let site = Arc::new(Self {
+            clock: Mutex::new(ClockWatch::open(&store)?),
             store,
             settings: RwLock::new(Arc::new(settings)),
             reconfigured: Signal::default(),
@@ -90,7 +96,11 @@ impl Site {
             upkeep: Mutex::default(),
             traffic: Traffic::default(),
             tasks: Tasks::default(),
-        }))
+        });
+        if let Some(curator) = site.curator.lock().as_mut() {
+            site.serve_successors(curator, &[]);
+        }
+        Ok(site)
     }
 
     /// For reading. Articles go in by [`admit`](Self::admit).
@@ -160,27 +170,56 @@ impl Site {
         let mut waiters = std::mem::take(&mut *self.waiting.lock());
         let counts: Vec<_> = waiters.iter().map(|waiter| waiter.arrivals.len()).collect();
         let arrivals: Vec<_> = waiters.iter_mut().flat_map(|waiter| waiter.arrivals.drain(..)).collect();
-        let mut outcomes = self.curate_in(turn, |curator| self.commit(curator, arrivals)).map_err(IntakeError::from);
+        let committing = AssertUnwindSafe(|| self.curate_in(turn, |curator| self.commit(curator, arrivals)));
+        let committed = catch_unwind(committing).unwrap_or_else(|panic| {
+            self.tasks.note_failure("intake", &tasks::message_of(panic));
+            // Its evidence may be half changed. The next batch opens it again, as after a crash.
+            turn.take().into_iter().for_each(Curator::abandon);
+            Err(compeer_store::Error::Refused("a fault in Compeer kept the articles out: see the log".into()))
+        });
+        let mut outcomes = committed.map_err(IntakeError::from);
         for (waiter, count) in waiters.iter().zip(counts) {
             let own = outcomes.as_mut().map(|all| all.drain(..count).collect());
             waiter.answer.get_or_init(|| own.map_err(|error| error.clone()));
         }
     }
 
-    fn commit(&self, curator: &mut Curator, mut arrivals: Vec<Arrival>) -> compeer_store::Result<Vec<Outcome>> {
-        let refuses = self.settings().policy.x_no_archive == NoArchive::Refuse;
-        let declined: Vec<_> =
-            arrivals.iter().map(|arrival| refuses && arrival.article().head().asks_no_archive()).collect();
-        // First, so that a crash cannot leave a cancel stored but not obeyed.
-        self.store.change(cancels::changes(&self.store, &arrivals)?, now())?;
-        let mut is_declined = declined.iter();
-        arrivals.retain(|_| is_declined.next() == Some(&false));
-        let (samples, outcomes) = (self.traffic.samples(&arrivals), curator.commit(arrivals)?);
+    fn commit(&self, curator: &mut Curator, arrivals: Vec<Arrival>) -> compeer_store::Result<Vec<Outcome>> {
+        let before = self.store.last_mark();
+        let are_cancelled = self.store.obey_cancels(&arrivals, now())?;
+        if self.store.last_mark() != before {
+            self.serve_successors(curator, &arrivals);
+            // A member may have the real article under a forgery's id.
+            self.lifted.raise();
+        }
+        let refuses_no_archive = self.settings().policy.x_no_archive == NoArchive::Refuse;
+        let mut refusals = Vec::with_capacity(arrivals.len());
+        let mut wanted = Vec::with_capacity(arrivals.len());
+        for (arrival, is_cancelled) in arrivals.into_iter().zip(are_cancelled) {
+            if refuses_no_archive && arrival.article().head().asks_no_archive() {
+                refusals.push(Some(Outcome::Declined));
+            } else if is_cancelled {
+                refusals.push(Some(Outcome::Removed));
+            } else {
+                refusals.push(None);
+                wanted.push(arrival);
+            }
+        }
+        let samples = self.traffic.samples(&wanted);
+        let outcomes = curator.commit(wanted)?;
         self.traffic.note_received(samples, &outcomes);
         let mut outcomes = outcomes.into_iter();
-        Ok(declined
-            .into_iter()
-            .filter_map(|is_declined| if is_declined { Some(Outcome::Declined) } else { outcomes.next() })
-            .collect())
+        Ok(refusals.into_iter().filter_map(|refusal| refusal.or_else(|| outcomes.next())).collect())
+    }
+
+    /// Where a cancelled text stood in the way of another copy, serves that one. A failure must not stop intake.
+    fn serve_successors(&self, curator: &mut Curator, coming: &[Arrival]) {
+        let served = match self.store.take_successors(coming) {
+            Ok(successors) if successors.is_empty() => return,
+            successors => successors.and_then(|successors| curator.commit(successors)),
+        };
+        if let Err(error) = served {
+            tracing::warn!("a copy that a cancelled text stood in the way of is not served yet: {error}");
+        }
     }
 }

@@ -69,7 +69,7 @@ impl Tasks {
     }
 }
 
-fn message_of(panic: Box<dyn Any + Send>) -> String {
+pub(crate) fn message_of(panic: Box<dyn Any + Send>) -> String {
     match panic.downcast::<String>() {
         Ok(message) => *message,
         Err(panic) => panic.downcast_ref::<&str>().unwrap_or(&"it panicked").to_string(),

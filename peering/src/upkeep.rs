@@ -4,13 +4,12 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use compeer_protocol::Time;
 use compeer_store::{Advance, Error, Findings, Result, Seq};
-use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Age, IntakeError, Site, block_in_place, mesh::Mesh, now};
+use crate::{Age, IntakeError, Site, block_in_place, mesh::Mesh, now, spawn};
 
 const COPIES_AT_ONCE: usize = 256;
 const TICK: Duration = Duration::from_secs(2);
@@ -73,14 +72,24 @@ impl Upkeep {
 
     /// For a serving node.
     pub fn start(self: &Arc<Self>, mesh: Option<Arc<Mesh>>, scrub: Scrub) {
-        let spawn =
-            |task: BoxFuture<'static, ()>| drop(tokio::spawn(self.stopping.clone().run_until_cancelled_owned(task)));
-        spawn(self.clone().keep_level().boxed());
-        if !self.site.store().is_read_only() {
-            spawn(self.clone().keep_sound(scrub).boxed());
-            spawn(self.clone().keep_expiring().boxed());
-            mesh.into_iter().for_each(|mesh| spawn(self.clone().keep_repairing(mesh).boxed()));
+        self.spawn("the exchange with the bucket", Self::keep_level);
+        if self.site.store().is_read_only() {
+            return;
         }
+        self.spawn("the scrub", move |upkeep| upkeep.keep_sound(scrub));
+        self.spawn("expiry", Self::keep_expiring);
+        if let Some(mesh) = mesh {
+            self.spawn("repair", move |upkeep| upkeep.keep_repairing(mesh.clone()));
+        }
+    }
+
+    fn spawn<Task>(self: &Arc<Self>, name: &str, start: impl Fn(Arc<Self>) -> Task + Send + 'static)
+    where
+        Task: Future<Output = ()> + Send + 'static,
+    {
+        let upkeep = self.clone();
+        let supervised = self.site.tasks().supervise(name.into(), move || start(upkeep.clone()));
+        spawn(self.stopping.clone().run_until_cancelled_owned(supervised));
     }
 
     /// Whatever is under way ends after its next step.
@@ -171,6 +180,12 @@ impl Upkeep {
         let mut last: Option<Instant> = None;
         loop {
             sleep(TICK).await;
+            match block_in_place(|| self.site.watch_clock()) {
+                Ok(Some(leap)) => tracing::warn!("{leap}"),
+                Ok(None) => {}
+                // The leap is still seen, and is written down once that is possible.
+                Err(error) => tracing::debug!("cannot write down the time: {error}"),
+            }
             let rules = block_in_place(|| self.site.retention()).unwrap_or_default();
             let pause = rules.iter().filter_map(|rule| rule.max_age).fold(HOUR, |pause, age| pause.min(age.0 / 4));
             if last.is_none_or(|last| last.elapsed() >= pause) {

@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use compeer_protocol::{
-    Article, ArticleNumber, ContentPrefix, Edition, GroupName, Scope, ShortKey, Time, article::Overview,
+    Article, ArticleNumber, ContentPrefix, Edition, GroupName, Scope, ShortKey, Time,
+    article::{Lock, Overview},
 };
 use foldhash::{HashMap, HashSet};
 
@@ -11,28 +12,30 @@ use crate::{
     Origin, Result, Seq,
     archive::{Event, Header, Kind, Loss, Numbers},
     index::{
-        Index, Status,
+        Index, NameShares, Request, Share, Status,
         rows::{Held, Known, key},
     },
 };
 
 /// Differing copies kept of one article. Further ones count as duplicates.
 const MAX_VARIANTS: usize = 16;
-/// Group names that a store can know, listed or not: twenty times what Usenet has.
-const MAX_GROUPS: usize = 1_000_000;
+/// Group names that a store can know, also those that no source's share is charged for.
+const MAX_GROUPS: usize = 2_000_000;
 
 /// An article to be committed.
 #[derive(Debug)]
 pub struct Arrival {
     article: Article,
     pub(crate) overview: Overview<'static>,
+    pub(crate) locks: Vec<Lock>,
+    pub(crate) request: Option<Request>,
     origin: Origin,
     /// The narrowest edition that is to hold it.
     pub edition: Edition,
     may_list: Arc<Scope>,
     /// From another server.
     old_numbers: Numbers,
-    /// It is this store's own copy of an article that was withheld.
+    /// It is this store's own copy: of an article that was withheld, or in place of a text that was cancelled.
     pub(crate) is_restored: bool,
     is_preferred: bool,
 }
@@ -40,8 +43,11 @@ pub struct Arrival {
 impl Arrival {
     /// Those of its groups that are in `may_list`, and new here, are added to the list of groups.
     pub fn new(article: Article, origin: Origin, may_list: Arc<Scope>) -> Self {
+        let head = article.head();
         Self {
-            overview: Overview::of(&article.head(), article.id()),
+            overview: Overview::of(&head, article.id()),
+            locks: Lock::all_on(&head),
+            request: Request::of(article.key().short(), &head, &origin),
             article,
             origin,
             edition: Edition::Pur,
@@ -90,9 +96,9 @@ pub enum Outcome {
     Variant,
     /// Another copy was held; this one is served in its place.
     Preferred,
-    /// It has a tombstone.
+    /// Its id has a tombstone, or this text has been cancelled.
     Removed,
-    /// It would take the store past its limit of groups, or a group past the last number.
+    /// It would take its source past its share of new group names, or a group past the last number.
     NoRoom,
     /// The operator's policy kept it from the store.
     Declined,
@@ -119,6 +125,10 @@ pub(crate) struct Plan<'a> {
     copies: HashMap<ShortKey, (Vec<ContentPrefix>, bool)>,
     last_numbers: HashMap<&'a GroupName, ArticleNumber>,
     drawn: HashSet<(&'a GroupName, ArticleNumber)>,
+    /// The names that this batch brings.
+    new_names: HashSet<&'a GroupName>,
+    /// The index's shares with those names charged, once there are any.
+    shares: Option<NameShares>,
 }
 
 impl<'a> Plan<'a> {
@@ -178,13 +188,17 @@ impl<'a> Plan<'a> {
             arrival.is_preferred
                 && BTreeSet::from_iter(arrival.article.filed_in()) == numbers.0.iter().map(|(group, _)| group).collect()
         };
-        match (index.known(key)?, index.loss(key)?) {
+        let known = index.known(key)?;
+        let is_cancelled = known.is_some() && index.is_cancelled(key, content, &arrival.locks)?;
+        match (known, index.loss(key)?) {
             (Some(Known::Held(held)), _) if held.content == content => return Ok(Verdict::Drop(Outcome::Duplicate)),
+            _ if is_cancelled => return Ok(Verdict::Drop(Outcome::Removed)),
             _ if is_served => {}
             (Some(Known::Held(held)), _) if may_replace(&index.named(&held.entries[0])) => {
                 return Ok(Verdict::Replace(held));
             }
             (Some(Known::Held(_)), _) => {}
+            (Some(Known::Cancelled), _) => return Ok(Verdict::Add),
             (Some(_), _) if arrival.is_restored && index.is_withheld(key)? => return Ok(Verdict::Add),
             (Some(_), _) => return Ok(Verdict::Drop(Outcome::Removed)),
             (None, Some(loss)) if loss.content == content || may_replace(&loss.entries[0].1) => {
@@ -200,8 +214,7 @@ impl<'a> Plan<'a> {
 
     fn draw_numbers(&mut self, index: &Index, arrival: &'a Arrival) -> Result<Option<Numbers>> {
         let Arrival { article, may_list, .. } = arrival;
-        let is_full = index.groups.states().len() + self.last_numbers.len() >= MAX_GROUPS;
-        if is_full && article.groups().iter().any(|name| index.groups.named(name.as_str()).is_none()) {
+        if !self.take_new_names(index, arrival) {
             return Ok(None);
         }
         let mut numbers = Numbers::default();
@@ -222,6 +235,24 @@ impl<'a> Plan<'a> {
                 .extend((is_unlisted && !arrival.is_restored && may_list.has_group(name)).then_some(name));
         }
         Ok(Some(numbers))
+    }
+
+    /// Charges the names that an article brings to its source. Gives false if there is no room for them.
+    fn take_new_names(&mut self, index: &Index, arrival: &'a Arrival) -> bool {
+        let is_new = |name: &&GroupName| index.groups.named(name.as_str()).is_none() && !self.new_names.contains(name);
+        let names: Vec<_> = arrival.article.groups().iter().filter(is_new).collect();
+        if names.is_empty() {
+            return true;
+        }
+        let share = Share::of(&arrival.origin.source, names.len());
+        let shares = self.shares.get_or_insert_with(|| index.groups.shares().clone());
+        let known = index.groups.count() + self.new_names.len();
+        if known + names.len() > MAX_GROUPS || !shares.has_room(share, names.len()) {
+            return false;
+        }
+        shares.charge(share, names.len());
+        self.new_names.extend(names);
+        true
     }
 
     fn last_number(&self, index: &Index, name: &GroupName) -> ArticleNumber {

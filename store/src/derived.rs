@@ -5,7 +5,7 @@ use std::fs;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Order, Result, Store, disk,
+    Error, Order, Result, Store, disk,
     index::{
         FLUSH_BYTES, Kv,
         rows::{decode, encode},
@@ -17,17 +17,17 @@ use crate::{
 pub struct Derived(Kv);
 
 impl Derived {
-    /// Opens or creates one beside a store's index. If it is unreadable, or was made for another `version`, it starts empty.
+    /// Opens or creates one beside a store's index. If it is corrupt, or was made for another `version`, it starts empty.
     ///
     /// Rows whose keys start with one of `hashed_kinds` are quicker to get, and slower to scan.
     pub fn open(store: &Store, name: &str, version: &[u8], hashed_kinds: &'static [u8]) -> Result<Self> {
         const VERSION: &[u8] = b"\0version";
         let place = store.tables.join(name);
-        if let Some(kv) = Kv::open(&place, hashed_kinds)
-            .ok()
-            .filter(|kv| kv.get(VERSION).is_ok_and(|old| old.as_deref() == Some(version)))
-        {
-            return Ok(Self(kv));
+        match Kv::open(&place, hashed_kinds).and_then(|kv| Ok((kv.get(VERSION)?, kv))) {
+            Ok((Some(found), kv)) if *found == *version => return Ok(Self(kv)),
+            Ok((_, outdated)) => drop(outdated),
+            Err(Error::Index(cause)) => tracing::warn!("the table {name} is being rebuilt: {cause}"),
+            Err(passing) => return Err(passing),
         }
         place.discard()?;
         let mut kv = Kv::open(&place, hashed_kinds)?;

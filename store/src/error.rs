@@ -50,7 +50,10 @@ pub enum Error {
     /// The caller has lost interest.
     #[error("it was interrupted")]
     Interrupted,
-    /// The index cannot be read or written.
+    /// The system keeps the index from being used, as when it is out of open files or space. The index is sound.
+    #[error("the index cannot be used just now ({0}): mend that, and try again")]
+    IndexUnavailable(String),
+    /// The index is corrupt, or of another version.
     #[error("the index failed ({0}): restart, and if it happens again delete the folder index, which is then rebuilt")]
     Index(String),
     /// The search index cannot be read or written.
@@ -67,8 +70,21 @@ pub enum Error {
 
 impl From<fjall::Error> for Error {
     fn from(error: fjall::Error) -> Self {
-        Self::Index(error.to_string())
+        match error {
+            fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause)) if is_of_the_system(&cause) => {
+                Self::IndexUnavailable(cause.to_string())
+            }
+            fjall::Error::Locked => Self::IndexUnavailable("another process has it".into()),
+            fjall::Error::Poisoned => Self::IndexUnavailable("a write has failed, and it needs a restart".into()),
+            error => Self::Index(error.to_string()),
+        }
     }
+}
+
+/// Whether an error tells of the machine, and not of a file that is missing, cut short or garbled.
+fn is_of_the_system(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidData, InvalidInput, IsADirectory, NotADirectory, NotFound, UnexpectedEof};
+    !matches!(error.kind(), InvalidData | InvalidInput | IsADirectory | NotADirectory | NotFound | UnexpectedEof)
 }
 
 impl From<tantivy::TantivyError> for Error {

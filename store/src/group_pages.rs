@@ -8,7 +8,7 @@ impl View {
     /// The names of up to `limit` of the [`groups`](Self::groups) that match, in order, from the first after `after`.
     pub fn group_names(&self, wildmat: &Wildmat, after: Option<&GroupName>, limit: usize) -> Vec<GroupName> {
         let lens = self.lens();
-        let later = lens.index.groups.by_name().skip_while(|(_, state)| Some(&state.name) <= after);
+        let later = lens.index.groups.named_after(after);
         let listed = later.filter(|(id, state)| matches!(state.status, Status::Listed { .. }) && lens.has_group(*id));
         listed.map(|(_, state)| &state.name).filter(|name| wildmat.matches(name)).take(limit).cloned().collect()
     }

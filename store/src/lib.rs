@@ -5,6 +5,7 @@
 
 mod archive;
 mod arrival;
+mod cancels;
 mod damage;
 mod derived;
 mod disk;
@@ -18,6 +19,7 @@ mod index;
 mod ledger;
 mod place;
 mod pool;
+mod pruning;
 mod purge;
 mod recovery;
 pub mod search;
@@ -39,6 +41,7 @@ pub use error::{Error, Result};
 pub use heading::Heading;
 pub use index::{Order, Totals};
 pub use ledger::PeerMemory;
+pub use pruning::Overgrowth;
 pub use purge::Purged;
 pub use store::{Change, Fate, Store};
 pub use variants::Variant;

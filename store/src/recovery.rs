@@ -21,7 +21,7 @@ pub(crate) fn open_index(place: &Place, archive: &dyn Archive, now: Time) -> Res
         // Readers have seen the index's numbers, so they stay spent.
         let mut frames = vec![vec![
             Event::Spent { numbers: index.groups.last_numbers() },
-            Event::Floor { number: index.progress.floor },
+            Event::Floor { number: index.progress.floor, forget: Vec::new() },
         ]];
         if last < index.progress.seq && agrees(&index, archive, last)? {
             frames.extend(index.losses(last.next()..index.progress.seq.next(), |_, _| Ok(true))?);
@@ -131,7 +131,7 @@ impl Replay<'_> {
     fn is_superfluous(&mut self, header: &Header) -> Result<bool> {
         let (key, index) = (header.id.key().short(), self.index.read());
         Ok(header.kind == Kind::Article
-            && (!self.batch_keys.insert(key) || index.known(key)?.is_some() && !index.is_withheld(key)?))
+            && (!self.batch_keys.insert(key) || index.knows(key)? && !index.is_withheld(key)?))
     }
 
     fn skip(&mut self, seq: Seq) -> Result<()> {

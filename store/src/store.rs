@@ -17,7 +17,7 @@ use crate::{
     arrival::Plan,
     disk,
     index::{
-        FLUSH_BYTES, GroupId, Index, Order, Status,
+        FLUSH_BYTES, GroupId, Index, MAX_FACT_NAME_BYTES, Order, Status,
         rows::{Known, key},
     },
     ledger::Ledger,
@@ -48,6 +48,24 @@ pub(crate) struct Writer {
     pub(crate) is_index_behind: bool,
 }
 
+impl Writer {
+    /// Makes something durable, then indexes it. Should either step panic, or the second fail, the index stays marked
+    /// as behind, so that no number is drawn twice.
+    fn append_and_index(
+        &mut self,
+        append: impl FnOnce() -> Result<()>,
+        index: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let was_behind = std::mem::replace(&mut self.is_index_behind, true);
+        let appended = append();
+        if appended.is_ok() {
+            index()?;
+        }
+        self.is_index_behind = was_behind;
+        appended
+    }
+}
+
 /// What has become of an article here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
@@ -55,7 +73,7 @@ pub enum Fate {
     Unknown,
     /// It is served.
     Held,
-    /// It was cancelled, superseded or taken down.
+    /// It was cancelled, superseded or taken down. Only a takedown also keeps other texts from its id.
     Removed,
     /// It is refused until retention is widened.
     Expired,
@@ -115,9 +133,10 @@ impl Store {
     fn skip_numbers(&self, count: u32, now: Time) -> Result<()> {
         let highest = {
             let index = self.index.read();
-            index.groups.states().iter().map(|group| group.last).fold(index.progress.floor, Ord::max)
+            index.groups.by_name().map(|(_, group)| group.last).fold(index.progress.floor, Ord::max)
         };
-        let floor = Event::Floor { number: ArticleNumber(highest.0.saturating_add(count)).min(ArticleNumber::MAX) };
+        let number = ArticleNumber(highest.0.saturating_add(count)).min(ArticleNumber::MAX);
+        let floor = Event::Floor { number, forget: Vec::new() };
         self.journal(&mut self.writer.lock(), Vec::from_iter((count > 0).then_some(floor)), now)
     }
 
@@ -150,17 +169,19 @@ impl Store {
     }
 
     /// Stores what is new, in order, with one `fsync`. Nothing is shown, or returned, before it is durable.
+    ///
+    /// The time that it records is `now`, unless an earlier article has a later one.
     pub fn commit(&self, arrivals: &[Arrival], now: Time) -> Result<Vec<Outcome>> {
         let writer = &mut *self.writer.lock();
         self.prepare(writer)?;
+        let now = self.index.read().progress.stamp(now);
         let plan = Plan::new(&self.index.read(), arrivals, self.archive.last_seq().next(), now)?;
         let listed = |&name: &&GroupName| Event::Group { name: name.clone(), listing: Some(Listing::default()) };
         self.journal(writer, plan.groups_to_list.iter().map(listed).collect(), now)?;
         if !plan.records.is_empty() {
             let records = plan.records.iter().map(|(header, arrival)| (header, arrival.article(), &arrival.overview));
-            self.archive
-                .append(&records.clone().map(|(header, article, _)| (header, article.bytes())).collect::<Vec<_>>())?;
-            self.index.write().apply_records(records).inspect_err(|_| writer.is_index_behind = true)?;
+            let texts: Vec<_> = records.clone().map(|(header, article, _)| (header, article.bytes())).collect();
+            writer.append_and_index(|| self.archive.append(&texts), || self.index.write().apply_records(records))?;
         }
         // The articles are durable, so their sender must hear that.
         if let Err(error) = self.journal(writer, plan.moves, now) {
@@ -180,7 +201,10 @@ impl Store {
         for change in changes {
             events.push(match change {
                 Change::Group(name, listing) => Event::Group { name, listing },
-                Change::Remove(key, reason) => self.tombstone(key, reason)?,
+                Change::Remove(key, reason) => {
+                    let lock = reason.is_by_author().then(|| Event::ANY_LOCK.into());
+                    self.index.read().tombstone(key, reason, lock)?
+                }
                 Change::Lift(key) => Event::Lift { key },
                 Change::Move(key, edition) => match self.movement(key, edition, &mut last_numbers)? {
                     Some(event) => event,
@@ -190,6 +214,9 @@ impl Store {
                 Change::Reserve(name, number) => Event::Reserved { numbers: Numbers(vec![(name, number)]) },
                 Change::Expire(keys) => self.expiry(keys)?,
                 Change::Lapse => Event::Lapse,
+                Change::Fact(topic, name, _) if name.len() > MAX_FACT_NAME_BYTES => {
+                    return Err(Error::Refused(format!("the name of a {topic} is over {MAX_FACT_NAME_BYTES} bytes")));
+                }
                 Change::Fact(topic, name, value) => Event::Fact { topic: topic.into(), name, value },
             });
         }
@@ -217,14 +244,6 @@ impl Store {
         Ok(Some(Event::Move { key: index.full_key(&held)?, edition, numbers }))
     }
 
-    fn tombstone(&self, key: Key, reason: Removal) -> Result<Event> {
-        let index = self.index.read();
-        let held = index.held(key.short())?;
-        let numbers =
-            Numbers(held.iter().flat_map(|held| &held.entries).flat_map(|entry| index.named(entry).0).collect());
-        Ok(Event::Remove { key, reason, seq: held.map(|held| held.seq), numbers })
-    }
-
     fn expiry(&self, wanted: Vec<ShortKey>) -> Result<Event> {
         let (index, mut keys, mut highest) = (self.index.read(), Vec::new(), BTreeMap::new());
         for key in BTreeSet::from_iter(wanted) {
@@ -250,9 +269,9 @@ impl Store {
         if events.is_empty() {
             return Ok(());
         }
+        let time = self.index.read().progress.stamp(time);
         let frame = Frame { n: self.archive.last_frame() + 1, after: self.archive.last_seq(), time, events };
-        self.archive.append_frame(&frame)?;
-        self.index.write().apply_frame(&frame).inspect_err(|_| writer.is_index_behind = true)
+        writer.append_and_index(|| self.archive.append_frame(&frame), || self.index.write().apply_frame(&frame))
     }
 
     /// Compresses everything committed so far, and returns when that is done.
@@ -272,9 +291,15 @@ impl Store {
         View::new(self.clone(), scope)
     }
 
-    /// Whether the article is held or has a tombstone.
+    /// Whether the article is held, or its id has a tombstone. After a cancel it is wanted again, since what was
+    /// cancelled may have been a forgery.
     pub fn knows(&self, key: ShortKey) -> Result<bool> {
-        Ok(self.index.read().known(key)?.is_some())
+        self.index.read().knows(key)
+    }
+
+    /// Whether every text is refused under that id, as after a takedown.
+    pub fn is_taken_down(&self, key: ShortKey) -> Result<bool> {
+        Ok(matches!(self.index.read().known(key)?, Some(Known::Removed)))
     }
 
     /// The grade of an article that is held.
@@ -291,7 +316,7 @@ impl Store {
         let index = self.index.read();
         Ok(match index.known(key)? {
             Some(Known::Held(_)) => Fate::Held,
-            Some(Known::Removed) => Fate::Removed,
+            Some(Known::Removed | Known::Cancelled) => Fate::Removed,
             Some(Known::Expired(_)) => Fate::Expired,
             None => index.loss(key)?.map_or(Fate::Unknown, |_| Fate::Damaged),
         })
@@ -304,7 +329,11 @@ impl Store {
 
     /// One value kept by [`Change::fact`].
     pub fn fact<T: DeserializeOwned>(&self, topic: &str, name: impl ToString) -> Result<Option<T>> {
-        let json = self.index.read().kv.get(&key::fact(topic, name.to_string().as_bytes()))?;
+        let name = name.to_string();
+        if name.len() > MAX_FACT_NAME_BYTES {
+            return Ok(None);
+        }
+        let json = self.index.read().kv.get(&key::fact(topic, name.as_bytes()))?;
         json.map(|json| parse_fact(&json)).transpose()
     }
 

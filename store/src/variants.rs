@@ -1,6 +1,9 @@
 //! Copies of one article that differ in substance.
 
-use compeer_protocol::{ContentPrefix, ShortKey};
+use compeer_protocol::{
+    ContentPrefix, ShortKey,
+    article::{Head, Lock},
+};
 
 use crate::{
     Error, Order, Result, Seq, Store, Stored,
@@ -34,9 +37,16 @@ impl Store {
         let mut variants: Vec<Variant> = Vec::new();
         for (seq, content) in copies {
             let is_served = served.is_some_and(|served| served.1 == content);
-            match variants.iter().all(|other| other.content != content).then(|| self.read(seq)) {
-                None | Some(Err(Error::Damaged(_))) => {}
-                Some(stored) => variants.push(Variant { content, is_served, stored: stored? }),
+            if variants.iter().any(|other| other.content == content) {
+                continue;
+            }
+            let stored = match self.read(seq) {
+                Err(Error::Damaged(_)) => continue,
+                stored => stored?,
+            };
+            let locks = Lock::all_on(&Head::parse(&stored.bytes));
+            if is_served || !self.index.read().is_cancelled(key, content, &locks)? {
+                variants.push(Variant { content, is_served, stored });
             }
         }
         Ok(variants)
@@ -48,7 +58,9 @@ impl Store {
         let last = key::copy([0xff; 16].into(), Seq(u64::MAX));
         for row in index.kv.range(&key::copy([0; 16].into(), Seq(0)), &last, Order::Up) {
             let Some(&key) = row?.0[1..].first_chunk() else { continue };
-            if keys.last() != Some(&key.into()) && !matches!(index.known(key.into())?, Some(Known::Removed)) {
+            if keys.last() != Some(&key.into())
+                && !matches!(index.known(key.into())?, Some(Known::Removed | Known::Cancelled))
+            {
                 if keys.len() == limit {
                     break;
                 }

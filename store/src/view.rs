@@ -144,7 +144,7 @@ pub(crate) struct Lens<'a> {
 
 impl Lens<'_> {
     pub(crate) fn has_group(&self, id: GroupId) -> bool {
-        self.scope.groups.is_empty() || self.has_group[id.0 as usize]
+        self.scope.groups.is_empty() || self.has_group.get(id.0 as usize) == Some(&true)
     }
 
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
@@ -204,8 +204,8 @@ impl View {
         let mut has_group = self.has_group.lock();
         let index = self.store.index.read();
         if !self.scope.groups.is_empty() {
-            let unmatched = index.groups.states().get(has_group.len()..).unwrap_or_default();
-            has_group.extend(unmatched.iter().map(|group| self.scope.has_group(&group.name)));
+            let unmatched = (has_group.len() as u32..index.groups.places()).map(|id| index.groups.get(GroupId(id)));
+            has_group.extend(unmatched.map(|group| self.scope.has_group(&group.name)));
         }
         Lens { index, scope: &self.scope, has_group }
     }
@@ -275,10 +275,7 @@ impl View {
 
     /// When the last article came, or was moved or removed.
     pub fn last_change(&self) -> Result<Option<Time>> {
-        let index = self.store.index.read();
-        let last =
-            index.kv.range(&key::arrival(Time(0)), &key::arrival(Time(i64::MAX)), Order::Down).next().transpose()?;
-        Ok(last.and_then(|(key, _)| key.last_chunk().map(|&bytes| Time(i64::from_be_bytes(bytes)))))
+        Ok(self.store.index.read().progress.latest)
     }
 
     /// The mark just before the first arrival at or after `time`.
@@ -316,7 +313,7 @@ impl View {
         let end = [key::article([0xff; 16].into()), vec![0]].concat();
         for row in lens.index.kv.range(&first, &end, Order::Up).take(limit) {
             let (key, known) = row?;
-            last = key.last_chunk().copied().map(ShortKey::from);
+            last = Some(key::short_key_ending(&key));
             if let (Some(key), Known::Held(held)) = (last, decode(&known)?)
                 && self.scope.edition.holds(held.edition)
                 && self.scope.has_day(held.day)

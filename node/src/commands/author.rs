@@ -1,3 +1,5 @@
+use std::fmt;
+
 use anyhow::{Context, Result, ensure};
 use compeer_peering::curation::{AuthorReport, Explanation, Ruling, Standing, Subject, Verdict};
 use compeer_protocol::{Edition, Time, Wildmat};
@@ -80,6 +82,12 @@ pub(crate) struct Ruled {
     /// Whether it names an author of whom nothing is held.
     #[serde(rename = "unknown")]
     is_unknown: bool,
+    /// Whether the operator's verdicts are now other than they were.
+    #[serde(rename = "changed")]
+    has_changed: bool,
+    /// A trusted member's verdict on the same subject, which stays in force once the operator has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    remaining: Option<Ruling>,
 }
 
 pub(super) async fn run(node: &mut Control, command: Command, output: Output) -> Result<()> {
@@ -97,11 +105,24 @@ pub(super) async fn run(node: &mut Control, command: Command, output: Output) ->
             if ruled.verdict.is_some() && ruled.is_unknown {
                 remark("Warning: no article by that author is held. Give 'Name <address>' as it is in From.");
             }
-            let done = if ruled.verdict.is_some() { "Noted for" } else { "Cleared" };
-            output.show_as(
-                &ruled,
-                format!("{done} the {}. Articles in Cur: {:+}; in Pur: {:+}.", ruled.subject, ruled.cur, ruled.pur),
-            )
+            output.show(&ruled)
+        }
+    }
+}
+
+impl fmt::Display for Ruled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { subject, cur, pur, .. } = self;
+        match (&self.verdict, self.has_changed) {
+            (None, false) => {
+                write!(f, "Nothing changed: you have no verdict on the {subject}. See `compeer author verdicts`.")
+            }
+            (None, true) => write!(f, "Cleared the {subject}. Articles in Cur: {cur:+}; in Pur: {pur:+}."),
+            (Some(_), _) => write!(f, "Noted for the {subject}. Articles in Cur: {cur:+}; in Pur: {pur:+}."),
+        }?;
+        match &self.remaining {
+            Some(ruling) => write!(f, "\nStill in force: {ruling}"),
+            None => Ok(()),
         }
     }
 }
@@ -117,7 +138,10 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Answer> {
         Command::Vouch(target) => (whom(target)?, Some(Verdict::Vouch)),
         Command::Ban(target) => (whom(target)?, Some(Verdict::Ban)),
         Command::Bot(target) => (whom(target)?, Some(Verdict::Bot)),
-        Command::Clear(target) => (whom(target)?, None),
+        Command::Clear(target) => match listed_subject(node, &target)? {
+            Some(subject) => (subject, None),
+            None => (whom(target)?, None),
+        },
         Command::Off { who, groups, days } => {
             let subject = subject(node, &who)?;
             let AuthorReport { day: latest, explanation: Explanation { standing, .. }, .. } = report(node, &subject)?;
@@ -134,11 +158,26 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Answer> {
         }
     };
     let before = node.store().totals();
-    node.site.rule(subject.clone(), verdict.clone())?;
-    node.federation.share_verdict(subject.clone(), verdict.clone())?;
+    let rulings = node.site.verdicts()?.into_iter().filter(|ruling| ruling.subject == subject);
+    let (own, trusted): (Vec<_>, Vec<_>) = rulings.partition(|ruling| ruling.by.is_none());
+    let has_changed = own.first().map(|ruling| &ruling.verdict) != verdict.as_ref();
+    let remaining = trusted.into_iter().next().filter(|_| verdict.is_none());
+    if has_changed || verdict.is_some() {
+        node.site.rule(subject.clone(), verdict.clone())?;
+        node.federation.share_verdict(subject.clone(), verdict.clone())?;
+    }
     let growth = |edition| node.store().totals().articles(edition) as i64 - before.articles(edition) as i64;
     let is_unknown = matches!(subject, Subject::Author(_)) && node.site.author(&subject)?.is_none();
-    Ok(Answer::Ruled(Ruled { subject, verdict, cur: growth(Edition::Cur), pur: growth(Edition::Pur), is_unknown }))
+    let [cur, pur] = [Edition::Cur, Edition::Pur].map(growth);
+    Ok(Answer::Ruled(Ruled { subject, verdict, cur, pur, is_unknown, has_changed, remaining }))
+}
+
+/// The subject of the operator's own verdict that `author verdicts` prints in those words.
+fn listed_subject(node: &Node, target: &Whom) -> Result<Option<Subject>> {
+    let Some(who) = target.who.as_ref().map(|who| who.trim().to_lowercase()) else { return Ok(None) };
+    let own = node.site.verdicts()?.into_iter().filter(|ruling| ruling.by.is_none());
+    let mut subjects = own.map(|ruling| ruling.subject);
+    Ok(subjects.find(|subject| *subject == Subject::Author(who.clone()) || subject.to_string() == who))
 }
 
 fn subject(node: &Node, who: &str) -> Result<Subject> {

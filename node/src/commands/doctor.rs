@@ -29,7 +29,6 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_SKEW_S: i64 = 120;
 const RENEW_BEFORE_S: i64 = 21 * Time::DAY_S;
-const REFUSAL_SHOWN_FOR_S: i64 = 14 * Time::DAY_S;
 /// For each peer.
 const MAX_REFUSALS_SHOWN: usize = 10;
 
@@ -133,6 +132,9 @@ impl Findings {
                 format_args!("{} damaged: run `compeer repair`", counted(damaged, "article")),
             )
         });
+        if let Some(error) = node.store().sealing_failure() {
+            self.add("disk", Level::Problem, format_args!("a pack cannot be compressed ({error}): mend that"));
+        }
         node.upkeep.bucket_error().into_iter().for_each(|error| self.add("disk", Level::Problem, error));
 
         let last =
@@ -140,7 +142,12 @@ impl Findings {
         let clock = last.map_or(Ok(format!("it is {}", now())), |last| {
             Err(format!("it is {}, but an article came at {last}", now()))
         });
-        self.judge("clock", clock, "set the clock, and keep it by NTP");
+        let advice = "set the clock, and keep it by NTP. If it is right now, it was fast then: until that time comes, \
+                      NEWNEWS lists more than is new, and undated articles do not expire";
+        self.judge("clock", clock, advice);
+        if let Some(leap) = node.site.clock_leap()? {
+            self.add("clock", Level::Warning, leap);
+        }
         Ok(())
     }
 
@@ -215,8 +222,7 @@ impl Findings {
                     format!("{name} has {waiting} waiting, since {error}: mend that, and it goes on by itself");
                 self.add("feeds", Level::Warning, detail);
             }
-            let mut refused = node.outfeeds.refused_posts(name)?;
-            refused.retain(|post| post.time.plus(REFUSAL_SHOWN_FOR_S) > now());
+            let refused = node.outfeeds.refused_posts(name)?;
             for RefusedPost { id, poster, reason, time } in refused.iter().rev().take(MAX_REFUSALS_SHOWN) {
                 let detail = format!(
                     "{name} refused {id} by {poster} at {time} ({reason}): post it anew, or offer it again with \

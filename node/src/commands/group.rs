@@ -1,5 +1,6 @@
 use std::{
     collections::BTreeMap,
+    fmt,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -8,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use compeer_peering::now;
 use compeer_protocol::{ArticleNumber, Edition, GroupName, Scope, Wildmat};
-use compeer_store::{Change, Listing, Posting};
+use compeer_store::{Change, Listing, Overgrowth, Posting};
 use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -22,6 +23,7 @@ use crate::{
 
 /// Twenty times the list of all Usenet.
 const MAX_FILE_BYTES: u64 = 48 << 20;
+const EXAMPLES: usize = 5;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -48,6 +50,12 @@ pub(crate) enum Command {
     },
     /// Take a group off the list; its articles stay in the archive
     Remove { name: GroupName },
+    /// Show what floods of cross-posts have left: their articles, and the group names that nothing else uses
+    Prune {
+        /// Erase those articles, and forget those names
+        #[arg(long)]
+        apply: bool,
+    },
     /// List the groups in INN's files, which may end in .gz
     Load {
         active: PathBuf,
@@ -66,6 +74,25 @@ pub(crate) enum Order {
     Set(Vec<(GroupName, Entry)>),
     Remove(GroupName),
     Reserve(BTreeMap<GroupName, ArticleNumber>),
+    Prune {
+        apply: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Answer {
+    Groups(Vec<Shown>),
+    Pruned(Pruned),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Pruned {
+    applied: bool,
+    articles: u64,
+    groups: u64,
+    /// A few of the groups.
+    examples: Vec<GroupName>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,6 +121,10 @@ pub(super) async fn run(home: &Home, command: Command, output: Output) -> Result
                     .into()
             };
             return output.show_list(&call(Order::Show(groups)).await?, line, "There are no such groups.");
+        }
+        Command::Prune { apply } => {
+            let request = Request::Group(Order::Prune { apply });
+            return output.show(&super::with_node(home, async |node| node.call::<Pruned>(request).await).await?);
         }
         Command::Remove { name } => (Order::Remove(name), "Removed", 1),
         Command::Add { name, moderated, closed, open, description } => {
@@ -166,15 +197,23 @@ fn load(active: &Path, newsgroups: Option<&Path>, keep_numbers: bool) -> Result<
     Ok(groups)
 }
 
-pub(crate) fn carry_out(node: &Node, order: Order) -> Result<Vec<Shown>> {
+pub(crate) fn carry_out(node: &Node, order: Order) -> Result<Answer> {
     let view = node.store().view(Scope::of(Edition::Raw));
     let mut changes = Vec::new();
     match order {
         Order::Show(wildmat) => {
             let groups = view.groups().into_iter().filter(|group| wildmat.matches(&group.name));
-            return Ok(groups
-                .map(|group| Shown { name: group.name, articles: group.count, listing: group.listing })
-                .collect());
+            let shown = groups.map(|group| Shown { name: group.name, articles: group.count, listing: group.listing });
+            return Ok(Answer::Groups(shown.collect()));
+        }
+        Order::Prune { apply } => {
+            let Overgrowth { articles, groups } = node.site.prune_groups(apply)?;
+            return Ok(Answer::Pruned(Pruned {
+                applied: apply,
+                articles: articles.len() as u64,
+                groups: groups.len() as u64,
+                examples: groups.into_iter().take(EXAMPLES).collect(),
+            }));
         }
         Order::Remove(name) => {
             ensure!(view.group(name.as_str()).is_some(), "there is no group {name}: see `compeer group list`");
@@ -195,5 +234,20 @@ pub(crate) fn carry_out(node: &Node, order: Order) -> Result<Vec<Shown>> {
         }
     }
     node.store().change(changes, now())?;
-    Ok(Vec::new())
+    Ok(Answer::Groups(Vec::new()))
+}
+
+impl fmt::Display for Pruned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let articles = counted(self.articles, "cross-posted article");
+        let groups = counted(self.groups, "group name");
+        if self.articles == 0 && self.groups == 0 {
+            writeln!(f, "There is nothing to prune.")?;
+        } else if self.applied {
+            writeln!(f, "Erased {articles}, and forgot {groups}.")?;
+        } else {
+            writeln!(f, "`compeer group prune --apply` would erase {articles}, and forget {groups}.")?;
+        }
+        self.examples.iter().try_for_each(|name| writeln!(f, "    {name}"))
+    }
 }

@@ -62,12 +62,22 @@ pub(crate) struct Counts {
     read: u64,
     stored: u64,
     duplicates: u64,
+    /// Of those: cancelled, taken down or expired here.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    removed: u64,
     variants: u64,
     /// Of those.
     preferred: u64,
     quarantined: u64,
     undated: u64,
     skipped: u64,
+    /// Refused for want of group names or numbers.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    no_room: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
@@ -97,6 +107,13 @@ pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     if quarantined > 0 {
         terminal::remark(format_args!("All that was quarantined is in {:?}.", home.path().join("quarantine")));
     }
+    ensure!(
+        counts.no_room == 0,
+        "{} could not be stored, past the limit of new groups or of numbers ({} others were): see `compeer group prune`, \
+         or narrow the import with --groups",
+        counted(counts.no_room, "article"),
+        HumanCount(counts.stored)
+    );
     output.show(&counts)
 }
 
@@ -143,6 +160,8 @@ async fn store(node: &mut Control, mut sorted: Sorted, total: u64, args: &Args, 
             .await?;
         counts.stored += more.stored;
         counts.duplicates += more.duplicates;
+        counts.removed += more.removed;
+        counts.no_room += more.no_room;
         counts.variants += more.variants;
         counts.preferred += more.preferred;
         counts.skipped += more.skipped;
@@ -172,11 +191,12 @@ pub(crate) fn commit(node: &Node, batch: Batch) -> Result<Counts> {
     });
     let outcomes = node.site.admit(arrivals.collect::<Result<_>>()?)?;
     let count = |outcome| outcomes.iter().filter(|&&other| other == outcome).count() as u64;
-    ensure!(count(Outcome::NoRoom) == 0, "the node has reached its limit of groups: narrow the import with --groups");
     let duplicates = count(Outcome::Duplicate) + count(Outcome::Removed);
     Ok(Counts {
         stored: count(Outcome::Stored),
         duplicates,
+        removed: count(Outcome::Removed),
+        no_room: count(Outcome::NoRoom),
         variants: count(Outcome::Variant) + count(Outcome::Preferred),
         preferred: count(Outcome::Preferred),
         skipped: count(Outcome::Declined),
@@ -188,7 +208,8 @@ impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Read {}: {} stored", counted(self.read, "article"), HumanCount(self.stored))?;
         let rest = [
-            (self.duplicates, "already held"),
+            (self.duplicates - self.removed, "already held"),
+            (self.removed, "refused as taken down, cancelled or expired"),
             (self.variants - self.preferred, "kept as differing copies"),
             (self.preferred, "now served in place of differing copies"),
             (self.quarantined, "quarantined"),

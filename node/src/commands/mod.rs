@@ -41,6 +41,8 @@ pub(crate) mod variant;
 pub(crate) mod verify;
 pub(crate) mod why;
 
+use std::sync::OnceLock;
+
 use anyhow::Result;
 use tempfile::TempDir;
 
@@ -48,13 +50,48 @@ use crate::{
     cli::{Cli, Command},
     config::Home,
     control::{Control, Request},
-    terminal::Output,
+    terminal::{Output, remark},
 };
 
 pub(crate) async fn run(cli: Cli, scratch: &mut Option<TempDir>) -> Result<()> {
     let output = Output { is_json: cli.json };
-    let home = || Home::create(cli.data.clone());
-    match cli.command {
+    let sets_up = matches!(cli.command, Command::Init(_) | Command::Restore(_) | Command::Serve(_));
+    let empty_home = OnceLock::new();
+    let home = || {
+        let home = Home::create(cli.data.clone())?;
+        if !sets_up && !has_node(&home) {
+            empty_home.get_or_init(|| home.clone());
+        }
+        Ok(home)
+    };
+    let result = dispatch(cli.command, &home, output, scratch).await;
+    let Some(home) = empty_home.get().filter(|home| has_node(home)) else { return result };
+    match result {
+        Ok(()) => {
+            remark(new_node_notice(home));
+            Ok(())
+        }
+        // A failure is one line.
+        Err(error) => Err(error.context(format!("in a new, empty node at {:?}", home.path()))),
+    }
+}
+
+fn has_node(home: &Home) -> bool {
+    home.path().join(Home::KEY).exists()
+}
+
+/// So that a mistyped `--data` is noticed.
+fn new_node_notice(home: &Home) -> String {
+    format!("There was no node in {:?}, so a new one was made there. If you meant another, check --data.", home.path())
+}
+
+async fn dispatch(
+    command: Command,
+    home: &dyn Fn() -> Result<Home>,
+    output: Output,
+    scratch: &mut Option<TempDir>,
+) -> Result<()> {
+    match command {
         Command::Demo(args) => {
             demo::run(scratch.insert(TempDir::with_prefix("compeer-demo-")?).path(), args, output).await
         }

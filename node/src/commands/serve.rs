@@ -61,6 +61,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
+    let is_new = !super::has_node(home);
     let node = control::take_over(home).await?;
     if super::policy::is_pending(&node) {
         super::policy::warn_of_pending();
@@ -71,6 +72,9 @@ pub(super) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
     let (name, held) = (node.site.settings().name.clone(), node.store().totals().articles(Edition::Raw));
     let text = format!("{name} is serving {} from {:?}\nListening: {bound}", counted(held, "article"), home.path());
     output.show_as(&json!({ "node": node.federation.identity().id(), "listen": bound }), text)?;
+    if is_new {
+        remark(super::new_node_notice(home));
+    }
     systemd::tell(NotifyState::Ready);
     while tokio::select! { () = &mut stop => false, _ = hangups.recv() => true } {
         match block_in_place(|| node.reload()) {
@@ -171,9 +175,13 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
 async fn start_peering(node: &Arc<Node>, Listen(listen): Listen) -> Result<Option<SocketAddr>> {
     let store = node.store();
     let last_port = store.note(LAST_MESH_PORT)?;
-    let listen = listen.map(|address| with_last_port(address, last_port));
-    let role = Role { listen, is_serving: true };
-    let mesh = node.mesh.get_or_try_init(|| Mesh::start(node.federation.clone(), role)).await?;
+    let preferred = listen.map(|address| with_last_port(address, last_port));
+    let start = |listen| Mesh::start(node.federation.clone(), Role { listen, is_serving: true });
+    let mesh = match node.mesh.get_or_try_init(|| start(preferred)).await {
+        // Another program may have taken the port since it was found free.
+        Err(_) if preferred != listen => node.mesh.get_or_try_init(|| start(listen)).await?,
+        started => started?,
+    };
     if let Some(address) = mesh.bound() {
         store.set_note(LAST_MESH_PORT, &address.port())?;
         store.set_note(LAST_MESH_ADDRESSES, &mesh.addresses())?;

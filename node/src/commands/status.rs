@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fmt};
 use anyhow::Result;
 use bytesize::ByteSize;
 use compeer_peering::{
-    RetentionRule, TaskFailure,
+    Leap, RetentionRule, TaskFailure,
     mesh::{Host, Report},
     nntp::ServerAddress,
 };
@@ -42,6 +42,10 @@ pub(crate) struct Status {
     retention: Vec<RetentionRule>,
     /// Whether `compeer.toml` has other rules than those.
     retention_pending: bool,
+    /// Time that expiry by age does not count.
+    clock_leap: Option<Leap>,
+    /// Why a full pack is still uncompressed.
+    sealing_error: Option<String>,
     bucket: Option<Bucket>,
     pub(super) root: String,
     editions: BTreeMap<Edition, u64>,
@@ -164,6 +168,8 @@ pub(crate) fn gather(node: &Node) -> Result<Status> {
         damaged: totals.damaged,
         retention,
         retention_pending: is_pending && !node.store().is_read_only(),
+        clock_leap: node.site.clock_leap()?,
+        sealing_error: node.store().sealing_failure(),
         bucket: node.config().bucket.clone().map(|bucket| Bucket {
             url: bucket.url,
             read_only: bucket.read_only,
@@ -197,6 +203,12 @@ impl fmt::Display for Status {
         self.retention.iter().try_for_each(|rule| writeln!(f, "Keeps     {rule}"))?;
         if self.retention_pending {
             writeln!(f, "Keeps     not what compeer.toml says: see `compeer retention preview`")?;
+        }
+        if let Some(leap) = &self.clock_leap {
+            writeln!(f, "Clock     {leap}")?;
+        }
+        if let Some(error) = &self.sealing_error {
+            writeln!(f, "Packs     one cannot be compressed: {error}")?;
         }
         if let Some(Bucket { url, read_only, error }) = &self.bucket {
             let error = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();

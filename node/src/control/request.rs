@@ -69,7 +69,7 @@ pub(crate) enum Request {
     Repair,
     Backup(AbsolutePath, bool),
     Variant(variant::Command),
-    Retention(policy::Command),
+    Retention(retention::Command),
 }
 
 /// A path as another process can use it, whatever bytes its name has.

@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use compeer_peering::{Class, NntpPeer, Settings};
 use compeer_protocol::{PathName, Scope};
 
-use crate::node::Node;
+use crate::{config::Readers, node::Node};
 
 pub(crate) struct Access {
     /// Those that it was worked out from.
@@ -55,6 +55,22 @@ impl Access {
             is_operator: account.is_some_and(|(_, account)| account.operator),
             settings,
         }
+    }
+
+    /// The readers' settings, with the account's refused posts added to the message of the day.
+    ///
+    /// A peer refuses a post after the newsreader has been told that it is posted, so this is the only way to tell it.
+    pub(crate) fn readers_with_notices(&self, node: &Node) -> compeer_store::Result<Readers> {
+        let mut readers = node.config().readers.clone();
+        let Some(account) = &self.account else { return Ok(readers) };
+        let mut lines: Vec<String> = readers.motd.lines().map(String::from).collect();
+        for peer in self.settings.peers.keys() {
+            for post in node.outfeeds.refused_posts(peer)?.into_iter().filter(|post| post.poster == *account) {
+                lines.push(format!("Your post {} is here, but {peer} refused it: {}", post.id, post.reason));
+            }
+        }
+        readers.motd = lines.join("\n");
+        Ok(readers)
     }
 
     /// Several peers may share an address.

@@ -1,5 +1,6 @@
 //! TLS, logins and compression, and the orders in which they may come (RFC 4642, 4643 and 8054).
 
+use compeer_peering::Settings;
 use data_encoding::BASE64;
 
 use super::reply::{Output, Result};
@@ -10,6 +11,8 @@ pub(super) struct Security {
     is_local: bool,
     is_tls: bool,
     is_compressed: bool,
+    /// The accounts that may log in without TLS from anywhere.
+    plain_logins: Vec<String>,
     /// From `AUTHINFO USER`.
     claimed: Option<String>,
     failures: u8,
@@ -20,6 +23,12 @@ pub(super) struct Security {
 impl Security {
     pub(super) fn new(is_local: bool, is_tls: bool) -> Self {
         Self { is_local, is_tls, ..Self::default() }
+    }
+
+    /// Call this at the start, and when the settings have changed.
+    pub(super) fn follow_settings(&mut self, settings: &Settings) {
+        let peers = settings.peers.iter().filter(|(_, peer)| peer.plain_login);
+        self.plain_logins = peers.map(|(name, _)| name.to_string()).collect();
     }
 
     /// Compression could betray a password by its length, so it closes the way to logging in.
@@ -63,10 +72,12 @@ impl Security {
         }
     }
 
-    fn check_login_allowed(&self) -> Result {
+    /// `name` is the account, if the client has named it ahead of its password.
+    fn check_login_allowed(&self, name: Option<&str>) -> Result {
+        let is_exempt = self.plain_logins.iter().any(|plain| Some(plain.as_str()) == name);
         if !self.may_log_in() {
             Err("502 A login is not possible now".into())
-        } else if !self.is_tls && !self.is_local {
+        } else if !self.is_tls && !self.is_local && !is_exempt {
             Err("483 A login needs TLS: use STARTTLS".into())
         } else {
             Ok(())
@@ -74,16 +85,20 @@ impl Security {
     }
 
     pub(super) fn user(&mut self, name: &str) -> Result {
-        self.check_login_allowed().map(|()| self.claimed = Some(name.into()))
+        // The next password must not count for a name that was given before this one.
+        self.claimed = None;
+        self.check_login_allowed(Some(name))?;
+        self.claimed = Some(name.into());
+        Ok(())
     }
 
     pub(super) fn password(&mut self, password: &[u8]) -> Result<Login> {
-        self.check_login_allowed()?;
+        self.check_login_allowed(self.claimed.as_deref())?;
         Ok(Login { name: self.claimed.take().ok_or("482 AUTHINFO USER must come first")?, password: password.into() })
     }
 
     pub(super) fn start_sasl(&self, mechanism: &str) -> Result {
-        self.check_login_allowed()?;
+        self.check_login_allowed(None)?;
         if mechanism.eq_ignore_ascii_case("PLAIN") { Ok(()) } else { Err("503 Only PLAIN is supported".into()) }
     }
 
@@ -117,5 +132,16 @@ mod tests {
             assert!(matches!(refused, Err(Failure::Refused(response)) if response.starts_with("483")));
         }
         assert!(security.start_tls().and_then(|()| security.user("ansa")).is_ok());
+    }
+
+    #[test]
+    fn only_a_peer_that_is_let_may_log_in_without_tls() {
+        let mut security = Security { plain_logins: vec!["far.example".into()], ..Security::new(false, false) };
+        assert!(security.user("far.example").is_ok());
+        assert!(security.user("ansa").is_err());
+        assert!(security.password(b"x").is_err());
+        assert!(security.start_sasl("PLAIN").is_err());
+        assert!(security.user("far.example").is_ok());
+        assert!(security.password(b"x").is_ok_and(|login| login.name == "far.example"));
     }
 }

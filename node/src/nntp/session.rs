@@ -10,7 +10,7 @@ use compeer_peering::{
 use compeer_protocol::{
     MessageId, PathName, Scope,
     article::SizeLimits,
-    nntp::{Block, BlockReader, Command, CommandError, LineEnd, MAX_COMMAND_BYTES},
+    nntp::{Block, BlockReader, Command, CommandError, LineEnd, List, MAX_COMMAND_BYTES},
 };
 
 use super::{
@@ -97,6 +97,7 @@ impl Session {
 
     fn refresh_access(&mut self) {
         self.access = Access::of(&self.node, self.address, self.security.login.as_ref());
+        self.security.follow_settings(&self.access.settings);
         let Access { settings, reads, .. } = &self.access;
         let old = self.reader.take();
         self.reader = reads.clone().map(|scope| Reader::new(self.node.store().view(scope), settings.name.clone(), old));
@@ -329,9 +330,14 @@ impl Session {
             Command::RetransferTo(peer, scope) => self.retransfer(&peer, scope, out)?,
             command => {
                 let refusal = if self.security.may_log_in() { "480 Log in to read" } else { MAY_NOT_READ };
+                let config = self.node.config();
+                let readers = match command {
+                    Command::List(List::Motd) => &self.access.readers_with_notices(&self.node)?,
+                    _ => &config.readers,
+                };
                 let reader = self.reader.as_mut().ok_or(refusal)?;
                 reader.knows_rfc_3977 = self.has_asked_capabilities;
-                match reader.handle(command, &self.node.config().readers, out)? {
+                match reader.handle(command, readers, out)? {
                     Rest::Nothing => {}
                     Rest::Listing(listing) => self.state = State::Listing(listing),
                     Rest::Long(answer) => return Ok(Some(Next::Answer(answer))),

@@ -2,9 +2,11 @@
 
 import email.utils
 import nntplib
+import os
 import subprocess
+import sys
 
-from harness import CORPORA, Case, Inn, Node, Server, body_lines, eventually, groups_of, header, twenty_news
+from harness import CORPORA, Case, Inn, Node, Server, body_lines, eventually, groups_of, header, run, twenty_news
 
 
 def ids_on(server: Server) -> set[str]:
@@ -96,6 +98,43 @@ class Feeds(Case):
         posted = node.json("post", "--groups", "made.up", stdin=b"Made up.\n")["message_id"]
         eventually("the post is sent", lambda: node.json("peer", "list")[0]["backlog"] == 0)
         self.assertEqual(ids_on(inn), {posted}, node.json("peer", "list"))
+
+
+# Sends its standard input to a port of 192.0.2.1, and prints all that is answered.
+RELAY = """
+import socket, sys
+with socket.create_connection(("192.0.2.1", int(sys.argv[1])), 120) as link:
+    link.sendall(sys.stdin.buffer.read())
+    sys.stdout.buffer.write(link.makefile("rb").read())
+"""
+
+
+class Logins(Case):
+    def test_a_feeder_without_tls_logs_in_only_if_it_is_let(self) -> None:
+        """Both ends are in a network namespace of this test's own, at an address that is not loopback."""
+        space = f"compeer-{os.getpid()}-login"
+        run("ip", "netns", "add", space)
+        self.addCleanup(run, "ip", "netns", "delete", space)
+        run("ip", "-n", space, "-batch", "-", stdin=b"link set lo up\naddress add 192.0.2.1/32 dev lo\n")
+        inside = ["ip", "netns", "exec", space]
+        node = Node(self)
+        for name in ("far.test", "ansa"):
+            node.json("user", "add", name, "--password-stdin", stdin=b"open sesame\n")
+        node.json("peer", "add", "far.test")
+        command = node.command("serve", "--nntp", "192.0.2.1:119", "--mesh", "off", "--http", "off", "--imap", "off")
+        node.process = subprocess.Popen([*inside, *command], stdout=subprocess.PIPE)
+        node.process.stdout.readline()
+
+        def codes(name: str) -> list[bytes]:
+            commands = f"AUTHINFO USER {name}\r\nAUTHINFO PASS open sesame\r\nMODE STREAM\r\nQUIT\r\n"
+            answers = run(*inside, sys.executable, "-c", RELAY, 119, stdin=commands.encode())
+            return [line[:3] for line in answers.splitlines()[1:-1]]
+
+        refused = [b"483", b"483", b"502"]
+        self.assertEqual(codes("far.test"), refused)
+        node.json("peer", "add", "far.test", "--plain-login")
+        self.assertEqual(codes("ansa"), refused)
+        self.assertEqual(codes("far.test"), [b"381", b"281", b"203"])
 
 
 class Pulls(Case):

@@ -309,7 +309,7 @@ fn a_member_is_found_by_the_start_of_its_name_and_mistakes_get_advice_that_helps
     eve.fails(&["member", "revoke", "alder.example"], "nobody can revoke it");
     let misspelt = Node::new();
     misspelt.configure("[mesh]\nupload_rate = \"x\"\n");
-    misspelt.fails(&["status"], "line 3: expected a size, such as");
+    misspelt.fails(&["status"], "line 3: invalid value: string \"x\", expected a size such as");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod archiving;
 mod bad_members;
+mod bad_senders;
 mod client;
 mod commands;
 mod crashes;

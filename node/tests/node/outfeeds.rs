@@ -225,3 +225,21 @@ fn a_cancelled_job_is_not_called_done() {
     let text = String::from_utf8(node.run(&["retransfer", "--cancel", "1"], b"").stdout).unwrap();
     assert!(text.contains("ended early") && !text.contains("done"), "{text}");
 }
+
+#[test]
+fn a_newsreader_is_told_of_its_own_refused_posts() {
+    let provider = Mock::start(|command, article| {
+        Some(if (command, article) == ("POST", None) { "340" } else { "441 No" }.into())
+    });
+    let node = Node::serving(&[article(1, "a.b", "x\n")]);
+    add_peer(&node, &provider.address, &["--post"]);
+    ["ansa", "ciro"].iter().for_each(|name| node.add_user(name, &["--post"]));
+    let mut ansa = node.log_in("ansa");
+    let post =
+        "From: ansa@made-up.example\nNewsgroups: a.b\nSubject: Hello\nMessage-ID: <2@made-up.example>\n\nHello.\n";
+    assert!(ansa.submit("POST", post).starts_with("240"));
+    assert_eq!(drained(&node)["refused"], json!({"441 No": 1}));
+    assert_eq!(node.log_in("ciro").list("LIST MOTD", "215"), "");
+    let told = "Your post <2@made-up.example> is here, but far.example refused it: 441 No\n";
+    assert_eq!(ansa.list("LIST MOTD", "215"), told);
+}

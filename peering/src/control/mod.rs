@@ -13,7 +13,7 @@ use compeer_protocol::{
         control::{GroupOrder, Nocem, signed_parts},
     },
 };
-use compeer_store::{Change, Fate, Removal, Result, Stored};
+use compeer_store::{Change, Removal, Result, Stored};
 pub use gpgv::check_keyring;
 use gpgv::{Signer, mentions, verify};
 pub use rules::Rules;
@@ -106,7 +106,7 @@ impl Site {
         let mut changes = Vec::new();
         for target in Nocem::parse(text).filter(is_trusted).into_iter().flat_map(|notice| notice.targets) {
             changes.extend(
-                (self.store().fate(target.key().short())? != Fate::Removed)
+                (!self.store().is_taken_down(target.key().short())?)
                     .then(|| Change::Remove(target.key(), Removal::Nocem)),
             );
         }

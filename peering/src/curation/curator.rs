@@ -7,7 +7,7 @@ use std::{
 };
 
 use compeer_protocol::{Article, Edition, Grade, Scope, ShortKey};
-use compeer_store::{Arrival, Change, Derived, Error, Fate, Mark, Outcome, Result, Store, View};
+use compeer_store::{Arrival, Change, Derived, Error, Fate, Found, Mark, Outcome, Result, Store, View};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -68,6 +68,8 @@ pub(crate) struct Curator {
     progress: Progress,
     /// The graph was left half changed, and must not be written.
     is_torn: bool,
+    /// The saved progress would have the next start go through every article, though that has been done.
+    has_unsaved_sweep: bool,
 }
 
 impl Curator {
@@ -92,9 +94,16 @@ impl Curator {
         let table = Derived::open(store, &Self::table_name(&policy), version.as_bytes(), SELDOM_SCANNED)?;
         let progress = table.get(PROGRESS)?.unwrap_or(Progress { needs_sweep: true, ..Progress::default() });
         let (graph, view) = (Graph::new(table, policy, Verdicts::default()), store.view(Scope::of(Edition::Raw)));
-        let mut curator = Self { graph, view, store: store.clone(), progress, is_torn: false };
+        let mut curator =
+            Self { graph, view, store: store.clone(), progress, is_torn: false, has_unsaved_sweep: false };
         curator.follow_verdicts()?;
         curator.catch_up().map(|()| curator)
+    }
+
+    /// Whether opening it has meant going through every article.
+    #[cfg(test)]
+    pub(super) fn has_swept(&self) -> bool {
+        self.has_unsaved_sweep || self.progress.needs_sweep
     }
 
     pub(crate) fn policy(&self) -> &Policy {
@@ -125,13 +134,14 @@ impl Curator {
         if self.progress.needs_sweep {
             self.for_all(|curator, keys| curator.move_articles(keys))?;
             self.progress.needs_sweep = false;
+            self.has_unsaved_sweep = true;
         }
         let touched: Vec<_> = self.graph.touched.iter().copied().collect();
         touched.chunks(AT_ONCE).try_for_each(|keys| self.move_articles(keys))?;
         self.graph.touched.clear();
         // What has happened since is only those moves.
         self.progress.mark = self.store.last_mark();
-        self.relieve()
+        if self.has_unsaved_sweep { self.flush() } else { self.relieve() }
     }
 
     /// Commits articles in the editions that they belong in. Nothing else may change articles meanwhile.
@@ -239,6 +249,7 @@ impl Curator {
             let keys = keys.collect::<Result<Vec<_>>>()?.concat();
             (self.progress.verdicts, self.graph.verdicts) = (verdicts.fingerprint, verdicts);
             self.reconsider(&keys)?;
+            self.has_unsaved_sweep = true;
         }
         self.follow_verdicts()?;
         self.update()
@@ -260,11 +271,17 @@ impl Curator {
         Ok(shifts.into_values().collect())
     }
 
+    fn check_whole(&self) -> Result<()> {
+        if self.is_torn { Err(Error::Index("curation missed a change".into())) } else { Ok(()) }
+    }
+
     fn change_graph(&mut self, change: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
-        if self.is_torn {
-            return Err(Error::Index("curation missed a change".into()));
-        }
-        change(&mut self.graph).inspect_err(|_| self.is_torn = true)
+        self.check_whole()?;
+        // Set first, so that it also stays set after a panic.
+        self.is_torn = true;
+        change(&mut self.graph)?;
+        self.is_torn = false;
+        Ok(())
     }
 
     fn reconsider(&mut self, keys: &[ShortKey]) -> Result<()> {
@@ -279,6 +296,7 @@ impl Curator {
             self.progress.verdicts = Some(Id::of("verdicts", "changing"));
             self.for_all(|curator, keys| curator.reconsider(keys).and_then(|()| curator.relieve()))?;
             self.progress.verdicts = self.graph.verdicts.fingerprint;
+            self.has_unsaved_sweep = true;
         }
         Ok(())
     }
@@ -287,7 +305,7 @@ impl Curator {
         while self.progress.mark < self.store.last_mark() {
             let end = self.store.last_mark();
             let (keys, last) = self.store.changes_after(self.progress.mark, AT_ONCE)?;
-            keys.iter().try_for_each(|&key| self.follow(key))?;
+            BTreeSet::from_iter(&keys).into_iter().try_for_each(|&key| self.follow(key))?;
             self.change_graph(Graph::settle)?;
             self.progress.mark = if keys.len() < AT_ONCE { last.max(end) } else { last };
             self.relieve()?;
@@ -297,16 +315,19 @@ impl Curator {
 
     /// Makes the graph agree with the store about one article.
     fn follow(&mut self, key: ShortKey) -> Result<()> {
+        let seen_up_to = self.progress.mark;
+        // Another text may have been preferred, or have come after a cancel.
+        let is_same_text = |found: &Found| !found.is_replaced && found.arrival <= seen_up_to;
         let post = match (self.view.find(key)?, self.graph.node(key)?.post) {
             (None, None) => return Ok(()),
             // Or the last copies of a flood would pass for ordinary articles, once the first had expired.
             (None, Some(_)) if matches!(self.store.fate(key)?, Fate::Expired | Fate::Damaged) => return Ok(()),
             (None, Some(_)) => None,
-            (Some(found), Some(post)) if found.grade == post.grade && !found.is_replaced => {
+            (Some(found), Some(post)) if found.grade == post.grade && is_same_text(&found) => {
                 self.graph.touched.insert(key);
                 return Ok(());
             }
-            (Some(found), Some(post)) if !found.is_replaced => Some(Post { grade: found.grade, ..post }),
+            (Some(found), Some(post)) if is_same_text(&found) => Some(Post { grade: found.grade, ..post }),
             (Some(found), _) => match self.view.read(found.handle) {
                 Err(Error::Damaged(_)) => return Ok(()),
                 stored => {
@@ -356,14 +377,24 @@ impl Curator {
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.progress.needs_sweep |= !std::mem::take(&mut self.graph.touched).is_empty();
         self.graph.table.set(PROGRESS, Some(&self.progress));
-        self.change_graph(|_| Ok(()))?;
-        self.graph.table.flush()
+        self.check_whole()?;
+        self.graph.table.flush()?;
+        self.has_unsaved_sweep = false;
+        Ok(())
+    }
+
+    /// Closes it without writing what it has in memory.
+    pub(crate) fn abandon(mut self) {
+        self.is_torn = true;
     }
 }
 
 impl Drop for Curator {
     fn drop(&mut self) {
-        if let Some(Err(error)) = (!self.graph.table.is_nearly_flushed()).then(|| self.flush()) {
+        if self.is_torn || self.graph.table.is_nearly_flushed() && !self.has_unsaved_sweep {
+            return;
+        }
+        if let Err(error) = self.flush() {
             tracing::warn!("curation will catch up at the next start: {error}");
         }
     }

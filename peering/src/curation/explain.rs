@@ -1,6 +1,6 @@
 //! Why an article is where it is, and how an author stands.
 
-use std::fmt;
+use std::{cmp::Reverse, fmt};
 
 use compeer_protocol::{Article, Edition, Grade, ShortKey};
 use compeer_store::{Found, Heading, Result};
@@ -53,7 +53,7 @@ pub struct Explanation {
     pub reasons: Vec<String>,
 }
 
-/// About one author, as of their latest article.
+/// About one author, as of their latest article. In purgatory, that is the latest one there.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AuthorReport {
     /// How many of theirs are held.
@@ -173,9 +173,15 @@ impl Curator {
             .into_iter()
             .filter_map(|key| self.view.find(key).transpose());
         let latest = found.collect::<Result<Vec<_>>>()?.into_iter().max_by_key(|found| (found.day, found.handle));
-        let Some(Found { key, day, .. }) = latest else { return Ok(None) };
+        match latest {
+            Some(latest) => self.report_as_of(&latest, keys.len()),
+            None => Ok(None),
+        }
+    }
+
+    fn report_as_of(&self, &Found { key, day, .. }: &Found, articles: usize) -> Result<Option<AuthorReport>> {
         let report = |(Heading { id, subject, .. }, explanation)| AuthorReport {
-            articles: keys.len() as u64,
+            articles: articles as u64,
             latest: id.to_string(),
             subject,
             day,
@@ -197,12 +203,40 @@ impl Curator {
             );
         }
         unknown.sort_unstable_by(|a, b| b.cmp(a));
-        let reports = unknown.into_iter().filter_map(|(_, id)| self.report_on(id).transpose());
-        reports
-            .filter(|report| !report.as_ref().is_ok_and(|report| report.explanation.edition != Edition::Pur))
-            .take(limit)
-            .collect()
+        let mut queue: Vec<Waiting> = Vec::new();
+        for (clean_posts, id) in unknown {
+            // Only a clean post is in Pur, so no later author can have more there.
+            if queue.len() == limit && queue.last().is_none_or(|last| last.in_pur >= clean_posts as usize) {
+                break;
+            }
+            if let Some(waiting) = self.waiting_in_pur(id)? {
+                queue.push(waiting);
+                queue.sort_by_key(|waiting| Reverse(waiting.in_pur));
+                queue.truncate(limit);
+            }
+        }
+        let reports = queue.iter().map(|waiting| self.report_as_of(&waiting.latest, waiting.articles));
+        reports.filter_map(Result::transpose).collect()
     }
+
+    /// Unless the author has no article that is in Pur but not in Cur.
+    fn waiting_in_pur(&self, author: Id) -> Result<Option<Waiting>> {
+        let keys = self.graph.articles_of(author, None)?;
+        let mut in_pur = Vec::new();
+        for &key in &keys {
+            in_pur.extend(self.view.find(key)?.filter(|found| found.edition == Edition::Pur));
+        }
+        let latest = in_pur.iter().max_by_key(|found| (found.day, found.handle)).cloned();
+        Ok(latest.map(|latest| Waiting { articles: keys.len(), in_pur: in_pur.len(), latest }))
+    }
+}
+
+/// An unknown author's articles.
+struct Waiting {
+    articles: usize,
+    in_pur: usize,
+    /// Of those in Pur.
+    latest: Found,
 }
 
 fn conversation(author: &Author) -> String {

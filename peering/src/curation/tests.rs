@@ -298,3 +298,26 @@ proptest! {
         prop_assert_eq!(outcome(&events, 1000, false), outcome(&shuffled, batch, true));
     }
 }
+
+#[test]
+fn a_start_after_a_verdict_does_not_go_through_every_article_again() {
+    for subject in ["ansa <ansa@made-up.example>", "ciro@made-up.example"] {
+        let mut bench = Bench::with_regulars();
+        bench.curator.rule(subject.parse().unwrap(), Some(Verdict::Ban)).unwrap();
+        bench.curator.abandon();
+        assert!(!Curator::gather(&bench.store, Policy::default()).unwrap().has_swept(), "{subject}");
+    }
+}
+
+#[test]
+fn the_text_that_follows_a_cancelled_one_is_judged_anew_after_a_crash() {
+    let mut bench = Bench::with_regulars();
+    let lock = "Cancel-Lock: sha256:xxH6/M0wilw46L/RrRImE24X/b2lBgah9sYINwigRPk=\n";
+    bench.add([Draft { headers: lock.into(), ..draft(50, "forger", 5, None) }]);
+    bench.curator.flush().unwrap();
+    let cancel = format!("Control: cancel {}\nCancel-Key: sha256:c2VzYW1l\n", id(50));
+    let cancel = Draft { headers: cancel, ..draft(51, "forger", 5, None) };
+    bench.store.obey_cancels(&[cancel.arrival()], Time(0)).unwrap();
+    bench.add([cancel, draft(50, "ansa", 5, None)]);
+    bench.reopen().expect([50], Cur, Standing::Old);
+}

@@ -68,7 +68,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use turns::Turns;
 use wire::Wire;
 
-use crate::{Class, Pass, Signal, Site, block_in_place, random};
+use crate::{Class, Pass, Signal, Site, block_in_place, random, spawn};
 
 /// How long a member may take over an answer, as while its disk is busy.
 const MEMBER_PATIENCE: Duration = Duration::from_secs(60);
@@ -191,7 +191,7 @@ impl Mesh {
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(task));
+        spawn(self.stopping.clone().run_until_cancelled_owned(task));
     }
 
     /// Spawns a standing task.
@@ -213,7 +213,7 @@ impl Mesh {
         Task: Future<Output = ()> + Send + 'static,
     {
         let mesh = self.clone();
-        AbortOnDropHandle::new(tokio::spawn(self.site.tasks().supervise(name, move || start(mesh.clone()))))
+        AbortOnDropHandle::new(spawn(self.site.tasks().supervise(name, move || start(mesh.clone()))))
     }
 
     /// Does work that cannot be started again, and reports it if it panics.

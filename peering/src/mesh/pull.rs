@@ -27,7 +27,7 @@ use super::{
     shares::{Next, Pace, ShareId},
     wire::{Wire, pause},
 };
-use crate::{block_in_place, random};
+use crate::{block_in_place, now, random};
 
 /// Exchanges in a row, should a busy peer keep changing under them, or the connection be replaced by a better one.
 const MAX_PASSES: usize = 3;
@@ -188,9 +188,11 @@ impl Mesh {
         };
         let sizes = settings.limits.sizes();
         let terms = (&scope, sizes.text_bytes, sizes.data_bytes, &sizes.data_groups, settings.policy.x_no_archive);
+        let memory = PeerMemory::open(store.clone(), node, &terms)?;
+        memory.reopen_cancelled(now())?;
         Ok(Local {
             view: store.view(scope.clone()),
-            memory: PeerMemory::open(store.clone(), node, &terms)?,
+            memory,
             source: Source::new(Route::Mesh, &node.to_string()[..32]),
             best_grade: self.federation.roster().chain_of(node).map_or(Grade::Good, |chain| settings.best_grade(chain)),
             scope: Arc::new(scope),
@@ -339,15 +341,18 @@ impl Exchange<'_> {
                 _ => refused.push(key),
             }
         }
-        let keys: Vec<_> = arrivals.iter().map(|arrival| arrival.article().key().short()).collect();
+        let articles = arrivals.iter().map(Arrival::article);
+        let keys: Vec<_> = articles.map(|article| (article.key().short(), article.day())).collect();
         let mut report = Report::default();
-        for (key, outcome) in keys.into_iter().zip(site.admit(arrivals)?) {
+        for ((key, day), outcome) in keys.into_iter().zip(site.admit(arrivals)?) {
             match outcome {
                 Outcome::Stored => report.fetched += 1,
                 // It is not the text that was lost.
                 Outcome::Duplicate | Outcome::Variant if !site.store().knows(key)? => refused.push(key),
                 Outcome::Duplicate | Outcome::Variant | Outcome::Preferred => report.duplicates += 1,
                 Outcome::NoRoom | Outcome::Declined => refused.push(key),
+                // Only this text is cancelled, and the member may come to have another.
+                Outcome::Removed if !site.store().knows(key)? => local.memory.put_off(key, day, now())?,
                 Outcome::Removed => {}
             }
         }

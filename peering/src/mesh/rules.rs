@@ -9,7 +9,7 @@ use compeer_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Settings, settings::exact_size, size};
+use crate::{Settings, settings::exact_size};
 
 const MAX_LINKS: u8 = 32;
 /// Any slower, and members would take this node for dead between two batches.
@@ -34,13 +34,10 @@ pub struct MeshRules {
     /// Whether it passes on connections to members that cannot be dialled.
     pub relay: bool,
     /// Bytes of articles, and of relayed connections, sent in a second.
-    #[serde(deserialize_with = "size::read")]
     pub upload_rate: ByteSize,
     /// And received.
-    #[serde(deserialize_with = "size::read")]
     pub download_rate: ByteSize,
     /// Bytes of articles sent to one member in a day, and again received from it.
-    #[serde(deserialize_with = "size::read")]
     pub quota: ByteSize,
     /// Whether verdicts and takedowns made here are told to the members.
     pub share_verdicts: bool,
@@ -97,7 +94,7 @@ pub struct MemberRules {
     /// The best grade that its articles get.
     pub grade: Grade,
     /// In place of the quota for all.
-    #[serde(serialize_with = "exact_size", deserialize_with = "size::read_some")]
+    #[serde(serialize_with = "exact_size")]
     pub quota: Option<ByteSize>,
     /// Whether the block, edition, groups and grade also hold for all who came in through it.
     pub with_invited: bool,

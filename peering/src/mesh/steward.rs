@@ -15,7 +15,7 @@ use super::{
     pull::Aim,
     rounds::{Errand, Rounds},
 };
-use crate::block_in_place;
+use crate::{block_in_place, on_this_machine};
 
 /// So that a federation that grows quickly is not ranked anew for every newcomer.
 const SETTLING: Duration = Duration::from_millis(20);
@@ -98,9 +98,9 @@ impl Mesh {
                 match rounds.poll(|node| links.is_up(node), links.is_covered(), now) {
                     Ok((node, errand)) => {
                         let mesh = self.clone();
-                        visits.spawn(async move {
+                        visits.spawn(on_this_machine(async move {
                             mesh.report_panic("a visit to a member", mesh.visit(node, errand)).await
-                        });
+                        }));
                     }
                     Err(time) => {
                         again = again.min(time);

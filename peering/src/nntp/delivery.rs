@@ -24,7 +24,7 @@ use super::{
     backlog::{Backlog, Batch, Ending, Entry, Verdict},
     offer::{Channel, Outgoing},
 };
-use crate::{NntpPeer, Site, block_in_place, now};
+use crate::{NntpPeer, Site, block_in_place, now, on_this_machine};
 
 /// Facts of how far each delivery had come, by its id.
 pub(crate) const CHECKPOINT: &str = "cursor";
@@ -168,7 +168,7 @@ impl Delivery {
             progress.cursor = backlog.cursor();
             block_in_place(|| self.save(&progress, &mut checkpoint))?;
             while let Some(batch) = backlog.poll_batch(start.elapsed()) {
-                sending.spawn(self.clone().send(batch, idle.pop(), dialer.clone()));
+                sending.spawn(on_this_machine(self.clone().send(batch, idle.pop(), dialer.clone())));
             }
             let is_done = self.course.job.is_some() && backlog.is_empty() && !has_more;
             let kept = if is_done || last_sent.elapsed() >= LINGER {

@@ -19,7 +19,7 @@ use super::{
     client::Tcp,
     delivery::{CHECKPOINT, Course, Delivery},
 };
-use crate::{Site, block_in_place, now, random};
+use crate::{Site, block_in_place, now, random, spawn};
 
 const FEED: &str = "feed";
 /// After this node's own disk has failed a delivery.
@@ -140,7 +140,7 @@ impl Outfeeds {
         let delivery = Arc::new(Delivery::new(self.site.clone(), course));
         let tasks = self.site.tasks().clone();
         let task = tasks.supervise(name.clone(), move || self.clone().deliver(name.clone(), delivery.clone(), job));
-        AbortOnDropHandle::new(tokio::spawn(task))
+        AbortOnDropHandle::new(spawn(task))
     }
 
     /// Returns when a job is done. Whatever stops the delivery meanwhile shows in its status.

@@ -9,6 +9,7 @@ use crate::{Site, now};
 
 /// For each peer, so many of the last refused posts are remembered, and as many that it took.
 const MAX_REMEMBERED: usize = 256;
+const REFUSAL_SHOWN_FOR_S: i64 = 14 * Time::DAY_S;
 
 /// A post of this node that a peer would not take.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -91,9 +92,11 @@ impl Site {
 }
 
 impl Outfeeds {
-    /// The last posts of this node that a peer has refused, and has not taken since. The oldest comes first.
+    /// This node's posts that a peer has refused in the last 14 days, and has not taken since. The oldest comes first.
     pub fn refused_posts(&self, peer: &PathName) -> Result<Vec<RefusedPost>> {
-        Ok(self.site.answers_of(peer)?.refused)
+        let mut refused = self.site.answers_of(peer)?.refused;
+        refused.retain(|post| post.time.plus(REFUSAL_SHOWN_FOR_S) > now());
+        Ok(refused)
     }
 
     /// How a post that has just been made stands with a peer.

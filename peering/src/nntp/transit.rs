@@ -32,10 +32,18 @@ pub struct Transit {
     has_claimed: bool,
     arrivals: Vec<Arrival>,
     keys: HashSet<ShortKey>,
-    /// Where in the output each arrival's response is. It says yes until the commit says otherwise.
-    responses: Vec<(usize, Offer)>,
+    /// One for each arrival.
+    responses: Vec<Response>,
     /// Offers of articles that are held from a worse source.
     better_offers: Vec<(ShortKey, Grade)>,
+}
+
+/// It says yes until the commit says otherwise.
+struct Response {
+    /// Where it is in the output.
+    at: usize,
+    offer: Offer,
+    key: ShortKey,
 }
 
 enum Need {
@@ -112,13 +120,14 @@ impl Transit {
     ) {
         match arrival(&self.site, peer, id, block) {
             Ok(arrival) => {
-                self.keys.insert(arrival.article().key().short());
+                let key = arrival.article().key().short();
+                self.keys.insert(key);
                 self.arrivals.push(arrival);
-                self.responses.push((out.len(), offer));
+                self.responses.push(Response { at: out.len(), offer, key });
                 line(out, format_args!("{} {id}", if offer == Offer::Ihave { 235 } else { 239 }));
             }
             Err(reason) => {
-                self.site.claims().release(id.key().short());
+                self.site.claims().lapse(id.key().short(), Instant::now());
                 line(out, format_args!("{} {id} Refused: {reason}", if offer == Offer::Ihave { 437 } else { 439 }));
             }
         }
@@ -133,22 +142,24 @@ impl Transit {
         if self.arrivals.is_empty() {
             return true;
         }
-        let (outcomes, responses) =
-            (self.site.admit(std::mem::take(&mut self.arrivals)), std::mem::take(&mut self.responses));
-        let mut claims = self.site.claims();
-        std::mem::take(&mut self.keys).into_iter().for_each(|key| claims.release(key));
-        match outcomes {
+        let responses = std::mem::take(&mut self.responses);
+        self.keys.clear();
+        match self.site.admit(std::mem::take(&mut self.arrivals)) {
             Ok(outcomes) => {
-                for ((at, offer), _) in
-                    responses.into_iter().zip(outcomes).filter(|(_, outcome)| *outcome != Outcome::Stored)
-                {
-                    out[at..at + 3].copy_from_slice(if offer == Offer::Ihave { b"437" } else { b"439" });
+                let mut claims = self.site.claims();
+                for (Response { at, offer, key }, outcome) in responses.into_iter().zip(outcomes) {
+                    if outcome == Outcome::Stored {
+                        claims.release(key);
+                    } else {
+                        claims.lapse(key, Instant::now());
+                        out[at..at + 3].copy_from_slice(if offer == Offer::Ihave { b"437" } else { b"439" });
+                    }
                 }
                 true
             }
             Err(error) => {
                 tracing::error!("cannot store articles: {error}");
-                out.truncate(responses[0].0);
+                out.truncate(responses[0].at);
                 line(out, "400 Articles cannot be stored just now; try again later");
                 false
             }
@@ -159,7 +170,7 @@ impl Transit {
 impl Drop for Transit {
     fn drop(&mut self) {
         if self.has_claimed {
-            self.site.claims().release_all(self.owner);
+            self.site.claims().lapse_all(self.owner, Instant::now());
         }
     }
 }

@@ -22,7 +22,15 @@ pub(crate) enum Event {
     /// Lists a group, or with no listing withdraws it.
     Group { name: GroupName, listing: Option<Listing> },
     /// A tombstone. It has no `seq` if the article had not arrived.
-    Remove { key: Key, reason: Removal, seq: Option<Seq>, numbers: Numbers },
+    Remove {
+        key: Key,
+        reason: Removal,
+        seq: Option<Seq>,
+        numbers: Numbers,
+        /// The lock that a cancel opened, or [`Event::ANY_LOCK`]. Without it, a cancel bars only the text in record `seq`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lock: Option<String>,
+    },
     /// Ends a removal by notice. An article that was held has been given a new record before this.
     Lift { key: Key },
     /// Puts an article into another edition. It has new numbers for those that it enters.
@@ -41,11 +49,19 @@ pub(crate) enum Event {
     Expire { keys: Vec<ShortKey>, numbers: Numbers },
     /// What has expired may come again.
     Lapse,
-    /// After a restore: in any group, numbers up to this may have been shown.
-    Floor { number: ArticleNumber },
+    /// In any group, numbers up to this may have been shown: before a restore, or in a group that is forgotten.
+    Floor {
+        number: ArticleNumber,
+        /// Names without articles that are no longer known.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        forget: Vec<GroupName>,
+    },
 }
 
 impl Event {
+    /// In place of a lock: the cancel bars every text under the id.
+    pub(crate) const ANY_LOCK: &str = "*";
+
     /// Those that it is about.
     pub(crate) fn articles(&self) -> Vec<ShortKey> {
         match self {
@@ -135,4 +151,11 @@ pub enum Removal {
     Notice,
     /// By a NoCeM notice from an issuer whom the operator trusts.
     Nocem,
+}
+
+impl Removal {
+    /// Whether a key opened a lock for it, which shows who wrote one text, but not who owns the id.
+    pub(crate) fn is_by_author(self) -> bool {
+        matches!(self, Self::Cancel | Self::Supersede)
+    }
 }

@@ -1,14 +1,14 @@
 //! How records and events change the index: the same when they are new as when they are replayed.
 
 use compeer_protocol::{
-    Article, ArticleNumber, ContentPrefix, Edition, Editions, Key, ShortKey, Time,
-    article::Overview,
+    Article, ArticleNumber, ContentPrefix, Edition, Editions, GroupName, Key, ShortKey, Time,
+    article::{Lock, Overview},
     pyramid::{Period, Sum},
 };
 use foldhash::HashMap;
 
 use super::{
-    GroupId, Index, Status,
+    BarId, GroupId, Index, MAX_FACT_NAME_BYTES, Request, Status,
     rows::{Card, Entry, Held, Known, Sums, decode, encode, key},
 };
 use crate::{
@@ -16,11 +16,13 @@ use crate::{
     archive::{Event, Frame, Header, Kind, Numbers},
 };
 
+/// Facts of cancels that awaited their targets. They are passed over, since the index has that from the cancels themselves.
+const WAITING_CANCELS: &str = "cancel";
+
 /// What is gathered over a batch, so that each row is read and written once.
 #[derive(Default)]
 pub(super) struct Gathered {
     cells: HashMap<(Period, Option<GroupId>), Sums>,
-    second: Option<Time>,
 }
 
 impl Index {
@@ -50,25 +52,41 @@ impl Index {
     ) -> Result<()> {
         let (key, editions) = (header.id.key(), Editions::holding(header.edition));
         let numbers = self.spend(&header.numbers);
+        let content = article.content_hash().prefix();
+        let head = article.head();
+        let request = Request::of(key.short(), &head, &header.origin);
+        if let Some(request) = &request {
+            self.add_request(request)?;
+        }
+        self.note_succession(key.short(), content)?;
         let held = Held {
             seq: header.seq,
-            content: article.content_hash().prefix(),
+            content,
             day: header.day,
             edition: header.edition,
             grade: header.origin.grade,
             live: header.origin.live,
             bytes: article.bytes().len() as u32,
-            groups: article.groups().iter().map(|name| self.groups.intern(name)).collect(),
-            entries: vec![Entry {
-                mark: self.mark(key.short(), header.arrived, gathered)?,
-                editions,
-                numbers: numbers.clone(),
-            }],
+            groups: self.groups.intern_from(&header.origin.source, article.groups()),
+            entries: vec![Entry { mark: self.mark(key.short(), header.arrived), editions, numbers: numbers.clone() }],
+            locks: BarId::of_locks(key.short(), &Lock::all_on(&head)),
+            requested_bars: request.map(|request| request.bars).unwrap_or_default(),
         };
         self.number(&held, editions, &Card { numbers, overview: overview.borrowed() });
         self.count(key, &held, true, gathered);
         self.put(&key::article(key.short()), &Known::Held(held));
         self.forget_loss(key.short())
+    }
+
+    /// A variant that takes the place of a cancelled text ceases to count as a variant.
+    fn note_succession(&mut self, key: ShortKey, content: ContentPrefix) -> Result<()> {
+        if self.progress.totals.variants > 0
+            && matches!(self.known(key)?, Some(Known::Cancelled))
+            && self.copies(key)?.iter().any(|copy| copy.1 == content)
+        {
+            self.progress.totals.variants -= 1;
+        }
+        Ok(())
     }
 
     /// `is_counted` unless the copy is the one that has been served so far.
@@ -99,10 +117,17 @@ impl Index {
         self.note_copy(key.short(), header.seq, content, true)?;
         self.take_out(key, &old, gathered)?;
         self.put(&key::mark(old.arrival()), &key.short());
-        self.mark(key.short(), header.arrived, gathered)?;
-        let groups = article.groups().iter().map(|name| self.groups.intern(name)).collect();
-        let held =
-            Held { seq: header.seq, content, day: header.day, bytes: article.bytes().len() as u32, groups, ..old };
+        self.mark(key.short(), header.arrived);
+        let held = Held {
+            seq: header.seq,
+            content,
+            day: header.day,
+            bytes: article.bytes().len() as u32,
+            groups: self.groups.intern_from(&header.origin.source, article.groups()),
+            locks: BarId::of_locks(key.short(), &Lock::all_on(&article.head())),
+            requested_bars: Vec::new(),
+            ..old
+        };
         for Entry { editions, numbers, .. } in held.entries.clone() {
             self.number(&held, editions, &Card { numbers, overview: overview.borrowed() });
         }
@@ -112,13 +137,16 @@ impl Index {
     }
 
     /// Notes that something has become of an article, at the place that the index has reached.
-    fn mark(&mut self, key: ShortKey, time: Time, gathered: &mut Gathered) -> Result<Mark> {
+    ///
+    /// A time that is earlier than one before it, as an older archive may have, counts as that one.
+    fn mark(&mut self, key: ShortKey, time: Time) -> Mark {
         let mark = self.progress.mark();
-        if gathered.second.replace(time) != Some(time) && self.kv.get(&key::arrival(time))?.is_none() {
+        if Some(time) > self.progress.latest {
+            self.progress.latest = Some(time);
             self.put(&key::arrival(time), &mark);
         }
         self.put(&key::mark(mark), &key);
-        Ok(mark)
+        mark
     }
 
     /// Puts an article into the pyramid and the totals, or takes it out.
@@ -179,7 +207,7 @@ impl Index {
         let keys = event.articles();
         for &key in &keys {
             self.progress.step += 1;
-            self.mark(key, time, gathered)?;
+            self.mark(key, time);
         }
         let held = keys.first().map(|&key| self.held(key)).transpose()?.flatten();
         match (event, held) {
@@ -189,11 +217,15 @@ impl Index {
                 let since = if let Status::Listed { since, .. } = *status { since } else { time };
                 *status = listing.clone().map_or(Status::Withdrawn, |listing| Status::Listed { listing, since });
             }
-            (Event::Remove { key, reason, seq, numbers }, held) => {
+            (Event::Remove { key, reason, seq, numbers, lock }, held) => {
                 if held.is_none() {
                     self.retire(numbers);
                 }
-                self.remove(*key, *reason, *seq, held, gathered)?
+                if reason.is_by_author() && lock.as_deref() != Some(Event::ANY_LOCK) {
+                    self.cancel(*key, *reason, lock.as_deref(), held, gathered)?
+                } else {
+                    self.remove(*key, *reason, *seq, held, gathered)?
+                }
             }
             (Event::Lift { key }, _) => self.lift(key.short())?,
             (Event::Lost(loss), held) => self.lose(loss, held, gathered)?,
@@ -202,7 +234,10 @@ impl Index {
                 self.progress.lapses += 1;
                 self.progress.forgettings += 1;
             }
-            (Event::Floor { number }, _) => self.progress.floor = self.progress.floor.max(*number),
+            (Event::Floor { number, forget }, _) => {
+                self.progress.floor = self.progress.floor.max(*number);
+                self.forget_groups(forget)?;
+            }
             (Event::Move { key, edition, numbers }, Some(held)) => {
                 self.move_to(*key, held, *edition, numbers, gathered)?
             }
@@ -211,12 +246,26 @@ impl Index {
                 self.put(&key::article(*key), &Known::Held(Held { grade: *grade, ..held }))
             }
             (Event::Grade { .. }, None) => {}
+            (Event::Fact { topic, name, .. }, _) if topic == WAITING_CANCELS || name.len() > MAX_FACT_NAME_BYTES => {}
             (Event::Fact { topic, name, value }, _) => {
                 let json = (!value.is_null()).then(|| value.to_string());
                 self.kv.set_common(&key::fact(topic, name.as_bytes()), json.as_ref().map(String::as_bytes));
             }
             (Event::Spent { numbers } | Event::Move { numbers, .. }, _) => self.retire(numbers),
             (Event::Reserved { numbers }, _) => drop(self.spend(numbers)),
+        }
+        Ok(())
+    }
+
+    fn forget_groups(&mut self, names: &[GroupName]) -> Result<()> {
+        for name in names {
+            if let Some((id, _)) = self.groups.named(name.as_str())
+                && self.articles_in(id)? == 0
+            {
+                self.groups.forget(id);
+                // What was refused for want of names may fit now.
+                self.progress.forgettings += 1;
+            }
         }
         Ok(())
     }

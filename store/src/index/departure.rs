@@ -1,11 +1,11 @@
-//! The ways in which an article leaves the index: removal, damage and expiry.
+//! The ways in which an article leaves the index: removal, cancel, damage and expiry.
 
 use std::{collections::BTreeSet, ops::Range};
 
 use compeer_protocol::{Key, ShortKey};
 
 use super::{
-    Index,
+    BarId, Index,
     apply::Gathered,
     rows::{Entry, Held, Known, decode, key},
 };
@@ -22,9 +22,46 @@ impl Index {
         held.entries.iter().try_for_each(|entry| self.unnumber(held, entry))?;
         [held.arrival(), held.seq.into()].into_iter().for_each(|mark| self.kv.set(&key::mark(mark), None));
         self.count(key, held, false, gathered);
-        Ok(())
+        self.drop_request(held)
     }
 
+    /// The event that removes an article as it is now.
+    pub(crate) fn tombstone(&self, key: Key, reason: Removal, lock: Option<String>) -> Result<Event> {
+        let held = self.held(key.short())?;
+        let entries = held.iter().flat_map(|held| &held.entries);
+        let numbers = Numbers(entries.flat_map(|entry| self.named(entry).0).collect());
+        Ok(Event::Remove { key, reason, seq: held.map(|held| held.seq), numbers, lock })
+    }
+
+    /// Bars one text of an article, and leaves its id free for another.
+    pub(super) fn cancel(
+        &mut self,
+        key: Key,
+        reason: Removal,
+        lock: Option<&str>,
+        held: Option<Held>,
+        gathered: &mut Gathered,
+    ) -> Result<()> {
+        let short = key.short();
+        match (lock, &held) {
+            (Some(lock), _) => self.bar_for_good(BarId::of_lock(short, lock), reason),
+            (None, Some(held)) => self.bar_for_good(BarId::of_text(short, held.content), reason),
+            (None, None) => {}
+        }
+        if let Some(held) = held {
+            self.take_out(key, &held, gathered)?;
+            self.put(&key::cancellation(self.progress.mark()), &(short, held.day));
+        } else if matches!(self.known(short)?, Some(Known::Removed)) {
+            return Ok(());
+        }
+        if !self.copies(short)?.is_empty() {
+            self.put(&key::vacancy(short), &());
+        }
+        self.put(&key::article(short), &Known::Cancelled);
+        self.forget_loss(short)
+    }
+
+    /// Refuses every text under an id.
     pub(super) fn remove(
         &mut self,
         key: Key,

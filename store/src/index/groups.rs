@@ -1,10 +1,14 @@
 //! Every group that an article or the operator has named. They are few enough to keep in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
 
-use compeer_protocol::{ArticleNumber, GroupName, Time};
+use compeer_protocol::{ArticleNumber, GroupName, Source, Time};
 use serde::{Deserialize, Serialize};
 
+use super::{NameShares, Share};
 use crate::{Listing, archive::Numbers};
 
 /// A group's place in [`Groups`]. It means nothing outside one index.
@@ -20,6 +24,8 @@ pub(crate) struct GroupState {
     /// Up to here, a number without an article may once have had one.
     pub(crate) retired: ArticleNumber,
     pub(crate) extents: [Extent; 3],
+    /// The share of the source whose article first named it.
+    charged_to: Option<Share>,
 }
 
 /// Articles are numbered in a group whatever its status, so that listing it later shows them all.
@@ -43,63 +49,141 @@ pub(crate) struct Extent {
     pub(crate) high: ArticleNumber,
 }
 
-#[derive(Default)]
 pub(crate) struct Groups {
-    states: Vec<GroupState>,
+    /// By id. A forgotten name leaves its place empty, since open views know groups by their places.
+    states: Vec<Option<Box<GroupState>>>,
     ids: BTreeMap<GroupName, GroupId>,
     changed: BTreeSet<GroupId>,
+    shares: NameShares,
+    /// What an empty place looks like to a reader who still has its id.
+    forgotten: GroupState,
+}
+
+impl GroupState {
+    fn new(name: GroupName) -> Self {
+        Self {
+            name,
+            status: Status::Unlisted,
+            last: ArticleNumber(0),
+            retired: ArticleNumber(0),
+            extents: Default::default(),
+            charged_to: None,
+        }
+    }
+}
+
+impl Default for Groups {
+    fn default() -> Self {
+        Self {
+            states: Vec::new(),
+            ids: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            shares: NameShares::default(),
+            forgotten: GroupState::new("junk".parse().expect("it is a name")),
+        }
+    }
 }
 
 impl Groups {
-    pub(super) fn from_states(states: Vec<GroupState>) -> Self {
-        let ids = states.iter().zip(0..).map(|(state, id)| (state.name.clone(), GroupId(id))).collect();
-        Self { states, ids, changed: BTreeSet::new() }
+    /// Puts a group at its place. They must come in order of id.
+    pub(super) fn load(&mut self, id: GroupId, state: GroupState) {
+        if let Some(share) = state.charged_to {
+            self.shares.charge(share, 1);
+        }
+        self.ids.insert(state.name.clone(), id);
+        self.states.resize_with(id.0 as usize, || None);
+        self.states.push(Some(Box::new(state)));
+    }
+
+    /// Unless it has been forgotten.
+    pub(crate) fn find(&self, id: GroupId) -> Option<&GroupState> {
+        self.states.get(id.0 as usize)?.as_deref()
     }
 
     pub(crate) fn get(&self, id: GroupId) -> &GroupState {
-        &self.states[id.0 as usize]
+        self.find(id).unwrap_or(&self.forgotten)
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<(GroupId, &GroupState)> {
         self.ids.get(name).map(|&id| (id, self.get(id)))
     }
 
-    /// In order of id.
-    pub(crate) fn states(&self) -> &[GroupState] {
-        &self.states
+    /// One more than the highest id.
+    pub(crate) fn places(&self) -> u32 {
+        self.states.len() as u32
+    }
+
+    /// How many names are known.
+    pub(crate) fn count(&self) -> usize {
+        self.ids.len()
     }
 
     pub(crate) fn by_name(&self) -> impl Iterator<Item = (GroupId, &GroupState)> {
         self.ids.values().map(|&id| (id, self.get(id)))
     }
 
+    /// By name, from the first after `name`.
+    pub(crate) fn named_after(&self, name: Option<&GroupName>) -> impl Iterator<Item = (GroupId, &GroupState)> {
+        let first = name.map_or(Bound::Unbounded, Bound::Excluded);
+        self.ids.range::<GroupName, _>((first, Bound::Unbounded)).map(|(_, &id)| (id, self.get(id)))
+    }
+
+    pub(crate) fn shares(&self) -> &NameShares {
+        &self.shares
+    }
+
     pub(super) fn get_mut(&mut self, id: GroupId) -> &mut GroupState {
         self.changed.insert(id);
-        &mut self.states[id.0 as usize]
+        self.states[id.0 as usize].as_mut().expect("a group with articles is never forgotten")
     }
 
     pub(super) fn intern(&mut self, name: &GroupName) -> GroupId {
         if let Some(&id) = self.ids.get(name) {
             return id;
         }
-        let id = GroupId(self.states.len() as u32);
-        let (last, retired, extents) = Default::default();
-        self.states.push(GroupState { name: name.clone(), status: Status::Unlisted, last, retired, extents });
-        self.ids.insert(name.clone(), id);
+        let id = GroupId(self.places());
+        self.load(id, GroupState::new(name.clone()));
         self.changed.insert(id);
         id
     }
 
+    /// The ids of an article's groups. Those that no article has named before are charged to its source.
+    pub(super) fn intern_from(&mut self, source: &Source, names: &[GroupName]) -> Vec<GroupId> {
+        let ids: Vec<_> = names.iter().map(|name| self.intern(name)).collect();
+        let new: Vec<_> = ids.iter().copied().filter(|&id| self.get(id).charged_to.is_none()).collect();
+        if !new.is_empty() {
+            let share = Share::of(source, new.len());
+            self.shares.charge(share, new.len());
+            new.into_iter().for_each(|id| self.get_mut(id).charged_to = Some(share));
+        }
+        ids
+    }
+
+    /// The group must have no articles.
+    pub(super) fn forget(&mut self, id: GroupId) {
+        let Some(state) = self.states[id.0 as usize].take() else { return };
+        if let Some(share) = state.charged_to {
+            self.shares.refund(share);
+        }
+        self.ids.remove(&state.name);
+        self.changed.insert(id);
+    }
+
     /// Starts with the names, places and counters of another index.
     pub(crate) fn carry_over(&mut self, old: &Self) {
-        for state in &old.states {
-            let id = self.intern(&state.name);
-            (self.get_mut(id).last, self.get_mut(id).retired) = (state.last, state.retired);
+        for id in (0..old.places()).map(GroupId) {
+            let Some(state) = old.find(id) else { continue };
+            self.load(
+                id,
+                GroupState { last: state.last, retired: state.retired, ..GroupState::new(state.name.clone()) },
+            );
+            self.changed.insert(id);
         }
+        self.states.resize_with(old.states.len(), || None);
     }
 
     pub(crate) fn last_numbers(&self) -> Numbers {
-        Numbers(self.states.iter().map(|group| (group.name.clone(), group.last)).collect())
+        Numbers(self.by_name().map(|(_, group)| (group.name.clone(), group.last)).collect())
     }
 
     pub(super) fn take_changed(&mut self) -> BTreeSet<GroupId> {

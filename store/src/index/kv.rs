@@ -58,6 +58,12 @@ impl Backing {
     }
 }
 
+/// fjall panics at a longer key, but only once it writes it. This does so at once, and in memory too, where the
+/// simulator and the fuzzer can find it.
+fn check_length(key: &[u8]) {
+    assert!(key.len() <= usize::from(u16::MAX), "a key of the index has {} bytes", key.len());
+}
+
 impl Kv {
     /// Rows whose keys start with one of `hashed_kinds` are quicker to look up, and slower to scan.
     pub(crate) fn open(place: &Place, hashed_kinds: &'static [u8]) -> Result<Self> {
@@ -79,6 +85,7 @@ impl Kv {
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
+        check_length(key);
         match (self.pending.get(key), self.keyspace()) {
             (None, Some(keyspace)) => Ok(keyspace.get(key)?),
             (value, _) => Ok(value.cloned().flatten()),
@@ -94,6 +101,7 @@ impl Kv {
     }
 
     pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        check_length(key);
         let is_on_disk = self.keyspace().is_some();
         if !is_on_disk && value.is_none() {
             return self.pending.remove(key);

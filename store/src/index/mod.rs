@@ -1,9 +1,11 @@
 //! Everything that can be worked out from the archive, arranged for reading.
 
 mod apply;
+mod bars;
 mod departure;
 mod groups;
 mod kv;
+mod name_shares;
 mod numbering;
 mod pending;
 mod recent;
@@ -12,20 +14,24 @@ pub(crate) mod rows;
 
 use std::hash::{BuildHasher, RandomState};
 
-use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, ShortKey};
+pub(crate) use bars::{BarId, Request};
+use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, ShortKey, Time, pyramid::Period};
 pub(crate) use groups::{GroupId, GroupState, Groups, Status};
 pub(crate) use kv::Kv;
 pub use kv::Order;
+pub(crate) use name_shares::{MAX_ORDINARY_NAMES, NameShares, Share};
 use parking_lot::RwLock;
 use recent::Recent;
 use roots::Roots;
-use rows::{Held, Known, decode, encode, key};
+use rows::{Held, Known, Sums, decode, encode, key};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Error, Mark, Result, Seq, archive::Loss, place::Place};
 
 /// How much change is gathered in memory before it is written.
 pub(crate) const FLUSH_BYTES: usize = 24 << 20;
+/// A fact's name is part of a key, which fjall limits to 65,535 bytes.
+pub(crate) const MAX_FACT_NAME_BYTES: usize = 64_000;
 
 pub(crate) struct Index {
     pub(crate) kv: Kv,
@@ -49,11 +55,18 @@ pub(crate) struct Progress {
     /// In every group, new numbers are above this.
     pub(crate) floor: ArticleNumber,
     lapses: u32,
+    /// The latest time at which an article came, moved or went. Nothing is recorded as earlier.
+    pub(crate) latest: Option<Time>,
     /// Times that an article which was known has ceased to be.
     pub(crate) forgettings: u64,
 }
 
 impl Progress {
+    /// The time to record, when the clock says `now`.
+    pub(crate) fn stamp(&self, now: Time) -> Time {
+        self.latest.map_or(now, |latest| latest.max(now))
+    }
+
     pub(crate) fn mark(&self) -> Mark {
         Mark { seq: self.seq, step: self.step }
     }
@@ -80,12 +93,15 @@ impl Totals {
 }
 
 impl Index {
-    /// Starts afresh if the one there is unreadable or of another version.
+    /// Starts afresh if the one there is corrupt or of another version. Any other error leaves it as it is.
     pub(crate) fn open(place: &Place) -> Result<Self> {
-        Self::load(place).or_else(|error| {
-            tracing::warn!("the index is unusable and will be rebuilt: {error}");
-            Self::create(place)
-        })
+        match Self::load(place) {
+            Err(Error::Index(cause)) => {
+                tracing::warn!("the index is being rebuilt from the archive: {cause}");
+                Self::create(place)
+            }
+            loaded => loaded,
+        }
     }
 
     pub(crate) fn create(place: &Place) -> Result<Self> {
@@ -100,8 +116,11 @@ impl Index {
             Some(_) => return Err(Error::Index("it is of another version".into())),
             None => Progress { version: rows::VERSION, epoch: RandomState::new().hash_one(()), ..Progress::default() },
         };
-        let states = kv.range(&key::group(GroupId(0)), &key::group(GroupId(u32::MAX)), Order::Up);
-        let groups = Groups::from_states(states.map(|row| decode(&row?.1)).collect::<Result<_>>()?);
+        let mut groups = Groups::default();
+        for row in kv.range(&key::group(GroupId(0)), &key::group(GroupId(u32::MAX)), Order::Up) {
+            let (row, state) = row?;
+            groups.load(key::group_in(&row), decode(&state)?);
+        }
         Ok(Self { kv, groups, progress, recent: Recent::default(), roots: Roots::default() })
     }
 
@@ -112,6 +131,11 @@ impl Index {
     pub(crate) fn known(&self, key: ShortKey) -> Result<Option<Known>> {
         let is_lapsed = |known: &Known| matches!(known, Known::Expired(lapses) if *lapses < self.progress.lapses);
         Ok(self.get(&key::article(key))?.filter(|known| !is_lapsed(known)))
+    }
+
+    /// Whether no further text would be served under that id.
+    pub(crate) fn knows(&self, key: ShortKey) -> Result<bool> {
+        Ok(!matches!(self.known(key)?, None | Some(Known::Cancelled)))
     }
 
     pub(crate) fn loss(&self, key: ShortKey) -> Result<Option<Loss>> {
@@ -131,6 +155,14 @@ impl Index {
 
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
         Ok(if let Some(Known::Held(held)) = self.known(key)? { Some(held) } else { None })
+    }
+
+    /// How many articles use a group's name. A control message counts in the groups that it names, but is numbered in
+    /// another.
+    pub(crate) fn articles_in(&self, id: GroupId) -> Result<u64> {
+        let sums: Sums = self.get(&key::cell(Period::ALL.level(), Period::ALL.code(), Some(id)))?.unwrap_or_default();
+        let numbered = self.groups.get(id).extents[Edition::Raw as usize].count;
+        Ok(sums.within(Edition::Raw).tally().count.max(numbered.into()))
     }
 
     /// Whether it has a tombstone that can be lifted.
@@ -160,7 +192,9 @@ impl Index {
     pub(crate) fn flush(lock: &RwLock<Self>) -> Result<()> {
         {
             let Self { kv, groups, progress, .. } = &mut *lock.write();
-            groups.take_changed().into_iter().for_each(|id| kv.set(&key::group(id), Some(&encode(groups.get(id)))));
+            for id in groups.take_changed() {
+                kv.set(&key::group(id), groups.find(id).map(encode).as_deref());
+            }
             kv.set(key::PROGRESS, Some(&encode(progress)));
         }
         lock.read().kv.write_pending()?;

@@ -7,10 +7,10 @@ use compeer_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::GroupId;
+use super::{BarId, GroupId};
 use crate::{Error, Mark, Result, Seq};
 
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 /// An overview is repeated under each of an article's numbers, for quick scans, up to this many.
 pub(super) const MAX_REPEATS: usize = 8;
 
@@ -45,6 +45,25 @@ pub(crate) mod key {
         [b"H", &key.as_bytes()[..]].concat()
     }
 
+    /// [`Bar`](super::super::bars::Bar)
+    pub(crate) fn bar(id: BarId) -> Vec<u8> {
+        [b"B", &id.0[..]].concat()
+    }
+
+    /// The [`ShortKey`] and [`Day`] of the article that a cancel took out at that mark.
+    pub(crate) fn cancellation(mark: Mark) -> Vec<u8> {
+        [b"X", &mark.seq.0.to_be_bytes()[..], &mark.step.to_be_bytes()].concat()
+    }
+
+    /// Nothing. The article's served text has been cancelled, and one of its other copies may take its place.
+    pub(crate) fn vacancy(key: ShortKey) -> Vec<u8> {
+        [b"U", &key.as_bytes()[..]].concat()
+    }
+
+    pub(crate) fn short_key_ending(key: &[u8]) -> ShortKey {
+        key.last_chunk().copied().unwrap_or_default().into()
+    }
+
     /// The [`ContentPrefix`] of a record of an article that has had more than one.
     pub(crate) fn copy(key: ShortKey, seq: Seq) -> Vec<u8> {
         [b"V", &key.as_bytes()[..], &seq.0.to_be_bytes()].concat()
@@ -73,7 +92,7 @@ pub(crate) mod key {
         Some(Mark { seq: Seq(u64::from_be_bytes(*key.get(1..)?.first_chunk()?)), step: word(key, 9)? })
     }
 
-    /// The first [`Mark`] of that second.
+    /// The first [`Mark`] of that second. Later rows have later marks, whatever the clock did.
     pub(crate) fn arrival(time: Time) -> Vec<u8> {
         [b"A", &time.0.max(0).to_be_bytes()[..]].concat()
     }
@@ -111,6 +130,10 @@ pub(crate) mod key {
         key.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
     }
 
+    pub(crate) fn group_in(key: &[u8]) -> GroupId {
+        GroupId(word(key, 1).unwrap_or_default())
+    }
+
     pub(crate) fn number_in(key: &[u8]) -> ArticleNumber {
         ArticleNumber(word(key, 5).unwrap_or_default())
     }
@@ -123,9 +146,12 @@ pub(crate) mod key {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Known {
     Held(Held),
+    /// No text is taken under its id.
     Removed,
-    /// After so many lapses. The next one ends it.
+    /// It expired when retention had been widened this many times. The next widening lets it come again.
     Expired(u32),
+    /// Its author withdrew one text, which is barred. Another may come.
+    Cancelled,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -142,6 +168,10 @@ pub(crate) struct Held {
     pub(crate) groups: Vec<GroupId>,
     /// One for each time that it entered editions.
     pub(crate) entries: Vec<Entry>,
+    /// Its `Cancel-Lock`s, so that a cancel is checked without reading the archive.
+    pub(crate) locks: Vec<BarId>,
+    /// Of a cancel or `Supersedes` that is obeyed: the bars that it keeps up.
+    pub(crate) requested_bars: Vec<BarId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

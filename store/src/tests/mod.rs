@@ -2,6 +2,7 @@
 
 mod copies;
 mod damage;
+mod hostile;
 mod model;
 
 use std::{ops::ControlFlow, path::Path, sync::Arc};

@@ -65,8 +65,8 @@ fn peers(node: &Node) -> Result<Markup> {
                 td { (member.name) }
                 td { "mesh, " (member.state()) @if let Some(error) = &member.link.error { br; small { (error) } } }
                 td { @match member.link.level_at {
-                    Some(time) => { "level " (age((now().0 - time.0).max(0) as u64)) " ago" }
-                    None => "not yet level",
+                    Some(time) => { "had nothing more " (age((now().0 - time.0).max(0) as u64)) " ago" }
+                    None => "not yet compared",
                 } }
                 td { (HumanCount(member.link.fetched)) " fetched" }
             } }

@@ -1,5 +1,7 @@
 //! Small things that save work, and whose loss costs only repeating it.
 
+mod cancelled;
+
 use std::{
     collections::BTreeMap,
     io,
@@ -74,6 +76,14 @@ impl Rows {
         Ok(match self {
             Self::Disk { rows, folder } => blame(rows.insert(key, value), folder)?.is_none(),
             Self::Memory(rows) => rows.lock().insert(key, value).is_none(),
+        })
+    }
+
+    /// Gives whether the key was there.
+    fn remove(&self, key: &[u8]) -> Result<bool> {
+        Ok(match self {
+            Self::Disk { rows, folder } => blame(rows.remove(key), folder)?.is_some(),
+            Self::Memory(rows) => rows.lock().remove(key).is_some(),
         })
     }
 
@@ -193,12 +203,21 @@ impl PeerMemory {
         self.key(b'N', &())
     }
 
+    fn count(&self) -> Result<u64> {
+        let bytes = self.rows().get(&self.count_key())?;
+        Ok(bytes.and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default())
+    }
+
+    fn forget(&self, key: &[u8]) -> Result<()> {
+        if self.rows().remove(key)? {
+            self.rows().insert(self.count_key(), encode(&self.count()?.saturating_sub(1)))?;
+        }
+        Ok(())
+    }
+
     /// The peer chooses these keys, so it has room for only so many.
     fn remember(&self, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
-        let count: u64 = match self.rows().get(&self.count_key())? {
-            Some(bytes) => postcard::from_bytes(&bytes).unwrap_or_default(),
-            None => 0,
-        };
+        let count = self.count()?;
         if count >= MAX_ROWS_OF_A_PEER && self.rows().get(&key)?.is_none() {
             return Ok(());
         }

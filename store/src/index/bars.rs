@@ -1,0 +1,122 @@
+//! What keeps a cancelled text out, while another text under the same Message-ID may still come.
+//!
+//! Anybody can send a text under any id, with a lock of their own. So a cancel bars only the texts that bear a lock
+//! which it opens.
+
+use compeer_protocol::{
+    ContentPrefix, Route, ShortKey,
+    article::{Head, Lock, Withdrawal},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Index,
+    rows::{Held, key},
+};
+use crate::{Origin, Removal, Result};
+
+/// Stands for one lock, or one text, under one Message-ID. It is a hash, since a sender chooses a lock's length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct BarId(pub(super) [u8; 10]);
+
+/// Why the texts with one [`BarId`] are refused.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Bar {
+    pub(crate) reason: Removal,
+    /// How many held articles ask for it. A bar that never met its text ends with the last of them.
+    requests: u32,
+    /// Whether it has met its text, and so is in the journal for good.
+    pub(crate) is_lasting: bool,
+}
+
+/// A cancel or `Supersedes` that this node obeys.
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub(crate) withdrawal: Withdrawal,
+    pub(crate) reason: Removal,
+    /// One for each lock that it opens, in the same order.
+    pub(crate) bars: Vec<BarId>,
+}
+
+impl BarId {
+    pub(crate) fn of_lock(article: ShortKey, lock: &str) -> Self {
+        Self::of(article, b"lock", lock.as_bytes())
+    }
+
+    pub(crate) fn of_text(article: ShortKey, content: ContentPrefix) -> Self {
+        Self::of(article, b"text", content.as_bytes())
+    }
+
+    /// One for each of an article's locks, in their order.
+    pub(crate) fn of_locks(article: ShortKey, locks: &[Lock]) -> Vec<Self> {
+        locks.iter().map(|lock| Self::of_lock(article, &lock.to_string())).collect()
+    }
+
+    fn of(article: ShortKey, kind: &[u8; 4], value: &[u8]) -> Self {
+        let hash = blake3::Hasher::new().update(article.as_bytes()).update(kind).update(value).finalize();
+        Self(hash.as_bytes().as_chunks().0[0])
+    }
+}
+
+impl Request {
+    /// The request in an article. Those in history, as from an import or a backfill, are not obeyed.
+    pub(crate) fn of(article: ShortKey, head: &Head<'_>, origin: &Origin) -> Option<Self> {
+        if !origin.live && origin.source.route() != Route::Pull {
+            return None;
+        }
+        let withdrawal = Withdrawal::asked_by(head)?;
+        let target = withdrawal.target.key().short();
+        if target == article {
+            return None;
+        }
+        let reason = if withdrawal.supersedes { Removal::Supersede } else { Removal::Cancel };
+        Some(Self { bars: BarId::of_locks(target, &withdrawal.opens), withdrawal, reason })
+    }
+}
+
+impl Index {
+    pub(crate) fn bar(&self, id: BarId) -> Result<Option<Bar>> {
+        self.get(&key::bar(id))
+    }
+
+    /// Whether a text with these locks has been cancelled.
+    pub(crate) fn is_cancelled(&self, article: ShortKey, content: ContentPrefix, locks: &[Lock]) -> Result<bool> {
+        if locks.is_empty() {
+            return Ok(false);
+        }
+        for id in BarId::of_locks(article, locks).into_iter().chain([BarId::of_text(article, content)]) {
+            if self.bar(id)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) fn bar_for_good(&mut self, id: BarId, reason: Removal) {
+        self.put(&key::bar(id), &Bar { reason, requests: 0, is_lasting: true });
+    }
+
+    /// Raises the bars that an arriving article asks for.
+    pub(super) fn add_request(&mut self, request: &Request) -> Result<()> {
+        for &id in &request.bars {
+            let mut bar = self.bar(id)?.unwrap_or(Bar { reason: request.reason, requests: 0, is_lasting: false });
+            bar.requests = bar.requests.saturating_add(1);
+            self.put(&key::bar(id), &bar);
+        }
+        Ok(())
+    }
+
+    /// Lowers the bars that a departing article asked for, unless something else keeps them up.
+    pub(super) fn drop_request(&mut self, held: &Held) -> Result<()> {
+        for &id in &held.requested_bars {
+            let Some(mut bar) = self.bar(id)? else { continue };
+            bar.requests = bar.requests.saturating_sub(1);
+            if bar.requests > 0 || bar.is_lasting {
+                self.put(&key::bar(id), &bar);
+            } else {
+                self.kv.set(&key::bar(id), None);
+            }
+        }
+        Ok(())
+    }
+}
