@@ -25,7 +25,7 @@ pub enum Check {
     Leak,
     /// A takedown reaches every member, and nothing removed returns.
     Removal,
-    /// Nothing acknowledged is lost.
+    /// Nothing acknowledged is lost, and only the founder's takedowns shut an article out.
     Loss,
     /// Traffic dies down.
     Quiet,
@@ -100,9 +100,19 @@ impl Audit<'_> {
             let is_known = |&other: &usize| self.is_in(node) && circles[other] == circles[node];
             let members = part.neighbours.iter().flatten().copied().filter(is_known).filter(is_source);
             let feeders = part.peers.iter().copied().filter(|_| !part.kind.nat);
-            let nearby = self.on_offer(members.chain(feeders));
-            for article in (0..nearby.len()).filter(|&article| wants[node][article]) {
-                let offers = [nearby[article], everywhere[article].filter(|_| is_open)];
+            let (by_mesh, by_feed) = (self.on_offer(members), self.on_offer(feeders));
+            for article in (0..by_mesh.len()).filter(|&article| wants[node][article]) {
+                let forgery = self.world.script.forgeries.get(&article);
+                // A forgery that came first stays until its cancel comes.
+                let copies = &self.witness.copies[node];
+                if copies[article].is_forged
+                    && forgery.is_some_and(|it| !matches!(copies[it.cancel].fate, Fate::Held(_)))
+                {
+                    continue;
+                }
+                // A feed offers an article once, and that may have been while a forgery was held.
+                let fed = by_feed[article].filter(|_| forgery.is_none());
+                let offers = [by_mesh[article], fed, everywhere[article].filter(|_| is_open)];
                 if offers.into_iter().flatten().any(|edition| part.grant.edition.holds(edition))
                     && self.witness.copies[node][article].fate != Fate::Removed
                     && !self.witness.taken_down.contains(&article)

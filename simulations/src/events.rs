@@ -14,7 +14,7 @@ use crate::{
     Error, Random,
     cast::FOUNDER,
     random_for,
-    scenario::{Burst, Outage},
+    scenario::{Burst, Outage, Share, WrongClock},
     script::Birth,
     world::{Running, World},
 };
@@ -24,6 +24,8 @@ const RETRY: Duration = Duration::from_secs(10);
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(1);
 /// Between newcomers that are due at the same time.
 const JOIN_PAUSE: Duration = Duration::from_secs(5);
+/// Between a forgery and its cancel: too short for it to spread, about as long as that takes, and far longer.
+const FORGERS_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100), Duration::from_secs(120)];
 /// Times that a churning node goes away.
 const ABSENCES: u32 = 4;
 
@@ -44,6 +46,9 @@ impl Events {
         scenario.crash.iter().for_each(|outage| events.crash(outage.get_ref()));
         scenario.churn.iter().for_each(|outage| events.churn(outage.get_ref()));
         scenario.takedown.iter().for_each(|burst| events.takedowns(burst.get_ref()));
+        scenario.clock.iter().for_each(|fault| events.wrong_clocks(fault.get_ref()));
+        scenario.censor.iter().for_each(|burst| events.censor(burst.get_ref()));
+        events.forgeries();
         events.tasks
     }
 
@@ -77,8 +82,8 @@ impl Events {
         for (article, &(_, birth)) in self.world.script.clone().articles.iter().enumerate() {
             let mut home = || self.world.homes_for(article).choose(&mut self.random).copied().unwrap_or(FOUNDER);
             let (time, node) = match birth {
-                Birth::History => continue,
-                Birth::Post(time) => (time, home()),
+                Birth::History | Birth::Cancel => continue,
+                Birth::Post(time) | Birth::Junk(time) => (time, home()),
                 // A flood comes in by one door, if that one takes the group.
                 Birth::Spam(time, flood) => match *doors[flood].get_or_insert_with(&mut home) {
                     door if self.world.wants[door][article] => (time, door),
@@ -91,13 +96,13 @@ impl Events {
         }
     }
 
-    fn some_nodes(&mut self, outage: &Outage) -> Vec<usize> {
+    fn some_nodes(&mut self, share: Share) -> Vec<usize> {
         let nodes = self.world.parts.len();
-        index::sample(&mut self.random, nodes, outage.share.of(nodes)).into_vec()
+        index::sample(&mut self.random, nodes, share.of(nodes)).into_vec()
     }
 
     fn partition(&mut self, number: usize, outage: &Outage) {
-        let (nodes, lasts) = (self.some_nodes(outage), outage.lasts.0);
+        let (nodes, lasts) = (self.some_nodes(outage.share), outage.lasts.0);
         self.at(outage.at.0, move |world| async move {
             world.net.cross(number, &nodes);
             sleep(lasts).await;
@@ -115,12 +120,12 @@ impl Events {
     }
 
     fn crash(&mut self, outage: &Outage) {
-        self.some_nodes(outage).into_iter().for_each(|node| self.absence(node, outage.at.0, outage.lasts.0));
+        self.some_nodes(outage.share).into_iter().for_each(|node| self.absence(node, outage.at.0, outage.lasts.0));
     }
 
     fn churn(&mut self, outage: &Outage) {
         let slot = outage.lasts.0 / ABSENCES;
-        for node in self.some_nodes(outage) {
+        for node in self.some_nodes(outage.share) {
             for n in 0..ABSENCES {
                 let lasts = slot.mul_f64(self.random.random_range(0.0..0.67));
                 let at = outage.at.0 + slot * n + (slot - lasts).mul_f64(self.random.random());
@@ -135,14 +140,57 @@ impl Events {
         for article in index::sample(&mut self.random, all, burst.articles.0.min(all)) {
             let time = burst.at.0 + burst.lasts.0.mul_f64(self.random.random());
             self.at(time, move |world| async move {
-                let (Running { site, member }, key) =
-                    (when_running(&world, FOUNDER).await, world.script.articles[article].0.key());
-                site.take_down(key, false)?;
+                let founder = when_running(&world, FOUNDER).await;
+                let key = world.script.articles[article].0.key();
+                world.clocks[FOUNDER].during(|| founder.site.take_down(key, false))?;
                 world.witness.lock().taken_down.insert(article);
-                Ok(member.map_or(Ok(()), |(federation, _)| federation.share_takedown(key))?)
+                announce_takedown(&world, FOUNDER, &founder, article)
             });
         }
     }
+
+    fn wrong_clocks(&mut self, fault: &WrongClock) {
+        let &WrongClock { at, lasts, share, by } = fault;
+        for node in self.some_nodes(share) {
+            self.absence(node, at.0, SHORTEST_OUTAGE);
+            self.at(at.0, move |world| async move {
+                world.clocks[node].step(by.0);
+                sleep(lasts.0).await;
+                world.clocks[node].step(-by.0);
+                Ok(())
+            });
+        }
+    }
+
+    /// One node other than the founder, which nobody trusts, tells the members that articles are taken down.
+    fn censor(&mut self, burst: &Burst) {
+        let censor = self.random.random_range(FOUNDER + 1..self.world.parts.len());
+        let all = self.world.script.articles.len();
+        for article in index::sample(&mut self.random, all, burst.articles.0.min(all)) {
+            let time = burst.at.0 + burst.lasts.0.mul_f64(self.random.random());
+            self.at(time, move |world| async move {
+                announce_takedown(&world, censor, &when_running(&world, censor).await, article)
+            });
+        }
+    }
+
+    fn forgeries(&mut self) {
+        for (&real, forgery) in &self.world.script.clone().forgeries {
+            let door = self.world.homes_for(real).choose(&mut self.random).copied().unwrap_or(FOUNDER);
+            let pause = FORGERS_PAUSES.choose(&mut self.random).copied().unwrap_or_default();
+            self.at(forgery.time, move |world| async move {
+                let forgery = &world.script.forgeries[&real];
+                world.give(door, &when_running(&world, door).await.site, [&forgery.text], Route::Feed)?;
+                sleep(pause).await;
+                world.admit(door, &when_running(&world, door).await.site, &[forgery.cancel], Route::Feed)
+            });
+        }
+    }
+}
+
+fn announce_takedown(world: &World, node: usize, running: &Running, article: usize) -> Result<(), Error> {
+    let Some((federation, _)) = &running.member else { return Ok(()) };
+    Ok(world.clocks[node].during(|| federation.share_takedown(world.script.articles[article].0.key()))?)
 }
 
 async fn when_running(world: &World, node: usize) -> Running {
@@ -171,7 +219,8 @@ async fn join(world: &World, node: usize, mut random: Random) -> Result<(), Erro
         drop(federation);
         let offer = Offer { grant: part.set_up().0, expires: now().plus(Time::DAY_S), uses: 1 };
         let host = world.running(inviter).and_then(|running| running.member);
-        let ticket = host.map(|(host, _)| host.invite(offer, Vec::new())).transpose()?;
+        let ticket =
+            world.clocks[inviter].during(|| host.map(|(host, _)| host.invite(offer, Vec::new())).transpose())?;
         let ((done, ended), wanted) = (oneshot::channel::<()>(), part.asks());
         world.spawn_on(node, async move {
             if let Some(ticket) = ticket {

@@ -5,6 +5,7 @@
 mod cast;
 mod checks;
 mod events;
+mod hostile;
 mod network;
 mod outcome;
 mod report;

@@ -64,8 +64,9 @@ pub fn run(scenario: &Scenario, strategy: Strategy, progress: &dyn Fn(f64)) -> R
             settle(&world).await;
         }
         for node in 0..world.parts.len() {
-            let store = world.running(node).map(|running| running.site.store().clone());
-            store.map_or(Ok(()), |store| world.witness.lock().review(node, &store, world.net.clock()))?;
+            if let Some(running) = world.running(node) {
+                world.review(node, &running.site)?;
+            }
         }
         check_holdings(&world);
         Ok(Outcome::of(&world))

@@ -1,7 +1,7 @@
 //! The articles of a run, and when each is written.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     path::Path,
     time::Duration,
 };
@@ -11,7 +11,7 @@ use compeer_protocol::{Article, Day, GroupName, Scope, ShortKey, Time};
 use compeer_store::import::{Import, Options};
 use rand::{RngExt, seq::IndexedRandom};
 
-use crate::{Error, Scenario, Workload, random_for};
+use crate::{Error, Scenario, Workload, hostile, random_for};
 
 /// When every run starts: 2020-01-01, where a generated history ends.
 pub(crate) const START: Time = Time(1_577_836_800);
@@ -22,11 +22,24 @@ pub(crate) enum Birth {
     Post(Duration),
     /// With the number of its flood.
     Spam(Duration, usize),
+    Junk(Duration),
+    /// It follows its [`Forgery`].
+    Cancel,
+}
+
+/// Other text under the Message-ID of a post, which the forger then cancels.
+pub(crate) struct Forgery {
+    pub(crate) text: Article,
+    pub(crate) time: Duration,
+    /// The cancel's place in the list of articles.
+    pub(crate) cancel: usize,
 }
 
 pub(crate) struct Script {
     pub(crate) articles: Vec<(Article, Birth)>,
     pub(crate) groups: Vec<GroupName>,
+    /// By the place of the real article.
+    pub(crate) forgeries: BTreeMap<usize, Forgery>,
     /// Each article's place in the list.
     pub(crate) places: HashMap<ShortKey, usize>,
     /// Each article's day, and the places of its groups.
@@ -59,13 +72,31 @@ impl Script {
                 articles.push((parse(spam(flood, n, group, clock(time))), Birth::Spam(time, flood)));
             }
         }
+        for burst in scenario.junk.iter().map(|burst| burst.get_ref()) {
+            for _ in 0..burst.articles.0 {
+                let time = burst.at.0 + burst.lasts.0.mul_f64(random.random());
+                let group = groups.choose(random).expect("there is one");
+                articles.push((hostile::junk(articles.len(), group, clock(time)), Birth::Junk(time)));
+            }
+        }
+        let posts: Vec<_> = (0..articles.len()).filter(|&n| matches!(articles[n].1, Birth::Post(_))).collect();
+        let mut forgeries = BTreeMap::new();
+        for burst in scenario.forgery.iter().map(|burst| burst.get_ref()) {
+            let unforged: Vec<_> = posts.iter().copied().filter(|post| !forgeries.contains_key(post)).collect();
+            for &post in unforged.sample(random, burst.articles.0) {
+                let (text, cancel) = hostile::forgery(&articles[post].0, articles.len());
+                let time = burst.at.0 + burst.lasts.0.mul_f64(random.random());
+                forgeries.insert(post, Forgery { text, time, cancel: articles.len() });
+                articles.push((cancel, Birth::Cancel));
+            }
+        }
         let places = articles.iter().enumerate().map(|(n, (article, _))| (article.key().short(), n)).collect();
         let filed = (articles.iter())
             .map(|(article, _)| {
                 (article.day(), article.groups().iter().flat_map(|name| groups.binary_search(name)).collect())
             })
             .collect();
-        Ok(Self { articles, groups, places, filed })
+        Ok(Self { articles, groups, forgeries, places, filed })
     }
 
     pub(crate) fn key(&self, article: usize) -> ShortKey {

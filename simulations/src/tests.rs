@@ -19,6 +19,16 @@ fn random(seed: u64) -> Result<Scenario, String> {
     })
 }
 
+/// With only outages, spam and takedowns for faults.
+fn without_malice(seed: u64) -> Result<Scenario, String> {
+    let mut scenario = random(seed)?;
+    scenario.clock.clear();
+    scenario.forgery.clear();
+    scenario.junk.clear();
+    scenario.censor.clear();
+    Ok(scenario)
+}
+
 #[test]
 fn each_checker_fails_on_a_broken_node_and_on_no_sound_one() {
     let crash = "[[takedown]]\nat = '1m'\narticles = 10\n[[crash]]\nat = '5m'\nlasts = '1m'\nshare = 1";
@@ -91,7 +101,22 @@ fn seeds_that_have_shown_faults_pass() {
     // They met all the same, and the run ended before what they exchanged had gone further.
     let ended_early = [1097];
     for seed in asked_too_often.into_iter().chain(strangers).chain(ended_early) {
-        assert_eq!(sweep(seed..seed + 1, &random, &|| ()), []);
+        assert_eq!(sweep(seed..seed + 1, &without_malice, &|| ()), []);
+    }
+}
+
+#[test]
+fn no_forger_censor_or_wrong_clock_costs_an_article() {
+    for fault in [
+        "[[forgery]]\narticles = 20",
+        "[[junk]]\narticles = 21",
+        "[[censor]]\narticles = 20",
+        "[[clock]]\nshare = 1\nby = '-1min'",
+        "[[clock]]\nshare = 0.5\nby = '60y'",
+    ] {
+        let outcome = outcome(&format!("{SMALL}{fault}\nat = '1s'\nlasts = '2m'"), Strategy::Pyramid);
+        assert!(outcome.violations.is_empty(), "{fault}: {:?}", outcome.violations);
+        assert_eq!(Vec::from_iter(outcome.copies.keys()), [&4], "{fault}");
     }
 }
 
@@ -103,6 +128,7 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
         ("[network]\nloss = 5", "line 2: 5 is no share: use 0 to 1"),
         ("[network]\nbandwidth = '10 Mb'", "line 2: \"10 Mb\" is no bandwidth"),
         ("duration = '1M'", "line 1: that is over 14 days"),
+        ("[[clock]]\nby = 'soon'", "line 2: \"soon\" is no step of a clock"),
         ("\nnodes = 1", "line 2: 1 is out of range"),
         ("\n\n[[kind]]\nnat = true", "line 3: give this kind either a `count` or a `share`"),
         ("\n[[crash]]\nat = '2h'\nlasts = '1s'\nshare = 1", "line 2: this goes on past"),

@@ -6,11 +6,13 @@ use std::{
     time::Duration,
 };
 
-use compeer_protocol::{Edition, Route, Scope, ShortKey};
+use compeer_protocol::{Article, Edition, Scope, ShortKey};
 use compeer_store::{Found, Mark, Result, Store, View};
 
 use crate::{Check, Violation, cast::Part, script::Script};
 
+/// The source of the articles that the simulator itself gives to nodes.
+pub(crate) const OUTSIDE: &str = "outside";
 /// Of each check.
 const MAX_VIOLATIONS: usize = 5;
 
@@ -29,6 +31,8 @@ pub(crate) struct Copy {
     /// The narrowest edition that has ever held it there.
     pub(crate) narrowest: Option<Edition>,
     pub(crate) arrived_ms: u32,
+    /// Whether a forgery is served in its place.
+    pub(crate) is_forged: bool,
 }
 
 pub(crate) struct Witness {
@@ -93,19 +97,33 @@ impl Witness {
     }
 
     fn look(&mut self, node: usize, store: &Store, view: &View, key: ShortKey, time: Duration) -> Result<()> {
-        let found = view.find(key)?;
+        let mut found = view.find(key)?;
         let Some(&article) = self.script.places.get(&key) else {
             found.inspect(|_| self.object(Check::Leak, time, node, "took an article that nobody wrote".into()));
             return Ok(());
         };
+        let is_forged = match (&found, self.script.forgeries.get(&article)) {
+            (Some(found), Some(forgery)) => {
+                let text = Article::parse(view.read(found.handle)?.bytes);
+                text.is_ok_and(|text| text.content_hash() == forgery.text.content_hash())
+            }
+            _ => false,
+        };
+        self.copies[node][article].is_forged = is_forged;
+        if is_forged {
+            found = None;
+        }
         let fate = match &found {
             Some(found) => Fate::Held(found.edition),
-            None if store.knows(key)? => Fate::Removed,
+            None if !is_forged && store.knows(key)? => Fate::Removed,
             None => Fate::Absent,
         };
         let copy = &mut self.copies[node][article];
         let breach = match (std::mem::replace(&mut copy.fate, fate), found) {
             (Fate::Held(_), None) if fate == Fate::Absent => Some((Check::Loss, "has lost")),
+            (Fate::Held(_) | Fate::Absent, None) if fate == Fate::Removed && !self.taken_down.contains(&article) => {
+                Some((Check::Loss, "refuses for good"))
+            }
             (Fate::Removed, _) if fate != Fate::Removed => Some((Check::Removal, "has undone the removal of")),
             (Fate::Absent, Some(found)) => {
                 copy.arrived_ms = time.as_millis() as u32;
@@ -126,7 +144,7 @@ impl Witness {
     /// Whether it is in the node's groups, and has been in its edition at the node that sent it.
     fn may_have(&self, node: usize, article: usize, view: &View, found: &Found) -> Result<bool> {
         let (source, grant) = (view.read(found.handle)?.origin.source, &self.parts[node].grant);
-        let Some(&sender) = self.senders.get(source.name()) else { return Ok(source.route() == Route::Import) };
+        let Some(&sender) = self.senders.get(source.name()) else { return Ok(source.name() == OUTSIDE) };
         let is_in_edition = grant.edition == Edition::Raw
             || self.copies[sender][article].narrowest.is_some_and(|edition| grant.edition.holds(edition));
         Ok(is_in_edition && grant.groups.admits(self.script.articles[article].0.groups()))

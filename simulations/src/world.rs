@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
 use compeer_peering::{
-    Limits, NntpPeer, Settings, Simulated, Site,
+    Limits, NntpPeer, Scrub, Settings, Simulated, Site, Upkeep, WallClock,
     mesh::{Federation, MemberRules, Mesh, MeshRules, Recruit, Role, convene},
     nntp::Outfeeds,
-    now,
+    now, parse_toml,
 };
-use compeer_protocol::{Edition, Grade, Route, Scope, Source};
+use compeer_protocol::{Article, Edition, Grade, Route, Scope, Source};
 use compeer_store::{Arrival, Mark, MemoryDisk, Origin, Outcome, Store};
 use parking_lot::Mutex;
 use rand::{RngExt, seq::IndexedRandom};
@@ -22,9 +22,11 @@ use crate::{
     random_for,
     scenario::Defect,
     script::{Birth, START, Script},
-    witness::Witness,
+    witness::{OUTSIDE, Witness},
 };
 
+/// No article of a run is that old, so only a wrong clock makes it erase anything.
+const RETENTION: &str = "max_age = '50y'";
 const RESTLESS_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct World {
@@ -36,6 +38,7 @@ pub(crate) struct World {
     pub(crate) wants: Vec<Vec<bool>>,
     pub(crate) net: Arc<Net>,
     pub(crate) witness: Arc<Mutex<Witness>>,
+    pub(crate) clocks: Vec<WallClock>,
     machines: Vec<Mutex<Machine>>,
 }
 
@@ -56,6 +59,8 @@ type Opened = (Arc<Site>, Option<Arc<Federation>>);
 pub(crate) struct Running {
     pub(crate) site: Arc<Site>,
     pub(crate) member: Option<(Arc<Federation>, Arc<Mesh>)>,
+    /// Only where clocks go wrong, since it wakes every few seconds.
+    upkeep: Option<Arc<Upkeep>>,
 }
 
 impl World {
@@ -72,6 +77,7 @@ impl World {
             wants: parts.iter().map(|part| script.within(&part.wants)).collect(),
             net: Net::new(scenario, parts.clone()),
             witness: Arc::new(Mutex::new(Witness::new(script.clone(), parts.clone()))),
+            clocks: parts.iter().map(|_| WallClock::default()).collect(),
             machines: parts.iter().map(machine).collect(),
             script,
             parts,
@@ -84,6 +90,10 @@ impl World {
         let opened = (0..self.parts.len()).map(open).collect::<Result<Vec<_>, _>>()?;
         for (node, history) in self.deal_history().into_iter().enumerate() {
             self.admit(node, &opened[node].0, &history, Route::Import)?;
+            if !self.scenario.clock.is_empty() {
+                let rule = parse_toml(RETENTION).expect("it is a rule");
+                opened[node].0.try_retention(&[rule], true, &|_, _| true)?;
+            }
         }
         let founding = self.parts.iter().zip(&opened).filter(|(part, _)| part.kind.joins.is_none());
         let mut recruits = founding.filter_map(|(part, (_, federation))| {
@@ -125,14 +135,26 @@ impl World {
 
     /// Gives a node articles from outside the network, by import or as news.
     pub(crate) fn admit(&self, node: usize, site: &Site, articles: &[usize], route: Route) -> Result<(), Error> {
-        let origin = Origin { source: Source::new(route, "outside"), live: route == Route::Feed, grade: Grade::Mixed };
-        let may_list = Arc::new(Scope::of(Edition::Raw));
-        let arrival = |&n: &usize| Arrival::new(self.script.articles[n].0.clone(), origin.clone(), may_list.clone());
-        let (outcomes, mut witness) = (site.admit(articles.iter().map(arrival).collect())?, self.witness.lock());
+        let outcomes = self.give(node, site, articles.iter().map(|&n| &self.script.articles[n].0), route)?;
+        let mut witness = self.witness.lock();
         for (&article, _) in articles.iter().zip(outcomes).filter(|(_, outcome)| *outcome == Outcome::Stored) {
             witness.note_acknowledged(node, article, self.net.clock());
         }
         Ok(())
+    }
+
+    /// The same for any texts, without telling the witness.
+    pub(crate) fn give<'a>(
+        &self,
+        node: usize,
+        site: &Site,
+        texts: impl IntoIterator<Item = &'a Article>,
+        route: Route,
+    ) -> Result<Vec<Outcome>, Error> {
+        let origin = Origin { source: Source::new(route, OUTSIDE), live: route == Route::Feed, grade: Grade::Mixed };
+        let may_list = Arc::new(Scope::of(Edition::Raw));
+        let arrivals = texts.into_iter().map(|text| Arrival::new(text.clone(), origin.clone(), may_list.clone()));
+        Ok(self.clocks[node].during(|| site.admit(arrivals.collect()))?)
     }
 
     fn settings(&self, node: usize) -> Settings {
@@ -168,19 +190,22 @@ impl World {
 
     /// Ends one outage. If it was the last, the node starts.
     pub(crate) fn switch_on(&self, node: usize) -> Result<(), Error> {
-        let (machine, part) = (&mut *self.machines[node].lock(), &self.parts[node]);
+        let machine = &mut *self.machines[node].lock();
         machine.outages -= 1;
-        if machine.outages > 0 {
-            return Ok(());
-        }
+        if machine.outages > 0 { Ok(()) } else { self.clocks[node].during(|| self.start(node, machine)) }
+    }
+
+    fn start(&self, node: usize, machine: &mut Machine) -> Result<(), Error> {
+        let (part, clock) = (&self.parts[node], &self.clocks[node]);
         let (site, federation) = machine.opened.take().map_or_else(|| self.open(node, &machine.disk), Ok)?;
         let mut tasks = JoinSet::new();
         self.net.set_up(node, true);
         self.witness.lock().review(node, site.store(), self.net.clock())?;
         tasks.spawn(watch(self.witness.clone(), self.net.clone(), node, site.clone()));
         if !part.peers.is_empty() {
-            tasks.spawn(Outfeeds::with_dialer(site.clone(), Arc::new(FeedDialer(self.net.clone(), node)))?.run(true));
-            tasks.spawn(take_feeds(self.net.clone(), node, site.clone()));
+            let feeds = Outfeeds::with_dialer(site.clone(), Arc::new(FeedDialer(self.net.clone(), node)))?;
+            tasks.spawn(clock.over(feeds.run(true)));
+            tasks.spawn(clock.over(take_feeds(self.net.clone(), node, site.clone())));
         }
         let member = federation.map(|federation| {
             let (port, incoming) = MeshPort::open(&self.net, node);
@@ -194,13 +219,29 @@ impl World {
                 }
             });
         }
-        machine.running = Some((Running { site, member }, tasks));
+        let upkeep = (!self.scenario.clock.is_empty()).then(|| Upkeep::new(site.clone()));
+        if let Some(upkeep) = &upkeep {
+            upkeep.start(None, Scrub::default());
+        }
+        machine.running = Some((Running { site, member, upkeep }, tasks));
         Ok(())
+    }
+
+    /// Has the witness look at all that a node holds, and at whether any of its tasks has panicked.
+    pub(crate) fn review(&self, node: usize, site: &Site) -> Result<(), Error> {
+        if let Some(failure) = site.tasks().failures().pop() {
+            return Err(
+                std::io::Error::other(format!("at node {node}, {} panicked: {}", failure.task, failure.cause)).into()
+            );
+        }
+        Ok(self.witness.lock().review(node, site.store(), self.net.clock())?)
     }
 
     /// Runs work on a node, until it ends or the node does.
     pub(crate) fn spawn_on(&self, node: usize, work: impl Future<Output = ()> + Send + 'static) {
-        self.machines[node].lock().running.as_mut().map(|(_, tasks)| tasks.spawn(work));
+        if let Some((_, tasks)) = &mut self.machines[node].lock().running {
+            tasks.spawn(self.clocks[node].over(work));
+        }
     }
 
     /// Pulls the plug. It must stay out for a moment, for the node's tasks to end.
@@ -212,9 +253,12 @@ impl World {
             machine.opened = machine.opened.take().filter(|_| machine.old_disk.is_none());
             machine.running.take()
         };
-        let Some((Running { site, member }, _)) = running else { return Ok(()) };
+        let Some((Running { site, member, upkeep }, _)) = running else { return Ok(()) };
         self.net.set_up(node, false);
-        self.witness.lock().review(node, site.store(), self.net.clock())?;
+        self.review(node, &site)?;
+        if let Some(upkeep) = upkeep {
+            upkeep.stop();
+        }
         if let Some((_, mesh)) = member {
             mesh.stop().await;
         }

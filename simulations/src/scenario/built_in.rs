@@ -49,7 +49,12 @@ impl Draw {
             self.0.random_range(1..40),
         );
         (0..self.0.random_range(0..5)).for_each(|_| text += &self.kind());
-        (0..self.0.random_range(1..6)).for_each(|_| text += &self.fault());
+        for _ in 0..self.0.random_range(1..6) {
+            text += &self.fault(&["partition", "crash", "churn", "flood", "takedown"]);
+        }
+        for _ in 0..self.0.random_range(0..4) {
+            text += &self.fault(&["clock", "forgery", "junk", "censor"]);
+        }
         text
     }
 
@@ -73,11 +78,16 @@ impl Draw {
         lines.concat()
     }
 
-    fn fault(&mut self) -> String {
-        let sort = self.one(&["partition", "crash", "churn", "flood", "takedown"]);
+    fn fault(&mut self, sorts: &[&'static str]) -> String {
+        let sort = self.one(sorts);
         let size = match sort {
             "flood" => format!("articles = {}", self.0.random_range(5..130)),
-            "takedown" => format!("articles = {}", self.0.random_range(1..6)),
+            "takedown" | "censor" | "junk" => format!("articles = {}", self.0.random_range(1..6)),
+            "forgery" => format!("articles = {}", self.0.random_range(1..20)),
+            "clock" => {
+                let share = self.one(&["0.3", "0.5", "1.0"]);
+                format!("share = {share}\nby = \"{}\"", self.one(&["-1min", "-1y", "3h", "1y", "60y"]))
+            }
             _ => format!("share = {}", self.one(&["0.3", "0.5", "0.8", "1.0"])),
         };
         let (at, lasts) = (self.one(&["0s", "1s", "4m", "9m"]), self.one(&["2s", "20s", "3m", "11m"]));

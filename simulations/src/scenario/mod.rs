@@ -11,10 +11,11 @@ use compeer_peering::{line_at, parse_toml};
 use compeer_protocol::{Day, Edition, Wildmat};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-pub(crate) use values::{Count, Rate, Share, Span};
+pub(crate) use values::{ClockError, Count, Rate, Share, Span};
 
 const MAX_NODES: usize = 4000;
 const MAX_ARTICLES: usize = 1_000_000;
+const MAX_JUNK: usize = 10_000;
 /// The checkers keep a few bytes for each node and article.
 const MAX_PAIRS: usize = 100_000_000;
 /// Of kinds, and of faults of one sort.
@@ -42,6 +43,10 @@ pub struct Scenario {
     pub(crate) churn: Vec<Spanned<Outage>>,
     pub(crate) flood: Vec<Spanned<Burst>>,
     pub(crate) takedown: Vec<Spanned<Burst>>,
+    pub(crate) clock: Vec<Spanned<WrongClock>>,
+    pub(crate) forgery: Vec<Spanned<Burst>>,
+    pub(crate) junk: Vec<Spanned<Burst>>,
+    pub(crate) censor: Vec<Spanned<Burst>>,
 }
 
 /// How articles spread.
@@ -141,6 +146,16 @@ pub(crate) struct Outage {
     pub(crate) share: Share,
 }
 
+/// Some nodes restart with a wrong clock, which is later set right while they run.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrongClock {
+    pub(crate) at: Span,
+    pub(crate) lasts: Span,
+    pub(crate) share: Share,
+    pub(crate) by: ClockError,
+}
+
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Burst {
@@ -152,24 +167,25 @@ pub(crate) struct Burst {
 
 impl Default for Scenario {
     fn default() -> Self {
-        let (about, network, workload, kind, partition, crash, churn, flood, takedown) = Default::default();
-        let (_version, nodes, duration) = (Count(1), Count(20), Span(Duration::from_secs(3600)));
-        let strategies = vec![Strategy::Pyramid];
         Self {
-            _version,
-            about,
+            _version: Count(1),
+            about: String::new(),
             seed: 1,
-            strategies,
-            nodes,
-            duration,
-            network,
-            workload,
-            kind,
-            partition,
-            crash,
-            churn,
-            flood,
-            takedown,
+            strategies: vec![Strategy::Pyramid],
+            nodes: Count(20),
+            duration: Span(Duration::from_secs(3600)),
+            network: Network::default(),
+            workload: Load::default(),
+            kind: Vec::new(),
+            partition: Vec::new(),
+            crash: Vec::new(),
+            churn: Vec::new(),
+            flood: Vec::new(),
+            takedown: Vec::new(),
+            clock: Vec::new(),
+            forgery: Vec::new(),
+            junk: Vec::new(),
+            censor: Vec::new(),
         }
     }
 }
@@ -208,7 +224,12 @@ impl Scenario {
     }
 
     fn check_size(&self) -> Result<(), String> {
-        let spam: usize = self.flood.iter().map(|flood| flood.get_ref().articles.0).sum();
+        let junk: usize = self.junk.iter().map(|junk| junk.get_ref().articles.0).sum();
+        if junk > MAX_JUNK {
+            return Err(format!("it may have {MAX_JUNK} articles of junk, since each is large: use fewer"));
+        }
+        let bursts = self.flood.iter().chain(&self.forgery).chain(&self.junk);
+        let spam: usize = bursts.map(|burst| burst.get_ref().articles.0).sum();
         let articles = self.workload.history.0 + self.workload.posts.0 + spam;
         if articles > MAX_ARTICLES || articles * self.nodes.0 > MAX_PAIRS {
             return Err(format!(
@@ -237,7 +258,8 @@ impl Scenario {
         for outages in [&self.partition, &self.crash, &self.churn] {
             check_each(outages, |outage| too_late(outage.at.0 + outage.lasts.0))?;
         }
-        [&self.flood, &self.takedown]
+        check_each(&self.clock, |clock| too_late(clock.at.0 + clock.lasts.0))?;
+        [&self.flood, &self.takedown, &self.forgery, &self.junk, &self.censor]
             .into_iter()
             .try_for_each(|bursts| check_each(bursts, |burst| too_late(burst.at.0 + burst.lasts.0)))
     }

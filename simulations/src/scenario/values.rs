@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use humantime_serde::re::humantime;
 use serde::Deserialize;
 
 const MAX_SPAN: Duration = Duration::from_secs(14 * 86_400);
+const MAX_CLOCK_ERROR: Duration = Duration::from_secs(100 * 31_557_600);
 const MIN_RATE: ByteSize = ByteSize::kb(16);
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -19,6 +21,11 @@ pub(crate) struct Share(pub(crate) f64);
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "humantime_serde::Serde<Duration>")]
 pub(crate) struct Span(pub(crate) Duration);
+
+/// How wrong a clock is, in seconds. Less than 0 is slow.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct ClockError(pub(crate) i64);
 
 /// Bytes a second.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -54,6 +61,18 @@ impl TryFrom<humantime_serde::Serde<Duration>> for Span {
 
     fn try_from(span: humantime_serde::Serde<Duration>) -> Result<Self, &'static str> {
         (*span <= MAX_SPAN).then_some(Self(*span)).ok_or("that is over 14 days: note that M is months, and m minutes")
+    }
+}
+
+impl TryFrom<String> for ClockError {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let sign = if text.starts_with('-') { -1 } else { 1 };
+        match humantime::parse_duration(text.strip_prefix(['-', '+']).unwrap_or(&text)) {
+            Ok(error) if error <= MAX_CLOCK_ERROR => Ok(Self(sign * error.as_secs() as i64)),
+            _ => Err(format!("{text:?} is no step of a clock: give up to 100 years, such as \"1y\" or \"-1min\"")),
+        }
     }
 }
 
