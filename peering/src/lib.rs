@@ -17,6 +17,7 @@ mod moderation;
 pub mod nntp;
 mod pass;
 mod posting;
+mod pruning;
 mod retention;
 mod settings;
 mod signal;

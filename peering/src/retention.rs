@@ -7,7 +7,7 @@ use std::{
 
 use bytesize::ByteSize;
 use compeer_protocol::{Day, Edition, Scope, ShortKey, Time, Wildmat};
-use compeer_store::{Advance, Change, Error, Found, Mark, Overgrowth, Result, View};
+use compeer_store::{Advance, Change, Error, Found, Mark, Result, View};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -23,8 +23,6 @@ const MAX_RULES: usize = 64;
 /// Anything less is more likely a size without its unit.
 const MIN_SIZE: ByteSize = ByteSize::mb(1);
 const AT_ONCE: usize = 4096;
-/// Each may be in 500 groups, and intake waits while they are taken out.
-const FLOOD_ARTICLES_AT_ONCE: usize = 16;
 const EXAMPLES: usize = 5;
 
 /// `[[retention]]` in `compeer.toml`. An article expires if any rule says so.
@@ -273,33 +271,12 @@ impl Site {
                     expiry.examples.extend(example.transpose()?.flatten());
                 }
                 if apply && !due.is_empty() {
-                    self.expire_articles(due.iter().map(|article| article.key).collect())?;
+                    let change = Change::Expire(due.iter().map(|article| article.key).collect());
+                    self.curate(|curator| self.store().change(vec![change], now()).and_then(|()| curator.update()))?;
                 }
                 Ok(())
             })?;
         }
         Ok(expiry)
-    }
-
-    fn expire_articles(&self, keys: Vec<ShortKey>) -> Result<()> {
-        self.curate(|curator| {
-            self.store().change(vec![Change::Expire(keys)], now())?;
-            curator.update()
-        })
-    }
-
-    /// Finds what floods of cross-posts have left. With `apply`, expires the articles and forgets the group names.
-    pub fn prune_groups(&self, apply: bool) -> Result<Overgrowth> {
-        let _alone = self.upkeep.lock();
-        let mut found = self.store().overgrowth()?;
-        if apply {
-            for keys in found.articles.chunks(FLOOD_ARTICLES_AT_ONCE) {
-                self.expire_articles(keys.to_vec())?;
-            }
-            found.groups = self.store().forget_groups(&found.groups, now())?;
-            self.lifted.raise();
-            self.store().reclaim(true, &|_, _| true)?;
-        }
-        Ok(found)
     }
 }

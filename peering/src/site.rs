@@ -213,13 +213,27 @@ impl Site {
     }
 
     /// Where a cancelled text stood in the way of another copy, serves that one. A failure must not stop intake.
-    fn serve_successors(&self, curator: &mut Curator, coming: &[Arrival]) {
-        let served = match self.store.take_successors(coming) {
-            Ok(successors) if successors.is_empty() => return,
-            successors => successors.and_then(|successors| curator.commit(successors)),
-        };
-        if let Err(error) = served {
+    pub(crate) fn serve_successors(&self, curator: &mut Curator, coming: &[Arrival]) {
+        if let Err(error) = self.commit_successors(curator, coming) {
             tracing::warn!("a copy that a cancelled text stood in the way of is not served yet: {error}");
+        }
+    }
+
+    /// A successor may itself be a cancel, whose target has a successor in turn.
+    fn commit_successors(&self, curator: &mut Curator, coming: &[Arrival]) -> compeer_store::Result<()> {
+        loop {
+            let successors = self.store.successors(coming)?;
+            if successors.is_empty() {
+                return Ok(());
+            }
+            let before = self.store.last_mark();
+            let are_cancelled = self.store.obey_cancels(&successors, now())?;
+            let has_cancelled_more = self.store.last_mark() != before;
+            let standing = successors.into_iter().zip(are_cancelled).filter(|(_, is_cancelled)| !is_cancelled);
+            curator.commit(standing.map(|(successor, _)| successor).collect())?;
+            if !has_cancelled_more {
+                return Ok(());
+            }
         }
     }
 }

@@ -35,7 +35,7 @@ pub struct Arrival {
     may_list: Arc<Scope>,
     /// From another server.
     old_numbers: Numbers,
-    /// It is this store's own copy: of an article that was withheld, or in place of a text that was cancelled.
+    /// It is this store's own copy of an article that was withheld.
     pub(crate) is_restored: bool,
     is_preferred: bool,
 }

@@ -93,7 +93,7 @@ impl Store {
     /// Where the served text of an id has been cancelled, the oldest differing copy that has not.
     ///
     /// Commit them before the articles that are `coming`, whose cancels count here already.
-    pub fn take_successors(&self, coming: &[Arrival]) -> Result<Vec<Arrival>> {
+    pub fn successors(&self, coming: &[Arrival]) -> Result<Vec<Arrival>> {
         let requests = coming.iter().filter_map(|arrival| arrival.request.as_ref());
         let requested: BTreeSet<_> = requests.flat_map(|request| request.bars.iter().copied()).collect();
         let vacant: Vec<ShortKey> = {
@@ -102,12 +102,14 @@ impl Store {
             rows.map(|row| Ok(key::short_key_ending(&row?.0))).collect::<Result<_>>()?
         };
         let mut successors = Vec::new();
-        for &key in &vacant {
-            successors.extend(self.successor(key, &requested)?);
-        }
-        let _writing = self.writer.lock();
         for key in vacant {
-            self.index.write().kv.set(&key::vacancy(key), None);
+            match self.successor(key, &requested)? {
+                Some(successor) => successors.push(successor),
+                None => {
+                    let _writing = self.writer.lock();
+                    self.index.write().close_vacancy(key)?;
+                }
+            }
         }
         Ok(successors)
     }
@@ -123,8 +125,7 @@ impl Store {
                 record => record?,
             };
             let Ok(article) = Article::parse(record.article) else { continue };
-            let mut copy = Arrival::new(article, record.header.origin, Arc::new(Scope::of(Edition::Raw)));
-            copy.is_restored = true;
+            let copy = Arrival::new(article, record.header.origin, Arc::new(Scope::of(Edition::Raw)));
             let is_requested = BarId::of_locks(key, &copy.locks).iter().any(|bar| requested.contains(bar));
             if !is_requested && !self.index.read().is_cancelled(key, content, &copy.locks)? {
                 return Ok(Some(copy));

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use compeer_protocol::{ArticleNumber, Edition, GroupName, ShortKey, Time};
 
 use crate::{
-    Listing, Order, Result, Store,
+    Listing, Order, Removal, Result, Store,
     archive::Event,
     index::{
         GroupId, GroupState, Index, MAX_ORDINARY_NAMES, Status,
@@ -15,9 +15,9 @@ use crate::{
 
 /// Rows that are read, or names that are forgotten, under one lock.
 const AT_ONCE: usize = 4096;
-/// A name that has had more articles is kept. Its numbers must not be used again, and a forgotten name's are
-/// protected only by numbering every new group above them.
-const MAX_FORGOTTEN_NUMBER: ArticleNumber = ArticleNumber(100);
+/// A forgotten name's numbers are protected by numbering every group above them. A name is kept if that would raise
+/// the floor by more than this.
+const MAX_FLOOR_RISE: u32 = 100;
 
 /// What pruning would take away.
 #[derive(Debug, Default)]
@@ -52,12 +52,29 @@ impl Store {
         let places = self.index.read().groups.places();
         for id in (0..places).map(GroupId) {
             let index = self.index.read();
-            let Some(group) = index.groups.find(id).filter(|group| is_dispensable(group)) else { continue };
+            let Some(group) = index.groups.find(id).filter(|group| is_dispensable(&index, group)) else { continue };
             if index.articles_in(id)? == flooded.get(&id).copied().unwrap_or_default() {
                 found.groups.push(group.name.clone());
             }
         }
         Ok(found)
+    }
+
+    /// Takes down the served texts of these articles. Their ids stay free, since a flood may have used other people's.
+    pub fn remove_texts(&self, keys: &[ShortKey], now: Time) -> Result<()> {
+        let writer = &mut *self.writer.lock();
+        self.prepare(writer)?;
+        let mut events = Vec::new();
+        for &key in keys {
+            let index = self.index.read();
+            let Some(held) = index.held(key)? else { continue };
+            let mut event = index.tombstone(index.full_key(&held)?, Removal::Takedown, None)?;
+            if let Event::Remove { text_only, .. } = &mut event {
+                *text_only = true;
+            }
+            events.push(event);
+        }
+        self.journal(writer, events, now)
     }
 
     /// Forgets those of these names that have no articles, which gives them back to whoever brought them.
@@ -72,7 +89,7 @@ impl Store {
             {
                 let index = self.index.read();
                 for (id, group) in some.iter().filter_map(|name| index.groups.named(name.as_str())) {
-                    if is_dispensable(group) && index.articles_in(id)? == 0 {
+                    if is_dispensable(&index, group) && index.articles_in(id)? == 0 {
                         floor = floor.max(group.last);
                         forget.insert(group.name.clone());
                     }
@@ -93,11 +110,14 @@ fn is_of_a_flood(index: &Index, held: &Held) -> bool {
 }
 
 /// Whether the name is known only from a few articles, and not by the operator's choice.
-fn is_dispensable(group: &GroupState) -> bool {
+fn is_dispensable(index: &Index, group: &GroupState) -> bool {
     let is_from_articles = match &group.status {
         Status::Unlisted => true,
-        Status::Listed { listing, .. } => *listing == Listing::default() && group.last > ArticleNumber(0),
+        Status::Listed { listing, .. } => {
+            let has_had_articles = group.extents[Edition::Raw as usize].high > ArticleNumber(0);
+            *listing == Listing::default() && has_had_articles
+        }
         Status::Withdrawn => false,
     };
-    is_from_articles && group.last <= MAX_FORGOTTEN_NUMBER
+    is_from_articles && group.last.0 <= index.progress.floor.0.saturating_add(MAX_FLOOR_RISE)
 }

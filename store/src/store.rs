@@ -49,6 +49,11 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
+    /// An index that is behind must be neither added to nor written. The next start goes on from its last sound state.
+    pub(crate) fn check_index(&self) -> Result<()> {
+        if self.is_index_behind { Err(Error::Index("it missed a change".into())) } else { Ok(()) }
+    }
+
     /// Makes something durable, then indexes it. Should either step panic, or the second fail, the index stays marked
     /// as behind, so that no number is drawn twice.
     fn append_and_index(
@@ -183,6 +188,10 @@ impl Store {
             let texts: Vec<_> = records.clone().map(|(header, article, _)| (header, article.bytes())).collect();
             writer.append_and_index(|| self.archive.append(&texts), || self.index.write().apply_records(records))?;
         }
+        for (arrival, _) in arrivals.iter().zip(&plan.outcomes).filter(|(_, outcome)| **outcome == Outcome::NoRoom) {
+            // If it was to succeed a cancelled text, it would otherwise be tried again after every cancel.
+            self.index.write().close_vacancy(arrival.article().key().short()).ok();
+        }
         // The articles are durable, so their sender must hear that.
         if let Err(error) = self.journal(writer, plan.moves, now) {
             tracing::warn!("repaired articles will have new numbers in some editions: {error}");
@@ -258,9 +267,7 @@ impl Store {
 
     /// Housekeeping comes before a write, so that its failure never hides that the write succeeded.
     pub(crate) fn prepare(&self, writer: &Writer) -> Result<()> {
-        if writer.is_index_behind {
-            return Err(Error::Index("it missed a change".into()));
-        }
+        writer.check_index()?;
         let is_due = self.index.read().kv.pending_bytes() >= FLUSH_BYTES;
         if is_due { Index::flush(&self.index) } else { Ok(()) }
     }

@@ -21,7 +21,8 @@ const DRAFT: &str = "articles.new";
 
 impl Store {
     pub(crate) fn compact_index(&self) -> Result<()> {
-        let _writing = self.writer.lock();
+        let writer = self.writer.lock();
+        writer.check_index()?;
         Index::flush(&self.index)?;
         self.index.read().kv.drop_old_values()
     }
@@ -55,7 +56,8 @@ impl Store {
     /// Takes a step towards being level with the bucket, if there is one. Gives whether more are due.
     pub fn exchange(&self) -> Result<bool> {
         let is_more_due = self.archive.exchange()?;
-        let _writing = self.writer.lock();
+        let writer = self.writer.lock();
+        writer.check_index()?;
         let is_behind = self.is_read_only()
             && (self.last_seq() < self.archive.last_seq()
                 || self.index.read().progress.frame < self.archive.last_frame());

@@ -52,7 +52,7 @@ pub(crate) enum Command {
     Remove { name: GroupName },
     /// Show what floods of cross-posts have left: their articles, and the group names that nothing else uses
     Prune {
-        /// Erase those articles, and forget those names
+        /// Take those articles down, and forget those names
         #[arg(long)]
         apply: bool,
     },
@@ -244,9 +244,9 @@ impl fmt::Display for Pruned {
         if self.articles == 0 && self.groups == 0 {
             writeln!(f, "There is nothing to prune.")?;
         } else if self.applied {
-            writeln!(f, "Erased {articles}, and forgot {groups}.")?;
+            writeln!(f, "Took down {articles}, and forgot {groups}.")?;
         } else {
-            writeln!(f, "`compeer group prune --apply` would erase {articles}, and forget {groups}.")?;
+            writeln!(f, "`compeer group prune --apply` would take down {articles}, and forget {groups}.")?;
         }
         self.examples.iter().try_for_each(|name| writeln!(f, "    {name}"))
     }

@@ -60,6 +60,18 @@ fn a_forgery_that_cancels_itself_does_not_shut_the_real_article_out() {
 }
 
 #[test]
+fn a_real_article_that_waited_behind_a_forgery_lists_its_group_and_has_its_request_obeyed() {
+    let node = Node::serving(&[]);
+    let headers = "Supersedes: <2@made-up.example>\nCancel-Key: sha256:c2VzYW1l\n";
+    let correction = format!("{headers}{}", article(1, "new.group", "Corrected.\n"));
+    node.feed(&[format!("{LOCK}{}", real(2)), forged(1), correction.clone()]);
+    node.feed(&[cancel(1)]);
+    node.connect().assert_has([&correction]);
+    node.connect().expect("GROUP new.group", "211 1 ");
+    assert!(!node.has(&real(2)));
+}
+
+#[test]
 fn a_member_that_offered_a_cancelled_text_is_asked_again_when_it_has_another() {
     // This member has the cancel as history, and so keeps the forgery.
     let member = Node::serving(&[forged(1), cancel(1)]);

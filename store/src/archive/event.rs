@@ -30,6 +30,9 @@ pub(crate) enum Event {
         /// The lock that a cancel opened, or [`Event::ANY_LOCK`]. Without it, a cancel bars only the text in record `seq`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         lock: Option<String>,
+        /// Whatever the reason, it bars only the text in record `seq`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        text_only: bool,
     },
     /// Ends a removal by notice. An article that was held has been given a new record before this.
     Lift { key: Key },

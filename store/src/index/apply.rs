@@ -78,12 +78,14 @@ impl Index {
         self.forget_loss(key.short())
     }
 
-    /// A variant that takes the place of a cancelled text ceases to count as a variant.
+    /// A text that follows a cancelled one fills its vacancy. If it was a variant, it ceases to count as one.
     fn note_succession(&mut self, key: ShortKey, content: ContentPrefix) -> Result<()> {
-        if self.progress.totals.variants > 0
-            && matches!(self.known(key)?, Some(Known::Cancelled))
-            && self.copies(key)?.iter().any(|copy| copy.1 == content)
-        {
+        // Only an id with variants has a vacancy, and most archives have none.
+        if self.progress.totals.variants == 0 || !matches!(self.known(key)?, Some(Known::Cancelled)) {
+            return Ok(());
+        }
+        self.close_vacancy(key)?;
+        if self.copies(key)?.iter().any(|copy| copy.1 == content) {
             self.progress.totals.variants -= 1;
         }
         Ok(())
@@ -217,11 +219,11 @@ impl Index {
                 let since = if let Status::Listed { since, .. } = *status { since } else { time };
                 *status = listing.clone().map_or(Status::Withdrawn, |listing| Status::Listed { listing, since });
             }
-            (Event::Remove { key, reason, seq, numbers, lock }, held) => {
+            (Event::Remove { key, reason, seq, numbers, lock, text_only }, held) => {
                 if held.is_none() {
                     self.retire(numbers);
                 }
-                if reason.is_by_author() && lock.as_deref() != Some(Event::ANY_LOCK) {
+                if *text_only || reason.is_by_author() && lock.as_deref() != Some(Event::ANY_LOCK) {
                     self.cancel(*key, *reason, lock.as_deref(), held, gathered)?
                 } else {
                     self.remove(*key, *reason, *seq, held, gathered)?

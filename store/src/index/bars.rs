@@ -81,15 +81,20 @@ impl Index {
 
     /// Whether a text with these locks has been cancelled.
     pub(crate) fn is_cancelled(&self, article: ShortKey, content: ContentPrefix, locks: &[Lock]) -> Result<bool> {
-        if locks.is_empty() {
-            return Ok(false);
-        }
         for id in BarId::of_locks(article, locks).into_iter().chain([BarId::of_text(article, content)]) {
             if self.bar(id)?.is_some() {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Ends the search for a copy to serve in a cancelled text's place.
+    pub(crate) fn close_vacancy(&mut self, article: ShortKey) -> Result<()> {
+        if self.kv.get(&key::vacancy(article))?.is_some() {
+            self.kv.set(&key::vacancy(article), None);
+        }
+        Ok(())
     }
 
     pub(super) fn bar_for_good(&mut self, id: BarId, reason: Removal) {

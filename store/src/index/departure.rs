@@ -30,7 +30,7 @@ impl Index {
         let held = self.held(key.short())?;
         let entries = held.iter().flat_map(|held| &held.entries);
         let numbers = Numbers(entries.flat_map(|entry| self.named(entry).0).collect());
-        Ok(Event::Remove { key, reason, seq: held.map(|held| held.seq), numbers, lock })
+        Ok(Event::Remove { key, reason, seq: held.map(|held| held.seq), numbers, lock, text_only: false })
     }
 
     /// Bars one text of an article, and leaves its id free for another.

@@ -91,8 +91,13 @@ impl Groups {
             self.shares.charge(share, 1);
         }
         self.ids.insert(state.name.clone(), id);
-        self.states.resize_with(id.0 as usize, || None);
+        self.extend_places(id.0);
         self.states.push(Some(Box::new(state)));
+    }
+
+    /// Adds empty places, until there are so many.
+    pub(super) fn extend_places(&mut self, places: u32) {
+        self.states.resize_with(places.max(self.places()) as usize, || None);
     }
 
     /// Unless it has been forgotten.
@@ -179,7 +184,7 @@ impl Groups {
             );
             self.changed.insert(id);
         }
-        self.states.resize_with(old.states.len(), || None);
+        self.extend_places(old.places());
     }
 
     pub(crate) fn last_numbers(&self) -> Numbers {

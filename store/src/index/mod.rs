@@ -55,6 +55,8 @@ pub(crate) struct Progress {
     /// In every group, new numbers are above this.
     pub(crate) floor: ArticleNumber,
     lapses: u32,
+    /// How many ids of groups have been given out. A forgotten name leaves no row, and its id must not be used again.
+    group_places: u32,
     /// The latest time at which an article came, moved or went. Nothing is recorded as earlier.
     pub(crate) latest: Option<Time>,
     /// Times that an article which was known has ceased to be.
@@ -111,7 +113,7 @@ impl Index {
 
     pub(crate) fn load(place: &Place) -> Result<Self> {
         let kv = Kv::open(place, key::ARTICLE)?;
-        let progress = match kv.get(key::PROGRESS)? {
+        let progress: Progress = match kv.get(key::PROGRESS)? {
             Some(bytes) if decode::<u32>(&bytes)? == rows::VERSION => decode(&bytes)?,
             Some(_) => return Err(Error::Index("it is of another version".into())),
             None => Progress { version: rows::VERSION, epoch: RandomState::new().hash_one(()), ..Progress::default() },
@@ -121,6 +123,7 @@ impl Index {
             let (row, state) = row?;
             groups.load(key::group_in(&row), decode(&state)?);
         }
+        groups.extend_places(progress.group_places);
         Ok(Self { kv, groups, progress, recent: Recent::default(), roots: Roots::default() })
     }
 
@@ -195,6 +198,7 @@ impl Index {
             for id in groups.take_changed() {
                 kv.set(&key::group(id), groups.find(id).map(encode).as_deref());
             }
+            progress.group_places = groups.places();
             kv.set(key::PROGRESS, Some(&encode(progress)));
         }
         lock.read().kv.write_pending()?;

@@ -150,7 +150,7 @@ pub(crate) enum Known {
     Removed,
     /// It expired when retention had been widened this many times. The next widening lets it come again.
     Expired(u32),
-    /// Its author withdrew one text, which is barred. Another may come.
+    /// One text was withdrawn by its author, or pruned, and is barred. Another may come.
     Cancelled,
 }
 

@@ -45,7 +45,7 @@ fn cancel(which_key: usize) -> Arrival {
 /// As intake does.
 fn admit(store: &Store, arrivals: Vec<Arrival>) {
     let are_cancelled = store.obey_cancels(&arrivals, NOW).unwrap();
-    store.commit(&store.take_successors(&arrivals).unwrap(), NOW).unwrap();
+    store.commit(&store.successors(&arrivals).unwrap(), NOW).unwrap();
     let wanted = arrivals.into_iter().zip(are_cancelled).filter(|(_, is_cancelled)| !is_cancelled);
     store.commit(&wanted.map(|(arrival, _)| arrival).collect::<Vec<_>>(), NOW).unwrap();
 }
@@ -139,6 +139,7 @@ fn after_a_panic_in_indexing_no_number_is_drawn_twice() {
         let batch = [arrival(1, "a.b", "", "Other text."), plain(2)];
         assert!(catch_unwind(AssertUnwindSafe(|| store.commit(&batch, NOW))).is_err());
         assert!(store.commit(&[plain(3)], NOW).is_err());
+        assert!(store.compact_index().is_err(), "half a change must not be written");
         drop(store);
         let store = home.open().unwrap();
         store.commit(&[plain(3)], NOW).unwrap();
@@ -158,7 +159,7 @@ fn a_forgotten_name_stays_forgotten_and_its_numbers_are_not_used_again() {
         let found = store.overgrowth().unwrap();
         assert_eq!((&found.articles[..], found.groups.len()), (&[key(2).short()][..], 20));
         assert_eq!(store.forget_groups(&found.groups, NOW).unwrap(), []);
-        store.change(vec![Change::Expire(found.articles)], NOW).unwrap();
+        store.remove_texts(&found.articles, NOW).unwrap();
         assert_eq!(store.forget_groups(&found.groups, NOW).unwrap().len(), 20);
         store.commit(&[arrival(4, "flood.g7", "", "An ordinary article.")], NOW).unwrap();
         assert_eq!(numbered(&open_view, "flood.g7"), [(2, 4)]);
@@ -197,5 +198,48 @@ fn a_peer_is_asked_again_after_a_cancel_and_ever_more_seldom_while_it_sends_the_
             settle();
             assert!(!is_asked_at(due_at - 1) && is_asked_at(due_at));
         }
+    });
+}
+
+/// Article `id`, in Raw alone and in 20 groups of its own.
+fn flood(id: usize) -> Arrival {
+    let names: Vec<_> = (0..20).map(|n| format!("flood.n{id}.g{n}")).collect();
+    let mut flood = arrival(id, &names.join(","), "", "Flood.");
+    flood.edition = Edition::Raw;
+    flood
+}
+
+/// Gives how many names were forgotten.
+fn prune(store: &Store) -> usize {
+    let found = store.overgrowth().unwrap();
+    store.remove_texts(&found.articles, NOW).unwrap();
+    store.forget_groups(&found.groups, NOW).unwrap().len()
+}
+
+#[test]
+fn pruning_spares_real_texts_and_the_operators_groups_and_works_again_above_any_floor() {
+    on_both(|store| {
+        let kept = || "local.kept".parse().unwrap();
+        let load = vec![Change::Reserve(kept(), ArticleNumber(50)), Change::Group(kept(), Some(Listing::default()))];
+        store.change(load, NOW).unwrap();
+        store.commit(&[flood(1), flood(2), plain(1)], NOW).unwrap();
+        store.change(vec![Change::Reserve("flood.n1.g0".parse().unwrap(), ArticleNumber(100))], NOW).unwrap();
+        assert_eq!(prune(&store), 40);
+        admit(&store, vec![flood(1), flood(2), plain(2), flood(3)]);
+        assert_eq!(numbered(&everything(&store), "a.b"), [(101, 1), (102, 2)]);
+        assert_eq!((prune(&store), everything(&store).groups().len()), (20, 2));
+    });
+}
+
+#[test]
+fn an_open_view_does_not_take_a_new_group_for_a_forgotten_one() {
+    on_both(|store| {
+        store.commit(&[plain(1), flood(2)], NOW).unwrap();
+        let view = store.view(Scope::of(Edition::Raw).in_groups(&"flood.*".parse().unwrap()));
+        assert_eq!(view.groups().len(), 20);
+        prune(&store);
+        store.reindex(NOW).unwrap();
+        store.commit(&[arrival(3, "private.one", "", "Private.")], NOW).unwrap();
+        assert!(view.find(key(3).short()).unwrap().is_none());
     });
 }
