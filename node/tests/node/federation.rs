@@ -247,6 +247,28 @@ fn a_blocked_founder_neither_revokes_nor_takes_down() {
 }
 
 #[test]
+fn blocking_a_founder_does_not_let_in_those_whom_its_victims_had_revoked() {
+    let alder = member("alder", &[], None);
+    let (mut birch, mut cedar) = (member("birch", &[], Some(&alder)), member("cedar", &[], Some(&alder)));
+    let _damson = member("damson", &[], Some(&cedar));
+    eventually("the newcomer is known", || !entry(&birch, "damson").is_null() && !entry(&cedar, "damson").is_null());
+    let [cedar_key, damson_key] = ["cedar", "damson"].map(|name| entry(&birch, name)["node"].clone());
+    let tenure = |node: &Node, key: &serde_json::Value| {
+        let members = node.json(&["member", "list"]);
+        members.as_array().unwrap().iter().find(|member| member["node"] == *key).unwrap()["tenure"].clone()
+    };
+    cedar.json(&["member", "revoke", "damson.example"]);
+    eventually("the first revoke is heard", || tenure(&birch, &damson_key) == "revoked");
+    cedar.kill();
+    alder.json(&["member", "revoke", "cedar.example", "--with-invited"]);
+    eventually("the second revoke is heard", || tenure(&birch, &cedar_key) == "revoked");
+    birch.serve(&[]);
+    birch.json(&["member", "block", "alder.example"]);
+    birch.serve(&[]);
+    assert_eq!([tenure(&birch, &cedar_key), tenure(&birch, &damson_key)], ["member", "revoked"]);
+}
+
+#[test]
 fn a_serving_guest_follows_its_host_until_it_leaves() {
     let (host, mut guest) = (member("host", &[article(1, "a.b", "One.\n")], None), Node::new());
     guest.json(&["join", &host.invite(&["--anyone", "--groups", "a.*"]), "--groups", "*.b"]);

@@ -179,6 +179,13 @@ impl Board {
         self.waited_bytes = 0;
     }
 
+    /// Drops those of a sender's notices that wait for an earlier one.
+    pub(super) fn forget_waiting_of(&mut self, sender: NodeId) {
+        if let Some(sender) = self.senders.get_mut(&sender) {
+            sender.runs.values_mut().for_each(|run| run.inbox.forget_waiting());
+        }
+    }
+
     /// Drops a sender's notices, and gives them.
     pub(super) fn forget(&mut self, sender: NodeId) -> Vec<Arc<Notice>> {
         let sender = self.senders.remove(&sender).unwrap_or_default();

@@ -28,6 +28,8 @@ use crate::{
 const NOTICE: &str = "notice";
 /// The fact that has this node's latest epoch.
 const EPOCH: &str = "epoch";
+/// What is kept of the revokes of one revoked member: about fifty.
+const SILENCED_REVOKE_BYTES: usize = 16 << 10;
 /// For how long members answer an `X-RETRANSFER-TO`.
 const REQUEST_LIFETIME_S: i64 = 7 * Time::DAY_S;
 
@@ -101,11 +103,16 @@ fn disenrol(roster: &mut Roster, notices: &[Arc<Notice>]) -> bool {
 impl Notices {
     pub(super) fn load(&mut self, store: &Store, roster: &mut Roster) -> Result<()> {
         *self = Self::default();
+        let mut kept = Vec::new();
         for (_, text) in store.facts::<String>(NOTICE)? {
             let notice = BASE64.decode(text.as_bytes()).ok().and_then(|bytes| decode::<Notice>(&bytes).ok());
-            notice.map(|notice| self.board.pin(notice));
+            kept.extend(notice.filter(|notice| roster.chain_of(notice.thread.sender).is_some()).map(Arc::new));
         }
-        enrol(roster, self.board.senders().into_iter().flat_map(|sender| self.board.from(sender)));
+        for notice in &kept {
+            self.board.pin(notice.clone());
+        }
+        // Not from the board, where a silenced sender's revokes wait for the notices that were dropped before them.
+        enrol(roster, kept.iter());
         Ok(())
     }
 
@@ -163,6 +170,21 @@ impl Notices {
     /// Drops a sender's notices, and gives the changes that take them from the journal.
     pub(super) fn forget(&mut self, sender: NodeId) -> Vec<Change> {
         self.board.forget(sender).iter().map(|notice| fact(notice, false)).collect()
+    }
+
+    /// The same for a sender that has been revoked. Its first revokes stay in the journal, since they count again if
+    /// the operator blocks whoever revoked it.
+    fn silence(&mut self, sender: NodeId) -> Vec<Change> {
+        let mut spared_bytes = 0;
+        let mut changes = Vec::new();
+        for notice in self.board.forget(sender) {
+            if is_revoke(&notice) && spared_bytes + cost(&notice) <= SILENCED_REVOKE_BYTES {
+                spared_bytes += cost(&notice);
+            } else {
+                changes.push(fact(&notice, false));
+            }
+        }
+        changes
     }
 
     /// One sender's, in order, each with when it was issued.
@@ -295,6 +317,12 @@ impl Federation {
             return self.load(notices).and(Err(error.into()));
         }
         let (has_revoke, has_profile) = enrol(&mut self.roster.write(), kept());
+        for notice in kept().filter(|notice| is_revoke(notice)) {
+            // A revoke that waits behind a gap would escape the check for backdating, once its sender has left.
+            if self.roster().next_leave(notice.thread.sender, notice.position()).is_some() {
+                notices.board.forget_waiting_of(notice.thread.sender);
+            }
+        }
         let has_lost_revoke = disenrol(&mut self.roster.write(), &shed);
         if has_revoke || has_profile || has_lost_revoke {
             self.changes.raise();
@@ -318,7 +346,7 @@ impl Federation {
         let mut changes = Vec::new();
         for sender in notices.board.senders() {
             if !self.roster().has_voice(sender) {
-                changes.extend(notices.forget(sender));
+                changes.extend(notices.silence(sender));
             }
         }
         let has_forgotten = !changes.is_empty();

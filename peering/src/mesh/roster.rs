@@ -155,12 +155,12 @@ impl Roster {
         }
     }
 
-    /// Where a node first left the federation after that position, if it did. It may have joined again since.
+    /// Where a node first left the federation at or after that position, if it did. It may have joined again since.
     pub(super) fn next_leave(&self, node: NodeId, after: Position) -> Option<Position> {
         let chains = self.all().map(|(_, member, _)| &member.chain).chain([&self.own]);
         let steps = chains.filter(|chain| chain.nodes().any(|other| other == node)).flat_map(Chain::steps);
         let admits = steps.filter(|&(other, _)| other == node).map(|(_, admit)| admit);
-        admits.filter_map(|admit| self.revocations.left_at(node, admit)).filter(|&left_at| left_at > after).min()
+        admits.filter_map(|admit| self.revocations.left_at(node, admit)).filter(|&left_at| left_at >= after).min()
     }
 
     /// Whether that chain's member came in through this node, under an admit that this node has not given up.
