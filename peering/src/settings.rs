@@ -93,9 +93,6 @@ impl Limits {
 pub struct NntpPeer {
     /// Where it may feed from.
     pub from: Vec<Network>,
-    /// Whether the account of its name may log in to NNTP without TLS, which INN's innfeed lacks.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub plain_login: bool,
     /// Where it is fed.
     pub to: Option<ServerAddress>,
     /// The groups exchanged with it, which it may also create.
@@ -121,7 +118,6 @@ impl Default for NntpPeer {
     fn default() -> Self {
         Self {
             from: Vec::new(),
-            plain_login: false,
             to: None,
             groups: Wildmat::default(),
             edition: Edition::Cur,

@@ -2,12 +2,16 @@ use std::fmt;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use compeer_peering::mesh::{Report, Synced, Watcher};
+use compeer_peering::mesh::{Report, Watcher};
 use compeer_protocol::{Scope, mesh::Ticket};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::{invite::check_mesh_groups, part::Part, sync};
+use super::{
+    invite::check_mesh_groups,
+    part::Part,
+    sync::{self, SyncResult},
+};
 use crate::{
     control::{Control, Request},
     node::Node,
@@ -120,9 +124,10 @@ pub(crate) async fn preview(node: &Node, args: &Args) -> Result<Outlook> {
     Ok(Outlook { estimate, held: ours.articles, guest: ticket.secret.is_none() })
 }
 
-pub(crate) async fn join(node: &Node, args: &Args, watcher: Watcher<'_>) -> Result<Synced> {
+pub(crate) async fn join(node: &Node, args: &Args, watcher: Watcher<'_>) -> Result<SyncResult> {
     let (ticket, wanted) = args.checked()?;
-    let synced = node.mesh().await?.join(&ticket, &wanted, watcher).await?;
+    let mesh = node.mesh().await?;
+    let synced = mesh.join(&ticket, &wanted, watcher).await?;
     block_in_place(|| node.store().seal())?;
-    Ok(synced)
+    Ok(SyncResult::of(mesh, synced))
 }

@@ -34,9 +34,6 @@ pub(crate) struct Add {
     /// An address or range from which it may feed this node (may be repeated)
     #[arg(long, value_name = "IP")]
     from: Vec<Network>,
-    /// Let the account of its name log in without TLS, as INN's innfeed must; the password can then be overheard
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", require_equals = true)]
-    plain_login: Option<bool>,
     /// Where to feed it; nntps://HOST for TLS from the start
     #[arg(long, value_name = "HOST:PORT")]
     to: Option<ServerAddress>,
@@ -99,7 +96,6 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Vec<PeerStatus>
             let old = node.config().peers.get(&add.name).cloned().unwrap_or_default();
             let peer = NntpPeer {
                 from: if add.from.is_empty() { old.from } else { add.from },
-                plain_login: add.plain_login.unwrap_or(old.plain_login),
                 to: add.to.or(old.to),
                 groups: add.groups.unwrap_or(old.groups),
                 edition: add.edition.unwrap_or(old.edition),
@@ -138,9 +134,6 @@ impl fmt::Display for PeerStatus {
         write!(f, "{}, groups {groups}", self.name)?;
         if !from.is_empty() {
             write!(f, ", feeds from {}", from.iter().map(Network::to_string).collect::<Vec<_>>().join(" and "))?;
-        }
-        if self.peer.plain_login {
-            write!(f, ", may log in without TLS")?;
         }
         if let Some(to) = to {
             write!(f, ", gets {} at {to}", if *post { "local posts".into() } else { edition.to_string() })?;

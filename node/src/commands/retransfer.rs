@@ -1,12 +1,16 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use compeer_peering::{Job, NntpPeer, mesh::Synced, nntp::DeliveryStatus};
+use compeer_peering::{Job, NntpPeer, nntp::DeliveryStatus};
 use compeer_protocol::{Day, PathName, Scope, Wildmat, mesh::NodeId};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::{invite::check_mesh_groups, part::Part, sync};
+use super::{
+    invite::check_mesh_groups,
+    part::Part,
+    sync::{self, SyncResult},
+};
 use crate::{
     control::{Control, Progress, Request, Watcher},
     node::Node,
@@ -75,10 +79,15 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
     }
 }
 
-pub(crate) async fn to_here(node: &Node, part: &Part, watcher: compeer_peering::mesh::Watcher<'_>) -> Result<Synced> {
+pub(crate) async fn to_here(
+    node: &Node,
+    part: &Part,
+    watcher: compeer_peering::mesh::Watcher<'_>,
+) -> Result<SyncResult> {
     check_mesh_groups(&part.groups)?;
     sync::check_membership(node)?;
-    Ok(node.mesh().await?.request(part.scope()?, watcher).await?)
+    let mesh = node.mesh().await?;
+    Ok(SyncResult::of(mesh, mesh.request(part.scope()?, watcher).await?))
 }
 
 pub(crate) async fn carry_out(node: &Arc<Node>, args: Args, watcher: Watcher<'_>) -> Result<Vec<JobStatus>> {

@@ -30,6 +30,9 @@ pub(crate) enum Command {
         /// Let it use the operator's page, and send X-RETRANSFER-TO for any peer or member
         #[arg(long)]
         operator: bool,
+        /// Let it log in to NNTP without TLS, as INN's innfeed must; the password can then be overheard
+        #[arg(long, conflicts_with = "operator")]
+        plain_login: bool,
         /// Read the password from the first line of standard input
         #[arg(long, required = true)]
         password_stdin: bool,
@@ -48,6 +51,8 @@ pub(crate) struct User {
     edition: Edition,
     post: bool,
     operator: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    plain_login: bool,
 }
 
 pub(super) async fn run(home: &Home, mut command: Command, output: Output) -> Result<()> {
@@ -57,7 +62,8 @@ pub(super) async fn run(home: &Home, mut command: Command, output: Output) -> Re
     let users: Vec<User> = super::with_node(home, async |node| node.call(Request::User(command)).await).await?;
     let line = |user: &User| {
         let posts = if user.post { ", and posts" } else { "" };
-        format!("{}{}: reads {}{posts}", user.name, if user.operator { " (operator)" } else { "" }, user.edition)
+        let plain = if user.plain_login { ", also without TLS" } else { "" };
+        format!("{}{}: reads {}{posts}{plain}", user.name, if user.operator { " (operator)" } else { "" }, user.edition)
     };
     output.show_list(&users, line, "There are no accounts.")
 }
@@ -75,11 +81,12 @@ fn read_password() -> Result<String> {
 pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Vec<User>> {
     match command {
         Command::List => {}
-        Command::Add { name, edition, post, operator, hash, .. } => {
+        Command::Add { name, edition, post, operator, plain_login, hash, .. } => {
             let is_fit = (1..=MAX_NAME_BYTES).contains(&name.len())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._@+".contains(c));
             ensure!(is_fit, "a name has up to {MAX_NAME_BYTES} letters, digits and -._@+");
-            let account = Account { edition: edition.unwrap_or(node.config().readers.edition), post, operator, hash };
+            let edition = edition.unwrap_or(node.config().readers.edition);
+            let account = Account { edition, post, operator, plain_login, hash };
             node.edit_accounts(|accounts| accounts.users.insert(name, account))?;
         }
         Command::Remove { name } => {
@@ -92,6 +99,7 @@ pub(crate) fn carry_out(node: &Node, command: Command) -> Result<Vec<User>> {
         edition: account.edition,
         post: account.post,
         operator: account.operator,
+        plain_login: account.plain_login,
     };
     Ok(node.accounts().users.iter().map(user).collect())
 }

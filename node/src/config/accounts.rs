@@ -25,6 +25,9 @@ pub(crate) struct Account {
     /// Whether it may use the operator's page, and order a retransfer to any peer or member.
     #[serde(default)]
     pub(crate) operator: bool,
+    /// Whether it may log in to NNTP without TLS, which INN's innfeed lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) plain_login: bool,
     /// Argon2, in the PHC string format.
     pub(crate) hash: String,
 }

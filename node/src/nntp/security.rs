@@ -1,10 +1,12 @@
 //! TLS, logins and compression, and the orders in which they may come (RFC 4642, 4643 and 8054).
 
-use compeer_peering::Settings;
 use data_encoding::BASE64;
 
 use super::reply::{Output, Result};
-use crate::listener::{Login, MAX_LOGIN_FAILURES};
+use crate::{
+    config::Accounts,
+    listener::{Login, MAX_LOGIN_FAILURES},
+};
 
 #[derive(Default)]
 pub(super) struct Security {
@@ -25,10 +27,10 @@ impl Security {
         Self { is_local, is_tls, ..Self::default() }
     }
 
-    /// Call this at the start, and when the settings have changed.
-    pub(super) fn follow_settings(&mut self, settings: &Settings) {
-        let peers = settings.peers.iter().filter(|(_, peer)| peer.plain_login);
-        self.plain_logins = peers.map(|(name, _)| name.to_string()).collect();
+    /// Call this at the start, and when the accounts have changed.
+    pub(super) fn follow_accounts(&mut self, accounts: &Accounts) {
+        let exempt = accounts.users.iter().filter(|(_, account)| account.plain_login);
+        self.plain_logins = exempt.map(|(name, _)| name.clone()).collect();
     }
 
     /// Compression could betray a password by its length, so it closes the way to logging in.
@@ -135,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_peer_that_is_let_may_log_in_without_tls() {
+    fn only_an_account_that_is_let_may_log_in_without_tls() {
         let mut security = Security { plain_logins: vec!["far.example".into()], ..Security::new(false, false) };
         assert!(security.user("far.example").is_ok());
         assert!(security.user("ansa").is_err());

@@ -97,7 +97,7 @@ impl Session {
 
     fn refresh_access(&mut self) {
         self.access = Access::of(&self.node, self.address, self.security.login.as_ref());
-        self.security.follow_settings(&self.access.settings);
+        self.security.follow_accounts(&self.node.accounts());
         let Access { settings, reads, .. } = &self.access;
         let old = self.reader.take();
         self.reader = reads.clone().map(|scope| Reader::new(self.node.store().view(scope), settings.name.clone(), old));

@@ -132,7 +132,7 @@ class Logins(Case):
 
         refused = [b"483", b"483", b"502"]
         self.assertEqual(codes("far.test"), refused)
-        node.json("peer", "add", "far.test", "--plain-login")
+        node.json("user", "add", "far.test", "--plain-login", "--password-stdin", stdin=b"open sesame\n")
         self.assertEqual(codes("ansa"), refused)
         self.assertEqual(codes("far.test"), [b"381", b"281", b"203"])
 

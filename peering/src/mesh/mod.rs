@@ -102,6 +102,8 @@ pub struct Mesh {
     /// Of all that has been fetched, and sent to members.
     totals: Mutex<Report>,
     has_fetched: Signal,
+    /// Why members did not finish fetching in the last sync.
+    unsent: Mutex<Vec<String>>,
     charging: Mutex<()>,
     guests: Semaphore,
     guest_turns: Turns,
@@ -155,6 +157,7 @@ impl Mesh {
             share_returned: Signal::default(),
             totals: Mutex::default(),
             has_fetched: Signal::default(),
+            unsent: Mutex::default(),
             charging: Mutex::default(),
             guests: Semaphore::new(MAX_GUESTS),
             guest_turns: Turns::with_rests(),

@@ -62,9 +62,6 @@ pub struct Synced {
     pub reached: u64,
     /// Each other, with its reason.
     pub unreached: Vec<String>,
-    /// Each member that answered but did not finish fetching from this node, with its reason.
-    #[serde(default)]
-    pub unsent: Vec<String>,
 }
 
 /// What came of calling on every member.
@@ -127,7 +124,6 @@ impl Mesh {
                 }
                 synced.reached += of_members.reached;
                 synced.unreached.extend(of_members.unreached);
-                synced.unsent = of_members.unsent;
             }
             Err(MeshError::NobodyReached(excuses)) => synced.unreached.push(excuses),
             Err(error) => return Err(error),
@@ -171,7 +167,8 @@ impl Mesh {
             return Err(MeshError::NobodyReached(unreached.join("; ")));
         }
         let report = Report { level: !answered.is_empty(), ..Report::default() };
-        let mut synced = Synced { report, reached: answered.len() as u64, unreached, unsent: Vec::new() };
+        let mut synced = Synced { report, reached: answered.len() as u64, unreached };
+        let mut unsent = Vec::new();
         let has_others = SetOnce::new_with((answered.len() > 1).then_some(()));
         // In turn, so that members can get from each other what only this node had.
         for (node, mut report) in answered {
@@ -182,11 +179,17 @@ impl Mesh {
                     let pull = self.pull_until_level(node, aim, &mut report, None);
                     self.unless_silent(node, &has_others, pull).await.unwrap_or_else(|error| error.log(node.brief()));
                 }
-                Err(error) => synced.unsent.push(self.excuse(node, &error)),
+                Err(error) => unsent.push(self.excuse(node, &error)),
             }
             synced.report += report;
         }
+        *self.unsent.lock() = unsent;
         Ok(self.counted_since(before, synced))
+    }
+
+    /// Each member that answered the last sync but did not finish fetching from this node, with its reason. It is told once.
+    pub fn take_unsent(&self) -> Vec<String> {
+        std::mem::take(&mut self.unsent.lock())
     }
 
     /// Pulls from a member once there is a place among the holders.

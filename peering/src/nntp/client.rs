@@ -46,6 +46,9 @@ pub enum ClientError {
     /// To the command named, the response given.
     #[error("the server answered {0} with \"{1}\"")]
     Answered(&'static str, String),
+    /// The first of the groups that a pull could not read.
+    #[error("could not read {} ({})", .0.name, .0.cause)]
+    UnreadGroup(super::Shortfall),
     /// The password cannot be had.
     #[error("cannot read the password: {0}")]
     Password(String),

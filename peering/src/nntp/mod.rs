@@ -21,6 +21,6 @@ pub use delivery::{DeliveryStatus, Tallies};
 pub use endpoint::{Credentials, Endpoint, ServerAddress};
 pub use outfeeds::Outfeeds;
 pub use own_posts::{PostFate, RefusedPost};
-pub use pull::{Pull, PullOptions, PullReport, Shortfall};
+pub use pull::{Pull, PullOptions, PullReport, Shortfall, Shortfalls};
 pub use tls::{crypto, read_certificates};
 pub use transit::{Offer, Transit};

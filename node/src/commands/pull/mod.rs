@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
-use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAddress, Shortfall};
+use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAddress, Shortfall, Shortfalls};
 use compeer_protocol::{Grade, Wildmat};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -64,6 +64,8 @@ pub(crate) struct Args {
 pub(crate) struct Pulled {
     #[serde(flatten)]
     report: PullReport,
+    #[serde(flatten)]
+    shortfalls: Shortfalls,
     free_bytes: u64,
     /// The groups that the subscription follows, if this pull has made or changed one.
     subscribed: Option<Wildmat>,
@@ -80,16 +82,16 @@ pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Resul
         return output.show_as(&json!({ "fetched": 0 }), "The subscription has ended.");
     }
     pulled.make_remarks();
-    let PullReport { lacking, lacking_bytes, groups_failed, .. } = pulled.report;
+    let PullReport { lacking, lacking_bytes, .. } = pulled.report;
     if dry_run {
         output.show_as(&pulled, Estimate { articles: lacking, bytes: lacking_bytes, free_bytes: pulled.free_bytes })?;
     } else {
         output.show(&pulled)?;
     }
     ensure!(
-        groups_failed == 0,
+        pulled.shortfalls.groups_failed == 0,
         "{}: run this again later, or leave a group out with --groups '...,!NAME'",
-        failed_groups(&pulled.report)
+        failed_groups(&pulled.shortfalls)
     );
     Ok(())
 }
@@ -112,16 +114,16 @@ pub(crate) async fn carry_out(node: &Node, args: Args, watcher: Watcher<'_>) -> 
     };
     let pull = async {
         let pull = Pull::start(&node.site, &server, &options, &watch).await?;
-        if dry_run { pull.dry().run().await } else { pull.run().await }
+        if dry_run { pull.dry().run_and_tell().await } else { pull.run_and_tell().await }
     };
-    let report = pull.await.map_err(|error| failure(&server, &error, &so_far.lock()))?;
+    let (report, shortfalls) = pull.await.map_err(|error| failure(&server, &error, &so_far.lock()))?;
 
     // A pack of its own for a handful of articles would cost more than it saves.
     if report.bytes > 1 << 20 {
         block_in_place(|| node.store().seal())?;
     }
-    let got_nothing = report.groups_failed > 0 && report.groups_done == 0 && report.fetched == 0;
-    let mut pulled = Pulled { report, free_bytes: node.store().free_bytes()?, ..Pulled::default() };
+    let got_nothing = shortfalls.groups_failed > 0 && report.groups_done == 0 && report.fetched == 0;
+    let mut pulled = Pulled { report, shortfalls, free_bytes: node.store().free_bytes()?, ..Pulled::default() };
     if subscribe && !got_nothing {
         subscription::save(node, &server, Some(&options))?;
         pulled.replaced = earlier.map(|earlier| earlier.groups).filter(|old| !has_patterns_of(&options.groups, old));
@@ -191,13 +193,13 @@ fn failure(server: &ServerAddress, error: &ClientError, so_far: &PullReport) -> 
 }
 
 /// "could not read 2 groups: a.b (cause), a.c (cause)"
-fn failed_groups(report: &PullReport) -> String {
+fn failed_groups(shortfalls: &Shortfalls) -> String {
     let mut named: Vec<_> =
-        report.first_failed.iter().map(|Shortfall { name, cause }| format!("{name} ({cause})")).collect();
-    if report.groups_failed > named.len() as u64 {
+        shortfalls.first_failed.iter().map(|Shortfall { name, cause }| format!("{name} ({cause})")).collect();
+    if shortfalls.groups_failed > named.len() as u64 {
         named.push("and more".into());
     }
-    format!("could not read {}: {}", counted(report.groups_failed, "group"), named.join(", "))
+    format!("could not read {}: {}", counted(shortfalls.groups_failed, "group"), named.join(", "))
 }
 
 impl Pulled {
@@ -205,7 +207,7 @@ impl Pulled {
         if self.report.groups == 0 {
             remark("Warning: the server has no articles in any group that --groups names.");
         }
-        if self.report.too_many_groups {
+        if self.shortfalls.too_many_groups {
             remark(
                 "Warning: the server lists more groups than one pull takes: pull the rest with a narrower --groups.",
             );
@@ -228,7 +230,8 @@ impl Pulled {
 
 impl fmt::Display for Pulled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let PullReport { fetched, bytes, refused, put_off, missing, groups, groups_failed, .. } = self.report;
+        let PullReport { fetched, bytes, refused, missing, groups, .. } = self.report;
+        let Shortfalls { put_off, groups_failed, .. } = self.shortfalls;
         let groups = counted(groups - groups_failed, "group");
         writeln!(f, "Fetched {} ({}) from {groups}.", counted(fetched, "article"), ByteSize(bytes))?;
         if refused > put_off {
@@ -241,7 +244,7 @@ impl fmt::Display for Pulled {
         if missing > 0 {
             let articles = counted(missing, "article");
             writeln!(f, "The server listed {articles} that it would not give. A later pull asks again.")?;
-            for Shortfall { name, cause } in &self.report.first_missing {
+            for Shortfall { name, cause } in &self.shortfalls.first_missing {
                 writeln!(f, "    {name}: {cause}")?;
             }
         }

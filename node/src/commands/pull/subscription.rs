@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAddress};
+use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAddress, Shortfalls};
 use tokio::{task::block_in_place, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -47,9 +47,9 @@ async fn follow(node: Arc<Node>, server: ServerAddress, options: PullOptions) {
     let mut logged = None;
     loop {
         let trouble = match pull_once(&node, &server, &options).await {
-            Ok(report) => {
-                log_articles(&server, &report);
-                trouble_in(&report)
+            Ok((report, shortfalls)) => {
+                log_articles(&server, &report, &shortfalls);
+                trouble_in(&shortfalls)
             }
             Err(error) => Some(format!("failed, since {error}")),
         };
@@ -66,29 +66,33 @@ async fn follow(node: Arc<Node>, server: ServerAddress, options: PullOptions) {
     }
 }
 
-async fn pull_once(node: &Node, server: &ServerAddress, options: &PullOptions) -> Result<PullReport, ClientError> {
+async fn pull_once(
+    node: &Node,
+    server: &ServerAddress,
+    options: &PullOptions,
+) -> Result<(PullReport, Shortfalls), ClientError> {
     let backfill = node.backfills.begin(server);
     let watch = |report: &PullReport| Progress::Pull(report.clone()).show(&backfill);
-    Pull::start(&node.site, server, options, &watch).await?.of_subscription().run().await
+    Pull::start(&node.site, server, options, &watch).await?.of_subscription().run_and_tell().await
 }
 
-fn log_articles(server: &ServerAddress, report: &PullReport) {
+fn log_articles(server: &ServerAddress, report: &PullReport, shortfalls: &Shortfalls) {
     if report.fetched > 0 {
         tracing::info!("pulled {} from {server}", counted(report.fetched, "article"));
     }
     if report.missing > 0 {
         tracing::info!("{server} would not give {}, and is asked again later", counted(report.missing, "article"));
     }
-    if report.put_off > 0 {
-        let articles = counted(report.put_off, "article");
+    if shortfalls.put_off > 0 {
+        let articles = counted(shortfalls.put_off, "article");
         tracing::info!("put off {articles} from {server}, for lack of room for new groups or numbers");
     }
 }
 
-fn trouble_in(report: &PullReport) -> Option<String> {
-    if report.groups_failed > 0 {
-        Some(failed_groups(report))
-    } else if report.too_many_groups {
+fn trouble_in(shortfalls: &Shortfalls) -> Option<String> {
+    if shortfalls.groups_failed > 0 {
+        Some(failed_groups(shortfalls))
+    } else if shortfalls.too_many_groups {
         Some("left groups out, since --groups names more than one pull takes".into())
     } else {
         None

@@ -72,8 +72,8 @@ impl Pull<'_> {
         self.update(|report| {
             report.groups = catalog.with_articles.len() as u64;
             report.binary_groups = catalog.binary_groups;
-            report.too_many_groups = catalog.is_cut;
         });
+        self.shortfalls.lock().too_many_groups = catalog.is_cut;
         if !self.is_dry() {
             self.create_groups(&catalog).await?;
             self.mark_empty_groups(&catalog)?;

@@ -204,7 +204,8 @@ impl Pull<'_> {
             None => format!("{}:{}", stretch.group, row.number),
         };
         haul.remainder.owed.push(row.number);
-        self.update(|report| report.note_missing(Shortfall { name, cause: cause.to_string() }));
+        self.shortfalls.lock().name_missing(Shortfall { name, cause: cause.to_string() });
+        self.update(|report| report.missing += 1);
     }
 
     fn take(&self, text: Vec<u8>, row: &Row, stretch: Stretch<'_>, haul: &mut Haul) {
@@ -265,8 +266,8 @@ impl Pull<'_> {
         self.update(|report| {
             report.fetched += fetched;
             report.refused += declined + put_off;
-            report.put_off += put_off;
         });
+        self.shortfalls.lock().put_off += put_off;
         Ok(())
     }
 }

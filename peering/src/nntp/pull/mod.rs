@@ -13,7 +13,7 @@ use bytesize::ByteSize;
 use compeer_protocol::{Day, Edition, Grade, GroupName, Scope, ShortKey, Wildmat};
 use group::Visit;
 use parking_lot::Mutex;
-pub use report::{PullReport, Shortfall};
+pub use report::{PullReport, Shortfall, Shortfalls};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -86,6 +86,7 @@ pub struct Pull<'a> {
     /// Present in a dry run.
     counted: Option<Mutex<HashSet<ShortKey>>>,
     report: Mutex<PullReport>,
+    shortfalls: Mutex<Shortfalls>,
     /// When the rate limit allows more.
     next_byte: Mutex<Instant>,
 }
@@ -119,6 +120,7 @@ impl<'a> Pull<'a> {
             is_subscription: false,
             counted: None,
             report: Mutex::default(),
+            shortfalls: Mutex::default(),
             next_byte: Mutex::new(Instant::now()),
         })
     }
@@ -133,13 +135,22 @@ impl<'a> Pull<'a> {
         Self { counted: Some(Mutex::default()), ..self }
     }
 
+    /// Like [`run_and_tell`](Self::run_and_tell). If a group could not be read, it fails after pulling the others.
+    pub async fn run(self) -> Result<PullReport> {
+        let (report, shortfalls) = self.run_and_tell().await?;
+        match shortfalls.first_failed.into_iter().next() {
+            Some(group) => Err(super::ClientError::UnreadGroup(group)),
+            None => Ok(report),
+        }
+    }
+
     /// Goes on past any article or group that it cannot get, and reports them. It fails if the server or the disk does.
     ///
     /// What it stored stays stored, also if it fails; the next run goes on from there.
-    pub async fn run(self) -> Result<PullReport> {
+    pub async fn run_and_tell(self) -> Result<(PullReport, Shortfalls)> {
         let result = self.pull_groups().await;
         self.pool.close().await;
-        result.map(|()| self.report.into_inner())
+        result.map(|()| (self.report.into_inner(), self.shortfalls.into_inner()))
     }
 
     fn is_dry(&self) -> bool {
@@ -190,7 +201,7 @@ impl<'a> Pull<'a> {
                 Visit::Refused(_) | Visit::NotBegun(_) if !is_last_round => put_off.push(group),
                 Visit::Refused(cause) | Visit::NotBegun(cause) | Visit::Interrupted(cause) => {
                     let shortfall = Shortfall { name: group.to_string(), cause: cause.to_string() };
-                    self.update(|report| report.note_failed(shortfall));
+                    self.shortfalls.lock().note_failed(shortfall);
                 }
             }
         }
