@@ -15,7 +15,7 @@ def forged(n: int) -> bytes:
 def upgrade(node: Node) -> None:
     node.shut_down()
     node.program = COMPEER
-    serve(node)
+    serve(node, "--mesh", node.listen["mesh"])
 
 
 class Upgrade(Case):
