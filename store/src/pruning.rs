@@ -100,6 +100,10 @@ impl Store {
                 self.journal(writer, vec![Event::Floor { number: floor, forget: Vec::from_iter(forget) }], now)?;
             }
         }
+        // Or each start would load all the names, and then forget them again.
+        let writer = self.writer.lock();
+        writer.check_index()?;
+        Index::flush(&self.index)?;
         Ok(forgotten)
     }
 }
