@@ -71,7 +71,7 @@ pub enum Error {
 impl From<fjall::Error> for Error {
     fn from(error: fjall::Error) -> Self {
         match error {
-            fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause)) if is_of_the_system(&cause) => {
+            fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause)) if !means_damage(&cause) => {
                 Self::IndexUnavailable(cause.to_string())
             }
             fjall::Error::Locked => Self::IndexUnavailable("another process has it".into()),
@@ -81,10 +81,13 @@ impl From<fjall::Error> for Error {
     }
 }
 
-/// Whether an error tells of the machine, and not of a file that is missing, cut short or garbled.
-fn is_of_the_system(error: &io::Error) -> bool {
-    use io::ErrorKind::{InvalidData, InvalidInput, IsADirectory, NotADirectory, NotFound, UnexpectedEof};
-    !matches!(error.kind(), InvalidData | InvalidInput | IsADirectory | NotADirectory | NotFound | UnexpectedEof)
+/// Whether an error tells of a file that is missing, left over, cut short or garbled, and not of the machine.
+pub(crate) fn means_damage(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    // A database whose creation a power cut has interrupted is created again, and meets its own files.
+    let is_left_over = matches!(error.kind(), AlreadyExists | DirectoryNotEmpty);
+    is_left_over
+        || matches!(error.kind(), InvalidData | InvalidInput | IsADirectory | NotADirectory | NotFound | UnexpectedEof)
 }
 
 impl From<tantivy::TantivyError> for Error {

@@ -21,7 +21,7 @@ use compeer_protocol::{
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result, Seq, Store, disk, index::rows::encode, place::Place};
+use crate::{Error, Result, Seq, Store, disk, error::means_damage, index::rows::encode, place::Place};
 
 /// The format's version is part of every key, so another version's rows are not seen.
 const NOTE: &[u8] = b"1 note ";
@@ -110,10 +110,7 @@ impl Rows {
 
 fn is_corruption(error: &sled::Error) -> bool {
     match error {
-        sled::Error::Io(cause) => {
-            use io::ErrorKind::{InvalidData, IsADirectory, NotADirectory, NotFound, UnexpectedEof};
-            matches!(cause.kind(), InvalidData | IsADirectory | NotADirectory | NotFound | UnexpectedEof)
-        }
+        sled::Error::Io(cause) => means_damage(cause),
         _ => true,
     }
 }

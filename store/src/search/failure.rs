@@ -1,16 +1,16 @@
 //! Tells a fault of the search index from a refusal by the operating system, for which the index is not to blame.
 
-use std::io::{self, ErrorKind};
+use std::io;
 
 use super::catalogue::FOLDER;
-use crate::{Error, Store, place::Place};
+use crate::{Error, Store, error::means_damage, place::Place};
 
 impl Store {
     /// Leaves an [`Error::Search`] as that only if building the index anew would help.
     pub(super) fn blame(&self, error: Error) -> Error {
         let (Error::Search(message), Place::Folder(path)) = (&error, self.tables.join(FOLDER)) else { return error };
         match system_error_in(message) {
-            Some(cause) if !means_lost_file(&cause) => Error::File { path, cause },
+            Some(cause) if !means_damage(&cause) => Error::File { path, cause },
             _ => error,
         }
     }
@@ -21,10 +21,6 @@ fn system_error_in(message: &str) -> Option<io::Error> {
     let (_, rest) = ["(os error ", "Os { code: "].into_iter().find_map(|start| message.split_once(start))?;
     let code = rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
     Some(io::Error::from_raw_os_error(code))
-}
-
-fn means_lost_file(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::IsADirectory)
 }
 
 #[cfg(test)]
@@ -43,7 +39,7 @@ mod tests {
             TantivyError::ErrorInThread(format!("{:?}", TantivyError::from(full()))),
         ];
         for error in errors {
-            assert_eq!(system_error_in(&error.to_string()).unwrap().kind(), ErrorKind::StorageFull, "{error}");
+            assert_eq!(system_error_in(&error.to_string()).unwrap().kind(), io::ErrorKind::StorageFull, "{error}");
         }
         assert!(system_error_in(&TantivyError::Poisoned.to_string()).is_none());
     }
