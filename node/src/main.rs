@@ -1,24 +1,20 @@
 //! The `compeer` command.
 
 mod cli;
-mod commands;
-mod config;
 mod control;
 mod imap;
-mod indexer;
-mod listener;
 mod metrics;
 mod nntp;
-mod node;
-mod subscribers;
-mod systemd;
-mod terminal;
+mod service;
 mod web;
 
 use std::{io, process::ExitCode};
 
 use clap::{Parser, error::ErrorKind};
-use cli::{Cli, Command};
+use cli::{
+    arguments::{Cli, Command},
+    commands, terminal,
+};
 use tracing_subscriber::EnvFilter;
 
 /// The system's allocator takes a sixth of the time of intake.

@@ -8,8 +8,8 @@ use compeer_protocol::{Edition, mesh::Tenure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    commands::{member, peer, subscriber},
-    node::Node,
+    cli::commands::{member, peer, subscriber},
+    service::node::Node,
 };
 
 #[derive(Serialize, Deserialize)]

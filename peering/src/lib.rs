@@ -3,49 +3,49 @@
 //! Work on the disk is done inside [`tokio::task::block_in_place`], so this needs a multi-threaded runtime,
 //! unless it is [`Simulated`].
 
-mod claims;
-pub mod control;
+mod base;
 pub mod curation;
-mod cursor;
-mod gate;
-mod host;
-mod jobs;
-mod leaps;
-pub mod mail;
+mod feeds;
+mod intake;
 pub mod mesh;
-mod moderation;
-pub mod nntp;
-mod pass;
-mod posting;
-mod pruning;
-mod retention;
-mod settings;
-mod signal;
-mod site;
-pub mod subscriber;
-mod tasks;
-mod toml_file;
-mod traffic;
 mod upkeep;
 
-use claims::Claims;
-pub use cursor::CursorStatus;
-pub use gate::{Class, GateRules};
-pub use host::{Simulated, Stream, WallClock, now, now_ms};
-use host::{block_in_place, on_this_machine, random, spawn};
-pub use jobs::{Job, JobError};
-pub use leaps::Leap;
-pub use pass::Pass;
-pub use posting::{PostError, Poster};
-pub use retention::{Expiry, RetentionRule};
-pub use settings::{Age, Limits, Network, NntpPeer, NoArchive, Policy, Settings};
-pub use signal::Listener;
-use signal::Signal;
-pub use site::{IntakeError, Site};
-pub use tasks::{TaskFailure, Tasks};
-pub use toml_file::{line_at, parse_toml};
-pub use traffic::{Counts, Flow, Latency, POSTED_MS, Traffic};
-pub use upkeep::{Scrub, Upkeep};
+pub use base::host::{Simulated, Stream, WallClock, now, now_ms};
+pub use base::leaps::Leap;
+pub use base::settings::gate::GateRules;
+pub use base::settings::{
+    in_force::{Limits, NoArchive, Policy, Settings},
+    peer::NntpPeer,
+    values::{Age, Network},
+};
+pub use base::signal::Listener;
+pub use base::tasks::{TaskFailure, Tasks};
+pub use base::toml_file::{line_at, parse_toml};
+pub use feeds::worker::CursorStatus;
+pub use feeds::{control, mail, subscribers as subscriber};
+pub use intake::gate::Class;
+pub use intake::jobs::{Job, JobError};
+pub use intake::pass::Pass;
+pub use intake::posting::{PostError, Poster};
+pub use intake::site::{IntakeError, Site};
+pub use intake::traffic::{Counts, Flow, Latency, POSTED_MS, Traffic};
+pub use upkeep::retention::{Expiry, RetentionRule};
+pub use upkeep::schedule::{Scrub, Upkeep};
+
+/// This node among other news servers: feeding them, being fed, and pulling from them.
+pub mod nntp {
+    pub use crate::base::settings::endpoint::{Credentials, Endpoint, ServerAddress};
+    pub use crate::feeds::client::{ClientError, Dialer};
+    pub use crate::feeds::inbound::{Offer, Transit};
+    pub use crate::feeds::outbound::delivery::{DeliveryStatus, Tallies};
+    pub use crate::feeds::outbound::outfeeds::Outfeeds;
+    pub use crate::feeds::outbound::own_posts::{PostFate, RefusedPost};
+    pub use crate::feeds::pull::{
+        Pull, PullOptions,
+        report::{PullReport, Shortfall, Shortfalls},
+    };
+    pub use crate::feeds::tls::{crypto, read_certificates};
+}
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

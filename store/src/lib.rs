@@ -11,6 +11,7 @@ mod derived;
 mod disk;
 mod error;
 pub mod export;
+pub mod follow;
 mod group_pages;
 mod heading;
 mod holdings;

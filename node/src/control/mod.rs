@@ -1,24 +1,26 @@
 //! How a command reaches its node: through the socket of the process that has the data directory,
 //! or else by being that process. It is private to one version of the program.
 
-mod progress;
-mod request;
-mod socket;
+pub(crate) mod progress;
+pub(crate) mod request;
+pub(crate) mod socket;
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use crate::{
+    cli::terminal,
+    service::{config::home::Home, node::Node},
+};
 use anyhow::{Result, bail};
-pub(crate) use progress::{Backfills, Progress, Watcher};
-pub(crate) use request::{AbsolutePath, Request};
+use progress::Watcher;
+use request::Request;
 use serde::de::DeserializeOwned;
 use socket::Client;
-pub(crate) use socket::Server;
+use socket::Server;
 use tokio::task::block_in_place;
-
-use crate::{config::Home, node::Node, terminal};
 
 const POLL: Duration = Duration::from_millis(20);
 const QUIET_WAIT: Duration = Duration::from_secs(3);

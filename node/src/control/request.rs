@@ -18,15 +18,15 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Progress, Watcher};
+use super::progress::{Progress, Watcher};
 use crate::{
-    commands::{
+    cli::commands::{
         author, backup, coverage, doctor, export, fetch, group, import, init, invite, join, leave, mail, member, part,
         peer, policy, post, pull, retention, retransfer, scope, search, status, subscriber, sync, takedown, user,
         variant, verify, why,
     },
     metrics::Metrics,
-    node::Node,
+    service::node::Node,
 };
 
 #[derive(Serialize, Deserialize)]

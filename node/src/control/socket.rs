@@ -20,8 +20,11 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::{Progress, Request, Watcher};
-use crate::{config::Home, node::Node};
+use super::{
+    progress::{Progress, Watcher},
+    request::Request,
+};
+use crate::service::{config::home::Home, node::Node};
 
 const NAME: &str = "control.sock";
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -24,7 +24,7 @@ use super::{
     reply::{Output, Refusal, Result},
     session::Session,
 };
-use crate::listener::{Access, Caller, Link, Login, MAX_LOGIN_FAILURES};
+use crate::service::listener::{Caller, MAX_LOGIN_FAILURES, access::Access, link::Link, login::Login};
 
 const MAX_COMMAND_BYTES: u32 = 64 << 10;
 const BEFORE_LOGIN: Duration = Duration::from_secs(60);

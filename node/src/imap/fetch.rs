@@ -16,7 +16,7 @@ use super::{
     session::{NOT_SELECTED, Session},
     structure,
 };
-use crate::listener::{Link, lost_reply};
+use crate::service::listener::{link::Link, replies::lost_reply};
 
 const MAX_ITEMS: usize = 32;
 

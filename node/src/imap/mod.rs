@@ -1,24 +1,23 @@
 //! IMAP4rev1 (RFC 3501): each group is a mailbox that cannot be changed, and an article's number is its UID.
 
-mod connection;
-mod criteria;
-mod fetch;
-mod folders;
-mod mailbox;
-mod marks;
-mod message;
-mod ordering;
-mod quoting;
-mod reply;
-mod session;
-mod structure;
+pub(crate) mod connection;
+pub(crate) mod criteria;
+pub(crate) mod fetch;
+pub(crate) mod folders;
+pub(crate) mod mailbox;
+pub(crate) mod marks;
+pub(crate) mod message;
+pub(crate) mod ordering;
+pub(crate) mod quoting;
+pub(crate) mod reply;
+pub(crate) mod session;
+pub(crate) mod structure;
 
 use std::{collections::HashMap, io, sync::Arc};
 
+use crate::service::listener::{Caller, Protocol, link::Link};
 use marks::Allowance;
 use parking_lot::Mutex;
-
-use crate::listener::{Caller, Link, Protocol};
 
 #[derive(Default)]
 pub(crate) struct Imap {

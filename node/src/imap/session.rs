@@ -19,7 +19,7 @@ use super::{
     ordering,
     reply::{Output, Refusal, Result},
 };
-use crate::node::Node;
+use crate::service::node::Node;
 
 pub(super) const NOT_SELECTED: Refusal = Refusal("BAD No mailbox is selected");
 const UNCHANGEABLE: Refusal = Refusal("NO [CANNOT] Mailboxes here are newsgroups, and cannot be changed");

@@ -8,7 +8,10 @@ use tokio::{
 };
 
 use super::session::{Next, Session};
-use crate::listener::{Caller, Link, Protocol, SMALL_READ_BYTES};
+use crate::service::listener::{
+    Caller, Protocol,
+    link::{Link, SMALL_READ_BYTES},
+};
 
 /// A connection that is quiet for this long gives its buffers back.
 const LULL: Duration = Duration::from_secs(1);

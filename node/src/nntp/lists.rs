@@ -11,7 +11,7 @@ use super::{
     reader::{LongAnswer, Reader, Rest},
     reply::Output,
 };
-use crate::config::Readers;
+use crate::service::config::Readers;
 
 pub(super) const KEYWORDS: &str = "ACTIVE ACTIVE.TIMES COUNTS DISTRIB.PATS DISTRIBUTIONS HEADERS MODERATORS MOTD NEWSGROUPS OVERVIEW.FMT SUBSCRIPTIONS";
 const LIST_FOLLOWS: &str = "215 List follows";

@@ -1,11 +1,9 @@
 //! The NNTP server: one port for newsreaders and peers alike.
 
-mod connection;
-mod listing;
-mod lists;
-mod reader;
-mod reply;
-mod security;
-mod session;
-
-pub(crate) use connection::Nntp;
+pub(crate) mod connection;
+pub(crate) mod listing;
+pub(crate) mod lists;
+pub(crate) mod reader;
+pub(crate) mod reply;
+pub(crate) mod security;
+pub(crate) mod session;

@@ -14,7 +14,7 @@ use super::{
     lists,
     reply::{Output, Result},
 };
-use crate::{config::Readers, listener::PIECE_BYTES};
+use crate::service::{config::Readers, listener::replies::PIECE_BYTES};
 
 const NO_GROUP: &str = "412 No group is selected";
 const NO_CURRENT: &str = "420 No article is selected";

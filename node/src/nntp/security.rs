@@ -3,9 +3,9 @@
 use data_encoding::BASE64;
 
 use super::reply::{Output, Result};
-use crate::{
-    config::Accounts,
-    listener::{Login, MAX_LOGIN_FAILURES},
+use crate::service::{
+    config::accounts::Accounts,
+    listener::{MAX_LOGIN_FAILURES, login::Login},
 };
 
 #[derive(Default)]

@@ -20,8 +20,8 @@ use super::{
     reply::{Failure, Output, Result},
     security::{Security, plain_login},
 };
-use crate::{
-    listener::{Access, Login},
+use crate::service::{
+    listener::{access::Access, login::Login},
     node::Node,
 };
 

@@ -11,7 +11,7 @@ use super::{
     entry::Full,
     layout::harmless,
     links,
-    pages::query_of,
+    pages::search::query_of,
     visit::{Result, Visit, typed},
     visitor::header,
 };

@@ -16,7 +16,7 @@ use super::{
     links, prose,
     visit::{Result, Visit},
 };
-use crate::terminal::counted;
+use crate::cli::terminal::counted;
 
 const MAX_GROUPS_NAMED: usize = 6;
 const MAX_ATTACHMENTS: usize = 200;

@@ -16,7 +16,7 @@ use super::{
     sessions::LIFETIME,
     visit::{Failure, Fields, Result, Visit},
 };
-use crate::listener::Login;
+use crate::service::listener::login::Login;
 
 const NEEDS_TLS: &str = "A login needs HTTPS, so that nobody on the way can read the password.";
 

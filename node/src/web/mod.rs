@@ -1,25 +1,26 @@
 //! The web reader and its JSON API. Pages are made here and need no script.
 
-mod atom;
-mod entry;
-mod files;
-mod layout;
-mod links;
-mod login;
-mod mask;
-mod monitoring;
-mod operator;
-mod pages;
-mod plot;
-mod prose;
-mod routes;
-mod sessions;
-mod streaming;
-mod visit;
-mod visitor;
+pub(crate) mod atom;
+pub(crate) mod entry;
+pub(crate) mod files;
+pub(crate) mod layout;
+pub(crate) mod links;
+pub(crate) mod login;
+pub(crate) mod mask;
+pub(crate) mod monitoring;
+pub(crate) mod operator;
+pub(crate) mod pages;
+pub(crate) mod plot;
+pub(crate) mod prose;
+pub(crate) mod routes;
+pub(crate) mod sessions;
+pub(crate) mod streaming;
+pub(crate) mod visit;
+pub(crate) mod visitor;
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
+use crate::service::listener::{Caller, Protocol, link::Link};
 use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::{
@@ -28,8 +29,6 @@ use hyper_util::{
 };
 use sessions::Sessions;
 use tokio::{sync::Semaphore, time::timeout};
-
-use crate::listener::{Caller, Link, Protocol};
 
 const PAGES_AT_ONCE: usize = 8;
 const MAX_HEAD_BYTES: usize = 32 << 10;

@@ -6,7 +6,7 @@ use compeer_protocol::pyramid::Period;
 use maud::{Markup, html};
 use serde::Serialize;
 
-use crate::terminal::counted;
+use crate::cli::terminal::counted;
 
 const MONTHS: [&str; 12] = [
     "January",

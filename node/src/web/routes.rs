@@ -11,7 +11,16 @@ use axum::{
 
 use super::{
     atom, files, login, monitoring, operator,
-    pages::{Article, AuthorPage, GroupPage, Hierarchy, Page, Search, Summary, Thread, Why},
+    pages::{
+        Page,
+        article::{Article, Why},
+        author::AuthorPage,
+        group::GroupPage,
+        hierarchy::Hierarchy,
+        search::Search,
+        summary::Summary,
+        thread::Thread,
+    },
     streaming::{self, MakePage},
     visit::{Failure, Fields, Result, Visit, typed},
 };
@@ -50,8 +59,8 @@ pub(super) fn router() -> Router {
         .route("/login", reading(login::form).post(login::log_in))
         .route("/logout", changing(login::log_out))
         .route("/operator", reading(operator::overview))
-        .route("/operator/coverage", reading(operator::coverage))
-        .route("/operator/verdict", changing(operator::verdict))
+        .route("/operator/coverage", reading(operator::coverage::coverage))
+        .route("/operator/verdict", changing(operator::purgatory::verdict))
         .route("/metrics", reading(monitoring::metrics))
         .route("/health", reading(monitoring::health))
         .route("/robots.txt", get(async || ROBOTS))
@@ -64,7 +73,7 @@ pub(super) fn router() -> Router {
 
 /// For people at its path, and for programs under `/api/v1`.
 fn page<P: Page + 'static>(path: &str) -> Router {
-    let json = |visit: &Visit| Ok(typed("application/json", crate::terminal::harmless_json(&P::load(visit)?)?));
+    let json = |visit: &Visit| Ok(typed("application/json", crate::cli::terminal::harmless_json(&P::load(visit)?)?));
     Router::new().route(path, reading(html::<P>)).route(&format!("/api/v1{path}"), reading(json))
 }
 

@@ -9,7 +9,7 @@ use axum::{
 };
 
 use super::visit::{Result, Visit};
-use crate::listener::{LongReply, PIECE_BYTES, Piece};
+use crate::service::listener::replies::{LongReply, PIECE_BYTES, Piece};
 
 /// Makes a page, and changes nothing.
 pub(super) type MakePage = fn(&Visit) -> Result<Response>;

@@ -19,7 +19,7 @@ use super::{
     links, mask,
     visitor::{Visitor, cookie, cookie_name, header, is_own_host},
 };
-use crate::node::Node;
+use crate::service::node::Node;
 
 /// How far a list may be paged.
 const MAX_PLACE: usize = 100_000;
@@ -126,7 +126,7 @@ impl Visit {
                 h1 { (title) }
                 p.notice role="alert" { (message) }
                 @if needs_login { (super::login::fields(self)) }
-                @if self.path == "/search" { (super::pages::search_help()) }
+                @if self.path == "/search" { (super::pages::search::search_help()) }
             };
             Document::new(title, main).respond(self)
         };

@@ -8,8 +8,8 @@ use compeer_protocol::Scope;
 use data_encoding::BASE64;
 
 use super::Connection;
-use crate::{
-    listener::{Access, Login},
+use crate::service::{
+    listener::{access::Access, login::Login},
     node::Node,
 };
 

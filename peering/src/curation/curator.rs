@@ -11,14 +11,13 @@ use compeer_store::{Arrival, Change, Derived, Error, Fate, Found, Mark, Outcome,
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Policy, Subject, Verdict,
-    author::Id,
+    author::{Id, Subject},
     graph::{Graph, NODE, Node, SELDOM_SCANNED},
     post::Post,
     repeats::key_ending,
-    verdict::{self, Ruling, Verdicts},
+    verdict::{self, Ruling, Verdict, Verdicts},
 };
-use crate::now;
+use crate::base::{host::now, settings::curation::Policy};
 
 /// Raise it with any change to the rules or the rows. The evidence is then gathered again.
 const VERSION: u32 = 1;

@@ -7,11 +7,12 @@ use compeer_store::{Found, Heading, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Curator, Ruling, Subject, Verdict,
-    author::Id,
+    author::{Id, Subject},
+    curator::Curator,
     graph::{AUTHOR, Author, FLOODER_FROM, Quality, Rank},
     post::{Fault, Post},
     repeats::{self, Heat, Span, Thing},
+    verdict::{Ruling, Verdict},
 };
 
 /// NOOBNB

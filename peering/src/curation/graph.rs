@@ -10,12 +10,12 @@ use compeer_store::{Derived, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Policy, Verdict,
     author::Id,
     post::{Month, Post},
     repeats::{self, Heat, bump, key_ending},
-    verdict::Verdicts,
+    verdict::{Verdict, Verdicts},
 };
+use crate::base::settings::curation::Policy;
 
 /// Repeats in a month that make an unknown author Bad, for that month and the next.
 pub(super) const FLOODER_FROM: u32 = 5;

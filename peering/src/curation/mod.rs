@@ -4,21 +4,19 @@
 //! each use only those before: what an article shows by itself ([`post`]), what it has in common with others
 //! ([`repeats`]), who talks with whom ([`graph`]), and from those its edition.
 
-mod author;
-mod curator;
-mod explain;
-mod graph;
-mod policy;
-mod post;
-mod repeats;
-mod text;
-mod verdict;
+pub(crate) mod author;
+pub(crate) mod curator;
+pub(crate) mod explain;
+pub(crate) mod graph;
+pub(crate) mod post;
+pub(crate) mod repeats;
+pub(crate) mod text;
+pub(crate) mod verdict;
 
+pub use crate::base::settings::curation::Policy;
 pub use author::Subject;
-pub(crate) use curator::{Curator, title};
 pub use curator::{Shift, Shifts};
 pub use explain::{AuthorReport, Explanation, Standing};
-pub use policy::Policy;
 pub use verdict::{Ruling, Verdict};
 
 #[cfg(test)]

@@ -7,12 +7,11 @@ use mail_parser::{HeaderName, HeaderValue, Message, MimeHeaders};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Policy, Subject,
-    author::Id,
-    policy::{Kind, Rule, matches},
+    author::{Id, Subject},
     repeats::Thing,
     text,
 };
+use crate::base::settings::curation::{Kind, Policy, Rule, matches};
 
 /// Months since year 0, by articles' own dates.
 pub(super) type Month = u32;

@@ -7,10 +7,10 @@ use compeer_store::{Derived, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Policy,
     author::Id,
     post::{Month, Post},
 };
+use crate::base::settings::curation::Policy;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Thing {

@@ -9,7 +9,8 @@ use compeer_store::{Arrival, Change, Origin, Removal, Store};
 use proptest::prelude::*;
 use tempfile::TempDir;
 
-use super::{Curator, Policy, Standing, Subject, Verdict, text::own_links};
+use super::{author::Subject, curator::Curator, explain::Standing, text::own_links, verdict::Verdict};
+use crate::base::settings::curation::Policy;
 
 #[derive(Debug, Clone)]
 struct Draft {

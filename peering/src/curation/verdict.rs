@@ -6,7 +6,7 @@ use compeer_protocol::{Day, Wildmat, mesh::NodeId};
 use compeer_store::{Result, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{Subject, author::Id};
+use super::author::{Id, Subject};
 
 pub(super) const TOPIC: &str = "verdict";
 /// What the notices of trusted members come to.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use compeer_protocol::mesh::{Head, Inbox, NodeId, Notice, Thread, encode};
 
-use super::Body;
+use super::body::Body;
 
 /// What a notice and a thread count for, besides the body.
 const NOTICE_BYTES: usize = 256;

@@ -6,7 +6,7 @@ use compeer_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::curation::{Subject, Verdict};
+use crate::curation::{author::Subject, verdict::Verdict};
 
 /// What a notice says.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

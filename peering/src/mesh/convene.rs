@@ -2,8 +2,8 @@
 
 use compeer_protocol::{Scope, mesh::Grant};
 
-use super::{Federation, MeshError, Offer};
-use crate::now;
+use super::{error::MeshError, federation::Federation, invitations::Offer};
+use crate::base::host::now;
 
 /// A node that is to be a member.
 pub struct Recruit<'a> {

@@ -11,11 +11,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Mesh, MeshError,
-    error::{OUT_OF_TURN, Result},
+    Mesh,
+    error::{MeshError, OUT_OF_TURN, Result},
     sync::AT_ONCE,
 };
-use crate::block_in_place;
+use crate::base::host::block_in_place;
 
 /// From one member: cells, or keys of one cell.
 const MAX_LISTED: usize = 4_000_000;

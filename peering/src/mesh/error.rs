@@ -5,7 +5,7 @@ use compeer_protocol::{
     reconcile,
 };
 
-use crate::IntakeError;
+use crate::intake::site::IntakeError;
 
 pub(super) type Result<T> = std::result::Result<T, MeshError>;
 

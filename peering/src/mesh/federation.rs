@@ -11,13 +11,17 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::{sync::broadcast, time::Instant};
 
 use super::{
-    Body, Host, Member, Roster,
+    body::Body,
     error::{MeshError, Result},
-    hosts::HOST,
+    hosts::{HOST, Host},
     meter::Line,
     notices::Notices,
+    roster::{Member, Roster},
 };
-use crate::{Signal, Site, now};
+use crate::{
+    base::{host::now, signal::Signal},
+    intake::site::Site,
+};
 
 pub(super) const FEDERATION: &str = "federation";
 const MEMBER: &str = "member";

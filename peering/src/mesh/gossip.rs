@@ -13,14 +13,14 @@ use tokio::{
 };
 
 use super::{
-    Body, Mesh, MeshError,
-    error::{OUT_OF_TURN, Result},
+    Mesh,
+    body::Body,
+    error::{MeshError, OUT_OF_TURN, Result},
     network::Event,
     roster::MAX_MEMBERS,
-    rules::is_modest,
     wire::Wire,
 };
-use crate::block_in_place;
+use crate::base::{host::block_in_place, settings::mesh::is_modest};
 
 /// Between a node's notices of news. Members pass on none that come twice as fast.
 const NEWS_PAUSE: Duration = Duration::from_secs(2);

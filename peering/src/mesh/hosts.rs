@@ -12,8 +12,14 @@ use compeer_store::Change;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use super::{Federation, Mesh, MeshError, Report, Synced, Watcher, error::Result, pull::Aim};
-use crate::now;
+use super::{
+    Mesh,
+    error::{MeshError, Result},
+    federation::Federation,
+    pull::{Aim, Report},
+    sync::{Synced, Watcher},
+};
+use crate::base::host::now;
 
 pub(super) const HOST: &str = "host";
 const MAX_HOSTS: usize = 32;

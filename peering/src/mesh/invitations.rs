@@ -8,10 +8,12 @@ use compeer_store::Change;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Body, Federation, Member,
+    body::Body,
     error::{MeshError, Result},
+    federation::Federation,
+    roster::Member,
 };
-use crate::{now, random};
+use crate::base::host::{now, random};
 
 const INVITATION: &str = "invitation";
 

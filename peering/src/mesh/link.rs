@@ -18,15 +18,15 @@ use tokio::{
 };
 
 use super::{
-    Mesh, MeshError, Report, Usage,
-    error::{OUT_OF_TURN, Result},
-    meter::Account,
+    Mesh,
+    error::{MeshError, OUT_OF_TURN, Result},
+    meter::{Account, Usage},
     network::Route,
-    pull::Aim,
+    pull::{Aim, Report},
     turns::Turns,
     wire::Wire,
 };
-use crate::{block_in_place, now};
+use crate::base::host::{block_in_place, now};
 
 /// Lets gaps close by themselves, and notices gather, before a trade.
 const TRADE_PAUSE: Duration = Duration::from_millis(250);

@@ -8,8 +8,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Mesh, MeshError, MeshRules, error::Result};
-use crate::now;
+use super::{
+    Mesh,
+    error::{MeshError, Result},
+};
+use crate::base::{host::now, settings::mesh::MeshRules};
 
 /// The node's line to the world. Its methods count bytes against a rate, and give how long to wait for them.
 pub(super) struct Line {

@@ -1,32 +1,31 @@
 //! The federation: its members, its notices, and the links that carry articles. `docs/mesh-protocol.md` specifies it.
 
-mod board;
-mod body;
-mod branches;
-mod convene;
-mod coverage;
-mod error;
-mod federation;
-mod gossip;
-mod hosts;
-mod invitations;
-mod link;
-mod links;
-mod meter;
-mod network;
-mod notices;
-mod pull;
-mod respond;
-mod retransfer;
-mod roster;
-mod rounds;
-mod rules;
-mod shares;
-mod silence;
-mod steward;
-mod sync;
-mod turns;
-mod wire;
+pub(crate) mod board;
+pub(crate) mod body;
+pub(crate) mod branches;
+pub(crate) mod convene;
+pub(crate) mod coverage;
+pub(crate) mod error;
+pub(crate) mod federation;
+pub(crate) mod gossip;
+pub(crate) mod hosts;
+pub(crate) mod invitations;
+pub(crate) mod link;
+pub(crate) mod links;
+pub(crate) mod meter;
+pub(crate) mod network;
+pub(crate) mod notices;
+pub(crate) mod pull;
+pub(crate) mod respond;
+pub(crate) mod retransfer;
+pub(crate) mod roster;
+pub(crate) mod rounds;
+pub(crate) mod shares;
+pub(crate) mod silence;
+pub(crate) mod steward;
+pub(crate) mod sync;
+pub(crate) mod turns;
+pub(crate) mod wire;
 
 use std::{
     collections::BTreeMap,
@@ -36,6 +35,14 @@ use std::{
     time::Duration,
 };
 
+pub use crate::base::settings::mesh::{MemberRules, MeshRules};
+use crate::{
+    base::{
+        host::{block_in_place, random, spawn},
+        signal::Signal,
+    },
+    intake::{gate::Class, pass::Pass, site::Site},
+};
 pub use body::{Body, Profile};
 use compeer_protocol::mesh::{Address, Chain, Greeting, Hello, MAX_FRAME_BYTES, NodeId, Purpose, Refusal, Size};
 pub use convene::{Recruit, convene};
@@ -50,13 +57,12 @@ use link::Link;
 pub use link::LinkStatus;
 use links::Links;
 pub use meter::Usage;
-use network::{Doorman, Quic};
+use network::{Doorman, quic::Quic};
 pub use network::{Event, Incoming, Network, Route, Rumour};
 use parking_lot::Mutex;
 pub use pull::Report;
 pub use roster::{Member, Roster};
 use rounds::Rounds;
-pub use rules::{MemberRules, MeshRules};
 use shares::Shares;
 use steward::Plans;
 pub use sync::{Progress, Synced, Watcher};
@@ -67,8 +73,6 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use turns::Turns;
 use wire::Wire;
-
-use crate::{Class, Pass, Signal, Site, block_in_place, random, spawn};
 
 /// How long a member may take over an answer, as while its disk is busy.
 const MEMBER_PATIENCE: Duration = Duration::from_secs(60);

@@ -13,16 +13,22 @@ use compeer_store::{Change, Store};
 use data_encoding::BASE64;
 
 use super::{
-    Body, Federation, Profile, Roster,
     board::{Board, Pinned, Revokes, cost, is_revoke},
+    body::{Body, Profile},
     branches::{Claim, greediest},
     error::{MeshError, Result},
-    federation::FEDERATION,
-    rules::is_modest,
+    federation::{FEDERATION, Federation},
+    roster::Roster,
 };
 use crate::{
-    curation::{Ruling, Subject, Verdict},
-    now, now_ms,
+    base::{
+        host::{now, now_ms},
+        settings::mesh::is_modest,
+    },
+    curation::{
+        author::Subject,
+        verdict::{Ruling, Verdict},
+    },
 };
 
 const NOTICE: &str = "notice";

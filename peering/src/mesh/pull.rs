@@ -21,13 +21,14 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::{
-    Mesh, MeshError, Progress, Usage, Watcher,
-    error::{OUT_OF_TURN, Result},
-    meter::Account,
+    Mesh,
+    error::{MeshError, OUT_OF_TURN, Result},
+    meter::{Account, Usage},
     shares::{Next, Pace, ShareId},
+    sync::{Progress, Watcher},
     wire::{Wire, pause},
 };
-use crate::{block_in_place, now, random};
+use crate::base::host::{block_in_place, now, random};
 
 /// Exchanges in a row, should a busy peer keep changing under them, or the connection be replaced by a better one.
 const MAX_PASSES: usize = 3;

@@ -18,10 +18,17 @@ use tokio::{
 };
 
 use super::{
-    Mesh, MeshError, Report, Usage, error::Result, meter::Account, pull::Aim, rules::is_modest, turns::Turns,
+    Mesh,
+    error::{MeshError, Result},
+    meter::{Account, Usage},
+    pull::{Aim, Report},
+    turns::Turns,
     wire::Wire,
 };
-use crate::{Stream, block_in_place};
+use crate::base::{
+    host::{Stream, block_in_place},
+    settings::mesh::is_modest,
+};
 
 /// Streams whose opener has yet to show that it is a member.
 const MAX_STRANGERS: usize = 256;

@@ -9,8 +9,12 @@ use std::{
 use compeer_protocol::{Scope, mesh::NodeId};
 use tokio::time::sleep;
 
-use super::{Body, Federation, Mesh, error::Result};
-use crate::{Job, JobError, block_in_place, nntp::Tallies};
+use super::{Mesh, body::Body, error::Result, federation::Federation};
+use crate::{
+    base::host::block_in_place,
+    feeds::outbound::delivery::Tallies,
+    intake::jobs::{Job, JobError},
+};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(300);

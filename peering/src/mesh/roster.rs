@@ -6,7 +6,7 @@ use compeer_protocol::mesh::{Address, AdmitHash, Chain, MAX_ADDRESSES, NodeId, P
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Profile,
+    body::Profile,
     branches::{Claim, greediest},
 };
 

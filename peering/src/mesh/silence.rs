@@ -8,7 +8,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Mesh, MeshError, error::Result};
+use super::{
+    Mesh,
+    error::{MeshError, Result},
+};
 
 /// After this long without a byte from a member, it is greeted on a new stream.
 const QUIET: Duration = Duration::from_secs(2);

@@ -9,13 +9,13 @@ use tokio::{
 };
 
 use super::{
-    Mesh, MeshError, Report,
-    error::Result,
+    Mesh,
+    error::{MeshError, Result},
     links::{Links, Order},
-    pull::Aim,
+    pull::{Aim, Report},
     rounds::{Errand, Rounds},
 };
-use crate::{block_in_place, on_this_machine};
+use crate::base::host::{block_in_place, on_this_machine};
 
 /// So that a federation that grows quickly is not ranked anew for every newcomer.
 const SETTLING: Duration = Duration::from_millis(20);

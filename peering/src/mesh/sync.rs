@@ -14,11 +14,12 @@ use tokio::{
 };
 
 use super::{
-    Host, Mesh, MeshError, Report,
-    error::{OUT_OF_TURN, Result},
-    pull::Aim,
+    Mesh,
+    error::{MeshError, OUT_OF_TURN, Result},
+    hosts::Host,
+    pull::{Aim, Report},
 };
-use crate::{block_in_place, now_ms};
+use crate::base::host::{block_in_place, now_ms};
 
 /// Members called at the same time, so that those who are away cost few waits.
 pub(super) const AT_ONCE: usize = 32;

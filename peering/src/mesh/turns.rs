@@ -6,7 +6,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::block_in_place;
+use crate::base::host::block_in_place;
 
 /// Lets pieces of work run one at a time, in the order that they came.
 #[derive(Default)]

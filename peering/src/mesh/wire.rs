@@ -20,7 +20,7 @@ use super::{
     error::{MeshError, Result},
     turns::Turns,
 };
-use crate::Stream;
+use crate::base::host::Stream;
 
 /// Patience applies to each part, so that a large frame may take long on a slow line.
 const PART_BYTES: usize = 32 << 10;

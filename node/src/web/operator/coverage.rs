@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use super::check_operator;
 use crate::{
-    terminal::counted,
+    cli::terminal::counted,
     web::{
         layout::{Document, pager},
         links,
@@ -20,7 +20,7 @@ use crate::{
 
 const GROUPS_ON_A_PAGE: usize = 100;
 
-pub(crate) fn coverage(visit: &Visit) -> Result<Response> {
+pub(in crate::web) fn coverage(visit: &Visit) -> Result<Response> {
     check_operator(visit)?;
     let (node, groups, (page, places)) =
         (visit.node(), visit.field::<Wildmat>("groups")?.unwrap_or_default(), visit.page(GROUPS_ON_A_PAGE)?);

@@ -1,26 +1,26 @@
 //! The operator's pages. They need an operator's account, even on loopback.
 
-mod coverage;
-mod purgatory;
+pub(crate) mod coverage;
+pub(crate) mod purgatory;
 
 use std::time::Duration;
 
 use axum::{http::StatusCode, response::Response};
 use compeer_peering::now;
 use compeer_protocol::{Edition, mesh::Tenure};
-pub(super) use coverage::coverage;
 use indicatif::{HumanCount, HumanDuration};
 use maud::{Markup, html};
-pub(super) use purgatory::verdict;
 
 use super::{
     layout::{Document, edition_name},
     visit::{Failure, Result, Visit},
 };
 use crate::{
-    commands::{member, peer},
-    node::Node,
-    terminal::counted,
+    cli::{
+        commands::{member, peer},
+        terminal::counted,
+    },
+    service::node::Node,
 };
 
 fn check_operator(visit: &Visit) -> Result<()> {

@@ -7,8 +7,10 @@ use maud::{Markup, html};
 
 use super::check_operator;
 use crate::{
-    commands::author::{self, Command, Whom},
-    terminal::counted,
+    cli::{
+        commands::author::{self, Command, Whom},
+        terminal::counted,
+    },
     web::{
         layout::token,
         links,
@@ -41,7 +43,7 @@ pub(super) fn queue(visit: &Visit) -> Result<Markup> {
     })
 }
 
-pub(crate) fn verdict(visit: &Visit, fields: &Fields) -> Result<Response> {
+pub(in crate::web) fn verdict(visit: &Visit, fields: &Fields) -> Result<Response> {
     check_operator(visit)?;
     let [article, verdict] = ["article", "verdict"].map(|name| fields.get(name).map_or("", String::as_str));
     let id: MessageId = article.parse().map_err(Failure::bad)?;

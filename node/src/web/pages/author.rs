@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Page, article::Reasons, search::HITS_ON_A_PAGE, tallies::Tallies};
 use crate::{
-    terminal::counted,
+    cli::terminal::counted,
     web::{
         entry::{Hit, Writer},
         layout::{Document, pager},

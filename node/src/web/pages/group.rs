@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Page, hierarchy::trail};
 use crate::{
-    terminal::counted,
+    cli::terminal::counted,
     web::{
         entry::Topic,
         layout::{Document, pager},

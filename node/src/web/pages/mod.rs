@@ -1,21 +1,13 @@
 //! The pages for readers. Each is a value, which the API gives as JSON.
 
-mod article;
-mod author;
-mod group;
-mod hierarchy;
-mod search;
-mod summary;
-mod tallies;
-mod thread;
-
-pub(super) use article::{Article, Why};
-pub(super) use author::AuthorPage;
-pub(super) use group::GroupPage;
-pub(super) use hierarchy::Hierarchy;
-pub(super) use search::{Search, query_of, search_help};
-pub(super) use summary::Summary;
-pub(super) use thread::Thread;
+pub(crate) mod article;
+pub(crate) mod author;
+pub(crate) mod group;
+pub(crate) mod hierarchy;
+pub(crate) mod search;
+pub(crate) mod summary;
+pub(crate) mod tallies;
+pub(crate) mod thread;
 
 use super::{
     layout::Document,

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Page, tallies::Tallies};
 use crate::{
-    terminal::counted,
+    cli::terminal::counted,
     web::{
         entry::Hit,
         layout::{Document, pager},
@@ -43,7 +43,7 @@ pub(crate) struct Search {
     hits: Vec<Hit>,
 }
 
-pub(crate) fn query_of(visit: &Visit) -> Result<(&str, Query)> {
+pub(in crate::web) fn query_of(visit: &Visit) -> Result<(&str, Query)> {
     let text = visit.fields.get("q").map_or("", |text| text.trim());
     Ok((text, text.parse().map_err(|error| Failure::bad(format!("In this search, {error}.")))?))
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Page, hierarchy::trail, tallies::Tallies};
 use crate::{
-    terminal::counted,
+    cli::terminal::counted,
     web::{
         entry::Topic,
         layout::Document,

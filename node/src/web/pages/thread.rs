@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Page;
 use crate::{
-    terminal::counted,
+    cli::terminal::counted,
     web::{
         entry::{Entry, Full},
         layout::{Document, pager},

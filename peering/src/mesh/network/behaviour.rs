@@ -13,8 +13,8 @@ use libp2p::{
 
 use super::{Doorman, members_only::MembersOnly, paced::PacedConnection, relay::relay, sockets::Sockets};
 use crate::{
-    mesh::{MeshRules, Role},
-    random,
+    base::{host::random, settings::mesh::MeshRules},
+    mesh::Role,
 };
 
 const MAX_HANDSHAKES: u32 = 64;

@@ -31,8 +31,9 @@ use super::{
     quic::Facts,
 };
 use crate::{
-    Class, Pass,
-    mesh::{MeshRules, Role},
+    base::settings::mesh::MeshRules,
+    intake::{gate::Class, pass::Pass},
+    mesh::Role,
 };
 
 /// Two connections made within this time are both kept, unless they prove to be from different runs of the other side.

@@ -1,14 +1,14 @@
 //! Streams between keys, and gossip among members.
 
-mod behaviour;
-mod driver;
-mod members_only;
-mod names;
-mod paced;
-mod quic;
-mod relay;
-mod sockets;
-mod stream;
+pub(crate) mod behaviour;
+pub(crate) mod driver;
+pub(crate) mod members_only;
+pub(crate) mod names;
+pub(crate) mod paced;
+pub(crate) mod quic;
+pub(crate) mod relay;
+pub(crate) mod sockets;
+pub(crate) mod stream;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -17,11 +17,10 @@ use std::{
 
 use compeer_protocol::mesh::{Address, AdmitHash, NodeId};
 use futures::{future::BoxFuture, stream::BoxStream};
-pub(super) use quic::Quic;
 use tokio::sync::mpsc;
 
-use super::MeshError;
-use crate::{Pass, Stream};
+use super::error::MeshError;
+use crate::{base::host::Stream, intake::pass::Pass};
 
 /// All that a mesh needs of the world outside.
 pub trait Network: Send + Sync {

@@ -20,8 +20,11 @@ use super::{
     stream::wakeful,
 };
 use crate::{
-    Stream, Tasks,
-    mesh::{MeshError, MeshRules, Role, error::Result},
+    base::{host::Stream, settings::mesh::MeshRules, tasks::Tasks},
+    mesh::{
+        Role,
+        error::{MeshError, Result},
+    },
 };
 
 /// For a dial, a lookup, and a dial of what that finds.

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
 use super::quic::Facts;
-use crate::Stream;
+use crate::base::host::Stream;
 
 /// Closing a relayed connection, as after a hole is punched, wakes none of its streams, which would wait until they time out.
 /// So whoever waits on this one looks again whenever any connection comes or goes.

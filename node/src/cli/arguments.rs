@@ -1,0 +1,130 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use super::commands::{
+    author, backup, coverage, demo, export, fetch, group, import, init, invite, join, leave, library, mail, manifest,
+    member, peer, policy, post, pull, retention, retransfer, scope, search, serve, sim, subscriber, takedown, user,
+    variant, verify, why,
+};
+
+/// A peer-to-peer archive node for text Usenet.
+#[derive(Parser)]
+#[command(name = "compeer", version)]
+pub(crate) struct Cli {
+    /// The node's directory, created on first use [default: the platform's data directory]
+    #[arg(long, global = true, env = "COMPEER_DATA", value_name = "DIR")]
+    pub(crate) data: Option<PathBuf>,
+    /// Print the result as one JSON value
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run the node
+    Serve(serve::Args),
+    /// Show the node at a glance
+    Status,
+    /// Watch traffic, backlogs and latency
+    Top,
+    /// Check ports, certificates, disk, clock and peers, and say what to do
+    Doctor,
+    /// Put changed settings into force, without dropping clients
+    Reload,
+    /// Find articles by their words, author, subject, group or date
+    Search(search::Args),
+    /// Read articles from mboxes, rnews batches and folders, also within gzip, zstd, tar and zip
+    Import(import::Args),
+    /// Write articles as mbox, rnews, maildir, BFF or LFF, with a signed manifest
+    Export(export::Args),
+    /// Write only the manifest: a signed list of what this node holds
+    Attest(export::AttestArgs),
+    /// Check a manifest, without a node
+    #[command(subcommand)]
+    Manifest(manifest::Command),
+    /// Use an LFF export, without a node
+    #[command(subcommand)]
+    Library(library::Command),
+    /// Print a ticket with which another node can join this one's federation
+    Invite(invite::Args),
+    /// Join a federation, and fetch what it has
+    Join(join::Args),
+    /// Pull from every member in reach until level
+    Sync,
+    /// Show or change what this node fetches from the members; what it holds stays
+    Scope(scope::Args),
+    /// Show by group and year what this node and the members hold, and what has only one copy
+    Coverage(coverage::Args),
+    /// See the members, and trust, limit, block or revoke one
+    #[command(subcommand)]
+    Member(member::Command),
+    /// Leave the federation, keeping the articles
+    Leave(leave::Args),
+    /// Set up news servers to exchange articles with
+    #[command(subcommand)]
+    Peer(peer::Command),
+    /// Fetch what this node lacks from a news server, as a newsreader would
+    Pull(Box<pull::Args>),
+    /// Offer a part of the archive to a peer or member, or ask the members for one
+    Retransfer(retransfer::Args),
+    /// Post standard input, which is a whole article or only a body; or a file
+    Post(post::Args),
+    /// Write the files that articles carry
+    Fetch(fetch::Args),
+    /// Have new articles written to a folder, given to a program, or mailed
+    #[command(subcommand, alias = "subscribe")]
+    Subscriber(subscriber::Command),
+    /// Post the mail on standard input, as a mail server's pipe
+    Mail(mail::Args),
+    /// Explain which edition an article is in
+    Why(why::Args),
+    /// See how authors stand, and rule on them
+    #[command(subcommand)]
+    Author(author::Command),
+    /// Preview or apply a change to the [curation] settings
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Stop serving an article, and never take it again
+    Takedown(takedown::Args),
+    /// See copies of an article that differ, and choose which is served
+    #[command(subcommand)]
+    Variant(variant::Command),
+    /// Preview or apply the [[retention]] rules, by which articles expire
+    #[command(subcommand)]
+    Retention(retention::Command),
+    /// Check every byte of the archive, and withhold what is damaged
+    Verify,
+    /// Fetch damaged articles again, from the members or a backup
+    Repair(verify::RepairArgs),
+    /// Bring a backup in a folder up to date, also while the node runs
+    Backup(backup::Args),
+    /// Make a new data directory from a backup
+    Restore(backup::RestoreArgs),
+    /// Rebuild the index from the archive, with the same numbers
+    Reindex,
+    /// Manage the list of groups
+    #[command(subcommand)]
+    Group(group::Command),
+    /// Manage accounts for NNTP, IMAP and the web reader
+    #[command(subcommand)]
+    User(user::Command),
+    /// Make the node's key and a commented compeer.toml (other commands do this when needed)
+    Init(init::Args),
+    /// Run a small federation on loopback, with made-up articles
+    Demo(demo::Args),
+    /// Simulate a network of real nodes, under virtual time
+    #[command(subcommand)]
+    Sim(sim::Command),
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
+}

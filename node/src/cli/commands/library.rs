@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use compeer_store::export::{self, Sought};
+use serde_json::json;
+
+use super::why;
+use crate::cli::terminal::{Output, pass_on, remark};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Print an article, found by the library's bitmaps alone
+    Find {
+        /// What `compeer export --format lff` wrote
+        dir: PathBuf,
+        #[command(flatten)]
+        article: why::Args,
+    },
+}
+
+pub(super) fn run(Command::Find { dir, article }: Command, output: Output) -> Result<()> {
+    let id = article.id()?;
+    let Sought { zips, entry, text, partitions_read } = export::find(&dir, &id)?;
+    let text = text.with_context(|| format!("{id} is not in {dir:?}: check the Message-ID"))?;
+    let zips: Vec<_> = zips.iter().map(|zip| zip.to_string_lossy()).collect();
+    if output.is_json {
+        let text = String::from_utf8_lossy(&text);
+        let found =
+            json!({ "message_id": id, "zips": zips, "entry": entry, "partitions_read": partitions_read, "text": text });
+        return output.show_as(&found, "");
+    }
+    remark(format_args!("In {}", zips.join(", ")));
+    pass_on(&text[..])
+}

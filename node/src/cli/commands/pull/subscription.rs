@@ -1,0 +1,113 @@
+//! The pulls that a serving node repeats.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAddress, Shortfalls};
+use tokio::{task::block_in_place, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::failed_groups;
+use crate::{
+    cli::terminal::counted,
+    control::progress::Progress,
+    service::{config::sections::set_section, node::Node},
+};
+
+/// Writes a subscription to `compeer.toml`, or with `None` ends it.
+pub(super) fn save(node: &Node, server: &ServerAddress, options: Option<&PullOptions>) -> Result<()> {
+    block_in_place(|| node.edit_config(|document| set_section(document, "subscriptions", &server.to_string(), options)))
+}
+
+/// Runs the subscriptions in `compeer.toml`, as they come and go.
+pub(crate) async fn keep_subscriptions(node: Arc<Node>) {
+    let tasks = node.site.tasks().clone();
+    tasks.supervise("the starting of subscriptions".into(), move || follow_settings(node.clone())).await;
+}
+
+async fn follow_settings(node: Arc<Node>) {
+    let mut changes = node.site.settings_changes();
+    let mut running = BTreeMap::<ServerAddress, (PullOptions, AbortOnDropHandle<()>)>::new();
+    loop {
+        let mut due = block_in_place(|| node.config()).subscriptions.clone();
+        running.retain(|server, (options, _)| due.get(server) == Some(options));
+        due.retain(|server, _| !running.contains_key(server));
+        for (server, options) in due {
+            let task = start(node.clone(), server.clone(), options.clone());
+            running.insert(server, (options, task));
+        }
+        changes.changed().await;
+    }
+}
+
+fn start(node: Arc<Node>, server: ServerAddress, options: PullOptions) -> AbortOnDropHandle<()> {
+    let tasks = node.site.tasks().clone();
+    let name = format!("the pull from {server}");
+    let task = tasks.supervise(name, move || follow(node.clone(), server.clone(), options.clone()));
+    AbortOnDropHandle::new(tokio::spawn(task))
+}
+
+async fn follow(node: Arc<Node>, server: ServerAddress, options: PullOptions) {
+    let mut logged = None;
+    loop {
+        let trouble = match pull_once(&node, &server, &options).await {
+            Ok((report, shortfalls)) => {
+                log_articles(&server, &report, &shortfalls);
+                trouble_in(&shortfalls)
+            }
+            Err(error) => Some(format!("failed, since {error}")),
+        };
+        if let Some(trouble) = &trouble
+            && logged.as_ref() != Some(trouble)
+        {
+            tracing::warn!("the pull from {server} {trouble}");
+        }
+        if let Err(error) = block_in_place(|| node.store().set_note(&note_name(&server), &trouble)) {
+            tracing::warn!("cannot note how the pull from {server} went: {error}");
+        }
+        logged = trouble;
+        sleep(Duration::from_secs(options.every_s.max(1).into())).await;
+    }
+}
+
+async fn pull_once(
+    node: &Node,
+    server: &ServerAddress,
+    options: &PullOptions,
+) -> Result<(PullReport, Shortfalls), ClientError> {
+    let backfill = node.backfills.begin(server);
+    let watch = |report: &PullReport| Progress::Pull(report.clone()).show(&backfill);
+    Pull::start(&node.site, server, options, &watch).await?.of_subscription().run_and_tell().await
+}
+
+fn log_articles(server: &ServerAddress, report: &PullReport, shortfalls: &Shortfalls) {
+    if report.fetched > 0 {
+        tracing::info!("pulled {} from {server}", counted(report.fetched, "article"));
+    }
+    if report.missing > 0 {
+        tracing::info!("{server} would not give {}, and is asked again later", counted(report.missing, "article"));
+    }
+    if shortfalls.put_off > 0 {
+        let articles = counted(shortfalls.put_off, "article");
+        tracing::info!("put off {articles} from {server}, for lack of room for new groups or numbers");
+    }
+}
+
+fn trouble_in(shortfalls: &Shortfalls) -> Option<String> {
+    if shortfalls.groups_failed > 0 {
+        Some(failed_groups(shortfalls))
+    } else if shortfalls.too_many_groups {
+        Some("left groups out, since --groups names more than one pull takes".into())
+    } else {
+        None
+    }
+}
+
+fn note_name(server: &ServerAddress) -> String {
+    format!("subscription {server}")
+}
+
+/// What went wrong in a subscription's last run, in words that follow "the pull".
+pub(crate) fn last_trouble(node: &Node, server: &ServerAddress) -> Result<Option<String>> {
+    Ok(node.store().note::<Option<String>>(&note_name(server))?.flatten())
+}

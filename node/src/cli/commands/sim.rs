@@ -1,0 +1,199 @@
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use compeer_simulations::{self as simulations, BUILT_IN, Outcome, RANDOM, Scenario, Strategy, built_in};
+use serde::{Deserialize, Serialize, de::IntoDeserializer};
+use serde_json::json;
+
+use crate::cli::terminal::{Output, counted, progress_bar, remark};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const BAR_STEPS: f64 = 1000.0;
+const FAILURES_SHOWN: usize = 20;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run a scenario, and check the result
+    Run {
+        /// A name from `compeer sim list`, or a TOML file
+        scenario: String,
+        #[command(flatten)]
+        changes: Changes,
+        /// The same seed gives the same run [default: the scenario's, or 1]
+        #[arg(long, value_name = "N")]
+        seed: Option<u64>,
+        /// Also write a page of HTML with plots
+        #[arg(long, value_name = "FILE")]
+        report: Option<PathBuf>,
+    },
+    /// Name the built-in scenarios
+    List,
+    /// Print a built-in scenario, to start your own from
+    Show {
+        name: String,
+        /// For the scenario `random`
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        seed: u64,
+    },
+    /// Run many seeds, and name those that fail
+    Sweep {
+        /// A name from `compeer sim list`, or a TOML file
+        #[arg(default_value = RANDOM)]
+        scenario: String,
+        #[command(flatten)]
+        changes: Changes,
+        /// How many
+        #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
+        seeds: u64,
+        /// The first seed
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        first: u64,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Changes {
+    /// In place of the scenario's number
+    #[arg(long, value_name = "N")]
+    nodes: Option<usize>,
+    /// In place of the scenario's: any of pyramid, nntp and ids, with commas between
+    #[arg(long, value_name = "S", value_delimiter = ',', value_parser = strategy)]
+    strategy: Vec<Strategy>,
+}
+
+fn strategy(name: &str) -> Result<Strategy, serde::de::value::Error> {
+    Strategy::deserialize(name.into_deserializer())
+}
+
+#[derive(Serialize)]
+struct Results<'a> {
+    scenario: &'a str,
+    #[serde(flatten)]
+    first: &'a Outcome,
+    compared: &'a [Outcome],
+}
+
+pub(super) fn run(command: Command, output: Output) -> Result<()> {
+    match command {
+        Command::List => list(output),
+        Command::Show { name, seed } => {
+            let text = built_in(&name, seed).ok_or_else(|| anyhow!("{name:?} is not built in: {}", choices()))?;
+            output.show_as(&json!({ "name": name, "toml": text }), &text)
+        }
+        Command::Run { scenario, changes, seed, report } => once(&scenario, &changes, seed, report.as_deref(), output),
+        Command::Sweep { scenario, changes, seeds, first } => sweep(&scenario, &changes, first, seeds, output),
+    }
+}
+
+fn names() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.iter().map(|&(name, _)| name).chain([RANDOM])
+}
+
+fn choices() -> String {
+    format!("choose from {}", names().collect::<Vec<_>>().join(", "))
+}
+
+fn list(output: Output) -> Result<()> {
+    #[derive(Serialize)]
+    struct Entry {
+        name: &'static str,
+        about: String,
+    }
+    let entry =
+        |name| Ok(Entry { name, about: load(name, &Changes { nodes: None, strategy: Vec::new() }, None)?.about });
+    let entries = names().map(entry).collect::<Result<Vec<_>>>()?;
+    output.show_list(&entries, |Entry { name, about }| format!("{name:10} {about}"), "")
+}
+
+fn read(path: &str) -> Result<String> {
+    let (file, mut text) =
+        (File::open(path).map_err(|error| anyhow!("{error}: name a file, or {}", choices()))?, String::new());
+    file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text).context("it must be a file of UTF-8 text")?;
+    ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is over 1 MiB, which no scenario is");
+    ensure!(!text.trim().is_empty(), "it is empty");
+    Ok(text)
+}
+
+fn load(name: &str, changes: &Changes, seed: Option<u64>) -> Result<Scenario> {
+    let load = || {
+        let text = built_in(name, seed.unwrap_or(1)).map_or_else(|| read(name), Ok)?;
+        let mut scenario = Scenario::parse(&text).map_err(anyhow::Error::msg)?;
+        scenario.seed = seed.unwrap_or(scenario.seed);
+        if !changes.strategy.is_empty() {
+            scenario.strategies.clone_from(&changes.strategy);
+        }
+        if let Some(archive) = scenario.archive_mut() {
+            *archive = Path::new(name).with_file_name(&archive);
+        }
+        scenario.with_nodes(changes.nodes).map_err(anyhow::Error::msg)
+    };
+    load().with_context(|| format!("scenario {name:?}"))
+}
+
+fn replay(name: &str, changes: &Changes, seed: u64, strategy: Strategy) -> Result<String> {
+    let nodes = changes.nodes.map(|nodes| format!(" --nodes {nodes}")).unwrap_or_default();
+    let strategy = format!("{strategy:?}").to_lowercase();
+    Ok(format!("compeer sim run {}{nodes} --strategy {strategy} --seed {seed}", shlex::try_quote(name)?))
+}
+
+fn once(name: &str, changes: &Changes, seed: Option<u64>, report: Option<&Path>, output: Output) -> Result<()> {
+    let (scenario, mut outcomes) = (load(name, changes, seed)?, Vec::new());
+    let write = |path: &Path, page: &str| fs::write(path, page).with_context(|| format!("cannot write {path:?}"));
+    // A wrong path must not cost a long run.
+    report.filter(|path| !path.exists()).map(|path| write(path, "")).transpose()?;
+    for &strategy in &scenario.strategies {
+        let bar = progress_bar(strategy.title(), "{percent}%, {elapsed}");
+        bar.set_length(BAR_STEPS as u64);
+        outcomes.push(simulations::run(&scenario, strategy, &|share| bar.set_position((share * BAR_STEPS) as u64))?);
+    }
+    report.map(|path| write(path, &simulations::report(name, &scenario, &outcomes))).transpose()?;
+    output.show_as(
+        &Results { scenario: name, first: &outcomes[0], compared: &outcomes[1..] },
+        summary(name, &outcomes),
+    )?;
+    for (outcome, &strategy) in outcomes.iter().zip(&scenario.strategies) {
+        if let Some(violation) = outcome.violations.first() {
+            bail!(
+                "with seed {}, {violation}. Replay it: {}",
+                scenario.seed,
+                replay(name, changes, scenario.seed, strategy)?
+            );
+        }
+    }
+    Ok(())
+}
+
+fn summary(name: &str, outcomes: &[Outcome]) -> String {
+    let columns: Vec<_> = outcomes.iter().map(Outcome::figures).collect();
+    let mut text = format!("{name}: {}\n\n", outcomes[0].setting());
+    for (row, (title, _)) in columns[0].iter().enumerate() {
+        let cells: String = columns.iter().map(|column| format!("{:>16}", column[row].1)).collect();
+        text += &format!("{title:23}{cells}\n");
+    }
+    text
+}
+
+fn sweep(name: &str, changes: &Changes, first: u64, count: u64, output: Output) -> Result<()> {
+    let (strategy, bar) =
+        (load(name, changes, Some(first))?.strategies[0], progress_bar("Sweeping", "{pos}/{len} seeds, {eta} left"));
+    bar.set_length(count);
+    let seeds = first..first.checked_add(count).context("--first is too large")?;
+    let scenario = |seed| load(name, changes, Some(seed)).map_err(|error| format!("{error:#}"));
+    let failures = simulations::sweep(seeds, &scenario, &|| bar.inc(1));
+    drop(bar);
+    failures.iter().take(FAILURES_SHOWN).for_each(|(seed, reason)| remark(format_args!("Seed {seed}: {reason}")));
+    let failed: Vec<_> = failures.iter().map(|(seed, reason)| json!({ "seed": seed, "reason": reason })).collect();
+    let passed = count - failed.len() as u64;
+    output.show_as(
+        &json!({ "seeds": count, "passed": passed, "failed": failed }),
+        format!("{passed} of {} passed.", counted(count, "seed")),
+    )?;
+    match failures.first() {
+        Some(&(seed, _)) => bail!("seed {seed} failed. Replay it: {}", replay(name, changes, seed, strategy)?),
+        None => Ok(()),
+    }
+}

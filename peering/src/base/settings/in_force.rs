@@ -1,0 +1,127 @@
+//! What the operator chose, as far as peering needs it. Fields are named as in `compeer.toml`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
+
+use bytesize::ByteSize;
+use compeer_protocol::{
+    Grade, PathName, Scope, Wildmat,
+    article::SizeLimits,
+    mesh::{Chain, NodeId},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    gate::GateRules,
+    mesh::{MemberRules, MeshRules},
+    peer::NntpPeer,
+};
+
+/// The settings in force.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The node's name in `Path`.
+    pub name: PathName,
+    /// Sizes.
+    pub limits: Limits,
+    /// What is taken in.
+    pub policy: Policy,
+    /// As the operator wants it, which may not have been applied.
+    pub curation: super::curation::Policy,
+    /// Who may connect.
+    pub gate: GateRules,
+    /// NNTP peers, by name.
+    pub peers: BTreeMap<PathName, NntpPeer>,
+    /// How it takes part in its federation.
+    pub mesh: MeshRules,
+    /// Exceptions for single members.
+    pub members: BTreeMap<NodeId, MemberRules>,
+}
+
+/// What is taken in.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// For articles whose author asks that they not be archived.
+    pub x_no_archive: NoArchive,
+}
+
+/// What to do about `X-No-Archive: yes`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NoArchive {
+    /// Treat it as any other article.
+    #[default]
+    Keep,
+    /// Take it by no route.
+    Refuse,
+}
+
+/// Sizes.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// The largest article taken in by any route.
+    pub max_article: ByteSize,
+    /// The groups to which files may be posted.
+    pub data_groups: Wildmat,
+    /// The largest article that is only in those.
+    pub max_data_article: ByteSize,
+    /// Backfills pause when the disk has less room than this.
+    pub min_free: ByteSize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_article: ByteSize::mib(4),
+            data_groups: "data.*".parse().expect("it is a wildmat"),
+            max_data_article: ByteSize::mib(48),
+            min_free: ByteSize::mib(512),
+        }
+    }
+}
+
+impl Limits {
+    /// Those on articles.
+    pub fn sizes(&self) -> SizeLimits {
+        let [text_bytes, data_bytes] = [self.max_article, self.max_data_article].map(|size| size.as_u64() as usize);
+        SizeLimits { text_bytes, data_bytes, data_groups: self.data_groups.clone() }
+    }
+}
+
+impl Settings {
+    /// The peer that feeds from an address: the one that names it most narrowly, and of those the first by name.
+    pub fn peer_at(&self, address: IpAddr) -> Option<(&PathName, &NntpPeer)> {
+        let narrowness =
+            |peer: &NntpPeer| peer.from.iter().filter(|net| net.has(address)).map(|net| net.prefix_len()).max();
+        self.peers.iter().rev().filter(|(_, peer)| narrowness(peer).is_some()).max_by_key(|(_, peer)| narrowness(peer))
+    }
+
+    fn rules_on(&self, chain: &Chain) -> impl Iterator<Item = &MemberRules> {
+        let applies = move |node| self.members.get(&node).filter(|rules| rules.with_invited || node == chain.member());
+        chain.nodes().filter_map(applies)
+    }
+
+    /// What a member may have from this node, unless it is blocked.
+    pub fn allows(&self, chain: &Chain) -> Option<Scope> {
+        self.rules_on(chain).try_fold(chain.scope(), |scope, rules| {
+            (!rules.blocked).then(|| scope.intersect(&Scope::of(rules.edition).in_groups(&rules.groups)))
+        })
+    }
+
+    pub(crate) fn blocks(&self, chain: &Chain) -> bool {
+        self.rules_on(chain).any(|rules| rules.blocked)
+    }
+
+    /// The members that are blocked by name.
+    pub(crate) fn blocked(&self) -> BTreeSet<NodeId> {
+        self.members.iter().filter(|(_, rules)| rules.blocked).map(|(&node, _)| node).collect()
+    }
+
+    pub(crate) fn best_grade(&self, chain: &Chain) -> Grade {
+        self.rules_on(chain).map(|rules| rules.grade).min().unwrap_or(Grade::Good)
+    }
+}

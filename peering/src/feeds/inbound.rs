@@ -1,0 +1,204 @@
+//! Articles that a peer offers (RFC 3977 section 6.3.2, and RFC 4644).
+
+use std::{
+    collections::HashSet,
+    fmt::Display,
+    io::Write,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use compeer_protocol::{Article, Grade, MessageId, PathName, Route, ShortKey, Source, nntp::Block};
+use compeer_store::{Arrival, Origin, Outcome, Result};
+use tokio::time::Instant;
+
+use crate::{base::settings::peer::NntpPeer, intake::site::Site};
+
+/// The command that an article came by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "they are the commands' names")]
+pub enum Offer {
+    Ihave,
+    TakeThis,
+}
+
+/// The receiving side of one connection. It writes responses, which must not be sent before a [commit](Self::commit).
+pub struct Transit {
+    site: Arc<Site>,
+    /// This connection, among the claims.
+    owner: u64,
+    has_claimed: bool,
+    arrivals: Vec<Arrival>,
+    keys: HashSet<ShortKey>,
+    /// One for each arrival.
+    responses: Vec<Response>,
+    /// Offers of articles that are held from a worse source.
+    better_offers: Vec<(ShortKey, Grade)>,
+}
+
+/// It says yes until the commit says otherwise.
+struct Response {
+    /// Where it is in the output.
+    at: usize,
+    offer: Offer,
+    key: ShortKey,
+}
+
+enum Need {
+    Wanted,
+    Later,
+    Held,
+}
+
+impl Transit {
+    /// With nothing offered yet.
+    pub fn new(site: Arc<Site>) -> Self {
+        static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            site,
+            owner: CONNECTIONS.fetch_add(1, Ordering::Relaxed),
+            has_claimed: false,
+            arrivals: Vec::new(),
+            keys: HashSet::new(),
+            responses: Vec::new(),
+            better_offers: Vec::new(),
+        }
+    }
+
+    /// Whether the article has come, and waits for the commit.
+    pub fn is_pending(&self, id: &MessageId) -> bool {
+        !self.keys.is_empty() && self.keys.contains(&id.key().short())
+    }
+
+    fn need(&mut self, id: &MessageId, grade: Grade) -> Result<Need> {
+        let key = id.key().short();
+        if let Some(held) = self.site.store().grade(key)? {
+            self.better_offers.extend((held < grade).then_some((key, grade)));
+            return Ok(Need::Held);
+        } else if self.site.store().knows(key)? {
+            return Ok(Need::Held);
+        }
+        self.has_claimed = true;
+        Ok(if self.site.claims().claim(key, self.owner, Instant::now()) { Need::Wanted } else { Need::Later })
+    }
+
+    /// Answers `CHECK`, from a peer of that grade.
+    pub fn check(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result<()> {
+        let code = match self.need(id, grade)? {
+            Need::Wanted => 238,
+            Need::Later => 431,
+            Need::Held => 438,
+        };
+        line(out, format_args!("{code} {id}"));
+        Ok(())
+    }
+
+    /// Answers `IHAVE`, and gives whether the article is to follow.
+    pub fn ihave(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result<bool> {
+        let need = self.need(id, grade)?;
+        line(
+            out,
+            match need {
+                Need::Wanted => "335 Send it",
+                Need::Later => "436 Another peer is sending it; try again later",
+                Need::Held => "435 Already held",
+            },
+        );
+        Ok(matches!(need, Need::Wanted))
+    }
+
+    /// Takes an article from that peer, unless it has ceased to be one.
+    pub fn take(
+        &mut self,
+        peer: Option<&(PathName, NntpPeer)>,
+        offer: Offer,
+        id: &MessageId,
+        block: Block,
+        out: &mut Vec<u8>,
+    ) {
+        match arrival(&self.site, peer, id, block) {
+            Ok(arrival) => {
+                let key = arrival.article().key().short();
+                self.keys.insert(key);
+                self.arrivals.push(arrival);
+                self.responses.push(Response { at: out.len(), offer, key });
+                line(out, format_args!("{} {id}", if offer == Offer::Ihave { 235 } else { 239 }));
+            }
+            Err(reason) => {
+                self.site.claims().lapse(id.key().short(), Instant::now());
+                line(out, format_args!("{} {id} Refused: {reason}", if offer == Offer::Ihave { 437 } else { 439 }));
+            }
+        }
+    }
+
+    /// Makes the responses true. Gives false if the connection must close.
+    pub fn commit(&mut self, out: &mut Vec<u8>) -> bool {
+        let offers = std::mem::take(&mut self.better_offers);
+        if let Some(Err(error)) = (!offers.is_empty()).then(|| self.site.note_offers(&offers)) {
+            tracing::warn!("cannot raise the grade of articles: {error}");
+        }
+        if self.arrivals.is_empty() {
+            return true;
+        }
+        let responses = std::mem::take(&mut self.responses);
+        self.keys.clear();
+        match self.site.admit(std::mem::take(&mut self.arrivals)) {
+            Ok(outcomes) => {
+                let mut claims = self.site.claims();
+                for (Response { at, offer, key }, outcome) in responses.into_iter().zip(outcomes) {
+                    if outcome == Outcome::Stored {
+                        claims.release(key);
+                    } else {
+                        claims.lapse(key, Instant::now());
+                        out[at..at + 3].copy_from_slice(if offer == Offer::Ihave { b"437" } else { b"439" });
+                    }
+                }
+                true
+            }
+            Err(error) => {
+                tracing::error!("cannot store articles: {error}");
+                out.truncate(responses[0].at);
+                line(out, "400 Articles cannot be stored just now; try again later");
+                false
+            }
+        }
+    }
+}
+
+impl Drop for Transit {
+    fn drop(&mut self) {
+        if self.has_claimed {
+            self.site.claims().lapse_all(self.owner, Instant::now());
+        }
+    }
+}
+
+fn line(out: &mut Vec<u8>, text: impl Display) {
+    write!(out, "{text}\r\n").expect("writing to memory cannot fail");
+}
+
+fn arrival(
+    site: &Site,
+    peer: Option<&(PathName, NntpPeer)>,
+    id: &MessageId,
+    block: Block,
+) -> std::result::Result<Arrival, String> {
+    let (name, peer) = peer.ok_or("this address is no longer a peer's")?;
+    let sizes = site.settings().limits.sizes();
+    let article = match block {
+        Block::Whole(bytes) => Some(Article::parse(bytes).map_err(|error| error.to_string())?),
+        Block::TooLarge => None,
+    };
+    let article = article.filter(|article| article.bytes().len() <= sizes.in_groups(article.groups()));
+    let article = article.ok_or_else(|| format!("it is over {}", site.settings().limits.max_article))?;
+    if article.id() != id {
+        Err("its Message-ID header is another, or missing".into())
+    } else if !peer.groups.admits(article.groups()) {
+        Err("its groups are not wanted".into())
+    } else {
+        let origin = Origin { source: Source::new(Route::Feed, name.as_str()), live: true, grade: peer.grade };
+        Ok(Arrival::new(article, origin, Arc::new(peer.scope())))
+    }
+}

@@ -1,0 +1,108 @@
+//! News to mail.
+
+use compeer_protocol::{
+    PathName,
+    article::{Decoded, Head, Stamp, write_served_head},
+};
+use compeer_store::Stored;
+
+use super::{CROSSED, KEPT_HEADERS, MailSettings};
+use crate::{base::host::block_in_place, feeds::worker::Setback};
+
+/// RFC 5322 section 2.1.1. News has no such limit for a body.
+const MAX_LINE_BYTES: usize = 998;
+
+impl MailSettings {
+    /// Gives whether it was for mailing.
+    pub(crate) async fn forward(&self, node: &PathName, to: &str, article: &Stored) -> Result<bool, Setback> {
+        if Head::parse(&article.bytes).get(CROSSED).is_some() {
+            return Ok(false);
+        }
+        let message = block_in_place(|| fit_for_smtp(&self.as_mail(node, to, article)));
+        self.send(to, &message).await?;
+        Ok(true)
+    }
+
+    fn as_mail(&self, node: &PathName, to: &str, article: &Stored) -> Vec<u8> {
+        let stored = Head::parse(&article.bytes);
+        let mut served = Vec::new();
+        write_served_head(&stored, &article.id, Stamp { node: node.as_str(), xref: b"" }, &mut served);
+        let mut message = format!("To: {to}\r\nSender: {}\r\n{CROSSED}: {node}\r\n", self.from).into_bytes();
+        for field in Head::parse(&served).fields() {
+            if field.is("Newsgroups") || KEPT_HEADERS.iter().any(|name| field.is(name)) {
+                message.extend_from_slice(field.lines());
+            }
+        }
+        message.extend_from_slice(b"\r\n");
+        message.extend_from_slice(stored.body());
+        message
+    }
+}
+
+/// A part that SMTP cannot carry goes in base64, which loses nothing. Any other long line, as of a header, is folded.
+fn fit_for_smtp(message: &[u8]) -> Vec<u8> {
+    let mut message = Decoded::recode(message, |sent, contents| {
+        let is_unfit = sent.contains(&0) || lines(sent).any(|line| without_end(line).len() > MAX_LINE_BYTES);
+        is_unfit.then(|| contents.to_vec())
+    });
+    // A lone CR could end the message early at some servers, and have the rest taken for commands.
+    for at in 0..message.len() {
+        if message[at] == 0 || message[at] == b'\r' && message.get(at + 1) != Some(&b'\n') {
+            message[at] = b' ';
+        }
+    }
+    let mut folded = Vec::with_capacity(message.len());
+    for line in lines(&message) {
+        write_folded(line, &mut folded);
+    }
+    folded
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n')
+}
+
+fn without_end(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\r\n").unwrap_or(line)
+}
+
+/// Breaks before white space where it can. Elsewhere it adds a space, which keeps a header one header.
+fn write_folded(line: &[u8], out: &mut Vec<u8>) {
+    let mut rest = line;
+    let mut room = MAX_LINE_BYTES;
+    while without_end(rest).len() > room {
+        // A line of white space alone could be taken for the end of the headers.
+        let indent = rest[..room].iter().take_while(|byte| b" \t".contains(byte)).count();
+        let space = rest[..=room].iter().rposition(|byte| b" \t".contains(byte)).filter(|&at| at > indent);
+        let (piece, after) = rest.split_at(space.unwrap_or(room));
+        out.extend_from_slice(piece);
+        out.extend_from_slice(b"\r\n");
+        room = MAX_LINE_BYTES;
+        if space.is_none() {
+            out.push(b' ');
+            room -= 1;
+        }
+        rest = after;
+    }
+    out.extend_from_slice(rest);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(100))]
+
+        #[test]
+        fn every_line_fits_and_no_word_is_lost(subject in "(x{1,1500} ){0,3}x", body in "([x ]{0,1100}\r\n){1,3}") {
+            let message = fit_for_smtp(format!("Subject: {subject}\r\n\r\n{body}").as_bytes());
+            prop_assert!(lines(&message).all(|line| without_end(line).len() <= MAX_LINE_BYTES));
+            let decoded = Decoded::of(&message);
+            prop_assert_eq!(decoded.header("Subject").unwrap().replace(' ', ""), subject.replace(' ', ""));
+            prop_assert_eq!(decoded.text(), body);
+        }
+    }
+}
