@@ -35,16 +35,20 @@ pub use upkeep::schedule::{Scrub, Upkeep};
 /// This node among other news servers: feeding them, being fed, and pulling from them.
 pub mod nntp {
     pub use crate::base::settings::endpoint::{Credentials, Endpoint, ServerAddress};
-    pub use crate::feeds::client::{ClientError, Dialer};
+    pub use crate::feeds::client::{
+        dialer::Dialer,
+        error::{ClientError, Shortfall},
+        tls::{crypto, read_certificates},
+    };
     pub use crate::feeds::inbound::{Offer, Transit};
     pub use crate::feeds::outbound::delivery::{DeliveryStatus, Tallies};
     pub use crate::feeds::outbound::outfeeds::Outfeeds;
     pub use crate::feeds::outbound::own_posts::{PostFate, RefusedPost};
     pub use crate::feeds::pull::{
-        Pull, PullOptions,
-        report::{PullReport, Shortfall, Shortfalls},
+        context::Pull,
+        options::PullOptions,
+        report::{PullReport, Shortfalls},
     };
-    pub use crate::feeds::tls::{crypto, read_certificates};
 }
 
 /// Property tests try the same cases on every run.

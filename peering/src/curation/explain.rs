@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     author::{Id, Subject},
     curator::Curator,
+    fingerprint::Fingerprint,
     graph::{AUTHOR, Author, FLOODER_FROM, Quality, Rank},
     post::{Fault, Post},
-    repeats::{self, Heat, Span, Thing},
+    repeats::{self, Heat, Span},
     verdict::{Ruling, Verdict},
 };
 
@@ -140,9 +141,9 @@ impl Curator {
         let (heat, cause) = repeats::heat(&self.graph.table, &self.graph.policy, key, post)?;
         Ok(cause.map(|(thing, span, count)| {
             let thing = match thing {
-                Thing::Body(_) => "Its body",
-                Thing::Link(_) => "A link in it",
-                Thing::Host(_) => "A site that it links to",
+                Fingerprint::Body(_) => "Its body",
+                Fingerprint::Link(_) => "A link in it",
+                Fingerprint::Host(_) => "A site that it links to",
             };
             let span = match span {
                 Span::Ever => "in all",

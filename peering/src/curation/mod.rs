@@ -7,6 +7,7 @@
 pub(crate) mod author;
 pub(crate) mod curator;
 pub(crate) mod explain;
+pub(crate) mod fingerprint;
 pub(crate) mod graph;
 pub(crate) mod post;
 pub(crate) mod repeats;

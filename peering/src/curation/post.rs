@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     author::{Id, Subject},
-    repeats::Thing,
+    fingerprint::Fingerprint,
     text,
 };
 use crate::base::settings::curation::{Kind, Policy, Rule, matches};
@@ -24,7 +24,7 @@ pub(super) struct Post {
     pub(super) parent: Option<ShortKey>,
     pub(super) grade: Grade,
     pub(super) fault: Option<Fault>,
-    pub(super) things: Vec<Thing>,
+    pub(super) things: Vec<Fingerprint>,
 }
 
 /// Excludes an article, whoever wrote it.
@@ -105,16 +105,18 @@ impl Post {
     }
 }
 
-fn things(article: &Article, text: &str, author: &Subject, policy: &Policy) -> Vec<Thing> {
+fn things(article: &Article, text: &str, author: &Subject, policy: &Policy) -> Vec<Fingerprint> {
     let mut things = Vec::new();
     if !text.trim().is_empty() {
-        things.push(Thing::Body(Id::of("body", text.trim())));
+        things.push(Fingerprint::Body(Id::of("body", text.trim())));
     }
     for link in text::own_links(text, author.text().split(' ').next().unwrap_or_default()) {
         let host = link.split(['/', '?', ':']).next().unwrap_or_default();
         if !policy.allows_site(host) {
-            things
-                .extend([Thing::Link(Id::of("link", &link)), Thing::Host(Id::of(article.groups()[0].as_str(), host))]);
+            things.extend([
+                Fingerprint::Link(Id::of("link", &link)),
+                Fingerprint::Host(Id::of(article.groups()[0].as_str(), host)),
+            ]);
         }
     }
     things.sort_unstable();

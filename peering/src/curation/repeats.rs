@@ -8,17 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     author::Id,
+    fingerprint::Fingerprint,
     post::{Month, Post},
 };
 use crate::base::settings::curation::Policy;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Thing {
-    Body(Id),
-    Link(Id),
-    /// A link's host in one group, for floods that vary the rest.
-    Host(Id),
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Heat {
@@ -38,7 +31,7 @@ pub(super) enum Span {
 }
 
 /// A thing, and its count over a span.
-pub(super) type Cause = (Thing, Span, u32);
+pub(super) type Cause = (Fingerprint, Span, u32);
 
 /// One article's use of a thing.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -55,7 +48,7 @@ struct Ever {
     only: Option<Use>,
 }
 
-impl Thing {
+impl Fingerprint {
     fn id(self) -> Id {
         let (Self::Body(id) | Self::Link(id) | Self::Host(id)) = self;
         id

@@ -7,5 +7,4 @@ pub mod mail;
 pub(crate) mod outbound;
 pub(crate) mod pull;
 pub mod subscribers;
-pub(crate) mod tls;
 pub(crate) mod worker;

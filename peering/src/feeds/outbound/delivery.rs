@@ -28,7 +28,7 @@ use crate::{
         host::{block_in_place, now, on_this_machine},
         settings::{endpoint::Endpoint, peer::NntpPeer},
     },
-    feeds::client::{ClientError, Dialer},
+    feeds::client::{dialer::Dialer, error::ClientError},
     intake::site::Site,
 };
 

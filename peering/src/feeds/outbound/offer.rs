@@ -5,7 +5,12 @@ use compeer_protocol::MessageId;
 use super::backlog::Verdict;
 use crate::{
     base::settings::endpoint::Endpoint,
-    feeds::client::{Client, Dialer, Response, Result, broken},
+    feeds::client::{
+        connection::Client,
+        dialer::Dialer,
+        error::{Result, broken},
+        response::Response,
+    },
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -20,7 +20,7 @@ use crate::{
         host::{block_in_place, now, random, spawn},
         settings::endpoint::Endpoint,
     },
-    feeds::client::{Dialer, Tcp},
+    feeds::client::dialer::{Dialer, Tcp},
     intake::site::Site,
 };
 

@@ -6,7 +6,7 @@ use compeer_protocol::{GroupName, ShortKey};
 use compeer_store::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Pull, gaps::Gaps};
+use super::{context::Pull, gaps::Gaps};
 use crate::base::host::block_in_place;
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -6,15 +6,15 @@ use compeer_protocol::{GroupName, Wildmat};
 use compeer_store::{Change, Listing, Posting};
 
 use super::{
-    Pull,
     bookmark::Bookmark,
+    context::Pull,
     lists::{GroupList, Listed},
     pool::{FEW_TRIES, Lease, MANY_TRIES, Setback},
     survey::number,
 };
 use crate::{
     base::host::{block_in_place, now},
-    feeds::client::Result,
+    feeds::client::error::Result,
 };
 
 /// Groups with articles that one pull reads. The largest providers have about half as many.

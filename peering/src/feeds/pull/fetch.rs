@@ -11,15 +11,13 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    Pull, Stretch,
+    context::{Pull, Stretch, size},
     pool::{FEW_TRIES, Failures, Lease, Setback},
-    report::Shortfall,
-    size,
     survey::Row,
 };
 use crate::{
     base::host::block_in_place,
-    feeds::client::{ClientError, Result},
+    feeds::client::error::{ClientError, Result, Shortfall},
 };
 
 const BATCH_ARTICLES: usize = 64;

@@ -6,15 +6,15 @@ use compeer_protocol::{ArticleNumber, GroupName, ShortKey};
 use compeer_store::Change;
 
 use super::{
-    Pull, Stretch,
     bookmark::Bookmark,
+    context::{Pull, Stretch},
     gaps::{Gap, Miss},
     pool::{FEW_TRIES, Lease, Setback},
     survey::{MAX_ROWS, Row, Selection},
 };
 use crate::{
     base::host::{block_in_place, now},
-    feeds::client::{ClientError, broken},
+    feeds::client::error::{ClientError, broken},
 };
 
 type Result<T> = std::result::Result<T, Setback>;

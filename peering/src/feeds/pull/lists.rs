@@ -2,7 +2,7 @@
 
 use compeer_protocol::{GroupName, Wildmat, glob_matches};
 
-use crate::feeds::client::{Client, Response, Result};
+use crate::feeds::client::{connection::Client, error::Result, response::Response};
 
 /// A list is read no further.
 const MAX_LINES: usize = 4_000_000;

@@ -15,7 +15,7 @@ use tokio::{
 use super::survey::Reader;
 use crate::{
     base::settings::endpoint::Endpoint,
-    feeds::client::{Client, ClientError, Tcp},
+    feeds::client::{connection::Client, dialer::Tcp, error::ClientError},
 };
 
 /// Tries of a request that the pull can do without.

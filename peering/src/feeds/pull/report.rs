@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::feeds::client::error::Shortfall;
+
 /// So many groups, and so many articles, are named. The rest are only counted.
 const MAX_NAMED: usize = 10;
 
@@ -44,15 +46,6 @@ pub struct Shortfalls {
     pub first_failed: Vec<Shortfall>,
     /// Whether the server has more of the wanted groups than one pull takes.
     pub too_many_groups: bool,
-}
-
-/// Something that a pull could not get.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Shortfall {
-    /// A group's name, or an article's Message-ID, or else its group and number.
-    pub name: String,
-    /// What the server did.
-    pub cause: String,
 }
 
 impl Shortfalls {

@@ -4,7 +4,11 @@ use std::ops::RangeInclusive;
 
 use compeer_protocol::{Day, GroupName, MessageId, ShortKey, Time};
 
-use crate::feeds::client::{Client, Response, Result, broken};
+use crate::feeds::client::{
+    connection::Client,
+    error::{Result, broken},
+    response::Response,
+};
 
 /// Rows kept from one request.
 pub(super) const MAX_ROWS: usize = 20_000;

@@ -1,24 +1,24 @@
 //! One connection to another server.
 
-use std::{fmt, fs, io, path::Path, time::Duration};
+use std::{fs, io, path::Path, time::Duration};
 
 use compeer_protocol::nntp::{Block, BlockReader, LineEnd};
-use futures::future::BoxFuture;
 use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
     time::{Instant, timeout},
 };
 use tokio_rustls::TlsConnector;
 
-use super::tls;
-use crate::{
-    base::{
-        host::{Stream, block_in_place},
-        settings::endpoint::Endpoint,
-    },
-    intake::site::IntakeError,
+use super::{
+    dialer::{Dialer, Tcp},
+    error::{ClientError, Result, broken},
+    response::Response,
+    tls,
+};
+use crate::base::{
+    host::{Stream, block_in_place},
+    settings::endpoint::Endpoint,
 };
 
 const CONNECTING: Duration = Duration::from_secs(30);
@@ -30,120 +30,6 @@ const MAX_LINE_BYTES: usize = 1 << 20;
 /// An article that is over the limit is skipped, unless it goes on for this much longer.
 const MAX_SKIPPED_BYTES: usize = 256 << 20;
 const READ_BYTES: usize = 64 << 10;
-
-pub(crate) type Result<T> = std::result::Result<T, ClientError>;
-
-/// Why talking to a server failed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ClientError {
-    /// Nobody answered.
-    #[error("cannot connect ({0})")]
-    Connect(io::Error),
-    /// It may work again.
-    #[error("the connection broke ({0})")]
-    Broken(io::Error),
-    /// The handshake failed.
-    #[error("TLS failed ({0}): for a port without TLS use nntp://; for a self-signed certificate give --certificate")]
-    Tls(io::Error),
-    /// It will not protect the login.
-    #[error("the server does not offer STARTTLS: use nntps://, or allow plain text with --starttls=false")]
-    NoTls,
-    /// To the command named, the response given.
-    #[error("the server answered {0} with \"{1}\"")]
-    Answered(&'static str, String),
-    /// The first of the groups that a pull could not read.
-    #[error("could not read {} ({})", .0.name, .0.cause)]
-    UnreadGroup(super::pull::report::Shortfall),
-    /// The password cannot be had.
-    #[error("cannot read the password: {0}")]
-    Password(String),
-    /// This node's disk.
-    #[error(transparent)]
-    Intake(#[from] IntakeError),
-}
-
-impl From<compeer_store::Error> for ClientError {
-    fn from(error: compeer_store::Error) -> Self {
-        Self::Intake(error.into())
-    }
-}
-
-impl ClientError {
-    /// Whether trying again soon may help.
-    pub(crate) fn is_passing(&self) -> bool {
-        matches!(self, Self::Connect(_) | Self::Broken(_))
-            || matches!(self, Self::Answered(_, response) if response.starts_with("40"))
-    }
-
-    /// Whether the server has said that there are too many connections.
-    pub(crate) fn is_crowded(&self) -> bool {
-        matches!(self, Self::Answered(_, response) if speaks_of_crowding(response))
-    }
-}
-
-/// Servers use the same codes for a wrong password, so only the words tell.
-fn speaks_of_crowding(response: &str) -> bool {
-    let response = response.to_ascii_lowercase();
-    let has_any = |words: &[&str]| words.iter().any(|word| response.contains(word));
-    ["400 ", "481 ", "482 ", "502 "].iter().any(|code| response.starts_with(code))
-        && has_any(&["connection", "session", "simultaneous", "concurrent", "users"])
-        && has_any(&["many", "limit", "exceed", "max"])
-}
-
-/// A response line.
-#[derive(Debug)]
-pub(crate) struct Response {
-    pub(crate) code: u16,
-    /// After the code: printable, and cut short.
-    pub(crate) text: String,
-}
-
-impl Response {
-    pub(crate) fn word(&self, index: usize) -> &str {
-        self.text.split(' ').nth(index).unwrap_or_default()
-    }
-
-    pub(crate) fn is_crowded(&self) -> bool {
-        speaks_of_crowding(&self.to_string())
-    }
-
-    /// Whether it says no to the one thing that was asked for. Other failures call for a new connection.
-    pub(crate) fn is_refusal(&self) -> bool {
-        // The server is closing, or has forgotten the mode, the group or the login. 503 is also sent for a timeout.
-        let is_about_session = matches!(self.code, 400 | 401 | 412 | 480..=483 | 503) || self.is_crowded();
-        (400..600).contains(&self.code) && !is_about_session
-    }
-
-    pub(crate) fn unexpected(self, command: &'static str) -> ClientError {
-        ClientError::Answered(command, self.to_string())
-    }
-}
-
-impl fmt::Display for Response {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.code, self.text)
-    }
-}
-
-/// Makes connections to other servers.
-pub trait Dialer: Send + Sync {
-    /// Gives a connection, and whether it stays on this machine.
-    fn dial<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<(Box<dyn Stream>, bool)>>;
-}
-
-pub(crate) struct Tcp;
-
-impl Dialer for Tcp {
-    fn dial<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<(Box<dyn Stream>, bool)>> {
-        Box::pin(async move {
-            let socket = TcpStream::connect((host, port)).await?;
-            socket.set_nodelay(true)?;
-            let is_local = socket.peer_addr()?.ip().is_loopback();
-            Ok((Box::new(socket) as _, is_local))
-        })
-    }
-}
 
 pub(crate) struct Client {
     stream: Box<dyn Stream>,
@@ -313,10 +199,6 @@ impl Client {
     pub(crate) async fn quit(mut self) {
         timeout(Duration::from_secs(2), self.ask("QUIT")).await.ok();
     }
-}
-
-pub(crate) fn broken(why: &'static str) -> ClientError {
-    ClientError::Broken(io::Error::other(why))
 }
 
 async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> Result<T> {
