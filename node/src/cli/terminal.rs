@@ -11,6 +11,8 @@ use compeer_peering::nntp::DeliveryStatus;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use crate::service::text::{harmless_json, is_commanding};
+
 /// Prints results for a person or, with `--json`, for a program.
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
@@ -75,20 +77,6 @@ fn harmless(text: &str) -> String {
     text.replace(|c| is_commanding(c) && c != '\n', "\u{fffd}")
 }
 
-/// A control character, or one that turns the text after it around.
-pub(crate) fn is_commanding(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// JSON itself escapes only the controls of ASCII.
-pub(crate) fn harmless_json(value: &impl Serialize) -> serde_json::Result<String> {
-    let mut json = String::new();
-    for c in serde_json::to_string(value)?.chars() {
-        if is_commanding(c) { json += &format!("\\u{:04x}", c as u32) } else { json.push(c) }
-    }
-    Ok(json)
-}
-
 /// Drawn only on a terminal, and cleared when dropped.
 pub(crate) fn progress_bar(label: &'static str, figures: &str) -> ProgressBar {
     let template = format!("{{msg:9}} {{wide_bar}} {figures}");
@@ -99,11 +87,6 @@ pub(crate) fn progress_bar(label: &'static str, figures: &str) -> ProgressBar {
 }
 
 pub(crate) const ARTICLE_FIGURES: &str = "{human_pos}/{human_len} articles, {eta} left";
-
-/// "1 article", "2,000 articles".
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
-}
 
 /// Indented lines about a feed or a job.
 pub(crate) fn deliveries(DeliveryStatus { backlog, lag_s, tallies }: &DeliveryStatus) -> String {

@@ -1,7 +1,6 @@
 //! How a command reaches its node: through the socket of the process that has the data directory,
 //! or else by being that process. It is private to one version of the program.
 
-pub(crate) mod progress;
 pub(crate) mod request;
 pub(crate) mod socket;
 
@@ -12,14 +11,12 @@ use std::{
 
 use crate::{
     cli::terminal,
-    service::{config::home::Home, node::Node},
+    service::{config::home::Home, node::Node, progress::Watcher},
 };
 use anyhow::{Result, bail};
-use progress::Watcher;
 use request::Request;
 use serde::de::DeserializeOwned;
-use socket::Client;
-use socket::Server;
+use socket::{Client, Server};
 use tokio::task::block_in_place;
 
 const POLL: Duration = Duration::from_millis(20);

@@ -18,7 +18,6 @@ use tokio::{
     time::timeout,
 };
 
-use super::progress::{Progress, Watcher};
 use crate::{
     cli::commands::{
         author, backup, coverage, doctor, export, fetch, group, import, init, invite, join, leave, mail, member, part,
@@ -26,7 +25,10 @@ use crate::{
         variant, verify, why,
     },
     metrics::Metrics,
-    service::node::Node,
+    service::{
+        node::Node,
+        progress::{Progress, Watcher},
+    },
 };
 
 #[derive(Serialize, Deserialize)]

@@ -20,11 +20,12 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::{
+use super::request::Request;
+use crate::service::{
+    config::home::Home,
+    node::Node,
     progress::{Progress, Watcher},
-    request::Request,
 };
-use crate::service::{config::home::Home, node::Node};
 
 const NAME: &str = "control.sock";
 const VERSION: &str = env!("CARGO_PKG_VERSION");

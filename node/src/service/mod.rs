@@ -4,5 +4,8 @@ pub(crate) mod config;
 pub(crate) mod indexer;
 pub(crate) mod listener;
 pub(crate) mod node;
+pub(crate) mod progress;
 pub(crate) mod subscribers;
+pub(crate) mod subscriptions;
 pub(crate) mod systemd;
+pub(crate) mod text;

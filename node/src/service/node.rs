@@ -23,8 +23,8 @@ use toml_edit::DocumentMut;
 use super::{
     config::{Config, accounts::Accounts, home::Home},
     indexer::Indexer,
+    progress::Backfills,
 };
-use crate::control::progress::Backfills;
 
 /// How long a serving node that is told to stop waits for its bucket.
 const BUCKET_GRACE: Duration = Duration::from_secs(20);

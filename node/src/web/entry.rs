@@ -16,7 +16,7 @@ use super::{
     links, prose,
     visit::{Result, Visit},
 };
-use crate::cli::terminal::counted;
+use crate::service::text::counted;
 
 const MAX_GROUPS_NAMED: usize = 6;
 const MAX_ATTACHMENTS: usize = 200;

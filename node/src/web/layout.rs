@@ -9,7 +9,7 @@ use super::{
     links,
     visit::{Visit, typed},
 };
-use crate::cli::terminal::{counted, is_commanding};
+use crate::service::text::{counted, is_commanding};
 
 /// Search is always a moment behind. Readers are told when it is more than this.
 const NOTABLE_LAG: u64 = 200;

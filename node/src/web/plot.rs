@@ -6,7 +6,7 @@ use compeer_protocol::pyramid::Period;
 use maud::{Markup, html};
 use serde::Serialize;
 
-use crate::cli::terminal::counted;
+use crate::service::text::counted;
 
 const MONTHS: [&str; 12] = [
     "January",

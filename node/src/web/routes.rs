@@ -73,7 +73,7 @@ pub(super) fn router() -> Router {
 
 /// For people at its path, and for programs under `/api/v1`.
 fn page<P: Page + 'static>(path: &str) -> Router {
-    let json = |visit: &Visit| Ok(typed("application/json", crate::cli::terminal::harmless_json(&P::load(visit)?)?));
+    let json = |visit: &Visit| Ok(typed("application/json", crate::service::text::harmless_json(&P::load(visit)?)?));
     Router::new().route(path, reading(html::<P>)).route(&format!("/api/v1{path}"), reading(json))
 }
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::why::{describe, message_id};
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 #[derive(clap::Subcommand, Serialize, Deserialize)]

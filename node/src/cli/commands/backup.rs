@@ -10,12 +10,12 @@ use tokio::task::block_in_place;
 
 use super::verify;
 use crate::{
-    cli::terminal::{Output, counted, progress_bar, remark},
+    cli::terminal::{Output, progress_bar, remark},
     control::{
         Control,
         request::{AbsolutePath, Request},
     },
-    service::{config::home::Home, node::Node},
+    service::{config::home::Home, node::Node, text::counted},
 };
 
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{invite::check_mesh_groups, part::Part};
 use crate::{
-    cli::terminal::{Output, counted, progress_bar},
+    cli::terminal::{Output, progress_bar},
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 #[derive(clap::Args, Serialize, Deserialize)]

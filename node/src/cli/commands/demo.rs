@@ -14,11 +14,12 @@ use tokio::task::block_in_place;
 
 use super::{import, init, invite, join, serve, status, sync};
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{self, socket::Server},
     service::{
         config::{home::Home, listen::Listen},
         node::Node,
+        text::counted,
     },
 };
 

@@ -18,11 +18,11 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::{net::TcpStream, process::Command, task::block_in_place, time::timeout};
 
-use super::{pull, subscriber};
+use super::subscriber;
 use crate::{
-    cli::terminal::{Output, counted, progress_bar},
+    cli::terminal::{Output, progress_bar},
     control::{Control, request::Request},
-    service::{listener::certificate::Certificate, node::Node},
+    service::{listener::certificate::Certificate, node::Node, text::counted},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -239,7 +239,7 @@ impl Findings {
 
     fn of_subscriptions(&mut self, node: &Node) -> Result<()> {
         for server in node.config().subscriptions.keys() {
-            if let Some(trouble) = pull::subscription::last_trouble(node, server)? {
+            if let Some(trouble) = crate::service::subscriptions::last_trouble(node, server)? {
                 let detail = format!("the last pull from {server} {trouble}: mend that, and it goes on by itself");
                 self.add("pulls", Level::Warning, detail);
             }

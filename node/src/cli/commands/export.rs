@@ -15,9 +15,9 @@ use serde_json::json;
 
 use super::part::Part;
 use crate::{
-    cli::terminal::{Output, counted, pass_on},
+    cli::terminal::{Output, pass_on},
     control::request::{AbsolutePath, Request},
-    service::{config::home::Home, node::Node},
+    service::{config::home::Home, node::Node, text::counted},
 };
 
 #[derive(clap::Args)]

@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use super::part::Part;
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{
         Control,
         request::{AbsolutePath, Request},
     },
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 const SIGNS: [char; 5] = ['=', '!', '<', '>', '~'];

@@ -15,9 +15,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::request::Request,
-    service::{config::home::Home, node::Node},
+    service::{config::home::Home, node::Node, text::counted},
 };
 
 /// Twenty times the list of all Usenet.

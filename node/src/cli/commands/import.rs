@@ -17,9 +17,9 @@ use tokio::{sync::mpsc, task::block_in_place};
 
 use super::{group, policy, status::Status};
 use crate::{
-    cli::terminal::{self, ARTICLE_FIGURES, Output, counted, progress_bar},
+    cli::terminal::{self, ARTICLE_FIGURES, Output, progress_bar},
     control::{Control, request::Request},
-    service::{config::home::Home, node::Node},
+    service::{config::home::Home, node::Node, text::counted},
 };
 
 /// Enough to make an `fsync` a small part of the work.

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::serve::LAST_MESH_ADDRESSES;
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{Control, request::Request},
-    service::{config::sections::set_section, node::Node},
+    service::{config::sections::set_section, node::Node, text::counted},
 };
 
 #[derive(clap::Args, Serialize, Deserialize)]

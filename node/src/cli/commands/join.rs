@@ -13,9 +13,9 @@ use super::{
     sync::{self, SyncResult},
 };
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 #[derive(Clone, clap::Args, Serialize, Deserialize)]

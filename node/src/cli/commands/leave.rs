@@ -4,9 +4,9 @@ use serde_json::json;
 use tokio::task::block_in_place;
 
 use crate::{
-    cli::terminal::{Output, counted},
+    cli::terminal::Output,
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 #[derive(clap::Args, Serialize, Deserialize)]

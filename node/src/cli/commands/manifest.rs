@@ -11,7 +11,7 @@ use compeer_store::import::{Import, Options};
 use serde::Serialize;
 
 use super::import;
-use crate::cli::terminal::{Output, counted};
+use crate::{cli::terminal::Output, service::text::counted};
 
 const EXAMPLES: usize = 10;
 

@@ -12,9 +12,9 @@ use tokio::task::block_in_place;
 
 use super::invite::check_mesh_groups;
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{Control, request::Request},
-    service::{config::sections::set_section, node::Node},
+    service::{config::sections::set_section, node::Node, text::counted},
 };
 
 #[derive(clap::Subcommand, Serialize, Deserialize)]

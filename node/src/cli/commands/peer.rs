@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::login;
 use crate::{
-    cli::terminal::{Output, counted, deliveries, remark},
+    cli::terminal::{Output, deliveries, remark},
     control::{Control, request::Request},
     service::{
         config::{MAX_CONNECTIONS, sections::set_section},
         node::Node,
+        text::counted,
     },
 };
 

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 #[derive(Clone, Copy, PartialEq, clap::Subcommand, Serialize, Deserialize)]

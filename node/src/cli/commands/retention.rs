@@ -5,9 +5,9 @@ use compeer_store::Advance;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cli::terminal::{Output, counted},
+    cli::terminal::Output,
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 #[derive(Clone, Copy, clap::Subcommand, Serialize, Deserialize)]

@@ -13,12 +13,11 @@ use super::{
 };
 use crate::{
     cli::terminal::{ARTICLE_FIGURES, Output, deliveries, progress_bar},
-    control::{
-        Control,
+    control::{Control, request::Request},
+    service::{
+        node::Node,
         progress::{Progress, Watcher},
-        request::Request,
     },
-    service::node::Node,
 };
 
 const POLL: Duration = Duration::from_millis(100);

@@ -9,9 +9,9 @@ use compeer_store::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cli::terminal::{Output, counted},
+    cli::terminal::Output,
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 #[derive(clap::Args, Serialize, Deserialize)]

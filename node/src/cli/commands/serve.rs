@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{self, socket::Server},
     imap::Imap,
     nntp::connection::Nntp,
@@ -29,6 +29,7 @@ use crate::{
         listener::{Protocol, Service},
         node::{Bound, Node},
         subscribers, systemd,
+        text::counted,
     },
     web::Web,
 };
@@ -193,7 +194,7 @@ async fn start_peering(node: &Arc<Node>, Listen(listen): Listen) -> Result<Optio
         store.flush_notes()?;
     }
     node.start_outfeeds(true);
-    tokio::spawn(super::pull::subscription::keep_subscriptions(node.clone()));
+    tokio::spawn(crate::service::subscriptions::keep_subscriptions(node.clone()));
     Ok(mesh.bound())
 }
 

@@ -9,7 +9,10 @@ use compeer_simulations::{self as simulations, BUILT_IN, Outcome, RANDOM, Scenar
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
 use serde_json::json;
 
-use crate::cli::terminal::{Output, counted, progress_bar, remark};
+use crate::{
+    cli::terminal::{Output, progress_bar, remark},
+    service::text::counted,
+};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const BAR_STEPS: f64 = 1000.0;

@@ -20,9 +20,12 @@ use super::{
     policy,
 };
 use crate::{
-    cli::terminal::{Output, counted, progress_bar, remark},
+    cli::terminal::{Output, progress_bar, remark},
     control::{Control, request::Request},
-    service::node::{Bound, Node},
+    service::{
+        node::{Bound, Node},
+        text::counted,
+    },
 };
 
 /// With more peers than this, only members that have a link are named.

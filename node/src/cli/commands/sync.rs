@@ -4,9 +4,9 @@ use compeer_peering::mesh::{self, Mesh, MeshError, Report, Synced};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cli::terminal::{ARTICLE_FIGURES, Output, counted, progress_bar},
+    cli::terminal::{ARTICLE_FIGURES, Output, progress_bar},
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 /// What a command that syncs has done.

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::why;
 use crate::{
-    cli::terminal::{Output, counted},
+    cli::terminal::Output,
     control::{Control, request::Request},
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 #[derive(clap::Args, Serialize, Deserialize)]

@@ -6,12 +6,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    cli::terminal::{Output, counted, remark},
+    cli::terminal::{Output, remark},
     control::{
         Control,
         request::{AbsolutePath, Request},
     },
-    service::node::Node,
+    service::{node::Node, text::counted},
 };
 
 /// For a person. JSON has all.

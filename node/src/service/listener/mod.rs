@@ -14,6 +14,7 @@ use std::{
     time::Duration,
 };
 
+use super::node::Node;
 use anyhow::Result;
 use certificate::Certificate;
 use compeer_peering::{Class, GateRules, Pass};
@@ -27,8 +28,6 @@ use tokio::{
     task::{JoinSet, block_in_place},
     time::{Instant, sleep, sleep_until},
 };
-
-use super::node::Node;
 
 /// Each takes a core and 19 MiB.
 const PASSWORD_CHECKS_AT_ONCE: usize = 2;

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use super::check_operator;
 use crate::{
-    cli::terminal::counted,
+    service::text::counted,
     web::{
         layout::{Document, pager},
         links,

@@ -16,11 +16,8 @@ use super::{
     visit::{Failure, Result, Visit},
 };
 use crate::{
-    cli::{
-        commands::{member, peer},
-        terminal::counted,
-    },
-    service::node::Node,
+    cli::commands::{member, peer},
+    service::{node::Node, text::counted},
 };
 
 fn check_operator(visit: &Visit) -> Result<()> {

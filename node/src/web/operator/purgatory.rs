@@ -7,10 +7,8 @@ use maud::{Markup, html};
 
 use super::check_operator;
 use crate::{
-    cli::{
-        commands::author::{self, Command, Whom},
-        terminal::counted,
-    },
+    cli::commands::author::{self, Command, Whom},
+    service::text::counted,
     web::{
         layout::token,
         links,

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Page, article::Reasons, search::HITS_ON_A_PAGE, tallies::Tallies};
 use crate::{
-    cli::terminal::counted,
+    service::text::counted,
     web::{
         entry::{Hit, Writer},
         layout::{Document, pager},

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Page, hierarchy::trail};
 use crate::{
-    cli::terminal::counted,
+    service::text::counted,
     web::{
         entry::Topic,
         layout::{Document, pager},

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Page;
 use crate::{
-    cli::terminal::counted,
+    service::text::counted,
     web::{
         layout::{Document, edition_meaning, edition_name, ranking},
         links,

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Page, tallies::Tallies};
 use crate::{
-    cli::terminal::counted,
+    service::text::counted,
     web::{
         entry::Hit,
         layout::{Document, pager},

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Page;
 use crate::{
-    cli::terminal::counted,
+    service::text::counted,
     web::{
         entry::{Entry, Full},
         layout::{Document, pager},

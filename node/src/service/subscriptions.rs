@@ -7,15 +7,15 @@ use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAd
 use tokio::{task::block_in_place, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::failed_groups;
-use crate::{
-    cli::terminal::counted,
-    control::progress::Progress,
-    service::{config::sections::set_section, node::Node},
+use super::{
+    config::sections::set_section,
+    node::Node,
+    progress::Progress,
+    text::{counted, failed_groups},
 };
 
 /// Writes a subscription to `compeer.toml`, or with `None` ends it.
-pub(super) fn save(node: &Node, server: &ServerAddress, options: Option<&PullOptions>) -> Result<()> {
+pub(crate) fn save(node: &Node, server: &ServerAddress, options: Option<&PullOptions>) -> Result<()> {
     block_in_place(|| node.edit_config(|document| set_section(document, "subscriptions", &server.to_string(), options)))
 }
 

@@ -1,5 +1,3 @@
-pub(crate) mod subscription;
-
 use std::fmt;
 
 use anyhow::{Result, anyhow, ensure};
@@ -13,13 +11,15 @@ use tokio::task::block_in_place;
 
 use super::{join::Estimate, login, part::Part};
 use crate::{
-    cli::terminal::{Output, counted, progress_bar, remark},
-    control::{
-        Control,
+    cli::terminal::{Output, progress_bar, remark},
+    control::{Control, request::Request},
+    service::{
+        config::MAX_CONNECTIONS,
+        node::Node,
         progress::{Progress, Watcher},
-        request::Request,
+        subscriptions,
+        text::{counted, failed_groups},
     },
-    service::{config::MAX_CONNECTIONS, node::Node},
 };
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -104,7 +104,7 @@ pub(crate) async fn carry_out(node: &Node, args: Args, watcher: Watcher<'_>) -> 
     let earlier = node.config().subscriptions.get(&server).cloned();
     if args.unsubscribe {
         ensure!(earlier.is_some(), "there is no subscription to {server}: see `compeer status`");
-        subscription::save(node, &server, None)?;
+        subscriptions::save(node, &server, None)?;
         return Ok(Pulled::default());
     }
     let options = args.into_options(earlier.clone())?;
@@ -127,7 +127,7 @@ pub(crate) async fn carry_out(node: &Node, args: Args, watcher: Watcher<'_>) -> 
     let got_nothing = shortfalls.groups_failed > 0 && report.groups_done == 0 && report.fetched == 0;
     let mut pulled = Pulled { report, shortfalls, free_bytes: node.store().free_bytes()?, ..Pulled::default() };
     if subscribe && !got_nothing {
-        subscription::save(node, &server, Some(&options))?;
+        subscriptions::save(node, &server, Some(&options))?;
         pulled.replaced = earlier.map(|earlier| earlier.groups).filter(|old| !has_patterns_of(&options.groups, old));
         pulled.subscribed = Some(options.groups);
     }
@@ -192,16 +192,6 @@ fn failure(server: &ServerAddress, error: &ClientError, so_far: &PullReport) -> 
         so_far.groups - so_far.groups_done,
         counted(so_far.groups, "group")
     )
-}
-
-/// "could not read 2 groups: a.b (cause), a.c (cause)"
-fn failed_groups(shortfalls: &Shortfalls) -> String {
-    let mut named: Vec<_> =
-        shortfalls.first_failed.iter().map(|Shortfall { name, cause }| format!("{name} ({cause})")).collect();
-    if shortfalls.groups_failed > named.len() as u64 {
-        named.push("and more".into());
-    }
-    format!("could not read {}: {}", counted(shortfalls.groups_failed, "group"), named.join(", "))
 }
 
 impl Pulled {
