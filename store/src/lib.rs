@@ -4,56 +4,46 @@
 //! The formats on disk are specified in `docs/storage-format.md`.
 
 mod archive;
-mod arrival;
-mod cancels;
-mod damage;
-mod derived;
-mod disk;
-mod error;
-pub mod export;
+mod base;
 pub mod follow;
-mod group_pages;
-mod heading;
-mod holdings;
-pub mod import;
+mod formats;
 mod index;
-mod ledger;
-mod place;
-mod pool;
-mod pruning;
-mod purge;
-mod recovery;
+mod maintenance;
 pub mod search;
 mod store;
-mod traces;
-mod upkeep;
-mod variants;
 mod view;
-mod withheld;
 
 #[cfg(feature = "fuzzing")]
 pub use archive::fuzzing::read_as_pack_and_table;
-pub use archive::{BucketSettings, Copied, Findings, Listing, MemoryDisk, Origin, Posting, Removal, Seq, restore};
-pub use arrival::{Arrival, Outcome};
-pub use damage::Damaged;
-pub use derived::Derived;
-pub use disk::write_whole;
-pub use error::{Error, Result};
-pub use heading::Heading;
-pub use index::{Order, Totals};
-pub use ledger::PeerMemory;
-pub use pruning::Overgrowth;
-pub use purge::Purged;
-pub use store::{Change, Fate, Store};
-pub use variants::Variant;
-pub use view::{Found, Group, Handle, Mark, Row, Stored, View};
-
-/// Is told how much of long work is done, and of how much. It ends the work by giving `false`.
-pub type Advance<'a> = &'a dyn Fn(u64, u64) -> bool;
-
-fn report(advance: Advance<'_>, done: usize, total: usize) -> Result<()> {
-    advance(done as u64, total as u64).then_some(()).ok_or(Error::Interrupted)
-}
+pub use archive::{
+    backup::{Copied, restore},
+    bucket_settings::BucketSettings,
+    event::{Listing, Posting, Removal},
+    findings::Findings,
+    memory::MemoryDisk,
+    record::Origin,
+};
+pub use base::{
+    advance::Advance,
+    disk::write_whole,
+    error::{Error, Result},
+    position::{Mark, Seq},
+};
+pub use formats::{export, import};
+pub use index::{articles::Totals, kv::Order};
+pub use maintenance::{damage::Damaged, pruning::Overgrowth, purge::Purged, variants::Variant};
+pub use store::{
+    arrival::{Arrival, Outcome},
+    change::Change,
+    derived::Derived,
+    lookup::Fate,
+    peer_memory::PeerMemory,
+    state::Store,
+};
+pub use view::{
+    heading::Heading,
+    scoped::{Found, Group, Handle, Row, Stored, View},
+};
 
 #[cfg(test)]
 mod tests;

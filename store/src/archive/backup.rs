@@ -5,12 +5,19 @@ use std::{fs, path::Path};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Header, Packs, Seq, member,
+    chunk,
     names::{self, JOURNALS, PACKS, PackName, Snapshot, segment_path},
+    packs::Packs,
+    record::Header,
     state::{VERSION, json, versioned},
     table,
 };
-use crate::{Advance, Error, Result, disk, error::At, report};
+use crate::base::{
+    advance::{Advance, report},
+    disk,
+    error::{At, Error, Result},
+    position::Seq,
+};
 
 const NOTE: &str = "copy.json";
 
@@ -132,7 +139,7 @@ impl Backup<'_> {
     fn copy_pack(&self, packs: &Packs, name: PackName, length: u64, copied: &mut Copied) -> Result<()> {
         let (local, copy) = (packs.borrow(name)?, self.to.join(name.path("gz")));
         let bytes = disk::read(&local.path, 0..length)?;
-        if !member::is_sound(&bytes) || name.is_sealed() && blake3::hash(&bytes) != packs.table(name)?.pack_hash {
+        if !chunk::is_sound(&bytes) || name.is_sealed() && blake3::hash(&bytes) != packs.table(name)?.pack_hash {
             return Err(Error::DamagedFile(local.path.clone()));
         } else if !bytes.starts_with(&disk::or_absent(fs::read(&copy), &copy)?) {
             self.check_spare(packs, name)?;
@@ -143,7 +150,7 @@ impl Backup<'_> {
     /// Fails if one of the backup's packs has the only copy of an article.
     fn check_spare(&self, packs: &Packs, name: PackName) -> Result<()> {
         let (_local, mut needed) = (packs.borrow(packs.holding(name.first)?.0)?, None);
-        member::scan(&self.to.join(name.path("gz")), |header, article, _| {
+        chunk::scan(&self.to.join(name.path("gz")), |header, article, _| {
             let is_needed = match packs.read(header.seq) {
                 Ok(own) if own.header.id == header.id => Ok(false),
                 Ok(_) | Err(Error::Damaged(_)) => (self.misses)(&header, article),
@@ -187,7 +194,7 @@ pub fn restore(backup: &Path, data: &Path, skip: Option<u32>, advance: Advance<'
 pub(crate) fn scan_copy(data: &Path, mut visit: impl FnMut(Header, &[u8])) -> Result<()> {
     let folder = data.join("archive").join(PACKS);
     for name in disk::names_in(&folder)?.into_iter().filter(|name| PackName::parse(name, "gz").is_some()) {
-        member::scan(&folder.join(name), |header, article, _| visit(header, article))?;
+        chunk::scan(&folder.join(name), |header, article, _| visit(header, article))?;
     }
     Ok(())
 }

@@ -23,10 +23,10 @@ use tokio::{
 
 use super::{
     bucket_settings::{BucketSettings, Client},
+    cache_weight::ByLength,
     names::PackName,
-    packs::ByLength,
 };
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// An object cannot grow, so a pack that does is kept in parts.
 pub(super) const PART_BYTES: u64 = 1 << 20;

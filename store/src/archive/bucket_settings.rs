@@ -10,7 +10,7 @@ use object_store::{
 };
 use serde::Deserialize;
 
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
 
 const MIN_CACHE: ByteSize = ByteSize::mib(4);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -7,11 +7,15 @@ use flate2::bufread::GzDecoder;
 use memchr::memmem;
 
 use super::{
-    Seq,
-    member::{GZIP_MAGIC, MAX_MEMBER_BYTES},
+    chunk::{GZIP_MAGIC, MAX_CHUNK_BYTES},
     names::PackName,
 };
-use crate::{Result, disk, error::At, traces::has_article};
+use crate::base::{
+    disk,
+    error::{At, Result},
+    position::Seq,
+    traces::has_article,
+};
 
 const FOLDER: &str = "damaged";
 
@@ -45,12 +49,12 @@ pub(super) fn erase(archive: &Path, keys: &BTreeSet<ShortKey>, packs: &BTreeSet<
     Ok(erased)
 }
 
-/// Looks at the bytes as they are, and at as much of each member as can be inflated.
+/// Looks at the bytes as they are, and at as much of each chunk as can be inflated.
 fn shows_article(bytes: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
     if has_article(bytes, keys) {
         return true;
     }
-    // An article may be full of gzip files, so only what names its own offset, as a member does, is inflated.
+    // An article may be full of gzip files, so only what names its own offset, as a chunk does, is inflated.
     let mut next = 0;
     for start in memmem::find_iter(bytes, &GZIP_MAGIC) {
         if start < next {
@@ -61,7 +65,7 @@ fn shows_article(bytes: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
             continue;
         }
         let mut text = Vec::new();
-        if decoder.by_ref().take(MAX_MEMBER_BYTES).read_to_end(&mut text).is_ok() {
+        if decoder.by_ref().take(MAX_CHUNK_BYTES).read_to_end(&mut text).is_ok() {
             next = bytes.len() - decoder.get_ref().len();
         }
         if has_article(&text, keys) {

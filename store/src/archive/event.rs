@@ -3,7 +3,8 @@
 use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, Grade, GroupName, Key, MessageId, ShortKey, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Numbers, Seq};
+use super::record::{Numbers, Record};
+use crate::base::position::Seq;
 
 /// Events that take effect together.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -150,7 +151,7 @@ pub enum Removal {
     Supersede,
     /// By the operator.
     Takedown,
-    /// By a member whom the operator trusts. This alone can be undone.
+    /// By a chunk whom the operator trusts. This alone can be undone.
     Notice,
     /// By a NoCeM notice from an issuer whom the operator trusts.
     Nocem,
@@ -162,3 +163,6 @@ impl Removal {
         matches!(self, Self::Cancel | Self::Supersede)
     }
 }
+
+/// A record or, if it is gone, what is known to be lost with it.
+pub(crate) type Replayed = std::result::Result<Record, Option<Loss>>;

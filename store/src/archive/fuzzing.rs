@@ -4,17 +4,17 @@ use std::{fs, io::Write, path::Path};
 
 use flate2::{Compression, GzBuilder};
 
-use super::{member, table};
-use crate::{Result, error::At};
+use super::{chunk, table};
+use crate::base::error::{At, Result};
 
 /// Writes the bytes to `path` in three ways, and reads each back. Only a failing disk is an error.
 pub fn read_as_pack_and_table(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut encoder = GzBuilder::new().comment("0").write(Vec::new(), Compression::none());
-    let member = encoder.write_all(bytes).and_then(|()| encoder.finish()).at(path)?;
-    for pack in [bytes, &member] {
-        _ = member::expand_whole(pack, 0);
+    let chunk = encoder.write_all(bytes).and_then(|()| encoder.finish()).at(path)?;
+    for pack in [bytes, &chunk] {
+        _ = chunk::expand_whole(pack, 0);
         fs::write(path, pack).at(path)?;
-        _ = member::scan(path, |_, _, place| assert!((place.offset + place.length) as usize <= pack.len()));
+        _ = chunk::scan(path, |_, _, place| assert!((place.offset + place.length) as usize <= pack.len()));
     }
     let body = [b"compeer-table 1\n", bytes].concat();
     fs::write(path, [&body[..], blake3::hash(&body).as_bytes()].concat()).at(path)?;

@@ -9,13 +9,13 @@ use std::{
 use serde::Deserialize;
 
 use super::{
-    Findings, Frame,
+    event::Frame,
+    findings::Findings,
     names::{JOURNALS, segment_path},
 };
-use crate::{
-    Error, Result,
+use crate::base::{
     disk::{self, AppendFile},
-    error::At,
+    error::{At, Error, Result},
 };
 
 const FORMAT: &[u8] = b"compeer-journal ";
@@ -173,7 +173,7 @@ fn read(archive: &Path, segment: u64, mends: bool) -> Result<Segment> {
     for ((path, name), copy) in paths.iter().zip(JOURNALS).zip(&copies).filter(|(_, copy)| mends && **copy != whole) {
         replaced.push(name);
         if !whole.starts_with(copy) {
-            super::keep_damaged(archive, &format!("journal-{segment:012}.log"), copy)?;
+            super::damaged::keep_damaged(archive, &format!("journal-{segment:012}.log"), copy)?;
         }
         disk::write_whole(path, &whole)?;
     }

@@ -14,8 +14,18 @@ use compeer_protocol::{ShortKey, Time};
 use fjall::Slice;
 use parking_lot::RwLock;
 
-use super::{Archive, Backup, Copied, Findings, Frame, Header, Numbers, Record, Replayed, Seq, Span};
-use crate::{Error, Result, error::At, pool::Pool};
+use super::{
+    backup::{Backup, Copied},
+    event::{Frame, Replayed},
+    findings::{Findings, Span},
+    interface::Archive,
+    record::{Header, Numbers, Record},
+};
+use crate::base::{
+    error::{At, Error, Result},
+    pool::Pool,
+    position::Seq,
+};
 
 /// Stands in for a data directory. It keeps the archive from one [store](crate::Store::in_memory) to the next,
 /// and neither the index nor the ledger.

@@ -1,112 +1,25 @@
 //! What must never be lost: packs of articles, and the journal of everything else.
 
-mod backup;
-mod bucket;
-mod bucket_settings;
-mod damaged;
-mod event;
-mod files;
-mod follower;
 #[cfg(feature = "fuzzing")]
+pub(crate) mod backup;
+pub(crate) mod bucket;
+pub(crate) mod bucket_settings;
+pub(crate) mod cache_weight;
+pub(crate) mod chunk;
+pub(crate) mod damaged;
+pub(crate) mod event;
+pub(crate) mod files;
+pub(crate) mod findings;
 pub(crate) mod fuzzing;
-mod journal;
-mod member;
-mod memory;
-mod names;
-mod packs;
-mod publish;
-mod record;
-mod seal;
-mod state;
-mod table;
-
-use std::{collections::BTreeSet, ops::Range, time::Duration};
-
-pub(crate) use backup::{Backup, CopyNote, scan_copy};
-pub use backup::{Copied, restore};
-pub use bucket_settings::BucketSettings;
-use compeer_protocol::ShortKey;
-use damaged::keep_damaged;
-pub(crate) use event::{Event, Frame, Loss};
-pub use event::{Listing, Posting, Removal};
-pub(crate) use files::Files;
-pub(crate) use follower::Follower;
-use journal::Journal;
-pub use memory::MemoryDisk;
-use packs::Packs;
-pub(crate) use record::{Header, Kind, Numbers, Record};
-pub use record::{Origin, Seq};
-use serde::{Deserialize, Serialize};
-
-use crate::Result;
-
-/// A record or, if it is gone, what is known to be lost with it.
-pub(crate) type Replayed = std::result::Result<Record, Option<Loss>>;
-
-/// What checking files has found, by their names in `archive/`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Findings {
-    /// Records that are sound.
-    pub checked: u64,
-    /// Files that were damaged, and have been written anew from what was sound.
-    pub mended: Vec<String>,
-    /// Parts of the journal that have lost the same entries in both copies.
-    pub unmended: Vec<String>,
-}
-
-/// The sequence numbers that one pack is for, and those of them that can be read.
-pub(crate) struct Span {
-    pub(crate) all: Range<Seq>,
-    pub(crate) sound: BTreeSet<Seq>,
-}
-
-/// Records and frames. Whatever is appended is durable on return. There is one writer at a time.
-pub(crate) trait Archive: Send + Sync {
-    /// Ends recovery. The next record comes after `last`, even if that one is lost.
-    fn resume_after(&self, last: Seq) -> Result<()>;
-    fn last_seq(&self) -> Seq;
-    /// They must be numbered on from the last.
-    fn append(&self, records: &[(&Header, &[u8])]) -> Result<()>;
-    fn read(&self, seq: Seq) -> Result<Record>;
-    /// Visits the records after `after`, in order.
-    fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()>;
-    fn last_frame(&self) -> u64;
-    fn append_frame(&self, frame: &Frame) -> Result<()>;
-    fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_>;
-    /// Puts all that has been appended into its lasting form.
-    fn seal(&self) -> Result<()>;
-    /// The pack that a record belongs in: the sequence numbers that it is for, and whether it is sealed.
-    fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)>;
-    /// Every sealed record of an article, whatever the index makes of it, with its numbers.
-    fn records_of(&self, key: ShortKey) -> Result<Vec<(Seq, Numbers)>>;
-    /// Deletes what was set aside as damaged, if it may have text of these articles or records. Gives how many files.
-    fn erase_damaged(&self, _keys: &BTreeSet<ShortKey>, _records: &BTreeSet<Seq>) -> Result<u64> {
-        Ok(0)
-    }
-    /// Erases records of one sealed pack.
-    fn erase(&self, records: &BTreeSet<Seq>) -> Result<()>;
-    /// Reads every byte of the pack that a record belongs in, and makes a sound one of a damaged one.
-    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<Span>;
-    fn check_journal(&self, _: &mut Findings) -> Result<()> {
-        Ok(())
-    }
-    /// Takes a step towards being level with a bucket, if there is one. Gives whether more are due.
-    fn exchange(&self) -> Result<bool> {
-        Ok(false)
-    }
-    /// Gives up on the bucket once that time has passed.
-    fn wind_down(&self, _grace: Duration) {}
-    /// Whether a bucket has shown that it keeps what is overwritten or deleted there.
-    fn keeps_versions(&self) -> bool {
-        false
-    }
-    /// Why a full pack is still not sealed, if that has failed.
-    fn sealing_failure(&self) -> Option<String> {
-        None
-    }
-    fn back_up(&self, backup: &Backup<'_>) -> Result<Copied>;
-    fn is_read_only(&self) -> bool {
-        false
-    }
-    fn free_bytes(&self) -> Result<u64>;
-}
+pub(crate) mod interface;
+pub(crate) mod journal;
+pub(crate) mod local;
+pub(crate) mod memory;
+pub(crate) mod names;
+pub(crate) mod packs;
+pub(crate) mod publish;
+pub(crate) mod read_only;
+pub(crate) mod record;
+pub(crate) mod seal;
+pub(crate) mod state;
+pub(crate) mod table;

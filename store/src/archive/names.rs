@@ -1,11 +1,14 @@
 //! What the files of an archive are called, and which of them are current.
 
-use std::{fs, path::Path};
+use std::{fs, hash::Hash, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::Seq;
-use crate::{Error, Result, disk};
+use crate::base::{
+    disk,
+    error::{Error, Result},
+    position::Seq,
+};
 
 pub(super) const PACKS: &str = "packs";
 pub(super) const JOURNALS: [&str; 2] = ["journal-a", "journal-b"];

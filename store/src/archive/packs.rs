@@ -12,52 +12,45 @@ use std::{
 use compeer_protocol::mesh::MAX_ARTICLE_BYTES;
 use flate2::Compression;
 use parking_lot::{Mutex, RwLock};
-use quick_cache::{Weighter, sync::Cache};
+use quick_cache::sync::Cache;
 
 use super::{
-    Header, Record, Replayed, Seq,
     bucket::Bucket,
-    member::{self, MemberWriter, Place},
+    cache_weight::ByLength,
+    chunk::{self, ChunkWriter, RecordPlace},
+    event::Replayed,
     names::{self, PACKS, PackName},
+    record::{Header, Record},
     table::{self, Table, TableRow},
 };
-use crate::{
-    Error, Result,
+use crate::base::{
     disk::{self, AppendFile},
-    error::At,
+    error::{At, Error, Result},
+    position::Seq,
 };
 
-const CACHED_MEMBER_BYTES: u64 = 8 << 20;
+const CACHED_CHUNK_BYTES: u64 = 8 << 20;
 const CACHED_PACKS: usize = 64;
 
 struct Pack {
     name: PackName,
     /// Of generation 0, which has no table.
-    places: Vec<Place>,
+    places: Vec<RecordPlace>,
 }
 
 impl Pack {
-    fn note(&mut self, seq: Seq, place: Place) {
+    fn note(&mut self, seq: Seq, place: RecordPlace) {
         if let Some(row) = seq.0.checked_sub(self.name.first.0) {
-            self.places.resize(self.places.len().max(row as usize + 1), Place::default());
+            self.places.resize(self.places.len().max(row as usize + 1), RecordPlace::default());
             self.places[row as usize] = place;
         }
     }
 }
 
-struct Files {
+struct PackFiles {
     /// Unless it is only in the bucket.
     pack: Option<File>,
     table: Option<File>,
-}
-
-#[derive(Clone)]
-pub(super) struct ByLength;
-
-impl<K> Weighter<K, Arc<Vec<u8>>> for ByLength {
-    fn weight(&self, _: &K, bytes: &Arc<Vec<u8>>) -> u64 {
-        bytes.capacity() as u64
-    }
 }
 
 pub(super) struct Packs {
@@ -65,8 +58,8 @@ pub(super) struct Packs {
     pub(super) bucket: Option<Arc<Bucket>>,
     current: RwLock<BTreeMap<Seq, Pack>>,
     writing_list: Mutex<()>,
-    files: Cache<PackName, Arc<Files>>,
-    members: Cache<(PackName, u32), Arc<Vec<u8>>, ByLength>,
+    files: Cache<PackName, Arc<PackFiles>>,
+    chunks: Cache<(PackName, u32), Arc<Vec<u8>>, ByLength>,
 }
 
 /// The right to append to the last pack.
@@ -111,7 +104,7 @@ impl Packs {
             current: RwLock::default(),
             writing_list: Mutex::default(),
             files: Cache::new(CACHED_PACKS),
-            members: Cache::with_weighter(1024, CACHED_MEMBER_BYTES, ByLength),
+            chunks: Cache::with_weighter(1024, CACHED_CHUNK_BYTES, ByLength),
         };
         disk::open_folder(archive)?;
         let (files, listed) = (disk::open_folder(&archive.join(PACKS))?, names::read_list(archive)?);
@@ -157,10 +150,10 @@ impl Packs {
             }
             return Ok(pack);
         }
-        let sound_bytes = member::scan(&path, |header, _, place| pack.note(header.seq, place))?.sound_bytes;
+        let sound_bytes = chunk::scan(&path, |header, _, place| pack.note(header.seq, place))?.sound_bytes;
         let tail = disk::read(&path, sound_bytes..u64::MAX)?;
         if !tail.is_empty() {
-            super::keep_damaged(&self.archive, &name.file_name("gz"), &tail)?;
+            super::damaged::keep_damaged(&self.archive, &name.file_name("gz"), &tail)?;
             AppendFile::open(&path)?.cut_to(sound_bytes)?;
         }
         Ok(pack)
@@ -169,7 +162,7 @@ impl Packs {
     fn rebuild_table(&self, name: PackName) -> Result<()> {
         let (Borrowed { path, .. }, mut rows) = (&self.borrow(name)?, Vec::new());
         tracing::info!("rebuilding the table of {path:?}");
-        member::scan(path, |header, article, place| {
+        chunk::scan(path, |header, article, place| {
             if let Some(row) = header.seq.0.checked_sub(name.first.0) {
                 rows.resize(rows.len().max(row as usize + 1), None);
                 rows[row as usize] = Some(TableRow::of(&header, article.to_vec(), place));
@@ -229,7 +222,7 @@ impl Packs {
         if table::read(&self.path(name, "table"))?.map(|table| table.pack_hash) == Some(table::hash_of(&path)?) {
             return Ok(false);
         }
-        let Some(copy) = bucket.find(&name.path("gz"))?.filter(|copy| member::is_sound(copy)) else { return Ok(false) };
+        let Some(copy) = bucket.find(&name.path("gz"))?.filter(|copy| chunk::is_sound(copy)) else { return Ok(false) };
         disk::write_whole(&path, &copy)?;
         self.files.remove(&name);
         Ok(true)
@@ -249,7 +242,7 @@ impl Packs {
     pub(super) fn start_pack(&self, first: Seq) -> Result<OpenPack> {
         let name = PackName { first, generation: 0 };
         let path = self.path(name, "gz");
-        let started = MemberWriter::new(Vec::new(), 0, Compression::none()).and_then(MemberWriter::finish);
+        let started = ChunkWriter::new(Vec::new(), 0, Compression::none()).and_then(ChunkWriter::finish);
         disk::write_whole(&path, &started.at(&path)?.0)?;
         let file = AppendFile::open(&path)?;
         self.current.write().insert(first, Pack { name, places: Vec::new() });
@@ -261,7 +254,7 @@ impl Packs {
     pub(super) fn append(&self, open: &mut OpenPack, records: &[(&Header, &[u8])]) -> Result<()> {
         let room = records.iter().map(|(_, article)| article.len() + 256).sum();
         let encode = || {
-            let mut writer = MemberWriter::new(Vec::with_capacity(room), open.file.length(), Compression::none())?;
+            let mut writer = ChunkWriter::new(Vec::with_capacity(room), open.file.length(), Compression::none())?;
             records.iter().try_for_each(|(header, article)| writer.push(header, article))?;
             writer.finish()
         };
@@ -293,7 +286,7 @@ impl Packs {
     /// Sets a damaged pack aside before a new generation replaces it.
     pub(super) fn keep_copy(&self, name: PackName) -> Result<()> {
         let path = self.path(name, "gz");
-        super::keep_damaged(&self.archive, &name.file_name("gz"), &fs::read(&path).at(&path)?)
+        super::damaged::keep_damaged(&self.archive, &name.file_name("gz"), &fs::read(&path).at(&path)?)
     }
 
     /// Makes a new generation, whose files are durable, the current one.
@@ -319,7 +312,7 @@ impl Packs {
             Some(table) => table::place(table, seq.0 - name.first.0).map_err(unsound)?,
             None => place.unwrap_or_default(),
         };
-        let text = self.members.get_or_insert_with(&(name, place.offset), || {
+        let text = self.chunks.get_or_insert_with(&(name, place.offset), || {
             let (offset, length) = (place.offset.into(), (place.length as usize).min(2 * MAX_ARTICLE_BYTES));
             let mut compressed = vec![0; length];
             match (&files.pack, &self.bucket) {
@@ -327,17 +320,17 @@ impl Packs {
                 (None, Some(bucket)) => bucket.read_at(&name.path("gz"), &mut compressed, offset)?,
                 (None, None) => return Err(Error::MissingPack(self.path(name, "gz"))),
             }
-            member::expand_whole(&compressed, offset).map(Arc::new).ok_or(Error::Damaged(seq))
+            chunk::expand_whole(&compressed, offset).map(Arc::new).ok_or(Error::Damaged(seq))
         })?;
         let record = text.get(place.start as usize..).and_then(|mut rest| Header::read(&mut rest));
         let (header, article) = record.filter(|(header, _)| header.seq == seq).ok_or(Error::Damaged(seq))?;
         Ok(Record { header, article: article.to_vec() })
     }
 
-    fn open_files(&self, name: PackName) -> Result<Arc<Files>> {
+    fn open_files(&self, name: PackName) -> Result<Arc<PackFiles>> {
         let (pack, table) = (self.path(name, "gz"), self.path(name, "table"));
         let table = name.is_sealed().then(|| File::open(&table).at(&table)).transpose()?;
-        Ok(Arc::new(Files { pack: disk::or_absent(File::open(&pack).map(Some), &pack)?, table }))
+        Ok(Arc::new(PackFiles { pack: disk::or_absent(File::open(&pack).map(Some), &pack)?, table }))
     }
 
     /// Visits the records after `after`, in order.

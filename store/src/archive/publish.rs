@@ -13,12 +13,16 @@ use std::{
 };
 
 use super::{
-    Files, Packs,
     bucket::{Bucket, PART_BYTES, Seen, part_path},
+    local::LocalFiles,
     names::{JOURNALS, PACKS, PackName, Snapshot, segment_path},
+    packs::Packs,
     state::{Link, State, json},
 };
-use crate::{Error, Result, disk, error::At};
+use crate::base::{
+    disk,
+    error::{At, Error, Result},
+};
 
 /// Each publishing leaves copies of the growing objects in a bucket that keeps versions, so news waits this long there.
 const VERSIONED_PAUSE: Duration = Duration::from_secs(60);
@@ -55,7 +59,7 @@ impl Publisher {
     }
 
     /// Sends one sealed pack, or else all the rest. Gives whether more is due.
-    pub(super) fn step(&mut self, files: &Files) -> Result<bool> {
+    pub(super) fn step(&mut self, files: &LocalFiles) -> Result<bool> {
         let Some(publication) = files.sealer.while_paused(|| self.prepare(files))? else { return Ok(false) };
         let Publication { snapshot, leaving, .. } = &publication;
         let packs = &*files.packs;
@@ -89,7 +93,7 @@ impl Publisher {
     }
 
     /// Gives `None` if nothing is due. Call it while sealing is paused.
-    fn prepare(&self, files: &Files) -> Result<Option<Publication>> {
+    fn prepare(&self, files: &LocalFiles) -> Result<Option<Publication>> {
         let snapshot = files.snapshot()?;
         let is_pausing = self.pause_ends.is_some_and(|end| Instant::now() < end) && self.has_same_packs(&snapshot);
         if is_pausing || self.level.as_ref() == Some(&snapshot) {
@@ -166,7 +170,7 @@ impl Publisher {
         publication.snapshot.sealed.iter().copied().find(|name| !self.uploaded.contains(name) && is_due(name))
     }
 
-    fn upload(&mut self, files: &Files, name: PackName) -> Result<()> {
+    fn upload(&mut self, files: &LocalFiles, name: PackName) -> Result<()> {
         let packs = &*files.packs;
         let Some((pack, table)) = files.sealer.while_paused(|| read_sealed(packs, name))? else { return Ok(()) };
         // The table goes last, so it shows that an earlier try went through.

@@ -5,22 +5,7 @@ use std::{fmt, io::Write, str::FromStr};
 use compeer_protocol::{ArticleNumber, Day, Edition, Grade, GroupName, MessageId, Source, Time};
 use serde::{Deserialize, Serialize};
 
-/// A record's place in the order of arrival. The first is 1.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Seq(pub u64);
-
-impl Seq {
-    /// The one after this.
-    pub fn next(self) -> Self {
-        Self(self.0 + 1)
-    }
-}
-
-impl fmt::Display for Seq {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+use crate::base::position::Seq;
 
 /// How a copy of an article reached this node.
 #[derive(Debug, Clone, PartialEq, Eq)]

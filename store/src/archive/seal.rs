@@ -16,12 +16,16 @@ use flate2::Compression;
 use parking_lot::Mutex;
 
 use super::{
-    Packs, Seq,
-    member::{MemberWriter, Place},
+    chunk::{ChunkWriter, RecordPlace},
     names::PackName,
+    packs::Packs,
     table::{self, TableRow},
 };
-use crate::{Error, Result, disk, error::At};
+use crate::base::{
+    disk,
+    error::{At, Error, Result},
+    position::Seq,
+};
 
 const LEVEL: Compression = Compression::new(6);
 /// Intake and readers go first. Search comes after it.
@@ -120,11 +124,11 @@ impl Work {
         let (path, _local, mut rows) = (self.packs.path(new, "gz"), self.packs.borrow(old)?, self.packs.rows(old)?);
         let order = self.by_group(old, &rows)?;
         let draft = disk::draft_of(&path)?;
-        let mut writer = MemberWriter::new(BufWriter::new(draft.as_file()), 0, LEVEL).at(&path)?;
+        let mut writer = ChunkWriter::new(BufWriter::new(draft.as_file()), 0, LEVEL).at(&path)?;
         // Those that are not written again stay as the names of what is lost.
         for (seq, row) in (old.first.0..).map(Seq).zip(&mut rows) {
             row.take_if(|_| left_out.contains(&seq));
-            row.iter_mut().for_each(|row| row.place = Place::default());
+            row.iter_mut().for_each(|row| row.place = RecordPlace::default());
         }
         for seq in order.into_iter().filter(|seq| !left_out.contains(seq)) {
             if self.is_stopping.load(Ordering::Relaxed) {
@@ -132,7 +136,8 @@ impl Work {
             }
             let record = self.packs.read(seq)?;
             writer.push(&record.header, &record.article).at(&path)?;
-            rows[(seq.0 - old.first.0) as usize] = Some(TableRow::of(&record.header, record.article, Place::default()));
+            rows[(seq.0 - old.first.0) as usize] =
+                Some(TableRow::of(&record.header, record.article, RecordPlace::default()));
         }
         let (out, places) = writer.finish().at(&path)?;
         out.into_inner().map_err(|failure| failure.into_error()).at(&path)?;

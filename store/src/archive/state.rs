@@ -1,4 +1,4 @@
-//! What a bucket says that it holds, and what an archive remembers of that.
+//! What a bucket says that it holds, and what an archive rechunks of that.
 
 use std::{fs, path::Path};
 
@@ -8,7 +8,10 @@ use super::{
     bucket::{Bucket, Seen},
     names::Snapshot,
 };
-use crate::{Error, Result, disk};
+use crate::base::{
+    disk,
+    error::{Error, Result},
+};
 
 const STATE: &str = "state.json";
 /// In `archive/`.
@@ -37,7 +40,7 @@ impl State {
         Ok(Some(Self { seen, ..state }))
     }
 
-    /// Writes the state that follows `old`, and has the archive remember it. Gives `None` if `old` has been replaced.
+    /// Writes the state that follows `old`, and has the archive rechunk it. Gives `None` if `old` has been replaced.
     pub(super) fn write(
         bucket: &Bucket,
         archive: &Path,

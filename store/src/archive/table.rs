@@ -1,4 +1,4 @@
-//! The table beside a sealed pack: where each record is, and what it was should its member be lost.
+//! The table beside a sealed pack: where each record is, and what it was should its chunk be lost.
 
 use std::{
     fs::{self, File},
@@ -10,8 +10,16 @@ use std::{
 use compeer_protocol::{Article, ContentPrefix, Edition, ShortKey};
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 
-use super::{Header, Loss, Numbers, Seq, member::Place};
-use crate::{Error, Result, disk, error::At};
+use super::{
+    chunk::RecordPlace,
+    event::Loss,
+    record::{Header, Numbers},
+};
+use crate::base::{
+    disk,
+    error::{At, Error, Result},
+    position::Seq,
+};
 
 const FORMAT: &[u8] = b"compeer-table ";
 const FIRST_LINE: &[u8; 16] = b"compeer-table 1\n";
@@ -29,7 +37,7 @@ pub(super) struct Table {
 #[derive(Clone)]
 pub(super) struct TableRow {
     /// Nowhere, if the record is lost.
-    pub(super) place: Place,
+    pub(super) place: RecordPlace,
     pub(super) key: ShortKey,
     content: ContentPrefix,
     edition: Edition,
@@ -37,7 +45,7 @@ pub(super) struct TableRow {
 }
 
 impl TableRow {
-    pub(super) fn of(header: &Header, article: Vec<u8>, place: Place) -> Self {
+    pub(super) fn of(header: &Header, article: Vec<u8>, place: RecordPlace) -> Self {
         let content = Article::parse(article).map_or([0; 16].into(), |article| article.content_hash().prefix());
         let (key, edition, numbers) = (header.id.key().short(), header.edition, header.numbers.clone());
         Self { place, key, content, edition, numbers }
@@ -85,13 +93,13 @@ pub(super) fn write(path: &Path, pack: &Path, first: Seq, rows: &[Option<TableRo
     disk::write_whole(path, &bytes)
 }
 
-fn place_in(bytes: &[u8; PLACE_BYTES]) -> Place {
+fn place_in(bytes: &[u8; PLACE_BYTES]) -> RecordPlace {
     let word = |n: usize| u32::from_be_bytes(bytes.as_chunks().0[n]);
-    Place { offset: word(0), length: word(1), start: word(2) }
+    RecordPlace { offset: word(0), length: word(1), start: word(2) }
 }
 
 /// Reads one place, unchecked: the record that it leads to names its own sequence number.
-pub(super) fn place(table: &File, row: u64) -> io::Result<Place> {
+pub(super) fn place(table: &File, row: u64) -> io::Result<RecordPlace> {
     let mut bytes = [0; PLACE_BYTES];
     table.read_exact_at(&mut bytes, HEAD_BYTES as u64 + row * ROW_BYTES as u64)?;
     Ok(place_in(&bytes))

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use compeer_protocol::Time;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Change, Mark, Result, Store};
+use crate::{
+    base::{error::Result, position::Mark},
+    store::{change::Change, state::Store},
+};
 
 /// The topic of the journal's facts. It is part of the storage format.
 const TOPIC: &str = "cursor";

@@ -2,7 +2,11 @@
 
 use compeer_protocol::ShortKey;
 
-use crate::{Found, Mark, Result, Store, View};
+use crate::{
+    base::{error::Result, position::Mark},
+    store::state::Store,
+    view::scoped::{Found, View},
+};
 
 /// A position in the log, which moves on with each batch that is read.
 #[derive(Debug, Clone, Copy)]

@@ -3,8 +3,8 @@
 //! A [`Follower`] reads on from a mark. Search and curation save its position together with their own tables.
 //! Feeds and subscribers, which have no table, save it in a [`Checkpoint`].
 
-mod checkpoint;
-mod follower;
+pub(crate) mod checkpoint;
+pub(crate) mod follower;
 
 pub use checkpoint::{Checkpoint, Saved};
 pub use follower::Follower;

@@ -1,9 +1,13 @@
 use compeer_protocol::Edition;
 use proptest::prelude::*;
 
-use super::{Checkpoint, Follower, Saved};
+use super::{
+    checkpoint::{Checkpoint, Saved},
+    follower::Follower,
+};
 use crate::{
-    Change, Mark, Store,
+    base::position::Mark,
+    store::{change::Change, state::Store},
     tests::{NOW, arrival, everything, key, open, plain, seeded},
 };
 

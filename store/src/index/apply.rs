@@ -8,12 +8,21 @@ use compeer_protocol::{
 use foldhash::HashMap;
 
 use super::{
-    BarId, GroupId, Index, MAX_FACT_NAME_BYTES, Request, Status,
+    articles::{Index, MAX_FACT_NAME_BYTES},
+    bar_id::BarId,
+    bars::Request,
+    groups::{GroupId, Status},
     rows::{Card, Entry, Held, Known, Sums, decode, encode, key},
 };
 use crate::{
-    Mark, Result, Seq,
-    archive::{Event, Frame, Header, Kind, Numbers},
+    archive::{
+        event::{Event, Frame},
+        record::{Header, Kind, Numbers},
+    },
+    base::{
+        error::Result,
+        position::{Mark, Seq},
+    },
 };
 
 /// Facts of cancels that awaited their targets. They are passed over, since the index has that from the cancels themselves.

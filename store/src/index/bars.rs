@@ -10,14 +10,14 @@ use compeer_protocol::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Index,
+    articles::Index,
+    bar_id::BarId,
     rows::{Held, key},
 };
-use crate::{Origin, Removal, Result};
-
-/// Stands for one lock, or one text, under one Message-ID. It is a hash, since a sender chooses a lock's length.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct BarId(pub(super) [u8; 10]);
+use crate::{
+    archive::{event::Removal, record::Origin},
+    base::error::Result,
+};
 
 /// Why the texts with one [`BarId`] are refused.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -36,26 +36,6 @@ pub(crate) struct Request {
     pub(crate) reason: Removal,
     /// One for each lock that it opens, in the same order.
     pub(crate) bars: Vec<BarId>,
-}
-
-impl BarId {
-    pub(crate) fn of_lock(article: ShortKey, lock: &str) -> Self {
-        Self::of(article, b"lock", lock.as_bytes())
-    }
-
-    pub(crate) fn of_text(article: ShortKey, content: ContentPrefix) -> Self {
-        Self::of(article, b"text", content.as_bytes())
-    }
-
-    /// One for each of an article's locks, in their order.
-    pub(crate) fn of_locks(article: ShortKey, locks: &[Lock]) -> Vec<Self> {
-        locks.iter().map(|lock| Self::of_lock(article, &lock.to_string())).collect()
-    }
-
-    fn of(article: ShortKey, kind: &[u8; 4], value: &[u8]) -> Self {
-        let hash = blake3::Hasher::new().update(article.as_bytes()).update(kind).update(value).finalize();
-        Self(hash.as_bytes().as_chunks().0[0])
-    }
 }
 
 impl Request {

@@ -5,13 +5,21 @@ use std::{collections::BTreeSet, ops::Range};
 use compeer_protocol::{Key, ShortKey};
 
 use super::{
-    BarId, Index,
     apply::Gathered,
+    articles::Index,
+    bar_id::BarId,
+    kv::Order,
     rows::{Entry, Held, Known, decode, key},
 };
 use crate::{
-    Mark, Order, Removal, Result, Seq,
-    archive::{Event, Loss, Numbers},
+    archive::{
+        event::{Event, Loss, Removal},
+        record::Numbers,
+    },
+    base::{
+        error::Result,
+        position::{Mark, Seq},
+    },
 };
 
 const LOSSES_IN_A_FRAME: usize = 1024;

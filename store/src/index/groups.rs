@@ -2,14 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    hash::Hash,
     ops::Bound,
 };
 
 use compeer_protocol::{ArticleNumber, GroupName, Source, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{NameShares, Share};
-use crate::{Listing, archive::Numbers};
+use super::name_shares::{NameShares, Share};
+use crate::archive::{event::Listing, record::Numbers};
 
 /// A group's place in [`Groups`]. It means nothing outside one index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::{cmp::Ordering, iter, path::Path, sync::Arc, thread, time::Duration};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, Slice, config};
 
 use super::pending::Pending;
-use crate::{Result, place::Place, pool::Pool};
+use crate::base::{error::Result, place::Place, pool::Pool};
 
 /// It fills only with use. This holds the filters that intake asks, at ten million articles.
 const CACHE_BYTES: u64 = 48 << 20;

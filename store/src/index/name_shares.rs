@@ -1,5 +1,7 @@
 //! How many new group names each source of articles may bring, so that none can use them all up.
 
+use std::hash::Hash;
+
 use compeer_protocol::{Route, Source};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};

@@ -3,10 +3,15 @@
 use compeer_protocol::{ArticleNumber, Edition, Editions, Key, MessageId};
 
 use super::{
-    GroupId, Index, Order,
+    articles::Index,
+    groups::GroupId,
+    kv::Order,
     rows::{Card, Entry, Held, MAX_REPEATS, Numbered, decode, encode, key},
 };
-use crate::{Error, Result, archive::Numbers};
+use crate::{
+    archive::record::Numbers,
+    base::error::{Error, Result},
+};
 
 impl Index {
     pub(super) fn number(&mut self, held: &Held, editions: Editions, card: &Card<'_>) {

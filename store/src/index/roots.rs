@@ -11,7 +11,7 @@ use compeer_protocol::{
 use parking_lot::Mutex;
 
 use super::rows::Sums;
-use crate::Result;
+use crate::base::error::Result;
 
 /// More than a node has links.
 const MAX_SCOPES: usize = 32;

@@ -7,8 +7,11 @@ use compeer_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{BarId, GroupId};
-use crate::{Error, Mark, Result, Seq};
+use super::{bar_id::BarId, groups::GroupId};
+use crate::base::{
+    error::{Error, Result},
+    position::{Mark, Seq},
+};
 
 pub(super) const VERSION: u32 = 2;
 /// An overview is repeated under each of an article's numbers, for quick scans, up to this many.

@@ -6,8 +6,10 @@ use compeer_protocol::pyramid::Period;
 use rustc_hash::FxHashMap;
 use tantivy::DocId;
 
-use super::columns::{Columns, Match};
-use crate::index::GroupId;
+use crate::index::{
+    groups::GroupId,
+    search::columns::{Columns, Match},
+};
 
 /// Of one segment, by the places in its columns.
 pub(super) struct Counts<'a> {

@@ -1,7 +1,6 @@
 //! Keeps the search index in step with the archive.
 
 use std::{
-    collections::BTreeSet,
     panic::{self, AssertUnwindSafe},
     time::{Duration, Instant},
 };
@@ -10,20 +9,31 @@ use compeer_protocol::{
     AuthorId, MessageId, ShortKey,
     article::{Decoded, Overview, text},
 };
-use tantivy::{IndexWriter, TantivyDocument, Term, indexer::IndexWriterOptions};
+use tantivy::TantivyDocument;
 
-use super::catalogue::{Catalogue, FIELDS, FOLDER, Unread, halves};
-use crate::{Advance, Error, Mark, Result, Store, index::rows::Held, place::Place, report};
+use crate::{
+    base::{
+        advance::{Advance, report},
+        error::{Error, Result},
+        position::Mark,
+    },
+    index::{
+        rows::Held,
+        search::{
+            catalogue::Catalogue,
+            draft::Draft,
+            schema::{FIELDS, halves},
+        },
+    },
+    store::state::Store,
+};
 
-const MEMORY_BYTES: usize = 64 << 20;
 const MARKS_AT_ONCE: usize = 256;
 /// How long it goes on before it shows its work, and lets a purge have its turn.
 const SPELL: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(100);
 /// Of one article.
 const MAX_TEXT_BYTES: usize = 1 << 20;
-/// Of articles that are tried again because they were damaged. That is two packs of ordinary ones.
-const MAX_UNREAD: usize = 65_536;
 
 /// One call's work.
 struct Run<'a> {
@@ -33,14 +43,12 @@ struct Run<'a> {
     advance: Advance<'a>,
 }
 
-/// Changes to the index that are not committed yet.
-struct Draft {
-    writer: IndexWriter,
-    indexed: Mark,
-    unread: Unread,
-}
-
 impl Store {
+    /// How many records have come that search cannot find yet.
+    pub fn search_lag(&self) -> Result<u64> {
+        Ok(self.last_seq().0.saturating_sub(self.catalogue()?.indexed().seq.0))
+    }
+
     /// Returns once search knows all that had been committed when it was called. Intake and reading go on meanwhile.
     pub fn update_search(&self, advance: Advance<'_>) -> Result<()> {
         let mut run = Run { from: None, end: self.last_mark(), advance };
@@ -151,83 +159,11 @@ impl Store {
             draft.writer.garbage_collect_files().wait().ok();
         }
     }
-
-    /// Rewrites each part of the index that has had one of these articles.
-    pub(crate) fn erase_from_search(&self, keys: &BTreeSet<ShortKey>) -> Result<()> {
-        let _writing = self.search.writing.lock();
-        if matches!(self.tables.join(FOLDER), Place::Folder(folder) if !folder.exists()) {
-            return Ok(());
-        }
-        self.catalogue()?.erase(keys).map_err(|error| self.blame(error))
-    }
-}
-
-impl Draft {
-    fn add(&mut self, document: TantivyDocument) -> Result<()> {
-        if let Err(error) = self.writer.add_document(document) {
-            // That says only that the writer's thread has ended. Waiting for the thread gives the cause.
-            self.writer.prepare_commit()?;
-            return Err(error.into());
-        }
-        Ok(())
-    }
-
-    fn delete(&mut self, key: ShortKey) {
-        self.writer.delete_term(Term::from_field_bytes(FIELDS.key, key.as_bytes()));
-        self.unread.remove(&key);
-    }
-
-    fn note_unread(&mut self, key: ShortKey) {
-        if self.unread.len() < MAX_UNREAD {
-            self.unread.insert(key);
-            if self.unread.len() == MAX_UNREAD {
-                tracing::warn!(
-                    "search passes over many damaged articles: run `compeer verify`, then `compeer reindex`"
-                );
-            }
-        }
-    }
 }
 
 impl Run<'_> {
     fn report(&self, indexed: Mark) -> Result<()> {
         report(self.advance, indexed.seq.0 as usize, self.end.seq.0 as usize)
-    }
-}
-
-impl Catalogue {
-    fn draft(&self) -> Result<Draft> {
-        let options = IndexWriterOptions::builder().memory_budget_per_thread(MEMORY_BYTES).num_worker_threads(1);
-        let writer = self.index.writer_with_options(options.num_merge_threads(1).build())?;
-        let unread = self.unread.lock().clone();
-        Ok(Draft { writer, indexed: self.indexed(), unread })
-    }
-
-    fn commit(&self, draft: &mut Draft) -> Result<()> {
-        let mut commit = draft.writer.prepare_commit()?;
-        commit.set_payload(&self.payload(draft.indexed, draft.unread.clone())?);
-        commit.commit()?;
-        self.unread.lock().clone_from(&draft.unread);
-        self.publish(draft.indexed)
-    }
-
-    fn erase(&self, keys: &BTreeSet<ShortKey>) -> Result<()> {
-        let mut draft = self.draft()?;
-        draft.writer.set_merge_policy(Box::new(tantivy::indexer::NoMergePolicy));
-        for &key in keys {
-            draft.delete(key);
-        }
-        self.commit(&mut draft)?;
-        // A segment's files are kept for as long as anything describes it, so only the ids are held.
-        let segments = self.index.searchable_segment_metas()?.into_iter();
-        let with_deletes: Vec<_> =
-            segments.filter(|segment| segment.has_deletes()).map(|segment| segment.id()).collect();
-        for segment in with_deletes {
-            draft.writer.merge(&[segment]).wait()?;
-        }
-        self.publish(draft.indexed)?;
-        draft.writer.garbage_collect_files().wait()?;
-        Ok(())
     }
 }
 

@@ -12,13 +12,16 @@ use tantivy::{
     schema::{Field, IndexRecordOption},
 };
 
-use super::{
-    Query,
-    catalogue::{FIELDS, Snapshot},
-    columns::{Columns, Match},
-    query::{Condition, Zone},
+use super::query::{Condition, Query, Zone};
+use crate::{
+    base::error::Result,
+    index::search::{
+        catalogue::Snapshot,
+        columns::{Columns, Match},
+        schema::FIELDS,
+    },
+    view::scoped::View,
 };
-use crate::{Result, View};
 
 /// For one search. Each has its own, so that a slow one holds up no other.
 const THREADS: usize = 4;

@@ -2,19 +2,15 @@
 //!
 //! The index is derived, and may lag. It only ever proposes articles: the [`View`](crate::View) decides.
 
-mod catalogue;
-mod columns;
-mod counts;
-mod failure;
-mod indexing;
-mod matching;
-mod query;
-mod results;
-mod snippet;
-mod threads;
-mod words;
+pub(crate) mod counts;
+pub(crate) mod indexing;
+pub(crate) mod matching;
+pub(crate) mod query;
+pub(crate) mod results;
+pub(crate) mod snapshot;
+pub(crate) mod snippet;
+pub(crate) mod threads;
 
-pub(crate) use catalogue::Search;
 pub use query::{BadQuery, Query};
 pub use results::{Ranking, Results};
 pub use snippet::Piece;

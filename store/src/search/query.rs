@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, str::FromStr};
 
 use compeer_protocol::{AuthorId, Day, GroupName, InvalidValue, Wildmat, pyramid::Period};
 
-use super::words::words_of;
+use crate::index::search::words::words_of;
 
 const MAX_BYTES: usize = 1000;
 const MAX_WORDS: usize = 64;

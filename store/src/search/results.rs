@@ -11,14 +11,17 @@ use rustc_hash::FxHashMap;
 use tantivy::Score;
 
 use super::{
-    Query,
-    columns::Match,
     counts::{self, Counts},
     matching::Matcher,
+    query::Query,
 };
 use crate::{
-    Heading, Result, View,
-    index::{GroupId, Status},
+    base::error::Result,
+    index::{
+        groups::{GroupId, Status},
+        search::columns::Match,
+    },
+    view::{heading::Heading, scoped::View},
 };
 
 /// Of groups, and of authors.

@@ -5,7 +5,8 @@ use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
 use compeer_protocol::article::text::{is_encoded, quoted};
 use serde::{Deserialize, Serialize};
 
-use super::{Query, words::each_word};
+use super::query::Query;
+use crate::index::search::words::each_word;
 
 const BYTES: usize = 240;
 /// Shown before the first match.

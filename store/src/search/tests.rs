@@ -5,8 +5,10 @@ use proptest::{collection::vec, prelude::*};
 
 use super::*;
 use crate::{
-    Change, Removal, Store, View,
+    archive::event::Removal,
+    store::{change::Change, state::Store},
     tests::{NOW, arrival, arrival_of, everything, key, open, seeded},
+    view::scoped::View,
 };
 
 fn number(id: &MessageId) -> usize {
@@ -185,7 +187,8 @@ fn a_purge_leaves_no_word_and_the_index_may_be_deleted() {
             files.filter(|file| file.extension() == Some("term".as_ref())).count(),
             searcher.segment_readers().len()
         );
-        searcher.doc_freq(&tantivy::Term::from_field_text(catalogue::FIELDS.own, "secret")).unwrap() > 0
+        searcher.doc_freq(&tantivy::Term::from_field_text(crate::index::search::schema::FIELDS.own, "secret")).unwrap()
+            > 0
     };
     store.commit(&[arrival(1, "a.b", "", "Rye secret."), arrival(2, "a.b", "", "Rye.")], NOW).unwrap();
     update(&store);

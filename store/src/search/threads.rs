@@ -11,14 +11,22 @@ use rustc_hash::FxHashMap;
 use tantivy::{DocSet, TERMINATED, Term, schema::IndexRecordOption};
 
 use super::{
-    Query,
-    catalogue::{FIELDS, halves},
-    columns::Match,
     matching::{Matcher, Segment},
+    query::Query,
     results::first_by,
-    words::words_of,
 };
-use crate::{Error, Handle, Heading, Result, Row, View};
+use crate::{
+    base::error::{Error, Result},
+    index::search::{
+        columns::Match,
+        schema::{FIELDS, halves},
+        words::words_of,
+    },
+    view::{
+        heading::Heading,
+        scoped::{Handle, Row, View},
+    },
+};
 
 /// The most articles that are gathered as one thread.
 pub const MAX_THREAD: usize = 20_000;

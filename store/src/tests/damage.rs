@@ -23,7 +23,7 @@ fn verify(store: &Store) -> Findings {
     store.verify(NOW, &|_, _| true).unwrap()
 }
 
-/// A closed store with articles 1 to 3, each in a member of its own.
+/// A closed store with articles 1 to 3, each in a chunk of its own.
 struct Site(TempDir);
 
 impl Site {
@@ -75,7 +75,7 @@ fn any_gzip_reader_gets_the_text_of_a_pack() {
 }
 
 #[test]
-fn damage_in_the_open_pack_costs_one_member_and_no_number_is_used_again() {
+fn damage_in_the_open_pack_costs_one_chunk_and_no_number_is_used_again() {
     let (first, second) = ((1, 1), (2, 2));
     for (at, has_index, expected) in [
         (30_000, true, [first, (3, 3), (4, 9)]),
@@ -150,7 +150,7 @@ fn no_damage_reaches_a_backup() {
 }
 
 #[test]
-fn a_number_lost_with_its_member_is_not_used_again() {
+fn a_number_lost_with_its_chunk_is_not_used_again() {
     let site = Site::new(true);
     site.edit(SEALED_PACK, |bytes| *bytes.iter_mut().nth_back(20).unwrap() ^= 1);
     site.open().purge(key(1), NOW).unwrap();
@@ -218,7 +218,7 @@ fn an_older_archive_under_a_newer_index_reuses_no_number_and_settles_nothing() {
     let memory = |store| PeerMemory::open(store, NodeId::from([1; 32]), &"terms").unwrap();
     let store = site.open();
     store.commit(&[plain(4), plain(5)], NOW).unwrap();
-    index::Index::flush(&store.index).unwrap();
+    index::articles::Index::flush(&store.index).unwrap();
     memory(store).settle(&[(Cell::ROOT, Tally::default())]).unwrap();
     assert!(memory(site.open()).settled(Cell::ROOT).unwrap().is_some());
 
@@ -254,7 +254,7 @@ proptest! {
         let in_editions = |store: &Arc<Store>| Edition::ALL.map(|edition| numbered(&store.view(Scope::of(edition)), "a.b"));
         let store = site.open();
         store.change(Vec::from_iter((1..=3).map(|id| Change::Move(key(id).short(), Edition::Cur))), NOW).unwrap();
-        index::Index::flush(&store.index).unwrap();
+        index::articles::Index::flush(&store.index).unwrap();
         let before = in_editions(&store);
         drop(store);
         site.edit(SEALED_PACK, |bytes| *place.get_mut(bytes) ^= 1 << bit);
@@ -301,7 +301,7 @@ fn verifying_mends_the_open_pack_tables_and_the_journal() {
 #[test]
 fn the_articles_of_a_pack_that_is_given_up_are_awaited() {
     let site = Site::new(true);
-    index::Index::flush(&site.open().index).unwrap();
+    index::articles::Index::flush(&site.open().index).unwrap();
     fs::remove_file(site.path(SEALED_PACK)).unwrap();
     fs::write(site.path("archive/packs.list"), "compeer-packs 1\n").unwrap();
     let store = site.open();
@@ -343,7 +343,7 @@ fn a_purge_leaves_no_trace_even_if_it_is_interrupted() {
         let store = site.open();
         store.commit(&[copy("First."), plain(5)], NOW).unwrap();
         store.seal().unwrap();
-        index::Index::flush(&store.index).unwrap();
+        index::articles::Index::flush(&store.index).unwrap();
         store.commit(&[copy("Second.")], NOW).unwrap();
         assert_eq!(files_with(site.0.path(), SECRET).len(), 3);
         if is_interrupted {
@@ -370,8 +370,8 @@ fn a_purge_leaves_no_trace_even_if_it_is_interrupted() {
 fn a_purge_erases_a_second_record_that_no_tombstone_names_and_reuses_none_of_its_numbers() {
     let site = Site::new(true);
     let store = site.open();
-    let archive::Record { header, article } = store.archive.read(Seq(2)).unwrap();
-    let again = archive::Header { seq: Seq(4), numbers: "a.b:4".parse().unwrap(), ..header };
+    let archive::record::Record { header, article } = store.archive.read(Seq(2)).unwrap();
+    let again = archive::record::Header { seq: Seq(4), numbers: "a.b:4".parse().unwrap(), ..header };
     store.archive.append(&[(&again, &article)]).unwrap();
     drop(store);
     site.open().purge(key(2), NOW).unwrap();

@@ -13,7 +13,7 @@ use compeer_protocol::{
 use proptest::prelude::*;
 
 use super::*;
-use crate::index::{BarId, Order};
+use crate::index::{bar_id::BarId, kv::Order};
 
 /// Each key with its lock, by `printf KEY | openssl dgst -binary -sha256 | base64`.
 const KEYS: [(&str, &str); 2] = [

@@ -213,7 +213,7 @@ fn play(home: &Home, actions: Vec<Action>) {
             }
             Action::Reindex => store.reindex(NOW).unwrap(),
             Action::Seal => store.seal().unwrap(),
-            Action::Flush => index::Index::flush(&store.index).unwrap(),
+            Action::Flush => index::articles::Index::flush(&store.index).unwrap(),
             Action::Restart | Action::Rebuild => {
                 drop(store);
                 if let (Action::Rebuild, Home::Folder(folder)) = (action, home) {

@@ -1,0 +1,64 @@
+//! The interface that the three kinds of archive share: on disk, read-only from a bucket, and in memory.
+
+use std::{collections::BTreeSet, ops::Range, time::Duration};
+
+use compeer_protocol::ShortKey;
+
+use super::{
+    backup::{Backup, Copied},
+    event::{Frame, Replayed},
+    findings::{Findings, Span},
+    record::{Header, Numbers, Record},
+};
+use crate::base::{error::Result, position::Seq};
+
+/// Records and frames. Whatever is appended is durable on return. There is one writer at a time.
+pub(crate) trait Archive: Send + Sync {
+    /// Ends recovery. The next record comes after `last`, even if that one is lost.
+    fn resume_after(&self, last: Seq) -> Result<()>;
+    fn last_seq(&self) -> Seq;
+    /// They must be numbered on from the last.
+    fn append(&self, records: &[(&Header, &[u8])]) -> Result<()>;
+    fn read(&self, seq: Seq) -> Result<Record>;
+    /// Visits the records after `after`, in order.
+    fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()>;
+    fn last_frame(&self) -> u64;
+    fn append_frame(&self, frame: &Frame) -> Result<()>;
+    fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_>;
+    /// Puts all that has been appended into its lasting form.
+    fn seal(&self) -> Result<()>;
+    /// The pack that a record belongs in: the sequence numbers that it is for, and whether it is sealed.
+    fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)>;
+    /// Every sealed record of an article, whatever the index makes of it, with its numbers.
+    fn records_of(&self, key: ShortKey) -> Result<Vec<(Seq, Numbers)>>;
+    /// Deletes what was set aside as damaged, if it may have text of these articles or records. Gives how many files.
+    fn erase_damaged(&self, _keys: &BTreeSet<ShortKey>, _records: &BTreeSet<Seq>) -> Result<u64> {
+        Ok(0)
+    }
+    /// Erases records of one sealed pack.
+    fn erase(&self, records: &BTreeSet<Seq>) -> Result<()>;
+    /// Reads every byte of the pack that a record belongs in, and makes a sound one of a damaged one.
+    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<Span>;
+    fn check_journal(&self, _: &mut Findings) -> Result<()> {
+        Ok(())
+    }
+    /// Takes a step towards being level with a bucket, if there is one. Gives whether more are due.
+    fn exchange(&self) -> Result<bool> {
+        Ok(false)
+    }
+    /// Gives up on the bucket once that time has passed.
+    fn wind_down(&self, _grace: Duration) {}
+    /// Whether a bucket has shown that it keeps what is overwritten or deleted there.
+    fn keeps_versions(&self) -> bool {
+        false
+    }
+    /// Why a full pack is still not sealed, if that has failed.
+    fn sealing_failure(&self) -> Option<String> {
+        None
+    }
+    fn back_up(&self, backup: &Backup<'_>) -> Result<Copied>;
+    fn is_read_only(&self) -> bool {
+        false
+    }
+    fn free_bytes(&self) -> Result<u64>;
+}

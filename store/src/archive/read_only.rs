@@ -1,0 +1,250 @@
+//! The archive of a read-only node: a copy of what another node keeps in a bucket, less the sealed packs.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use compeer_protocol::ShortKey;
+use parking_lot::RwLock;
+
+use super::{
+    backup::{Backup, Copied, CopyNote},
+    bucket::{Bucket, PART_BYTES, part_path},
+    bucket_settings::BucketSettings,
+    event::{Frame, Replayed},
+    findings::{Findings, Span},
+    interface::Archive,
+    journal::{Journal, Rotation},
+    names::{self, JOURNALS, PACKS, PackName, segment_path},
+    packs::Packs,
+    publish::place_copies,
+    record::{Header, Numbers, Record},
+    state::{Link, State},
+};
+use crate::base::{
+    disk::{self, AppendFile},
+    error::{At, Error, Result},
+    position::Seq,
+};
+
+/// Each is lost only if the old writer publishes within the moment that it takes.
+const TAKEOVER_TRIES: usize = 10;
+
+pub(crate) struct ReadOnlyArchive {
+    folder: PathBuf,
+    bucket: Arc<Bucket>,
+    opened: RwLock<Opened>,
+}
+
+struct Opened {
+    packs: Arc<Packs>,
+    last_seq: Seq,
+    journal: Journal,
+    /// Of the state that it is as of.
+    tokens: Vec<String>,
+}
+
+impl Opened {
+    fn new(folder: &Path, bucket: &Arc<Bucket>) -> Result<Self> {
+        let ((packs, open), journal) =
+            (Packs::open(folder, Some(bucket.clone()))?, Journal::open(folder, Rotation::Often)?);
+        Ok(Self { packs: Arc::new(packs), last_seq: Seq(open.next.0 - 1), journal, tokens: Link::load(folder)?.tokens })
+    }
+}
+
+impl ReadOnlyArchive {
+    /// Only the first time must the bucket be in reach.
+    pub(crate) fn open(folder: &Path, settings: &BucketSettings) -> Result<Self> {
+        let bucket = Bucket::open(settings)?;
+        let link = Link::load(folder)?;
+        if link.archive.is_none() || CopyNote::load(folder)?.is_none() {
+            let state = state_of(&bucket)?;
+            make_way(folder)?;
+            CopyNote::of(&state.snapshot).save(folder)?;
+            Link { archive: Some(state.archive), tokens: Vec::new(), ..link }.save(folder)?;
+        }
+        if Link::load(folder)?.tokens.is_empty() {
+            copy(folder, &bucket, &state_of(&bucket)?)?;
+        }
+        Ok(Self { folder: folder.to_owned(), opened: RwLock::new(Opened::new(folder, &bucket)?), bucket })
+    }
+
+    /// If the folder has been a follower's, brings it to the bucket's last state, and writes the next.
+    /// From then on the old writer is refused, even if it is still running.
+    pub(crate) fn take_over(folder: &Path, settings: &BucketSettings) -> Result<()> {
+        let has_followed = Link::load(folder)?.archive.is_some() && CopyNote::load(folder)?.is_some();
+        if !has_followed {
+            return Ok(());
+        }
+        // Opening it first mends whatever a crash has left of the last copying.
+        let bucket = Self::open(folder, settings)?.bucket;
+        for _ in 0..TAKEOVER_TRIES {
+            let state = state_of(&bucket)?;
+            if !Link::load(folder)?.tokens.contains(&state.token) {
+                copy(folder, &bucket, &state)?;
+            }
+            if State::write(&bucket, folder, Some(&state), state.snapshot.clone())?.is_some() {
+                return Ok(());
+            }
+        }
+        Err(Error::Refused(format!("another node keeps writing to {}: stop it, and try again", settings.url)))
+    }
+
+    fn packs(&self) -> Arc<Packs> {
+        self.opened.read().packs.clone()
+    }
+}
+
+fn state_of(bucket: &Bucket) -> Result<State> {
+    let state = State::read(bucket)?.filter(|state| !state.snapshot.journal.is_empty());
+    state.ok_or_else(|| Error::Bucket(format!("no node has put an archive in {} yet", bucket.settings.url)))
+}
+
+/// Sets aside the empty archive that any command makes. One with articles is not given up.
+fn make_way(folder: &Path) -> Result<()> {
+    if !folder.exists() {
+        return disk::make_folder(folder);
+    } else if Packs::open(folder, None).is_ok_and(|(_, open)| open.next == Seq(1)) {
+        let aside =
+            tempfile::Builder::new().prefix("archive.unused-").tempdir_in(disk::folder_of(folder)).at(folder)?;
+        fs::rename(folder, aside.keep()).at(folder)?;
+        disk::discard_folder(&folder.with_file_name("index"))?;
+        return disk::make_folder(folder);
+    }
+    Err(Error::Refused("this node has articles of its own, so it cannot be read_only: use a new data directory".into()))
+}
+
+/// Records come before the frames that follow them, as they did at the writer.
+fn copy(folder: &Path, bucket: &Bucket, State { archive, token, snapshot, .. }: &State) -> Result<()> {
+    let link = Link::load(folder)?;
+    if link.archive.as_ref() != Some(archive) {
+        let url = &bucket.settings.url;
+        return Err(Error::Refused(format!("{url} has another archive than before: use a new data directory for it")));
+    }
+    [PACKS, JOURNALS[0], JOURNALS[1]].iter().try_for_each(|name| disk::make_folder(&folder.join(name)))?;
+    for path in snapshot.sealed.iter().map(|name| name.path("table")).filter(|path| !folder.join(path).exists()) {
+        disk::write_whole(&folder.join(&path), &bucket.get(&path)?)?;
+    }
+    // All is fetched first, so that a failure leaves no records without their frames.
+    let mut growth = Vec::new();
+    for &(name, length) in &snapshot.unsealed {
+        growth.push((name.path("gz"), missing_end(folder, bucket, name, length)?));
+    }
+    for &(segment, length) in &snapshot.journal {
+        for path in JOURNALS.map(|copy| segment_path(copy, segment)) {
+            if disk::length(&folder.join(&path))? != length {
+                growth.push((path.clone(), (0, cut(bucket.get(&path)?, 0..length, &path)?)));
+            }
+        }
+    }
+    for (path, (offset, bytes)) in growth {
+        match offset {
+            0 => disk::write_whole(&folder.join(path), &bytes)?,
+            _ => AppendFile::open(&folder.join(path))?.append(&bytes)?,
+        }
+    }
+    names::write_list(folder, snapshot.packs())?;
+    Link { tokens: vec![token.clone()], ..link }.save(folder)
+}
+
+/// What the local copy of an unsealed pack lacks, and where that starts.
+fn missing_end(folder: &Path, bucket: &Bucket, name: PackName, length: u64) -> Result<(u64, Vec<u8>)> {
+    let (held, mut bytes) =
+        (Some(disk::length(&folder.join(name.path("gz")))?).filter(|&held| held <= length), Vec::new());
+    let start = held.unwrap_or(0);
+    for part in (start / PART_BYTES..length.div_ceil(PART_BYTES)).filter(|_| start < length) {
+        let (path, first) = (part_path(name, part), part * PART_BYTES);
+        bytes.extend(cut(bucket.get(&path)?, start.saturating_sub(first)..PART_BYTES.min(length - first), &path)?);
+    }
+    Ok((start, bytes))
+}
+
+fn cut(bytes: Vec<u8>, range: Range<u64>, path: &str) -> Result<Vec<u8>> {
+    let wanted = bytes.get(range.start as usize..range.end as usize);
+    wanted.map(<[u8]>::to_vec).ok_or_else(|| Error::Bucket(format!("{path} is shorter than it should be")))
+}
+
+impl Archive for ReadOnlyArchive {
+    fn exchange(&self) -> Result<bool> {
+        let state = state_of(&self.bucket)?;
+        if !self.opened.read().tokens.contains(&state.token) {
+            copy(&self.folder, &self.bucket, &state)?;
+            let mut opened = self.opened.write();
+            *opened = Opened::new(&self.folder, &self.bucket)?;
+        }
+        place_copies(&self.packs(), &self.bucket)
+    }
+
+    fn wind_down(&self, grace: Duration) {
+        self.bucket.wind_down(grace);
+    }
+
+    fn resume_after(&self, _: Seq) -> Result<()> {
+        Ok(())
+    }
+
+    fn last_seq(&self) -> Seq {
+        self.opened.read().last_seq
+    }
+
+    fn read(&self, seq: Seq) -> Result<Record> {
+        self.packs().read(seq)
+    }
+
+    fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
+        self.packs().replay(after, visit)
+    }
+
+    fn last_frame(&self) -> u64 {
+        self.opened.read().journal.last_frame()
+    }
+
+    fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_> {
+        Box::new(self.opened.read().journal.frames_after(n))
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        fs4::available_space(&self.folder).at(&self.folder)
+    }
+
+    fn is_read_only(&self) -> bool {
+        true
+    }
+
+    fn append(&self, _: &[(&Header, &[u8])]) -> Result<()> {
+        Err(Error::ReadOnly)
+    }
+
+    fn append_frame(&self, _: &Frame) -> Result<()> {
+        Err(Error::ReadOnly)
+    }
+
+    fn seal(&self) -> Result<()> {
+        Err(Error::ReadOnly)
+    }
+
+    fn pack_of(&self, _: Seq) -> Result<(Range<Seq>, bool)> {
+        Err(Error::ReadOnly)
+    }
+
+    fn records_of(&self, _: ShortKey) -> Result<Vec<(Seq, Numbers)>> {
+        Err(Error::ReadOnly)
+    }
+
+    fn erase(&self, _: &BTreeSet<Seq>) -> Result<()> {
+        Err(Error::ReadOnly)
+    }
+
+    fn check_pack(&self, _: Seq, _: &mut Findings) -> Result<Span> {
+        Err(Error::ReadOnly)
+    }
+
+    fn back_up(&self, _: &Backup<'_>) -> Result<Copied> {
+        Err(Error::ReadOnly)
+    }
+}

@@ -1,0 +1,120 @@
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::position::Seq;
+
+/// What the store's functions return.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why the store cannot do something.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused.
+    #[error("{path:?}: {cause}")]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What it said.
+        cause: io::Error,
+    },
+    /// Another process has the store open.
+    #[error("{0:?} is in use by another process")]
+    InUse(PathBuf),
+    /// A format version from the future.
+    #[error("{0:?} was written by a newer version of Compeer: upgrade to open it")]
+    Newer(PathBuf),
+    /// The list names a pack that is not there.
+    #[error("{0:?} is missing: restore it, or go on without its articles by deleting its line in packs.list")]
+    MissingPack(PathBuf),
+    /// A record fails its checksum.
+    #[error("record {0} of the archive is damaged")]
+    Damaged(Seq),
+    /// A file fails its checksum, or cannot be understood.
+    #[error("{0:?} is damaged: run `compeer verify`, or restore it")]
+    DamagedFile(PathBuf),
+    /// It may work later.
+    #[error("the bucket cannot be used just now ({0}): check it, and [bucket] in compeer.toml")]
+    Bucket(String),
+    /// Packs have moved to one.
+    #[error("part of the archive is in a bucket: put [bucket] back in compeer.toml, with keep_local to fetch it all")]
+    NeedsBucket,
+    /// It serves from another node's bucket.
+    #[error("this node is read-only: do that on the node that writes to the bucket")]
+    ReadOnly,
+    /// What was asked would do harm, or cannot be done. The text says what to do.
+    #[error("{0}")]
+    Refused(String),
+    /// The caller has lost interest.
+    #[error("it was interrupted")]
+    Interrupted,
+    /// The system keeps the index from being used, as when it is out of open files or space. The index is sound.
+    #[error("the index cannot be used just now ({0}): mend that, and try again")]
+    IndexUnavailable(String),
+    /// The index is corrupt, or of another version.
+    #[error("the index failed ({0}): restart, and if it happens again delete the folder index, which is then rebuilt")]
+    Index(String),
+    /// The search index cannot be read or written.
+    #[error(
+        "the search index failed ({0}): if it happens again, delete the folder index/search, which is then rebuilt"
+    )]
+    Search(String),
+    /// The ledger cannot be read or written.
+    #[error(
+        "the ledger failed ({0}): stop the node and delete the folder ledger, which holds nothing of lasting value"
+    )]
+    Ledger(String),
+}
+
+impl From<fjall::Error> for Error {
+    fn from(error: fjall::Error) -> Self {
+        match error {
+            fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause)) if !means_damage(&cause) => {
+                Self::IndexUnavailable(cause.to_string())
+            }
+            fjall::Error::Locked => Self::IndexUnavailable("another process has it".into()),
+            fjall::Error::Poisoned => Self::IndexUnavailable("a write has failed, and it needs a restart".into()),
+            error => Self::Index(error.to_string()),
+        }
+    }
+}
+
+/// Whether an error tells of a file that is missing, left over, cut short or garbled, and not of the machine.
+pub(crate) fn means_damage(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    // A database whose creation a power cut has interrupted is created again, and meets its own files.
+    let is_left_over = matches!(error.kind(), AlreadyExists | DirectoryNotEmpty);
+    is_left_over
+        || matches!(error.kind(), InvalidData | InvalidInput | IsADirectory | NotADirectory | NotFound | UnexpectedEof)
+}
+
+impl From<tantivy::TantivyError> for Error {
+    fn from(error: tantivy::TantivyError) -> Self {
+        Self::Search(error.to_string())
+    }
+}
+
+impl From<sled::Error> for Error {
+    fn from(error: sled::Error) -> Self {
+        Self::Ledger(error.to_string())
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+/// Names the file in an error of the operating system.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::File { path: path.to_owned(), cause })
+    }
+}

@@ -1,0 +1,97 @@
+//! Runs an export: passes each article of a view to one format's writer, and signs a manifest.
+
+use std::{
+    fs::File,
+    io::BufWriter,
+    path::{Path, PathBuf},
+};
+
+use compeer_protocol::{Article, MessageId, PathName, Time, manifest, mesh::Identity};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    batch, bff,
+    format::{Format, Sink},
+    lff, maildir,
+};
+use crate::{
+    base::{
+        advance::{Advance, report},
+        disk,
+        error::{At, Error, Result},
+    },
+    view::scoped::View,
+};
+
+/// One export, or only its manifest.
+pub struct Export<'a> {
+    /// All that it has is written.
+    pub view: &'a View,
+    /// A file is replaced once the new one is whole. A folder is added to.
+    pub out: Option<(Format, PathBuf)>,
+    /// Where the manifest goes.
+    pub manifest: PathBuf,
+    /// The node's key.
+    pub signer: &'a Identity,
+    /// The node's name.
+    pub name: &'a PathName,
+}
+
+/// How an export went.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Exported {
+    /// Articles.
+    pub written: u64,
+    /// Those that were left out, since they turned out to be damaged.
+    pub damaged: Vec<MessageId>,
+}
+
+impl Export<'_> {
+    /// Oldest first. The store may change meanwhile.
+    pub fn run(self, now: Time, advance: Advance<'_>) -> Result<Exported> {
+        let Self { view, out, manifest: path, signer, name } = self;
+        let (draft, total, mut exported) = (disk::open_draft_of(&path)?, view.size()?.articles, Exported::default());
+        let mut manifest =
+            manifest::Writer::new(BufWriter::new(draft.as_file()), signer, name, view.scope(), now).at(&path)?;
+        let mut sink = out.as_ref().map(|(format, out)| sink(*format, out, view, signer)).transpose()?;
+        for day in view.days()? {
+            for found in view.of_day(day)? {
+                report(advance, exported.written as usize, total as usize)?;
+                let stored = match view.read(found.handle) {
+                    Err(Error::Damaged(_)) => {
+                        let id = view.row(found.key, |row| MessageId::from_bytes(row.overview().field(3)))?;
+                        exported.damaged.extend(id.flatten());
+                        continue;
+                    }
+                    stored => stored?,
+                };
+                let article = Article::parse(stored.bytes).map_err(|error| Error::Index(error.to_string()))?;
+                if !view.scope().admits(article.groups()) {
+                    continue;
+                }
+                sink.as_mut().map_or(Ok(()), |sink| sink.add(&article))?;
+                manifest.add(&article, &stored.origin.source).at(&path)?;
+                exported.written += 1;
+            }
+        }
+        sink.map_or(Ok(()), Sink::finish)?;
+        if let Some((_, folder)) = out.filter(|(format, _)| !format.is_one_file()) {
+            // Syncing each of so many files would take far longer.
+            File::open(&folder).and_then(|folder| Ok(rustix::fs::syncfs(folder)?)).at(&folder)?;
+        }
+        manifest.finish().at(&path)?;
+        disk::publish(draft, &path).map(|()| exported)
+    }
+}
+
+fn sink<'a>(format: Format, out: &Path, view: &'a View, signer: &Identity) -> Result<Box<dyn Sink + 'a>> {
+    if !format.is_one_file() {
+        disk::make_folder(out)?;
+    }
+    Ok(match format {
+        Format::Mbox | Format::Rnews => Box::new(batch::Batch::new(format, out)?),
+        Format::Maildir => Box::new(maildir::Maildir::new(out)?),
+        Format::Bff => Box::new(bff::Bff { root: out.to_owned(), view, node: signer.id() }),
+        Format::Lff => Box::new(lff::Lff::new(out, view.scope().clone())?),
+    })
+}

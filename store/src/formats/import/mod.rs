@@ -1,0 +1,22 @@
+//! Reads archives of articles, in whatever they are wrapped, and gives the articles back in order of date.
+
+pub(crate) mod bff;
+pub(crate) mod collect;
+pub(crate) mod container;
+pub(crate) mod input;
+pub(crate) mod mbox;
+pub(crate) mod options;
+pub(crate) mod piece;
+pub(crate) mod rnews;
+pub(crate) mod single;
+pub(crate) mod sort;
+pub(crate) mod window;
+
+pub use collect::{Import, Summary};
+pub use options::Options;
+pub use sort::{Sorted, Waiting};
+
+pub use crate::base::quarantine::Rejection;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,53 @@
+//! Files that hold one article.
+
+use compeer_protocol::{
+    Time,
+    article::{Field, Head},
+    nntp::{Block, BlockReader, LineEnd},
+};
+
+use super::{options::Options, piece::Piece, window::Window};
+
+/// Five lines of A News, or a header of any later kind.
+const START_BYTES: usize = 8 << 10;
+
+pub(super) fn is_next(window: &mut Window<'_>) -> bool {
+    let start = window.peek(START_BYTES);
+    let head = Head::parse(start);
+    let has_groups = !head.is_terminated() || head.get("Newsgroups").is_some();
+    !Field::new(start).name().is_empty() && has_groups || from_a_news(start).is_some()
+}
+
+pub(super) fn read(window: &mut Window<'_>, options: &Options) -> Piece {
+    let mut piece = window.take_lines(window.offset(), options.sizes.largest(), |_, _| false);
+    piece.bytes = from_a_news(&piece.bytes).or_else(|| from_wire(&piece.bytes)).unwrap_or(piece.bytes);
+    piece
+}
+
+/// Names the five positional lines of A News (RFC 850 section 2), as B News did when relaying them.
+fn from_a_news(text: &[u8]) -> Option<Vec<u8>> {
+    let mut lines =
+        text.strip_prefix(b"A").filter(|_| Field::new(text).name().is_empty())?.splitn(6, |&byte| byte == b'\n');
+    let mut article = Vec::with_capacity(text.len() + 64);
+    for name in ["Article-I.D.", "Newsgroups", "Path", "Date", "Subject"] {
+        let value = lines.next()?.trim_ascii();
+        if name == "Date" {
+            Time::from_header(value)?;
+        }
+        article.extend([name.as_bytes(), b": ", value, b"\n"].concat());
+    }
+    article.push(b'\n');
+    article.extend(lines.next().unwrap_or_default());
+    Some(article)
+}
+
+/// INN's spool keeps an article as it is sent, dots and all, and always with an `Xref`.
+fn from_wire(mut text: &[u8]) -> Option<Vec<u8>> {
+    if !text.ends_with(b"\r\n.\r\n") || Head::parse(text).get("Xref").is_none() {
+        return None;
+    }
+    match BlockReader::new(usize::MAX, LineEnd::Crlf).read(&mut text) {
+        Some(Block::Whole(article)) if text.is_empty() => Some(article),
+        _ => None,
+    }
+}

@@ -1,0 +1,7 @@
+//! The search index's schema and files. Filling and querying it is the job of the top-level `search` module.
+
+pub(crate) mod catalogue;
+pub(crate) mod columns;
+pub(crate) mod draft;
+pub(crate) mod schema;
+pub(crate) mod words;

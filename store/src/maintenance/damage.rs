@@ -1,0 +1,112 @@
+//! Finding damage, and withholding the articles that it has cost until sound copies come.
+
+use std::{path::Path, sync::Arc};
+
+use compeer_protocol::{Article, ArticleNumber, Edition, GroupName, MessageId, Scope, ShortKey, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    archive::{
+        backup::scan_copy,
+        event::Loss,
+        findings::Findings,
+        record::{Header, Kind, Origin},
+    },
+    base::{
+        advance::{Advance, report},
+        error::Result,
+        position::Seq,
+    },
+    index::{
+        kv::Order,
+        rows::{decode, key},
+    },
+    store::{arrival::Arrival, lookup::Fate, state::Store},
+};
+
+/// An article that is withheld until a sound copy comes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Damaged {
+    /// Its key.
+    pub key: ShortKey,
+    /// Unless the index was lost too.
+    pub message_id: Option<MessageId>,
+    /// Its numbers in Raw.
+    pub numbers: Vec<(GroupName, ArticleNumber)>,
+}
+
+impl Store {
+    /// Reads every byte of the archive. Damaged files are mended, and articles that are lost with them withheld.
+    pub fn verify(&self, now: Time, advance: Advance<'_>) -> Result<Findings> {
+        let (mut findings, mut next, end) = (Findings::default(), Some(Seq(1)), self.last_seq());
+        while let Some(seq) = next {
+            report(advance, seq.0 as usize - 1, end.0 as usize)?;
+            next = self.verify_pack(seq, now, &mut findings)?;
+        }
+        self.verify_journal(&mut findings).map(|()| findings)
+    }
+
+    /// The same for the journal alone.
+    pub fn verify_journal(&self, findings: &mut Findings) -> Result<()> {
+        self.archive.check_journal(findings)
+    }
+
+    /// The same for the pack of one record. Gives the first record of the next, if there is one.
+    pub fn verify_pack(&self, seq: Seq, now: Time, findings: &mut Findings) -> Result<Option<Seq>> {
+        let span = self.archive.check_pack(seq, findings)?;
+        self.suspects.lock().retain(|seq| !span.all.contains(seq));
+        let writer = &mut *self.writer.lock();
+        self.prepare(writer)?;
+        let losses = self.index.read().losses(span.all, |seq, _| Ok(!span.sound.contains(&seq)))?;
+        losses.into_iter().try_for_each(|events| self.journal(writer, events, now))?;
+        self.pack_after(seq)
+    }
+
+    /// The first record of the pack after this record's, if there is one.
+    pub fn pack_after(&self, seq: Seq) -> Result<Option<Seq>> {
+        let (pack, is_sealed) = self.archive.pack_of(seq)?;
+        Ok(Some(pack.end).filter(|&next| next > seq && (next <= self.archive.last_seq() || is_sealed)))
+    }
+
+    /// A record that a reader has found damaged, and whose pack should be verified.
+    pub fn take_suspect(&self) -> Option<Seq> {
+        self.suspects.lock().pop_first()
+    }
+
+    /// All that are withheld, by key.
+    pub fn damaged(&self) -> Result<Vec<Damaged>> {
+        let index = self.index.read();
+        let rows = index.kv.range(&key::loss([0; 16].into()), &key::loss([0xff; 16].into()), Order::Up);
+        rows.map(|row| {
+            let Loss { key, id, entries, .. } = decode(&row?.1)?;
+            let numbers = entries.into_iter().next().map(|(_, numbers)| numbers.0).unwrap_or_default();
+            Ok(Damaged { key, message_id: id, numbers })
+        })
+        .collect()
+    }
+
+    /// Whether a record that a backup has, and this archive no longer, is of an article that should still be here.
+    pub(crate) fn misses(&self, header: &Header, article: &[u8]) -> Result<bool> {
+        let (index, key) = (self.index.read(), header.id.key().short());
+        Ok(match (index.held(key)?, index.loss(key)?) {
+            (Some(held), _) => held.seq == header.seq,
+            (None, Some(loss)) => {
+                Article::parse(article.to_vec()).is_ok_and(|one| one.content_hash().prefix() == loss.content)
+            }
+            // A tombstone that has lapsed still has its row.
+            (None, None) => header.kind != Kind::Variant && index.kv.get(&key::article(key))?.is_none(),
+        })
+    }
+
+    /// Gives `take` the copies of damaged articles that another data directory has, such as a backup.
+    pub fn find_copies(&self, folder: &Path, mut take: impl FnMut(Arrival)) -> Result<()> {
+        let may_list = Arc::new(Scope::of(Edition::Raw));
+        scan_copy(folder, |header, bytes| {
+            if self.fate(header.id.key().short()).is_ok_and(|fate| fate == Fate::Damaged)
+                && let Ok(article) = Article::parse(bytes.to_vec())
+            {
+                take(Arrival::new(article, Origin { live: false, ..header.origin }, may_list.clone()));
+            }
+        })
+    }
+}

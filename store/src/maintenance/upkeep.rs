@@ -1,0 +1,129 @@
+//! Work on a whole store: erasing what has expired, rebuilding the index, and keeping copies elsewhere.
+
+use std::{collections::BTreeSet, fs, path::Path, time::Duration};
+
+use compeer_protocol::{Edition, Time};
+use parking_lot::RwLock;
+
+use crate::{
+    archive::{
+        backup::{Backup, Copied},
+        event::Event,
+    },
+    base::{
+        advance::{Advance, report},
+        error::{At, Result},
+        place::Place,
+        position::Seq,
+    },
+    index::{articles::Index, kv::Order, recovery, rows::key},
+    store::state::{INDEX, Store},
+};
+
+/// Unless it is urgent, a pack is written anew only once one record in this many has expired.
+const LITTER_SHARE: u64 = 8;
+const DRAFT: &str = "articles.new";
+
+impl Store {
+    pub(crate) fn compact_index(&self) -> Result<()> {
+        let writer = self.writer.lock();
+        writer.check_index()?;
+        Index::flush(&self.index)?;
+        self.index.read().kv.drop_old_values()
+    }
+
+    /// Erases expired articles from the packs: all of them if that `is_urgent`, and else where it is worth the work.
+    pub fn reclaim(&self, is_urgent: bool, advance: Advance<'_>) -> Result<()> {
+        let litter = |first: Seq, last: Seq, limit: usize| -> Result<BTreeSet<Seq>> {
+            let index = self.index.read();
+            let rows = index.kv.range(&key::litter(first), &key::litter(last), Order::Up).take(limit);
+            rows.map(|row| Ok(key::seq_ending(&row?.0))).collect()
+        };
+        let (mut next, mut has_erased) = (Seq(0), false);
+        while let Some(&first) = litter(next, Seq(u64::MAX), 1)?.first() {
+            report(advance, first.0 as usize, self.last_seq().0 as usize)?;
+            if is_urgent && !self.archive.pack_of(first)?.1 {
+                self.seal()?;
+            }
+            let (pack, is_sealed) = self.archive.pack_of(first)?;
+            next = pack.end.max(first.next());
+            let records = litter(first, Seq(next.0 - 1), usize::MAX)?;
+            if is_sealed && (is_urgent || records.len() as u64 * LITTER_SHARE >= next.0 - pack.start.0) {
+                self.archive.erase(&records)?;
+                let _writing = self.writer.lock();
+                records.iter().for_each(|&seq| self.index.write().kv.set(&key::litter(seq), None));
+                has_erased = true;
+            }
+        }
+        if is_urgent && has_erased { self.compact_index() } else { Ok(()) }
+    }
+
+    /// Takes a step towards being level with the bucket, if there is one. Gives whether more are due.
+    pub fn exchange(&self) -> Result<bool> {
+        let is_more_due = self.archive.exchange()?;
+        let writer = self.writer.lock();
+        writer.check_index()?;
+        let is_behind = self.is_read_only()
+            && (self.last_seq() < self.archive.last_seq()
+                || self.index.read().progress.frame < self.archive.last_frame());
+        if is_behind {
+            recovery::catch_up(&self.index, &*self.archive)?;
+        }
+        // The next start must not depend on packs that have left the disk.
+        if is_more_due || is_behind {
+            Index::flush(&self.index)?;
+        }
+        Ok(is_more_due)
+    }
+
+    /// For a node that is stopping: after `grace`, whatever waits for the bucket fails. The next start sends the rest.
+    pub fn wind_down(&self, grace: Duration) {
+        self.archive.wind_down(grace);
+    }
+
+    /// Why a full pack is still uncompressed, if sealing it has failed. That is tried again every five minutes.
+    pub fn sealing_failure(&self) -> Option<String> {
+        self.archive.sealing_failure()
+    }
+
+    /// Brings the archive of a backup up to date, while the store is in use. `checks_all` also reads what it has already.
+    pub fn back_up(&self, folder: &Path, checks_all: bool, advance: Advance<'_>) -> Result<Copied> {
+        let misses = |header: &_, article: &_| self.misses(header, article);
+        self.archive.back_up(&Backup { to: &folder.join("archive"), checks_all, misses: &misses, advance })
+    }
+
+    /// Rebuilds the index from the archive. Reading goes on meanwhile, and writing waits.
+    pub fn reindex(&self, now: Time) -> Result<()> {
+        let writer = &mut *self.writer.lock();
+        let mut fresh = Index::create(&self.tables.join(DRAFT))?;
+        // Open views know groups by their place. The counters cover numbers whose records have been lost.
+        fresh.groups.carry_over(&self.index.read().groups);
+        fresh.progress.floor = self.index.read().progress.floor;
+        let mut fresh = RwLock::new(fresh);
+        recovery::catch_up(&fresh, &*self.archive)?;
+        let has_lost = fresh.get_mut().progress.totals.articles(Edition::Raw) < self.totals().articles(Edition::Raw);
+        if has_lost && !self.is_read_only() {
+            let is_gone = |_, key| Ok(fresh.read().held(key)?.is_none());
+            let mut frames = self.index.read().losses(Seq(1)..Seq(u64::MAX), is_gone)?;
+            frames.push(vec![Event::Spent { numbers: fresh.get_mut().groups.last_numbers() }]);
+            // The old index will be behind, and must take no more.
+            writer.is_index_behind = true;
+            recovery::append(&*self.archive, frames, self.last_seq(), now)?;
+            recovery::catch_up(&fresh, &*self.archive)?;
+        }
+        Index::flush(&fresh)?;
+
+        let index = &mut *self.index.write();
+        writer.is_index_behind = true;
+        *index = fresh.into_inner();
+        if let Place::Folder(folder) = &self.tables {
+            // An index must be closed to be moved, so an empty one holds its place while the lock does.
+            *index = Index::load(&Place::Memory(Default::default()))?;
+            self.tables.join(INDEX).discard()?;
+            fs::rename(folder.join(DRAFT), folder.join(INDEX)).at(folder)?;
+            *index = Index::load(&self.tables.join(INDEX))?;
+        }
+        writer.is_index_behind = false;
+        self.ledger.start_epoch(index.progress.epoch)
+    }
+}

@@ -1,0 +1,115 @@
+//! Changes other than new articles, which go to the journal.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use compeer_protocol::{ArticleNumber, Edition, Grade, GroupName, Key, ShortKey, Time};
+use serde::Serialize;
+
+use super::state::Store;
+use crate::{
+    archive::{
+        event::{Event, Listing, Removal},
+        record::Numbers,
+    },
+    base::error::{Error, Result},
+    index::{articles::MAX_FACT_NAME_BYTES, groups::GroupId},
+};
+
+/// A change other than a new article.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Change {
+    /// Lists a group or changes its listing; with `None`, withdraws it.
+    Group(GroupName, Option<Listing>),
+    /// Stops serving an article, and refuses it from now on. It need not have arrived.
+    Remove(Key, Removal),
+    /// Undoes a removal by notice. Commit the article's [`withheld_copy`](Store::withheld_copy) first.
+    Lift(Key),
+    /// Puts a held article into another edition. It gets new numbers in those that it enters.
+    Move(ShortKey, Edition),
+    /// Raises a held article's grade.
+    Grade(ShortKey, Grade),
+    /// Numbers a group's new articles above this, leaving the rest to those that [bring theirs](Arrival::keeping_numbers).
+    Reserve(GroupName, ArticleNumber),
+    /// Stops serving these, and refuses them until the next [`Lapse`](Self::Lapse). [`Store::reclaim`] erases them.
+    Expire(Vec<ShortKey>),
+    /// Lets what has expired come again.
+    Lapse,
+    /// See [`Change::fact`].
+    Fact(&'static str, String, serde_json::Value),
+}
+
+impl Change {
+    /// Keeps a value under a topic and a name, as durably as an article. `None` forgets it.
+    pub fn fact(topic: &'static str, name: impl ToString, value: Option<&impl Serialize>) -> Self {
+        Self::Fact(topic, name.to_string(), serde_json::to_value(value).expect("a fact has only text for keys"))
+    }
+}
+
+impl Store {
+    /// Makes all of the changes durably, or none.
+    pub fn change(&self, changes: Vec<Change>, now: Time) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let writer = &mut *self.writer.lock();
+        self.prepare(writer)?;
+        let (mut events, mut last_numbers) = (Vec::new(), HashMap::new());
+        for change in changes {
+            events.push(match change {
+                Change::Group(name, listing) => Event::Group { name, listing },
+                Change::Remove(key, reason) => {
+                    let lock = reason.is_by_author().then(|| Event::ANY_LOCK.into());
+                    self.index.read().tombstone(key, reason, lock)?
+                }
+                Change::Lift(key) => Event::Lift { key },
+                Change::Move(key, edition) => match self.movement(key, edition, &mut last_numbers)? {
+                    Some(event) => event,
+                    None => continue,
+                },
+                Change::Grade(key, grade) => Event::Grade { key, grade },
+                Change::Reserve(name, number) => Event::Reserved { numbers: Numbers(vec![(name, number)]) },
+                Change::Expire(keys) => self.expiry(keys)?,
+                Change::Lapse => Event::Lapse,
+                Change::Fact(topic, name, _) if name.len() > MAX_FACT_NAME_BYTES => {
+                    return Err(Error::Refused(format!("the name of a {topic} is over {MAX_FACT_NAME_BYTES} bytes")));
+                }
+                Change::Fact(topic, name, value) => Event::Fact { topic: topic.into(), name, value },
+            });
+        }
+        self.journal(writer, events, now)
+    }
+
+    fn movement(
+        &self,
+        key: ShortKey,
+        edition: Edition,
+        last_numbers: &mut HashMap<GroupId, ArticleNumber>,
+    ) -> Result<Option<Event>> {
+        let index = self.index.read();
+        let Some(held) = index.held(key)?.filter(|held| held.edition != edition) else { return Ok(None) };
+        let mut numbers = Numbers::default();
+        for &(id, _) in held.entries[0].numbers.iter().filter(|_| edition < held.edition) {
+            let group = index.groups.get(id);
+            let last = last_numbers.entry(id).or_insert(index.last_number(group.name.as_str()));
+            if *last >= ArticleNumber::MAX {
+                return Ok(None);
+            }
+            *last = last.next();
+            numbers.0.push((group.name.clone(), *last));
+        }
+        Ok(Some(Event::Move { key: index.full_key(&held)?, edition, numbers }))
+    }
+
+    fn expiry(&self, wanted: Vec<ShortKey>) -> Result<Event> {
+        let (index, mut keys, mut highest) = (self.index.read(), Vec::new(), BTreeMap::new());
+        for key in BTreeSet::from_iter(wanted) {
+            let Some(held) = index.held(key)? else { continue };
+            for (group, number) in held.entries.iter().flat_map(|entry| index.named(entry).0) {
+                highest.entry(group).and_modify(|highest| *highest = number.max(*highest)).or_insert(number);
+            }
+            keys.push(key);
+        }
+        Ok(Event::Expire { keys, numbers: Numbers(highest.into_iter().collect()) })
+    }
+}

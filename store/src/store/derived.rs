@@ -1,0 +1,88 @@
+//! A table for whatever a caller works out from the archive.
+
+use std::fs;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::state::Store;
+use crate::{
+    base::{
+        disk,
+        error::{Error, Result},
+        place::Place,
+    },
+    index::{
+        articles::FLUSH_BYTES,
+        kv::{Kv, Order},
+        rows::{decode, encode},
+    },
+};
+
+/// An ordered map on disk. After a crash it is as it was at some [`flush`](Self::flush).
+pub struct Derived(Kv);
+
+impl Derived {
+    /// Opens or creates one beside a store's index. If it is corrupt, or was made for another `version`, it starts empty.
+    ///
+    /// Rows whose keys start with one of `hashed_kinds` are quicker to get, and slower to scan.
+    pub fn open(store: &Store, name: &str, version: &[u8], hashed_kinds: &'static [u8]) -> Result<Self> {
+        const VERSION: &[u8] = b"\0version";
+        let place = store.tables.join(name);
+        match Kv::open(&place, hashed_kinds).and_then(|kv| Ok((kv.get(VERSION)?, kv))) {
+            Ok((Some(found), kv)) if *found == *version => return Ok(Self(kv)),
+            Ok((_, outdated)) => drop(outdated),
+            Err(Error::Index(cause)) => tracing::warn!("the table {name} is being rebuilt: {cause}"),
+            Err(passing) => return Err(passing),
+        }
+        place.discard()?;
+        let mut kv = Kv::open(&place, hashed_kinds)?;
+        kv.set(VERSION, Some(version));
+        let mut table = Self(kv);
+        table.flush().map(|()| table)
+    }
+
+    /// Deletes those whose names start with `prefix`, but for one.
+    pub fn discard_others(store: &Store, name: &str, prefix: &str) -> Result<()> {
+        let Place::Folder(folder) = &store.tables else { return Ok(()) };
+        let tables = fs::read_dir(folder).into_iter().flatten().flatten();
+        let others =
+            tables.filter(|other| other.file_name().to_string_lossy().starts_with(prefix) && other.file_name() != name);
+        others.collect::<Vec<_>>().iter().try_for_each(|other| disk::discard_folder(&other.path()))
+    }
+
+    /// The value under a key.
+    pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
+        self.0.get(key)?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    /// `None` deletes. Keys must not start with a zero byte.
+    pub fn set(&mut self, key: &[u8], value: Option<&impl Serialize>) {
+        self.0.set(key, value.map(encode).as_deref());
+    }
+
+    /// The rest of each key that starts with `prefix`, from `prefix` + `from` on, with its value.
+    pub fn scan<'a, T: DeserializeOwned>(
+        &'a self,
+        prefix: &[u8],
+        from: &[u8],
+    ) -> impl Iterator<Item = Result<(Vec<u8>, T)>> + use<'a, T> {
+        let (rows, length) =
+            (self.0.range(&[prefix, from].concat(), &[prefix, &[0xff; 64]].concat(), Order::Up), prefix.len());
+        rows.map(move |row| row.and_then(|(key, value)| Ok((key[length..].to_vec(), decode(&value)?))))
+    }
+
+    /// Whether enough has changed that memory should be freed by a flush.
+    pub fn is_full(&self) -> bool {
+        self.0.pending_bytes() >= FLUSH_BYTES
+    }
+
+    /// Whether so little has changed that working it out again is quicker than a flush.
+    pub fn is_nearly_flushed(&self) -> bool {
+        self.0.is_nearly_flushed()
+    }
+
+    /// Writes the changes.
+    pub fn flush(&mut self) -> Result<()> {
+        self.0.write_pending().map(|()| self.0.forget_pending())
+    }
+}
