@@ -1,3 +1,5 @@
+//! Why something on the mesh failed, and whose fault it was.
+
 use std::{fmt::Display, io, net::SocketAddr};
 
 use compeer_protocol::{
@@ -7,7 +9,7 @@ use compeer_protocol::{
 
 use crate::intake::site::IntakeError;
 
-pub(super) type Result<T> = std::result::Result<T, MeshError>;
+pub(crate) type Result<T> = std::result::Result<T, MeshError>;
 
 /// Why something on the mesh failed.
 #[derive(Debug, thiserror::Error)]
@@ -16,75 +18,75 @@ pub enum MeshError {
     /// The port is taken, or the address is not this machine's.
     #[error("cannot listen for the mesh on {0}/udp ({1}): choose another address with --mesh")]
     Listen(SocketAddr, String),
-    /// No connection.
+    /// No connection could be made at any of these addresses.
     #[error("no answer at {0}: see that `compeer serve` runs there, and that its UDP port can be reached")]
     Unreachable(String),
-    /// The peer only ever dials.
+    /// The other node only ever dials, so it cannot be called.
     #[error("it has no known address, and has not called")]
     NoAddress,
     /// The connection broke.
     #[error("the link broke ({0}); the next sync goes on from there")]
     Link(io::Error),
-    /// The peer said no.
+    /// The other node refused the request.
     #[error("the other node refused: {0}")]
     Refused(Refusal),
-    /// The peer broke the protocol.
+    /// The other node broke the protocol.
     #[error("the other node sent {0}")]
     PeerMisbehaved(&'static str),
-    /// Others have sent what it was asked for.
+    /// A member was so slow that others have sent the articles that it was asked for.
     #[error("it was too slow, and other members took over")]
     Outrun,
-    /// It has frozen, or its line is down.
+    /// The other node has frozen, or its line is down.
     #[error("it has gone silent; the next sync tries it again")]
     Silent,
-    /// Either side's.
+    /// This node or the other has used up its daily quota for their exchanges.
     #[error("today's quota between it and this node is used up")]
     QuotaSpent,
-    /// Each member that was dialled, with its reason.
+    /// No member answered. The text names each that was dialled, with the reason.
     #[error("{0}")]
     NobodyReached(String),
-    /// In leaving.
+    /// This node is to leave, but can reach no member to tell.
     #[error("no member can be reached, to be told: try again later, or leave without a word by --force")]
     NobodyToTell,
-    /// It has left, or been revoked.
+    /// This node has left its federation, or has been revoked.
     #[error("this node is no longer a member of its federation: join one with a new ticket")]
     NoMember,
-    /// Only an elder can revoke.
+    /// A node can revoke only the members that came in through it.
     #[error("that member did not come in through this node: ask its inviter, or use `compeer member block`")]
     NotElder,
-    /// Over the limit on hosts.
+    /// This node has as many hosts as it may.
     #[error("this node follows all the hosts that it can: first run `compeer leave --hosts`")]
     TooManyHosts,
-    /// Over the limits on notices.
+    /// A notice is too large, or this node's notices fill the room that members keep for them.
     #[error("the notice is too large, or this node has sent all that members keep for it")]
     NoRoomForNotice,
-    /// A node is in one federation.
+    /// The ticket is for another federation, and a node can be in only one.
     #[error("this node is in another federation: run `compeer leave` first, or use a new data directory (--data)")]
     OtherFederation,
     /// A node cannot invite itself.
     #[error("this node issued that ticket: use it on the node that is to join")]
     OwnTicket,
-    /// This node's disk.
+    /// This node could not read its store, or take articles into it.
     #[error(transparent)]
     Intake(#[from] IntakeError),
-    /// This node's disk.
+    /// This node failed to read its own disk, or to pack a batch.
     #[error(transparent)]
     Local(io::Error),
 }
 
 impl MeshError {
-    pub(super) fn unreachable(addresses: &[Address]) -> Self {
+    pub(crate) fn unreachable(addresses: &[Address]) -> Self {
         let tried: Vec<_> = addresses.iter().map(Address::to_string).collect();
         if tried.is_empty() { Self::NoAddress } else { Self::Unreachable(tried.join(" or ")) }
     }
 
     /// Whether the fault is this node's own.
-    pub(super) fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         matches!(self, Self::Intake(_) | Self::Local(_))
     }
 
-    /// What others do wrong must not fill the log.
-    pub(super) fn log(&self, place: impl Display) {
+    /// Logs this node's own faults as warnings, and others' only for debugging, so that they cannot fill the log.
+    pub(crate) fn log(&self, place: impl Display) {
         if self.is_local() { tracing::warn!("{place}: {self}") } else { tracing::debug!("{place}: {self}") }
     }
 }
@@ -116,4 +118,5 @@ impl From<BrokenChain> for MeshError {
     }
 }
 
-pub(super) const OUT_OF_TURN: MeshError = MeshError::PeerMisbehaved("a message out of turn");
+/// The other node sent a kind of message that the protocol does not allow at that point.
+pub(crate) const OUT_OF_TURN: MeshError = MeshError::PeerMisbehaved("a message out of turn");

@@ -1,0 +1,237 @@
+//! The list of who belongs to the federation, as far as this node has heard. It uses no socket, disk or clock.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use compeer_protocol::{
+    PathName, Scope,
+    mesh::{Address, AdmitHash, Chain, MAX_ADDRESSES, NodeId, Position, Revocations, Revoke, Tenure},
+};
+use serde::{Deserialize, Serialize};
+
+use super::fair_share::{Claim, greediest};
+
+/// The roster is bounded so that a member who admits key after key cannot fill the journal.
+pub(crate) const MAX_MEMBERS: usize = 4096;
+/// A shorter start of a key is not taken to name a member.
+const MIN_KEY_DIGITS: usize = 6;
+
+/// Another node of the federation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    /// The admits that lead from the founder to this member, and so prove its membership.
+    pub chain: Chain,
+    /// Where dialling the member last worked. The member may not know that address itself.
+    pub(crate) reached: Vec<Address>,
+    /// Where the member last said that it could be reached.
+    pub(crate) announced: Vec<Address>,
+}
+
+impl Member {
+    pub(crate) fn new(chain: Chain) -> Self {
+        Self { chain, reached: Vec::new(), announced: Vec::new() }
+    }
+
+    /// The addresses at which to dial the member, the likeliest first.
+    pub fn addresses(&self) -> Vec<Address> {
+        let others = self.announced.iter().filter(|address| !self.reached.contains(address));
+        self.reached.iter().chain(others).copied().take(MAX_ADDRESSES).collect()
+    }
+}
+
+/// What a member says about itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// The member's name. Another member may claim the same one.
+    pub name: PathName,
+    /// The articles that the member fetches.
+    pub wanted: Scope,
+}
+
+/// Who showed a chain to this node.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ShownBy {
+    /// The member that the chain admits showed it, or has just been given it by this node.
+    ItsMember,
+    AnotherMember,
+}
+
+/// This node's own chain of admits, and every other member that it knows.
+pub struct Roster {
+    own: Chain,
+    /// Members and profiles are boxed because a map keeps much room spare.
+    members: BTreeMap<NodeId, (Box<Member>, Tenure)>,
+    /// Each profile has the position of its notice, so that an older one never replaces it.
+    profiles: BTreeMap<NodeId, (Position, Box<Profile>)>,
+    revocations: Revocations,
+}
+
+impl Roster {
+    pub(crate) fn new(own: Chain) -> Self {
+        Self { own, members: BTreeMap::new(), profiles: BTreeMap::new(), revocations: Revocations::default() }
+    }
+
+    /// The chain that proves this node's own membership.
+    pub fn own(&self) -> &Chain {
+        &self.own
+    }
+
+    /// Whether a chain's member is still in, has left, or has been revoked.
+    pub fn tenure(&self, chain: &Chain) -> Tenure {
+        self.revocations.tenure(chain)
+    }
+
+    /// Whether this node itself is still a member.
+    pub fn is_in(&self) -> bool {
+        self.tenure(&self.own) == Tenure::Member
+    }
+
+    /// Every other node in the roster, including those that have left or been revoked.
+    pub fn all(&self) -> impl Iterator<Item = (NodeId, &Member, Tenure)> {
+        self.members.iter().map(|(&node, (member, tenure))| (node, &**member, *tenure))
+    }
+
+    /// The entry of another node, even if it has left or been revoked.
+    pub fn get(&self, node: NodeId) -> Option<(&Member, Tenure)> {
+        self.members.get(&node).map(|(member, tenure)| (&**member, *tenure))
+    }
+
+    /// The latest profile of a node, which may be this one.
+    pub fn profile(&self, node: NodeId) -> Option<&Profile> {
+        self.profiles.get(&node).map(|(_, profile)| &**profile)
+    }
+
+    pub(crate) fn has_others(&self) -> bool {
+        !self.members.is_empty()
+    }
+
+    /// Whether a node's notices count. Those of a member that has left do, and those of a revoked one do not.
+    pub(crate) fn counts_notices_of(&self, node: NodeId) -> bool {
+        node == self.own.member() || self.get(node).is_some_and(|(_, tenure)| tenure != Tenure::Revoked)
+    }
+
+    pub(crate) fn chain_of(&self, node: NodeId) -> Option<&Chain> {
+        if node == self.own.member() { Some(&self.own) } else { self.get(node).map(|(member, _)| &member.chain) }
+    }
+
+    /// Gives the nodes whose key starts with `name`, or else that have this name, or else whose name has it before a dot.
+    pub(crate) fn find(&self, name: &str) -> Vec<NodeId> {
+        let name = name.trim().to_ascii_lowercase();
+        // Keys are tried first, since a member can take another's key for its name.
+        let by_key = self.best_matches(|node| name.len() >= MIN_KEY_DIGITS && node.to_string().starts_with(&name));
+        if !by_key.is_empty() {
+            return by_key;
+        }
+        let name_of = |node| self.profile(node).map(|profile| profile.name.as_str().to_ascii_lowercase());
+        let by_name = self.best_matches(|node| name_of(node).is_some_and(|own| own == name));
+        if !by_name.is_empty() {
+            return by_name;
+        }
+        let start = format!("{name}.");
+        self.best_matches(|node| name_of(node).is_some_and(|own| own.starts_with(&start)))
+    }
+
+    /// Of the nodes that match, gives those with the best tenure, so that a member is preferred to a former one.
+    fn best_matches(&self, is_match: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
+        let matches: Vec<_> = self.all().filter(|&(node, ..)| is_match(node)).collect();
+        let best = matches.iter().map(|&(.., tenure)| tenure).min();
+        matches.into_iter().filter(|&(.., tenure)| Some(tenure) == best).map(|(node, ..)| node).collect()
+    }
+
+    /// Whether a valid chain is to be recorded for its member. Anybody can admit a key that is in already,
+    /// so a chain that still holds is replaced only if the member itself shows the new one.
+    pub(crate) fn prefers(&self, chain: &Chain, shown_by: ShownBy) -> bool {
+        if chain.member() == self.own.member() {
+            return false;
+        }
+        let tenure = self.tenure(chain);
+        let Some((old, old_tenure)) = self.get(chain.member()) else { return tenure != Tenure::Revoked };
+        let is_own_choice = shown_by == ShownBy::ItsMember && tenure == Tenure::Member;
+        old.chain != *chain && (tenure < old_tenure || is_own_choice)
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.members.len() >= MAX_MEMBERS
+    }
+
+    /// Gives the node whose place a newcomer gets in a full roster, if there is one.
+    /// Members that the operator has named in the settings keep their places, unless they are revoked.
+    pub(crate) fn displaced_by(&self, newcomer: &Chain, is_named: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        if let Some((revoked, ..)) = self.all().find(|&(.., tenure)| tenure == Tenure::Revoked) {
+            return Some(revoked);
+        }
+        let others = self.all().filter(|&(node, ..)| !is_named(node)).map(|(_, member, _)| &member.chain);
+        let claims = others.chain([newcomer]).map(|chain| Claim::new(chain, 1)).collect();
+        greediest(claims, newcomer.member()).filter(|&node| node != newcomer.member())
+    }
+
+    pub(crate) fn insert(&mut self, member: Member) {
+        let tenure = self.tenure(&member.chain);
+        self.members.insert(member.chain.member(), (Box::new(member), tenure));
+    }
+
+    pub(crate) fn remove(&mut self, node: NodeId) {
+        self.members.remove(&node);
+        self.profiles.remove(&node);
+    }
+
+    pub(crate) fn set_profile(&mut self, node: NodeId, position: Position, profile: Profile) {
+        if self.profiles.get(&node).is_none_or(|(old, _)| *old < position) {
+            self.profiles.insert(node, (position, Box::new(profile)));
+        }
+    }
+
+    /// Changes the revokes in force, and works out every member's tenure again.
+    pub(crate) fn change_revokes(&mut self, change: impl FnOnce(&mut Revocations)) {
+        change(&mut self.revocations);
+        self.update_tenures();
+    }
+
+    /// Names the members whose revokes do not count here. Gives whether that set has changed.
+    pub(crate) fn set_blocked(&mut self, mut blocked: BTreeSet<NodeId>) -> bool {
+        blocked.remove(&self.own.member());
+        let is_changed = self.revocations.ignore(blocked);
+        if is_changed {
+            self.update_tenures();
+        }
+        is_changed
+    }
+
+    fn update_tenures(&mut self) {
+        for (member, tenure) in self.members.values_mut() {
+            *tenure = self.revocations.tenure(&member.chain);
+        }
+    }
+
+    /// Gives the position of the first notice, at or after `after`, by which a node left. It may have joined again since.
+    pub(crate) fn next_leave(&self, node: NodeId, after: Position) -> Option<Position> {
+        let chains = self.all().map(|(_, member, _)| &member.chain).chain([&self.own]);
+        let steps = chains.filter(|chain| chain.nodes().any(|other| other == node)).flat_map(Chain::steps);
+        let admits = steps.filter(|&(other, _)| other == node).map(|(_, admit)| admit);
+        let leaves = admits.filter_map(|admit| self.revocations.left_at(node, admit));
+        leaves.filter(|&left_at| left_at >= after).min()
+    }
+
+    /// Whether a chain's member came in through this node, under an admit that this node has not given up.
+    pub fn can_revoke(&self, chain: &Chain) -> bool {
+        let own = self.own.member();
+        let is_held = |(node, admit)| node == own && self.revocations.left_at(own, admit).is_none();
+        chain.member() != own && chain.steps().into_iter().any(is_held)
+    }
+
+    /// The nodes that came in through an admit and have not been revoked, each with the next admit on its chain.
+    pub fn descendants(&self, admit: AdmitHash) -> impl Iterator<Item = (NodeId, AdmitHash)> {
+        self.all().filter(|&(.., tenure)| tenure != Tenure::Revoked).filter_map(move |(node, member, _)| {
+            let admits = member.chain.steps().into_iter().map(|(_, admit)| admit);
+            let next_admit = admits.skip_while(|&other| other != admit).nth(1)?;
+            Some((node, next_admit))
+        })
+    }
+
+    /// Makes a revoke of an admit that all its [`descendants`](Self::descendants) survive.
+    pub(crate) fn revoke_sparing_invited(&self, admit: AdmitHash) -> Revoke {
+        let mut survivors: Vec<_> = self.descendants(admit).map(|(_, child)| child).collect();
+        survivors.sort_unstable();
+        survivors.dedup();
+        Revoke { admit, survivors }
+    }
+}

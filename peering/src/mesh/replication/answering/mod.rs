@@ -1,0 +1,8 @@
+//! Answers the streams that other nodes open to this one.
+
+pub(crate) mod acceptor;
+pub(crate) mod articles;
+pub(crate) mod news;
+pub(crate) mod permission;
+pub(crate) mod to_members;
+pub(crate) mod to_strangers;

@@ -1,0 +1,53 @@
+//! Tells a member that has frozen from one that is only slow, so that a command need not wait out every timeout.
+
+use std::{sync::atomic::Ordering, time::Duration};
+
+use compeer_protocol::mesh::{NodeId, Purpose};
+use tokio::{
+    sync::SetOnce,
+    time::{sleep, timeout},
+};
+
+use super::opener::StreamOpener;
+use crate::mesh::error::{MeshError, Result};
+
+/// After this long without a byte from a member, it is greeted on a new stream as a test.
+const QUIET_TIME: Duration = Duration::from_secs(2);
+/// How long the test greeting may take. It leaves time for a dial that fails, and for a lookup after it.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(6);
+
+/// Does work with a member, but gives up if that member falls silent once `another_answers` is set.
+pub(crate) async fn unless_silent<T>(
+    opener: &StreamOpener,
+    node: NodeId,
+    another_answers: &SetOnce<()>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        done = work => done,
+        () = wait_for_silence(opener, node, another_answers) => Err(MeshError::Silent),
+    }
+}
+
+async fn wait_for_silence(opener: &StreamOpener, node: NodeId, another_answers: &SetOnce<()>) {
+    let parts_received = opener.contacts.get(node).parts_received.clone();
+    loop {
+        let before = parts_received.load(Ordering::Relaxed);
+        let is_quiet = || parts_received.load(Ordering::Relaxed) == before;
+        sleep(QUIET_TIME).await;
+        if !is_quiet() {
+            continue;
+        }
+        // Any greeting shows that the member is alive, even a refusal. This purpose costs the member least.
+        let greeted = timeout(GREETING_TIMEOUT, opener.open(node, Purpose::Notices([0; 16]))).await.is_ok();
+        if greeted {
+            continue;
+        }
+        while is_quiet() {
+            if timeout(QUIET_TIME, another_answers.wait()).await.is_ok() && is_quiet() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Opens streams to other nodes, and remembers how dealings with each have gone.
+
+pub(crate) mod liveness;
+pub(crate) mod opener;
+pub(crate) mod status;

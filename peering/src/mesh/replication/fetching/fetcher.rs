@@ -1,0 +1,313 @@
+//! Runs an exchange, in which this node fetches from one other: it connects a [`Puller`] to a stream and to the store.
+
+use std::{
+    collections::{BTreeSet, HashSet, VecDeque},
+    pin::pin,
+    sync::Arc,
+};
+
+use compeer_protocol::{
+    Scope, ShortKey,
+    mesh::{NodeId, Purpose, Request, Response, Terms},
+    reconcile::{Memory, Puller, Salt, Step, Tuning, Want},
+};
+use tokio::time::timeout;
+
+use super::{
+    assignments::Pace,
+    in_flight::{CHECK_INTERVAL, HeldAssignment, InFlight},
+    local_side::LocalSide,
+};
+use crate::{
+    base::host::{block_in_place, random},
+    intake::site::Site,
+    mesh::{
+        error::{MeshError, OUT_OF_TURN, Result},
+        membership::{guest_hosts::Host, members::Members},
+        replication::{
+            contact::{opener::StreamOpener, status::Contacts},
+            report::{Progress, Report, Totals, Watcher},
+        },
+        transport::{
+            bandwidth::Bandwidth,
+            quotas::{Account, Quotas, Usage},
+            wire::{Wire, sleep_unless_zero},
+        },
+    },
+};
+
+/// The most exchanges in a row with a busy node that keeps changing, or whose connection is replaced by a better one.
+const MAX_PASSES: usize = 3;
+
+/// The articles that an exchange is to fetch.
+pub(crate) enum Target {
+    /// All the articles that this node wants.
+    Wanted,
+    /// The articles with these keys, if this node wants them.
+    Keys(Vec<ShortKey>),
+    /// Large articles with these keys, if this node wants them. They do not wait for other exchanges with the member.
+    Large(Vec<ShortKey>),
+    /// The articles with these keys, which are damaged here, even if this node no longer wants them.
+    Damaged(Vec<ShortKey>),
+    /// The articles in this scope, even if this node does not otherwise want them.
+    Part(Scope),
+    /// The articles that this node wants from a host, of which it is a guest.
+    AsGuest(Host),
+}
+
+pub(crate) struct Fetcher {
+    pub(crate) site: Arc<Site>,
+    pub(crate) members: Arc<Members>,
+    pub(crate) opener: Arc<StreamOpener>,
+    pub(crate) contacts: Arc<Contacts>,
+    pub(crate) bandwidth: Arc<Bandwidth>,
+    pub(crate) quotas: Arc<Quotas>,
+    pub(crate) totals: Arc<Totals>,
+    pub(crate) in_flight: InFlight,
+}
+
+impl Fetcher {
+    /// Runs exchanges with a node until this one has all that it offers, or [`MAX_PASSES`] have been tried.
+    pub(crate) async fn pull_until_level(
+        &self,
+        node: NodeId,
+        target: &Target,
+        report: &mut Report,
+        watcher: Option<Watcher<'_>>,
+    ) -> Result<()> {
+        for _ in 1..MAX_PASSES {
+            match self.pull(node, target, report, watcher).await {
+                Ok(()) if !report.level => {}
+                Err(MeshError::Link(_) | MeshError::Outrun) => {}
+                ended => return ended,
+            }
+        }
+        self.pull(node, target, report, watcher).await
+    }
+
+    /// Runs one exchange. What it costs and brings is added to `report`, even if it fails.
+    pub(crate) async fn pull(
+        &self,
+        node: NodeId,
+        target: &Target,
+        report: &mut Report,
+        watcher: Option<Watcher<'_>>,
+    ) -> Result<()> {
+        report.level = false;
+        let contact = self.contacts.get(node);
+        let _exchanging = if matches!(target, Target::Large(_)) { None } else { Some(contact.exchanging.lock().await) };
+        let local = block_in_place(|| LocalSide::open(&self.site, &self.members, node, self.scope_of(target)))?;
+        let terms = Terms {
+            scope: local.view.scope().clone(),
+            salt: Salt(random()),
+            max_article_bytes: local.max_article_bytes() as u32,
+            wants_size: watcher.is_some(),
+        };
+        let article_bytes_before = report.article_bytes;
+        let mut exchange =
+            Exchange { fetcher: self, node, local, terms, target, wire: None, pace: Pace::default(), report, watcher };
+        let is_level = exchange.run().await;
+        let Exchange { wire, report, .. } = exchange;
+        let reconcile_bytes = wire.as_ref().map_or(0, Wire::bytes) - (report.article_bytes - article_bytes_before);
+        report.reconcile_bytes += reconcile_bytes;
+        self.totals.add_reconcile_bytes(reconcile_bytes);
+        report.level = is_level?;
+        // The other targets are only a part of what this node wants, and having a part says nothing of the whole.
+        if report.level && matches!(target, Target::Wanted | Target::AsGuest(_)) {
+            self.contacts.note_level(node);
+        }
+        if let Some(wire) = wire {
+            wire.close().await;
+        }
+        Ok(())
+    }
+
+    fn scope_of(&self, target: &Target) -> Scope {
+        match target {
+            Target::Wanted | Target::Keys(_) | Target::Large(_) => self.members.wanted(),
+            Target::Damaged(_) => self.members.granted(),
+            Target::Part(scope) => scope.intersect(&self.members.granted()),
+            Target::AsGuest(host) => host.wanted.clone(),
+        }
+    }
+
+    /// Counts a batch that has been committed, and waits for as long as the download rate demands.
+    async fn account_for(&self, node: NodeId, batch: Report) -> Result<()> {
+        self.totals.add_batch(batch);
+        self.contacts.get(node).status.lock().fetched += batch.fetched;
+        self.quotas.charge(Account::Member(node), Usage { received: batch.article_bytes, ..Usage::default() })?;
+        let delay = self.bandwidth.receive(batch.article_bytes as usize, &self.site.settings().mesh);
+        sleep_unless_zero(delay).await;
+        Ok(())
+    }
+}
+
+struct Exchange<'a> {
+    fetcher: &'a Fetcher,
+    node: NodeId,
+    local: LocalSide,
+    terms: Terms,
+    target: &'a Target,
+    /// The stream is opened only when it is first needed, since other members may bring all the articles.
+    wire: Option<Wire>,
+    pace: Pace,
+    report: &'a mut Report,
+    watcher: Option<Watcher<'a>>,
+}
+
+impl Exchange<'_> {
+    /// Gives whether this node ends up with all of the target that the other one offers.
+    async fn run(&mut self) -> Result<bool> {
+        match self.target {
+            Target::Keys(keys) | Target::Large(keys) | Target::Damaged(keys) => {
+                let wants = BTreeSet::from_iter(keys).into_iter().map(|&key| (Want::Key(key), key)).collect();
+                Ok(self.fetch(wants).await?.is_empty())
+            }
+            Target::Wanted | Target::Part(_) | Target::AsGuest(_) => self.reconcile().await,
+        }
+    }
+
+    async fn wire(&mut self) -> Result<&mut Wire> {
+        let wire = match self.wire.take() {
+            Some(wire) => wire,
+            None => self.open_wire().await?,
+        };
+        Ok(self.wire.insert(wire))
+    }
+
+    async fn open_wire(&mut self) -> Result<Wire> {
+        let opener = &self.fetcher.opener;
+        let terms = self.terms.clone();
+        let (wire, theirs) = match self.target {
+            Target::AsGuest(host) => opener.open_as_guest(self.node, &host.addresses, terms).await?,
+            _ => opener.open(self.node, Purpose::Pull(terms)).await?,
+        };
+        if let Some(watcher) = self.watcher {
+            let ours = block_in_place(|| self.local.view.size())?;
+            let free_bytes = block_in_place(|| self.fetcher.site.store().free_bytes())?;
+            watcher(Progress::Started { theirs, ours, free_bytes });
+        }
+        Ok(wire)
+    }
+
+    /// Compares the two nodes' holdings and fetches what is lacking here. Gives whether nothing is lacking at the end.
+    async fn reconcile(&mut self) -> Result<bool> {
+        let mut puller = Puller::new(self.terms.salt, Tuning::default());
+        loop {
+            match block_in_place(|| self.next_step(&mut puller))? {
+                Step::Done { level } => return Ok(level),
+                Step::Ask(asks) => {
+                    let wire = self.wire().await?;
+                    wire.send(&Request::Ask(asks)).await?;
+                    let Response::Answers(answers) = wire.receive().await? else { return Err(OUT_OF_TURN) };
+                    block_in_place(|| puller.handle_answers(&self.local, answers))?;
+                    self.report.round_trips += 1;
+                }
+                Step::Fetch { wants, keys } => {
+                    let not_sent = self.fetch(wants.into_iter().zip(keys).collect()).await?;
+                    puller.handle_fetched(&not_sent);
+                }
+            }
+        }
+    }
+
+    fn next_step(&self, puller: &mut Puller) -> Result<Step> {
+        let step = puller.poll(&self.local)?;
+        self.local.memory.settle(&puller.take_settled())?;
+        Ok(step)
+    }
+
+    /// Fetches the articles, or waits while other members bring them. Gives the keys that this member did not send
+    /// although it was asked.
+    async fn fetch(&mut self, mut lacking: VecDeque<(Want, ShortKey)>) -> Result<HashSet<ShortKey>> {
+        let fetcher = self.fetcher;
+        let mut not_sent = HashSet::new();
+        loop {
+            let knows = |key| match self.target {
+                // Earlier refusals are ignored for a repair, since a member whose copy differed may have another by now.
+                Target::Damaged(_) => Ok(fetcher.site.store().knows(key)?),
+                _ => self.local.knows(key),
+            };
+            let Some((assignment, wants)) = fetcher.in_flight.next_assignment(&mut lacking, &self.pace, knows).await?
+            else {
+                return Ok(not_sent);
+            };
+            not_sent.extend(self.fetch_assignment(assignment, wants).await?);
+        }
+    }
+
+    /// Requests the articles of one assignment and commits them. Gives the keys of those that did not come.
+    async fn fetch_assignment(
+        &mut self,
+        assignment: HeldAssignment<'_>,
+        wants: Vec<(Want, ShortKey)>,
+    ) -> Result<HashSet<ShortKey>> {
+        let fetcher = self.fetcher;
+        let (wants, keys): (_, Vec<_>) = wants.into_iter().unzip();
+        fetcher.site.check_space()?;
+        fetcher.quotas.check(Account::Member(self.node), |usage| usage.received)?;
+
+        let asked_at = fetcher.in_flight.clock();
+        let mut others_finished = fetcher.in_flight.listen_for_finished();
+        assignment.set_waiting(true);
+        self.wire().await?.send(&Request::Fetch(wants)).await?;
+        assignment.set_waiting(false);
+        while assignment.is_behind() {
+            timeout(CHECK_INTERVAL, others_finished.changed()).await.ok();
+        }
+
+        let started_at = fetcher.in_flight.clock();
+        let not_sent = self.commit_batches(&assignment, &keys).await?;
+        let ended_at = fetcher.in_flight.clock();
+        self.pace.adjust(keys.len(), ended_at - started_at, ended_at - asked_at);
+        self.report.round_trips += 1;
+        Ok(not_sent)
+    }
+
+    /// Commits the batches that answer a request for `keys`. Gives the keys of the articles that did not come.
+    async fn commit_batches(
+        &mut self,
+        assignment: &HeldAssignment<'_>,
+        keys: &[ShortKey],
+    ) -> Result<HashSet<ShortKey>> {
+        let mut awaited: HashSet<_> = keys.iter().copied().collect();
+        loop {
+            assignment.set_waiting(true);
+            let (response, article_bytes) = self.receive(assignment, &awaited).await?;
+            assignment.set_waiting(false);
+            let batch = match response {
+                Response::Batch(batch) => batch,
+                Response::End => return Ok(awaited),
+                Response::QuotaSpent => return Err(MeshError::QuotaSpent),
+                _ => return Err(OUT_OF_TURN),
+            };
+            let committed = block_in_place(|| self.local.commit_batch(&batch, keys, &mut awaited))?;
+            let committed = Report { article_bytes, ..committed };
+            *self.report += committed;
+            self.fetcher.account_for(self.node, committed).await?;
+        }
+    }
+
+    /// Gives the next response and its size. It gives up once other members have brought all the awaited articles.
+    async fn receive(
+        &mut self,
+        assignment: &HeldAssignment<'_>,
+        awaited: &HashSet<ShortKey>,
+    ) -> Result<(Response, u64)> {
+        let store = self.fetcher.site.store();
+        let has_come = |&key: &ShortKey| store.knows(key).unwrap_or(false);
+        let wire = self.wire().await?;
+        let mut receiving = pin!(async {
+            let before = wire.bytes();
+            Ok((wire.receive().await?, wire.bytes() - before))
+        });
+        loop {
+            if let Ok(received) = timeout(CHECK_INTERVAL, &mut receiving).await {
+                return received;
+            }
+            if assignment.has_lapsed() && block_in_place(|| awaited.iter().all(has_come)) {
+                return Err(MeshError::Outrun);
+            }
+        }
+    }
+}

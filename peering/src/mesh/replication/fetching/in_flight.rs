@@ -1,0 +1,91 @@
+//! Shares the table of assignments among all running exchanges, and wakes those that wait for one to end.
+
+use std::{collections::VecDeque, io, time::Duration};
+
+use compeer_protocol::{ShortKey, reconcile::Want};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::assignments::{AssignmentId, Assignments, NextFetch, Pace};
+use crate::{
+    base::{
+        host::block_in_place,
+        signal::{Listener, Signal},
+    },
+    mesh::error::{MeshError, Result},
+};
+
+/// How often an exchange that waits for others checks whether their members have been too slow.
+pub(super) const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(crate) struct InFlight {
+    started: Instant,
+    assignments: Mutex<Assignments>,
+    finished: Signal,
+}
+
+/// An assignment that one exchange is working on. Dropping it finishes the assignment.
+pub(super) struct HeldAssignment<'a> {
+    in_flight: &'a InFlight,
+    id: AssignmentId,
+}
+
+impl InFlight {
+    pub(crate) fn new() -> Self {
+        Self { started: Instant::now(), assignments: Mutex::default(), finished: Signal::default() }
+    }
+
+    /// The time since the mesh started, which is the clock that assignments go by.
+    pub(super) fn clock(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub(super) fn listen_for_finished(&self) -> Listener {
+        self.finished.listen()
+    }
+
+    /// Takes the next assignment from `lacking`, and gives it with its articles. While all of them are on their way
+    /// from other members, it waits. It gives `None` once nothing is lacking.
+    pub(super) async fn next_assignment(
+        &self,
+        lacking: &mut VecDeque<(Want, ShortKey)>,
+        pace: &Pace,
+        knows: impl Fn(ShortKey) -> io::Result<bool>,
+    ) -> Result<Option<(HeldAssignment<'_>, Vec<(Want, ShortKey)>)>> {
+        loop {
+            let mut finished = self.finished.listen();
+            let next = block_in_place(|| self.assignments.lock().take(lacking, pace, &knows, self.clock()));
+            match next.map_err(MeshError::Local)? {
+                NextFetch::Done => return Ok(None),
+                NextFetch::Assigned(id, wants) => return Ok(Some((HeldAssignment { in_flight: self, id }, wants))),
+                NextFetch::Wait => {
+                    timeout(CHECK_INTERVAL, finished.changed()).await.ok();
+                }
+            }
+        }
+    }
+}
+
+impl HeldAssignment<'_> {
+    /// Says whether this node is waiting for the member. Only that time counts towards the assignment's lapsing.
+    pub(super) fn set_waiting(&self, is_waiting: bool) {
+        self.in_flight.assignments.lock().set_waiting(self.id, is_waiting, self.in_flight.clock());
+    }
+
+    /// Whether an assignment with older articles is still open, and so must be committed before this one.
+    pub(super) fn is_behind(&self) -> bool {
+        self.in_flight.assignments.lock().is_behind(self.id, self.in_flight.clock())
+    }
+
+    /// Whether the member has been so slow that others may be asked for these articles.
+    pub(super) fn has_lapsed(&self) -> bool {
+        self.in_flight.assignments.lock().has_lapsed(self.id)
+    }
+}
+
+impl Drop for HeldAssignment<'_> {
+    fn drop(&mut self) {
+        self.in_flight.assignments.lock().finish(self.id);
+        self.in_flight.finished.raise();
+    }
+}

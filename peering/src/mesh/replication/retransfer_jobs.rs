@@ -1,0 +1,119 @@
+//! `X-RETRANSFER-TO` a member: a durable job in which this node has that member fetch a part of the archive.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::{Arc, Once},
+    time::Duration,
+};
+
+use compeer_protocol::{Scope, mesh::NodeId};
+use tokio::time::sleep;
+
+use super::{
+    contact::{opener::StreamOpener, status::Contacts},
+    offering::have_member_pull,
+};
+use crate::{
+    base::host::block_in_place,
+    feeds::outbound::delivery::Tallies,
+    intake::{
+        jobs::{Job, JobError},
+        site::Site,
+    },
+    mesh::{error::Result, membership::members::Members, tasks::MeshTasks},
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+
+/// Orders a job that offers a part of the archive to a member.
+pub(crate) fn order_member_job(
+    site: &Site,
+    members: &Members,
+    node: NodeId,
+    scope: Scope,
+) -> std::result::Result<Job, JobError> {
+    let name = members.roster().profile(node).map(|profile| profile.name.clone());
+    let name = name.unwrap_or_else(|| node.brief().parse().expect("hexadecimal digits are fit for a name"));
+    if !members.is_member(node) {
+        return Err(JobError::UnknownPeer(name));
+    }
+    site.order_job(&name, Some(node), scope)
+}
+
+/// Orders a job for a member that has asked for a part of the archive, if this node holds any of it.
+pub(crate) fn answer_retransfer_request(site: &Site, members: &Members, node: NodeId, scope: Scope) -> Result<()> {
+    let Some(chain) = members.roster().chain_of(node).cloned() else { return Ok(()) };
+    let Ok(allowed) = members.allowed_scope(&chain) else { return Ok(()) };
+    if site.store().view(allowed.intersect(&scope)).size()?.articles == 0 {
+        return Ok(());
+    }
+    match order_member_job(site, members, node, scope) {
+        Err(JobError::Store(error)) => Err(error.into()),
+        // A member that has too many jobs open already gets no further one.
+        _ => Ok(()),
+    }
+}
+
+/// Keeps a task running for each unfinished job that is for a member.
+pub(crate) struct MemberJobs {
+    pub(crate) site: Arc<Site>,
+    pub(crate) members: Arc<Members>,
+    pub(crate) opener: Arc<StreamOpener>,
+    pub(crate) contacts: Arc<Contacts>,
+    pub(crate) tasks: MeshTasks,
+    pub(crate) started: Once,
+}
+
+impl MemberJobs {
+    /// Starts carrying out jobs. A second call does nothing.
+    pub(crate) fn start(self: &Arc<Self>) {
+        self.started.call_once(|| self.tasks.keep_running("starting jobs for members", self, Self::run));
+    }
+
+    async fn run(self: Arc<Self>) {
+        let mut job_changes = self.site.orders.listen();
+        let mut running = BTreeMap::new();
+        loop {
+            let jobs = match block_in_place(|| self.site.jobs()) {
+                Ok(jobs) => jobs,
+                Err(error) => {
+                    tracing::error!("cannot start jobs: {error}");
+                    sleep(LONGEST_RETRY).await;
+                    continue;
+                }
+            };
+            let open = jobs.into_iter().filter(|job| job.result.is_none());
+            let for_members: BTreeMap<_, _> = open.filter_map(|job| Some((job.id, (job.member?, job.scope)))).collect();
+            running.retain(|id, _| for_members.contains_key(id));
+            for (id, (node, scope)) in for_members {
+                if let Entry::Vacant(place) = running.entry(id) {
+                    let start = move |jobs: Arc<Self>| jobs.carry_out(id, node, scope.clone());
+                    place.insert(self.tasks.keep_running_while_held(format!("job {id}"), &self, start));
+                }
+            }
+            job_changes.changed().await;
+        }
+    }
+
+    async fn carry_out(self: Arc<Self>, id: u64, node: NodeId, scope: Scope) {
+        let result = self.offer_until_taken(node, &scope).await;
+        while let Err(error) = block_in_place(|| self.site.finish_job(id, result.clone())) {
+            tracing::error!("job {id}: {error}");
+            sleep(LONGEST_RETRY).await;
+        }
+    }
+
+    async fn offer_until_taken(&self, node: NodeId, scope: &Scope) -> Tallies {
+        let mut retry = FIRST_RETRY;
+        while self.members.is_member(node) {
+            match have_member_pull(&self.opener, node, Some(scope.clone()), &|_| ()).await {
+                Ok(accepted) => return Tallies { accepted, ..Tallies::default() },
+                Err(error) => self.contacts.get(node).status.lock().error = Some(error.to_string()),
+            }
+            sleep(retry).await;
+            retry = (retry * 2).min(LONGEST_RETRY);
+        }
+        Tallies { error: Some("it is no longer a member".into()), ..Tallies::default() }
+    }
+}
