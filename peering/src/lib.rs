@@ -45,9 +45,9 @@ pub mod nntp {
     pub use crate::feeds::outbound::outfeeds::Outfeeds;
     pub use crate::feeds::outbound::own_posts::{PostFate, RefusedPost};
     pub use crate::feeds::pull::{
-        context::Pull,
         options::PullOptions,
         report::{PullReport, Shortfalls},
+        run::Pull,
     };
 }
 

@@ -9,10 +9,11 @@ use crate::base::host::Stream;
 
 /// Makes connections to other servers.
 pub trait Dialer: Send + Sync {
-    /// Gives a connection, and whether it stays on this machine.
+    /// Connects to a server. Returns the stream, and whether the server is on this same machine.
     fn dial<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<(Box<dyn Stream>, bool)>>;
 }
 
+/// The dialer of a real node, which connects over TCP.
 pub(crate) struct Tcp;
 
 impl Dialer for Tcp {

@@ -1,7 +1,8 @@
-//! The NNTP client, with which feeds and pulls talk to other servers. It knows nothing of either.
+//! The NNTP client, with which feeds and pulls talk to other servers. It imports neither of them.
 
 pub(crate) mod connection;
 pub(crate) mod dialer;
 pub(crate) mod error;
+mod probe;
 pub(crate) mod response;
 pub(crate) mod tls;

@@ -2,32 +2,46 @@
 
 use std::fmt;
 
-use super::error::{ClientError, speaks_of_crowding};
+use super::error::{ClientError, Result, broken, says_too_many_connections};
 
-/// A response line.
+/// A response line is cut to this length, because it may be shown in a message or a log.
+const MAX_KEPT_BYTES: usize = 400;
+
 #[derive(Debug)]
 pub(crate) struct Response {
     pub(crate) code: u16,
-    /// After the code: printable, and cut short.
+    /// The rest of the line after the code, with a space in place of each byte that is not printable ASCII.
     pub(crate) text: String,
 }
 
 impl Response {
+    /// Parses a response line that has no line end.
+    pub(super) fn parse(line: &[u8]) -> Result<Self> {
+        let printable = |&byte: &u8| if byte.is_ascii_graphic() { char::from(byte) } else { ' ' };
+        let line: String = line.iter().take(MAX_KEPT_BYTES).map(printable).collect();
+        let (code, text) = line.split_once(' ').unwrap_or((&line, ""));
+        let code = code.parse().map_err(|_| broken("the server does not speak NNTP here"))?;
+        Ok(Self { code, text: text.trim().into() })
+    }
+
+    /// Returns one of the words after the code, counting from 0. A word that is not there is empty.
     pub(crate) fn word(&self, index: usize) -> &str {
         self.text.split(' ').nth(index).unwrap_or_default()
     }
 
-    pub(crate) fn is_crowded(&self) -> bool {
-        speaks_of_crowding(&self.to_string())
+    pub(crate) fn is_too_many_connections(&self) -> bool {
+        says_too_many_connections(&self.to_string())
     }
 
-    /// Whether it says no to the one thing that was asked for. Other failures call for a new connection.
+    /// Whether the server refuses only the one thing that was asked for. Other failures call for a new connection.
     pub(crate) fn is_refusal(&self) -> bool {
-        // The server is closing, or has forgotten the mode, the group or the login. 503 is also sent for a timeout.
-        let is_about_session = matches!(self.code, 400 | 401 | 412 | 480..=483 | 503) || self.is_crowded();
+        // These codes mean that the server is closing, or has forgotten the mode, the group or the login.
+        // Servers also send 503 when a session has timed out.
+        let is_about_session = matches!(self.code, 400 | 401 | 412 | 480..=483 | 503) || self.is_too_many_connections();
         (400..600).contains(&self.code) && !is_about_session
     }
 
+    /// Makes the error which says that the server gave this response to `command`.
     pub(crate) fn unexpected(self, command: &'static str) -> ClientError {
         ClientError::Answered(command, self.to_string())
     }

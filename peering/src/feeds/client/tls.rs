@@ -1,6 +1,6 @@
-//! Whom to believe, as a TLS client.
+//! Starts TLS as a client, and decides which server certificates to trust.
 
-use std::{io, path::Path, sync::Arc};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
@@ -11,61 +11,86 @@ use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
 
-/// Named, because libp2p builds rustls with two.
+use crate::base::{
+    host::{Stream, block_in_place},
+    settings::endpoint::Endpoint,
+};
+
+/// Returns the cryptography provider to use with rustls.
+/// It must be chosen explicitly, because libp2p builds rustls with two providers and then there is no default.
 pub fn crypto() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
-/// The certificates in a PEM file. There is at least one.
+/// Reads the certificates in a PEM file. A file without any is an error.
 pub fn read_certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-        Ok(_) => Err(io::Error::other(format!("{path:?} holds no PEM certificate"))),
-        Err(error) => Err(io::Error::other(format!("{path:?}: {error}"))),
+    let unreadable = |error| io::Error::other(format!("{path:?}: {error}"));
+    let mut certificates = Vec::new();
+    for certificate in CertificateDer::pem_file_iter(path).map_err(unreadable)? {
+        certificates.push(certificate.map_err(unreadable)?);
     }
+    if certificates.is_empty() {
+        return Err(io::Error::other(format!("{path:?} holds no PEM certificate")));
+    }
+    Ok(certificates)
 }
 
-pub(crate) fn client_config(trusted: Option<&Path>) -> io::Result<Arc<ClientConfig>> {
-    let pinned = trusted.map(read_certificates).transpose()?.unwrap_or_default();
+/// Does the client's side of a TLS handshake on `stream`, and returns the encrypted stream.
+pub(super) async fn handshake(
+    stream: Box<dyn Stream>,
+    endpoint: &Endpoint,
+    time_limit: Duration,
+) -> io::Result<Box<dyn Stream>> {
+    let config = block_in_place(|| client_config(endpoint.credentials.certificate.as_deref()))?;
+    let server_name = ServerName::try_from(endpoint.address.host.clone()).map_err(io::Error::other)?;
+    let connecting = TlsConnector::from(config).connect(server_name, stream);
+    let encrypted = timeout(time_limit, connecting).await??;
+    Ok(Box::new(encrypted))
+}
+
+/// The client trusts only the certificates in `certificate_file`, or the system's root certificates if none is given.
+fn client_config(certificate_file: Option<&Path>) -> io::Result<Arc<ClientConfig>> {
+    let pinned = match certificate_file {
+        Some(path) => read_certificates(path)?,
+        None => Vec::new(),
+    };
+    let trusted = if pinned.is_empty() { rustls_native_certs::load_native_certs().certs } else { pinned.clone() };
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(if pinned.is_empty() {
-        rustls_native_certs::load_native_certs().certs
-    } else {
-        pinned.clone()
-    });
-    let usual =
+    roots.add_parsable_certificates(trusted);
+    let standard =
         WebPkiServerVerifier::builder_with_provider(roots.into(), crypto()).build().map_err(io::Error::other)?;
+    let verifier = Arc::new(PinningVerifier { pinned, standard });
     let builder = ClientConfig::builder_with_provider(crypto())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?;
-    Ok(builder
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Pinning { pinned, usual }))
-        .with_no_client_auth()
-        .into())
+    let config = builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
+    Ok(Arc::new(config))
 }
 
-/// Also takes the very certificate that the operator named. Self-signed ones seldom pass the usual checks.
+/// Accepts a server's certificate if it passes the standard checks, or if it is exactly one that the operator named.
+/// The second way is needed because self-signed certificates seldom pass the standard checks.
 #[derive(Debug)]
-struct Pinning {
+struct PinningVerifier {
     pinned: Vec<CertificateDer<'static>>,
-    usual: Arc<WebPkiServerVerifier>,
+    standard: Arc<WebPkiServerVerifier>,
 }
 
-impl ServerCertVerifier for Pinning {
+impl ServerCertVerifier for PinningVerifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
+        certificate: &CertificateDer<'_>,
         issuers: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if self.pinned.contains(own) {
+        if self.pinned.contains(certificate) {
             Ok(ServerCertVerified::assertion())
         } else {
-            self.usual.verify_server_cert(own, issuers, name, ocsp, now)
+            self.standard.verify_server_cert(certificate, issuers, name, ocsp, now)
         }
     }
 
@@ -75,7 +100,7 @@ impl ServerCertVerifier for Pinning {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, certificate, signature)
+        self.standard.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -84,10 +109,10 @@ impl ServerCertVerifier for Pinning {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, certificate, signature)
+        self.standard.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.standard.supported_verify_schemes()
     }
 }

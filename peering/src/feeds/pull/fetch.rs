@@ -1,19 +1,16 @@
-//! Fetches the articles that a pull has found to be lacking, within its rate and quota.
+//! Fetches and stores the articles that a pull has found to be lacking, within the pull's rate and quota.
 
-use std::{
-    sync::atomic::{AtomicU32, Ordering},
-    time::Duration,
-};
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use compeer_protocol::{Article, Route, Source, nntp::Block};
+use compeer_protocol::{Article, GroupName, Route, Source, nntp::Block};
 use compeer_store::{Arrival, Origin, Outcome};
 use futures::{StreamExt, stream};
-use tokio::time::{Instant, sleep_until};
 
 use super::{
-    context::{Pull, Stretch, size},
-    pool::{FEW_TRIES, Failures, Lease, Setback},
-    survey::Row,
+    connection_pool::Lease,
+    context::Context,
+    reader::RemoteArticle,
+    retry::{Backoff, FEW_TRIES, Failure},
 };
 use crate::{
     base::host::block_in_place,
@@ -22,27 +19,31 @@ use crate::{
 
 const BATCH_ARTICLES: usize = 64;
 const BATCH_BYTES: u64 = 2 << 20;
-/// When so many articles in a row break their connections, the rest of the group is left for another run.
+/// A batch that has received more than this is stored early. That bounds its memory if the server understates sizes.
+const MAX_UNSTORED_BYTES: u64 = 4 * BATCH_BYTES;
+/// When this many articles in a row break their connections, the rest of the group is left for another run.
 const MAX_BROKEN_ARTICLES: u32 = 8;
 
-/// What is left to do of some rows.
+/// The articles that this node still lacks after an attempt to fetch them.
 #[derive(Default)]
-pub(super) struct Remainder {
-    /// The numbers of the articles that were asked for, and are not here.
-    pub(super) owed: Vec<u64>,
-    /// Where fetching stopped, if it did so early.
+pub(super) struct Unfetched {
+    /// The numbers of the articles that were asked for, but did not come or could not be stored.
+    pub(super) missed: Vec<u64>,
+    /// The lowest number that was not asked for, if fetching stopped early.
     pub(super) first_untried: Option<u64>,
-    /// Whether it stopped because of broken connections.
+    /// Whether fetching stopped because one article after another broke its connection.
     pub(super) was_abandoned: bool,
 }
 
-impl Remainder {
+impl Unfetched {
     fn stop_at(&mut self, number: u64) {
-        self.first_untried = Some(self.first_untried.unwrap_or(number).min(number));
+        if self.first_untried.is_none_or(|first| number < first) {
+            self.first_untried = Some(number);
+        }
     }
 
-    fn add(&mut self, other: Self) {
-        self.owed.extend(other.owed);
+    fn merge(&mut self, other: Self) {
+        self.missed.extend(other.missed);
         self.was_abandoned |= other.was_abandoned;
         if let Some(number) = other.first_untried {
             self.stop_at(number);
@@ -50,223 +51,251 @@ impl Remainder {
     }
 }
 
-/// What one batch has brought.
+/// Articles that are asked for together on one connection, and what has come of them so far.
 #[derive(Default)]
-struct Haul {
-    /// Those not yet committed, with their numbers on the server.
-    arrivals: Vec<(u64, Arrival)>,
-    bytes: u64,
-    remainder: Remainder,
+struct Batch<'a> {
+    /// The articles for which the server has not answered yet.
+    pending: &'a [RemoteArticle],
+    /// The articles that have come and are not stored yet, each with its number on the server.
+    unstored: Vec<(u64, Arrival)>,
+    unstored_bytes: u64,
+    unfetched: Unfetched,
 }
 
-/// Takes the next batch from the front of `rows`, and its size from the `allowance`.
-fn next_batch<'a>(rows: &mut &'a [Row], batch_bytes: u64, allowance: &mut u64) -> Option<&'a [Row]> {
-    let (mut count, mut bytes) = (0, 0);
-    for row in rows.iter().take(BATCH_ARTICLES) {
-        if bytes >= batch_bytes || size(row) > *allowance {
-            break;
+/// Divides the first of `articles` into batches, as far as their expected sizes fit into `quota_bytes`.
+/// Returns the batches, and the articles that did not fit.
+fn plan_batches(
+    mut articles: &[RemoteArticle],
+    batch_bytes: u64,
+    mut quota_bytes: u64,
+) -> (Vec<Batch<'_>>, &[RemoteArticle]) {
+    let mut batches = Vec::new();
+    loop {
+        let mut count = 0;
+        let mut bytes = 0;
+        for article in articles.iter().take(BATCH_ARTICLES) {
+            if bytes >= batch_bytes || article.expected_bytes() > quota_bytes {
+                break;
+            }
+            count += 1;
+            bytes += article.expected_bytes();
+            quota_bytes -= article.expected_bytes();
         }
-        count += 1;
-        bytes += size(row);
-        *allowance -= size(row);
+        if count == 0 {
+            return (batches, articles);
+        }
+        batches.push(Batch { pending: &articles[..count], ..Batch::default() });
+        articles = &articles[count..];
     }
-    rows.split_off(..count).filter(|batch| !batch.is_empty())
 }
 
-impl Pull<'_> {
-    /// Fetches on several connections, and commits in the server's order. Fails only if the pull must end.
-    pub(super) async fn fetch_all(&self, stretch: Stretch<'_>, mut rows: &[Row]) -> Result<Remainder> {
-        // Under a rate limit, about a second's worth is asked for at a time.
-        let batch_bytes = match self.options.rate {
-            Some(rate) => (rate.as_u64() / u64::from(self.options.connections)).clamp(1, BATCH_BYTES),
-            None => BATCH_BYTES,
-        };
-        let broken_in_a_row = AtomicU32::new(0);
-        let mut remainder = Remainder::default();
-        // Articles that do not come use none of the quota, so there may be room for more after a round.
-        while !rows.is_empty() && remainder.first_untried.is_none() {
-            let mut allowance = self.quota_left();
+/// Fetches articles of one group.
+pub(super) struct Fetcher<'a> {
+    context: &'a Context<'a>,
+    group: &'a GroupName,
+    /// Whether the articles are stored as news that has just come, and not as history that is being backfilled.
+    is_news: bool,
+    /// How many articles in a row have been given up for breaking their connections, over all batches.
+    broken_in_a_row: AtomicU32,
+}
+
+impl<'a> Fetcher<'a> {
+    pub(super) fn new(context: &'a Context<'a>, group: &'a GroupName, is_news: bool) -> Self {
+        Self { context, group, is_news, broken_in_a_row: AtomicU32::new(0) }
+    }
+
+    /// Fetches on several connections at once, and stores in the server's order. An error must end the whole pull.
+    pub(super) async fn fetch_all(&self, mut articles: &[RemoteArticle]) -> Result<Unfetched> {
+        let mut unfetched = Unfetched::default();
+        // Articles that do not come use none of the quota, so more may fit into it after each round.
+        while !articles.is_empty() && unfetched.first_untried.is_none() {
+            let (batches, rest) = plan_batches(articles, self.batch_bytes(), self.quota_left());
+            articles = rest;
+            if batches.is_empty() {
+                self.context.reporter.update(|report| report.quota_reached = true);
+                unfetched.stop_at(articles[0].number);
+            }
             let mut fetches = Vec::new();
-            while let Some(batch) = next_batch(&mut rows, batch_bytes, &mut allowance) {
-                fetches.push(self.fetch(stretch, batch, &broken_in_a_row));
+            for batch in batches {
+                fetches.push(self.fetch_batch(batch));
             }
-            if fetches.is_empty() {
-                self.update(|report| report.quota_reached = true);
-                remainder.stop_at(rows[0].number);
-            }
-            let mut hauls = stream::iter(fetches).buffered(self.options.connections.into());
-            while let Some(mut haul) = hauls.next().await.transpose()? {
-                self.commit(&mut haul)?;
-                remainder.add(haul.remainder);
+            let mut results = stream::iter(fetches).buffered(self.context.options.connections.into());
+            while let Some(result) = results.next().await {
+                let mut batch = result?;
+                self.store(&mut batch)?;
+                unfetched.merge(batch.unfetched);
             }
         }
-        Ok(remainder)
+        Ok(unfetched)
+    }
+
+    /// Under a rate limit, the batches of all connections together hold about one second's worth of bytes.
+    fn batch_bytes(&self) -> u64 {
+        let options = self.context.options;
+        match options.rate {
+            Some(rate) => (rate.as_u64() / u64::from(options.connections)).clamp(1, BATCH_BYTES),
+            None => BATCH_BYTES,
+        }
     }
 
     fn quota_left(&self) -> u64 {
-        match self.options.quota {
-            Some(quota) => quota.as_u64().saturating_sub(self.report.lock().bytes),
+        match self.context.options.quota {
+            Some(quota) => quota.as_u64().saturating_sub(self.context.reporter.bytes_received()),
             None => u64::MAX,
         }
     }
 
-    async fn fetch(&self, stretch: Stretch<'_>, mut rows: &[Row], broken_in_a_row: &AtomicU32) -> Result<Haul> {
-        let mut haul = Haul::default();
-        let mut failures = Failures::default();
-        while let Some(first) = rows.first() {
-            // The server's sizes may be unknown, or untrue.
+    /// Fetches a batch, on new connections if need be. An article that keeps breaking connections is skipped.
+    async fn fetch_batch<'b>(&self, mut batch: Batch<'b>) -> Result<Batch<'b>> {
+        let pool = &self.context.pool;
+        let mut backoff = Backoff::default();
+        while let Some(next) = batch.pending.first() {
+            // The batch was planned to fit the quota, but by sizes that may have been guessed, or untrue.
             if self.quota_left() == 0 {
-                self.update(|report| report.quota_reached = true);
-                haul.remainder.stop_at(first.number);
+                self.context.reporter.update(|report| report.quota_reached = true);
+                batch.unfetched.stop_at(next.number);
                 break;
             }
-            if broken_in_a_row.load(Ordering::Relaxed) >= MAX_BROKEN_ARTICLES {
-                haul.remainder.was_abandoned = true;
-                haul.remainder.stop_at(first.number);
+            if self.broken_in_a_row.load(Ordering::Relaxed) >= MAX_BROKEN_ARTICLES {
+                batch.unfetched.was_abandoned = true;
+                batch.unfetched.stop_at(next.number);
                 break;
             }
-            let reader = match self.pool.lease(failures.any()).await {
+            let reader = match pool.lease(backoff.has_failed()).await {
                 Ok(reader) => reader,
                 Err(error) => {
-                    self.commit(&mut haul)?;
+                    self.store(&mut batch)?;
                     return Err(error);
                 }
             };
-            // After a failure one article is asked for alone, so that no other is blamed for what it does.
-            let asked = if failures.any() { &rows[..1] } else { rows };
-            let mut unanswered = asked;
-            let fetched = self.fetch_on(reader, stretch, &mut unanswered, &mut haul).await;
-            if unanswered.len() < asked.len() {
-                rows = &rows[asked.len() - unanswered.len()..];
-                failures = Failures::default();
-                broken_in_a_row.store(0, Ordering::Relaxed);
+            let pending_before = batch.pending.len();
+            // After a failure the next article is asked for alone, so that a further failure can be blamed on it.
+            let count = if backoff.has_failed() { 1 } else { pending_before };
+            let result = self.request_articles(reader, count, &mut batch).await;
+            if batch.pending.len() < pending_before {
+                backoff = Backoff::default();
+                self.broken_in_a_row.store(0, Ordering::Relaxed);
             }
-            let Err(error) = fetched else { continue };
-            match self.pool.recover(error, &mut failures, FEW_TRIES).await {
+            let Err(error) = result else { continue };
+            match pool.prepare_retry(error, &mut backoff, FEW_TRIES).await {
                 Ok(()) => {}
-                Err(Setback::Fatal(error)) => return Err(error),
-                Err(Setback::Request(cause)) => {
-                    self.miss(stretch, &rows[0], &cause, &mut haul);
-                    rows = &rows[1..];
-                    failures = Failures::default();
-                    broken_in_a_row.fetch_add(1, Ordering::Relaxed);
+                Err(Failure::Fatal(error)) => return Err(error),
+                Err(Failure::OneRequest(cause)) => {
+                    self.note_missing(&batch.pending[0], &cause, &mut batch.unfetched);
+                    batch.pending = &batch.pending[1..];
+                    backoff = Backoff::default();
+                    self.broken_in_a_row.fetch_add(1, Ordering::Relaxed);
                 }
             }
         }
-        Ok(haul)
+        Ok(batch)
     }
 
-    /// Takes each row that is answered from the front of `rows`.
-    async fn fetch_on(
-        &self,
-        mut reader: Lease<'_>,
-        stretch: Stretch<'_>,
-        rows: &mut &[Row],
-        haul: &mut Haul,
-    ) -> Result<()> {
-        let max_bytes = self.site.settings().limits.sizes().text_bytes;
-        let commands: String = rows.iter().map(|row| format!("ARTICLE {}\r\n", row.number)).collect();
-        reader.enter(stretch.group).await?;
+    /// Asks for the batch's first `count` pending articles at once. Each stops being pending when its answer is read.
+    async fn request_articles(&self, mut reader: Lease<'_>, count: usize, batch: &mut Batch<'_>) -> Result<()> {
+        let max_bytes = self.max_text_bytes();
+        let requested = &batch.pending[..count];
+        let commands: String = requested.iter().map(|listed| format!("ARTICLE {}\r\n", listed.number)).collect();
+        reader.ensure_selected(self.group).await?;
         reader.client.send(commands.as_bytes()).await?;
-        while let [row, rest @ ..] = *rows {
+        for listed in requested {
             let response = reader.client.response().await?;
             if response.code == 220 {
                 let text = match reader.client.block(max_bytes).await? {
                     Block::Whole(text) => text,
                     Block::TooLarge => Vec::new(),
                 };
-                // If it is another, the group has been renumbered since the overview.
-                if row.id.as_ref().is_some_and(|id| id.as_str() != response.word(1)) {
-                    haul.remainder.owed.push(row.number);
+                // If the server sends another article than it listed, it has renumbered the group in the meantime.
+                if listed.id.as_ref().is_some_and(|id| id.as_str() != response.word(1)) {
+                    batch.unfetched.missed.push(listed.number);
                 }
-                let bytes = if text.is_empty() { max_bytes } else { text.len() } as u64;
-                haul.bytes += bytes;
-                self.take(text, row, stretch, haul);
-                self.pace(bytes).await;
+                // The text of an article that is too large is not kept, and counts as the largest size allowed.
+                let bytes = if text.is_empty() { max_bytes as u64 } else { text.len() as u64 };
+                batch.unstored_bytes += bytes;
+                self.keep_if_wanted(text, listed.number, batch);
+                self.context.reporter.update(|report| report.bytes += bytes);
+                self.context.rate_limit.wait_after(bytes).await;
             } else if response.is_refusal() {
-                self.miss(stretch, row, &response.unexpected("ARTICLE"), haul);
+                self.note_missing(listed, &response.unexpected("ARTICLE"), &mut batch.unfetched);
             } else {
                 return Err(response.unexpected("ARTICLE"));
             }
-            *rows = rest;
-            if haul.bytes > 4 * BATCH_BYTES {
-                self.commit(haul)?;
+            batch.pending = &batch.pending[1..];
+            if batch.unstored_bytes > MAX_UNSTORED_BYTES {
+                self.store(batch)?;
             }
         }
         reader.release();
         Ok(())
     }
 
-    fn miss(&self, stretch: Stretch<'_>, row: &Row, cause: &ClientError, haul: &mut Haul) {
-        let name = match &row.id {
+    fn max_text_bytes(&self) -> usize {
+        self.context.site.settings().limits.sizes().text_bytes
+    }
+
+    fn note_missing(&self, listed: &RemoteArticle, cause: &ClientError, unfetched: &mut Unfetched) {
+        let name = match &listed.id {
             Some(id) => id.to_string(),
-            None => format!("{}:{}", stretch.group, row.number),
+            None => format!("{}:{}", self.group, listed.number),
         };
-        haul.remainder.owed.push(row.number);
-        self.shortfalls.lock().name_missing(Shortfall { name, cause: cause.to_string() });
-        self.update(|report| report.missing += 1);
+        unfetched.missed.push(listed.number);
+        self.context.reporter.note_missing_article(Shortfall { name, cause: cause.to_string() });
     }
 
-    fn take(&self, text: Vec<u8>, row: &Row, stretch: Stretch<'_>, haul: &mut Haul) {
-        let max_bytes = self.site.settings().limits.sizes().text_bytes;
-        match Article::parse(text).ok().filter(|article| article.bytes().len() <= max_bytes) {
-            Some(article) if self.scope.has_day(article.day()) && self.is_unpoisoned(&article) => {
-                let source = Source::new(Route::Pull, &self.address.host);
-                let arrival = Arrival::new(
-                    article,
-                    Origin { source, live: stretch.is_news, grade: self.options.grade },
-                    self.scope.clone(),
-                );
-                let arrival = if self.options.keep_numbers { arrival.keeping_numbers() } else { arrival };
-                haul.arrivals.push((row.number, arrival));
+    /// Adds a received article to those that the batch will store, unless it is malformed, too large or not wanted.
+    fn keep_if_wanted(&self, text: Vec<u8>, number: u64, batch: &mut Batch<'_>) {
+        let context = self.context;
+        let article = match Article::parse(text) {
+            Ok(article) if article.bytes().len() <= self.max_text_bytes() => article,
+            _ => {
+                context.reporter.update(|report| report.refused += 1);
+                return;
             }
-            Some(_) => {}
-            None => self.update(|report| report.refused += 1),
+        };
+        // An `@` pattern bars every article that is cross-posted to a group that it matches.
+        let patterns = &context.options.groups;
+        let is_barred = patterns.has_poison() && !patterns.admits(article.groups());
+        if is_barred || !context.scope.has_day(article.day()) {
+            return;
         }
-    }
-
-    fn is_unpoisoned(&self, article: &Article) -> bool {
-        !self.options.groups.has_poison() || self.options.groups.admits(article.groups())
-    }
-
-    async fn pace(&self, bytes: u64) {
-        self.update(|report| report.bytes += bytes);
-        if let Some(rate) = self.options.rate {
-            let cost = Duration::from_secs_f64(bytes as f64 / rate.as_u64().max(1) as f64);
-            let until = {
-                let mut next_byte = self.next_byte.lock();
-                // Timers are coarse, so a little lateness is made up for.
-                *next_byte = (*next_byte).max(Instant::now() - Duration::from_millis(100)) + cost;
-                *next_byte
-            };
-            sleep_until(until).await;
+        let source = Source::new(Route::Pull, &context.address.host);
+        let origin = Origin { source, live: self.is_news, grade: context.options.grade };
+        let mut arrival = Arrival::new(article, origin, context.scope.clone());
+        if context.options.keep_numbers {
+            arrival = arrival.keeping_numbers();
         }
+        batch.unstored.push((number, arrival));
     }
 
-    fn commit(&self, haul: &mut Haul) -> Result<()> {
-        haul.bytes = 0;
-        let (numbers, arrivals): (Vec<_>, Vec<_>) = std::mem::take(&mut haul.arrivals).into_iter().unzip();
-        let outcomes = block_in_place(|| self.site.check_space().and_then(|()| self.site.admit(arrivals)))?;
-        let mut fetched = 0;
+    /// Stores the articles that the batch has received so far, and counts the outcomes in the pull's report.
+    fn store(&self, batch: &mut Batch<'_>) -> Result<()> {
+        let Context { site, reporter, .. } = self.context;
+        batch.unstored_bytes = 0;
+        let (numbers, arrivals): (Vec<_>, Vec<_>) = std::mem::take(&mut batch.unstored).into_iter().unzip();
+        let outcomes = block_in_place(|| {
+            site.check_space()?;
+            site.admit(arrivals)
+        })?;
+        let mut stored = 0;
         let mut declined = 0;
         let mut put_off = 0;
         for (number, outcome) in numbers.into_iter().zip(outcomes) {
             match outcome {
-                Outcome::Stored => fetched += 1,
+                Outcome::Stored => stored += 1,
                 Outcome::Duplicate | Outcome::Variant | Outcome::Preferred | Outcome::Removed => {}
                 Outcome::Declined => declined += 1,
-                // The store has no room for it, which may change.
+                // The store has no room for the article now. That may change, so a later run asks for it again.
                 _ => {
                     put_off += 1;
-                    haul.remainder.owed.push(number);
+                    batch.unfetched.missed.push(number);
                 }
             }
         }
-        self.update(|report| {
-            report.fetched += fetched;
+        reporter.update(|report| {
+            report.fetched += stored;
             report.refused += declined + put_off;
         });
-        self.shortfalls.lock().put_off += put_off;
+        reporter.note_put_off(put_off);
         Ok(())
     }
 }

@@ -1,14 +1,22 @@
-//! Backfills from a reader server: compares overviews, and fetches what is lacking.
+//! Pulls articles from a news server as a newsreader does: lists what the server has, and fetches what this node lacks.
+//!
+//! Start at `run.rs`. It finds the groups with `wanted_groups.rs`, and hands each to `one_group.rs`. That lists the
+//! group's articles with `scan.rs`, picks those that this node needs with `lacking.rs`, gets them with `fetch.rs`, and
+//! records how far it came with `resume_point.rs`.
 
-pub(crate) mod bookmark;
-pub(crate) mod catalog;
-pub(crate) mod context;
-pub(crate) mod fetch;
-pub(crate) mod gaps;
-pub(crate) mod group;
-pub(crate) mod lists;
+mod connection_pool;
+mod context;
+mod fetch;
+mod lacking;
+mod list_command;
+mod missed;
+mod one_group;
 pub(crate) mod options;
-pub(crate) mod pool;
+mod rate_limit;
+mod reader;
 pub(crate) mod report;
+mod resume_point;
+mod retry;
 pub(crate) mod run;
-pub(crate) mod survey;
+mod scan;
+mod wanted_groups;

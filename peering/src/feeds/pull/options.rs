@@ -6,31 +6,31 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::settings::endpoint::Credentials;
 
-/// What to pull, and how hard. A `[subscriptions."URL"]` section has these.
+/// Which articles a pull takes, and how fast. A `[subscriptions."URL"]` section of the config file has these fields.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PullOptions {
-    /// Binary groups are taken only by a pattern that names them as such.
+    /// The groups to pull. A binary group is taken only if the pattern that matches it contains `bin`.
     pub groups: Wildmat,
-    /// The first day.
+    /// Articles dated before this day are not taken.
     pub since: Option<Day>,
-    /// The last day.
+    /// Articles dated after this day are not taken.
     pub until: Option<Day>,
-    /// At most.
+    /// The most connections that the pull opens at once.
     pub connections: u8,
-    /// Article bytes in a second.
+    /// The most bytes of articles to fetch in a second.
     #[serde(serialize_with = "crate::base::settings::values::exact_size")]
     pub rate: Option<ByteSize>,
-    /// Article bytes in one run.
+    /// The most bytes of articles to fetch in one run.
     #[serde(serialize_with = "crate::base::settings::values::exact_size")]
     pub quota: Option<ByteSize>,
-    /// How free of spam the server is.
+    /// How far curation trusts the server to be free of spam.
     pub grade: Grade,
     /// Whether articles keep the server's numbers.
     pub keep_numbers: bool,
-    /// Between the runs of a subscription.
+    /// The seconds between two runs of a subscription.
     pub every_s: u32,
-    /// To get in.
+    /// The login and TLS settings for the server.
     pub credentials: Credentials,
 }
 

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use compeer_protocol::{Edition, GroupName, Scope};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::{
-    context::Pull,
-    group::Visit,
+    connection_pool::ConnectionPool,
+    context::Context,
+    one_group::{GroupOutcome, pull_group},
     options::PullOptions,
-    pool::Pool,
-    report::{PullReport, Shortfalls},
+    rate_limit::RateLimit,
+    report::{PullReport, Reporter, Shortfalls},
+    wanted_groups,
 };
 use crate::{
     base::settings::endpoint::{Endpoint, ServerAddress},
@@ -19,49 +21,57 @@ use crate::{
     intake::site::Site,
 };
 
-/// When connections fail in so many groups in a row, the fault is the server's and the pull ends.
+/// When connections fail in this many groups in a row, the whole server is at fault and the pull ends.
 const MAX_BROKEN_GROUPS: u32 = 32;
-/// Before the groups that could not be entered are tried once more.
-const BEFORE_SECOND_ROUND: Duration = Duration::from_secs(2);
+/// A pull waits this long before its second try at the groups that it could not enter.
+const PAUSE_BEFORE_SECOND_ROUND: Duration = Duration::from_secs(2);
+
+/// One run of fetching articles from a server, as a newsreader does.
+pub struct Pull<'a> {
+    context: Context<'a>,
+}
 
 impl<'a> Pull<'a> {
-    /// Connects. `watcher` is told of progress.
+    /// Connects to the server. During the run, `watcher` is called with the report whenever that is updated.
     pub async fn start(
         site: &'a Site,
         address: &'a ServerAddress,
         options: &'a PullOptions,
         watcher: &'a (dyn Fn(&PullReport) + Send + Sync),
     ) -> Result<Self> {
-        let scope = Scope { since: options.since, until: options.until, ..Scope::of(Edition::Raw) }
-            .in_groups(&options.groups)
-            .into();
+        let days = Scope { since: options.since, until: options.until, ..Scope::of(Edition::Raw) };
+        let scope = days.in_groups(&options.groups).into();
         let endpoint = Endpoint { address: address.clone(), credentials: options.credentials.clone() };
-        Ok(Self {
+        let pool = ConnectionPool::open(endpoint, options.connections.into()).await?;
+        let context = Context {
             site,
             address,
             options,
             scope,
-            pool: Pool::open(endpoint, options.connections.into()).await?,
-            watcher,
+            pool,
+            reporter: Reporter::new(watcher),
+            rate_limit: RateLimit::new(options.rate),
             is_subscription: false,
-            counted: None,
-            report: Mutex::default(),
-            shortfalls: Mutex::default(),
-            next_byte: Mutex::new(Instant::now()),
-        })
+            is_dry: false,
+            met_in_dry_run: Mutex::default(),
+        };
+        Ok(Self { context })
     }
 
-    /// Makes it one run of many, which ask ever more seldom for articles that the server would not give.
-    pub fn of_subscription(self) -> Self {
-        Self { is_subscription: true, ..self }
+    /// Marks the pull as one run of a subscription. Those runs ask less and less often for an article that the server
+    /// would not give, whereas any other pull asks for all such articles again.
+    pub fn of_subscription(mut self) -> Self {
+        self.context.is_subscription = true;
+        self
     }
 
-    /// Makes it only count what is lacking.
-    pub fn dry(self) -> Self {
-        Self { counted: Some(Mutex::default()), ..self }
+    /// Makes the pull a dry run, which only counts the articles that this node lacks.
+    pub fn dry(mut self) -> Self {
+        self.context.is_dry = true;
+        self
     }
 
-    /// Like [`run_and_tell`](Self::run_and_tell). If a group could not be read, it fails after pulling the others.
+    /// Runs the pull as [`run_and_tell`](Self::run_and_tell) does, but fails at the end if a group could not be read.
     pub async fn run(self) -> Result<PullReport> {
         let (report, shortfalls) = self.run_and_tell().await?;
         match shortfalls.first_failed.into_iter().next() {
@@ -70,53 +80,67 @@ impl<'a> Pull<'a> {
         }
     }
 
-    /// Goes on past any article or group that it cannot get, and reports them. It fails if the server or the disk does.
+    /// Runs the pull. It skips any article or group that it cannot get, and reports those.
+    /// It fails only if the whole server or this node's disk does.
     ///
-    /// What it stored stays stored, also if it fails; the next run goes on from there.
+    /// The articles that were stored before a failure stay stored, and the next run goes on from there.
     pub async fn run_and_tell(self) -> Result<(PullReport, Shortfalls)> {
-        let result = self.pull_groups().await;
-        self.pool.close().await;
-        result.map(|()| (self.report.into_inner(), self.shortfalls.into_inner()))
+        let result = self.pull_all_groups().await;
+        self.context.pool.close_idle().await;
+        result?;
+        Ok(self.context.reporter.finish())
     }
 
-    async fn pull_groups(&self) -> Result<()> {
-        let groups = self.catalog().await?.with_articles.into_keys().collect();
-        let put_off = self.visit_all(groups, false).await?;
-        if !put_off.is_empty() {
-            // What refused them may have been the session, not the groups.
-            self.pool.close().await;
-            sleep(BEFORE_SECOND_ROUND).await;
-            self.visit_all(put_off, true).await?;
+    async fn pull_all_groups(&self) -> Result<()> {
+        let groups = wanted_groups::prepare(&self.context).await?;
+        let postponed = self.pull_round(groups, Round::First).await?;
+        if !postponed.is_empty() {
+            // The cause may lie in the session and not in the groups, so the second round gets new connections.
+            self.context.pool.close_idle().await;
+            sleep(PAUSE_BEFORE_SECOND_ROUND).await;
+            self.pull_round(postponed, Round::Second).await?;
         }
         Ok(())
     }
 
-    /// Gives the groups that are worth another round.
-    async fn visit_all(&self, groups: Vec<GroupName>, is_last_round: bool) -> Result<Vec<GroupName>> {
-        let mut put_off = Vec::new();
+    /// Pulls each group in turn. The first round returns the groups that it could not enter.
+    async fn pull_round(&self, groups: Vec<GroupName>, round: Round) -> Result<Vec<GroupName>> {
+        let reporter = &self.context.reporter;
+        let mut postponed = Vec::new();
         let mut broken_in_a_row = 0;
         for group in groups {
-            if self.is_quota_reached() {
+            if reporter.is_quota_reached() {
                 break;
             }
-            let visit = self.visit(&group).await?;
-            broken_in_a_row = match visit {
-                Visit::Done | Visit::Refused(_) => 0,
-                Visit::NotBegun(_) | Visit::Interrupted(_) => broken_in_a_row + 1,
-            };
-            match visit {
-                Visit::Done if self.is_quota_reached() => {}
-                Visit::Done => self.update(|report| report.groups_done += 1),
-                Visit::NotBegun(cause) | Visit::Interrupted(cause) if broken_in_a_row == MAX_BROKEN_GROUPS => {
+            let outcome = pull_group(&self.context, &group).await?;
+            match outcome {
+                GroupOutcome::Done | GroupOutcome::Refused(_) => broken_in_a_row = 0,
+                GroupOutcome::NotBegun(_) | GroupOutcome::Interrupted(_) => broken_in_a_row += 1,
+            }
+            match outcome {
+                GroupOutcome::Done => {
+                    if !reporter.is_quota_reached() {
+                        reporter.update(|report| report.groups_done += 1);
+                    }
+                }
+                GroupOutcome::NotBegun(cause) | GroupOutcome::Interrupted(cause)
+                    if broken_in_a_row == MAX_BROKEN_GROUPS =>
+                {
                     return Err(cause);
                 }
-                Visit::Refused(_) | Visit::NotBegun(_) if !is_last_round => put_off.push(group),
-                Visit::Refused(cause) | Visit::NotBegun(cause) | Visit::Interrupted(cause) => {
-                    let shortfall = Shortfall { name: group.to_string(), cause: cause.to_string() };
-                    self.shortfalls.lock().note_failed(shortfall);
+                GroupOutcome::Refused(_) | GroupOutcome::NotBegun(_) if round == Round::First => postponed.push(group),
+                GroupOutcome::Refused(cause) | GroupOutcome::NotBegun(cause) | GroupOutcome::Interrupted(cause) => {
+                    reporter.note_failed_group(Shortfall { name: group.to_string(), cause: cause.to_string() });
                 }
             }
         }
-        Ok(put_off)
+        Ok(postponed)
     }
+}
+
+/// A group that a pull cannot enter in its first round gets one more try, after all the other groups.
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    First,
+    Second,
 }
