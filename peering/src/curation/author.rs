@@ -1,4 +1,4 @@
-//! Who an article is from, and where it was posted.
+//! Identifies an article's author, the author's address, and the server at which the article was injected.
 
 use std::{fmt, str::FromStr};
 
@@ -8,39 +8,42 @@ use compeer_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-const MAX_NAME_BYTES: usize = 400;
+const MAX_SITE_BYTES: usize = 400;
 
-/// Stands for an author, a body or a link. Only these are kept, so a purge has no text to erase here.
+/// A short hash that stands for an author, a body or a link.
+/// Curation's table keeps such hashes in place of text, so purging an article leaves nothing to erase there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Id(pub(super) [u8; 10]);
 
 impl Id {
+    /// Hashes `text`. The `kind` is hashed too, so that an author and a link with the same text get different ids.
     pub(super) fn of(kind: &str, text: &str) -> Self {
         let hash = blake3::Hasher::new().update(kind.as_bytes()).update(b" ").update(text.as_bytes()).finalize();
-        Self(hash.as_bytes().as_chunks().0[0])
+        let (pieces, _) = hash.as_bytes().as_chunks();
+        Self(pieces[0])
     }
 }
 
-/// Whom a verdict is about, in lower case.
+/// The author, address or site that a verdict is about, in lower case. This is not an article's Subject header.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Subject {
-    /// `name <address>`. The name counts, since archives mask addresses.
+    /// One author, written as `name <address>`. The name is part of it because archives mask addresses.
     Author(String),
-    /// Every name with this address.
+    /// Every author who uses this address, under any name.
     Address(String),
-    /// Whatever was injected at this server.
+    /// Every article that was injected at this server.
     Site(String),
 }
 
 impl Subject {
-    /// An article's author, its address and its site: the narrowest first.
+    /// Returns an article's author, the author's address and the injecting site, in that order.
     pub(crate) fn all_of(head: &Head<'_>) -> [Self; 3] {
         let Author { name, address } = Author::canonical(head.get("From").unwrap_or_default());
         [
             Self::Author(format!("{name} <{address}>").trim_start().into()),
             Self::Address(address),
-            Self::Site(site(head)),
+            Self::Site(injecting_site(head)),
         ]
     }
 
@@ -58,32 +61,40 @@ impl Subject {
     }
 }
 
-fn clipped(value: &[u8]) -> String {
-    String::from_utf8_lossy(&value[..value.len().min(MAX_NAME_BYTES)]).to_lowercase()
-}
-
-fn site(head: &Head<'_>) -> String {
-    let stated = head.get("Injection-Info").and_then(|info| info.split(|&byte| byte == b';').next());
-    let from_path = || {
-        let mut servers = head.get("Path")?.rsplit(|&byte| byte == b'!').skip(1);
-        let after_mark = servers.clone().skip_while(|entry| !entry.starts_with(b".POSTED")).nth(1);
-        after_mark.or_else(|| servers.find(|entry| !entry.is_empty() && !entry.starts_with(b".")))
+/// Names the server at which an article was injected, by its `Injection-Info` header or else by its `Path`.
+fn injecting_site(head: &Head<'_>) -> String {
+    let site = match head.get("Injection-Info") {
+        Some(info) => info.split(|&byte| byte == b';').next(),
+        None => head.get("Path").and_then(first_server_in_path),
     };
-    clipped(stated.or_else(from_path).unwrap_or_default().trim_ascii())
+    let site = site.unwrap_or_default().trim_ascii();
+    let clipped = &site[..site.len().min(MAX_SITE_BYTES)];
+    String::from_utf8_lossy(clipped).to_lowercase()
 }
 
-/// A bare address stands for every name that uses it.
+/// Returns the server just left of the `.POSTED` marker in a `Path` header, or else the rightmost server.
+fn first_server_in_path(path: &[u8]) -> Option<&[u8]> {
+    // Each server adds its name on the left. The rightmost entry is no server, but a user name or `not-for-mail`.
+    let mut oldest_first = path.rsplit(|&byte| byte == b'!').skip(1);
+    let marked = oldest_first.clone().skip_while(|entry| !entry.starts_with(b".POSTED")).nth(1);
+    if marked.is_some() {
+        return marked;
+    }
+    oldest_first.find(|entry| !entry.is_empty() && !entry.starts_with(b"."))
+}
+
+/// Parses `Name <address>` as one author, and a bare address as every author who uses that address.
 impl FromStr for Subject {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         let Author { name, address } = Author::canonical(text.as_bytes());
-        match (name, address) {
-            (name, address) if name.is_empty() && address.is_empty() => {
-                Err(InvalidValue::new(text, "an author such as 'Name <address>'"))
-            }
-            (name, address) if name.is_empty() => Ok(Self::Address(address)),
-            (name, address) => Ok(Self::Author(format!("{name} <{address}>"))),
+        if !name.is_empty() {
+            Ok(Self::Author(format!("{name} <{address}>")))
+        } else if !address.is_empty() {
+            Ok(Self::Address(address))
+        } else {
+            Err(InvalidValue::new(text, "an author such as 'Name <address>'"))
         }
     }
 }

@@ -1,7 +1,11 @@
-//! The reply graph, and the standings and editions that follow from it.
+//! Decides each article's edition, from the graph of who answers whom and from what the other files have detected.
+//!
+//! [`Graph::quality`] combines an article's exclusion (`rules.rs`), its repeats (`repeats.rs`) and any verdict
+//! (`verdict.rs`). [`Graph::rerank`] ranks its author by the replies. [`Graph::edition`] decides from those two.
+//! A rule that looks at one article by itself needs no change here, and belongs in `rules.rs`.
 //!
 //! Every count is kept by taking an article's old share out and putting its new share in, so the result
-//! depends only on which articles are there. Call [`Graph::set`] for any number, then [`Graph::settle`].
+//! depends only on which articles are there. Call [`Graph::set`] for any number of articles, then [`Graph::settle`].
 
 use std::collections::BTreeSet;
 
@@ -17,11 +21,11 @@ use super::{
 };
 use crate::base::settings::curation::Policy;
 
-/// Repeats in a month that make an unknown author Bad, for that month and the next.
+/// This many repeated posts in a month make an unknown author Bad, for that month and the next.
 pub(super) const FLOODER_FROM: u32 = 5;
 pub(super) const NODE: &[u8] = b"n";
 pub(super) const AUTHOR: &[u8] = b"a";
-/// The first bytes of the rows of nodes, authors and counters.
+/// The rows of nodes, authors and counters each start with one of these bytes. They are seldom scanned.
 pub(super) const SELDOM_SCANNED: &[u8] = b"nadfemu";
 
 /// An article, or the place of one that has replies but is not here.
@@ -30,13 +34,14 @@ pub(super) struct Node {
     pub(super) post: Option<Post>,
     pub(super) quality: Quality,
     replies: u32,
-    /// Clean replies by others, while this is clean.
+    /// How many clean replies by other authors this article has. It is 0 unless the article is clean itself.
     answers: u32,
-    /// Whom it answers, if both articles are clean and the authors differ.
+    /// The author whom this article answers, if both articles are clean and their authors differ.
     answered: Option<Id>,
 }
 
-/// Only a clean article is evidence of anything, so a flood can neither raise nor ruin anybody.
+/// What speaks against an article, if anything. Only a clean article counts as evidence about its author, so a flood
+/// can neither raise nor ruin anybody's standing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Quality {
     #[default]
@@ -51,25 +56,25 @@ pub(super) enum Quality {
 pub(super) enum Rank {
     #[default]
     Non,
-    /// New, through a [`Near`](Self::Near) author. It goes no further.
+    /// The author is New by conversing with a [`Near`](Self::Near) author. Conversing with this one makes nobody New.
     Far,
-    /// New, through an Old or the operator.
+    /// The author is New by conversing with an Old author, or by the operator's vouch.
     Near,
     Old,
 }
 
-/// All counts are of clean articles.
+/// An author's rank, and the counts that decide it. Only clean articles are counted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Author {
     pub(super) rank: Rank,
     pub(super) posts: u32,
-    /// Those that answer, or are answered by, someone else.
+    /// How many of the author's posts answer, or are answered by, someone else.
     pub(super) conversing: u32,
-    /// On which there are such.
+    /// On how many different days the author has posts that are in conversation.
     pub(super) days: u32,
     pub(super) has_answered: u32,
     pub(super) answered_by: u32,
-    /// Correspondents, by rank.
+    /// How many other authors this one has answered or been answered by, for each [`Rank`].
     pub(super) partners: [u32; 4],
 }
 
@@ -79,7 +84,7 @@ pub(super) struct Graph {
     pub(super) verdicts: Verdicts,
     unsettled: BTreeSet<ShortKey>,
     unranked: BTreeSet<Id>,
-    /// Articles whose edition may have changed. The caller empties it.
+    /// The articles whose edition may have changed. The curator empties this set once it has dealt with them.
     pub(super) touched: BTreeSet<ShortKey>,
 }
 
@@ -93,13 +98,13 @@ fn add(count: &mut u32, change: i32) {
     *count = count.saturating_add_signed(change);
 }
 
-/// 1 where a count has come up from zero, -1 where it has gone down to it.
+/// Returns 1 if a count has risen from zero, -1 if it has fallen to zero, and otherwise 0.
 fn presence([old, new]: [u32; 2]) -> i32 {
     i32::from(new > 0) - i32::from(old > 0)
 }
 
 impl Node {
-    /// What it adds to its author's counts.
+    /// Returns what the article adds to its author's counts: its post, its quality, and whether it is in conversation.
     fn share(&self) -> Option<(&Post, Quality, bool)> {
         self.post.as_ref().map(|post| (post, self.quality, self.answered.is_some() || self.answers > 0))
     }
@@ -123,7 +128,7 @@ impl Graph {
         Ok(self.table.get(&row(AUTHOR, &[&id.0]))?.unwrap_or_default())
     }
 
-    /// An author's articles, oldest month first, or only those of one month.
+    /// Returns an author's articles, oldest month first, or only those of one month.
     pub(super) fn articles_of(&self, author: Id, month: Option<Month>) -> Result<Vec<ShortKey>> {
         let prefix = row(b"w", &[&author.0, month.map(Month::to_be_bytes).as_ref().map_or(&[], |month| month)]);
         self.table
@@ -137,6 +142,7 @@ impl Graph {
         Ok(floods(post.month())?.max(floods(post.month() - 1)?) >= Some(FLOODER_FROM))
     }
 
+    /// Decides the narrowest edition that an article belongs in. Every curation rule takes effect here.
     pub(super) fn edition(&self, node: &Node) -> Result<Edition> {
         let Some(post) = node.post.as_ref().filter(|_| !matches!(node.quality, Quality::Excluded | Quality::Flood))
         else {
@@ -163,11 +169,11 @@ impl Graph {
         post.as_ref().map_or(Ok(()), |post| self.file(key, post, 1))?;
         self.replace_node(key, &node, &Node { post, ..node.clone() })?;
         self.touched.insert(key);
-        // At once, since it has no replies to go through yet.
+        // The article is judged at once, and not in `settle`, since it has no replies to go through yet.
         self.judge(key)
     }
 
-    /// Has an article judged again, as after a verdict.
+    /// Queues an article to be judged again, for example after a verdict on its author.
     pub(super) fn reconsider(&mut self, key: ShortKey) {
         self.unsettled.insert(key);
         self.touched.insert(key);
@@ -183,7 +189,7 @@ impl Graph {
         repeats::count(&mut self.table, &self.policy, key, post, change, &mut self.unsettled)
     }
 
-    /// Works the changes through to the standings.
+    /// Judges the articles, and then ranks the authors, that the changes since the last call may have affected.
     pub(super) fn settle(&mut self) -> Result<()> {
         while let Some(key) = self.unsettled.pop_first() {
             self.judge(key)?;
@@ -201,7 +207,7 @@ impl Graph {
     }
 
     fn quality(&self, key: ShortKey, post: &Post) -> Result<Quality> {
-        if post.fault.is_some() || matches!(self.verdicts.on(&post.subjects), Some(Verdict::Ban | Verdict::Bot)) {
+        if post.exclusion.is_some() || matches!(self.verdicts.on(&post.subjects), Some(Verdict::Ban | Verdict::Bot)) {
             return Ok(Quality::Excluded);
         }
         Ok(match repeats::heat(&self.table, &self.policy, key, post)?.0 {
@@ -252,7 +258,7 @@ impl Graph {
         self.edit_node(key, |node| node.answered = answered)
     }
 
-    /// A pair's row counts the answers to the other (side 0), and from the other (side 1).
+    /// Updates the row that counts the answers from author `id` to `other` (side 0), and from `other` to `id` (side 1).
     fn count_edge(&mut self, id: Id, other: Id, old: [u32; 2], side: usize, change: i32) -> Result<()> {
         let mut new = old;
         add(&mut new[side], change);
@@ -314,10 +320,11 @@ impl Graph {
         Ok(())
     }
 
-    /// Each rank depends only on those above it, so this comes to rest.
+    /// Works out an author's rank again, and queues their partners if it has changed.
+    /// That cannot go on for ever, because each rank depends only on the ranks above it.
     fn rerank(&mut self, id: Id) -> Result<()> {
         let (author, policy) = (self.author(id)?, &self.policy);
-        // Regulars scold spammers, so one who never answers must be answered more.
+        // Regulars scold spammers, so an author who never answers must be answered more to count as conversing.
         let converses =
             u64::from(author.conversing) * if author.has_answered > 0 { 4 } else { 2 } >= author.posts.into();
         let rank = if author.has_answered.min(author.answered_by) >= policy.old_correspondents

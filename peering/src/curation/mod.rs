@@ -1,23 +1,37 @@
-//! NOOBNB curation: which edition each article is in. `docs/curation.md` explains the rules.
+//! Curation decides which edition (Cur, Pur or Raw) each article is in. `docs/curation.md` explains the rules to users.
 //!
-//! Editions are a function of the articles held, their grades, the verdicts and the policy, in layers that
-//! each use only those before: what an article shows by itself ([`post`]), what it has in common with others
-//! ([`repeats`]), who talks with whom ([`graph`]), and from those its edition.
+//! An edition depends only on the articles held, the grades of their sources, the verdicts and the policy.
+//! There are four kinds of rule. Every one decides the edition in `graph.rs`, and is explained in `explain.rs`:
+//!
+//! | A rule about | Is detected in | Decides in `graph.rs` | Is explained in `explain.rs` |
+//! |---|---|---|---|
+//! | One article by itself | `rules.rs` | `quality`, `edition` | `exclusion_reason` |
+//! | Repeated bodies and links | `fingerprint.rs`, `repeats.rs` | `quality`, `edition` | `repetition_reason` |
+//! | Who answers whom | `graph.rs` (`rerank`) | `edition` | `conversation_reason` |
+//! | The operator's verdicts | `verdict.rs` | `quality`, `rerank`, `edition` | `explain` |
+//!
+//! **To add a rule, start in `rules.rs`**, whose head lists the steps. Most new rules are of the first kind.
+//!
+//! `post.rs` reduces an article to the facts that the rules need, and `curator.rs` feeds those to the graph and
+//! moves articles in the store. Neither holds any rule.
 
 pub(crate) mod author;
+pub(crate) mod author_report;
 pub(crate) mod curator;
 pub(crate) mod explain;
 pub(crate) mod fingerprint;
 pub(crate) mod graph;
 pub(crate) mod post;
 pub(crate) mod repeats;
+pub(crate) mod rules;
 pub(crate) mod text;
 pub(crate) mod verdict;
 
 pub use crate::base::settings::curation::Policy;
 pub use author::Subject;
+pub use author_report::AuthorReport;
 pub use curator::{Shift, Shifts};
-pub use explain::{AuthorReport, Explanation, Standing};
+pub use explain::{Explanation, Standing};
 pub use verdict::{Ruling, Verdict};
 
 #[cfg(test)]

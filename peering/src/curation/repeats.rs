@@ -1,4 +1,8 @@
-//! Counts the bodies and links that articles have in common.
+//! Counts how many articles share each body or link, and detects those that are repeated too often.
+//!
+//! `fingerprint.rs` says what is counted, and [`Fingerprint::limits`] how many copies are too many.
+//! `Graph::quality` and `Graph::edition` in `graph.rs` decide the edition from the result.
+//! `repetition_reason` in `explain.rs` explains it.
 
 use std::collections::BTreeSet;
 
@@ -13,16 +17,18 @@ use super::{
 };
 use crate::base::settings::curation::Policy;
 
+/// How heavily a body or link is repeated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Heat {
+    /// The body or link is under every limit.
     Cold,
-    /// Only established authors may repeat it.
+    /// The body or link is so common that only established authors may repeat it.
     Warm,
-    /// Nobody may, since a flood can bear any name.
+    /// The body or link is so common that nobody may repeat it, since a flood can bear any name.
     Hot,
 }
 
-/// Over what a thing is counted.
+/// The articles among which a fingerprint is counted: all of them, one month's, or one author's in one month.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Span {
     Ever,
@@ -30,10 +36,10 @@ pub(super) enum Span {
     AuthorMonth,
 }
 
-/// A thing, and its count over a span.
+/// A fingerprint that has reached a limit, with the span and the count by which it did.
 pub(super) type Cause = (Fingerprint, Span, u32);
 
-/// One article's use of a thing.
+/// One article's use of a fingerprint.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Use {
     key: ShortKey,
@@ -44,7 +50,7 @@ struct Use {
 #[derive(Default, Serialize, Deserialize)]
 struct Ever {
     count: u32,
-    /// Nearly every body occurs once, and then this is its only row.
+    /// A fingerprint that has had only one use keeps it here, and needs no other rows. Nearly every body is like that.
     only: Option<Use>,
 }
 
@@ -54,7 +60,7 @@ impl Fingerprint {
         id
     }
 
-    /// The counts from which it is warm, and hot.
+    /// Returns the count from which this fingerprint is warm within a span, and the count from which it is hot.
     fn limits(self, span: Span, policy: &Policy) -> [u32; 2] {
         const NEVER: u32 = u32::MAX;
         let (bodies, links) = (policy.body_copies, policy.link_copies);
@@ -79,7 +85,7 @@ impl Fingerprint {
         }
     }
 
-    /// The start of the rows, each ending in an article's key, of the uses that a counter counts.
+    /// Returns the prefix of the rows that list the uses behind a counter. Each such row ends in an article's key.
     fn uses(self, span: Span, used: Use) -> Vec<u8> {
         [b"l", &self.counter(span, used)[1..]].concat()
     }
@@ -103,7 +109,8 @@ pub(super) fn key_ending(row: &[u8]) -> Option<ShortKey> {
     row.last_chunk().copied().map(ShortKey::from)
 }
 
-/// Counts an article's things in (1) or out (-1). Articles whose heat may have changed are added to `affected`.
+/// Adds an article's fingerprints to the counts if `change` is 1, or takes them out if it is -1.
+/// Articles whose heat may have changed are added to `affected`.
 pub(super) fn count(
     table: &mut Derived,
     policy: &Policy,
@@ -113,28 +120,28 @@ pub(super) fn count(
     affected: &mut BTreeSet<ShortKey>,
 ) -> Result<()> {
     let used = Use::of(key, post);
-    for &thing in &post.things {
-        let ever: Ever = table.get(&thing.counter(Span::Ever, used))?.unwrap_or_default();
+    for &fingerprint in &post.fingerprints {
+        let ever: Ever = table.get(&fingerprint.counter(Span::Ever, used))?.unwrap_or_default();
         let count = ever.count.saturating_add_signed(change);
         let only = (ever.count == 0).then_some(used);
-        table.set(&thing.counter(Span::Ever, used), Some(&Ever { count, only }).filter(|_| count > 0));
+        table.set(&fingerprint.counter(Span::Ever, used), Some(&Ever { count, only }).filter(|_| count > 0));
         if only.is_some() || ever.only.is_some() && count == 0 {
             continue;
         }
         let mut changes = vec![(Span::Ever, [ever.count, count])];
         for used in ever.only.into_iter().chain([used]) {
             table.set(
-                &[&thing.uses(Span::AuthorMonth, used)[..], used.key.as_bytes()].concat(),
+                &[&fingerprint.uses(Span::AuthorMonth, used)[..], used.key.as_bytes()].concat(),
                 (change > 0).then_some(&()),
             );
             for span in [Span::Month, Span::AuthorMonth] {
-                changes.push((span, bump(table, &thing.counter(span, used), change)?));
+                changes.push((span, bump(table, &fingerprint.counter(span, used), change)?));
             }
         }
         for (span, _) in
-            changes.into_iter().filter(|&(span, [old, new])| thing.limits(span, policy).contains(&old.max(new)))
+            changes.into_iter().filter(|&(span, [old, new])| fingerprint.limits(span, policy).contains(&old.max(new)))
         {
-            for row in table.scan::<()>(&thing.uses(span, used), b"") {
+            for row in table.scan::<()>(&fingerprint.uses(span, used), b"") {
                 affected.extend(key_ending(&row?.0));
             }
         }
@@ -142,15 +149,16 @@ pub(super) fn count(
     Ok(())
 }
 
-/// The hottest of an article's things, with what made it so.
+/// Returns the heat of an article's most heavily repeated fingerprint, and the count that gave it that heat.
 pub(super) fn heat(table: &Derived, policy: &Policy, key: ShortKey, post: &Post) -> Result<(Heat, Option<Cause>)> {
     let (used, mut hottest) = (Use::of(key, post), (Heat::Cold, None));
-    for &thing in &post.things {
-        let ever = table.get::<Ever>(&thing.counter(Span::Ever, used))?.unwrap_or_default().count;
+    for &fingerprint in &post.fingerprints {
+        let ever = table.get::<Ever>(&fingerprint.counter(Span::Ever, used))?.unwrap_or_default().count;
         for span in [Span::Month, Span::AuthorMonth, Span::Ever] {
-            let [warm, hot] = thing.limits(span, policy);
+            let [warm, hot] = fingerprint.limits(span, policy);
             if ever >= warm.min(hot) {
-                let count = if span == Span::Ever { ever } else { table.get(&thing.counter(span, used))?.unwrap_or(0) };
+                let count =
+                    if span == Span::Ever { ever } else { table.get(&fingerprint.counter(span, used))?.unwrap_or(0) };
                 let heat = if count >= hot {
                     Heat::Hot
                 } else if count >= warm {
@@ -158,7 +166,7 @@ pub(super) fn heat(table: &Derived, policy: &Policy, key: ShortKey, post: &Post)
                 } else {
                     Heat::Cold
                 };
-                hottest = if heat > hottest.0 { (heat, Some((thing, span, count))) } else { hottest };
+                hottest = if heat > hottest.0 { (heat, Some((fingerprint, span, count))) } else { hottest };
             }
         }
     }

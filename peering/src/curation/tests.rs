@@ -1,3 +1,5 @@
+//! Tests curation as a whole, with made-up articles in a real store.
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use compeer_protocol::{
@@ -12,6 +14,7 @@ use tempfile::TempDir;
 use super::{author::Subject, curator::Curator, explain::Standing, text::own_links, verdict::Verdict};
 use crate::base::settings::curation::Policy;
 
+/// A made-up article. Tests refer to it, and to its parent, by the number `n` in its Message-ID.
 #[derive(Debug, Clone)]
 struct Draft {
     n: usize,
@@ -43,6 +46,11 @@ fn draft(n: usize, author: &str, day: i64, parent: Option<usize>) -> Draft {
     }
 }
 
+/// Puts articles into threads of four, in which the other three answer the first.
+fn parent_in_thread_of_four(n: usize) -> Option<usize> {
+    if n.is_multiple_of(4) { None } else { Some(n - n % 4) }
+}
+
 impl Draft {
     fn saying(self, body: &str) -> Self {
         Self { body: body.into(), ..self }
@@ -50,10 +58,8 @@ impl Draft {
 
     fn arrival(&self) -> Arrival {
         let Self { n, author, headers, body, .. } = self;
-        let (date, parent) = (
-            Time(915_148_800 + self.day * Time::DAY_S).to_header(),
-            self.parent.map(|n| format!("References: {}\n", id(n))),
-        );
+        let date = Time(915_148_800 + self.day * Time::DAY_S).to_header();
+        let parent = self.parent.map(|n| format!("References: {}\n", id(n)));
         let text = format!(
             "{headers}From: {author} <{author}@made-up.example>\nNewsgroups: a.b\nSubject: Hello\nDate: {date}\nMessage-ID: {}\n{}\n{body}",
             id(*n),
@@ -64,41 +70,43 @@ impl Draft {
     }
 }
 
-struct Bench {
+struct Fixture {
     curator: Curator,
     store: Arc<Store>,
     _folder: TempDir,
 }
 
-impl Bench {
+impl Fixture {
     fn with(policy: Policy) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path(), None, Time(0)).unwrap();
         Self { curator: Curator::open(&store, &policy).unwrap(), store, _folder: folder }
     }
 
-    /// Four authors who all answer each other over four days: articles 0 to 15, of which Ansa wrote 0.
+    /// Starts with four Old authors, who answer each other over four days in articles 0 to 15. Ansa wrote article 0.
     fn with_regulars() -> Self {
         let names = ["ansa", "ciro", "eskil", "fenna"];
-        let mut bench = Self::with(Policy::default());
-        bench.add((0..16).map(|n| draft(n, names[(n / 4 + n) % 4], n as i64 / 4, (n % 4 > 0).then_some(n / 4 * 4))));
-        bench
+        let mut fixture = Self::with(Policy::default());
+        fixture.add((0..16).map(|n| draft(n, names[(n / 4 + n) % 4], n as i64 / 4, parent_in_thread_of_four(n))));
+        fixture
     }
 
     fn add(&mut self, drafts: impl IntoIterator<Item = Draft>) {
         self.curator.commit(drafts.into_iter().map(|draft| draft.arrival()).collect()).unwrap();
     }
 
-    fn of(&self, n: usize) -> Option<(Edition, Standing)> {
+    fn placement(&self, n: usize) -> Option<(Edition, Standing)> {
         self.curator.explain(key(n)).unwrap().map(|why| (why.edition, why.standing))
     }
 
     #[track_caller]
     fn expect(&self, numbers: impl IntoIterator<Item = usize>, edition: Edition, standing: Standing) {
-        numbers.into_iter().for_each(|n| assert_eq!(self.of(n), Some((edition, standing)), "article {n}"));
+        for n in numbers {
+            assert_eq!(self.placement(n), Some((edition, standing)), "article {n}");
+        }
     }
 
-    /// As after a crash: what the curator had not written is lost.
+    /// Opens the curator again as after a crash, in which it loses what it had not written.
     fn reopen(self) -> Self {
         let Self { curator, store, _folder } = self;
         let policy = curator.policy().clone();
@@ -109,56 +117,56 @@ impl Bench {
 
 #[test]
 fn conversation_admits_an_author_with_their_earlier_posts_but_only_so_far() {
-    let mut bench = Bench::with_regulars();
-    bench.expect(0..16, Cur, Standing::Old);
-    bench.add([draft(20, "goran", 5, None), draft(21, "hesper", 5, Some(20)), draft(22, "ivo", 5, Some(21))]);
-    bench.expect(20..23, Pur, Standing::Non);
-    bench.add([draft(23, "goran", 6, Some(0))]);
-    bench.expect([20, 21, 23], Cur, Standing::New);
-    bench.expect([22], Pur, Standing::Non);
+    let mut fixture = Fixture::with_regulars();
+    fixture.expect(0..16, Cur, Standing::Old);
+    fixture.add([draft(20, "goran", 5, None), draft(21, "hesper", 5, Some(20)), draft(22, "ivo", 5, Some(21))]);
+    fixture.expect(20..23, Pur, Standing::Non);
+    fixture.add([draft(23, "goran", 6, Some(0))]);
+    fixture.expect([20, 21, 23], Cur, Standing::New);
+    fixture.expect([22], Pur, Standing::Non);
 }
 
 #[test]
 fn a_scolding_admits_no_spammer_and_a_ring_needs_days() {
-    let mut bench = Bench::with_regulars();
-    bench.add(
+    let mut fixture = Fixture::with_regulars();
+    fixture.add(
         (20..26)
             .map(|n| draft(n, "spammer", 5, None))
             .chain([draft(30, "ansa", 5, Some(20)), draft(31, "ciro", 5, Some(21))]),
     );
-    bench.expect(20..26, Pur, Standing::Non);
-    bench.add((40..56).map(|n| draft(n, &format!("sock{}", (n / 4 + n) % 4), 5, (n % 4 > 0).then_some(n / 4 * 4))));
-    bench.expect(40..56, Pur, Standing::Non);
+    fixture.expect(20..26, Pur, Standing::Non);
+    fixture.add((40..56).map(|n| draft(n, &format!("sock{}", (n / 4 + n) % 4), 5, parent_in_thread_of_four(n))));
+    fixture.expect(40..56, Pur, Standing::Non);
 }
 
 #[test]
 fn a_flood_in_a_regulars_name_is_excluded_and_the_regular_is_not() {
-    let mut bench = Bench::with_regulars();
-    bench.add([draft(20, "goran", 5, Some(0))]);
+    let mut fixture = Fixture::with_regulars();
+    fixture.add([draft(20, "goran", 5, Some(0))]);
     for (first, author) in [(100, "ansa"), (200, "goran")] {
-        (first..first + 45).for_each(|n| {
-            bench.add([draft(n, author, 6, Some(1)).saying(&format!("Offer {n} at http://{author}.example/x\n"))])
-        });
+        for n in first..first + 45 {
+            fixture.add([draft(n, author, 6, Some(1)).saying(&format!("Offer {n} at http://{author}.example/x\n"))]);
+        }
     }
-    bench.expect(100..145, Raw, Standing::Old);
-    bench.expect(200..245, Raw, Standing::New);
-    bench.expect(0..16, Cur, Standing::Old);
-    bench.expect([20], Cur, Standing::New);
+    fixture.expect(100..145, Raw, Standing::Old);
+    fixture.expect(200..245, Raw, Standing::New);
+    fixture.expect(0..16, Cur, Standing::Old);
+    fixture.expect([20], Cur, Standing::New);
 }
 
 #[test]
 fn a_flooder_is_bad_until_article_time_has_passed() {
-    let mut bench = Bench::with(Policy::default());
-    bench.add(
+    let mut fixture = Fixture::with(Policy::default());
+    fixture.add(
         (0..9)
             .map(|n| draft(n, "goran", 1, None).saying("Buy.\n"))
             .chain([draft(20, "goran", 40, None), draft(21, "goran", 70, None)]),
     );
-    bench.expect([0, 20], Pur, Standing::Non);
-    bench.add([draft(9, "other", 2, None).saying("\nBuy.\n\n"), draft(22, "far", 36_500, None)]);
-    bench.expect([0, 20], Raw, Standing::Bad);
-    bench.expect([9], Raw, Standing::Non);
-    bench.expect([21], Pur, Standing::Non);
+    fixture.expect([0, 20], Pur, Standing::Non);
+    fixture.add([draft(9, "other", 2, None).saying("\nBuy.\n\n"), draft(22, "far", 36_500, None)]);
+    fixture.expect([0, 20], Raw, Standing::Bad);
+    fixture.expect([9], Raw, Standing::Non);
+    fixture.expect([21], Pur, Standing::Non);
 }
 
 #[test]
@@ -179,16 +187,12 @@ fn rules_exclude_what_they_should_and_no_more() {
     let rules = r#"{"rules": [
         {"kind": "sure", "site": "trusted.example"}, {"kind": "no", "subject": "*CAF\u00c9*"}, {"kind": "no", "mime_type": "text/html"},
         {"kind": "yes", "groups": "de.*", "script": "Latin"}]}"#;
-    let mut bench = Bench::with(serde_json::from_str(rules).unwrap());
-    let (wide, encoded) = (
-        format!("Newsgroups: a.b{}\n", (0..12).map(|n| format!(",g.{n}")).collect::<String>()),
-        "Content-Transfer-Encoding: base64\n",
-    );
-    let (file, prose, russian) = (
-        format!("{}\n", "AP8B".repeat(19)).repeat(400),
-        format!("{}\n", "YSBi".repeat(19)).repeat(400),
-        "Привет, как дела?\n",
-    );
+    let mut fixture = Fixture::with(serde_json::from_str(rules).unwrap());
+    let wide = format!("Newsgroups: a.b{}\n", (0..12).map(|n| format!(",g.{n}")).collect::<String>());
+    let encoded = "Content-Transfer-Encoding: base64\n";
+    let file = format!("{}\n", "AP8B".repeat(19)).repeat(400);
+    let prose = format!("{}\n", "YSBi".repeat(19)).repeat(400);
+    let russian = "Привет, как дела?\n";
     for (n, (headers, body, edition)) in [
         (wide.clone(), "", Raw),
         (format!("Path: hub!trusted.example!.POSTED!x\n{wide}"), "", Pur),
@@ -206,35 +210,35 @@ fn rules_exclude_what_they_should_and_no_more() {
     .into_iter()
     .enumerate()
     {
-        bench.add([Draft { headers: headers.clone(), ..draft(n, "goran", 0, None).saying(body) }]);
-        assert_eq!(bench.of(n).unwrap().0, edition, "{headers}");
+        fixture.add([Draft { headers: headers.clone(), ..draft(n, "goran", 0, None).saying(body) }]);
+        assert_eq!(fixture.placement(n).unwrap().0, edition, "{headers}");
     }
 }
 
 #[test]
 fn verdicts_take_effect_and_can_be_undone() {
-    let mut bench = Bench::with_regulars();
-    bench.add([
+    let mut fixture = Fixture::with_regulars();
+    fixture.add([
         Draft { headers: "Injection-Info: Spam.example; x=y\n".into(), ..draft(20, "goran", 5, None) },
         draft(21, "ansa", 60, None),
     ]);
-    let (goran, site) =
-        ("goran@made-up.example (Goran)".parse::<Subject>().unwrap(), Subject::Site("spam.example".into()));
+    let goran: Subject = "goran@made-up.example (Goran)".parse().unwrap();
+    let site = Subject::Site("spam.example".into());
     for (subject, verdict, edition, standing) in [
         (&site, Some(Verdict::Ban), Raw, Standing::Bad),
         (&goran, Some(Verdict::Vouch), Cur, Standing::New),
         (&goran, None, Raw, Standing::Bad),
         (&"goran@made-up.example".parse().unwrap(), Some(Verdict::Bot), Raw, Standing::Bot),
     ] {
-        bench.curator.rule(subject.clone(), verdict).unwrap();
-        bench.expect([20], edition, standing);
+        fixture.curator.rule(subject.clone(), verdict).unwrap();
+        fixture.expect([20], edition, standing);
     }
     let off = Verdict::Off { groups: "a.*".parse().unwrap(), until: "1999-02-01".parse().unwrap() };
-    bench.curator.rule("Ansa <ansa@made-up.example>".parse().unwrap(), Some(off)).unwrap();
-    let bench = bench.reopen();
-    bench.expect([0], Cur, Standing::Off);
-    bench.expect([21], Cur, Standing::Old);
-    bench.expect([20], Raw, Standing::Bot);
+    fixture.curator.rule("Ansa <ansa@made-up.example>".parse().unwrap(), Some(off)).unwrap();
+    let fixture = fixture.reopen();
+    fixture.expect([0], Cur, Standing::Off);
+    fixture.expect([21], Cur, Standing::Old);
+    fixture.expect([20], Raw, Standing::Bot);
 }
 
 #[derive(Debug, Clone)]
@@ -254,39 +258,47 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         0..15u8,
     );
     prop::collection::vec(post, 30..70).prop_map(|posts| {
-        let events = posts.into_iter().enumerate().flat_map(|(n, (author, day, parent, kind, grades, fate))| {
+        let mut events = Vec::new();
+        for (n, (author, day, parent, kind, grades, fate)) in posts.into_iter().enumerate() {
             let draft = draft(n, &format!("p{}", author * author / 20), day, parent);
             let draft = match kind {
                 0 | 1 => draft.saying("The same.\n"),
                 2..5 => draft.saying(&format!("{n} http://a.example/{}\n", kind % 2)),
                 _ => draft,
             };
-            grades
-                .into_iter()
-                .map(move |grade| Event::Offer(Draft { grade, ..draft.clone() }))
-                .chain((fate == 0).then_some(Event::Remove(n)))
-        });
-        events.collect()
+            for grade in grades {
+                events.push(Event::Offer(Draft { grade, ..draft.clone() }));
+            }
+            if fate == 0 {
+                events.push(Event::Remove(n));
+            }
+        }
+        events
     })
 }
 
+/// Plays events into a new store, `batch` at a time, and returns the edition and standing of every article.
 fn outcome(events: &[Event], batch: usize, is_restarted: bool) -> BTreeMap<usize, Option<(Edition, Standing)>> {
-    let mut bench = Bench::with(Policy { old_correspondents: 2, body_copies: 3, link_copies: 2, ..Policy::default() });
+    let mut fixture =
+        Fixture::with(Policy { old_correspondents: 2, body_copies: 3, link_copies: 2, ..Policy::default() });
     for (index, some) in events.chunks(batch).enumerate() {
-        let removals = some.iter().filter_map(|event| {
-            if let Event::Remove(n) = event { Some(Change::Remove(id(*n).key(), Removal::Cancel)) } else { None }
-        });
-        bench.store.change(removals.collect(), Time(0)).unwrap();
-        bench.add(
-            some.iter().filter_map(|event| if let Event::Offer(draft) = event { Some(draft.clone()) } else { None }),
-        );
+        let mut removals = Vec::new();
+        let mut offers = Vec::new();
+        for event in some {
+            match event {
+                Event::Remove(n) => removals.push(Change::Remove(id(*n).key(), Removal::Cancel)),
+                Event::Offer(draft) => offers.push(draft.clone()),
+            }
+        }
+        fixture.store.change(removals, Time(0)).unwrap();
+        fixture.add(offers);
         if is_restarted && index * batch % 40 < batch {
-            let mark = bench.store.last_mark();
-            bench = bench.reopen();
-            assert_eq!(bench.store.last_mark(), mark, "gathering the evidence again moved an article");
+            let mark = fixture.store.last_mark();
+            fixture = fixture.reopen();
+            assert_eq!(fixture.store.last_mark(), mark, "gathering the evidence again moved an article");
         }
     }
-    (0..70).map(|n| (n, bench.of(n))).collect()
+    (0..70).map(|n| (n, fixture.placement(n))).collect()
 }
 
 proptest! {
@@ -303,22 +315,22 @@ proptest! {
 #[test]
 fn a_start_after_a_verdict_does_not_go_through_every_article_again() {
     for subject in ["ansa <ansa@made-up.example>", "ciro@made-up.example"] {
-        let mut bench = Bench::with_regulars();
-        bench.curator.rule(subject.parse().unwrap(), Some(Verdict::Ban)).unwrap();
-        bench.curator.abandon();
-        assert!(!Curator::gather(&bench.store, Policy::default()).unwrap().has_swept(), "{subject}");
+        let mut fixture = Fixture::with_regulars();
+        fixture.curator.rule(subject.parse().unwrap(), Some(Verdict::Ban)).unwrap();
+        fixture.curator.abandon();
+        assert!(!Curator::gather(&fixture.store, Policy::default()).unwrap().has_swept(), "{subject}");
     }
 }
 
 #[test]
 fn the_text_that_follows_a_cancelled_one_is_judged_anew_after_a_crash() {
-    let mut bench = Bench::with_regulars();
+    let mut fixture = Fixture::with_regulars();
     let lock = "Cancel-Lock: sha256:xxH6/M0wilw46L/RrRImE24X/b2lBgah9sYINwigRPk=\n";
-    bench.add([Draft { headers: lock.into(), ..draft(50, "forger", 5, None) }]);
-    bench.curator.flush().unwrap();
+    fixture.add([Draft { headers: lock.into(), ..draft(50, "forger", 5, None) }]);
+    fixture.curator.flush().unwrap();
     let cancel = format!("Control: cancel {}\nCancel-Key: sha256:c2VzYW1l\n", id(50));
     let cancel = Draft { headers: cancel, ..draft(51, "forger", 5, None) };
-    bench.store.obey_cancels(&[cancel.arrival()], Time(0)).unwrap();
-    bench.add([cancel, draft(50, "ansa", 5, None)]);
-    bench.reopen().expect([50], Cur, Standing::Old);
+    fixture.store.obey_cancels(&[cancel.arrival()], Time(0)).unwrap();
+    fixture.add([cancel, draft(50, "ansa", 5, None)]);
+    fixture.reopen().expect([50], Cur, Standing::Old);
 }

@@ -1,4 +1,6 @@
-//! The operator's word on an author or a site.
+//! The verdicts that operators pass on authors, addresses and sites, such as a ban.
+//!
+//! This file loads verdicts and looks them up. `graph.rs` applies them to editions, and `explain.rs` shows them.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -8,37 +10,38 @@ use serde::{Deserialize, Serialize};
 
 use super::author::{Id, Subject};
 
+/// The store keeps the operator's own verdicts as facts under this topic.
 pub(super) const TOPIC: &str = "verdict";
-/// What the notices of trusted members come to.
+/// The store keeps the verdicts from trusted members' notices as facts under this topic.
 pub(super) const TRUSTED_TOPIC: &str = "trusted-verdict";
 
-/// It overrules the reply graph.
+/// An operator's decision about an author, an address or a site. It overrules what the reply graph says about them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// In Cur, unless a rule excludes an article.
+    /// The subject's articles are in Cur, except those that a rule excludes.
     Vouch,
-    /// In Raw only.
+    /// The subject is banned, and their articles are in Raw only.
     Ban,
-    /// In Raw only.
+    /// The subject is a program, and its articles are in Raw only.
     Bot,
-    /// Off-topic for now. It changes no edition.
+    /// The author is off-topic for now. This shows in explanations, and changes no edition.
     Off {
-        /// Where.
+        /// The groups in which the author is off-topic.
         groups: Wildmat,
-        /// The last day of the author's articles to which it applies.
+        /// The verdict applies to the author's articles that are dated up to this day.
         until: Day,
     },
 }
 
-/// A verdict, and whom it is about.
+/// A verdict, together with whom it is about and who passed it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
-    /// Whom.
+    /// The author, address or site that the verdict is about.
     pub subject: Subject,
-    /// What.
+    /// What was decided about the subject.
     pub verdict: Verdict,
-    /// The trusted member that it is from, unless it is the operator's own.
+    /// The trusted member that passed the verdict, or `None` if this node's operator did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<NodeId>,
 }
@@ -46,7 +49,9 @@ pub struct Ruling {
 impl fmt::Display for Ruling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let subject = &self.subject;
-        self.by.map_or(Ok(()), |node| write!(f, "At member {}: ", node.brief()))?;
+        if let Some(member) = self.by {
+            write!(f, "At member {}: ", member.brief())?;
+        }
         match &self.verdict {
             Verdict::Vouch => write!(f, "The operator vouches for the {subject}."),
             Verdict::Ban => write!(f, "The operator has banned the {subject}."),
@@ -58,34 +63,45 @@ impl fmt::Display for Ruling {
     }
 }
 
+/// All the verdicts that are in force on this node.
 #[derive(Default)]
 pub(super) struct Verdicts {
-    /// The operator's own, then those of trusted members.
-    rulings: [BTreeMap<Id, Ruling>; 2],
-    /// Of them all.
+    own: BTreeMap<Id, Ruling>,
+    from_trusted_members: BTreeMap<Id, Ruling>,
+    /// A hash of all the verdicts, by which the curator notices that they have changed. It is `None` if there are none.
     pub(super) fingerprint: Option<Id>,
 }
 
 impl Verdicts {
     pub(super) fn load(store: &Store) -> Result<Self> {
-        let facts = [store.facts::<Ruling>(TOPIC)?, store.facts(TRUSTED_TOPIC)?];
-        let text: String = facts.iter().flatten().map(|(_, ruling)| format!("{ruling}\n")).collect();
-        let by_subject =
-            |facts: Vec<(_, Ruling)>| facts.into_iter().map(|(_, ruling)| (ruling.subject.id(), ruling)).collect();
-        Ok(Self { rulings: facts.map(by_subject), fingerprint: (!text.is_empty()).then(|| Id::of("verdicts", &text)) })
+        let mut verdicts = Self::default();
+        let mut text = String::new();
+        for (topic, rulings) in [(TOPIC, &mut verdicts.own), (TRUSTED_TOPIC, &mut verdicts.from_trusted_members)] {
+            for (_, ruling) in store.facts::<Ruling>(topic)? {
+                text.push_str(&format!("{ruling}\n"));
+                rulings.insert(ruling.subject.id(), ruling);
+            }
+        }
+        if !text.is_empty() {
+            verdicts.fingerprint = Some(Id::of("verdicts", &text));
+        }
+        Ok(verdicts)
     }
 
     pub(super) fn all(&self) -> Vec<Ruling> {
-        let mut rulings: Vec<_> = self.rulings.iter().flat_map(BTreeMap::values).cloned().collect();
+        let mut rulings: Vec<_> = self.own.values().chain(self.from_trusted_members.values()).cloned().collect();
         rulings.sort_by(|a, b| (a.by, &a.subject).cmp(&(b.by, &b.subject)));
         rulings
     }
 
+    /// Returns the verdicts on any of `subjects`: first the operator's own, then those of trusted members.
     pub(super) fn all_on<'a>(&'a self, subjects: &'a [Id]) -> impl Iterator<Item = &'a Ruling> {
-        self.rulings.iter().flat_map(|rulings| subjects.iter().filter_map(|id| rulings.get(id)))
+        let own = subjects.iter().filter_map(|id| self.own.get(id));
+        let trusted = subjects.iter().filter_map(|id| self.from_trusted_members.get(id));
+        own.chain(trusted)
     }
 
-    /// The first of these subjects' verdicts that bears on editions.
+    /// Returns the verdict that decides editions for `subjects`, which is the first one that is not `Off`.
     pub(super) fn on<'a>(&'a self, subjects: &'a [Id]) -> Option<&'a Verdict> {
         self.all_on(subjects).map(|ruling| &ruling.verdict).find(|verdict| !matches!(verdict, Verdict::Off { .. }))
     }

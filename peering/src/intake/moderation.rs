@@ -10,8 +10,9 @@ use crate::{
     base::{host::now, settings::curation::Policy},
     curation::{
         author::Subject,
+        author_report::AuthorReport,
         curator::{Curator, Shifts},
-        explain::{AuthorReport, Explanation},
+        explain::Explanation,
         verdict::{Ruling, Verdict},
     },
 };

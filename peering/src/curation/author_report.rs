@@ -1,0 +1,131 @@
+//! Reports on authors, for `compeer author show` and for the operator's review of unknown authors.
+
+use std::cmp::Reverse;
+
+use compeer_protocol::{Day, Edition};
+use compeer_store::{Found, Heading, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    author::{Id, Subject},
+    curator::Curator,
+    explain::Explanation,
+    graph::{AUTHOR, Author, Rank},
+};
+
+/// How one author stands, shown by their latest article.
+/// In the list of unknown authors, that is their latest article that is in Pur but not in Cur.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AuthorReport {
+    /// How many of the author's articles this node holds.
+    pub articles: u64,
+    /// The Message-ID of the author's latest article.
+    pub latest: String,
+    /// The Subject header of the author's latest article.
+    pub subject: String,
+    /// The date of the author's latest article.
+    pub day: Day,
+    /// Why the author's latest article is in its edition.
+    #[serde(flatten)]
+    pub explanation: Explanation,
+}
+
+/// An unknown author who has articles in purgatory, which means in Pur but not in Cur.
+struct AuthorInPurgatory {
+    all_articles: usize,
+    articles_in_pur: usize,
+    latest_in_pur: Found,
+}
+
+impl Curator {
+    /// Reports on one author. A bare address finds only the author who posts from that address without a name.
+    pub(crate) fn report(&self, subject: &Subject) -> Result<Option<AuthorReport>> {
+        let author = match subject {
+            Subject::Address(address) => Subject::Author(format!("<{address}>")).id(),
+            _ => subject.id(),
+        };
+        // The keys are in order of months, but in no order of dates within a month.
+        let keys = self.graph.articles_of(author, None)?;
+        let Some(&last_key) = keys.last() else { return Ok(None) };
+        let Some(last_post) = self.graph.node(last_key)?.post else { return Ok(None) };
+        let mut of_last_month = Vec::new();
+        for key in self.graph.articles_of(author, Some(last_post.month()))? {
+            of_last_month.extend(self.view.find(key)?);
+        }
+        match latest(of_last_month) {
+            Some(article) => self.report_as_of(&article, keys.len()),
+            None => Ok(None),
+        }
+    }
+
+    fn report_as_of(&self, latest: &Found, articles: usize) -> Result<Option<AuthorReport>> {
+        let Some(Heading { id, subject, .. }) = self.view.heading(latest.key)? else { return Ok(None) };
+        let Some(explanation) = self.explain(latest.key)? else { return Ok(None) };
+        Ok(Some(AuthorReport {
+            articles: articles as u64,
+            latest: id.to_string(),
+            subject,
+            day: latest.day,
+            explanation,
+        }))
+    }
+
+    /// Reports on the unknown authors who have the most articles that are in Pur but not in Cur.
+    pub(crate) fn purgatory(&self, limit: usize) -> Result<Vec<AuthorReport>> {
+        let mut top: Vec<AuthorInPurgatory> = Vec::new();
+        for (clean_posts, id) in self.unknown_authors()? {
+            // Only clean posts are in Pur, and the remaining authors have no more clean posts than this one.
+            let is_final =
+                top.len() == limit && top.last().is_none_or(|last| last.articles_in_pur >= clean_posts as usize);
+            if is_final {
+                break;
+            }
+            if let Some(author) = self.author_in_purgatory(id)? {
+                top.push(author);
+                top.sort_by_key(|author| Reverse(author.articles_in_pur));
+                top.truncate(limit);
+            }
+        }
+        let mut reports = Vec::new();
+        for author in &top {
+            reports.extend(self.report_as_of(&author.latest_in_pur, author.all_articles)?);
+        }
+        Ok(reports)
+    }
+
+    /// Returns each unknown author who has clean posts, with the number of those posts. The most prolific come first.
+    fn unknown_authors(&self) -> Result<Vec<(u32, Id)>> {
+        let mut unknown = Vec::new();
+        for row in self.graph.table.scan::<Author>(AUTHOR, b"") {
+            let (id, author) = row?;
+            if author.rank == Rank::Non
+                && author.posts > 0
+                && let Ok(id) = id.try_into()
+            {
+                unknown.push((author.posts, Id(id)));
+            }
+        }
+        unknown.sort_unstable_by_key(|&author| Reverse(author));
+        Ok(unknown)
+    }
+
+    /// Returns `None` if the author has no article that is in Pur but not in Cur.
+    fn author_in_purgatory(&self, author: Id) -> Result<Option<AuthorInPurgatory>> {
+        let keys = self.graph.articles_of(author, None)?;
+        let mut in_pur = Vec::new();
+        for &key in &keys {
+            if let Some(found) = self.view.find(key)?
+                && found.edition == Edition::Pur
+            {
+                in_pur.push(found);
+            }
+        }
+        let articles_in_pur = in_pur.len();
+        let Some(latest_in_pur) = latest(in_pur) else { return Ok(None) };
+        Ok(Some(AuthorInPurgatory { all_articles: keys.len(), articles_in_pur, latest_in_pur }))
+    }
+}
+
+fn latest(articles: Vec<Found>) -> Option<Found> {
+    articles.into_iter().max_by_key(|found| (found.day, found.handle))
+}
