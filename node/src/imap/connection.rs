@@ -1,4 +1,4 @@
-//! Reads commands, and carries out those that involve waiting: TLS, logins, IDLE and long fetches.
+//! Reads IMAP commands, and answers those that concern the connection itself: TLS, logins, `IDLE` and `LOGOUT`.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -18,58 +18,62 @@ use tokio::{
 };
 
 use super::{
-    Imap,
-    fetch::Fetch,
-    quoting::with_literals,
+    account::Quotas,
+    commands::{self, CAPABILITIES, ResponseCode},
     reply::{Output, Refusal, Result},
     session::Session,
+    utf8_strings::with_literals,
 };
-use crate::service::listener::{Caller, MAX_LOGIN_FAILURES, access::Access, link::Link, login::Login};
+use crate::service::listener::{Caller, access::Access, link::Link, login::{Login, MAX_LOGIN_FAILURES}};
 
 const MAX_COMMAND_BYTES: u32 = 64 << 10;
-const BEFORE_LOGIN: Duration = Duration::from_secs(60);
-/// RFC 3501 asks for at least half an hour.
-const AFTER_LOGIN: Duration = Duration::from_secs(31 * 60);
-/// An idling client hears of news at most this often, and of anything else at least this often.
-const IDLE_LOOKS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(30)];
-const CAPABILITIES: &str =
-    "IMAP4rev1 LITERAL+ SASL-IR CHILDREN IDLE SORT THREAD=REFERENCES THREAD=ORDEREDSUBJECT UNSELECT";
+const TIMEOUT_BEFORE_LOGIN: Duration = Duration::from_secs(60);
+/// RFC 3501 asks that a client that has logged in may stay quiet for at least half an hour.
+const TIMEOUT_AFTER_LOGIN: Duration = Duration::from_secs(31 * 60);
+/// During `IDLE`, the mailbox is checked when articles arrive, but no more often than this.
+const MIN_IDLE_INTERVAL: Duration = Duration::from_millis(200);
+/// During `IDLE`, the mailbox and the account are checked at least this often, even if no article arrives.
+const MAX_IDLE_INTERVAL: Duration = Duration::from_secs(30);
 
 struct Connection {
-    imap: Arc<Imap>,
+    quotas: Arc<Quotas>,
     caller: Caller,
     link: Link,
     input: Fragmentizer,
     out: Vec<u8>,
     is_tls: bool,
-    failures: u8,
-    /// With the login that it was opened by.
-    session: Option<(Session, (String, String))>,
+    failed_logins: u8,
+    /// There is no session until the client has logged in.
+    session: Option<Session>,
 }
 
-/// What follows a command's response.
+/// What the connection does after a command's response.
 enum Next {
     Read,
     StartTls,
     Close,
 }
 
-pub(super) async fn converse(imap: Arc<Imap>, caller: Caller, link: Link) -> io::Result<()> {
-    let (input, is_tls) = (Fragmentizer::new(MAX_COMMAND_BYTES), caller.is_tls);
-    let mut connection = Connection { imap, caller, link, input, out: Vec::new(), is_tls, failures: 0, session: None };
+pub(super) async fn converse(quotas: Arc<Quotas>, caller: Caller, link: Link) -> io::Result<()> {
+    let input = Fragmentizer::new(MAX_COMMAND_BYTES);
+let is_tls = caller.is_tls;
+    let mut connection = Connection { quotas, caller, link, input, out: Vec::new(), is_tls, failed_logins: 0, session: None };
     connection.out.line(format!("* OK [CAPABILITY {}] Compeer", connection.capabilities()));
     loop {
-        match connection.answer().await {
+        match connection.answer_next_command().await {
             Ok(Next::Read) => {}
             Ok(Next::StartTls) => {
                 connection.flush().await?;
-                connection.link = connection.caller.secure(connection.link).await?;
-                // What came behind the command came in plain text, and could be anybody's.
-                (connection.input, connection.is_tls) = (Fragmentizer::new(MAX_COMMAND_BYTES), true);
+                connection.link = connection.caller.start_tls(connection.link).await?;
+                connection.is_tls = true;
+// Input that followed STARTTLS came in plain text, so an attacker could have inserted it.
+connection.input = Fragmentizer::new(MAX_COMMAND_BYTES);
             }
             Ok(Next::Close) => break,
-            Err(error) if error.kind() == io::ErrorKind::Other => {
-                break connection.out.line(format_args!("* BYE {error}"));
+// An error of this kind is the server's own reason to end the connection, which the client is told.
+Err(error) if error.kind() == io::ErrorKind::Other => {
+                connection.out.line(format_args!("* BYE {error}"));
+break;
             }
             Err(error) => return Err(error),
         }
@@ -80,6 +84,7 @@ pub(super) async fn converse(imap: Arc<Imap>, caller: Caller, link: Link) -> io:
 }
 
 impl Connection {
+    /// Whether a password can be sent on this connection without being overheard.
     fn is_private(&self) -> bool {
         self.is_tls || self.caller.address.is_loopback()
     }
@@ -92,25 +97,26 @@ impl Connection {
         }
     }
 
-    /// An idle connection keeps no buffer.
+    /// Sends the output and frees its buffer, so that a quiet connection takes little memory.
     async fn flush(&mut self) -> io::Result<()> {
         self.link.write(&mut std::mem::take(&mut self.out)).await
     }
 
-    /// Waits for input. It may be abandoned without loss.
+    /// Waits for input. No input is lost if the wait is cancelled.
     async fn receive(&mut self, deadline: Instant) -> io::Result<()> {
         let mut bytes = Vec::new();
         let read = timeout_at(deadline, self.link.read(&mut bytes, MAX_COMMAND_BYTES as usize)).await;
-        if !read.or(Err(io::Error::other("Idle for too long")))?? {
+        let Ok(is_open) = read else { return Err(io::Error::other("Idle for too long")) };
+if !is_open? {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         self.input.enqueue_bytes(&bytes);
         Ok(())
     }
 
-    /// A whole command or line, with its literals. With `is_idling`, the client is told of changes meanwhile.
+    /// Reads a whole command or line, with its literals. With `is_idling`, the client is told of changes while this waits.
     async fn read(&mut self, is_idling: bool) -> io::Result<Vec<u8>> {
-        let deadline = Instant::now() + if self.session.is_some() { AFTER_LOGIN } else { BEFORE_LOGIN };
+        let deadline = Instant::now() + if self.session.is_some() { TIMEOUT_AFTER_LOGIN } else { TIMEOUT_BEFORE_LOGIN };
         let mut news = self.caller.node().site.news();
         loop {
             let fragment = self.input.progress();
@@ -130,11 +136,11 @@ impl Connection {
                 Some(_) => {}
                 None if is_idling => {
                     self.check_access()?;
-                    self.tell_changes();
+                    self.report_changes();
                     self.flush().await?;
                     tokio::select! {
                         received = self.receive(deadline) => received?,
-                        _ = async { tokio::join!(sleep(IDLE_LOOKS[0]), timeout(IDLE_LOOKS[1], news.changed())) } => {}
+                        _ = async { tokio::join!(sleep(MIN_IDLE_INTERVAL), timeout(MAX_IDLE_INTERVAL, news.changed())) } => {}
                     }
                 }
                 None => {
@@ -145,25 +151,31 @@ impl Connection {
         }
     }
 
+    /// Refuses the command that is being read, under its tag if that can be made out.
     fn refuse(&mut self, response: &str) {
         let tag = self.input.decode_tag();
         self.out.line(format_args!("{} {response}", tag.as_ref().map_or("*", AsRef::as_ref)));
     }
 
+    /// Fails if the account has been removed, has a new password, or may now read something else.
     fn check_access(&self) -> io::Result<()> {
-        let Some((session, login)) = &self.session else { return Ok(()) };
-        let access = Access::of(self.caller.node(), self.caller.address, Some(login));
-        let is_same = access.account.is_some() && access.reads.as_ref() == Some(session.reader.view.scope());
-        is_same.then_some(()).ok_or_else(|| io::Error::other("The account has changed"))
+        let Some(session) = &self.session else { return Ok(()) };
+        let access = Access::of(self.caller.node(), self.caller.address, Some(&session.login));
+        if access.account.is_none() || access.read_scope.as_ref() != Some(session.reader.view.scope()) {
+            return Err(io::Error::other("The account has changed"));
+        }
+        Ok(())
     }
 
-    fn tell_changes(&mut self) {
-        // A failure is logged, and the changes are told later.
-        self.session.iter_mut().for_each(|(session, _)| _ = block_in_place(|| session.tell_changes(&mut self.out)));
+    fn report_changes(&mut self) {
+        if let Some(session) = &mut self.session {
+            // A failure has been logged, and the next call reports the changes that this one could not.
+            _ = block_in_place(|| session.report_changes(&mut self.out));
+        }
     }
 
-    async fn answer(&mut self) -> io::Result<Next> {
-        // A client may send many commands without reading.
+    async fn answer_next_command(&mut self) -> io::Result<Next> {
+        // Sending before each command bounds the output of a client that sends many commands without reading.
         self.flush().await?;
         let bytes = self.read(false).await?;
         let bytes = with_literals(&bytes);
@@ -172,8 +184,8 @@ impl Connection {
             self.refuse("BAD That is no command, or its arguments are wrong");
             return Ok(Next::Read);
         };
-        // While these run, the client counts on the sequence numbers.
-        let holds_numbers = matches!(
+        // The client relies on the sequence numbers during these commands, so it must not be told of changes.
+        let needs_stable_numbers = matches!(
             body,
             CommandBody::Fetch { uid: false, .. }
                 | CommandBody::Store { uid: false, .. }
@@ -183,19 +195,20 @@ impl Connection {
                 | CommandBody::Logout
         );
         let mut next = Next::Read;
-        let outcome = self.carry_out(&body, &mut next).await?;
-        if !holds_numbers {
-            self.tell_changes();
+        let outcome = self.run_command(&body, &mut next).await?;
+        if !needs_stable_numbers {
+            self.report_changes();
         }
         match outcome {
             Ok(code) => self.out.line(format_args!("{} OK {code}{} is done", tag.as_ref(), body.name())),
             Err(Refusal(response)) => self.out.line(format_args!("{} {response}", tag.as_ref())),
         }
-        if self.failures >= MAX_LOGIN_FAILURES { Err(io::Error::other("Too many wrong passwords")) } else { Ok(next) }
+        if self.failed_logins >= MAX_LOGIN_FAILURES { return Err(io::Error::other("Too many wrong passwords")); }
+Ok(next)
     }
 
-    /// Gives the response code that goes with OK.
-    async fn carry_out(&mut self, body: &CommandBody<'_>, next: &mut Next) -> io::Result<Result<&'static str>> {
+    /// Runs a command, and sets `next` if the connection must then start TLS or close. The outer error ends the connection.
+    async fn run_command(&mut self, body: &CommandBody<'_>, next: &mut Next) -> io::Result<Result<ResponseCode>> {
         let is_private = self.is_private();
         let outcome = match (body, &mut self.session) {
             (CommandBody::Noop, _) => Ok(()),
@@ -222,7 +235,7 @@ impl Connection {
             }
             (CommandBody::Authenticate { mechanism: AuthMechanism::Plain, initial_response }, None) => {
                 match initial_response {
-                    Some(message) => self.log_in(Login::from_plain(message.declassify())).await,
+                    Some(message) => self.log_in(Login::from_sasl_plain(message.declassify())).await,
                     None => self.ask_for_login().await?,
                 }
             }
@@ -231,38 +244,31 @@ impl Connection {
             (CommandBody::Idle, Some(_)) => {
                 self.out.line("+ Idling");
                 let is_done = self.read(true).await?.trim_ascii().eq_ignore_ascii_case(b"DONE");
-                is_done.then_some(()).ok_or(Refusal("BAD IDLE must end with DONE"))
+                if is_done { Ok(()) } else { Err(Refusal("BAD IDLE must end with DONE")) }
             }
-            (CommandBody::Fetch { sequence_set, macro_or_item_names, uid, .. }, Some((session, _))) => {
-                Fetch::new(sequence_set, macro_or_item_names, *uid).run(session, &mut self.link, &mut self.out).await?
-            }
-            (_, Some((session, _))) => {
-                let outcome = block_in_place(|| session.carry_out(body, &mut self.out));
-                if outcome.is_err() || !Session::has_listing(body) {
-                    return Ok(outcome);
-                }
-                self.link.write(&mut self.out).await?;
-                self.link.write_long(|| session.listing(body)).await?
-            }
+(_, Some(session)) => return commands::run(body, session, &mut self.link, &mut self.out).await,
         };
         Ok(outcome.map(|()| ""))
     }
 
     async fn ask_for_login(&mut self) -> io::Result<Result> {
         self.out.line("+ ");
-        Ok(match AuthenticateDataCodec::default().decode(&self.read(false).await?) {
-            Ok((_, AuthenticateData::Continue(message))) => self.log_in(Login::from_plain(message.declassify())).await,
+        let line = self.read(false).await?;
+Ok(match AuthenticateDataCodec::default().decode(&line) {
+            Ok((_, AuthenticateData::Continue(message))) => self.log_in(Login::from_sasl_plain(message.declassify())).await,
             _ => Err(Refusal("BAD The login is abandoned")),
         })
     }
 
-    async fn log_in(&mut self, offer: Option<Login>) -> Result {
+    /// Starts a session if the password is right. `offered` is `None` if the client's message was malformed.
+    async fn log_in(&mut self, offered: Option<Login>) -> Result {
         const WRONG: Refusal = Refusal("NO [AUTHENTICATIONFAILED] Wrong name or password");
-        self.failures += 1;
-        let login = self.caller.check(offer.ok_or(WRONG)?).await.ok_or(WRONG)?;
-        let scope = Access::of(self.caller.node(), self.caller.address, Some(&login)).reads.ok_or(WRONG)?;
-        let session = Session::new(self.imap.clone(), self.caller.node(), login.0.clone(), scope);
-        (self.session, self.failures) = (Some((session, login)), 0);
+        // The attempt counts as failed until it has succeeded.
+        self.failed_logins += 1;
+        let login = self.caller.verify(offered.ok_or(WRONG)?).await.ok_or(WRONG)?;
+        let scope = Access::of(self.caller.node(), self.caller.address, Some(&login)).read_scope.ok_or(WRONG)?;
+        self.session = Some(Session::new(self.caller.node(), self.quotas.clone(), login, scope));
+        self.failed_logins = 0;
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! An article as a message. It is read no further than a command needs.
+//! An article as an IMAP message. Its text is read only if a command needs it.
 
 use std::{cell::OnceCell, ops::ControlFlow};
 
@@ -10,24 +10,27 @@ use compeer_store::{Handle, Order, View};
 
 use super::{mailbox::Mailbox, reply::Result};
 
+/// Finds the messages that one client may read.
 pub(super) struct Reader {
     pub(super) view: View,
-    pub(super) node: PathName,
+    pub(super) node_name: PathName,
 }
 
 pub(super) struct Message<'a> {
     reader: &'a Reader,
-    pub(super) place: usize,
+    /// The message's position in its mailbox, which is its sequence number minus one.
+    pub(super) position: usize,
     pub(super) uid: u32,
     pub(super) size: usize,
     handle: Handle,
     overview: Vec<u8>,
+    /// The text is read from its pack the first time that it is needed.
     bytes: OnceCell<Vec<u8>>,
 }
 
-/// A message without its text, to keep while a client reads slowly.
-pub(super) struct Unread {
-    place: usize,
+/// A message without its text, which is small enough to keep while a client reads slowly.
+pub(super) struct UnloadedMessage {
+    position: usize,
     uid: u32,
     size: usize,
     handle: Handle,
@@ -35,50 +38,54 @@ pub(super) struct Unread {
 }
 
 impl Reader {
-    /// It can be read even if it has left the view since.
-    pub(super) fn reopen(&self, unread: &Unread) -> Message<'_> {
-        let &Unread { place, uid, size, handle, .. } = unread;
-        Message { reader: self, place, uid, size, handle, overview: unread.overview.clone(), bytes: OnceCell::new() }
+    /// Makes a message readable again. This works even if the article has left the view in the meantime.
+    pub(super) fn reload(&self, unloaded: &UnloadedMessage) -> Message<'_> {
+        let &UnloadedMessage { position, uid, size, handle, .. } = unloaded;
+        let overview = unloaded.overview.clone();
+        Message { reader: self, position, uid, size, handle, overview, bytes: OnceCell::new() }
     }
 
-    /// None if it has left the view since the client was last told.
-    pub(super) fn message(&self, mailbox: &Mailbox, place: usize) -> Result<Option<Message<'_>>> {
-        let (Some(group), uid) = (&mailbox.group, mailbox.uids[place]) else { return Ok(None) };
+    /// Finds the message at a position. Returns `None` if it has left the view since the mailbox was last refreshed.
+    pub(super) fn message(&self, mailbox: &Mailbox, position: usize) -> Result<Option<Message<'_>>> {
+        let Some(group) = &mailbox.group else { return Ok(None) };
+        let uid = mailbox.uids[position];
         Ok(self.view.scan(group, ArticleNumber(uid)..=ArticleNumber(uid), Order::Up, |row| {
-            let (size, overview) = (row.overview().bytes(self.stamp()), row.overview().text().to_vec());
             ControlFlow::Break(Message {
                 reader: self,
-                place,
+                position,
                 uid,
-                size,
+                size: row.overview().bytes(self.stamp()),
                 handle: row.handle,
-                overview,
+                overview: row.overview().text().to_vec(),
                 bytes: OnceCell::new(),
             })
         })?)
     }
 
-    /// No `Xref`: it changes when a group is listed, and a message must never change.
+    /// What this node adds to a header. It adds no `Xref`, because that changes when a group is listed, and an IMAP
+    /// message must never change.
     fn stamp(&self) -> Stamp<'_> {
-        Stamp { node: self.node.as_str(), xref: b"" }
+        Stamp { node: self.node_name.as_str(), xref: b"" }
     }
 }
 
 impl Message<'_> {
-    pub(super) fn close(self) -> Unread {
-        let Self { place, uid, size, handle, overview, .. } = self;
-        Unread { place, uid, size, handle, overview }
+    pub(super) fn unload(self) -> UnloadedMessage {
+        let Self { position, uid, size, handle, overview, .. } = self;
+        UnloadedMessage { position, uid, size, handle, overview }
     }
 
-    pub(super) fn number(&self, is_uid: bool) -> u32 {
-        if is_uid { self.uid } else { self.place as u32 + 1 }
+    /// The message's UID or its sequence number, whichever the command uses.
+    pub(super) fn number(&self, is_by_uid: bool) -> u32 {
+        if is_by_uid { self.uid } else { self.position as u32 + 1 }
     }
 
     pub(super) fn bytes(&self) -> Result<&[u8]> {
         if let Some(bytes) = self.bytes.get() {
             return Ok(bytes);
         }
-        let (stored, mut bytes) = (self.reader.view.read(self.handle)?, Vec::with_capacity(self.size));
+        let stored = self.reader.view.read(self.handle)?;
+let mut bytes = Vec::with_capacity(self.size);
         let head = Head::parse(&stored.bytes);
         write_served_head(&head, &stored.id, self.reader.stamp(), &mut bytes);
         bytes.extend_from_slice(b"\r\n");
@@ -87,28 +94,29 @@ impl Message<'_> {
     }
 
     /// The undecoded value of a header, if it is one of the overview's.
-    pub(super) fn listed(&self, name: &str) -> Option<&[u8]> {
+    pub(super) fn overview_field(&self, name: &str) -> Option<&[u8]> {
         let index = Overview::HEADERS.iter().position(|listed| listed.eq_ignore_ascii_case(name))?;
         self.overview.split(|&byte| byte == b'\t').nth(index)
     }
 
     /// The decoded value of each header of that name.
-    pub(super) fn values(&self, name: &str) -> Result<Vec<String>> {
-        if let Some(value) = self.listed(name).filter(|value| !value.is_empty()).and_then(Decoded::lone_value) {
+    pub(super) fn header_values(&self, name: &str) -> Result<Vec<String>> {
+        if let Some(value) = self.overview_field(name).filter(|value| !value.is_empty()).and_then(Decoded::lone_value) {
             return Ok(vec![value]);
         }
         let decoded = Decoded::of(self.bytes()?);
-        Ok(decoded
-            .head()
-            .fields()
-            .iter()
-            .filter(|field| field.is(name))
-            .map(|field| decoded.value(field.value()))
-            .collect())
+let fields = decoded.head().fields().iter().filter(|field| field.is(name));
+Ok(fields.map(|field| decoded.value(field.value())).collect())
     }
 
-    /// It is also the internal date, since an archive's arrival here says nothing.
+    /// The decoded value of the first header of that name, or an empty string if there is none.
+    pub(super) fn first_header_value(&self, name: &str) -> Result<String> {
+        Ok(self.header_values(name)?.into_iter().next().unwrap_or_default())
+    }
+
+    /// The time in the `Date` header. It also serves as IMAP's internal date, since the time at which an old article
+    /// reached this node means nothing to a reader.
     pub(super) fn time(&self) -> Time {
-        self.listed("Date").and_then(Time::from_header).unwrap_or_default()
+        self.overview_field("Date").and_then(Time::from_header).unwrap_or_default()
     }
 }

@@ -1,28 +1,27 @@
-//! IMAP4rev1 (RFC 3501): each group is a mailbox that cannot be changed, and an article's number is its UID.
+//! The IMAP4rev1 server (RFC 3501). Each group is a mailbox that cannot be changed, and an article's number is its UID.
+//!
+//! [`connection`] reads commands and handles TLS, logins and `IDLE`. Any other new command goes into [`commands`].
 
+pub(crate) mod account;
+pub(crate) mod body_structure;
+pub(crate) mod commands;
 pub(crate) mod connection;
-pub(crate) mod criteria;
-pub(crate) mod fetch;
-pub(crate) mod folders;
 pub(crate) mod mailbox;
-pub(crate) mod marks;
 pub(crate) mod message;
-pub(crate) mod ordering;
-pub(crate) mod quoting;
+pub(crate) mod mime_parts;
 pub(crate) mod reply;
 pub(crate) mod session;
-pub(crate) mod structure;
+pub(crate) mod utf8_strings;
 
-use std::{collections::HashMap, io, sync::Arc};
+use std::{io, sync::Arc};
 
 use crate::service::listener::{Caller, Protocol, link::Link};
-use marks::Allowance;
-use parking_lot::Mutex;
+use account::Quotas;
 
+/// The IMAP server, as a listener sees it.
 #[derive(Default)]
 pub(crate) struct Imap {
-    /// By account. It is held while marks are changed, since an account may have several connections.
-    allowances: Mutex<HashMap<String, Allowance>>,
+    quotas: Arc<Quotas>,
 }
 
 impl Protocol for Imap {
@@ -30,6 +29,6 @@ impl Protocol for Imap {
     const BUSY: &str = "* BYE Too many connections; try again later\r\n";
 
     fn converse(self: Arc<Self>, caller: Caller, link: Link) -> impl Future<Output = io::Result<()>> + Send {
-        connection::converse(self, caller, link)
+        connection::converse(self.quotas.clone(), caller, link)
     }
 }

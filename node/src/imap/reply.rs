@@ -1,4 +1,4 @@
-//! Writes responses.
+//! Writes IMAP responses, and says how a command is refused.
 
 use std::{fmt::Display, io::Write};
 
@@ -7,6 +7,8 @@ pub(super) type Result<T = ()> = std::result::Result<T, Refusal>;
 /// A tagged response other than OK, without its tag.
 pub(super) struct Refusal(pub(super) &'static str);
 
+pub(super) const UNCHANGEABLE: Refusal = Refusal("NO [CANNOT] Mailboxes here are newsgroups, and cannot be changed");
+
 impl From<compeer_store::Error> for Refusal {
     fn from(error: compeer_store::Error) -> Self {
         tracing::warn!("an IMAP command failed: {error}");
@@ -14,6 +16,7 @@ impl From<compeer_store::Error> for Refusal {
     }
 }
 
+/// Appends the parts of a response to a buffer.
 pub(super) trait Output {
     fn put(&mut self, text: impl Display);
 
@@ -23,9 +26,10 @@ pub(super) trait Output {
 
     fn literal(&mut self, bytes: &[u8]);
 
-    /// Quoted if it can be, and else a literal.
+    /// Writes a quoted string if the text allows that, and otherwise a literal.
     fn string(&mut self, text: impl AsRef<[u8]>);
 
+    /// Writes a string, or `NIL` for `None`.
     fn nstring(&mut self, text: Option<impl AsRef<[u8]>>) {
         match text {
             Some(text) => self.string(text),
@@ -33,11 +37,11 @@ pub(super) trait Output {
         }
     }
 
-    /// In parentheses, with spaces between.
+    /// Writes the items in parentheses, with spaces between them.
     fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
         self.put("(");
         for (index, item) in items.into_iter().enumerate() {
-            self.put(if index > 0 { " " } else { "" });
+            if index > 0 { self.put(" "); }
             write(self, item);
         }
         self.put(")");
@@ -49,7 +53,7 @@ impl Output for Vec<u8> {
         write!(self, "{text}").expect("memory can be written");
     }
 
-    /// IMAP cannot carry NUL. Another byte in its place keeps the sizes true.
+    /// IMAP cannot carry NUL, so 0x80 takes its place. That keeps the sizes that the client was told true.
     fn literal(&mut self, bytes: &[u8]) {
         self.line(format_args!("{{{}}}", bytes.len()));
         if bytes.contains(&0) {
@@ -63,10 +67,14 @@ impl Output for Vec<u8> {
         const MAX_QUOTED_BYTES: usize = 1000;
         let text = text.as_ref();
         if text.len() > MAX_QUOTED_BYTES || !text.iter().all(|byte| (b' '..=b'~').contains(byte)) {
-            return self.literal(text);
+            self.literal(text);
+return;
         }
         self.push(b'"');
-        text.iter().for_each(|&byte| self.extend(b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte])));
+        for &byte in text {
+if byte == b'"' || byte == b'\\' { self.push(b'\\'); }
+self.push(byte);
+}
         self.push(b'"');
     }
 }

@@ -13,11 +13,12 @@ use crate::service::listener::{
     link::{Link, SMALL_READ_BYTES},
 };
 
-/// A connection that is quiet for this long gives its buffers back.
-const LULL: Duration = Duration::from_secs(1);
-/// Each byte of an unfinished command or article earns this much more time.
+/// A connection that is quiet for this long frees its buffers.
+const SHRINK_BUFFERS_AFTER: Duration = Duration::from_secs(1);
+/// Each byte of an unfinished command or article extends the client's deadline by this much.
 const TIME_PER_BYTE: Duration = Duration::from_millis(1);
 
+/// The NNTP server, as a listener sees it.
 pub(crate) struct Nntp;
 
 impl Protocol for Nntp {
@@ -31,59 +32,90 @@ impl Protocol for Nntp {
 
 async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
     let mut session = Session::new(caller.node().clone(), caller.address, caller.is_tls);
-    let mut counted = session.peer().map(|name| caller.node().site.traffic().connections(name));
-    let (mut input, mut taken, mut output) = (Vec::new(), 0, Vec::new());
-    let (mut next, mut deadline) = (session.greet(&mut output), Instant::now());
+    let traffic = caller.node().site.traffic();
+    // While this guard lives, the connection is counted in its peer's traffic.
+    let mut counted_connection = session.peer_name().map(|name| traffic.connections(name));
+    let mut input = Vec::new();
+    let mut used_input_bytes = 0;
+    let mut output = Vec::new();
+    let mut next = session.greet(&mut output);
+    let mut deadline = Instant::now();
     loop {
         if !output.is_empty() {
             link.write(&mut output).await?;
-            deadline = Instant::now() + session.patience();
+            deadline = Instant::now() + session.command_timeout();
         }
         if !matches!(next, Next::Resume) {
-            input.drain(..std::mem::take(&mut taken));
+            input.drain(..used_input_bytes);
+            used_input_bytes = 0;
         }
         match next {
             Next::Close => break,
             Next::Resume => tokio::task::yield_now().await,
-            Next::Answer(answer) => {
-                if let Err(failure) = link.write_long(|| session.make_long(&answer)).await? {
+            Next::SendLarge(reply) => {
+                if let Err(failure) = link.write_long(|| session.make_large_reply(&reply)).await? {
                     session.write_failure(failure, &mut output);
                 }
-                deadline = Instant::now() + session.patience();
+                deadline = Instant::now() + session.command_timeout();
                 next = Next::Resume;
                 continue;
             }
-            // What came behind the command came in plain text, and could be anybody's.
-            Next::StartTls => (link, input) = (caller.secure(link).await?, Vec::new()),
-            Next::Compress => link.compress(std::mem::take(&mut input)),
+            Next::StartTls => {
+                link = caller.start_tls(link).await?;
+                // Input that followed STARTTLS came in plain text, so an attacker could have inserted it.
+                input = Vec::new();
+            }
+            Next::Compress => link.start_compression(std::mem::take(&mut input)),
             Next::Login(login) => {
-                next = session.finish_login(caller.check(login).await, &mut output);
+                next = session.finish_login(caller.verify(login).await, &mut output);
                 continue;
             }
-            Next::Read => {
-                let (length, max_bytes) = (input.len(), session.input_bytes());
-                let mut is_open = timeout(LULL, link.read(&mut input, max_bytes)).await;
-                if is_open.is_err() {
-                    input.shrink_to(length + SMALL_READ_BYTES);
-                    output.shrink_to_fit();
-                    is_open = timeout_at(deadline, link.read(&mut input, max_bytes)).await;
-                }
-                deadline += TIME_PER_BYTE * (input.len() - length) as u32;
-                match is_open.ok().filter(|_| Instant::now() < deadline).transpose()? {
-                    Some(true) => {}
-                    Some(false) => return Ok(()),
-                    // RFC 3977 section 3.1: without a response, which the client would take for that to its next command.
-                    None => break,
-                }
-            }
+            Next::Read => match read(&mut link, &mut input, &mut output, session.max_input_bytes(), &mut deadline).await? {
+                ReadOutcome::Received => {}
+                ReadOutcome::Closed => return Ok(()),
+                // A timeout gets no response, since the client would take it for the response to its next command
+                // (RFC 3977 section 3.1).
+                ReadOutcome::TimedOut => break,
+            },
         }
-        counted = counted.or_else(|| session.peer().map(|name| caller.node().site.traffic().connections(name)));
-        let mut rest = &input[taken..];
+        // A client can become a peer by logging in.
+        if counted_connection.is_none() {
+            counted_connection = session.peer_name().map(|name| traffic.connections(name));
+        }
+        let mut unused_input = &input[used_input_bytes..];
         let part_bytes = link.part_bytes();
-        next = block_in_place(|| session.advance(&mut rest, &mut output, part_bytes));
-        taken = input.len() - rest.len();
+        next = block_in_place(|| session.advance(&mut unused_input, &mut output, part_bytes));
+        used_input_bytes = input.len() - unused_input.len();
     }
     drop(session);
     link.close().await;
     Ok(())
+}
+
+enum ReadOutcome {
+    Received,
+    Closed,
+    TimedOut,
+}
+
+/// Waits for more input, and extends `deadline` for what comes. If the client is quiet, both buffers are shrunk.
+async fn read(
+    link: &mut Link,
+    input: &mut Vec<u8>,
+    output: &mut Vec<u8>,
+    max_bytes: usize,
+    deadline: &mut Instant,
+) -> io::Result<ReadOutcome> {
+    let old_length = input.len();
+    let mut attempt = timeout(SHRINK_BUFFERS_AFTER, link.read(input, max_bytes)).await;
+    if attempt.is_err() {
+        input.shrink_to(old_length + SMALL_READ_BYTES);
+        output.shrink_to_fit();
+        attempt = timeout_at(*deadline, link.read(input, max_bytes)).await;
+    }
+    *deadline += TIME_PER_BYTE * (input.len() - old_length) as u32;
+    match attempt {
+        Ok(is_open) if Instant::now() < *deadline => Ok(if is_open? { ReadOutcome::Received } else { ReadOutcome::Closed }),
+        _ => Ok(ReadOutcome::TimedOut),
+    }
 }

@@ -1,12 +1,12 @@
-//! Writing responses.
+//! Writes NNTP responses, and says how a command can fail.
 
 use std::{fmt::Display, io::Write};
 
-/// Why a command gets no good answer.
+/// Why a command has failed.
 pub(super) enum Failure {
-    /// The response line.
+    /// The command is refused with this response line.
     Refused(&'static str),
-    /// This node's fault.
+    /// The archive could not be read or written, which is this node's fault.
     Store(compeer_store::Error),
 }
 
@@ -24,11 +24,13 @@ impl From<compeer_store::Error> for Failure {
     }
 }
 
+/// Appends the parts of a response to a buffer.
 pub(super) trait Output {
     fn text(&mut self, text: impl Display);
-    /// Quicker than [`text`](Self::text), for what each row of a long list has.
+    /// Writes `before` and then a number. It is faster than [`text`](Self::text), which matters in long listings.
     fn number(&mut self, before: &str, number: impl itoa::Integer);
     fn line(&mut self, text: impl Display);
+    /// Writes the line with a single dot that ends a multi-line response.
     fn end_block(&mut self);
 }
 

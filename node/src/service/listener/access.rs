@@ -1,30 +1,33 @@
-//! What a client may do.
+//! Works out what a client may do, from its address and its login.
 
 use std::{net::IpAddr, sync::Arc};
 
 use compeer_peering::{Class, NntpPeer, Settings};
 use compeer_protocol::{PathName, Scope};
 
-use crate::service::{config::Readers, node::Node};
+use super::login::VerifiedLogin;
+use crate::service::node::Node;
 
 pub(crate) struct Access {
-    /// Those that it was worked out from.
+    /// The access was worked out from these settings, and is stale once the node has others.
     pub(crate) settings: Arc<Settings>,
-    pub(crate) reads: Option<Scope>,
+    /// The articles that the client may read, or `None` if it may not read.
+    pub(crate) read_scope: Option<Scope>,
+    /// The peer that the client is, by its account or its address.
     pub(crate) peer: Option<(PathName, NntpPeer)>,
-    /// The one that it has logged in to.
+    /// The account that the client has logged in to.
     pub(crate) account: Option<String>,
-    /// The account that it may post as.
+    /// The account that the client has logged in to, if that account may post.
     pub(crate) poster: Option<String>,
     pub(crate) is_operator: bool,
 }
 
-/// What the gate is told of an address.
-pub(super) fn standing(node: &Node, address: IpAddr) -> Class {
+/// The class in which an address asks the gate for room: a peer's, a known reader's or a stranger's.
+pub(super) fn gate_class(node: &Node, address: IpAddr) -> Class {
     let access = Access::of(node, address, None);
     if access.peer.is_some() {
         Class::Gold
-    } else if access.reads.is_some() || address.is_loopback() {
+    } else if access.read_scope.is_some() || address.is_loopback() {
         Class::Roll
     } else {
         Class::Fold
@@ -32,23 +35,26 @@ pub(super) fn standing(node: &Node, address: IpAddr) -> Class {
 }
 
 impl Access {
-    /// `login` is a name and the hash that its password matched. It lapses when the account is changed or removed.
-    pub(crate) fn of(node: &Node, address: IpAddr, login: Option<&(String, String)>) -> Self {
-        let (settings, config, accounts) = (node.site.settings(), node.config(), node.accounts());
-        let account = login
-            .and_then(|(name, hash)| accounts.users.get_key_value(name).filter(|(_, account)| account.hash == *hash));
-        // An account with a peer's name is that peer, from wherever it calls.
-        let own_peer = account.and_then(|(name, _)| settings.peers.get_key_value(&name.parse().ok()?));
-        let anonymous = node.anonymous_scope();
-        let reads = match account {
-            Some((_, account)) => Some(
-                own_peer.iter().fold(Scope::of(account.edition), |scope, (_, peer)| scope.intersect(&peer.scope())),
-            ),
-            None => config.readers.from.iter().any(|network| network.has(address)).then_some(anonymous),
+    /// Works out what a client may do. A login counts for nothing once its account has a new password or is removed.
+    pub(crate) fn of(node: &Node, address: IpAddr, login: Option<&VerifiedLogin>) -> Self {
+        let settings = node.site.settings();
+        let accounts = node.accounts();
+        let account = login.and_then(|login| {
+            let (name, account) = accounts.users.get_key_value(&login.name)?;
+            if account.hash == login.password_hash { Some((name, account)) } else { None }
+        });
+        // An account with a peer's name is that peer, from whatever address it connects.
+        let peer_by_account = account.and_then(|(name, _)| settings.peers.get_key_value(&name.parse().ok()?));
+        let is_reader_address = || node.config().readers.from.iter().any(|network| network.has(address));
+        let read_scope = match (account, peer_by_account) {
+            (Some((_, account)), Some((_, peer))) => Some(Scope::of(account.edition).intersect(&peer.scope())),
+            (Some((_, account)), None) => Some(Scope::of(account.edition)),
+            (None, _) if is_reader_address() => Some(node.anonymous_scope()),
+            (None, _) => None,
         };
-        let peer = own_peer.or(settings.peer_at(address)).map(|(name, peer)| (name.clone(), peer.clone()));
+        let peer = peer_by_account.or(settings.peer_at(address)).map(|(name, peer)| (name.clone(), peer.clone()));
         Self {
-            reads,
+            read_scope,
             peer,
             account: account.map(|(name, _)| name.clone()),
             poster: account.filter(|(_, account)| account.post).map(|(name, _)| name.clone()),
@@ -57,26 +63,11 @@ impl Access {
         }
     }
 
-    /// The readers' settings, with the account's refused posts added to the message of the day.
-    ///
-    /// A peer refuses a post after the newsreader has been told that it is posted, so this is the only way to tell it.
-    pub(crate) fn readers_with_notices(&self, node: &Node) -> compeer_store::Result<Readers> {
-        let mut readers = node.config().readers.clone();
-        let Some(account) = &self.account else { return Ok(readers) };
-        let mut lines: Vec<String> = readers.motd.lines().map(String::from).collect();
-        for peer in self.settings.peers.keys() {
-            for post in node.outfeeds.refused_posts(peer)?.into_iter().filter(|post| post.poster == *account) {
-                lines.push(format!("Your post {} is here, but {peer} refused it: {}", post.id, post.reason));
-            }
-        }
-        readers.motd = lines.join("\n");
-        Ok(readers)
-    }
-
-    /// Several peers may share an address.
-    pub(crate) fn speaks_for(&self, name: &PathName, address: IpAddr) -> bool {
-        self.is_operator
-            || self.peer.as_ref().is_some_and(|(own, _)| own == name)
-            || self.settings.peers.get(name).is_some_and(|peer| peer.from.iter().any(|network| network.has(address)))
+    /// Whether the client is an operator or the named peer. Peers that share an address may act for each other.
+    pub(crate) fn may_act_for(&self, name: &PathName, address: IpAddr) -> bool {
+        let is_that_peer = self.peer.as_ref().is_some_and(|(own_name, _)| own_name == name);
+        let has_its_address =
+            self.settings.peers.get(name).is_some_and(|peer| peer.from.iter().any(|network| network.has(address)));
+        self.is_operator || is_that_peer || has_its_address
     }
 }

@@ -1,4 +1,4 @@
-//! A client's socket, under whatever TLS and compression it has asked for.
+//! A client's socket, with the TLS and compression that the client has asked for.
 
 use std::{
     io::{self, Write},
@@ -19,9 +19,10 @@ use tokio_rustls::TlsAcceptor;
 
 use super::replies::{PIECE_BYTES, Piece, Replies, lost_reply};
 
-const HANDSHAKE: Duration = Duration::from_secs(30);
-/// A client that takes less than one piece in this time is dropped.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A client that reads less than [`PIECE_BYTES`] of a reply in this time is dropped.
 const TIME_PER_PIECE: Duration = Duration::from_secs(120);
+/// The input buffer has at least this much room before each read.
 pub(crate) const SMALL_READ_BYTES: usize = 1 << 10;
 const INFLATED_AT_ONCE: usize = 32 << 10;
 
@@ -31,11 +32,12 @@ pub(crate) struct Link {
     replies: Arc<Replies>,
 }
 
-/// RFC 8054
+/// The state of a compressed connection (RFC 8054).
 struct Deflate {
     encoder: DeflateEncoder<Vec<u8>>,
     decoder: Decompress,
-    packed: Vec<u8>,
+    /// These bytes have been received, but not yet decompressed.
+    compressed: Vec<u8>,
 }
 
 impl Link {
@@ -44,23 +46,23 @@ impl Link {
         Ok(Self { stream: Box::new(socket), deflate: None, replies })
     }
 
-    pub(crate) async fn secure(self, acceptor: TlsAcceptor) -> io::Result<Self> {
-        let stream = timeout(HANDSHAKE, Box::pin(acceptor.accept(self.stream))).await??;
+    pub(crate) async fn start_tls(self, acceptor: TlsAcceptor) -> io::Result<Self> {
+        let stream = timeout(HANDSHAKE_TIMEOUT, Box::pin(acceptor.accept(self.stream))).await??;
         Ok(Self { stream: Box::new(stream), deflate: None, replies: self.replies })
     }
 
-    /// For a protocol whose library does its own reading and writing.
+    /// Gives up the socket, for a protocol whose library does its own reading and writing.
     pub(crate) fn into_stream(self) -> Box<dyn Stream> {
         self.stream
     }
 
-    /// `packed` is what has been read already.
-    pub(crate) fn compress(&mut self, packed: Vec<u8>) {
+    /// Compresses both directions from now on. `compressed` is compressed input that has already been read.
+    pub(crate) fn start_compression(&mut self, compressed: Vec<u8>) {
         let encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
-        self.deflate = Some(Box::new(Deflate { encoder, decoder: Decompress::new(false), packed }));
+        self.deflate = Some(Box::new(Deflate { encoder, decoder: Decompress::new(false), compressed }));
     }
 
-    /// See [`Replies::part_bytes`].
+    /// How much output a session should make before it sends. See [`Replies::part_bytes`].
     pub(crate) fn part_bytes(&self) -> usize {
         self.replies.part_bytes()
     }
@@ -74,17 +76,19 @@ impl Link {
             *out = std::mem::take(deflate.encoder.get_mut());
         }
         let sent_bytes = self.write_without_waiting(out)?;
-        if sent_bytes == out.len() && self.stream.flush().now_or_never().transpose()?.is_some() {
+        if sent_bytes == out.len() {
+            let is_flushed = self.stream.flush().now_or_never().transpose()?.is_some();
+            if is_flushed {
             out.clear();
             return Ok(());
-        }
-        // The buffer is given back, since the client may take long.
+        }}
+        // The output buffer is freed, since the client may take long to read the rest.
         let unsent = std::mem::take(out)[sent_bytes..].to_vec();
         self.write_slowly(unsent).await?;
         timeout(TIME_PER_PIECE, self.stream.flush()).await?
     }
 
-    /// Gives how much the socket has taken.
+    /// Writes what the socket takes at once, and returns the number of bytes written.
     fn write_without_waiting(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut sent_bytes = 0;
         while sent_bytes < bytes.len() {
@@ -96,6 +100,7 @@ impl Link {
         Ok(sent_bytes)
     }
 
+    /// Waits for the client to take `bytes`. More than one piece waits in the shared pool, which may discard it.
     async fn write_slowly(&mut self, bytes: Vec<u8>) -> io::Result<()> {
         let total_bytes = bytes.len();
         if total_bytes <= PIECE_BYTES {
@@ -111,10 +116,11 @@ impl Link {
 
     /// Sends a reply of any size. `make` is called again if the reply is discarded while the client does not read.
     ///
-    /// The inner error is that of the first call. Nothing has been sent then.
+    /// If the first call of `make` fails, its error is returned as the inner one, and nothing has been sent.
     pub(crate) async fn write_long<E>(&mut self, make: impl Fn() -> Result<Vec<u8>, E>) -> io::Result<Result<(), E>> {
         let replies = self.replies.clone();
-        let mut reply = match replies.in_turn(|| make().map(|bytes| replies.keep_repeatable(bytes))).await {
+        let made = replies.in_turn(|| Ok(replies.keep_repeatable(make()?))).await;
+let mut reply = match made {
             Ok(reply) => reply,
             Err(error) => return Ok(Err(error)),
         };
@@ -127,36 +133,45 @@ impl Link {
         }
     }
 
-    /// Waits for input, then takes what has come, until `input` has about `max_bytes`. Gives false at the end.
+    /// Waits for input, and then takes all that has come, until `input` has about `max_bytes`.
+///
+/// Returns false if the client has closed the connection.
     pub(crate) async fn read(&mut self, input: &mut Vec<u8>, max_bytes: usize) -> io::Result<bool> {
         let is_open = self.read_some(input).await?;
-        while input.len() < max_bytes && self.read_some(input).now_or_never().transpose()? == Some(true) {}
+        while input.len() < max_bytes {
+let has_read_more = self.read_some(input).now_or_never().transpose()? == Some(true);
+if !has_read_more { break; }
+}
         Ok(is_open)
     }
 
     async fn read_some(&mut self, input: &mut Vec<u8>) -> io::Result<bool> {
-        let Some(Deflate { decoder, packed, .. }) = self.deflate.as_deref_mut() else {
+        let Some(Deflate { decoder, compressed, .. }) = self.deflate.as_deref_mut() else {
             input.reserve(SMALL_READ_BYTES);
             return Ok(self.stream.read_buf(input).await? > 0);
         };
         loop {
-            // It stops when the room is full, however much the rest would come to.
+            // The decoder fills only the reserved room, so a little input cannot expand without bound.
             input.reserve(INFLATED_AT_ONCE);
-            let (taken, length) = (decoder.total_in(), input.len());
-            decoder.decompress_vec(packed, input, FlushDecompress::Sync)?;
-            packed.drain(..(decoder.total_in() - taken) as usize);
-            if input.len() > length {
+            let consumed_before = decoder.total_in();
+let old_length = input.len();
+            decoder.decompress_vec(compressed, input, FlushDecompress::Sync)?;
+            compressed.drain(..(decoder.total_in() - consumed_before) as usize);
+            if input.len() > old_length {
                 return Ok(true);
             }
-            packed.reserve(INFLATED_AT_ONCE);
-            // Input that is left unused follows the end of the compressed stream.
-            if !packed.is_empty() || self.stream.read_buf(packed).await? == 0 {
+            compressed.reserve(INFLATED_AT_ONCE);
+            // If the decoder leaves input unused, the compressed stream has ended.
+            if !compressed.is_empty() { return Ok(false); }
+            let read_bytes = self.stream.read_buf(compressed).await?;
+            if read_bytes == 0 {
                 return Ok(false);
             }
         }
     }
 
-    /// Reads on for a moment, since closing on unread input can destroy the last response.
+    /// Closes the connection. It discards input for a moment first, since closing a socket with unread input resets
+/// the connection, which can destroy the last response.
     pub(crate) async fn close(mut self) {
         let drain = async {
             self.stream.shutdown().await?;

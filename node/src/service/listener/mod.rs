@@ -1,4 +1,5 @@
-//! What NNTP, IMAP and HTTP share: the gate, TLS, logins, room for replies, and what a client may do.
+//! Accepts connections for NNTP, IMAP and HTTP, and gives them what they share: the gate, TLS, logins, access rights
+//! and memory for replies.
 
 pub(crate) mod access;
 pub(crate) mod certificate;
@@ -18,9 +19,8 @@ use super::node::Node;
 use anyhow::Result;
 use certificate::Certificate;
 use compeer_peering::{Class, GateRules, Pass};
-use futures::TryFutureExt;
 use link::Link;
-use login::Login;
+use login::{Login, VerifiedLogin};
 use replies::Replies;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -29,24 +29,24 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-/// Each takes a core and 19 MiB.
+/// Each check of a password takes a core and 19 MiB.
 const PASSWORD_CHECKS_AT_ONCE: usize = 2;
-const TARPIT: Duration = Duration::from_secs(30);
-const AFTER_WRONG_PASSWORD: Duration = Duration::from_secs(1);
-/// On one connection.
-pub(crate) const MAX_LOGIN_FAILURES: u8 = 3;
+/// A client that the gate holds is kept waiting this long, and then dropped.
+const TARPIT_DELAY: Duration = Duration::from_secs(30);
+const WRONG_PASSWORD_DELAY: Duration = Duration::from_secs(1);
 
-/// A server's side of a conversation.
+/// The server for one protocol, to which a listener hands its connections.
 pub(crate) trait Protocol: Send + Sync + 'static {
-    /// For the operator.
+    /// The protocol's name, as it appears in messages to the operator.
     const NAME: &str;
-    /// Tells a client that there is no room.
+    /// The response that tells a client that the node has too many connections.
     const BUSY: &str;
 
+    /// Serves one connection until it ends.
     fn converse(self: Arc<Self>, caller: Caller, link: Link) -> impl Future<Output = io::Result<()>> + Send;
 }
 
-/// What all connections share.
+/// The state that the connections of all protocols share.
 pub(crate) struct Service {
     node: Arc<Node>,
     certificate: Certificate,
@@ -54,12 +54,12 @@ pub(crate) struct Service {
     replies: Arc<Replies>,
 }
 
-/// A client that the gate has let in.
+/// A client that has connected, with its pass from the gate.
 pub(crate) struct Caller {
     service: Arc<Service>,
     pass: Pass,
     pub(crate) address: IpAddr,
-    /// Whether it came with TLS from the start.
+    /// Whether the client connected to a port that uses TLS from the start.
     pub(crate) is_tls: bool,
 }
 
@@ -70,7 +70,7 @@ impl Service {
         Ok(Arc::new(Self { certificate, node, password_checks, replies: Replies::new() }))
     }
 
-    /// With `is_tls`, each connection starts with the handshake.
+    /// Accepts connections for as long as the node runs. With `is_tls`, each one starts with a TLS handshake.
     pub(crate) async fn serve<P: Protocol>(self: Arc<Self>, protocol: Arc<P>, listener: TcpListener, is_tls: bool) {
         let name = format!("the listener for {}", P::NAME);
         self.node.site.tasks().supervise(name, || self.accept_all(&protocol, &listener, is_tls)).await;
@@ -83,10 +83,9 @@ impl Service {
                 accepted = listener.accept() => match accepted {
                     Ok((socket, from)) => {
                         let address = from.ip().to_canonical();
-                        let pass = self.node.site.enter(address, access::standing(&self.node, address));
+                        let pass = self.node.site.enter(address, access::gate_class(&self.node, address));
                         let caller = Caller { service: self.clone(), pass, address, is_tls };
-                        let answer = caller.answer(protocol.clone(), socket);
-                        connections.spawn(answer.unwrap_or_else(move |error| tracing::debug!("{address}: {error}")));
+                        connections.spawn(caller.serve(protocol.clone(), socket));
                     }
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
@@ -104,17 +103,25 @@ impl Service {
 }
 
 impl Caller {
-    async fn answer<P: Protocol>(self, protocol: Arc<P>, socket: TcpStream) -> io::Result<()> {
+    async fn serve<P: Protocol>(self, protocol: Arc<P>, socket: TcpStream) {
+        let address = self.address;
+        if let Err(error) = self.admit_or_turn_away(protocol, socket).await {
+            tracing::debug!("{address}: {error}");
+        }
+    }
+
+    async fn admit_or_turn_away<P: Protocol>(self, protocol: Arc<P>, socket: TcpStream) -> io::Result<()> {
         match self.pass.class() {
+            // The gate drops this client without a word.
             Class::Cold => {}
-            Class::Hold => sleep(TARPIT).await,
-            // A handshake is more than a busy node should spend on saying no.
+            Class::Hold => sleep(TARPIT_DELAY).await,
+            // A busy node does not spend a TLS handshake on telling a client that it is busy.
             Class::Shed if self.is_tls => {}
             Class::Shed => socket.into_std()?.write_all(P::BUSY.as_bytes())?,
             Class::Gold | Class::Roll | Class::Fold => {
                 let mut link = Link::new(socket, self.service.replies.clone())?;
                 if self.is_tls {
-                    link = self.secure(link).await?;
+                    link = self.start_tls(link).await?;
                 }
                 protocol.converse(self, link).await?;
             }
@@ -130,10 +137,13 @@ impl Caller {
         &self.service.replies
     }
 
-    pub(crate) async fn secure(&self, link: Link) -> io::Result<Link> {
-        link.secure(block_in_place(|| self.service.certificate.acceptor())).await
+    pub(crate) async fn start_tls(&self, link: Link) -> io::Result<Link> {
+        link.start_tls(block_in_place(|| self.service.certificate.acceptor())).await
     }
 
+    /// Waits until the gate lets this address try a password.
+    ///
+    /// The gate reserves turns only a limited time ahead. A later turn is not reserved, and must be asked for again.
     async fn wait_for_login_turn(&self) {
         loop {
             let latest_reserved = Instant::now() + GateRules::LONGEST_LOGIN_QUEUE;
@@ -145,17 +155,18 @@ impl Caller {
         }
     }
 
-    /// If the password is right, gives the name and the account's hash, for [`Access::of`].
-    pub(crate) async fn check(&self, Login { name, password }: Login) -> Option<(String, String)> {
+    /// Checks a password, slowly enough to hinder guessing. Returns `None` if the name or the password is wrong.
+    pub(crate) async fn verify(&self, Login { name, password }: Login) -> Option<VerifiedLogin> {
         self.wait_for_login_turn().await;
         let permit = self.service.password_checks.acquire().await;
-        let hash =
+        let matched_hash =
             block_in_place(|| self.node().accounts().check(&name, &password).map(|account| account.hash.clone()));
         drop(permit);
-        self.pass.note_login(hash.is_some());
-        if hash.is_none() {
-            sleep(AFTER_WRONG_PASSWORD).await;
-        }
-        hash.map(|hash| (name, hash))
+        self.pass.note_login(matched_hash.is_some());
+        let Some(password_hash) = matched_hash else {
+            sleep(WRONG_PASSWORD_DELAY).await;
+            return None;
+        };
+        Some(VerifiedLogin { name, password_hash })
     }
 }

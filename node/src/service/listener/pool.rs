@@ -1,12 +1,12 @@
-//! Memory of a fixed size, for bytes that wait for their clients.
+//! A fixed amount of memory, for replies that their clients have not read yet.
 
 use std::{cmp::Reverse, collections::HashMap, ops::Range, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Nobody waits for room here. Room is made by discarding what has lain unread the longest, weighed by its size.
-/// So clients that never read lose their own bytes, and hold nobody up.
+/// Memory that never makes a caller wait: when it is full, it discards the entry with the largest product of size
+/// and time unread. So a client that never reads loses its own reply, and holds nobody up.
 pub(super) struct Pool {
     capacity_bytes: usize,
     contents: Mutex<Contents>,
@@ -24,7 +24,7 @@ struct Entry {
     last_read: Instant,
 }
 
-/// Bytes in a [`Pool`], until this is dropped or the pool needs the room.
+/// A handle on bytes in a [`Pool`]. They stay until the handle is dropped or the pool needs the room.
 pub(super) struct Kept {
     pool: Arc<Pool>,
     id: u64,
@@ -39,7 +39,7 @@ impl Pool {
         self.contents.lock().used_bytes > self.capacity_bytes / 2
     }
 
-    /// Bytes that exceed the whole capacity are kept alone.
+    /// Keeps `bytes`, and discards other entries to make room. If they exceed the capacity, all others are discarded.
     pub(super) fn keep(self: &Arc<Self>, bytes: Vec<u8>) -> Kept {
         let entry = Entry { bytes: bytes.into(), last_read: Instant::now() };
         let mut contents = self.contents.lock();
@@ -71,7 +71,7 @@ impl Contents {
 }
 
 impl Kept {
-    /// A copy of as much of `range` as there is. None if there is nothing, or the bytes have been discarded.
+    /// Copies the kept bytes that lie in `range`. Returns `None` if there are none, or the pool has discarded them.
     pub(super) fn read(&self, range: Range<usize>) -> Option<Vec<u8>> {
         let mut contents = self.pool.contents.lock();
         let entry = contents.entries.get_mut(&self.id)?;

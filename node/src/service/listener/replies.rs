@@ -1,4 +1,4 @@
-//! The one bound on replies that wait for their clients, over all protocols and connections.
+//! Limits the memory that unread replies take, over all protocols and connections together.
 //!
 //! A connection holds one piece by itself. The rest of a reply lies in a [`Pool`], which may discard it. A long reply
 //! is then made again when its client reads on. Any other reply is lost, and its connection ends.
@@ -9,36 +9,39 @@ use tokio::{sync::Semaphore, task::block_in_place};
 
 use super::pool::{Kept, Pool};
 
-/// What one connection may hold outside the pools.
+/// Replies are sent in pieces of this size, and a connection may hold one piece outside the pools.
 pub(crate) const PIECE_BYTES: usize = 32 << 10;
+/// The size of the pool for replies that can be made again.
 const REPEATABLE_BYTES: usize = 48 << 20;
+/// The size of the pool for replies that are lost when they are discarded.
 const UNREPEATABLE_BYTES: usize = 16 << 20;
-/// How much of a reply is kept when it is made again, so that several large ones do not keep displacing each other.
+/// Only this much is kept of a reply that is made again, so that several large replies do not keep displacing each other.
 const WINDOW_BYTES: usize = 2 << 20;
+/// A session normally makes this much output before it sends.
 const PART_BYTES: usize = 128 << 10;
 const LONG_REPLIES_AT_ONCE: usize = 4;
 
 pub(crate) struct Replies {
     repeatable: Arc<Pool>,
     unrepeatable: Arc<Pool>,
-    making: Semaphore,
+    making_permits: Semaphore,
 }
 
 /// A reply that is sent piece by piece, and can be made again.
 pub(crate) struct LongReply {
     pool: Arc<Pool>,
     kept: Kept,
-    /// The place in the reply of the first byte that is kept.
+    /// The offset in the reply of the first byte that is kept.
     kept_from: usize,
     sent_bytes: usize,
     total_bytes: usize,
     hash: blake3::Hash,
 }
 
-/// What comes next of a [`LongReply`].
+/// The result of asking a [`LongReply`] for its next piece.
 pub(crate) enum Piece {
     Bytes(Vec<u8>),
-    /// Make the reply again, and [`restore`](LongReply::restore) it.
+    /// The pool no longer has the piece. Make the reply again, and [`restore`](LongReply::restore) it.
     Discarded,
     End,
 }
@@ -48,7 +51,7 @@ impl Replies {
         Arc::new(Self {
             repeatable: Pool::new(REPEATABLE_BYTES),
             unrepeatable: Pool::new(UNREPEATABLE_BYTES),
-            making: Semaphore::new(LONG_REPLIES_AT_ONCE),
+            making_permits: Semaphore::new(LONG_REPLIES_AT_ONCE),
         })
     }
 
@@ -58,9 +61,9 @@ impl Replies {
         if self.unrepeatable.is_half_full() { PIECE_BYTES / 2 } else { PART_BYTES }
     }
 
-    /// Takes a turn to make a long reply. A turn never waits for a client.
+    /// Runs `make` when few other long replies are being made. `make` must never wait for a client.
     pub(super) async fn in_turn<T>(&self, make: impl FnOnce() -> T) -> T {
-        let _turn = self.making.acquire().await;
+        let _turn = self.making_permits.acquire().await;
         block_in_place(make)
     }
 
@@ -91,7 +94,8 @@ impl LongReply {
         Piece::Bytes(bytes)
     }
 
-    /// Fails unless `whole` is the same as at first, since the client has a part of that.
+    /// Goes on with a reply that has been made again. It fails if the reply has changed, since the client already has
+/// the start of the old one.
     pub(crate) fn restore(&mut self, whole: &[u8]) -> io::Result<()> {
         if blake3::hash(whole) != self.hash {
             return Err(lost_reply());
@@ -103,7 +107,8 @@ impl LongReply {
     }
 }
 
-/// Nothing more may be sent after this, since the client would take it for the rest of the reply.
+/// The error for a reply that was cut short. It ends the connection, since the client would take any further output
+/// for the rest of the reply.
 pub(crate) fn lost_reply() -> io::Error {
     io::Error::new(io::ErrorKind::ConnectionAborted, "the rest of a reply could be neither kept nor made again")
 }

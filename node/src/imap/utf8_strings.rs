@@ -1,10 +1,12 @@
-//! Mail programs put UTF-8 into quoted strings. RFC 3501 allows only ASCII there, and so does the parser.
+//! Rewrites commands that have UTF-8 in quoted strings, so that the parser accepts them.
+//!
+//! Mail programs send such strings, but RFC 3501 allows only ASCII there.
 
 use std::borrow::Cow;
 
 use super::reply::Output;
 
-/// The same command, with a literal in place of each quoted string that is not ASCII.
+/// Returns the command with a literal in place of each quoted string that is not ASCII.
 pub(super) fn with_literals(command: &[u8]) -> Cow<'_, [u8]> {
     if command.is_ascii() {
         return command.into();
@@ -46,7 +48,7 @@ fn quoted_string(input: &[u8]) -> Option<(Vec<u8>, usize)> {
     }
 }
 
-/// The length of the literal that starts `input`, with its announcement.
+/// The length of the literal that starts `input`, including its opening `{N}` line.
 fn literal_length(input: &[u8]) -> Option<usize> {
     let rest = input.strip_prefix(b"{")?;
     let (digits, rest) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());

@@ -1,35 +1,36 @@
-//! `FETCH`
+//! `FETCH`, whose responses are made and sent a part at a time.
 
-use std::io;
+use std::{io, num::NonZeroU32};
 
 use imap_codec::imap_types::{
-    fetch::{MacroOrMessageDataItemNames as Request, MessageDataItemName as Item, Section},
+    fetch::{MacroOrMessageDataItemNames as RequestedItems, MessageDataItemName as Item, Section},
     sequence::SequenceSet,
 };
 use tokio::task::block_in_place;
 
-use super::{
-    mailbox::Mailbox,
-    marks::Seen,
-    message::{Message, Unread},
+use crate::imap::{
+    body_structure,
+    message::{Message, UnloadedMessage},
+    mime_parts,
     reply::{Output, Refusal, Result},
-    session::{NOT_SELECTED, Session},
-    structure,
+    session::Session,
 };
 use crate::service::listener::{link::Link, replies::lost_reply};
 
 const MAX_ITEMS: usize = 32;
 
+/// A `FETCH` command that is being answered.
 pub(super) struct Fetch<'a> {
     set: &'a SequenceSet,
     items: Vec<Item<'a>>,
     is_by_uid: bool,
-    /// The place to go on from.
-    next: usize,
+    /// The next part of the responses begins at this position in the mailbox.
+    next_position: usize,
+    /// Whether a requested message has been skipped because its article is gone.
     has_missed: bool,
 }
 
-/// What follows a part of the responses.
+/// What must be sent after one part of the responses.
 enum Next<'a> {
     Part,
     Long(LongResponse<'a>),
@@ -38,27 +39,27 @@ enum Next<'a> {
 
 /// One message's response, which may be too long for a part.
 struct LongResponse<'a> {
-    message: Unread,
-    place: usize,
+    message: UnloadedMessage,
+    position: usize,
     items: Vec<Item<'a>>,
     is_seen: bool,
-    /// Whether this response is what makes it seen.
-    is_first_sight: bool,
+    /// Whether sending this response sets the message's seen flag.
+    is_newly_seen: bool,
 }
 
 impl<'a> Fetch<'a> {
-    pub(super) fn new(set: &'a SequenceSet, request: &'a Request<'a>, is_by_uid: bool) -> Self {
+    pub(super) fn new(set: &'a SequenceSet, request: &'a RequestedItems<'a>, is_by_uid: bool) -> Self {
         let mut items = match request {
-            Request::Macro(name) => name.expand(),
-            Request::MessageDataItemNames(items) => items.clone(),
+            RequestedItems::Macro(name) => name.expand(),
+            RequestedItems::MessageDataItemNames(items) => items.clone(),
         };
         if is_by_uid && !items.contains(&Item::Uid) {
             items.insert(0, Item::Uid);
         }
-        Self { set, items, is_by_uid, next: 0, has_missed: false }
+        Self { set, items, is_by_uid, next_position: 0, has_missed: false }
     }
 
-    /// Sends the responses, but for the last of them, which stay in `out`.
+    /// Sends the responses, except for the last part, which stays in `out`. The outer error ends the connection.
     pub(super) async fn run(mut self, session: &Session, link: &mut Link, out: &mut Vec<u8>) -> io::Result<Result> {
         loop {
             let part_bytes = link.part_bytes();
@@ -79,67 +80,70 @@ impl<'a> Fetch<'a> {
         }
     }
 
+    /// Writes responses until `out` has about `part_bytes`, or until a message is too large to be written with others.
     fn write_part(&mut self, session: &Session, out: &mut Vec<u8>, part_bytes: usize) -> Result<Next<'a>> {
-        let mailbox = session.selected.as_ref().ok_or(NOT_SELECTED)?;
+        let mailbox = session.require_mailbox()?;
         if self.items.len() > MAX_ITEMS {
             return Err(Refusal("NO [LIMIT] That is too many items"));
         }
-        let marks_seen = mailbox.keeps_flags && self.items.iter().any(sets_seen) && session.marks.has_allowance();
+        let sets_seen_flag = mailbox.keeps_flags && self.items.iter().any(sets_seen) && session.account.has_quota_left();
         let texts_per_message = self.items.iter().filter(|item| needs_text(item)).count();
-        let seen = session.marks.seen(mailbox);
-        let first = self.next;
+        let seen = session.account.seen_flags(mailbox);
+        let first = self.next_position;
         let mut newly_seen = Vec::new();
         let mut next = Next::End;
-        let ranges = mailbox.places(self.set, self.is_by_uid);
-        for place in ranges.into_iter().flat_map(|range| range.start.max(first)..range.end) {
+        let ranges = mailbox.positions(self.set, self.is_by_uid);
+        for position in ranges.into_iter().flat_map(|range| range.start.max(first)..range.end) {
             if out.len() >= part_bytes {
                 next = Next::Part;
                 break;
             }
-            self.next = place + 1;
-            let Some(message) = session.reader.message(mailbox, place)? else {
+            self.next_position = position + 1;
+            let Some(message) = session.reader.message(mailbox, position)? else {
                 self.has_missed = true;
                 continue;
             };
             let was_seen = seen.has(message.uid)?;
-            let is_seen = was_seen || marks_seen;
-            let is_first_sight = marks_seen && !was_seen;
-            let flags = (is_first_sight && !self.items.contains(&Item::Flags)).then_some(&Item::Flags);
-            let items = self.items.iter().chain(flags);
+            let is_seen = was_seen || sets_seen_flag;
+            let is_newly_seen = sets_seen_flag && !was_seen;
+            // The client is told of a flag that changes, even if it did not ask for the flags.
+let extra_item = if is_newly_seen && !self.items.contains(&Item::Flags) { Some(&Item::Flags) } else { None };
+let items = self.items.iter().chain(extra_item);
             if message.size * texts_per_message > part_bytes {
                 let items = items.cloned().collect();
-                next = Next::Long(LongResponse { message: message.close(), place, items, is_seen, is_first_sight });
+                next = Next::Long(LongResponse { message: message.unload(), position, items, is_seen, is_newly_seen });
                 break;
             }
             let start = out.len();
-            out.put(format_args!("* {} FETCH (", place + 1));
+            out.put(format_args!("* {} FETCH (", position + 1));
             if let Err(refusal) = write_items(items, &message, is_seen, out) {
                 out.truncate(start);
                 return Err(refusal);
             }
             out.line(")");
-            if is_first_sight {
-                newly_seen.push(place);
+            if is_newly_seen {
+                newly_seen.push(position);
             }
         }
-        session.marks.set_seen(mailbox, &newly_seen, true)?;
+        session.account.set_seen(mailbox, &newly_seen, true)?;
         Ok(next)
     }
 }
 
 impl LongResponse<'_> {
-    /// The items go in runs, of which each needs the text once at most. So no more than one copy is ever made.
+    /// Sends the response in runs of items. At most one item in a run needs the message's text, so that only one copy of
+/// the text is made at a time.
     async fn send(&self, session: &Session, link: &mut Link) -> io::Result<Result> {
         let runs: Vec<_> = self.items.split_inclusive(needs_text).collect();
         for (index, run) in runs.iter().enumerate() {
             let make = || {
                 let mut out = Vec::new();
                 if index == 0 {
-                    out.put(format_args!("* {} FETCH (", self.place + 1));
+                    out.put(format_args!("* {} FETCH (", self.position + 1));
                 } else {
                     out.put(" ");
                 }
-                write_items(run.iter(), &session.reader.reopen(&self.message), self.is_seen, &mut out)?;
+                write_items(run.iter(), &session.reader.reload(&self.message), self.is_seen, &mut out)?;
                 if index + 1 == runs.len() {
                     out.line(")");
                 }
@@ -148,13 +152,14 @@ impl LongResponse<'_> {
             match link.write_long(make).await? {
                 Ok(()) => {}
                 Err(refusal) if index == 0 => return Ok(Err(refusal)),
-                Err(_) => return Err(lost_reply()),
+// The response has been begun, so it is too late to refuse the command.
+Err(_) => return Err(lost_reply()),
             }
         }
-        if self.is_first_sight
+        if self.is_newly_seen
             && let Some(mailbox) = &session.selected
         {
-            return Ok(block_in_place(|| session.marks.set_seen(mailbox, &[self.place], true)));
+            return Ok(block_in_place(|| session.account.set_seen(mailbox, &[self.position], true)));
         }
         Ok(Ok(()))
     }
@@ -183,31 +188,23 @@ fn write_items<'a, 'b: 'a>(
     Ok(())
 }
 
-fn flags(is_seen: bool) -> &'static str {
+pub(super) fn flags_item(is_seen: bool) -> &'static str {
     if is_seen { "FLAGS (\\Seen)" } else { "FLAGS ()" }
-}
-
-pub(super) fn write_flags(mailbox: &Mailbox, seen: &Seen<'_>, places: &[usize], out: &mut Vec<u8>) -> Result {
-    for &place in places {
-        let uid = mailbox.uids[place];
-        out.line(format_args!("* {} FETCH (UID {uid} {})", place + 1, flags(seen.has(uid)?)));
-    }
-    Ok(())
 }
 
 fn write_item(item: &Item<'_>, message: &Message<'_>, is_seen: bool, out: &mut Vec<u8>) -> Result {
     match item {
         Item::Uid => out.put(format_args!("UID {}", message.uid)),
-        Item::Flags => out.put(flags(is_seen)),
+        Item::Flags => out.put(flags_item(is_seen)),
         Item::InternalDate => out.put(format_args!("INTERNALDATE \"{}\"", message.time().to_imap())),
         Item::Rfc822Size => out.put(format_args!("RFC822.SIZE {}", message.size)),
         Item::Envelope => {
             out.put("ENVELOPE ");
-            structure::write_envelope(message.bytes()?, out);
+            body_structure::write_envelope(message.bytes()?, out);
         }
         Item::Body | Item::BodyStructure => {
             out.put(if *item == Item::Body { "BODY " } else { "BODYSTRUCTURE " });
-            structure::write_structure(message.bytes()?, *item == Item::BodyStructure, out);
+            body_structure::write_structure(message.bytes()?, *item == Item::BodyStructure, out);
         }
         Item::Rfc822 | Item::Rfc822Header | Item::Rfc822Text => {
             let (name, section) = match item {
@@ -216,21 +213,31 @@ fn write_item(item: &Item<'_>, message: &Message<'_>, is_seen: bool, out: &mut V
                 _ => ("RFC822 ", None),
             };
             out.put(name);
-            out.literal(&structure::section(message.bytes()?, section.as_ref()).unwrap_or_default());
+            out.literal(&mime_parts::section(message.bytes()?, section.as_ref()).unwrap_or_default());
         }
-        Item::BodyExt { section, partial, .. } => {
-            let bytes = structure::section(message.bytes()?, section.as_ref()).unwrap_or_default();
-            out.put("BODY[");
-            section.iter().for_each(|section| write_section_name(section, out));
-            out.put(partial.map_or("] ".into(), |(start, _)| format!("]<{start}> ")));
-            let (start, length) =
-                partial.map_or((0, usize::MAX), |(start, length)| (start as usize, length.get() as usize));
-            let rest = bytes.get(start..).unwrap_or_default();
-            out.literal(&rest[..length.min(rest.len())]);
-        }
+Item::BodyExt { section, partial, .. } => write_body_section(message, section.as_ref(), *partial, out)?,
         _ => return Err(Refusal("BAD That item is not offered")),
     }
     Ok(())
+}
+
+/// Writes a `BODY[section]` item. `partial` is the offset and the length of the bytes that are wanted, if not all are.
+fn write_body_section(message: &Message<'_>, section: Option<&Section<'_>>, partial: Option<(u32, NonZeroU32)>, out: &mut Vec<u8>) -> Result {
+let bytes = mime_parts::section(message.bytes()?, section).unwrap_or_default();
+out.put("BODY[");
+if let Some(section) = section { write_section_name(section, out); }
+match partial {
+None => {
+out.put("] ");
+out.literal(&bytes);
+}
+Some((offset, length)) => {
+out.put(format_args!("]<{offset}> "));
+let rest = bytes.get(offset as usize..).unwrap_or_default();
+out.literal(&rest[..rest.len().min(length.get() as usize)]);
+}
+}
+Ok(())
 }
 
 fn write_section_name(section: &Section<'_>, out: &mut Vec<u8>) {
@@ -242,10 +249,11 @@ fn write_section_name(section: &Section<'_>, out: &mut Vec<u8>) {
         Section::Text(_) => (Some("TEXT"), None),
         Section::Mime(_) => (Some("MIME"), None),
     };
-    let path = structure::path_of(section).iter().map(ToString::to_string);
-    out.put(path.chain(name.map(String::from)).collect::<Vec<_>>().join("."));
+    let mut components: Vec<_> = mime_parts::path_of(section).iter().map(ToString::to_string).collect();
+components.extend(name.map(String::from));
+out.put(components.join("."));
     if let Some(fields) = fields {
-        // Clients look for the names as they sent them, which is mostly without quotes.
+        // Clients look for the header names as they sent them, which is mostly without quotes.
         let is_atom =
             |name: &[u8]| !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-');
         out.list(fields.as_ref().iter().map(AsRef::as_ref), |out, name: &[u8]| {

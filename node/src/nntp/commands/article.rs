@@ -1,0 +1,52 @@
+//! `ARTICLE`, `HEAD`, `BODY` and `STAT` (RFC 3977 section 6.2).
+
+use compeer_protocol::{
+    article::Head,
+    nntp::{Part, Pick, write_stuffed},
+};
+use compeer_store::Order;
+
+use crate::nntp::{
+    reader::{FoundArticle, NO_SUCH_NUMBER, Reader},
+    reply::{Output, Result},
+};
+
+/// Finds the article that a command names. An article that is named by its number becomes the selected one.
+pub(super) fn find(reader: &mut Reader, pick: Pick) -> Result<FoundArticle> {
+    match pick {
+        Pick::Current => reader.find_selected(),
+        Pick::Id(id) => reader.find_by_id(&id),
+        Pick::Number(number) => {
+            let article = reader.find_first(number..=number, Order::Up)?.ok_or(NO_SUCH_NUMBER)?;
+            reader.selected_number = Some(number);
+            Ok(article)
+        }
+    }
+}
+
+/// Whether the response may be too large for one part of the output.
+pub(super) fn is_large(reader: &Reader, part: Part, article: &FoundArticle) -> bool {
+    part != Part::Nothing && article.size_bytes > reader.part_bytes
+}
+
+pub(super) fn write(reader: &Reader, part: Part, article: &FoundArticle, out: &mut Vec<u8>) -> Result {
+    let response_code = part as u16;
+    out.line(format_args!("{response_code} {} {}", article.number, article.id));
+    if part == Part::Nothing {
+        return Ok(());
+    }
+    let text = reader.read(article)?;
+    if part != Part::Body {
+        write_stuffed(&text.served_head, out);
+    }
+    if part == Part::Whole {
+        out.line("");
+    }
+    if part != Part::Head {
+        // Reserving more than the body leaves room for the closing dot, which would otherwise double the buffer.
+        out.reserve(text.stored.len());
+        write_stuffed(Head::parse(&text.stored).body(), out);
+    }
+    out.end_block();
+    Ok(())
+}
