@@ -63,7 +63,9 @@ fn write_entity(entity: Entity<'_>, is_extended: bool, out: &mut Vec<u8>) {
     if children.is_empty() {
         write_leaf(entity, &head, is_extended, out);
     } else {
-        for &child in &children { write_entity(child, is_extended, out); }
+        for &child in &children {
+            write_entity(child, is_extended, out);
+        }
         out.put(" ");
         out.string(declared.and_then(ContentType::subtype).unwrap_or("mixed").to_ascii_uppercase());
     }
@@ -77,12 +79,12 @@ fn write_entity(entity: Entity<'_>, is_extended: bool, out: &mut Vec<u8>) {
         out.put(" ");
         match entity.part.content_disposition() {
             Some(disposition) => {
-out.put("(");
-out.string(disposition.ctype());
-out.put(" ");
-write_parameters(Some(disposition), out);
-out.put(")");
-}
+                out.put("(");
+                out.string(disposition.ctype());
+                out.put(" ");
+                write_parameters(Some(disposition), out);
+                out.put(")");
+            }
             None => out.put("NIL"),
         }
     }
@@ -93,7 +95,7 @@ out.put(")");
 fn write_leaf(entity: Entity<'_>, head: &Head<'_>, is_extended: bool, out: &mut Vec<u8>) {
     let declared = entity.part.content_type();
     let declared_names = declared.and_then(|declared| Some((declared.ctype(), declared.subtype()?)));
-// A part whose type promises parts that are not there is shown as text, so as not to mislead the client's parser.
+    // A part whose type promises parts that are not there is shown as text, so as not to mislead the client's parser.
     let (kind, subtype) = match (entity.enclosed_message(), declared_names) {
         (Some(_), _) => ("message", "rfc822"),
         (None, None | Some(("multipart", _) | ("message", "rfc822"))) => ("text", "plain"),
@@ -122,15 +124,16 @@ fn write_leaf(entity: Entity<'_>, head: &Head<'_>, is_extended: bool, out: &mut 
     }
     if kind == "text" || entity.enclosed_message().is_some() {
         let line_count = head.body().split_inclusive(|&byte| byte == b'\n').count();
-out.put(format_args!(" {line_count}"));
+        out.put(format_args!(" {line_count}"));
     }
 }
 
 fn write_parameters(kind: Option<&ContentType<'_>>, out: &mut Vec<u8>) {
     let Some(parameters) = kind.and_then(ContentType::attributes).filter(|all| !all.is_empty()) else {
-out.put("NIL");
-return;
-};
-let names_and_values = parameters.iter().flat_map(|parameter| [parameter.name.to_ascii_uppercase(), encoded(&parameter.value).into()]);
-out.list(names_and_values, Vec::string);
+        out.put("NIL");
+        return;
+    };
+    let names_and_values =
+        parameters.iter().flat_map(|parameter| [parameter.name.to_ascii_uppercase(), encoded(&parameter.value).into()]);
+    out.list(names_and_values, Vec::string);
 }

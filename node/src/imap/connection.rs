@@ -24,7 +24,12 @@ use super::{
     session::Session,
     utf8_strings::with_literals,
 };
-use crate::service::listener::{Caller, access::Access, link::Link, login::{Login, MAX_LOGIN_FAILURES}};
+use crate::service::listener::{
+    Caller,
+    access::Access,
+    link::Link,
+    login::{Login, MAX_LOGIN_FAILURES},
+};
 
 const MAX_COMMAND_BYTES: u32 = 64 << 10;
 const TIMEOUT_BEFORE_LOGIN: Duration = Duration::from_secs(60);
@@ -56,8 +61,9 @@ enum Next {
 
 pub(super) async fn converse(quotas: Arc<Quotas>, caller: Caller, link: Link) -> io::Result<()> {
     let input = Fragmentizer::new(MAX_COMMAND_BYTES);
-let is_tls = caller.is_tls;
-    let mut connection = Connection { quotas, caller, link, input, out: Vec::new(), is_tls, failed_logins: 0, session: None };
+    let is_tls = caller.is_tls;
+    let mut connection =
+        Connection { quotas, caller, link, input, out: Vec::new(), is_tls, failed_logins: 0, session: None };
     connection.out.line(format!("* OK [CAPABILITY {}] Compeer", connection.capabilities()));
     loop {
         match connection.answer_next_command().await {
@@ -66,14 +72,14 @@ let is_tls = caller.is_tls;
                 connection.flush().await?;
                 connection.link = connection.caller.start_tls(connection.link).await?;
                 connection.is_tls = true;
-// Input that followed STARTTLS came in plain text, so an attacker could have inserted it.
-connection.input = Fragmentizer::new(MAX_COMMAND_BYTES);
+                // Input that followed STARTTLS came in plain text, so an attacker could have inserted it.
+                connection.input = Fragmentizer::new(MAX_COMMAND_BYTES);
             }
             Ok(Next::Close) => break,
-// An error of this kind is the server's own reason to end the connection, which the client is told.
-Err(error) if error.kind() == io::ErrorKind::Other => {
+            // An error of this kind is the server's own reason to end the connection, which the client is told.
+            Err(error) if error.kind() == io::ErrorKind::Other => {
                 connection.out.line(format_args!("* BYE {error}"));
-break;
+                break;
             }
             Err(error) => return Err(error),
         }
@@ -107,7 +113,7 @@ impl Connection {
         let mut bytes = Vec::new();
         let read = timeout_at(deadline, self.link.read(&mut bytes, MAX_COMMAND_BYTES as usize)).await;
         let Ok(is_open) = read else { return Err(io::Error::other("Idle for too long")) };
-if !is_open? {
+        if !is_open? {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         self.input.enqueue_bytes(&bytes);
@@ -203,8 +209,10 @@ if !is_open? {
             Ok(code) => self.out.line(format_args!("{} OK {code}{} is done", tag.as_ref(), body.name())),
             Err(Refusal(response)) => self.out.line(format_args!("{} {response}", tag.as_ref())),
         }
-        if self.failed_logins >= MAX_LOGIN_FAILURES { return Err(io::Error::other("Too many wrong passwords")); }
-Ok(next)
+        if self.failed_logins >= MAX_LOGIN_FAILURES {
+            return Err(io::Error::other("Too many wrong passwords"));
+        }
+        Ok(next)
     }
 
     /// Runs a command, and sets `next` if the connection must then start TLS or close. The outer error ends the connection.
@@ -246,7 +254,7 @@ Ok(next)
                 let is_done = self.read(true).await?.trim_ascii().eq_ignore_ascii_case(b"DONE");
                 if is_done { Ok(()) } else { Err(Refusal("BAD IDLE must end with DONE")) }
             }
-(_, Some(session)) => return commands::run(body, session, &mut self.link, &mut self.out).await,
+            (_, Some(session)) => return commands::run(body, session, &mut self.link, &mut self.out).await,
         };
         Ok(outcome.map(|()| ""))
     }
@@ -254,8 +262,10 @@ Ok(next)
     async fn ask_for_login(&mut self) -> io::Result<Result> {
         self.out.line("+ ");
         let line = self.read(false).await?;
-Ok(match AuthenticateDataCodec::default().decode(&line) {
-            Ok((_, AuthenticateData::Continue(message))) => self.log_in(Login::from_sasl_plain(message.declassify())).await,
+        Ok(match AuthenticateDataCodec::default().decode(&line) {
+            Ok((_, AuthenticateData::Continue(message))) => {
+                self.log_in(Login::from_sasl_plain(message.declassify())).await
+            }
             _ => Err(Refusal("BAD The login is abandoned")),
         })
     }

@@ -4,7 +4,10 @@ use std::ops::{ControlFlow, Range};
 
 use compeer_protocol::ArticleNumber;
 use compeer_store::{Group, Order, View};
-use imap_codec::imap_types::{mailbox::Mailbox as MailboxName, sequence::{SeqOrUid, Sequence, SequenceSet}};
+use imap_codec::imap_types::{
+    mailbox::Mailbox as MailboxName,
+    sequence::{SeqOrUid, Sequence, SequenceSet},
+};
 
 use super::reply::{Output, Result};
 

@@ -85,7 +85,7 @@ impl Message<'_> {
             return Ok(bytes);
         }
         let stored = self.reader.view.read(self.handle)?;
-let mut bytes = Vec::with_capacity(self.size);
+        let mut bytes = Vec::with_capacity(self.size);
         let head = Head::parse(&stored.bytes);
         write_served_head(&head, &stored.id, self.reader.stamp(), &mut bytes);
         bytes.extend_from_slice(b"\r\n");
@@ -105,8 +105,8 @@ let mut bytes = Vec::with_capacity(self.size);
             return Ok(vec![value]);
         }
         let decoded = Decoded::of(self.bytes()?);
-let fields = decoded.head().fields().iter().filter(|field| field.is(name));
-Ok(fields.map(|field| decoded.value(field.value())).collect())
+        let fields = decoded.head().fields().iter().filter(|field| field.is(name));
+        Ok(fields.map(|field| decoded.value(field.value())).collect())
     }
 
     /// The decoded value of the first header of that name, or an empty string if there is none.

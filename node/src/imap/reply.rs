@@ -41,7 +41,9 @@ pub(super) trait Output {
     fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
         self.put("(");
         for (index, item) in items.into_iter().enumerate() {
-            if index > 0 { self.put(" "); }
+            if index > 0 {
+                self.put(" ");
+            }
             write(self, item);
         }
         self.put(")");
@@ -68,13 +70,15 @@ impl Output for Vec<u8> {
         let text = text.as_ref();
         if text.len() > MAX_QUOTED_BYTES || !text.iter().all(|byte| (b' '..=b'~').contains(byte)) {
             self.literal(text);
-return;
+            return;
         }
         self.push(b'"');
         for &byte in text {
-if byte == b'"' || byte == b'\\' { self.push(b'\\'); }
-self.push(byte);
-}
+            if byte == b'"' || byte == b'\\' {
+                self.push(b'\\');
+            }
+            self.push(byte);
+        }
         self.push(b'"');
     }
 }

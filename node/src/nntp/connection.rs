@@ -70,13 +70,15 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
                 next = session.finish_login(caller.verify(login).await, &mut output);
                 continue;
             }
-            Next::Read => match read(&mut link, &mut input, &mut output, session.max_input_bytes(), &mut deadline).await? {
-                ReadOutcome::Received => {}
-                ReadOutcome::Closed => return Ok(()),
-                // A timeout gets no response, since the client would take it for the response to its next command
-                // (RFC 3977 section 3.1).
-                ReadOutcome::TimedOut => break,
-            },
+            Next::Read => {
+                match read(&mut link, &mut input, &mut output, session.max_input_bytes(), &mut deadline).await? {
+                    ReadOutcome::Received => {}
+                    ReadOutcome::Closed => return Ok(()),
+                    // A timeout gets no response, since the client would take it for the response to its next command
+                    // (RFC 3977 section 3.1).
+                    ReadOutcome::TimedOut => break,
+                }
+            }
         }
         // A client can become a peer by logging in.
         if counted_connection.is_none() {
@@ -115,7 +117,9 @@ async fn read(
     }
     *deadline += TIME_PER_BYTE * (input.len() - old_length) as u32;
     match attempt {
-        Ok(is_open) if Instant::now() < *deadline => Ok(if is_open? { ReadOutcome::Received } else { ReadOutcome::Closed }),
+        Ok(is_open) if Instant::now() < *deadline => {
+            Ok(if is_open? { ReadOutcome::Received } else { ReadOutcome::Closed })
+        }
         _ => Ok(ReadOutcome::TimedOut),
     }
 }

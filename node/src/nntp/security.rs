@@ -59,7 +59,7 @@ impl Security {
             return Err("502 TLS cannot be started now".into());
         }
         self.is_tls = true;
-self.claimed_name = None;
+        self.claimed_name = None;
         Ok(())
     }
 
@@ -97,7 +97,7 @@ self.claimed_name = None;
     pub(super) fn accept_password(&mut self, password: &[u8]) -> Result<Login> {
         self.check_login_allowed(self.claimed_name.as_deref())?;
         let name = self.claimed_name.take().ok_or("482 AUTHINFO USER must come first")?;
-Ok(Login { name, password: password.into() })
+        Ok(Login { name, password: password.into() })
     }
 
     pub(super) fn check_sasl(&self, mechanism: &str) -> Result {
@@ -131,10 +131,12 @@ mod tests {
     #[test]
     fn off_loopback_a_login_needs_tls() {
         let mut security = Security::new(false, false);
-let mut offered = Vec::new();
+        let mut offered = Vec::new();
         security.write_capabilities(&mut offered);
         assert_eq!(offered, b"STARTTLS\r\nAUTHINFO\r\nCOMPRESS DEFLATE\r\n");
-        for refused in [security.accept_user("ansa"), security.check_sasl("PLAIN"), security.accept_password(b"x").map(drop)] {
+        for refused in
+            [security.accept_user("ansa"), security.check_sasl("PLAIN"), security.accept_password(b"x").map(drop)]
+        {
             assert!(matches!(refused, Err(Failure::Refused(response)) if response.starts_with("483")));
         }
         assert!(security.start_tls().and_then(|()| security.accept_user("ansa")).is_ok());

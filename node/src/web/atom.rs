@@ -1,4 +1,4 @@
-//! Atom feeds (RFC 4287).
+//! Atom feeds (RFC 4287) of a group and of a search.
 
 use std::ops::ControlFlow;
 
@@ -8,37 +8,44 @@ use compeer_store::{Heading, Order, search::Ranking};
 use maud::{PreEscaped, html};
 
 use super::{
-    entry::Full,
-    layout::harmless,
+    components::{article::ShownArticle, layout::sanitized},
+    failure::Result,
+    headers::{header_value, with_content_type},
     links,
     pages::search::query_of,
-    visit::{Result, Visit, typed},
-    visitor::header,
+    request::Request,
 };
 
-const ENTRIES: usize = 30;
+const MAX_ENTRIES: usize = 30;
 const MAX_TEXT_BYTES: usize = 32 << 10;
 
-/// What came last, whatever its date.
-pub(super) fn of_group(visit: &Visit) -> Result<Response> {
-    let (view, group, mut ids) = (visit.view()?, visit.group(&visit.tail)?, Vec::new());
+/// The feed of the articles that arrived last in a group, whatever their dates are.
+pub(super) fn of_group(request: &Request) -> Result<Response> {
+    let view = request.view()?;
+    let group = request.group(&request.path_argument)?;
+    let mut ids = Vec::new();
     view.scan(&group, group.low..=group.high, Order::Down, |row| {
         ids.extend(row.overview().id());
-        if ids.len() < ENTRIES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if ids.len() < MAX_ENTRIES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
-    let headings = ids.iter().filter_map(|id| view.heading(id.key().short()).transpose());
-    let headings = headings.collect::<compeer_store::Result<Vec<_>>>()?;
-    feed(visit, group.name.as_str(), &links::group(group.name.as_str(), Period::ALL), &headings)
+    let mut headings = Vec::new();
+    for id in ids {
+        headings.extend(view.heading(id.key().short())?);
+    }
+    feed(request, group.name.as_str(), &links::group(group.name.as_str(), Period::ALL), &headings)
 }
 
-pub(super) fn of_search(visit: &Visit) -> Result<Response> {
-    let (view, (text, query)) = (visit.view()?, query_of(visit)?);
-    feed(visit, text, &links::search(text), &view.search(&query, Ranking::Newest, 0..ENTRIES)?.hits)
+/// The feed of the newest articles that a search finds.
+pub(super) fn of_search(request: &Request) -> Result<Response> {
+    let view = request.view()?;
+    let (text, query) = query_of(request)?;
+    let results = view.search(&query, Ranking::Newest, 0..MAX_ENTRIES)?;
+    feed(request, text, &links::search(text), &results.hits)
 }
 
-fn feed(visit: &Visit, title: &str, page: &str, headings: &[Heading]) -> Result<Response> {
-    let scheme = if visit.visitor.is_secure { "https" } else { "http" };
-    let site = format!("{scheme}://{}", header(&visit.headers, "host").unwrap_or_default());
+fn feed(request: &Request, title: &str, page: &str, headings: &[Heading]) -> Result<Response> {
+    let scheme = if request.visitor.is_secure { "https" } else { "http" };
+    let site = format!("{scheme}://{}", header_value(&request.headers, "host").unwrap_or_default());
     let updated = headings.iter().filter_map(|heading| heading.time).max().unwrap_or_default();
     let feed = html! {
         (PreEscaped("<?xml version=\"1.0\" encoding=\"utf-8\"?>\n"))
@@ -46,21 +53,21 @@ fn feed(visit: &Visit, title: &str, page: &str, headings: &[Heading]) -> Result<
             id { (site) (page) }
             title { (title) }
             updated { (updated.to_rfc3339()) }
-            link rel="self" href={ (site) (visit.link_with("page", "")) } {}
+            link rel="self" href={ (site) (request.link_to_first_page()) } {}
             link href={ (site) (page) } {}
             @for heading in headings {
-                @let Full { entry, text, .. } = Full::of(visit, heading)?;
+                @let ShownArticle { heading: shown, text, .. } = ShownArticle::of(request, heading)?;
                 entry {
-                    id { (links::news(&entry.message_id)) }
-                    title { (entry.subject) }
-                    author { name { (entry.author.name) } uri { (site) (links::author(entry.author.id)) } }
+                    id { (links::news(&shown.message_id)) }
+                    title { (shown.subject) }
+                    author { name { (shown.author.name) } uri { (site) (links::author(shown.author.id)) } }
                     updated { (heading.time.unwrap_or_default().to_rfc3339()) }
-                    link href={ (site) (links::article("id", &entry.message_id)) } {}
-                    @for group in &entry.groups { category term=(group) {} }
+                    link href={ (site) (links::article("id", &shown.message_id)) } {}
+                    @for group in &shown.groups { category term=(group) {} }
                     content type="text" { (&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]) }
                 }
             }
         }
     };
-    Ok(typed("application/atom+xml; charset=utf-8", harmless(feed)))
+    Ok(with_content_type("application/atom+xml; charset=utf-8", sanitized(feed)))
 }

@@ -1,4 +1,4 @@
-//! The addresses of pages.
+//! Makes the addresses that pages link to.
 
 use compeer_protocol::{AuthorId, MessageId, pyramid::Period};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -6,22 +6,24 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@').remove(b'$').remove(b'+');
 
-/// `kind` is the first part of the path.
+/// Makes the address `/KIND/NAME`, with the name escaped.
 pub(super) fn named(kind: &str, name: &str) -> String {
     format!("/{kind}/{}", utf8_percent_encode(name, ESCAPED))
 }
 
+/// Makes the address `/KIND/ID`, in which the Message-ID normally has no angle brackets.
 pub(super) fn article(kind: &str, id: &MessageId) -> String {
     let inner = &id.as_str()[1..id.as_str().len() - 1];
-    // A browser would take `..` for a step up.
+    // An id of nothing but dots keeps its brackets, since a browser would take `..` for the parent directory.
     named(kind, if inner.trim_matches('.').is_empty() { id.as_str() } else { inner })
 }
 
-/// RFC 5538
+/// Makes an article's `news:` URI (RFC 5538).
 pub(super) fn news(id: &MessageId) -> String {
     article("", id).replacen("//", "news:", 1)
 }
 
+/// The HTML id that an article has on its thread's page.
 pub(super) fn anchor(id: &MessageId) -> String {
     format!("a{}", &id.key().to_string()[..12])
 }
@@ -46,14 +48,14 @@ pub(super) fn search(query: &str) -> String {
     with_fields("/search", [("q", query)])
 }
 
-/// Empty fields are left out.
+/// Adds a query string to a path. Fields with an empty value are left out.
 pub(super) fn with_fields<'a>(path: &str, fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let fields = fields.into_iter().filter(|(_, value)| !value.is_empty());
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
     if query.is_empty() { path.into() } else { format!("{path}?{query}") }
 }
 
-/// The path, unless a browser would read it as leading to another site.
+/// Returns `path`, or `/` if a browser might take the path for the address of another site.
 pub(super) fn local(path: &str) -> &str {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     if is_plain && path.starts_with('/') && !path.starts_with("//") { path } else { "/" }

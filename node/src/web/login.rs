@@ -1,4 +1,4 @@
-//! Logging in and out.
+//! The pages that log a visitor in and out.
 
 use std::time::Duration;
 
@@ -8,59 +8,53 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use data_encoding::HEXLOWER;
-use maud::{Markup, html};
+use maud::html;
 
 use super::{
-    layout::Document,
+    components::{
+        forms::{NEEDS_TLS, login_form},
+        layout::Document,
+    },
+    failure::{Failure, Result},
     links,
-    sessions::LIFETIME,
-    visit::{Failure, Fields, Result, Visit},
+    request::{Fields, Request, sessions::SESSION_LIFETIME},
+    respond::respond,
 };
-use crate::service::listener::login::Login;
+use crate::service::listener::login::{Login, VerifiedLogin};
 
-const NEEDS_TLS: &str = "A login needs HTTPS, so that nobody on the way can read the password.";
+pub(super) fn page(request: &Request) -> Result<Response> {
+    Ok(Document::new("Log in", html! { h1 { "Log in" } (login_form(request)) }).respond(request))
+}
 
-/// Afterwards it leads back to where the visitor was.
-pub(super) fn fields(visit: &Visit) -> Markup {
-    let back = match &*visit.path {
-        "/login" => visit.fields.get("back").cloned().unwrap_or_default(),
-        "/logout" | "/operator/verdict" => String::new(),
-        _ => visit.link_with("page", ""),
-    };
-    html! {
-        @if !visit.visitor.may_log_in { p { (NEEDS_TLS) } } @else {
-            form.login method="post" action=(links::with_fields("/login", [("back", &*back)])) {
-                label { "Name" input name="name" autocomplete="username" autocapitalize="none" required; }
-                label { "Password" input name="password" type="password" autocomplete="current-password" required; }
-                button { "Log in" }
-            }
-        }
+pub(super) async fn log_in(request: Request, Form(form): Form<Fields>) -> Response {
+    // Checking a password can take seconds, so it is done before the request takes a permit to make a page.
+    let verified = verify(&request, form).await;
+    respond(&request, |request| Ok(begin_session(request, verified?))).await
+}
+
+async fn verify(request: &Request, mut form: Fields) -> Result<VerifiedLogin> {
+    request.check_origin()?;
+    if !request.visitor.may_log_in {
+        return Err(Failure::new(StatusCode::FORBIDDEN, NEEDS_TLS));
     }
+    let name = form.remove("name").unwrap_or_default();
+    let password = form.remove("password").unwrap_or_default().into();
+    let verified = request.connection.caller.verify(Login { name, password }).await;
+    verified.ok_or_else(|| Failure::new(StatusCode::UNAUTHORIZED, "The name or password is wrong."))
 }
 
-pub(super) fn form(visit: &Visit) -> Result<Response> {
-    Ok(Document::new("Log in", html! { h1 { "Log in" } (fields(visit)) }).respond(visit))
+/// Gives the visitor a session cookie, and sends them back to where they were.
+fn begin_session(request: &Request, login: VerifiedLogin) -> Response {
+    let sessions = &request.connection.shared.sessions;
+    let secret = HEXLOWER.encode(&rand::random::<[u8; 32]>());
+    sessions.begin(sessions.id_of(&secret), login);
+    let back = links::local(request.fields.get("back").map_or("/", String::as_str));
+    ([request.cookie_header("session", &secret, SESSION_LIFETIME)], Redirect::to(back)).into_response()
 }
 
-pub(super) async fn log_in(visit: Visit, Form(mut fields): Form<Fields>) -> Response {
-    let [name, password] = ["name", "password"].map(|field| fields.remove(field).unwrap_or_default());
-    let login = async {
-        visit.check_origin()?;
-        visit.visitor.may_log_in.then_some(()).ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, NEEDS_TLS))?;
-        let login = visit.connection.caller.check(Login { name, password: password.into() }).await;
-        login.ok_or_else(|| Failure::new(StatusCode::UNAUTHORIZED, "The name or password is wrong."))
-    };
-    let login = login.await;
-    let begin = |visit: &Visit| {
-        let (sessions, secret) = (&visit.connection.web.sessions, HEXLOWER.encode(&rand::random::<[u8; 32]>()));
-        sessions.begin(sessions.id_of(&secret), login?);
-        let back = links::local(visit.fields.get("back").map_or("/", String::as_str));
-        Ok(([visit.set_cookie("session", &secret, LIFETIME)], Redirect::to(back)).into_response())
-    };
-    visit.answer(begin).await
-}
-
-pub(super) fn log_out(visit: &Visit, _: &Fields) -> Result<Response> {
-    visit.visitor.account.iter().for_each(|&(_, session)| visit.connection.web.sessions.end(session));
-    Ok(([visit.set_cookie("session", "", Duration::ZERO)], Redirect::to("/")).into_response())
+pub(super) fn log_out(request: &Request, _: &Fields) -> Result<Response> {
+    if let Some((_, session_id)) = request.visitor.account {
+        request.connection.shared.sessions.end(session_id);
+    }
+    Ok(([request.cookie_header("session", "", Duration::ZERO)], Redirect::to("/")).into_response())
 }

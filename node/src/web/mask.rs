@@ -1,19 +1,22 @@
-//! Keeps mail addresses from those who harvest them.
+//! Masks mail addresses, so that spammers cannot harvest them from the web reader.
 
 use compeer_protocol::article::{Decoded, Field, Head};
 
-/// These look like addresses, but are what threads and links are made of.
+/// These headers hold Message-IDs, which look like addresses. They are not masked, since threads and links need them.
 const ID_HEADERS: [&str; 3] = ["Message-ID", "References", "Supersedes"];
 
-/// `ansa.k@made-up.example` becomes `ans...@made-up.example`.
+/// Masks each address in `text`, so that `ansa.k@made-up.example` becomes `ans...@made-up.example`.
 pub(super) fn bytes(text: &[u8]) -> Vec<u8> {
-    let is_local = |byte: &&u8| byte.is_ascii_alphanumeric() || b"._%+-!'".contains(byte);
+    let is_local_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"._%+-!'".contains(byte);
     let mut masked = Vec::with_capacity(text.len());
     for (at, &byte) in text.iter().enumerate() {
         if byte == b'@' && text.get(at + 1).is_some_and(|next| next.is_ascii_alphanumeric() || *next == b'[') {
-            let length = text[..at].iter().rev().take_while(is_local).count();
-            masked.truncate(masked.len() - length + (length / 2).min(3));
-            masked.extend(if length > 0 { &b"..."[..] } else { b"" });
+            let local_length = text[..at].iter().rev().take_while(is_local_part).count();
+            let kept_length = (local_length / 2).min(3);
+            masked.truncate(masked.len() - local_length + kept_length);
+            if local_length > 0 {
+                masked.extend_from_slice(b"...");
+            }
         }
         masked.push(byte);
     }
@@ -28,16 +31,20 @@ pub(super) fn is_id_header(name: &str) -> bool {
     ID_HEADERS.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-/// An attachment. A binary one stays as it is, since masking would only damage it.
+/// Masks an attachment. A binary one stays as it is, since masking would only damage it.
 pub(super) fn file(contents: &[u8]) -> Vec<u8> {
     if contents.contains(&0) { contents.to_vec() } else { bytes(contents) }
 }
 
-/// An article as it is stored, with whatever its encodings hide.
+/// Masks a whole article as it is stored, including the addresses inside its encoded parts.
 pub(super) fn article(article: &[u8]) -> Vec<u8> {
     let article = Decoded::recode(article, |sent, contents| {
-        let is_encoded = sent != contents;
-        if is_encoded { Some(file(contents)).filter(|masked| masked != contents) } else { None }
+        // A part that is not encoded is masked below, with the rest of the body.
+        if sent == contents {
+            return None;
+        }
+        let masked = file(contents);
+        if masked == contents { None } else { Some(masked) }
     });
     let head = Head::parse(&article);
     let mut masked: Vec<_> = head.fields().iter().flat_map(header).collect();
@@ -52,7 +59,7 @@ fn header(field: &Field<'_>) -> Vec<u8> {
     }
     let at_signs = |text: &[u8]| text.iter().filter(|&&byte| byte == b'@').count();
     match Decoded::lone_value(field.value()) {
-        // Encoded words (RFC 2047) hide an address.
+        // If encoded words (RFC 2047) hide an address, the header is given decoded, so that the address can be masked.
         Some(decoded) if at_signs(decoded.as_bytes()) > at_signs(field.value()) => {
             bytes(&[field.name(), b": ", decoded.as_bytes(), b"\r\n"].concat())
         }

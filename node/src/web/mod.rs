@@ -1,22 +1,22 @@
-//! The web reader and its JSON API. Pages are made here and need no script.
+//! The web reader and its JSON API. Pages are made on the server, and need no script.
+//!
+//! A new page goes into [`pages`], or into [`operator`] if it is for operators, and gets its address in [`routes`].
 
 pub(crate) mod atom;
-pub(crate) mod entry;
-pub(crate) mod files;
-pub(crate) mod layout;
+pub(crate) mod components;
+pub(crate) mod downloads;
+pub(crate) mod failure;
+pub(crate) mod headers;
 pub(crate) mod links;
 pub(crate) mod login;
 pub(crate) mod mask;
 pub(crate) mod monitoring;
 pub(crate) mod operator;
 pub(crate) mod pages;
-pub(crate) mod plot;
-pub(crate) mod prose;
+pub(crate) mod request;
+pub(crate) mod respond;
 pub(crate) mod routes;
-pub(crate) mod sessions;
 pub(crate) mod streaming;
-pub(crate) mod visit;
-pub(crate) mod visitor;
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
@@ -27,30 +27,26 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use sessions::Sessions;
-use tokio::{sync::Semaphore, time::timeout};
+use request::connection::{Connection, Shared};
+use tokio::time::timeout;
 
-const PAGES_AT_ONCE: usize = 8;
 const MAX_HEAD_BYTES: usize = 32 << 10;
-const IDLE: Duration = Duration::from_secs(30);
-/// A connection takes no more requests after the first of these, and is dropped after the second.
-const LIFETIME: [Duration; 2] = [Duration::from_secs(300), Duration::from_secs(600)];
+/// A connection is closed if the header of its next request does not arrive in this time.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+/// A connection that is this old takes no more requests.
+const MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
+/// A connection that takes no more requests has this long to finish its last response.
+const TIME_TO_FINISH: Duration = Duration::from_secs(300);
 
+/// The HTTP server, as a listener sees it.
 pub(crate) struct Web {
     router: Router,
-    sessions: Sessions,
-    making: Semaphore,
-}
-
-/// What a request is told of its connection.
-struct Connection {
-    web: Arc<Web>,
-    caller: Caller,
+    shared: Arc<Shared>,
 }
 
 impl Web {
     pub(crate) fn new() -> Self {
-        Self { router: routes::router(), sessions: Sessions::new(), making: Semaphore::new(PAGES_AT_ONCE) }
+        Self { router: routes::router(), shared: Arc::new(Shared::new()) }
     }
 }
 
@@ -60,15 +56,16 @@ impl Protocol for Web {
         "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 5\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
     async fn converse(self: Arc<Self>, caller: Caller, link: Link) -> io::Result<()> {
-        let service = self.router.clone().layer(Extension(Arc::new(Connection { web: self, caller })));
+        let connection = Arc::new(Connection { shared: self.shared.clone(), caller });
+        let service = self.router.clone().layer(Extension(connection));
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(MAX_HEAD_BYTES);
+        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
         let mut serving =
             pin!(http.serve_connection(TokioIo::new(link.into_stream()), TowerToHyperService::new(service)));
-        if let Ok(ended) = timeout(LIFETIME[0], &mut serving).await {
+        if let Ok(ended) = timeout(MAX_CONNECTION_AGE, &mut serving).await {
             return ended.map_err(io::Error::other);
         }
         serving.as_mut().graceful_shutdown();
-        timeout(LIFETIME[1] - LIFETIME[0], serving).await?.map_err(io::Error::other)
+        timeout(TIME_TO_FINISH, serving).await?.map_err(io::Error::other)
     }
 }

@@ -8,14 +8,16 @@ use imap_codec::imap_types::{
 };
 use tokio::task::block_in_place;
 
-use crate::imap::{
-    body_structure,
-    message::{Message, UnloadedMessage},
-    mime_parts,
-    reply::{Output, Refusal, Result},
-    session::Session,
+use crate::{
+    imap::{
+        body_structure,
+        message::{Message, UnloadedMessage},
+        mime_parts,
+        reply::{Output, Refusal, Result},
+        session::Session,
+    },
+    service::listener::{link::Link, replies::lost_reply},
 };
-use crate::service::listener::{link::Link, replies::lost_reply};
 
 const MAX_ITEMS: usize = 32;
 
@@ -86,7 +88,8 @@ impl<'a> Fetch<'a> {
         if self.items.len() > MAX_ITEMS {
             return Err(Refusal("NO [LIMIT] That is too many items"));
         }
-        let sets_seen_flag = mailbox.keeps_flags && self.items.iter().any(sets_seen) && session.account.has_quota_left();
+        let sets_seen_flag =
+            mailbox.keeps_flags && self.items.iter().any(sets_seen) && session.account.has_quota_left();
         let texts_per_message = self.items.iter().filter(|item| needs_text(item)).count();
         let seen = session.account.seen_flags(mailbox);
         let first = self.next_position;
@@ -107,8 +110,9 @@ impl<'a> Fetch<'a> {
             let is_seen = was_seen || sets_seen_flag;
             let is_newly_seen = sets_seen_flag && !was_seen;
             // The client is told of a flag that changes, even if it did not ask for the flags.
-let extra_item = if is_newly_seen && !self.items.contains(&Item::Flags) { Some(&Item::Flags) } else { None };
-let items = self.items.iter().chain(extra_item);
+            let extra_item =
+                if is_newly_seen && !self.items.contains(&Item::Flags) { Some(&Item::Flags) } else { None };
+            let items = self.items.iter().chain(extra_item);
             if message.size * texts_per_message > part_bytes {
                 let items = items.cloned().collect();
                 next = Next::Long(LongResponse { message: message.unload(), position, items, is_seen, is_newly_seen });
@@ -132,7 +136,7 @@ let items = self.items.iter().chain(extra_item);
 
 impl LongResponse<'_> {
     /// Sends the response in runs of items. At most one item in a run needs the message's text, so that only one copy of
-/// the text is made at a time.
+    /// the text is made at a time.
     async fn send(&self, session: &Session, link: &mut Link) -> io::Result<Result> {
         let runs: Vec<_> = self.items.split_inclusive(needs_text).collect();
         for (index, run) in runs.iter().enumerate() {
@@ -152,8 +156,8 @@ impl LongResponse<'_> {
             match link.write_long(make).await? {
                 Ok(()) => {}
                 Err(refusal) if index == 0 => return Ok(Err(refusal)),
-// The response has been begun, so it is too late to refuse the command.
-Err(_) => return Err(lost_reply()),
+                // The response has been begun, so it is too late to refuse the command.
+                Err(_) => return Err(lost_reply()),
             }
         }
         if self.is_newly_seen
@@ -215,29 +219,36 @@ fn write_item(item: &Item<'_>, message: &Message<'_>, is_seen: bool, out: &mut V
             out.put(name);
             out.literal(&mime_parts::section(message.bytes()?, section.as_ref()).unwrap_or_default());
         }
-Item::BodyExt { section, partial, .. } => write_body_section(message, section.as_ref(), *partial, out)?,
+        Item::BodyExt { section, partial, .. } => write_body_section(message, section.as_ref(), *partial, out)?,
         _ => return Err(Refusal("BAD That item is not offered")),
     }
     Ok(())
 }
 
 /// Writes a `BODY[section]` item. `partial` is the offset and the length of the bytes that are wanted, if not all are.
-fn write_body_section(message: &Message<'_>, section: Option<&Section<'_>>, partial: Option<(u32, NonZeroU32)>, out: &mut Vec<u8>) -> Result {
-let bytes = mime_parts::section(message.bytes()?, section).unwrap_or_default();
-out.put("BODY[");
-if let Some(section) = section { write_section_name(section, out); }
-match partial {
-None => {
-out.put("] ");
-out.literal(&bytes);
-}
-Some((offset, length)) => {
-out.put(format_args!("]<{offset}> "));
-let rest = bytes.get(offset as usize..).unwrap_or_default();
-out.literal(&rest[..rest.len().min(length.get() as usize)]);
-}
-}
-Ok(())
+fn write_body_section(
+    message: &Message<'_>,
+    section: Option<&Section<'_>>,
+    partial: Option<(u32, NonZeroU32)>,
+    out: &mut Vec<u8>,
+) -> Result {
+    let bytes = mime_parts::section(message.bytes()?, section).unwrap_or_default();
+    out.put("BODY[");
+    if let Some(section) = section {
+        write_section_name(section, out);
+    }
+    match partial {
+        None => {
+            out.put("] ");
+            out.literal(&bytes);
+        }
+        Some((offset, length)) => {
+            out.put(format_args!("]<{offset}> "));
+            let rest = bytes.get(offset as usize..).unwrap_or_default();
+            out.literal(&rest[..rest.len().min(length.get() as usize)]);
+        }
+    }
+    Ok(())
 }
 
 fn write_section_name(section: &Section<'_>, out: &mut Vec<u8>) {
@@ -250,8 +261,8 @@ fn write_section_name(section: &Section<'_>, out: &mut Vec<u8>) {
         Section::Mime(_) => (Some("MIME"), None),
     };
     let mut components: Vec<_> = mime_parts::path_of(section).iter().map(ToString::to_string).collect();
-components.extend(name.map(String::from));
-out.put(components.join("."));
+    components.extend(name.map(String::from));
+    out.put(components.join("."));
     if let Some(fields) = fields {
         // Clients look for the header names as they sent them, which is mostly without quotes.
         let is_atom =

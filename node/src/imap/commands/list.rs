@@ -12,14 +12,24 @@ use crate::imap::{
 
 const MAX_PATTERN_BYTES: usize = 1000;
 
-pub(super) fn list(session: &Session, reference: &MailboxName<'_>, wildcard: &ListMailbox<'_>, out: &mut Vec<u8>) -> Result {
+pub(super) fn list(
+    session: &Session,
+    reference: &MailboxName<'_>,
+    wildcard: &ListMailbox<'_>,
+    out: &mut Vec<u8>,
+) -> Result {
     let groups = session.reader.view.groups();
     let names = groups.iter().map(|group| group.name.as_str());
     write_folders("LIST", names, &pattern(reference, wildcard)?, out);
     Ok(())
 }
 
-pub(super) fn lsub(session: &Session, reference: &MailboxName<'_>, wildcard: &ListMailbox<'_>, out: &mut Vec<u8>) -> Result {
+pub(super) fn lsub(
+    session: &Session,
+    reference: &MailboxName<'_>,
+    wildcard: &ListMailbox<'_>,
+    out: &mut Vec<u8>,
+) -> Result {
     let subscriptions = session.account.subscriptions()?;
     let names = subscriptions.iter().map(String::as_str).filter(|name| session.reader.view.group(name).is_some());
     write_folders("LSUB", names, &pattern(reference, wildcard)?, out);

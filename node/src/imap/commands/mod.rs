@@ -104,7 +104,9 @@ fn set_subscribed(session: &Session, name: &MailboxName<'_>, is_subscribed: bool
 fn has_long_response(command: &CommandBody<'_>) -> bool {
     matches!(
         command,
-        CommandBody::List { .. } | CommandBody::Lsub { .. } | CommandBody::Store { response: StoreResponse::Answer, .. }
+        CommandBody::List { .. }
+            | CommandBody::Lsub { .. }
+            | CommandBody::Store { response: StoreResponse::Answer, .. }
     )
 }
 
@@ -113,8 +115,12 @@ fn has_long_response(command: &CommandBody<'_>) -> bool {
 fn make_long_response(command: &CommandBody<'_>, session: &Session) -> Result<Vec<u8>> {
     let mut out = Vec::new();
     match command {
-        CommandBody::List { reference, mailbox_wildcard } => list::list(session, reference, mailbox_wildcard, &mut out)?,
-        CommandBody::Lsub { reference, mailbox_wildcard } => list::lsub(session, reference, mailbox_wildcard, &mut out)?,
+        CommandBody::List { reference, mailbox_wildcard } => {
+            list::list(session, reference, mailbox_wildcard, &mut out)?
+        }
+        CommandBody::Lsub { reference, mailbox_wildcard } => {
+            list::lsub(session, reference, mailbox_wildcard, &mut out)?
+        }
         CommandBody::Store { sequence_set, uid, .. } => store::write_flags(session, sequence_set, *uid, &mut out)?,
         _ => {}
     }

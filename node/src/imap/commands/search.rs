@@ -102,7 +102,7 @@ impl<'a> Compiler<'a> {
             And(keys) => self.compile_all(keys.as_ref())?,
             Or(a, b) => {
                 let a = self.compile(a)?;
-let b = self.compile(b)?;
+                let b = self.compile(b)?;
                 Box::new(move |message| Ok(a(message)? || b(message)?))
             }
             Not(key) => {
@@ -113,7 +113,7 @@ let b = self.compile(b)?;
                 let positions = self.mailbox.positions(set, matches!(key, Uid(_)));
                 Box::new(move |message| {
                     // The ranges are in order, so only the first one that ends after the message can contain it.
-let range = positions.get(positions.partition_point(|range| range.end <= message.position));
+                    let range = positions.get(positions.partition_point(|range| range.end <= message.position));
                     Ok(range.is_some_and(|range| range.contains(&message.position)))
                 })
             }
@@ -132,8 +132,8 @@ let range = positions.get(positions.partition_point(|range| range.end <= message
             Cc(text) => in_header("Cc".into(), text),
             Bcc(text) => in_header("Bcc".into(), text),
             Header(name, text) => in_header(lowercase(name), text),
-Body(text) => in_text(text, false),
-Text(text) => in_text(text, true),
+            Body(text) => in_text(text, false),
+            Text(text) => in_text(text, true),
         })
     }
 }
@@ -164,7 +164,7 @@ fn in_header<'a>(name: String, text: &AString<'_>) -> Predicate<'a> {
 }
 
 /// Compares a message's day with `date`. Both are compared as `YYYY-MM-DD`, since `date` may be outside the range of [`Day`].
-fn dated<'a>(date: &NaiveDate, compare: fn(&str, &str) -> bool) -> Predicate<'a> {
+fn by_day<'a>(date: &NaiveDate, compare: fn(&str, &str) -> bool) -> Predicate<'a> {
     let date = date.as_ref().to_string();
     Box::new(move |message| Ok(compare(&Day::to_string(&message.time().day()), &date)))
 }

@@ -30,7 +30,12 @@ pub(super) fn select(
     Ok(if keeps_flags { "[READ-WRITE] " } else { "[READ-ONLY] " })
 }
 
-pub(super) fn status(session: &Session, name: &MailboxName<'_>, items: &[StatusDataItemName], out: &mut Vec<u8>) -> Result {
+pub(super) fn status(
+    session: &Session,
+    name: &MailboxName<'_>,
+    items: &[StatusDataItemName],
+    out: &mut Vec<u8>,
+) -> Result {
     let view = &session.reader.view;
     let group = session.group(name)?;
     let mailbox = Mailbox::without_messages(view, group.clone(), false);

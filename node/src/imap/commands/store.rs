@@ -11,7 +11,13 @@ use crate::imap::{
     session::Session,
 };
 
-pub(super) fn store(session: &Session, set: &SequenceSet, kind: StoreType, flags: &[Flag<'_>], is_by_uid: bool) -> Result {
+pub(super) fn store(
+    session: &Session,
+    set: &SequenceSet,
+    kind: StoreType,
+    flags: &[Flag<'_>],
+    is_by_uid: bool,
+) -> Result {
     let mailbox = session.require_mailbox()?;
     let sets_deleted = kind != StoreType::Remove && flags.contains(&Flag::Deleted);
     if !mailbox.keeps_flags || sets_deleted {

@@ -24,7 +24,8 @@ pub(super) fn thread(
     is_by_uid: bool,
     out: &mut Vec<u8>,
 ) -> Result {
-    let mut messages = map_matches(session, Some(charset), search_keys, |message| ThreadedMessage::of(message, is_by_uid))?;
+    let mut messages =
+        map_matches(session, Some(charset), search_keys, |message| ThreadedMessage::of(message, is_by_uid))?;
     messages.sort_by_key(|message| message.time);
     let mut forest = Forest { messages: &messages, children: vec![Vec::new(); messages.len()] };
     let mut roots = match algorithm {
@@ -133,8 +134,11 @@ impl Forest<'_> {
 
     /// Links each message to the one that it replies to, merges trees that share a subject, and returns the roots.
     fn link_by_references(&mut self) -> Vec<usize> {
-        let articles: Vec<_> =
-            self.messages.iter().map(|message| (&*message.id, MessageId::all_in(&message.references).collect())).collect();
+        let articles: Vec<_> = self
+            .messages
+            .iter()
+            .map(|message| (&*message.id, MessageId::all_in(&message.references).collect()))
+            .collect();
         let mut roots = Vec::new();
         let mut ancestors = Vec::<usize>::new();
         for place in arrange(&articles, Missing::Roots) {
@@ -159,7 +163,8 @@ impl Forest<'_> {
     /// Makes one tree of trees that share a subject, and returns its root. This is step 5 of `REFERENCES` in RFC 5256.
     fn merge(&mut self, mut roots: Vec<usize>) -> usize {
         // The best root for the whole is a placeholder, and the next best is a message that is not a reply.
-        let best = (0..roots.len()).min_by_key(|&index| (!self.is_placeholder(roots[index]), self.is_reply(roots[index])));
+        let best =
+            (0..roots.len()).min_by_key(|&index| (!self.is_placeholder(roots[index]), self.is_reply(roots[index])));
         let mut merged = roots.remove(best.unwrap_or(0));
         for root in roots {
             if self.is_placeholder(root) {

@@ -57,7 +57,12 @@ pub(super) enum Incoming {
 }
 
 /// Runs one command, and writes its response to `out`. After an error, the caller discards what was written.
-pub(super) fn run(command: Command<'_>, client: &mut Client, transit: &mut Transit, out: &mut Vec<u8>) -> Result<Outcome> {
+pub(super) fn run(
+    command: Command<'_>,
+    client: &mut Client,
+    transit: &mut Transit,
+    out: &mut Vec<u8>,
+) -> Result<Outcome> {
     let peer_grade = client.access.peer.as_ref().map(|(_, peer)| peer.grade);
     match command {
         // Any client may use these commands.

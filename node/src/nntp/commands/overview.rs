@@ -70,7 +70,13 @@ pub(super) fn hdr(reader: &Reader, header: &str, span: Span, is_legacy: bool, ou
     Ok(RowListing { articles: Articles::of(reader, span, is_legacy)?, format: LineFormat::Header(format) })
 }
 
-pub(super) fn xpat(reader: &Reader, header: &str, span: Span, pattern: String, out: &mut Vec<u8>) -> Result<RowListing> {
+pub(super) fn xpat(
+    reader: &Reader,
+    header: &str,
+    span: Span,
+    pattern: String,
+    out: &mut Vec<u8>,
+) -> Result<RowListing> {
     let is_legacy = true;
     let format = HeaderFormat { field: Field::named(header, is_legacy)?, is_legacy, pattern: Some(pattern) };
     out.line("221 Header follows");

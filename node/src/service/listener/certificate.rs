@@ -88,7 +88,8 @@ impl Files {
 
     fn load(&self) -> Result<Arc<ServerConfig>> {
         let Self { chain, key } = self;
-        let secret = PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read a PEM key from {key:?}"))?;
+        let secret =
+            PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read a PEM key from {key:?}"))?;
         let builder =
             ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?.with_no_client_auth();
         let config = builder.with_single_cert(read_certificates(chain)?, secret);

@@ -79,9 +79,10 @@ impl Link {
         if sent_bytes == out.len() {
             let is_flushed = self.stream.flush().now_or_never().transpose()?.is_some();
             if is_flushed {
-            out.clear();
-            return Ok(());
-        }}
+                out.clear();
+                return Ok(());
+            }
+        }
         // The output buffer is freed, since the client may take long to read the rest.
         let unsent = std::mem::take(out)[sent_bytes..].to_vec();
         self.write_slowly(unsent).await?;
@@ -120,7 +121,7 @@ impl Link {
     pub(crate) async fn write_long<E>(&mut self, make: impl Fn() -> Result<Vec<u8>, E>) -> io::Result<Result<(), E>> {
         let replies = self.replies.clone();
         let made = replies.in_turn(|| Ok(replies.keep_repeatable(make()?))).await;
-let mut reply = match made {
+        let mut reply = match made {
             Ok(reply) => reply,
             Err(error) => return Ok(Err(error)),
         };
@@ -134,14 +135,16 @@ let mut reply = match made {
     }
 
     /// Waits for input, and then takes all that has come, until `input` has about `max_bytes`.
-///
-/// Returns false if the client has closed the connection.
+    ///
+    /// Returns false if the client has closed the connection.
     pub(crate) async fn read(&mut self, input: &mut Vec<u8>, max_bytes: usize) -> io::Result<bool> {
         let is_open = self.read_some(input).await?;
         while input.len() < max_bytes {
-let has_read_more = self.read_some(input).now_or_never().transpose()? == Some(true);
-if !has_read_more { break; }
-}
+            let has_read_more = self.read_some(input).now_or_never().transpose()? == Some(true);
+            if !has_read_more {
+                break;
+            }
+        }
         Ok(is_open)
     }
 
@@ -154,7 +157,7 @@ if !has_read_more { break; }
             // The decoder fills only the reserved room, so a little input cannot expand without bound.
             input.reserve(INFLATED_AT_ONCE);
             let consumed_before = decoder.total_in();
-let old_length = input.len();
+            let old_length = input.len();
             decoder.decompress_vec(compressed, input, FlushDecompress::Sync)?;
             compressed.drain(..(decoder.total_in() - consumed_before) as usize);
             if input.len() > old_length {
@@ -162,7 +165,9 @@ let old_length = input.len();
             }
             compressed.reserve(INFLATED_AT_ONCE);
             // If the decoder leaves input unused, the compressed stream has ended.
-            if !compressed.is_empty() { return Ok(false); }
+            if !compressed.is_empty() {
+                return Ok(false);
+            }
             let read_bytes = self.stream.read_buf(compressed).await?;
             if read_bytes == 0 {
                 return Ok(false);
@@ -171,7 +176,7 @@ let old_length = input.len();
     }
 
     /// Closes the connection. It discards input for a moment first, since closing a socket with unread input resets
-/// the connection, which can destroy the last response.
+    /// the connection, which can destroy the last response.
     pub(crate) async fn close(mut self) {
         let drain = async {
             self.stream.shutdown().await?;

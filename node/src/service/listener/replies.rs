@@ -95,7 +95,7 @@ impl LongReply {
     }
 
     /// Goes on with a reply that has been made again. It fails if the reply has changed, since the client already has
-/// the start of the old one.
+    /// the start of the old one.
     pub(crate) fn restore(&mut self, whole: &[u8]) -> io::Result<()> {
         if blake3::hash(whole) != self.hash {
             return Err(lost_reply());

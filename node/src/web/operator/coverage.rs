@@ -1,4 +1,4 @@
-//! A map of what is held, by group and year.
+//! The operator's map of how many articles are held, by group and year.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,44 +8,37 @@ use compeer_protocol::{Edition, Scope, Wildmat};
 use maud::{Markup, html};
 use tokio::runtime::Handle;
 
-use super::check_operator;
 use crate::{
-    service::text::counted,
+    service::{node::Node, text::counted},
     web::{
-        layout::{Document, pager},
+        components::{layout::Document, widgets::pager},
+        failure::{Failure, Result},
         links,
-        visit::{Failure, Result, Visit},
+        request::Request,
     },
 };
 
 const GROUPS_ON_A_PAGE: usize = 100;
 
-pub(in crate::web) fn coverage(visit: &Visit) -> Result<Response> {
-    check_operator(visit)?;
-    let (node, groups, (page, places)) =
-        (visit.node(), visit.field::<Wildmat>("groups")?.unwrap_or_default(), visit.page(GROUPS_ON_A_PAGE)?);
-    let (scope, mesh) =
-        (Scope::of(Edition::Raw).in_groups(&groups), node.mesh.get().filter(|_| visit.fields.contains_key("members")));
+pub(in crate::web) fn coverage(request: &Request) -> Result<Response> {
+    request.require_operator()?;
+    let node = request.node();
+    let groups = request.field::<Wildmat>("groups")?.unwrap_or_default();
+    let (page, positions) = request.page(GROUPS_ON_A_PAGE)?;
+    let scope = Scope::of(Edition::Raw).in_groups(&groups);
+    let mesh = if request.fields.contains_key("members") { node.mesh.get() } else { None };
     let (cells, unreached) = match mesh {
-        Some(mesh) => Handle::current()
-            .block_on(mesh.coverage(&scope))
-            .map(|all| (all.cells, all.unreached))
-            .map_err(Failure::bad)?,
-        None => {
-            let own = node.store().view(scope).group_years()?.into_iter().map(|(group, year, tally)| CoverageCell {
-                group,
-                year: year.year(),
-                held: tally.count,
-                members: BTreeMap::new(),
-                total: tally.count,
-                single: 0,
-            });
-            (own.collect(), Vec::new())
+        Some(mesh) => {
+            let coverage = Handle::current().block_on(mesh.coverage(&scope)).map_err(Failure::bad_request)?;
+            (coverage.cells, coverage.unreached)
         }
+        None => (own_cells(node, scope)?, Vec::new()),
     };
     let mut rows = BTreeMap::<_, BTreeMap<_, _>>::new();
-    cells.iter().for_each(|cell| _ = rows.entry(&cell.group).or_default().insert(cell.year, cell));
-    let shown: Vec<_> = rows.iter().skip(places.start).take(GROUPS_ON_A_PAGE).collect();
+    for cell in &cells {
+        rows.entry(&cell.group).or_default().insert(cell.year, cell);
+    }
+    let shown: Vec<_> = rows.iter().skip(positions.start).take(GROUPS_ON_A_PAGE).collect();
     let years: BTreeSet<_> = shown.iter().flat_map(|(_, cells)| cells.keys()).collect();
     let main = html! {
         nav.trail { a href="/operator" { "Operator" } }
@@ -67,11 +60,25 @@ pub(in crate::web) fn coverage(visit: &Visit) -> Result<Response> {
                 @for year in &years { @match cells.get(year) { Some(cell) => (square(cell)), None => td {} } }
             } }
         } }
-        (pager(visit, page, rows.len().div_ceil(GROUPS_ON_A_PAGE)))
+        (pager(request, page, rows.len().div_ceil(GROUPS_ON_A_PAGE)))
     };
-    Ok(Document::new("Coverage", main).respond(visit))
+    Ok(Document::new("Coverage", main).respond(request))
 }
 
+/// Counts this node's articles alone, without asking the members.
+fn own_cells(node: &Node, scope: Scope) -> Result<Vec<CoverageCell>> {
+    let cells = node.store().view(scope).group_years()?.into_iter().map(|(group, year, tally)| CoverageCell {
+        group,
+        year: year.year(),
+        held: tally.count,
+        members: BTreeMap::new(),
+        total: tally.count,
+        single: 0,
+    });
+    Ok(cells.collect())
+}
+
+/// Renders one cell of the map. Its shade is the number of digits in the count of articles held here, up to five.
 fn square(&CoverageCell { held, total, single, .. }: &CoverageCell) -> Markup {
     let shade = held.checked_ilog10().map_or(0, |power| power.min(4) + 1);
     let text = format!("{held} here of {}", counted(total, "article"));

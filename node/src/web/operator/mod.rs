@@ -5,30 +5,26 @@ pub(crate) mod purgatory;
 
 use std::time::Duration;
 
-use axum::{http::StatusCode, response::Response};
+use axum::response::Response;
 use compeer_peering::now;
 use compeer_protocol::{Edition, mesh::Tenure};
 use indicatif::{HumanCount, HumanDuration};
 use maud::{Markup, html};
 
 use super::{
-    layout::{Document, edition_name},
-    visit::{Failure, Result, Visit},
+    components::{layout::Document, widgets::edition_name},
+    failure::Result,
+    request::Request,
 };
 use crate::{
     cli::commands::{member, peer},
     service::{node::Node, text::counted},
 };
 
-fn check_operator(visit: &Visit) -> Result<()> {
-    let status = if visit.visitor.account.is_some() { StatusCode::FORBIDDEN } else { StatusCode::UNAUTHORIZED };
-    let advice = "This page needs an operator's account. Make one with: compeer user add NAME --operator --edition raw --password-stdin";
-    visit.visitor.is_operator.then_some(()).ok_or_else(|| Failure::new(status, advice))
-}
-
-pub(super) fn overview(visit: &Visit) -> Result<Response> {
-    check_operator(visit)?;
-    let (node, totals) = (visit.node(), visit.node().store().totals());
+pub(super) fn overview(request: &Request) -> Result<Response> {
+    request.require_operator()?;
+    let node = request.node();
+    let totals = node.store().totals();
     let main = html! {
         h1 { (node.site.settings().name) }
         p.meta {
@@ -41,9 +37,9 @@ pub(super) fn overview(visit: &Visit) -> Result<Response> {
         h2 { "Backfills" }
         (backfills(node)?)
         h2 #purgatory { "Purgatory" }
-        (purgatory::queue(visit)?)
+        (purgatory::queue(request)?)
     };
-    Ok(Document::new("Operator", main).respond(visit))
+    Ok(Document::new("Operator", main).respond(request))
 }
 
 fn age(seconds: u64) -> HumanDuration {
@@ -51,7 +47,8 @@ fn age(seconds: u64) -> HumanDuration {
 }
 
 fn peers(node: &Node) -> Result<Markup> {
-    let (mut members, servers) = (member::list(node)?, peer::list(node)?);
+    let mut members = member::list(node)?;
+    let servers = peer::list(node)?;
     members.retain(|member| member.tenure == Tenure::Member);
     Ok(html! {
         @if members.is_empty() && servers.is_empty() {
@@ -83,7 +80,9 @@ fn peers(node: &Node) -> Result<Markup> {
 }
 
 fn backfills(node: &Node) -> Result<Markup> {
-    let (running, mut jobs, unindexed) = (node.backfills.list(), node.site.jobs()?, node.store().search_lag()?);
+    let running = node.backfills.list();
+    let mut jobs = node.site.jobs()?;
+    let unindexed = node.store().search_lag()?;
     jobs.retain(|job| job.result.is_none());
     Ok(html! {
         @if running.is_empty() && jobs.is_empty() { p.meta { "None is under way." } }

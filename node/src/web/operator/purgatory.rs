@@ -1,27 +1,27 @@
-//! The authors who await a verdict.
+//! The operator's list of unknown authors, with a form to vouch for each or ban them.
 
 use axum::response::{IntoResponse, Redirect, Response};
 use compeer_peering::curation::AuthorReport;
 use compeer_protocol::MessageId;
 use maud::{Markup, html};
 
-use super::check_operator;
 use crate::{
     cli::commands::author::{self, Command, Whom},
     service::text::counted,
     web::{
-        layout::token,
+        components::forms::form_token,
+        failure::{Failure, Result},
         links,
-        visit::{Failure, Fields, Result, Visit},
+        request::{Fields, Request},
     },
 };
 
 const AUTHORS_SHOWN: usize = 25;
 
-pub(super) fn queue(visit: &Visit) -> Result<Markup> {
-    let reports = visit.node().site.purgatory(AUTHORS_SHOWN)?;
+pub(super) fn queue(request: &Request) -> Result<Markup> {
+    let reports = request.node().site.purgatory(AUTHORS_SHOWN)?;
     Ok(html! {
-        @match visit.fields.get("done").map(String::as_str) {
+        @match request.fields.get("done").map(String::as_str) {
             Some("vouch") => p.notice role="status" { "Vouched for: that author's articles are in Cur. " code { "compeer author clear" } " undoes it." },
             Some("ban") => p.notice role="status" { "Banned: that author's articles are kept to Raw. " code { "compeer author clear" } " undoes it." },
             _ => {}
@@ -33,7 +33,7 @@ pub(super) fn queue(visit: &Visit) -> Result<Markup> {
                 p.meta { (counted(*articles, "article")) " · " (day) " · " a href=(links::article("id", &latest.parse()?)) { bdi { (subject) } } }
             }
             form method="post" action="/operator/verdict" {
-                (token(visit))
+                (form_token(request))
                 input type="hidden" name="article" value=(latest);
                 button name="verdict" value="vouch" { "Vouch" } " " button.grave name="verdict" value="ban" { "Ban" }
             }
@@ -41,16 +41,17 @@ pub(super) fn queue(visit: &Visit) -> Result<Markup> {
     })
 }
 
-pub(in crate::web) fn verdict(visit: &Visit, fields: &Fields) -> Result<Response> {
-    check_operator(visit)?;
+/// Vouches for or bans the author of the article that the form names.
+pub(in crate::web) fn verdict(request: &Request, fields: &Fields) -> Result<Response> {
+    request.require_operator()?;
     let [article, verdict] = ["article", "verdict"].map(|name| fields.get(name).map_or("", String::as_str));
-    let id: MessageId = article.parse().map_err(Failure::bad)?;
-    visit.node().site.subjects(id.key())?.ok_or_else(|| Failure::absent("article"))?;
+    let id: MessageId = article.parse().map_err(Failure::bad_request)?;
+    request.node().site.subjects(id.key())?.ok_or_else(|| Failure::not_found("article"))?;
     let command = match verdict {
         "vouch" => Command::Vouch(Whom::named(article)),
         "ban" => Command::Ban(Whom::named(article)),
-        _ => return Err(Failure::bad("verdict: it is vouch or ban")),
+        _ => return Err(Failure::bad_request("verdict: it is vouch or ban")),
     };
-    author::carry_out(visit.node(), command)?;
+    author::carry_out(request.node(), command)?;
     Ok(Redirect::to(&format!("/operator?done={verdict}#purgatory")).into_response())
 }

@@ -1,70 +1,77 @@
+//! The page of one author, with their standing and their articles.
+
 use compeer_protocol::pyramid::Period;
 use compeer_store::search::{Query, Ranking};
 use maud::html;
 use serde::Serialize;
 
-use super::{Page, article::Reasons, search::HITS_ON_A_PAGE, tallies::Tallies};
+use super::{Page, search::HITS_ON_A_PAGE, why::Reasons};
 use crate::{
     service::text::counted,
     web::{
-        entry::{Hit, Writer},
-        layout::{Document, pager},
+        components::{
+            activity_chart::period_name,
+            article::{SearchHit, ShownAuthor},
+            layout::Document,
+            result_counts::ResultCounts,
+            widgets::pager,
+        },
+        failure::{Failure, Result},
         links,
-        plot::name_of,
-        visit::{Failure, Result, Visit},
+        request::Request,
     },
 };
 
 #[derive(Serialize)]
 pub(crate) struct AuthorPage {
     #[serde(flatten)]
-    author: Writer,
-    /// As of the latest article listed.
+    author: ShownAuthor,
+    /// The standing is the one that curation gives for the author's latest article in the view.
     #[serde(flatten)]
     standing: Reasons,
     #[serde(skip)]
     period: Period,
     #[serde(flatten)]
-    tallies: Tallies,
+    counts: ResultCounts,
     page: usize,
     pages: usize,
-    articles: Vec<Hit>,
+    articles: Vec<SearchHit>,
 }
 
 impl Page for AuthorPage {
-    fn load(visit: &Visit) -> Result<Self> {
-        let (view, (page, places), absent) = (visit.view()?, visit.page(HITS_ON_A_PAGE)?, || Failure::absent("author"));
-        let query = Query::default().by(visit.tail.parse().map_err(|_| absent())?);
-        let period = visit.field("period")?.unwrap_or(Period::ALL);
+    fn load(request: &Request) -> Result<Self> {
+        let view = request.view()?;
+        let (page, positions) = request.page(HITS_ON_A_PAGE)?;
+        let author_id = request.path_argument.parse().map_err(|_| Failure::not_found("author"))?;
+        let query = Query::default().by(author_id);
+        let period = request.period()?;
         let all = view.search(&query, Ranking::Newest, 0..1)?;
-        let (latest, listed) = (
-            all.hits.first().ok_or_else(absent)?,
-            view.search(&query.clone().during(period), Ranking::Newest, places)?,
-        );
+        let latest = all.hits.first().ok_or_else(|| Failure::not_found("author"))?;
+        let listed = view.search(&query.clone().during(period), Ranking::Newest, positions)?;
         Ok(Self {
-            author: Writer::of(visit, latest),
-            standing: Reasons::of(visit, &latest.id)?,
+            author: ShownAuthor::of(request, latest),
+            standing: Reasons::of(request, &latest.id)?,
             period,
-            tallies: Tallies::of(visit, &all),
+            counts: ResultCounts::of(request, &all),
             page,
             pages: (listed.total as usize).div_ceil(HITS_ON_A_PAGE),
-            articles: Hit::all(visit, &query, &listed.hits)?,
+            articles: SearchHit::all(request, &query, &listed.hits)?,
         })
     }
 
-    fn render(&self, visit: &Visit) -> Document {
+    fn render(&self, request: &Request) -> Document {
         let main = html! {
             h1 { bdi { (self.author.name) } }
-            p.meta { (self.author.address) " · " (counted(self.tallies.total, "article")) }
+            p.meta { (self.author.address) " · " (counted(self.counts.total, "article")) }
             details.standing { summary { (self.standing.badge()) } (self.standing) }
-            (self.tallies.months.plot(self.period, |period| visit.link_with("period", period)))
+            (self.counts.months.chart(self.period, |period| request.link_with("period", period)))
             .beside {
                 section {
-                    h2 { "Articles" @if self.period != Period::ALL { ", " (name_of(self.period)) } }
+                    h2 { "Articles" @if self.period != Period::ALL { ", " (period_name(self.period)) } }
                     ol.entries { @for article in &self.articles { (article) } }
-                    (pager(visit, self.page, self.pages))
+                    (pager(request, self.page, self.pages))
                 }
-                aside { (self.tallies.groups(|name| links::group(name, Period::ALL))) }
+                aside { (self.counts.groups(|name| links::group(name, Period::ALL))) }
             }
         };
         Document::new(&self.author.name, main)

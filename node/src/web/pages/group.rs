@@ -1,23 +1,28 @@
+//! The page of one group, which lists its threads of all time or of one period.
+
 use compeer_protocol::{GroupName, pyramid::Period};
 use compeer_store::search::{Query, ThreadOrder};
 use maud::html;
 use serde::Serialize;
 
-use super::{Page, hierarchy::trail};
+use super::Page;
 use crate::{
     service::text::counted,
     web::{
-        entry::Topic,
-        layout::{Document, pager},
+        components::{
+            activity_chart::{Activity, period_name},
+            article::ListedThread,
+            layout::Document,
+            widgets::{breadcrumbs, pager},
+        },
+        failure::Result,
         links,
-        plot::{Activity, name_of},
-        visit::{Result, Visit},
+        request::Request,
     },
 };
 
 const THREADS_ON_A_PAGE: usize = 50;
 
-/// A group's threads, in all time or in one period.
 #[derive(Serialize)]
 pub(crate) struct GroupPage {
     name: GroupName,
@@ -29,32 +34,35 @@ pub(crate) struct GroupPage {
     page: usize,
     pages: usize,
     total: u64,
-    threads: Vec<Topic>,
+    threads: Vec<ListedThread>,
 }
 
 impl Page for GroupPage {
-    fn load(visit: &Visit) -> Result<Self> {
-        let (view, group, (page, places)) = (visit.view()?, visit.group(&visit.tail)?, visit.page(THREADS_ON_A_PAGE)?);
-        let (all, period) =
-            (Query::default().in_group(group.name.clone()), visit.field("period")?.unwrap_or(Period::ALL));
-        let threads = view.conversations(&all.clone().during(period), ThreadOrder::Latest, places)?;
+    fn load(request: &Request) -> Result<Self> {
+        let view = request.view()?;
+        let group = request.group(&request.path_argument)?;
+        let (page, positions) = request.page(THREADS_ON_A_PAGE)?;
+        let period = request.period()?;
+        let all = Query::default().in_group(group.name.clone());
+        let threads = view.conversations(&all.clone().during(period), ThreadOrder::Latest, positions)?;
         Ok(Self {
             name: group.name,
-            description: visit.shown(&group.listing.description),
+            description: request.masked(&group.listing.description),
             articles: group.count,
             months: Activity(view.activity(&all)?),
             period,
             page,
             pages: (threads.total as usize).div_ceil(THREADS_ON_A_PAGE),
             total: threads.total,
-            threads: threads.list.iter().map(|thread| Topic::of(visit, thread)).collect(),
+            threads: threads.list.iter().map(|thread| ListedThread::of(request, thread)).collect(),
         })
     }
 
-    fn render(&self, visit: &Visit) -> Document {
-        let (name, feed) = (self.name.as_str(), links::named("atom", self.name.as_str()));
+    fn render(&self, request: &Request) -> Document {
+        let name = self.name.as_str();
+        let feed = links::named("atom", name);
         let main = html! {
-            (trail(name))
+            (breadcrumbs(name))
             h1 { a href=(links::group(name, Period::ALL)) { (name) } }
             p.meta {
                 @if !self.description.is_empty() { (self.description) " · " }
@@ -62,11 +70,11 @@ impl Page for GroupPage {
                 " · " a href=(links::summary(name, self.period)) { "Summary" }
                 " · " a href=(feed) { "Atom feed" }
             }
-            (self.months.plot(self.period, |period| links::group(name, period)))
-            h2 { (counted(self.total, "thread")) @if self.period != Period::ALL { ", " (name_of(self.period)) } }
+            (self.months.chart(self.period, |period| links::group(name, period)))
+            h2 { (counted(self.total, "thread")) @if self.period != Period::ALL { ", " (period_name(self.period)) } }
             ol.entries { @for thread in &self.threads { (thread) } }
-            (pager(visit, self.page, self.pages))
+            (pager(request, self.page, self.pages))
         };
-        Document::new(format!("{name} {}", name_of(self.period)).trim_end(), main).with_feed(&feed)
+        Document::new(format!("{name} {}", period_name(self.period)).trim_end(), main).with_feed(&feed)
     }
 }

@@ -1,105 +1,97 @@
+//! The front page and the page of a hierarchy, which list the groups that have articles.
+
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use compeer_protocol::{Edition, pyramid::Period};
+use compeer_store::Group;
 use indicatif::HumanCount;
-use maud::{Markup, html};
+use maud::html;
 use serde::Serialize;
 
 use super::Page;
 use crate::{
     service::text::counted,
     web::{
-        layout::{Document, edition_meaning, edition_name, ranking},
+        components::{
+            layout::Document,
+            widgets::{breadcrumbs, edition_meaning, edition_name, ranking},
+        },
+        failure::{Failure, Result},
         links,
-        visit::{Failure, Result, Visit},
+        request::Request,
     },
 };
 
-/// With more groups than this, those below the next level are gathered.
-const MAX_FLAT: usize = 60;
+/// A page with more groups than this gathers them into the hierarchies of the next level.
+const MAX_FLAT_GROUPS: usize = 60;
 const LARGEST_SHOWN: usize = 20;
 
-/// The groups that have articles, under one name or all.
 #[derive(Serialize)]
-pub(crate) struct Hierarchy {
+pub(crate) struct HierarchyPage {
+    /// The name is empty on the front page.
     name: String,
     edition: Edition,
-    hierarchies: Vec<Branch>,
-    groups: Vec<Leaf>,
-    /// The groups with the most articles, where the list gathers them.
+    hierarchies: Vec<HierarchyRow>,
+    groups: Vec<GroupRow>,
+    /// The groups with the most articles. They are shown only if the main list gathers groups into hierarchies.
     #[serde(skip)]
     largest: Vec<(String, u64)>,
 }
 
 #[derive(Serialize)]
-struct Branch {
+struct HierarchyRow {
     name: String,
     groups: u64,
     articles: u64,
 }
 
 #[derive(Serialize)]
-struct Leaf {
+struct GroupRow {
     name: String,
     description: String,
     articles: u64,
 }
 
-/// Links to the hierarchies above a name.
-pub(super) fn trail(name: &str) -> Markup {
-    html! { nav.trail aria-label="Hierarchy" {
-        a href="/" { "All groups" }
-        @for (dot, _) in name.match_indices('.') {
-            " › " a href=(links::named("groups", &name[..dot])) { (name[..dot].rsplit('.').next().unwrap_or_default()) }
-        }
-    } }
-}
-
-impl Page for Hierarchy {
-    fn load(visit: &Visit) -> Result<Self> {
-        let (view, name) = (visit.view()?, visit.tail.clone());
+impl Page for HierarchyPage {
+    fn load(request: &Request) -> Result<Self> {
+        let view = request.view()?;
+        let name = request.path_argument.clone();
         let prefix = if name.is_empty() { String::new() } else { format!("{name}.") };
+        let is_inside = |group: &Group| group.name.as_str() == name || group.name.as_str().starts_with(&prefix);
         let mut all = view.groups();
-        all.retain(|group| {
-            group.count > 0 && (group.name.as_str() == name || group.name.as_str().starts_with(&prefix))
-        });
+        all.retain(|group| group.count > 0 && is_inside(group));
         if all.is_empty() && !name.is_empty() {
-            return Err(Failure::absent("hierarchy"));
+            return Err(Failure::not_found("hierarchy"));
         }
-        let (is_flat, mut levels) = (all.len() <= MAX_FLAT, BTreeMap::<String, Vec<Leaf>>::new());
-        let mut largest: Vec<_> = all.iter().filter(|_| !is_flat).collect();
-        largest.sort_by_key(|group| Reverse(group.count));
-        let largest =
-            largest.iter().take(LARGEST_SHOWN).map(|group| (group.name.to_string(), group.count.into())).collect();
-        for group in all {
-            let name = group.name.to_string();
-            let dot = name.get(prefix.len()..).and_then(|rest| rest.find('.')).filter(|_| !is_flat);
-            let level = levels.entry(name[..dot.map_or(name.len(), |dot| prefix.len() + dot)].into()).or_default();
-            level.push(Leaf {
-                name,
-                description: visit.shown(&group.listing.description),
+        let is_flat = all.len() <= MAX_FLAT_GROUPS;
+        let largest = if is_flat { Vec::new() } else { largest_groups(&all) };
+
+        let mut rows = BTreeMap::<String, Vec<GroupRow>>::new();
+        for group in &all {
+            let row_name = if is_flat { group.name.as_str() } else { next_level(group.name.as_str(), &prefix) };
+            rows.entry(row_name.into()).or_default().push(GroupRow {
+                name: group.name.to_string(),
+                description: request.masked(&group.listing.description),
                 articles: group.count.into(),
             });
         }
-        let mut page =
-            Self { name, edition: view.scope().edition, hierarchies: Vec::new(), groups: Vec::new(), largest };
-        for (name, leaves) in levels {
-            match leaves.len() as u64 {
-                1 => page.groups.extend(leaves),
-                groups => page.hierarchies.push(Branch {
-                    name,
-                    groups,
-                    articles: leaves.iter().map(|leaf| leaf.articles).sum(),
-                }),
+        let mut hierarchies = Vec::new();
+        let mut groups = Vec::new();
+        for (row_name, row_groups) in rows {
+            if row_groups.len() == 1 {
+                groups.extend(row_groups);
+            } else {
+                let articles = row_groups.iter().map(|group| group.articles).sum();
+                hierarchies.push(HierarchyRow { name: row_name, groups: row_groups.len() as u64, articles });
             }
         }
-        Ok(page)
+        Ok(Self { name, edition: view.scope().edition, hierarchies, groups, largest })
     }
 
-    fn render(&self, _: &Visit) -> Document {
+    fn render(&self, _: &Request) -> Document {
         let title = if self.name.is_empty() { "All groups".into() } else { format!("{}.*", self.name) };
         let main = html! {
-            @if !self.name.is_empty() { (trail(&self.name)) }
+            @if !self.name.is_empty() { (breadcrumbs(&self.name)) }
             h1 { (title) }
             p.meta {
                 "You are reading " (edition_name(self.edition)) ": " (edition_meaning(self.edition)) ". "
@@ -109,11 +101,11 @@ impl Page for Hierarchy {
                 p.notice { "This edition has no articles yet. The operator can bring some with " code { "compeer import" } " or " code { "compeer join" } "." }
             }
             div.beside[!self.largest.is_empty()] { ul.ranking.groups {
-                @for Branch { name, groups, articles } in &self.hierarchies { li {
+                @for HierarchyRow { name, groups, articles } in &self.hierarchies { li {
                     div { a href=(links::named("groups", name)) { b { (name) ".*" } } " " span.meta { (counted(*groups, "group")) } }
                     span { (HumanCount(*articles)) }
                 } }
-                @for Leaf { name, description, articles } in &self.groups { li {
+                @for GroupRow { name, description, articles } in &self.groups { li {
                     div { a href=(links::group(name, Period::ALL)) { (name) } " " span.meta { (description) } }
                     span { (HumanCount(*articles)) }
                 } }
@@ -124,5 +116,19 @@ impl Page for Hierarchy {
             } } }
         };
         Document::new(title, main)
+    }
+}
+
+fn largest_groups(groups: &[Group]) -> Vec<(String, u64)> {
+    let mut by_size: Vec<_> = groups.iter().collect();
+    by_size.sort_by_key(|group| Reverse(group.count));
+    by_size.iter().take(LARGEST_SHOWN).map(|group| (group.name.to_string(), group.count.into())).collect()
+}
+
+/// Cuts a group's name one level below `prefix`. Below `comp.`, `comp.lang.lisp` becomes `comp.lang`.
+fn next_level<'a>(name: &'a str, prefix: &str) -> &'a str {
+    match name.get(prefix.len()..).and_then(|rest| rest.find('.')) {
+        Some(dot) => &name[..prefix.len() + dot],
+        None => name,
     }
 }

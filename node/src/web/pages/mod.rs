@@ -1,4 +1,6 @@
-//! The pages for readers. Each is a value, which the API gives as JSON.
+//! The pages for readers, one in each file.
+//!
+//! To add a page, implement [`Page`] in a new file here, and give it an address in `routes.rs`.
 
 pub(crate) mod article;
 pub(crate) mod author;
@@ -6,16 +8,15 @@ pub(crate) mod group;
 pub(crate) mod hierarchy;
 pub(crate) mod search;
 pub(crate) mod summary;
-pub(crate) mod tallies;
 pub(crate) mod thread;
+pub(crate) mod why;
 
-use super::{
-    layout::Document,
-    visit::{Result, Visit},
-};
+use super::{components::layout::Document, failure::Result, request::Request};
 
+/// The data of a page. People get it rendered as HTML, and the API gives the same data as JSON.
 pub(super) trait Page: serde::Serialize + Sized {
-    fn load(visit: &Visit) -> Result<Self>;
+    /// Reads from the archive what the request asks for.
+    fn load(request: &Request) -> Result<Self>;
 
-    fn render(&self, visit: &Visit) -> Document;
+    fn render(&self, request: &Request) -> Document;
 }

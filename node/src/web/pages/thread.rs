@@ -1,8 +1,10 @@
+//! The page of a thread, in which each article comes before its replies.
+
 use compeer_protocol::{
     article::text::topic,
-    thread::{Missing, Place, arrange},
+    thread::{Missing, arrange},
 };
-use compeer_store::search::MAX_THREAD;
+use compeer_store::{Heading, search::MAX_THREAD};
 use maud::{Markup, html};
 use serde::Serialize;
 
@@ -10,77 +12,92 @@ use super::Page;
 use crate::{
     service::text::counted,
     web::{
-        entry::{Entry, Full},
-        layout::{Document, pager},
+        components::{
+            article::{ShownArticle, ShownHeading},
+            layout::Document,
+            widgets::pager,
+        },
+        failure::Result,
         links,
-        visit::{Result, Visit},
+        request::Request,
     },
 };
 
-const PLACES_ON_A_PAGE: usize = 40;
+const ITEMS_ON_A_PAGE: usize = 40;
 const MAX_SHOWN_BYTES: usize = 64 << 10;
-/// The style sheet has a class for each.
+/// Replies are indented up to this depth. `style.css` has a class for each depth, from `d0` on.
 const MAX_INDENT: usize = 12;
 
-/// One page of a thread, with each parent before its replies.
 #[derive(Serialize)]
-pub(crate) struct Thread {
-    /// Its first article that is in view.
-    first: Entry,
+pub(crate) struct ThreadPage {
+    /// The first article of the thread that the visitor may see.
+    first: ShownHeading,
     total: usize,
     page: usize,
     pages: usize,
-    articles: Vec<Branch>,
+    articles: Vec<ThreadItem>,
 }
 
 #[derive(Serialize)]
-struct Branch {
+struct ThreadItem {
     depth: usize,
-    /// Whether replies name it, but it is not in view.
+    /// Whether this is a gap in the thread: replies name an article that the visitor cannot see.
     missing: bool,
-    /// If its text goes on beyond what is given.
+    /// Whether the article's text has been cut to [`MAX_SHOWN_BYTES`].
     cut: bool,
     #[serde(flatten)]
-    article: Option<Full>,
+    article: Option<ShownArticle>,
 }
 
-impl Page for Thread {
-    fn load(visit: &Visit) -> Result<Self> {
-        let named = visit.article()?;
-        let (view, relatives) = (visit.view()?, visit.view()?.thread(named.id.key().short())?);
-        let heading =
-            |index: Option<usize>| index.map_or(Ok(None), |index| view.heading(relatives[index].id.key().short()));
-        let articles: Vec<_> =
-            relatives.iter().map(|article| (article.id.as_str(), article.references().collect())).collect();
-        let places = arrange(&articles, Missing::Parents);
-        let own_page =
-            places.iter().position(|place| place.id == named.id.as_str()).unwrap_or(0) / PLACES_ON_A_PAGE + 1;
-        let page = if visit.fields.contains_key("page") { visit.page(PLACES_ON_A_PAGE)?.0 } else { own_page };
-        let branch = |&Place { article, depth, .. }: &Place<'_>| {
-            let mut article = heading(article)?.map(|heading| Full::of(visit, &heading)).transpose()?;
-            let cut = article.as_ref().is_some_and(|full| full.text.len() > MAX_SHOWN_BYTES);
-            article
-                .iter_mut()
-                .for_each(|full| full.text = full.text[..full.text.floor_char_boundary(MAX_SHOWN_BYTES)].into());
-            Ok(Branch { depth, missing: article.is_none(), cut, article })
+impl ThreadItem {
+    fn of(request: &Request, heading: Option<Heading>, depth: usize) -> Result<Self> {
+        let Some(heading) = heading else { return Ok(Self { depth, missing: true, cut: false, article: None }) };
+        let mut article = ShownArticle::of(request, &heading)?;
+        let cut = article.text.len() > MAX_SHOWN_BYTES;
+        // Copying the start frees the memory of the whole text.
+        article.text = article.text[..article.text.floor_char_boundary(MAX_SHOWN_BYTES)].into();
+        Ok(Self { depth, missing: false, cut, article: Some(article) })
+    }
+}
+
+impl Page for ThreadPage {
+    fn load(request: &Request) -> Result<Self> {
+        let named = request.article()?;
+        let view = request.view()?;
+        let relatives = view.thread(named.id.key().short())?;
+        let heading_of = |index: Option<usize>| match index {
+            Some(index) => view.heading(relatives[index].id.key().short()),
+            None => Ok(None),
         };
+        let references: Vec<_> =
+            relatives.iter().map(|article| (article.id.as_str(), article.references().collect())).collect();
+        let places = arrange(&references, Missing::Parents);
+
+        // Unless a page is asked for, the visitor gets the one that has the named article.
+        let page = if request.fields.contains_key("page") {
+            request.page(ITEMS_ON_A_PAGE)?.0
+        } else {
+            let position = places.iter().position(|place| place.id == named.id.as_str()).unwrap_or(0);
+            position / ITEMS_ON_A_PAGE + 1
+        };
+        let first = heading_of(places.iter().find_map(|place| place.article))?;
+        let mut articles = Vec::new();
+        for place in places.iter().skip((page - 1) * ITEMS_ON_A_PAGE).take(ITEMS_ON_A_PAGE) {
+            articles.push(ThreadItem::of(request, heading_of(place.article)?, place.depth)?);
+        }
         Ok(Self {
-            first: Entry::of(visit, heading(places.iter().find_map(|place| place.article))?.as_ref().unwrap_or(&named)),
+            first: ShownHeading::of(request, first.as_ref().unwrap_or(&named)),
             total: relatives.len(),
             page,
-            pages: places.len().div_ceil(PLACES_ON_A_PAGE),
-            articles: places
-                .iter()
-                .skip((page - 1) * PLACES_ON_A_PAGE)
-                .take(PLACES_ON_A_PAGE)
-                .map(branch)
-                .collect::<Result<_>>()?,
+            pages: places.len().div_ceil(ITEMS_ON_A_PAGE),
+            articles,
         })
     }
 
-    fn render(&self, visit: &Visit) -> Document {
-        let least = self.articles.iter().map(|branch| branch.depth).min().unwrap_or(0);
-        let indent = |branch: &Branch| format!("d{}", (branch.depth - least).min(MAX_INDENT));
+    fn render(&self, request: &Request) -> Document {
+        // A later page may begin deep in the thread, so indents count from the shallowest article on the page.
+        let min_depth = self.articles.iter().map(|item| item.depth).min().unwrap_or(0);
+        let indent = |item: &ThreadItem| format!("d{}", (item.depth - min_depth).min(MAX_INDENT));
         let main = html! {
             nav.trail { (self.first.group_links()) }
             h1 { bdi { (self.first.subject) } }
@@ -90,36 +107,37 @@ impl Page for Thread {
                 " · " a href=(links::article("mbox", &self.first.message_id)) { "Download as mbox" }
             }
             .beside.thread {
-                @if self.articles.len() > 1 { aside { nav.outline aria-label="Outline" { ol { @for branch in &self.articles {
-                    li class=(indent(branch)) aria-level=(branch.depth + 1) { @match &branch.article {
-                        Some(Full { entry, .. }) => a href={ "#" (links::anchor(&entry.message_id)) } { bdi { (entry.author.name) } },
+                @if self.articles.len() > 1 { aside { nav.outline aria-label="Outline" { ol { @for item in &self.articles {
+                    li class=(indent(item)) aria-level=(item.depth + 1) { @match &item.article {
+                        Some(ShownArticle { heading, .. }) => a href={ "#" (links::anchor(&heading.message_id)) } { bdi { (heading.author.name) } },
                         None => i { "missing" },
                     } }
                 } } } } }
                 div {
-                    @for branch in &self.articles { div class={ "branch " (indent(branch)) } { (self.branch(branch)) } }
-                    (pager(visit, self.page, self.pages))
+                    @for item in &self.articles { div class={ "branch " (indent(item)) } { (self.render_item(item)) } }
+                    (pager(request, self.page, self.pages))
                 }
             }
         };
-        Document::new(&self.first.subject, main).about(&self.first)
+        Document::new(&self.first.subject, main).with_metadata(&self.first)
     }
 }
 
-impl Thread {
-    fn branch(&self, branch: &Branch) -> Markup {
-        let Some(full @ Full { entry, .. }) = &branch.article else {
+impl ThreadPage {
+    fn render_item(&self, item: &ThreadItem) -> Markup {
+        let Some(article) = &item.article else {
             return html! { p.missing { "An article that this edition does not have" } };
         };
-        let id = &entry.message_id;
+        let heading = &article.heading;
+        let id = &heading.message_id;
         html! { article id=(links::anchor(id)) {
             header.meta {
-                span { (entry.byline()) }
+                span { (heading.byline()) }
                 span { a href=(links::article("id", id)) { "Link" } " · " a href=(links::article("why", id)) title="Why is this here?" { "Why?" } }
             }
-            @if topic(&entry.subject) != topic(&self.first.subject) { h2 { bdi { (entry.subject) } } }
-            (full.body(MAX_SHOWN_BYTES))
-            @if branch.cut { p.notice { a href=(links::article("id", id)) { "Read the rest" } } }
+            @if topic(&heading.subject) != topic(&self.first.subject) { h2 { bdi { (heading.subject) } } }
+            (article.body(MAX_SHOWN_BYTES))
+            @if item.cut { p.notice { a href=(links::article("id", id)) { "Read the rest" } } }
         } }
     }
 }

@@ -1,4 +1,4 @@
-//! Activity over time, as bars that lead to their periods.
+//! A bar chart of the number of articles over time. Each bar links to its year or month.
 
 use std::collections::BTreeMap;
 
@@ -22,11 +22,11 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-/// Wrong dates are common, and must not stretch the plot: a longer run of empty years is left out.
+/// A run of more empty years than this is left out, so that articles with wrong dates do not stretch the chart.
 const MAX_GAP_YEARS: u32 = 4;
 
-/// Articles in each month. In JSON, an object with keys such as `1993-04`.
-pub(super) struct Activity(pub(super) BTreeMap<Period, u64>);
+/// The number of articles in each period. JSON gives it as an object with keys such as `1993-04`.
+pub(in crate::web) struct Activity(pub(in crate::web) BTreeMap<Period, u64>);
 
 impl Serialize for Activity {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -34,8 +34,8 @@ impl Serialize for Activity {
     }
 }
 
-/// "April 1993"
-pub(super) fn name_of(period: Period) -> String {
+/// Names a month in words, as in "April 1993". Any other period is written in digits.
+pub(in crate::web) fn period_name(period: Period) -> String {
     match period.year().zip(period.month()).filter(|_| period.level() < Period::DAY_LEVEL) {
         Some((year, month)) => format!("{} {year}", MONTHS[month as usize - 1]),
         None => period.to_string(),
@@ -51,19 +51,37 @@ impl Activity {
             .sum()
     }
 
-    /// The years, and the months of the one that is chosen or stands alone.
-    pub(super) fn plot(&self, chosen: Period, link: impl Fn(Period) -> String) -> Markup {
+    /// The years that get a bar: those with articles, and those in short gaps between them.
+    fn years(&self) -> Vec<Period> {
         let mut years: Vec<Period> = Vec::new();
         for year in self.0.keys().map(|month| month.whole_year()) {
-            let gap =
-                years.last().and_then(|last| last.year()).zip(year.year()).map_or(0..0, |(last, year)| last + 1..year);
-            let gap = if gap.len() > MAX_GAP_YEARS as usize { 0..0 } else { gap };
-            years.extend(gap.flat_map(|year| year.to_string().parse::<Period>()).chain([year]));
-            years.dedup();
+            if years.last() == Some(&year) {
+                continue;
+            }
+            if let Some(previous) = years.last().and_then(|last| last.year())
+                && let Some(current) = year.year()
+            {
+                let gap = previous + 1..current;
+                if gap.len() <= MAX_GAP_YEARS as usize {
+                    years.extend(gap.flat_map(|empty_year| empty_year.to_string().parse::<Period>()));
+                }
+            }
+            years.push(year);
         }
-        let year = if let [only] = years[..] { only } else { chosen.whole_year() }.year();
-        let months: Vec<_> =
-            year.iter().flat_map(|year| (1..=12).flat_map(move |month| format!("{year}-{month:02}").parse())).collect();
+        years
+    }
+
+    /// Renders a row of bars for the years, and one for the months of the chosen year or of the only year.
+    pub(in crate::web) fn chart(&self, chosen: Period, link: impl Fn(Period) -> String) -> Markup {
+        let years = self.years();
+        let year = match years[..] {
+            [only] => only.year(),
+            _ => chosen.whole_year().year(),
+        };
+        let months: Vec<Period> = match year {
+            Some(year) => (1..=12).flat_map(|month| format!("{year}-{month:02}").parse()).collect(),
+            None => Vec::new(),
+        };
         html! {
             @match year.filter(|_| years.len() == 1) {
                 Some(only) => p.meta { "All in " (only) },
@@ -77,13 +95,16 @@ impl Activity {
         let Some(most) = periods.iter().map(|&period| self.count(period)).max() else { return html! {} };
         html! { nav.plot aria-label=(label) {
             @for &period in periods {
-                @let (count, name) = (self.count(period), name_of(period));
+                @let count = self.count(period);
+                @let name = period_name(period);
                 @let height = if count > 0 { (count * 100 / most).max(3) } else { 0 };
                 @let description = format!("{name}: {}", counted(count, "article"));
-                a href=[(count > 0).then(|| link(period))] title=(description) aria-label=(description)
+                @let target = if count > 0 { Some(link(period)) } else { None };
+                @let caption = if period.month().is_some() { &name[..3] } else if period.year().is_some() { &name } else { "?" };
+                a href=[target] title=(description) aria-label=(description)
                     aria-current=[period.codes().contains(&chosen.code()).then_some("true")] {
                     svg viewBox="0 0 1 100" preserveAspectRatio="none" { rect y=(100 - height) width="1" height=(height) {} }
-                    span { (if period.month().is_some() { &name[..3] } else if period.year().is_some() { &name } else { "?" }) }
+                    span { (caption) }
                 }
             }
         } }

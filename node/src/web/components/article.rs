@@ -1,0 +1,219 @@
+//! An article as a visitor sees it, in a list or in full. Each type here is both rendered as HTML and given as JSON.
+
+use compeer_protocol::{
+    AuthorId, GroupName, MessageId, Time,
+    article::{Author, Decoded},
+    pyramid::Period,
+};
+use compeer_store::{
+    Heading,
+    search::{Conversation, Piece, Query},
+};
+use maud::{Markup, Render, html};
+use serde::Serialize;
+
+use super::article_text;
+use crate::{
+    service::text::counted,
+    web::{failure::Result, links, request::Request},
+};
+
+const MAX_GROUPS_NAMED: usize = 6;
+const MAX_ATTACHMENTS: usize = 200;
+/// This text is shown in place of an article that cannot be read.
+const DAMAGED_ARTICLE: &[u8] = b"Subject: damaged\n\n[This copy is damaged, and awaits repair.]";
+
+/// A time that a page shows as its day, and that JSON gives in the format of RFC 3339.
+#[derive(Clone, Copy)]
+pub(in crate::web) struct Date(pub(in crate::web) Time);
+
+impl Serialize for Date {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        self.0.to_rfc3339().serialize(serializer)
+    }
+}
+
+impl Render for Date {
+    fn render(&self) -> Markup {
+        // The day is cut out of a date such as `Mon, 05 Apr 1993 …`.
+        let header = self.0.to_header();
+        let day = header.get(5..16).unwrap_or_default().trim_start_matches('0');
+        html! { time datetime=(self.0.to_rfc3339()) title=(self.0) { (day) } }
+    }
+}
+
+#[derive(Serialize)]
+pub(in crate::web) struct ShownAuthor {
+    pub(in crate::web) id: AuthorId,
+    /// If the author gives no name, their address stands in for it.
+    pub(in crate::web) name: String,
+    pub(in crate::web) address: String,
+}
+
+impl ShownAuthor {
+    pub(in crate::web) fn of(request: &Request, heading: &Heading) -> Self {
+        let Author { name, address } = heading.author();
+        let name = [&name, &address].into_iter().find(|name| !name.is_empty()).map_or("(no name)", String::as_str);
+        Self { id: heading.author_id, name: request.masked(name), address: request.masked(&address) }
+    }
+}
+
+impl Render for ShownAuthor {
+    fn render(&self) -> Markup {
+        html! { a.author href=(links::author(self.id)) { bdi { (self.name) } } }
+    }
+}
+
+/// What a list shows of an article: its subject, author, date and groups.
+#[derive(Serialize)]
+pub(in crate::web) struct ShownHeading {
+    pub(in crate::web) message_id: MessageId,
+    pub(in crate::web) subject: String,
+    pub(in crate::web) from: String,
+    pub(in crate::web) author: ShownAuthor,
+    pub(in crate::web) date: Option<Date>,
+    pub(in crate::web) groups: Vec<GroupName>,
+}
+
+impl ShownHeading {
+    pub(in crate::web) fn of(request: &Request, heading: &Heading) -> Self {
+        Self {
+            message_id: heading.id.clone(),
+            subject: request.masked(if heading.subject.trim().is_empty() { "(no subject)" } else { &heading.subject }),
+            from: request.masked(&heading.from),
+            author: ShownAuthor::of(request, heading),
+            date: heading.time.map(Date),
+            groups: heading.groups.clone(),
+        }
+    }
+
+    /// The article's author and date.
+    pub(in crate::web) fn byline(&self) -> Markup {
+        html! { (self.author) @if let Some(date) = self.date { " · " (date) } }
+    }
+
+    pub(in crate::web) fn group_links(&self) -> Markup {
+        html! {
+            @for (index, group) in self.groups.iter().take(MAX_GROUPS_NAMED).enumerate() {
+                @if index > 0 { ", " }
+                a href=(links::group(group.as_str(), Period::ALL)) { (group) }
+            }
+            @if self.groups.len() > MAX_GROUPS_NAMED { " and " (self.groups.len() - MAX_GROUPS_NAMED) " more" }
+        }
+    }
+}
+
+/// An article that a query has found.
+#[derive(Serialize)]
+pub(in crate::web) struct SearchHit {
+    #[serde(flatten)]
+    heading: ShownHeading,
+    snippet: Vec<Piece>,
+}
+
+impl SearchHit {
+    pub(in crate::web) fn all(request: &Request, query: &Query, headings: &[Heading]) -> Result<Vec<Self>> {
+        let mut hits = Vec::new();
+        for heading in headings {
+            let article = ShownArticle::of(request, heading)?;
+            hits.push(Self { snippet: query.snippet(&article.text), heading: article.heading });
+        }
+        Ok(hits)
+    }
+}
+
+impl Render for SearchHit {
+    fn render(&self) -> Markup {
+        html! { li {
+            a.title href=(links::in_thread(&self.heading.message_id)) { bdi { (self.heading.subject) } }
+            p.meta { (self.heading.byline()) " · " (self.heading.group_links()) }
+            p.snippet { @for piece in &self.snippet { @if piece.is_match { mark { (piece.text) } } @else { (piece.text) } } }
+        } }
+    }
+}
+
+/// A thread in a list, where it is represented by its earliest article that the list covers.
+#[derive(Serialize)]
+pub(in crate::web) struct ListedThread {
+    #[serde(flatten)]
+    first: ShownHeading,
+    articles: u64,
+    latest: Date,
+}
+
+impl ListedThread {
+    pub(in crate::web) fn of(request: &Request, thread: &Conversation) -> Self {
+        Self { first: ShownHeading::of(request, &thread.first), articles: thread.articles, latest: Date(thread.latest) }
+    }
+}
+
+impl Render for ListedThread {
+    fn render(&self) -> Markup {
+        html! { li {
+            a.title href=(links::article("thread", &self.first.message_id)) { bdi { (self.first.subject) } }
+            p.meta {
+                (self.first.byline())
+                @if self.articles > 1 { " · " b { (counted(self.articles, "article")) } }
+                @if self.first.date.is_some_and(|date| date.0.day() != self.latest.0.day()) { " until " (self.latest) }
+            }
+        } }
+    }
+}
+
+/// An article with its decoded text and its attachments.
+#[derive(Serialize)]
+pub(in crate::web) struct ShownArticle {
+    #[serde(flatten)]
+    pub(in crate::web) heading: ShownHeading,
+    pub(in crate::web) text: String,
+    attachments: Vec<Attachment>,
+}
+
+#[derive(Serialize)]
+struct Attachment {
+    name: Option<String>,
+    #[serde(rename = "type")]
+    kind: String,
+    bytes: usize,
+    url: String,
+}
+
+impl ShownArticle {
+    pub(in crate::web) fn of(request: &Request, heading: &Heading) -> Result<Self> {
+        let bytes = match request.view()?.read(heading.handle) {
+            Err(compeer_store::Error::Damaged(_)) => DAMAGED_ARTICLE.to_vec(),
+            stored => stored?.bytes,
+        };
+        Ok(Self::from_decoded(request, heading, &Decoded::of(&bytes)))
+    }
+
+    pub(in crate::web) fn from_decoded(request: &Request, heading: &Heading, decoded: &Decoded<'_>) -> Self {
+        let attachments = decoded.attachments().zip(1..=MAX_ATTACHMENTS).map(|(part, number)| Attachment {
+            name: part.name.map(|name| request.masked(name)),
+            kind: part.kind,
+            bytes: part.bytes.len(),
+            url: format!("{}?number={number}", links::article("part", &heading.id)),
+        });
+        Self {
+            heading: ShownHeading::of(request, heading),
+            text: request.masked(&decoded.text().replace("\r\n", "\n")),
+            attachments: attachments.collect(),
+        }
+    }
+
+    /// Renders about the first `max_bytes` of the article's text, and the list of its attachments.
+    pub(in crate::web) fn body(&self, max_bytes: usize) -> Markup {
+        html! {
+            .text { (article_text::render(&self.text[..self.text.floor_char_boundary(max_bytes)])) }
+            @if self.text.len() > max_bytes {
+                p.notice { "It goes on: see " a href=(links::article("raw", &self.heading.message_id)) { "the original" } "." }
+            }
+            @if !self.attachments.is_empty() {
+                ul.attachments { @for part in &self.attachments { li {
+                    a href=(part.url) { bdi { (part.name.as_deref().unwrap_or("Attachment")) } }
+                    " " span.meta { (part.kind) ", " (bytesize::ByteSize(part.bytes as u64)) }
+                } } }
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The parts that pages are built from.
+
+pub(crate) mod activity_chart;
+pub(crate) mod article;
+pub(crate) mod article_text;
+pub(crate) mod forms;
+pub(crate) mod layout;
+pub(crate) mod result_counts;
+pub(crate) mod widgets;

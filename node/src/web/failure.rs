@@ -1,0 +1,35 @@
+//! Why a request fails, with the status and the message that the visitor gets.
+
+use std::fmt::Display;
+
+use axum::http::StatusCode;
+
+pub(super) type Result<T> = std::result::Result<T, Failure>;
+
+pub(super) struct Failure {
+    pub(super) status: StatusCode,
+    pub(super) message: String,
+}
+
+impl Failure {
+    pub(super) fn new(status: StatusCode, message: impl Display) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    pub(super) fn bad_request(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// The message does not reveal whether the thing is withheld from this edition, or is not in the archive at all.
+    pub(super) fn not_found(what: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("This edition has no such {what}."))
+    }
+}
+
+/// Any other error is logged and not shown, since its text may name files.
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        tracing::warn!("a page failed: {:#}", error.into());
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "The node could not make this page. Its log says why.")
+    }
+}

@@ -1,0 +1,81 @@
+//! The page that explains why an article is in its edition.
+
+use compeer_peering::curation::{Explanation, Standing};
+use compeer_protocol::{Edition, MessageId};
+use maud::{Markup, Render, html};
+use serde::Serialize;
+
+use super::Page;
+use crate::web::{
+    components::{
+        article::ShownHeading,
+        layout::Document,
+        widgets::{edition_meaning, edition_name},
+    },
+    failure::{Failure, Result},
+    links,
+    request::Request,
+};
+
+/// What curation has decided about an article and its author, and why.
+#[derive(Serialize)]
+pub(super) struct Reasons {
+    edition: Edition,
+    standing: Standing,
+    reasons: Vec<String>,
+}
+
+impl Reasons {
+    /// Explains an article. This does not check access, so the caller must have found the article in the visitor's view.
+    pub(super) fn of(request: &Request, id: &MessageId) -> Result<Self> {
+        let Explanation { edition, standing, reasons, .. } =
+            request.node().site.explain(id.key())?.ok_or_else(|| Failure::not_found("article"))?;
+        Ok(Self { edition, standing, reasons: reasons.iter().map(|reason| request.masked(reason)).collect() })
+    }
+
+    pub(super) fn badge(&self) -> Markup {
+        let meaning = match self.standing {
+            Standing::New => "in conversation with an established author, or vouched for",
+            Standing::Old => "an established correspondent",
+            Standing::Off => "established, but off-topic here for now",
+            Standing::Bot => "a declared automaton",
+            Standing::Non => "not yet known",
+            Standing::Bad => "a flooder, or banned",
+        };
+        html! { "Standing " b.badge { (self.standing) } " " (meaning) }
+    }
+}
+
+impl Render for Reasons {
+    fn render(&self) -> Markup {
+        html! { ul { @for reason in &self.reasons { li { (reason) } } } }
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct WhyPage {
+    #[serde(flatten)]
+    heading: ShownHeading,
+    #[serde(flatten)]
+    reasons: Reasons,
+}
+
+impl Page for WhyPage {
+    fn load(request: &Request) -> Result<Self> {
+        let heading = request.article()?;
+        Ok(Self { heading: ShownHeading::of(request, &heading), reasons: Reasons::of(request, &heading.id)? })
+    }
+
+    fn render(&self, _: &Request) -> Document {
+        let edition = self.reasons.edition;
+        let main = html! { article.single {
+            h1 { "Why is this here?" }
+            a.title href=(links::article("id", &self.heading.message_id)) { bdi { (self.heading.subject) } }
+            p.meta { (self.heading.byline()) }
+            p { "Edition " b.badge { (edition_name(edition)) } " is the narrowest that holds it. It has " (edition_meaning(edition)) "." }
+            p { (self.reasons.badge()) "." }
+            (self.reasons)
+        } };
+        Document::new("Why is this here?", main)
+    }
+}

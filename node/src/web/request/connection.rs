@@ -1,0 +1,28 @@
+//! What a request needs from its connection and from the server.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use super::sessions::Sessions;
+use crate::service::listener::Caller;
+
+const PAGES_AT_ONCE: usize = 8;
+
+pub(in crate::web) struct Connection {
+    pub(in crate::web) shared: Arc<Shared>,
+    pub(in crate::web) caller: Caller,
+}
+
+/// The state that all HTTP connections share.
+pub(in crate::web) struct Shared {
+    pub(in crate::web) sessions: Sessions,
+    /// A request holds one of these permits while its page is being made.
+    pub(in crate::web) page_permits: Semaphore,
+}
+
+impl Shared {
+    pub(in crate::web) fn new() -> Self {
+        Self { sessions: Sessions::new(), page_permits: Semaphore::new(PAGES_AT_ONCE) }
+    }
+}
