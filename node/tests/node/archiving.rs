@@ -11,9 +11,10 @@ fn flip_a_byte(node: &Node) {
     fs::write(path, bytes).unwrap();
 }
 
-/// Two members with the same articles. The second is not running, and is damaged.
+/// Makes two members with the same articles. The second is stopped and damaged, and its earlier overview is returned too.
 fn pair(articles: &[String], settings: &str) -> (Node, Node, String) {
-    let (sound, mut node) = (Node::serving(articles), Node::new());
+    let sound = Node::serving(articles);
+    let mut node = Node::new();
     node.configure(settings);
     node.json(&["join", &sound.invite(&[])]);
     node.serve(&[]);
@@ -38,7 +39,7 @@ fn damage_is_named_withheld_and_repaired_from_a_member() {
     node.fails(&["why", named[0]], "is damaged");
 
     sound.serve(&[]);
-    // Repair is of what was held, whatever is wanted now.
+    // A repair restores what the node held, even if its scope no longer includes that.
     node.json(&["scope", "--groups", "nothing"]);
     assert_eq!(node.json(&["repair"])["repaired"], named.len());
     assert!(node.json(&["verify"])["checked"] == 1000 && node.status("root") == sound.status("root"));
@@ -78,8 +79,8 @@ fn a_serving_node_repairs_what_a_reader_or_the_scrub_finds() {
 #[test]
 fn a_member_whose_copy_differs_repairs_nothing() {
     let articles = workload(1, 1000);
-    let (other, node) =
-        (Node::serving(&Vec::from_iter(articles.iter().map(|article| format!("{article}Added.\n")))), Node::new());
+    let other = Node::serving(&Vec::from_iter(articles.iter().map(|article| format!("{article}Added.\n"))));
+    let node = Node::new();
     node.import(&articles);
     node.json(&["join", &other.invite(&[])]);
     flip_a_byte(&node);
@@ -94,7 +95,8 @@ fn a_member_whose_copy_differs_repairs_nothing() {
 
 #[test]
 fn a_backup_of_a_running_node_restores_it() {
-    let (articles, mut restored) = (workload(1, 1100), Node::new());
+    let articles = workload(1, 1100);
+    let mut restored = Node::new();
     let mut node = Node::serving(&articles[..1000]);
     let backup = node.path("backup");
     node.add_user("ansa", &[]);
@@ -148,8 +150,10 @@ fn a_better_copy_is_compared_and_preferred() {
 
 #[test]
 fn retention_is_previewed_gives_room_back_and_is_not_undone_by_sync() {
-    let (full, node) = (Node::serving(&workload(1, 4000)), Node::new());
-    let (packs, all) = (|| bytes_in(&node.data.join("archive/packs"), |_| true), 4000);
+    let full = Node::serving(&workload(1, 4000));
+    let node = Node::new();
+    let packs = || bytes_in(&node.data.join("archive/packs"), |_| true);
+    let all = 4000;
     node.json(&["join", &full.invite(&[])]);
     let before = packs();
     node.configure("[[retention]]\nmax_size = '1 MB'\n[[retention]]\ngroups = 'demo.rec.*'\nmax_age = '1y'");

@@ -1,4 +1,4 @@
-//! What a member can try, and gets nowhere with.
+//! Members that break the mesh protocol gain nothing, and do the node no harm.
 
 use std::{io, iter, time::Duration};
 
@@ -40,7 +40,8 @@ async fn trade(intruder: &Intruder, sender: &Intruder, notices: &[&Notice]) -> b
 fn a_notice_counts_once_and_only_from_its_signer() {
     let mut node = Node::serving(&[article(1, "a.b", "Text.\n")]);
     intrude(async {
-        let (trusted, liar) = (Intruder::join(&node, &[]).await, Intruder::join(&node, &[]).await);
+        let trusted = Intruder::join(&node, &[]).await;
+        let liar = Intruder::join(&node, &[]).await;
         node.json(&["member", "trust", &trusted.identity.id().brief()]);
         let mut forged = ruling(&liar, &mut Outbox::default(), Some(Verdict::Ban));
         assert!(trade(&liar, &liar, &[&forged]).await);
@@ -66,21 +67,26 @@ fn a_notice_counts_once_and_only_from_its_signer() {
 fn gossip_passes_on_nothing_forged_or_replayed() {
     let node = Node::serving(&[]);
     intrude(async {
-        let (speaker, mut listener) = (Intruder::join(&node, &[]).await, Intruder::join(&node, &[]).await);
-        let (mut outbox, mut genuine, mut heard) = (Outbox::default(), Vec::new(), Vec::new());
-        // The listener takes a moment to become one that gossip is passed to, so this goes on until three have come.
+        let speaker = Intruder::join(&node, &[]).await;
+        let mut listener = Intruder::join(&node, &[]).await;
+        let mut outbox = Outbox::default();
+        let mut genuine = Vec::new();
+        let mut heard = Vec::new();
+        // Gossip reaches the listener only after a moment, so the speaker goes on until three notices have arrived.
         while heard.len() < 3 {
             let mut notice = ruling(&speaker, &mut outbox, None);
             genuine.push(encode(&notice));
             notice.issued = Time(1);
-            // Bytes after a notice are ignored, so this is a replay that gossipsub does not know for one.
+            // Bytes after a notice are ignored, so adding some makes a replay that gossipsub takes for a new message.
             let replay = [&genuine[0][..], &genuine.len().to_be_bytes()].concat();
             let replay = if genuine.len() > 1 { replay } else { Vec::new() };
             for bytes in [encode(&notice), replay, genuine[genuine.len() - 1].clone()] {
                 speaker.say.send(bytes).await.unwrap();
             }
             while let Ok(Some(bytes)) = timeout(Duration::from_millis(100), listener.heard.recv()).await {
-                heard.extend(bytes.starts_with(speaker.identity.id().as_bytes()).then_some(bytes));
+                if bytes.starts_with(speaker.identity.id().as_bytes()) {
+                    heard.push(bytes);
+                }
             }
         }
         assert!(heard.iter().all(|bytes| genuine.contains(bytes)));
@@ -106,7 +112,7 @@ fn a_malformed_question_ends_only_its_own_stream() {
     let node = Node::serving(&[article(1, "a.b", "Text.\n")]);
     intrude(async {
         let intruder = Intruder::join(&node, &[]).await;
-        // A request to ask, then for each cell the number of `Sift`, and its round, hashes, bits and `send_yours`.
+        // The request is encoded by hand: the tag of `Ask`, then for each cell the tag of `Sift`, its round, hashes, bits and `send_yours`.
         let sift = |hashes: u8, bits: &'static [u8], count| {
             (0u8, vec![(Cell::ROOT, 3u8, 0u8, hashes, Bytes::new(bits), false); count])
         };
@@ -125,7 +131,7 @@ fn a_malformed_question_ends_only_its_own_stream() {
     });
 }
 
-/// Has the node pull from the intruder, and gives the stream that asked, the pull's, and a responder for it.
+/// Makes the node pull from the intruder. Returns the stream that asked for it, the pull's stream, and a responder.
 async fn be_pulled(intruder: &mut Intruder) -> (Wire, Wire, Responder) {
     let asking = intruder.open(Purpose::PullFromMe(None)).await;
     let (Purpose::Pull(terms), wire) = intruder.accept(|purpose| matches!(purpose, Purpose::Pull(_))).await else {
@@ -134,7 +140,7 @@ async fn be_pulled(intruder: &mut Intruder) -> (Wire, Wire, Responder) {
     (asking, wire, Responder::new(terms.salt, Tuning::default()))
 }
 
-/// Claims one article, in every cell.
+/// These holdings claim to have the same article in every cell.
 struct Claim(ShortKey);
 
 impl Holdings for Claim {
@@ -157,10 +163,13 @@ impl Holdings for Claim {
 
 #[test]
 fn an_article_under_the_wrong_key_is_refused_and_the_right_one_still_comes() {
-    let (promised, sent) = (article(1, "a.b", "Promised.\n"), article(2, "a.b", "Sent.\n"));
-    let (node, honest) = (Node::serving(&[]), Node::new());
+    let promised = article(1, "a.b", "Promised.\n");
+    let sent = article(2, "a.b", "Sent.\n");
+    let node = Node::serving(&[]);
+    let honest = Node::new();
     intrude(async {
-        let (mut liar, mut has_lied) = (Intruder::join(&node, &[]).await, false);
+        let mut liar = Intruder::join(&node, &[]).await;
+        let mut has_lied = false;
         let (_asking, mut wire, mut responder) = be_pulled(&mut liar).await;
         while let Some(request) = wire.receive().await {
             if let Request::Ask(asks) = request {
@@ -179,7 +188,7 @@ fn an_article_under_the_wrong_key_is_refused_and_the_right_one_still_comes() {
     assert_eq!(node.count(), 1);
 }
 
-/// Every cell is vast, and so are all its children.
+/// These holdings claim that every cell is huge, and so are all its children.
 struct Bottomless;
 
 impl Holdings for Bottomless {
@@ -285,7 +294,8 @@ fn revoke(chain: &Chain, survivors: &[&Chain]) -> Vec<u8> {
 fn one_who_has_left_revokes_nobody_whatever_date_it_claims() {
     let mut node = Node::serving(&[]);
     intrude(async {
-        let (leaver, carrier) = (Intruder::join(&node, &[]).await, Intruder::join(&node, &[]).await);
+        let leaver = Intruder::join(&node, &[]).await;
+        let carrier = Intruder::join(&node, &[]).await;
         let [(_, stays), (_, put_out)] = [(); 2].map(|()| admit(&leaver.identity, &leaver.chain));
         let say = async |epoch, bodies: Vec<Vec<u8>>| {
             assert!(carrier.trade(&leaver.chain, &notices(&leaver.identity, epoch, bodies)).await);
@@ -312,7 +322,8 @@ fn a_branch_that_fills_the_board_makes_way_for_the_notices_of_others() {
     let articles = [article(1, "a.b", "One.\n"), article(2, "a.b", "Two.\n")];
     let mut node = Node::serving(&articles);
     intrude(async {
-        let (flooder, honest) = (Intruder::join(&node, &[]).await, Intruder::join(&node, &[]).await);
+        let flooder = Intruder::join(&node, &[]).await;
+        let honest = Intruder::join(&node, &[]).await;
         node.json(&["member", "trust", &honest.identity.id().brief()]);
         for _ in 0..4 {
             let (key, chain) = admit(&flooder.identity, &flooder.chain);
@@ -322,7 +333,7 @@ fn a_branch_that_fills_the_board_makes_way_for_the_notices_of_others() {
         assert!(honest.trade(&honest.chain, &notices(&honest.identity, 1, [encode(&Body::Takedown(key))])).await);
         assert_eq!(node.count(), 1);
     });
-    // The node's own admits and takedowns have room too, and all of it outlasts a restart.
+    // The node still has room for its own admissions and takedowns, and they all outlast a restart.
     intrude(async { drop(Intruder::join(&node, &[]).await) });
     node.json(&["takedown", id_of(&articles[1])]);
     node.stop();
@@ -333,8 +344,9 @@ fn a_branch_that_fills_the_board_makes_way_for_the_notices_of_others() {
 fn a_branch_that_fills_the_roster_makes_way_for_newcomers() {
     let node = Node::serving(&[]);
     intrude(async {
-        let (flooder, honest) = (Intruder::join(&node, &[]).await, Intruder::join(&node, &[]).await);
-        // So that the node does not spend the test on calling them all.
+        let flooder = Intruder::join(&node, &[]).await;
+        let honest = Intruder::join(&node, &[]).await;
+        // The flooder's invitees are blocked, so that the node does not spend the test on dialling them all.
         node.json(&["member", "block", &flooder.identity.id().brief(), "--with-invited"]);
         let admits = (0..4100).map(|_| encode(&Body::Admit(admit(&flooder.identity, &flooder.chain).1)));
         assert!(honest.trade(&flooder.chain, &notices(&flooder.identity, 1, admits)).await);
@@ -372,7 +384,7 @@ fn members_that_stall_do_not_keep_a_sync_from_the_others() {
             stallers.push(Intruder::join(&node, &[]).await);
         }
         let _sync = Process(node.command(&["sync"]).spawn().unwrap());
-        // Only four are pulled from at a time, and none of these ever answers a question.
+        // The node pulls from only four members at a time, and none of these members ever answers a question.
         let stall = async |staller: &mut Intruder| loop {
             match staller.accept(|purpose| matches!(purpose, Purpose::Notices(_) | Purpose::Pull(_))).await {
                 (Purpose::Pull(terms), wire) if terms.wants_size => return wire,

@@ -1,4 +1,4 @@
-//! What one feeder, or one accident, can do to a node.
+//! A node withstands a peer that sends harmful articles, and an operator's accidents.
 
 use std::{fs, process::Command};
 
@@ -7,7 +7,7 @@ use crate::{
     harness::{Node, article, batch, eventually, program, workload},
 };
 
-/// Of the key `c2VzYW1l`, by `openssl dgst -sha256`.
+/// This is the lock for the key `c2VzYW1l`, as `openssl dgst -sha256` computes it.
 const LOCK: &str = "Cancel-Lock: sha256:xxH6/M0wilw46L/RrRImE24X/b2lBgah9sYINwigRPk=\n";
 
 fn real(n: u32) -> String {
@@ -33,7 +33,8 @@ fn said(node: &Node, args: &[&str], input: &str) -> String {
 
 #[test]
 fn a_forgery_that_cancels_itself_does_not_shut_the_real_article_out() {
-    let (mut node, mut member) = (Node::serving(&[]), Node::new());
+    let mut node = Node::serving(&[]);
+    let mut member = Node::new();
     member.json(&["join", &node.invite(&[])]);
     member.serve(&[]);
     node.feed(&[forged(1), forged(2), forged(3), real(3), forged(4)]);
@@ -73,7 +74,7 @@ fn a_real_article_that_waited_behind_a_forgery_lists_its_group_and_has_its_reque
 
 #[test]
 fn a_member_that_offered_a_cancelled_text_is_asked_again_when_it_has_another() {
-    // This member has the cancel as history, and so keeps the forgery.
+    // This member imported the cancel as history and did not act on it, so it keeps the forged article.
     let member = Node::serving(&[forged(1), cancel(1)]);
     let mut node = Node::serving(&[]);
     node.feed(&[cancel(1)]);
@@ -145,7 +146,9 @@ fn a_lack_of_open_files_deletes_no_index() {
     let node = Node::new();
     node.import(&workload(1, 300));
     let tables: Vec<_> = fs::read_dir(node.data.join("index")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    tables.iter().for_each(|table| fs::write(table.join("sentinel"), "").unwrap());
+    for table in &tables {
+        fs::write(table.join("sentinel"), "").unwrap();
+    }
     let mut failures = 0;
     for limit in 10..40 {
         let mut status = Command::new("sh");

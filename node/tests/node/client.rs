@@ -17,7 +17,7 @@ pub(crate) struct Client {
     pub(crate) greeting: String,
 }
 
-/// An article as it is sent.
+/// Encodes an article for NNTP: CRLF line ends, doubled leading dots, and a closing dot.
 pub(crate) fn wire(article: &str) -> String {
     let stuffed = |line: &str| format!("{}{line}\r\n", if line.starts_with('.') { "." } else { "" });
     article.lines().map(stuffed).collect::<String>() + ".\r\n"
@@ -43,14 +43,14 @@ impl Client {
         self.stream.get_mut().flush().unwrap();
     }
 
-    /// Empty once the connection has ended.
+    /// Reads one line. It is empty once the connection has ended.
     pub(crate) fn line(&mut self) -> String {
         let mut line = String::new();
         self.stream.read_line(&mut line).ok();
         line.strip_suffix("\r\n").unwrap_or_default().to_owned()
     }
 
-    /// Unstuffed, with LF line ends.
+    /// Reads a multi-line response, and returns it with LF line ends and without doubled dots.
     pub(crate) fn block(&mut self) -> String {
         let mut text = String::new();
         loop {
@@ -68,7 +68,7 @@ impl Client {
         self.line()
     }
 
-    /// Checks how the response starts.
+    /// Sends a command, and checks that the response begins with `response`.
     #[track_caller]
     pub(crate) fn expect(&mut self, command: &str, response: &str) {
         let line = self.ask(command);

@@ -1,4 +1,4 @@
-//! The command line.
+//! Tests of the command line: what commands print, how they fail, and that they can run at the same time.
 
 use std::{fs, os::unix::fs::PermissionsExt, thread};
 
@@ -29,7 +29,8 @@ fn an_import_accounts_for_everything_and_can_be_repeated() {
 
 #[test]
 fn a_failure_is_one_line_that_names_its_cause() {
-    let (node, other) = (Node::serving(&[]), Node::new());
+    let node = Node::serving(&[]);
+    let other = Node::new();
     node.fails(&["import", "no\nsuch"], "No such file");
     node.fails(&["import", &node.file("note", "Just a note.\n")], "no article was found");
     node.fails(&["serve"], "already serving");
@@ -68,12 +69,10 @@ fn status_is_the_same_whether_or_not_the_node_serves() {
 fn commands_may_run_at_the_same_time() {
     let node = Node::new();
     thread::scope(|scope| {
-        (1..=4).for_each(|seed| {
-            drop(scope.spawn({
-                let node = &node;
-                move || node.import(&workload(seed, 500))
-            }))
-        })
+        for seed in 1..=4 {
+            let node = &node;
+            scope.spawn(move || node.import(&workload(seed, 500)));
+        }
     });
     assert_eq!(node.count(), 2000);
 }

@@ -1,4 +1,4 @@
-//! `kill -9` in the middle of each kind of work.
+//! A node that gets `kill -9` in the middle of any kind of work loses nothing that it has acknowledged.
 
 use std::{io::Write, process::Stdio, thread};
 
@@ -17,14 +17,18 @@ fn await_packs(node: &Node, what: &str, bytes: u64, is_counted: fn(&str) -> bool
 
 #[test]
 fn a_killed_feed_keeps_what_it_acknowledged_under_the_same_numbers() {
-    let (mut node, articles) = (Node::serving(&[]), workload(1, 12_000));
+    let mut node = Node::serving(&[]);
+    let articles = workload(1, 12_000);
     let mut acknowledged = 0;
     for _ in 0..3 {
         let mut client = node.feeder();
-        let (mut socket, rest) = (client.socket.try_clone().unwrap(), articles[acknowledged..].to_vec());
+        let mut socket = client.socket.try_clone().unwrap();
+        let rest = articles[acknowledged..].to_vec();
         let sender =
             thread::spawn(move || rest.iter().try_for_each(|article| socket.write_all(takethis(article).as_bytes())));
-        (0..1000).for_each(|_| assert!(client.line().contains("39 <")));
+        for _ in 0..1000 {
+            assert!(client.line().contains("39 <"));
+        }
         let shown = node.overview();
         node.kill();
         acknowledged +=
@@ -64,7 +68,8 @@ fn a_killed_import_or_sealing_resumes() {
 #[test]
 fn a_killed_backfill_fetches_only_the_rest() {
     let articles = workload(1, 20_000);
-    let (inviter, mut joiner) = (Node::serving(&articles), Node::new());
+    let inviter = Node::serving(&articles);
+    let mut joiner = Node::new();
     let ticket = inviter.invite(&[]);
     let join = start(&joiner, &["join", &ticket]);
     await_packs(&joiner, "backfilling", 1_500_000, |_| true);

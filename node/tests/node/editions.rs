@@ -1,4 +1,4 @@
-//! Cur, Pur and Raw, by every way out.
+//! Every way of getting articles out of a node keeps to the edition that it is given: Cur, Pur or Raw.
 
 use std::{collections::BTreeSet, fs};
 
@@ -15,7 +15,7 @@ fn by(author: &str, n: u32, body: &str) -> String {
     article(n, "a.b", body).replace("Ansa <ansa@", &format!("{author} <{author}@"))
 }
 
-/// Article 2 is in Cur, 1 and 3 only in Pur, and 4 only in Raw. All have come as news, and 3 has been in Cur.
+/// Feeds the node four articles. Article 2 ends up in Cur, 1 and 3 only in Pur, and 4 only in Raw. Article 3 was once in Cur.
 fn with_each_edition(node: &Node) -> [String; 4] {
     let articles =
         [by("non", 1, "Unknown.\n"), by("new", 2, "Wanted.\n"), by("was", 3, "Demoted.\n"), by("bad", 4, "Spam.\n")];
@@ -26,11 +26,12 @@ fn with_each_edition(node: &Node) -> [String; 4] {
     articles
 }
 
-/// Everything that a reader can make the node say.
+/// Sends every command that could tell a newsreader about the articles, and returns all the responses.
 fn everything_said(client: &mut Client) -> String {
     let mut commands = vec!["NEWNEWS * 20200101 000000".to_owned(), "LIST COUNTS".into(), "LISTGROUP a.b".into()];
     commands.extend(["STAT", "NEXT", "ARTICLE", "LAST", "LAST", "OVER"].map(String::from));
-    let (numbers, ids) = ((1..=9).map(|n| n.to_string()), (1..=4).map(|n| format!("<{n}@made-up.example>")));
+    let numbers = (1..=9).map(|n| n.to_string());
+    let ids = (1..=4).map(|n| format!("<{n}@made-up.example>"));
     for which in numbers.chain(ids).chain(["1-".into()]) {
         let verbs = [
             "ARTICLE",
@@ -56,7 +57,7 @@ fn everything_said(client: &mut Client) -> String {
     answers.collect()
 }
 
-/// Which of the four articles a text tells anything of.
+/// The numbers of the four test articles of which a text reveals the id, subject, author or body.
 fn told_of(text: &str) -> Vec<u32> {
     let signs = [(1, "non@", "Unknown."), (2, "new@", "Wanted."), (3, "was@", "Demoted."), (4, "bad@", "Spam.")];
     let is_told = |&(n, from, body): &(u32, &str, &str)| {
@@ -88,12 +89,14 @@ fn a_cur_client_gets_nothing_outside_cur_by_any_way() {
     eventually("the job is done", || node.json(&["retransfer", "--list"])[0]["done"] == true);
     assert_eq!((sent(), peer.count("CHECK")), (vec![2], 2));
 
-    // Its summaries and offers are those of a node that has nothing else, so the exchange is the same to the byte.
+    // A member that may have only Cur gets the same exchange, to the byte, as from a node that holds nothing else.
     let only_cur = Node::serving(&[]);
     only_cur.json(&["import", "--grade", "good", &only_cur.file("wanted", &articles[1])]);
     let [first, second] = [&node, &only_cur].map(|inviter| {
-        let (member, ticket) = (Node::new(), inviter.invite(&["--edition", "cur"]));
-        let (size, report) = (member.json(&["join", &ticket, "--dry-run"]), member.json(&["join", &ticket]));
+        let member = Node::new();
+        let ticket = inviter.invite(&["--edition", "cur"]);
+        let size = member.json(&["join", &ticket, "--dry-run"]);
+        let report = member.json(&["join", &ticket]);
         (size["articles"].clone(), report["reconcile_bytes"].clone(), member.status("editions"), member.status("root"))
     });
     assert_eq!((&first, &first.2), (&second, &json!({"cur": 1, "pur": 1, "raw": 1})));
@@ -160,11 +163,15 @@ fn search_the_web_and_imap_keep_to_the_edition_too() {
 
 #[test]
 fn a_promotion_is_news_to_readers_feeds_and_members_and_outlasts_a_reindex() {
-    let (mut node, (peer, taken), member) = (Node::serving(&[]), sink(), Node::serving(&[]));
+    let mut node = Node::serving(&[]);
+    let (peer, taken) = sink();
+    let member = Node::serving(&[]);
     node.json(&["peer", "add", "far.example", "--to", &peer.address]);
     member.json(&["join", &node.invite(&["--edition", "cur"])]);
     let articles = workload(1, 600);
-    articles.chunks(50).for_each(|some| node.feed(some));
+    for some in articles.chunks(50) {
+        node.feed(some);
+    }
     let in_cur = node.status("editions")["cur"].as_u64().unwrap() as usize;
     assert!(in_cur > 550);
     drained(&node);
@@ -229,7 +236,8 @@ fn the_operator_reviews_purgatory_and_previews_a_policy() {
 
 #[test]
 fn a_takedown_is_gone_by_every_way_and_does_not_come_back() {
-    let (node, holder) = (Node::serving(&[]), Node::serving(&[]));
+    let node = Node::serving(&[]);
+    let holder = Node::serving(&[]);
     let articles = with_each_edition(&node);
     holder.import(&articles);
     node.json(&["takedown", "<2@made-up.example>"]);

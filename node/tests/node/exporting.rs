@@ -6,11 +6,13 @@ use crate::harness::{Node, article, id_of, workload};
 
 #[test]
 fn a_running_node_exports_a_part_in_each_format_with_a_manifest_that_fits() {
-    let (node, expected) = (Node::serving(&workload(1, 300)), Node::new());
+    let node = Node::serving(&workload(1, 300));
+    let expected = Node::new();
     let part = ["--groups", "demo.sci.*", "--since", "2000-01-01"];
     expected.json(&[&["join", &node.invite(&[])], &part[..]].concat());
     for format in ["mbox", "rnews", "maildir", "bff", "lff"] {
-        let (out, copy) = (node.path(format), Node::new());
+        let out = node.path(format);
+        let copy = Node::new();
         assert_eq!(
             node.json(&[&["export", "--format", format, &out], &part[..]].concat())["written"],
             expected.count()
@@ -40,7 +42,8 @@ fn an_export_has_only_its_edition_and_nothing_that_was_taken_down() {
 #[test]
 fn a_manifest_shows_what_has_been_changed() {
     let node = Node::serving(&[1, 2, 3].map(|n| article(n, "a.b", &format!("Body {n}.\n"))));
-    let (out, manifest) = (node.path("all.mbox"), node.path("list"));
+    let out = node.path("all.mbox");
+    let manifest = node.path("list");
     node.json(&["export", "--format", "mbox", &out]);
     node.json(&["attest", &manifest]);
     let changed =
@@ -66,7 +69,8 @@ fn an_export_replaces_nothing_unasked() {
 
 #[test]
 fn a_library_is_searched_without_a_node() {
-    let (articles, stranger) = (workload(1, 50), Node::new());
+    let articles = workload(1, 50);
+    let stranger = Node::new();
     let node = Node::serving(&articles);
     node.json(&["export", "--format", "lff", &node.path("library")]);
     assert_eq!(

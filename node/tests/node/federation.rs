@@ -1,4 +1,4 @@
-//! Federations of several nodes, which run themselves.
+//! Federations of several nodes, which keep in sync without an operator's commands.
 
 use std::{collections::BTreeSet, process::Stdio};
 
@@ -6,17 +6,19 @@ use serde_json::{Value, json};
 
 use crate::harness::{Node, article, eventually, header, id_of, workload};
 
-/// Serving, and named `{name}.example`.
+/// Starts a node named `{name}.example` with these articles. If there is an inviter, the node joins its federation.
 pub(crate) fn member(name: &str, articles: &[String], inviter: Option<&Node>) -> Node {
     let mut node = Node::new();
     node.json(&["init", "--name", &format!("{name}.example")]);
     node.import(articles);
     node.serve(&[]);
-    inviter.map(|inviter| node.json(&["join", &inviter.invite(&[])]));
+    if let Some(inviter) = inviter {
+        node.json(&["join", &inviter.invite(&[])]);
+    }
     node
 }
 
-/// What `node` knows of `{name}.example`.
+/// The entry for `{name}.example` in the node's list of members.
 pub(crate) fn entry(node: &Node, name: &str) -> Value {
     let members = node.json(&["member", "list"]);
     let is_meant = |member: &&Value| member["name"] == format!("{name}.example");
@@ -38,10 +40,11 @@ fn twelve_nodes_in_a_chain_end_with_what_each_wants_though_the_founder_dies() {
             header(article, "Newsgroups").contains(".rec.") && year_of(article) < 2000
         }),
     ];
-    let (all, mut nodes) = (workload(1, 1200), Vec::<Node>::new());
+    let all = workload(1, 1200);
+    let mut nodes = Vec::<Node>::new();
     for n in 0..12 {
         let mut node = Node::new();
-        // Too few links to reach everybody, so news must also be heard of.
+        // Two links are too few to reach every member, so members must also learn of new articles through others.
         node.configure("[mesh]\nlinks = 2\n");
         node.import(&all.iter().skip(n).step_by(12).cloned().collect::<Vec<_>>());
         node.serve(&[]);
@@ -53,7 +56,9 @@ fn twelve_nodes_in_a_chain_end_with_what_each_wants_though_the_founder_dies() {
     }
     let news: Vec<_> =
         (1..12).map(|n| article(n, ["demo.sci.moths", "demo.rec.bread"][n as usize % 2], "News.\n")).collect();
-    nodes[1..].iter().zip(&news).for_each(|(node, article)| node.feed(std::slice::from_ref(article)));
+    for (node, article) in nodes[1..].iter().zip(&news) {
+        node.feed(std::slice::from_ref(article));
+    }
     for (n, node) in nodes.iter().enumerate().skip(1) {
         let own: Vec<_> = all.iter().skip(n).step_by(12).chain([&news[n - 1]]).collect();
         let due: BTreeSet<_> = all.iter().chain(&news).filter(|article| SCOPES[n % 4].1(article)).chain(own).collect();
@@ -66,10 +71,11 @@ fn twelve_nodes_in_a_chain_end_with_what_each_wants_though_the_founder_dies() {
 
 #[test]
 fn a_newcomer_backfills_from_three_holders_and_outlives_one() {
-    let (all, mut holders) = (workload(1, 9000), Vec::<Node>::new());
+    let all = workload(1, 9000);
+    let mut holders = Vec::<Node>::new();
     for name in ["alder", "birch", "cedar"] {
         let mut holder = member(name, &all, holders.first());
-        // Slow enough that the backfill is under way when one is killed.
+        // The upload is slow enough that the backfill is still under way when a node is killed.
         holder.configure("[mesh]\nupload_rate = \"64 KiB\"\n");
         holder.serve(&[]);
         holders.push(holder);
@@ -89,7 +95,8 @@ fn a_newcomer_backfills_from_three_holders_and_outlives_one() {
 fn verdicts_and_takedowns_bind_only_those_who_trust_and_can_be_undone() {
     let all = [article(1, "a.b", "One.\n"), article(2, "a.b", "Two.\n")];
     let judge = member("judge", &all, None);
-    let (mut follower, doubter) = (member("follower", &[], Some(&judge)), member("doubter", &[], Some(&judge)));
+    let mut follower = member("follower", &[], Some(&judge));
+    let doubter = member("doubter", &[], Some(&judge));
     let editions = |node: &Node| ["pur", "raw"].map(|edition| node.status("editions")[edition].as_u64().unwrap());
     follower.json(&["member", "trust", "judge.example"]);
     judge.json(&["takedown", id_of(&all[0]), "--purge"]);
@@ -112,7 +119,8 @@ fn verdicts_and_takedowns_bind_only_those_who_trust_and_can_be_undone() {
 fn a_revoke_holds_at_every_member_and_may_spare_the_invited() {
     let alder = member("alder", &[], None);
     let birch = member("birch", &[], Some(&alder));
-    let (cedar, unused) = (member("cedar", &[], Some(&birch)), birch.invite(&[]));
+    let cedar = member("cedar", &[], Some(&birch));
+    let unused = birch.invite(&[]);
     eventually("the founder knows the third", || !entry(&alder, "cedar").is_null());
     cedar.fails(&["member", "revoke", "birch.example", "--with-invited"], "did not come in through this node");
     alder.fails(&["member", "revoke", "birch.example"], "--keep-invited");
@@ -129,7 +137,8 @@ fn a_revoke_holds_at_every_member_and_may_spare_the_invited() {
 
 #[test]
 fn an_operator_can_narrow_block_and_ration_a_member() {
-    let (alder, birch) = (member("alder", &[], None), Node::new());
+    let alder = member("alder", &[], None);
+    let birch = Node::new();
     birch.json(&["init", "--name", "birch.example"]);
     birch.json(&["join", &alder.invite(&[])]);
     alder.import(&[article(1, "a.b", "One.\n"), article(2, "c.d", "Two.\n")]);
@@ -147,8 +156,8 @@ fn an_operator_can_narrow_block_and_ration_a_member() {
 
 #[test]
 fn guests_read_what_the_operator_opens_and_do_not_join() {
-    let (host, guest) =
-        (member("host", &[article(1, "a.b", "Open.\n"), article(2, "c.d", "Closed.\n")], None), Node::new());
+    let host = member("host", &[article(1, "a.b", "Open.\n"), article(2, "c.d", "Closed.\n")], None);
+    let guest = Node::new();
     let ticket = host.invite(&["--anyone", "--groups", "a.*"]);
     assert_eq!(guest.json(&["join", &ticket])["fetched"], 1);
     assert_eq!([&host, &guest].map(|node| node.status("peers")), [json!([]), json!([])]);
@@ -164,7 +173,8 @@ fn scope_retransfer_and_coverage_go_by_group_and_year() {
         article(3, "e.f", "Three.\n"),
         article(600_000, "a.b", "Late.\n"),
     ];
-    let (mut alder, birch) = (member("alder", &all, None), member("birch", &[article(4, "a.b", "Own.\n")], None));
+    let mut alder = member("alder", &all, None);
+    let birch = member("birch", &[article(4, "a.b", "Own.\n")], None);
     alder.json(&["scope", "--groups", "c.*"]);
     birch.json(&["join", &alder.invite(&[]), "--groups", "a.*", "--until", "1999-12-31"]);
     let cells = birch.json(&["coverage", "--groups", "a.*"])["cells"].clone();
@@ -180,7 +190,7 @@ fn scope_retransfer_and_coverage_go_by_group_and_year() {
     alder.connect().expect("X-RETRANSFER-TO birch.example e.*", "502");
     alder.log_in("keeper").expect("X-RETRANSFER-TO birch.example e.*", "290");
 
-    // A holder that was away answers the notice when it is back.
+    // A member that holds the articles, but was stopped, answers the notice when it is back.
     alder.stop();
     birch.run(&["retransfer", "--here", "--groups", "e.*"], b"");
     assert_eq!(birch.count(), 4);
@@ -191,15 +201,16 @@ fn scope_retransfer_and_coverage_go_by_group_and_year() {
 #[test]
 fn a_founder_can_leave_and_found_or_join_another_federation() {
     let alder = member("alder", &[article(1, "a.b", "One.\n")], None);
-    let (birch, cedar) = (member("birch", &[], Some(&alder)), member("cedar", &[], Some(&alder)));
+    let birch = member("birch", &[], Some(&alder));
+    let cedar = member("cedar", &[], Some(&alder));
     assert_eq!(alder.json(&["leave"])["told"], true);
     eventually("all know", || [&birch, &cedar].iter().all(|node| entry(node, "alder")["tenure"] == "left"));
     birch.feed(&[article(2, "a.b", "Two.\n")]);
     eventually("the rest carry on", || cedar.count() == 2);
     alder.fails(&["sync"], "in no federation");
-    // What it founds now is another federation.
-    let (other, mut damson) =
-        (member("other", &[article(3, "a.b", "Three.\n")], None), member("damson", &[], Some(&alder)));
+    // A federation that the node founds after leaving is a new one.
+    let other = member("other", &[article(3, "a.b", "Three.\n")], None);
+    let mut damson = member("damson", &[], Some(&alder));
     assert_eq!((damson.count(), damson.status("peers").as_array().unwrap().len()), (1, 1));
     damson.stop();
     alder.json(&["leave", "--force"]);
@@ -208,14 +219,15 @@ fn a_founder_can_leave_and_found_or_join_another_federation() {
 
 #[test]
 fn members_link_over_ipv6() {
-    let (mut alder, birch) = (Node::new(), member("birch", &[], None));
+    let mut alder = Node::new();
+    let birch = member("birch", &[], None);
     alder.serve(&["--mesh", "[::1]:0"]);
     birch.json(&["join", &alder.invite(&[])]);
     alder.feed(&[article(1, "a.b", "One.\n")]);
     eventually("news comes", || birch.count() == 1);
 }
 
-/// All that a command prints.
+/// Runs a command, and returns everything that it prints.
 fn words(node: &Node, args: &[&str]) -> String {
     let output = node.run(args, b"");
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
@@ -225,7 +237,8 @@ fn words(node: &Node, args: &[&str]) -> String {
 fn a_blocked_founder_neither_revokes_nor_takes_down() {
     let post = article(1, "a.b", "One.\n");
     let alder = member("alder", std::slice::from_ref(&post), None);
-    let (mut birch, cedar) = (member("birch", &[], Some(&alder)), member("cedar", &[], Some(&alder)));
+    let mut birch = member("birch", &[], Some(&alder));
+    let cedar = member("cedar", &[], Some(&alder));
     birch.json(&["member", "trust", "alder.example"]);
     birch.json(&["member", "block", "alder.example"]);
     cedar.json(&["member", "block", "alder.example"]);
@@ -249,7 +262,8 @@ fn a_blocked_founder_neither_revokes_nor_takes_down() {
 #[test]
 fn blocking_a_founder_does_not_let_in_those_whom_its_victims_had_revoked() {
     let alder = member("alder", &[], None);
-    let (mut birch, mut cedar) = (member("birch", &[], Some(&alder)), member("cedar", &[], Some(&alder)));
+    let mut birch = member("birch", &[], Some(&alder));
+    let mut cedar = member("cedar", &[], Some(&alder));
     let _damson = member("damson", &[], Some(&cedar));
     eventually("the newcomer is known", || !entry(&birch, "damson").is_null() && !entry(&cedar, "damson").is_null());
     let [cedar_key, damson_key] = ["cedar", "damson"].map(|name| entry(&birch, name)["node"].clone());
@@ -270,7 +284,8 @@ fn blocking_a_founder_does_not_let_in_those_whom_its_victims_had_revoked() {
 
 #[test]
 fn a_serving_guest_follows_its_host_until_it_leaves() {
-    let (host, mut guest) = (member("host", &[article(1, "a.b", "One.\n")], None), Node::new());
+    let host = member("host", &[article(1, "a.b", "One.\n")], None);
+    let mut guest = Node::new();
     guest.json(&["join", &host.invite(&["--anyone", "--groups", "a.*"]), "--groups", "*.b"]);
     host.import(&[article(2, "a.b", "Two.\n"), article(3, "a.c", "Unwanted.\n"), article(4, "c.b", "Closed.\n")]);
     let report = guest.json(&["sync"]);
@@ -288,7 +303,8 @@ fn a_serving_guest_follows_its_host_until_it_leaves() {
 
 #[test]
 fn join_does_not_take_other_articles_for_those_that_it_will_fetch() {
-    let (inviter, joiner) = (member("alder", &workload(1, 30), None), Node::new());
+    let inviter = member("alder", &workload(1, 30), None);
+    let joiner = Node::new();
     joiner.import(&workload(2, 40));
     let ticket = inviter.invite(&[]);
     for flags in [&["--dry-run"][..], &[]] {
@@ -300,7 +316,8 @@ fn join_does_not_take_other_articles_for_those_that_it_will_fetch() {
 
 #[test]
 fn join_counts_as_sent_what_a_link_fetched_meanwhile() {
-    let (mut inviter, joiner) = (member("alder", &workload(1, 500), None), member("birch", &workload(2, 200), None));
+    let mut inviter = member("alder", &workload(1, 500), None);
+    let joiner = member("birch", &workload(2, 200), None);
     // The joiner's own fetching takes long enough for the inviter's link to be first.
     inviter.configure("[mesh]\nupload_rate = \"32 KiB\"\n");
     inviter.serve(&[]);
@@ -340,7 +357,7 @@ fn a_frozen_member_is_not_waited_for_once_another_has_answered() {
     let birch = member("birch", &[], Some(&alder));
     let cedar = member("cedar", &[], Some(&alder));
     eventually("they have a link", || entry(&cedar, "birch")["connected"] == true);
-    // The connection of a killed node seems live until it times out, as that of a frozen one does.
+    // A killed node stands in for a frozen one: its connection also seems live until it times out.
     drop(birch);
     let report = cedar.json(&["sync"]);
     assert!(report["level"] == true && report["unreached"][0].as_str().unwrap().contains("gone silent"), "{report}");

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::harness::Node;
 
-/// `docs/development.md` says how it was made. It must never change.
+/// This is a data directory of format 1, which must never change. `docs/development.md` says how it was made.
 const VERSION_1: &[u8] = include_bytes!("../formats/1.tar.gz");
 
 #[test]
@@ -28,9 +28,10 @@ fn a_directory_of_version_1_opens_whole() {
         let mut client = node.connect();
         for (command, response) in expected("dialogue") {
             client.send(&format!("{}\r\n", command.as_str().unwrap()));
-            // Only the first line's number is fixed, and in a response to GROUP the figures after it.
+            // Only the start of a response's first line is fixed: its code, and for GROUP the figures after it.
             for (line, n) in response.as_array().unwrap().iter().zip(0..) {
-                let (line, got) = (line.as_str().unwrap(), client.line());
+                let line = line.as_str().unwrap();
+                let got = client.line();
                 assert!(
                     if n == 0 { got.starts_with(line) } else { got.trim_end_matches(['\r', '\n']) == line },
                     "{command}: {got}"
@@ -40,7 +41,7 @@ fn a_directory_of_version_1_opens_whole() {
     }
 }
 
-/// A later version may add fields.
+/// Whether `value` has everything that is in `part`. It may have more fields, since a later version may add some.
 fn has(value: &Value, part: &Value) -> bool {
     match (value, part) {
         (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, field)| has(&value[name], field)),

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::client::{Client, takethis};
 
-/// Far longer than anything takes: it only keeps a failing test from hanging.
+/// This timeout is far longer than anything takes. It only keeps a failing test from hanging.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The program that cargo has built, unless `COMPEER_UNDER_TEST` names another, such as an earlier release.
@@ -46,7 +46,7 @@ impl Node {
         Self { server: None, listen: Value::Null, data: scratch.path().join("node"), scratch }
     }
 
-    /// Named `node.example`, serving these articles.
+    /// Starts a node named `node.example` that serves these articles.
     pub(crate) fn serving(articles: &[String]) -> Self {
         let mut node = Self::new();
         node.json(&["init", "--name", "node.example"]);
@@ -89,7 +89,7 @@ impl Node {
         assert!(text.lines().count() == 1 && text.contains(cause), "{args:?}: {text}");
     }
 
-    /// What a command that fails has printed all the same.
+    /// Checks that a command fails, and returns the JSON that it printed anyway.
     #[track_caller]
     pub(crate) fn json_of_failure(&self, args: &[&str]) -> Value {
         let output = self.run(&[&["--json"], args].concat(), b"");
@@ -97,12 +97,12 @@ impl Node {
         serde_json::from_slice(&output.stdout).unwrap()
     }
 
-    /// A name beside the data directory.
+    /// The path of a scratch file beside the data directory.
     pub(crate) fn path(&self, name: &str) -> String {
         self.scratch.path().join(name).to_str().unwrap().to_owned()
     }
 
-    /// Of `demo.rec.bread`, as a newsreader gets it.
+    /// The overview of the group `demo.rec.bread`, as a newsreader gets it.
     pub(crate) fn overview(&self) -> String {
         let mut client = self.connect();
         client.expect("GROUP demo.rec.bread", "211");
@@ -118,20 +118,21 @@ impl Node {
     }
 
     pub(crate) fn file(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
-        std::fs::write(self.path(name), bytes).map(|()| self.path(name)).unwrap()
+        std::fs::write(self.path(name), bytes).unwrap();
+        self.path(name)
     }
 
     pub(crate) fn import(&self, articles: &[String]) -> Value {
         self.json_with(&["import", "-"], batch(articles).as_bytes())
     }
 
-    /// Replaces the settings but for the name. They take effect at the next start.
+    /// Replaces all the settings except the node's name. They take effect at the next start.
     pub(crate) fn configure(&self, text: &str) {
         let name = self.status("name");
         std::fs::write(self.data.join("compeer.toml"), format!("name = {name}\n{text}")).unwrap();
     }
 
-    /// Listens on the ports that it had last, or else on any.
+    /// Starts or restarts the node, on the ports that it had last or else on free ones.
     pub(crate) fn serve(&mut self, args: &[&str]) {
         self.serve_by(self.command(&[]), args);
     }
@@ -143,33 +144,34 @@ impl Node {
         if !args.contains(&"--reader-edition") {
             command.args(["--reader-edition", "raw"]);
         }
-        for (flag, service) in
-            [("--nntp", "nntp"), ("--mesh", "mesh")].into_iter().filter(|(flag, _)| !args.contains(flag))
-        {
-            command.args([flag, self.listen[service].as_str().unwrap_or("127.0.0.1:0")]);
+        for (flag, service) in [("--nntp", "nntp"), ("--mesh", "mesh")] {
+            if !args.contains(&flag) {
+                command.args([flag, self.listen[service].as_str().unwrap_or("127.0.0.1:0")]);
+            }
         }
-        ["--http", "--imap"]
-            .iter()
-            .filter(|flag| !args.contains(flag))
-            .for_each(|flag| _ = command.args([flag, "off"]));
+        for flag in ["--http", "--imap"] {
+            if !args.contains(&flag) {
+                command.args([flag, "off"]);
+            }
+        }
         let mut process = Process(command.stdout(Stdio::piped()).spawn().unwrap());
         let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next().expect("the node starts").unwrap();
         self.listen = serde_json::from_str::<Value>(&line).unwrap()["listen"].clone();
         self.server = Some(process);
     }
 
-    /// Also with the web reader and IMAP, and with all of it indexed.
+    /// Starts the node with the web reader and IMAP too, and waits until all articles are in the search index.
     pub(crate) fn serve_readers(&mut self, args: &[&str]) {
         self.serve(&[&["--http", "127.0.0.1:0", "--imap", "127.0.0.1:0"], args].concat());
         self.json(&["search", "anything"]);
     }
 
-    /// `kill -9`
+    /// Ends the node with `kill -9`.
     pub(crate) fn kill(&mut self) {
         self.server = None;
     }
 
-    /// Asks it to stop, and checks that it does so cleanly.
+    /// Asks the node to stop, and checks that it does so cleanly.
     pub(crate) fn stop(&mut self) {
         let mut server = self.server.take().unwrap();
         assert!(Command::new("sh").args(["-c", "kill $0", &server.0.id().to_string()]).status().unwrap().success());
@@ -184,13 +186,13 @@ impl Node {
         Client::connect(self.address("nntp"))
     }
 
-    /// A connection on which articles may be offered.
+    /// Connects as a peer, which may offer articles.
     pub(crate) fn feeder(&self) -> Client {
         self.json(&["peer", "add", "feeder.example", "--from", "127.0.0.1"]);
         self.connect()
     }
 
-    /// An account whose password is its name, twice, with a space between.
+    /// Adds an account. Its password is its name twice, with a space between.
     pub(crate) fn add_user(&self, name: &str, flags: &[&str]) {
         self.json_with(
             &[&["user", "add", name, "--password-stdin"], flags].concat(),
@@ -205,12 +207,14 @@ impl Node {
         client
     }
 
-    /// Has a peer send these as news.
+    /// Sends these articles to the node as a peer's feed does.
     pub(crate) fn feed(&self, articles: &[String]) {
         let mut client = self.feeder();
         for some in articles.chunks(100) {
             client.send(&some.iter().map(|article| takethis(article)).collect::<String>());
-            some.iter().for_each(|_| assert!(client.line().contains("39 <")));
+            for _ in some {
+                assert!(client.line().contains("39 <"));
+            }
         }
     }
 

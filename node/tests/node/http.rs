@@ -16,31 +16,34 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    /// What the browser would send back.
+    /// The `Cookie` header that a browser would send after this reply.
     pub(crate) fn cookie(&self) -> String {
         let value = self.head.lines().find_map(|line| line.strip_prefix("set-cookie: ")).expect("a cookie is set");
         format!("Cookie: {}", value.split(';').next().unwrap())
     }
 }
 
-/// For an account of [`Node::add_user`].
+/// The `Authorization` header for an account that [`Node::add_user`] has made.
 pub(crate) fn basic(name: &str) -> String {
     format!("Authorization: Basic {}", data_encoding::BASE64.encode(format!("{name}:{name} {name}").as_bytes()))
 }
 
 impl Node {
-    /// With a `form`, it is a POST.
+    /// Sends a GET request, or a POST request if there is a `form`.
     pub(crate) fn request(&self, path: &str, headers: &[&str], form: Option<&str>) -> Reply {
         let mut text =
             format!("{} {path} HTTP/1.1\r\nConnection: close\r\n", if form.is_some() { "POST" } else { "GET" });
         if !headers.iter().any(|header| header.starts_with("Host:")) {
             text += &format!("Host: {}\r\n", self.address("http"));
         }
-        text.extend(headers.iter().map(|header| format!("{header}\r\n")));
-        text.extend(form.map(|form| {
-            format!("Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n", form.len())
-        }));
-        let (mut socket, mut bytes) = (TcpStream::connect(self.address("http")).unwrap(), Vec::new());
+        for header in headers {
+            text += &format!("{header}\r\n");
+        }
+        if let Some(form) = form {
+            text += &format!("Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n", form.len());
+        }
+        let mut socket = TcpStream::connect(self.address("http")).unwrap();
+        let mut bytes = Vec::new();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.write_all(format!("{text}\r\n{}", form.unwrap_or_default()).as_bytes()).unwrap();
         socket.read_to_end(&mut bytes).unwrap();
@@ -61,21 +64,20 @@ impl Node {
         serde_json::from_str(&self.page(&format!("/api/v1{path}"))).unwrap()
     }
 
-    /// Each address that may tell of articles `<1@made-up.example>` to `<{last}@…>` in `a.b`, by these authors.
+    /// Every path that could reveal something about the group `a.b`, its articles 1 to `last`, or these authors.
     pub(crate) fn every_path(last: u32, authors: &[String]) -> Vec<String> {
         let of_articles = |kinds: &'static [&str]| {
             (1..=last).flat_map(move |n| kinds.iter().map(move |kind| format!("/{kind}/{n}@made-up.example")))
         };
         let lists =
             ["/groups", "/group/a.b", "/summary", "/summary?group=a.b", "/search?q=number", "/search?q=group:*"];
-        let pages = lists.map(String::from).into_iter().chain(of_articles(&["id", "thread", "why"]));
-        let pages = pages
-            .chain(authors.iter().map(|id| format!("/author/{id}")))
-            .flat_map(|path| [format!("/api/v1{path}"), path]);
-        pages
-            .chain(of_articles(&["raw", "mbox", "part"]))
-            .chain(["/", "/atom/a.b", "/atom?q=number"].map(String::from))
-            .collect()
+        let mut pages = Vec::from(lists.map(String::from));
+        pages.extend(of_articles(&["id", "thread", "why"]));
+        pages.extend(authors.iter().map(|id| format!("/author/{id}")));
+        let mut paths: Vec<_> = pages.into_iter().flat_map(|path| [format!("/api/v1{path}"), path]).collect();
+        paths.extend(of_articles(&["raw", "mbox", "part"]));
+        paths.extend(["/", "/atom/a.b", "/atom?q=number"].map(String::from));
+        paths
     }
 
     pub(crate) fn author_ids(&self) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! IMAP, by a client that shares no code with the node.
+//! Tests of the IMAP server, with a client that shares no code with the node.
 
 use crate::{
     client::Client,
@@ -17,7 +17,7 @@ impl Node {
 }
 
 impl Mail {
-    /// The untagged responses with LF line ends, and the tagged one.
+    /// Sends a command. Returns its untagged responses with LF line ends, and its tagged response.
     pub(crate) fn ask(&mut self, command: &str) -> (String, String) {
         self.0.send(&format!("tag {command}\r\n"));
         let mut text = String::new();
@@ -41,7 +41,9 @@ impl Mail {
 
 fn selected(articles: &[String]) -> (Node, Mail) {
     let mut node = Node::serving(articles);
-    ["ansa", "bo"].iter().for_each(|name| node.add_user(name, &["--edition", "raw"]));
+    for name in ["ansa", "bo"] {
+        node.add_user(name, &["--edition", "raw"]);
+    }
     node.serve_readers(&[]);
     let mut mail = node.imap("ansa");
     mail.ok("SELECT a.b");
@@ -91,7 +93,8 @@ fn a_long_message_comes_in_its_place_and_is_then_seen() {
     let (_node, mut mail) =
         selected(&[article(1, "a.b", "One.\n"), article(2, "a.b", &long), article(3, "a.b", "Six.\n")]);
     let expected = |n: usize, body: &str| {
-        let (size, start) = (body.len() + body.lines().count(), &body[..2]);
+        let size = body.len() + body.lines().count();
+        let start = &body[..2];
         format!("* {n} FETCH (UID {n} BODY[TEXT] {{{size}}}\n{body} BODY[TEXT]<0> {{2}}\n{start} FLAGS (\\Seen))\n")
     };
     let all = expected(1, "One.\n") + &expected(2, &long) + &expected(3, "Six.\n");

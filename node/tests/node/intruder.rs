@@ -26,14 +26,14 @@ use crate::harness::{Node, PATIENCE, body_of, id_of};
 pub(crate) struct Wire(libp2p::Stream);
 
 impl Wire {
-    /// Gives whether the other side is still listening.
+    /// Sends a message, and returns whether the other side is still listening.
     pub(crate) async fn send(&mut self, message: &impl Serialize) -> bool {
         let bytes = encode(message);
         let frame = [&(bytes.len() as u32).to_be_bytes()[..], &bytes].concat();
         self.0.write_all(&frame).await.is_ok() && self.0.flush().await.is_ok()
     }
 
-    /// Gives nothing once the other side has hung up.
+    /// Receives a message, or `None` if the other side has hung up.
     pub(crate) async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
         let mut length = [0; 4];
         self.0.read_exact(&mut length).await.ok()?;
@@ -56,17 +56,17 @@ pub(crate) struct Intruder {
     peer: PeerId,
     control: Control,
     incoming: IncomingStreams,
-    /// To be gossiped.
+    /// The intruder gossips whatever is sent on this channel.
     pub(crate) say: mpsc::Sender<Vec<u8>>,
     pub(crate) heard: mpsc::Receiver<Vec<u8>>,
     _swarm: AbortOnDropHandle<()>,
 }
 
 impl Intruder {
-    /// Redeems a ticket made with those flags.
+    /// Joins the node's federation, with a ticket that `compeer invite` makes with these flags.
     pub(crate) async fn join(node: &Node, flags: &[&str]) -> Self {
-        let (ticket, identity): (Ticket, _) =
-            (node.invite(flags).parse().unwrap(), Identity::from_seed(rand::random()));
+        let ticket: Ticket = node.invite(flags).parse().unwrap();
+        let identity = Identity::from_seed(rand::random());
         let stranger = Self::connect(node, identity.clone(), ticket.inviter).await;
         assert_eq!(stranger.refusal().await, Some(Refusal::Stranger));
         let (Greeting::Admitted(chain), _) = stranger.greet(&Hello::Join(ticket.secret.unwrap())).await else {
@@ -82,7 +82,7 @@ impl Intruder {
             .build();
         let gossip = gossipsub::Behaviour::new(gossipsub::MessageAuthenticity::Anonymous, config.unwrap()).unwrap();
         let builder = SwarmBuilder::with_existing_identity(Keypair::ed25519_from_bytes(identity.seed()).unwrap());
-        // Each intruder is a run of its own.
+        // A node tells runs of a program apart by their agent names, so each intruder gets its own.
         let agent = format!("intruder (run {})", rand::random::<u64>());
         let builder = builder.with_tokio().with_quic().with_behaviour(|key| {
             let config = identify::Config::new(PROTOCOL.into(), key.public())
@@ -104,7 +104,8 @@ impl Intruder {
                 break peer_id;
             }
         };
-        let ((say, mut said), (hear, heard)) = (mpsc::channel::<Vec<u8>>(64), mpsc::channel(64));
+        let (say, mut said) = mpsc::channel::<Vec<u8>>(64);
+        let (hear, heard) = mpsc::channel(64);
         let drive = async move {
             loop {
                 let is_joined = swarm.behaviour().gossip.all_peers().any(|(_, topics)| !topics.is_empty());
@@ -152,7 +153,7 @@ impl Intruder {
         wire
     }
 
-    /// Hands notices over in a trade. Gives whether the node went on with it.
+    /// Hands notices to the node in a trade, and returns whether the node went on with the trade.
     pub(crate) async fn trade(&self, sender: &Chain, notices: &[Notice]) -> bool {
         let mut wire = self.open(Purpose::Notices([1; 16])).await;
         assert!(matches!(wire.receive().await, Some(Trade::Heads(_))));
@@ -164,7 +165,7 @@ impl Intruder {
         wire.receive::<Trade>().await.is_some()
     }
 
-    /// Of a pull.
+    /// Asks to pull from the node, and returns the refusal if there is one.
     pub(crate) async fn refusal(&self) -> Option<Refusal> {
         let greeting = self.greet(&Hello::Member(self.chain.clone(), pull())).await.0;
         if let Greeting::Refused(refusal) = greeting { Some(refusal) } else { None }
@@ -193,13 +194,13 @@ pub(crate) fn admit(inviter: &Identity, chain: &Chain) -> (Identity, Chain) {
     (identity, chain)
 }
 
-/// A whole epoch of notices that must arrive.
+/// Signs the bodies as one whole epoch of notices, each of the kind that must arrive.
 pub(crate) fn notices(sender: &Identity, epoch: u64, bodies: impl IntoIterator<Item = Vec<u8>>) -> Vec<Notice> {
     let mut outbox = Outbox::default();
     bodies.into_iter().map(|body| Notice::new(sender, epoch, outbox.next_set(&[true])[0], Time(0), body)).collect()
 }
 
-/// Of all of Raw.
+/// The purpose of a stream that pulls all of Raw.
 pub(crate) fn pull() -> Purpose {
     Purpose::Pull(Terms {
         scope: Scope::of(Edition::Raw),
@@ -217,7 +218,7 @@ pub(crate) fn intrude(work: impl Future<Output = ()>) {
     tokio::runtime::Runtime::new().unwrap().block_on(async { tokio::time::timeout(PATIENCE, work).await }).unwrap();
 }
 
-/// With a ticket for Cur, asks for all of Raw, and for each of `articles` by its key.
+/// Checks that a member invited to Cur gets only `allowed`, though it asks for all of Raw and for each article by its key.
 pub(crate) fn assert_fetches_only(node: &Node, articles: &[String], allowed: &str) {
     intrude(async {
         let intruder = Intruder::join(node, &["--edition", "cur"]).await;

@@ -1,4 +1,4 @@
-//! Members whose clocks are wrong. It needs `faketime`.
+//! Members whose clocks are wrong. These tests need the program `faketime`.
 
 use std::process::Command;
 
@@ -20,7 +20,7 @@ fn serve_at(node: &mut Node, offset: &str) {
     node.serve_by(command, &[]);
 }
 
-/// Has the node announce news, and gives the notice.
+/// Makes the node announce a new article, and returns that notice.
 async fn news(node: &Node, listener: &mut Intruder) -> Notice {
     loop {
         node.import(&[article(rand::random::<u16>().into(), "a.b", "News.\n")]);

@@ -16,8 +16,10 @@ fn assert_quiet(node: &Node) {
 
 #[test]
 fn both_sides_pull_though_only_one_can_dial() {
-    let (theirs, ours) = (workload(1, 2000), workload(2, 300));
-    let (inviter, mut joiner) = (Node::serving(&theirs), Node::new());
+    let theirs = workload(1, 2000);
+    let ours = workload(2, 300);
+    let inviter = Node::serving(&theirs);
+    let mut joiner = Node::new();
     joiner.import(&ours);
     let report = joiner.json(&["join", &inviter.invite(&[])]);
     assert_eq!((figure(&report, "fetched"), inviter.count()), (2000, 2300));
@@ -44,7 +46,8 @@ fn scattered_gaps_cost_little() {
     let lacking = |rest: usize| {
         all.iter().enumerate().filter(|(n, _)| n % 400 != rest).map(|(_, a)| a.clone()).collect::<Vec<_>>()
     };
-    let (inviter, joiner) = (Node::serving(&lacking(7)), Node::new());
+    let inviter = Node::serving(&lacking(7));
+    let joiner = Node::new();
     joiner.import(&lacking(211));
     let report = joiner.json(&["join", &inviter.invite(&[])]);
     assert!(figure(&report, "fetched") == 50 && figure(&report, "reconcile_bytes") <= 50 * 600, "{report}");
@@ -54,7 +57,8 @@ fn scattered_gaps_cost_little() {
 #[test]
 fn a_member_gets_what_it_both_wants_and_may_have() {
     let all = workload(1, 3000);
-    let (inviter, mut joiner) = (Node::serving(&all), Node::new());
+    let inviter = Node::serving(&all);
+    let mut joiner = Node::new();
     let ticket = inviter.invite(&["--groups", "demo.rec.*,demo.sci.*"]);
     let wanted = ["--groups", "*,!demo.rec.*", "--since", "2000-01-01", "--until", "2009-12-31"];
     let is_due =
@@ -69,7 +73,7 @@ fn a_member_gets_what_it_both_wants_and_may_have() {
     assert_eq!(figure(&joiner.json(&[&["join", &ticket], &wanted[..]].concat()), "fetched"), due.len());
     assert_quiet(&joiner);
 
-    // Nobody can grant more than they have, whichever member is asked.
+    // No member can grant more than it was granted, whichever member the newcomer then asks.
     joiner.serve(&[]);
     joiner.import(&[article(1, "demo.comp.editors", "Withheld.\n")]);
     let third = Node::new();
@@ -81,7 +85,9 @@ fn a_member_gets_what_it_both_wants_and_may_have() {
 
 #[test]
 fn a_ticket_is_good_for_its_uses_and_a_stranger_gets_nothing() {
-    let (mut inviter, first, second) = (Node::serving(&workload(1, 10)), Node::new(), Node::new());
+    let mut inviter = Node::serving(&workload(1, 10));
+    let first = Node::new();
+    let second = Node::new();
     let ticket = inviter.invite(&[]);
     inviter.fails(&["join", &ticket], "issued that ticket");
     first.fails(&["join", &ticket[..ticket.len() - 9]], "cut off");
@@ -113,7 +119,8 @@ fn what_is_refused_is_asked_for_once_until_the_limit_changes() {
 
 #[test]
 fn a_backfill_pauses_at_the_floor_of_free_space() {
-    let (inviter, joiner) = (Node::serving(&workload(1, 10)), Node::new());
+    let inviter = Node::serving(&workload(1, 10));
+    let joiner = Node::new();
     joiner.configure("[limits]\nmin_free = \"900 PiB\"\n");
     let output = joiner.run(&["join", &inviter.invite(&[])], b"");
     assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("min_free"));
@@ -123,7 +130,9 @@ fn a_backfill_pauses_at_the_floor_of_free_space() {
 
 #[test]
 fn serving_nodes_keep_level_by_themselves_and_reconnect() {
-    let (mut first, middle, mut last) = (Node::serving(&workload(1, 50)), Node::serving(&[]), Node::new());
+    let mut first = Node::serving(&workload(1, 50));
+    let middle = Node::serving(&[]);
+    let mut last = Node::new();
     last.serve(&["--mesh", "off"]);
     middle.json(&["join", &first.invite(&[])]);
     last.json(&["join", &middle.invite(&[])]);
@@ -141,7 +150,8 @@ fn serving_nodes_keep_level_by_themselves_and_reconnect() {
 #[test]
 fn coverage_counts_a_group_whose_keys_take_several_pages() {
     let all: Vec<_> = (0..8300).map(|n| article(n, "a.b", "Text.\n")).collect();
-    let (inviter, joiner) = (Node::serving(&all), Node::new());
+    let inviter = Node::serving(&all);
+    let joiner = Node::new();
     joiner.import(&all[..1]);
     joiner.json(&["join", &inviter.invite(&[]), "--groups", "c.*"]);
     let cell = joiner.json(&["coverage"])["cells"][0].clone();

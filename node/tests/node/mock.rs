@@ -1,4 +1,4 @@
-//! A news server that misbehaves to order.
+//! A news server that answers whatever a test tells it to.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -13,14 +13,16 @@ pub(crate) struct Mock {
 }
 
 impl Mock {
-    /// `answer` is given each command, and then the article if one follows. Its `None` hangs up.
+    /// Starts the server. `answer` gets each command, and then any article that follows it. It returns `None` to hang up.
     pub(crate) fn start(answer: impl FnMut(&str, Option<&str>) -> Option<String> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self { address: listener.local_addr().unwrap().to_string(), commands: Arc::default() };
-        let (commands, answer) = (mock.commands.clone(), Arc::new(Mutex::new(answer)));
+        let commands = mock.commands.clone();
+        let answer = Arc::new(Mutex::new(answer));
         thread::spawn(move || {
             for socket in listener.incoming().take(1000) {
-                let (commands, answer) = (commands.clone(), answer.clone());
+                let commands = commands.clone();
+                let answer = answer.clone();
                 thread::spawn(move || {
                     converse(socket.ok()?, &commands, &|command, article| answer.lock().unwrap()(command, article))
                 });
@@ -29,7 +31,7 @@ impl Mock {
         mock
     }
 
-    /// How many commands have started so.
+    /// The number of commands received so far that begin with `start`.
     pub(crate) fn count(&self, start: &str) -> usize {
         self.commands.lock().unwrap().iter().filter(|command| command.starts_with(start)).count()
     }

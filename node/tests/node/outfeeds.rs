@@ -17,13 +17,13 @@ fn add_peer(node: &Node, to: &str, flags: &[&str]) {
     node.json(&[&["peer", "add", "far.example", "--to", to, "--edition", "raw"], flags].concat());
 }
 
-/// The feed's status, once nothing waits.
+/// Waits until the feed has nothing left to send, and returns its status.
 pub(crate) fn drained(node: &Node) -> Value {
     eventually("the feed drains", || node.json(&["peer", "list"])[0]["backlog"] == 0);
     node.json(&["peer", "list"])[0].clone()
 }
 
-/// A streaming peer that takes everything, and the articles that it has taken.
+/// Starts a streaming peer that accepts everything. Returns it, and the list of articles that it has accepted.
 pub(crate) fn sink() -> (Mock, Arc<Mutex<Vec<String>>>) {
     let taken = Arc::<Mutex<Vec<String>>>::default();
     let keep = taken.clone();
@@ -43,7 +43,8 @@ fn subjects(taken: &Mutex<Vec<String>>) -> Vec<String> {
 
 #[test]
 fn a_feed_carries_only_what_is_due() {
-    let (node, (peer, taken)) = (Node::serving(&[article(1, "a.b", "History.\n")]), sink());
+    let node = Node::serving(&[article(1, "a.b", "History.\n")]);
+    let (peer, taken) = sink();
     add_peer(&node, &peer.address, &["--groups", "a.*,!a.not,@*.bin", "--max-article", "1000"]);
     node.import(&[article(2, "a.b", "History too.\n")]);
     node.feed(&[
@@ -89,7 +90,8 @@ fn each_kind_of_refusal_is_handled_and_shown() {
 #[test]
 fn a_peer_without_streaming_is_offered_by_ihave() {
     let mut responses = ["500 What?", "436 Later", "335 Send", "235 Thanks"].into_iter();
-    let (node, peer) = (Node::serving(&[]), Mock::start(move |_, _| responses.next().map(String::from)));
+    let node = Node::serving(&[]);
+    let peer = Mock::start(move |_, _| responses.next().map(String::from));
     add_peer(&node, &peer.address, &[]);
     node.feed(&[article(1, "a.b", "x\n")]);
     assert_eq!((drained(&node)["accepted"].clone(), peer.count("IHAVE <1@")), (json!(1), 2));
@@ -97,12 +99,14 @@ fn a_peer_without_streaming_is_offered_by_ihave() {
 
 #[test]
 fn a_peer_that_was_away_catches_up_across_a_crash_and_a_lost_ledger() {
-    let (mut node, mut peer, articles) = (Node::serving(&workload(9, 5)), Node::new(), workload(1, 3000));
+    let mut node = Node::serving(&workload(9, 5));
+    let mut peer = Node::new();
+    let articles = workload(1, 3000);
     peer.serve(&[]);
     peer.add_user("node.example", &[]);
     peer.json(&["peer", "add", "node.example"]);
-    let (password, certificate) =
-        (node.file("password", "node.example node.example\r\n"), peer.data.join("tls-certificate.pem"));
+    let password = node.file("password", "node.example node.example\r\n");
+    let certificate = peer.data.join("tls-certificate.pem");
     let login =
         ["--user", "node.example", "--password-file", &password, "--certificate", certificate.to_str().unwrap()];
     add_peer(&node, &peer.address("nntp").to_string(), &login);
@@ -122,7 +126,8 @@ fn a_peer_that_was_away_catches_up_across_a_crash_and_a_lost_ledger() {
 
 #[test]
 fn a_home_node_sends_only_its_own_posts_upstream() {
-    let (home, upstream) = (Node::serving(&[]), Node::serving(&[article(1, "a.b", "x\n")]));
+    let home = Node::serving(&[]);
+    let upstream = Node::serving(&[article(1, "a.b", "x\n")]);
     upstream.add_user("ansa", &["--post"]);
     let login = ["--post", "--user", "ansa", "--password-file", &home.file("password", "ansa ansa")];
     add_peer(&home, &upstream.address("nntp").to_string(), &login);
@@ -137,7 +142,8 @@ fn a_retransfer_is_only_for_the_peer_that_asks_and_within_its_limits() {
     let dated = |day: u32, groups| article(day * 1440 + 1439, groups, "x\n");
     let articles =
         [dated(0, "a.b"), dated(1, "a.b"), dated(2, "a.c,c.d"), dated(3, "a.b"), article(2000, "c.d", "x\n")];
-    let (mut node, (peer, taken)) = (Node::serving(&articles), sink());
+    let mut node = Node::serving(&articles);
+    let (peer, taken) = sink();
     let ids = || taken.lock().unwrap().drain(..).map(|article| id_of(&article).to_owned()).collect::<Vec<_>>();
     add_peer(&node, &peer.address, &["--groups", "a.*"]);
     let mut client = node.feeder();
@@ -233,7 +239,9 @@ fn a_newsreader_is_told_of_its_own_refused_posts() {
     });
     let node = Node::serving(&[article(1, "a.b", "x\n")]);
     add_peer(&node, &provider.address, &["--post"]);
-    ["ansa", "ciro"].iter().for_each(|name| node.add_user(name, &["--post"]));
+    for name in ["ansa", "ciro"] {
+        node.add_user(name, &["--post"]);
+    }
     let mut ansa = node.log_in("ansa");
     let post =
         "From: ansa@made-up.example\nNewsgroups: a.b\nSubject: Hello\nMessage-ID: <2@made-up.example>\n\nHello.\n";

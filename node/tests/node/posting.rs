@@ -3,7 +3,7 @@
 use crate::harness::{Node, article, header};
 
 const POST: &str = "From: Ansa <ansa@made-up.example>\nNewsgroups: a.b\nSubject: Hello\n\nHello.\n";
-/// Of the key `c2VzYW1l`, by `openssl dgst -sha256`.
+/// This is the lock for the key `c2VzYW1l`, as `openssl dgst -sha256` computes it.
 const LOCK: &str = "Cancel-Lock: sha256:xxH6/M0wilw46L/RrRImE24X/b2lBgah9sYINwigRPk=\n";
 
 #[test]
@@ -45,8 +45,11 @@ fn only_an_account_that_may_post_posts_and_only_where_posts_are_taken() {
 #[test]
 fn an_account_can_withdraw_its_own_posts_and_no_others() {
     let node = Node::serving(&[article(9, "a.b", "x\n")]);
-    ["ansa", "ciro"].iter().for_each(|name| node.add_user(name, &["--post"]));
-    let (mut ansa, mut ciro) = (node.log_in("ansa"), node.log_in("ciro"));
+    for name in ["ansa", "ciro"] {
+        node.add_user(name, &["--post"]);
+    }
+    let mut ansa = node.log_in("ansa");
+    let mut ciro = node.log_in("ciro");
     for (n, request) in [(1, "Control: cancel"), (2, "Supersedes:")] {
         let original = format!("Message-ID: <{n}@made-up.example>\n{POST}");
         let withdrawal = format!("{request} <{n}@made-up.example>\n{POST}");
@@ -84,7 +87,7 @@ fn a_cancel_needs_the_key_whichever_comes_first_and_history_is_not_obeyed() {
     node.feed(&[target(4), target(5), target(6), cancel(6, "c2VzYW1l"), target(1)]);
     assert_eq!([1, 2, 3, 4, 5, 6, 7].map(|n| node.has(&target(n))), [false, true, true, false, true, false, true]);
 
-    // A member that still has it does not bring it back.
+    // A member that still has the cancelled article does not bring it back.
     let holder = Node::serving(&[target(1), article(8, "a.b", "x\n")]);
     assert_eq!(node.json(&["join", &holder.invite(&[])])["fetched"], 1);
     assert!(!node.has(&target(1)));
@@ -116,7 +119,8 @@ fn articles_that_ask_not_to_be_archived_follow_the_policy() {
         article(2, "a.b", "x-no-archive: yes\n"),
         article(3, "a.b", "\nX-No-Archive: yes\n"),
     ];
-    let (keeper, refuser) = (Node::serving(&articles), Node::new());
+    let keeper = Node::serving(&articles);
+    let refuser = Node::new();
     refuser.configure("[policy]\nx_no_archive = \"refuse\"\n");
     assert_eq!(refuser.import(&articles)["skipped"], 2);
     assert_eq!(refuser.json(&["join", &keeper.invite(&[])])["refused"], 2);

@@ -1,4 +1,4 @@
-//! Files as articles.
+//! Files that are posted as articles, and fetched as files again.
 
 use std::{collections::BTreeMap, fs};
 
@@ -12,7 +12,7 @@ pub(crate) fn noise(bytes: usize) -> Vec<u8> {
     noise
 }
 
-/// But for drafts, which are hidden.
+/// The names and contents of a folder's files, without the hidden ones, which are drafts.
 pub(crate) fn files_in(folder: &str) -> BTreeMap<String, Vec<u8>> {
     let names = fs::read_dir(folder).into_iter().flatten().map(|file| file.unwrap().file_name().into_string().unwrap());
     names
@@ -55,19 +55,24 @@ fn files_are_selected_by_their_headers_and_come_back_whole() {
     ];
     for (index, (flags, expected)) in cases.into_iter().enumerate() {
         let folder = node.path(&format!("out{index}"));
-        (0..2).for_each(|_| assert_eq!(node.json(&[&["fetch", &folder], flags].concat())["written"], expected.len()));
+        for _ in 0..2 {
+            assert_eq!(node.json(&[&["fetch", &folder], flags].concat())["written"], expected.len());
+        }
         assert_eq!(files_in(&folder).keys().collect::<Vec<_>>(), expected);
-        files_in(&folder).iter().for_each(|(name, bytes)| assert_eq!(*bytes, fs::read(node.path(name)).unwrap()));
+        for (name, bytes) in &files_in(&folder) {
+            assert_eq!(*bytes, fs::read(node.path(name)).unwrap());
+        }
     }
     node.fails(&["fetch", "--where", "X-Tilt", "out"], "such as 'X-Name>10'");
 }
 
 #[test]
 fn an_article_chooses_no_path_and_a_wrong_checksum_writes_nothing() {
-    let (node, part) = (Node::new(), |n, headers: &str| {
+    let node = Node::new();
+    let part = |n, headers: &str| {
         article(n, "data.a", &format!("File {n}.\n"))
             .replace("Date:", &format!("Content-Type: application/octet-stream\n{headers}\nDate:"))
-    });
+    };
     let named = |n, name| part(n, &format!("Content-Disposition: attachment; filename=\"{name}\""));
     node.import(&[
         named(1, "../../x.y"),
@@ -89,11 +94,14 @@ fn an_article_chooses_no_path_and_a_wrong_checksum_writes_nothing() {
 
 #[test]
 fn only_data_groups_take_large_articles_by_any_way() {
-    let (node, member, restored) = (Node::serving(&[]), Node::new(), Node::new());
+    let node = Node::serving(&[]);
+    let member = Node::new();
+    let restored = Node::new();
     node.fails(&["post", "--groups", "data.a,a.b", "--file", &node.file("small", "x")], "a.b is for text");
     node.fails(&["post", "--groups", "data.a", "--file", &node.file("huge", vec![0; (32 << 20) + 1])], "split it");
     node.post_file("data.a", "largest", &noise(32 << 20), &[]);
-    let (mut feeder, body) = (node.feeder(), format!("{}\n", "x ".repeat(400)).repeat(6000));
+    let mut feeder = node.feeder();
+    let body = format!("{}\n", "x ".repeat(400)).repeat(6000);
     for (n, groups, response) in [(1, "data.a,a.b", "437"), (2, "data.a", "235")] {
         assert!(
             feeder.submit(&format!("IHAVE <{n}@made-up.example>"), &article(n, groups, &body)).starts_with(response)
@@ -108,8 +116,9 @@ fn only_data_groups_take_large_articles_by_any_way() {
 
 #[test]
 fn a_small_product_overtakes_a_large_one() {
-    let (mut node, member) = (Node::new(), Node::serving(&[]));
-    // At this rate the large one takes longer than any test may.
+    let mut node = Node::new();
+    let member = Node::serving(&[]);
+    // At this rate, sending the large product takes longer than any test may run.
     node.configure("[mesh]\nupload_rate = \"20 kB\"\n");
     node.serve(&[]);
     member.json(&["join", &node.invite(&[])]);

@@ -1,4 +1,4 @@
-//! A sound reader server, with a script that makes it misbehave.
+//! A news server to pull from. It behaves correctly unless a test's script tells it otherwise.
 
 use std::{
     collections::BTreeMap,
@@ -84,7 +84,7 @@ impl Provider {
         self.follow(|_, _| Move::Behave);
     }
 
-    /// The commands so far that start so.
+    /// The commands received so far that begin with `start`.
     pub(crate) fn heard(&self, start: &str) -> Vec<String> {
         self.state.lock().unwrap().commands.iter().filter(|command| command.starts_with(start)).cloned().collect()
     }
@@ -144,7 +144,7 @@ impl State {
         }
     }
 
-    /// Like an old server, it knows only one pattern at a time.
+    /// Answers `LIST ACTIVE`. Like an old server, it understands only one pattern at a time.
     fn active(&self, pattern: &str) -> String {
         let mut list = String::from("215 Groups\r\n");
         for (name, articles) in &self.groups {

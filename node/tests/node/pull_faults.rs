@@ -83,7 +83,7 @@ fn a_subscription_asks_again_for_a_missing_article_but_not_in_every_run() {
     provider.follow(|_, command| if command == "ARTICLE 2" { say("430 No such article") } else { Move::Behave });
     let mut node = Node::new();
     pull(&node, &provider, &["--subscribe", "--every", "1"]);
-    // The article is back from the serving node's third run on, which does not ask for it.
+    // The provider has the article again from the serving node's third pull on. That pull does not ask for it.
     let mut runs = 0;
     provider.follow(move |_, command| {
         runs += usize::from(command == "LIST");
@@ -170,7 +170,7 @@ fn too_many_connections_are_waited_out() {
         ("AUTHINFO USER ansa", "482 Too many simultaneous sessions"),
     ] {
         let provider = three_groups();
-        // It still counts an earlier connection at the start, and again after it has dropped one.
+        // The provider refuses as if an earlier connection were still open: at the start, and again after it drops one.
         provider.follow(move |session, command| match session.number {
             1 | 3 | 4 if command == step => Move::SayAndHangUp(response),
             2 if command == "ARTICLE 3" => Move::HangUp,
@@ -268,7 +268,9 @@ fn a_second_subscription_says_what_it_replaces_or_adds_to_the_first() {
 #[test]
 fn a_followed_group_that_is_empty_is_created_and_its_first_article_is_news() {
     let provider = Provider::start(&[]);
-    ["a.quiet", "b.other"].iter().for_each(|group| provider.empty(group));
+    for group in ["a.quiet", "b.other"] {
+        provider.empty(group);
+    }
     let mut node = Node::new();
     node.json(&["subscriber", "add", "all", "--groups", "*", "--edition", "raw", "--write", &node.path("out")]);
     pull(&node, &provider, &["--groups", "a.*", "--subscribe", "--every", "1"]);

@@ -13,13 +13,16 @@ use crate::{
 
 type Spool = Arc<Mutex<BTreeMap<u64, String>>>;
 
-/// Has one group, knows `listing` if that is `XOVER` or `XHDR`, and hangs up at every 40th article.
+/// Starts a server with one group, which hangs up at every 40th article. It supports `listing` if that is `XOVER` or `XHDR`.
 fn old_server(listing: &'static str, spool: Spool) -> Mock {
-    let (mut current, mut served) = (0, 0);
+    let mut current = 0;
+    let mut served = 0;
     Mock::start(move |command, _| {
         let spool = spool.lock().unwrap();
-        let (low, high) = (spool.keys().next()?, spool.keys().next_back()?);
-        let (verb, last) = (command.split(' ').next()?, command.rsplit(' ').next()?);
+        let low = spool.keys().next()?;
+        let high = spool.keys().next_back()?;
+        let verb = command.split(' ').next()?;
+        let last = command.rsplit(' ').next()?;
         let mut stat = |found: Option<(&u64, &String)>| {
             current = found.map_or(current, |(number, _)| *number);
             found.map(|(number, text)| format!("223 {number} {}", id_of(text)))
@@ -57,7 +60,8 @@ fn a_pull_survives_holes_renumbering_hangups_and_old_software() {
         let articles: Vec<_> = (1..=110).map(|n| article(n, "a.b", ".x\n")).collect();
         let spool =
             Spool::new(Mutex::new((1..=50).chain(9_000_000_000..).zip(articles[..100].iter().cloned()).collect()));
-        let (server, mut node) = (old_server(listing, spool.clone()), Node::new());
+        let server = old_server(listing, spool.clone());
+        let mut node = Node::new();
         node.import(&articles[..10]);
         let pull = || node.json(&["pull", &server.address, "--connections", "1"]);
         let report = pull();
@@ -75,7 +79,8 @@ fn a_pull_survives_holes_renumbering_hangups_and_old_software() {
 
 #[test]
 fn a_pull_keeps_to_its_dates_and_quota_and_goes_on_later() {
-    let (server, node) = (Node::serving(&workload(1, 3000)), Node::new());
+    let server = Node::serving(&workload(1, 3000));
+    let node = Node::new();
     let url = format!("nntp://{}", server.address("nntp"));
     let pull = |flags: &[&str]| {
         node.json(&[&["pull", &url, "--since", "2000-01-01", "--until", "2009-12-31"], flags].concat())
@@ -94,13 +99,15 @@ fn a_pull_keeps_to_its_dates_and_quota_and_goes_on_later() {
 
 #[test]
 fn a_subscription_follows_a_server_over_tls_with_its_numbers() {
-    let (mut server, node) = (Node::serving(&[article(2, "a.b", "x\n")]), Node::serving(&[]));
+    let mut server = Node::serving(&[article(2, "a.b", "x\n")]);
+    let node = Node::serving(&[]);
     server.import(&[article(1, "a.b", "x\n")]);
     server.json(&["group", "add", "a.b", "--moderated", "--description", "Bees"]);
     server.configure("[readers]\nfrom = []\n");
     server.add_user("ansa", &[]);
     server.serve(&["--nntps", "127.0.0.1:0"]);
-    let (url, certificate) = (format!("nntps://{}", server.address("nntps")), server.data.join("tls-certificate.pem"));
+    let url = format!("nntps://{}", server.address("nntps"));
+    let certificate = server.data.join("tls-certificate.pem");
     let trusting = ["pull", &url, "--certificate", certificate.to_str().unwrap()];
     node.fails(&["pull", &url], "--certificate");
     node.fails(&trusting, "480");

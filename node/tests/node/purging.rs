@@ -24,7 +24,7 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
-/// The files that have the secret, as they are or as far as they can be inflated.
+/// The node's files that contain the secret, either plainly or in whatever part of them can be decompressed.
 fn traces(node: &Node) -> Vec<PathBuf> {
     let has_secret = |path: &PathBuf| {
         let bytes = fs::read(path).unwrap_or_default();
@@ -42,7 +42,8 @@ fn assert_no_trace(node: &Node) {
 
 #[test]
 fn a_purge_that_is_killed_after_its_first_write_is_finished_at_the_next_start() {
-    let (finished, killed) = (Node::new(), Node::new());
+    let finished = Node::new();
+    let killed = Node::new();
     finished.import(&[secret(""), article(2, "a.b", "Harmless.\n")]);
     assert!(Command::new("cp").arg("-R").args([&finished.data, &killed.data]).status().unwrap().success());
     finished.json(&["takedown", "--purge", ID]);

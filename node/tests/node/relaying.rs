@@ -25,7 +25,7 @@ struct Behaviour {
     streams: libp2p_stream::Behaviour,
 }
 
-/// Makes so many keys known to the node as members.
+/// Makes `count` new keys, and has the node accept them as members.
 async fn members(node: &Node, count: usize) -> Vec<Identity> {
     let inviter = Intruder::join(node, &[]).await;
     let (keys, chains): (Vec<_>, Vec<_>) = (0..count).map(|_| admit(&inviter.identity, &inviter.chain)).unzip();
@@ -108,7 +108,8 @@ fn what_is_relayed_is_held_to_the_upload_rate() {
     let circuit = circuit(&node);
     intrude(async {
         let keys = members(&node, 2).await;
-        let (mut caller, mut callee) = (swarm(&keys[0]), swarm(&keys[1]));
+        let mut caller = swarm(&keys[0]);
+        let mut callee = swarm(&keys[1]);
         let mut incoming = callee.behaviour().streams.new_control().accept(PROTOCOL).unwrap();
         let mut control = caller.behaviour().streams.new_control();
         let callee_id = *callee.local_peer_id();
@@ -125,7 +126,7 @@ fn what_is_relayed_is_held_to_the_upload_rate() {
             near.write_all(&bytes).await.unwrap();
             near.flush().await.unwrap();
             far.read_exact(&mut bytes).await.unwrap();
-            // No machine is too slow for this.
+            // This is a lower bound on the time, so a slow machine cannot fail it.
             assert!(start.elapsed() > Duration::from_millis(1500), "{:?}", start.elapsed());
             std::mem::swap(&mut near, &mut far);
         }

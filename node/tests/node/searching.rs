@@ -52,8 +52,8 @@ fn each_encoding_is_found_and_shown() {
     }
     node.serve_readers(&[]);
     for (n, (_, encoding, _, word)) in cases.iter().enumerate() {
-        let (found, subject) =
-            (node.json(&["search", &word.to_lowercase()]), if encoding.ends_with("bit") { word } else { "Хлебец" });
+        let found = node.json(&["search", &word.to_lowercase()]);
+        let subject = if encoding.ends_with("bit") { word } else { "Хлебец" };
         assert_eq!(
             (&found["total"], &found["hits"][0]["snippet"], &found["hits"][0]["subject"]),
             (&json!(1), &json!(word), &json!(subject))
@@ -69,7 +69,7 @@ fn an_article_that_was_unreadable_is_found_once_its_file_is_mended() {
     node.import(&[article(1, "a.b", "Rye.\n"), article(2, "a.b", "Rye again.\n")]);
     let table = node.data.join("archive/packs/000000000001-1.table");
     let mut bytes = fs::read(&table).unwrap();
-    // Within the first record's place.
+    // Byte 66 is part of the first record's position in the table.
     bytes[66] ^= 1;
     fs::write(table, bytes).unwrap();
     assert_eq!(node.json(&["search", "rye"])["total"], 1);
@@ -85,10 +85,12 @@ fn the_search_index_and_the_ledger_are_discarded_for_corruption_alone() {
     node.json(&["search", "rye"]);
     for (folder, file) in [("ledger", "conf"), ("index/search", "meta.json")] {
         let folder = node.data.join(folder);
-        let (file, aside, witness) = (folder.join(file), folder.join("aside"), folder.join("witness"));
+        let file = folder.join(file);
+        let aside = folder.join("aside");
+        let witness = folder.join("witness");
         fs::write(&witness, "").unwrap();
 
-        // A link to itself has the operating system refuse to open the file, even for root.
+        // The operating system refuses to open a symbolic link to itself, even for root.
         fs::rename(&file, &aside).unwrap();
         symlink(&file, &file).unwrap();
         let said = String::from_utf8(node.run(&["search", "rye"], b"").stderr).unwrap();

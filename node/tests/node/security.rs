@@ -15,7 +15,7 @@ use crate::{
     harness::{Node, eventually, workload},
 };
 
-/// Gives whether the server proved to have that certificate.
+/// Starts TLS, and returns whether the server proved that it has this certificate.
 fn handshake(client: &mut Client, certificate: &Path) -> bool {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(read_certificates(certificate).unwrap());
@@ -132,10 +132,14 @@ fn a_compressed_conversation_says_the_same() {
         Box::new(Both(DeflateDecoder::new(input), DeflateEncoder::new(output, Compression::best()))),
     );
     client.send(&articles.iter().map(|article| crate::client::takethis(article)).collect::<String>());
-    articles.iter().for_each(|_| assert!(client.line().starts_with("239")));
+    for _ in &articles {
+        assert!(client.line().starts_with("239"));
+    }
     client.assert_has(&articles);
     assert_offers(&mut client, &["READER", "IHAVE"]);
-    ["COMPRESS DEFLATE", "STARTTLS", "AUTHINFO USER ansa"].iter().for_each(|command| client.expect(command, "502"));
+    for command in ["COMPRESS DEFLATE", "STARTTLS", "AUTHINFO USER ansa"] {
+        client.expect(command, "502");
+    }
 }
 
 #[test]

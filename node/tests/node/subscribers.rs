@@ -45,7 +45,8 @@ fn a_folder_gets_what_matches_also_what_came_while_the_node_was_down() {
 
 #[test]
 fn a_program_is_run_until_it_succeeds_and_gets_no_text_as_code() {
-    let (node, subject) = (Node::serving(&[]), "$(touch pwned); `false`");
+    let node = Node::serving(&[]);
+    let subject = "$(touch pwned); `false`";
     let script = "cd \"$0\"; test -e open || exit 1; test \"$COMPEER_NAME\" = bad && exit 65; echo \"$COMPEER_SUBJECT\" $(cat \"$@\") >>log";
     for action in ["--pipe", "--run"] {
         let folder = node.path(action);

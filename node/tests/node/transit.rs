@@ -26,7 +26,8 @@ fn a_pipelined_feed_is_answered_in_order() {
 #[test]
 fn an_article_in_flight_makes_other_peers_wait() {
     let node = Node::serving(&[]);
-    let (mut first, mut second) = (node.feeder(), node.connect());
+    let mut first = node.feeder();
+    let mut second = node.connect();
     first.expect("IHAVE <1@made-up.example>", "335");
     second.expect("CHECK <1@made-up.example>", "431");
     second.expect("IHAVE <1@made-up.example>", "436");

@@ -12,7 +12,8 @@ use crate::{
 #[test]
 fn a_reload_keeps_clients_and_a_bad_one_changes_nothing() {
     let node = Node::serving(&[]);
-    let (mut client, path) = (node.connect(), node.data.join("compeer.toml"));
+    let mut client = node.connect();
+    let path = node.data.join("compeer.toml");
     node.configure("[readers]\nmotd = \"Hello\"\n[listen]\nnntps = \"127.0.0.1:1\"\n");
     assert_eq!(node.json(&["reload"]), json!({"needs_restart": ["[listen]"]}));
     assert_eq!(client.list("LIST MOTD", "215"), "Hello\n");
@@ -28,12 +29,15 @@ fn a_reload_keeps_clients_and_a_bad_one_changes_nothing() {
 
 #[test]
 fn the_doctor_says_what_to_do() {
-    let (mut node, peer, taken) = (Node::new(), Node::serving(&[]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut node = Node::new();
+    let peer = Node::serving(&[]);
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let problems = |findings: Value| -> Vec<String> {
         let problems = findings.as_array().unwrap().iter().filter(|finding| finding["level"] == "problem");
         problems.map(|finding| finding["check"].as_str().unwrap().to_owned()).collect()
     };
-    let (key, mut expired) = (rcgen::KeyPair::generate().unwrap(), rcgen::CertificateParams::default());
+    let key = rcgen::KeyPair::generate().unwrap();
+    let mut expired = rcgen::CertificateParams::default();
     expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
     let [chain, key] = [("chain", expired.self_signed(&key).unwrap().pem()), ("key", key.serialize_pem())]
         .map(|(name, pem)| node.file(name, pem));
@@ -56,7 +60,8 @@ fn the_doctor_says_what_to_do() {
 
 #[test]
 fn metrics_count_by_peer_and_hierarchy() {
-    let (mut node, member) = (Node::new(), Node::serving(&[]));
+    let mut node = Node::new();
+    let member = Node::serving(&[]);
     node.fails(&["top"], "not serving");
     node.configure("[limits]\nmin_free = \"1000 TB\"\n");
     node.add_user("op", &["--operator"]);
@@ -67,8 +72,8 @@ fn metrics_count_by_peer_and_hierarchy() {
     assert_eq!(node.page("/health"), "ok\n");
 
     member.json(&["join", &node.invite(&[])]);
-    let (articles, _feeder) =
-        ([article(1, "a.b", "One.\n"), article(2, "a.c", "Two.\n"), article(3, "d.e", "Three.\n")], node.feeder());
+    let articles = [article(1, "a.b", "One.\n"), article(2, "a.c", "Two.\n"), article(3, "d.e", "Three.\n")];
+    let _feeder = node.feeder();
     node.feed(&articles);
     let bytes = articles[2].replace('\n', "\r\n").len();
     for line in [
@@ -85,7 +90,8 @@ fn metrics_count_by_peer_and_hierarchy() {
     assert!(
         String::from_utf8(node.run(&["top"], b"").stdout).unwrap().contains("3  feed:feeder.example < made-up.example")
     );
-    let (forwarded, op) = ("X-Forwarded-Proto: https", basic("op"));
+    let forwarded = "X-Forwarded-Proto: https";
+    let op = basic("op");
     assert_eq!(
         [&[forwarded][..], &[forwarded, &op]].map(|headers| node.request("/metrics", headers, None).status),
         [401, 200]
@@ -94,7 +100,8 @@ fn metrics_count_by_peer_and_hierarchy() {
 
 #[test]
 fn commands_leave_each_comment_in_the_settings_under_its_heading() {
-    let (server, node) = (Node::serving(&[]), Node::new());
+    let server = Node::serving(&[]);
+    let node = Node::new();
     let url = server.address("nntp").to_string();
     node.json(&["init"]);
     let path = node.data.join("compeer.toml");

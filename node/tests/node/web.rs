@@ -16,7 +16,7 @@ fn reading(articles: &[String]) -> Node {
     node
 }
 
-/// Each article's depth and number.
+/// Describes a thread by the depth and the number of each of its articles.
 fn outline(thread: &Value) -> String {
     let line = |branch: &Value| {
         format!("{}:{}", branch["depth"], branch["subject"].as_str().map_or("?", |subject| &subject[7..]))
@@ -41,7 +41,8 @@ fn a_thread_is_a_tree_whichever_article_names_it() {
     assert_eq!(outline(&node.api("/thread/%3C7@made-up.example%3E")), "0:8 1:7");
     assert!(node.page("/thread/8@made-up.example").contains("Seven."));
 
-    let (copy, mbox) = (Node::new(), node.page("/mbox/6@made-up.example"));
+    let copy = Node::new();
+    let mbox = node.page("/mbox/6@made-up.example");
     assert_eq!(copy.json(&["import", &copy.file("thread", mbox)])["stored"], 5);
     assert_eq!(copy.json(&["search", "here"])["hits"][0]["snippet"], "One. From here.");
     assert_eq!(node.page("/raw/2@made-up.example"), reply(2, &[1], "Two.\n").replace('\n', "\r\n"));

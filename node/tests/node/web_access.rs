@@ -24,7 +24,8 @@ fn strangers_need_a_login_unless_it_is_public_and_then_see_no_address() {
     let authors = node_with("").author_ids();
     let paths = || Node::every_path(1, &authors).into_iter().filter(|path| !path.starts_with("/part"));
     for (settings, headers) in [("", &[FORWARDED][..]), ("[readers]\nfrom = []\n", &[])] {
-        let (closed, open) = (node_with(settings), node_with(&format!("{settings}[web]\npublic = true\n")));
+        let closed = node_with(settings);
+        let open = node_with(&format!("{settings}[web]\npublic = true\n"));
         for path in paths() {
             assert_eq!(closed.request(&path, headers, None).status, 401, "{path}");
             let reply = open.request(&path, headers, None);
