@@ -27,27 +27,34 @@ pub use intake::gate::Class;
 pub use intake::jobs::{Job, JobError};
 pub use intake::pass::Pass;
 pub use intake::posting::{PostError, Poster};
-pub use intake::site::{IntakeError, Site};
 pub use intake::traffic::{Counts, Flow, Latency, POSTED_MS, Traffic};
-pub use upkeep::retention::{Expiry, RetentionRule};
-pub use upkeep::schedule::{Scrub, Upkeep};
+pub use intake::{pipeline::IntakeError, site::Site};
+pub use upkeep::{retention::Expiry, retention_rule::RetentionRule};
+pub use upkeep::{schedule::Upkeep, scrub::Scrub};
 
 /// This node among other news servers: feeding them, being fed, and pulling from them.
 pub mod nntp {
-    pub use crate::base::settings::endpoint::{Credentials, Endpoint, ServerAddress};
-    pub use crate::feeds::client::{
-        dialer::Dialer,
-        error::{ClientError, Shortfall},
-        tls::{crypto, read_certificates},
-    };
-    pub use crate::feeds::inbound::{Offer, Transit};
-    pub use crate::feeds::outbound::delivery::{DeliveryStatus, Tallies};
-    pub use crate::feeds::outbound::outfeeds::Outfeeds;
-    pub use crate::feeds::outbound::own_posts::{PostFate, RefusedPost};
-    pub use crate::feeds::pull::{
-        options::PullOptions,
-        report::{PullReport, Shortfalls},
-        run::Pull,
+    pub use crate::{
+        base::settings::endpoint::{Credentials, Endpoint, ServerAddress},
+        feeds::{
+            client::{
+                dialer::Dialer,
+                error::{ClientError, Shortfall},
+                tls::{crypto, read_certificates},
+            },
+            inbound::{Offer, Transit},
+            outbound::{
+                delivery::DeliveryStatus,
+                outfeeds::Outfeeds,
+                own_posts::{PostFate, RefusedPost},
+            },
+            pull::{
+                options::PullOptions,
+                report::{PullReport, Shortfalls},
+                run::Pull,
+            },
+        },
+        intake::jobs::Tallies,
     };
 }
 

@@ -3,7 +3,6 @@
 use std::{
     net::SocketAddr,
     sync::{Arc, Once, OnceLock},
-    time::Duration,
 };
 
 use anyhow::{Result, ensure};
@@ -17,17 +16,13 @@ use compeer_protocol::{Edition, PathName, Scope};
 use compeer_store::Store;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::{sync::OnceCell, task::block_in_place};
+use tokio::sync::OnceCell;
 use toml_edit::DocumentMut;
 
 use super::{
     config::{Config, accounts::Accounts, home::Home},
-    indexer::Indexer,
     progress::Backfills,
 };
-
-/// How long a serving node that is told to stop waits for its bucket.
-const BUCKET_GRACE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Node {
     pub(crate) home: Home,
@@ -44,7 +39,6 @@ pub(crate) struct Node {
     pub(crate) reader_edition: OnceLock<Edition>,
     pub(crate) bound: OnceLock<Bound>,
     pub(crate) mesh: OnceCell<Arc<Mesh>>,
-    pub(crate) indexer: Indexer,
     pub(crate) backfills: Backfills,
 }
 
@@ -86,7 +80,6 @@ impl Node {
             reader_edition: OnceLock::new(),
             bound: OnceLock::new(),
             mesh: OnceCell::new(),
-            indexer: Indexer::default(),
             backfills: Backfills::default(),
         })))
     }
@@ -170,19 +163,7 @@ impl Node {
         if let Some(mesh) = self.mesh.get() {
             mesh.stop().await;
         }
-        self.upkeep.stop();
-        // A serving node must not be kept from stopping. Its next start sends the rest.
         let is_serving = self.bound.get().is_some();
-        if is_serving {
-            self.store().wind_down(BUCKET_GRACE);
-        }
-        self.indexer.stop().await;
-        let mut has_more = !self.store().is_read_only();
-        while has_more {
-            has_more = block_in_place(|| self.upkeep.exchange()) && !is_serving;
-        }
-        if let Err(error) = self.store().flush_notes() {
-            tracing::warn!("{error}");
-        }
+        self.upkeep.finish(is_serving).await;
     }
 }

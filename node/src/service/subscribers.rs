@@ -1,80 +1,65 @@
-//! Keeps the subscribers and the control of groups running, as the settings have them.
+//! Tells the supervisor which subscribers the settings have, and whether signed messages are obeyed.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use anyhow::Result;
-use compeer_peering::{control::Trust, mail::MailSettings, subscriber::Subscriber};
+use compeer_peering::{Site, control::Trust, mail::MailSettings, subscriber::Subscriber};
 use compeer_protocol::PathName;
-use parking_lot::Mutex;
-use tokio::{task::block_in_place, time::sleep};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::task::block_in_place;
 
 use super::node::Node;
 
-const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(10);
-
-type Task = AbortOnDropHandle<()>;
-
-#[derive(Default)]
-struct Running {
-    subscribers: BTreeMap<PathName, (Subscriber, Option<MailSettings>, Task)>,
-    control: Option<(Trust, Task)>,
+/// Something that acts on each new article, with the settings that it was started under.
+#[derive(Clone, PartialEq)]
+enum Duty {
+    Subscriber { name: PathName, subscriber: Box<Subscriber>, mail: Option<MailSettings> },
+    ObeySigned(Trust),
 }
 
-/// Fails if they cannot start as they are set now.
+impl fmt::Display for Duty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Subscriber { name, .. } => write!(f, "subscriber {name}"),
+            Self::ObeySigned(_) => write!(f, "group control"),
+        }
+    }
+}
+
+impl Duty {
+    async fn run(self, site: Arc<Site>) {
+        match self {
+            Self::Subscriber { name, subscriber, mail } => site.serve_subscriber(name, *subscriber, mail).await,
+            Self::ObeySigned(trust) => site.obey_signed(trust).await,
+        }
+    }
+}
+
+/// Fails if the subscribers or the `[control]` settings cannot be used as they are now.
 pub(crate) fn start(node: Arc<Node>) -> Result<()> {
-    let mut running = Running::default();
-    block_in_place(|| running.follow_settings(&node))?;
-    let running = Mutex::new(running);
+    block_in_place(|| enrol(&node))?;
     tokio::spawn(async move {
-        node.site.tasks().supervise("the keeper of subscribers".into(), || keep_following(&node, &running)).await;
+        let site = node.site.clone();
+        let start = move |duty: Duty| duty.run(site.clone());
+        let listen = || node.site.settings_changes();
+        node.site
+            .tasks()
+            .supervise_each("the starting of subscribers and [control]", listen, || enrol(&node), start)
+            .await;
     });
     Ok(())
 }
 
-async fn keep_following(node: &Node, running: &Mutex<Running>) {
-    let mut changes = node.site.settings_changes();
-    loop {
-        match block_in_place(|| running.lock().follow_settings(node)) {
-            Ok(()) => changes.changed().await,
-            Err(error) => {
-                tracing::error!("the subscribers and [control] are not yet as the settings have them: {error:#}");
-                tokio::select! { () = changes.changed() => {}, () = sleep(PAUSE_AFTER_ERROR) => {} }
-            }
-        }
-    }
-}
+/// Gives each duty in the settings its place in the log, and lists them.
+fn enrol(node: &Node) -> Result<Vec<Duty>> {
+    let config = node.config();
+    node.site.enrol(&config.subscribers)?;
+    let trust = config.control.trust(&node.home)?;
+    node.site.note_trust(trust.is_some())?;
 
-fn spawn_subscriber(node: &Node, name: PathName, subscriber: Subscriber, mail: Option<MailSettings>) -> Task {
-    let site = node.site.clone();
-    let label = format!("subscriber {name}");
-    let serve = move || site.clone().serve_subscriber(name.clone(), subscriber.clone(), mail.clone());
-    Task::new(tokio::spawn(node.site.tasks().supervise(label, serve)))
-}
-
-fn spawn_control(node: &Node, trust: Trust) -> Task {
-    let site = node.site.clone();
-    let obey = move || site.clone().obey_signed(trust.clone());
-    Task::new(tokio::spawn(node.site.tasks().supervise("group control".into(), obey)))
-}
-
-impl Running {
-    fn follow_settings(&mut self, node: &Node) -> Result<()> {
-        let (config, site) = (node.config(), &node.site);
-        site.enrol(&config.subscribers)?;
-        self.subscribers
-            .retain(|name, (old, mail, _)| config.subscribers.get(name) == Some(old) && *mail == config.mail);
-        for (name, subscriber) in &config.subscribers {
-            if !self.subscribers.contains_key(name) {
-                let task = spawn_subscriber(node, name.clone(), subscriber.clone(), config.mail.clone());
-                self.subscribers.insert(name.clone(), (subscriber.clone(), config.mail.clone(), task));
-            }
-        }
-        let trust = config.control.trust(&node.home)?;
-        site.note_trust(trust.is_some())?;
-        if self.control.as_ref().map(|(old, _)| old) != trust.as_ref() {
-            self.control = trust.map(|trust| (trust.clone(), spawn_control(node, trust)));
-        }
-        Ok(())
-    }
+    let subscribers = config.subscribers.iter().map(|(name, subscriber)| Duty::Subscriber {
+        name: name.clone(),
+        subscriber: Box::new(subscriber.clone()),
+        mail: config.mail.clone(),
+    });
+    Ok(subscribers.chain(trust.map(Duty::ObeySigned)).collect())
 }

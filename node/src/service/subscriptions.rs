@@ -1,11 +1,10 @@
 //! The pulls that a serving node repeats.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAddress, Shortfalls};
 use tokio::{task::block_in_place, time::sleep};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     config::sections::set_section,
@@ -19,35 +18,33 @@ pub(crate) fn save(node: &Node, server: &ServerAddress, options: Option<&PullOpt
     block_in_place(|| node.edit_config(|document| set_section(document, "subscriptions", &server.to_string(), options)))
 }
 
-/// Runs the subscriptions in `compeer.toml`, as they come and go.
-pub(crate) async fn keep_subscriptions(node: Arc<Node>) {
-    let tasks = node.site.tasks().clone();
-    tasks.supervise("the starting of subscriptions".into(), move || follow_settings(node.clone())).await;
+/// A server to pull from, with the options that its task was started under.
+#[derive(Clone, PartialEq)]
+struct Subscription {
+    server: ServerAddress,
+    options: PullOptions,
 }
 
-async fn follow_settings(node: Arc<Node>) {
-    let mut changes = node.site.settings_changes();
-    let mut running = BTreeMap::<ServerAddress, (PullOptions, AbortOnDropHandle<()>)>::new();
-    loop {
-        let mut due = block_in_place(|| node.config()).subscriptions.clone();
-        running.retain(|server, (options, _)| due.get(server) == Some(options));
-        due.retain(|server, _| !running.contains_key(server));
-        for (server, options) in due {
-            let task = start(node.clone(), server.clone(), options.clone());
-            running.insert(server, (options, task));
-        }
-        changes.changed().await;
+impl fmt::Display for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the pull from {}", self.server)
     }
 }
 
-fn start(node: Arc<Node>, server: ServerAddress, options: PullOptions) -> AbortOnDropHandle<()> {
-    let tasks = node.site.tasks().clone();
-    let name = format!("the pull from {server}");
-    let task = tasks.supervise(name, move || follow(node.clone(), server.clone(), options.clone()));
-    AbortOnDropHandle::new(tokio::spawn(task))
+/// Runs the subscriptions in `compeer.toml`, as they come and go.
+pub(crate) async fn keep_subscriptions(node: Arc<Node>) {
+    let list = || {
+        let in_settings = node.config().subscriptions.clone().into_iter();
+        anyhow::Ok(in_settings.map(|(server, options)| Subscription { server, options }).collect())
+    };
+    let puller = node.clone();
+    let start = move |subscription| keep_pulling(puller.clone(), subscription);
+    let listen = || node.site.settings_changes();
+    node.site.tasks().supervise_each("the starting of subscriptions", listen, list, start).await;
 }
 
-async fn follow(node: Arc<Node>, server: ServerAddress, options: PullOptions) {
+/// Pulls again and again. Trouble is logged when it is new, and noted for `doctor` after each pull.
+async fn keep_pulling(node: Arc<Node>, Subscription { server, options }: Subscription) {
     let mut logged = None;
     loop {
         let trouble = match pull_once(&node, &server, &options).await {

@@ -1,4 +1,4 @@
-//! What a node takes from its machine: the time, chance, and threads to block. A simulation supplies its own.
+//! What a node takes from its machine: the time, random numbers, and threads to block. A simulation supplies its own.
 
 use std::{
     cell::RefCell,
@@ -32,16 +32,17 @@ struct Simulation {
     random: Xoshiro256PlusPlus,
 }
 
-/// Bytes to and from another machine.
+/// A connection that carries bytes to and from another machine.
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
-/// While this lasts, the nodes on its thread go by tokio's clock and a seed. Their secrets are then no secrets.
+/// Until this guard is dropped, the nodes on its thread take the time from tokio's clock, and random numbers from a seed.
+/// Whoever knows the seed can then work out their keys, so it is for simulations only.
 pub struct Simulated(PhantomData<*const ()>);
 
 impl Simulated {
-    /// Call it within a runtime of one thread.
+    /// Starts a simulation whose wall clock reads `start`. Call it within a runtime of one thread.
     pub fn begin(Time(start): Time, seed: u64) -> Self {
         let random = SeedableRng::seed_from_u64(seed);
         SIMULATION.set(Some(Simulation { start_ms: start as u64 * 1000, started: Instant::now(), random }));
@@ -62,17 +63,17 @@ pub struct WallClock {
 }
 
 impl WallClock {
-    /// Sets it forward, or back.
+    /// Sets the clock forward, or with a negative number back.
     pub fn step(&self, seconds: i64) {
         self.error_ms.fetch_add(seconds * 1000, Ordering::Relaxed);
     }
 
-    /// Does work by this clock. So do the tasks that the work starts.
+    /// Runs `work` with this as its wall clock. Tasks that the work starts inherit the clock.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
         WALL_CLOCK.sync_scope(Some(self.clone()), work)
     }
 
-    /// The same for a task.
+    /// Wraps a task so that this is its wall clock.
     pub fn over<Task: Future>(&self, task: Task) -> impl Future<Output = Task::Output> + use<Task> {
         WALL_CLOCK.scope(Some(self.clone()), task)
     }
@@ -87,7 +88,7 @@ pub(crate) fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 's
     tokio::spawn(on_this_machine(task))
 }
 
-/// The same for a task that is started in another way.
+/// Wraps a task so that it goes by the caller's wall clock. It is for tasks that are not started with [`spawn`].
 pub(crate) fn on_this_machine<Task: Future>(task: Task) -> impl Future<Output = Task::Output> {
     WALL_CLOCK.scope(WallClock::current(), task)
 }
@@ -96,18 +97,19 @@ fn simulated<T>(read: impl FnOnce(&mut Simulation) -> T) -> Option<T> {
     SIMULATION.with_borrow_mut(|simulation| simulation.as_mut().map(read))
 }
 
-/// The wall clock.
+/// The time by the wall clock.
 pub fn now() -> Time {
     Time((now_ms() / 1000) as i64)
 }
 
-/// The same, in milliseconds.
+/// The time by the wall clock, in milliseconds since 1970.
 pub fn now_ms() -> u64 {
-    match simulated(|simulation| simulation.start_ms + simulation.started.elapsed().as_millis() as u64) {
-        Some(true_ms) => true_ms
-            .saturating_add_signed(WallClock::current().map_or(0, |clock| clock.error_ms.load(Ordering::Relaxed))),
-        None => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
-    }
+    let Some(true_ms) = simulated(|simulation| simulation.start_ms + simulation.started.elapsed().as_millis() as u64)
+    else {
+        return SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    };
+    let error_ms = WallClock::current().map_or(0, |clock| clock.error_ms.load(Ordering::Relaxed));
+    true_ms.saturating_add_signed(error_ms)
 }
 
 pub(crate) fn random<T>() -> T
@@ -117,7 +119,7 @@ where
     simulated(|simulation| simulation.random.random()).unwrap_or_else(rand::random)
 }
 
-/// For work on the disk.
+/// Runs work that waits for the disk, without holding up the other tasks. A simulation has one thread, and just runs it.
 pub(crate) fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     if simulated(|_| ()).is_some() { work() } else { tokio::task::block_in_place(work) }
 }

@@ -6,30 +6,36 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use compeer_protocol::{Edition, Scope, Time};
 use compeer_store::{Change, Result, Store};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::host::now;
 
-const FACT: (&str, &str) = ("retention", "clock");
+/// The timeline is kept in the journal as a fact with this topic and name.
+const TOPIC: &str = "retention";
+const NAME: &str = "clock";
 /// How often a serving node writes down the time.
 const SAVE_EVERY: Duration = Duration::from_secs(3600);
-/// A step of up to a quarter of the shortest `max_age` is no leap, within these bounds. The lower one covers the time
-/// since the last writing, and the upper one a night.
-const TOLERANCE_S: (i64, i64) = (2 * 3600, Time::DAY_S);
-/// A leap is remembered for this long, or for the longest `max_age`. That is the time to correct a clock in.
+/// A step of the clock is tolerated up to a quarter of the shortest `max_age`, and always up to this length.
+/// That covers the time between the last saving and a stop of the node.
+const MIN_TOLERANCE_S: i64 = 2 * 3600;
+/// A longer step of the clock is always a leap. A day covers a machine that is switched off overnight.
+const MAX_TOLERANCE_S: i64 = Time::DAY_S;
+/// A leap is remembered for this long, or for the longest `max_age` if that is longer. Until then, setting the clock
+/// right undoes it.
 const MIN_MEMORY_S: i64 = 30 * Time::DAY_S;
 /// An operator who applies the rules vouches for leaps up to this length, so that a monthly job needs no flag.
 pub(crate) const ORDINARY_PAUSE_S: i64 = 35 * Time::DAY_S;
-/// Past this, the oldest two are taken for one.
+/// When there are more leaps than this, the oldest two are merged into one.
 const MAX_LEAPS: usize = 64;
 
-/// A stretch by which the clock went forward unseen.
+/// A stretch of time by which the clock went forward while the node did not see it pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Leap {
-    /// What the clock said before.
+    /// What the clock said before the leap.
     pub from: Time,
-    /// What it said next.
+    /// What the clock said after the leap.
     pub to: Time,
 }
 
@@ -47,10 +53,15 @@ pub(crate) struct Timeline {
     leaps: Vec<Leap>,
 }
 
-/// The timeline that was last saved, and when that was by the clock that cannot be set.
+/// Notices leaps, by comparing the wall clock with the monotonic clock since the timeline was last saved.
 pub(crate) struct ClockWatch {
-    saved: Timeline,
-    saved_at: Instant,
+    store: Arc<Store>,
+    saved: Mutex<SavedTimeline>,
+}
+
+struct SavedTimeline {
+    timeline: Timeline,
+    at: Instant,
 }
 
 impl Leap {
@@ -75,11 +86,11 @@ impl Timeline {
         Self { now, leaps: Vec::new() }
     }
 
-    /// The timeline once `watched` has really passed, and the clock says `now`.
+    /// The timeline after `watched` has passed by the monotonic clock, when the wall clock says `now`.
     fn advanced(&self, watched: Duration, now: Time, ages: Ages) -> Self {
         let expected = self.now.plus(watched.as_secs() as i64);
-        let tolerance_s = (ages.shortest_s / 4).clamp(TOLERANCE_S.0, TOLERANCE_S.1);
-        // A clock that is set back takes its leaps back.
+        let tolerance_s = (ages.shortest_s / 4).clamp(MIN_TOLERANCE_S, MAX_TOLERANCE_S);
+        // Setting the clock back undoes the part of each leap that now lies in the future.
         let earlier = self.leaps.iter().map(|leap| Leap { from: leap.from, to: leap.to.min(now) });
         let all = earlier.chain([Leap { from: expected, to: now }]);
         let mut timeline = Self { now, leaps: all.filter(|leap| leap.seconds() > tolerance_s).collect() };
@@ -92,7 +103,7 @@ impl Timeline {
         timeline
     }
 
-    /// What the clock said when that many seconds were still to be seen passing. An article that came then is so old.
+    /// What the clock said that many seconds ago, where leaps do not count as time that has passed.
     pub(crate) fn ago(&self, seconds: i64) -> Time {
         let mut time = self.now.plus(-seconds);
         for leap in self.leaps.iter().rev() {
@@ -112,41 +123,53 @@ impl Timeline {
         self.leaps.iter().copied().max_by_key(|leap| leap.seconds())
     }
 
-    /// Counts the leaps of up to that length as time that has passed.
+    /// Counts the leaps of up to `max_seconds` as time that has passed.
     pub(crate) fn trust_leaps(&mut self, max_seconds: i64) {
         self.leaps.retain(|leap| leap.seconds() > max_seconds);
     }
 }
 
+impl SavedTimeline {
+    fn brought_up_to_now(&self, ages: Ages) -> Timeline {
+        self.timeline.advanced(self.at.elapsed(), now(), ages)
+    }
+}
+
 impl ClockWatch {
-    /// Goes on from the saved timeline, or else from the last arrival.
-    pub(crate) fn open(store: &Arc<Store>) -> Result<Self> {
+    /// Goes on from the saved timeline, or else from the time of the last arrival.
+    pub(crate) fn open(store: Arc<Store>) -> Result<Self> {
         let last_arrival = store.view(Scope::of(Edition::Raw)).last_change()?;
         let unsaved = Timeline::starting(last_arrival.unwrap_or_else(now));
-        Ok(Self { saved: store.fact(FACT.0, FACT.1)?.unwrap_or(unsaved), saved_at: Instant::now() })
+        let timeline = store.fact(TOPIC, NAME)?.unwrap_or(unsaved);
+        Ok(Self { store, saved: Mutex::new(SavedTimeline { timeline, at: Instant::now() }) })
     }
 
     pub(crate) fn timeline(&self, ages: Ages) -> Timeline {
-        self.saved.advanced(self.saved_at.elapsed(), now(), ages)
+        self.saved.lock().brought_up_to_now(ages)
     }
 
     /// Saves the timeline after a new leap, and every hour. Gives the leap, if there is a new one.
     ///
-    /// A clock that is behind is not written down at once, since one without a battery is soon corrected.
-    pub(crate) fn look(&mut self, store: &Store, ages: Ages) -> Result<Option<Leap>> {
-        let timeline = self.timeline(ages);
-        let new_leap = timeline.leaps.last().copied().filter(|leap| leap.from >= self.saved.now);
-        if new_leap.is_some() || self.saved_at.elapsed() >= SAVE_EVERY {
-            self.save(store, timeline)?;
+    /// A clock that is behind is not written down at once, since a clock without a battery is soon corrected.
+    pub(crate) fn look(&self, ages: Ages) -> Result<Option<Leap>> {
+        let mut saved = self.saved.lock();
+        let timeline = saved.brought_up_to_now(ages);
+        let new_leap = timeline.leaps.last().copied().filter(|leap| leap.from >= saved.timeline.now);
+        if new_leap.is_some() || saved.at.elapsed() >= SAVE_EVERY {
+            *saved = self.write(timeline)?;
         }
         Ok(new_leap)
     }
 
-    pub(crate) fn save(&mut self, store: &Store, timeline: Timeline) -> Result<()> {
-        store.change(vec![Change::fact(FACT.0, FACT.1, Some(&timeline))], now())?;
-        self.saved = timeline;
-        self.saved_at = Instant::now();
+    pub(crate) fn save(&self, timeline: Timeline) -> Result<()> {
+        let mut saved = self.saved.lock();
+        *saved = self.write(timeline)?;
         Ok(())
+    }
+
+    fn write(&self, timeline: Timeline) -> Result<SavedTimeline> {
+        self.store.change(vec![Change::fact(TOPIC, NAME, Some(&timeline))], now())?;
+        Ok(SavedTimeline { timeline, at: Instant::now() })
     }
 }
 

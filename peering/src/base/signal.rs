@@ -10,40 +10,52 @@ use std::{
 
 use tokio::sync::Notify;
 
-/// Unlike tokio's `watch`, it wakes listeners in a fixed order, which a simulation needs to be repeatable.
+/// Says that something has changed, to any number of listeners.
+///
+/// Unlike tokio's `watch`, a signal wakes its listeners in a fixed order, which a simulation needs to be repeatable.
 #[derive(Clone, Default)]
-pub(crate) struct Signal(Arc<(AtomicU64, Notify)>);
+pub(crate) struct Signal(Arc<Shared>);
 
-/// Hears of changes from when it was made. Several in a row count as one.
+#[derive(Default)]
+struct Shared {
+    times_raised: AtomicU64,
+    waiters: Notify,
+}
+
+/// Hears of the changes that come after it was made. Several changes in a row count as one.
 pub struct Listener {
     signal: Signal,
-    seen: u64,
+    times_seen: u64,
 }
 
 impl Signal {
     pub(crate) fn raise(&self) {
-        self.0.0.fetch_add(1, Ordering::SeqCst);
-        self.0.1.notify_waiters();
+        self.0.times_raised.fetch_add(1, Ordering::SeqCst);
+        self.0.waiters.notify_waiters();
     }
 
     pub(crate) fn listen(&self) -> Listener {
-        Listener { signal: self.clone(), seen: self.0.0.load(Ordering::SeqCst) }
+        Listener { signal: self.clone(), times_seen: self.times_raised() }
+    }
+
+    fn times_raised(&self) -> u64 {
+        self.0.times_raised.load(Ordering::SeqCst)
     }
 }
 
 impl Listener {
-    /// Returns once there has been a change since it last did.
+    /// Waits for a change. It returns at once if there has been one since the last call.
     pub async fn changed(&mut self) {
-        let (count, notify) = &*self.signal.0;
-        let raised = pin!(notify.notified());
-        if count.load(Ordering::SeqCst) == self.seen {
+        // The wait is registered before the count is read, so that no change can slip in between.
+        let raised = pin!(self.signal.0.waiters.notified());
+        if self.signal.times_raised() == self.times_seen {
             raised.await;
         }
-        self.seen = count.load(Ordering::SeqCst);
+        self.times_seen = self.signal.times_raised();
     }
 
-    /// Forgets the changes so far.
+    /// Forgets the changes so far, so that the next wait is for a new one.
     pub(crate) fn catch_up(&mut self) {
-        *self = self.signal.listen();
+        self.times_seen = self.signal.times_raised();
     }
 }

@@ -1,12 +1,12 @@
-//! Reads a file that a person wrote.
+//! Reads a TOML file that a person wrote, with errors that a person can act on.
 
 use serde::de::DeserializeOwned;
 
-/// A mistake is named with its line and, for an unknown word, the likeliest known one.
+/// Parses TOML. An error names the line, and for an unknown word it suggests the likeliest known one.
 pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     toml::from_str(text).map_err(|error| {
         let line = line_at(text, error.span().unwrap_or_default().start);
-        // The library for sizes has only these words for any mistake.
+        // The `bytesize` library says only "expected parsable string", whatever is wrong with a size.
         let message = error.message().replace("expected parsable string", "expected a size such as \"500 kB\"");
         match suggestion(&message) {
             Some((unknown, known)) => format!("line {line}: {unknown}: did you mean `{known}`?"),
@@ -15,12 +15,12 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     })
 }
 
-/// The number of the line that has that byte.
+/// The number, from 1, of the line that contains the byte at `offset`.
 pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
-/// serde says "unknown field `a`, expected one of `b`, `c`".
+/// Splits serde's "unknown field `a`, expected one of `b`, `c`" into its complaint and the known word nearest to `a`.
 fn suggestion(message: &str) -> Option<(&str, &str)> {
     let (unknown, expected) = message.rsplit_once(", expected").filter(|_| message.starts_with("unknown "))?;
     let word = unknown.split('`').nth(1)?.to_lowercase();

@@ -7,7 +7,9 @@ use std::{
 };
 
 use compeer_protocol::{Article, Edition, Grade, Scope, ShortKey};
-use compeer_store::{Arrival, Change, Derived, Error, Fate, Found, Mark, Outcome, Result, Store, View};
+use compeer_store::{
+    Arrival, Change, Derived, Error, Fate, Found, Mark, Outcome, Result, Store, View, follow::Follower,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,13 +21,13 @@ use super::{
 };
 use crate::base::{host::now, settings::curation::Policy};
 
-/// Raise it with any change to the rules or the rows. The evidence is then gathered again.
+/// The version of curation's table. Raise it with any change to the rules or the rows, and the table is built again.
 const VERSION: u32 = 1;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const POLICY: (&str, &str) = ("curation", "policy");
 const AT_ONCE: usize = 4096;
-/// Past this many, it takes less memory to look at every article than to remember which.
+/// Once this many articles may need moving, it takes less memory to look at every article than to remember which.
 const MAX_TOUCHED: usize = 500_000;
 const READ_AT_ONCE: usize = 16;
 const EXAMPLES: usize = 5;
@@ -41,13 +43,13 @@ struct Progress {
 /// Articles that a policy would move from one edition to another.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Shift {
-    /// The narrowest edition that holds them now.
+    /// The narrowest edition that holds the articles now.
     pub from: Edition,
-    /// And then.
+    /// The narrowest edition that would hold them under the policy.
     pub to: Edition,
-    /// How many.
+    /// The number of articles.
     pub articles: u64,
-    /// The Message-ID and subject of a few.
+    /// The Message-ID and subject of a few of them.
     pub examples: Vec<String>,
 }
 
@@ -72,12 +74,14 @@ pub(crate) struct Curator {
 }
 
 impl Curator {
-    /// Under the policy that was last applied. A store without articles takes `wanted` as it is.
+    /// Opens the curator under the policy that was last applied. A store without articles takes `wanted` at once.
     pub(crate) fn open(store: &Arc<Store>, wanted: &Policy) -> Result<Self> {
         let applied = store.fact::<Policy>(POLICY.0, POLICY.1)?.filter(|_| store.totals().articles(Edition::Raw) > 0);
         let mut curator = Self::gather(store, applied.unwrap_or_else(|| wanted.clone()))?;
         // With a full disk the node must still open, to be read.
-        if let Some(Err(error)) = (!store.is_read_only()).then(|| curator.take_over()) {
+        if !store.is_read_only()
+            && let Err(error) = curator.take_over()
+        {
             tracing::warn!("editions are not up to date: {error}");
         }
         Ok(curator)
@@ -92,14 +96,16 @@ impl Curator {
         let version = format!("{VERSION} {}", store.epoch());
         let table = Derived::open(store, &Self::table_name(&policy), version.as_bytes(), SELDOM_SCANNED)?;
         let progress = table.get(PROGRESS)?.unwrap_or(Progress { needs_sweep: true, ..Progress::default() });
-        let (graph, view) = (Graph::new(table, policy, Verdicts::default()), store.view(Scope::of(Edition::Raw)));
+        let graph = Graph::new(table, policy, Verdicts::default());
+        let view = store.view(Scope::of(Edition::Raw));
         let mut curator =
             Self { graph, view, store: store.clone(), progress, is_torn: false, has_unsaved_sweep: false };
         curator.follow_verdicts()?;
-        curator.catch_up().map(|()| curator)
+        curator.catch_up()?;
+        Ok(curator)
     }
 
-    /// Whether opening it has meant going through every article.
+    /// Whether opening the curator has meant going through every article.
     #[cfg(test)]
     pub(super) fn has_swept(&self) -> bool {
         self.has_unsaved_sweep || self.progress.needs_sweep
@@ -109,7 +115,7 @@ impl Curator {
         &self.graph.policy
     }
 
-    /// Makes its policy the store's. The articles are then due to be moved, also after a crash.
+    /// Makes this curator's policy the one in force. The articles are then due to be moved, also after a crash.
     pub(crate) fn enact(&mut self) -> Result<()> {
         if self.store.fact(POLICY.0, POLICY.1)?.as_ref() != Some(self.policy()) {
             self.progress.needs_sweep = true;
@@ -119,7 +125,7 @@ impl Curator {
         Ok(())
     }
 
-    /// Enacts its policy, and brings every edition level with it.
+    /// Puts this curator's policy in force, and moves every article into the edition that it gives.
     pub(crate) fn take_over(&mut self) -> Result<()> {
         self.enact()?;
         self.follow_verdicts()?;
@@ -136,9 +142,11 @@ impl Curator {
             self.has_unsaved_sweep = true;
         }
         let touched: Vec<_> = self.graph.touched.iter().copied().collect();
-        touched.chunks(AT_ONCE).try_for_each(|keys| self.move_articles(keys))?;
+        for keys in touched.chunks(AT_ONCE) {
+            self.move_articles(keys)?;
+        }
         self.graph.touched.clear();
-        // What has happened since is only those moves.
+        // Since catching up, the log has gained only the curator's own moves, which it need not follow.
         self.progress.mark = self.store.last_mark();
         if self.has_unsaved_sweep { self.flush() } else { self.relieve() }
     }
@@ -147,45 +155,65 @@ impl Curator {
     pub(crate) fn commit(&mut self, mut arrivals: Vec<Arrival>) -> Result<Vec<Outcome>> {
         self.catch_up()?;
         let may_repair = self.store.totals().damaged > 0;
-        let (mut new, mut unknown) = (BTreeSet::new(), Vec::new());
+        let mut new_keys = BTreeSet::new();
+        let mut new_arrivals = Vec::new();
         for arrival in &arrivals {
             let key = arrival.article().key().short();
             let is_new = if arrival.is_restored() { self.view.find(key)?.is_none() } else { !self.store.knows(key)? };
-            unknown.extend((is_new && new.insert(key)).then_some(arrival));
+            if is_new && new_keys.insert(key) {
+                new_arrivals.push(arrival);
+            }
         }
-        self.add_posts(&unknown)?;
+        self.add_posts(&new_arrivals)?;
         self.change_graph(Graph::settle)?;
-        for arrival in arrivals.iter_mut() {
+        for arrival in &mut arrivals {
             arrival.edition = self.graph.edition(&self.graph.node(arrival.article().key().short())?)?;
         }
         let outcomes = self.store.commit(&arrivals, now());
         self.progress.mark = self.store.last_mark();
-        let (mut offers, mut replaced) = (Vec::new(), Vec::new());
-        for (arrival, outcome) in arrivals.iter().zip(outcomes.iter().flatten()) {
+        // The articles are durable, so their sender must hear that, whatever comes of the rest.
+        if let Err(error) = self.follow_commit(&arrivals, outcomes.as_deref().unwrap_or_default(), new_keys, may_repair)
+        {
+            tracing::warn!("editions are not up to date: {error}");
+        }
+        outcomes
+    }
+
+    /// Corrects the graph where the store did not simply take an article. `added` are the articles put into the graph.
+    fn follow_commit(
+        &mut self,
+        arrivals: &[Arrival],
+        outcomes: &[Outcome],
+        added: BTreeSet<ShortKey>,
+        may_repair: bool,
+    ) -> Result<()> {
+        let mut not_stored = added;
+        let mut replaced = Vec::new();
+        let mut offers = Vec::new();
+        for (arrival, outcome) in arrivals.iter().zip(outcomes) {
             let key = arrival.article().key().short();
             match outcome {
-                // A repaired article has its old edition, which may be out of date.
-                Outcome::Stored if may_repair => _ = new.remove(&key),
                 Outcome::Stored => {
-                    new.remove(&key);
-                    self.graph.touched.remove(&key);
+                    not_stored.remove(&key);
+                    // A new article is in the right edition. A repaired one has its old edition, which may be wrong now.
+                    if !may_repair {
+                        self.graph.touched.remove(&key);
+                    }
                 }
                 Outcome::Preferred => replaced.push(key),
                 _ => offers.push((key, arrival.origin().grade)),
             }
         }
-        let mut follow_up = || {
-            replaced.iter().try_for_each(|&key| self.follow(key))?;
-            self.change_graph(|graph| {
-                new.iter().try_for_each(|&key| graph.set(key, None)).and_then(|()| graph.settle())
-            })?;
-            self.regrade(&offers)
-        };
-        // The articles are durable, so their sender must hear that, whatever comes of the rest.
-        if let Err(error) = follow_up() {
-            tracing::warn!("editions are not up to date: {error}");
+        for key in replaced {
+            self.follow(key)?;
         }
-        outcomes
+        self.change_graph(|graph| {
+            for key in not_stored {
+                graph.set(key, None)?;
+            }
+            graph.settle()
+        })?;
+        self.regrade(&offers)
     }
 
     /// A large batch is read on a second thread, while the graph takes what has been read.
@@ -208,12 +236,13 @@ impl Curator {
         })
     }
 
-    /// Of the sources that have offered an article, the best counts.
+    /// Raises the grade of held articles that a better source has offered. The best grade among its sources counts.
     pub(crate) fn regrade(&mut self, offers: &[(ShortKey, Grade)]) -> Result<()> {
         let mut better = BTreeMap::new();
         for &(key, grade) in offers {
             if self.view.find(key)?.is_some_and(|found| found.grade < grade) {
-                better.entry(key).and_modify(|best: &mut Grade| *best = grade.max(*best)).or_insert(grade);
+                let best = better.entry(key).or_insert(grade);
+                *best = grade.max(*best);
             }
         }
         self.store.change(better.into_iter().map(|(key, grade)| Change::Grade(key, grade)).collect(), now())?;
@@ -229,8 +258,14 @@ impl Curator {
     pub(crate) fn trust(&mut self, rulings: Vec<Ruling>) -> Result<()> {
         let mut changes: BTreeMap<_, _> = rulings.into_iter().map(|new| (new.subject.clone(), Some(new))).collect();
         for (_, old) in self.store.facts::<Ruling>(verdict::TRUSTED_TOPIC)? {
-            if changes.entry(old.subject.clone()).or_default().as_ref() == Some(&old) {
-                changes.remove(&old.subject);
+            match changes.get(&old.subject) {
+                Some(Some(new)) if *new == old => {
+                    changes.remove(&old.subject);
+                }
+                Some(_) => {}
+                None => {
+                    changes.insert(old.subject, None);
+                }
             }
         }
         if changes.is_empty() { Ok(()) } else { self.set_rulings(verdict::TRUSTED_TOPIC, changes) }
@@ -246,7 +281,8 @@ impl Curator {
             let verdicts = Verdicts::load(&self.store)?;
             let keys = rulings.keys().map(|author| self.graph.articles_of(author.id(), None));
             let keys = keys.collect::<Result<Vec<_>>>()?.concat();
-            (self.progress.verdicts, self.graph.verdicts) = (verdicts.fingerprint, verdicts);
+            self.progress.verdicts = verdicts.fingerprint;
+            self.graph.verdicts = verdicts;
             self.reconsider(&keys)?;
             self.has_unsaved_sweep = true;
         }
@@ -276,7 +312,7 @@ impl Curator {
 
     fn change_graph(&mut self, change: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
         self.check_whole()?;
-        // Set first, so that it also stays set after a panic.
+        // The flag is set first, so that it also stays set after a panic.
         self.is_torn = true;
         change(&mut self.graph)?;
         self.is_torn = false;
@@ -284,16 +320,21 @@ impl Curator {
     }
 
     fn reconsider(&mut self, keys: &[ShortKey]) -> Result<()> {
-        keys.iter().for_each(|&key| self.graph.reconsider(key));
+        for &key in keys {
+            self.graph.reconsider(key);
+        }
         self.change_graph(Graph::settle)
     }
 
     fn follow_verdicts(&mut self) -> Result<()> {
         self.graph.verdicts = Verdicts::load(&self.store)?;
         if self.progress.verdicts != self.graph.verdicts.fingerprint {
-            // Stands for no set of verdicts, should this be interrupted.
+            // This fingerprint matches no set of verdicts, so the work is done again if it is interrupted.
             self.progress.verdicts = Some(Id::of("verdicts", "changing"));
-            self.for_all(|curator, keys| curator.reconsider(keys).and_then(|()| curator.relieve()))?;
+            self.for_all(|curator, keys| {
+                curator.reconsider(keys)?;
+                curator.relieve()
+            })?;
             self.progress.verdicts = self.graph.verdicts.fingerprint;
             self.has_unsaved_sweep = true;
         }
@@ -301,14 +342,17 @@ impl Curator {
     }
 
     fn catch_up(&mut self) -> Result<()> {
-        while self.progress.mark < self.store.last_mark() {
-            let end = self.store.last_mark();
-            let (keys, last) = self.store.changes_after(self.progress.mark, AT_ONCE)?;
-            BTreeSet::from_iter(&keys).into_iter().try_for_each(|&key| self.follow(key))?;
+        let mut follower = Follower::after(self.progress.mark);
+        while let Some(changes) = follower.next_changes(&self.store, AT_ONCE)? {
+            let keys: BTreeSet<_> = changes.into_iter().map(|(_, key)| key).collect();
+            for key in keys {
+                self.follow(key)?;
+            }
             self.change_graph(Graph::settle)?;
-            self.progress.mark = if keys.len() < AT_ONCE { last.max(end) } else { last };
+            self.progress.mark = follower.position();
             self.relieve()?;
         }
+        self.progress.mark = follower.position();
         Ok(())
     }
 
@@ -319,7 +363,7 @@ impl Curator {
         let is_same_text = |found: &Found| !found.is_replaced && found.arrival <= seen_up_to;
         let post = match (self.view.find(key)?, self.graph.node(key)?.post) {
             (None, None) => return Ok(()),
-            // Or the last copies of a flood would pass for ordinary articles, once the first had expired.
+            // An expired article stays as evidence. Otherwise the last copies of a flood would pass for ordinary articles.
             (None, Some(_)) if matches!(self.store.fate(key)?, Fate::Expired | Fate::Damaged) => return Ok(()),
             (None, Some(_)) => None,
             (Some(found), Some(post)) if found.grade == post.grade && is_same_text(&found) => {
@@ -347,15 +391,16 @@ impl Curator {
         }
     }
 
-    /// Each with the edition that it is in, and the one that it belongs in.
+    /// Those of the articles that are in the wrong edition, each with the edition that it is in and the one it belongs in.
     fn misplaced(&self, keys: &[ShortKey]) -> Result<Vec<(ShortKey, Edition, Edition)>> {
         let mut misplaced = Vec::new();
         for &key in keys {
             let node = self.graph.node(key)?;
             if let Some(found) = self.view.find(key)?.filter(|_| node.post.is_some()) {
                 let due = self.graph.edition(&node)?;
-                misplaced
-                    .extend((due != found.edition).then_some(((found.day, found.handle), (key, found.edition, due))));
+                if due != found.edition {
+                    misplaced.push(((found.day, found.handle), (key, found.edition, due)));
+                }
             }
         }
         // Promoted articles draw their numbers oldest first.
@@ -368,13 +413,17 @@ impl Curator {
             .change(self.misplaced(keys)?.into_iter().map(|(key, _, due)| Change::Move(key, due)).collect(), now())
     }
 
-    /// Keeps memory within bounds.
+    /// Writes the graph's changes to disk if they take too much memory.
     fn relieve(&mut self) -> Result<()> {
         if self.graph.table.is_full() || self.graph.touched.len() > MAX_TOUCHED { self.flush() } else { Ok(()) }
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
-        self.progress.needs_sweep |= !std::mem::take(&mut self.graph.touched).is_empty();
+        if !self.graph.touched.is_empty() {
+            // The table does not say which articles may need moving, so all of them will be looked at.
+            self.progress.needs_sweep = true;
+            self.graph.touched.clear();
+        }
         self.graph.table.set(PROGRESS, Some(&self.progress));
         self.check_whole()?;
         self.graph.table.flush()?;
@@ -382,7 +431,7 @@ impl Curator {
         Ok(())
     }
 
-    /// Closes it without writing what it has in memory.
+    /// Closes the curator without writing what it has in memory.
     pub(crate) fn abandon(mut self) {
         self.is_torn = true;
     }

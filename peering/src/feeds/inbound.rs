@@ -1,4 +1,4 @@
-//! Articles that a peer offers (RFC 3977 section 6.3.2, and RFC 4644).
+//! Takes the articles that a peer offers (RFC 3977 section 6.3.2, and RFC 4644).
 
 use std::{
     collections::HashSet,
@@ -27,20 +27,20 @@ pub enum Offer {
 /// The receiving side of one connection. It writes responses, which must not be sent before a [commit](Self::commit).
 pub struct Transit {
     site: Arc<Site>,
-    /// This connection, among the claims.
+    /// The number by which this connection's claims are known.
     owner: u64,
     has_claimed: bool,
     arrivals: Vec<Arrival>,
     keys: HashSet<ShortKey>,
-    /// One for each arrival.
+    /// The response that has been written for each of the arrivals.
     responses: Vec<Response>,
-    /// Offers of articles that are held from a worse source.
+    /// Offers of articles that are held already, but came from a source of a worse grade.
     better_offers: Vec<(ShortKey, Grade)>,
 }
 
-/// It says yes until the commit says otherwise.
+/// A response that accepts an article. If the commit refuses the article, its code is overwritten.
 struct Response {
-    /// Where it is in the output.
+    /// Where the response starts in the output.
     at: usize,
     offer: Offer,
     key: ShortKey,
@@ -53,7 +53,7 @@ enum Need {
 }
 
 impl Transit {
-    /// With nothing offered yet.
+    /// The receiving side of a new connection.
     pub fn new(site: Arc<Site>) -> Self {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
         Self {
@@ -67,7 +67,7 @@ impl Transit {
         }
     }
 
-    /// Whether the article has come, and waits for the commit.
+    /// Whether the article has come on this connection, and waits for the commit.
     pub fn is_pending(&self, id: &MessageId) -> bool {
         !self.keys.is_empty() && self.keys.contains(&id.key().short())
     }
@@ -75,13 +75,16 @@ impl Transit {
     fn need(&mut self, id: &MessageId, grade: Grade) -> Result<Need> {
         let key = id.key().short();
         if let Some(held) = self.site.store().grade(key)? {
-            self.better_offers.extend((held < grade).then_some((key, grade)));
+            if held < grade {
+                self.better_offers.push((key, grade));
+            }
             return Ok(Need::Held);
-        } else if self.site.store().knows(key)? {
+        }
+        if self.site.store().knows(key)? {
             return Ok(Need::Held);
         }
         self.has_claimed = true;
-        Ok(if self.site.claims().claim(key, self.owner, Instant::now()) { Need::Wanted } else { Need::Later })
+        Ok(if self.site.claims.claim(key, self.owner, Instant::now()) { Need::Wanted } else { Need::Later })
     }
 
     /// Answers `CHECK`, from a peer of that grade.
@@ -98,18 +101,17 @@ impl Transit {
     /// Answers `IHAVE`, and gives whether the article is to follow.
     pub fn ihave(&mut self, id: &MessageId, grade: Grade, out: &mut Vec<u8>) -> Result<bool> {
         let need = self.need(id, grade)?;
-        line(
-            out,
-            match need {
-                Need::Wanted => "335 Send it",
-                Need::Later => "436 Another peer is sending it; try again later",
-                Need::Held => "435 Already held",
-            },
-        );
+        let response = match need {
+            Need::Wanted => "335 Send it",
+            Need::Later => "436 Another peer is sending it; try again later",
+            Need::Held => "435 Already held",
+        };
+        line(out, response);
         Ok(matches!(need, Need::Wanted))
     }
 
-    /// Takes an article from that peer, unless it has ceased to be one.
+    /// Takes an article for the next commit, and writes its response. `peer` is `None` if the settings no longer have one
+    /// at the connection's address.
     pub fn take(
         &mut self,
         peer: Option<&(PathName, NntpPeer)>,
@@ -127,16 +129,19 @@ impl Transit {
                 line(out, format_args!("{} {id}", if offer == Offer::Ihave { 235 } else { 239 }));
             }
             Err(reason) => {
-                self.site.claims().lapse(id.key().short(), Instant::now());
+                self.site.claims.lapse(id.key().short(), Instant::now());
                 line(out, format_args!("{} {id} Refused: {reason}", if offer == Offer::Ihave { 437 } else { 439 }));
             }
         }
     }
 
-    /// Makes the responses true. Gives false if the connection must close.
+    /// Commits the articles taken so far, and corrects the responses to those that were not stored.
+    /// Gives false if the store has failed, and the connection must close.
     pub fn commit(&mut self, out: &mut Vec<u8>) -> bool {
         let offers = std::mem::take(&mut self.better_offers);
-        if let Some(Err(error)) = (!offers.is_empty()).then(|| self.site.note_offers(&offers)) {
+        if !offers.is_empty()
+            && let Err(error) = self.site.note_offers(&offers)
+        {
             tracing::warn!("cannot raise the grade of articles: {error}");
         }
         if self.arrivals.is_empty() {
@@ -146,7 +151,7 @@ impl Transit {
         self.keys.clear();
         match self.site.admit(std::mem::take(&mut self.arrivals)) {
             Ok(outcomes) => {
-                let mut claims = self.site.claims();
+                let claims = &self.site.claims;
                 for (Response { at, offer, key }, outcome) in responses.into_iter().zip(outcomes) {
                     if outcome == Outcome::Stored {
                         claims.release(key);
@@ -170,7 +175,7 @@ impl Transit {
 impl Drop for Transit {
     fn drop(&mut self) {
         if self.has_claimed {
-            self.site.claims().lapse_all(self.owner, Instant::now());
+            self.site.claims.lapse_all(self.owner, Instant::now());
         }
     }
 }

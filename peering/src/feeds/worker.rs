@@ -1,30 +1,37 @@
-//! Hands each article that comes into a scope to some work, at least once, also across restarts.
+//! Hands each article that comes into a scope to some work, one at a time and at least once, also across restarts.
 
 use std::{sync::Arc, time::Duration};
 
-use compeer_protocol::Scope;
-use compeer_store::{Change, Error, Found, Mark, Result, Stored, View};
+use compeer_protocol::{Scope, ShortKey};
+use compeer_store::{
+    Error, Found, Mark, Stored, View,
+    follow::{Checkpoint, Follower, Saved},
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::outbound::delivery::CHECKPOINT;
 use crate::{
-    base::host::{block_in_place, now},
+    base::{
+        host::{block_in_place, now},
+        tasks::retry,
+    },
     intake::site::Site,
 };
 
+/// How often a follower's position is saved durably. Losing the ledger repeats no more work than was done in this time.
+pub(super) const DURABLE_SAVE_INTERVAL: Duration = Duration::from_secs(600);
 const SCANNED_AT_ONCE: usize = 1024;
-/// A backlog is counted no further.
+/// A backlog is counted among this many arrivals at most.
 const MAX_COUNTED: usize = 100_000;
-/// Losing the ledger repeats no more than this much.
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(600);
-const RETRY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(60)];
+/// The pause before an article is tried again. It doubles with each try, up to the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// Why work on an article is not done.
+/// Why the work on an article has not been done.
 pub(crate) enum Setback {
-    /// It is tried again, and those behind it wait.
+    /// The article is tried again later, and the articles behind it wait.
     Passing(String),
-    /// It never will be.
+    /// The work can never be done, so the article is passed over.
     Lasting(String),
 }
 
@@ -34,149 +41,151 @@ impl From<Error> for Setback {
     }
 }
 
-/// How work that follows the archive stands.
+/// How far work that follows the archive has come, such as a subscriber's.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct CursorStatus {
-    /// Articles that wait, among the next 100,000 arrivals.
+    /// How many articles wait, among the next 100,000 arrivals.
     pub backlog: u64,
-    /// Articles dealt with.
+    /// How many articles have been dealt with.
     pub delivered: u64,
-    /// Articles passed over for good.
+    /// How many articles have been passed over for good.
     pub refused: u64,
-    /// Why it is held up, if it is.
+    /// Why the work is held up, if it is.
     pub error: Option<String>,
 }
 
-/// A note in the ledger.
-#[derive(Default, Serialize, Deserialize)]
-struct Progress {
-    mark: Mark,
-    status: CursorStatus,
-}
-
-pub(crate) struct Cursor {
+pub(super) struct Worker {
     site: Arc<Site>,
-    /// Unique for all time.
-    id: String,
+    /// What the log calls this work, such as "subscriber weather".
+    label: String,
+    checkpoint: Checkpoint,
     view: View,
-    /// Whether imports and backfills count too.
-    has_history: bool,
+    /// Whether articles from imports and backfills are handed over too, besides news.
+    takes_history: bool,
 }
 
-impl Cursor {
-    pub(crate) fn new(site: Arc<Site>, id: String, scope: Scope, has_history: bool) -> Self {
-        Self { view: site.store().view(scope), site, id, has_history }
+impl Worker {
+    pub(super) fn new(
+        site: Arc<Site>,
+        label: String,
+        checkpoint: Checkpoint,
+        scope: Scope,
+        takes_history: bool,
+    ) -> Self {
+        Self { view: site.store().view(scope), site, label, checkpoint, takes_history }
     }
 
-    fn progress(&self) -> Result<Progress> {
-        let mut progress: Progress = self.site.store().note(&self.id)?.unwrap_or_default();
-        progress.mark = progress.mark.max(self.site.store().fact(CHECKPOINT, &self.id)?.unwrap_or_default());
-        Ok(progress)
+    fn saved(&self) -> Result<Saved<CursorStatus>, Error> {
+        self.checkpoint.load()
     }
 
-    fn scan(&self, after: Mark) -> Result<(Vec<(Mark, Found)>, Mark)> {
-        let (mut found, scanned) = self.view.arrivals(after, SCANNED_AT_ONCE)?;
-        found.retain(|(_, article)| article.live || self.has_history);
-        Ok((found, scanned))
+    /// The next articles for this work, or `None` once the follower has caught up.
+    fn next_batch(&self, follower: &mut Follower) -> Result<Option<Vec<(Mark, Found)>>, Error> {
+        let Some(mut arrivals) = follower.next_arrivals(&self.view, SCANNED_AT_ONCE)? else { return Ok(None) };
+        arrivals.retain(|(_, article)| article.live || self.takes_history);
+        Ok(Some(arrivals))
     }
 
-    pub(crate) fn status(&self) -> Result<CursorStatus> {
-        let Progress { mut mark, mut status } = self.progress()?;
+    pub(super) fn status(&self) -> Result<CursorStatus, Error> {
+        let Saved { mark, record: mut status } = self.saved()?;
+        let mut follower = Follower::after(mark);
         for _ in 0..MAX_COUNTED / SCANNED_AT_ONCE {
-            let (found, scanned) = self.scan(mark)?;
-            status.backlog += found.len() as u64;
-            if std::mem::replace(&mut mark, scanned) == scanned {
-                break;
-            }
+            let Some(waiting) = self.next_batch(&mut follower)? else { break };
+            status.backlog += waiting.len() as u64;
         }
         Ok(status)
     }
 
     /// Passes over the first article that waits, and gives whether there was one.
-    pub(crate) fn skip(&self) -> Result<bool> {
-        let mut after = self.progress()?.mark;
-        loop {
-            let (found, scanned) = self.scan(after)?;
-            if let Some((mark, _)) = found.first() {
-                return self.checkpoint(*mark).map(|()| true);
-            } else if std::mem::replace(&mut after, scanned) == scanned {
-                return Ok(false);
+    pub(super) fn skip(&self) -> Result<bool, Error> {
+        let mut follower = Follower::after(self.saved()?.mark);
+        while let Some(waiting) = self.next_batch(&mut follower)? {
+            if let Some(&(mark, _)) = waiting.first() {
+                self.checkpoint.save_durably(mark, now())?;
+                return Ok(true);
             }
         }
+        Ok(false)
     }
 
-    fn checkpoint(&self, mark: Mark) -> Result<()> {
-        self.site.store().change(vec![Change::fact(CHECKPOINT, &self.id, Some(&mark))], now())
-    }
-
-    /// Never returns. `work` gives whether the article was any of its business.
-    pub(crate) async fn follow<F>(&self, label: &str, work: impl Fn(Stored) -> F)
+    /// Runs for ever. `work` gives whether it has delivered the article, or found that it was none of its business.
+    pub(super) async fn run<Work>(&self, work: impl Fn(Stored) -> Work)
     where
-        F: Future<Output = std::result::Result<bool, Setback>>,
+        Work: Future<Output = Result<bool, Setback>>,
     {
-        self.site.tasks().supervise(label.into(), || self.keep_running(label, &work)).await;
+        retry(&self.label, LONGEST_PAUSE, || self.follow_log(&work)).await;
     }
 
-    async fn keep_running<F>(&self, label: &str, work: &impl Fn(Stored) -> F)
+    /// Returns only if the store fails.
+    async fn follow_log<Work>(&self, work: &impl Fn(Stored) -> Work) -> Result<(), Error>
     where
-        F: Future<Output = std::result::Result<bool, Setback>>,
+        Work: Future<Output = Result<bool, Setback>>,
     {
-        while let Err(error) = self.run(label, work).await {
-            tracing::error!("{label} pauses: {error}");
-            sleep(RETRY[1]).await;
-        }
-    }
-
-    async fn run<F>(&self, label: &str, work: &impl Fn(Stored) -> F) -> Result<()>
-    where
-        F: Future<Output = std::result::Result<bool, Setback>>,
-    {
-        let (store, mut news, mut progress) =
-            (self.site.store(), self.site.news(), block_in_place(|| self.progress())?);
-        let (mut checkpoint, save) =
-            (Instant::now(), |progress: &Progress| block_in_place(|| store.set_note(&self.id, progress)));
+        let mut news = self.site.news();
+        let mut saved = block_in_place(|| self.saved())?;
+        let mut follower = Follower::after(saved.mark);
+        let mut last_durable_save = Instant::now();
         loop {
-            let (found, scanned) = block_in_place(|| self.scan(progress.mark))?;
-            if scanned == progress.mark {
+            let Some(arrivals) = block_in_place(|| self.next_batch(&mut follower))? else {
                 news.changed().await;
                 continue;
+            };
+            for (mark, article) in arrivals {
+                self.settle(mark, article.key, &mut saved, work).await?;
             }
-            for (mark, Found { key, .. }) in found {
-                let mut pause = RETRY[0];
-                loop {
-                    // It may have left the view while it waited.
-                    let read = || self.view.find(key)?.map(|found| self.view.read(found.handle)).transpose();
-                    let outcome = match block_in_place(read) {
-                        _ if block_in_place(|| self.progress())?.mark >= mark => {
-                            Err(Setback::Lasting("the operator has skipped it".into()))
-                        }
-                        Ok(Some(stored)) => work(stored).await,
-                        other => other.map(|_| false).map_err(Setback::from),
-                    };
-                    if progress.status.note(outcome, label) {
-                        break;
-                    }
-                    save(&progress)?;
-                    sleep(pause).await;
-                    pause = RETRY[1].min(2 * pause);
-                }
-                progress.mark = mark;
-                save(&progress)?;
-            }
-            progress.mark = scanned;
-            save(&progress)?;
-            if checkpoint.elapsed() >= CHECKPOINT_INTERVAL {
-                block_in_place(|| self.checkpoint(scanned))?;
-                checkpoint = Instant::now();
+            saved.mark = follower.position();
+            block_in_place(|| self.checkpoint.save(&saved))?;
+            if last_durable_save.elapsed() >= DURABLE_SAVE_INTERVAL {
+                block_in_place(|| self.checkpoint.save_durably(saved.mark, now()))?;
+                last_durable_save = Instant::now();
             }
             tokio::task::yield_now().await;
         }
     }
+
+    /// Tries one article until it is delivered or passed over.
+    async fn settle<Work>(
+        &self,
+        mark: Mark,
+        key: ShortKey,
+        saved: &mut Saved<CursorStatus>,
+        work: &impl Fn(Stored) -> Work,
+    ) -> Result<(), Error>
+    where
+        Work: Future<Output = Result<bool, Setback>>,
+    {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let is_skipped = block_in_place(|| self.saved())?.mark >= mark;
+            let outcome = if is_skipped {
+                Err(Setback::Lasting("the operator has skipped it".into()))
+            } else {
+                match block_in_place(|| self.read(key)) {
+                    Ok(Some(stored)) => work(stored).await,
+                    // The article has left the view while it waited.
+                    Ok(None) => Ok(false),
+                    Err(error) => Err(error.into()),
+                }
+            };
+            saved.record.note(outcome, &self.label);
+            if saved.record.error.is_none() {
+                saved.mark = mark;
+                return block_in_place(|| self.checkpoint.save(saved));
+            }
+            block_in_place(|| self.checkpoint.save(saved))?;
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
+    }
+
+    fn read(&self, key: ShortKey) -> Result<Option<Stored>, Error> {
+        self.view.find(key)?.map(|found| self.view.read(found.handle)).transpose()
+    }
 }
 
 impl CursorStatus {
-    /// Gives whether the article is settled.
-    fn note(&mut self, outcome: std::result::Result<bool, Setback>, label: &str) -> bool {
+    /// Counts and logs one try. Afterwards `error` is set only if the article must be tried again.
+    fn note(&mut self, outcome: Result<bool, Setback>, label: &str) {
         let last_error = self.error.take();
         match outcome {
             Ok(is_delivered) => self.delivered += u64::from(is_delivered),
@@ -191,6 +200,5 @@ impl CursorStatus {
                 self.error = Some(reason);
             }
         }
-        self.error.is_none()
     }
 }

@@ -8,42 +8,46 @@ use std::{
 
 use crate::base::settings::{gate::GateRules, values::Network};
 
-/// Beyond `max_connections`, for gold alone.
+/// Known peers may open this many connections beyond `max_connections`.
 const GOLD_RESERVE: usize = 256;
 const GOLD_PER_ADDRESS: usize = 128;
 const FOLD_PER_ADDRESS: usize = 8;
-/// New addresses together get this share of the connections.
+/// New addresses together get one in this many of the connections.
 const FOLD_ONE_IN: usize = 4;
 const MAX_HELD: usize = 64;
+/// After this many wrong passwords, the connections of an address are kept waiting.
 const STRIKES_TO_HOLD: u32 = 10;
 /// After this long without a visit, an address is new again.
 const MEMORY: Duration = Duration::from_secs(3600);
+/// After this long without a try, the wrong passwords of an address are forgotten.
 const FORGIVENESS: Duration = Duration::from_secs(600);
 const MAX_REMEMBERED: usize = 65_536;
 
 /// What becomes of a connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
-    /// A known peer. It has room when others do not.
+    /// The client is a known peer. It is let in even when the node has no room for others.
     Gold,
-    /// The usual.
+    /// The client is let in, with the usual limits.
     Roll,
-    /// New: it has tighter limits until it logs in.
+    /// The client's address is new. It has tighter limits until it logs in.
     Fold,
-    /// Kept waiting, then dropped.
+    /// The client is kept waiting, and then dropped.
     Hold,
-    /// Told that the node is busy.
+    /// The client is told that the node is busy.
     Shed,
-    /// Dropped without a word.
+    /// The client is dropped without a word.
     Cold,
 }
 
+/// What is remembered about one address.
 #[derive(Debug)]
 struct Record {
     connections: usize,
     has_logged_in: bool,
+    /// The number of wrong passwords that have not been forgiven.
     strikes: u32,
-    /// Also the time of the last strike.
+    /// The earliest time at which the address may try a password. Forgiveness is counted from here.
     next_login: Instant,
     last_seen: Instant,
 }
@@ -52,12 +56,12 @@ struct Record {
 #[derive(Debug, Default)]
 pub(crate) struct Gate {
     addresses: HashMap<IpAddr, Record>,
-    /// By class, up to hold.
+    /// The number of open connections in each [`Class`] from gold to hold.
     open: [usize; 4],
     next_sweep: Option<Instant>,
 }
 
-/// One customer commonly has a whole IPv6 /64.
+/// The address under which a client is counted. One customer commonly has a whole IPv6 /64, so that counts as one.
 fn owner(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) if !address.is_loopback() => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
@@ -66,47 +70,54 @@ fn owner(address: IpAddr) -> IpAddr {
 }
 
 impl Gate {
-    /// `standing` is gold, roll or fold, as the settings have the address. Unless the answer is shed or
-    /// cold, call [`leave`](Self::leave) with it later.
+    /// Decides on a new connection. `standing` is what the settings make of the address: gold, roll or fold.
+    /// Unless the answer is shed or cold, call [`leave`](Self::leave) with it when the connection closes.
     pub(crate) fn enter(&mut self, rules: &GateRules, address: IpAddr, standing: Class, now: Instant) -> Class {
         self.sweep(now);
-        let is_in = |networks: &[Network]| networks.iter().any(|network| network.has(address));
-        let is_local = address.to_canonical().is_loopback();
-        let record = self.addresses.get(&owner(address));
-        let class =
-            if record.is_some_and(|record| record.has_logged_in) { standing.min(Class::Roll) } else { standing };
-        let is_guessing =
-            record.is_some_and(|record| record.strikes >= STRIKES_TO_HOLD && now < record.next_login + FORGIVENESS);
-        let (own, served) = (record.map_or(0, |record| record.connections), self.open[..3].iter().sum::<usize>());
-        let has_room = match class {
-            Class::Gold => served < rules.max_connections + GOLD_RESERVE && (is_local || own < GOLD_PER_ADDRESS),
-            Class::Roll => served < rules.max_connections && (is_local || own < rules.max_per_address),
-            _ => {
-                let is_remembered = record.is_some() || self.addresses.len() < MAX_REMEMBERED;
-                let is_few = own < FOLD_PER_ADDRESS.min(rules.max_per_address) && is_remembered;
-                is_few
-                    && served < rules.max_connections
-                    && self.open[Class::Fold as usize] * FOLD_ONE_IN < rules.max_connections
-            }
-        };
-        let class = if is_in(&rules.cold) {
-            return Class::Cold;
-        } else if is_in(&rules.hold) || is_guessing && class != Class::Gold && !is_local {
-            if self.open[Class::Hold as usize] >= MAX_HELD {
-                return Class::Cold;
-            }
-            Class::Hold
-        } else if has_room {
-            class
-        } else {
-            return Class::Shed;
-        };
-        self.open[class as usize] += 1;
-        self.record(address, now).connections += 1;
+        let class = self.classify(rules, address, standing, now);
+        if class <= Class::Hold {
+            self.open[class as usize] += 1;
+            self.record(address, now).connections += 1;
+        }
         class
     }
 
-    /// A connection has closed.
+    fn classify(&self, rules: &GateRules, address: IpAddr, standing: Class, now: Instant) -> Class {
+        let is_in = |networks: &[Network]| networks.iter().any(|network| network.has(address));
+        if is_in(&rules.cold) {
+            return Class::Cold;
+        }
+        let record = self.addresses.get(&owner(address));
+        let has_logged_in = record.is_some_and(|record| record.has_logged_in);
+        let class = if has_logged_in { standing.min(Class::Roll) } else { standing };
+        let is_guessing =
+            record.is_some_and(|record| record.strikes >= STRIKES_TO_HOLD && now < record.next_login + FORGIVENESS);
+        let is_exempt = class == Class::Gold || address.to_canonical().is_loopback();
+        if is_in(&rules.hold) || (is_guessing && !is_exempt) {
+            return if self.open[Class::Hold as usize] < MAX_HELD { Class::Hold } else { Class::Cold };
+        }
+        if self.has_room(rules, address, class) { class } else { Class::Shed }
+    }
+
+    fn has_room(&self, rules: &GateRules, address: IpAddr, class: Class) -> bool {
+        let is_local = address.to_canonical().is_loopback();
+        let record = self.addresses.get(&owner(address));
+        let own = record.map_or(0, |record| record.connections);
+        let served: usize = self.open[..Class::Hold as usize].iter().sum();
+        match class {
+            Class::Gold => served < rules.max_connections + GOLD_RESERVE && (is_local || own < GOLD_PER_ADDRESS),
+            Class::Roll => served < rules.max_connections && (is_local || own < rules.max_per_address),
+            _ => {
+                let can_be_counted = record.is_some() || self.addresses.len() < MAX_REMEMBERED;
+                can_be_counted
+                    && own < FOLD_PER_ADDRESS.min(rules.max_per_address)
+                    && served < rules.max_connections
+                    && self.open[Class::Fold as usize] * FOLD_ONE_IN < rules.max_connections
+            }
+        }
+    }
+
+    /// Frees the place of a connection that has closed.
     pub(crate) fn leave(&mut self, address: IpAddr, class: Class, now: Instant) {
         self.open[class as usize] -= 1;
         self.record(address, now).connections -= 1;
@@ -119,17 +130,22 @@ impl Gate {
             record.strikes = 0;
         }
         let turn = record.next_login.max(now);
-        // Or those who ask and hang up could push the turns of a shared address, such as a proxy's, days ahead.
+        // Without this bound, clients that ask and hang up could push the turns of a shared address days ahead.
         if turn <= now + GateRules::LONGEST_LOGIN_QUEUE {
             record.next_login = turn + Duration::from_secs(record.strikes.min(STRIKES_TO_HOLD).into());
         }
         turn
     }
 
-    /// How a turn went. A success forgives nothing, or one account would allow guessing at the others.
+    /// Notes whether a password was right. A right one forgives no wrong ones, or the owner of one account could go on
+    /// guessing at the others.
     pub(crate) fn note_login(&mut self, address: IpAddr, is_good: bool, now: Instant) {
         let record = self.record(address, now);
-        if is_good { record.has_logged_in = true } else { record.strikes += 1 }
+        if is_good {
+            record.has_logged_in = true;
+        } else {
+            record.strikes += 1;
+        }
     }
 
     fn record(&mut self, address: IpAddr, now: Instant) -> &mut Record {
@@ -215,10 +231,14 @@ mod tests {
             let (mut gate, now, mut open) = (Gate::default(), Instant::now(), Vec::new());
             for (n, is_known, action) in moves {
                 if action == 0 {
-                    open.pop().inspect(|&(n, class)| gate.leave(address(n), class, now));
+                    if let Some((n, class)) = open.pop() {
+                        gate.leave(address(n), class, now);
+                    }
                 } else {
                     let class = gate.enter(&rules, address(n), if is_known { Roll } else { Fold }, now);
-                    open.extend((class != Shed).then_some((n, class)));
+                    if class != Shed {
+                        open.push((n, class));
+                    }
                 }
                 prop_assert!(open.len() <= 12 && open.iter().filter(|held| held.0 == n).count() <= 5);
                 prop_assert!(open.iter().filter(|held| held.1 == Fold).count() <= 3);

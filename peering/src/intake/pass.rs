@@ -2,44 +2,50 @@
 
 use std::{net::IpAddr, sync::Arc, time::Instant};
 
-use super::{gate::Class, site::Site};
+use parking_lot::Mutex;
 
-impl Site {
-    /// Asks the gate about a new connection. `standing` is gold, roll or fold, as the settings have its address.
-    pub fn enter(self: &Arc<Self>, address: IpAddr, standing: Class) -> Pass {
-        let class = self.gate.lock().enter(&self.settings().gate, address, standing, Instant::now());
-        Pass { site: self.clone(), address, class }
+use super::gate::{Class, Gate};
+use crate::base::settings::gate::GateRules;
+
+/// The gate that all of a node's listeners share.
+#[derive(Clone, Default)]
+pub(crate) struct SharedGate(Arc<Mutex<Gate>>);
+
+impl SharedGate {
+    pub(crate) fn enter(&self, rules: &GateRules, address: IpAddr, standing: Class) -> Pass {
+        let class = self.0.lock().enter(rules, address, standing, Instant::now());
+        Pass { gate: self.clone(), address, class }
     }
 }
 
-/// The gate's answer to one connection. It holds the connection's place until dropped.
+/// The gate's answer to one connection. It holds the connection's place until it is dropped.
 pub struct Pass {
-    site: Arc<Site>,
+    gate: SharedGate,
     address: IpAddr,
     class: Class,
 }
 
 impl Pass {
-    /// The answer.
+    /// What is to become of the connection.
     pub fn class(&self) -> Class {
         self.class
     }
 
-    /// When this address may next try a password.
+    /// Reserves the next time at which this address may try a password.
     pub fn login_turn(&self) -> Instant {
-        self.site.gate.lock().login_turn(self.address, Instant::now())
+        self.gate.0.lock().login_turn(self.address, Instant::now())
     }
 
-    /// How that went.
+    /// Notes whether the password was right. Each wrong one makes later turns come more slowly.
     pub fn note_login(&self, is_good: bool) {
-        self.site.gate.lock().note_login(self.address, is_good, Instant::now());
+        self.gate.0.lock().note_login(self.address, is_good, Instant::now());
     }
 }
 
 impl Drop for Pass {
     fn drop(&mut self) {
         if self.class <= Class::Hold {
-            self.site.gate.lock().leave(self.address, self.class, Instant::now());
+            self.gate.0.lock().leave(self.address, self.class, Instant::now());
         }
     }
 }

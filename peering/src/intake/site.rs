@@ -1,118 +1,88 @@
-//! The one path by which articles enter, whatever their route.
+//! The handle that every link and listener holds. It has no logic of its own, and passes each call to one of its parts.
+//!
+//! The layers above add their calls in `feeds/site.rs` and `upkeep/site.rs`.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, OnceLock},
-};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use bytesize::ByteSize;
-use compeer_store::{Arrival, Outcome, Store};
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use compeer_protocol::{Grade, Key, MessageId, ShortKey, mesh::Identity};
+use compeer_store::{Arrival, Change, Error, Outcome, Purged, Removal, Store};
 
-use super::{claims::Claims, gate::Gate, traffic::Traffic};
+use super::{
+    cancels,
+    claims::Claims,
+    editor::Editor,
+    gate::Class,
+    jobs::{Job, JobError, Jobs},
+    long_work::LongWork,
+    moderation,
+    pass::{Pass, SharedGate},
+    pipeline::{IntakeError, Pipeline},
+    posting::{self, PostError, Poster},
+    traffic::Traffic,
+};
 use crate::{
     base::{
         host::now,
         leaps::ClockWatch,
-        settings::in_force::{NoArchive, Settings},
-        signal::{Listener, Signal},
-        tasks::{self, Tasks},
+        settings::{curation::Policy, in_force::Settings, live::LiveSettings},
+        signal::Listener,
+        tasks::Tasks,
     },
-    curation::{self, curator::Curator},
+    curation::{
+        author::Subject,
+        author_report::AuthorReport,
+        curator::Shifts,
+        explain::Explanation,
+        verdict::{Ruling, Verdict},
+    },
 };
 
-/// A store with the operator's settings: what every link and listener shares.
+/// A store together with the operator's settings, through which articles enter and are curated.
 pub struct Site {
-    store: Arc<Store>,
-    settings: RwLock<Arc<Settings>>,
-    reconfigured: Signal,
-    pub(crate) news: Signal,
-    /// Signals that articles which were known may be fetched again.
-    pub(crate) lifted: Signal,
-    /// Signals a change to the feeds or jobs.
-    pub(crate) orders: Signal,
-    /// Held for a change to the jobs.
-    pub(crate) ordering: Mutex<()>,
-    claims: Mutex<Claims>,
-    pub(crate) gate: Mutex<Gate>,
-    waiting: Mutex<Vec<Waiter>>,
-    /// Whoever holds this may change articles. If it is empty, it is opened when it is next needed.
-    pub(crate) curator: Mutex<Option<Curator>>,
-    pub(crate) applied_policy: Mutex<curation::Policy>,
-    /// Held for work on the whole archive.
-    pub(crate) upkeep: Mutex<()>,
-    pub(crate) clock: Mutex<ClockWatch>,
-    traffic: Traffic,
+    settings: Arc<LiveSettings>,
+    pipeline: Pipeline,
+    gate: SharedGate,
+    traffic: Arc<Traffic>,
     tasks: Tasks,
-}
-
-struct Waiter {
-    arrivals: Vec<Arrival>,
-    answer: Arc<OnceLock<Result<Vec<Outcome>, IntakeError>>>,
-}
-
-/// Why articles cannot be taken just now. The fault is this node's, not theirs.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum IntakeError {
-    /// Nothing of the batch was acknowledged.
-    #[error(transparent)]
-    Store(Arc<compeer_store::Error>),
-    /// Under the floor for backfills.
-    #[error(
-        "only {free} of disk is free, under the {floor} that min_free in compeer.toml keeps: make room or lower it"
-    )]
-    LowSpace {
-        /// What is free.
-        free: ByteSize,
-        /// What must be.
-        floor: ByteSize,
-    },
-}
-
-impl From<compeer_store::Error> for IntakeError {
-    fn from(error: compeer_store::Error) -> Self {
-        Self::Store(Arc::new(error))
-    }
+    pub(crate) editor: Arc<Editor>,
+    pub(crate) claims: Claims,
+    pub(crate) jobs: Jobs,
+    pub(crate) long_work: LongWork,
+    pub(crate) clock: ClockWatch,
 }
 
 impl Site {
-    /// Takes an open store.
-    pub fn new(store: Arc<Store>, settings: Settings) -> compeer_store::Result<Arc<Self>> {
-        let curator = match (!store.is_read_only()).then(|| Curator::open(&store, &settings.curation)) {
-            None | Some(Err(compeer_store::Error::Bucket(_))) => None,
-            Some(curator) => Some(curator?),
-        };
-        let applied_policy = Mutex::new(curator.as_ref().map_or(&settings.curation, Curator::policy).clone());
-        let site = Arc::new(Self {
-            clock: Mutex::new(ClockWatch::open(&store)?),
-            store,
-            settings: RwLock::new(Arc::new(settings)),
-            reconfigured: Signal::default(),
-            news: Signal::default(),
-            lifted: Signal::default(),
-            orders: Signal::default(),
-            ordering: Mutex::default(),
-            claims: Mutex::default(),
-            gate: Mutex::default(),
-            waiting: Mutex::default(),
-            applied_policy,
-            curator: Mutex::new(curator),
-            upkeep: Mutex::default(),
-            traffic: Traffic::default(),
-            tasks: Tasks::default(),
-        });
-        if let Some(curator) = site.curator.lock().as_mut() {
-            site.serve_successors(curator, &[]);
+    /// Makes a site of an open store. Curation first catches up with whatever it has not seen.
+    pub fn new(store: Arc<Store>, settings: Settings) -> Result<Arc<Self>, Error> {
+        let settings = Arc::new(LiveSettings::new(settings));
+        let editor = Arc::new(Editor::open(store.clone(), settings.clone())?);
+        let clock = ClockWatch::open(store.clone())?;
+        if let Some(curator) = editor.take_turn().curator_if_open() {
+            cancels::serve_successors(&editor, curator, &[]);
         }
-        Ok(site)
+        let traffic = Arc::new(Traffic::default());
+        let tasks = Tasks::default();
+        Ok(Arc::new(Self {
+            pipeline: Pipeline::new(editor.clone(), settings.clone(), traffic.clone(), tasks.clone()),
+            settings,
+            gate: SharedGate::default(),
+            traffic,
+            tasks,
+            editor,
+            claims: Claims::default(),
+            jobs: Jobs::new(store),
+            long_work: LongWork::default(),
+            clock,
+        }))
     }
 
-    /// For reading. Articles go in by [`admit`](Self::admit).
+    /// The store, for reading. Articles go in by [`admit`](Self::admit).
     pub fn store(&self) -> &Arc<Store> {
-        &self.store
+        self.editor.store()
     }
 
-    /// What has come and gone.
+    /// The counts of articles that have come and gone.
     pub fn traffic(&self) -> &Traffic {
         &self.traffic
     }
@@ -124,120 +94,131 @@ impl Site {
 
     /// The settings in force.
     pub fn settings(&self) -> Arc<Settings> {
-        self.settings.read().clone()
+        self.settings.get()
     }
 
     /// Puts new settings into force, also on open connections.
     pub fn configure(&self, settings: Settings) {
-        *self.settings.write() = Arc::new(settings);
-        self.reconfigured.raise();
+        self.settings.replace(settings);
     }
 
-    /// Changes whenever the settings do.
+    /// A listener that hears whenever the settings change.
     pub fn settings_changes(&self) -> Listener {
-        self.reconfigured.listen()
+        self.settings.changes()
     }
 
-    /// Changes whenever there is something new to pass on.
+    /// A listener that hears whenever there is something new to pass on.
     pub fn news(&self) -> Listener {
-        self.news.listen()
+        self.editor.news.listen()
     }
 
-    /// What NNTP peers are sending.
-    pub(crate) fn claims(&self) -> MutexGuard<'_, Claims> {
-        self.claims.lock()
+    /// Asks the gate about a new connection. `standing` is what the settings make of the address: gold, roll or fold.
+    pub fn enter(self: &Arc<Self>, address: IpAddr, standing: Class) -> Pass {
+        self.gate.enter(&self.settings().gate, address, standing)
     }
 
-    /// Fails when the disk is under the floor at which backfills pause.
+    /// Fails if the disk has less room than backfills must leave.
     pub fn check_space(&self) -> Result<(), IntakeError> {
-        let (free, floor) = (ByteSize(self.store.free_bytes()?), self.settings().limits.min_free);
+        let free = ByteSize(self.store().free_bytes()?);
+        let floor = self.settings().limits.min_free;
         if free < floor { Err(IntakeError::LowSpace { free, floor }) } else { Ok(()) }
     }
 
     /// Curates articles, commits them and announces them. It blocks until they are durable.
-    ///
-    /// Callers that wait at the same time share one `fsync`: whoever goes next commits for all.
     pub fn admit(&self, arrivals: Vec<Arrival>) -> Result<Vec<Outcome>, IntakeError> {
-        if self.store.is_read_only() {
-            return Err(compeer_store::Error::ReadOnly.into());
-        }
-        let answer = Arc::new(OnceLock::new());
-        self.waiting.lock().push(Waiter { arrivals, answer: answer.clone() });
-        let mut turn = self.curator.lock();
-        if answer.get().is_none() {
-            self.commit_waiting(&mut turn);
-        }
-        answer.get().expect("this waiter was answered in this turn or an earlier one").clone()
+        self.pipeline.admit(arrivals)
     }
 
-    fn commit_waiting(&self, turn: &mut Option<Curator>) {
-        let mut waiters = std::mem::take(&mut *self.waiting.lock());
-        let counts: Vec<_> = waiters.iter().map(|waiter| waiter.arrivals.len()).collect();
-        let arrivals: Vec<_> = waiters.iter_mut().flat_map(|waiter| waiter.arrivals.drain(..)).collect();
-        let committing = AssertUnwindSafe(|| self.curate_in(turn, |curator| self.commit(curator, arrivals)));
-        let committed = catch_unwind(committing).unwrap_or_else(|panic| {
-            self.tasks.note_failure("intake", &tasks::message_of(panic));
-            // Its evidence may be half changed. The next batch opens it again, as after a crash.
-            turn.take().into_iter().for_each(Curator::abandon);
-            Err(compeer_store::Error::Refused("a fault in Compeer kept the articles out: see the log".into()))
-        });
-        let mut outcomes = committed.map_err(IntakeError::from);
-        for (waiter, count) in waiters.iter().zip(counts) {
-            let own = outcomes.as_mut().map(|all| all.drain(..count).collect());
-            waiter.answer.get_or_init(|| own.map_err(|error| error.clone()));
+    /// Raises the grade of held articles that a better source has now offered.
+    pub(crate) fn note_offers(&self, offers: &[(ShortKey, Grade)]) -> Result<(), Error> {
+        self.editor.curate(|curator| curator.regrade(offers))
+    }
+
+    /// Injects a post, and returns once it is durable.
+    pub fn post(&self, text: Vec<u8>, poster: Poster<'_>, identity: &Identity) -> Result<MessageId, PostError> {
+        posting::post(&self.pipeline, self.store(), &self.settings(), text, poster, identity)
+    }
+
+    /// All jobs that are remembered, oldest first.
+    pub fn jobs(&self) -> Result<Vec<Job>, Error> {
+        self.jobs.all()
+    }
+
+    /// The job with that number.
+    pub fn job(&self, id: u64) -> Result<Job, JobError> {
+        self.jobs.get(id)
+    }
+
+    /// Says why an article is in its edition, if it is held.
+    pub fn explain(&self, key: Key) -> Result<Option<Explanation>, Error> {
+        self.editor.curate(|curator| curator.explain(key.short()))
+    }
+
+    /// The author, address and site of an article, if it is held.
+    pub fn subjects(&self, key: Key) -> Result<Option<[Subject; 3]>, Error> {
+        self.editor.curate(|curator| curator.subjects(key.short()))
+    }
+
+    /// Says how an author stands, if any article of theirs is held.
+    pub fn author(&self, subject: &Subject) -> Result<Option<AuthorReport>, Error> {
+        self.editor.curate(|curator| curator.report(subject))
+    }
+
+    /// The unknown authors with the most articles that are in Pur but not in Cur.
+    pub fn purgatory(&self, limit: usize) -> Result<Vec<AuthorReport>, Error> {
+        self.editor.curate(|curator| curator.purgatory(limit))
+    }
+
+    /// The verdicts in force.
+    pub fn verdicts(&self) -> Result<Vec<Ruling>, Error> {
+        self.editor.curate(|curator| Ok(curator.verdicts()))
+    }
+
+    /// Sets or clears a verdict, and moves the articles that it bears on.
+    pub fn rule(&self, subject: Subject, verdict: Option<Verdict>) -> Result<(), Error> {
+        self.editor.curate(|curator| curator.rule(subject, verdict))
+    }
+
+    /// Makes these the verdicts and takedowns of trusted members, and undoes any earlier ones that are not among them.
+    pub(crate) fn obey(&self, rulings: Vec<Ruling>, takedowns: &BTreeSet<Key>) -> Result<(), Error> {
+        moderation::obey_trusted(&self.editor, rulings, takedowns)
+    }
+
+    /// The curation policy that was last applied.
+    pub fn policy(&self) -> Policy {
+        self.editor.applied_policy()
+    }
+
+    /// Works out which articles a policy would move, and with `apply` moves them. Intake waits only for the moving.
+    pub fn try_policy(&self, policy: &Policy, apply: bool) -> Result<Shifts, Error> {
+        let _alone = self.long_work.begin();
+        moderation::try_policy(&self.editor, policy, apply)
+    }
+
+    /// Stops serving an article by every route, and refuses it from now on. With `purge`, also erases it.
+    pub fn take_down(&self, key: Key, purge: bool) -> Result<(), Error> {
+        if purge {
+            self.begin_purge(key)?;
+            self.finish_purges().map(drop)
+        } else {
+            self.editor.change(vec![Change::Remove(key, Removal::Takedown)])
         }
     }
 
-    fn commit(&self, curator: &mut Curator, arrivals: Vec<Arrival>) -> compeer_store::Result<Vec<Outcome>> {
-        let before = self.store.last_mark();
-        let are_cancelled = self.store.obey_cancels(&arrivals, now())?;
-        if self.store.last_mark() != before {
-            self.serve_successors(curator, &arrivals);
-            // A member may have the real article under a forgery's id.
-            self.lifted.raise();
-        }
-        let refuses_no_archive = self.settings().policy.x_no_archive == NoArchive::Refuse;
-        let mut refusals = Vec::with_capacity(arrivals.len());
-        let mut wanted = Vec::with_capacity(arrivals.len());
-        for (arrival, is_cancelled) in arrivals.into_iter().zip(are_cancelled) {
-            if refuses_no_archive && arrival.article().head().asks_no_archive() {
-                refusals.push(Some(Outcome::Declined));
-            } else if is_cancelled {
-                refusals.push(Some(Outcome::Removed));
-            } else {
-                refusals.push(None);
-                wanted.push(arrival);
-            }
-        }
-        let samples = self.traffic.samples(&wanted);
-        let outcomes = curator.commit(wanted)?;
-        self.traffic.note_received(samples, &outcomes);
-        let mut outcomes = outcomes.into_iter();
-        Ok(refusals.into_iter().filter_map(|refusal| refusal.or_else(|| outcomes.next())).collect())
+    /// Takes an article down, and in the same write notes that it is to be erased, so that no crash can part the two.
+    pub fn begin_purge(&self, key: Key) -> Result<(), Error> {
+        moderation::begin_purge(&self.editor, key)
     }
 
-    /// Where a cancelled text stood in the way of another copy, serves that one. A failure must not stop intake.
-    pub(crate) fn serve_successors(&self, curator: &mut Curator, coming: &[Arrival]) {
-        if let Err(error) = self.commit_successors(curator, coming) {
-            tracing::warn!("a copy that a cancelled text stood in the way of is not served yet: {error}");
-        }
+    /// Erases the articles whose purges have been begun. Intake goes on meanwhile.
+    pub fn finish_purges(&self) -> Result<Purged, Error> {
+        let _alone = self.long_work.begin();
+        self.store().finish_purges(now())
     }
 
-    /// A successor may itself be a cancel, whose target has a successor in turn.
-    fn commit_successors(&self, curator: &mut Curator, coming: &[Arrival]) -> compeer_store::Result<()> {
-        loop {
-            let successors = self.store.successors(coming)?;
-            if successors.is_empty() {
-                return Ok(());
-            }
-            let before = self.store.last_mark();
-            let are_cancelled = self.store.obey_cancels(&successors, now())?;
-            let has_cancelled_more = self.store.last_mark() != before;
-            let standing = successors.into_iter().zip(are_cancelled).filter(|(_, is_cancelled)| !is_cancelled);
-            curator.commit(standing.map(|(successor, _)| successor).collect())?;
-            if !has_cancelled_more {
-                return Ok(());
-            }
-        }
+    /// Rebuilds the index and curation's evidence from the archive.
+    pub fn reindex(&self) -> Result<(), Error> {
+        let _alone = self.long_work.begin();
+        moderation::reindex(&self.editor)
     }
 }

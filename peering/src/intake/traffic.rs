@@ -15,86 +15,120 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::host::now_ms;
 
-/// Past these, further ones are counted as "other". Peers choose the names.
+/// Senders choose hierarchies and paths, so only this many of each are counted by name. The rest count as "other".
 const MAX_FLOWS: usize = 2000;
 const MAX_PATHS: usize = 500;
 const MAX_PATH_BYTES: usize = 200;
-/// When a data product was posted, more finely than `Injection-Date` can say.
+/// The header that says when a file was posted, in milliseconds. `Injection-Date` has only seconds.
 pub const POSTED_MS: &str = "X-Posted-Ms";
 
-/// It counts nothing until it is [started](Self::start).
+/// The node's counts of articles and connections. No article is counted until [`start`](Self::start) is called.
 #[derive(Default)]
 pub struct Traffic {
     counts: OnceLock<Mutex<Counts>>,
     connections: Mutex<Vec<(PathName, Weak<AtomicUsize>)>>,
 }
 
-/// The counts so far. A peer is written as a [`Source`].
+/// The counts of articles since the node started. A peer or member is named by the text of its [`Source`].
 #[derive(Debug, Clone, Default)]
 pub struct Counts {
-    /// By peer and hierarchy.
+    /// What has come and gone, for each pair of a peer and a hierarchy.
     pub flows: BTreeMap<(String, String), Flow>,
-    /// News, by peer and by the servers in its `Path`, nearest first.
+    /// How many articles came as news, for each pair of a peer and a `Path`. A path names the nearest server first.
     pub paths: BTreeMap<(String, String), u64>,
 }
 
-/// With one peer, in one hierarchy.
+/// The articles of one hierarchy that were exchanged with one peer.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Flow {
-    /// Articles that were new here.
+    /// How many articles came from the peer that were new here.
     pub received: u64,
-    /// Their size.
+    /// The total size of the articles received.
     pub received_bytes: u64,
-    /// Articles that it took.
+    /// How many articles the peer took.
     pub sent: u64,
-    /// Their size.
+    /// The total size of the articles sent.
     pub sent_bytes: u64,
-    /// Of those that came as news.
+    /// How long the articles that came as news took to get here.
     pub latency: Latency,
 }
 
-/// From injection until durable here.
+/// A histogram of the time from an article's injection until it is durable here.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Latency {
-    /// How many were measured.
+    /// How many articles were measured.
     pub count: u64,
-    /// In all.
+    /// The sum of their times.
     pub sum_ms: u64,
-    /// The longest.
+    /// The longest of their times.
     pub max_ms: u64,
-    /// How many took no longer than each of [`BOUNDS_MS`](Self::BOUNDS_MS).
+    /// How many articles took no longer than each of [`BOUNDS_MS`](Self::BOUNDS_MS).
     pub within: [u64; 10],
 }
 
 impl Latency {
-    /// Of the histogram.
+    /// The upper bounds of the histogram's buckets.
     pub const BOUNDS_MS: [u64; 10] = [50, 250, 1000, 2500, 5000, 15_000, 60_000, 300_000, 3_600_000, 86_400_000];
 
     fn add(&mut self, ms: u64) {
-        (self.count, self.sum_ms, self.max_ms) = (self.count + 1, self.sum_ms.saturating_add(ms), self.max_ms.max(ms));
-        self.within.iter_mut().zip(Self::BOUNDS_MS).for_each(|(count, bound)| *count += u64::from(ms <= bound));
+        self.count += 1;
+        self.sum_ms = self.sum_ms.saturating_add(ms);
+        self.max_ms = self.max_ms.max(ms);
+        for (count, bound) in self.within.iter_mut().zip(Self::BOUNDS_MS) {
+            if ms <= bound {
+                *count += 1;
+            }
+        }
     }
 }
 
-/// What is kept of an arrival until it is known to be new.
+/// What is needed to count an arrival. It is taken before the commit, and counted if the article turns out to be new.
 pub(crate) struct Sample {
     peer: String,
     hierarchy: String,
     bytes: u64,
-    /// Of news: when it was injected, and its path.
-    news: Option<(Option<u64>, String)>,
+    /// Only an article that came as news has a journey. One from an import or a backfill has none.
+    journey: Option<Journey>,
 }
 
+struct Journey {
+    injected_ms: Option<u64>,
+    path: String,
+}
+
+impl Sample {
+    fn of(arrival: &Arrival) -> Self {
+        let head = arrival.article().head();
+        let origin = arrival.origin();
+        // The names of imported files and of accounts are private, so only their route is counted.
+        let peer = match origin.source.route() {
+            route @ (Route::Import | Route::Post) => Source::new(route, "").to_string(),
+            _ => origin.source.to_string(),
+        };
+        Self {
+            peer,
+            hierarchy: hierarchy(&head),
+            bytes: arrival.article().bytes().len() as u64,
+            journey: origin.live.then(|| Journey { injected_ms: injected_ms(&head), path: path(&head) }),
+        }
+    }
+}
+
+/// The first part of the name of an article's first group, such as "comp".
 fn hierarchy(head: &Head<'_>) -> String {
     let first = head.get("Newsgroups").unwrap_or_default().iter().take_while(|byte| byte.is_ascii_alphanumeric());
     first.take(32).map(|&byte| char::from(byte)).collect()
 }
 
 fn injected_ms(head: &Head<'_>) -> Option<u64> {
-    let dated = || u64::try_from(head.get("Injection-Date").and_then(Time::from_header).or(head.time())?.0 * 1000).ok();
-    head.get(POSTED_MS).and_then(|value| str::from_utf8(value).ok()?.parse().ok()).or_else(dated)
+    if let Some(exact) = head.get(POSTED_MS).and_then(|value| str::from_utf8(value).ok()?.parse().ok()) {
+        return Some(exact);
+    }
+    let Time(seconds) = head.get("Injection-Date").and_then(Time::from_header).or(head.time())?;
+    u64::try_from(seconds * 1000).ok()
 }
 
+/// The servers in an article's `Path`, without the diagnostics and the tail that follows the injecting server.
 fn path(head: &Head<'_>) -> String {
     let entries = head.get("Path").unwrap_or_default().split(|&byte| byte == b'!').map(<[u8]>::trim_ascii);
     let servers = entries.take_while(|entry| !entry.starts_with(b".POSTED") && entry != b"not-for-mail");
@@ -102,76 +136,74 @@ fn path(head: &Head<'_>) -> String {
     servers.join(&b'!').into_iter().filter(u8::is_ascii_graphic).take(MAX_PATH_BYTES).map(char::from).collect()
 }
 
+/// The entry for a key. Once the map has `limit` entries, a new key gets the peer's entry for "other".
 fn entry<T: Default>(map: &mut BTreeMap<(String, String), T>, key: (String, String), limit: usize) -> &mut T {
     let has_room = map.len() < limit || map.contains_key(&key);
     map.entry(if has_room { key } else { (key.0, "other".into()) }).or_default()
 }
 
 impl Traffic {
-    /// For a serving node.
+    /// Starts counting articles. Only a serving node needs the counts.
     pub fn start(&self) {
         self.counts.get_or_init(Mutex::default);
     }
 
-    /// So far.
+    /// A copy of the counts so far.
     pub fn counts(&self) -> Counts {
         self.counts.get().map(|counts| counts.lock().clone()).unwrap_or_default()
     }
 
     pub(crate) fn samples(&self, arrivals: &[Arrival]) -> Vec<Sample> {
-        let sample = |arrival: &Arrival| {
-            let (head, source) = (arrival.article().head(), &arrival.origin().source);
-            // Files and accounts are no peers, and their names are nobody's business.
-            let peer = if matches!(source.route(), Route::Import | Route::Post) {
-                Source::new(source.route(), "")
-            } else {
-                source.clone()
-            };
-            Sample {
-                peer: peer.to_string(),
-                hierarchy: hierarchy(&head),
-                bytes: arrival.article().bytes().len() as u64,
-                news: arrival.origin().live.then(|| (injected_ms(&head), path(&head))),
-            }
-        };
-        self.counts.get().map(|_| arrivals.iter().map(sample).collect()).unwrap_or_default()
+        if self.counts.get().is_none() {
+            return Vec::new();
+        }
+        arrivals.iter().map(Sample::of).collect()
     }
 
     pub(crate) fn note_received(&self, samples: Vec<Sample>, outcomes: &[Outcome]) {
-        let Some(mut counts) = self.counts.get().map(Mutex::lock) else { return };
-        for (Sample { peer, hierarchy, bytes, news }, _) in
-            samples.into_iter().zip(outcomes).filter(|(_, outcome)| **outcome == Outcome::Stored)
-        {
-            let flow = entry(&mut counts.flows, (peer.clone(), hierarchy), MAX_FLOWS);
-            (flow.received, flow.received_bytes) = (flow.received + 1, flow.received_bytes + bytes);
-            if let Some((injected, path)) = news {
-                injected.into_iter().for_each(|injected| flow.latency.add(now_ms().saturating_sub(injected)));
-                *entry(&mut counts.paths, (peer, path), MAX_PATHS) += 1;
+        let Some(counts) = self.counts.get() else { return };
+        let mut counts = counts.lock();
+        for (sample, outcome) in samples.into_iter().zip(outcomes) {
+            if *outcome != Outcome::Stored {
+                continue;
             }
+            let flow = entry(&mut counts.flows, (sample.peer.clone(), sample.hierarchy), MAX_FLOWS);
+            flow.received += 1;
+            flow.received_bytes += sample.bytes;
+            let Some(journey) = sample.journey else { continue };
+            if let Some(injected_ms) = journey.injected_ms {
+                flow.latency.add(now_ms().saturating_sub(injected_ms));
+            }
+            *entry(&mut counts.paths, (sample.peer, journey.path), MAX_PATHS) += 1;
         }
     }
 
     pub(crate) fn note_sent(&self, peer: &Source, article: &[u8]) {
-        let Some(mut counts) = self.counts.get().map(Mutex::lock) else { return };
+        let Some(counts) = self.counts.get() else { return };
+        let mut counts = counts.lock();
         let flow = entry(&mut counts.flows, (peer.to_string(), hierarchy(&Head::parse(article))), MAX_FLOWS);
-        (flow.sent, flow.sent_bytes) = (flow.sent + 1, flow.sent_bytes + article.len() as u64);
+        flow.sent += 1;
+        flow.sent_bytes += article.len() as u64;
     }
 
-    /// A number of connections with an NNTP peer, at first one. It counts for as long as it is kept.
+    /// Gives a counter of connections with an NNTP peer, which starts at one. It is part of the peer's total until it
+    /// is dropped.
     pub fn connections(&self, peer: &PathName) -> Arc<AtomicUsize> {
-        let (count, mut all) = (Arc::new(AtomicUsize::new(1)), self.connections.lock());
-        all.retain(|(_, count)| count.strong_count() > 0);
-        all.push((peer.clone(), Arc::downgrade(&count)));
-        count
+        let counter = Arc::new(AtomicUsize::new(1));
+        let mut counters = self.connections.lock();
+        counters.retain(|(_, counter)| counter.strong_count() > 0);
+        counters.push((peer.clone(), Arc::downgrade(&counter)));
+        counter
     }
 
-    /// All of those with one peer.
+    /// The total of all connections with one peer, in both directions.
     pub fn connections_with(&self, peer: &PathName) -> usize {
-        let all = self.connections.lock();
-        all.iter()
+        let counters = self.connections.lock();
+        counters
+            .iter()
             .filter(|(name, _)| name == peer)
-            .filter_map(|(_, count)| count.upgrade())
-            .map(|count| count.load(Ordering::Relaxed))
+            .filter_map(|(_, counter)| counter.upgrade())
+            .map(|counter| counter.load(Ordering::Relaxed))
             .sum()
     }
 }

@@ -7,7 +7,7 @@ use compeer_protocol::{
     reconcile,
 };
 
-use crate::intake::site::IntakeError;
+use crate::intake::pipeline::IntakeError;
 
 pub(crate) type Result<T> = std::result::Result<T, MeshError>;
 

@@ -1,29 +1,30 @@
-//! Takes away what floods of cross-posts have left.
+//! Removes the articles and group names that floods of cross-posts have left.
 
 use compeer_store::{Overgrowth, Result};
 
-use crate::{base::host::now, intake::site::Site};
+use crate::{
+    base::host::now,
+    intake::{cancels::serve_successors, site::Site},
+};
 
-/// Each may be in 500 groups, and intake waits while they are taken out.
+/// Intake waits while articles are taken out, and each may be in 500 groups, so only this many go in one turn.
 const ARTICLES_AT_ONCE: usize = 16;
 
-impl Site {
-    /// Finds the articles and group names of floods. With `apply`, takes those texts down and forgets the names.
-    pub fn prune_groups(&self, apply: bool) -> Result<Overgrowth> {
-        let _alone = self.upkeep.lock();
-        let mut found = self.store().overgrowth()?;
-        if !apply {
-            return Ok(found);
-        }
-        for keys in found.articles.chunks(ARTICLES_AT_ONCE) {
-            self.curate(|curator| {
-                self.store().remove_texts(keys, now())?;
-                self.serve_successors(curator, &[]);
-                curator.update()
-            })?;
-        }
-        found.groups = self.store().forget_groups(&found.groups, now())?;
-        self.lifted.raise();
-        Ok(found)
+pub(super) fn prune_groups(site: &Site, apply: bool) -> Result<Overgrowth> {
+    let _alone = site.long_work.begin();
+    let store = site.store();
+    let mut found = store.overgrowth()?;
+    if !apply {
+        return Ok(found);
     }
+    for keys in found.articles.chunks(ARTICLES_AT_ONCE) {
+        site.editor.curate(|curator| {
+            store.remove_texts(keys, now())?;
+            serve_successors(&site.editor, curator, &[]);
+            curator.update()
+        })?;
+    }
+    found.groups = store.forget_groups(&found.groups, now())?;
+    site.editor.wanted_again.raise();
+    Ok(found)
 }

@@ -1,89 +1,57 @@
-//! What a node does for its archive unasked: scrubbing, repair, expiry, and keeping level with its bucket.
+//! Runs what a serving node does for its archive unasked: scrubbing, repair, expiry, and the exchange with its bucket.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use compeer_protocol::Time;
-use compeer_store::{Advance, Error, Findings, Result, Seq};
+use compeer_store::{Error, Result};
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::{
+    indexer::Indexer,
+    repair, retention,
+    scrub::{self, Scrub},
+};
 use crate::{
-    base::{
-        host::{block_in_place, now, spawn},
-        settings::values::Age,
-    },
-    intake::site::{IntakeError, Site},
-    mesh::Mesh,
+    base::host::{block_in_place, spawn},
+    intake::site::Site,
+    mesh::handle::Mesh,
 };
 
-const COPIES_AT_ONCE: usize = 256;
+/// How often each task looks whether it has work.
 const TICK: Duration = Duration::from_secs(2);
-const HOUR: Duration = Duration::from_secs(3600);
-/// A note in the ledger: the next record to be scrubbed, and when.
-const SCRUB: &str = "scrub";
+/// Expiry runs this often, or four times in the shortest `max_age` if that is more often.
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
 
-/// `[scrub]` in `compeer.toml`.
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Scrub {
-    enabled: bool,
-    /// How long one round of the archive takes.
-    every: Age,
-}
+/// How long a serving node that is told to stop waits for its bucket.
+const BUCKET_GRACE: Duration = Duration::from_secs(20);
 
-impl Default for Scrub {
-    fn default() -> Self {
-        Self { enabled: true, every: Age(HOUR * 24 * 30) }
-    }
-}
-
-/// Looks after one site.
+/// The background work on one site's archive.
 pub struct Upkeep {
     site: Arc<Site>,
     bucket_error: Mutex<Option<String>>,
+    indexer: Indexer,
     stopping: CancellationToken,
 }
 
-impl Site {
-    /// Reads every byte of the archive, and withholds what is damaged.
-    pub fn verify(&self, advance: Advance<'_>) -> Result<Findings> {
-        self.store().verify(now(), advance).inspect(|_| self.note_damage())
-    }
-
-    /// Takes sound copies of what is damaged from a backup, or another data directory.
-    pub fn repair_from(&self, folder: &Path) -> std::result::Result<(), IntakeError> {
-        let (mut copies, mut admitted) = (Vec::new(), Ok(()));
-        self.store().find_copies(folder, |copy| {
-            copies.push(copy);
-            if copies.len() == COPIES_AT_ONCE {
-                admitted = admitted.clone().and(self.admit(std::mem::take(&mut copies)).map(drop));
-            }
-        })?;
-        admitted.and(self.admit(copies).map(drop))
-    }
-
-    fn note_damage(&self) {
-        if self.store().totals().damaged > 0 {
-            self.lifted.raise();
-        }
-    }
-}
-
 impl Upkeep {
-    /// It does nothing until it is told to.
+    /// Makes the upkeep of a site. No work is done until it is started or asked for.
     pub fn new(site: Arc<Site>) -> Arc<Self> {
-        Arc::new(Self { site, bucket_error: Mutex::default(), stopping: CancellationToken::new() })
+        Arc::new(Self {
+            site,
+            bucket_error: Mutex::default(),
+            indexer: Indexer::default(),
+            stopping: CancellationToken::new(),
+        })
     }
 
-    /// For a serving node.
+    /// Starts the tasks of a serving node. With a mesh, damaged articles are fetched again from the members.
     pub fn start(self: &Arc<Self>, mesh: Option<Arc<Mesh>>, scrub: Scrub) {
-        self.spawn("the exchange with the bucket", Self::keep_level);
+        self.spawn("the exchange with the bucket", Self::keep_exchanging);
         if self.site.store().is_read_only() {
             return;
         }
-        self.spawn("the scrub", move |upkeep| upkeep.keep_sound(scrub));
+        self.spawn("the scrub", move |upkeep| upkeep.keep_scrubbing(scrub));
         self.spawn("expiry", Self::keep_expiring);
         if let Some(mesh) = mesh {
             self.spawn("repair", move |upkeep| upkeep.keep_repairing(mesh.clone()));
@@ -99,9 +67,33 @@ impl Upkeep {
         spawn(self.stopping.clone().run_until_cancelled_owned(supervised));
     }
 
-    /// Whatever is under way ends after its next step.
+    /// Stops the tasks. Work that is under way ends after its next step.
     pub fn stop(&self) {
         self.stopping.cancel();
+    }
+
+    /// Keeps the search index up to date from now on. Without this, a search first brings it up to date.
+    pub fn start_indexing(&self) {
+        self.indexer.start(self.site.clone());
+    }
+
+    /// Stops the tasks, sends the bucket what it lacks, and saves the ledger. Call it last, before the process ends.
+    ///
+    /// A serving node must not be kept from stopping, so it takes one step for its bucket, and sends the rest at its next start.
+    pub async fn finish(&self, is_serving: bool) {
+        let store = self.site.store();
+        self.stop();
+        if is_serving {
+            store.wind_down(BUCKET_GRACE);
+        }
+        self.indexer.stop().await;
+        let mut is_more_due = !store.is_read_only();
+        while is_more_due {
+            is_more_due = block_in_place(|| self.exchange()) && !is_serving;
+        }
+        if let Err(error) = store.flush_notes() {
+            tracing::warn!("{error}");
+        }
     }
 
     /// Why the last exchange with the bucket failed, if it did.
@@ -111,97 +103,73 @@ impl Upkeep {
 
     /// Takes a step towards being level with the bucket, and gives whether more are due. A failure is logged once.
     pub fn exchange(&self) -> bool {
-        let (store, before) = (self.site.store(), self.site.store().last_mark());
-        let exchanged = store.exchange().and_then(|is_more_due| {
-            if store.is_read_only() && store.last_mark() != before {
-                *self.site.curator.lock() = None;
-                self.site.news.raise();
-            } else if is_more_due {
-                // The next start must not depend on packs that have left the disk.
-                self.site.curator.lock().as_mut().map(|curator| curator.flush()).transpose()?;
-            }
-            Ok(is_more_due)
-        });
-        let error = exchanged.as_ref().err().map(Error::to_string);
-        if let (None, Some(error)) = (std::mem::replace(&mut *self.bucket_error.lock(), error.clone()), error) {
+        let exchanged = self.try_exchange();
+        let mut last_error = self.bucket_error.lock();
+        if let Err(error) = &exchanged
+            && last_error.is_none()
+        {
             tracing::warn!("not level with the bucket: {error}");
         }
+        *last_error = exchanged.as_ref().err().map(Error::to_string);
         exchanged.unwrap_or(false)
     }
 
-    async fn keep_level(self: Arc<Self>) {
+    fn try_exchange(&self) -> Result<bool> {
+        let store = self.site.store();
+        let editor = &self.site.editor;
+        let before = store.last_mark();
+        let is_more_due = store.exchange()?;
+        if store.is_read_only() && store.last_mark() != before {
+            // The curator has not seen what came from the bucket, and catches up when it is next opened.
+            editor.take_turn().close_curator();
+            editor.news.raise();
+        } else if is_more_due && let Some(curator) = editor.take_turn().curator_if_open() {
+            // Curation is saved, so that the next start need not read packs that have left the disk for the bucket.
+            curator.flush()?;
+        }
+        Ok(is_more_due)
+    }
+
+    async fn keep_exchanging(self: Arc<Self>) {
         loop {
             let is_more_due = block_in_place(|| self.exchange());
             sleep(if is_more_due { Duration::from_millis(1) } else { TICK }).await;
         }
     }
 
-    async fn keep_sound(self: Arc<Self>, scrub: Scrub) {
+    async fn keep_scrubbing(self: Arc<Self>, settings: Scrub) {
         loop {
             sleep(TICK).await;
-            block_in_place(|| self.scrub(scrub)).unwrap_or_else(|error| tracing::warn!("cannot verify: {error}"));
-        }
-    }
-
-    /// Verifies a pack that a reader has stumbled on, or else the next of the round if that is due.
-    fn scrub(&self, Scrub { enabled, every: Age(round) }: Scrub) -> Result<()> {
-        let (store, mut findings) = (self.site.store(), Findings::default());
-        let (before, pause) = (store.totals().damaged, |time: Duration| now().plus(time.as_secs() as i64));
-        match (store.take_suspect(), store.note::<(Seq, Time)>(SCRUB)?) {
-            (Some(seq), _) => _ = store.verify_pack(seq, now(), &mut findings)?,
-            _ if !enabled => {}
-            (None, Some((seq, due))) if due > pause(round) => store.set_note(SCRUB, &(seq, pause(round)))?,
-            (None, Some((_, due))) if due > now() => {}
-            (None, Some((seq, _))) => {
-                let (next, last) = (store.pack_after(seq)?, store.last_seq());
-                let share = next.unwrap_or(last.next()).0.saturating_sub(seq.0).max(1) as f64 / last.0.max(1) as f64;
-                // First, so that a pack which cannot be read does not hold up the rest.
-                store.set_note(SCRUB, &(next.unwrap_or(Seq(1)), pause(round.mul_f64(share.min(1.0)))))?;
-                store.verify_pack(seq, now(), &mut findings)?;
-                next.is_none().then(|| store.verify_journal(&mut findings)).transpose()?;
+            if let Err(error) = block_in_place(|| scrub::step(&self.site, settings)) {
+                tracing::warn!("cannot verify: {error}");
             }
-            (None, None) => store.set_note(SCRUB, &(Seq(1), pause(round.min(HOUR))))?,
         }
-        findings.mended.iter().for_each(|file| tracing::warn!("{file} was damaged, and has been written anew"));
-        if store.totals().damaged > before {
-            tracing::warn!("{} damaged articles are withheld: `compeer verify` names them", store.totals().damaged);
-            self.site.note_damage();
-        }
-        Ok(())
     }
 
     async fn keep_repairing(self: Arc<Self>, mesh: Arc<Mesh>) {
-        let (mut left, mut tried) = (0, Instant::now());
-        loop {
-            sleep(TICK).await;
-            let damaged = || self.site.store().totals().damaged;
-            if damaged() > left || damaged() > 0 && tried.elapsed() > HOUR {
-                mesh.repair().await.map(drop).unwrap_or_else(|error| tracing::warn!("cannot repair: {error}"));
-                tried = Instant::now();
-            }
-            left = damaged();
-        }
+        repair::keep_asking_members(&self.site, &mesh).await;
     }
 
     async fn keep_expiring(self: Arc<Self>) {
-        let mut last: Option<Instant> = None;
+        let mut last_run: Option<Instant> = None;
         loop {
             sleep(TICK).await;
-            match block_in_place(|| self.site.watch_clock()) {
+            match block_in_place(|| retention::watch_clock(&self.site)) {
                 Ok(Some(leap)) => tracing::warn!("{leap}"),
                 Ok(None) => {}
-                // The leap is still seen, and is written down once that is possible.
+                // A leap that cannot be written down still holds expiry back, and is written once that is possible.
                 Err(error) => tracing::debug!("cannot write down the time: {error}"),
             }
-            let rules = block_in_place(|| self.site.retention()).unwrap_or_default();
-            let pause = rules.iter().filter_map(|rule| rule.max_age).fold(HOUR, |pause, age| pause.min(age.0 / 4));
-            if last.is_none_or(|last| last.elapsed() >= pause) {
-                match block_in_place(|| self.site.expire(&|_, _| !self.stopping.is_cancelled())) {
+            let rules = block_in_place(|| retention::rules_in_force(self.site.store())).unwrap_or_default();
+            let quarter_ages = rules.iter().filter_map(|rule| rule.max_age).map(|age| age.0 / 4);
+            let interval = quarter_ages.fold(EXPIRY_INTERVAL, Duration::min);
+            if last_run.is_none_or(|last| last.elapsed() >= interval) {
+                match block_in_place(|| retention::expire(&self.site, &|_, _| !self.stopping.is_cancelled())) {
                     Ok(expiry) if expiry.articles > 0 => tracing::info!("{} articles have expired", expiry.articles),
                     Ok(_) | Err(Error::Interrupted) => {}
                     Err(error) => tracing::warn!("cannot expire: {error}"),
                 }
-                last = Some(Instant::now());
+                last_run = Some(Instant::now());
             }
         }
     }

@@ -125,7 +125,7 @@ pub(super) async fn start(node: &Arc<Node>, args: &Args) -> Result<Bound> {
         mesh: None,
     };
     if bound.http.or(bound.https).is_some() {
-        node.indexer.start(node.site.clone());
+        node.upkeep.start_indexing();
     }
     if !node.store().is_read_only() {
         bound.mesh = start_peering(node, args.mesh.unwrap_or(config.listen.mesh)).await?;

@@ -15,7 +15,7 @@ const FOOTER_SITES: [&str; 8] = [
     "avast.com",
 ];
 
-/// The thresholds and rules. `compeer.toml` explains each.
+/// Curation's thresholds, and the operator's own rules. The comments in `compeer.toml` explain each setting.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
@@ -62,11 +62,11 @@ pub(crate) struct Rule {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Kind {
-    /// If it holds, nothing excludes the article.
+    /// If the rule holds for an article, nothing keeps that article out of an edition.
     Sure,
-    /// If it holds, the article is excluded.
+    /// If the rule holds for an article, that article is excluded.
     No,
-    /// Unless it holds, the article is excluded.
+    /// An article in the rule's groups is excluded unless the rule holds for it.
     Yes,
 }
 
@@ -74,7 +74,7 @@ impl Policy {
     const MAX_RULES: usize = 1000;
     const MAX_PATTERN_BYTES: usize = 256;
 
-    /// Says what is wrong with it, if anything.
+    /// Names the first setting that cannot work, if there is one.
     pub fn check(&self) -> Result<(), String> {
         let counts = [
             self.old_correspondents,
@@ -113,7 +113,7 @@ impl Policy {
     }
 }
 
-/// Case does not matter.
+/// Whether a rule's pattern matches a text, whatever their case.
 pub(crate) fn matches(pattern: &str, text: &str) -> bool {
     glob_matches(pattern.to_lowercase().as_bytes(), text.to_lowercase().as_bytes())
 }

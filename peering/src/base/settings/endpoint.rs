@@ -14,24 +14,36 @@ pub struct ServerAddress {
     pub(crate) is_tls: bool,
 }
 
+impl ServerAddress {
+    fn parse(text: &str) -> Option<Self> {
+        let (scheme, rest) = text.split_once("://").unwrap_or(("nntp", text));
+        let is_tls = match scheme.to_ascii_lowercase().as_str() {
+            "nntp" => false,
+            "nntps" => true,
+            _ => return None,
+        };
+        let rest = rest.trim_end_matches('/');
+        // The colons of an IPv6 address in brackets do not start a port.
+        let (host, port) = match rest.rsplit_once(':').filter(|_| !rest.ends_with(']')) {
+            Some((host, port)) => (host, port.parse().ok().filter(|&port| port > 0)?),
+            None => (rest, if is_tls { 563 } else { 119 }),
+        };
+        let is_name =
+            !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+        let host = if is_name {
+            host
+        } else {
+            host.strip_prefix('[')?.strip_suffix(']').filter(|inner| inner.parse::<IpAddr>().is_ok())?
+        };
+        Some(Self { host: host.to_ascii_lowercase(), port, is_tls })
+    }
+}
+
 impl FromStr for ServerAddress {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let parse = || {
-            let (scheme, rest) = text.split_once("://").unwrap_or(("nntp", text));
-            let is_tls = ["nntp", "nntps"].iter().position(|known| known.eq_ignore_ascii_case(scheme))? == 1;
-            let rest = rest.trim_end_matches('/');
-            let (host, port) = match rest.rsplit_once(':').filter(|_| !rest.ends_with(']')) {
-                Some((host, port)) => (host, port.parse().ok().filter(|&port| port > 0)?),
-                None => (rest, if is_tls { 563 } else { 119 }),
-            };
-            let is_name =
-                !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
-            let ipv6 = || host.strip_prefix('[')?.strip_suffix(']').filter(|inner| inner.parse::<IpAddr>().is_ok());
-            Some(Self { host: if is_name { host } else { ipv6()? }.to_ascii_lowercase(), port, is_tls })
-        };
-        parse()
+        Self::parse(text)
             .ok_or_else(|| InvalidValue::new(text, "a server such as news.example.org:119 or nntps://news.example.org"))
     }
 }
@@ -61,22 +73,22 @@ impl From<ServerAddress> for String {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Credentials {
-    /// To log in as.
+    /// The account to log in with.
     pub user: Option<String>,
-    /// Its first line is the password.
+    /// A file whose first line is the password.
     pub password_file: Option<PathBuf>,
-    /// Whether to use `STARTTLS`. By default it is used to keep a password off the network, or if there is a certificate.
+    /// Whether to use `STARTTLS`. By default it is used if a password would cross the network, or a certificate is named.
     pub starttls: Option<bool>,
     /// The server's own certificate or its issuer's, to trust in place of the system's.
     pub certificate: Option<PathBuf>,
 }
 
-/// All that it takes to connect.
+/// Everything that is needed to connect to a news server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
-    /// Where.
+    /// The server's host and port.
     pub address: ServerAddress,
-    /// How.
+    /// How to log in, and which certificate to trust.
     pub credentials: Credentials,
 }
 

@@ -10,20 +10,20 @@ use super::values::Network;
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GateRules {
-    /// In all.
+    /// The most connections that are open at once, over all listeners.
     pub max_connections: usize,
-    /// From one address other than loopback.
+    /// The most connections from one address. Loopback has no such limit.
     pub max_per_address: usize,
-    /// How long a known client may do nothing.
+    /// How many seconds a known client may stay idle before it is disconnected.
     pub idle_s: u32,
-    /// Always dropped.
+    /// Addresses whose connections are dropped at once.
     pub cold: Vec<Network>,
-    /// Always kept waiting.
+    /// Addresses whose connections are kept waiting, and then dropped.
     pub hold: Vec<Network>,
 }
 
 impl GateRules {
-    /// A turn to log in that is further off than this is not reserved. Whoever gets one waits, and asks again.
+    /// Turns to try a password are reserved only this far ahead. A client whose turn would be later waits, and asks again.
     pub const LONGEST_LOGIN_QUEUE: Duration = Duration::from_secs(300);
 }
 

@@ -1,4 +1,4 @@
-//! What the operator chose, as far as peering needs it. Fields are named as in `compeer.toml`.
+//! All of peering's settings together, and what follows from them for one address or member.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,27 +24,27 @@ use super::{
 pub struct Settings {
     /// The node's name in `Path`.
     pub name: PathName,
-    /// Sizes.
+    /// The largest articles, and the disk space to keep free.
     pub limits: Limits,
-    /// What is taken in.
+    /// Which articles the node refuses, whatever their route.
     pub policy: Policy,
-    /// As the operator wants it, which may not have been applied.
+    /// The curation policy in `compeer.toml`. It differs from the one in force until `compeer policy apply` is run.
     pub curation: super::curation::Policy,
     /// Who may connect.
     pub gate: GateRules,
     /// NNTP peers, by name.
     pub peers: BTreeMap<PathName, NntpPeer>,
-    /// How it takes part in its federation.
+    /// How the node takes part in its federation.
     pub mesh: MeshRules,
     /// Exceptions for single members.
     pub members: BTreeMap<NodeId, MemberRules>,
 }
 
-/// What is taken in.
+/// The `[policy]` settings: which articles the node refuses.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    /// For articles whose author asks that they not be archived.
+    /// What to do with an article whose author asks that it not be archived.
     pub x_no_archive: NoArchive,
 }
 
@@ -52,14 +52,14 @@ pub struct Policy {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum NoArchive {
-    /// Treat it as any other article.
+    /// Treat the article as any other.
     #[default]
     Keep,
-    /// Take it by no route.
+    /// Refuse the article by every route.
     Refuse,
 }
 
-/// Sizes.
+/// The `[limits]` settings.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -67,7 +67,7 @@ pub struct Limits {
     pub max_article: ByteSize,
     /// The groups to which files may be posted.
     pub data_groups: Wildmat,
-    /// The largest article that is only in those.
+    /// The largest article whose groups are all among the `data_groups`.
     pub max_data_article: ByteSize,
     /// Backfills pause when the disk has less room than this.
     pub min_free: ByteSize,
@@ -85,7 +85,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Those on articles.
+    /// The limits on an article's size.
     pub fn sizes(&self) -> SizeLimits {
         let [text_bytes, data_bytes] = [self.max_article, self.max_data_article].map(|size| size.as_u64() as usize);
         SizeLimits { text_bytes, data_bytes, data_groups: self.data_groups.clone() }
@@ -93,23 +93,30 @@ impl Limits {
 }
 
 impl Settings {
-    /// The peer that feeds from an address: the one that names it most narrowly, and of those the first by name.
+    /// The peer that feeds from an address. If several list it, the one with the narrowest range wins, and among equals
+    /// the first by name.
     pub fn peer_at(&self, address: IpAddr) -> Option<(&PathName, &NntpPeer)> {
         let narrowness =
-            |peer: &NntpPeer| peer.from.iter().filter(|net| net.has(address)).map(|net| net.prefix_len()).max();
+            |peer: &NntpPeer| peer.from.iter().filter(|range| range.has(address)).map(|range| range.prefix_len()).max();
         self.peers.iter().rev().filter(|(_, peer)| narrowness(peer).is_some()).max_by_key(|(_, peer)| narrowness(peer))
     }
 
+    /// The rules for a member itself, and the rules for its inviters that extend to those they invited.
     fn rules_on(&self, chain: &Chain) -> impl Iterator<Item = &MemberRules> {
         let applies = move |node| self.members.get(&node).filter(|rules| rules.with_invited || node == chain.member());
         chain.nodes().filter_map(applies)
     }
 
-    /// What a member may have from this node, unless it is blocked.
+    /// What a member may have from this node, or `None` if the member is blocked.
     pub fn allows(&self, chain: &Chain) -> Option<Scope> {
-        self.rules_on(chain).try_fold(chain.scope(), |scope, rules| {
-            (!rules.blocked).then(|| scope.intersect(&Scope::of(rules.edition).in_groups(&rules.groups)))
-        })
+        let mut scope = chain.scope();
+        for rules in self.rules_on(chain) {
+            if rules.blocked {
+                return None;
+            }
+            scope = scope.intersect(&Scope::of(rules.edition).in_groups(&rules.groups));
+        }
+        Some(scope)
     }
 
     pub(crate) fn blocks(&self, chain: &Chain) -> bool {

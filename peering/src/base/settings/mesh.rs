@@ -1,4 +1,4 @@
-//! What the operator chose about the mesh. Fields are named as in `compeer.toml`.
+//! The `[mesh]` and `[members.KEY]` settings.
 
 use std::net::SocketAddr;
 
@@ -12,32 +12,32 @@ use serde::{Deserialize, Serialize};
 use super::values::exact_size;
 
 const MAX_LINKS: u8 = 32;
-/// Any slower, and members would take this node for dead between two batches.
+/// The lowest limit on a rate. At a slower one, members would take this node for dead between two batches.
 const MIN_RATE: ByteSize = ByteSize::kib(16);
 
-/// Far more than the grants of the longest chain add up to.
+/// The most wildmats in another node's scope. It is far more than the grants of the longest chain of invitations have.
 const MAX_WILDMATS: usize = 256;
 
-/// Whether a scope from another node is one to work with. Every group is matched against each of its wildmats.
+/// Whether a scope from another node is small enough to accept. Every group is matched against each of its wildmats.
 pub(crate) fn is_modest(scope: &Scope) -> bool {
     scope.groups.len() <= MAX_WILDMATS
 }
 
-/// For all members. A size of zero is no limit.
+/// The `[mesh]` settings, which hold for all members. A size of zero means no limit.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MeshRules {
     /// Addresses that reach this node besides those that it listens on, as through a router.
     pub public_addresses: Vec<SocketAddr>,
-    /// How many links it chooses. It accepts three times as many more.
+    /// To how many members this node opens links. It accepts three times as many from others.
     pub links: u8,
-    /// Whether it passes on connections to members that cannot be dialled.
+    /// Whether this node passes on connections to members that cannot be dialled.
     pub relay: bool,
-    /// Bytes of articles, and of relayed connections, sent in a second.
+    /// The most bytes of articles and relayed connections that are sent in a second.
     pub upload_rate: ByteSize,
-    /// And received.
+    /// The most bytes that are received in a second.
     pub download_rate: ByteSize,
-    /// Bytes of articles sent to one member in a day, and again received from it.
+    /// The most bytes of articles that are sent to one member in a day. As many again may be received from it.
     pub quota: ByteSize,
     /// Whether verdicts and takedowns made here are told to the members.
     pub share_verdicts: bool,
@@ -47,16 +47,15 @@ pub struct MeshRules {
 
 impl Default for MeshRules {
     fn default() -> Self {
-        let (public_addresses, upload_rate, download_rate, quota, guests) = Default::default();
         Self {
-            public_addresses,
+            public_addresses: Vec::new(),
             links: 6,
             relay: true,
-            upload_rate,
-            download_rate,
-            quota,
+            upload_rate: ByteSize(0),
+            download_rate: ByteSize(0),
+            quota: ByteSize(0),
             share_verdicts: true,
-            guests,
+            guests: None,
         }
     }
 }
@@ -79,30 +78,37 @@ impl MeshRules {
     }
 }
 
-/// For one member.
+/// The `[members.KEY]` settings, which hold for one member.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemberRules {
-    /// Whether its verdicts and takedowns bind this node.
+    /// Whether the member's verdicts and takedowns bind this node.
     pub trusted: bool,
-    /// Whether this node has no dealings with it.
+    /// Whether this node has no dealings with the member.
     pub blocked: bool,
-    /// The widest edition that it gets here.
+    /// The widest edition that the member gets from this node.
     pub edition: Edition,
-    /// The groups that it gets here.
+    /// The groups that the member gets from this node.
     pub groups: Wildmat,
-    /// The best grade that its articles get.
+    /// The best grade that the member's articles get here.
     pub grade: Grade,
-    /// In place of the quota for all.
+    /// The member's daily quota, in place of the one under `[mesh]`.
     #[serde(serialize_with = "exact_size")]
     pub quota: Option<ByteSize>,
-    /// Whether the block, edition, groups and grade also hold for all who came in through it.
+    /// Whether the block, edition, groups and grade also hold for everyone whom the member invited, directly or not.
     pub with_invited: bool,
 }
 
 impl Default for MemberRules {
     fn default() -> Self {
-        let (trusted, blocked, groups, quota, with_invited) = Default::default();
-        Self { trusted, blocked, edition: Edition::Raw, groups, grade: Grade::Good, quota, with_invited }
+        Self {
+            trusted: false,
+            blocked: false,
+            edition: Edition::Raw,
+            groups: Wildmat::default(),
+            grade: Grade::Good,
+            quota: None,
+            with_invited: false,
+        }
     }
 }

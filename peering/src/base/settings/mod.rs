@@ -4,6 +4,7 @@ pub(crate) mod curation;
 pub(crate) mod endpoint;
 pub(crate) mod gate;
 pub(crate) mod in_force;
+pub(crate) mod live;
 pub(crate) mod mesh;
 pub(crate) mod peer;
 pub(crate) mod values;

@@ -13,26 +13,26 @@ use super::{
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct NntpPeer {
-    /// Where it may feed from.
+    /// The addresses from which the peer may feed this node.
     pub from: Vec<Network>,
-    /// Where it is fed.
+    /// The peer's server, if this node feeds it.
     pub to: Option<ServerAddress>,
-    /// The groups exchanged with it, which it may also create.
+    /// The groups that are exchanged with the peer. Its articles may also create these groups here.
     pub groups: Wildmat,
-    /// The widest edition that it gets.
+    /// The widest edition that the peer gets.
     pub edition: Edition,
-    /// How free of spam it is.
+    /// How free of spam the peer's articles are.
     pub grade: Grade,
-    /// The largest article that it gets.
+    /// The largest article that the peer gets.
     #[serde(serialize_with = "exact_size")]
     pub max_article: Option<ByteSize>,
-    /// Whether it also gets what was imported or backfilled.
+    /// Whether the peer also gets what was imported or backfilled.
     pub history: bool,
-    /// Whether it gets only this node's own posts, by `POST`.
+    /// Whether the peer gets only this node's own posts, by `POST`.
     pub post: bool,
-    /// The most that are opened to it.
+    /// The most connections that this node opens to the peer.
     pub connections: u8,
-    /// To get in there.
+    /// How this node logs in at the peer's server.
     pub credentials: Credentials,
 }
 
@@ -54,7 +54,7 @@ impl Default for NntpPeer {
 }
 
 impl NntpPeer {
-    /// What it may have.
+    /// The edition and groups that the peer may have.
     pub fn scope(&self) -> Scope {
         Scope::of(self.edition).in_groups(&self.groups)
     }

@@ -19,7 +19,7 @@ impl Network {
         self.0.prefix_len()
     }
 
-    /// Whether the address is in it.
+    /// Whether the address is in this range.
     pub fn has(&self, address: IpAddr) -> bool {
         self.0.contains(&address.to_canonical())
     }
@@ -63,7 +63,7 @@ impl TryFrom<String> for Age {
     type Error = InvalidValue;
 
     fn try_from(text: String) -> Result<Self, InvalidValue> {
-        // Whoever writes "6m" may mean months.
+        // The library reads "6m" as minutes, but whoever writes it may mean months.
         let is_ambiguous = text.split(|c: char| !c.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m"));
         let allowed = Duration::from_secs(1)..=Duration::from_secs(1000 * 366 * 86_400);
         let age = humantime::parse_duration(&text)
@@ -89,7 +89,7 @@ impl fmt::Display for Age {
     }
 }
 
-/// A size's own text is rounded.
+/// Writes a size as a number of bytes, because `ByteSize` would write it rounded.
 pub(crate) fn exact_size<S: serde::Serializer>(size: &Option<ByteSize>, serializer: S) -> Result<S::Ok, S::Error> {
     size.map(|size| size.as_u64()).serialize(serializer)
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::intake::site::IntakeError;
+use crate::intake::pipeline::IntakeError;
 
 pub(crate) type Result<T> = std::result::Result<T, ClientError>;
 

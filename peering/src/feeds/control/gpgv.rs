@@ -17,7 +17,7 @@ pub(super) struct Signer {
 }
 
 impl Signer {
-    /// By the first word of the key's user id, as in INN; by its address; or by the key's fingerprint.
+    /// Whether `name` is the first word of the key's user id (as in INN), the user id's address, or the key's fingerprint.
     pub(super) fn is(&self, name: &str) -> bool {
         let address = Author::split(&self.user_id).address;
         [self.user_id.split(' ').next().unwrap_or_default(), &address, &self.fingerprint]
@@ -25,7 +25,7 @@ impl Signer {
             .any(|own| !own.is_empty() && own.eq_ignore_ascii_case(name))
     }
 
-    /// Also by any other words of the user id, as INN has it for the issuers of NoCeM notices.
+    /// Whether `name` is the signer's, or stands anywhere in the key's user id. INN matches NoCeM issuers so.
     pub(super) fn goes_by(&self, name: &str) -> bool {
         self.is(name) || mentions(&self.user_id, name)
     }
@@ -41,7 +41,7 @@ pub(super) fn mentions(text: &str, name: &str) -> bool {
     !name.is_empty() && words(text).windows(name.len()).any(|run| run == name)
 }
 
-/// Says what is wrong with a file of keys.
+/// Fails with the cause if `gpgv` cannot use a file of keys.
 pub fn check_keyring(path: &Path) -> Result<(), String> {
     let keys = fs::read(path).map_err(|error| format!("cannot read the keyring {path:?}: {error}"))?;
     match memchr::memmem::find(&keys, b"-----BEGIN PGP") {
@@ -50,50 +50,58 @@ pub fn check_keyring(path: &Path) -> Result<(), String> {
     }
 }
 
-/// Without a `signature`, the text must be clear-signed. If all is good, gives the signer, and just what was signed.
+/// Checks a detached `signature` of the text, or without one a clear-signed part of it.
+/// If the signature is good, gives the signer, and for a clear-signed text just the part that was signed.
 pub(super) async fn verify(
     keyring: &Path,
     text: &[u8],
     signature: Option<&[u8]>,
 ) -> Result<Option<(Signer, String)>, Setback> {
-    let Some(start) = signature.map(|_| 0).or_else(|| memchr::memmem::find(text, CLEAR_SIGNED)) else {
-        return Ok(None);
-    };
-    // Or a good signature would be passed over as one by a stranger.
+    let start = if signature.is_some() { Some(0) } else { memchr::memmem::find(text, CLEAR_SIGNED) };
+    let Some(start) = start else { return Ok(None) };
+    // With an unusable keyring, gpgv would call a good signature a stranger's, and the message would be passed over.
     block_in_place(|| check_keyring(keyring)).map_err(Setback::Passing)?;
-    let check = async {
-        let (folder, mut command) = (tempfile::tempdir()?, Command::new("gpgv"));
-        let [data, detached, plain] = ["data", "signature", "plain"].map(|name| folder.path().join(name));
-        block_in_place(|| {
-            fs::write(&data, &text[start..]).and_then(|()| fs::write(&detached, signature.unwrap_or_default()))
-        })?;
-        command.arg("--homedir").arg(folder.path()).arg("--keyring").arg(keyring).args(["--status-fd", "1"]);
-        match signature {
-            Some(_) => command.arg(&detached),
-            None => command.arg("--output").arg(&plain),
-        };
-        let Ok(output) = timeout(PATIENCE, command.arg(&data).stdin(Stdio::null()).kill_on_drop(true).output()).await
-        else {
-            return Ok(None);
-        };
-        let signer = Some(output?)
-            .filter(|output| output.status.success())
-            .and_then(|output| signer(&String::from_utf8_lossy(&output.stdout)));
-        io::Result::Ok(
-            signer.map(|signer| (signer, String::from_utf8_lossy(&fs::read(&plain).unwrap_or_default()).into())),
-        )
-    };
-    check.await.map_err(|error| Setback::Passing(format!("cannot run gpgv: {error}")))
+    run_gpgv(keyring, &text[start..], signature)
+        .await
+        .map_err(|error| Setback::Passing(format!("cannot run gpgv: {error}")))
 }
 
-/// Only if there is one signature, over one text.
+async fn run_gpgv(keyring: &Path, text: &[u8], signature: Option<&[u8]>) -> io::Result<Option<(Signer, String)>> {
+    let folder = tempfile::tempdir()?;
+    let text_file = folder.path().join("data");
+    let signature_file = folder.path().join("signature");
+    let signed_part_file = folder.path().join("plain");
+    block_in_place(|| fs::write(&text_file, text))?;
+
+    let mut command = Command::new("gpgv");
+    command.arg("--homedir").arg(folder.path()).arg("--keyring").arg(keyring).args(["--status-fd", "1"]);
+    if let Some(signature) = signature {
+        block_in_place(|| fs::write(&signature_file, signature))?;
+        command.arg(&signature_file);
+    } else {
+        command.arg("--output").arg(&signed_part_file);
+    }
+    command.arg(&text_file).stdin(Stdio::null()).kill_on_drop(true);
+    let Ok(output) = timeout(PATIENCE, command.output()).await else { return Ok(None) };
+    let output = output?;
+    if !output.status.success() {
+        return Ok(None);
+    }
+    let Some(signer) = signer(&String::from_utf8_lossy(&output.stdout)) else { return Ok(None) };
+    let signed_part = fs::read(&signed_part_file).unwrap_or_default();
+    Ok(Some((signer, String::from_utf8_lossy(&signed_part).into())))
+}
+
+/// Reads the signer from `gpgv`'s status lines, provided that they tell of just one signature over one text.
 fn signer(status: &str) -> Option<Signer> {
     let all = |keyword: &str| -> Vec<_> {
         status.lines().filter_map(|line| line.strip_prefix("[GNUPG:] ")?.strip_prefix(keyword)).collect()
     };
-    let (&[good], &[valid], ..=1) = (&all("GOODSIG ")[..], &all("VALIDSIG ")[..], all("PLAINTEXT ").len()) else {
+    let [good] = all("GOODSIG ")[..] else { return None };
+    let [valid] = all("VALIDSIG ")[..] else { return None };
+    if all("PLAINTEXT ").len() > 1 {
         return None;
-    };
+    }
     let valid: Vec<_> = valid.split(' ').collect();
     Some(Signer {
         user_id: good.split_once(' ')?.1.into(),

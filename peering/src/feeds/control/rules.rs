@@ -8,15 +8,16 @@ use super::gpgv::Signer;
 
 const MAX_BYTES: usize = 1 << 20;
 
-/// Only the action `verify-NAME` allows anything.
+/// The rules of a `control.ctl` file. Only a rule with the action `verify-NAME` allows anything.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Rules(Vec<Rule>);
 
 #[derive(Debug, Clone, PartialEq)]
 struct Rule {
     verb: String,
-    /// Both are patterns, with `|` between.
+    /// Patterns for the sender's address, with `|` between them.
     from: String,
+    /// Patterns for the group's name, with `|` between them.
     groups: String,
     signer: Option<String>,
 }
@@ -28,21 +29,31 @@ impl FromStr for Rules {
         if text.len() > MAX_BYTES {
             return Err("it is over 1 MiB".into());
         }
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.trim().split('\r')));
-        let rule = |(number, line): (usize, &str)| match line.split(':').map(str::trim).collect::<Vec<_>>()[..] {
-            [verb, from, groups, action] if !verb.is_empty() && !action.contains(char::is_whitespace) => {
-                let signer =
-                    action.split('=').next().and_then(|action| action.strip_prefix("verify-")).map(String::from);
-                Ok(Rule { verb: verb.to_ascii_lowercase(), from: from.to_lowercase(), groups: groups.into(), signer })
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.trim().split('\r'));
+        let mut rules = Vec::new();
+        for (number, line) in (1..).zip(lines) {
+            // Lines that start with a slash are INN's own settings.
+            if line.is_empty() || line.starts_with(['#', '/']) {
+                continue;
             }
-            _ => Err(format!("line {number} is not message:from:newsgroups:action")),
-        };
-        // Lines that start with a slash are INN's own settings.
-        lines
-            .filter(|(_, line)| !line.is_empty() && !line.starts_with(['#', '/']))
-            .map(rule)
-            .collect::<Result<_, _>>()
-            .map(Self)
+            let rule =
+                Rule::parse(line).ok_or_else(|| format!("line {number} is not message:from:newsgroups:action"))?;
+            rules.push(rule);
+        }
+        Ok(Self(rules))
+    }
+}
+
+impl Rule {
+    fn parse(line: &str) -> Option<Self> {
+        let fields: Vec<_> = line.split(':').map(str::trim).collect();
+        let [verb, from, groups, action] = fields[..] else { return None };
+        if verb.is_empty() || action.contains(char::is_whitespace) {
+            return None;
+        }
+        // An action may end in `=LOGFILE`, which only INN has a use for.
+        let signer = action.split('=').next()?.strip_prefix("verify-").map(String::from);
+        Some(Self { verb: verb.to_ascii_lowercase(), from: from.to_lowercase(), groups: groups.into(), signer })
     }
 }
 

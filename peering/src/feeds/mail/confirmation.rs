@@ -9,14 +9,19 @@ use compeer_protocol::{
 };
 
 use super::{
-    CROSSED, MailSettings,
     held::{HeldMail, Waiting},
-    inbound::{Gated, MailError, Writer, head_of, loop_in},
+    inbound::{Gated, MailError, Writer, head_of, loop_in, post_mail},
 };
 use crate::{
     base::host::{block_in_place, now, random},
     curation::{author::Subject, explain::Standing, verdict::Verdict},
-    feeds::worker::Setback,
+    feeds::{
+        mailer::{
+            headers::CROSSED,
+            smtp::{MailSettings, address},
+        },
+        worker::Setback,
+    },
     intake::site::Site,
 };
 
@@ -27,7 +32,8 @@ impl From<io::Error> for MailError {
 }
 
 impl MailSettings {
-    /// As [`Site::gate_mail`], for a gateway with the address `own`. Mail waits under `held`, in a folder for each sender.
+    /// Posts a mail as [`Site::gate_mail`] does, but an unknown author must first confirm it by a reply to `own`, which is
+    /// the gateway's address. Until then the mail waits under `held`, in a folder for each sender.
     pub async fn gate_confirmed(
         &self,
         site: &Site,
@@ -43,33 +49,32 @@ impl MailSettings {
         }
         let from = head.get("From").unwrap_or_default();
         let sender = Author::split(&String::from_utf8_lossy(from)).address;
-        // Or one address would confirm, and another be vouched for.
+        // The address that confirms must be the one that curation will then vouch for.
         if sender.to_lowercase() != Author::canonical(from).address {
             return Err(MailError::Refused("its From header is too long or unclear".into()));
         }
-        [&sender, own].into_iter().try_for_each(|text| super::address(text).map(drop)).map_err(MailError::Refused)?;
+        address(&sender).map_err(MailError::Refused)?;
+        address(own).map_err(MailError::Refused)?;
         let secret = identity.secret_for("compeer mail 1");
         let token = blake3::keyed_hash(&secret, format!("{} {own}", sender.to_lowercase()).as_bytes()).to_hex()[..24]
             .to_owned();
         let held = HeldMail::new(held, &token);
         let is_automatic = Writer::of(&head) != Writer::Person;
-        if head.get("Subject").and_then(Decoded::lone_value).is_some_and(|subject| subject.contains(&token))
-            || memchr::memmem::find(head.get("Subject").unwrap_or_default(), token.as_bytes()).is_some()
-        {
-            // Or an absence notice would confirm a forger's mail.
+        if subject_has(&head, &token) {
+            // An absence notice must not confirm a forger's mail.
             if is_automatic {
                 return Ok(Gated::Dropped { reason: "a program cannot confirm".into() });
             }
             return block_in_place(|| release(site, &held, groups, identity));
         } else if block_in_place(|| is_known(site, &head))? {
-            return block_in_place(|| site.gate_mail(mail, groups, identity));
+            return block_in_place(|| post_mail(site, mail, groups, identity));
         } else if is_automatic {
-            // RFC 3834 section 2 advises against answering it.
+            // RFC 3834 section 2 advises against answering a program's mail.
             let advice =
                 "a program sent it, which cannot confirm; the operator can let it in with `compeer author vouch`";
             return Err(MailError::Refused(advice.into()));
         }
-        // One question for all that waits, so that a forger cannot have an address flooded.
+        // A sender is asked once for all their waiting mails, so that a forger cannot have an address flooded.
         if !block_in_place(|| held.make_room())? {
             let (node, date) = (site.settings().name.clone(), now().to_header());
             let question = format!(
@@ -88,7 +93,14 @@ impl MailSettings {
     }
 }
 
-/// An author who has been vouched for may have no article yet, and so no standing.
+/// Looks in the subject both as it was sent and decoded, since some mail programs encode the whole of a reply's subject.
+fn subject_has(head: &Head<'_>, token: &str) -> bool {
+    let Some(subject) = head.get("Subject") else { return false };
+    memchr::memmem::find(subject, token.as_bytes()).is_some()
+        || Decoded::lone_value(subject).is_some_and(|decoded| decoded.contains(token))
+}
+
+/// Whether a mail's author needs no confirmation. One who has been vouched for may have no article yet, and so no standing.
 fn is_known(site: &Site, head: &Head<'_>) -> Result<bool, MailError> {
     let [author, address, _] = Subject::all_of(head);
     if let Some(report) = site.author(&author)? {
@@ -98,7 +110,7 @@ fn is_known(site: &Site, head: &Head<'_>) -> Result<bool, MailError> {
     Ok(vouches.any(|ruling| ruling.subject == author || ruling.subject == address))
 }
 
-/// Each mail goes to the groups that it was sent to. `usual_groups` are for a file that names none.
+/// Posts a sender's waiting mails, each to the groups that it was sent to. `usual_groups` are for a file that names none.
 fn release(
     site: &Site,
     held: &HeldMail<'_>,
@@ -110,15 +122,17 @@ fn release(
     for path in held.files()? {
         let Waiting { groups, mail } = Waiting::read(&path)?;
         let subjects = Subject::all_of(&head_of(&mail));
-        // The operator's word counts for more.
+        // A confirmation does not overrule a verdict of the operator's.
         if site.verdicts()?.iter().all(|ruling| !subjects.contains(&ruling.subject)) {
             site.rule(subjects[0].clone(), Some(Verdict::Vouch))?;
         }
-        match site.gate_mail(&mail, groups.as_deref().unwrap_or(usual_groups), identity) {
+        match post_mail(site, &mail, groups.as_deref().unwrap_or(usual_groups), identity) {
+            Ok(Gated::Posted { .. }) => posted += 1,
+            Ok(_) => {}
             Err(error @ MailError::Refused(_)) => refusal = Some(error),
-            gated => posted += usize::from(matches!(gated?, Gated::Posted { .. })),
+            Err(error @ MailError::Later(_)) => return Err(error),
         }
-        // If a later one is put off, the next try must not post this one again.
+        // The file goes at once: if a later mail is put off, the next try must not post this one again.
         fs::remove_file(path)?;
     }
     held.remove()?;

@@ -14,17 +14,17 @@ use crate::base::host::now_ms;
 const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 const MAX_SENDERS: usize = 1000;
 const MAX_FROM_ONE: usize = 10;
-/// The first line of such a file is the mail's groups. A file without it is only the mail.
+/// A file with this extension has the mail's groups in its first line. A file without it has only the mail.
 const WITH_GROUPS: &str = "groups-and-mail";
 
-/// One sender's mail.
+/// The mails of one sender that await confirmation.
 pub(super) struct HeldMail<'a> {
-    /// That has all the senders' folders.
+    /// The folder that contains the folders of all senders.
     parent: &'a Path,
     folder: PathBuf,
 }
 
-/// One of those mails.
+/// One mail that awaits confirmation, with the groups that it was sent to.
 pub(super) struct Waiting {
     pub(super) groups: Option<Vec<GroupName>>,
     pub(super) mail: Vec<u8>,
@@ -35,7 +35,7 @@ impl<'a> HeldMail<'a> {
         Self { parent, folder: parent.join(token) }
     }
 
-    /// Makes room for one more, and gives whether the sender has been asked already.
+    /// Makes room for one more mail, and gives whether its sender has been asked to confirm already.
     ///
     /// Age alone deletes nothing, since the clock may be wrong. Old mail goes when its place is needed.
     pub(super) fn make_room(&self) -> Result<bool, MailError> {
@@ -70,7 +70,7 @@ impl<'a> HeldMail<'a> {
         Ok(compeer_store::write_whole(&self.folder.join(name), &contents)?)
     }
 
-    /// Oldest first.
+    /// The files of this sender's mails, oldest first.
     pub(super) fn files(&self) -> io::Result<Vec<PathBuf>> {
         if self.folder.try_exists()? { paths_in(&self.folder) } else { Ok(Vec::new()) }
     }
@@ -98,7 +98,8 @@ fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Also if it is dated that far ahead. Otherwise a clock that was set back would keep every place taken.
+/// Whether a folder is older than its lifetime. One that is dated as far ahead has lapsed too, or a clock that was set
+/// back would keep every place taken.
 fn has_lapsed(folder: &Path) -> io::Result<bool> {
     let distance = folder.metadata()?.modified()?.elapsed().unwrap_or_else(|ahead| ahead.duration());
     Ok(distance > LIFETIME)

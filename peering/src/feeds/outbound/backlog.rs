@@ -11,7 +11,7 @@ use std::{
 use compeer_protocol::ShortKey;
 use compeer_store::Mark;
 
-/// Few enough that the responses fit in a socket's buffer.
+/// A batch has few enough articles that the peer's responses fit in a socket's buffer.
 const BATCH_ARTICLES: usize = 128;
 const BATCH_BYTES: usize = 2 << 20;
 /// Each further connection needs this many articles waiting.
@@ -20,10 +20,11 @@ const READ_AHEAD: usize = 16_384;
 /// An article that was in this many broken batches goes alone, in case it is the cause.
 const SUSPECT_AFTER: u32 = 3;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LAST_RECONNECT: Duration = Duration::from_secs(30);
-const LAST_REOFFER: Duration = Duration::from_secs(600);
-/// The share refused, of roughly the last hundred, below which offers are not worth their round trip, and above which they are again.
+const LONGEST_RECONNECT: Duration = Duration::from_secs(30);
+const LONGEST_REOFFER: Duration = Duration::from_secs(600);
+/// While a peer refuses less than this share of about the last hundred articles, `CHECK` is not worth its round trip.
 const STOP_CHECKING: f64 = 0.05;
+/// Once the peer refuses more than this share, each article is offered with `CHECK` again.
 const RESUME_CHECKING: f64 = 0.10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,14 +41,14 @@ pub(super) enum Verdict {
     AlreadyHeld,
     Rejected(String),
     Later,
-    /// It is not for this peer after all.
+    /// The article turned out not to be for this peer, and was not offered.
     Withheld,
 }
 
 #[derive(Debug)]
 pub(super) struct Batch {
     pub(super) entries: Vec<Entry>,
-    /// Whether to ask before sending.
+    /// Whether to ask with `CHECK` before the articles are sent.
     pub(super) is_checked: bool,
 }
 
@@ -60,7 +61,7 @@ pub(super) enum Ending {
 }
 
 struct Unsettled {
-    /// The mark before its own: where to start again for it.
+    /// The mark after which the log must be read again to find this article.
     resume: Mark,
     tries: u32,
 }
@@ -71,7 +72,7 @@ pub(super) struct Backlog {
     deferred: BTreeMap<(Duration, Mark), Entry>,
     scanned: Mark,
     max_connections: usize,
-    /// Lowered when the peer refuses a further connection, until the backlog is gone.
+    /// The most connections for now. It is lowered when the peer refuses a further one, until the backlog is gone.
     ceiling: usize,
     in_flight: usize,
     failures: u32,
@@ -80,17 +81,18 @@ pub(super) struct Backlog {
     is_checked: bool,
 }
 
+/// The pause after that many failed tries. It doubles with each, up to `longest`.
 fn delay(tries: u32, longest: Duration) -> Duration {
     (FIRST_RETRY * (1 << tries.saturating_sub(1).min(16))).min(longest)
 }
 
 impl Backlog {
-    pub(super) fn new(cursor: Mark, max_connections: usize) -> Self {
+    pub(super) fn new(settled_up_to: Mark, max_connections: usize) -> Self {
         Self {
             unsettled: BTreeMap::new(),
             ready: VecDeque::new(),
             deferred: BTreeMap::new(),
-            scanned: cursor,
+            scanned: settled_up_to,
             max_connections,
             ceiling: max_connections,
             in_flight: 0,
@@ -101,23 +103,23 @@ impl Backlog {
         }
     }
 
-    /// Where to look for more articles, unless there are enough.
+    /// The mark after which to look for more articles, or `None` if enough are waiting.
     pub(super) fn wants_after(&self) -> Option<Mark> {
         (self.unsettled.len() < READ_AHEAD).then_some(self.scanned)
     }
 
-    /// Takes all that is for the peer up to `scanned`, in order.
+    /// Takes the next articles for the peer, in the order of the log, which has been read up to `scanned`.
     pub(super) fn extend(&mut self, entries: impl IntoIterator<Item = Entry>, scanned: Mark) {
         for entry in entries {
-            self.unsettled
-                .insert(entry.mark, Unsettled { resume: std::mem::replace(&mut self.scanned, entry.mark), tries: 0 });
+            self.unsettled.insert(entry.mark, Unsettled { resume: self.scanned, tries: 0 });
+            self.scanned = entry.mark;
             self.ready.push_back(entry);
         }
         self.scanned = scanned;
     }
 
-    /// Everything up to here is settled.
-    pub(super) fn cursor(&self) -> Mark {
+    /// The mark up to which the peer has taken or refused every article.
+    pub(super) fn settled_up_to(&self) -> Mark {
         self.unsettled.values().next().map_or(self.scanned, |first| first.resume)
     }
 
@@ -130,7 +132,7 @@ impl Backlog {
         if self.failures > 0 { 1 } else { (1 + self.ready.len() / ARTICLES_PER_CONNECTION).min(self.ceiling) }
     }
 
-    /// When there may be a batch again without any other event.
+    /// The time at which a pause ends or a deferred article is due, so that there may be a batch again.
     pub(super) fn next_try(&self, now: Duration) -> Option<Duration> {
         [Some(self.paused_until), self.deferred.keys().next().map(|&(due, _)| due)]
             .into_iter()
@@ -158,7 +160,7 @@ impl Backlog {
         Some(Batch { entries, is_checked: self.is_checked || is_repeat })
     }
 
-    /// An article without a verdict is offered again.
+    /// Takes the results of a batch. An article without a verdict is offered again.
     pub(super) fn handle_batch(&mut self, verdicts: &[(Entry, Option<Verdict>)], ending: Ending, now: Duration) {
         self.in_flight -= 1;
         for (entry, verdict) in verdicts.iter().rev() {
@@ -166,21 +168,24 @@ impl Backlog {
                 (None, _) if ending == Ending::NeverConnected => self.ready.push_front(*entry),
                 (None | Some(Verdict::Later), Some(unsettled)) => {
                     unsettled.tries += 1;
-                    self.deferred.insert((now + delay(unsettled.tries, LAST_REOFFER), entry.mark), *entry);
+                    self.deferred.insert((now + delay(unsettled.tries, LONGEST_REOFFER), entry.mark), *entry);
                 }
-                _ => drop(self.unsettled.remove(&entry.mark)),
+                _ => {
+                    self.unsettled.remove(&entry.mark);
+                }
             }
             if let Some(verdict) = verdict.as_ref().filter(|verdict| **verdict != Verdict::Withheld) {
                 self.refused_share += (f64::from(*verdict != Verdict::Accepted) - self.refused_share) / 100.0;
             }
         }
-        self.is_checked = self.refused_share > if self.is_checked { STOP_CHECKING } else { RESUME_CHECKING };
+        let threshold = if self.is_checked { STOP_CHECKING } else { RESUME_CHECKING };
+        self.is_checked = self.refused_share > threshold;
         match ending {
             Ending::Finished => self.failures = 0,
             Ending::NeverConnected if self.in_flight > 0 => self.ceiling = self.in_flight,
             _ => {
                 self.failures += 1;
-                self.paused_until = now + delay(self.failures, LAST_RECONNECT);
+                self.paused_until = now + delay(self.failures, LONGEST_RECONNECT);
             }
         }
         if self.is_empty() {
@@ -197,6 +202,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    const NO_CONNECTION: u8 = 0;
+    const BROKEN_CONNECTION: u8 = 1;
+    const TRY_LATER: u8 = 2;
+    const RESTART: u8 = 3;
 
     fn backlog_of(after: Mark, last: u64) -> Backlog {
         let mut backlog = Backlog::new(after, 4);
@@ -232,7 +242,7 @@ mod tests {
         while let Some(batch) = backlog.poll_batch(Duration::ZERO) {
             answer(&mut backlog, &batch, Verdict::Accepted);
         }
-        assert_eq!((backlog.connections(), backlog.cursor()), (1, Seq(5000).into()));
+        assert_eq!((backlog.connections(), backlog.settled_up_to()), (1, Seq(5000).into()));
     }
 
     proptest! {
@@ -240,25 +250,40 @@ mod tests {
         /// One article breaks every connection that it is sent on.
         #[test]
         fn every_other_article_arrives_whatever_goes_wrong(faults in prop::collection::vec(0..6u8, 0..40), poison in 1..=700u64) {
-            let (mut backlog, mut arrived, mut now) = (backlog_of(Mark::default(), 700), BTreeSet::new(), Duration::ZERO);
-            let (mut faults, poison) = (faults.into_iter(), Mark::from(Seq(poison)));
+            let mut backlog = backlog_of(Mark::default(), 700);
+            let mut arrived = BTreeSet::new();
+            let mut now = Duration::ZERO;
+            let mut faults = faults.into_iter();
+            let poison = Mark::from(Seq(poison));
             for _ in 0..3000 {
                 let Some(batch) = backlog.poll_batch(now) else {
                     now = backlog.next_try(now).unwrap();
                     continue;
                 };
                 let fault = faults.next();
-                let mut ending = [Ending::NeverConnected, Ending::Broken].get(fault.map_or(9, usize::from)).copied().unwrap_or(Ending::Finished);
-                let verdicts: Vec<_> = batch.entries.iter().map(|&entry| {
-                    ending = if entry.mark == poison && ending == Ending::Finished { Ending::Broken } else { ending };
-                    let verdict = (ending == Ending::Finished).then_some(if fault == Some(2) { Verdict::Later } else { Verdict::Accepted });
-                    arrived.extend((verdict == Some(Verdict::Accepted)).then_some(entry.mark));
-                    (entry, verdict)
-                }).collect();
+                let mut ending = match fault {
+                    Some(NO_CONNECTION) => Ending::NeverConnected,
+                    Some(BROKEN_CONNECTION) => Ending::Broken,
+                    _ => Ending::Finished,
+                };
+                let mut verdicts = Vec::new();
+                for &entry in &batch.entries {
+                    if entry.mark == poison && ending == Ending::Finished {
+                        ending = Ending::Broken;
+                    }
+                    if ending != Ending::Finished {
+                        verdicts.push((entry, None));
+                    } else if fault == Some(TRY_LATER) {
+                        verdicts.push((entry, Some(Verdict::Later)));
+                    } else {
+                        verdicts.push((entry, Some(Verdict::Accepted)));
+                        arrived.insert(entry.mark);
+                    }
+                }
                 backlog.handle_batch(&verdicts, ending, now);
-                prop_assert!(backlog.cursor() < poison);
-                if fault == Some(3) {
-                    backlog = backlog_of(backlog.cursor(), 700);
+                prop_assert!(backlog.settled_up_to() < poison);
+                if fault == Some(RESTART) {
+                    backlog = backlog_of(backlog.settled_up_to(), 700);
                 }
             }
             prop_assert_eq!(arrived.len(), 699);

@@ -1,18 +1,16 @@
-//! Drives one [`Backlog`] to one peer: its standing feed, or a job.
+//! Drives the [`Backlog`] of one standing feed or job: it follows the log, sends batches, and saves its position.
 
 use std::{
-    collections::BTreeMap,
     panic::resume_unwind,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
-use compeer_protocol::{
-    PathName, Route, Scope, Source, Time,
-    article::{Head, Stamp, as_post, valid_groups, write_served_head},
-    nntp::write_stuffed,
+use compeer_protocol::Time;
+use compeer_store::{
+    Error, Found, Mark,
+    follow::{Checkpoint, Follower, Saved},
 };
-use compeer_store::{Change, Error, Found, Mark, View};
 use serde::{Deserialize, Serialize};
 use tokio::{
     task::{JoinError, JoinSet},
@@ -20,299 +18,252 @@ use tokio::{
 };
 
 use super::{
-    backlog::{Backlog, Batch, Ending, Entry, Verdict},
-    offer::{Channel, Outgoing},
+    backlog::{Backlog, Ending, Entry, Verdict},
+    batch::{BatchSender, Failure, SentBatch},
+    offer::Channel,
+    plan::FeedPlan,
 };
 use crate::{
-    base::{
-        host::{block_in_place, now, on_this_machine},
-        settings::{endpoint::Endpoint, peer::NntpPeer},
-    },
-    feeds::client::{dialer::Dialer, error::ClientError},
-    intake::site::Site,
+    base::host::{block_in_place, now, on_this_machine},
+    feeds::{client::dialer::Dialer, worker::DURABLE_SAVE_INTERVAL},
+    intake::{jobs::Tallies, site::Site},
 };
 
-/// Facts of how far each delivery had come, by its id.
-pub(crate) const CHECKPOINT: &str = "cursor";
-/// Losing the ledger costs no more than this much of repeated offers.
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(600);
-/// Shorter than servers let a connection idle.
+/// An idle connection is closed after this time, which is shorter than servers let a connection idle.
 const LINGER: Duration = Duration::from_secs(120);
 const SCANNED_AT_ONCE: usize = 2048;
-/// A backlog is counted no further.
+/// A backlog is counted among this many arrivals at most.
 const MAX_COUNTED: usize = 1_000_000;
+/// This many reasons for refusal are counted apart. Further ones are counted as "other".
 const MAX_REASONS: usize = 24;
 
-/// What a peer has made of what it was offered.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Tallies {
-    /// Taken.
-    pub accepted: u64,
-    /// Not taken, by reason.
-    pub refused: BTreeMap<String, u64>,
-    /// How often it asked for an article later.
-    pub deferred: u64,
-    /// Why the last try failed, if it did.
-    pub error: Option<String>,
-}
-
-/// How a delivery stands.
+/// How a standing feed or a job stands.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DeliveryStatus {
-    /// Articles from the first that is unsettled on. Some may turn out not to be for the peer.
+    /// How many articles wait, from the first that the peer has not answered. Some may turn out not to be for the peer.
     pub backlog: u64,
-    /// How long ago that first one came.
+    /// How many seconds ago the first of the waiting articles came.
     pub lag_s: u64,
-    /// So far.
+    /// What the peer has made of the articles so far.
     #[serde(flatten)]
     pub tallies: Tallies,
 }
 
-/// A note in the ledger.
-#[derive(Default, Serialize, Deserialize)]
-struct Progress {
-    cursor: Mark,
-    tallies: Tallies,
-}
-
-/// What is to go where.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) struct Course {
-    /// Unique for all time.
-    pub(super) id: String,
-    pub(super) name: PathName,
-    pub(super) peer: NntpPeer,
-    pub(super) endpoint: Endpoint,
-    /// Of a job: what it asks for, and where the archive ended then.
-    pub(super) job: Option<(Scope, Mark)>,
-}
-
 pub(super) struct Delivery {
-    site: Arc<Site>,
-    course: Course,
-    view: View,
+    sender: Arc<BatchSender>,
+    checkpoint: Checkpoint,
 }
 
-struct Sent {
-    verdicts: Vec<(Entry, Option<Verdict>)>,
-    result: Result<Option<Channel>, (Ending, ClientError)>,
+/// The state of a delivery while it runs.
+struct Running {
+    backlog: Backlog,
+    saved: Saved<Tallies>,
+    sending: JoinSet<SentBatch>,
+    idle: Vec<Channel>,
+    /// The backlog counts time from here.
+    started: Instant,
+    last_sent: Instant,
+    last_durable_save: Instant,
 }
 
 impl Delivery {
-    pub(super) fn new(site: Arc<Site>, course: Course) -> Self {
-        let scope = course.job.iter().fold(course.peer.scope(), |scope, (asked, _)| scope.intersect(asked));
-        Self { view: site.store().view(scope), site, course }
+    pub(super) fn new(site: Arc<Site>, plan: FeedPlan) -> Self {
+        let checkpoint = Checkpoint::new(site.store().clone(), &plan.checkpoint_id);
+        let view = site.store().view(plan.scope());
+        Self { sender: Arc::new(BatchSender { site, plan, view }), checkpoint }
     }
 
-    fn note_name(&self) -> String {
-        format!("delivery {}", self.course.id)
+    fn plan(&self) -> &FeedPlan {
+        &self.sender.plan
     }
 
-    fn progress(&self) -> Result<Progress, Error> {
-        let mut progress: Progress = self.site.store().note(&self.note_name())?.unwrap_or_default();
-        progress.cursor = progress.cursor.max(self.site.store().fact(CHECKPOINT, &self.course.id)?.unwrap_or_default());
-        Ok(progress)
+    fn saved(&self) -> Result<Saved<Tallies>, Error> {
+        self.checkpoint.load()
     }
 
     pub(super) fn tallies(&self) -> Result<Tallies, Error> {
-        Ok(self.progress()?.tallies)
+        Ok(self.saved()?.record)
     }
 
-    /// Shows in its status why it is not running.
-    pub(super) fn note_pause(&self, cause: &str) -> Result<(), Error> {
-        let mut progress = self.progress()?;
-        progress.tallies.error = Some(cause.into());
-        self.site.store().set_note(&self.note_name(), &progress)
-    }
-
-    /// Gives the articles that may be for the peer, and where to go on from.
-    fn scan(&self, after: Mark) -> Result<(Vec<(Mark, Found)>, Mark), Error> {
-        let Course { peer, job, .. } = &self.course;
-        let (mut found, scanned) = self.view.arrivals(after, SCANNED_AT_ONCE)?;
-        let end = job.as_ref().map_or(scanned, |&(_, end)| end.min(scanned).max(after));
-        found.retain(|(mark, article)| {
-            let fits = peer.max_article.is_none_or(|limit| article.bytes as u64 <= limit.as_u64());
-            *mark <= end && fits && (article.live || peer.history || job.is_some())
+    /// Shows in the delivery's status why it is not running.
+    pub(super) fn note_pause(&self, cause: &str) {
+        let noted = block_in_place(|| {
+            let mut saved = self.saved()?;
+            saved.record.error = Some(cause.into());
+            self.checkpoint.save(&saved)
         });
-        Ok((found, end))
+        if let Err(error) = noted {
+            tracing::error!("cannot note why {} pauses: {error}", self.plan());
+        }
+    }
+
+    fn follower_after(&self, mark: Mark) -> Follower {
+        match &self.plan().job {
+            Some(job) => Follower::after(mark).up_to(job.end),
+            None => Follower::after(mark),
+        }
+    }
+
+    /// The next articles that may be for the peer, or `None` once the follower has caught up.
+    fn next_arrivals(&self, follower: &mut Follower) -> Result<Option<Vec<(Mark, Found)>>, Error> {
+        let Some(mut arrivals) = follower.next_arrivals(&self.sender.view, SCANNED_AT_ONCE)? else { return Ok(None) };
+        let FeedPlan { peer, job, .. } = self.plan();
+        let takes_history = peer.history || job.is_some();
+        let fits = |article: &Found| peer.max_article.is_none_or(|limit| article.bytes as u64 <= limit.as_u64());
+        arrivals.retain(|(_, article)| fits(article) && (article.live || takes_history));
+        Ok(Some(arrivals))
     }
 
     pub(super) fn status(&self) -> Result<DeliveryStatus, Error> {
-        let Progress { mut cursor, tallies } = self.progress()?;
-        let (mut backlog, mut oldest) = (0, None);
+        let Saved { mark, record: tallies } = self.saved()?;
+        let mut follower = self.follower_after(mark);
+        let mut backlog = 0;
+        let mut oldest = None;
         for _ in 0..MAX_COUNTED / SCANNED_AT_ONCE {
-            let (found, scanned) = self.scan(cursor)?;
-            backlog += found.len() as u64;
-            oldest = oldest.or(found.first().map(|(_, article)| article.handle));
-            if std::mem::replace(&mut cursor, scanned) == scanned {
-                break;
-            }
+            let Some(waiting) = self.next_arrivals(&mut follower)? else { break };
+            backlog += waiting.len() as u64;
+            oldest = oldest.or(waiting.first().map(|(_, article)| article.handle));
         }
-        let Time(since) = oldest.and_then(|handle| self.view.read(handle).ok()).map_or(now(), |stored| stored.arrived);
+        let oldest = oldest.and_then(|handle| self.sender.view.read(handle).ok());
+        let Time(since) = oldest.map_or(now(), |stored| stored.arrived);
         Ok(DeliveryStatus { backlog, lag_s: (now().0 - since).max(0) as u64, tallies })
     }
 
-    /// Returns when a job is done. A standing feed never is.
+    /// Returns when a job is done. For a standing feed it returns only if the store fails.
     pub(super) async fn run(self: Arc<Self>, dialer: Arc<dyn Dialer>) -> Result<Tallies, Error> {
-        let mut progress = block_in_place(|| self.progress())?;
-        // If the cause is still there, the first try shows it again.
-        progress.tallies.error = None;
-        let mut backlog = Backlog::new(progress.cursor, self.course.peer.connections.into());
-        let (mut news, mut sending, mut idle) = (self.site.news(), JoinSet::new(), Vec::new());
-        let (start, connections) = (Instant::now(), self.site.traffic().connections(&self.course.name));
-        let (mut checkpoint, mut last_sent) = ((start, progress.cursor), start);
+        let site = &self.sender.site;
+        let mut running = Running::new(block_in_place(|| self.saved())?, self.plan());
+        let mut news = site.news();
+        let connections = site.traffic().connections(&self.plan().name);
         loop {
-            let mut has_more = false;
-            if let Some(after) = backlog.wants_after() {
-                let (found, scanned) = block_in_place(|| self.scan(after))?;
-                backlog.extend(
-                    found.into_iter().map(|(mark, Found { key, bytes, .. })| Entry { mark, key, bytes }),
-                    scanned,
-                );
-                has_more = scanned > after;
+            let may_have_more = block_in_place(|| self.refill(&mut running.backlog))?;
+            block_in_place(|| self.save(&mut running))?;
+            while let Some(batch) = running.backlog.poll_batch(running.started.elapsed()) {
+                let sending = self.sender.clone().send(batch, running.idle.pop(), dialer.clone());
+                running.sending.spawn(on_this_machine(sending));
             }
-            progress.cursor = backlog.cursor();
-            block_in_place(|| self.save(&progress, &mut checkpoint))?;
-            while let Some(batch) = backlog.poll_batch(start.elapsed()) {
-                sending.spawn(on_this_machine(self.clone().send(batch, idle.pop(), dialer.clone())));
-            }
-            let is_done = self.course.job.is_some() && backlog.is_empty() && !has_more;
-            let kept = if is_done || last_sent.elapsed() >= LINGER {
-                0
-            } else {
-                backlog.connections().saturating_sub(sending.len())
-            };
-            idle.drain(kept.min(idle.len())..).for_each(|channel| drop(tokio::spawn(channel.client.quit())));
-            connections.store(sending.len() + idle.len(), Ordering::Relaxed);
+            let is_done = self.plan().job.is_some() && running.backlog.is_empty() && !may_have_more;
+            running.close_spare_connections(is_done);
+            connections.store(running.sending.len() + running.idle.len(), Ordering::Relaxed);
             if is_done {
-                return Ok(progress.tallies);
+                return Ok(running.saved.record);
             }
-            let wake = backlog.next_try(start.elapsed()).map_or(Instant::now() + LINGER, |time| start + time);
+            let wake = running.next_wake();
             tokio::select! {
                 biased;
-                Some(sent) = sending.join_next() => {
-                    let Sent { verdicts, result } = match sent.map_err(JoinError::try_into_panic) {
-                        Ok(sent) => sent,
-                        Err(Ok(panic)) => resume_unwind(panic),
-                        // The runtime is shutting down.
-                        Err(Err(_)) => std::future::pending().await,
-                    };
-                    let ending = result.as_ref().map_or_else(|(ending, _)| *ending, |_| Ending::Finished);
-                    backlog.handle_batch(&verdicts, ending, start.elapsed());
-                    verdicts.into_iter().filter_map(|(_, verdict)| verdict).for_each(|verdict| progress.tallies.count(verdict));
-                    match result {
-                        Ok(channel) => {
-                            idle.extend(channel);
-                            (progress.tallies.error, last_sent) = (None, Instant::now());
-                        }
-                        // A peer that takes no further connection is in order.
-                        Err((Ending::NeverConnected, _)) if !sending.is_empty() => {}
-                        Err((_, error)) => self.note_failure(&mut progress.tallies, &error),
-                    }
-                }
-                () = tokio::task::yield_now(), if has_more => {}
-                _ = news.changed() => {}
+                Some(joined) = running.sending.join_next() => running.handle_sent(sent_batch(joined).await, self.plan()),
+                () = tokio::task::yield_now(), if may_have_more => {}
+                () = news.changed() => {}
                 () = sleep_until(wake) => {}
             }
         }
     }
 
-    fn note_failure(&self, tallies: &mut Tallies, error: &ClientError) {
-        let text = format!("{}: {error}", self.course.endpoint.address);
-        if tallies.error.replace(text.clone()).as_ref() != Some(&text) {
-            tracing::info!("peer {} at {text}", self.course.name);
+    /// Reads on in the log if the backlog has room. Gives whether to do so again without waiting for news.
+    fn refill(&self, backlog: &mut Backlog) -> Result<bool, Error> {
+        let Some(after) = backlog.wants_after() else { return Ok(false) };
+        let mut follower = self.follower_after(after);
+        let Some(arrivals) = self.next_arrivals(&mut follower)? else { return Ok(false) };
+        let entries = arrivals.into_iter().map(|(mark, Found { key, bytes, .. })| Entry { mark, key, bytes });
+        backlog.extend(entries, follower.position());
+        Ok(true)
+    }
+
+    fn save(&self, running: &mut Running) -> Result<(), Error> {
+        running.saved.mark = running.backlog.settled_up_to();
+        if running.last_durable_save.elapsed() >= DURABLE_SAVE_INTERVAL {
+            self.checkpoint.save_durably(running.saved.mark, now())?;
+            running.last_durable_save = Instant::now();
         }
-    }
-
-    fn save(&self, progress: &Progress, checkpoint: &mut (Instant, Mark)) -> Result<(), Error> {
-        if checkpoint.0.elapsed() >= CHECKPOINT_INTERVAL && checkpoint.1 != progress.cursor {
-            self.site.store().change(vec![Change::fact(CHECKPOINT, &self.course.id, Some(&progress.cursor))], now())?;
-            *checkpoint = (Instant::now(), progress.cursor);
-        }
-        self.site.store().set_note(&self.note_name(), progress)
-    }
-
-    async fn send(self: Arc<Self>, batch: Batch, channel: Option<Channel>, dialer: Arc<dyn Dialer>) -> Sent {
-        let mut verdicts: Vec<_> = batch.entries.iter().map(|&entry| (entry, None)).collect();
-        let send = async {
-            let prepared =
-                block_in_place(|| verdicts.iter_mut().map(|(entry, verdict)| self.prepare(entry, verdict)).collect());
-            let prepared: Result<Vec<_>, Error> = prepared;
-            let mut articles: Vec<_> =
-                prepared.map_err(|error| (Ending::Broken, error.into()))?.into_iter().flatten().collect();
-            if articles.is_empty() {
-                return Ok(channel);
-            }
-            let mut channel = match channel {
-                Some(channel) => channel,
-                None => Channel::open(&*dialer, &self.course.endpoint, self.course.peer.post)
-                    .await
-                    .map_err(|error| (Ending::NeverConnected, error))?,
-            };
-            let offered = channel.offer(&mut articles, batch.is_checked).await;
-            let peer = Source::new(Route::Feed, self.course.name.as_str());
-            let accepted = articles.iter().filter(|article| matches!(article.verdict, Some(Verdict::Accepted)));
-            accepted.for_each(|article| self.site.traffic().note_sent(&peer, &article.wire));
-            block_in_place(|| self.site.note_answers(&self.course.name, &articles))
-                .map_err(|error| (Ending::Broken, error.into()))?;
-            offered.map_err(|error| (Ending::Broken, error))?;
-            Ok(Some(channel))
-        };
-        Sent { result: send.await, verdicts }
-    }
-
-    /// Reads an article, which may have left the view since it was queued.
-    fn prepare<'a>(&self, entry: &Entry, verdict: &'a mut Option<Verdict>) -> Result<Option<Outgoing<'a>>, Error> {
-        let Course { name, peer, job, .. } = &self.course;
-        let stored = match self.view.find(entry.key)?.map(|found| self.view.read(found.handle)).transpose() {
-            Err(error @ Error::Damaged(_)) => {
-                *verdict = Some(Verdict::Rejected(error.to_string()));
-                return Ok(None);
-            }
-            stored => stored?,
-        };
-        let outgoing = stored.and_then(|stored| {
-            let (head, source) = (Head::parse(&stored.bytes), &stored.origin.source);
-            let groups = valid_groups(head.get("Newsgroups")?).ok()?;
-            let came_from_it = source.route() == Route::Feed && source.name() == name.as_str() || head.has_passed(name);
-            // A job is for a peer that has lost what it once had.
-            let is_due = self.view.scope().admits(&groups) && (job.is_some() || !came_from_it);
-            let mut text = Vec::with_capacity(stored.bytes.len() + 256);
-            if !is_due || peer.post && source.route() != Route::Post {
-                return None;
-            } else if peer.post {
-                text = as_post(&head);
-            } else {
-                write_served_head(
-                    &head,
-                    &stored.id,
-                    Stamp { node: self.site.settings().name.as_str(), xref: b"" },
-                    &mut text,
-                );
-                text.extend(b"\r\n".iter().chain(head.body()));
-            }
-            let mut wire = Vec::with_capacity(text.len() + 64);
-            write_stuffed(&text, &mut wire);
-            wire.extend_from_slice(b".\r\n");
-            let poster = (source.route() == Route::Post).then(|| source.name().to_owned());
-            Some((stored.id.clone(), wire, poster))
-        });
-        *verdict = outgoing.is_none().then_some(Verdict::Withheld);
-        Ok(outgoing.map(|(id, wire, poster)| Outgoing { id, wire, poster, verdict }))
+        self.checkpoint.save(&running.saved)
     }
 }
 
-impl Tallies {
-    fn count(&mut self, verdict: Verdict) {
-        let reason = match verdict {
-            Verdict::Accepted => return self.accepted += 1,
-            Verdict::Later => return self.deferred += 1,
-            Verdict::Withheld => return,
-            Verdict::AlreadyHeld => "already held".into(),
-            // What a reason quotes differs from article to article.
-            Verdict::Rejected(reason) => reason.split(" -- ").next().unwrap_or_default().chars().take(60).collect(),
-        };
-        let has_room = self.refused.len() < MAX_REASONS || self.refused.contains_key(&reason);
-        *self.refused.entry(if has_room { reason } else { "other".into() }).or_default() += 1;
+/// Passes a batch's panic on to the supervisor.
+async fn sent_batch(joined: Result<SentBatch, JoinError>) -> SentBatch {
+    match joined.map_err(JoinError::try_into_panic) {
+        Ok(sent) => sent,
+        Err(Ok(panic)) => resume_unwind(panic),
+        // The batch was cancelled because the runtime is shutting down, which ends this task too.
+        Err(Err(_)) => std::future::pending().await,
     }
+}
+
+impl Running {
+    fn new(mut saved: Saved<Tallies>, plan: &FeedPlan) -> Self {
+        // If the cause of the last error is still there, the first try shows it again.
+        saved.record.error = None;
+        let started = Instant::now();
+        Self {
+            backlog: Backlog::new(saved.mark, plan.peer.connections.into()),
+            saved,
+            sending: JoinSet::new(),
+            idle: Vec::new(),
+            started,
+            last_sent: started,
+            last_durable_save: started,
+        }
+    }
+
+    fn close_spare_connections(&mut self, is_done: bool) {
+        let worth_keeping = if is_done || self.last_sent.elapsed() >= LINGER {
+            0
+        } else {
+            self.backlog.connections().saturating_sub(self.sending.len())
+        };
+        for channel in self.idle.drain(worth_keeping.min(self.idle.len())..) {
+            tokio::spawn(channel.client.quit());
+        }
+    }
+
+    fn next_wake(&self) -> Instant {
+        match self.backlog.next_try(self.started.elapsed()) {
+            Some(time) => self.started + time,
+            None => Instant::now() + LINGER,
+        }
+    }
+
+    fn handle_sent(&mut self, SentBatch { verdicts, result }: SentBatch, plan: &FeedPlan) {
+        let ending = result.as_ref().err().map_or(Ending::Finished, |failure| failure.ending);
+        self.backlog.handle_batch(&verdicts, ending, self.started.elapsed());
+        let tallies = &mut self.saved.record;
+        for verdict in verdicts.into_iter().filter_map(|(_, verdict)| verdict) {
+            count(tallies, verdict);
+        }
+        match result {
+            Ok(channel) => {
+                self.idle.extend(channel);
+                self.last_sent = Instant::now();
+                tallies.error = None;
+            }
+            // A peer that takes no further connection beside those that are sending is not at fault.
+            Err(Failure { ending: Ending::NeverConnected, .. }) if !self.sending.is_empty() => {}
+            Err(Failure { error, .. }) => {
+                let text = format!("{}: {error}", plan.endpoint.address);
+                if tallies.error.as_ref() != Some(&text) {
+                    tracing::info!("peer {} at {text}", plan.name);
+                }
+                tallies.error = Some(text);
+            }
+        }
+    }
+}
+
+fn count(tallies: &mut Tallies, verdict: Verdict) {
+    match verdict {
+        Verdict::Accepted => tallies.accepted += 1,
+        Verdict::Later => tallies.deferred += 1,
+        Verdict::Withheld => {}
+        Verdict::AlreadyHeld => count_refusal(tallies, "already held".into()),
+        Verdict::Rejected(reason) => {
+            // After " -- " INN quotes from the article, which would make each reason differ from all others.
+            let general_part = reason.split(" -- ").next().unwrap_or_default();
+            count_refusal(tallies, general_part.chars().take(60).collect());
+        }
+    }
+}
+
+fn count_refusal(tallies: &mut Tallies, reason: String) {
+    let has_room = tallies.refused.len() < MAX_REASONS || tallies.refused.contains_key(&reason);
+    *tallies.refused.entry(if has_room { reason } else { "other".into() }).or_default() += 1;
 }

@@ -23,13 +23,14 @@ enum Method {
 /// An article ready to go, and what has become of it.
 pub(super) struct Outgoing<'a> {
     pub(super) id: MessageId,
-    /// Stuffed and terminated.
+    /// The article as it is sent: dot-stuffed, and with the line that ends it.
     pub(super) wire: Vec<u8>,
-    /// The account, if it was posted on this node.
+    /// The account that posted the article, if it was posted on this node.
     pub(super) poster: Option<String>,
     pub(super) verdict: &'a mut Option<Verdict>,
 }
 
+/// A connection to a peer, with the way in which that peer takes articles.
 pub(super) struct Channel {
     pub(super) client: Client,
     method: Method,
@@ -38,15 +39,15 @@ pub(super) struct Channel {
 impl Channel {
     pub(super) async fn open(dialer: &dyn Dialer, endpoint: &Endpoint, posts: bool) -> Result<Self> {
         let mut client = Client::connect(dialer, endpoint, posts).await?;
-        let method = match posts {
-            true => Method::Post,
-            false if client.ask("MODE STREAM").await?.code == 203 => Method::Stream,
-            false => Method::Ihave,
-        };
+        if posts {
+            return Ok(Self { client, method: Method::Post });
+        }
+        let streams = client.ask("MODE STREAM").await?.code == 203;
+        let method = if streams { Method::Stream } else { Method::Ihave };
         Ok(Self { client, method })
     }
 
-    /// Gives verdicts as far as it gets.
+    /// Offers the articles, and sets each one's verdict. If the connection fails, the rest are left without one.
     pub(super) async fn offer(&mut self, articles: &mut [Outgoing<'_>], is_checked: bool) -> Result<()> {
         if self.method == Method::Stream {
             if is_checked {
@@ -77,7 +78,8 @@ impl Channel {
         Ok(())
     }
 
-    /// Responses are matched by order, since those that refuse an id's syntax do not repeat it.
+    /// Sends one command for each article without a verdict, and then reads the responses.
+    /// They are matched by their order, since a response that refuses an id's syntax does not repeat the id.
     async fn stream(&mut self, articles: &mut [Outgoing<'_>], command: &'static str) -> Result<()> {
         let mut open: Vec<_> = articles.iter_mut().filter(|article| article.verdict.is_none()).collect();
         let mut bytes = Vec::new();
@@ -88,10 +90,9 @@ impl Channel {
         self.client.send(&bytes).await?;
         for article in &mut open {
             let response = self.client.response().await?;
-            if response.code % 100 / 10 == 3
-                && response.word(0).starts_with('<')
-                && response.word(0) != article.id.as_str()
-            {
+            // Codes whose middle digit is 3 are about distribution, and start with the article's id.
+            let names_an_article = response.code % 100 / 10 == 3 && response.word(0).starts_with('<');
+            if names_an_article && response.word(0) != article.id.as_str() {
                 return Err(broken("the server answered out of order"));
             }
             *article.verdict = verdict(response, command, &article.id)?;
@@ -100,7 +101,7 @@ impl Channel {
     }
 }
 
-/// `None` asks for the article.
+/// What a response says of an article. `None` means that the server wants it, and it is still to be sent.
 fn verdict(response: Response, command: &'static str, id: &MessageId) -> Result<Option<Verdict>> {
     let reason =
         || format!("{} {}", response.code, response.text.replace(id.as_str(), "").trim()).trim_end().to_owned();

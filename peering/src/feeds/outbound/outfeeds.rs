@@ -6,173 +6,173 @@ use std::{
     time::Duration,
 };
 
-use compeer_protocol::{PathName, Scope};
-use compeer_store::{Change, Mark, Result};
+use compeer_protocol::{MessageId, PathName, Scope};
+use compeer_store::Error;
 use futures::FutureExt;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::delivery::{CHECKPOINT, Course, Delivery, DeliveryStatus};
+use super::{
+    delivery::{Delivery, DeliveryStatus},
+    enrolment,
+    own_posts::{self, PostFate, RefusedPost},
+    plan::FeedPlan,
+};
 use crate::{
     base::{
-        host::{block_in_place, now, random, spawn},
-        settings::endpoint::Endpoint,
+        host::{block_in_place, now},
+        tasks::retry,
     },
     feeds::client::dialer::{Dialer, Tcp},
-    intake::site::Site,
+    intake::{
+        jobs::{Job, JobError, Tallies},
+        site::Site,
+    },
 };
 
-const FEED: &str = "feed";
-/// After this node's own disk has failed a delivery.
-const RETRY: Duration = Duration::from_secs(30);
-
-/// A fact for each peer that is fed.
-#[derive(Serialize, Deserialize)]
-struct Feed {
-    /// Names its cursor.
-    id: String,
-    history: bool,
-}
+/// The pause before a delivery is tried again that this node's own disk has stopped.
+const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(30);
 
 /// Everything that this node sends to NNTP peers.
 pub struct Outfeeds {
-    pub(super) site: Arc<Site>,
+    site: Arc<Site>,
     dialer: Arc<dyn Dialer>,
-    changing: Mutex<()>,
+    enrolling: Mutex<()>,
 }
 
 impl Outfeeds {
-    /// Sends nothing until [`run`](Self::run).
-    pub fn new(site: Arc<Site>) -> Result<Arc<Self>> {
+    /// Prepares the feeds that the settings have. Nothing is sent until [`run`](Self::run) is called.
+    pub fn new(site: Arc<Site>) -> Result<Arc<Self>, Error> {
         Self::with_dialer(site, Arc::new(Tcp))
     }
 
-    /// The same on any network.
-    pub fn with_dialer(site: Arc<Site>, dialer: Arc<dyn Dialer>) -> Result<Arc<Self>> {
-        let outfeeds = Self { site, dialer, changing: Mutex::default() };
-        outfeeds.follow_settings().map(|()| Arc::new(outfeeds))
+    /// Does what [`new`](Self::new) does, but reaches the peers through `dialer`, as a simulation needs.
+    pub fn with_dialer(site: Arc<Site>, dialer: Arc<dyn Dialer>) -> Result<Arc<Self>, Error> {
+        let outfeeds = Self { site, dialer, enrolling: Mutex::default() };
+        outfeeds.follow_settings()?;
+        Ok(Arc::new(outfeeds))
     }
 
     /// Call this when the peers have changed. A new feed starts from now, or with `history` from the beginning.
-    pub fn follow_settings(&self) -> Result<()> {
-        let _changing = self.changing.lock();
-        let (store, settings, mut changes) = (self.site.store(), self.site.settings(), Vec::new());
-        let mut fed: Vec<_> = settings.peers.iter().filter(|(_, peer)| peer.to.is_some()).collect();
-        for (name, mut feed) in store.facts::<Feed>(FEED)? {
-            match fed.iter().position(|(peer_name, peer)| peer_name.as_str() == name && (feed.history || !peer.history))
-            {
-                Some(index)
-                    if std::mem::replace(&mut feed.history, fed[index].1.history) != fed.remove(index).1.history =>
-                {
-                    changes.push(Change::fact(FEED, name, Some(&feed)));
-                }
-                Some(_) => {}
-                None => changes
-                    .extend([Change::fact(FEED, name, None::<&()>), Change::fact(CHECKPOINT, feed.id, None::<&()>)]),
-            }
-        }
-        for (name, peer) in fed {
-            let feed = Feed { id: format!("feed {:016x}", random::<u64>()), history: peer.history };
-            let start = if peer.history { Mark::default() } else { store.last_mark() };
-            changes.extend([Change::fact(CHECKPOINT, &feed.id, Some(&start)), Change::fact(FEED, name, Some(&feed))]);
-        }
-        store.change(changes, now())?;
-        self.site.orders.raise();
+    pub fn follow_settings(&self) -> Result<(), Error> {
+        let _enrolling = self.enrolling.lock();
+        enrolment::enrol(self.site.store(), &self.site.settings())?;
+        self.site.jobs.changed.raise();
         Ok(())
     }
 
-    pub(super) fn course(&self, id: String, name: &PathName, job: Option<(Scope, Mark)>) -> Option<Course> {
-        let peer = self.site.settings().peers.get(name)?.clone();
-        let endpoint = Endpoint { address: peer.to.clone()?, credentials: peer.credentials.clone() };
-        Some(Course { id, name: name.clone(), peer, endpoint, job })
+    /// Says how the standing feed to a peer stands, if the peer has one.
+    pub fn status(&self, name: &PathName) -> Result<Option<DeliveryStatus>, Error> {
+        let Some(plan) = enrolment::plan(self.site.store(), &self.site.settings(), name)? else { return Ok(None) };
+        Delivery::new(self.site.clone(), plan).status().map(Some)
     }
 
-    fn feed_course(&self, name: &PathName) -> Result<Option<Course>> {
-        Ok(self.site.store().fact::<Feed>(FEED, name)?.and_then(|feed| self.course(feed.id, name, None)))
+    /// This node's posts that a peer has refused in the last 14 days, and has not taken since. The oldest comes first.
+    pub fn refused_posts(&self, peer: &PathName) -> Result<Vec<RefusedPost>, Error> {
+        own_posts::refused_posts(self.site.store(), peer)
     }
 
-    /// How the feed to a peer stands, if it has one.
-    pub fn status(&self, name: &PathName) -> Result<Option<DeliveryStatus>> {
-        self.feed_course(name)?.map(|course| Delivery::new(self.site.clone(), course).status()).transpose()
-    }
-
-    /// Each course that should be running, with its job's id.
-    fn courses(&self, with_feeds: bool) -> Result<Vec<(Course, Option<u64>)>> {
-        let mut courses: Vec<_> =
-            self.site.jobs()?.iter().filter_map(|job| Some((self.job_course(job)?, Some(job.id)))).collect();
-        for name in self.site.settings().peers.keys().filter(|_| with_feeds) {
-            courses.extend(self.feed_course(name)?.map(|course| (course, None)));
+    /// Says how a post that has just been made stands with a peer.
+    pub fn fate_of_post(&self, peer: &PathName, id: &MessageId) -> Result<PostFate, Error> {
+        // The feed notes an answer before it moves on, so reading the feed first misses no answer.
+        let feed = self.status(peer)?;
+        if let Some(answer) = own_posts::answer_to(self.site.store(), peer, id)? {
+            return Ok(answer);
         }
-        Ok(courses)
+        Ok(match feed {
+            Some(feed) if feed.backlog > 0 => PostFate::Waiting { error: feed.tallies.error },
+            _ => PostFate::Withheld,
+        })
+    }
+
+    /// Orders a job for a peer that is fed. The articles go only to the address that the settings have for it.
+    pub fn order(&self, peer: &PathName, scope: Scope) -> Result<Job, JobError> {
+        if self.site.settings().peers.get(peer).is_none_or(|peer| peer.to.is_none()) {
+            return Err(JobError::UnknownPeer(peer.clone()));
+        }
+        self.site.jobs.order(peer, None, scope)
+    }
+
+    /// Ends a job, however far it has come.
+    pub fn cancel(&self, id: u64) -> Result<(), JobError> {
+        let tallies = self.job_tallies(&self.site.job(id)?)?;
+        Ok(self.site.jobs.finish(id, Tallies { error: Some("cancelled".into()), ..tallies })?)
+    }
+
+    /// What the peer has made of a job so far. Unlike [`job_status`](Self::job_status), this counts no backlog.
+    pub fn job_tallies(&self, job: &Job) -> Result<Tallies, Error> {
+        if let Some(delivery) = self.delivery_of(job) {
+            return delivery.tallies();
+        }
+        Ok(match &job.result {
+            Some(result) => result.clone(),
+            None if job.member.is_some() => Tallies::default(),
+            None => Tallies { error: Some(format!("{} is no longer fed", job.peer)), ..Tallies::default() },
+        })
+    }
+
+    /// Says how a job stands.
+    pub fn job_status(&self, job: &Job) -> Result<DeliveryStatus, Error> {
+        let Some(delivery) = self.delivery_of(job) else {
+            return Ok(DeliveryStatus { backlog: 0, lag_s: 0, tallies: self.job_tallies(job)? });
+        };
+        let mut status = delivery.status()?;
+        // A job's articles may have come years ago, but they have waited only since it was ordered.
+        status.lag_s = status.lag_s.min((now().0 - job.ordered.0).max(0) as u64);
+        Ok(status)
+    }
+
+    fn delivery_of(&self, job: &Job) -> Option<Delivery> {
+        FeedPlan::of_job(&self.site.settings(), job).map(|plan| Delivery::new(self.site.clone(), plan))
     }
 
     /// Carries out the jobs and, if asked, the standing feeds. It never returns, and must run only once.
     pub async fn run(self: Arc<Self>, with_feeds: bool) {
-        let tasks = self.site.tasks().clone();
-        tasks.supervise("the starting of feeds and jobs".into(), move || self.clone().keep_courses(with_feeds)).await;
+        let outfeeds = self.clone();
+        let start = move |plan| outfeeds.clone().deliver(plan);
+        let listen = || self.site.jobs.changed.listen();
+        self.site
+            .tasks()
+            .supervise_each("the starting of feeds and jobs", listen, || self.plans(with_feeds), start)
+            .await;
     }
 
-    async fn keep_courses(self: Arc<Self>, with_feeds: bool) {
-        let mut running: Vec<(Course, AbortOnDropHandle<()>)> = Vec::new();
-        let mut orders = self.site.orders.listen();
-        loop {
-            let mut due = match block_in_place(|| self.courses(with_feeds)) {
-                Ok(due) => due,
-                Err(error) => {
-                    tracing::error!("cannot start the outfeeds, and will try again: {error}");
-                    sleep(RETRY).await;
-                    continue;
-                }
-            };
-            running.retain(|(course, _)| due.iter().any(|(other, _)| other == course));
-            due.retain(|(course, _)| running.iter().all(|(other, _)| other != course));
-            for (course, job) in due {
-                running.push((course.clone(), self.clone().start_delivery(course, job)));
+    /// The plans of all deliveries that should be running.
+    fn plans(&self, with_feeds: bool) -> Result<Vec<FeedPlan>, Error> {
+        let settings = self.site.settings();
+        let mut plans: Vec<_> = self.site.jobs()?.iter().filter_map(|job| FeedPlan::of_job(&settings, job)).collect();
+        if with_feeds {
+            for name in settings.peers.keys() {
+                plans.extend(enrolment::plan(self.site.store(), &settings, name)?);
             }
-            orders.changed().await;
         }
-    }
-
-    fn start_delivery(self: Arc<Self>, course: Course, job: Option<u64>) -> AbortOnDropHandle<()> {
-        let name = match job {
-            Some(id) => format!("job {id} to {}", course.name),
-            None => format!("the feed to {}", course.name),
-        };
-        let delivery = Arc::new(Delivery::new(self.site.clone(), course));
-        let tasks = self.site.tasks().clone();
-        let task = tasks.supervise(name.clone(), move || self.clone().deliver(name.clone(), delivery.clone(), job));
-        AbortOnDropHandle::new(spawn(task))
+        Ok(plans)
     }
 
     /// Returns when a job is done. Whatever stops the delivery meanwhile shows in its status.
-    async fn deliver(self: Arc<Self>, name: String, delivery: Arc<Delivery>, job: Option<u64>) {
-        let note_pause = |cause: &str| {
-            if let Err(error) = block_in_place(|| delivery.note_pause(cause)) {
-                tracing::error!("cannot note why {name} pauses: {error}");
-            }
-        };
-        loop {
-            match AssertUnwindSafe(self.try_to_deliver(delivery.clone(), job)).catch_unwind().await {
-                Ok(Ok(())) => return,
+    async fn deliver(self: Arc<Self>, plan: FeedPlan) {
+        let name = plan.to_string();
+        let job_id = plan.job.as_ref().map(|job| job.id);
+        let delivery = Arc::new(Delivery::new(self.site.clone(), plan));
+        let attempt = || async {
+            match AssertUnwindSafe(self.deliver_and_finish(&delivery, job_id)).catch_unwind().await {
+                Ok(Ok(())) => Ok(()),
                 Ok(Err(error)) => {
-                    tracing::error!("{name} pauses: {error}");
-                    note_pause(&error.to_string());
+                    delivery.note_pause(&error.to_string());
+                    Err(error)
                 }
                 Err(panic) => {
-                    note_pause("it has met a fault in Compeer: see `compeer doctor`");
-                    resume_unwind(panic);
+                    delivery.note_pause("it has met a fault in Compeer: see `compeer doctor`");
+                    resume_unwind(panic)
                 }
             }
-            sleep(RETRY).await;
-        }
+        };
+        retry(&name, PAUSE_AFTER_STORE_ERROR, attempt).await;
     }
 
-    async fn try_to_deliver(&self, delivery: Arc<Delivery>, job: Option<u64>) -> Result<()> {
-        let tallies = delivery.run(self.dialer.clone()).await?;
-        if let Some(id) = job {
-            block_in_place(|| self.site.finish_job(id, tallies))?;
+    async fn deliver_and_finish(&self, delivery: &Arc<Delivery>, job_id: Option<u64>) -> Result<(), Error> {
+        let tallies = delivery.clone().run(self.dialer.clone()).await?;
+        if let Some(id) = job_id {
+            block_in_place(|| self.site.jobs.finish(id, tallies))?;
         }
         Ok(())
     }

@@ -1,3 +1,5 @@
+//! Writes the file that an article carries into a folder.
+
 use std::{
     fs::{self, File, Permissions},
     io::{self, Write},
@@ -12,31 +14,39 @@ const MAX_NAMES: u32 = 1_000_000;
 
 /// Writes a file whole and durably, and gives its path. It replaces nothing and follows no link.
 ///
-/// If the name is taken by other contents, part of a hash goes before its extension. So writing it again changes nothing.
+/// If another file has the name, part of a hash of the contents goes before the extension. A file that is there
+/// already is not written again.
 pub fn write_into(folder: &Path, file: &Product<'_>) -> Result<PathBuf> {
-    let write = || {
-        let (name, hash) = (file.safe_name(), blake3::hash(file.bytes).to_hex());
-        let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
-        fs::create_dir_all(folder)?;
-        // A poster can take the name with the hash too.
-        let numbered = (1..MAX_NAMES).map(|n| format!("{stem}.{}.{n}{extension}", &hash[..16]));
-        let names = [name.clone(), format!("{stem}.{}{extension}", &hash[..16])].into_iter().chain(numbered);
-        for path in names.map(|name| folder.join(name)) {
-            match fs::symlink_metadata(&path) {
-                Ok(old) if old.is_file() && old.len() == file.bytes.len() as u64 && fs::read(&path)? == file.bytes => {
-                    return Ok(path);
-                }
-                Ok(_) => continue,
-                Err(_) => {}
-            }
-            let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-            draft.write_all(file.bytes).and_then(|()| draft.as_file().sync_all())?;
-            draft.persist_noclobber(&path)?;
-            return File::open(folder)?.sync_all().map(|()| path);
+    write_under_a_free_name(folder, file).map_err(|cause| Error::File { path: folder.into(), cause })
+}
+
+fn write_under_a_free_name(folder: &Path, file: &Product<'_>) -> io::Result<PathBuf> {
+    let name = file.safe_name();
+    let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
+    let hash = &blake3::hash(file.bytes).to_hex()[..16];
+    // A poster can take the name with the hash too, so numbered names follow it.
+    let numbered = (1..MAX_NAMES).map(|number| format!("{stem}.{hash}.{number}{extension}"));
+    let candidates = [name.clone(), format!("{stem}.{hash}{extension}")].into_iter().chain(numbered);
+    fs::create_dir_all(folder)?;
+    for candidate in candidates {
+        let path = folder.join(candidate);
+        let Ok(existing) = fs::symlink_metadata(&path) else {
+            write_new(folder, &path, file.bytes)?;
+            return Ok(path);
+        };
+        if existing.is_file() && existing.len() == file.bytes.len() as u64 && fs::read(&path)? == file.bytes {
+            return Ok(path);
         }
-        Err(io::Error::other(format!("all names for {name:?} are taken")))
-    };
-    write().map_err(|cause| Error::File { path: folder.into(), cause })
+    }
+    Err(io::Error::other(format!("all names for {name:?} are taken")))
+}
+
+fn write_new(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(path)?;
+    File::open(folder)?.sync_all()
 }
 
 #[cfg(test)]

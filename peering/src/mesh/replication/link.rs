@@ -141,7 +141,7 @@ impl LinkRunner {
     }
 
     async fn keep_fetching(&self, node: NodeId, news: &NewsQueue) -> Infallible {
-        let mut refetchable = self.site.lifted.listen();
+        let mut refetchable = self.site.editor.wanted_again.listen();
         let mut retry = FIRST_RETRY;
         // This is set for as long as the member has an article that it has not sent.
         let mut retry_at: Option<Instant> = None;

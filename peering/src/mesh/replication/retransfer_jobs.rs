@@ -15,9 +15,8 @@ use super::{
 };
 use crate::{
     base::host::block_in_place,
-    feeds::outbound::delivery::Tallies,
     intake::{
-        jobs::{Job, JobError},
+        jobs::{Job, JobError, Tallies},
         site::Site,
     },
     mesh::{error::Result, membership::members::Members, tasks::MeshTasks},
@@ -38,7 +37,7 @@ pub(crate) fn order_member_job(
     if !members.is_member(node) {
         return Err(JobError::UnknownPeer(name));
     }
-    site.order_job(&name, Some(node), scope)
+    site.jobs.order(&name, Some(node), scope)
 }
 
 /// Orders a job for a member that has asked for a part of the archive, if this node holds any of it.
@@ -72,7 +71,7 @@ impl MemberJobs {
     }
 
     async fn run(self: Arc<Self>) {
-        let mut job_changes = self.site.orders.listen();
+        let mut job_changes = self.site.jobs.changed.listen();
         let mut running = BTreeMap::new();
         loop {
             let jobs = match block_in_place(|| self.site.jobs()) {
@@ -98,7 +97,7 @@ impl MemberJobs {
 
     async fn carry_out(self: Arc<Self>, id: u64, node: NodeId, scope: Scope) {
         let result = self.offer_until_taken(node, &scope).await;
-        while let Err(error) = block_in_place(|| self.site.finish_job(id, result.clone())) {
+        while let Err(error) = block_in_place(|| self.site.jobs.finish(id, result.clone())) {
             tracing::error!("job {id}: {error}");
             sleep(LONGEST_RETRY).await;
         }

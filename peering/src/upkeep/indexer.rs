@@ -1,4 +1,4 @@
-//! Keeps the search index up to date while the web reader runs, with what time intake and readers leave.
+//! Keeps the search index up to date, at a priority that leaves the processor to intake and readers.
 
 use std::{
     panic::{self, AssertUnwindSafe},
@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use compeer_peering::Site;
 use compeer_store::Error;
 use tokio::{
     sync::{Mutex, oneshot},
@@ -15,23 +14,26 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-/// Between updates, so that a trickle of news does not keep the disk busy.
+use crate::intake::site::Site;
+
+/// The pause between two updates, so that a trickle of news does not keep the disk busy.
 const PAUSE: Duration = Duration::from_millis(500);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
-/// Not every change is announced.
+/// An update runs after this time even without news, since not every change is announced.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-/// A node that stops waits this long for work to be saved. The rest is done again.
+/// A node that stops waits this long for the indexer to save its work. What is not saved is indexed again later.
 const GRACE: Duration = Duration::from_secs(3);
 const NICENESS: i32 = 19;
 
 #[derive(Default)]
-pub(crate) struct Indexer {
+pub(super) struct Indexer {
     stopping: CancellationToken,
+    /// The task holds this lock while it runs, so that stopping can wait for it.
     working: Arc<Mutex<()>>,
 }
 
 impl Indexer {
-    pub(crate) fn start(&self, site: Arc<Site>) {
+    pub(super) fn start(&self, site: Arc<Site>) {
         let stopping = self.stopping.clone();
         let working = self.working.clone();
         let tasks = site.tasks().clone();
@@ -39,7 +41,7 @@ impl Indexer {
         tokio::spawn(tasks.supervise("indexing for search".into(), start));
     }
 
-    pub(crate) async fn stop(&self) {
+    pub(super) async fn stop(&self) {
         self.stopping.cancel();
         timeout(GRACE, self.working.lock()).await.ok();
     }
@@ -61,7 +63,8 @@ async fn keep_indexing(site: Arc<Site>, stopping: CancellationToken, working: Ar
     }
 }
 
-/// On a thread of its own, since a thread cannot get its priority back. A panic there is passed on to the supervisor.
+/// Runs one update on a thread of its own, since a thread that has lowered its priority cannot raise it again.
+/// A panic on that thread is passed on to the supervisor.
 async fn update(site: Arc<Site>, stopping: CancellationToken) -> compeer_store::Result<()> {
     let (sender, outcome) = oneshot::channel();
     thread::spawn(move || {

@@ -1,4 +1,4 @@
-//! News to mail.
+//! Turns an article into a mail that SMTP can carry, and sends it.
 
 use compeer_protocol::{
     PathName,
@@ -6,14 +6,17 @@ use compeer_protocol::{
 };
 use compeer_store::Stored;
 
-use super::{CROSSED, KEPT_HEADERS, MailSettings};
+use super::{
+    headers::{CROSSED, KEPT_HEADERS},
+    smtp::MailSettings,
+};
 use crate::{base::host::block_in_place, feeds::worker::Setback};
 
-/// RFC 5322 section 2.1.1. News has no such limit for a body.
+/// The longest line in a mail (RFC 5322 section 2.1.1). An article's body may have longer ones.
 const MAX_LINE_BYTES: usize = 998;
 
 impl MailSettings {
-    /// Gives whether it was for mailing.
+    /// Mails an article, unless it has come through a gateway. Gives whether it was mailed.
     pub(crate) async fn forward(&self, node: &PathName, to: &str, article: &Stored) -> Result<bool, Setback> {
         if Head::parse(&article.bytes).get(CROSSED).is_some() {
             return Ok(false);
@@ -66,7 +69,7 @@ fn without_end(line: &[u8]) -> &[u8] {
     line.strip_suffix(b"\r\n").unwrap_or(line)
 }
 
-/// Breaks before white space where it can. Elsewhere it adds a space, which keeps a header one header.
+/// Breaks a long line before white space. Where there is none, a space is added, which keeps a header one header.
 fn write_folded(line: &[u8], out: &mut Vec<u8>) {
     let mut rest = line;
     let mut room = MAX_LINE_BYTES;
