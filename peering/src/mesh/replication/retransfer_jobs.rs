@@ -1,7 +1,7 @@
 //! `X-RETRANSFER-TO` a member: a durable job in which this node has that member fetch a part of the archive.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    fmt,
     sync::{Arc, Once},
     time::Duration,
 };
@@ -14,7 +14,7 @@ use super::{
     offering::have_member_pull,
 };
 use crate::{
-    base::host::block_in_place,
+    base::{host::block_in_place, tasks},
     intake::{
         jobs::{Job, JobError, Tallies},
         site::Site,
@@ -54,6 +54,20 @@ pub(crate) fn answer_retransfer_request(site: &Site, members: &Members, node: No
     }
 }
 
+/// An unfinished job for a member.
+#[derive(Clone, PartialEq)]
+struct MemberJob {
+    id: u64,
+    member: NodeId,
+    scope: Scope,
+}
+
+impl fmt::Display for MemberJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "job {}", self.id)
+    }
+}
+
 /// Keeps a task running for each unfinished job that is for a member.
 pub(crate) struct MemberJobs {
     pub(crate) site: Arc<Site>,
@@ -67,40 +81,25 @@ pub(crate) struct MemberJobs {
 impl MemberJobs {
     /// Starts carrying out jobs. A second call does nothing.
     pub(crate) fn start(self: &Arc<Self>) {
-        self.started.call_once(|| self.tasks.keep_running("starting jobs for members", self, Self::run));
+        self.started.call_once(|| self.tasks.spawn(self.clone().run()));
     }
 
     async fn run(self: Arc<Self>) {
-        let mut job_changes = self.site.jobs.changed.listen();
-        let mut running = BTreeMap::new();
-        loop {
-            let jobs = match block_in_place(|| self.site.jobs()) {
-                Ok(jobs) => jobs,
-                Err(error) => {
-                    tracing::error!("cannot start jobs: {error}");
-                    sleep(LONGEST_RETRY).await;
-                    continue;
-                }
-            };
-            let open = jobs.into_iter().filter(|job| job.result.is_none());
-            let for_members: BTreeMap<_, _> = open.filter_map(|job| Some((job.id, (job.member?, job.scope)))).collect();
-            running.retain(|id, _| for_members.contains_key(id));
-            for (id, (node, scope)) in for_members {
-                if let Entry::Vacant(place) = running.entry(id) {
-                    let start = move |jobs: Arc<Self>| jobs.carry_out(id, node, scope.clone());
-                    place.insert(self.tasks.keep_running_while_held(format!("job {id}"), &self, start));
-                }
-            }
-            job_changes.changed().await;
-        }
+        let jobs = self.clone();
+        let start = move |job| jobs.clone().carry_out(job);
+        let listen = || self.site.jobs.changed.listen();
+        self.site.tasks().supervise_each("starting jobs for members", listen, || self.open_jobs(), start).await;
     }
 
-    async fn carry_out(self: Arc<Self>, id: u64, node: NodeId, scope: Scope) {
-        let result = self.offer_until_taken(node, &scope).await;
-        while let Err(error) = block_in_place(|| self.site.jobs.finish(id, result.clone())) {
-            tracing::error!("job {id}: {error}");
-            sleep(LONGEST_RETRY).await;
-        }
+    fn open_jobs(&self) -> compeer_store::Result<Vec<MemberJob>> {
+        let open = self.site.jobs()?.into_iter().filter(|job| job.result.is_none());
+        Ok(open.filter_map(|job| Some(MemberJob { id: job.id, member: job.member?, scope: job.scope })).collect())
+    }
+
+    async fn carry_out(self: Arc<Self>, job: MemberJob) {
+        let result = self.offer_until_taken(job.member, &job.scope).await;
+        let finish = || async { block_in_place(|| self.site.jobs.finish(job.id, result.clone())) };
+        tasks::retry(&job.to_string(), LONGEST_RETRY, finish).await;
     }
 
     async fn offer_until_taken(&self, node: NodeId, scope: &Scope) -> Tallies {
