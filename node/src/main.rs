@@ -1,75 +1,159 @@
-//! The `compeer` command.
+//! The `compeer` program. This file parses the command line, and hands each command to its code.
 
 mod cli;
 mod control;
 mod imap;
 mod metrics;
 mod nntp;
+mod serve;
 mod service;
 mod web;
 
 use std::{io, process::ExitCode};
 
+use anyhow::Result;
 use clap::{Parser, error::ErrorKind};
 use cli::{
     arguments::{Cli, Command},
-    commands, terminal,
+    commands::{
+        author, backup, coverage, doctor, export, fetch, group, import, init, invite, join, leave, library, mail,
+        manifest, member, peer, policy, post, pull, reload, retention, retransfer, scope, search, sim, status,
+        subscriber, sync, takedown, top, user, variant, verify, why,
+    },
+    data_directory::DataDirectory,
+    manual,
+    terminal::{self, Output},
 };
+use tempfile::TempDir;
+use tokio::task::block_in_place;
 use tracing_subscriber::EnvFilter;
 
-/// The system's allocator takes a sixth of the time of intake.
+/// With the system's allocator, a sixth of the time of intake goes to allocation.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Threads that may wait on the disk at once.
+/// The most threads that may wait on the disk at once.
 const MAX_BLOCKING_THREADS: usize = 64;
+const USAGE_ERROR_STATUS: u8 = 2;
 
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-            error.exit()
-        }
-        Err(error) => {
-            let text = error.to_string();
-            let cause = text.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-            let words: Vec<_> = cause.flat_map(str::split_whitespace).skip(1).collect();
-            terminal::complain(format_args!("{} (see --help)", words.join(" ")));
-            return ExitCode::from(2);
-        }
+        Err(error) => return report_usage(&error),
     };
     start_logging(&cli.command);
-    match run(cli) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            terminal::complain(format_args!("{error:#}"));
-            error.downcast_ref().map_or(ExitCode::FAILURE, |commands::mail::Exit(code, _)| ExitCode::from(*code))
-        }
+    let Err(error) = run(cli) else { return ExitCode::SUCCESS };
+    terminal::complain(format_args!("{error:#}"));
+    match error.downcast_ref::<mail::DeliveryFailure>() {
+        Some(failure) => ExitCode::from(failure.exit_status),
+        None => ExitCode::FAILURE,
     }
 }
 
-fn run(cli: Cli) -> anyhow::Result<()> {
-    // Made before the runtime, so that it is deleted after the last task that uses it has ended.
-    let mut scratch = None;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()?;
-    runtime.block_on(commands::run(cli, &mut scratch))
+/// Prints the help or version that was asked for, or else shortens clap's account of a mistake to one line.
+fn report_usage(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let cause = text.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    // The first word is clap's "error:".
+    let words: Vec<_> = cause.flat_map(str::split_whitespace).skip(1).collect();
+    terminal::complain(format_args!("{} (see --help)", words.join(" ")));
+    ExitCode::from(USAGE_ERROR_STATUS)
 }
 
 fn start_logging(command: &Command) {
-    let is_serving = matches!(command, Command::Serve(_));
-    let default = match command {
+    let default_filter = match command {
         Command::Serve(_) => "off,compeer=info",
-        // What its nodes complain of is what the scenario does to them.
+        // Simulated nodes would only warn of the faults that the scenario injects on purpose.
         Command::Sim(_) => "off",
         _ => "off,compeer=warn",
     };
-    let filter = EnvFilter::try_from_env("COMPEER_LOG").unwrap_or_else(|_| default.into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
-    if is_serving { log.init() } else { log.without_time().init() }
+    let filter = EnvFilter::try_from_env("COMPEER_LOG").unwrap_or_else(|_| default_filter.into());
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
+    if matches!(command, Command::Serve(_)) {
+        logger.init();
+    } else {
+        logger.without_time().init();
+    }
 }
 
-/// Property tests try the same cases on every run.
+fn run(cli: Cli) -> Result<()> {
+    // The demo's folder is declared before the runtime, so that it is deleted after the last task that uses it ends.
+    let mut demo_folder = None;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()?;
+    let sets_up_node = matches!(cli.command, Command::Init(_) | Command::Restore(_) | Command::Serve(_));
+    let mut data = DataDirectory::new(cli.data);
+    let result = runtime.block_on(dispatch(cli.command, &mut data, Output { is_json: cli.json }, &mut demo_folder));
+    if sets_up_node { result } else { data.mention_new_node(result) }
+}
+
+async fn dispatch(
+    command: Command,
+    data: &mut DataDirectory,
+    output: Output,
+    demo_folder: &mut Option<TempDir>,
+) -> Result<()> {
+    match command {
+        // These commands run nodes.
+        Command::Serve(args) => serve::foreground::run(&data.home()?, args, output).await,
+        Command::Demo(args) => {
+            let folder = demo_folder.insert(TempDir::with_prefix("compeer-demo-")?);
+            serve::demo::run(folder.path(), args, output).await
+        }
+
+        // These commands need no node.
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Library(command) => block_in_place(|| library::run(command, output)),
+        Command::Man { folder } => manual::man(folder.as_deref()),
+        Command::Manifest(command) => block_in_place(|| manifest::run(command, output)),
+        Command::Sim(command) => block_in_place(|| sim::run(command, output)),
+
+        // These commands read their input first, so that they do not hold the node while they wait for it.
+        Command::Attest(args) => export::attest(&data.home()?, args, output).await,
+        Command::Export(args) => export::run(&data.home()?, args, output).await,
+        Command::Group(command) => group::run(&data.home()?, command, output).await,
+        Command::Import(args) => import::run(&data.home()?, args, output).await,
+        Command::Mail(args) => mail::run(data.home(), args, output).await,
+        Command::Post(args) => post::run(&data.home()?, args, output).await,
+        Command::Restore(args) => backup::restore(&data.home()?, args, output).await,
+        Command::User(command) => user::run(&data.home()?, command, output).await,
+
+        // These commands are connected to the node from start to end.
+        Command::Author(command) => data.with_node(async |node| author::run(node, command, output).await).await,
+        Command::Backup(args) => data.with_node(async |node| backup::run(node, args, output).await).await,
+        Command::Coverage(args) => data.with_node(async |node| coverage::run(node, args, output).await).await,
+        Command::Doctor => data.with_node(async |node| doctor::run(node, output).await).await,
+        Command::Fetch(args) => data.with_node(async |node| fetch::run(node, args, output).await).await,
+        Command::Init(args) => data.with_node(async |node| init::run(node, args, output).await).await,
+        Command::Invite(args) => data.with_node(async |node| invite::run(node, args, output).await).await,
+        Command::Join(args) => data.with_node(async |node| join::run(node, args, output).await).await,
+        Command::Leave(args) => data.with_node(async |node| leave::run(node, args, output).await).await,
+        Command::Member(command) => data.with_node(async |node| member::run(node, command, output).await).await,
+        Command::Peer(command) => data.with_node(async |node| peer::run(node, command, output).await).await,
+        Command::Policy(command) => data.with_node(async |node| policy::run(node, command, output).await).await,
+        Command::Pull(args) => data.with_node(async |node| pull::run(node, *args, output).await).await,
+        Command::Reindex => data.with_node(async |node| status::reindex(node, output).await).await,
+        Command::Reload => data.with_node(async |node| reload::run(node, output).await).await,
+        Command::Repair(args) => data.with_node(async |node| verify::repair(node, args, output).await).await,
+        Command::Retention(command) => data.with_node(async |node| retention::run(node, command, output).await).await,
+        Command::Retransfer(args) => data.with_node(async |node| retransfer::run(node, args, output).await).await,
+        Command::Scope(args) => data.with_node(async |node| scope::run(node, args, output).await).await,
+        Command::Search(args) => data.with_node(async |node| search::run(node, args, output).await).await,
+        Command::Status => data.with_node(async |node| status::run(node, output).await).await,
+        Command::Subscriber(command) => data.with_node(async |node| subscriber::run(node, command, output).await).await,
+        Command::Sync => data.with_node(async |node| sync::run(node, output).await).await,
+        Command::Takedown(args) => data.with_node(async |node| takedown::run(node, args, output).await).await,
+        Command::Top => data.with_node(async |node| top::run(node, output).await).await,
+        Command::Variant(command) => data.with_node(async |node| variant::run(node, command, output).await).await,
+        Command::Verify => data.with_node(async |node| verify::run(node, output).await).await,
+        Command::Why(args) => data.with_node(async |node| why::run(node, args, output).await).await,
+    }
+}
+
+/// Makes a property test try the same cases on every run.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

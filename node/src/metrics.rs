@@ -1,197 +1,194 @@
-//! How the node is doing: for `compeer top`, and for Prometheus.
+//! Writes a node's metrics in Prometheus's text format, version 0.0.4.
+//!
+//! prometheus-client writes OpenMetrics, which names counters and the bounds of buckets differently. This file keeps
+//! the older names, since the dashboards and alerts of operators depend on them.
 
-use std::{collections::BTreeMap, fmt::Display};
+use std::fmt;
 
-use anyhow::Result;
-use compeer_peering::{Flow, Latency, now};
-use compeer_protocol::{Edition, mesh::Tenure};
-use serde::{Deserialize, Serialize};
-
-use crate::{
-    cli::commands::{member, peer, subscriber},
-    service::node::Node,
+use compeer_peering::{Flow, Latency};
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text::encode_registry},
+    metrics::MetricType,
+    registry::Registry,
 };
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Metrics {
-    pub(crate) editions: BTreeMap<Edition, u64>,
-    pub(crate) free_bytes: u64,
-    damaged: u64,
-    pub(crate) peers: Vec<Peer>,
-    pub(crate) flows: Vec<PeerFlow>,
-    pub(crate) paths: Vec<Route>,
+use crate::service::operations::metrics::{FlowMetrics, LinkMetrics, Metrics};
+
+const BUCKET_SERIES: &str = "compeer_latency_seconds_bucket";
+
+/// Gives the body of the reply to `/metrics`.
+pub(crate) fn exposition(metrics: Metrics) -> String {
+    let mut registry = Registry::with_prefix("compeer");
+    registry.register_collector(Box::new(metrics));
+    let mut encoded = String::new();
+    encode_registry(&mut encoded, &registry).expect("writing to a string cannot fail");
+
+    let mut text = String::new();
+    for line in encoded.split_inclusive('\n') {
+        text += classic_bucket_line(line).as_deref().unwrap_or(line);
+    }
+    text
 }
 
-/// A member, an NNTP peer or a subscriber.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Peer {
-    /// Such as `mesh:alder.example`.
-    pub(crate) peer: String,
-    pub(crate) connections: Option<u64>,
-    /// Members fetch for themselves, so nothing waits for them.
-    pub(crate) backlog: Option<u64>,
-    pub(crate) lag_s: Option<u64>,
-    pub(crate) error: Option<String>,
-}
+impl Collector for Metrics {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        encode_archive(&mut encoder, self)?;
+        encode_links(&mut encoder, &self.peers)?;
+        encode_flows(&mut encoder, &self.flows)?;
+        encode_latencies(&mut encoder, &self.flows)?;
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct PeerFlow {
-    pub(crate) peer: String,
-    pub(crate) hierarchy: String,
-    #[serde(flatten)]
-    pub(crate) flow: Flow,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Route {
-    pub(crate) peer: String,
-    pub(crate) path: String,
-    pub(crate) articles: u64,
-}
-
-impl Metrics {
-    pub(crate) fn of(node: &Node) -> Result<Self> {
-        let (traffic, totals, members) = (node.site.traffic(), node.store().totals(), member::list(node)?);
-        let (mut peers, mut names) = (Vec::new(), BTreeMap::new());
-        for member in &members {
-            // Members choose their own names, and two series must not have the same.
-            let is_unique = members.iter().filter(|other| other.name == member.name).count() == 1;
-            let peer = if is_unique {
-                format!("mesh:{}", member.name)
-            } else {
-                format!("mesh:{}/{}", member.name, member.node.brief())
-            };
-            names.insert(format!("mesh:{}", &member.node.to_string()[..32]), peer.clone());
-            let (link, is_current) = (&member.link, member.tenure == Tenure::Member);
-            let lag_s = link
-                .level_at
-                .map(|time| if link.connected && link.error.is_none() { 0 } else { (now().0 - time.0).max(0) as u64 });
-            peers.extend(is_current.then(|| Peer {
-                peer,
-                connections: Some(link.connected.into()),
-                backlog: None,
-                lag_s,
-                error: link.error.clone(),
-            }));
+        let help = "News by the servers that it passed before the peer gave it.";
+        let mut family = counter(&mut encoder, "path_articles_total", help)?;
+        for row in &self.paths {
+            family.encode_family(&[("peer", &row.peer), ("path", &row.path)])?.encode_gauge(&row.articles)?;
         }
-        peers.extend(peer::list(node)?.into_iter().map(|peer::PeerStatus { name, feed, .. }| Peer {
-            peer: format!("feed:{name}"),
-            connections: Some(traffic.connections_with(&name) as u64),
-            backlog: feed.as_ref().map(|feed| feed.backlog),
-            lag_s: feed.as_ref().map(|feed| feed.lag_s),
-            error: feed.and_then(|feed| feed.tallies.error),
-        }));
-        peers.extend(subscriber::list(node)?.into_iter().map(
-            |subscriber::SubscriberStatus { name, status, .. }| Peer {
-                peer: format!("subscriber:{name}"),
-                connections: None,
-                backlog: Some(status.backlog),
-                lag_s: None,
-                error: status.error,
-            },
-        ));
-        let (counts, named) = (traffic.counts(), |peer: String| {
-            names.get(&peer).cloned().unwrap_or_else(|| peer.trim_end_matches(':').into())
-        });
-        Ok(Self {
-            editions: Edition::ALL.map(|edition| (edition, totals.articles(edition))).into(),
-            free_bytes: node.store().free_bytes()?,
-            damaged: totals.damaged,
-            peers,
-            flows: counts
-                .flows
-                .into_iter()
-                .map(|((peer, hierarchy), flow)| PeerFlow { peer: named(peer), hierarchy, flow })
-                .collect(),
-            paths: counts
-                .paths
-                .into_iter()
-                .map(|((peer, path), articles)| Route { peer: named(peer), path, articles })
-                .collect(),
-        })
-    }
-
-    /// In Prometheus's text format.
-    pub(crate) fn exposition(&self) -> String {
-        let mut out = Exposition::default();
-        out.family("articles", "gauge", "Articles that an edition serves.");
-        self.editions.iter().for_each(|(edition, count)| out.sample("", &[("edition", &edition.to_string())], count));
-        out.family("damaged_articles", "gauge", "Articles that await repair.").sample("", &[], self.damaged);
-        out.family("free_bytes", "gauge", "Room on the archive's disk.").sample("", &[], self.free_bytes);
-
-        let mut of_peers = |name, help, value: fn(&Peer) -> Option<u64>| {
-            out.family(name, "gauge", help);
-            self.peers.iter().for_each(|peer| {
-                value(peer).into_iter().for_each(|value| out.sample("", &[("peer", &peer.peer)], value))
-            });
-        };
-        of_peers("connections", "Open connections with a peer.", |peer| peer.connections);
-        of_peers("backlog_articles", "Articles that wait for a peer or subscriber.", |peer| peer.backlog);
-        of_peers("lag_seconds", "How long a peer has not been level.", |peer| peer.lag_s);
-        of_peers("failing", "Whether the last try with a peer or subscriber failed.", |peer| {
-            Some(peer.error.is_some().into())
-        });
-
-        let mut of_flows = |name, kind, help, value: fn(&Flow) -> f64| {
-            out.family(name, kind, help);
-            self.flows.iter().for_each(|row| out.sample("", &row.labels(), value(&row.flow)));
-        };
-        of_flows("received_articles_total", "counter", "Articles that were new here.", |flow| flow.received as f64);
-        of_flows("received_bytes_total", "counter", "Their size.", |flow| flow.received_bytes as f64);
-        of_flows("sent_articles_total", "counter", "Articles that a peer took.", |flow| flow.sent as f64);
-        of_flows("sent_bytes_total", "counter", "Their size.", |flow| flow.sent_bytes as f64);
-        of_flows("latency_max_seconds", "gauge", "The longest that news took from its injection.", |flow| {
-            seconds(flow.latency.max_ms)
-        });
-
-        out.family("latency_seconds", "histogram", "From the injection of news until it was durable here.");
-        for row @ PeerFlow { flow: Flow { latency, .. }, .. } in
-            self.flows.iter().filter(|row| row.flow.latency.count > 0)
-        {
-            let buckets = Latency::BOUNDS_MS.iter().map(|&bound| seconds(bound).to_string()).zip(latency.within);
-            for (bound, count) in buckets.chain([("+Inf".into(), latency.count)]) {
-                out.sample("_bucket", &[&row.labels()[..], &[("le", &bound)]].concat(), count);
-            }
-            out.sample("_sum", &row.labels(), seconds(latency.sum_ms));
-            out.sample("_count", &row.labels(), latency.count);
-        }
-        out.family("path_articles_total", "counter", "News by the servers that it passed before the peer gave it.");
-        self.paths
-            .iter()
-            .for_each(|route| out.sample("", &[("peer", &route.peer), ("path", &route.path)], route.articles));
-        out.text
+        Ok(())
     }
 }
 
-impl PeerFlow {
-    fn labels(&self) -> [(&str, &str); 2] {
-        [("peer", &self.peer), ("hierarchy", &self.hierarchy)]
+fn gauge<'a>(
+    encoder: &'a mut DescriptorEncoder<'_>,
+    name: &'a str,
+    help: &str,
+) -> Result<MetricEncoder<'a>, fmt::Error> {
+    encoder.encode_descriptor(name, help, None, MetricType::Gauge)
+}
+
+/// Starts a family of counters. In format 0.0.4 its `TYPE` line needs the whole name, so `name` ends in `_total`.
+///
+/// Write its samples with `encode_gauge`, since `encode_counter` would add a second `_total`.
+fn counter<'a>(
+    encoder: &'a mut DescriptorEncoder<'_>,
+    name: &'a str,
+    help: &str,
+) -> Result<MetricEncoder<'a>, fmt::Error> {
+    encoder.encode_descriptor(name, help, None, MetricType::Counter)
+}
+
+fn encode_archive(encoder: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
+    let mut family = gauge(encoder, "articles", "Articles that an edition serves.")?;
+    for (edition, count) in &metrics.editions {
+        family.encode_family(&[("edition", edition.to_string())])?.encode_gauge(count)?;
     }
+    gauge(encoder, "damaged_articles", "Articles that await repair.")?.encode_gauge(&metrics.damaged)?;
+    gauge(encoder, "free_bytes", "Room on the archive's disk.")?.encode_gauge(&metrics.free_bytes)
+}
+
+fn encode_links(encoder: &mut DescriptorEncoder<'_>, links: &[LinkMetrics]) -> fmt::Result {
+    let family = gauge(encoder, "connections", "Open connections with a peer.")?;
+    encode_per_link(family, links, |link| link.connections)?;
+    let family = gauge(encoder, "backlog_articles", "Articles that wait for a peer or subscriber.")?;
+    encode_per_link(family, links, |link| link.backlog)?;
+    let family = gauge(encoder, "lag_seconds", "How long a peer has not been level.")?;
+    encode_per_link(family, links, |link| link.lag_s)?;
+    let family = gauge(encoder, "failing", "Whether the last try with a peer or subscriber failed.")?;
+    encode_per_link(family, links, |link| Some(link.error.is_some().into()))
+}
+
+fn encode_per_link(
+    mut family: MetricEncoder<'_>,
+    links: &[LinkMetrics],
+    value_of: fn(&LinkMetrics) -> Option<u64>,
+) -> fmt::Result {
+    for link in links {
+        if let Some(value) = value_of(link) {
+            family.encode_family(&[("peer", &link.peer)])?.encode_gauge(&value)?;
+        }
+    }
+    Ok(())
+}
+
+fn encode_flows(encoder: &mut DescriptorEncoder<'_>, flows: &[FlowMetrics]) -> fmt::Result {
+    let family = counter(encoder, "received_articles_total", "Articles that were new here.")?;
+    encode_per_flow(family, flows, |flow| flow.received)?;
+    let family = counter(encoder, "received_bytes_total", "Their size.")?;
+    encode_per_flow(family, flows, |flow| flow.received_bytes)?;
+    let family = counter(encoder, "sent_articles_total", "Articles that a peer took.")?;
+    encode_per_flow(family, flows, |flow| flow.sent)?;
+    let family = counter(encoder, "sent_bytes_total", "Their size.")?;
+    encode_per_flow(family, flows, |flow| flow.sent_bytes)
+}
+
+fn encode_per_flow(mut family: MetricEncoder<'_>, flows: &[FlowMetrics], value_of: fn(&Flow) -> u64) -> fmt::Result {
+    for row in flows {
+        family.encode_family(&flow_labels(row))?.encode_gauge(&value_of(&row.flow))?;
+    }
+    Ok(())
+}
+
+fn encode_latencies(encoder: &mut DescriptorEncoder<'_>, flows: &[FlowMetrics]) -> fmt::Result {
+    let mut family = gauge(encoder, "latency_max_seconds", "The longest that news took from its injection.")?;
+    for row in flows {
+        family.encode_family(&flow_labels(row))?.encode_gauge(&seconds(row.flow.latency.max_ms))?;
+    }
+
+    let help = "From the injection of news until it was durable here.";
+    let mut family = encoder.encode_descriptor("latency_seconds", help, None, MetricType::Histogram)?;
+    for row in flows {
+        let latency = &row.flow.latency;
+        if latency.count > 0 {
+            let labels = flow_labels(row);
+            let mut series = family.encode_family(&labels)?;
+            series.encode_histogram::<NoLabelSet>(seconds(latency.sum_ms), latency.count, &buckets(latency), None)?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives each bucket's upper bound and its own count. `Latency` keeps running totals, but the encoder adds up itself.
+fn buckets(latency: &Latency) -> Vec<(f64, u64)> {
+    let mut buckets = Vec::new();
+    let mut below = 0;
+    for (bound_ms, within) in Latency::BOUNDS_MS.into_iter().zip(latency.within) {
+        buckets.push((seconds(bound_ms), within - below));
+        below = within;
+    }
+    buckets.push((f64::INFINITY, latency.count - below));
+    buckets
+}
+
+/// Rewrites a bucket's labels from `{le="5.0",peer="a"}` to `{peer="a",le="5"}`. It gives `None` for any other line.
+///
+/// To Prometheus 2, `le="5.0"` and `le="5"` are different series.
+fn classic_bucket_line(line: &str) -> Option<String> {
+    let rest = line.strip_prefix(BUCKET_SERIES)?.strip_prefix("{le=\"")?;
+    let (bound, rest) = rest.split_once("\",")?;
+    let (labels, count) = rest.rsplit_once('}')?;
+    let bound = bound.strip_suffix(".0").unwrap_or(bound);
+    Some(format!("{BUCKET_SERIES}{{{labels},le=\"{bound}\"}}{count}"))
+}
+
+fn flow_labels(row: &FlowMetrics) -> [(&str, &str); 2] {
+    [("peer", &row.peer), ("hierarchy", &row.hierarchy)]
 }
 
 fn seconds(ms: u64) -> f64 {
     ms as f64 / 1000.0
 }
 
-#[derive(Default)]
-struct Exposition {
-    text: String,
-    family: &'static str,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Exposition {
-    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> &mut Self {
-        self.text += &format!("# HELP compeer_{name} {help}\n# TYPE compeer_{name} {kind}\n");
-        self.family = name;
-        self
-    }
-
-    fn sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
-        let label = |(name, text): &(&str, &str)| {
-            format!("{name}=\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-        };
-        let labels: Vec<_> = labels.iter().map(label).collect();
-        let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
-        self.text += &format!("compeer_{}{suffix}{labels} {value}\n", self.family);
+    #[test]
+    fn series_have_the_names_and_labels_of_the_classic_format() {
+        let latency = Latency { count: 3, sum_ms: 1500, max_ms: 900, within: [1, 1, 2, 2, 2, 2, 2, 2, 2, 2] };
+        let flow = Flow { received: 3, latency, ..Flow::default() };
+        let flows = vec![FlowMetrics { peer: "a\"}\\".into(), hierarchy: "b".into(), flow }];
+        let metrics = Metrics { editions: [].into(), free_bytes: 7, damaged: 0, peers: vec![], flows, paths: vec![] };
+        let text = exposition(metrics);
+        for line in [
+            "compeer_free_bytes 7",
+            "# TYPE compeer_received_articles_total counter",
+            r#"compeer_received_articles_total{peer="a\"}\\",hierarchy="b"} 3"#,
+            r#"compeer_latency_seconds_bucket{peer="a\"}\\",hierarchy="b",le="0.05"} 1"#,
+            r#"compeer_latency_seconds_bucket{peer="a\"}\\",hierarchy="b",le="1"} 2"#,
+            r#"compeer_latency_seconds_bucket{peer="a\"}\\",hierarchy="b",le="+Inf"} 3"#,
+            r#"compeer_latency_seconds_sum{peer="a\"}\\",hierarchy="b"} 1.5"#,
+        ] {
+            assert!(text.lines().any(|written| written == line), "{line} is not in:\n{text}");
+        }
+        assert!(!text.contains("# EOF"));
     }
 }

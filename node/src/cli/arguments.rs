@@ -1,13 +1,19 @@
-//! The command line.
+//! The list of commands, and the flags that all of them take. The doc comments here are the text of `--help`.
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
 use super::commands::{
-    author, backup, coverage, demo, export, fetch, group, import, init, invite, join, leave, library, mail, manifest,
-    member, peer, policy, post, pull, retention, retransfer, scope, search, serve, sim, subscriber, takedown, user,
-    variant, verify, why,
+    backup, export, fetch, group, import, init, library, manifest,
+    serve::{DemoArgs, ServeArgs},
+    sim, verify,
+};
+use crate::service::operations::{
+    author::AuthorRequest, backup::Restore, coverage::GetCoverage, invite::Invite, join::Join, leave::Leave,
+    mail::PostMail, member::MemberRequest, named_article::NamedArticle, peer::PeerRequest, policy::PolicyRequest,
+    post::Post, pull::PullRequest, retention::RetentionRequest, retransfer::Retransfer, scope::ChangeScope,
+    search::Search, subscriber::SubscriberRequest, takedown::Takedown, user::UserRequest, variant::VariantRequest,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -27,7 +33,7 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run the node
-    Serve(serve::Args),
+    Serve(ServeArgs),
     /// Show the node at a glance
     Status,
     /// Watch traffic, backlogs and latency
@@ -37,7 +43,7 @@ pub(crate) enum Command {
     /// Put changed settings into force, without dropping clients
     Reload,
     /// Find articles by their words, author, subject, group or date
-    Search(search::Args),
+    Search(Search),
     /// Read articles from mboxes, rnews batches and folders, also within gzip, zstd, tar and zip
     Import(import::Args),
     /// Write articles as mbox, rnews, maildir, BFF or LFF, with a signed manifest
@@ -51,52 +57,52 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Library(library::Command),
     /// Print a ticket with which another node can join this one's federation
-    Invite(invite::Args),
+    Invite(Invite),
     /// Join a federation, and fetch what it has
-    Join(join::Args),
+    Join(Join),
     /// Pull from every member in reach until level
     Sync,
     /// Show or change what this node fetches from the members; what it holds stays
-    Scope(scope::Args),
+    Scope(ChangeScope),
     /// Show by group and year what this node and the members hold, and what has only one copy
-    Coverage(coverage::Args),
+    Coverage(GetCoverage),
     /// See the members, and trust, limit, block or revoke one
     #[command(subcommand)]
-    Member(member::Command),
+    Member(MemberRequest),
     /// Leave the federation, keeping the articles
-    Leave(leave::Args),
+    Leave(Leave),
     /// Set up news servers to exchange articles with
     #[command(subcommand)]
-    Peer(peer::Command),
+    Peer(PeerRequest),
     /// Fetch what this node lacks from a news server, as a newsreader would
-    Pull(Box<pull::Args>),
+    Pull(Box<PullRequest>),
     /// Offer a part of the archive to a peer or member, or ask the members for one
-    Retransfer(retransfer::Args),
+    Retransfer(Retransfer),
     /// Post standard input, which is a whole article or only a body; or a file
-    Post(post::Args),
+    Post(Post),
     /// Write the files that articles carry
     Fetch(fetch::Args),
     /// Have new articles written to a folder, given to a program, or mailed
     #[command(subcommand, alias = "subscribe")]
-    Subscriber(subscriber::Command),
+    Subscriber(SubscriberRequest),
     /// Post the mail on standard input, as a mail server's pipe
-    Mail(mail::Args),
+    Mail(PostMail),
     /// Explain which edition an article is in
-    Why(why::Args),
+    Why(NamedArticle),
     /// See how authors stand, and rule on them
     #[command(subcommand)]
-    Author(author::Command),
+    Author(AuthorRequest),
     /// Preview or apply a change to the [curation] settings
     #[command(subcommand)]
-    Policy(policy::Command),
+    Policy(PolicyRequest),
     /// Stop serving an article, and never take it again
-    Takedown(takedown::Args),
+    Takedown(Takedown),
     /// See copies of an article that differ, and choose which is served
     #[command(subcommand)]
-    Variant(variant::Command),
+    Variant(VariantRequest),
     /// Preview or apply the [[retention]] rules, by which articles expire
     #[command(subcommand)]
-    Retention(retention::Command),
+    Retention(RetentionRequest),
     /// Check every byte of the archive, and withhold what is damaged
     Verify,
     /// Fetch damaged articles again, from the members or a backup
@@ -104,7 +110,7 @@ pub(crate) enum Command {
     /// Bring a backup in a folder up to date, also while the node runs
     Backup(backup::Args),
     /// Make a new data directory from a backup
-    Restore(backup::RestoreArgs),
+    Restore(Restore),
     /// Rebuild the index from the archive, with the same numbers
     Reindex,
     /// Manage the list of groups
@@ -112,11 +118,11 @@ pub(crate) enum Command {
     Group(group::Command),
     /// Manage accounts for NNTP, IMAP and the web reader
     #[command(subcommand)]
-    User(user::Command),
+    User(UserRequest),
     /// Make the node's key and a commented compeer.toml (other commands do this when needed)
     Init(init::Args),
     /// Run a small federation on loopback, with made-up articles
-    Demo(demo::Args),
+    Demo(DemoArgs),
     /// Simulate a network of real nodes, under virtual time
     #[command(subcommand)]
     Sim(sim::Command),

@@ -2,4 +2,8 @@
 
 pub(crate) mod arguments;
 pub(crate) mod commands;
+pub(crate) mod connection;
+pub(crate) mod data_directory;
+pub(crate) mod inn_files;
+pub(crate) mod manual;
 pub(crate) mod terminal;

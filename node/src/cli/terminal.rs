@@ -1,17 +1,24 @@
-//! What a command prints.
+//! Standard input and output of a command: results, remarks and progress bars.
 
 use std::{
     fmt::Display,
     io::{self, IsTerminal, Read, Write},
+    path::Path,
     time::Duration,
 };
 
-use anyhow::{Context, Result};
-use compeer_peering::nntp::DeliveryStatus;
-use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::service::text::{harmless_json, is_commanding};
+use crate::service::{
+    progress::Completion,
+    text::{harmless_json, is_commanding},
+};
+
+pub(crate) const ARTICLE_FIGURES: &str = "{human_pos}/{human_len} articles, {eta} left";
+pub(crate) const PERCENT_FIGURES: &str = "{percent}%, {eta} left";
 
 /// Prints results for a person or, with `--json`, for a program.
 #[derive(Clone, Copy)]
@@ -36,48 +43,66 @@ impl Output {
 
     pub(crate) fn show_as(self, json: &impl Serialize, text: impl Display) -> Result<()> {
         let text = if self.is_json { harmless_json(json)? } else { harmless(&text.to_string()) };
-        unless_cut_off(writeln!(io::stdout(), "{}", text.trim_end()))
+        ignore_closed_pipe(writeln!(io::stdout(), "{}", text.trim_end()))
     }
 }
 
-/// Gives a result that is no text of this program's: as it is, unless that is to a terminal.
-pub(crate) fn pass_on(mut bytes: impl Read) -> Result<()> {
+/// Copies bytes such as an article to standard output, unchanged. Only for a terminal are control characters replaced.
+pub(crate) fn print_bytes(mut bytes: impl Read) -> Result<()> {
     let mut out = io::stdout().lock();
     let written = if out.is_terminal() {
         let mut all = Vec::new();
         bytes.read_to_end(&mut all)?;
-        let text = String::from_utf8_lossy(&all);
-        out.write_all(text.split('\t').map(harmless).collect::<Vec<_>>().join("\t").as_bytes())
+        let between_tabs: Vec<_> = String::from_utf8_lossy(&all).split('\t').map(harmless).collect();
+        out.write_all(between_tabs.join("\t").as_bytes())
     } else {
         io::copy(&mut bytes, &mut out).map(drop)
     };
-    unless_cut_off(written.and_then(|()| out.flush()))
+    ignore_closed_pipe(written.and_then(|()| out.flush()))
 }
 
-fn unless_cut_off(written: io::Result<()>) -> Result<()> {
+/// Treats it as success if the reader of standard output has stopped reading, as `head` does.
+fn ignore_closed_pipe(written: io::Result<()>) -> Result<()> {
     match written {
-        // As when piped into `head`.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
 }
 
-/// Says something that is not the result.
+/// Prints a line that is not part of the result, to standard error.
 pub(crate) fn remark(text: impl Display) {
     writeln!(io::stderr(), "{}", harmless(&text.to_string())).ok();
 }
 
-/// The one line of a failure.
+/// Prints why a command has failed, as one line.
 pub(crate) fn complain(cause: impl Display) {
     remark(format!("compeer: {cause}").replace('\n', " "));
 }
 
-/// Text from articles, files and peers must not drive the terminal.
+/// Replaces control characters, so that text from articles, files and peers cannot send commands to the terminal.
 fn harmless(text: &str) -> String {
     text.replace(|c| is_commanding(c) && c != '\n', "\u{fffd}")
 }
 
-/// Drawn only on a terminal, and cleared when dropped.
+/// Tells whether a path on the command line is `-`, which stands for standard input or output.
+pub(crate) fn is_standard_stream(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+pub(crate) fn read_standard_input(max_bytes: usize) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    io::stdin().take(max_bytes as u64 + 1).read_to_end(&mut text).context("cannot read standard input")?;
+    ensure!(
+        text.len() <= max_bytes,
+        "the input is over {}, which [limits] in compeer.toml sets",
+        ByteSize(max_bytes as u64)
+    );
+    Ok(text)
+}
+
+/// Makes a progress bar, which is drawn only on a terminal and is cleared when dropped.
+///
+/// `figures` is an indicatif template for what follows the bar.
 pub(crate) fn progress_bar(label: &'static str, figures: &str) -> ProgressBar {
     let template = format!("{{msg:9}} {{wide_bar}} {figures}");
     let style = ProgressStyle::with_template(&template).expect("the templates are this program's own");
@@ -86,18 +111,18 @@ pub(crate) fn progress_bar(label: &'static str, figures: &str) -> ProgressBar {
     bar
 }
 
-pub(crate) const ARTICLE_FIGURES: &str = "{human_pos}/{human_len} articles, {eta} left";
+/// Makes a bar that shows only the elapsed time, for work that reports no progress.
+pub(crate) fn elapsed_bar(label: &'static str) -> ProgressBar {
+    progress_bar(label, "{elapsed}")
+}
 
-/// Indented lines about a feed or a job.
-pub(crate) fn deliveries(DeliveryStatus { backlog, lag_s, tallies }: &DeliveryStatus) -> String {
-    let lag = if *backlog > 0 {
-        format!(", the oldest for {}", HumanDuration(Duration::from_secs(*lag_s)))
-    } else {
-        String::new()
-    };
-    let mut lines =
-        vec![format!("{backlog} waiting{lag}; {} accepted, {} put off", tallies.accepted, tallies.deferred)];
-    lines.extend(tallies.refused.iter().map(|(reason, count)| format!("{count} refused: {reason}")));
-    lines.extend(tallies.error.clone());
-    format!("    {}", lines.join("\n    "))
+pub(crate) fn show_completion(bar: &ProgressBar, completion: &Completion) {
+    if completion.is_sending {
+        bar.set_message("Sending");
+    }
+    if let Some(pulled) = &completion.pulled {
+        bar.set_prefix(pulled.clone());
+    }
+    bar.set_length(completion.total);
+    bar.set_position(completion.done);
 }

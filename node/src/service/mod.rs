@@ -1,8 +1,10 @@
-//! The running node, and each operation that it can be asked for.
+//! The running node, its settings, and each operation that it can be asked for. Nothing here knows the terminal.
 
 pub(crate) mod config;
 pub(crate) mod listener;
+pub(crate) mod mesh_address;
 pub(crate) mod node;
+pub(crate) mod operations;
 pub(crate) mod progress;
 pub(crate) mod subscribers;
 pub(crate) mod subscriptions;

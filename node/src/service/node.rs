@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use arc_swap::ArcSwap;
 use compeer_peering::{
     Job, JobError, Site, Upkeep,
-    mesh::{Federation, Mesh, Role},
+    mesh::{Federation, LinkStatus, Mesh, Role},
     nntp::Outfeeds,
     now,
 };
-use compeer_protocol::{Edition, PathName, Scope};
+use compeer_protocol::{Edition, PathName, Scope, mesh::NodeId};
 use compeer_store::Store;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,7 @@ use tokio::sync::OnceCell;
 use toml_edit::DocumentMut;
 
 use super::{
-    config::{Config, accounts::Accounts, home::Home},
+    config::{accounts::Accounts, home::Home, settings::Config},
     progress::Backfills,
 };
 
@@ -31,12 +32,15 @@ pub(crate) struct Node {
     pub(crate) outfeeds: Arc<Outfeeds>,
     pub(crate) upkeep: Arc<Upkeep>,
     outfeeds_started: Once,
-    config: Mutex<Arc<Config>>,
-    /// As it was at the start.
-    first_config: Config,
-    accounts: Mutex<Arc<Accounts>>,
-    /// From `serve --reader-edition`.
+    config: ArcSwap<Config>,
+    /// The settings that the node started with, by which a reload tells what needs a restart.
+    initial_config: Config,
+    accounts: ArcSwap<Accounts>,
+    /// This lock is held while the settings or the accounts change, so that no change undoes another. Readers skip it.
+    editing: Mutex<()>,
+    /// The value of `serve --reader-edition`, which overrules the settings.
     pub(crate) reader_edition: OnceLock<Edition>,
+    /// The node's addresses, which are set once it is serving.
     pub(crate) bound: OnceLock<Bound>,
     pub(crate) mesh: OnceCell<Arc<Mesh>>,
     pub(crate) backfills: Backfills,
@@ -54,14 +58,29 @@ pub(crate) struct Bound {
     pub(crate) imaps: Option<SocketAddr>,
 }
 
+impl Bound {
+    pub(crate) fn by_service(&self) -> [(&'static str, Option<SocketAddr>); 7] {
+        [
+            ("nntp", self.nntp),
+            ("nntps", self.nntps),
+            ("http", self.http),
+            ("https", self.https),
+            ("imap", self.imap),
+            ("imaps", self.imaps),
+            ("mesh", self.mesh),
+        ]
+    }
+}
+
 impl Node {
-    /// Gives `None` if another process has the directory.
+    /// Opens a data directory, and makes a new node in an empty one. It gives `None` if another process has it open.
     pub(crate) fn open(home: &Home) -> Result<Option<Arc<Self>>> {
         let store = match Store::open(home.path(), home.config()?.bucket.as_ref(), now()) {
             Err(compeer_store::Error::InUse(_)) => return Ok(None),
             store => store?,
         };
-        let (identity, config) = (home.furnish()?, home.config()?);
+        let identity = home.create_missing_files()?;
+        let config = home.config()?;
         let site = Site::new(store, config.settings(&identity))?;
         let upkeep = Upkeep::new(site.clone());
         if site.store().is_read_only() {
@@ -72,11 +91,12 @@ impl Node {
             home: home.clone(),
             outfeeds: Outfeeds::new(site.clone())?,
             outfeeds_started: Once::new(),
-            accounts: Mutex::new(Arc::new(Accounts::load(&home.accounts_path())?)),
+            accounts: ArcSwap::from_pointee(Accounts::load(&home.accounts_path())?),
             federation: Federation::open(site.clone(), identity)?,
             site,
-            first_config: config.clone(),
-            config: Mutex::new(Arc::new(config)),
+            initial_config: config.clone(),
+            config: ArcSwap::from_pointee(config),
+            editing: Mutex::new(()),
             reader_edition: OnceLock::new(),
             bound: OnceLock::new(),
             mesh: OnceCell::new(),
@@ -89,30 +109,42 @@ impl Node {
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
-        self.config.lock().clone()
+        self.config.load_full()
     }
 
-    /// What readers without a login see, where they are let in.
+    /// Tells whether `compeer serve` runs this node, and not just a command that has opened it.
+    pub(crate) fn is_serving(&self) -> bool {
+        self.bound.get().is_some()
+    }
+
+    /// Gives what readers without a login see, wherever they are let in.
     pub(crate) fn anonymous_scope(&self) -> Scope {
         Scope::of(self.reader_edition.get().copied().unwrap_or(self.config().readers.edition))
     }
 
     /// Changes `compeer.toml`, and puts it into force.
     pub(crate) fn edit_config(&self, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
-        let mut config = self.config.lock();
-        *config = Arc::new(self.home.edit_config(edit)?);
+        let _editing = self.editing.lock();
+        let config = Arc::new(self.home.edit_config(edit)?);
+        self.config.store(config.clone());
         self.enforce(&config)
     }
 
-    /// Reads the operator's files again, and gives what must wait for a restart. If any is wrong, nothing changes.
-    pub(crate) fn reload(&self) -> Result<Vec<&'static str>> {
-        let mut config = self.config.lock();
-        let (new, accounts) = (self.home.config()?, Accounts::load(&self.home.accounts_path())?);
-        new.control.trust(&self.home)?;
-        (*config, *self.accounts.lock()) = (Arc::new(new), Arc::new(accounts));
-        self.enforce(&config).map(|()| config.needs_restart(&self.first_config))
+    /// Reads the settings and the accounts again, and names the settings that need a restart.
+    ///
+    /// If any of the operator's files is invalid, nothing changes.
+    pub(crate) fn reload(&self) -> Result<Vec<String>> {
+        let _editing = self.editing.lock();
+        let config = Arc::new(self.home.config()?);
+        let accounts = Accounts::load(&self.home.accounts_path())?;
+        config.control.trust(self.home.path())?;
+        self.config.store(config.clone());
+        self.accounts.store(Arc::new(accounts));
+        self.enforce(&config)?;
+        Ok(config.needs_restart(&self.initial_config))
     }
 
+    /// Hands new settings to each part of the node that keeps its own copy of them.
     fn enforce(&self, config: &Config) -> Result<()> {
         if !self.store().is_read_only() {
             self.site.enrol(&config.subscribers)?;
@@ -123,21 +155,23 @@ impl Node {
     }
 
     pub(crate) fn accounts(&self) -> Arc<Accounts> {
-        self.accounts.lock().clone()
+        self.accounts.load_full()
     }
 
     /// Changes `accounts.toml`, and has open connections look at it again.
     pub(crate) fn edit_accounts<T>(&self, edit: impl FnOnce(&mut Accounts) -> T) -> Result<T> {
-        let (config, path) = (self.config.lock(), self.home.accounts_path());
+        let _editing = self.editing.lock();
+        let path = self.home.accounts_path();
         let mut accounts = Accounts::load(&path)?;
         let result = edit(&mut accounts);
         accounts.save(&path)?;
-        *self.accounts.lock() = Arc::new(accounts);
-        self.site.configure(config.settings(self.federation.identity()));
+        self.accounts.store(Arc::new(accounts));
+        // The settings have not changed, but announcing them again is what wakes the open connections.
+        self.site.configure(self.config().settings(self.federation.identity()));
         Ok(result)
     }
 
-    /// Starts the jobs, and if asked the standing feeds. Only the first call counts.
+    /// Starts the jobs to peers, and the feeds too if `with_feeds` is set. Any call after the first does nothing.
     pub(crate) fn start_outfeeds(&self, with_feeds: bool) {
         self.outfeeds_started.call_once(|| {
             let outfeeds = self.outfeeds.clone();
@@ -145,25 +179,35 @@ impl Node {
         });
     }
 
-    /// The mesh that `serve` started, or else one that only dials.
+    /// Gives the mesh that `serve` has started, or else starts one that only dials out.
     pub(crate) async fn mesh(&self) -> Result<&Arc<Mesh>> {
         ensure!(!self.store().is_read_only(), compeer_store::Error::ReadOnly);
         Ok(self.mesh.get_or_try_init(|| Mesh::start(self.federation.clone(), Role::default())).await?)
     }
 
-    /// Orders a retransfer to the NNTP peer that is fed under that name, or else to the member.
-    pub(crate) fn order_job(&self, name: &PathName, scope: Scope) -> Result<Job, JobError> {
-        match (self.outfeeds.order(name, scope.clone()), self.federation.find(name.as_str())) {
-            (Err(JobError::UnknownPeer(_)), Ok(member)) => self.federation.offer(member, scope),
-            (ordered, _) => ordered,
+    /// Gives the state of the link with a member or host, without starting the mesh if it is not running.
+    pub(crate) fn link_status(&self, other: NodeId) -> Result<LinkStatus> {
+        match self.mesh.get() {
+            Some(mesh) => Ok(mesh.status(other)?),
+            None => Ok(LinkStatus::default()),
         }
+    }
+
+    /// Queues a job for the peer that this node feeds under that name, or else for the member of that name.
+    pub(crate) fn order_job(&self, name: &PathName, scope: Scope) -> Result<Job, JobError> {
+        let for_peer = self.outfeeds.order(name, scope.clone());
+        if let Err(JobError::UnknownPeer(_)) = for_peer
+            && let Ok(member) = self.federation.find(name.as_str())
+        {
+            return self.federation.offer(member, scope);
+        }
+        for_peer
     }
 
     pub(crate) async fn stop(&self) {
         if let Some(mesh) = self.mesh.get() {
             mesh.stop().await;
         }
-        let is_serving = self.bound.get().is_some();
-        self.upkeep.finish(is_serving).await;
+        self.upkeep.finish(self.is_serving()).await;
     }
 }

@@ -1,13 +1,12 @@
-//! How far long work has come.
+//! How far long work has come, for a command's progress bar and for the operator's page.
 
 use std::sync::{Arc, Weak};
 
 use compeer_peering::{mesh, nntp::PullReport};
-use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-/// News of a long request.
+/// One report from an operation that is under way.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Progress {
     Mesh(mesh::Progress),
@@ -15,45 +14,77 @@ pub(crate) enum Progress {
     Count { done: u64, total: u64 },
 }
 
-impl Progress {
-    pub(crate) fn show(&self, bar: &ProgressBar) {
-        let (done, total) = match self {
-            Self::Mesh(mesh::Progress::Started { theirs, ours, .. }) => {
-                let lacking = bar.position() + theirs.articles.saturating_sub(ours.articles);
-                (bar.position(), bar.length().max(Some(lacking)))
+/// A callback that gets each report of an operation.
+pub(crate) type Watcher<'a> = &'a (dyn Fn(Progress) + Send + Sync);
+
+/// The reports of one operation so far, reduced to what a progress bar shows.
+#[derive(Clone, Default)]
+pub(crate) struct Completion {
+    pub(crate) done: u64,
+    pub(crate) total: u64,
+    /// The articles of a pull, as in "3 of 10 articles". For a pull, `done` and `total` count groups.
+    pub(crate) pulled: Option<String>,
+    /// Whether a sync has gone on from fetching to sending.
+    pub(crate) is_sending: bool,
+}
+
+impl Completion {
+    pub(crate) fn update(&mut self, progress: &Progress) {
+        match progress {
+            Progress::Mesh(mesh::Progress::Started { theirs, ours, .. }) => {
+                let lacking = theirs.articles.saturating_sub(ours.articles);
+                self.total = self.total.max(self.done + lacking);
             }
-            Self::Mesh(mesh::Progress::Fetched(count)) => (*count, bar.length()),
-            Self::Mesh(mesh::Progress::Sent(count)) => {
-                bar.set_message("Sending");
-                (*count, None)
+            Progress::Mesh(mesh::Progress::Fetched(count)) => self.done = *count,
+            Progress::Mesh(mesh::Progress::Sent(count)) => {
+                self.is_sending = true;
+                self.done = *count;
+                self.total = *count;
             }
-            Self::Pull(report) => {
-                bar.set_prefix(format!("{} of {} articles", report.fetched, report.lacking));
-                (report.groups_done, Some(report.groups))
+            Progress::Pull(report) => {
+                self.pulled = Some(format!("{} of {} articles", report.fetched, report.lacking));
+                self.done = report.groups_done;
+                self.total = report.groups;
             }
-            Self::Count { done, total } => (*done, Some(*total)),
-        };
-        bar.set_length(total.unwrap_or(done).max(done));
-        bar.set_position(done);
+            Progress::Count { done, total } => {
+                self.done = *done;
+                self.total = *total;
+            }
+        }
+        self.total = self.total.max(self.done);
     }
 }
 
-pub(crate) type Watcher<'a> = &'a (dyn Fn(Progress) + Send + Sync);
+/// A pull or a sync that is under way.
+pub(crate) struct Backfill {
+    source: String,
+    completion: Mutex<Completion>,
+}
 
-/// Those under way, for the operator's page.
+impl Backfill {
+    pub(crate) fn record(&self, progress: &Progress) {
+        self.completion.lock().update(progress);
+    }
+}
+
+/// The pulls and syncs that are under way, for the operator's page.
 #[derive(Default)]
-pub(crate) struct Backfills(Mutex<Vec<(String, Weak<ProgressBar>)>>);
+pub(crate) struct Backfills(Mutex<Vec<Weak<Backfill>>>);
 
 impl Backfills {
-    /// It is listed for as long as the bar is kept, which is drawn nowhere.
-    pub(crate) fn begin(&self, source: impl ToString) -> Arc<ProgressBar> {
-        let (bar, mut all) = (Arc::new(ProgressBar::hidden()), self.0.lock());
-        all.retain(|(_, bar)| bar.strong_count() > 0);
-        all.push((source.to_string(), Arc::downgrade(&bar)));
-        bar
+    /// Adds a backfill, which stays on the list until the caller drops it.
+    pub(crate) fn begin(&self, source: impl ToString) -> Arc<Backfill> {
+        let backfill = Arc::new(Backfill { source: source.to_string(), completion: Mutex::default() });
+        let mut all = self.0.lock();
+        all.retain(|earlier| earlier.strong_count() > 0);
+        all.push(Arc::downgrade(&backfill));
+        backfill
     }
 
-    pub(crate) fn list(&self) -> Vec<(String, Arc<ProgressBar>)> {
-        self.0.lock().iter().filter_map(|(source, bar)| Some((source.clone(), bar.upgrade()?))).collect()
+    /// Gives the source of each backfill, and how far it has come.
+    pub(crate) fn list(&self) -> Vec<(String, Completion)> {
+        let all = self.0.lock();
+        let running = all.iter().filter_map(Weak::upgrade);
+        running.map(|backfill| (backfill.source.clone(), backfill.completion.lock().clone())).collect()
     }
 }

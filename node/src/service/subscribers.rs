@@ -53,7 +53,7 @@ pub(crate) fn start(node: Arc<Node>) -> Result<()> {
 fn enrol(node: &Node) -> Result<Vec<Duty>> {
     let config = node.config();
     node.site.enrol(&config.subscribers)?;
-    let trust = config.control.trust(&node.home)?;
+    let trust = config.control.trust(node.home.path())?;
     node.site.note_trust(trust.is_some())?;
 
     let subscribers = config.subscribers.iter().map(|(name, subscriber)| Duty::Subscriber {

@@ -7,16 +7,10 @@ use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAd
 use tokio::{task::block_in_place, time::sleep};
 
 use super::{
-    config::sections::set_section,
     node::Node,
     progress::Progress,
     text::{counted, failed_groups},
 };
-
-/// Writes a subscription to `compeer.toml`, or with `None` ends it.
-pub(crate) fn save(node: &Node, server: &ServerAddress, options: Option<&PullOptions>) -> Result<()> {
-    block_in_place(|| node.edit_config(|document| set_section(document, "subscriptions", &server.to_string(), options)))
-}
 
 /// A server to pull from, with the options that its task was started under.
 #[derive(Clone, PartialEq)]
@@ -73,7 +67,7 @@ async fn pull_once(
     options: &PullOptions,
 ) -> Result<(PullReport, Shortfalls), ClientError> {
     let backfill = node.backfills.begin(server);
-    let watch = |report: &PullReport| Progress::Pull(report.clone()).show(&backfill);
+    let watch = |report: &PullReport| backfill.record(&Progress::Pull(report.clone()));
     Pull::start(&node.site, server, options, &watch).await?.of_subscription().run_and_tell().await
 }
 

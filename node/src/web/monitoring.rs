@@ -10,7 +10,7 @@ use super::{
     headers::with_content_type,
     request::Request,
 };
-use crate::metrics::Metrics;
+use crate::{metrics::exposition, service::operations::metrics::Metrics};
 
 /// Serves the metrics to operators and to loopback only, since they name the node's peers and count withheld articles.
 pub(super) fn metrics(request: &Request) -> Result<Response> {
@@ -19,7 +19,7 @@ pub(super) fn metrics(request: &Request) -> Result<Response> {
     if !is_local && !request.visitor.is_operator {
         return Err(Failure::new(StatusCode::UNAUTHORIZED, "Off loopback, metrics need an operator's account."));
     }
-    Ok(with_content_type("text/plain; version=0.0.4; charset=utf-8", Metrics::of(request.node())?.exposition()))
+    Ok(with_content_type("text/plain; version=0.0.4; charset=utf-8", exposition(Metrics::of(request.node())?)))
 }
 
 /// Tells anybody whether the node is healthy, or what its first trouble is.

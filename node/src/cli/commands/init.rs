@@ -1,12 +1,15 @@
+//! `compeer init`. Opening a node makes its key and settings, so this command only names it and says where it is.
+
 use anyhow::Result;
 use compeer_protocol::PathName;
 use serde_json::json;
 
-use super::status::Status;
 use crate::{
-    cli::terminal::Output,
-    control::{Control, request::Request},
-    service::node::Node,
+    cli::{connection::Connection, terminal::Output},
+    service::operations::{
+        settings::Rename,
+        status::{GetStatus, Status},
+    },
 };
 
 #[derive(clap::Args)]
@@ -16,18 +19,11 @@ pub(crate) struct Args {
     name: Option<PathName>,
 }
 
-pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {
+pub(crate) async fn run(node: &mut Connection, args: Args, output: Output) -> Result<()> {
     if let Some(name) = args.name {
-        node.call::<()>(Request::Name(name)).await?;
+        node.call(Rename(name)).await?;
     }
-    let Status { node, name, data, .. } = node.call(Request::Status).await?;
+    let Status { node: id, name, data, .. } = node.call(GetStatus).await?;
     let text = format!("{name} is ready, with its settings in {data}/compeer.toml. Start it with `compeer serve`.");
-    output.show_as(&json!({ "node": node, "name": name, "data": data }), text)
-}
-
-pub(crate) fn rename(node: &Node, name: &PathName) -> Result<()> {
-    node.edit_config(|document| {
-        document["name"] = toml_edit::value(name.as_str());
-        Ok(())
-    })
+    output.show_as(&json!({ "node": id, "name": name, "data": data }), text)
 }

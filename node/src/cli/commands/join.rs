@@ -1,40 +1,46 @@
+//! `compeer join`: says how much a join will fetch, and then joins.
+
 use std::fmt;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use compeer_peering::mesh::{Report, Watcher};
-use compeer_protocol::{Scope, mesh::Ticket};
-use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
+use compeer_peering::mesh::Report;
+use serde::Serialize;
 
-use super::{
-    invite::check_mesh_groups,
-    part::Part,
-    sync::{self, SyncResult},
-};
+use super::sync;
 use crate::{
-    cli::terminal::{Output, remark},
-    control::{Control, request::Request},
-    service::{node::Node, text::counted},
+    cli::{
+        connection::Connection,
+        terminal::{Output, remark},
+    },
+    service::{
+        operations::join::{Estimate, Join, JoinPreview, PreviewJoin},
+        text::counted,
+    },
 };
 
-#[derive(Clone, clap::Args, Serialize, Deserialize)]
-pub(crate) struct Args {
-    /// From `compeer invite` on a member
-    pub(super) ticket: String,
-    #[command(flatten)]
-    pub(super) part: Part,
-    /// Only show the size against free space; the ticket stays good
-    #[arg(long)]
-    pub(super) dry_run: bool,
+/// The JSON of `--dry-run`. It includes an empty report, so that a script finds the same counts as after a real join.
+#[derive(Serialize)]
+struct DryRun<'a> {
+    #[serde(flatten)]
+    preview: &'a JoinPreview,
+    #[serde(flatten)]
+    empty_report: Report,
 }
 
-/// What a backfill would need.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Estimate {
-    pub(super) articles: u64,
-    pub(super) bytes: u64,
-    pub(super) free_bytes: u64,
+pub(crate) async fn run(node: &mut Connection, request: Join, output: Output) -> Result<()> {
+    let preview = node.call(PreviewJoin(request.clone())).await?;
+    if request.dry_run {
+        return output.show_as(&DryRun { preview: &preview, empty_report: Report::default() }, &preview);
+    }
+    remark(&preview);
+    sync::perform_and_show(node, request, output).await?;
+    if preview.guest {
+        remark(
+            "This node follows that host as a guest, in `compeer serve` and `compeer sync`, until `compeer leave --hosts`.",
+        );
+    }
+    Ok(())
 }
 
 impl fmt::Display for Estimate {
@@ -42,34 +48,20 @@ impl fmt::Display for Estimate {
         if self.articles == 0 {
             return f.write_str("There is nothing new in those groups and dates.");
         }
-        // Packs and index together take about three quarters of the text.
-        let (text, disk, free) = (ByteSize(self.bytes), ByteSize(self.bytes / 4 * 3), ByteSize(self.free_bytes));
-        write!(
-            f,
-            "Up to {} with {text} of text, to take {disk} of disk; {free} is free.",
-            counted(self.articles, "article")
-        )?;
+        let articles = counted(self.articles, "article");
+        let text = ByteSize(self.bytes);
+        // Packs and index together take about three quarters of the size of the text.
+        let disk = ByteSize(self.bytes / 4 * 3);
+        let free = ByteSize(self.free_bytes);
+        write!(f, "Up to {articles} with {text} of text, to take {disk} of disk; {free} is free.")?;
         if disk > free {
-            f.write_str(" That will not fit: narrow it with --groups, --since or --until.")
-        } else {
-            Ok(())
+            f.write_str(" That will not fit: narrow it with --groups, --since or --until.")?;
         }
+        Ok(())
     }
 }
 
-/// What can be known of a join before the articles are compared.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Outlook {
-    /// For all that one other node holds of the groups and dates.
-    #[serde(flatten)]
-    estimate: Estimate,
-    /// What this node holds of them. It may be the same articles, or others.
-    held: u64,
-    /// Whether the ticket is a guest's. Then no further members add to it.
-    guest: bool,
-}
-
-impl fmt::Display for Outlook {
+impl fmt::Display for JoinPreview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.estimate.articles == 0 {
             f.write_str("The other node has nothing in those groups and dates.")?;
@@ -84,50 +76,4 @@ impl fmt::Display for Outlook {
         }
         Ok(())
     }
-}
-
-#[derive(Serialize)]
-struct DryRun<'a> {
-    #[serde(flatten)]
-    outlook: &'a Outlook,
-    #[serde(flatten)]
-    nothing: Report,
-}
-
-pub(super) async fn run(node: &mut Control, args: Args, output: Output) -> Result<()> {
-    let outlook: Outlook = node.call(Request::Preview(args.clone())).await?;
-    if args.dry_run {
-        return output.show_as(&DryRun { outlook: &outlook, nothing: Report::default() }, &outlook);
-    }
-    remark(&outlook);
-    sync::run(node, Request::Join(args), output).await?;
-    if outlook.guest {
-        remark(
-            "This node follows that host as a guest, in `compeer serve` and `compeer sync`, until `compeer leave --hosts`.",
-        );
-    }
-    Ok(())
-}
-
-impl Args {
-    fn checked(&self) -> Result<(Ticket, Scope)> {
-        check_mesh_groups(&self.part.groups)?;
-        Ok((self.ticket.parse()?, self.part.scope()?))
-    }
-}
-
-pub(crate) async fn preview(node: &Node, args: &Args) -> Result<Outlook> {
-    let (ticket, wanted) = args.checked()?;
-    let theirs = node.mesh().await?.preview(&ticket, wanted.clone()).await?;
-    let ours = block_in_place(|| node.store().view(wanted).size())?;
-    let estimate = Estimate { articles: theirs.articles, bytes: theirs.bytes, free_bytes: node.store().free_bytes()? };
-    Ok(Outlook { estimate, held: ours.articles, guest: ticket.secret.is_none() })
-}
-
-pub(crate) async fn join(node: &Node, args: &Args, watcher: Watcher<'_>) -> Result<SyncResult> {
-    let (ticket, wanted) = args.checked()?;
-    let mesh = node.mesh().await?;
-    let synced = mesh.join(&ticket, &wanted, watcher).await?;
-    block_in_place(|| node.store().seal())?;
-    Ok(SyncResult::of(mesh, synced))
 }

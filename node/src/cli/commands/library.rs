@@ -1,11 +1,15 @@
+//! `compeer library`: finds an article in an LFF export, without a node.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use compeer_store::export::{self, Sought};
 use serde_json::json;
 
-use super::why;
-use crate::cli::terminal::{Output, pass_on, remark};
+use crate::{
+    cli::terminal::{Output, print_bytes, remark},
+    service::operations::named_article::NamedArticle,
+};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -14,11 +18,11 @@ pub(crate) enum Command {
         /// What `compeer export --format lff` wrote
         dir: PathBuf,
         #[command(flatten)]
-        article: why::Args,
+        article: NamedArticle,
     },
 }
 
-pub(super) fn run(Command::Find { dir, article }: Command, output: Output) -> Result<()> {
+pub(crate) fn run(Command::Find { dir, article }: Command, output: Output) -> Result<()> {
     let id = article.id()?;
     let Sought { zips, entry, text, partitions_read } = export::find(&dir, &id)?;
     let text = text.with_context(|| format!("{id} is not in {dir:?}: check the Message-ID"))?;
@@ -30,5 +34,5 @@ pub(super) fn run(Command::Find { dir, article }: Command, output: Output) -> Re
         return output.show_as(&found, "");
     }
     remark(format_args!("In {}", zips.join(", ")));
-    pass_on(&text[..])
+    print_bytes(&text[..])
 }

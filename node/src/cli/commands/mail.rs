@@ -1,79 +1,68 @@
-//! Takes one mail from a mail server's pipe.
+//! `compeer mail`: takes one mail from a mail server's pipe, and answers with an exit status that the server knows.
+
+use std::fmt;
 
 use anyhow::Result;
 use compeer_peering::mail::{Gated, MailError};
-use compeer_protocol::GroupName;
-use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
 
 use crate::{
-    cli::terminal::Output,
-    control::request::Request,
-    service::{config::home::Home, node::Node},
+    cli::{
+        connection::with_node,
+        terminal::{Output, read_standard_input},
+    },
+    service::{config::home::Home, operations::mail::PostMail},
 };
 
-/// From `sysexits.h`: the mail server bounces it, or tries again.
-const BAD_DATA: u8 = 65;
-const LATER: u8 = 75;
+/// This exit status, from `sysexits.h`, makes a mail server bounce the mail.
+const EX_DATAERR: u8 = 65;
+/// This exit status, from `sysexits.h`, makes a mail server try again later.
+const EX_TEMPFAIL: u8 = 75;
 
-#[derive(clap::Args, Serialize, Deserialize)]
-pub(crate) struct Args {
-    /// Where it is posted, separated by commas
-    #[arg(long, value_name = "G", required = true, value_delimiter = ',')]
-    groups: Vec<GroupName>,
-    /// Have unknown authors confirm by a reply to this, the gateway's own address
-    #[arg(long, value_name = "ADDRESS")]
-    confirm: Option<String>,
-    #[arg(skip)]
-    #[serde(with = "serde_bytes")]
-    mail: Vec<u8>,
+/// An error that sets the program's exit status.
+#[derive(Debug)]
+pub(crate) struct DeliveryFailure {
+    pub(crate) exit_status: u8,
+    cause: String,
 }
 
-/// A failure with an exit status of its own.
-#[derive(Debug)]
-pub(crate) struct Exit(pub(crate) u8, pub(crate) String);
+impl DeliveryFailure {
+    fn bounce(cause: impl fmt::Display) -> Self {
+        Self { exit_status: EX_DATAERR, cause: cause.to_string() }
+    }
 
-impl std::fmt::Display for Exit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.1)
+    fn retry(cause: impl fmt::Display) -> Self {
+        Self { exit_status: EX_TEMPFAIL, cause: format!("{cause:#}") }
     }
 }
 
-impl std::error::Error for Exit {}
+impl fmt::Display for DeliveryFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)
+    }
+}
 
-/// Whatever goes wrong with the node, the mail is not lost.
-pub(super) async fn run(home: Result<Home>, mut args: Args, output: Output) -> Result<()> {
-    let later = |error: anyhow::Error| Exit(LATER, format!("{error:#}"));
-    let home = home.map_err(later)?;
-    let max_bytes = home.config().map_err(later)?.limits.sizes().in_groups(&args.groups);
-    args.mail = super::post::read_input(max_bytes).map_err(|error| Exit(BAD_DATA, error.to_string()))?;
-    let gated: Result<Gated, MailError> =
-        super::with_node(&home, async |node| node.call(Request::Mail(args)).await).await.map_err(later)?;
-    let gated = gated.map_err(|error| {
-        Exit(if matches!(error, MailError::Refused(_)) { BAD_DATA } else { LATER }, error.to_string())
-    })?;
-    let text = match &gated {
+impl std::error::Error for DeliveryFailure {}
+
+/// Posts the mail. Any fault of the node's, even in making `home`, asks for a retry, so that no mail is lost.
+pub(crate) async fn run(home: Result<Home>, mut request: PostMail, output: Output) -> Result<()> {
+    let home = home.map_err(DeliveryFailure::retry)?;
+    let config = home.config().map_err(DeliveryFailure::retry)?;
+    let max_bytes = config.limits.sizes().in_groups(&request.groups);
+    request.mail = read_standard_input(max_bytes).map_err(DeliveryFailure::bounce)?;
+    let response = with_node(&home, async |node| node.call(request).await).await.map_err(DeliveryFailure::retry)?;
+    match response {
+        Ok(gated) => output.show_as(&gated, describe(&gated)),
+        Err(error @ MailError::Refused(_)) => Err(DeliveryFailure::bounce(error).into()),
+        Err(error) => Err(DeliveryFailure::retry(error).into()),
+    }
+}
+
+fn describe(gated: &Gated) -> String {
+    match gated {
         Gated::Posted { message_id } => message_id.to_string(),
         Gated::Dropped { reason } => format!("Dropped: {reason}."),
         Gated::Held => "It waits for its author's reply.".into(),
         Gated::Confirmed { posted: 0 } => "It is a confirmation, but no new mail was waiting for it.".into(),
         Gated::Confirmed { posted } => format!("Confirmed: {posted} posted."),
-    };
-    output.show_as(&gated, text)
-}
-
-pub(crate) async fn carry_out(node: &Node, Args { groups, confirm, mail }: Args) -> Result<Gated, MailError> {
-    let (config, identity) = (node.config(), node.federation.identity());
-    let gated = match (confirm, &config.mail) {
-        (None, _) => block_in_place(|| node.site.gate_mail(&mail, &groups, identity)),
-        (Some(own), Some(server)) => {
-            server.gate_confirmed(&node.site, &mail, &groups, &own, &node.home.path().join("held-mail"), identity).await
-        }
-        (Some(_), None) => Err(MailError::Later("--confirm needs [mail] in compeer.toml".into())),
-    };
-    // A mail server shows nobody what a delivery that succeeds has printed.
-    if let Ok(Gated::Dropped { reason }) = &gated {
-        tracing::info!("a mail is dropped: {reason}");
     }
-    gated
 }

@@ -1,22 +1,22 @@
+//! `compeer reload`: says which of the changed settings need a restart.
+
 use anyhow::Result;
 use serde_json::json;
 
 use crate::{
-    cli::terminal::Output,
-    control::{Control, request::Request},
+    cli::{connection::Connection, terminal::Output},
+    service::operations::settings::Reload,
 };
 
-pub(super) async fn run(node: &mut Control, output: Output) -> Result<()> {
-    let waiting: Vec<String> = node.call(Request::Reload).await?;
-    output.show_as(
-        &json!({ "needs_restart": waiting }),
-        describe(&waiting.iter().map(String::as_str).collect::<Vec<_>>()),
-    )
+pub(crate) async fn run(node: &mut Connection, output: Output) -> Result<()> {
+    let needs_restart = node.call(Reload).await?;
+    output.show_as(&json!({ "needs_restart": needs_restart }), describe(&needs_restart))
 }
 
-pub(super) fn describe(waiting: &[&str]) -> String {
-    match waiting {
-        [] => "The settings are in force.".into(),
-        _ => format!("The settings are in force, but a restart is needed for {}.", waiting.join(", ")),
+pub(crate) fn describe(needs_restart: &[String]) -> String {
+    if needs_restart.is_empty() {
+        "The settings are in force.".into()
+    } else {
+        format!("The settings are in force, but a restart is needed for {}.", needs_restart.join(", "))
     }
 }

@@ -1,21 +1,28 @@
+//! `compeer verify` and `compeer repair`. Both name the articles that are still damaged, and fail if there are any.
+
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use compeer_store::{Damaged, Findings};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    cli::terminal::{Output, remark},
-    control::{
-        Control,
-        request::{AbsolutePath, Request},
+    cli::{
+        connection::Connection,
+        terminal::{Output, remark},
     },
-    service::{node::Node, text::counted},
+    service::{
+        operations::{
+            absolute_path::AbsolutePath,
+            verify::{ListDamaged, RepairFromFolder, RepairFromMembers, Verify},
+        },
+        text::counted,
+    },
 };
 
-/// For a person. JSON has all.
-const NAMED: usize = 50;
+/// The text names no more than this many damaged articles. The JSON names them all.
+const MAX_NAMED: usize = 50;
 
 #[derive(clap::Args)]
 pub(crate) struct RepairArgs {
@@ -25,60 +32,64 @@ pub(crate) struct RepairArgs {
 }
 
 #[derive(Serialize)]
-struct Verified {
+struct Verified<'a> {
     #[serde(flatten)]
-    findings: Findings,
+    findings: &'a Findings,
     damaged: usize,
-    articles: Vec<Damaged>,
+    articles: &'a [Damaged],
 }
 
-pub(super) async fn run(node: &mut Control, output: Output) -> Result<()> {
-    let findings: Findings = node.call_showing(Request::Verify, "Verifying").await?;
-    let articles: Vec<Damaged> = node.call(Request::Damaged).await?;
-    let (damaged, unmended) = (articles.len(), findings.unmended.clone());
+pub(crate) async fn run(node: &mut Connection, output: Output) -> Result<()> {
+    let findings = node.call_with_percent(Verify, "Verifying").await?;
+    let articles = node.call(ListDamaged).await?;
+    let damaged = articles.len();
     let mut lines = vec![format!("{} sound, {damaged} damaged.", counted(findings.checked, "record"))];
     lines.extend(findings.mended.iter().map(|file| format!("Wrote {file} anew, from what was sound.")));
-    lines.extend(names(&articles));
-    output.show_as(&Verified { findings, damaged, articles }, lines.join("\n"))?;
-    ensure!(unmended.is_empty(), "both copies of the journal have lost entries: restore {} from a backup", unmended[0]);
+    lines.extend(name_articles(&articles));
+    output.show_as(&Verified { findings: &findings, damaged, articles: &articles }, lines.join("\n"))?;
+    if let Some(file) = findings.unmended.first() {
+        bail!("both copies of the journal have lost entries: restore {file} from a backup");
+    }
     ensure!(damaged == 0, "damage has cost {}: run `compeer repair`", counted(damaged as u64, "article"));
     Ok(())
 }
 
-fn names(articles: &[Damaged]) -> impl Iterator<Item = String> {
-    let name = |Damaged { message_id, numbers, .. }: &Damaged| {
-        let numbers = numbers.iter().map(|(group, number)| format!("{group}:{number}"));
-        format!("    {}", message_id.iter().map(ToString::to_string).chain(numbers).collect::<Vec<_>>().join(" "))
-    };
-    let more = (articles.len() > NAMED).then(|| format!("    and {} more, which --json names", articles.len() - NAMED));
-    articles.iter().take(NAMED).map(name).chain(more)
-}
-
-pub(super) async fn repair(node: &mut Control, args: RepairArgs, output: Output) -> Result<()> {
-    if node.call::<Vec<Damaged>>(Request::Damaged).await?.is_empty() {
-        node.call_showing::<Findings>(Request::Verify, "Verifying").await?;
+pub(crate) async fn repair(node: &mut Connection, args: RepairArgs, output: Output) -> Result<()> {
+    // If no damage is known yet, the archive is searched for some first.
+    if node.call(ListDamaged).await?.is_empty() {
+        node.call_with_percent(Verify, "Verifying").await?;
     }
-    let before = node.call::<Vec<Damaged>>(Request::Damaged).await?.len();
+    let damaged_before = node.call(ListDamaged).await?.len();
     if let Some(folder) = args.from {
-        node.call::<()>(Request::RepairFrom(AbsolutePath::of(&folder)?)).await?;
+        node.call(RepairFromFolder(AbsolutePath::of(&folder)?)).await?;
     }
-    let unreached: Vec<String> = node.call(Request::Repair).await?;
-    let left: Vec<Damaged> = node.call(Request::Damaged).await?;
-    let repaired = before.saturating_sub(left.len());
-    let lines: Vec<_> =
-        [format!("Repaired {}.", counted(repaired as u64, "article"))].into_iter().chain(names(&left)).collect();
+    let unreached = node.call(RepairFromMembers).await?;
+    let left = node.call(ListDamaged).await?;
+
+    let repaired = damaged_before.saturating_sub(left.len());
+    let mut lines = vec![format!("Repaired {}.", counted(repaired as u64, "article"))];
+    lines.extend(name_articles(&left));
     output.show_as(&json!({ "repaired": repaired, "damaged": left.len(), "articles": left }), lines.join("\n"))?;
-    unreached.iter().filter(|_| !left.is_empty()).for_each(|reason| remark(format_args!("Skipped {reason}.")));
-    ensure!(
-        left.is_empty(),
-        "no sound copy was found of {}: name a backup with --from, or import them again",
-        counted(left.len() as u64, "article")
-    );
-    Ok(())
+    if left.is_empty() {
+        return Ok(());
+    }
+    for reason in &unreached {
+        remark(format_args!("Skipped {reason}."));
+    }
+    let left = counted(left.len() as u64, "article");
+    bail!("no sound copy was found of {left}: name a backup with --from, or import them again")
 }
 
-/// Gives why members were not reached.
-pub(crate) async fn ask_members(node: &Node) -> Result<Vec<String>> {
-    let is_needed = node.store().totals().damaged > 0 && !node.federation.members().is_empty();
-    Ok(if is_needed { node.mesh().await?.repair().await? } else { Vec::new() })
+/// Gives an indented line for each damaged article, with its numbers, and its Message-ID if that is still known.
+fn name_articles(articles: &[Damaged]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for Damaged { message_id, numbers, .. } in articles.iter().take(MAX_NAMED) {
+        let mut names: Vec<_> = message_id.iter().map(ToString::to_string).collect();
+        names.extend(numbers.iter().map(|(group, number)| format!("{group}:{number}")));
+        lines.push(format!("    {}", names.join(" ")));
+    }
+    if articles.len() > MAX_NAMED {
+        lines.push(format!("    and {} more, which --json names", articles.len() - MAX_NAMED));
+    }
+    lines
 }

@@ -1,4 +1,4 @@
-//! `accounts.toml`: who may log in.
+//! The accounts in `accounts.toml`, and the hashing of their passwords.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -6,6 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use argon2::{Argon2, PasswordHasher, PasswordVerifier, password_hash::phc::PasswordHash};
 use compeer_protocol::Edition;
 use serde::{Deserialize, Serialize};
+
+use super::files::{is_absent, parse_toml};
 
 const VERSION: u32 = 1;
 
@@ -22,27 +24,28 @@ pub(crate) struct Accounts {
 pub(crate) struct Account {
     pub(crate) edition: Edition,
     pub(crate) post: bool,
-    /// Whether it may use the operator's page, and order a retransfer to any peer or member.
+    /// Whether the account may use the operator's page, and order a retransfer to any peer or member.
     #[serde(default)]
     pub(crate) operator: bool,
-    /// Whether it may log in to NNTP without TLS, which INN's innfeed lacks.
+    /// Whether the account may log in to NNTP without TLS, as INN's innfeed must.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) plain_login: bool,
-    /// Argon2, in the PHC string format.
+    /// The password's Argon2 hash, in the PHC string format.
     pub(crate) hash: String,
 }
 
 impl Accounts {
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        if super::is_absent(path) {
+        if is_absent(path) {
             return Ok(Self { version: VERSION, users: BTreeMap::new() });
         }
-        let read = || {
-            let accounts: Self = super::parse_toml(&fs::read_to_string(path)?)?;
-            ensure!(accounts.version == VERSION, "it is for a newer version of Compeer: upgrade");
-            Ok(accounts)
-        };
-        read().with_context(|| format!("{path:?}"))
+        Self::read(path).with_context(|| format!("{path:?}"))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let accounts: Self = parse_toml(&fs::read_to_string(path)?)?;
+        ensure!(accounts.version == VERSION, "it is for a newer version of Compeer: upgrade");
+        Ok(accounts)
     }
 
     pub(crate) fn save(&self, path: &Path) -> Result<()> {
@@ -50,16 +53,18 @@ impl Accounts {
     }
 
     pub(crate) fn hash(password: &[u8]) -> Result<String> {
-        Ok(Argon2::default()
-            .hash_password(password)
-            .map_err(|error| anyhow!("cannot hash the password: {error}"))?
-            .to_string())
+        let hash =
+            Argon2::default().hash_password(password).map_err(|error| anyhow!("cannot hash the password: {error}"))?;
+        Ok(hash.to_string())
     }
 
-    /// Takes as long for a name that has no account, so that the time does not tell.
+    /// Gives the account of that name, if the password is right.
     pub(crate) fn check(&self, name: &str, password: &[u8]) -> Option<&Account> {
         let account = self.users.get(name);
-        let hash = PasswordHash::new(&account.or(self.users.values().next())?.hash).ok()?;
-        Argon2::default().verify_password(password, &hash).ok().and(account)
+        // An unknown name is tried against another account's hash, so that the time taken does not reveal which exist.
+        let compared = account.or(self.users.values().next())?;
+        let hash = PasswordHash::new(&compared.hash).ok()?;
+        let is_right = Argon2::default().verify_password(password, &hash).is_ok();
+        if is_right { account } else { None }
     }
 }

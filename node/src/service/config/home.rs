@@ -10,7 +10,11 @@ use anyhow::{Context, Result, ensure};
 use compeer_protocol::mesh::Identity;
 use toml_edit::DocumentMut;
 
-use super::{Config, TEMPLATE, default_name, is_absent, key};
+use super::{
+    files::is_absent,
+    key,
+    settings::{Config, TEMPLATE, default_name},
+};
 
 /// A data directory that exists.
 #[derive(Debug, Clone)]
@@ -18,7 +22,7 @@ pub(crate) struct Home(PathBuf);
 
 impl Home {
     pub(crate) const KEY: &str = "node.key";
-    /// What the operator chose, and a backup must have.
+    /// The files that a backup needs besides the archive: the key, and all that the operator has set up.
     pub(crate) const FILES: [&str; 7] = [
         Self::KEY,
         "compeer.toml",
@@ -29,14 +33,14 @@ impl Home {
         "control-keys.gpg",
     ];
 
+    /// Takes `folder`, or else the platform's data directory, and creates it for its owner alone if it is missing.
     pub(crate) fn create(folder: Option<PathBuf>) -> Result<Self> {
-        let platform = || Some(directories::ProjectDirs::from("", "", "compeer")?.data_dir().to_owned());
+        let platform_folder = || Some(directories::ProjectDirs::from("", "", "compeer")?.data_dir().to_owned());
         let folder =
-            folder.or_else(platform).context("there is no home directory: name a data directory with --data")?;
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-        made.and_then(|()| std::path::absolute(&folder))
-            .map(Self)
-            .with_context(|| format!("cannot use {folder:?} for data"))
+            folder.or_else(platform_folder).context("there is no home directory: name a data directory with --data")?;
+        let unusable = || format!("cannot use {folder:?} for data");
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(unusable)?;
+        Ok(Self(std::path::absolute(&folder).with_context(unusable)?))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -51,8 +55,12 @@ impl Home {
         self.0.join("accounts.toml")
     }
 
-    /// Makes the key and the settings file, where they are not there yet. The caller holds the store.
-    pub(crate) fn furnish(&self) -> Result<Identity> {
+    pub(crate) fn has_node(&self) -> bool {
+        self.0.join(Self::KEY).exists()
+    }
+
+    /// Makes the key and the settings file if they are missing, and gives the key. The caller must hold the store's lock.
+    pub(crate) fn create_missing_files(&self) -> Result<Identity> {
         let identity = key::load_or_make(&self.0.join(Self::KEY))?;
         if is_absent(&self.config_path()) {
             let text = TEMPLATE.replace("{name}", default_name(&identity).as_str());
@@ -76,11 +84,13 @@ impl Home {
 
     /// Changes the settings file, keeping its comments. A change that would make it invalid is not saved.
     pub(crate) fn edit_config(&self, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<Config> {
+        // A mistake that is already in the file is reported as such, and not as a fault of this edit.
         self.config()?;
         let mut document: DocumentMut = self.config_text()?.parse()?;
         edit(&mut document)?;
         let text = document.to_string();
         let config = Config::parse(&text)?;
+        // If the file is a symbolic link, its target is replaced and the link stays.
         compeer_store::write_whole(&self.config_path().canonicalize()?, text.as_bytes())?;
         Ok(config)
     }

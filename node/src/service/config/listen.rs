@@ -1,3 +1,5 @@
+//! The `[listen]` section, which says where each service listens.
+
 use std::{
     net::{Ipv4Addr, SocketAddr},
     str::FromStr,
@@ -6,7 +8,6 @@ use std::{
 use compeer_protocol::InvalidValue;
 use serde::Deserialize;
 
-/// Where each service listens.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Listeners {
@@ -34,7 +35,21 @@ impl Default for Listeners {
     }
 }
 
-/// `IP:PORT`, or `off`.
+impl Listeners {
+    pub(crate) fn by_service(&self) -> [(&'static str, Option<SocketAddr>); 7] {
+        [
+            ("nntp", self.nntp.0),
+            ("nntps", self.nntps.0),
+            ("http", self.http.0),
+            ("https", self.https.0),
+            ("imap", self.imap.0),
+            ("imaps", self.imaps.0),
+            ("mesh", self.mesh.0),
+        ]
+    }
+}
+
+/// The address of one service. It is written as `IP:PORT`, or as `off` for `None`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Listen(pub(crate) Option<SocketAddr>);
@@ -43,8 +58,11 @@ impl FromStr for Listen {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let address = (text != "off").then(|| text.parse()).transpose();
-        address.map(Self).map_err(|_| InvalidValue::new(text, "IP:PORT, such as 127.0.0.1:1119, or off"))
+        if text == "off" {
+            return Ok(Self(None));
+        }
+        let address = text.parse().map_err(|_| InvalidValue::new(text, "IP:PORT, such as 127.0.0.1:1119, or off"))?;
+        Ok(Self(Some(address)))
     }
 }
 

@@ -5,27 +5,13 @@
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use toml_edit::{DocumentMut, Item, Table};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
 
-/// Writes the section `[parent."name"]`, or with `None` removes it.
-pub(crate) fn set_section(
-    document: &mut DocumentMut,
-    parent: &str,
-    name: &str,
-    value: Option<&impl Serialize>,
-) -> Result<()> {
-    let mut heading = Table::new();
-    heading.set_implicit(true);
+/// Writes the section `[parent."name"]`. A new one goes at the end of the file.
+pub(crate) fn set_section(document: &mut DocumentMut, parent: &str, name: &str, value: &impl Serialize) -> Result<()> {
     let end_of_file = document.trailing().as_str().unwrap_or_default().to_owned();
-    let parent_item = document.entry(parent).or_insert(heading.into());
-    let is_inline = parent_item.is_inline_table();
-    let sections = parent_item.as_table_like_mut().with_context(|| format!("{parent} in compeer.toml is no table"))?;
-    let Some(value) = value else {
-        if let Some(Item::Table(removed)) = sections.remove(name) {
-            keep_comments_before(&removed, document);
-        }
-        return Ok(());
-    };
+    let is_inline = document.get(parent).is_some_and(Item::is_inline_table);
+    let sections = sections_under(document, parent)?;
     let mut section = toml_edit::ser::to_document(value)?.into_table();
     section.retain(|_, item| item.as_inline_table().is_none_or(|table| !table.is_empty()));
     if let Some(old) = sections.get_mut(name).and_then(Item::as_table_mut) {
@@ -42,7 +28,23 @@ pub(crate) fn set_section(
     Ok(())
 }
 
-/// A key that stays keeps the comments above it.
+/// Removes the section `[parent."name"]`, if there is one.
+pub(crate) fn remove_section(document: &mut DocumentMut, parent: &str, name: &str) -> Result<()> {
+    if let Some(Item::Table(removed)) = sections_under(document, parent)?.remove(name) {
+        keep_comments_before(&removed, document);
+    }
+    Ok(())
+}
+
+/// Gives the table `parent`. If it is missing, it is added without a heading of its own.
+fn sections_under<'a>(document: &'a mut DocumentMut, parent: &str) -> Result<&'a mut dyn TableLike> {
+    let mut without_heading = Table::new();
+    without_heading.set_implicit(true);
+    let item = document.entry(parent).or_insert(without_heading.into());
+    item.as_table_like_mut().with_context(|| format!("{parent} in compeer.toml is no table"))
+}
+
+/// Gives a section new contents. Each key that stays keeps the comments above it.
 fn update(section: &mut Table, new: Table) {
     section.set_implicit(false);
     section.retain(|key, _| new.contains_key(key));
@@ -55,14 +57,15 @@ fn update(section: &mut Table, new: Table) {
 fn keep_comments_before(removed: &Table, document: &mut DocumentMut) {
     let Some(position) = removed.position() else { return };
     let above = comments_before(removed);
-    // The empty line above the heading goes with it.
+    // An empty line just above the heading is removed together with the heading.
     let above = above.strip_suffix('\n').filter(|rest| rest.is_empty() || rest.ends_with('\n')).unwrap_or(above);
 
-    let mut later = Vec::new();
-    visit_tables(document, &mut |table| later.extend(table.position().filter(|&other| other > position)));
-    let Some(next) = later.into_iter().min() else {
+    let mut positions = Vec::new();
+    visit_tables(document, &mut |table| positions.extend(table.position()));
+    let Some(next) = positions.into_iter().filter(|&other| other > position).min() else {
         let end_of_file = format!("{above}{}", document.trailing().as_str().unwrap_or_default());
-        return document.set_trailing(end_of_file);
+        document.set_trailing(end_of_file);
+        return;
     };
     visit_tables(document, &mut |table| {
         if table.position() == Some(next) {
@@ -81,7 +84,11 @@ fn visit_tables(table: &mut Table, visit: &mut impl FnMut(&mut Table)) {
     for (_, item) in table.iter_mut() {
         match item {
             Item::Table(inner) => visit_tables(inner, visit),
-            Item::ArrayOfTables(array) => array.iter_mut().for_each(|inner| visit_tables(inner, visit)),
+            Item::ArrayOfTables(array) => {
+                for inner in array.iter_mut() {
+                    visit_tables(inner, visit);
+                }
+            }
             Item::Value(_) | Item::None => {}
         }
     }
@@ -93,11 +100,14 @@ mod tests {
 
     use proptest::prelude::*;
 
-    use super::{super::TEMPLATE, *};
+    use super::{super::settings::TEMPLATE, *};
 
     fn edited(text: &str, parent: &str, name: &str, value: Option<u8>) -> String {
         let mut document: DocumentMut = text.parse().unwrap();
-        set_section(&mut document, parent, name, value.map(|value| BTreeMap::from([("n", value)])).as_ref()).unwrap();
+        match value {
+            Some(value) => set_section(&mut document, parent, name, &BTreeMap::from([("n", value)])).unwrap(),
+            None => remove_section(&mut document, parent, name).unwrap(),
+        }
         document.to_string()
     }
 

@@ -16,9 +16,10 @@ use super::{
     failure::Result,
     request::Request,
 };
-use crate::{
-    cli::commands::{member, peer},
-    service::{node::Node, text::counted},
+use crate::service::{
+    node::Node,
+    operations::{member, peer},
+    text::counted,
 };
 
 pub(super) fn overview(request: &Request) -> Result<Response> {
@@ -86,9 +87,9 @@ fn backfills(node: &Node) -> Result<Markup> {
     jobs.retain(|job| job.result.is_none());
     Ok(html! {
         @if running.is_empty() && jobs.is_empty() { p.meta { "None is under way." } }
-        @for (source, bar) in &running { p {
-            "From " (source) " " progress value=(bar.position()) max=[bar.length().filter(|&length| length > 0)] {} " "
-            @if bar.prefix().is_empty() { (counted(bar.position(), "article")) } @else { (bar.prefix()) }
+        @for (source, completion) in &running { p {
+            "From " (source) " " progress value=(completion.done) max=[Some(completion.total).filter(|&total| total > 0)] {} " "
+            @if let Some(pulled) = &completion.pulled { (pulled) } @else { (counted(completion.done, "article")) }
         } }
         @for job in &jobs { p {
             @let status = node.outfeeds.job_status(job)?;

@@ -6,8 +6,13 @@ use compeer_protocol::MessageId;
 use maud::{Markup, html};
 
 use crate::{
-    cli::commands::author::{self, Command, Whom},
-    service::text::counted,
+    service::{
+        operations::{
+            author::{AuthorRequest, Whom},
+            operation::BlockingOperation,
+        },
+        text::counted,
+    },
     web::{
         components::forms::form_token,
         failure::{Failure, Result},
@@ -48,10 +53,10 @@ pub(in crate::web) fn verdict(request: &Request, fields: &Fields) -> Result<Resp
     let id: MessageId = article.parse().map_err(Failure::bad_request)?;
     request.node().site.subjects(id.key())?.ok_or_else(|| Failure::not_found("article"))?;
     let command = match verdict {
-        "vouch" => Command::Vouch(Whom::named(article)),
-        "ban" => Command::Ban(Whom::named(article)),
+        "vouch" => AuthorRequest::Vouch(Whom::named(article)),
+        "ban" => AuthorRequest::Ban(Whom::named(article)),
         _ => return Err(Failure::bad_request("verdict: it is vouch or ban")),
     };
-    author::carry_out(request.node(), command)?;
+    command.run(request.node())?;
     Ok(Redirect::to(&format!("/operator?done={verdict}#purgatory")).into_response())
 }

@@ -4,6 +4,7 @@ pub(crate) mod bff;
 pub(crate) mod collect;
 pub(crate) mod container;
 pub(crate) mod input;
+pub(crate) mod manifest_check;
 pub(crate) mod mbox;
 pub(crate) mod options;
 pub(crate) mod piece;
@@ -13,6 +14,7 @@ pub(crate) mod sort;
 pub(crate) mod window;
 
 pub use collect::{Import, Summary};
+pub use manifest_check::ManifestDifferences;
 pub use options::Options;
 pub use sort::{Sorted, Waiting};
 

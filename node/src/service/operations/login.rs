@@ -1,4 +1,4 @@
-//! The flags for getting into another server.
+//! The flags for logging in to another news server.
 
 use std::path::PathBuf;
 
@@ -7,8 +7,7 @@ use compeer_peering::nntp::{Credentials, read_certificates};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
-#[group(id = "login")]
-pub(crate) struct Args {
+pub(super) struct LoginFlags {
     /// Log in as this user
     #[arg(long, value_name = "NAME", requires = "password_file")]
     user: Option<String>,
@@ -23,10 +22,11 @@ pub(crate) struct Args {
     certificate: Option<PathBuf>,
 }
 
-/// Absolute, because it is the serving process that reads it.
+/// Gives the file's absolute path, because the node that reads it may run in another working directory.
 fn existing_file(text: &str) -> Result<PathBuf> {
     let path = std::path::absolute(text)?;
-    ensure!(path.metadata().ok().context("there is no such file")?.is_file(), "it is not a regular file");
+    let metadata = path.metadata().ok().context("there is no such file")?;
+    ensure!(metadata.is_file(), "it is not a regular file");
     Ok(path)
 }
 
@@ -36,9 +36,9 @@ fn certificate_file(text: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-impl Args {
-    /// What is not given stays as in `old`.
-    pub(super) fn over(self, old: Credentials) -> Credentials {
+impl LoginFlags {
+    /// Gives `old` with each flag that was given in place of its earlier value.
+    pub(super) fn applied_to(self, old: Credentials) -> Credentials {
         Credentials {
             user: self.user.or(old.user),
             password_file: self.password_file.or(old.password_file),

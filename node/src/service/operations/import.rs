@@ -1,0 +1,104 @@
+//! Stores the articles of an import, which the command has read and sorted, one batch at a time.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use compeer_protocol::{Article, Edition, Grade, Scope, Source, Wildmat};
+use compeer_store::{Arrival, Origin, Outcome};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::operation::BlockingOperation;
+use crate::service::node::Node;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ImportBatch {
+    /// The groups that these articles may add to the list of groups.
+    pub(crate) groups: Wildmat,
+    pub(crate) grade: Grade,
+    pub(crate) keep_numbers: bool,
+    pub(crate) prefer: bool,
+    pub(crate) articles: Vec<(Source, ByteBuf)>,
+}
+
+/// What became of the articles of an import, or of one of its batches.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct ImportCounts {
+    pub(crate) read: u64,
+    pub(crate) stored: u64,
+    pub(crate) duplicates: u64,
+    /// How many of the duplicates had been cancelled, taken down or expired here.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) removed: u64,
+    pub(crate) variants: u64,
+    /// How many of the variants are now served in place of the earlier copy.
+    pub(crate) preferred: u64,
+    pub(crate) quarantined: u64,
+    pub(crate) undated: u64,
+    pub(crate) skipped: u64,
+    /// How many articles were refused because the node is at its limit of group names or article numbers.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) no_room: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl ImportCounts {
+    pub(crate) fn add_batch(&mut self, batch: &Self) {
+        self.stored += batch.stored;
+        self.duplicates += batch.duplicates;
+        self.removed += batch.removed;
+        self.no_room += batch.no_room;
+        self.variants += batch.variants;
+        self.preferred += batch.preferred;
+        self.skipped += batch.skipped;
+        // An article that is skipped does not count as read.
+        self.read -= batch.skipped;
+    }
+}
+
+impl BlockingOperation for ImportBatch {
+    type Response = ImportCounts;
+
+    fn run(self, node: &Node) -> Result<ImportCounts> {
+        let may_list = Arc::new(Scope::of(Edition::Raw).in_groups(&self.groups));
+        let mut arrivals = Vec::with_capacity(self.articles.len());
+        for (source, bytes) in self.articles {
+            let origin = Origin { source, live: false, grade: self.grade };
+            let mut arrival = Arrival::new(Article::parse(bytes.into_vec())?, origin, may_list.clone());
+            if self.prefer {
+                arrival = arrival.preferred();
+            }
+            if self.keep_numbers {
+                arrival = arrival.keeping_numbers();
+            }
+            arrivals.push(arrival);
+        }
+        let outcomes = node.site.admit(arrivals)?;
+        let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count() as u64;
+        Ok(ImportCounts {
+            stored: count(Outcome::Stored),
+            duplicates: count(Outcome::Duplicate) + count(Outcome::Removed),
+            removed: count(Outcome::Removed),
+            no_room: count(Outcome::NoRoom),
+            variants: count(Outcome::Variant) + count(Outcome::Preferred),
+            preferred: count(Outcome::Preferred),
+            skipped: count(Outcome::Declined),
+            ..ImportCounts::default()
+        })
+    }
+}
+
+/// A request to compress the open pack now, without waiting until it is full.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Seal;
+
+impl BlockingOperation for Seal {
+    type Response = ();
+
+    fn run(self, node: &Node) -> Result<()> {
+        Ok(node.store().seal()?)
+    }
+}

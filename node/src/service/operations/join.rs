@@ -1,0 +1,83 @@
+//! Joins a federation with a ticket, or only finds out how much that would fetch.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use compeer_protocol::{Scope, mesh::Ticket};
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
+
+use super::{
+    operation::Operation,
+    part::{Part, check_mesh_groups},
+    sync::{SyncResult, backfill_watcher},
+};
+use crate::service::{node::Node, progress::Watcher};
+
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+pub(crate) struct Join {
+    /// From `compeer invite` on a member
+    pub(crate) ticket: String,
+    #[command(flatten)]
+    pub(crate) part: Part,
+    /// Only show the size against free space; the ticket stays good
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+impl Join {
+    fn ticket_and_scope(&self) -> Result<(Ticket, Scope)> {
+        check_mesh_groups(&self.part.groups)?;
+        Ok((self.ticket.parse()?, self.part.scope()?))
+    }
+}
+
+impl Operation for Join {
+    type Response = SyncResult;
+
+    async fn perform(self, node: &Arc<Node>, watcher: Watcher<'_>) -> Result<SyncResult> {
+        let watcher = backfill_watcher(node, watcher);
+        let (ticket, wanted) = self.ticket_and_scope()?;
+        let mesh = node.mesh().await?;
+        let synced = mesh.join(&ticket, &wanted, &watcher).await?;
+        block_in_place(|| node.store().seal())?;
+        Ok(SyncResult::new(mesh, synced))
+    }
+}
+
+/// A request to size up a join, which does not use up its ticket.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PreviewJoin(pub(crate) Join);
+
+/// The size of a backfill, and the free space on the disk.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Estimate {
+    pub(crate) articles: u64,
+    pub(crate) bytes: u64,
+    pub(crate) free_bytes: u64,
+}
+
+/// What can be known of a join before the articles are compared.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct JoinPreview {
+    /// The size of all that one other node holds in the chosen groups and dates.
+    #[serde(flatten)]
+    pub(crate) estimate: Estimate,
+    /// How many articles this node holds in those groups and dates. They need not be the other node's.
+    pub(crate) held: u64,
+    /// Whether the ticket is for guests. A guest fetches from that one node, and from no further members.
+    pub(crate) guest: bool,
+}
+
+impl Operation for PreviewJoin {
+    type Response = JoinPreview;
+
+    async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<JoinPreview> {
+        let (ticket, wanted) = self.0.ticket_and_scope()?;
+        let theirs = node.mesh().await?.preview(&ticket, wanted.clone()).await?;
+        let ours = block_in_place(|| node.store().view(wanted).size())?;
+        let free_bytes = node.store().free_bytes()?;
+        let estimate = Estimate { articles: theirs.articles, bytes: theirs.bytes, free_bytes };
+        Ok(JoinPreview { estimate, held: ours.articles, guest: ticket.secret.is_none() })
+    }
+}

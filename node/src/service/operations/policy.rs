@@ -1,0 +1,35 @@
+//! Previews or applies the `[curation]` settings, which a reload alone does not put into force.
+
+use anyhow::Result;
+use compeer_peering::curation::Shifts;
+use serde::{Deserialize, Serialize};
+
+use super::operation::BlockingOperation;
+use crate::service::node::Node;
+
+#[derive(Clone, Copy, PartialEq, clap::Subcommand, Serialize, Deserialize)]
+pub(crate) enum PolicyRequest {
+    /// Show what the settings in compeer.toml would do
+    Preview,
+    /// Apply them to the whole archive
+    Apply,
+}
+
+impl BlockingOperation for PolicyRequest {
+    type Response = Shifts;
+
+    fn run(self, node: &Node) -> Result<Shifts> {
+        let applies = self == Self::Apply;
+        let shifts = node.site.try_policy(&node.home.config()?.curation, applies)?;
+        if applies {
+            // An empty edit makes the node read `compeer.toml` again, so that its own copy has the applied settings.
+            node.edit_config(|_| Ok(()))?;
+        }
+        Ok(shifts)
+    }
+}
+
+/// Tells whether `compeer.toml` has curation settings that are not in force.
+pub(crate) fn is_pending(node: &Node) -> bool {
+    node.home.config().is_ok_and(|config| config.curation != node.site.policy())
+}

@@ -1,0 +1,93 @@
+//! Brings the search index up to date, and runs one query.
+
+use std::{collections::BTreeMap, io::ErrorKind, sync::Arc};
+
+use anyhow::{Result, bail};
+use compeer_protocol::{Edition, GroupName, MessageId, Scope, Time, article::Decoded};
+use compeer_store::{
+    Advance, Error, Heading, View,
+    search::{Query, Ranking},
+};
+use serde::{Deserialize, Serialize};
+
+use super::operation::{Operation, run_with_progress};
+use crate::service::{node::Node, progress::Watcher};
+
+#[derive(clap::Args, Serialize, Deserialize)]
+#[command(after_help = "Example: compeer search '\"garbage collection\" lisp|scheme -java group:comp.* since:1990'")]
+pub(crate) struct Search {
+    /// Words, "phrases", a|b, -not, from:, subject:, group:, since:, until: and date:
+    #[arg(allow_hyphen_values = true)]
+    query: String,
+    /// Joined to the query
+    #[arg(hide = true)]
+    more: Vec<String>,
+    /// How many hits to show
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(..=100_000))]
+    limit: u32,
+    /// Where to look: cur, pur or raw
+    #[arg(long, value_name = "E", default_value = "raw")]
+    edition: Edition,
+}
+
+/// The best hits of a search, and counts of its matches by year, group and author.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SearchResults {
+    pub(crate) total: u64,
+    pub(crate) hits: Vec<Hit>,
+    years: BTreeMap<String, u64>,
+    groups: BTreeMap<GroupName, u64>,
+    authors: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hit {
+    pub(crate) message_id: MessageId,
+    pub(crate) subject: String,
+    pub(crate) from: String,
+    /// The article's date in the form of RFC 3339, if it has a readable one.
+    pub(crate) date: Option<String>,
+    pub(crate) groups: Vec<GroupName>,
+    pub(crate) snippet: String,
+}
+
+impl Operation for Search {
+    type Response = SearchResults;
+
+    async fn perform(self, node: &Arc<Node>, watcher: Watcher<'_>) -> Result<SearchResults> {
+        run_with_progress(node, watcher, move |node, advance| self.find(node, advance)).await
+    }
+}
+
+impl Search {
+    fn find(&self, node: &Node, advance: Advance<'_>) -> Result<SearchResults> {
+        let query: Query = format!("{} {}", self.query, self.more.join(" ")).parse()?;
+        update_index(node, advance)?;
+        let view = node.store().view(Scope::of(self.edition));
+        let results = view.search(&query, Ranking::Best, 0..self.limit as usize)?;
+        Ok(SearchResults {
+            total: results.total,
+            years: results.years().into_iter().map(|(year, count)| (year.to_string(), count)).collect(),
+            hits: results.hits.into_iter().map(|heading| hit_for(heading, &view, &query)).collect(),
+            groups: results.groups.into_iter().collect(),
+            authors: results.authors.into_iter().map(|(heading, count)| (heading.from, count)).collect(),
+        })
+    }
+}
+
+fn update_index(node: &Node, advance: Advance<'_>) -> Result<()> {
+    let updated = node.store().update_search(advance);
+    if let Err(Error::File { path, cause }) = &updated
+        && matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+    {
+        bail!("there is no space for the search index in {path:?}: make room on that disk, and search again");
+    }
+    Ok(updated?)
+}
+
+fn hit_for(heading: Heading, view: &View, query: &Query) -> Hit {
+    let Heading { handle, id, subject, from, time, groups, .. } = heading;
+    let body = view.read(handle).map(|stored| Decoded::of(&stored.bytes).text()).unwrap_or_default();
+    let snippet = query.snippet(&body).into_iter().map(|piece| piece.text).collect();
+    Hit { message_id: id, subject, from, date: time.map(Time::to_rfc3339), groups, snippet }
+}
