@@ -45,16 +45,20 @@ fn everything_said(client: &mut Client) -> String {
             "HDR Path",
             "HDR :bytes",
         ];
-        commands
-            .extend(verbs.map(|verb| format!("{verb} {which}")).into_iter().chain([format!("XPAT Subject {which} *")]));
+        commands.extend(verbs.map(|verb| format!("{verb} {which}")));
+        commands.push(format!("XPAT Subject {which} *"));
     }
     let has_block =
         |line: &str| ["211", "215", "220", "221", "222", "224", "225", "230"].iter().any(|code| line.starts_with(code));
-    let answers = commands.iter().map(|command| {
+    let mut responses = String::new();
+    for command in &commands {
         let line = client.ask(command);
-        if has_block(&line) { format!("{line}\n{}", client.block()) } else { line + "\n" }
-    });
-    answers.collect()
+        responses += &format!("{line}\n");
+        if has_block(&line) {
+            responses += &client.block();
+        }
+    }
+    responses
 }
 
 /// The numbers of the four test articles of which a text reveals the id, subject, author or body.

@@ -48,7 +48,9 @@ fn twelve_nodes_in_a_chain_end_with_what_each_wants_though_the_founder_dies() {
         node.configure("[mesh]\nlinks = 2\n");
         node.import(&all.iter().skip(n).step_by(12).cloned().collect::<Vec<_>>());
         node.serve(&[]);
-        nodes.last().map(|inviter| node.json(&[&["join", &inviter.invite(&[])], SCOPES[n % 4].0].concat()));
+        if let Some(inviter) = nodes.last() {
+            node.json(&[&["join", &inviter.invite(&[])], SCOPES[n % 4].0].concat());
+        }
         nodes.push(node);
         if n == 5 {
             nodes[0].kill();

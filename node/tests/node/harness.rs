@@ -117,6 +117,7 @@ impl Node {
         self.status("articles").as_u64().unwrap() as usize
     }
 
+    /// Writes a scratch file beside the data directory, and returns its path.
     pub(crate) fn file(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
         std::fs::write(self.path(name), bytes).unwrap();
         self.path(name)
@@ -137,6 +138,7 @@ impl Node {
         self.serve_by(self.command(&[]), args);
     }
 
+    /// Like [`Self::serve`], but through `command`, which may set up the environment or wrap the program.
     pub(crate) fn serve_by(&mut self, mut command: Command, args: &[&str]) {
         self.server = None;
         command.env("COMPEER_LOG", "off").args(["--json", "serve"]).args(args);
@@ -227,6 +229,7 @@ impl Node {
     }
 }
 
+/// Waits until `holds` returns true. `what` names the condition in the message of a test that gives up.
 #[track_caller]
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -250,6 +253,7 @@ pub(crate) fn workload(seed: u64, count: u64) -> Vec<String> {
     Workload::new(seed, count).collect()
 }
 
+/// Joins articles into an rnews batch.
 pub(crate) fn batch(articles: &[String]) -> String {
     articles.iter().map(|article| format!("#! rnews {}\n{article}", article.len())).collect()
 }

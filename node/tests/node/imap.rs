@@ -6,17 +6,17 @@ use crate::{
     web::reply,
 };
 
-pub(crate) struct Mail(Client);
+pub(crate) struct ImapClient(Client);
 
 impl Node {
-    pub(crate) fn imap(&self, name: &str) -> Mail {
-        let mut mail = Mail(Client::connect(self.address("imap")));
+    pub(crate) fn imap(&self, name: &str) -> ImapClient {
+        let mut mail = ImapClient(Client::connect(self.address("imap")));
         mail.ok(&format!("LOGIN {name} \"{name} {name}\""));
         mail
     }
 }
 
-impl Mail {
+impl ImapClient {
     /// Sends a command. Returns its untagged responses with LF line ends, and its tagged response.
     pub(crate) fn ask(&mut self, command: &str) -> (String, String) {
         self.0.send(&format!("tag {command}\r\n"));
@@ -39,7 +39,8 @@ impl Mail {
     }
 }
 
-fn selected(articles: &[String]) -> (Node, Mail) {
+/// Starts a node with these articles and two accounts, and logs in as `ansa` with `a.b` selected.
+fn selected(articles: &[String]) -> (Node, ImapClient) {
     let mut node = Node::serving(articles);
     for name in ["ansa", "bo"] {
         node.add_user(name, &["--edition", "raw"]);
@@ -57,11 +58,13 @@ fn nothing_is_read_without_a_login_or_changed_with_one() {
     for command in changes.into_iter().chain(["APPEND a.b {1+}\r\nx", "APPEND a.b {99999999}", "SELECT c.d"]) {
         assert!(mail.ask(command).1.starts_with("NO"), "{command}");
     }
-    assert!(["FETCH 1 UID", "FROB", "LOGIN a b"].iter().all(|command| mail.ask(command).1.starts_with("BAD")));
+    for command in ["FETCH 1 UID", "FROB", "LOGIN a b"] {
+        assert!(mail.ask(command).1.starts_with("BAD"), "{command}");
+    }
     node.json(&["user", "remove", "ansa"]);
     mail.0.expect("tag NOOP", "* BYE");
 
-    let mut stranger = Mail(Client::connect(node.address("imap")));
+    let mut stranger = ImapClient(Client::connect(node.address("imap")));
     assert!(stranger.ask("LIST \"\" *").1.starts_with("BAD") && stranger.ask("LOGIN bo wrong").1.starts_with("NO"));
     stranger.0.expect("tag AUTHENTICATE PLAIN", "+ ");
     stranger.0.expect("AGJvAGJvIGJv", "tag OK");
@@ -84,7 +87,7 @@ fn quoted_strings_may_be_utf_8() {
         assert_eq!(mail.ok(&format!("SEARCH {criteria}")), "* SEARCH 2\n");
     }
     node.json_with(&["user", "add", "cy", "--password-stdin"], "passwörd1".as_bytes());
-    Mail(Client::connect(node.address("imap"))).ok("LOGIN cy \"passwörd1\"");
+    ImapClient(Client::connect(node.address("imap"))).ok("LOGIN cy \"passwörd1\"");
 }
 
 #[test]
@@ -107,9 +110,15 @@ fn an_account_cannot_fill_the_journal_with_flags() {
     let (node, mut mail) = selected(&(1..=1000).map(|n| article(n, "a.b", "Text.\n")).collect::<Vec<_>>());
     let odd: Vec<_> = (1..1000).step_by(2).map(|n| n.to_string()).collect();
     mail.ok(&format!("STORE {} +FLAGS.SILENT (\\Seen)", odd.join(",")));
-    let mut results =
-        ["+", "-"].iter().cycle().take(1000).map(|sign| mail.ask(&format!("STORE 2 {sign}FLAGS (\\Seen)")).1);
-    assert!(results.any(|result| result.starts_with("NO [LIMIT]")));
+    let mut is_limited = false;
+    for sign in ["+", "-"].iter().cycle().take(1000) {
+        let (_, result) = mail.ask(&format!("STORE 2 {sign}FLAGS (\\Seen)"));
+        if result.starts_with("NO [LIMIT]") {
+            is_limited = true;
+            break;
+        }
+    }
+    assert!(is_limited);
     assert!(mail.ok("FETCH 4 BODY[TEXT]").ends_with("Text.\n)\n"));
     let mut other = node.imap("bo");
     other.ok("SELECT a.b");

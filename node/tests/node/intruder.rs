@@ -214,6 +214,7 @@ pub(crate) fn key_of(article: &str) -> ShortKey {
     id_of(article).parse::<MessageId>().unwrap().key().short()
 }
 
+/// Runs the asynchronous part of a test, and fails if it takes longer than [`PATIENCE`].
 pub(crate) fn intrude(work: impl Future<Output = ()>) {
     tokio::runtime::Runtime::new().unwrap().block_on(async { tokio::time::timeout(PATIENCE, work).await }).unwrap();
 }

@@ -48,9 +48,11 @@ fn converse(
     say("200 Mock")?;
     while let Some(command) = lines.next().filter(|command| command != "QUIT") {
         commands.lock().unwrap().push(command.clone());
-        let mut response = if command.starts_with("TAKETHIS") { "3".into() } else { answer(&command, None)? };
-        if response.starts_with('3') {
-            if response != "3" {
+        // The article follows TAKETHIS at once, and any other command only after a response in the 300s.
+        let is_takethis = command.starts_with("TAKETHIS");
+        let mut response = if is_takethis { String::new() } else { answer(&command, None)? };
+        if is_takethis || response.starts_with('3') {
+            if !is_takethis {
                 say(&response);
             }
             let article: String = lines.by_ref().take_while(|line| line != ".").map(|line| line + "\n").collect();

@@ -76,6 +76,7 @@ impl Provider {
         self.state.lock().unwrap().groups.insert(group.into(), Vec::new());
     }
 
+    /// Replaces the script, which from now on decides what the provider does about each command.
     pub(crate) fn follow(&self, script: impl FnMut(&Session, &str) -> Move + Send + 'static) {
         self.state.lock().unwrap().script = Box::new(script);
     }

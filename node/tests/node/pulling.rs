@@ -23,31 +23,34 @@ fn old_server(listing: &'static str, spool: Spool) -> Mock {
         let high = spool.keys().next_back()?;
         let verb = command.split(' ').next()?;
         let last = command.rsplit(' ').next()?;
-        let mut stat = |found: Option<(&u64, &String)>| {
-            current = found.map_or(current, |(number, _)| *number);
-            found.map(|(number, text)| format!("223 {number} {}", id_of(text)))
-        };
         Some(match verb {
             "LIST" if last == "LIST" => format!("215 List\r\na.b {high} {low} m\r\nalt.binaries.x 9 1 y\r\n."),
             "GROUP" => format!("211 {} {low} {high} a.b", spool.len()),
-            "STAT" => stat(spool.get_key_value(&last.parse().ok()?)).unwrap_or("423 None".into()),
-            "NEXT" => spool
-                .range(current + 1..)
-                .next()
-                .map_or("421 None".into(), |(number, text)| format!("223 {number} {}", id_of(text))),
+            "STAT" => match spool.get_key_value(&last.parse().ok()?) {
+                Some((number, text)) => {
+                    current = *number;
+                    format!("223 {number} {}", id_of(text))
+                }
+                None => "423 None".into(),
+            },
+            "NEXT" => match spool.range(current + 1..).next() {
+                Some((number, text)) => format!("223 {number} {}", id_of(text)),
+                None => "421 None".into(),
+            },
             "ARTICLE" => {
                 served += 1;
-                let text = spool.get(&last.parse().ok()?).filter(|_| served % 40 != 0)?;
+                if served % 40 == 0 {
+                    return None;
+                }
+                let text = spool.get(&last.parse().ok()?)?;
                 format!("220 {last} {}\r\n{}", id_of(text), wire(text))
             }
             _ if verb == listing => {
                 let (first, last) = last.split_once('-')?;
                 let (response, before) = if verb == "XOVER" { ("224", "\t\t\t\t") } else { ("221", " ") };
                 let rows = spool.range(first.parse::<u64>().ok()?..=last.parse().ok()?);
-                format!(
-                    "{response}\r\n{}.",
-                    rows.map(|(number, text)| format!("{number}{before}{}\r\n", id_of(text))).collect::<String>()
-                )
+                let lines: String = rows.map(|(number, text)| format!("{number}{before}{}\r\n", id_of(text))).collect();
+                format!("{response}\r\n{lines}.")
             }
             _ => "500 What?".into(),
         })

@@ -77,8 +77,14 @@ fn a_disk_that_fills_ends_the_feed_and_loses_nothing_acknowledged() {
     let mut client = node.connect();
     let articles: Vec<_> =
         (1..100).map(|n| article(n, "a.b", &format!("{}\n", "x".repeat(99)).repeat(2_000))).collect();
-    let mut responses = articles.iter().map(|article| client.submit(&format!("IHAVE {}", id_of(article)), article));
-    let taken = responses.by_ref().take_while(|response| response.starts_with("235")).count();
+    let mut taken = 0;
+    for article in &articles {
+        let response = client.submit(&format!("IHAVE {}", id_of(article)), article);
+        if !response.starts_with("235") {
+            break;
+        }
+        taken += 1;
+    }
     assert!((1..articles.len()).contains(&taken));
     assert_eq!(client.line(), "");
     let refused = &articles[taken];
