@@ -1,4 +1,8 @@
 //! Sorts any number of articles by date in bounded memory, by merging sorted runs kept in scratch files.
+//!
+//! The library `grenad` is as fast up to a gigabyte. But whenever it has too many runs, it merges them all into one,
+//! so its work grows with the square of the input. Here only runs of one size are merged, so an article is rewritten
+//! once more for each 32-fold growth.
 
 use std::{
     cmp::Reverse,
@@ -12,8 +16,9 @@ use compeer_protocol::{Source, Time};
 
 use crate::base::error::{At, Result};
 
+/// This much is gathered in memory before it is sorted and written as a run.
 const RUN_BYTES: usize = 32 << 20;
-/// Runs merged at once. Each costs a file and a decoder.
+/// This many runs are merged at once. Each costs an open file and a decoder.
 const FAN_IN: usize = 32;
 /// What an article costs in memory beyond its text.
 const OVERHEAD_BYTES: usize = 160;
@@ -21,23 +26,25 @@ const OVERHEAD_BYTES: usize = 160;
 /// An article that has been read and not yet stored.
 #[derive(Debug)]
 pub struct Waiting {
-    /// The file that it came from.
+    /// The file that the article came from.
     pub source: Source,
-    /// Its text, which is known to parse.
+    /// The article's text, which is known to parse.
     pub bytes: Vec<u8>,
 }
 
-/// The time, then the order of reading.
+/// Articles are sorted by their time, and then by the order in which they were read.
 type Rank = (i64, u64);
-type Run = Box<dyn Iterator<Item = io::Result<(Rank, Waiting)>> + Send>;
+type Entry = (Rank, Waiting);
+/// Articles in order of rank, from memory, from a scratch file or from a merge.
+type Run = Box<dyn Iterator<Item = io::Result<Entry>> + Send>;
 
 pub(super) struct Sorter {
     scratch: PathBuf,
     pub(super) run_bytes: usize,
-    unsorted: Vec<(Rank, Waiting)>,
+    unsorted: Vec<Entry>,
     unsorted_bytes: usize,
     count: u64,
-    /// A run at one level is [`FAN_IN`] runs of the level before.
+    /// The runs in scratch files, by level. A run at one level is merged from [`FAN_IN`] runs of the level before.
     levels: Vec<Vec<Run>>,
 }
 
@@ -47,25 +54,33 @@ impl Sorter {
         Self { scratch, run_bytes: RUN_BYTES, unsorted: Vec::new(), unsorted_bytes: 0, count: 0, levels: Vec::new() }
     }
 
+    /// Adds an article. One without a time sorts last.
     pub(super) fn push(&mut self, time: Option<Time>, article: Waiting) -> Result<()> {
         self.count += 1;
+        let rank = (time.map_or(i64::MAX, |time| time.0), self.count);
         self.unsorted_bytes += article.bytes.capacity() + OVERHEAD_BYTES;
-        self.unsorted.push(((time.map_or(i64::MAX, |time| time.0), self.count), article));
-        if self.unsorted_bytes < self.run_bytes {
-            return Ok(());
-        }
-        let mut run = self.take_run();
-        for level in 0.. {
-            self.levels.resize_with(self.levels.len().max(level + 1), Vec::new);
-            self.levels[level].push(spill(run, &self.scratch).at(&self.scratch)?);
-            if self.levels[level].len() < FAN_IN {
-                break;
-            }
-            run = merge(std::mem::take(&mut self.levels[level])).at(&self.scratch)?;
+        self.unsorted.push((rank, article));
+        if self.unsorted_bytes >= self.run_bytes {
+            let run = self.take_run();
+            self.store_run(run, 0).at(&self.scratch)?;
         }
         Ok(())
     }
 
+    /// Writes a run to a scratch file. If that fills its level, the level's runs are merged into one of the next.
+    fn store_run(&mut self, run: Run, level: usize) -> io::Result<()> {
+        if level == self.levels.len() {
+            self.levels.push(Vec::new());
+        }
+        self.levels[level].push(spill(run, &self.scratch)?);
+        if self.levels[level].len() < FAN_IN {
+            return Ok(());
+        }
+        let full_level = std::mem::take(&mut self.levels[level]);
+        self.store_run(merge(full_level)?, level + 1)
+    }
+
+    /// Sorts the articles that are in memory, and takes them out as a run.
     fn take_run(&mut self) -> Run {
         self.unsorted_bytes = 0;
         self.unsorted.sort_unstable_by_key(|(rank, _)| *rank);
@@ -78,7 +93,7 @@ impl Sorter {
     }
 }
 
-/// Articles in order.
+/// The articles of an import, oldest first.
 pub struct Sorted {
     run: Run,
     scratch: PathBuf,
@@ -92,19 +107,43 @@ impl Iterator for Sorted {
     }
 }
 
-fn merge(mut runs: Vec<Run>) -> io::Result<Run> {
-    let mut heads = runs.iter_mut().map(|run| run.next().transpose()).collect::<io::Result<Vec<_>>>()?;
-    let mut order: BinaryHeap<_> =
-        heads.iter().zip(0usize..).filter_map(|(head, index)| Some(Reverse((head.as_ref()?.0, index)))).collect();
-    Ok(Box::new(iter::from_fn(move || {
-        let Reverse((_, index)) = order.pop()?;
-        let next = match runs[index].next().transpose() {
-            Ok(next) => next,
-            Err(error) => return Some(Err(error)),
-        };
-        order.extend(next.as_ref().map(|(rank, _)| Reverse((*rank, index))));
-        std::mem::replace(&mut heads[index], next).map(Ok)
-    })))
+/// Gives the articles of several runs in order, holding one article of each in memory.
+struct Merge {
+    runs: Vec<Run>,
+    /// The next article of each run, until the run has ended.
+    heads: Vec<Option<Waiting>>,
+    /// The rank of each head, with the position of its run. The lowest rank is on top.
+    ranks: BinaryHeap<Reverse<(Rank, usize)>>,
+}
+
+impl Merge {
+    fn read_head(&mut self, position: usize) -> io::Result<()> {
+        if let Some(entry) = self.runs[position].next() {
+            let (rank, article) = entry?;
+            self.heads[position] = Some(article);
+            self.ranks.push(Reverse((rank, position)));
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Merge {
+    type Item = io::Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let Reverse((rank, position)) = self.ranks.pop()?;
+        let article = self.heads[position].take()?;
+        Some(self.read_head(position).map(|()| (rank, article)))
+    }
+}
+
+fn merge(runs: Vec<Run>) -> io::Result<Run> {
+    let heads = runs.iter().map(|_| None).collect();
+    let mut merge = Merge { runs, heads, ranks: BinaryHeap::new() };
+    for position in 0..merge.runs.len() {
+        merge.read_head(position)?;
+    }
+    Ok(Box::new(merge))
 }
 
 /// Moves a run to a file that has no name, so that it is gone however the process ends.
@@ -121,15 +160,23 @@ fn spill(run: Run, scratch: &Path) -> io::Result<Run> {
     Ok(Box::new(iter::from_fn(move || read_entry(&mut input).transpose())))
 }
 
-fn read_entry(input: &mut impl BufRead) -> io::Result<Option<(Rank, Waiting)>> {
-    let Some(line) = input.by_ref().lines().next().transpose()? else { return Ok(None) };
-    let mut words = line.split(' ');
-    let mut parse = || {
-        let rank = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-        Some((rank, words.next()?.parse().ok()?, words.next()?.parse().ok()?))
-    };
-    let (rank, length, source) = parse().ok_or(io::ErrorKind::InvalidData)?;
+/// Reads back one article that [`spill`] wrote. Gives `None` at the end of the file.
+fn read_entry(input: &mut impl BufRead) -> io::Result<Option<Entry>> {
+    let mut line = String::new();
+    if input.read_line(&mut line)? == 0 {
+        return Ok(None);
+    }
+    let (rank, length, source) = parse_entry_line(line.trim_end_matches('\n')).ok_or(io::ErrorKind::InvalidData)?;
     let mut bytes = vec![0; length];
     input.read_exact(&mut bytes)?;
     Ok(Some((rank, Waiting { source, bytes })))
+}
+
+fn parse_entry_line(line: &str) -> Option<(Rank, usize, Source)> {
+    let mut words = line.split(' ');
+    let time = words.next()?.parse().ok()?;
+    let order = words.next()?.parse().ok()?;
+    let length = words.next()?.parse().ok()?;
+    let source = words.next()?.parse().ok()?;
+    Some(((time, order), length, source))
 }
