@@ -1,4 +1,4 @@
-//! Copies of an archive in another folder.
+//! Backs an archive up to another folder, and restores it from there.
 
 use std::{fs, path::Path};
 
@@ -27,7 +27,7 @@ pub(crate) struct CopyNote {
     version: u32,
     last_seq: Seq,
     last_frame: u64,
-    /// How many numbers to pass over when it is put to use.
+    /// How many article numbers to pass over when the copy is first opened for writing.
     pub(crate) skip: u32,
 }
 
@@ -40,7 +40,10 @@ impl CopyNote {
 
     pub(crate) fn load(archive: &Path) -> Result<Option<Self>> {
         let path = archive.join(NOTE);
-        disk::or_absent(fs::read(&path).map(Some), &path)?.map(|bytes| versioned(&bytes, &path)).transpose()
+        match disk::read_if_present(&path)? {
+            Some(bytes) => versioned(&bytes, &path).map(Some),
+            None => Ok(None),
+        }
     }
 
     pub(super) fn save(&self, archive: &Path) -> Result<()> {
@@ -48,25 +51,27 @@ impl CopyNote {
     }
 
     pub(crate) fn remove(archive: &Path) -> Result<()> {
-        disk::remove(&archive.join(NOTE)).and_then(|()| disk::sync_folder(archive))
+        disk::remove(&archive.join(NOTE))?;
+        disk::sync_folder(archive)
     }
 }
 
 /// What a backup or a restore had to write.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Copied {
-    /// How many.
+    /// How many files were written.
     pub files: u64,
-    /// Of those.
+    /// The total size of the files that were written.
     pub bytes: u64,
 }
 
 impl Copied {
-    /// Unless the file has just that already.
+    /// Writes a file and counts it, unless it already has exactly these bytes.
     fn write(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
         if disk::or_absent(fs::read(path), path)? != bytes {
             disk::write_whole(path, bytes)?;
-            *self = Self { files: self.files + 1, bytes: self.bytes + bytes.len() as u64 };
+            self.files += 1;
+            self.bytes += bytes.len() as u64;
         }
         Ok(())
     }
@@ -74,55 +79,76 @@ impl Copied {
 
 /// One run of a backup.
 pub(crate) struct Backup<'a> {
-    /// Its `archive/`.
+    /// The folder `archive/` within the backup.
     pub(crate) to: &'a Path,
-    /// Whether to read what was copied before.
+    /// Whether to read and check the files that earlier runs copied.
     pub(crate) checks_all: bool,
-    /// Whether a record that the archive no longer has should still be in it.
+    /// Tells whether a record that only the backup has is of an article that the node has lost, and should still hold.
     pub(crate) misses: &'a dyn Fn(&Header, &[u8]) -> Result<bool>,
     pub(crate) advance: Advance<'a>,
 }
 
 impl Backup<'_> {
-    /// Wherever this stops, the copy has all that it had before. Nothing damaged replaces anything in it.
+    /// Brings the backup up to date. Wherever this is interrupted, the backup still has all that it had before,
+    /// and nothing damaged ever replaces a file in it.
     pub(super) fn write(&self, packs: &Packs, snapshot: &Snapshot) -> Result<Copied> {
         self.claim(snapshot)?;
-        let (to, current, mut copied) = (self.to, snapshot.packs(), Copied::default());
-        let old_files = disk::open_folder(&to.join(PACKS))?;
-        let superseded: Vec<_> = old_files
-            .iter()
-            .filter(|file| PackName::of_either(file).is_some_and(|name| current.binary_search(&name).is_err()))
-            .collect();
+        let current = snapshot.packs();
+        let mut superseded = disk::open_folder(&self.to.join(PACKS))?;
         superseded
-            .iter()
-            .filter_map(|file| PackName::parse(file, "gz"))
-            .try_for_each(|name| self.check_spare(packs, name))?;
+            .retain(|file| PackName::of_pack_or_table(file).is_some_and(|name| current.binary_search(&name).is_err()));
+        for name in superseded.iter().filter_map(|file| PackName::parse(file, "gz")) {
+            self.check_dispensable(packs, name)?;
+        }
+
+        let mut copied = Copied::default();
         for (done, &name) in snapshot.sealed.iter().enumerate() {
             report(self.advance, done, snapshot.sealed.len())?;
-            let (pack_hash, copy) = (packs.table(name)?.pack_hash, to.join(name.path("gz")));
-            let is_there = table::read(&to.join(name.path("table")))?.is_some_and(|table| table.pack_hash == pack_hash)
-                && copy.exists()
-                && (!self.checks_all || table::hash_of(&copy)? == pack_hash);
-            if !is_there {
-                self.copy_pack(packs, name, u64::MAX, &mut copied)?;
-                copied.write(&to.join(name.path("table")), &disk::read(&packs.path(name, "table"), 0..u64::MAX)?)?;
-            }
+            self.copy_sealed_pack(packs, name, &mut copied)?;
         }
-        snapshot.unsealed.iter().try_for_each(|&(name, length)| self.copy_pack(packs, name, length, &mut copied))?;
-        for copy in JOURNALS {
-            disk::open_folder(&to.join(copy))?;
+        for &(name, length) in &snapshot.unsealed {
+            self.copy_pack(packs, name, length, &mut copied)?;
+        }
+        self.copy_journal(&packs.archive, snapshot, &mut copied)?;
+        names::write_list(self.to, current)?;
+        CopyNote::of(snapshot).save(self.to)?;
+
+        for file in superseded {
+            disk::remove(&self.to.join(PACKS).join(file))?;
+        }
+        Ok(copied)
+    }
+
+    /// Copies a sealed pack and its table, unless the backup has them already.
+    fn copy_sealed_pack(&self, packs: &Packs, name: PackName, copied: &mut Copied) -> Result<()> {
+        let pack_hash = packs.table(name)?.pack_hash;
+        let pack_copy = self.to.join(name.path("gz"));
+        let table_copy = self.to.join(name.path("table"));
+        let is_there = table::read(&table_copy)?.is_some_and(|table| table.pack_hash == pack_hash)
+            && pack_copy.exists()
+            && (!self.checks_all || table::hash_of(&pack_copy)? == pack_hash);
+        if !is_there {
+            self.copy_pack(packs, name, u64::MAX, copied)?;
+            copied.write(&table_copy, &disk::read(&packs.path(name, "table"), 0..u64::MAX)?)?;
+        }
+        Ok(())
+    }
+
+    fn copy_journal(&self, archive: &Path, snapshot: &Snapshot, copied: &mut Copied) -> Result<()> {
+        for folder in JOURNALS {
+            disk::open_folder(&self.to.join(folder))?;
             for &(segment, length) in &snapshot.journal {
-                let path = segment_path(copy, segment);
-                if self.checks_all || disk::length(&to.join(&path))? != length {
-                    copied.write(&to.join(&path), &disk::read(&packs.archive.join(&path), 0..length)?)?;
+                let path = segment_path(folder, segment);
+                let copy = self.to.join(&path);
+                if self.checks_all || disk::length(&copy)? != length {
+                    copied.write(&copy, &disk::read(&archive.join(&path), 0..length)?)?;
                 }
             }
         }
-        names::write_list(to, current)?;
-        CopyNote::of(snapshot).save(to)?;
-        superseded.into_iter().try_for_each(|file| disk::remove(&to.join(PACKS).join(file))).map(|()| copied)
+        Ok(())
     }
 
+    /// Marks an empty folder as a backup. Fails if the folder is a node's, or a backup that is ahead of this archive.
     fn claim(&self, snapshot: &Snapshot) -> Result<()> {
         let refuse =
             |reason| Err(Error::Refused(format!("{:?} {reason}: name another folder", disk::folder_of(self.to))));
@@ -136,29 +162,45 @@ impl Backup<'_> {
         }
     }
 
+    /// Copies the first `length` bytes of a pack. Fails if they are damaged.
     fn copy_pack(&self, packs: &Packs, name: PackName, length: u64, copied: &mut Copied) -> Result<()> {
-        let (local, copy) = (packs.borrow(name)?, self.to.join(name.path("gz")));
+        let local = packs.local_copy(name)?;
         let bytes = disk::read(&local.path, 0..length)?;
         if !chunk::is_sound(&bytes) || name.is_sealed() && blake3::hash(&bytes) != packs.table(name)?.pack_hash {
             return Err(Error::DamagedFile(local.path.clone()));
-        } else if !bytes.starts_with(&disk::or_absent(fs::read(&copy), &copy)?) {
-            self.check_spare(packs, name)?;
+        }
+        let copy = self.to.join(name.path("gz"));
+        let has_only_grown = bytes.starts_with(&disk::or_absent(fs::read(&copy), &copy)?);
+        if !has_only_grown {
+            self.check_dispensable(packs, name)?;
         }
         copied.write(&copy, &bytes)
     }
 
     /// Fails if one of the backup's packs has the only copy of an article.
-    fn check_spare(&self, packs: &Packs, name: PackName) -> Result<()> {
-        let (_local, mut needed) = (packs.borrow(packs.holding(name.first)?.0)?, None);
+    fn check_dispensable(&self, packs: &Packs, name: PackName) -> Result<()> {
+        let _local = packs.local_copy(packs.holding(name.first)?.0)?;
+        let mut verdict = Ok(());
         chunk::scan(&self.to.join(name.path("gz")), |header, article, _| {
-            let is_needed = match packs.read(header.seq) {
-                Ok(own) if own.header.id == header.id => Ok(false),
-                Ok(_) | Err(Error::Damaged(_)) => (self.misses)(&header, article),
-                Err(error) => Err(error),
-            };
-            needed = needed.take().or(is_needed.map(|is_needed| is_needed.then_some(header.id)).transpose());
+            if verdict.is_ok() {
+                verdict = self.check_not_lost(packs, &header, article);
+            }
         })?;
-        let (Some(id), folder) = (needed.transpose()?, disk::folder_of(self.to)) else { return Ok(()) };
+        verdict
+    }
+
+    /// Fails if a record in the backup is of an article that the node has lost.
+    fn check_not_lost(&self, packs: &Packs, header: &Header, article: &[u8]) -> Result<()> {
+        let is_lost = match packs.read(header.seq) {
+            Ok(own) if own.header.id == header.id => false,
+            Ok(_) | Err(Error::Damaged(_)) => (self.misses)(header, article)?,
+            Err(error) => return Err(error),
+        };
+        if !is_lost {
+            return Ok(());
+        }
+        let id = &header.id;
+        let folder = disk::folder_of(self.to);
         Err(Error::Refused(format!(
             "the backup has {id}, which this node has lost: first run `compeer repair --from {folder:?}`, or name another folder"
         )))
@@ -167,7 +209,9 @@ impl Backup<'_> {
 
 /// Copies the archive of a backup into a data directory that has none. If that is interrupted, it still has none.
 pub fn restore(backup: &Path, data: &Path, skip: Option<u32>, advance: Advance<'_>) -> Result<Copied> {
-    let (from, to, draft) = (backup.join("archive"), data.join("archive"), data.join("archive.restoring"));
+    let from = backup.join("archive");
+    let to = data.join("archive");
+    let draft = data.join("archive.restoring");
     let Some(note) = CopyNote::load(&from)?.filter(|note| note.last_frame > 0) else {
         return Err(Error::Refused(format!("{backup:?} has no finished backup: name what `compeer backup` wrote")));
     };
@@ -175,7 +219,8 @@ pub fn restore(backup: &Path, data: &Path, skip: Option<u32>, advance: Advance<'
     if to.exists() {
         return Err(Error::Refused(format!("{data:?} has an archive already: name a new directory with --data")));
     }
-    let (mut paths, mut copied) = (Vec::new(), Copied::default());
+    let mut paths = Vec::new();
+    let mut copied = Copied::default();
     disk::discard_folder(&draft)?;
     for folder in [PACKS, JOURNALS[0], JOURNALS[1]] {
         disk::make_folder(&draft.join(folder))?;
@@ -187,7 +232,9 @@ pub fn restore(backup: &Path, data: &Path, skip: Option<u32>, advance: Advance<'
     }
     names::write_list(&draft, names::read_list(&from)?)?;
     CopyNote { skip: skip.unwrap_or(note.skip), ..note }.save(&draft)?;
-    fs::rename(&draft, &to).at(&to).and_then(|()| disk::sync_folder(data)).map(|()| copied)
+    fs::rename(&draft, &to).at(&to)?;
+    disk::sync_folder(data)?;
+    Ok(copied)
 }
 
 /// Visits every sound record in the archive of a backup, or of another node.

@@ -1,4 +1,4 @@
-//! An S3-compatible store, for callers that block.
+//! Reads and writes objects in an S3-compatible bucket, with calls that block.
 
 use std::{
     sync::{
@@ -28,22 +28,24 @@ use super::{
 };
 use crate::base::error::{Error, Result};
 
-/// An object cannot grow, so a pack that does is kept in parts.
+/// An object cannot be appended to, so a pack that is still growing is kept in parts of this size.
 pub(super) const PART_BYTES: u64 = 1 << 20;
+/// Sealed packs are read from the bucket, and cached, in blocks of this size.
 const BLOCK_BYTES: u64 = 256 << 10;
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
-/// An upload may take as long as it would at this rate, and the silence besides.
+/// An upload may take as long as it would at this rate, plus [`SILENCE_TIMEOUT`].
 const SLOWEST_UPLOAD_BYTES_PER_S: u64 = 8 << 10;
 /// After a failure, reads fail at once for this long, so that readers do not pile up.
-const REST: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// What an object was when it was last looked at.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) enum Seen {
     #[default]
     Absent,
-    /// By its `ETag`.
+    /// The object existed, with this `ETag`.
     Tagged(String),
+    /// The object existed, and the bucket gave no `ETag` for it.
     Untagged,
 }
 
@@ -52,7 +54,7 @@ impl Seen {
         tag.map_or(Self::Untagged, Self::Tagged)
     }
 
-    /// `If-None-Match`, `If-Match`, or no condition.
+    /// The condition for an upload that the object is still as it was seen: `If-None-Match`, `If-Match`, or none.
     fn as_condition(&self) -> PutMode {
         match self {
             Self::Absent => PutMode::Create,
@@ -65,11 +67,11 @@ impl Seen {
 /// The bucket's answer to an upload.
 enum Upload {
     Stored(PutResult),
-    /// 412
+    /// Status 412: the object is not as the condition requires.
     ConditionFailed,
-    /// 409: another upload of that object was under way.
+    /// Status 409: another upload of that object was under way.
     Raced,
-    /// 501
+    /// Status 501: the bucket does not implement conditional uploads.
     ConditionUnknown,
 }
 
@@ -80,21 +82,23 @@ pub(super) fn part_path(name: PackName, part: u64) -> String {
 pub(super) struct Bucket {
     pub(super) settings: BucketSettings,
     objects: Arc<Client>,
-    /// Has no limit on silence, since the library counts the time of sending a body as that.
+    /// The client for uploads has no limit on silence,
+    /// since `object_store` counts the time of sending a body as silence.
     uploads: Arc<Client>,
-    /// Its own, since callers may be on any thread. Empty only while it is dropped.
+    /// The bucket has its own runtime, since callers may be on any thread. This is `None` only during `drop`.
     runtime: Option<Runtime>,
     blocks: Cache<(String, u64), Arc<Vec<u8>>, ByLength>,
+    /// The time and the cause of the last request that failed.
     failure: Mutex<Option<(Instant, String)>>,
     /// When all requests are given up, once the node is stopping.
     closing_time: watch::Sender<Option<Instant>>,
-    /// Until it has shown otherwise.
+    /// The bucket is assumed to honour conditional uploads until it shows otherwise.
     takes_conditions: AtomicBool,
     has_given_versions: AtomicBool,
 }
 
 impl Bucket {
-    /// Contacts nobody yet.
+    /// Makes the clients for a bucket, without contacting it.
     pub(super) fn open(settings: &BucketSettings) -> Result<Arc<Self>> {
         let objects = settings.client(Some(SILENCE_TIMEOUT))?;
         let uploads = settings.client(None)?;
@@ -113,7 +117,7 @@ impl Bucket {
         }))
     }
 
-    /// Whether it has named a version of something that this process wrote, as a bucket that keeps old ones does.
+    /// Whether the bucket keeps old versions of objects. It shows that by naming a version in answer to an upload.
     pub(super) fn keeps_versions(&self) -> bool {
         self.has_given_versions.load(Ordering::Relaxed)
     }
@@ -123,7 +127,7 @@ impl Bucket {
         self.closing_time.send_replace(Some(Instant::now() + grace));
     }
 
-    /// Gives `None` if there is no such object.
+    /// Makes a request about one object, and waits for the answer. Gives `None` if there is no such object.
     fn call<T: Send + 'static, F>(
         &self,
         name: &str,
@@ -165,6 +169,7 @@ impl Bucket {
         Error::Bucket(format!("{} does not exist, or has no {name}", self.settings.url))
     }
 
+    /// Fetches an object, with the state on which a later upload can be made conditional.
     pub(super) fn find_and_see(&self, name: &str) -> Result<Option<(Vec<u8>, Seen)>> {
         self.call(name, async |objects, path| {
             let object = objects.get(&path).await?;
@@ -189,11 +194,13 @@ impl Bucket {
         Ok(self.head(name)?.map(|object| object.size))
     }
 
+    /// Looks at an object's state without fetching it.
     pub(super) fn see(&self, name: &str) -> Result<Seen> {
         Ok(self.head(name)?.map_or(Seen::Absent, |object| Seen::by_tag(object.e_tag)))
     }
 
-    /// Writes an object if it is still as it was `seen`, and else gives `None`. Some stores cannot tell, and just write.
+    /// Writes an object if it is still as it was `seen`, and otherwise gives `None`.
+    /// A bucket that takes no conditions just writes it.
     pub(super) fn replace(&self, name: &str, bytes: Vec<u8>, seen: &Seen) -> Result<Option<Seen>> {
         let payload = PutPayload::from(bytes);
         if self.takes_conditions.load(Ordering::Relaxed) {
@@ -254,23 +261,29 @@ impl Bucket {
     pub(super) fn read_at(&self, name: &str, mut out: &mut [u8], mut offset: u64) -> Result<()> {
         while !out.is_empty() {
             let start = offset - offset % BLOCK_BYTES;
-            let block = self.blocks.get_or_insert_with(&(name.to_owned(), start), || {
-                if let Some((_, cause)) = self.failure.lock().as_ref().filter(|(time, _)| time.elapsed() < REST) {
-                    return Err(Error::Bucket(cause.clone()));
-                }
-                let block = self
-                    .call(name, async move |objects, path| objects.get_range(&path, start..start + BLOCK_BYTES).await);
-                Ok(Arc::new(block?.ok_or_else(|| self.absent(name))?.to_vec()))
-            })?;
-            let known = block.get((offset - start) as usize..).unwrap_or_default();
-            let (filled, rest) = out.split_at_mut(known.len().min(out.len()));
-            filled.copy_from_slice(&known[..filled.len()]);
-            if (block.len() as u64) < BLOCK_BYTES {
+            let block = self.blocks.get_or_insert_with(&(name.to_owned(), start), || self.fetch_block(name, start))?;
+            let available = block.get((offset - start) as usize..).unwrap_or_default();
+            let (filled, rest) = out.split_at_mut(available.len().min(out.len()));
+            filled.copy_from_slice(&available[..filled.len()]);
+            let is_last_block = (block.len() as u64) < BLOCK_BYTES;
+            if is_last_block {
                 break;
             }
-            (offset, out) = (offset + filled.len() as u64, rest);
+            offset += filled.len() as u64;
+            out = rest;
         }
         Ok(())
+    }
+
+    fn fetch_block(&self, name: &str, start: u64) -> Result<Arc<Vec<u8>>> {
+        if let Some((time, cause)) = &*self.failure.lock()
+            && time.elapsed() < PAUSE_AFTER_FAILURE
+        {
+            return Err(Error::Bucket(cause.clone()));
+        }
+        let range = start..start + BLOCK_BYTES;
+        let block = self.call(name, async move |objects, path| objects.get_range(&path, range).await)?;
+        Ok(Arc::new(block.ok_or_else(|| self.absent(name))?.to_vec()))
     }
 }
 
@@ -300,7 +313,7 @@ fn as_refusal(error: object_store::Error) -> object_store::Result<Upload> {
     }
 }
 
-/// The library's own messages repeat the whole request.
+/// Gives the innermost cause, on one short line. The outer messages of `object_store` repeat the whole request.
 fn first_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let first = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
     first.to_string().split_whitespace().collect::<Vec<_>>().join(" ").chars().take(300).collect()
@@ -308,7 +321,9 @@ fn first_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 impl Drop for Bucket {
     fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

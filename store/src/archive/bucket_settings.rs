@@ -1,4 +1,4 @@
-//! What the operator says of a bucket, and the clients that are made from it.
+//! The operator's settings for a bucket, and the clients that are made from them.
 
 use std::{env, time::Duration};
 
@@ -17,20 +17,20 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) type Client = PrefixStore<AmazonS3>;
 
-/// `[bucket]` in `compeer.toml`.
+/// The section `[bucket]` of `compeer.toml`.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BucketSettings {
-    /// `s3://BUCKET` or `s3://BUCKET/PREFIX`
+    /// The bucket's address, as `s3://BUCKET` or `s3://BUCKET/PREFIX`.
     pub url: String,
-    /// Without one, Amazon's.
+    /// The server's address. Without it, Amazon's is used.
     pub(super) endpoint: Option<String>,
     region: Option<String>,
     access_key_id: Option<String>,
     secret_access_key: Option<String>,
-    /// Goes with temporary keys.
+    /// Temporary keys come with a session token.
     session_token: Option<String>,
-    /// Whether this node serves what another writes there.
+    /// Whether this node only serves what another node writes to the bucket.
     #[serde(default)]
     pub read_only: bool,
     /// Whether sealed packs stay on the local disk too.
@@ -100,7 +100,8 @@ impl BucketSettings {
                     None => builder,
                 })
             }
-            // A client without keys is one that can ask the machine's cloud for some. These are never sent.
+            // A client without keys would ask the machine's cloud for some, so it gets dummy keys,
+            // which are never sent.
             (None, None) if self.session_token.is_none() => {
                 Ok(builder.with_skip_signature(true).with_access_key_id("none").with_secret_access_key("none"))
             }

@@ -1,4 +1,4 @@
-//! A pack's bytes: gzip chunks, each holding whole records.
+//! Writes and reads a pack's bytes: a run of chunks, each a gzip stream that holds whole records.
 
 use std::{
     fs::File,
@@ -20,20 +20,20 @@ const FORMAT: &[u8] = b"#! compeer-pack ";
 const FIRST_LINE: &[u8] = b"#! compeer-pack 1\n";
 /// Larger chunks compress better, smaller ones are quicker to read one article from.
 const CHUNK_BYTES: usize = 8 << 10;
-/// The largest article, its record's header and the records before it.
+/// No chunk expands to more than this: room for the largest article, its record's header and the records before it.
 pub(super) const MAX_CHUNK_BYTES: u64 = MAX_ARTICLE_BYTES as u64 * 2;
 pub(super) const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
-/// The comment follows these.
+/// The length of gzip's fixed header. A chunk's comment, which is its offset, comes next.
 const GZIP_HEAD_BYTES: usize = 10;
 
 /// Where a record is in its pack.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct RecordPlace {
-    /// Of the chunk.
+    /// Where the record's chunk starts in the pack.
     pub(super) offset: u32,
-    /// Of the chunk, compressed. Zero where there is no record.
+    /// The chunk's compressed length. It is zero where there is no record.
     pub(super) length: u32,
-    /// Of the record in the expanded chunk.
+    /// Where the record starts in the expanded chunk.
     pub(super) start: u32,
 }
 
@@ -42,8 +42,10 @@ pub(super) struct ChunkWriter<W> {
     out: W,
     level: Compression,
     offset: u64,
+    /// The records of the chunk that is being filled.
     text: Vec<u8>,
     places: Vec<(Seq, RecordPlace)>,
+    /// How many of `places` are in chunks that have been written, and so know their offset and length.
     places_closed: usize,
 }
 
@@ -83,7 +85,8 @@ impl<W: Write> ChunkWriter<W> {
         self.out.write_all(&chunk)?;
         let offset = u32::try_from(self.offset).map_err(io::Error::other)?;
         for (_, place) in &mut self.places[self.places_closed..] {
-            (place.offset, place.length) = (offset, chunk.len() as u32);
+            place.offset = offset;
+            place.length = chunk.len() as u32;
         }
         self.places_closed = self.places.len();
         self.offset += chunk.len() as u64;
@@ -105,11 +108,14 @@ fn expand(input: impl BufRead, offset: u64) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-/// The same for a chunk whose end is known, which lets a faster inflater take it in one piece.
+/// Gives the text of a chunk whose end is known, or `None` if it is damaged. Knowing the end allows a faster inflater.
 pub(super) fn expand_whole(chunk: &[u8], offset: u64) -> Option<Vec<u8>> {
     let is_ours = chunk.get(GZIP_HEAD_BYTES..)?.starts_with(format!("{offset}\0").as_bytes());
     let length = u32::from_le_bytes(*chunk.last_chunk()?);
-    let mut text = (is_ours && u64::from(length) < MAX_CHUNK_BYTES).then(|| vec![0; length as usize])?;
+    if !is_ours || u64::from(length) >= MAX_CHUNK_BYTES {
+        return None;
+    }
+    let mut text = vec![0; length as usize];
     let written = Decompressor::new().gzip_decompress(chunk, &mut text).ok()?;
     (written == text.len()).then_some(text)
 }
@@ -124,7 +130,9 @@ pub(super) struct Scanned {
 /// Visits every sound record, passing over damage.
 pub(super) fn scan(path: &Path, mut visit: impl FnMut(Header, &[u8], RecordPlace)) -> Result<Scanned> {
     let mut input = BufReader::with_capacity(1 << 18, File::open(path).at(path)?);
-    let (mut offset, mut sound_bytes, mut is_damaged) = (0, 0, false);
+    let mut offset = 0;
+    let mut sound_bytes = 0;
+    let mut is_damaged = false;
     loop {
         let chunk = expand(&mut input, offset).at(path)?;
         let end = input.stream_position().at(path)?;
@@ -143,16 +151,18 @@ pub(super) fn scan(path: &Path, mut visit: impl FnMut(Header, &[u8], RecordPlace
         let mut rest = text.strip_prefix(FIRST_LINE).unwrap_or(&text);
         while !rest.is_empty() {
             let start = (text.len() - rest.len()) as u32;
-            // It passed its checksum, so what cannot be read is no damage.
-            let record = Header::read(&mut rest).filter(|_| !text.starts_with(FORMAT));
+            // The chunk passed its checksum, so a record that cannot be read is of a newer format, and not damaged.
+            let is_other_version = text.starts_with(FORMAT);
+            let record = if is_other_version { None } else { Header::read(&mut rest) };
             let (header, article) = record.ok_or_else(|| Error::Newer(path.to_owned()))?;
             visit(header, article, RecordPlace { offset: offset as u32, length: (end - offset) as u32, start });
         }
-        (offset, sound_bytes) = (end, end);
+        offset = end;
+        sound_bytes = end;
     }
 }
 
-/// Whether it is sound chunks and nothing else.
+/// Whether a pack consists of sound chunks and nothing else.
 pub(super) fn is_sound(pack: &[u8]) -> bool {
     let mut rest = pack;
     loop {
@@ -165,7 +175,7 @@ pub(super) fn is_sound(pack: &[u8]) -> bool {
     }
 }
 
-/// Moves to where a chunk may start.
+/// Moves on to the next place where a chunk may start, and gives its offset.
 fn next_magic(input: &mut BufReader<File>) -> io::Result<Option<u64>> {
     let mut window = [0; 3];
     for byte in input.by_ref().bytes() {

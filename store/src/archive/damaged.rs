@@ -1,4 +1,4 @@
-//! `archive/damaged/`, where bytes go that recovery is about to drop.
+//! The folder `archive/damaged/`, which keeps the bytes that recovery is about to drop.
 
 use std::{collections::BTreeSet, fs, io::Read, path::Path};
 
@@ -28,8 +28,9 @@ pub(super) fn keep_damaged(archive: &Path, name: &str, bytes: &[u8]) -> Result<(
     disk::write_whole(&path, bytes)
 }
 
-/// Deletes what came from the packs that start at `packs`, since damage may hide whose text it is, and whatever else
-/// is seen to have one of these articles. Gives how many files.
+/// Deletes the files that may hold the text of these articles, and gives how many it deleted.
+/// Every file from one of `packs` goes, since damage may hide whose text it is.
+/// Any other goes if it shows one of the articles.
 pub(super) fn erase(archive: &Path, keys: &BTreeSet<ShortKey>, packs: &BTreeSet<Seq>) -> Result<u64> {
     let folder = archive.join(FOLDER);
     if !fs::exists(&folder).at(&folder)? {
@@ -37,7 +38,7 @@ pub(super) fn erase(archive: &Path, keys: &BTreeSet<ShortKey>, packs: &BTreeSet<
     }
     let mut erased = 0;
     for name in disk::names_in(&folder)? {
-        // The rest are copies of the journal, which has no text.
+        // A file that is not from a pack is from the journal, which has no article text.
         let Some(pack) = name.rsplit_once('.').and_then(|(name, _hash)| PackName::parse(name, "gz")) else { continue };
         let path = folder.join(name);
         if packs.contains(&pack.first) || shows_article(&fs::read(&path).at(&path)?, keys) {
@@ -49,7 +50,7 @@ pub(super) fn erase(archive: &Path, keys: &BTreeSet<ShortKey>, packs: &BTreeSet<
     Ok(erased)
 }
 
-/// Looks at the bytes as they are, and at as much of each chunk as can be inflated.
+/// Whether one of the articles shows in the bytes as they are, or in as much of any chunk as can be inflated.
 fn shows_article(bytes: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
     if has_article(bytes, keys) {
         return true;

@@ -9,9 +9,9 @@ use crate::base::position::Seq;
 /// Events that take effect together.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Frame {
-    /// From 1.
+    /// The frame's number. The first is 1.
     pub(crate) n: u64,
-    /// The last record before it, which orders frames among records.
+    /// The last record before this frame, which orders frames among records.
     pub(crate) after: Seq,
     pub(crate) time: Time,
     pub(crate) events: Vec<Event>,
@@ -22,16 +22,17 @@ pub(crate) struct Frame {
 pub(crate) enum Event {
     /// Lists a group, or with no listing withdraws it.
     Group { name: GroupName, listing: Option<Listing> },
-    /// A tombstone. It has no `seq` if the article had not arrived.
+    /// Removes an article, which leaves a tombstone. There is no `seq` if the article had not arrived.
     Remove {
         key: Key,
         reason: Removal,
         seq: Option<Seq>,
         numbers: Numbers,
-        /// The lock that a cancel opened, or [`Event::ANY_LOCK`]. Without it, a cancel bars only the text in record `seq`.
+        /// The lock that a cancel opened, or [`Event::ANY_LOCK`].
+        /// Without it, a cancel bars only the text in record `seq`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         lock: Option<String>,
-        /// Whatever the reason, it bars only the text in record `seq`.
+        /// If set, the removal bars only the text in record `seq`, whatever its reason.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         text_only: bool,
     },
@@ -49,24 +50,25 @@ pub(crate) enum Event {
     Reserved { numbers: Numbers },
     /// An article's record cannot be read. It is withheld until the same text comes again.
     Lost(Loss),
-    /// Tombstones that hold until the next [`Lapse`](Self::Lapse). The numbers are the highest that they had.
+    /// These articles are refused until the next [`Lapse`](Self::Lapse).
+    /// `numbers` has their highest number in each group.
     Expire { keys: Vec<ShortKey>, numbers: Numbers },
-    /// What has expired may come again.
+    /// Articles that have expired may be stored again.
     Lapse,
     /// In any group, numbers up to this may have been shown: before a restore, or in a group that is forgotten.
     Floor {
         number: ArticleNumber,
-        /// Names without articles that are no longer known.
+        /// Group names that have no articles, and are forgotten from now on.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         forget: Vec<GroupName>,
     },
 }
 
 impl Event {
-    /// In place of a lock: the cancel bars every text under the id.
+    /// This stands in place of a lock when a cancel bars every text under the id.
     pub(crate) const ANY_LOCK: &str = "*";
 
-    /// Those that it is about.
+    /// The articles that the event is about. Each of them gets a mark in the log.
     pub(crate) fn articles(&self) -> Vec<ShortKey> {
         match self {
             Self::Remove { key, .. } | Self::Move { key, .. } => vec![key.short()],
@@ -81,7 +83,7 @@ impl Event {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Loss {
     pub(crate) key: ShortKey,
-    /// Only the index has it.
+    /// The Message-ID is known only if the index still had the article: a pack's table does not keep it.
     pub(crate) id: Option<MessageId>,
     pub(crate) content: ContentPrefix,
     /// Each set of numbers, with the narrowest edition that had them. Raw's is first.
@@ -93,7 +95,7 @@ pub(crate) struct Loss {
 pub struct Listing {
     /// Who may post.
     pub posting: Posting,
-    /// One line, or nothing.
+    /// A description of one line, which may be empty.
     pub description: String,
 }
 
@@ -101,12 +103,12 @@ pub struct Listing {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Posting {
-    /// `y`
+    /// Anybody may post. The flag is `y`.
     #[default]
     Open,
-    /// `m`
+    /// Posts go to a moderator. The flag is `m`.
     Moderated,
-    /// `n`
+    /// Nobody may post. The flag is `n`.
     Closed,
 }
 
@@ -126,7 +128,8 @@ impl Listing {
 }
 
 impl Posting {
-    /// INN's other flags (`x`, `j` and aliases) all mean that a post would not appear there.
+    /// Reads a flag of `LIST ACTIVE`.
+    /// INN's other flags (`x`, `j` and aliases) count as closed, since a post would not appear in the group.
     pub fn from_flag(flag: &[u8]) -> Self {
         match flag {
             b"y" => Self::Open,
@@ -135,9 +138,13 @@ impl Posting {
         }
     }
 
-    /// As `LIST ACTIVE` has it.
+    /// The flag that `LIST ACTIVE` shows.
     pub fn flag(self) -> char {
-        ['y', 'm', 'n'][self as usize]
+        match self {
+            Self::Open => 'y',
+            Self::Moderated => 'm',
+            Self::Closed => 'n',
+        }
     }
 }
 
@@ -145,20 +152,20 @@ impl Posting {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Removal {
-    /// By its author.
+    /// Its author cancelled the article.
     Cancel,
-    /// By its author, with a replacement.
+    /// Its author replaced the article with another.
     Supersede,
-    /// By the operator.
+    /// The operator took the article down.
     Takedown,
-    /// By a chunk whom the operator trusts. This alone can be undone.
+    /// A member whom the operator trusts sent a notice against the article. Only this kind of removal can be undone.
     Notice,
-    /// By a NoCeM notice from an issuer whom the operator trusts.
+    /// An issuer whom the operator trusts listed the article in a NoCeM notice.
     Nocem,
 }
 
 impl Removal {
-    /// Whether a key opened a lock for it, which shows who wrote one text, but not who owns the id.
+    /// Whether the removal came from a key that opened a lock. That shows who wrote one text, but not who owns the id.
     pub(crate) fn is_by_author(self) -> bool {
         matches!(self, Self::Cancel | Self::Supersede)
     }

@@ -1,4 +1,4 @@
-//! The archive as a folder.
+//! The archive of an ordinary node: files on the local disk, which may also be published to a bucket.
 
 use std::{
     collections::BTreeSet,
@@ -17,7 +17,7 @@ use super::{
     bucket_settings::BucketSettings,
     damaged,
     event::{Event, Frame, Removal, Replayed},
-    findings::{Findings, Span},
+    findings::{CheckedPack, Findings},
     interface::Archive,
     local::LocalFiles,
     publish::Publisher,
@@ -88,7 +88,9 @@ impl Archive for Files {
         self.local.journal.lock().append(frame)?;
         let is_takedown =
             |event: &Event| matches!(event, Event::Remove { reason: Removal::Takedown | Removal::Notice, .. });
-        self.has_new_takedown.fetch_or(frame.events.iter().any(is_takedown), Ordering::Relaxed);
+        if frame.events.iter().any(is_takedown) {
+            self.has_new_takedown.store(true, Ordering::Relaxed);
+        }
         Ok(())
     }
 
@@ -106,7 +108,8 @@ impl Archive for Files {
     }
 
     fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)> {
-        let (end, (name, next)) = (self.last_seq().next(), self.local.packs.holding(seq)?);
+        let end = self.last_seq().next();
+        let (name, next) = self.local.packs.holding(seq)?;
         Ok((name.first.min(seq)..next.unwrap_or(end), name.is_sealed()))
     }
 
@@ -114,7 +117,7 @@ impl Archive for Files {
         self.local.sealer.while_paused(|| {
             let mut records = Vec::new();
             for name in self.local.packs.names() {
-                for (seq, row) in (name.first.0..).map(Seq).zip(self.local.packs.rows(name)?) {
+                for (seq, row) in name.seqs().zip(self.local.packs.rows(name)?) {
                     if let Some(row) = row.filter(|row| row.key == key) {
                         records.push((seq, row.numbers));
                     }
@@ -133,37 +136,23 @@ impl Archive for Files {
         let Some(&first) = records.first() else { return Ok(()) };
         self.local.sealer.while_paused(|| {
             let (name, _) = self.local.packs.holding(first)?;
-            let rows = (name.first.0..).map(Seq).zip(self.local.packs.rows(name)?);
-            let is_due = rows.into_iter().any(|(seq, row)| row.is_some() && records.contains(&seq));
+            let mut rows = name.seqs().zip(self.local.packs.rows(name)?);
+            let is_due = rows.any(|(seq, row)| row.is_some() && records.contains(&seq));
             if is_due { self.local.sealer.rewrite(name, records) } else { Ok(()) }
         })
     }
 
-    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<Span> {
-        self.local.sealer.while_paused(|| {
-            // Half a write must not be taken for damage.
-            let (tail, (name, next)) = (self.local.tail.lock(), self.local.packs.holding(seq)?);
-            let (all, mut tail) = (name.first.min(seq)..next.unwrap_or(tail.pack.next), Some(tail));
-            tail.take_if(|tail| !tail.pack.is(name));
-            findings.mended.extend(self.local.packs.heal(name)?.then(|| name.path("gz")));
-            let (mut sound, is_whole) = self.local.examine(name, findings)?;
-            if !is_whole {
-                findings.mended.push(name.path("gz"));
-                tail.take().map(|mut tail| self.local.close_pack(&mut tail)).transpose()?;
-                // An empty one has been replaced by that.
-                if !all.is_empty() {
-                    self.local.sealer.rewrite(name, &BTreeSet::new())?;
-                    sound = self.local.examine(self.local.packs.holding(seq)?.0, findings)?.0;
-                }
-            }
-            findings.checked += sound.len() as u64;
-            Ok(Span { all, sound })
-        })
+    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<CheckedPack> {
+        self.local.sealer.while_paused(|| self.local.check_pack(seq, findings))
     }
 
     fn check_journal(&self, findings: &mut Findings) -> Result<()> {
+        // The lock is taken anew for each segment, so that writers wait for only one.
         let segments = self.local.journal.lock().segments();
-        segments.into_iter().try_for_each(|segment| self.local.journal.lock().check(segment, findings))
+        for segment in segments {
+            self.local.journal.lock().check(segment, findings)?;
+        }
+        Ok(())
     }
 
     fn exchange(&self) -> Result<bool> {

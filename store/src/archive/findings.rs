@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::position::Seq;
 
-/// What checking files has found, by their names in `archive/`.
+/// What a check for damage has found. Files are named by their paths within `archive/`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Findings {
-    /// Records that are sound.
+    /// How many records are sound.
     pub checked: u64,
     /// Files that were damaged, and have been written anew from what was sound.
     pub mended: Vec<String>,
@@ -18,7 +18,7 @@ pub struct Findings {
 }
 
 /// The sequence numbers that one pack is for, and those of them that can be read.
-pub(crate) struct Span {
+pub(crate) struct CheckedPack {
     pub(crate) all: Range<Seq>,
     pub(crate) sound: BTreeSet<Seq>,
 }

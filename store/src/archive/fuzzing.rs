@@ -7,7 +7,8 @@ use flate2::{Compression, GzBuilder};
 use super::{chunk, table};
 use crate::base::error::{At, Result};
 
-/// Writes the bytes to `path` in three ways, and reads each back. Only a failing disk is an error.
+/// Reads the bytes as a pack, as the text of a sound chunk, and as a table, using `path` as a scratch file. Only a
+/// failing disk is an error.
 pub fn read_as_pack_and_table(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut encoder = GzBuilder::new().comment("0").write(Vec::new(), Compression::none());
     let chunk = encoder.write_all(bytes).and_then(|()| encoder.finish()).at(path)?;

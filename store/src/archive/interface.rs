@@ -7,17 +7,17 @@ use compeer_protocol::ShortKey;
 use super::{
     backup::{Backup, Copied},
     event::{Frame, Replayed},
-    findings::{Findings, Span},
+    findings::{CheckedPack, Findings},
     record::{Header, Numbers, Record},
 };
 use crate::base::{error::Result, position::Seq};
 
-/// Records and frames. Whatever is appended is durable on return. There is one writer at a time.
+/// Keeps records and the journal's frames. Whatever is appended is durable on return. There is one writer at a time.
 pub(crate) trait Archive: Send + Sync {
     /// Ends recovery. The next record comes after `last`, even if that one is lost.
     fn resume_after(&self, last: Seq) -> Result<()>;
     fn last_seq(&self) -> Seq;
-    /// They must be numbered on from the last.
+    /// Appends records, whose sequence numbers must follow on from the last.
     fn append(&self, records: &[(&Header, &[u8])]) -> Result<()>;
     fn read(&self, seq: Seq) -> Result<Record>;
     /// Visits the records after `after`, in order.
@@ -25,7 +25,7 @@ pub(crate) trait Archive: Send + Sync {
     fn last_frame(&self) -> u64;
     fn append_frame(&self, frame: &Frame) -> Result<()>;
     fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_>;
-    /// Puts all that has been appended into its lasting form.
+    /// Compresses all records so far into sealed packs.
     fn seal(&self) -> Result<()>;
     /// The pack that a record belongs in: the sequence numbers that it is for, and whether it is sealed.
     fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)>;
@@ -38,15 +38,16 @@ pub(crate) trait Archive: Send + Sync {
     /// Erases records of one sealed pack.
     fn erase(&self, records: &BTreeSet<Seq>) -> Result<()>;
     /// Reads every byte of the pack that a record belongs in, and makes a sound one of a damaged one.
-    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<Span>;
+    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<CheckedPack>;
     fn check_journal(&self, _: &mut Findings) -> Result<()> {
         Ok(())
     }
-    /// Takes a step towards being level with a bucket, if there is one. Gives whether more are due.
+    /// Does one step of bringing the archive and its bucket up to date with each other.
+    /// Gives whether more steps are due.
     fn exchange(&self) -> Result<bool> {
         Ok(false)
     }
-    /// Gives up on the bucket once that time has passed.
+    /// Makes all requests to the bucket fail once `grace` has passed.
     fn wind_down(&self, _grace: Duration) {}
     /// Whether a bucket has shown that it keeps what is overwritten or deleted there.
     fn keeps_versions(&self) -> bool {

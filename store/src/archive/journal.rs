@@ -40,8 +40,9 @@ impl Rotation {
 
 pub(super) struct Journal {
     archive: PathBuf,
-    /// Each is named by its first frame.
+    /// The journal's segments, each known by the number of its first frame.
     segments: BTreeSet<u64>,
+    /// The two copies of the last segment.
     files: [AppendFile; 2],
     last_frame: u64,
     rotation: Rotation,
@@ -49,7 +50,7 @@ pub(super) struct Journal {
 
 struct Segment {
     frames: Vec<Frame>,
-    /// The copies that lacked something.
+    /// The folders whose copy lacked something, and has been replaced.
     replaced: Vec<&'static str>,
 }
 
@@ -59,8 +60,11 @@ impl Journal {
             let names = disk::open_folder(&archive.join(copy))?;
             Ok(names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect())
         };
-        let (a, b) = (segments_in(JOURNALS[0])?, segments_in(JOURNALS[1])?);
-        a.symmetric_difference(&b).try_for_each(|&segment| mend(archive, segment).map(drop))?;
+        let a = segments_in(JOURNALS[0])?;
+        let b = segments_in(JOURNALS[1])?;
+        for &segment in a.symmetric_difference(&b) {
+            mend(archive, segment)?;
+        }
         let mut segments = &a | &b;
         let last = segments.last().copied().unwrap_or(1);
         segments.insert(last);
@@ -72,12 +76,16 @@ impl Journal {
         self.last_frame
     }
 
-    /// Holds one segment in memory at a time. The last is open for appending, so it is not replaced to mend it.
+    /// Gives the frames after frame `n`, holding one segment in memory at a time.
     pub(super) fn frames_after(&self, n: u64) -> impl Iterator<Item = Result<Frame>> + use<> {
         let start = self.segments.range(..=n + 1).next_back().copied().unwrap_or(0);
-        let (archive, last) = (self.archive.clone(), self.segments.last().copied());
-        let frames = self.segments.range(start..).copied().collect::<Vec<_>>().into_iter().flat_map(move |segment| {
-            match read(&archive, segment, Some(segment) != last) {
+        let segments: Vec<u64> = self.segments.range(start..).copied().collect();
+        let last = self.segments.last().copied();
+        let archive = self.archive.clone();
+        let frames = segments.into_iter().flat_map(move |segment| {
+            // The last segment is open for appending, so its files must not be replaced by mended ones.
+            let may_mend = Some(segment) != last;
+            match read(&archive, segment, may_mend) {
                 Ok(segment) => segment.frames.into_iter().map(Ok).collect(),
                 Err(error) => vec![Err(error)],
             }
@@ -85,7 +93,7 @@ impl Journal {
         frames.filter(move |frame| !matches!(frame, Ok(frame) if frame.n <= n))
     }
 
-    /// Each segment with its length.
+    /// Gives each segment with its length in bytes.
     pub(super) fn lengths(&self) -> Result<Vec<(u64, u64)>> {
         let length = |&segment: &u64| {
             let [path, _] = paths(&self.archive, segment);
@@ -101,20 +109,25 @@ impl Journal {
 
     /// Mends one segment's copies from each other, and notes what it finds.
     pub(super) fn check(&mut self, segment: u64, findings: &mut Findings) -> Result<()> {
-        let (mended, next) = (mend(&self.archive, segment), self.segments.range(segment + 1..).next());
-        if next.is_none() {
+        let mended = mend(&self.archive, segment);
+        let next_segment = self.segments.range(segment + 1..).next().copied();
+        if next_segment.is_none() {
+            // Mending may have replaced the files that are open for appending, even if it then failed.
             self.files = open_segment(&self.archive, segment)?;
         }
         let Segment { frames, replaced } = mended?;
         findings.mended.extend(replaced.into_iter().map(|copy| segment_path(copy, segment)));
-        let is_whole = frames.iter().map(|frame| frame.n).eq(segment..next.map_or(self.last_frame + 1, |&next| next));
-        findings.unmended.extend((!is_whole).then(|| segment_path(JOURNALS[0], segment)));
+        let expected = segment..next_segment.unwrap_or(self.last_frame + 1);
+        if !frames.iter().map(|frame| frame.n).eq(expected) {
+            findings.unmended.push(segment_path(JOURNALS[0], segment));
+        }
         Ok(())
     }
 
     /// Makes a frame durable in both copies, or in neither.
     pub(super) fn append(&mut self, frame: &Frame) -> Result<()> {
         if self.files[0].length() >= self.rotation.segment_bytes() {
+            // Mending a segment that does not exist creates both of its copies.
             mend(&self.archive, frame.n)?;
             self.files = open_segment(&self.archive, frame.n)?;
             self.segments.insert(frame.n);
@@ -124,7 +137,10 @@ impl Journal {
         let [a, b] = &mut self.files;
         let length = a.length();
         a.append(line.as_bytes())?;
-        b.append(line.as_bytes()).or_else(|error| a.cut_to(length).and(Err(error)))?;
+        if let Err(error) = b.append(line.as_bytes()) {
+            a.cut_to(length)?;
+            return Err(error);
+        }
         self.last_frame = frame.n;
         Ok(())
     }
@@ -144,7 +160,8 @@ fn mend(archive: &Path, segment: u64) -> Result<Segment> {
     read(archive, segment, true)
 }
 
-fn read(archive: &Path, segment: u64, mends: bool) -> Result<Segment> {
+/// Reads the frames that either copy of a segment has. With `may_mend`, a copy that lacks any is replaced.
+fn read(archive: &Path, segment: u64, may_mend: bool) -> Result<Segment> {
     #[derive(Deserialize)]
     struct Numbered {
         n: u64,
@@ -168,9 +185,14 @@ fn read(archive: &Path, segment: u64, mends: bool) -> Result<Segment> {
         tracing::error!("both copies of {:?} have lost the same entries: restore it from a backup", paths[0]);
     }
     let mut whole = FIRST_LINE.to_vec();
-    lines.values().for_each(|(line, _)| whole.extend_from_slice(line));
+    for (line, _) in lines.values() {
+        whole.extend_from_slice(line);
+    }
     let mut replaced = Vec::new();
-    for ((path, name), copy) in paths.iter().zip(JOURNALS).zip(&copies).filter(|(_, copy)| mends && **copy != whole) {
+    for ((path, name), copy) in paths.iter().zip(JOURNALS).zip(&copies) {
+        if !may_mend || *copy == whole {
+            continue;
+        }
         replaced.push(name);
         if !whole.starts_with(copy) {
             super::damaged::keep_damaged(archive, &format!("journal-{segment:012}.log"), copy)?;

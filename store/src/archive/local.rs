@@ -19,9 +19,12 @@ use super::{
     seal::Sealer,
     table,
 };
-use crate::base::{
-    error::{At, Result},
-    position::Seq,
+use crate::{
+    archive::findings::CheckedPack,
+    base::{
+        error::{At, Result},
+        position::Seq,
+    },
 };
 
 pub(super) struct LocalFiles {
@@ -53,35 +56,77 @@ impl LocalFiles {
         })
     }
 
-    /// Its packs stay for as long as the sealer is paused.
+    /// Lists the archive's files as they are now. The packs named stay in place only while the sealer is paused.
     pub(super) fn snapshot(&self) -> Result<Snapshot> {
-        let (tail, journal) = (self.tail.lock(), self.journal.lock());
-        let (sealed, unsealed): (Vec<_>, Vec<_>) = self.packs.names().into_iter().partition(|name| name.is_sealed());
-        let with_length = |name: PackName| {
-            let path = self.packs.path(name, "gz");
-            Ok((name, if tail.pack.is(name) { tail.pack.bytes() } else { fs::metadata(&path).at(&path)?.len() }))
-        };
+        let tail = self.tail.lock();
+        let journal = self.journal.lock();
+        let mut sealed = Vec::new();
+        let mut unsealed = Vec::new();
+        for name in self.packs.names() {
+            if name.is_sealed() {
+                sealed.push(name);
+            } else if tail.pack.is(name) {
+                unsealed.push((name, tail.pack.bytes()));
+            } else {
+                let path = self.packs.path(name, "gz");
+                unsealed.push((name, fs::metadata(&path).at(&path)?.len()));
+            }
+        }
         Ok(Snapshot {
             last_seq: Seq(tail.pack.next.0 - 1),
             last_frame: journal.last_frame(),
             sealed,
-            unsealed: unsealed.into_iter().map(with_length).collect::<Result<_>>()?,
+            unsealed,
             journal: journal.lengths()?,
         })
     }
 
-    /// Gives its sound records, and whether nothing else is in it.
-    pub(super) fn examine(&self, name: PackName, findings: &mut Findings) -> Result<(BTreeSet<Seq>, bool)> {
-        let (local, mut sound) = (self.packs.borrow(name)?, BTreeSet::new());
-        let mut is_whole = !chunk::scan(&local.path, |header, _, _| _ = sound.insert(header.seq))?.is_damaged;
+    /// Checks the pack that a record belongs in, and rewrites it if it is damaged. Call it while the sealer is paused.
+    pub(super) fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<CheckedPack> {
+        let tail = self.tail.lock();
+        let (name, next) = self.packs.holding(seq)?;
+        let all = name.first.min(seq)..next.unwrap_or(tail.pack.next);
+        // Only the open pack stays locked while it is checked, so that half a write is not taken for damage.
+        let open_tail = Some(tail).filter(|tail| tail.pack.is(name));
+        if self.packs.heal(name)? {
+            findings.mended.push(name.path("gz"));
+        }
+        let (mut sound, is_whole) = self.examine(name, findings)?;
+        if !is_whole {
+            findings.mended.push(name.path("gz"));
+            if let Some(mut tail) = open_tail {
+                self.close_pack(&mut tail)?;
+            }
+            // A pack without records needs no rewrite: closing it has put a new file in its place.
+            if !all.is_empty() {
+                self.sealer.rewrite(name, &BTreeSet::new())?;
+                let (rewritten, _) = self.packs.holding(seq)?;
+                (sound, _) = self.examine(rewritten, findings)?;
+            }
+        }
+        findings.checked += sound.len() as u64;
+        Ok(CheckedPack { all, sound })
+    }
+
+    /// Reads a whole pack. Gives its sound records, and whether it is free of damage.
+    fn examine(&self, name: PackName, findings: &mut Findings) -> Result<(BTreeSet<Seq>, bool)> {
+        let local = self.packs.local_copy(name)?;
+        let mut sound = BTreeSet::new();
+        let scanned = chunk::scan(&local.path, |header, _, _| {
+            sound.insert(header.seq);
+        })?;
+        let mut is_whole = !scanned.is_damaged;
         if name.is_sealed() {
-            let is_table_damaged = table::read(&self.packs.path(name, "table"))?.is_none();
-            findings.mended.extend(is_table_damaged.then(|| name.path("table")));
+            if table::read(&self.packs.path(name, "table"))?.is_none() {
+                // Asking for the table below rebuilds it.
+                findings.mended.push(name.path("table"));
+            }
             is_whole &= self.packs.table(name)?.pack_hash == table::hash_of(&local.path)?;
         }
         Ok((sound, is_whole))
     }
 
+    /// Starts a new open pack, and has the old one sealed.
     pub(super) fn close_pack(&self, tail: &mut Tail) -> Result<()> {
         tail.is_closed = true;
         *tail = Tail { pack: self.packs.start_pack(tail.pack.next)?, is_closed: false };

@@ -17,7 +17,7 @@ use parking_lot::RwLock;
 use super::{
     backup::{Backup, Copied},
     event::{Frame, Replayed},
-    findings::{Findings, Span},
+    findings::{CheckedPack, Findings},
     interface::Archive,
     record::{Header, Numbers, Record},
 };
@@ -38,16 +38,16 @@ pub struct MemoryDisk {
 
 #[derive(Clone, Default)]
 struct Contents {
-    /// The first is record 1.
+    /// The records in order, from record 1. One that has been erased is `None`.
     records: Vec<Option<(Header, Slice)>>,
-    /// Each with its events as JSON.
+    /// The journal's frames: for each, the record before it, its time, and its events as JSON.
     frames: Vec<(Seq, Time, Box<[Slice]>)>,
 }
 
-struct Opened(Arc<MemoryDisk>);
+struct MemoryArchive(Arc<MemoryDisk>);
 
 impl MemoryDisk {
-    /// Another with the same contents. What both come to hold takes memory only once.
+    /// Gives another disk with the same contents. Whatever both disks come to hold takes memory only once.
     pub fn copy(&self) -> Arc<Self> {
         Arc::new(Self { pool: self.pool.clone(), contents: self.contents.read().clone().into(), is_open: false.into() })
     }
@@ -56,17 +56,17 @@ impl MemoryDisk {
         if self.is_open.swap(true, Ordering::Acquire) {
             return Err(Error::InUse("memory".into()));
         }
-        Ok(Box::new(Opened(self.clone())))
+        Ok(Box::new(MemoryArchive(self.clone())))
     }
 }
 
-impl Drop for Opened {
+impl Drop for MemoryArchive {
     fn drop(&mut self) {
         self.0.is_open.store(false, Ordering::Release);
     }
 }
 
-impl Archive for Opened {
+impl Archive for MemoryArchive {
     fn resume_after(&self, last: Seq) -> Result<()> {
         let length = last.max(self.last_seq()).0 as usize;
         self.0.contents.write().records.resize(length, None);
@@ -91,7 +91,11 @@ impl Archive for Opened {
     }
 
     fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
-        (after.0 + 1..=self.last_seq().0).map(Seq).try_for_each(|seq| visit(seq, self.read(seq).or(Err(None))))
+        for seq in (after.0 + 1..=self.last_seq().0).map(Seq) {
+            // Nothing is known of a record that has been erased.
+            visit(seq, self.read(seq).map_err(|_| None))?;
+        }
+        Ok(())
     }
 
     fn last_frame(&self) -> u64 {
@@ -124,7 +128,9 @@ impl Archive for Opened {
     }
 
     fn erase(&self, records: &BTreeSet<Seq>) -> Result<()> {
-        records.iter().for_each(|seq| self.0.contents.write().records[seq.0 as usize - 1] = None);
+        for seq in records.iter() {
+            self.0.contents.write().records[seq.0 as usize - 1] = None;
+        }
         Ok(())
     }
 
@@ -132,11 +138,11 @@ impl Archive for Opened {
         Ok((Seq(1)..self.last_seq().next(), true))
     }
 
-    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<Span> {
+    fn check_pack(&self, seq: Seq, findings: &mut Findings) -> Result<CheckedPack> {
         let (all, _) = self.pack_of(seq)?;
         let sound: BTreeSet<_> = (all.start.0..all.end.0).map(Seq).filter(|&seq| self.read(seq).is_ok()).collect();
         findings.checked += sound.len() as u64;
-        Ok(Span { all, sound })
+        Ok(CheckedPack { all, sound })
     }
 
     fn back_up(&self, Backup { to, .. }: &Backup<'_>) -> Result<Copied> {

@@ -16,7 +16,7 @@ const LIST: &str = "packs.list";
 const LIST_FORMAT: &str = "compeer-packs ";
 const LIST_FIRST_LINE: &str = "compeer-packs 1";
 
-/// Generation 0 is as first written; later ones are sealed.
+/// Names a pack by its first record and its generation. Generation 0 is as first written, and later ones are sealed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct PackName {
     pub(super) first: Seq,
@@ -30,9 +30,14 @@ impl PackName {
         (name.file_name(extension) == file_name).then_some(name)
     }
 
-    /// Of a pack or its table.
-    pub(super) fn of_either(file_name: &str) -> Option<Self> {
+    /// Reads the file name of a pack or of its table.
+    pub(super) fn of_pack_or_table(file_name: &str) -> Option<Self> {
         Self::parse(file_name, "gz").or_else(|| Self::parse(file_name, "table"))
+    }
+
+    /// The sequence numbers from the pack's first on, without end, for pairing with its rows.
+    pub(super) fn seqs(self) -> impl Iterator<Item = Seq> {
+        (self.first.0..).map(Seq)
     }
 
     pub(super) fn is_sealed(self) -> bool {
@@ -43,13 +48,13 @@ impl PackName {
         format!("{:012}-{}.{extension}", self.first, self.generation)
     }
 
-    /// Within an archive, or a bucket.
+    /// The file's path within an archive or a bucket.
     pub(super) fn path(self, extension: &str) -> String {
         format!("{PACKS}/{}", self.file_name(extension))
     }
 }
 
-/// A segment is named by its first frame.
+/// The path of a segment in one copy of the journal. A segment is named by its first frame.
 pub(super) fn segment_path(copy: &str, segment: u64) -> String {
     format!("{copy}/{segment:012}.log")
 }
@@ -70,7 +75,7 @@ pub(super) fn write_list(archive: &Path, names: impl IntoIterator<Item = PackNam
     disk::write_whole(&archive.join(LIST), format!("{LIST_FIRST_LINE}\n{names}").as_bytes())
 }
 
-/// The files of an archive at one moment. Those that grow are given with their length then.
+/// The files of an archive at one moment. Unsealed packs and journal segments grow, so each is given with its length.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Snapshot {
     pub(super) last_seq: Seq,

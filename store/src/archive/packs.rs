@@ -34,7 +34,7 @@ const CACHED_PACKS: usize = 64;
 
 struct Pack {
     name: PackName,
-    /// Of generation 0, which has no table.
+    /// Where each record is. Only an unsealed pack needs this, since a sealed one has a table.
     places: Vec<RecordPlace>,
 }
 
@@ -48,7 +48,7 @@ impl Pack {
 }
 
 struct PackFiles {
-    /// Unless it is only in the bucket.
+    /// This is `None` if the pack is only in the bucket.
     pack: Option<File>,
     table: Option<File>,
 }
@@ -83,15 +83,17 @@ impl OpenPack {
     }
 }
 
-/// A pack on the local disk. If it was fetched from the bucket for this, it is deleted when this is dropped.
-pub(super) struct Borrowed<'a> {
+/// A pack on the local disk. If it had to be fetched from the bucket, the file is deleted when this is dropped.
+pub(super) struct LocalCopy<'a> {
     pub(super) path: PathBuf,
     fetched: Option<(&'a Packs, PackName)>,
 }
 
-impl Drop for Borrowed<'_> {
+impl Drop for LocalCopy<'_> {
     fn drop(&mut self) {
-        self.fetched.map(|(packs, name)| packs.drop_local_copy(name));
+        if let Some((packs, name)) = self.fetched {
+            packs.drop_local_copy(name).ok();
+        }
     }
 }
 
@@ -107,15 +109,9 @@ impl Packs {
             chunks: Cache::with_weighter(1024, CACHED_CHUNK_BYTES, ByLength),
         };
         disk::open_folder(archive)?;
-        let (files, listed) = (disk::open_folder(&archive.join(PACKS))?, names::read_list(archive)?);
-        let mut whole: Vec<_> = files.iter().filter_map(|name| PackName::parse(name, "gz")).collect();
-        whole.extend(listed.iter().filter(|name| name.is_sealed() && packs.bucket.is_some()));
-        whole.sort();
-        let newest: BTreeMap<_, _> = whole.iter().map(|name| (name.first, *name)).collect();
-        if let Some(&lost) = listed.iter().find(|name| newest.get(&name.first).is_none_or(|found| found < name)) {
-            let has_used_bucket = lost.is_sealed() && archive.join(super::state::LINK).exists();
-            return Err(if has_used_bucket { Error::NeedsBucket } else { Error::MissingPack(packs.path(lost, "gz")) });
-        }
+        let files = disk::open_folder(&archive.join(PACKS))?;
+        let listed = names::read_list(archive)?;
+        let newest = packs.newest_generations(&files, &listed)?;
         for &name in newest.values() {
             let pack = packs.recover(name)?;
             packs.current.write().insert(name.first, pack);
@@ -123,27 +119,48 @@ impl Packs {
         if !listed.iter().eq(newest.values()) {
             packs.write_list()?;
         }
-        let is_old = |name: &PackName| newest.get(&name.first).is_some_and(|newest| name < newest);
-        files
-            .iter()
-            .filter_map(|name| PackName::of_either(name))
-            .filter(is_old)
-            .try_for_each(|old| packs.delete(old))?;
-
-        let open = match newest.values().next_back() {
-            None => packs.start_pack(Seq(1))?,
-            Some(&name) if !name.is_sealed() => OpenPack {
-                first: name.first,
-                file: AppendFile::open(&packs.path(name, "gz"))?,
-                next: Seq(name.first.0 + packs.row_count(name.first) as u64),
-            },
-            Some(&name) => packs.start_pack(Seq(name.first.0 + packs.rows(name)?.len().max(1) as u64))?,
-        };
+        for name in files.iter().filter_map(|file| PackName::of_pack_or_table(file)) {
+            if newest.get(&name.first).is_some_and(|&newest| name < newest) {
+                packs.delete(name)?;
+            }
+        }
+        let open = packs.resume_appending(newest.values().next_back().copied())?;
         Ok((packs, open))
     }
 
+    /// Finds the highest generation of each pack, by its first record. Fails if a listed pack is missing.
+    fn newest_generations(&self, files: &[String], listed: &[PackName]) -> Result<BTreeMap<Seq, PackName>> {
+        let mut available: Vec<_> = files.iter().filter_map(|file| PackName::parse(file, "gz")).collect();
+        if self.bucket.is_some() {
+            available.extend(listed.iter().filter(|name| name.is_sealed()));
+        }
+        available.sort();
+        let newest: BTreeMap<_, _> = available.iter().map(|name| (name.first, *name)).collect();
+        if let Some(&lost) = listed.iter().find(|name| newest.get(&name.first).is_none_or(|found| found < name)) {
+            let has_used_bucket = lost.is_sealed() && self.archive.join(super::state::LINK).exists();
+            return Err(if has_used_bucket { Error::NeedsBucket } else { Error::MissingPack(self.path(lost, "gz")) });
+        }
+        Ok(newest)
+    }
+
+    /// Opens the last pack for appending, or starts a new one if that is sealed or there is none.
+    fn resume_appending(&self, last: Option<PackName>) -> Result<OpenPack> {
+        match last {
+            None => self.start_pack(Seq(1)),
+            Some(name) if name.is_sealed() => self.start_pack(Seq(name.first.0 + self.rows(name)?.len().max(1) as u64)),
+            Some(name) => Ok(OpenPack {
+                first: name.first,
+                file: AppendFile::open(&self.path(name, "gz"))?,
+                next: Seq(name.first.0 + self.row_count(name.first) as u64),
+            }),
+        }
+    }
+
+    /// Rebuilds a sealed pack's table if it is missing.
+    /// Finds the records of an unsealed pack, and cuts off a damaged end.
     fn recover(&self, name: PackName) -> Result<Pack> {
-        let (path, mut pack) = (self.path(name, "gz"), Pack { name, places: Vec::new() });
+        let path = self.path(name, "gz");
+        let mut pack = Pack { name, places: Vec::new() };
         if name.is_sealed() {
             if !self.path(name, "table").exists() {
                 self.rebuild_table(name)?;
@@ -160,7 +177,9 @@ impl Packs {
     }
 
     fn rebuild_table(&self, name: PackName) -> Result<()> {
-        let (Borrowed { path, .. }, mut rows) = (&self.borrow(name)?, Vec::new());
+        let local = self.local_copy(name)?;
+        let path = &local.path;
+        let mut rows = Vec::new();
         tracing::info!("rebuilding the table of {path:?}");
         chunk::scan(path, |header, article, place| {
             if let Some(row) = header.seq.0.checked_sub(name.first.0) {
@@ -173,7 +192,7 @@ impl Packs {
         Ok(())
     }
 
-    /// Of a sealed pack. It is rebuilt if it is damaged.
+    /// Reads the table of a sealed pack, and first rebuilds it if it is damaged.
     pub(super) fn table(&self, name: PackName) -> Result<Table> {
         let path = self.path(name, "table");
         if let Some(table) = table::read(&path)? {
@@ -183,7 +202,7 @@ impl Packs {
         table::read(&path)?.ok_or(Error::DamagedFile(path))
     }
 
-    /// One for each sequence number of a pack. Only a table says anything of them.
+    /// Gives a row for each sequence number of a pack. An unsealed pack has no table, so all of its rows are `None`.
     pub(super) fn rows(&self, name: PackName) -> Result<Vec<Option<TableRow>>> {
         Ok(if name.is_sealed() { self.table(name)?.rows } else { vec![None; self.row_count(name.first)] })
     }
@@ -201,15 +220,19 @@ impl Packs {
         names::write_list(&self.archive, self.names())
     }
 
-    /// For work on a whole pack, during which no other may be done on it.
-    pub(super) fn borrow(&self, name: PackName) -> Result<Borrowed<'_>> {
-        Ok(Borrowed { path: self.path(name, "gz"), fetched: self.fetch(name)?.then_some((self, name)) })
+    /// Makes sure that a pack is on the local disk. Only one caller at a time may have a given pack's copy.
+    pub(super) fn local_copy(&self, name: PackName) -> Result<LocalCopy<'_>> {
+        let was_fetched = self.fetch(name)?;
+        Ok(LocalCopy { path: self.path(name, "gz"), fetched: was_fetched.then_some((self, name)) })
     }
 
-    /// Gives whether it had to come from the bucket.
+    /// Fetches a pack from the bucket, unless it is on the local disk. Gives whether it did.
     pub(super) fn fetch(&self, name: PackName) -> Result<bool> {
         let path = self.path(name, "gz");
-        let Some(bucket) = self.bucket.as_ref().filter(|_| !path.exists()) else { return Ok(false) };
+        let Some(bucket) = &self.bucket else { return Ok(false) };
+        if path.exists() {
+            return Ok(false);
+        }
         disk::write_whole(&path, &bucket.get(&name.path("gz"))?)?;
         self.files.remove(&name);
         Ok(true)
@@ -218,8 +241,12 @@ impl Packs {
     /// Replaces a damaged local copy with the bucket's, if that is sound. Gives whether it did.
     pub(super) fn heal(&self, name: PackName) -> Result<bool> {
         let path = self.path(name, "gz");
-        let Some(bucket) = self.bucket.as_ref().filter(|_| name.is_sealed() && path.exists()) else { return Ok(false) };
-        if table::read(&self.path(name, "table"))?.map(|table| table.pack_hash) == Some(table::hash_of(&path)?) {
+        let Some(bucket) = &self.bucket else { return Ok(false) };
+        if !name.is_sealed() || !path.exists() {
+            return Ok(false);
+        }
+        let expected_hash = table::read(&self.path(name, "table"))?.map(|table| table.pack_hash);
+        if expected_hash == Some(table::hash_of(&path)?) {
             return Ok(false);
         }
         let Some(copy) = bucket.find(&name.path("gz"))?.filter(|copy| chunk::is_sound(copy)) else { return Ok(false) };
@@ -229,7 +256,9 @@ impl Packs {
     }
 
     pub(super) fn drop_local_copy(&self, name: PackName) -> Result<()> {
-        disk::remove(&self.path(name, "gz")).map(|()| drop(self.files.remove(&name)))
+        disk::remove(&self.path(name, "gz"))?;
+        self.files.remove(&name);
+        Ok(())
     }
 
     fn delete(&self, name: PackName) -> Result<()> {
@@ -255,21 +284,27 @@ impl Packs {
         let room = records.iter().map(|(_, article)| article.len() + 256).sum();
         let encode = || {
             let mut writer = ChunkWriter::new(Vec::with_capacity(room), open.file.length(), Compression::none())?;
-            records.iter().try_for_each(|(header, article)| writer.push(header, article))?;
+            for (header, article) in records.iter() {
+                writer.push(header, article)?;
+            }
             writer.finish()
         };
         let (bytes, places) = encode().at(&self.archive)?;
         open.file.append(&bytes)?;
         open.next = Seq(open.next.0 + places.len() as u64);
         if let Some(pack) = self.current.write().get_mut(&open.first) {
-            places.into_iter().for_each(|(seq, place)| pack.note(seq, place));
+            for (seq, place) in places {
+                pack.note(seq, place);
+            }
         }
         Ok(())
     }
 
     /// The oldest pack that is no longer open and not yet sealed.
     pub(super) fn next_to_seal(&self) -> Option<PackName> {
-        self.current.read().values().rev().skip(1).map(|pack| pack.name).rfind(|name| !name.is_sealed())
+        let current = self.current.read();
+        let closed = current.values().take(current.len().saturating_sub(1));
+        closed.map(|pack| pack.name).find(|name| !name.is_sealed())
     }
 
     /// The pack that a record belongs in, and where the next one starts.
@@ -298,38 +333,51 @@ impl Packs {
 
     pub(super) fn read(&self, seq: Seq) -> Result<Record> {
         let (name, files, place) = {
-            // Holding this keeps the generation from being deleted before its files are open.
+            // Holding this lock keeps the pack's generation from being deleted before its files are open.
             let current = self.current.read();
             let (_, pack) = current.range(..=seq).next_back().ok_or(Error::Damaged(seq))?;
             let place = pack.places.get((seq.0 - pack.name.first.0) as usize).copied();
             (pack.name, self.files.get_or_insert_with(&pack.name, || self.open_files(pack.name))?, place)
         };
-        let unsound = |error: io::Error| match error.raw_os_error() {
-            Some(_) => Error::File { path: self.path(name, "gz"), cause: error },
-            None => Error::Damaged(seq),
-        };
         let place = match &files.table {
-            Some(table) => table::place(table, seq.0 - name.first.0).map_err(unsound)?,
+            Some(table) => {
+                table::place(table, seq.0 - name.first.0).map_err(|error| self.read_error(name, seq, error))?
+            }
             None => place.unwrap_or_default(),
         };
-        let text = self.chunks.get_or_insert_with(&(name, place.offset), || {
-            let (offset, length) = (place.offset.into(), (place.length as usize).min(2 * MAX_ARTICLE_BYTES));
-            let mut compressed = vec![0; length];
-            match (&files.pack, &self.bucket) {
-                (Some(pack), _) => pack.read_exact_at(&mut compressed, offset).map_err(unsound)?,
-                (None, Some(bucket)) => bucket.read_at(&name.path("gz"), &mut compressed, offset)?,
-                (None, None) => return Err(Error::MissingPack(self.path(name, "gz"))),
-            }
-            chunk::expand_whole(&compressed, offset).map(Arc::new).ok_or(Error::Damaged(seq))
-        })?;
+        let text =
+            self.chunks.get_or_insert_with(&(name, place.offset), || self.read_chunk(name, &files, seq, place))?;
         let record = text.get(place.start as usize..).and_then(|mut rest| Header::read(&mut rest));
         let (header, article) = record.filter(|(header, _)| header.seq == seq).ok_or(Error::Damaged(seq))?;
         Ok(Record { header, article: article.to_vec() })
     }
 
+    /// Reads and expands the chunk that holds record `seq`.
+    fn read_chunk(&self, name: PackName, files: &PackFiles, seq: Seq, place: RecordPlace) -> Result<Arc<Vec<u8>>> {
+        let offset = place.offset.into();
+        let mut compressed = vec![0; (place.length as usize).min(2 * MAX_ARTICLE_BYTES)];
+        match (&files.pack, &self.bucket) {
+            (Some(pack), _) => {
+                pack.read_exact_at(&mut compressed, offset).map_err(|error| self.read_error(name, seq, error))?
+            }
+            (None, Some(bucket)) => bucket.read_at(&name.path("gz"), &mut compressed, offset)?,
+            (None, None) => return Err(Error::MissingPack(self.path(name, "gz"))),
+        }
+        chunk::expand_whole(&compressed, offset).map(Arc::new).ok_or(Error::Damaged(seq))
+    }
+
+    /// Tells a failing disk from a file that is cut short, which is damage.
+    fn read_error(&self, name: PackName, seq: Seq, error: io::Error) -> Error {
+        match error.raw_os_error() {
+            Some(_) => Error::File { path: self.path(name, "gz"), cause: error },
+            None => Error::Damaged(seq),
+        }
+    }
+
     fn open_files(&self, name: PackName) -> Result<Arc<PackFiles>> {
-        let (pack, table) = (self.path(name, "gz"), self.path(name, "table"));
-        let table = name.is_sealed().then(|| File::open(&table).at(&table)).transpose()?;
+        let pack = self.path(name, "gz");
+        let table = self.path(name, "table");
+        let table = if name.is_sealed() { Some(File::open(&table).at(&table)?) } else { None };
         Ok(Arc::new(PackFiles { pack: disk::or_absent(File::open(&pack).map(Some), &pack)?, table }))
     }
 
@@ -338,8 +386,11 @@ impl Packs {
         let names = self.names();
         let start = names.partition_point(|name| name.first <= after.next()).saturating_sub(1);
         for &name in &names[start..] {
-            let mut rows = (name.first.0..).map(Seq).zip(self.rows(name)?).filter(|(seq, _)| *seq > after).peekable();
-            let _local = rows.peek().map(|_| self.borrow(name)).transpose()?;
+            let mut rows = name.seqs().zip(self.rows(name)?).filter(|(seq, _)| *seq > after).peekable();
+            if rows.peek().is_none() {
+                continue;
+            }
+            let _local = self.local_copy(name)?;
             for (seq, row) in rows {
                 match self.read(seq) {
                     Err(Error::Damaged(_)) => visit(seq, Err(row.and_then(TableRow::into_loss)))?,

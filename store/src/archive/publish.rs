@@ -1,4 +1,4 @@
-//! Keeps a bucket level with the archive, and takes sealed packs off the local disk once they are there.
+//! Keeps a bucket up to date with the archive, and takes sealed packs off the local disk once they are there.
 //!
 //! An upload may take many minutes, so sealing is paused only while files are opened or deleted.
 //! Every upload is on the condition that the object is as it was while the bucket's state was this archive's.
@@ -24,7 +24,7 @@ use crate::base::{
     error::{At, Error, Result},
 };
 
-/// Each publishing leaves copies of the growing objects in a bucket that keeps versions, so news waits this long there.
+/// A bucket that keeps versions keeps a copy of each growing object per upload, so uploads to it are this far apart.
 const VERSIONED_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) struct Publisher {
@@ -33,9 +33,9 @@ pub(super) struct Publisher {
     uploaded: BTreeSet<PackName>,
     /// Objects as this process has written them since the list of packs last changed.
     written: HashMap<String, Seen>,
-    /// When it was last level.
-    level: Option<Snapshot>,
-    /// Until then, mere growth is not sent.
+    /// The archive's files when the bucket last had all of them.
+    last_sent: Option<Snapshot>,
+    /// Until this time, nothing is sent if the files have only grown.
     pause_ends: Option<Instant>,
 }
 
@@ -50,7 +50,7 @@ struct Publication {
 
 impl Publisher {
     pub(super) fn new(bucket: Arc<Bucket>) -> Self {
-        Self { bucket, uploaded: BTreeSet::new(), written: HashMap::new(), level: None, pause_ends: None }
+        Self { bucket, uploaded: BTreeSet::new(), written: HashMap::new(), last_sent: None, pause_ends: None }
     }
 
     /// Has the next step send whatever is waiting. Gives whether anything may have been held back.
@@ -58,7 +58,7 @@ impl Publisher {
         self.pause_ends.take().is_some()
     }
 
-    /// Sends one sealed pack, or else all the rest. Gives whether more is due.
+    /// Sends one sealed pack or, if none is waiting, everything else. Gives whether another step is due.
     pub(super) fn step(&mut self, files: &LocalFiles) -> Result<bool> {
         let Some(publication) = files.sealer.while_paused(|| self.prepare(files))? else { return Ok(false) };
         let Publication { snapshot, leaving, .. } = &publication;
@@ -73,30 +73,37 @@ impl Publisher {
                 return Ok(true);
             }
             self.publish(packs, &old, &publication)?;
-            files.sealer.while_paused(|| leaving.iter().try_for_each(|&name| packs.drop_local_copy(name)))?;
-            if !self.has_same_packs(snapshot) {
-                self.written.clear();
-                self.delete_superseded(snapshot)?;
-            }
+            self.clean_up(files, &publication)?;
             Link { published, ..Link::load(&packs.archive)? }.save(&packs.archive)?;
         }
         if self.bucket.settings.keep_local && files.sealer.while_paused(|| fetch_one(packs))? {
-            self.level = None;
+            self.last_sent = None;
             return Ok(true);
         }
         if is_due && self.bucket.keeps_versions() {
             self.pause_ends = Some(Instant::now() + VERSIONED_PAUSE);
         }
-        self.level = Some(publication.snapshot);
         // Packs that were sealed or erased from meanwhile are not left to the next call, which may never come.
-        Ok(self.level.as_ref().is_some_and(|level| level.packs() != packs.names()))
+        let have_packs_changed = snapshot.packs() != packs.names();
+        self.last_sent = Some(publication.snapshot);
+        Ok(have_packs_changed)
     }
 
-    /// Gives `None` if nothing is due. Call it while sealing is paused.
+    /// Deletes what a publication has made needless: local copies of sealed packs, and old generations in the bucket.
+    fn clean_up(&mut self, files: &LocalFiles, publication: &Publication) -> Result<()> {
+        files.sealer.while_paused(|| drop_local_copies(&files.packs, &publication.leaving))?;
+        if !self.has_same_packs(&publication.snapshot) {
+            self.written.clear();
+            self.delete_superseded(&publication.snapshot)?;
+        }
+        Ok(())
+    }
+
+    /// Gathers what is to be published, or gives `None` if nothing is due. Call it while sealing is paused.
     fn prepare(&self, files: &LocalFiles) -> Result<Option<Publication>> {
         let snapshot = files.snapshot()?;
         let is_pausing = self.pause_ends.is_some_and(|end| Instant::now() < end) && self.has_same_packs(&snapshot);
-        if is_pausing || self.level.as_ref() == Some(&snapshot) {
+        if is_pausing || self.last_sent.as_ref() == Some(&snapshot) {
             return Ok(None);
         }
         let mut unsealed = Vec::new();
@@ -110,7 +117,7 @@ impl Publisher {
     }
 
     fn has_same_packs(&self, snapshot: &Snapshot) -> bool {
-        self.level.as_ref().is_some_and(|level| level.packs() == snapshot.packs())
+        self.last_sent.as_ref().is_some_and(|last_sent| last_sent.packs() == snapshot.packs())
     }
 
     /// Gives the bucket's state, if this archive follows on from it. An empty bucket is made this archive's.
@@ -126,7 +133,7 @@ impl Publisher {
         State::write(&self.bucket, &packs.archive, None, Snapshot::default())?.ok_or_else(|| self.conflict(packs))
     }
 
-    /// Fails if the bucket has a state that this archive does not follow on from.
+    /// Reads the bucket's state, if it has one. Fails if this archive does not follow on from that state.
     fn own_state(&self, packs: &Packs) -> Result<Option<State>> {
         let tokens = Link::load(&packs.archive)?.tokens;
         match State::read(&self.bucket)? {
@@ -139,7 +146,7 @@ impl Publisher {
         }
     }
 
-    /// Says why an object was not as it had been seen.
+    /// Gives the error for an upload that was refused because the object had changed.
     fn conflict(&self, packs: &Packs) -> Error {
         match self.own_state(packs) {
             Ok(_) => Error::Bucket(format!("{}: an object changed while it was written", self.bucket.settings.url)),
@@ -151,7 +158,8 @@ impl Publisher {
         let seen = match self.written.remove(&name) {
             Some(seen) => seen,
             None => {
-                // In this order: what a successor has written is seen only after it has taken the state.
+                // The object is looked at before the state is checked. A successor takes the state first, so none of
+                // its objects can pass for ours.
                 let seen = self.bucket.see(&name)?;
                 self.own_state(packs)?;
                 seen
@@ -163,7 +171,7 @@ impl Publisher {
     }
 
     fn next_to_upload(&self, old: &Snapshot, publication: &Publication) -> Option<PackName> {
-        // The bucket's word is not taken for a pack whose last other copy is about to go.
+        // A pack whose local copy is about to be deleted is checked in the bucket, even if the bucket's state names it.
         let is_due = |name: &PackName| {
             old.sealed.binary_search(name).is_err() || publication.leaving.binary_search(name).is_ok()
         };
@@ -199,14 +207,16 @@ impl Publisher {
         }
     }
 
-    /// What is replaced only grows, so a reader of the old state still finds all that it names.
+    /// Sends the unsealed packs and journal segments that have grown. They only grow, so a reader of the old state
+    /// still finds all that it names.
     fn send_growth(&mut self, packs: &Packs, old: &Snapshot, publication: &Publication) -> Result<()> {
         let new = &publication.snapshot;
         for (&(name, length), file) in new.unsealed.iter().zip(&publication.unsealed) {
             if old.unsealed.contains(&(name, length)) {
                 continue;
             }
-            let sent = old.unsealed.iter().find(|pack| pack.0 == name && pack.1 < length).map_or(0, |pack| pack.1);
+            let earlier = old.unsealed.iter().find(|&&(old_name, old_length)| old_name == name && old_length < length);
+            let sent = earlier.map_or(0, |&(_, old_length)| old_length);
             for part in sent / PART_BYTES..length.div_ceil(PART_BYTES) {
                 let start = part * PART_BYTES;
                 let mut bytes = vec![0; PART_BYTES.min(length - start) as usize];
@@ -223,12 +233,13 @@ impl Publisher {
         Ok(())
     }
 
-    /// Only an older generation of a current pack is ever deleted.
+    /// Deletes older generations of current packs from the bucket. Nothing else is ever deleted there.
     fn delete_superseded(&self, snapshot: &Snapshot) -> Result<()> {
         for object in self.bucket.list(PACKS)? {
             let file_name = object.rsplit('/').next().unwrap_or_default();
+            // The name of an unsealed pack's part ends in a dot and the part's number.
             let whole_name = file_name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('.');
-            let is_superseded = PackName::of_either(whole_name).is_some_and(|old| {
+            let is_superseded = PackName::of_pack_or_table(whole_name).is_some_and(|old| {
                 let next = snapshot.sealed.get(snapshot.sealed.partition_point(|&name| name <= old));
                 next.is_some_and(|next| next.first == old.first)
             });
@@ -242,17 +253,17 @@ impl Publisher {
 
 struct LocalPack {
     bytes: Vec<u8>,
-    /// Whether it is what its table was made from.
+    /// Whether the pack's hash is the one that its table records.
     is_sound: bool,
 }
 
-/// A pack and its table, unless a later generation has replaced them.
+/// Reads a sealed pack and its table. Gives `None` if a later generation has replaced them.
 fn read_sealed(packs: &Packs, name: PackName) -> Result<Option<(LocalPack, Vec<u8>)>> {
     if !packs.names().contains(&name) {
         return Ok(None);
     }
     let pack_hash = packs.table(name)?.pack_hash;
-    let bytes = disk::read(&packs.borrow(name)?.path, 0..u64::MAX)?;
+    let bytes = disk::read(&packs.local_copy(name)?.path, 0..u64::MAX)?;
     let is_sound = blake3::hash(&bytes) == pack_hash;
     Ok(Some((LocalPack { bytes, is_sound }, disk::read(&packs.path(name, "table"), 0..u64::MAX)?)))
 }
@@ -265,14 +276,21 @@ fn fetch_one(packs: &Packs) -> Result<bool> {
     }
 }
 
-/// For when every sealed pack is in the bucket: deletes the local copies or, if they are to be kept, fetches one.
-/// Gives whether it did the latter.
+/// Deletes the local copies of sealed packs or, with `keep_local`, fetches one that is missing.
+/// Gives whether it fetched one. Every sealed pack must be in the bucket.
 pub(super) fn place_copies(packs: &Packs, bucket: &Bucket) -> Result<bool> {
     if bucket.settings.keep_local {
         return fetch_one(packs);
     }
-    for name in packs.names().into_iter().filter(|&name| name.is_sealed() && packs.path(name, "gz").exists()) {
+    let mut local = packs.names();
+    local.retain(|&name| name.is_sealed() && packs.path(name, "gz").exists());
+    drop_local_copies(packs, &local)?;
+    Ok(false)
+}
+
+fn drop_local_copies(packs: &Packs, names: &[PackName]) -> Result<()> {
+    for &name in names {
         packs.drop_local_copy(name)?;
     }
-    Ok(false)
+    Ok(())
 }

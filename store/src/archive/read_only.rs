@@ -17,7 +17,7 @@ use super::{
     bucket::{Bucket, PART_BYTES, part_path},
     bucket_settings::BucketSettings,
     event::{Frame, Replayed},
-    findings::{Findings, Span},
+    findings::{CheckedPack, Findings},
     interface::Archive,
     journal::{Journal, Rotation},
     names::{self, JOURNALS, PACKS, PackName, segment_path},
@@ -32,7 +32,7 @@ use crate::base::{
     position::Seq,
 };
 
-/// Each is lost only if the old writer publishes within the moment that it takes.
+/// How often a takeover is tried. A try fails only if the old writer publishes in the moment that it takes.
 const TAKEOVER_TRIES: usize = 10;
 
 pub(crate) struct ReadOnlyArchive {
@@ -45,20 +45,21 @@ struct Opened {
     packs: Arc<Packs>,
     last_seq: Seq,
     journal: Journal,
-    /// Of the state that it is as of.
+    /// The tokens of the bucket's state that these files were copied from.
     tokens: Vec<String>,
 }
 
 impl Opened {
     fn new(folder: &Path, bucket: &Arc<Bucket>) -> Result<Self> {
-        let ((packs, open), journal) =
-            (Packs::open(folder, Some(bucket.clone()))?, Journal::open(folder, Rotation::Often)?);
-        Ok(Self { packs: Arc::new(packs), last_seq: Seq(open.next.0 - 1), journal, tokens: Link::load(folder)?.tokens })
+        let (packs, open) = Packs::open(folder, Some(bucket.clone()))?;
+        let journal = Journal::open(folder, Rotation::Often)?;
+        let tokens = Link::load(folder)?.tokens;
+        Ok(Self { packs: Arc::new(packs), last_seq: Seq(open.next.0 - 1), journal, tokens })
     }
 }
 
 impl ReadOnlyArchive {
-    /// Only the first time must the bucket be in reach.
+    /// Opens the local copy, or makes one. The bucket must be reachable only in the latter case.
     pub(crate) fn open(folder: &Path, settings: &BucketSettings) -> Result<Self> {
         let bucket = Bucket::open(settings)?;
         let link = Link::load(folder)?;
@@ -74,14 +75,14 @@ impl ReadOnlyArchive {
         Ok(Self { folder: folder.to_owned(), opened: RwLock::new(Opened::new(folder, &bucket)?), bucket })
     }
 
-    /// If the folder has been a follower's, brings it to the bucket's last state, and writes the next.
-    /// From then on the old writer is refused, even if it is still running.
+    /// Makes a node that has been read-only the bucket's writer: copies the bucket's last state, and writes the next.
+    /// From then on the old writer is refused, even if it is still running. Any other node is left as it is.
     pub(crate) fn take_over(folder: &Path, settings: &BucketSettings) -> Result<()> {
-        let has_followed = Link::load(folder)?.archive.is_some() && CopyNote::load(folder)?.is_some();
-        if !has_followed {
+        let was_read_only = Link::load(folder)?.archive.is_some() && CopyNote::load(folder)?.is_some();
+        if !was_read_only {
             return Ok(());
         }
-        // Opening it first mends whatever a crash has left of the last copying.
+        // Opening the archive first mends whatever a crash has left of the last copying.
         let bucket = Self::open(folder, settings)?.bucket;
         for _ in 0..TAKEOVER_TRIES {
             let state = state_of(&bucket)?;
@@ -105,32 +106,38 @@ fn state_of(bucket: &Bucket) -> Result<State> {
     state.ok_or_else(|| Error::Bucket(format!("no node has put an archive in {} yet", bucket.settings.url)))
 }
 
-/// Sets aside the empty archive that any command makes. One with articles is not given up.
+/// Sets aside the empty archive that any command creates in a new data directory. Fails if the archive has articles.
 fn make_way(folder: &Path) -> Result<()> {
-    if !folder.exists() {
-        return disk::make_folder(folder);
-    } else if Packs::open(folder, None).is_ok_and(|(_, open)| open.next == Seq(1)) {
+    if folder.exists() {
+        let is_empty = Packs::open(folder, None).is_ok_and(|(_, open)| open.next == Seq(1));
+        if !is_empty {
+            return Err(Error::Refused(
+                "this node has articles of its own, so it cannot be read_only: use a new data directory".into(),
+            ));
+        }
         let aside =
             tempfile::Builder::new().prefix("archive.unused-").tempdir_in(disk::folder_of(folder)).at(folder)?;
         fs::rename(folder, aside.keep()).at(folder)?;
         disk::discard_folder(&folder.with_file_name("index"))?;
-        return disk::make_folder(folder);
     }
-    Err(Error::Refused("this node has articles of its own, so it cannot be read_only: use a new data directory".into()))
+    disk::make_folder(folder)
 }
 
-/// Records come before the frames that follow them, as they did at the writer.
+/// Brings the local files up to a state of the bucket.
+/// Records are written before the journal's frames, as at the writer.
 fn copy(folder: &Path, bucket: &Bucket, State { archive, token, snapshot, .. }: &State) -> Result<()> {
     let link = Link::load(folder)?;
     if link.archive.as_ref() != Some(archive) {
         let url = &bucket.settings.url;
         return Err(Error::Refused(format!("{url} has another archive than before: use a new data directory for it")));
     }
-    [PACKS, JOURNALS[0], JOURNALS[1]].iter().try_for_each(|name| disk::make_folder(&folder.join(name)))?;
+    for name in [PACKS, JOURNALS[0], JOURNALS[1]] {
+        disk::make_folder(&folder.join(name))?;
+    }
     for path in snapshot.sealed.iter().map(|name| name.path("table")).filter(|path| !folder.join(path).exists()) {
         disk::write_whole(&folder.join(&path), &bucket.get(&path)?)?;
     }
-    // All is fetched first, so that a failure leaves no records without their frames.
+    // Everything is fetched before anything is written, so that a failure leaves no records without their frames.
     let mut growth = Vec::new();
     for &(name, length) in &snapshot.unsealed {
         growth.push((name.path("gz"), missing_end(folder, bucket, name, length)?));
@@ -152,14 +159,18 @@ fn copy(folder: &Path, bucket: &Bucket, State { archive, token, snapshot, .. }: 
     Link { tokens: vec![token.clone()], ..link }.save(folder)
 }
 
-/// What the local copy of an unsealed pack lacks, and where that starts.
+/// Fetches what the local copy of an unsealed pack lacks. Gives the offset at which that belongs, and the bytes.
 fn missing_end(folder: &Path, bucket: &Bucket, name: PackName, length: u64) -> Result<(u64, Vec<u8>)> {
-    let (held, mut bytes) =
-        (Some(disk::length(&folder.join(name.path("gz")))?).filter(|&held| held <= length), Vec::new());
-    let start = held.unwrap_or(0);
-    for part in (start / PART_BYTES..length.div_ceil(PART_BYTES)).filter(|_| start < length) {
-        let (path, first) = (part_path(name, part), part * PART_BYTES);
-        bytes.extend(cut(bucket.get(&path)?, start.saturating_sub(first)..PART_BYTES.min(length - first), &path)?);
+    let held = disk::length(&folder.join(name.path("gz")))?;
+    let start = if held <= length { held } else { 0 };
+    let mut bytes = Vec::new();
+    if start < length {
+        for part in start / PART_BYTES..length.div_ceil(PART_BYTES) {
+            let path = part_path(name, part);
+            let part_start = part * PART_BYTES;
+            let wanted = start.saturating_sub(part_start)..PART_BYTES.min(length - part_start);
+            bytes.extend(cut(bucket.get(&path)?, wanted, &path)?);
+        }
     }
     Ok((start, bytes))
 }
@@ -240,7 +251,7 @@ impl Archive for ReadOnlyArchive {
         Err(Error::ReadOnly)
     }
 
-    fn check_pack(&self, _: Seq, _: &mut Findings) -> Result<Span> {
+    fn check_pack(&self, _: Seq, _: &mut Findings) -> Result<CheckedPack> {
         Err(Error::ReadOnly)
     }
 

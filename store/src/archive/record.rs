@@ -10,9 +10,9 @@ use crate::base::position::Seq;
 /// How a copy of an article reached this node.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Origin {
-    /// From where.
+    /// The route and the name of the sender or file.
     pub source: Source,
-    /// Whether it came as news, and not as history.
+    /// Whether the copy came as news, and not as history.
     pub live: bool,
     /// The source's grade at the time.
     pub grade: Grade,
@@ -57,6 +57,7 @@ impl FromStr for Numbers {
     }
 }
 
+/// What a record's first line says of its article.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Header {
     pub(crate) kind: Kind,
@@ -80,7 +81,9 @@ impl Header {
     pub(super) fn write(&self, article: &[u8], out: &mut Vec<u8>) {
         let Self { kind, seq, id, arrived: Time(arrived), day, origin, edition, numbers } = self;
         let kind = Kind::NAMES[*kind as usize].1;
-        let (length, source, live, grade) = (article.len(), &origin.source, u8::from(origin.live), origin.grade);
+        let Origin { source, live, grade } = origin;
+        let live = u8::from(*live);
+        let length = article.len();
         writeln!(
             out,
             "#! {kind} {length} seq={seq} id={id} arrived={arrived} day={day} source={source} live={live} \

@@ -28,72 +28,79 @@ use crate::base::{
 };
 
 const LEVEL: Compression = Compression::new(6);
-/// Intake and readers go first. Search comes after it.
+/// The sealing thread yields the processor to intake and readers, but comes before the indexing for search.
 const NICENESS: i32 = 15;
 /// How soon a sealing that failed, as on a full disk, is tried again.
 const RETRY: Duration = Duration::from_secs(300);
 
 /// Seals in a thread of its own, from when it is first woken until it is dropped.
 pub(super) struct Sealer {
-    work: Arc<Work>,
+    shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
 
-struct Work {
+/// What the [`Sealer`] shares with its thread.
+struct Shared {
     packs: Arc<Packs>,
+    /// This is held while a pack is sealed, and while sealing is paused.
     sealing: Mutex<()>,
     is_stopping: AtomicBool,
-    /// Of the thread's last try.
+    /// Why the thread's last try failed, if it did.
     failure: Mutex<Option<String>>,
 }
 
 impl Sealer {
     pub(super) fn start(packs: Arc<Packs>) -> io::Result<Self> {
-        let work =
-            Arc::new(Work { packs, sealing: Mutex::default(), is_stopping: false.into(), failure: Mutex::default() });
-        let shared = work.clone();
-        let thread = thread::Builder::new().name("sealing".into()).spawn(move || shared.keep_sealing())?;
-        Ok(Self { work, thread: Some(thread) })
+        let shared =
+            Arc::new(Shared { packs, sealing: Mutex::default(), is_stopping: false.into(), failure: Mutex::default() });
+        let for_thread = shared.clone();
+        let thread = thread::Builder::new().name("sealing".into()).spawn(move || for_thread.keep_sealing())?;
+        Ok(Self { shared, thread: Some(thread) })
     }
 
     /// Why a full pack is still not sealed, if that has failed.
     pub(super) fn failure(&self) -> Option<String> {
-        self.work.packs.next_to_seal()?;
-        self.work.failure.lock().clone()
+        self.shared.packs.next_to_seal()?;
+        self.shared.failure.lock().clone()
     }
 
     pub(super) fn wake(&self) {
-        self.thread.iter().for_each(|thread| thread.thread().unpark());
+        if let Some(thread) = &self.thread {
+            thread.thread().unpark();
+        }
     }
 
     /// Returns once every pack but the open one is sealed.
     pub(super) fn finish(&self) -> Result<()> {
-        self.work.seal_all()
+        self.shared.seal_all()
     }
 
     /// Writes a new generation of a pack without these records, and without what cannot be read.
     /// Call it [while paused](Self::while_paused).
     pub(super) fn rewrite(&self, name: PackName, left_out: &BTreeSet<Seq>) -> Result<()> {
-        self.work.seal(name, left_out)
+        self.shared.seal(name, left_out)
     }
 
-    /// No pack changes its generation during `work`.
+    /// Runs `work` while no pack can change its generation.
     pub(super) fn while_paused<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _sealing = self.work.sealing.lock();
+        let _sealing = self.shared.sealing.lock();
         work()
     }
 }
 
 impl Drop for Sealer {
     fn drop(&mut self) {
-        self.work.is_stopping.store(true, Ordering::Relaxed);
+        self.shared.is_stopping.store(true, Ordering::Relaxed);
         self.wake();
-        self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            thread.join().ok();
+        }
     }
 }
 
-impl Work {
-    /// Outlasts errors and panics. Neither harms a pack, which is replaced only once its next generation is whole.
+impl Shared {
+    /// Runs the sealing thread.
+    /// It goes on after an error or a panic, since a pack is replaced only once its next generation is whole.
     fn keep_sealing(&self) {
         rustix::process::nice(NICENESS).ok();
         while !self.is_stopping.load(Ordering::Relaxed) {
@@ -112,23 +119,31 @@ impl Work {
 
     fn seal_all(&self) -> Result<()> {
         let _sealing = self.sealing.lock();
-        while let Some(name) = self.packs.next_to_seal().filter(|_| !self.is_stopping.load(Ordering::Relaxed)) {
+        while let Some(name) = self.packs.next_to_seal()
+            && !self.is_stopping.load(Ordering::Relaxed)
+        {
             self.seal(name, &BTreeSet::new())?;
         }
         Ok(())
     }
 
+    /// Writes the next generation of a pack, without the records in `left_out`, and makes it the current one.
     fn seal(&self, old: PackName, left_out: &BTreeSet<Seq>) -> Result<()> {
         self.packs.heal(old)?;
         let new = PackName { generation: old.generation + 1, ..old };
-        let (path, _local, mut rows) = (self.packs.path(new, "gz"), self.packs.borrow(old)?, self.packs.rows(old)?);
+        let path = self.packs.path(new, "gz");
+        let _local = self.packs.local_copy(old)?;
+        let mut rows = self.packs.rows(old)?;
         let order = self.by_group(old, &rows)?;
         let draft = disk::draft_of(&path)?;
         let mut writer = ChunkWriter::new(BufWriter::new(draft.as_file()), 0, LEVEL).at(&path)?;
-        // Those that are not written again stay as the names of what is lost.
-        for (seq, row) in (old.first.0..).map(Seq).zip(&mut rows) {
-            row.take_if(|_| left_out.contains(&seq));
-            row.iter_mut().for_each(|row| row.place = RecordPlace::default());
+        // A record that cannot be read keeps its row, without a place, so that the table still says what was lost.
+        for (seq, slot) in old.seqs().zip(&mut rows) {
+            if left_out.contains(&seq) {
+                *slot = None;
+            } else if let Some(row) = slot {
+                row.place = RecordPlace::default();
+            }
         }
         for seq in order.into_iter().filter(|seq| !left_out.contains(seq)) {
             if self.is_stopping.load(Ordering::Relaxed) {
@@ -142,22 +157,28 @@ impl Work {
         let (out, places) = writer.finish().at(&path)?;
         out.into_inner().map_err(|failure| failure.into_error()).at(&path)?;
         for (seq, place) in places {
-            rows[(seq.0 - old.first.0) as usize].iter_mut().for_each(|row| row.place = place);
+            if let Some(row) = &mut rows[(seq.0 - old.first.0) as usize] {
+                row.place = place;
+            }
         }
         table::write(&self.packs.path(new, "table"), draft.path(), new.first, &rows)?;
         disk::publish(draft, &path)?;
         self.packs.supersede(old, new)
     }
 
-    /// The pack's records with each group's together, where they compress best and are read together.
+    /// Orders a pack's readable records by their first group, since a group's articles compress well and are read
+    /// together. If any record is damaged, a copy of the pack is set aside.
     fn by_group(&self, name: PackName, rows: &[Option<TableRow>]) -> Result<Vec<Seq>> {
         let mut groups: HashMap<_, Vec<Seq>> = HashMap::new();
         let mut is_damaged = false;
-        for (seq, row) in (name.first.0..).map(Seq).zip(rows) {
+        for (seq, row) in name.seqs().zip(rows) {
             let should_be_there = !name.is_sealed() || row.as_ref().is_some_and(|row| row.place.length > 0);
             match self.packs.read(seq) {
                 Err(Error::Damaged(_)) => is_damaged |= should_be_there,
-                record => groups.entry(record?.header.numbers.0.into_iter().next().map(|n| n.0)).or_default().push(seq),
+                record => {
+                    let first_group = record?.header.numbers.0.into_iter().next().map(|(group, _)| group);
+                    groups.entry(first_group).or_default().push(seq);
+                }
             }
         }
         if is_damaged {

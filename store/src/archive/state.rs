@@ -1,6 +1,6 @@
-//! What a bucket says that it holds, and what an archive rechunks of that.
+//! What a bucket says that it holds, and what an archive remembers of that.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -14,21 +14,21 @@ use crate::base::{
 };
 
 const STATE: &str = "state.json";
-/// In `archive/`.
+/// The file in `archive/` that holds the [`Link`].
 pub(super) const LINK: &str = "bucket.json";
 pub(super) const VERSION: u32 = 1;
 
-/// What a bucket holds. It is written last.
+/// The object `state.json`, which says what a bucket holds. It is written after everything that it names.
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
     pub(super) version: u32,
-    /// Drawn once, by the first node to write there.
+    /// A random id of the archive, drawn by the first node that writes to the bucket.
     pub(super) archive: String,
-    /// Drawn at each writing.
+    /// A random id of this state, drawn anew each time that a state is written.
     pub(super) token: String,
     #[serde(flatten)]
     pub(super) snapshot: Snapshot,
-    /// The object that it was read from.
+    /// What the object was like when this state was read, so that the next write can be made conditional on it.
     #[serde(skip)]
     seen: Seen,
 }
@@ -40,7 +40,7 @@ impl State {
         Ok(Some(Self { seen, ..state }))
     }
 
-    /// Writes the state that follows `old`, and has the archive rechunk it. Gives `None` if `old` has been replaced.
+    /// Writes the state that follows `old`, and has the archive remember it. Gives `None` if `old` has been replaced.
     pub(super) fn write(
         bucket: &Bucket,
         archive: &Path,
@@ -56,7 +56,7 @@ impl State {
             snapshot,
             seen: Seen::Absent,
         };
-        // Whether or not the bucket takes it, the next state follows on from one of the two.
+        // The write may take effect even if it seems to fail, so the archive accepts both the old state and the new.
         link.tokens = old.into_iter().chain([&state]).map(|state| state.token.clone()).collect();
         link.published = None;
         link.save(archive)?;
@@ -70,17 +70,19 @@ impl State {
 pub(super) struct Link {
     pub(super) version: u32,
     pub(super) archive: Option<String>,
-    /// It follows on from a state that has one of these.
+    /// The archive may write to the bucket only if the bucket's state has one of these tokens.
     pub(super) tokens: Vec<String>,
-    /// A hash of what was last written there in full.
+    /// A hash of the last snapshot that was published in full.
     pub(super) published: Option<String>,
 }
 
 impl Link {
     pub(super) fn load(archive: &Path) -> Result<Self> {
         let path = archive.join(LINK);
-        let bytes = disk::or_absent(fs::read(&path).map(Some), &path)?;
-        bytes.map_or(Ok(Self { version: VERSION, ..Self::default() }), |bytes| versioned(&bytes, &path))
+        match disk::read_if_present(&path)? {
+            Some(bytes) => versioned(&bytes, &path),
+            None => Ok(Self { version: VERSION, ..Self::default() }),
+        }
     }
 
     pub(super) fn save(&self, archive: &Path) -> Result<()> {
@@ -92,7 +94,7 @@ pub(super) fn json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("it has only text for keys")
 }
 
-/// Reads JSON that has a `version`.
+/// Reads JSON that has a field `version`, and fails if that is newer than this program.
 pub(super) fn versioned<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {

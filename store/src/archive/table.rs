@@ -23,7 +23,7 @@ use crate::base::{
 
 const FORMAT: &[u8] = b"compeer-table ";
 const FIRST_LINE: &[u8; 16] = b"compeer-table 1\n";
-/// The first line, the first sequence number, the number of rows and the pack's hash.
+/// The length of a table's head: the first line, the first sequence number, the number of rows and the pack's hash.
 const HEAD_BYTES: usize = 16 + 8 + 8 + 32;
 const PLACE_BYTES: usize = 12;
 const ROW_BYTES: usize = PLACE_BYTES + 16 + 16;
@@ -36,7 +36,7 @@ pub(super) struct Table {
 
 #[derive(Clone)]
 pub(super) struct TableRow {
-    /// Nowhere, if the record is lost.
+    /// The place is all zeros if the record is lost.
     pub(super) place: RecordPlace,
     pub(super) key: ShortKey,
     content: ContentPrefix,
@@ -47,21 +47,33 @@ pub(super) struct TableRow {
 impl TableRow {
     pub(super) fn of(header: &Header, article: Vec<u8>, place: RecordPlace) -> Self {
         let content = Article::parse(article).map_or([0; 16].into(), |article| article.content_hash().prefix());
-        let (key, edition, numbers) = (header.id.key().short(), header.edition, header.numbers.clone());
+        let key = header.id.key().short();
+        let edition = header.edition;
+        let numbers = header.numbers.clone();
         Self { place, key, content, edition, numbers }
     }
 
-    /// What is lost with its record. A variant has no numbers, and is not missed.
+    /// Describes the article for when its record is lost.
+    /// Gives `None` for a variant, which has no numbers and is not missed.
     pub(super) fn into_loss(self) -> Option<Loss> {
         let Self { key, content, edition, numbers, .. } = self;
-        (!numbers.0.is_empty()).then(|| Loss { key, id: None, content, entries: vec![(edition, numbers)] })
+        if numbers.0.is_empty() {
+            return None;
+        }
+        Some(Loss { key, id: None, content, entries: vec![(edition, numbers)] })
     }
 
     fn read(row: &[u8; ROW_BYTES], line: &str) -> Option<Self> {
         let (place, hashes) = row.split_first_chunk()?;
-        let ((edition, numbers), &[key, content]) = (line.split_once(' ')?, hashes.as_chunks().0) else { return None };
-        let (edition, numbers) = (edition.parse().ok()?, numbers.parse().ok()?);
-        Some(Self { place: place_in(place), key: key.into(), content: content.into(), edition, numbers })
+        let &[key, content] = hashes.as_chunks().0 else { return None };
+        let (edition, numbers) = line.split_once(' ')?;
+        Some(Self {
+            place: place_in(place),
+            key: key.into(),
+            content: content.into(),
+            edition: edition.parse().ok()?,
+            numbers: numbers.parse().ok()?,
+        })
     }
 }
 
@@ -71,7 +83,9 @@ pub(super) fn hash_of(pack: &Path) -> Result<blake3::Hash> {
 
 /// Writes the table of a pack. `rows[0]` is for `first`.
 pub(super) fn write(path: &Path, pack: &Path, first: Seq, rows: &[Option<TableRow>]) -> Result<()> {
-    let rows = &rows[..rows.iter().rposition(Option::is_some).map_or(0, |last| last + 1)];
+    // Empty rows at the end are left out.
+    let row_count = rows.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+    let rows = &rows[..row_count];
     let mut bytes = FIRST_LINE.to_vec();
     bytes.extend([first.0, rows.len() as u64].map(u64::to_be_bytes).as_flattened());
     bytes.extend(hash_of(pack)?.as_bytes());
@@ -87,7 +101,8 @@ pub(super) fn write(path: &Path, pack: &Path, first: Seq, rows: &[Option<TableRo
         lines.push('\n');
     }
     let mut encoder = GzEncoder::new(bytes, Compression::default());
-    let mut bytes = encoder.write_all(lines.as_bytes()).and_then(|()| encoder.finish()).at(path)?;
+    encoder.write_all(lines.as_bytes()).at(path)?;
+    let mut bytes = encoder.finish().at(path)?;
     let checksum = blake3::hash(&bytes);
     bytes.extend(checksum.as_bytes());
     disk::write_whole(path, &bytes)
@@ -98,28 +113,35 @@ fn place_in(bytes: &[u8; PLACE_BYTES]) -> RecordPlace {
     RecordPlace { offset: word(0), length: word(1), start: word(2) }
 }
 
-/// Reads one place, unchecked: the record that it leads to names its own sequence number.
+/// Reads one record's place without checking the table. That is safe, since the record names its own sequence number.
 pub(super) fn place(table: &File, row: u64) -> io::Result<RecordPlace> {
     let mut bytes = [0; PLACE_BYTES];
     table.read_exact_at(&mut bytes, HEAD_BYTES as u64 + row * ROW_BYTES as u64)?;
     Ok(place_in(&bytes))
 }
 
-/// Gives `None` if the table is absent or fails its checksum.
+/// Reads a whole table. Gives `None` if it is absent or fails its checksum.
 pub(super) fn read(path: &Path) -> Result<Option<Table>> {
     let bytes = disk::or_absent(fs::read(path), path)?;
-    let sound = bytes.split_last_chunk::<32>().filter(|(body, checksum)| blake3::hash(body) == **checksum);
-    let Some((body, _)) = sound.filter(|(body, _)| body.starts_with(FORMAT)) else { return Ok(None) };
-    let read = || {
-        let (row_count, rest) = body.strip_prefix(FIRST_LINE)?.get(8..)?.split_first_chunk()?;
-        let (pack_hash, rest) = rest.split_first_chunk()?;
-        let (rows, lines) = rest.split_at_checked((u64::from_be_bytes(*row_count) as usize).checked_mul(ROW_BYTES)?)?;
-        let mut text = String::new();
-        GzDecoder::new(lines).read_to_string(&mut text).ok()?;
-        let row =
-            |(row, line): (_, &str)| if line.is_empty() { Some(None) } else { TableRow::read(row, line).map(Some) };
-        let rows = rows.as_chunks().0.iter().zip(text.lines()).map(row).collect::<Option<_>>()?;
-        Some(Table { pack_hash: (*pack_hash).into(), rows })
-    };
-    read().map(Some).ok_or_else(|| Error::Newer(path.to_owned()))
+    let Some((body, checksum)) = bytes.split_last_chunk::<32>() else { return Ok(None) };
+    if blake3::hash(body) != *checksum || !body.starts_with(FORMAT) {
+        return Ok(None);
+    }
+    // The checksum holds, so a table that cannot be parsed is of a newer format.
+    parse(body).map(Some).ok_or_else(|| Error::Newer(path.to_owned()))
+}
+
+fn parse(body: &[u8]) -> Option<Table> {
+    let (_first_seq, rest) = body.strip_prefix(FIRST_LINE)?.split_first_chunk::<8>()?;
+    let (row_count, rest) = rest.split_first_chunk()?;
+    let (pack_hash, rest) = rest.split_first_chunk()?;
+    let rows_bytes = (u64::from_be_bytes(*row_count) as usize).checked_mul(ROW_BYTES)?;
+    let (binary_rows, compressed_lines) = rest.split_at_checked(rows_bytes)?;
+    let mut text = String::new();
+    GzDecoder::new(compressed_lines).read_to_string(&mut text).ok()?;
+    let mut rows = Vec::new();
+    for (row, line) in binary_rows.as_chunks().0.iter().zip(text.lines()) {
+        rows.push(if line.is_empty() { None } else { Some(TableRow::read(row, line)?) });
+    }
+    Some(Table { pack_hash: (*pack_hash).into(), rows })
 }

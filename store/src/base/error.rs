@@ -1,3 +1,5 @@
+//! The store's errors. Each says whether the machine, a file or the caller is at fault.
+
 use std::{
     io,
     path::{Path, PathBuf},
@@ -15,18 +17,18 @@ pub enum Error {
     /// The operating system refused.
     #[error("{path:?}: {cause}")]
     File {
-        /// The file or folder.
+        /// The file or folder in question.
         path: PathBuf,
-        /// What it said.
+        /// The operating system's error.
         cause: io::Error,
     },
     /// Another process has the store open.
     #[error("{0:?} is in use by another process")]
     InUse(PathBuf),
-    /// A format version from the future.
+    /// A file has a format version that is newer than this program.
     #[error("{0:?} was written by a newer version of Compeer: upgrade to open it")]
     Newer(PathBuf),
-    /// The list names a pack that is not there.
+    /// The file `packs.list` names a pack that is not there.
     #[error("{0:?} is missing: restore it, or go on without its articles by deleting its line in packs.list")]
     MissingPack(PathBuf),
     /// A record fails its checksum.
@@ -35,19 +37,19 @@ pub enum Error {
     /// A file fails its checksum, or cannot be understood.
     #[error("{0:?} is damaged: run `compeer verify`, or restore it")]
     DamagedFile(PathBuf),
-    /// It may work later.
+    /// The bucket cannot be reached or has refused a request. Trying again later may work.
     #[error("the bucket cannot be used just now ({0}): check it, and [bucket] in compeer.toml")]
     Bucket(String),
-    /// Packs have moved to one.
+    /// Some packs are only in a bucket, and no bucket is configured.
     #[error("part of the archive is in a bucket: put [bucket] back in compeer.toml, with keep_local to fetch it all")]
     NeedsBucket,
-    /// It serves from another node's bucket.
+    /// A read-only node, which serves from another node's bucket, was asked to write.
     #[error("this node is read-only: do that on the node that writes to the bucket")]
     ReadOnly,
     /// What was asked would do harm, or cannot be done. The text says what to do.
     #[error("{0}")]
     Refused(String),
-    /// The caller has lost interest.
+    /// The caller has stopped the work, through its [`Advance`](crate::Advance) callback.
     #[error("it was interrupted")]
     Interrupted,
     /// The system keeps the index from being used, as when it is out of open files or space. The index is sound.

@@ -1,4 +1,4 @@
-//! Where a table is kept.
+//! Says where a derived table, such as the index, is kept: in a folder or in memory.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -7,7 +7,7 @@ use super::{disk, error::Result, pool::Pool};
 #[derive(Clone)]
 pub(crate) enum Place {
     Folder(PathBuf),
-    /// Whatever is opened here starts empty.
+    /// A table that is opened in memory always starts empty.
     Memory(Arc<Pool>),
 }
 
@@ -19,6 +19,7 @@ impl Place {
         }
     }
 
+    /// Deletes the table that is kept here.
     pub(crate) fn discard(&self) -> Result<()> {
         if let Self::Folder(folder) = self { disk::discard_folder(folder) } else { Ok(()) }
     }

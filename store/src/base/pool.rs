@@ -5,17 +5,19 @@ use std::collections::HashSet;
 use fjall::Slice;
 use parking_lot::Mutex;
 
-/// It forgets nothing.
+/// A set of byte strings that are shared. Nothing is ever removed from it.
 #[derive(Default)]
 pub(crate) struct Pool(Mutex<HashSet<Slice>>);
 
 impl Pool {
+    /// Gives the pool's copy of `bytes`, and adds one if there is none.
     pub(crate) fn share(&self, bytes: &[u8]) -> Slice {
         let mut shared = self.0.lock();
-        shared.get(bytes).cloned().unwrap_or_else(|| {
-            let slice = Slice::from(bytes);
-            shared.insert(slice.clone());
-            slice
-        })
+        if let Some(known) = shared.get(bytes) {
+            return known.clone();
+        }
+        let slice = Slice::from(bytes);
+        shared.insert(slice.clone());
+        slice
     }
 }

@@ -4,12 +4,12 @@ use std::{fmt, hash::Hash};
 
 use serde::{Deserialize, Serialize};
 
-/// A record's place in the order of arrival. The first is 1.
+/// A record's sequence number, which is its place in the order of arrival. The first is 1.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Seq(pub u64);
 
 impl Seq {
-    /// The one after this.
+    /// The next sequence number.
     pub fn next(self) -> Self {
         Self(self.0 + 1)
     }
@@ -21,11 +21,13 @@ impl fmt::Display for Seq {
     }
 }
 
-/// A place in the order in which articles came into view. It outlasts a rebuilding of the index.
+/// A position in the log, which is the order in which articles came, changed and went.
+/// A mark stays valid when the index is rebuilt.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Mark {
+    /// The last record at or before this position.
     pub(crate) seq: Seq,
-    /// 0 for that record's own arrival.
+    /// Counts the changes to articles since that record. It is 0 for the record's own arrival.
     pub(crate) step: u32,
 }
 

@@ -1,4 +1,4 @@
-//! Where an import puts what is no article.
+//! The folder `quarantine/`, where an import puts whatever it cannot read as an article.
 
 use std::{
     collections::BTreeSet,
@@ -14,7 +14,7 @@ use super::{
     traces::has_article,
 };
 
-/// The input still has the rest.
+/// Only this much of a rejected piece is kept, since the imported file still has all of it.
 const MAX_KEPT_BYTES: usize = 256 << 10;
 
 /// Something that could not be read as an article.
@@ -22,9 +22,9 @@ const MAX_KEPT_BYTES: usize = 256 << 10;
 pub struct Rejection {
     /// The file, followed by its name within any archive.
     pub file: String,
-    /// Where it starts in that file, once unpacked.
+    /// Where the rejected piece starts in that file, once the file is unpacked.
     pub offset: u64,
-    /// Why.
+    /// Why the piece is not an article.
     pub reason: String,
 }
 
@@ -41,7 +41,7 @@ impl Quarantine {
         Self(data.join("quarantine"))
     }
 
-    /// The file is named by its contents, so importing again adds nothing.
+    /// Saves a rejected piece with the reason. The file is named by its contents, so importing again adds nothing.
     pub(crate) fn keep(&self, rejection: &Rejection, bytes: &[u8]) -> Result<()> {
         let Rejection { file, offset, reason } = rejection;
         let note = format!("File: {file:?}\nOffset: {offset}\nReason: {reason}\n\n");

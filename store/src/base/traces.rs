@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use compeer_protocol::{MessageId, ShortKey};
 
-/// Room for the longest id, with a comment or a fold before it.
+/// How much of a header's value is examined. This leaves room for the longest id, after a comment or a fold.
 const MAX_VALUE_BYTES: usize = 1024;
 
 /// Whether a `Message-ID` header, or the first line of a record, gives one of these articles' ids.
-/// A reply, which names it in `References`, does not count.
+/// A reply, which only names one of the articles in `References`, does not count.
 pub(crate) fn has_article(bytes: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
-    let headers = memchr::memchr_iter(b':', bytes).filter(|&colon| ends_in_header_name(&bytes[..colon]));
-    let record_lines = memchr::memmem::find_iter(bytes, b" id=<").map(|start| start + " id".len());
-    headers.chain(record_lines).filter_map(|sign| id_at(&bytes[sign + 1..])).any(|id| keys.contains(&id.key().short()))
+    let header_colons = memchr::memchr_iter(b':', bytes).filter(|&colon| ends_in_header_name(&bytes[..colon]));
+    let equals_signs = memchr::memmem::find_iter(bytes, b" id=<").map(|start| start + " id".len());
+    let mut ids = header_colons.chain(equals_signs).filter_map(|separator| id_at(&bytes[separator + 1..]));
+    ids.any(|id| keys.contains(&id.key().short()))
 }
 
 fn ends_in_header_name(bytes: &[u8]) -> bool {

@@ -27,7 +27,7 @@ pub struct Checkpoint {
 pub struct Saved<Record> {
     /// Everything up to and including this mark has been dealt with.
     pub mark: Mark,
-    /// It is kept in the ledger only, and starts afresh if that is lost.
+    /// The owner's record is kept in the ledger only, and starts afresh if the ledger is lost.
     pub record: Record,
 }
 

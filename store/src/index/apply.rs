@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::{
     articles::{Index, MAX_FACT_NAME_BYTES},
     bar_id::BarId,
-    bars::Request,
+    bars::CancelRequest,
     groups::{GroupId, Status},
     rows::{Card, Entry, Held, Known, Sums, decode, encode, key},
 };
@@ -25,10 +25,11 @@ use crate::{
     },
 };
 
-/// Facts of cancels that awaited their targets. They are passed over, since the index has that from the cancels themselves.
+/// Older journals have facts under this topic, for cancels that awaited their targets. The index passes over them,
+/// since it learns the same from the cancels themselves.
 const WAITING_CANCELS: &str = "cancel";
 
-/// What is gathered over a batch, so that each row is read and written once.
+/// The changes to the pyramid's cells, gathered over a batch so that each cell's row is read and written once.
 #[derive(Default)]
 pub(super) struct Gathered {
     cells: HashMap<(Period, Option<GroupId>), Sums>,
@@ -41,9 +42,11 @@ impl Index {
     ) -> Result<()> {
         let mut gathered = Gathered::default();
         for (header, article, overview) in records {
-            (self.progress.seq, self.progress.step) = (header.seq, 0);
+            self.progress.seq = header.seq;
+            self.progress.step = 0;
             let key = header.id.key().short();
-            match (header.kind, (header.kind == Kind::Preferred).then(|| self.held(key)).transpose()?.flatten()) {
+            let replaced = if header.kind == Kind::Preferred { self.held(key)? } else { None };
+            match (header.kind, replaced) {
                 (Kind::Variant, _) => self.note_copy(key, header.seq, article.content_hash().prefix(), true)?,
                 (_, Some(old)) => self.replace(old, header, article, overview, &mut gathered)?,
                 (_, None) => self.add(header, article, overview, &mut gathered)?,
@@ -59,11 +62,12 @@ impl Index {
         overview: &Overview<'_>,
         gathered: &mut Gathered,
     ) -> Result<()> {
-        let (key, editions) = (header.id.key(), Editions::holding(header.edition));
+        let key = header.id.key();
+        let editions = Editions::holding(header.edition);
         let numbers = self.spend(&header.numbers);
         let content = article.content_hash().prefix();
         let head = article.head();
-        let request = Request::of(key.short(), &head, &header.origin);
+        let request = CancelRequest::of(key.short(), &head, &header.origin);
         if let Some(request) = &request {
             self.add_request(request)?;
         }
@@ -100,7 +104,7 @@ impl Index {
         Ok(())
     }
 
-    /// `is_counted` unless the copy is the one that has been served so far.
+    /// Notes one of an article's several copies. `is_counted` is false for the copy that has been served so far.
     pub(super) fn note_copy(
         &mut self,
         key: ShortKey,
@@ -123,7 +127,8 @@ impl Index {
         overview: &Overview<'_>,
         gathered: &mut Gathered,
     ) -> Result<()> {
-        let (key, content) = (header.id.key(), article.content_hash().prefix());
+        let key = header.id.key();
+        let content = article.content_hash().prefix();
         self.note_copy(key.short(), old.seq, old.content, false)?;
         self.note_copy(key.short(), header.seq, content, true)?;
         self.take_out(key, &old, gathered)?;
@@ -192,19 +197,23 @@ impl Index {
         numbers.0.iter().map(spend_one).collect()
     }
 
-    /// Also keeps these numbers, and all below, from articles that bring their own.
+    /// Moves the groups' counters past these numbers, and also keeps them, and all below,
+    /// from articles that bring their own.
     pub(crate) fn retire(&mut self, numbers: &Numbers) {
         for (id, number) in self.spend(numbers) {
             let group = self.groups.get_mut(id);
             group.retired = group.retired.max(number);
             // A newsreader takes a group whose highest number falls for one that was numbered anew.
-            group.extents.iter_mut().for_each(|extent| extent.high = extent.high.max(number));
+            for extent in group.extents.iter_mut() {
+                extent.high = extent.high.max(number);
+            }
         }
     }
 
     pub(crate) fn apply_frame(&mut self, frame: &Frame) -> Result<()> {
         if frame.after > self.progress.seq {
-            (self.progress.seq, self.progress.step) = (frame.after, 0);
+            self.progress.seq = frame.after;
+            self.progress.step = 0;
         }
         let mut gathered = Gathered::default();
         for event in &frame.events {
@@ -289,7 +298,8 @@ impl Index {
         numbers: &Numbers,
         gathered: &mut Gathered,
     ) -> Result<()> {
-        let (old, new) = (Editions::holding(held.edition), Editions::holding(edition));
+        let old = Editions::holding(held.edition);
+        let new = Editions::holding(edition);
         // The first entry is in Raw, which no article leaves.
         let card = self.card(&held.entries[0])?;
         let overview = decode::<Card<'_>>(&card)?.overview;
@@ -301,7 +311,8 @@ impl Index {
             self.number(&held, entry.editions, &Card { numbers: entry.numbers.clone(), overview: overview.borrowed() });
         }
         entries.retain(|entry| !entry.editions.is_empty());
-        let (editions, numbers) = (new.without(old), self.spend(numbers));
+        let editions = new.without(old);
+        let numbers = self.spend(numbers);
         if !editions.is_empty() && !numbers.is_empty() {
             self.number(&held, editions, &Card { numbers: numbers.clone(), overview });
             entries.push(Entry { mark: self.progress.mark(), editions, numbers });

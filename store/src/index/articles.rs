@@ -39,21 +39,24 @@ pub(crate) struct Index {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     version: u32,
-    /// Drawn anew at each rebuild, which voids what was concluded from the old index.
+    /// A random number that is drawn anew at each rebuild, which voids whatever was concluded from the old index.
     pub(crate) epoch: u64,
+    /// The last record that has been indexed.
     pub(crate) seq: Seq,
-    /// Events about articles since that record.
+    /// How many changes to articles have been indexed since that record.
     pub(crate) step: u32,
+    /// The last frame of the journal that has been indexed.
     pub(crate) frame: u64,
     pub(crate) totals: Totals,
     /// In every group, new numbers are above this.
     pub(crate) floor: ArticleNumber,
+    /// How often retention has been widened, which lets expired articles come again.
     pub(super) lapses: u32,
     /// How many ids of groups have been given out. A forgotten name leaves no row, and its id must not be used again.
     group_places: u32,
     /// The latest time at which an article came, moved or went. Nothing is recorded as earlier.
     pub(crate) latest: Option<Time>,
-    /// Times that an article which was known has ceased to be.
+    /// Goes up whenever an article that was refused may be wanted again. What the ledger knows of peers is then void.
     pub(crate) forgettings: u64,
 }
 
@@ -71,13 +74,13 @@ impl Progress {
 /// What a store holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
-    /// By narrowest edition.
+    /// The number of articles, by the narrowest edition that holds them.
     pub(super) articles: [u64; 3],
-    /// The text of the articles, before compression.
+    /// The size of the articles' text, before compression.
     pub bytes: u64,
-    /// Copies kept because they differ from the one that is served.
+    /// How many copies are kept because they differ from the one that is served.
     pub variants: u64,
-    /// Articles that are withheld until a sound copy comes.
+    /// How many articles are withheld until a sound copy comes.
     pub damaged: u64,
 }
 
@@ -89,7 +92,8 @@ impl Totals {
 }
 
 impl Index {
-    /// Starts afresh if the one there is corrupt or of another version. Any other error leaves it as it is.
+    /// Opens the index, or starts an empty one if it is corrupt or of another version.
+    /// Any other error leaves it as it is.
     pub(crate) fn open(place: &Place) -> Result<Self> {
         match Self::load(place) {
             Err(Error::Index(cause)) => {
@@ -125,6 +129,7 @@ impl Index {
         self.kv.get(key)?.map(|bytes| decode(&bytes)).transpose()
     }
 
+    /// What the index has under an article's key. An expiry that has lapsed counts as nothing.
     pub(crate) fn known(&self, key: ShortKey) -> Result<Option<Known>> {
         let is_lapsed = |known: &Known| matches!(known, Known::Expired(lapses) if *lapses < self.progress.lapses);
         Ok(self.get(&key::article(key))?.filter(|known| !is_lapsed(known)))
@@ -135,6 +140,7 @@ impl Index {
         Ok(!matches!(self.known(key)?, None | Some(Known::Cancelled)))
     }
 
+    /// What is known of an article whose record is damaged, if it is one.
     pub(crate) fn loss(&self, key: ShortKey) -> Result<Option<Loss>> {
         if self.progress.totals.damaged == 0 { Ok(None) } else { self.get(&key::loss(key)) }
     }
@@ -154,19 +160,20 @@ impl Index {
         Ok(if let Some(Known::Held(held)) = self.known(key)? { Some(held) } else { None })
     }
 
-    /// How many articles use a group's name. A control message counts in the groups that it names, but is numbered in
-    /// another.
+    /// How many articles use a group's name.
+    /// A control message counts in the groups that it names, but is numbered in another.
     pub(crate) fn articles_in(&self, id: GroupId) -> Result<u64> {
         let sums: Sums = self.get(&key::cell(Period::ALL.level(), Period::ALL.code(), Some(id)))?.unwrap_or_default();
         let numbered = self.groups.get(id).extents[Edition::Raw as usize].count;
         Ok(sums.within(Edition::Raw).tally().count.max(numbered.into()))
     }
 
-    /// Whether it has a tombstone that can be lifted.
+    /// Whether an article has been removed by a notice alone, so that the removal can be undone.
     pub(crate) fn is_withheld(&self, key: ShortKey) -> Result<bool> {
         Ok(self.kv.get(&key::withheld(key))?.is_some() && self.held(key)?.is_none())
     }
 
+    /// Reads up to `limit` entries of the log after a mark.
     pub(crate) fn marks_after(&self, after: Mark, limit: usize) -> Result<Vec<(Mark, ShortKey)>> {
         let rows = self.kv.range(&key::mark(after), &key::mark(Mark::END), Order::Up).map(|row| {
             let (mark, key) = row?;
@@ -185,7 +192,7 @@ impl Index {
         self.kv.set(key, Some(&encode(value)));
     }
 
-    /// Writes what is pending. Nobody may change the index meanwhile, but anybody may read it.
+    /// Writes the pending changes to disk. Nobody may change the index meanwhile, but anybody may read it.
     pub(crate) fn flush(lock: &RwLock<Self>) -> Result<()> {
         {
             let Self { kv, groups, progress, .. } = &mut *lock.write();

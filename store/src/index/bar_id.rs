@@ -18,7 +18,7 @@ impl BarId {
         Self::of(article, b"text", content.as_bytes())
     }
 
-    /// One for each of an article's locks, in their order.
+    /// Gives an id for each of an article's locks, in their order.
     pub(crate) fn of_locks(article: ShortKey, locks: &[Lock]) -> Vec<Self> {
         locks.iter().map(|lock| Self::of_lock(article, &lock.to_string())).collect()
     }

@@ -1,7 +1,7 @@
 //! What keeps a cancelled text out, while another text under the same Message-ID may still come.
 //!
-//! Anybody can send a text under any id, with a lock of their own. So a cancel bars only the texts that bear a lock
-//! which it opens.
+//! Anybody can send a text under any id, with a lock of their own.
+//! So a cancel bars only the texts that bear a lock which it opens.
 
 use compeer_protocol::{
     ContentPrefix, Route, ShortKey,
@@ -23,23 +23,24 @@ use crate::{
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Bar {
     pub(crate) reason: Removal,
-    /// How many held articles ask for it. A bar that never met its text ends with the last of them.
+    /// How many held articles ask for this bar. A bar that never met its text ends with the last of them.
     requests: u32,
-    /// Whether it has met its text, and so is in the journal for good.
+    /// Whether the bar has met its text, and so is in the journal for good.
     pub(crate) is_lasting: bool,
 }
 
 /// A cancel or `Supersedes` that this node obeys.
 #[derive(Debug)]
-pub(crate) struct Request {
+pub(crate) struct CancelRequest {
     pub(crate) withdrawal: Withdrawal,
     pub(crate) reason: Removal,
-    /// One for each lock that it opens, in the same order.
+    /// There is one bar for each lock that the request opens, in the same order.
     pub(crate) bars: Vec<BarId>,
 }
 
-impl Request {
-    /// The request in an article. Those in history, as from an import or a backfill, are not obeyed.
+impl CancelRequest {
+    /// Reads the request that an article makes, if any.
+    /// One that came as history, as from an import or a backfill, is not obeyed.
     pub(crate) fn of(article: ShortKey, head: &Head<'_>, origin: &Origin) -> Option<Self> {
         if !origin.live && origin.source.route() != Route::Pull {
             return None;
@@ -82,7 +83,7 @@ impl Index {
     }
 
     /// Raises the bars that an arriving article asks for.
-    pub(super) fn add_request(&mut self, request: &Request) -> Result<()> {
+    pub(super) fn add_request(&mut self, request: &CancelRequest) -> Result<()> {
         for &id in &request.bars {
             let mut bar = self.bar(id)?.unwrap_or(Bar { reason: request.reason, requests: 0, is_lasting: false });
             bar.requests = bar.requests.saturating_add(1);

@@ -9,7 +9,7 @@ use super::{
     articles::Index,
     bar_id::BarId,
     kv::Order,
-    rows::{Entry, Held, Known, decode, key},
+    rows::{Held, Known, decode, key},
 };
 use crate::{
     archive::{
@@ -25,10 +25,14 @@ use crate::{
 const LOSSES_IN_A_FRAME: usize = 1024;
 
 impl Index {
-    /// From its groups, the pyramid and the order of arrival.
+    /// Takes an article out of its groups, the pyramid and the log.
     pub(super) fn take_out(&mut self, key: Key, held: &Held, gathered: &mut Gathered) -> Result<()> {
-        held.entries.iter().try_for_each(|entry| self.unnumber(held, entry))?;
-        [held.arrival(), held.seq.into()].into_iter().for_each(|mark| self.kv.set(&key::mark(mark), None));
+        for entry in &held.entries {
+            self.unnumber(held, entry)?;
+        }
+        for mark in [held.arrival(), held.seq.into()] {
+            self.kv.set(&key::mark(mark), None);
+        }
         self.count(key, held, false, gathered);
         self.drop_request(held)
     }
@@ -83,11 +87,14 @@ impl Index {
         } else if !matches!(self.known(key.short())?, Some(Known::Removed)) {
             self.put(&key::withheld(key.short()), &(key, seq));
         }
-        held.map_or(Ok(()), |held| self.take_out(key, &held, gathered))?;
+        if let Some(held) = held {
+            self.take_out(key, &held, gathered)?;
+        }
         self.put(&key::article(key.short()), &Known::Removed);
         self.forget_loss(key.short())
     }
 
+    /// Undoes a removal by notice.
     pub(super) fn lift(&mut self, key: ShortKey) -> Result<()> {
         if self.is_withheld(key)? {
             self.kv.set(&key::article(key), None);
@@ -97,14 +104,19 @@ impl Index {
         Ok(())
     }
 
-    /// What would be needed to give an article its numbers back.
+    /// Describes a held article well enough to give it its numbers back, should its record be lost.
     pub(crate) fn loss_of(&self, held: &Held) -> Result<Loss> {
-        let (id, entry) = (self.id(held)?, |entry: &Entry| Some((entry.editions.iter().min()?, self.named(entry))));
-        let entries = held.entries.iter().filter_map(entry).collect();
+        let id = self.id(held)?;
+        let mut entries = Vec::new();
+        for entry in &held.entries {
+            if let Some(narrowest) = entry.editions.iter().min() {
+                entries.push((narrowest, self.named(entry)));
+            }
+        }
         Ok(Loss { key: id.key().short(), id: Some(id), content: held.content, entries })
     }
 
-    /// The frames that name the articles whose records, within that range, are gone.
+    /// Gives a `Lost` event for each held article whose record is in `range` and gone. The events are cut into frames.
     pub(crate) fn losses(
         &self,
         range: Range<Seq>,
@@ -113,10 +125,11 @@ impl Index {
         let mut losses = Vec::new();
         for row in self.kv.range(&key::mark(range.start.into()), &key::mark(range.end.into()), Order::Up) {
             let (mark, key) = row?;
-            let is_record = |mark: &Mark| mark.step == 0 && range.contains(&mark.seq);
-            let (Some(Mark { seq, .. }), key) = (key::mark_in(&mark).filter(is_record), decode(&key)?) else {
+            let key = decode(&key)?;
+            let Some(Mark { seq, step: 0 }) = key::mark_in(&mark) else { continue };
+            if !range.contains(&seq) {
                 continue;
-            };
+            }
             if is_gone(seq, key)?
                 && let Some(held) = self.held(key)?.filter(|held| held.seq == seq)
             {
@@ -126,13 +139,15 @@ impl Index {
         Ok(losses.chunks(LOSSES_IN_A_FRAME).map(<[_]>::to_vec).collect())
     }
 
-    /// Of a record that cannot be read, as its table tells.
+    /// Notes that a record cannot be read, from what its pack's table says of it.
     pub(crate) fn apply_loss(&mut self, loss: &Loss) -> Result<()> {
-        // It was preferred to the one that is held so far.
+        // If another text is held so far, the lost record had replaced it,
+        // and so the held one must not be served either.
         let Some(held) = self.held(loss.key)?.filter(|held| held.content != loss.content) else {
             return self.note_loss(loss);
         };
-        let (loss, mut gathered) = (Loss { content: loss.content, ..self.loss_of(&held)? }, Gathered::default());
+        let loss = Loss { content: loss.content, ..self.loss_of(&held)? };
+        let mut gathered = Gathered::default();
         self.lose(&loss, Some(held), &mut gathered)?;
         self.update_cells(gathered)
     }
@@ -148,9 +163,11 @@ impl Index {
         self.note_loss(loss)
     }
 
-    /// Unless the article is known by another record, it is then awaited.
+    /// Retires a lost article's numbers. The article is then awaited, unless it is known by another record.
     fn note_loss(&mut self, loss: &Loss) -> Result<()> {
-        loss.entries.iter().for_each(|(_, numbers)| self.retire(numbers));
+        for (_, numbers) in &loss.entries {
+            self.retire(numbers);
+        }
         if self.known(loss.key)?.is_none() {
             self.progress.totals.damaged += u64::from(self.loss(loss.key)?.is_none());
             self.progress.forgettings += 1;
@@ -170,12 +187,13 @@ impl Index {
     pub(super) fn expire(&mut self, keys: &[ShortKey], numbers: &Numbers, gathered: &mut Gathered) -> Result<()> {
         let mut is_any_erased = false;
         for &key in keys {
-            let (held, copies) = (self.held(key)?, self.copies(key)?);
-            let others = copies
-                .iter()
-                .map(|copy| copy.1)
-                .filter(|&other| held.as_ref().is_none_or(|held| held.content != other));
-            let variants = others.collect::<BTreeSet<_>>().len() as u64;
+            let held = self.held(key)?;
+            let copies = self.copies(key)?;
+            let mut variants: BTreeSet<_> = copies.iter().map(|&(_, content)| content).collect();
+            if let Some(held) = &held {
+                variants.remove(&held.content);
+            }
+            let variants = variants.len() as u64;
             self.progress.totals.variants = self.progress.totals.variants.saturating_sub(variants);
             for seq in copies.iter().map(|copy| copy.0).chain(held.as_ref().map(|held| held.seq)) {
                 self.kv.set(&key::copy(key, seq), None);

@@ -22,8 +22,9 @@ pub(crate) struct GroupState {
     pub(crate) status: Status,
     /// The last number drawn, in any edition.
     pub(crate) last: ArticleNumber,
-    /// Up to here, a number without an article may once have had one.
+    /// Up to this number, one that has no article may once have had one, and so must not be given out.
     pub(crate) retired: ArticleNumber,
+    /// What each edition has of the group.
     pub(crate) extents: [Extent; 3],
     /// The share of the source whose article first named it.
     charged_to: Option<Share>,
@@ -32,13 +33,13 @@ pub(crate) struct GroupState {
 /// Articles are numbered in a group whatever its status, so that listing it later shows them all.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Status {
-    /// Only articles have named it.
+    /// Only articles have named the group.
     Unlisted,
     Listed {
         listing: Listing,
         since: Time,
     },
-    /// The operator took it off the list, so no article puts it back.
+    /// The operator took the group off the list, so no article puts it back.
     Withdrawn,
 }
 
@@ -51,9 +52,10 @@ pub(crate) struct Extent {
 }
 
 pub(crate) struct Groups {
-    /// By id. A forgotten name leaves its place empty, since open views know groups by their places.
+    /// The groups by id. A forgotten name leaves its place empty, since open views know groups by their places.
     states: Vec<Option<Box<GroupState>>>,
     ids: BTreeMap<GroupName, GroupId>,
+    /// The groups whose rows must be written at the next flush.
     changed: BTreeSet<GroupId>,
     shares: NameShares,
     /// What an empty place looks like to a reader who still has its id.
@@ -86,7 +88,7 @@ impl Default for Groups {
 }
 
 impl Groups {
-    /// Puts a group at its place. They must come in order of id.
+    /// Puts a group at its place. Groups must be loaded in order of id.
     pub(super) fn load(&mut self, id: GroupId, state: GroupState) {
         if let Some(share) = state.charged_to {
             self.shares.charge(share, 1);
@@ -101,7 +103,7 @@ impl Groups {
         self.states.resize_with(places.max(self.places()) as usize, || None);
     }
 
-    /// Unless it has been forgotten.
+    /// Gives a group's state, unless the group has been forgotten.
     pub(crate) fn find(&self, id: GroupId) -> Option<&GroupState> {
         self.states.get(id.0 as usize)?.as_deref()
     }
@@ -128,7 +130,7 @@ impl Groups {
         self.ids.values().map(|&id| (id, self.get(id)))
     }
 
-    /// By name, from the first after `name`.
+    /// Gives the groups in order of name, from the first after `name`.
     pub(crate) fn named_after(&self, name: Option<&GroupName>) -> impl Iterator<Item = (GroupId, &GroupState)> {
         let first = name.map_or(Bound::Unbounded, Bound::Excluded);
         self.ids.range::<GroupName, _>((first, Bound::Unbounded)).map(|(_, &id)| (id, self.get(id)))
@@ -143,6 +145,7 @@ impl Groups {
         self.states[id.0 as usize].as_mut().expect("a group with articles is never forgotten")
     }
 
+    /// Gives a group's id, and adds the group if it is new.
     pub(super) fn intern(&mut self, name: &GroupName) -> GroupId {
         if let Some(&id) = self.ids.get(name) {
             return id;
@@ -160,12 +163,14 @@ impl Groups {
         if !new.is_empty() {
             let share = Share::of(source, new.len());
             self.shares.charge(share, new.len());
-            new.into_iter().for_each(|id| self.get_mut(id).charged_to = Some(share));
+            for id in new {
+                self.get_mut(id).charged_to = Some(share);
+            }
         }
         ids
     }
 
-    /// The group must have no articles.
+    /// Forgets a group's name, and gives it back to its source's share. The group must have no articles.
     pub(super) fn forget(&mut self, id: GroupId) {
         let Some(state) = self.states[id.0 as usize].take() else { return };
         if let Some(share) = state.charged_to {

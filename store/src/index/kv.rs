@@ -10,7 +10,8 @@ use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, Slice, c
 use super::pending::Pending;
 use crate::base::{error::Result, place::Place, pool::Pool};
 
-/// It fills only with use. This holds the filters that intake asks, at ten million articles.
+/// The size of fjall's cache, which fills only with use.
+/// It holds the filters that intake needs, at ten million articles.
 const CACHE_BYTES: u64 = 48 << 20;
 const BLOCK_BYTES: u32 = 4 << 10;
 /// What a row costs in memory beyond its key and value.
@@ -38,7 +39,7 @@ enum Backing {
         keyspace: Keyspace,
         _database: Database,
     },
-    /// Every row stays pending, and counts for nothing.
+    /// In memory every row stays pending for good, and none counts towards a flush.
     Memory(Arc<Pool>),
 }
 
@@ -58,8 +59,8 @@ impl Backing {
     }
 }
 
-/// fjall panics at a longer key, but only once it writes it. This does so at once, and in memory too, where the
-/// simulator and the fuzzer can find it.
+/// Panics if a key is too long. fjall would do so only once it wrote the key, and never in memory, where the
+/// simulator and the fuzzer could not find the fault.
 fn check_length(key: &[u8]) {
     assert!(key.len() <= usize::from(u16::MAX), "a key of the index has {} bytes", key.len());
 }
@@ -92,7 +93,7 @@ impl Kv {
         }
     }
 
-    /// For a row that other nodes are likely to have too.
+    /// Sets a row that other nodes of a simulation are likely to have too, so that they share its memory.
     pub(crate) fn set_common(&mut self, key: &[u8], value: Option<&[u8]>) {
         match (&self.backing, value) {
             (Backing::Memory(pool), Some(value)) => _ = self.pending.insert(pool.share(key), Some(pool.share(value))),
@@ -100,18 +101,22 @@ impl Kv {
         }
     }
 
+    /// Sets a row. `None` deletes it.
     pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         check_length(key);
         let is_on_disk = self.keyspace().is_some();
         if !is_on_disk && value.is_none() {
-            return self.pending.remove(key);
+            self.pending.remove(key);
+            return;
         }
-        if self.pending.insert(key.into(), value.map(Slice::from)) && is_on_disk {
+        let is_new = self.pending.insert(key.into(), value.map(Slice::from));
+        if is_new && is_on_disk {
             self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len) + ROW_OVERHEAD_BYTES;
         }
     }
 
-    /// The rows from `first` to `last`, which must start with the same byte, and not be the lesser.
+    /// Gives the rows from `first` to `last`, inclusive.
+    /// Both must start with the same byte, and `first` must not be the greater.
     pub(crate) fn range<'a>(
         &'a self,
         first: &[u8],
@@ -126,13 +131,14 @@ impl Kv {
         let mut stored = stored.map(|row| Ok(row.into_inner()?)).peekable();
         iter::from_fn(move || {
             loop {
-                let side = match (pending.peek(), stored.peek()) {
+                // The two sources are merged, and a pending row hides a stored one with the same key.
+                let pending_comes = match (pending.peek(), stored.peek()) {
                     (Some((new, _)), Some(Ok((old, _)))) if is_up => (*new).cmp(old),
                     (Some((new, _)), Some(Ok((old, _)))) => old.cmp(new),
                     (Some(_), None) => Ordering::Less,
                     _ => Ordering::Greater,
                 };
-                match side {
+                match pending_comes {
                     Ordering::Greater => return stored.next(),
                     Ordering::Equal => drop(stored.next()),
                     Ordering::Less => {}
@@ -158,7 +164,9 @@ impl Kv {
         // Old values are kept for as long as the version before might be read, so it takes a second round.
         for _ in 0..3 {
             self.write_pending_with(Some(b"\0compacted"))?;
-            self.keyspace().map_or(Ok(()), Keyspace::major_compact)?;
+            if let Some(keyspace) = self.keyspace() {
+                keyspace.major_compact()?;
+            }
         }
         Ok(())
     }
@@ -168,10 +176,13 @@ impl Kv {
         self.write_pending_with(None)
     }
 
+    /// `filler` is the key of an empty row to write too, so that a table is made even if nothing is pending.
     fn write_pending_with(&self, filler: Option<&[u8]>) -> Result<()> {
         let Some(keyspace) = self.keyspace() else { return Ok(()) };
         let mut ingestion = keyspace.start_ingestion()?;
-        filler.map_or(Ok(()), |key| ingestion.write(key, []))?;
+        if let Some(key) = filler {
+            ingestion.write(key, [])?;
+        }
         for (key, value) in self.pending.all() {
             match value {
                 Some(value) => ingestion.write(key.clone(), value.clone())?,
@@ -179,7 +190,11 @@ impl Kv {
             }
         }
         ingestion.finish()?;
-        for _ in (0..100).take_while(|_| keyspace.l0_table_count() > MAX_UNMERGED_TABLES) {
+        // Merging gets up to two seconds to catch up.
+        for _ in 0..100 {
+            if keyspace.l0_table_count() <= MAX_UNMERGED_TABLES {
+                break;
+            }
             thread::sleep(Duration::from_millis(20));
         }
         Ok(())

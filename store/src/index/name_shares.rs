@@ -32,7 +32,7 @@ pub(crate) struct Share {
 pub(crate) struct NameShares(HashMap<Share, u32>);
 
 impl Breadth {
-    /// A share ends where it leaves this many times its own size to the others.
+    /// A share is full once the names that are still free are only this many times its own size.
     fn leaves_free(self) -> u32 {
         match self {
             Self::One => 2,
@@ -43,7 +43,7 @@ impl Breadth {
 }
 
 impl Share {
-    /// For an article from that source which brings so many names.
+    /// The share that is charged when an article from `source` brings that many new names.
     pub(crate) fn of(source: &Source, names: usize) -> Self {
         let breadth = match names {
             0..=1 => Breadth::One,
@@ -58,7 +58,7 @@ impl Share {
 
 impl NameShares {
     pub(crate) fn has_room(&self, share: Share, names: usize) -> bool {
-        // An archive may hold a flood from before there were shares. It counts only as far as a share can go.
+        // An older archive may hold a flood that exceeds any share. It counts only up to the most that a share can be.
         let charged = self.0.iter().map(|(share, &names)| names.min(POOL / (share.breadth.leaves_free() + 1)));
         let free = POOL.saturating_sub(charged.sum());
         let own = self.0.get(&share).copied().unwrap_or_default();

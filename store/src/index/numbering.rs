@@ -14,13 +14,16 @@ use crate::{
 };
 
 impl Index {
+    /// Writes a row under each of an article's numbers, and counts the article in its groups.
     pub(super) fn number(&mut self, held: &Held, editions: Editions, card: &Card<'_>) {
         if editions.is_empty() {
             return;
         }
         let mut encoded = encode(card);
         if card.numbers.len() > MAX_REPEATS {
-            self.kv.set(&key::card(held.seq, editions), Some(&std::mem::take(&mut encoded)));
+            // The card gets a row of its own, and the rows under the numbers get an empty one.
+            self.kv.set(&key::card(held.seq, editions), Some(&encoded));
+            encoded.clear();
         }
         let row = encode(&Numbered { seq: held.seq, day: held.day, editions, card: &encoded });
         for &(group, number) in &card.numbers {
@@ -29,12 +32,14 @@ impl Index {
             for edition in editions.iter() {
                 let extent = &mut extents[edition as usize];
                 extent.low = if extent.count == 0 { number } else { extent.low.min(number) };
-                (extent.count, extent.high) = (extent.count + 1, extent.high.max(number));
+                extent.count += 1;
+                extent.high = extent.high.max(number);
             }
         }
     }
 
-    /// Leaves rows in no edition, which show that the numbers have been used.
+    /// Takes an article from the numbers of one entry.
+    /// Its rows stay, in no edition, to show that the numbers have been used.
     pub(super) fn unnumber(&mut self, held: &Held, entry: &Entry) -> Result<()> {
         if entry.numbers.len() > MAX_REPEATS {
             self.kv.set(&key::card(held.seq, entry.editions), None);
@@ -56,6 +61,7 @@ impl Index {
         Ok(())
     }
 
+    /// Finds the lowest number in a range that has an article in the edition.
     fn lowest(
         &self,
         group: GroupId,
@@ -72,13 +78,16 @@ impl Index {
         Ok(to)
     }
 
-    /// The index files an article under half of its key, but its overview has the id.
+    /// Works out an article's whole key from the id in its overview,
+    /// since the index files it under only half of the key.
     pub(crate) fn full_key(&self, held: &Held) -> Result<Key> {
         self.id(held).map(|id| id.key())
     }
 
     pub(crate) fn id(&self, held: &Held) -> Result<MessageId> {
-        let id = MessageId::from_bytes(decode::<Card<'_>>(&self.card(&held.entries[0])?)?.overview.field(3));
+        let encoded = self.card(&held.entries[0])?;
+        let card: Card<'_> = decode(&encoded)?;
+        let id = MessageId::from_bytes(card.overview.field(3));
         id.ok_or_else(|| Error::Index("an overview has no id".into()))
     }
 
@@ -89,13 +98,14 @@ impl Index {
 
     /// An entry's [`Card`], encoded.
     pub(super) fn card(&self, entry: &Entry) -> Result<Vec<u8>> {
-        let row = entry.numbers.first().map(|&(group, number)| self.kv.get(&key::number(group, number)));
-        let row = row.transpose()?.flatten().ok_or_else(|| Error::Index("a number has no row".into()))?;
+        let no_row = || Error::Index("a number has no row".into());
+        let &(group, number) = entry.numbers.first().ok_or_else(no_row)?;
+        let row = self.kv.get(&key::number(group, number))?.ok_or_else(no_row)?;
         let Numbered { seq, editions, card, .. } = decode(&row)?;
-        Ok(if card.is_empty() {
-            self.kv.get(&key::card(seq, editions))?.unwrap_or_default().to_vec()
+        if card.is_empty() {
+            Ok(self.kv.get(&key::card(seq, editions))?.unwrap_or_default().to_vec())
         } else {
-            card.to_vec()
-        })
+            Ok(card.to_vec())
+        }
     }
 }

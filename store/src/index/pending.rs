@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, ops::Bound};
 use either::Either;
 use fjall::Slice;
 
-/// A value of `None` deletes.
+/// A key with its value. A value of `None` deletes the row.
 pub(super) type Row<'a> = (&'a Slice, &'a Option<Slice>);
 
-/// A row's kind is the first byte of its key.
+/// The changed rows, in a hash map or a sorted map by their kind. A row's kind is the first byte of its key.
 pub(super) struct Pending {
     /// The kinds that are looked up all the time and seldom scanned. A scan must sort them first.
     hashed_kinds: &'static [u8],
@@ -31,7 +31,8 @@ impl Pending {
 
     /// Gives whether the row is new.
     pub(super) fn insert(&mut self, key: Slice, value: Option<Slice>) -> bool {
-        if self.is_hashed(&key) { self.hashed.insert(key, value) } else { self.sorted.insert(key, value) }.is_none()
+        let old = if self.is_hashed(&key) { self.hashed.insert(key, value) } else { self.sorted.insert(key, value) };
+        old.is_none()
     }
 
     pub(super) fn remove(&mut self, key: &[u8]) {
@@ -42,7 +43,7 @@ impl Pending {
         }
     }
 
-    /// In order. Both ends must be of one kind.
+    /// Gives the rows from `first` to `last` in order of key. Both keys must be of one kind.
     pub(super) fn range<'a>(&'a self, first: &[u8], last: &[u8]) -> impl DoubleEndedIterator<Item = Row<'a>> + use<'a> {
         if !self.is_hashed(first) {
             return Either::Left(self.sorted.range::<[u8], _>((Bound::Included(first), Bound::Included(last))));
@@ -52,7 +53,7 @@ impl Pending {
         Either::Right(rows.into_iter())
     }
 
-    /// In order.
+    /// Gives all rows in order of key.
     pub(super) fn all(&self) -> Vec<Row<'_>> {
         let mut rows: Vec<_> = self.hashed.iter().collect();
         rows.sort_unstable_by_key(|&(key, _)| key);
@@ -77,7 +78,8 @@ mod tests {
         #![proptest_config(crate::tests::seeded(200))]
         #[test]
         fn it_reads_as_one_sorted_map(changes in vec((vec(0..3u8, 1..4), any::<bool>()), 0..60), kind in 0..3u8) {
-            let (mut pending, mut model) = (Pending::new(&[1]), BTreeMap::new());
+            let mut pending = Pending::new(&[1]);
+            let mut model = BTreeMap::new();
             for (key, is_kept) in changes {
                 if is_kept {
                     let value = Some(Slice::from(model.len().to_be_bytes()));

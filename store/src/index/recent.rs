@@ -1,12 +1,12 @@
-//! The articles that came last. Every peer offers each of them, so nearly all offers are of these.
+//! Remembers the articles that came last. Every peer offers each new article, so nearly all offers are of these.
 
 use compeer_protocol::{Grade, ShortKey};
 use foldhash::HashMap;
 
-/// Between one and two times this many are remembered, in at most 10 MB.
+/// Between one and two times this many articles are remembered, in at most 10 MB.
 const GENERATION: usize = 200_000;
 
-/// All are held.
+/// The grades of recent articles. An article is in here only while it is held.
 #[derive(Default)]
 pub(crate) struct Recent {
     newer: HashMap<ShortKey, Grade>,

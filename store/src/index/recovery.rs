@@ -1,4 +1,4 @@
-//! Brings the index level with the archive when a store opens.
+//! Brings the index up to date with the archive, as when a store opens.
 
 use std::collections::HashSet;
 
@@ -24,77 +24,102 @@ use crate::{
 
 const BATCH_BYTES: usize = 1 << 20;
 
+/// Opens the index, and rebuilds it or catches it up as far as is needed.
 pub(crate) fn open_index(place: &Place, archive: &dyn Archive, now: Time) -> Result<RwLock<Index>> {
-    let (mut index, last) = (Index::open(place)?, archive.last_seq());
-    if !follows(&index, archive)? {
+    let mut index = Index::open(place)?;
+    let last = archive.last_seq();
+    if !was_made_from(&index, archive)? {
         tracing::warn!("the archive is older than its index, as after a restore; rebuilding the index");
-        // Readers have seen the index's numbers, so they stay spent.
-        let mut frames = vec![vec![
-            Event::Spent { numbers: index.groups.last_numbers() },
-            Event::Floor { number: index.progress.floor, forget: Vec::new() },
-        ]];
-        if last < index.progress.seq && agrees(&index, archive, last)? {
-            frames.extend(index.losses(last.next()..index.progress.seq.next(), |_, _| Ok(true))?);
-        }
-        append(archive, frames, last.max(index.progress.seq), now)?;
+        journal_what_only_index_knows(&index, archive, now)?;
         drop(index);
         index = Index::create(place)?;
     }
-    if last.0.saturating_sub(index.progress.seq.0) > 100_000 {
-        tracing::warn!("indexing {} articles from the archive first", last.0 - index.progress.seq.0);
+    let lag = last.0.saturating_sub(index.progress.seq.0);
+    if lag > 100_000 {
+        tracing::warn!("indexing {lag} articles from the archive first");
     }
     let index = RwLock::new(index);
     let unnamed = catch_up(&index, archive)?;
     if unnamed > 0 {
         tracing::warn!("{unnamed} records are lost, and nothing says which: `compeer sync` fetches what members have");
-        // Each may have had the next number of any group.
-        let mut numbers = index.read().groups.last_numbers();
-        numbers
-            .0
-            .iter_mut()
-            .for_each(|(_, last)| *last = ArticleNumber(last.0.saturating_add(unnamed)).min(ArticleNumber::MAX));
-        let after = index.read().progress.seq;
-        append(archive, vec![vec![Event::Spent { numbers }]], after, now)?;
-        catch_up(&index, archive)?;
-        Index::flush(&index)?;
+        spend_numbers_of_lost(&index, archive, unnamed, now)?;
     }
     Ok(index)
 }
 
-/// Frames that an index is then to catch up with. A read-only archive takes none.
+/// Saves what must outlast an index that is ahead of its archive: the numbers that readers have seen, and which
+/// articles the archive has lost.
+fn journal_what_only_index_knows(index: &Index, archive: &dyn Archive, now: Time) -> Result<()> {
+    let last = archive.last_seq();
+    let mut frames = vec![vec![
+        Event::Spent { numbers: index.groups.last_numbers() },
+        Event::Floor { number: index.progress.floor, forget: Vec::new() },
+    ]];
+    if last < index.progress.seq && agrees(index, archive, last)? {
+        frames.extend(index.losses(last.next()..index.progress.seq.next(), |_, _| Ok(true))?);
+    }
+    append(archive, frames, last.max(index.progress.seq), now)
+}
+
+/// Passes over `lost` numbers in every group, since each record that is lost may have had any group's next number.
+fn spend_numbers_of_lost(index: &RwLock<Index>, archive: &dyn Archive, lost: u32, now: Time) -> Result<()> {
+    let mut numbers = index.read().groups.last_numbers();
+    for (_, last) in &mut numbers.0 {
+        *last = ArticleNumber(last.0.saturating_add(lost)).min(ArticleNumber::MAX);
+    }
+    let after = index.read().progress.seq;
+    append(archive, vec![vec![Event::Spent { numbers }]], after, now)?;
+    catch_up(index, archive)?;
+    Index::flush(index)
+}
+
+/// Appends frames to the journal without indexing them, which is left to [`catch_up`]. A read-only archive takes none.
 pub(crate) fn append(archive: &dyn Archive, frames: Vec<Vec<Event>>, after: Seq, time: Time) -> Result<()> {
-    let mut frames = frames.into_iter().filter(|_| !archive.is_read_only());
-    frames.try_for_each(|events| archive.append_frame(&Frame { n: archive.last_frame() + 1, after, time, events }))
+    if archive.is_read_only() {
+        return Ok(());
+    }
+    for events in frames {
+        archive.append_frame(&Frame { n: archive.last_frame() + 1, after, time, events })?;
+    }
+    Ok(())
 }
 
 /// Replays the records and frames that the index lacks. Gives how many records are lost that no table names.
 pub(crate) fn catch_up(index: &RwLock<Index>, archive: &dyn Archive) -> Result<u32> {
     let Progress { seq, frame, .. } = index.read().progress;
     let mut replay = Replay { index, batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
-    let (mut frames, mut unnamed) = (archive.frames_after(frame).peekable(), 0);
+    let mut frames = archive.frames_after(frame).peekable();
+    let mut unnamed = 0;
     archive.replay(seq, &mut |seq, record| {
         while let Some(frame) = frames.next_if(|frame| !matches!(frame, Ok(frame) if frame.after >= seq)) {
             replay.frame(&frame?)?;
         }
-        unnamed += u32::from(record.is_err() && !archive.is_read_only() && !archive.pack_of(seq)?.1);
+        if record.is_err() && !archive.is_read_only() {
+            let (_, has_table) = archive.pack_of(seq)?;
+            if !has_table {
+                unnamed += 1;
+            }
+        }
         replay.record(seq, record)
     })?;
-    frames.try_for_each(|frame| replay.frame(&frame?))?;
+    for frame in frames {
+        replay.frame(&frame?)?;
+    }
     replay.apply_batch()?;
     if (seq, frame) == (Seq(0), 0) {
-        // Its epoch must outlast this process.
+        // A new index is written at once, since its epoch must outlast this process.
         Index::flush(index)?;
     }
     Ok(unnamed)
 }
 
 /// Whether the index was made from this archive, or an earlier state of it.
-fn follows(index: &Index, archive: &dyn Archive) -> Result<bool> {
+fn was_made_from(index: &Index, archive: &dyn Archive) -> Result<bool> {
     let is_ahead = index.progress.seq > archive.last_seq() || index.progress.frame > archive.last_frame();
     Ok(!is_ahead && agrees(index, archive, index.progress.seq)?)
 }
 
-/// Whether both have the same article there, as far as that can be told.
+/// Whether the index and the archive have the same article at `seq`, as far as that can be told.
 fn agrees(index: &Index, archive: &dyn Archive, seq: Seq) -> Result<bool> {
     let Some(indexed) = index.get::<ShortKey>(&key::mark(seq.into()))? else { return Ok(true) };
     match archive.read(seq) {
@@ -103,6 +128,7 @@ fn agrees(index: &Index, archive: &dyn Archive, seq: Seq) -> Result<bool> {
     }
 }
 
+/// Feeds records and frames to the index, and gathers the records into batches.
 struct Replay<'a> {
     index: &'a RwLock<Index>,
     batch: Vec<(Header, Article, Overview<'static>)>,
@@ -117,38 +143,47 @@ impl Replay<'_> {
     }
 
     fn record(&mut self, seq: Seq, record: Replayed) -> Result<()> {
-        let parsed = record.and_then(|Record { header, article }| Ok((header, Article::parse(article).or(Err(None))?)));
-        match parsed {
-            // A second record of one id was fetched while the first was missing; that has been restored since.
-            Ok((header, _)) if self.is_superfluous(&header)? => {
-                self.skip(seq)?;
-                self.index.write().retire(&header.numbers);
-                Ok(())
-            }
-            Ok((header, article)) => {
-                let overview = Overview::of(&article.head(), &header.id);
-                self.batch_bytes += article.bytes().len();
-                self.batch.push((header, article, overview));
-                if self.batch_bytes >= BATCH_BYTES { self.apply_batch() } else { Ok(()) }
-            }
+        let Record { header, article } = match record {
+            Ok(record) => record,
             Err(loss) => {
                 self.skip(seq)?;
-                loss.map_or(Ok(()), |loss| self.index.write().apply_loss(&loss))
+                if let Some(loss) = loss {
+                    self.index.write().apply_loss(&loss)?;
+                }
+                return Ok(());
+            }
+        };
+        let Ok(article) = Article::parse(article) else { return self.skip(seq) };
+        if header.kind == Kind::Article {
+            let key = header.id.key().short();
+            let is_first_in_batch = self.batch_keys.insert(key);
+            if !is_first_in_batch || self.is_taken(key)? {
+                // This second record of one id was fetched while the first was missing, which has since been restored.
+                self.skip(seq)?;
+                self.index.write().retire(&header.numbers);
+                return Ok(());
             }
         }
+        let overview = Overview::of(&article.head(), &header.id);
+        self.batch_bytes += article.bytes().len();
+        self.batch.push((header, article, overview));
+        if self.batch_bytes >= BATCH_BYTES { self.apply_batch() } else { Ok(()) }
     }
 
-    fn is_superfluous(&mut self, header: &Header) -> Result<bool> {
-        let (key, index) = (header.id.key().short(), self.index.read());
-        Ok(header.kind == Kind::Article
-            && (!self.batch_keys.insert(key) || index.knows(key)? && !index.is_withheld(key)?))
+    /// Whether the index would serve no further record under that key.
+    fn is_taken(&self, key: ShortKey) -> Result<bool> {
+        let index = self.index.read();
+        Ok(index.knows(key)? && !index.is_withheld(key)?)
     }
 
+    /// Moves the index past a record without indexing it.
     fn skip(&mut self, seq: Seq) -> Result<()> {
         self.apply_batch()?;
         let progress = &mut self.index.write().progress;
+        progress.seq = seq;
+        progress.step = 0;
         // The ledger may rely on a record that is gone.
-        (progress.seq, progress.step, progress.forgettings) = (seq, 0, progress.forgettings + 1);
+        progress.forgettings += 1;
         Ok(())
     }
 

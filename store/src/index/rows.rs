@@ -29,11 +29,11 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 pub(crate) mod key {
     use super::*;
 
-    /// [`Progress`](super::super::Progress)
+    /// [`Progress`](super::super::articles::Progress)
     pub(crate) const PROGRESS: &[u8] = b"P";
     pub(crate) const ARTICLE: &[u8] = b"K";
 
-    /// [`GroupState`](super::super::GroupState)
+    /// [`GroupState`](super::super::groups::GroupState)
     pub(crate) fn group(id: GroupId) -> Vec<u8> {
         [b"G", &id.0.to_be_bytes()[..]].concat()
     }
@@ -58,7 +58,7 @@ pub(crate) mod key {
         [b"X", &mark.seq.0.to_be_bytes()[..], &mark.step.to_be_bytes()].concat()
     }
 
-    /// Nothing. The article's served text has been cancelled, and one of its other copies may take its place.
+    /// An empty row, which says that the article's served text has been cancelled, and another copy may take its place.
     pub(crate) fn vacancy(key: ShortKey) -> Vec<u8> {
         [b"U", &key.as_bytes()[..]].concat()
     }
@@ -72,12 +72,12 @@ pub(crate) mod key {
         [b"V", &key.as_bytes()[..], &seq.0.to_be_bytes()].concat()
     }
 
-    /// [`Loss`](crate::archive::Loss)
+    /// [`Loss`](crate::archive::event::Loss)
     pub(crate) fn loss(key: ShortKey) -> Vec<u8> {
         [b"L", &key.as_bytes()[..]].concat()
     }
 
-    /// Nothing. The record has expired, and is still to be erased.
+    /// An empty row, which says that the record has expired and is still to be erased.
     pub(crate) fn litter(seq: Seq) -> Vec<u8> {
         [b"E", &seq.0.to_be_bytes()[..]].concat()
     }
@@ -124,7 +124,7 @@ pub(crate) mod key {
         }
     }
 
-    /// JSON.
+    /// A fact's value, as JSON.
     pub(crate) fn fact(topic: &str, name: &[u8]) -> Vec<u8> {
         [b"F", topic.as_bytes(), b"\0", name].concat()
     }
@@ -149,9 +149,9 @@ pub(crate) mod key {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Known {
     Held(Held),
-    /// No text is taken under its id.
+    /// No text is taken under the article's id.
     Removed,
-    /// It expired when retention had been widened this many times. The next widening lets it come again.
+    /// The article expired when retention had been widened this many times. The next widening lets it come again.
     Expired(u32),
     /// One text was withdrawn by its author, or pruned, and is barred. Another may come.
     Cancelled,
@@ -163,17 +163,17 @@ pub(crate) struct Held {
     pub(crate) content: ContentPrefix,
     pub(crate) day: Day,
     pub(crate) edition: Edition,
-    /// Of the best source that has offered it.
+    /// The grade of the best source that has offered the article.
     pub(crate) grade: Grade,
     pub(crate) live: bool,
     pub(crate) bytes: u32,
-    /// Those that it counts in. A control message is numbered elsewhere.
+    /// The groups that the article counts in. A control message is numbered in another group.
     pub(crate) groups: Vec<GroupId>,
-    /// One for each time that it entered editions.
+    /// There is one entry for each time that the article entered editions.
     pub(crate) entries: Vec<Entry>,
-    /// Its `Cancel-Lock`s, so that a cancel is checked without reading the archive.
+    /// The article's `Cancel-Lock`s, so that a cancel is checked without reading the archive.
     pub(crate) locks: Vec<BarId>,
-    /// Of a cancel or `Supersedes` that is obeyed: the bars that it keeps up.
+    /// If the article is a cancel or `Supersedes` that is obeyed, these are the bars that it keeps up.
     pub(crate) requested_bars: Vec<BarId>,
 }
 
@@ -185,7 +185,7 @@ pub(crate) struct Entry {
 }
 
 impl Held {
-    /// When it first came. Its first entry is in Raw, which it never leaves.
+    /// When the article first came. Its first entry is in Raw, which it never leaves.
     pub(crate) fn arrival(&self) -> Mark {
         self.entries[0].mark
     }

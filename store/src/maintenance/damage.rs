@@ -27,38 +27,44 @@ use crate::{
 /// An article that is withheld until a sound copy comes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Damaged {
-    /// Its key.
+    /// The article's key.
     pub key: ShortKey,
-    /// Unless the index was lost too.
+    /// The article's Message-ID, which is unknown if the index was lost too.
     pub message_id: Option<MessageId>,
-    /// Its numbers in Raw.
+    /// The article's numbers in Raw.
     pub numbers: Vec<(GroupName, ArticleNumber)>,
 }
 
 impl Store {
     /// Reads every byte of the archive. Damaged files are mended, and articles that are lost with them withheld.
     pub fn verify(&self, now: Time, advance: Advance<'_>) -> Result<Findings> {
-        let (mut findings, mut next, end) = (Findings::default(), Some(Seq(1)), self.last_seq());
+        let mut findings = Findings::default();
+        let mut next = Some(Seq(1));
+        let end = self.last_seq();
         while let Some(seq) = next {
             report(advance, seq.0 as usize - 1, end.0 as usize)?;
             next = self.verify_pack(seq, now, &mut findings)?;
         }
-        self.verify_journal(&mut findings).map(|()| findings)
+        self.verify_journal(&mut findings)?;
+        Ok(findings)
     }
 
-    /// The same for the journal alone.
+    /// Reads both copies of the journal, and mends each from the other.
     pub fn verify_journal(&self, findings: &mut Findings) -> Result<()> {
         self.archive.check_journal(findings)
     }
 
-    /// The same for the pack of one record. Gives the first record of the next, if there is one.
+    /// Does what [`verify`](Self::verify) does for the pack that has record `seq`. Gives the first record of the next
+    /// pack, if there is one.
     pub fn verify_pack(&self, seq: Seq, now: Time, findings: &mut Findings) -> Result<Option<Seq>> {
-        let span = self.archive.check_pack(seq, findings)?;
-        self.suspects.lock().retain(|seq| !span.all.contains(seq));
+        let checked = self.archive.check_pack(seq, findings)?;
+        self.suspects.lock().retain(|seq| !checked.all.contains(seq));
         let writer = &mut *self.writer.lock();
         self.prepare(writer)?;
-        let losses = self.index.read().losses(span.all, |seq, _| Ok(!span.sound.contains(&seq)))?;
-        losses.into_iter().try_for_each(|events| self.journal(writer, events, now))?;
+        let losses = self.index.read().losses(checked.all, |seq, _| Ok(!checked.sound.contains(&seq)))?;
+        for events in losses {
+            self.journal(writer, events, now)?;
+        }
         self.pack_after(seq)
     }
 
@@ -68,12 +74,12 @@ impl Store {
         Ok(Some(pack.end).filter(|&next| next > seq && (next <= self.archive.last_seq() || is_sealed)))
     }
 
-    /// A record that a reader has found damaged, and whose pack should be verified.
+    /// Takes one of the records that readers have found damaged. Its pack should be verified.
     pub fn take_suspect(&self) -> Option<Seq> {
         self.suspects.lock().pop_first()
     }
 
-    /// All that are withheld, by key.
+    /// All articles that are withheld because of damage, in order of key.
     pub fn damaged(&self) -> Result<Vec<Damaged>> {
         let index = self.index.read();
         let rows = index.kv.range(&key::loss([0; 16].into()), &key::loss([0xff; 16].into()), Order::Up);
@@ -87,7 +93,8 @@ impl Store {
 
     /// Whether a record that a backup has, and this archive no longer, is of an article that should still be here.
     pub(crate) fn misses(&self, header: &Header, article: &[u8]) -> Result<bool> {
-        let (index, key) = (self.index.read(), header.id.key().short());
+        let index = self.index.read();
+        let key = header.id.key().short();
         Ok(match (index.held(key)?, index.loss(key)?) {
             (Some(held), _) => held.seq == header.seq,
             (None, Some(loss)) => {

@@ -17,7 +17,7 @@ use crate::{
     store::state::Store,
 };
 
-/// Rows that are read, or names that are forgotten, under one lock.
+/// This many rows are read, or names forgotten, under one hold of a lock.
 const AT_ONCE: usize = 4096;
 /// A forgotten name's numbers are protected by numbering every group above them. A name is kept if that would raise
 /// the floor by more than this.
@@ -49,7 +49,9 @@ impl Store {
                     && is_of_a_flood(&index, &held)
                 {
                     found.articles.push(key::short_key_ending(row));
-                    held.groups().for_each(|group| *flooded.entry(group).or_default() += 1);
+                    for group in held.groups() {
+                        *flooded.entry(group).or_default() += 1;
+                    }
                 }
             }
         }
@@ -85,14 +87,14 @@ impl Store {
     /// Gives the names that it forgot.
     pub fn forget_groups(&self, names: &[GroupName], now: Time) -> Result<Vec<GroupName>> {
         let mut forgotten = Vec::new();
-        for some in names.chunks(AT_ONCE) {
+        for batch in names.chunks(AT_ONCE) {
             let writer = &mut *self.writer.lock();
             self.prepare(writer)?;
             let mut floor = ArticleNumber(0);
             let mut forget = BTreeSet::new();
             {
                 let index = self.index.read();
-                for (id, group) in some.iter().filter_map(|name| index.groups.named(name.as_str())) {
+                for (id, group) in batch.iter().filter_map(|name| index.groups.named(name.as_str())) {
                     if is_dispensable(&index, group) && index.articles_in(id)? == 0 {
                         floor = floor.max(group.last);
                         forget.insert(group.name.clone());
@@ -104,7 +106,7 @@ impl Store {
                 self.journal(writer, vec![Event::Floor { number: floor, forget: Vec::from_iter(forget) }], now)?;
             }
         }
-        // Or each start would load all the names, and then forget them again.
+        // Without a flush, each start would load all the names and then forget them again.
         let writer = self.writer.lock();
         writer.check_index()?;
         Index::flush(&self.index)?;
@@ -112,6 +114,7 @@ impl Store {
     }
 }
 
+/// Whether an article is in Raw alone, and in more groups without anything in Pur than an ordinary article would be.
 fn is_of_a_flood(index: &Index, held: &Held) -> bool {
     let has_no_readers = |&id: &GroupId| index.groups.get(id).extents[Edition::Pur as usize].count == 0;
     held.edition == Edition::Raw && held.groups().filter(has_no_readers).count() > MAX_ORDINARY_NAMES

@@ -10,16 +10,17 @@ use crate::{
     store::{change::Change, state::Store},
 };
 
-/// Facts of purges that are not finished, by key: the records to erase, as far as they have been found.
+/// The topic of the facts about unfinished purges.
+/// Each is named by an article's key, and lists the records found so far.
 const PURGE: &str = "purge";
 
 /// What finishing the purges has done.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Purged {
-    /// Records that were erased from the packs.
+    /// How many records were erased from the packs.
     pub records: u64,
-    /// Files that were deleted from `quarantine/` and `archive/damaged/`.
+    /// How many files were deleted from `quarantine/` and `archive/damaged/`.
     pub files: u64,
     /// Whether the bucket keeps old versions of objects, which may still have the text.
     pub bucket_keeps_versions: bool,
@@ -33,13 +34,15 @@ impl Store {
         self.finish_purges(now).map(drop)
     }
 
-    /// The quick part of a [`purge`](Self::purge): one write both removes the article and notes that it is to be erased.
+    /// The quick part of a [`purge`](Self::purge):
+    /// one write both removes the article and notes that it is to be erased.
     pub fn begin_purge(&self, key: Key, now: Time) -> Result<()> {
         let found_before: BTreeSet<Seq> = self.fact(PURGE, key)?.unwrap_or_default();
         self.change(vec![Change::Remove(key, Removal::Takedown), Change::fact(PURGE, key, Some(&found_before))], now)
     }
 
-    /// The slow part of every purge that has been begun.
+    /// Does the slow part of every purge that has been begun:
+    /// erases the text from the packs, the indexes and the bucket.
     pub fn finish_purges(&self, now: Time) -> Result<Purged> {
         let purges = self.facts::<BTreeSet<Seq>>(PURGE)?;
         if purges.is_empty() || self.is_read_only() {
@@ -54,7 +57,7 @@ impl Store {
             records.extend(self.note_records(key, found_before.clone(), now)?);
         }
         self.erase_records(records.clone())?;
-        // Only now, since writing a damaged pack anew sets a copy of it aside.
+        // The damaged files are erased after the packs, since rewriting a damaged pack sets a copy of it aside.
         let files = self.archive.erase_damaged(&keys, &records)? + self.erase_from_quarantine(&keys)?;
         self.compact_index()?;
         self.erase_from_search(&keys)?;

@@ -17,14 +17,16 @@ use crate::{
         position::Seq,
     },
     index::{articles::Index, kv::Order, recovery, rows::key},
-    store::state::{INDEX, Store},
+    store::state::{INDEX, Store, Writer},
 };
 
 /// Unless it is urgent, a pack is written anew only once one record in this many has expired.
-const LITTER_SHARE: u64 = 8;
+const EXPIRED_ONE_IN: u64 = 8;
+/// A rebuilt index has this name until it is whole.
 const DRAFT: &str = "articles.new";
 
 impl Store {
+    /// Rewrites the index, so that nothing deleted from it stays on the disk.
     pub(crate) fn compact_index(&self) -> Result<()> {
         let writer = self.writer.lock();
         writer.check_index()?;
@@ -34,31 +36,41 @@ impl Store {
 
     /// Erases expired articles from the packs: all of them if that `is_urgent`, and else where it is worth the work.
     pub fn reclaim(&self, is_urgent: bool, advance: Advance<'_>) -> Result<()> {
-        let litter = |first: Seq, last: Seq, limit: usize| -> Result<BTreeSet<Seq>> {
-            let index = self.index.read();
-            let rows = index.kv.range(&key::litter(first), &key::litter(last), Order::Up).take(limit);
-            rows.map(|row| Ok(key::seq_ending(&row?.0))).collect()
-        };
-        let (mut next, mut has_erased) = (Seq(0), false);
-        while let Some(&first) = litter(next, Seq(u64::MAX), 1)?.first() {
+        let mut next = Seq(0);
+        let mut has_erased = false;
+        while let Some(&first) = self.expired_records(next, Seq(u64::MAX), 1)?.first() {
             report(advance, first.0 as usize, self.last_seq().0 as usize)?;
-            if is_urgent && !self.archive.pack_of(first)?.1 {
-                self.seal()?;
+            if is_urgent {
+                let (_, is_sealed) = self.archive.pack_of(first)?;
+                if !is_sealed {
+                    self.seal()?;
+                }
             }
             let (pack, is_sealed) = self.archive.pack_of(first)?;
             next = pack.end.max(first.next());
-            let records = litter(first, Seq(next.0 - 1), usize::MAX)?;
-            if is_sealed && (is_urgent || records.len() as u64 * LITTER_SHARE >= next.0 - pack.start.0) {
+            let records = self.expired_records(first, Seq(next.0 - 1), usize::MAX)?;
+            let is_worth_it = records.len() as u64 * EXPIRED_ONE_IN >= next.0 - pack.start.0;
+            if is_sealed && (is_urgent || is_worth_it) {
                 self.archive.erase(&records)?;
                 let _writing = self.writer.lock();
-                records.iter().for_each(|&seq| self.index.write().kv.set(&key::litter(seq), None));
+                for &seq in &records {
+                    self.index.write().kv.set(&key::litter(seq), None);
+                }
                 has_erased = true;
             }
         }
         if is_urgent && has_erased { self.compact_index() } else { Ok(()) }
     }
 
-    /// Takes a step towards being level with the bucket, if there is one. Gives whether more are due.
+    /// Gives up to `limit` records from `first` to `last` that have expired and are still to be erased.
+    fn expired_records(&self, first: Seq, last: Seq, limit: usize) -> Result<BTreeSet<Seq>> {
+        let index = self.index.read();
+        let rows = index.kv.range(&key::litter(first), &key::litter(last), Order::Up).take(limit);
+        rows.map(|row| Ok(key::seq_ending(&row?.0))).collect()
+    }
+
+    /// Does one step of sending to the bucket or, on a read-only node, of fetching from it.
+    /// Gives whether more steps are due.
     pub fn exchange(&self) -> Result<bool> {
         let is_more_due = self.archive.exchange()?;
         let writer = self.writer.lock();
@@ -76,7 +88,8 @@ impl Store {
         Ok(is_more_due)
     }
 
-    /// For a node that is stopping: after `grace`, whatever waits for the bucket fails. The next start sends the rest.
+    /// Makes whatever waits for the bucket fail after `grace`, for a node that is stopping.
+    /// The next start sends the rest.
     pub fn wind_down(&self, grace: Duration) {
         self.archive.wind_down(grace);
     }
@@ -86,7 +99,8 @@ impl Store {
         self.archive.sealing_failure()
     }
 
-    /// Brings the archive of a backup up to date, while the store is in use. `checks_all` also reads what it has already.
+    /// Brings the archive of a backup up to date, while the store is in use.
+    /// `checks_all` also reads what it has already.
     pub fn back_up(&self, folder: &Path, checks_all: bool, advance: Advance<'_>) -> Result<Copied> {
         let misses = |header: &_, article: &_| self.misses(header, article);
         self.archive.back_up(&Backup { to: &folder.join("archive"), checks_all, misses: &misses, advance })
@@ -112,12 +126,17 @@ impl Store {
             recovery::catch_up(&fresh, &*self.archive)?;
         }
         Index::flush(&fresh)?;
+        self.replace_index(writer, fresh.into_inner())
+    }
 
+    /// Puts a rebuilt index in the old one's place, in memory and on the disk.
+    fn replace_index(&self, writer: &mut Writer, fresh: Index) -> Result<()> {
         let index = &mut *self.index.write();
+        // If any step fails, the store takes no more writes until it is restarted.
         writer.is_index_behind = true;
-        *index = fresh.into_inner();
+        *index = fresh;
         if let Place::Folder(folder) = &self.tables {
-            // An index must be closed to be moved, so an empty one holds its place while the lock does.
+            // An index must be closed to be moved, so an empty one stands in for it while the lock is held.
             *index = Index::load(&Place::Memory(Default::default()))?;
             self.tables.join(INDEX).discard()?;
             fs::rename(folder.join(DRAFT), folder.join(INDEX)).at(folder)?;

@@ -21,11 +21,11 @@ use crate::{
 /// One of an article's copies.
 #[derive(Debug)]
 pub struct Variant {
-    /// What tells it from the others.
+    /// The hash that tells this copy from the others.
     pub content: ContentPrefix,
-    /// Whether it is the one that readers get.
+    /// Whether this copy is the one that readers get.
     pub is_served: bool,
-    /// Its text.
+    /// The copy's text.
     pub stored: Stored,
 }
 
@@ -62,18 +62,19 @@ impl Store {
 
     /// Up to `limit` articles that have had more than one copy, by key.
     pub fn with_variants(&self, limit: usize) -> Result<Vec<ShortKey>> {
-        let (index, mut keys) = (self.index.read(), Vec::new());
+        let index = self.index.read();
+        let mut keys = Vec::new();
         let last = key::copy([0xff; 16].into(), Seq(u64::MAX));
         for row in index.kv.range(&key::copy([0; 16].into(), Seq(0)), &last, Order::Up) {
             let Some(&key) = row?.0[1..].first_chunk() else { continue };
-            if keys.last() != Some(&key.into())
-                && !matches!(index.known(key.into())?, Some(Known::Removed | Known::Cancelled))
-            {
-                if keys.len() == limit {
-                    break;
-                }
-                keys.push(ShortKey::from(key));
+            let key = ShortKey::from(key);
+            if keys.last() == Some(&key) || matches!(index.known(key)?, Some(Known::Removed | Known::Cancelled)) {
+                continue;
             }
+            if keys.len() == limit {
+                break;
+            }
+            keys.push(key);
         }
         Ok(keys)
     }

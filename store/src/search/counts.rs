@@ -11,12 +11,12 @@ use crate::index::{
     search::columns::{Columns, Match},
 };
 
-/// Of one segment, by the places in its columns.
+/// The matches in one segment, counted by position in the lists of its [`Columns`].
 pub(super) struct Counts<'a> {
     columns: &'a Columns,
     months: Vec<u32>,
     filings: Vec<u32>,
-    /// Each with one of their articles.
+    /// For each author, the number of matches and one matching article.
     authors: Vec<(u32, DocId)>,
 }
 
@@ -36,7 +36,8 @@ impl<'a> Counts<'a> {
         self.months[usize::from(row.month)] += 1;
         self.filings[row.filing as usize] += 1;
         let author = &mut self.authors[row.author as usize];
-        *author = (author.0 + 1, found.doc);
+        author.0 += 1;
+        author.1 = found.doc;
     }
 }
 
@@ -54,13 +55,15 @@ pub(super) fn by_group(segments: &[Counts<'_>]) -> FxHashMap<GroupId, u64> {
     let mut totals = FxHashMap::default();
     for Counts { columns, filings, .. } in segments {
         for (groups, &count) in columns.filings.iter().zip(filings).filter(|(_, count)| **count > 0) {
-            groups.iter().for_each(|&group| *totals.entry(group).or_default() += u64::from(count));
+            for &group in groups.iter() {
+                *totals.entry(group).or_default() += u64::from(count);
+            }
         }
     }
     totals
 }
 
-/// Each with one of their articles.
+/// Gives for each author the number of matches, and one matching article.
 pub(super) fn by_author<'a>(segments: &[Counts<'a>]) -> FxHashMap<u64, (u64, Match<'a>)> {
     let mut totals = FxHashMap::default();
     for Counts { columns, authors, .. } in segments {

@@ -17,6 +17,7 @@ use crate::{
         error::{Error, Result},
         position::Mark,
     },
+    follow::follower::Follower,
     index::{
         rows::Held,
         search::{
@@ -29,15 +30,16 @@ use crate::{
 };
 
 const MARKS_AT_ONCE: usize = 256;
-/// How long it goes on before it shows its work, and lets a purge have its turn.
-const SPELL: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(100);
-/// Of one article.
+/// Indexing commits this often, which shows its work to searches and lets a purge have its turn.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(10);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Only this much of an article's body is indexed.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 
-/// One call's work.
-struct Run<'a> {
-    /// What has come after this is read as it is now, so its later changes need no work.
+/// The state of one call of [`Store::update_search`].
+struct Update<'a> {
+    /// Where the update started.
+    /// An article that came after this is read as it is now, so its later changes need no work.
     from: Option<Mark>,
     end: Mark,
     advance: Advance<'a>,
@@ -51,18 +53,18 @@ impl Store {
 
     /// Returns once search knows all that had been committed when it was called. Intake and reading go on meanwhile.
     pub fn update_search(&self, advance: Advance<'_>) -> Result<()> {
-        let mut run = Run { from: None, end: self.last_mark(), advance };
+        let mut update = Update { from: None, end: self.last_mark(), advance };
         let mut has_reopened = false;
         loop {
-            let Some(_writing) = self.search.writing.try_lock_for(POLL) else {
-                run.report(self.catalogue()?.indexed())?;
+            let Some(_writing) = self.search.writing.try_lock_for(LOCK_POLL_INTERVAL) else {
+                update.report(self.catalogue()?.indexed())?;
                 continue;
             };
-            self.search.open.lock().take_if(|catalogue| catalogue.epoch != self.epoch());
-            match self.index_for_a_spell(&mut run).map_err(|error| self.blame(error)) {
-                Ok(indexed) if indexed >= run.end => return Ok(()),
-                Ok(indexed) => run.report(indexed)?,
-                // Its folder may have been deleted.
+            self.close_outdated_catalogue();
+            match self.index_and_commit(&mut update).map_err(|error| self.blame(error)) {
+                Ok(indexed) if indexed >= update.end => return Ok(()),
+                Ok(indexed) => update.report(indexed)?,
+                // The search index is opened again, once, since its folder may have been deleted.
                 Err(Error::Search(_)) if !has_reopened => {
                     has_reopened = true;
                     *self.search.open.lock() = None;
@@ -76,12 +78,21 @@ impl Store {
         }
     }
 
-    fn index_for_a_spell(&self, run: &mut Run<'_>) -> Result<Mark> {
+    /// Closes the search index if the store's index has been rebuilt since it was opened. It is then rebuilt too.
+    fn close_outdated_catalogue(&self) {
+        let mut open = self.search.open.lock();
+        if open.as_ref().is_some_and(|catalogue| catalogue.epoch != self.epoch()) {
+            *open = None;
+        }
+    }
+
+    /// Indexes for up to [`COMMIT_INTERVAL`], commits, and gives the mark that the search index has reached.
+    fn index_and_commit(&self, update: &mut Update<'_>) -> Result<Mark> {
         let catalogue = self.catalogue()?;
         let started = Instant::now();
-        let from = *run.from.get_or_insert(catalogue.indexed());
+        let from = *update.from.get_or_insert(catalogue.indexed());
         let settled = self.settled_since_unread(&catalogue)?;
-        if catalogue.indexed() >= run.end && settled.is_empty() {
+        if catalogue.indexed() >= update.end && settled.is_empty() {
             return Ok(catalogue.indexed());
         }
         let mut draft = catalogue.draft()?;
@@ -92,15 +103,24 @@ impl Store {
                 self.index_article(&mut draft, key, &held)?;
             }
         }
-        while draft.indexed < run.end && started.elapsed() < SPELL && run.report(draft.indexed).is_ok() {
-            let mut marks = self.index.read().marks_after(draft.indexed, MARKS_AT_ONCE)?;
-            marks.retain(|&(mark, _)| mark <= run.end);
-            draft.indexed = marks.last().map_or(run.end, |&(mark, _)| mark);
-            marks.into_iter().try_for_each(|(mark, key)| self.index_change(&mut draft, mark, key, from))?;
+        let mut follower = Follower::after(draft.indexed).up_to(update.end);
+        while draft.indexed < update.end && started.elapsed() < COMMIT_INTERVAL {
+            // What has been done is committed even if the caller wants to stop.
+            if update.report(draft.indexed).is_err() {
+                break;
+            }
+            let Some(changes) = follower.next_changes(self, MARKS_AT_ONCE)? else {
+                draft.indexed = update.end;
+                break;
+            };
+            for (mark, key) in changes {
+                self.index_change(&mut draft, mark, key, from)?;
+            }
+            draft.indexed = follower.position();
         }
         catalogue.commit(&mut draft)?;
         let Draft { writer, indexed, .. } = draft;
-        if run.report(indexed).is_ok() {
+        if update.report(indexed).is_ok() {
             writer.wait_merging_threads()?;
             catalogue.publish(indexed)?;
         }
@@ -121,6 +141,7 @@ impl Store {
         Ok(settled)
     }
 
+    /// Follows one entry of the log: indexes an article that has come, reindexes one that has changed, or deletes it.
     fn index_change(&self, draft: &mut Draft, mark: Mark, key: ShortKey, from: Mark) -> Result<()> {
         let held = self.index.read().held(key)?.filter(|held| held.arrival() <= mark);
         match held.as_ref().map(Held::arrival) {
@@ -152,7 +173,8 @@ impl Store {
         }
     }
 
-    /// What a failed update has written would stay until the next commit, on a disk that may be full because of it.
+    /// Deletes what a failed update has written.
+    /// It would stay until the next commit, on a disk that it may have filled.
     fn delete_unfinished_segments(&self) {
         let catalogue = self.search.open.lock().clone();
         if let Some(Ok(draft)) = catalogue.map(|catalogue| catalogue.draft()) {
@@ -161,43 +183,65 @@ impl Store {
     }
 }
 
-impl Run<'_> {
+impl Update<'_> {
     fn report(&self, indexed: Mark) -> Result<()> {
         report(self.advance, indexed.seq.0 as usize, self.end.seq.0 as usize)
     }
 }
 
 fn document(id: &MessageId, held: &Held, article: &[u8]) -> TantivyDocument {
-    let (fields, mut document, decoded) = (&*FIELDS, TantivyDocument::new(), Decoded::of(article));
-    let (key, overview) = (id.key().short(), Overview::of(decoded.head(), id));
+    let fields = &*FIELDS;
+    let decoded = Decoded::of(article);
+    let overview = Overview::of(decoded.head(), id);
+    let key = id.key().short();
     let [high, low] = halves(key);
     let mut references = MessageId::all_in(overview.field(4));
-    let ends = [references.next(), references.next_back()];
-    let [root, parent] = ends.map(|id| Some(halves(id?.parse::<MessageId>().ok()?.key().short())[0]));
-    let numbers = [
-        (fields.key_high, high),
-        (fields.key_low, low),
-        (fields.edition, held.edition as u64),
-        (fields.day, held.day.code().into()),
-        (fields.author, u64::from_be_bytes(*AuthorId::of(overview.field(1)).as_bytes())),
-        (fields.root, root.unwrap_or(high)),
-    ];
-    let groups = held.entries[0].numbers.iter().map(|(group, _)| (fields.group, group.0.into()));
-    let answers = root.into_iter().chain(parent).map(|half| (fields.answers, half));
-    numbers.into_iter().chain(groups).chain(answers).for_each(|(field, number)| document.add_u64(field, number));
+    let root = references.next().and_then(high_half_of_id);
+    let parent = references.next_back().and_then(high_half_of_id);
+    let from = overview.field(1);
+
+    let mut document = TantivyDocument::new();
+    document.add_u64(fields.key_high, high);
+    document.add_u64(fields.key_low, low);
+    document.add_u64(fields.edition, held.edition as u64);
+    document.add_u64(fields.day, held.day.code().into());
+    document.add_u64(fields.author, u64::from_be_bytes(*AuthorId::of(from).as_bytes()));
+    document.add_u64(fields.root, root.unwrap_or(high));
+    for (group, _) in &held.entries[0].numbers {
+        document.add_u64(fields.group, group.0.into());
+    }
+    for ancestor in root.into_iter().chain(parent) {
+        document.add_u64(fields.answers, ancestor);
+    }
     document.add_bytes(fields.key, key.as_bytes());
     document.add_i64(fields.time, decoded.head().time().unwrap_or_default().0);
-    document.add_text(fields.from, decoded.value(overview.field(1)));
-
-    let (subject, body) = (decoded.value(overview.field(0)), decoded.text());
-    let is_borrowed = text::topic(&subject).len() < subject.trim().len();
-    document.add_text(fields.subject, &subject);
-    document.add_text(if is_borrowed { fields.quoted } else { fields.own }, &subject);
-    let lines = body[..body.floor_char_boundary(MAX_TEXT_BYTES)].lines().filter(|line| !text::is_encoded(line));
-    let lines: Vec<_> =
-        lines.map(|line| text::quoted(line).map_or((fields.own, line), |rest| (fields.quoted, rest))).collect();
-    for passage in lines.chunk_by(|a, b| a.0 == b.0) {
-        document.add_text(passage[0].0, passage.iter().map(|(_, line)| *line).collect::<Vec<_>>().join("\n"));
-    }
+    document.add_text(fields.from, decoded.value(from));
+    add_words(&mut document, &decoded.value(overview.field(0)), &decoded.text());
     document
+}
+
+fn high_half_of_id(id: &str) -> Option<u64> {
+    let [high, _] = halves(id.parse::<MessageId>().ok()?.key().short());
+    Some(high)
+}
+
+/// Adds the subject and the body, keeping the author's own words apart from those that are quoted.
+fn add_words(document: &mut TantivyDocument, subject: &str, body: &str) {
+    let fields = &*FIELDS;
+    let is_reply = text::topic(subject).len() < subject.trim().len();
+    document.add_text(fields.subject, subject);
+    document.add_text(if is_reply { fields.quoted } else { fields.own }, subject);
+
+    let mut lines = Vec::new();
+    for line in body[..body.floor_char_boundary(MAX_TEXT_BYTES)].lines().filter(|line| !text::is_encoded(line)) {
+        lines.push(match text::quoted(line) {
+            Some(quotation) => (fields.quoted, quotation),
+            None => (fields.own, line),
+        });
+    }
+    // Neighbouring lines of one field are added as one text, so that a phrase may run across them.
+    for passage in lines.chunk_by(|(a, _), (b, _)| a == b) {
+        let (field, _) = passage[0];
+        document.add_text(field, passage.iter().map(|&(_, line)| line).collect::<Vec<_>>().join("\n"));
+    }
 }

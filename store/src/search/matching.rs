@@ -23,7 +23,7 @@ use crate::{
     view::scoped::View,
 };
 
-/// For one search. Each has its own, so that a slow one holds up no other.
+/// Each search has this many threads of its own, so that a slow one holds up no other.
 const THREADS: usize = 4;
 
 type Compiled = Box<dyn tantivy::query::Query>;
@@ -32,7 +32,7 @@ type Compiled = Box<dyn tantivy::query::Query>;
 pub(super) struct Matcher<'a> {
     view: &'a View,
     pub(super) snapshot: Snapshot,
-    /// In the order of the searcher's segments.
+    /// The columns of each segment, in the order of the searcher's segments.
     columns: Vec<Arc<Columns>>,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct Segment<'a> {
 /// A query, ready to be put to each segment.
 pub(super) struct Plan {
     weight: Box<dyn Weight>,
-    /// Without it, every score is 0.
+    /// If this is false, every score is 0.
     is_scored: bool,
 }
 
@@ -77,6 +77,7 @@ impl<'a> Matcher<'a> {
         Ok(Plan { weight: self.compile(query).weight(scoring(&self.snapshot.searcher))?, is_scored })
     }
 
+    /// Visits each article of one segment that matches the plan and is in view.
     pub(super) fn each<'s>(
         &self,
         plan: &Plan,
@@ -90,38 +91,57 @@ impl<'a> Matcher<'a> {
                 visit(found, score);
             }
         };
-        match plan.is_scored {
-            true => plan.weight.for_each(reader, &mut offer)?,
-            false => plan.weight.for_each_no_score(reader, &mut |docs| docs.iter().for_each(|&doc| offer(doc, 0.0)))?,
+        if plan.is_scored {
+            plan.weight.for_each(reader, &mut offer)?;
+        } else {
+            plan.weight.for_each_no_score(reader, &mut |docs| {
+                for &doc in docs {
+                    offer(doc, 0.0);
+                }
+            })?;
         }
         outcome
     }
 
-    /// A failure goes to `outcome`, so that the usual answer is cheap.
+    /// Whether a match is in view. An error is put in `outcome` and not returned, so that the usual answer is cheap.
     #[inline(always)]
     pub(super) fn is_in_view(&self, segment: &SegmentReader, found: Match<'_>, outcome: &mut Result<()>) -> bool {
-        let (scope, stale) = (self.view.scope(), &self.snapshot.stale);
+        let scope = self.view.scope();
+        let stale = &self.snapshot.stale;
         let is_partial = !scope.groups.is_empty() || scope.since.is_some() || scope.until.is_some();
         if segment.is_deleted(found.doc) {
             false
         } else if is_partial || !stale.is_empty() && stale.contains_key(&found.key_high()) {
-            self.view.find(found.key()).map_err(|error| *outcome = Err(error)).is_ok_and(|held| held.is_some())
+            match self.view.find(found.key()) {
+                Ok(held) => held.is_some(),
+                Err(error) => {
+                    *outcome = Err(error);
+                    false
+                }
+            }
         } else {
             scope.edition.holds(found.row().edition)
         }
     }
 
     fn compile(&self, query: &Query) -> Compiled {
-        let any = |choices: &Vec<_>| any_of(choices.iter().map(|choice| self.condition(choice)).collect());
-        let wanted = query.wanted.iter().map(any).chain(query.wanted.is_empty().then(|| unscored(Box::new(AllQuery))));
-        let unwanted = query.unwanted.iter().map(|condition| (Occur::MustNot, self.condition(condition)));
-        Box::new(BooleanQuery::new(wanted.map(|part| (Occur::Must, part)).chain(unwanted).collect()))
+        let mut clauses = Vec::new();
+        for choices in &query.wanted {
+            clauses.push((Occur::Must, any_of(choices.iter().map(|choice| self.condition(choice)).collect())));
+        }
+        if query.wanted.is_empty() {
+            clauses.push((Occur::Must, unscored(Box::new(AllQuery))));
+        }
+        for condition in &query.unwanted {
+            clauses.push((Occur::MustNot, self.condition(condition)));
+        }
+        Box::new(BooleanQuery::new(clauses))
     }
 
     fn condition(&self, condition: &Condition) -> Compiled {
         let fields = &*FIELDS;
         match condition {
-            // Quoting earns nothing, so whoever said it comes before all who repeat it.
+            // Quoted words add nothing to the score, so whoever said something comes before all who repeat it.
             Condition::Words(Zone::Text, words) => {
                 any_of(vec![phrase(fields.own, words), unscored(phrase(fields.quoted, words))])
             }

@@ -1,4 +1,4 @@
-//! What can be asked, and how it is written.
+//! Search queries, and their syntax.
 
 use std::{ops::RangeInclusive, str::FromStr};
 
@@ -8,15 +8,16 @@ use crate::index::search::words::words_of;
 
 const MAX_BYTES: usize = 1000;
 const MAX_WORDS: usize = 64;
-/// Phones and word processors put curly ones.
+/// Curly quotation marks count too, since phones and word processors put them in.
 const QUOTES: [char; 4] = ['"', '“', '”', '„'];
 const FIELDS: [&str; 6] = ["from", "subject", "group", "since", "until", "date"];
 
 /// Conditions on articles. The default has none.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Query {
-    /// Of each list, one must hold.
+    /// An article must meet at least one condition of each list.
     pub(super) wanted: Vec<Vec<Condition>>,
+    /// An article must meet none of these conditions.
     pub(super) unwanted: Vec<Condition>,
 }
 
@@ -26,7 +27,7 @@ pub(super) enum Condition {
     Words(Zone, Vec<String>),
     Groups(Wildmat),
     Group(GroupName),
-    /// By their codes.
+    /// A range of days, by their codes.
     Days(RangeInclusive<u32>),
     Author(AuthorId),
 }
@@ -69,17 +70,17 @@ pub enum BadQuery {
 }
 
 impl Query {
-    /// Only what is filed in that group.
+    /// Limits the query to articles that are filed in that group.
     pub fn in_group(self, group: GroupName) -> Self {
         self.and(Condition::Group(group))
     }
 
-    /// Only what was written then.
+    /// Limits the query to articles that were written in that period.
     pub fn during(self, period: Period) -> Self {
         if period == Period::ALL { self } else { self.and(Condition::Days(period.codes())) }
     }
 
-    /// Only what that author wrote.
+    /// Limits the query to articles by that author.
     pub fn by(self, author: AuthorId) -> Self {
         self.and(Condition::Author(author))
     }
@@ -89,7 +90,7 @@ impl Query {
         self
     }
 
-    /// What is looked for in the text.
+    /// The words and phrases that are looked for in the subject or the body.
     pub(super) fn phrases(&self) -> impl Iterator<Item = &[String]> {
         self.wanted.iter().flatten().filter_map(|condition| match condition {
             Condition::Words(Zone::Text, words) => Some(&words[..]),
@@ -105,15 +106,17 @@ impl FromStr for Query {
         if text.len() > MAX_BYTES || words_of(text).len() > MAX_WORDS {
             return Err(BadQuery::TooLong);
         }
-        let (mut query, mut rest) = (Self::default(), text.trim());
+        let mut query = Self::default();
+        let mut rest = text.trim();
         while !rest.is_empty() {
             let unwanted =
                 rest.strip_prefix('-').filter(|after| after.starts_with(|c: char| !c.is_whitespace() && c != '-'));
             rest = unwanted.unwrap_or(rest);
             let choices = take_choices(&mut rest)?;
-            match unwanted {
-                Some(_) => query.unwanted.extend(choices),
-                None => query.wanted.extend((!choices.is_empty()).then_some(choices)),
+            if unwanted.is_some() {
+                query.unwanted.extend(choices);
+            } else if !choices.is_empty() {
+                query.wanted.push(choices);
             }
         }
         match (query.wanted.is_empty(), query.unwanted.is_empty()) {
@@ -124,16 +127,20 @@ impl FromStr for Query {
     }
 }
 
+/// Takes one condition from the front of `rest`, or several that are joined by `|` or `OR`.
 /// In `from:a|b`, the field holds for both.
 fn take_choices(rest: &mut &str) -> Result<Vec<Condition>, BadQuery> {
-    let (mut choices, mut field) = (Vec::new(), None);
+    let mut choices = Vec::new();
+    let mut field = None;
     loop {
         if rest.is_empty() || rest.starts_with('|') {
             return Err(BadQuery::LoneBar);
         }
         field = take_field(rest)?.or(field);
         choices.extend(condition(field, take_value(rest)?)?);
-        field = field.filter(|_| rest.starts_with('|'));
+        if !rest.starts_with('|') {
+            field = None;
+        }
         *rest = rest.trim_start();
         let Some(after) = rest.strip_prefix('|').or_else(|| rest.strip_prefix("OR ")) else { return Ok(choices) };
         *rest = after.trim_start();
@@ -143,6 +150,7 @@ fn take_choices(rest: &mut &str) -> Result<Vec<Condition>, BadQuery> {
     }
 }
 
+/// Takes a field's name and its colon from the front of `rest`, if there is one.
 fn take_field(rest: &mut &str) -> Result<Option<&'static str>, BadQuery> {
     let is_name = |(name, _): &(&str, &str)| name.len() > 1 && name.bytes().all(|byte| byte.is_ascii_alphabetic());
     let Some((name, value)) = rest.split_once(':').filter(is_name) else { return Ok(None) };
@@ -159,35 +167,52 @@ fn take_field(rest: &mut &str) -> Result<Option<&'static str>, BadQuery> {
     }
 }
 
+/// Takes a word or a quoted phrase from the front of `rest`.
 fn take_value<'a>(rest: &mut &'a str) -> Result<&'a str, BadQuery> {
-    let value;
-    (value, *rest) = match rest.strip_prefix(QUOTES) {
+    let (value, after) = match rest.strip_prefix(QUOTES) {
         Some(inside) => inside.split_once(QUOTES).ok_or(BadQuery::OpenQuote)?,
-        None => rest
-            .split_at(rest.find(|c: char| c.is_whitespace() || c == '|' || QUOTES.contains(&c)).unwrap_or(rest.len())),
+        None => {
+            let end = rest.find(|c: char| c.is_whitespace() || c == '|' || QUOTES.contains(&c));
+            rest.split_at(end.unwrap_or(rest.len()))
+        }
     };
+    *rest = after;
     Ok(value)
 }
 
-/// Gives none for mere punctuation.
+/// Makes a condition of a field and its value. Gives `None` for text that is mere punctuation.
 fn condition(field: Option<&str>, value: &str) -> Result<Option<Condition>, BadQuery> {
-    let words =
-        |zone| Some(words_of(value)).filter(|words| !words.is_empty()).map(|words| Condition::Words(zone, words));
-    let days = |(since, until): (&str, &str)| {
-        let codes = |text: &str| (!text.is_empty()).then(|| text.parse().map(Period::codes)).transpose();
-        let first = codes(since)?.map_or(0, |codes| *codes.start());
-        let last = codes(until)?.map_or(Period::holding(Day::UNDATED)[1].code() - 1, |codes| *codes.end());
-        if first > last { Err(BadQuery::Backwards(value.into())) } else { Ok(Some(Condition::Days(first..=last))) }
-    };
-    match field {
-        None => Ok(words(Zone::Text)),
-        Some("group") => Ok(Some(Condition::Groups(value.parse()?))),
-        Some("since") => days((value, "")),
-        Some("until") => days(("", value)),
-        Some("date") => days(value.split_once("..").unwrap_or((value, value))),
+    let condition = match field {
+        None => return Ok(words_in(Zone::Text, value)),
+        Some("group") => Condition::Groups(value.parse()?),
+        Some("since") => days(value, "", value)?,
+        Some("until") => days("", value, value)?,
+        Some("date") => {
+            let (since, until) = value.split_once("..").unwrap_or((value, value));
+            days(since, until, value)?
+        }
         Some(name) => {
             let zone = if name == "from" { Zone::From } else { Zone::Subject };
-            words(zone).map(Some).ok_or_else(|| BadQuery::NoValue(name.into()))
+            words_in(zone, value).ok_or_else(|| BadQuery::NoValue(name.into()))?
         }
-    }
+    };
+    Ok(Some(condition))
+}
+
+fn words_in(zone: Zone, text: &str) -> Option<Condition> {
+    let words = words_of(text);
+    if words.is_empty() { None } else { Some(Condition::Words(zone, words)) }
+}
+
+/// The days from the start of one period to the end of another. An empty period leaves that end open, but undated
+/// articles stay out. `written` is the whole value, for the error message.
+fn days(since: &str, until: &str, written: &str) -> Result<Condition, BadQuery> {
+    let first = if since.is_empty() { 0 } else { *since.parse::<Period>()?.codes().start() };
+    let last = if until.is_empty() {
+        let undated_year = Period::holding(Day::UNDATED)[1];
+        undated_year.code() - 1
+    } else {
+        *until.parse::<Period>()?.codes().end()
+    };
+    if first > last { Err(BadQuery::Backwards(written.into())) } else { Ok(Condition::Days(first..=last)) }
 }

@@ -24,46 +24,48 @@ use crate::{
     view::{heading::Heading, scoped::View},
 };
 
-/// Of groups, and of authors.
+/// A search names at most this many groups, and this many authors.
 const MAX_COUNTED: usize = 10;
 
 /// The order of hits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ranking {
-    /// By the author's own use of the words, then oldest first. Without words, newest first.
+    /// Articles whose authors use the words most come first, then the oldest. Without words, the newest come first.
     Best,
-    /// By date.
+    /// The newest articles come first.
     Newest,
-    /// By date.
+    /// The oldest articles come first.
     Oldest,
 }
 
 /// What a query found.
 #[derive(Debug)]
 pub struct Results {
-    /// How many articles.
+    /// How many articles match.
     pub total: u64,
-    /// Those that were asked for.
+    /// The page of matches that was asked for.
     pub hits: Vec<Heading>,
-    /// How many in each month that has any.
+    /// The number of matches in each month that has any.
     pub months: BTreeMap<Period, u64>,
-    /// The groups with the most.
+    /// The groups with the most matches, and how many each has.
     pub groups: Vec<(GroupName, u64)>,
-    /// The authors with the most, each by one of their articles.
+    /// The authors with the most matches, each given by one of their articles, and how many each has.
     pub authors: Vec<(Heading, u64)>,
 }
 
 impl Results {
-    /// How many in each year that has any.
+    /// The number of matches in each year that has any.
     pub fn years(&self) -> BTreeMap<Period, u64> {
         let mut years = BTreeMap::new();
-        self.months.iter().for_each(|(month, count)| *years.entry(month.whole_year()).or_default() += count);
+        for (month, count) in &self.months {
+            *years.entry(month.whole_year()).or_default() += count;
+        }
         years
     }
 }
 
 impl View {
-    /// Counts every match, and gives those at the places `wanted`.
+    /// Counts every match, and gives those whose positions in the ranking are in `wanted`.
     pub fn search(&self, query: &Query, ranking: Ranking, wanted: Range<usize>) -> Result<Results> {
         let is_scored = ranking == Ranking::Best && query.phrases().next().is_some();
         let matcher = Matcher::of(self)?;
@@ -71,7 +73,7 @@ impl View {
         let is_oldest_first = is_scored || ranking == Ranking::Oldest;
         let parts = matcher.map_segments(|segment| {
             let mut counts = Counts::new(segment.columns);
-            let mut best = Best { places: wanted.end, is_oldest_first, ranks: BinaryHeap::new() };
+            let mut best = TopHits { limit: wanted.end, is_oldest_first, ranks: BinaryHeap::new() };
             matcher.each(&plan, segment, |found, score| {
                 counts.add(found);
                 best.offer(found, score);
@@ -91,13 +93,14 @@ impl View {
         })
     }
 
-    /// Only the [`months`](Results::months) of a search.
+    /// Counts the matches in each month, as [`Results::months`] does, and nothing else.
     pub fn activity(&self, query: &Query) -> Result<BTreeMap<Period, u64>> {
         let matcher = Matcher::of(self)?;
         let plan = matcher.plan(query, false)?;
         let counts = matcher.map_segments(|segment| {
             let mut counts = Counts::new(segment.columns);
-            matcher.each(&plan, segment, |found, _| counts.add(found)).map(|()| counts)
+            matcher.each(&plan, segment, |found, _| counts.add(found))?;
+            Ok(counts)
         })?;
         Ok(counts::by_month(&counts))
     }
@@ -114,42 +117,45 @@ impl View {
 
     fn main_authors(&self, counts: FxHashMap<u64, (u64, Match<'_>)>) -> Result<Vec<(Heading, u64)>> {
         let main = first_by(counts.into_iter().collect(), MAX_COUNTED, |&(id, (count, _))| (Reverse(count), id));
-        let named = |(_, (count, found)): (u64, (u64, Match<'_>))| {
-            Ok(self.heading(found.key())?.map(|heading| (heading, count)))
-        };
-        main.into_iter().filter_map(|author| named(author).transpose()).collect()
+        let mut authors = Vec::new();
+        for (_, (count, example)) in main {
+            if let Some(heading) = self.heading(example.key())? {
+                authors.push((heading, count));
+            }
+        }
+        Ok(authors)
     }
 }
 
 /// The first hits of one segment.
-struct Best {
-    places: usize,
+struct TopHits {
+    limit: usize,
     is_oldest_first: bool,
-    /// By score, then age. The worst is on top.
+    /// The hits, ordered by score and then by date. The worst is on top of the heap.
     ranks: BinaryHeap<(Reverse<u32>, i64, ShortKey)>,
 }
 
-impl Best {
-    /// Reads no more of the match than it takes to turn it down.
+impl TopHits {
+    /// Keeps a match if it is among the best so far. It reads no more of the match than it takes to turn it down.
     #[inline(always)]
     fn offer(&mut self, found: Match<'_>, score: Score) {
         // Scores are not negative, so their bits sort as they do.
         let score = Reverse(score.to_bits());
-        let worst = self.ranks.peek().filter(|_| self.ranks.len() >= self.places);
-        if self.places == 0 || worst.is_some_and(|worst| score > worst.0) {
+        let worst = self.ranks.peek().filter(|_| self.ranks.len() >= self.limit);
+        if self.limit == 0 || worst.is_some_and(|worst| score > worst.0) {
             return;
         }
         let age = if self.is_oldest_first { found.time().0 } else { -found.time().0 };
         if worst.is_none_or(|worst| (score, age) <= (worst.0, worst.1)) {
             self.ranks.push((score, age, found.key()));
-            if self.ranks.len() > self.places {
+            if self.ranks.len() > self.limit {
                 self.ranks.pop();
             }
         }
     }
 }
 
-/// The start of what sorting would give.
+/// Gives the first `count` items in order of `key`, without sorting the rest.
 pub(super) fn first_by<T, K: Ord>(mut all: Vec<T>, count: usize, key: impl Fn(&T) -> K) -> Vec<T> {
     if all.len() > count {
         all.select_nth_unstable_by_key(count, &key);

@@ -19,17 +19,19 @@ impl Catalogue {
     pub(crate) fn snapshot(&self, store: &Store) -> Result<Snapshot> {
         let state = &mut *self.state.lock();
         let end = store.last_mark();
-        let mut follower = Follower::after(state.examined);
-        while state.examined < end {
-            let changes = follower.next_changes(store, MARKS_AT_ONCE)?.unwrap_or_default();
+        let mut follower = Follower::after(state.examined).up_to(end);
+        while follower.position() < end
+            && let Some(changes) = follower.next_changes(store, MARKS_AT_ONCE)?
+        {
             for (mark, key) in changes {
                 let is_arrival = mark.step == 0;
                 if !is_arrival {
-                    Arc::make_mut(&mut state.stale).insert(halves(key)[0], mark);
+                    let [high, _] = halves(key);
+                    Arc::make_mut(&mut state.stale).insert(high, mark);
                 }
             }
-            state.examined = follower.position();
         }
+        state.examined = follower.position();
         Ok(state.clone())
     }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::query::Query;
 use crate::index::search::words::each_word;
 
-const BYTES: usize = 240;
-/// Shown before the first match.
+const SNIPPET_BYTES: usize = 240;
+/// This much text is shown before the first match.
 const LEAD_BYTES: usize = 70;
 const MAX_EXAMINED_BYTES: usize = 64 << 10;
 const MAX_MATCHES: usize = 200;
@@ -17,15 +17,16 @@ const MAX_MATCHES: usize = 200;
 /// A stretch of a snippet.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Piece {
-    /// On one line.
+    /// The text, without line ends.
     pub text: String,
-    /// Whether it is what was looked for.
+    /// Whether this text is what was looked for.
     #[serde(rename = "match")]
     pub is_match: bool,
 }
 
 impl Query {
-    /// From the author's own words, unless only a quotation matches.
+    /// Cuts a passage from a body to show the matches.
+    /// It is from the author's own words, unless only a quotation matches.
     pub fn snippet(&self, body: &str) -> Vec<Piece> {
         let lines = || body[..body.floor_char_boundary(MAX_EXAMINED_BYTES)].lines().filter(|line| !is_encoded(line));
         let own = one_line(lines().filter(|line| quoted(line).is_none()));
@@ -40,19 +41,26 @@ impl Query {
         cut(&own, &matches)
     }
 
-    /// Where each is, and which phrase. They do not overlap.
+    /// Finds the query's phrases in a text. Gives the range of each match, with the number of its phrase.
+    /// No two overlap.
     fn matches_in(&self, text: &str) -> Vec<(Range<usize>, usize)> {
-        let (mut words, mut matches, mut next) = (Vec::new(), Vec::new(), 0);
+        // To spare copying, each word of the text is kept as the query's equal word, or as `None`.
+        let mut words = Vec::new();
         each_word(text, |word, range| words.push((self.phrases().flatten().find(|wanted| *wanted == word), range)));
+        let mut matches = Vec::new();
+        let mut next = 0;
         while next < words.len() && matches.len() < MAX_MATCHES {
-            let starts_here = |phrase: &[String]| {
-                words[next..].iter().map(|word| word.0).take(phrase.len()).eq(phrase.iter().map(Some))
+            let ahead = &words[next..];
+            let starts_here =
+                |phrase: &[String]| ahead.iter().map(|(word, _)| *word).take(phrase.len()).eq(phrase.iter().map(Some));
+            let Some((number, phrase)) = self.phrases().enumerate().find(|(_, phrase)| starts_here(phrase)) else {
+                next += 1;
+                continue;
             };
-            let found = self.phrases().enumerate().find(|(_, phrase)| starts_here(phrase));
-            matches.extend(
-                found.map(|(which, phrase)| (words[next].1.start..words[next + phrase.len() - 1].1.end, which)),
-            );
-            next += found.map_or(1, |(_, phrase)| phrase.len());
+            let (_, first) = &ahead[0];
+            let (_, last) = &ahead[phrase.len() - 1];
+            matches.push((first.start..last.end, number));
+            next += phrase.len();
         }
         matches
     }
@@ -62,28 +70,54 @@ fn one_line<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
 }
 
-/// Around the first place with the most different phrases.
+/// Cuts a snippet from a text, and divides it into the matches and the text between them.
 fn cut(text: &str, matches: &[(Range<usize>, usize)]) -> Vec<Piece> {
-    let variety = |first: usize| {
-        let near =
-            matches[first..].iter().take_while(|(range, _)| range.end < matches[first].0.start + BYTES - LEAD_BYTES);
-        near.map(|(_, phrase)| phrase).collect::<BTreeSet<_>>().len()
-    };
-    let focus =
-        (0..matches.len()).min_by_key(|&first| Reverse(variety(first))).map_or(0..0, |best| matches[best].0.clone());
-    let mut start = text.floor_char_boundary(focus.start.saturating_sub(LEAD_BYTES));
-    start += text[start..focus.start].find(' ').filter(|_| start > 0).map_or(0, |space| space + 1);
-    let mut end = text.floor_char_boundary(focus.end.max(start + BYTES));
-    end = text[focus.end..end].rfind(' ').filter(|_| end < text.len()).map_or(end, |space| focus.end + space);
-
-    let (mut pieces, mut plain) = (Vec::new(), String::from(if start > 0 { "… " } else { "" }));
-    for (range, _) in matches.iter().filter(move |(range, _)| range.start >= start && range.end <= end) {
-        pieces.push(Piece { text: std::mem::take(&mut plain) + &text[start..range.start], is_match: false });
+    let shown = passage_around(text, best_match(matches));
+    let mut pieces = Vec::new();
+    let mut plain = String::from(if shown.start > 0 { "… " } else { "" });
+    let mut position = shown.start;
+    for (range, _) in matches.iter().filter(|(range, _)| range.start >= shown.start && range.end <= shown.end) {
+        plain += &text[position..range.start];
+        pieces.push(Piece { text: plain, is_match: false });
         pieces.push(Piece { text: text[range.clone()].into(), is_match: true });
-        start = range.end;
+        plain = String::new();
+        position = range.end;
     }
-    pieces
-        .push(Piece { text: plain + &text[start..end] + if end < text.len() { " …" } else { "" }, is_match: false });
+    plain += &text[position..shown.end];
+    if shown.end < text.len() {
+        plain += " …";
+    }
+    pieces.push(Piece { text: plain, is_match: false });
     pieces.retain(|piece| !piece.text.is_empty());
     pieces
+}
+
+/// The first of the matches that have the most different phrases close behind them.
+fn best_match(matches: &[(Range<usize>, usize)]) -> Range<usize> {
+    let phrases_near = |first: usize| {
+        let reach = matches[first].0.start + SNIPPET_BYTES - LEAD_BYTES;
+        let near = matches[first..].iter().take_while(|(range, _)| range.end < reach);
+        near.map(|(_, phrase)| phrase).collect::<BTreeSet<_>>().len()
+    };
+    match (0..matches.len()).min_by_key(|&first| Reverse(phrases_near(first))) {
+        Some(best) => matches[best].0.clone(),
+        None => 0..0,
+    }
+}
+
+/// The part of a text to show around `focus`. It starts and ends at a space where it can.
+fn passage_around(text: &str, focus: Range<usize>) -> Range<usize> {
+    let mut start = text.floor_char_boundary(focus.start.saturating_sub(LEAD_BYTES));
+    if start > 0
+        && let Some(space) = text[start..focus.start].find(' ')
+    {
+        start += space + 1;
+    }
+    let mut end = text.floor_char_boundary(focus.end.max(start + SNIPPET_BYTES));
+    if end < text.len()
+        && let Some(space) = text[focus.end..end].rfind(' ')
+    {
+        end = focus.end + space;
+    }
+    start..end
 }

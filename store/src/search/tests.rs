@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use compeer_protocol::{Edition, MessageId, Scope};
 use proptest::{collection::vec, prelude::*};
@@ -19,6 +19,10 @@ fn found(view: &View, query: &str) -> Vec<usize> {
     let results = view.search(&query.parse().unwrap(), Ranking::Best, 0..100).unwrap();
     assert_eq!(results.total as usize, results.hits.len(), "{query}");
     results.hits.iter().map(|hit| number(&hit.id)).collect()
+}
+
+fn has(view: &View, id: usize) -> bool {
+    view.find(key(id).short()).unwrap().is_some()
 }
 
 fn update(store: &Store) {
@@ -99,9 +103,9 @@ fn whoever_said_it_comes_before_all_who_quote_it() {
     let said = arrival(1, "a.b", "2 Jan 1990 00:00 GMT", &format!("{} Rye rises slowly.", "Other words. ".repeat(500)));
     store.commit(&[arrival(2, "a.b", "1 Jan 1990 00:00 GMT", &"> Rye rises slowly.\n".repeat(9)), said], NOW).unwrap();
     update(&store);
-    ["rye", "rye slowly", "\"rye rises\""]
-        .iter()
-        .for_each(|query| assert_eq!(found(&everything(&store), query), [1, 2]));
+    for query in ["rye", "rye slowly", "\"rye rises\""] {
+        assert_eq!(found(&everything(&store), query), [1, 2]);
+    }
 }
 
 #[test]
@@ -134,8 +138,8 @@ fn matches_are_counted_and_threaded() {
     );
     assert_eq!(results.groups, [("rec.bread".parse().unwrap(), 3), ("comp.lang.c".parse().unwrap(), 2)]);
     assert_eq!((&*results.authors[0].0.author().name, results.authors[0].1), ("Cy", 2));
-    for member in [1, 2, 4] {
-        let thread = view.thread(key(member).short()).unwrap();
+    for id in [1, 2, 4] {
+        let thread = view.thread(key(id).short()).unwrap();
         assert_eq!(thread.iter().map(|heading| number(&heading.id)).collect::<Vec<_>>(), [4, 1, 2]);
     }
     let longest = view.conversations(&Query::default(), ThreadOrder::Longest, 0..1).unwrap().list.remove(0);
@@ -178,7 +182,8 @@ fn a_snippet_prefers_the_authors_own_words() {
 #[test]
 fn a_purge_leaves_no_word_and_the_index_may_be_deleted() {
     let folder = tempfile::tempdir().unwrap();
-    let (store, index) = (open(folder.path()), folder.path().join("index/search"));
+    let store = open(folder.path());
+    let index = folder.path().join("index/search");
     // The dictionary of a segment counts its deleted articles too.
     let has_word = || {
         let searcher = store.catalogue().unwrap().snapshot(&store).unwrap().searcher;
@@ -208,7 +213,8 @@ proptest! {
 
     #[test]
     fn search_shows_only_what_is_in_view_however_far_behind(steps in vec((0..7usize, 0..6usize), 1..30)) {
-        let (store, mut held) = (Store::in_memory(&Arc::default(), NOW).unwrap(), BTreeMap::new());
+        let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+        let mut indexed = Vec::new();
         for (action, id) in steps {
             match action {
                 0 | 1 => drop(store.commit(&[arrival(id, "a.b", "", "Rye.")], NOW).unwrap()),
@@ -216,14 +222,14 @@ proptest! {
                 5 => store.change(vec![Change::Remove(key(id), Removal::Takedown)], NOW).unwrap(),
                 _ => {
                     update(&store);
-                    held = (0..6).map(|id| (id, everything(&store).find(key(id).short()).unwrap().is_some())).collect();
+                    indexed = (0..6).filter(|&id| has(&everything(&store), id)).collect();
                 }
             }
             for view in Edition::ALL.map(|edition| store.view(Scope::of(edition))) {
-                let expected = held.iter().filter(|&(&id, &was_indexed)| was_indexed && view.find(key(id).short()).unwrap().is_some());
+                let expected: Vec<_> = indexed.iter().copied().filter(|&id| has(&view, id)).collect();
                 let mut hits = found(&view, "rye");
                 hits.sort_unstable();
-                prop_assert_eq!(hits, expected.map(|(&id, _)| id).collect::<Vec<_>>());
+                prop_assert_eq!(hits, expected);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Threads: those of a query, what they are about, and all of one.
+//! Lists the threads that match a query, finds what they are about, and gathers the articles of one thread.
 
 use std::{
     cmp::Reverse,
@@ -37,38 +37,38 @@ const COMMON_ONE_IN: u64 = 8;
 /// The order of threads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ThreadOrder {
-    /// By their last article.
+    /// The thread with the latest article comes first.
     Latest,
-    /// By how many articles they have.
+    /// The thread with the most articles comes first.
     Longest,
 }
 
 /// The articles that match a query and have the same first reference.
 #[derive(Debug)]
 pub struct Conversation {
-    /// The earliest.
+    /// The earliest of the articles.
     pub first: Heading,
-    /// How many.
+    /// How many articles there are.
     pub articles: u64,
-    /// When the last was written.
+    /// When the last of the articles was written.
     pub latest: Time,
 }
 
 /// The threads of a query.
 #[derive(Debug)]
 pub struct Conversations {
-    /// How many.
+    /// How many threads have a match.
     pub total: u64,
-    /// Those that were asked for.
+    /// The page of threads that was asked for.
     pub list: Vec<Conversation>,
 }
 
-/// A member of a thread.
+/// One article of a thread.
 #[derive(Debug)]
 pub struct Relative {
-    /// For [`View::read`].
+    /// Pass this to [`View::read`] to get the text.
     pub handle: Handle,
-    /// Its id.
+    /// The article's Message-ID.
     pub id: MessageId,
     time: Option<Time>,
     references: Vec<u8>,
@@ -76,7 +76,8 @@ pub struct Relative {
 
 impl Relative {
     fn of(row: &Row<'_>) -> Option<Self> {
-        let (overview, handle) = (row.overview(), row.handle);
+        let overview = row.overview();
+        let handle = row.handle;
         Some(Self {
             handle,
             id: overview.id()?,
@@ -85,20 +86,21 @@ impl Relative {
         })
     }
 
-    /// The ids of its ancestors, its parent last.
+    /// The ids of the article's ancestors, with its parent last.
     pub fn references(&self) -> impl DoubleEndedIterator<Item = &str> {
         MessageId::all_in(&self.references)
     }
 }
 
-struct Tally<'a> {
+/// The matches that have been seen so far of one thread.
+struct ThreadTally<'a> {
     first: Match<'a>,
     earliest: Time,
     latest: Time,
     articles: u64,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> ThreadTally<'a> {
     fn starting_with(first: Match<'a>) -> Self {
         let time = first.time();
         Self { first, earliest: time, latest: time, articles: 0 }
@@ -107,7 +109,8 @@ impl<'a> Tally<'a> {
     fn add(&mut self, found: Match<'a>) {
         let time = found.time();
         if time < self.earliest {
-            (self.first, self.earliest) = (found, time);
+            self.first = found;
+            self.earliest = time;
         }
         self.latest = self.latest.max(time);
         self.articles += 1;
@@ -115,24 +118,25 @@ impl<'a> Tally<'a> {
 }
 
 impl View {
-    /// Counts the threads that have a match, and gives those at the places `wanted`.
+    /// Counts the threads that have a match, and gives those whose positions in the order are in `wanted`.
     pub fn conversations(&self, query: &Query, order: ThreadOrder, wanted: Range<usize>) -> Result<Conversations> {
         let matcher = Matcher::of(self)?;
         let plan = matcher.plan(query, false)?;
         let mut threads = FxHashMap::default();
         for segment in matcher.segments() {
             matcher.each(&plan, segment, |found, _| {
-                threads.entry(found.root()).or_insert_with(|| Tally::starting_with(found)).add(found);
+                threads.entry(found.root()).or_insert_with(|| ThreadTally::starting_with(found)).add(found);
             })?;
         }
-        let rank = |&(root, tally): &(&u64, &Tally<'_>)| {
+        let rank = |&(root, tally): &(&u64, &ThreadTally<'_>)| {
             Reverse((if order == ThreadOrder::Longest { tally.articles } else { 0 }, tally.latest, *root))
         };
         let mut list = Vec::new();
-        for (_, &Tally { first, articles, latest, .. }) in
-            first_by(threads.iter().collect(), wanted.end, rank).into_iter().skip(wanted.start)
-        {
-            list.extend(self.heading(first.key())?.map(|first| Conversation { first, articles, latest }));
+        let leading = first_by(threads.iter().collect(), wanted.end, rank);
+        for (_, tally) in leading.into_iter().skip(wanted.start) {
+            if let Some(first) = self.heading(tally.first.key())? {
+                list.push(Conversation { first, articles: tally.articles, latest: tally.latest });
+            }
         }
         Ok(Conversations { total: threads.len() as u64, list })
     }
@@ -143,29 +147,42 @@ impl View {
         for subject in threads.iter().map(|thread| topic(&thread.first.subject)).collect::<HashSet<_>>() {
             let words =
                 words_of(subject).into_iter().filter(|word| word.len() > 2 && !word.starts_with(char::is_numeric));
-            words.collect::<BTreeSet<_>>().into_iter().for_each(|word| *counts.entry(word).or_default() += 1);
+            for word in words.collect::<BTreeSet<_>>() {
+                *counts.entry(word).or_default() += 1;
+            }
         }
-        let (searcher, mut scored) = (Matcher::of(self)?.snapshot.searcher, Vec::new());
+        let searcher = Matcher::of(self)?.snapshot.searcher;
+        let mut scored = Vec::new();
         for (word, count) in counts.into_iter().filter(|&(_, count)| count > 1) {
             let uses = searcher.doc_freq(&Term::from_field_text(FIELDS.own, &word))?.max(1);
             let score = f64::from(count).sqrt() * (searcher.num_docs() as f64 / uses as f64).ln();
-            scored.extend((uses * COMMON_ONE_IN <= searcher.num_docs()).then_some((Reverse(score.to_bits()), word)));
+            if uses * COMMON_ONE_IN <= searcher.num_docs() {
+                scored.push((Reverse(score.to_bits()), word));
+            }
         }
         Ok(first_by(scored, MAX_TERMS, Clone::clone).into_iter().map(|(_, word)| word).collect())
     }
 
     /// The articles that references join to one, oldest first. Past [`MAX_THREAD`], the farthest are left out.
     pub fn thread(&self, key: ShortKey) -> Result<Vec<Relative>> {
-        let (matcher, mut articles) = (Matcher::of(self)?, Vec::new());
-        let (mut waiting, mut seen) = (VecDeque::from([key]), HashSet::from([key]));
-        while let Some(key) = waiting.pop_front().filter(|_| articles.len() < MAX_THREAD) {
+        let matcher = Matcher::of(self)?;
+        let mut articles = Vec::new();
+        let mut waiting = VecDeque::from([key]);
+        let mut seen = HashSet::from([key]);
+        while articles.len() < MAX_THREAD
+            && let Some(key) = waiting.pop_front()
+        {
             let mut relatives = matcher.replies(key)?;
             if let Some(article) = self.row(key, Relative::of)?.flatten() {
                 let ends = [article.references().next(), article.references().next_back()];
                 relatives.extend(ends.into_iter().filter_map(|id| Some(id?.parse::<MessageId>().ok()?.key().short())));
                 articles.push(article);
             }
-            waiting.extend(relatives.into_iter().filter(|&relative| seen.insert(relative)));
+            for relative in relatives {
+                if seen.insert(relative) {
+                    waiting.push_back(relative);
+                }
+            }
         }
         articles.sort_by_key(|article| (article.time, article.handle));
         Ok(articles)
@@ -173,19 +190,23 @@ impl View {
 }
 
 impl Matcher<'_> {
-    /// The articles in view whose first or last reference that is.
+    /// The articles in view that have this one as their first or last reference.
     fn replies(&self, key: ShortKey) -> Result<Vec<ShortKey>> {
-        let (term, mut keys) = (Term::from_field_u64(FIELDS.answers, halves(key)[0]), Vec::new());
+        let term = Term::from_field_u64(FIELDS.answers, halves(key)[0]);
+        let mut keys = Vec::new();
         let mut outcome = Ok(());
         for Segment { reader, columns } in self.segments() {
             let postings = reader.inverted_index(FIELDS.answers)?.read_postings(&term, IndexRecordOption::Basic);
             let Some(mut postings) = postings.map_err(|error| Error::Search(error.to_string()))? else { continue };
             while postings.doc() != TERMINATED && keys.len() < MAX_THREAD {
                 let found = Match { columns, doc: postings.doc() };
-                keys.extend(self.is_in_view(reader, found, &mut outcome).then(|| found.key()));
+                if self.is_in_view(reader, found, &mut outcome) {
+                    keys.push(found.key());
+                }
                 postings.advance();
             }
         }
-        outcome.map(|()| keys)
+        outcome?;
+        Ok(keys)
     }
 }

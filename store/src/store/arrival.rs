@@ -1,4 +1,4 @@
-//! Articles on their way in, and what becomes of each: duplicate, variant, or new and numbered.
+//! An article on its way into the store, and the possible outcomes of committing it.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use compeer_protocol::{
 
 use crate::{
     archive::record::{Numbers, Origin},
-    index::bars::Request,
+    index::bars::CancelRequest,
 };
 
 /// An article to be committed.
@@ -18,26 +18,26 @@ pub struct Arrival {
     pub(super) article: Article,
     pub(crate) overview: Overview<'static>,
     pub(crate) locks: Vec<Lock>,
-    pub(crate) request: Option<Request>,
+    pub(crate) request: Option<CancelRequest>,
     pub(super) origin: Origin,
-    /// The narrowest edition that is to hold it.
+    /// The narrowest edition that is to hold the article.
     pub edition: Edition,
     pub(super) may_list: Arc<Scope>,
-    /// From another server.
+    /// The numbers that the article had on another server, and asks to keep.
     pub(super) old_numbers: Numbers,
-    /// It is this store's own copy of an article that was withheld.
+    /// Whether this is the store's own copy of an article that a notice had removed.
     pub(crate) is_restored: bool,
     pub(super) is_preferred: bool,
 }
 
 impl Arrival {
-    /// Those of its groups that are in `may_list`, and new here, are added to the list of groups.
+    /// Prepares an article for committing. Those of its groups that are new here and in `may_list` will be listed.
     pub fn new(article: Article, origin: Origin, may_list: Arc<Scope>) -> Self {
         let head = article.head();
         Self {
             overview: Overview::of(&head, article.id()),
             locks: Lock::all_on(&head),
-            request: Request::of(article.key().short(), &head, &origin),
+            request: CancelRequest::of(article.key().short(), &head, &origin),
             article,
             origin,
             edition: Edition::Pur,
@@ -48,28 +48,28 @@ impl Arrival {
         }
     }
 
-    /// Asks for the numbers in its `Xref` header. It gets those that have never meant another article here.
+    /// Asks for the numbers in the article's `Xref` header. It gets those that have never meant another article here.
     pub fn keeping_numbers(mut self) -> Self {
         self.old_numbers = Numbers(self.article.head().xref_numbers());
         self
     }
 
-    /// Has it served in place of a held copy that differs, if it is filed in the same groups.
+    /// Asks for this copy to be served in place of a held one that differs, if both are filed in the same groups.
     pub fn preferred(self) -> Self {
         Self { is_preferred: true, ..self }
     }
 
-    /// Whether it is from [`Store::withheld_copy`](super::state::Store::withheld_copy), and so may pass its tombstone.
+    /// Whether this copy is from [`Store::withheld_copy`](crate::Store::withheld_copy), and so may pass its tombstone.
     pub fn is_restored(&self) -> bool {
         self.is_restored
     }
 
-    /// How it came.
+    /// How the article reached this node.
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
 
-    /// The article.
+    /// The article itself.
     pub fn article(&self) -> &Article {
         &self.article
     }
@@ -78,7 +78,7 @@ impl Arrival {
 /// What became of an [`Arrival`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
-    /// It was new.
+    /// The article was new, and is now held.
     Stored,
     /// The same copy is held.
     Duplicate,
@@ -86,10 +86,10 @@ pub enum Outcome {
     Variant,
     /// Another copy was held; this one is served in its place.
     Preferred,
-    /// Its id has a tombstone, or this text has been cancelled.
+    /// The article's id has a tombstone, or this text has been cancelled.
     Removed,
-    /// It would take its source past its share of new group names, or a group past the last number.
+    /// The article would take its source past its share of new group names, or a group past the last number.
     NoRoom,
-    /// The operator's policy kept it from the store.
+    /// The operator's policy kept the article from the store.
     Declined,
 }

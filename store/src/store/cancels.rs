@@ -44,7 +44,7 @@ impl Tombstones {
         }
     }
 
-    /// Gives whether an arrival has been cancelled, and makes that last beyond the article which asked for it.
+    /// Gives whether an arrival has been cancelled. If so, it plans a tombstone, which outlasts the cancelling article.
     fn note_target(&mut self, index: &Index, arrival: &Arrival) -> Result<bool> {
         let key = arrival.article().key();
         let content = arrival.article().content_hash().prefix();
@@ -93,9 +93,9 @@ impl Store {
         Ok(are_cancelled)
     }
 
-    /// Where the served text of an id has been cancelled, the oldest differing copy that has not.
+    /// For each id whose served text has been cancelled, gives the oldest differing copy that has not been.
     ///
-    /// Commit them before the articles that are `coming`, whose cancels count here already.
+    /// Commit these copies before the articles that are `coming`, whose cancels count here already.
     pub fn successors(&self, coming: &[Arrival]) -> Result<Vec<Arrival>> {
         let requests = coming.iter().filter_map(|arrival| arrival.request.as_ref());
         let requested: BTreeSet<_> = requests.flat_map(|request| request.bars.iter().copied()).collect();

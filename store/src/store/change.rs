@@ -29,13 +29,15 @@ pub enum Change {
     Move(ShortKey, Edition),
     /// Raises a held article's grade.
     Grade(ShortKey, Grade),
-    /// Numbers a group's new articles above this, leaving the rest to those that [bring theirs](Arrival::keeping_numbers).
+    /// Numbers a group's new articles above this,
+    /// leaving the rest to those that [bring theirs](crate::Arrival::keeping_numbers).
     Reserve(GroupName, ArticleNumber),
-    /// Stops serving these, and refuses them until the next [`Lapse`](Self::Lapse). [`Store::reclaim`] erases them.
+    /// Stops serving these articles, and refuses them until the next [`Lapse`](Self::Lapse).
+    /// [`Store::reclaim`] erases them.
     Expire(Vec<ShortKey>),
-    /// Lets what has expired come again.
+    /// Lets articles that have expired be stored again.
     Lapse,
-    /// See [`Change::fact`].
+    /// Keeps a value under a topic and a name. Make one with [`Change::fact`].
     Fact(&'static str, String, serde_json::Value),
 }
 
@@ -54,12 +56,13 @@ impl Store {
         }
         let writer = &mut *self.writer.lock();
         self.prepare(writer)?;
-        let (mut events, mut last_numbers) = (Vec::new(), HashMap::new());
+        let mut events = Vec::new();
+        let mut last_numbers = HashMap::new();
         for change in changes {
             events.push(match change {
                 Change::Group(name, listing) => Event::Group { name, listing },
                 Change::Remove(key, reason) => {
-                    let lock = reason.is_by_author().then(|| Event::ANY_LOCK.into());
+                    let lock = if reason.is_by_author() { Some(Event::ANY_LOCK.into()) } else { None };
                     self.index.read().tombstone(key, reason, lock)?
                 }
                 Change::Lift(key) => Event::Lift { key },
@@ -80,6 +83,8 @@ impl Store {
         self.journal(writer, events, now)
     }
 
+    /// The event that moves an article to an edition, or `None` if it is not held, is there already, or a group has no
+    /// numbers left. `last_numbers` has the numbers that earlier moves of the same batch have drawn.
     fn movement(
         &self,
         key: ShortKey,
@@ -89,24 +94,31 @@ impl Store {
         let index = self.index.read();
         let Some(held) = index.held(key)?.filter(|held| held.edition != edition) else { return Ok(None) };
         let mut numbers = Numbers::default();
-        for &(id, _) in held.entries[0].numbers.iter().filter(|_| edition < held.edition) {
-            let group = index.groups.get(id);
-            let last = last_numbers.entry(id).or_insert(index.last_number(group.name.as_str()));
-            if *last >= ArticleNumber::MAX {
-                return Ok(None);
+        let enters_editions = edition < held.edition;
+        if enters_editions {
+            for &(id, _) in &held.entries[0].numbers {
+                let group = index.groups.get(id);
+                let last = last_numbers.entry(id).or_insert(index.last_number(group.name.as_str()));
+                if *last >= ArticleNumber::MAX {
+                    return Ok(None);
+                }
+                *last = last.next();
+                numbers.0.push((group.name.clone(), *last));
             }
-            *last = last.next();
-            numbers.0.push((group.name.clone(), *last));
         }
         Ok(Some(Event::Move { key: index.full_key(&held)?, edition, numbers }))
     }
 
+    /// The event that expires those of these articles that are held.
     fn expiry(&self, wanted: Vec<ShortKey>) -> Result<Event> {
-        let (index, mut keys, mut highest) = (self.index.read(), Vec::new(), BTreeMap::new());
+        let index = self.index.read();
+        let mut keys = Vec::new();
+        let mut highest = BTreeMap::new();
         for key in BTreeSet::from_iter(wanted) {
             let Some(held) = index.held(key)? else { continue };
             for (group, number) in held.entries.iter().flat_map(|entry| index.named(entry).0) {
-                highest.entry(group).and_modify(|highest| *highest = number.max(*highest)).or_insert(number);
+                let in_group = highest.entry(group).or_insert(number);
+                *in_group = number.max(*in_group);
             }
             keys.push(key);
         }

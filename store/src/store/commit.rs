@@ -28,11 +28,13 @@ impl Store {
             let texts: Vec<_> = records.clone().map(|(header, article, _)| (header, article.bytes())).collect();
             writer.append_and_index(|| self.archive.append(&texts), || self.index.write().apply_records(records))?;
         }
-        for (arrival, _) in arrivals.iter().zip(&plan.outcomes).filter(|(_, outcome)| **outcome == Outcome::NoRoom) {
-            // If it was to succeed a cancelled text, it would otherwise be tried again after every cancel.
-            self.index.write().close_vacancy(arrival.article().key().short()).ok();
+        for (arrival, &outcome) in arrivals.iter().zip(&plan.outcomes) {
+            if outcome == Outcome::NoRoom {
+                // If this copy was to succeed a cancelled text, it would otherwise be tried again after every cancel.
+                self.index.write().close_vacancy(arrival.article().key().short()).ok();
+            }
         }
-        // The articles are durable, so their sender must hear that.
+        // The articles are durable, and their sender must hear that, so a failure from here on is only logged.
         if let Err(error) = self.journal(writer, plan.moves, now) {
             tracing::warn!("repaired articles will have new numbers in some editions: {error}");
         }

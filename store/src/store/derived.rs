@@ -22,7 +22,8 @@ use crate::{
 pub struct Derived(Kv);
 
 impl Derived {
-    /// Opens or creates one beside a store's index. If it is corrupt, or was made for another `version`, it starts empty.
+    /// Opens or creates a table beside a store's index.
+    /// If it is corrupt, or was made for another `version`, it starts empty.
     ///
     /// Rows whose keys start with one of `hashed_kinds` are quicker to get, and slower to scan.
     pub fn open(store: &Store, name: &str, version: &[u8], hashed_kinds: &'static [u8]) -> Result<Self> {
@@ -38,16 +39,21 @@ impl Derived {
         let mut kv = Kv::open(&place, hashed_kinds)?;
         kv.set(VERSION, Some(version));
         let mut table = Self(kv);
-        table.flush().map(|()| table)
+        table.flush()?;
+        Ok(table)
     }
 
-    /// Deletes those whose names start with `prefix`, but for one.
+    /// Deletes the tables whose names start with `prefix`, except the one called `name`.
     pub fn discard_others(store: &Store, name: &str, prefix: &str) -> Result<()> {
         let Place::Folder(folder) = &store.tables else { return Ok(()) };
-        let tables = fs::read_dir(folder).into_iter().flatten().flatten();
-        let others =
-            tables.filter(|other| other.file_name().to_string_lossy().starts_with(prefix) && other.file_name() != name);
-        others.collect::<Vec<_>>().iter().try_for_each(|other| disk::discard_folder(&other.path()))
+        let Ok(entries) = fs::read_dir(folder) else { return Ok(()) };
+        let tables: Vec<_> = entries.flatten().collect();
+        for table in tables {
+            if table.file_name().to_string_lossy().starts_with(prefix) && table.file_name() != name {
+                disk::discard_folder(&table.path())?;
+            }
+        }
+        Ok(())
     }
 
     /// The value under a key.
@@ -55,20 +61,25 @@ impl Derived {
         self.0.get(key)?.map(|bytes| decode(&bytes)).transpose()
     }
 
-    /// `None` deletes. Keys must not start with a zero byte.
+    /// Sets the value under a key, or with `None` deletes it. Keys must not start with a zero byte.
     pub fn set(&mut self, key: &[u8], value: Option<&impl Serialize>) {
         self.0.set(key, value.map(encode).as_deref());
     }
 
-    /// The rest of each key that starts with `prefix`, from `prefix` + `from` on, with its value.
+    /// Scans the keys that start with `prefix`, from `prefix` + `from` on.
+    /// Gives each without the prefix, with its value.
     pub fn scan<'a, T: DeserializeOwned>(
         &'a self,
         prefix: &[u8],
         from: &[u8],
     ) -> impl Iterator<Item = Result<(Vec<u8>, T)>> + use<'a, T> {
-        let (rows, length) =
-            (self.0.range(&[prefix, from].concat(), &[prefix, &[0xff; 64]].concat(), Order::Up), prefix.len());
-        rows.map(move |row| row.and_then(|(key, value)| Ok((key[length..].to_vec(), decode(&value)?))))
+        let first = [prefix, from].concat();
+        let last = [prefix, &[0xff; 64]].concat();
+        let prefix_length = prefix.len();
+        self.0.range(&first, &last, Order::Up).map(move |row| {
+            let (key, value) = row?;
+            Ok((key[prefix_length..].to_vec(), decode(&value)?))
+        })
     }
 
     /// Whether enough has changed that memory should be freed by a flush.
@@ -81,8 +92,10 @@ impl Derived {
         self.0.is_nearly_flushed()
     }
 
-    /// Writes the changes.
+    /// Writes all changes to disk.
     pub fn flush(&mut self) -> Result<()> {
-        self.0.write_pending().map(|()| self.0.forget_pending())
+        self.0.write_pending()?;
+        self.0.forget_pending();
+        Ok(())
     }
 }

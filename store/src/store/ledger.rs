@@ -1,4 +1,4 @@
-//! Small things that save work, and whose loss costs only repeating it.
+//! The ledger: small values that save work, and whose loss costs only repeating that work.
 
 use std::{
     collections::BTreeMap,
@@ -18,14 +18,15 @@ use crate::{
     index::rows::encode,
 };
 
-/// The format's version is part of every key, so another version's rows are not seen.
+/// Every key starts with the format's version, so another version's rows are not seen.
 pub(super) const NOTE: &[u8] = b"1 note ";
 pub(super) const PEER: &[u8] = b"1 peer ";
 
-/// The index's epoch, and the last record, that the other rows rely on. It sorts first, and so is cleared last.
+/// This row has the index's epoch and the last record that the other rows rely on.
+/// It sorts first, and so is cleared last.
 const RELIES_ON: &[u8] = b"1 basis";
 
-/// Kept in `ledger/`, and written within half a second.
+/// The ledger is kept in the folder `ledger/`. What is written reaches the disk within half a second.
 pub(crate) struct Ledger {
     pub(super) rows: Rows,
     epoch: AtomicU64,
@@ -37,7 +38,8 @@ pub(super) enum Rows {
 }
 
 impl Rows {
-    /// Starts afresh only if the ledger is corrupt or of another version. One that is merely out of reach is left alone.
+    /// Starts afresh only if the ledger is corrupt or of another version.
+    /// One that is merely out of reach is left alone.
     fn open(place: &Place) -> Result<Self> {
         let Place::Folder(folder) = place else { return Ok(Self::Memory(Mutex::default())) };
         let config = || sled::Config::new().path(folder).cache_capacity(4 << 20);
@@ -81,14 +83,18 @@ impl Rows {
         })
     }
 
-    /// The least key goes last.
+    /// Removes every row whose key starts with `prefix`, the lowest key last.
     pub(super) fn remove_all(&self, prefix: &[u8]) -> Result<()> {
         match self {
             Self::Disk { rows, folder } => {
-                blame(rows.scan_prefix(prefix).keys().rev().try_for_each(|key| rows.remove(key?).map(drop)), folder)?
+                for key in rows.scan_prefix(prefix).keys().rev() {
+                    let key = blame(key, folder)?;
+                    blame(rows.remove(key), folder)?;
+                }
             }
             Self::Memory(rows) => {
-                rows.lock().extract_if(prefix.to_vec()..[prefix, &[0xff]].concat(), |_, _| true).for_each(drop)
+                let keys = prefix.to_vec()..[prefix, &[0xff]].concat();
+                rows.lock().extract_if(keys, |_, _| true).for_each(drop);
             }
         }
         Ok(())
@@ -109,7 +115,7 @@ fn is_corruption(error: &sled::Error) -> bool {
     }
 }
 
-/// Deleting the ledger is advised only where it would help, and so not for a full disk.
+/// Converts an error of sled's. It advises deleting the ledger only where that would help, and so not for a full disk.
 fn blame<T>(result: sled::Result<T>, folder: &Path) -> Result<T> {
     result.map_err(|error| match (is_corruption(&error), error) {
         (false, sled::Error::Io(cause)) => Error::File { path: folder.to_owned(), cause },
@@ -121,11 +127,13 @@ impl Ledger {
     /// Starts afresh if the archive has gone back, or the index was rebuilt.
     pub(crate) fn open(place: &Place, last: Seq, epoch: u64) -> Result<Self> {
         let rows = Rows::open(place)?;
-        let relied_on = rows.get(RELIES_ON)?.map(|bytes| postcard::from_bytes::<(u64, Seq)>(&bytes));
-        if relied_on.is_some_and(|relied_on| !relied_on.is_ok_and(|(old_epoch, seq)| old_epoch == epoch && seq <= last))
-        {
-            rows.remove_all(b"")?;
-            rows.flush()?;
+        if let Some(bytes) = rows.get(RELIES_ON)? {
+            let relied_on = postcard::from_bytes::<(u64, Seq)>(&bytes);
+            let still_holds = relied_on.is_ok_and(|(old_epoch, seq)| old_epoch == epoch && seq <= last);
+            if !still_holds {
+                rows.remove_all(b"")?;
+                rows.flush()?;
+            }
         }
         Ok(Self { rows, epoch: epoch.into() })
     }

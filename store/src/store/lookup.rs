@@ -20,15 +20,15 @@ use crate::{
 /// What has become of an article here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
-    /// It would be taken.
+    /// Nothing is known of the article, so it would be taken.
     Unknown,
-    /// It is served.
+    /// The article is held and served.
     Held,
-    /// It was cancelled, superseded or taken down. Only a takedown also keeps other texts from its id.
+    /// The article was cancelled, superseded or taken down. Only a takedown also keeps other texts from its id.
     Removed,
-    /// It is refused until retention is widened.
+    /// The article has expired, and is refused until retention is widened.
     Expired,
-    /// It is withheld until a sound copy comes.
+    /// The article's record is damaged, so it is withheld until a sound copy comes.
     Damaged,
 }
 
@@ -47,29 +47,30 @@ impl Store {
     /// The grade of an article that is held.
     pub fn grade(&self, key: ShortKey) -> Result<Option<Grade>> {
         let index = self.index.read();
-        match index.recent.grade(key) {
-            None => Ok(index.held(key)?.map(|held| held.grade)),
-            grade => Ok(grade),
+        if let Some(grade) = index.recent.grade(key) {
+            return Ok(Some(grade));
         }
+        Ok(index.held(key)?.map(|held| held.grade))
     }
 
-    /// What [`knows`](Self::knows) says, in more detail.
+    /// What has become of an article. This tells more than [`knows`](Self::knows).
     pub fn fate(&self, key: ShortKey) -> Result<Fate> {
         let index = self.index.read();
         Ok(match index.known(key)? {
             Some(Known::Held(_)) => Fate::Held,
             Some(Known::Removed | Known::Cancelled) => Fate::Removed,
             Some(Known::Expired(_)) => Fate::Expired,
-            None => index.loss(key)?.map_or(Fate::Unknown, |_| Fate::Damaged),
+            None if index.loss(key)?.is_some() => Fate::Damaged,
+            None => Fate::Unknown,
         })
     }
 
-    /// Whether it serves what another node keeps in a bucket.
+    /// Whether this is a read-only node, which serves what another node keeps in a bucket.
     pub fn is_read_only(&self) -> bool {
         self.archive.is_read_only()
     }
 
-    /// One value kept by [`Change::fact`].
+    /// One value kept by [`Change::fact`](crate::Change::fact).
     pub fn fact<T: DeserializeOwned>(&self, topic: &str, name: impl ToString) -> Result<Option<T>> {
         let name = name.to_string();
         if name.len() > MAX_FACT_NAME_BYTES {
@@ -81,7 +82,8 @@ impl Store {
 
     /// Every name and value under a topic, by name.
     pub fn facts<T: DeserializeOwned>(&self, topic: &str) -> Result<Vec<(String, T)>> {
-        let (index, first) = (self.index.read(), key::fact(topic, b""));
+        let index = self.index.read();
+        let first = key::fact(topic, b"");
         let rows = index.kv.range(&first, &key::fact(topic, b"\xff"), Order::Up);
         rows.map(|row| {
             let (key, json) = row?;
@@ -90,7 +92,7 @@ impl Store {
         .collect()
     }
 
-    /// How much it holds.
+    /// How much the store holds.
     pub fn totals(&self) -> Totals {
         self.index.read().progress.totals
     }
@@ -100,7 +102,7 @@ impl Store {
         self.index.read().progress.seq
     }
 
-    /// The end of the order of arrival.
+    /// The end of the log.
     pub fn last_mark(&self) -> Mark {
         self.index.read().progress.mark()
     }
@@ -111,7 +113,7 @@ impl Store {
         Ok((changes.iter().map(|&(_, key)| key).collect(), changes.last().map_or(after, |&(mark, _)| mark)))
     }
 
-    /// Changes whenever the index is rebuilt.
+    /// A number that changes whenever the index is rebuilt.
     pub fn epoch(&self) -> u64 {
         self.index.read().progress.epoch
     }

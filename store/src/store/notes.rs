@@ -17,7 +17,7 @@ impl Store {
         self.ledger.write([NOTE, name.as_bytes()].concat(), json, self.last_seq()).map(drop)
     }
 
-    /// Writes the notes now.
+    /// Writes the notes to disk now, and not within half a second.
     pub fn flush_notes(&self) -> Result<()> {
         self.ledger.rows.flush()
     }

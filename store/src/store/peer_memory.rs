@@ -16,8 +16,24 @@ use super::{
 };
 use crate::{base::error::Result, index::rows::encode};
 
-/// Cells and refusals that are remembered of one peer. Further ones are compared, or asked for, again.
+/// At most this many cells and refusals are remembered of one peer. Further ones are compared, or asked for, again.
 const MAX_ROWS_OF_A_PEER: u64 = 1_000_000;
+
+/// The kinds of row that the ledger has for a peer. The byte follows the peer's id in the key.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(super) enum RowKind {
+    /// The peer's tally of a cell in which it has nothing more for this node.
+    Settled = b'S',
+    /// An article that is not to be asked of the peer.
+    Refused = b'R',
+    /// How many settled cells and refusals there are.
+    Count = b'N',
+    /// The mark up to which this node's cancels have been followed.
+    Followed = b'M',
+    /// All articles that are put off.
+    PutOff = b'P',
+}
 
 /// What a node has learnt in pulling from one peer: settled cells, and articles that it refused.
 pub struct PeerMemory {
@@ -26,11 +42,13 @@ pub struct PeerMemory {
 }
 
 impl PeerMemory {
-    /// Forgets it all if it was learnt under other `terms`, or an article has since ceased to be known.
+    /// Opens the memory of one peer.
+    /// It is emptied if it was learnt under other `terms`, or if an article has since ceased to be known.
     pub fn open(store: Arc<Store>, peer: NodeId, terms: &impl Serialize) -> Result<Self> {
         let forgettings = store.index.read().progress.forgettings;
         let memory = Self { store, prefix: [PEER, peer.as_bytes()].concat() };
-        let (rows, terms) = (memory.rows(), blake3::hash(&encode(&(forgettings, terms))).as_bytes()[..16].to_vec());
+        let rows = memory.rows();
+        let terms = blake3::hash(&encode(&(forgettings, terms))).as_bytes()[..16].to_vec();
         if rows.get(&memory.prefix)?.is_none_or(|old| old != terms) {
             rows.remove_all(&memory.prefix)?;
             rows.insert(memory.prefix.clone(), terms)?;
@@ -42,12 +60,12 @@ impl PeerMemory {
         &self.store.ledger.rows
     }
 
-    pub(super) fn key(&self, kind: u8, value: &impl Serialize) -> Vec<u8> {
-        [&self.prefix[..], &[kind], &encode(value)].concat()
+    pub(super) fn key(&self, kind: RowKind, value: &impl Serialize) -> Vec<u8> {
+        [&self.prefix[..], &[kind as u8], &encode(value)].concat()
     }
 
     fn count_key(&self) -> Vec<u8> {
-        self.key(b'N', &())
+        self.key(RowKind::Count, &())
     }
 
     fn count(&self) -> Result<u64> {
@@ -62,7 +80,7 @@ impl PeerMemory {
         Ok(())
     }
 
-    /// The peer chooses these keys, so it has room for only so many.
+    /// Writes a row, unless the peer has its full number of them. There is a limit since the peer chooses the keys.
     fn remember(&self, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
         let count = self.count()?;
         if count >= MAX_ROWS_OF_A_PEER && self.rows().get(&key)?.is_none() {
@@ -77,22 +95,25 @@ impl PeerMemory {
 
     /// Records cells with the peer's tally of each.
     pub fn settle(&self, cells: &[(Cell, Tally)]) -> Result<()> {
-        cells.iter().try_for_each(|(cell, tally)| self.remember(self.key(b'S', cell), encode(tally)))
+        for (cell, tally) in cells {
+            self.remember(self.key(RowKind::Settled, cell), encode(tally))?;
+        }
+        Ok(())
     }
 
     /// Keeps an article from being asked of this peer again.
     pub fn refuse(&self, key: ShortKey) -> Result<()> {
-        self.remember(self.key(b'R', &key), Vec::new())
+        self.remember(self.key(RowKind::Refused, &key), Vec::new())
     }
 }
 
 impl Memory for PeerMemory {
     fn knows(&self, key: ShortKey) -> io::Result<bool> {
-        Ok(self.store.knows(key)? || self.rows().get(&self.key(b'R', &key))?.is_some())
+        Ok(self.store.knows(key)? || self.rows().get(&self.key(RowKind::Refused, &key))?.is_some())
     }
 
     fn settled(&self, cell: Cell) -> io::Result<Option<Tally>> {
-        Ok(self.rows().get(&self.key(b'S', &cell))?.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
+        Ok(self.rows().get(&self.key(RowKind::Settled, &cell))?.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
     }
 }
 

@@ -20,17 +20,22 @@ use crate::{
     },
 };
 
-/// Differing copies kept of one article. Further ones count as duplicates.
+/// At most this many differing copies of one article are kept. Further ones count as duplicates.
 const MAX_VARIANTS: usize = 16;
-/// Group names that a store can know, also those that no source's share is charged for.
+/// A store knows at most this many group names, counting those that no source's share is charged for.
 const MAX_GROUPS: usize = 2_000_000;
 
 /// What is to be done with one arrival.
 enum Verdict {
+    /// Nothing is written.
     Drop(Outcome),
+    /// The article is new.
     Add,
+    /// The copy is kept as a variant.
     KeepBeside,
+    /// The copy is served in place of this one.
     Replace(Held),
+    /// The copy takes the place of this lost record.
     Repair(Loss),
 }
 
@@ -40,99 +45,134 @@ pub(crate) struct Plan<'a> {
     pub(crate) outcomes: Vec<Outcome>,
     pub(crate) records: Vec<(Header, &'a Arrival)>,
     pub(crate) groups_to_list: BTreeSet<&'a GroupName>,
-    /// For after the records: they give repaired and replaced articles the rest of their numbers back.
+    /// These events follow the records. They give repaired and replaced articles the rest of their numbers back.
     pub(crate) moves: Vec<Event>,
-    /// The content of each article's records in this batch, and whether one of those is to be served.
-    copies: HashMap<ShortKey, (Vec<ContentPrefix>, bool)>,
+    copies: HashMap<ShortKey, PlannedCopies>,
     last_numbers: HashMap<&'a GroupName, ArticleNumber>,
     drawn: HashSet<(&'a GroupName, ArticleNumber)>,
-    /// The names that this batch brings.
+    /// The group names that this batch brings.
     new_names: HashSet<&'a GroupName>,
-    /// The index's shares with those names charged, once there are any.
+    /// A copy of the index's shares with the new names charged to them. It is made when the first new name comes.
     shares: Option<NameShares>,
 }
 
+/// The records that one batch has of one article.
+#[derive(Default)]
+struct PlannedCopies {
+    contents: Vec<ContentPrefix>,
+    /// Whether one of the records is to be served.
+    is_served: bool,
+}
+
 impl<'a> Plan<'a> {
+    /// Plans a batch whose first record will have the sequence number `first`.
     pub(crate) fn new(index: &Index, arrivals: &'a [Arrival], first: Seq, now: Time) -> Result<Self> {
         let mut plan = Self::default();
         for arrival in arrivals {
-            let (article, mut origin) = (&arrival.article, arrival.origin.clone());
-            let (outcome, kind, edition, numbers) = match plan.compare(index, arrival)? {
-                Verdict::Drop(outcome) => (outcome, None, arrival.edition, Numbers::default()),
-                Verdict::KeepBeside => (Outcome::Variant, Some(Kind::Variant), arrival.edition, Numbers::default()),
-                Verdict::Add => match plan.draw_numbers(index, arrival)? {
-                    Some(numbers) => (Outcome::Stored, Some(Kind::Article), arrival.edition, numbers),
-                    None => (Outcome::NoRoom, None, arrival.edition, Numbers::default()),
-                },
-                Verdict::Replace(held) => {
-                    // In case the record that it replaces is ever lost.
-                    let (edition, numbers) = plan.keep_numbers(arrival, index.loss_of(&held)?, Edition::Cur);
-                    (Outcome::Preferred, Some(Kind::Preferred), edition, numbers)
-                }
-                Verdict::Repair(loss) => {
-                    let (edition, numbers) = plan.keep_numbers(arrival, loss, arrival.edition);
-                    // Its news has gone out once already.
-                    origin.live = false;
-                    (Outcome::Stored, Some(Kind::Article), edition, numbers)
-                }
-            };
-            if let Some(kind) = kind {
-                let (copies, is_served) = plan.copies.entry(article.key().short()).or_default();
-                copies.push(article.content_hash().prefix());
-                *is_served |= kind != Kind::Variant;
-                let (seq, id, day) = (Seq(first.0 + plan.records.len() as u64), article.id().clone(), article.day());
-                plan.records.push((Header { kind, seq, id, arrived: now, day, origin, edition, numbers }, arrival));
-            }
+            let seq = Seq(first.0 + plan.records.len() as u64);
+            let outcome = plan.add(index, arrival, seq, now)?;
             plan.outcomes.push(outcome);
         }
         Ok(plan)
     }
 
-    /// Gives the edition and numbers for the record, and plans the moves that restore the rest, down to `narrowest`.
-    fn keep_numbers(
-        &mut self,
-        arrival: &Arrival,
-        Loss { mut entries, .. }: Loss,
-        narrowest: Edition,
-    ) -> (Edition, Numbers) {
-        let (key, later) = (arrival.article.key(), entries.drain(1..).filter(|(edition, _)| edition.holds(narrowest)));
-        self.moves.extend(later.map(|(edition, numbers)| Event::Move { key, edition, numbers }));
-        let (edition, numbers) = entries.swap_remove(0);
-        (edition.max(narrowest), numbers)
+    /// Decides on one arrival, and plans its record if it is to have one.
+    fn add(&mut self, index: &Index, arrival: &'a Arrival, seq: Seq, now: Time) -> Result<Outcome> {
+        let article = &arrival.article;
+        let mut origin = arrival.origin.clone();
+        let (kind, edition, numbers) = match self.judge(index, arrival)? {
+            Verdict::Drop(outcome) => return Ok(outcome),
+            Verdict::KeepBeside => (Kind::Variant, arrival.edition, Numbers::default()),
+            Verdict::Add => match self.draw_numbers(index, arrival)? {
+                Some(numbers) => (Kind::Article, arrival.edition, numbers),
+                None => return Ok(Outcome::NoRoom),
+            },
+            Verdict::Replace(held) => {
+                // The new record repeats the numbers, in case the one that it replaces is ever lost.
+                let (edition, numbers) = self.keep_numbers(arrival, index.loss_of(&held)?, Edition::Cur);
+                (Kind::Preferred, edition, numbers)
+            }
+            Verdict::Repair(loss) => {
+                let (edition, numbers) = self.keep_numbers(arrival, loss, arrival.edition);
+                // The article has gone out as news once already.
+                origin.live = false;
+                (Kind::Article, edition, numbers)
+            }
+        };
+        let copies = self.copies.entry(article.key().short()).or_default();
+        copies.contents.push(article.content_hash().prefix());
+        copies.is_served |= kind != Kind::Variant;
+        let header =
+            Header { kind, seq, id: article.id().clone(), arrived: now, day: article.day(), origin, edition, numbers };
+        self.records.push((header, arrival));
+        Ok(match kind {
+            Kind::Article => Outcome::Stored,
+            Kind::Variant => Outcome::Variant,
+            Kind::Preferred => Outcome::Preferred,
+        })
     }
 
-    fn compare(&self, index: &Index, arrival: &Arrival) -> Result<Verdict> {
-        let (key, content) = (arrival.article.key().short(), arrival.article.content_hash().prefix());
-        let (in_batch, is_served) =
-            self.copies.get(&key).map_or((&[][..], false), |(copies, is_served)| (copies, *is_served));
-        let may_replace = |numbers: &Numbers| {
-            arrival.is_preferred
-                && BTreeSet::from_iter(arrival.article.filed_in()) == numbers.0.iter().map(|(group, _)| group).collect()
-        };
+    /// Gives the edition and the old numbers for a record, and plans the moves that restore the article's other
+    /// numbers, in editions down to `narrowest`.
+    fn keep_numbers(&mut self, arrival: &Arrival, old: Loss, narrowest: Edition) -> (Edition, Numbers) {
+        let mut entries = old.entries;
+        let (first_edition, first_numbers) = entries.remove(0);
+        for (edition, numbers) in entries {
+            if edition.holds(narrowest) {
+                self.moves.push(Event::Move { key: arrival.article.key(), edition, numbers });
+            }
+        }
+        (first_edition.max(narrowest), first_numbers)
+    }
+
+    /// Compares an arrival with what the index, and the batch so far, have under its id.
+    fn judge(&self, index: &Index, arrival: &Arrival) -> Result<Verdict> {
+        let key = arrival.article.key().short();
+        let content = arrival.article.content_hash().prefix();
         let known = index.known(key)?;
         let is_cancelled = known.is_some() && index.is_cancelled(key, content, &arrival.locks)?;
-        match (known, index.loss(key)?) {
-            (Some(Known::Held(held)), _) if held.content == content => return Ok(Verdict::Drop(Outcome::Duplicate)),
-            _ if is_cancelled => return Ok(Verdict::Drop(Outcome::Removed)),
-            _ if is_served => {}
-            (Some(Known::Held(held)), _) if may_replace(&index.named(&held.entries[0])) => {
-                return Ok(Verdict::Replace(held));
-            }
-            (Some(Known::Held(_)), _) => {}
-            (Some(Known::Cancelled), _) => return Ok(Verdict::Add),
-            (Some(_), _) if arrival.is_restored && index.is_withheld(key)? => return Ok(Verdict::Add),
-            (Some(_), _) => return Ok(Verdict::Drop(Outcome::Removed)),
-            (None, Some(loss)) if loss.content == content || may_replace(&loss.entries[0].1) => {
-                return Ok(Verdict::Repair(loss));
-            }
-            (None, Some(_)) => {}
-            (None, None) => return Ok(Verdict::Add),
+        let loss = index.loss(key)?;
+        if matches!(&known, Some(Known::Held(held)) if held.content == content) {
+            return Ok(Verdict::Drop(Outcome::Duplicate));
         }
-        let copies: BTreeSet<_> = index.copies(key)?.into_iter().map(|copy| copy.1).chain(in_batch.to_vec()).collect();
-        let is_spare = copies.contains(&content) || copies.len() >= MAX_VARIANTS + usize::from(is_served);
+        if is_cancelled {
+            return Ok(Verdict::Drop(Outcome::Removed));
+        }
+        if self.copies.get(&key).is_some_and(|planned| planned.is_served) {
+            return self.judge_other_copy(index, key, content);
+        }
+        Ok(match (known, loss) {
+            (Some(Known::Held(held)), _)
+                if arrival.is_preferred && has_same_groups(arrival, &index.named(&held.entries[0])) =>
+            {
+                Verdict::Replace(held)
+            }
+            (Some(Known::Held(_)), _) => self.judge_other_copy(index, key, content)?,
+            (Some(Known::Cancelled), _) => Verdict::Add,
+            (Some(_), _) if arrival.is_restored && index.is_withheld(key)? => Verdict::Add,
+            (Some(_), _) => Verdict::Drop(Outcome::Removed),
+            (None, Some(loss)) if loss.content == content => Verdict::Repair(loss),
+            (None, Some(loss)) if arrival.is_preferred && has_same_groups(arrival, &loss.entries[0].1) => {
+                Verdict::Repair(loss)
+            }
+            (None, Some(_)) => self.judge_other_copy(index, key, content)?,
+            (None, None) => Verdict::Add,
+        })
+    }
+
+    /// A copy that will not be served is kept as a variant, unless it is known or the article has enough of them.
+    fn judge_other_copy(&self, index: &Index, key: ShortKey, content: ContentPrefix) -> Result<Verdict> {
+        let mut contents: BTreeSet<_> = index.copies(key)?.into_iter().map(|(_, content)| content).collect();
+        let mut max_copies = MAX_VARIANTS;
+        if let Some(planned) = self.copies.get(&key) {
+            contents.extend(&planned.contents);
+            max_copies += usize::from(planned.is_served);
+        }
+        let is_spare = contents.contains(&content) || contents.len() >= max_copies;
         Ok(if is_spare { Verdict::Drop(Outcome::Duplicate) } else { Verdict::KeepBeside })
     }
 
+    /// Numbers an article in each of its groups. Gives `None` if there is no room for its names or numbers.
     fn draw_numbers(&mut self, index: &Index, arrival: &'a Arrival) -> Result<Option<Numbers>> {
         let Arrival { article, may_list, .. } = arrival;
         if !self.take_new_names(index, arrival) {
@@ -152,8 +192,9 @@ impl<'a> Plan<'a> {
             self.drawn.insert((name, number));
             let is_unlisted =
                 index.groups.named(name.as_str()).is_none_or(|(_, state)| state.status == Status::Unlisted);
-            self.groups_to_list
-                .extend((is_unlisted && !arrival.is_restored && may_list.has_group(name)).then_some(name));
+            if is_unlisted && !arrival.is_restored && may_list.has_group(name) {
+                self.groups_to_list.insert(name);
+            }
         }
         Ok(Some(numbers))
     }
@@ -190,4 +231,10 @@ impl<'a> Plan<'a> {
         let is_free = number.can_be_kept() && number > index.progress.floor && !was_used;
         Ok((is_free && !self.drawn.contains(&(name, number))).then_some(number))
     }
+}
+
+/// Whether an arrival is filed in exactly the groups that these numbers are for.
+fn has_same_groups(arrival: &Arrival, numbers: &Numbers) -> bool {
+    let numbered_in: BTreeSet<_> = numbers.0.iter().map(|(group, _)| group).collect();
+    BTreeSet::from_iter(arrival.article.filed_in()) == numbered_in
 }

@@ -50,7 +50,8 @@ impl Store {
     /// Turns an [`Error::Search`] into an [`Error::File`] if the operating system caused it, as with a full disk.
     /// The former advises rebuilding the search index, which would not help then.
     pub(crate) fn blame(&self, error: Error) -> Error {
-        let (Error::Search(message), Place::Folder(path)) = (&error, self.tables.join(FOLDER)) else { return error };
+        let Error::Search(message) = &error else { return error };
+        let Place::Folder(path) = self.tables.join(FOLDER) else { return error };
         match system_error_in(message) {
             Some(cause) if !means_damage(&cause) => Error::File { path, cause },
             _ => error,

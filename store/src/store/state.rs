@@ -1,4 +1,4 @@
-//! One data directory, and the two ways to change it.
+//! The parts of an open store, and the steps that every write goes through.
 
 use std::{collections::BTreeSet, fs::File, sync::Arc};
 
@@ -27,8 +27,9 @@ pub(crate) const INDEX: &str = "articles";
 
 /// The archive, its index and the ledger. One process has it at a time.
 pub struct Store {
-    /// Of the index, and of whatever else is derived.
+    /// Where the index is kept, with whatever else is derived from the archive.
     pub(crate) tables: Place,
+    /// This is held for the whole of each write, so that there is one writer at a time.
     pub(crate) writer: Mutex<Writer>,
     pub(crate) index: RwLock<Index>,
     pub(crate) archive: Box<dyn Archive>,
@@ -36,17 +37,18 @@ pub struct Store {
     /// Records that reading has found damaged, and that nobody has looked into.
     pub(crate) suspects: Mutex<BTreeSet<Seq>>,
     pub(crate) search: Search,
-    /// Last, so that it is released last.
+    /// The lock on the data directory is the last field, so that it is released last.
     _lock: Option<File>,
 }
 
 pub(crate) struct Writer {
-    /// The index lacks part of something durable, so its counters cannot be trusted until a restart.
+    /// Whether the index lacks part of something durable. Its counters then cannot be trusted until a restart.
     pub(crate) is_index_behind: bool,
 }
 
 impl Writer {
-    /// An index that is behind must be neither added to nor written. The next start goes on from its last sound state.
+    /// Fails if the index is behind.
+    /// It must then be neither added to nor written, and the next start goes on from its last sound state.
     pub(crate) fn check_index(&self) -> Result<()> {
         if self.is_index_behind { Err(Error::Index("it missed a change".into())) } else { Ok(()) }
     }
@@ -58,7 +60,8 @@ impl Writer {
         append: impl FnOnce() -> Result<()>,
         index: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let was_behind = std::mem::replace(&mut self.is_index_behind, true);
+        let was_behind = self.is_index_behind;
+        self.is_index_behind = true;
         let appended = append();
         if appended.is_ok() {
             index()?;
@@ -94,13 +97,15 @@ impl Store {
         }))
     }
 
-    /// Housekeeping comes before a write, so that its failure never hides that the write succeeded.
+    /// Flushes the index if that is due.
+    /// This comes before a write, so that its failure never hides that the write succeeded.
     pub(crate) fn prepare(&self, writer: &Writer) -> Result<()> {
         writer.check_index()?;
         let is_due = self.index.read().kv.pending_bytes() >= FLUSH_BYTES;
         if is_due { Index::flush(&self.index) } else { Ok(()) }
     }
 
+    /// Appends events to the journal as one frame, and indexes them.
     pub(crate) fn journal(&self, writer: &mut Writer, events: Vec<Event>, time: Time) -> Result<()> {
         if events.is_empty() {
             return Ok(());
@@ -117,7 +122,8 @@ impl Store {
     }
 
     fn flush(&self, writer: &Writer) -> Result<()> {
-        // Only the index can name what is lost from a pack that has no table yet.
+        // The index is flushed after any new record,
+        // since only it can name what is lost from a pack that has no table yet.
         let is_due = !writer.is_index_behind && self.index.read().has_much_pending();
         if is_due { Index::flush(&self.index) } else { Ok(()) }
     }

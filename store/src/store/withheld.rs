@@ -25,7 +25,8 @@ impl Store {
         rows.map(|row| decode(&row?.1)).collect()
     }
 
-    /// The copy that was held of one of them. Committing it undoes the removal, and draws new numbers.
+    /// The copy that was held of an article that a notice removed.
+    /// Committing it undoes the removal, and draws new numbers.
     pub fn withheld_copy(&self, key: Key) -> Result<Option<Arrival>> {
         let Some((_, Some(seq))) = self.index.read().get::<(Key, Option<Seq>)>(&key::withheld(key.short()))? else {
             return Ok(None);
@@ -34,11 +35,11 @@ impl Store {
             Err(Error::Damaged(_)) => return Ok(None),
             record => record?,
         };
-        // Its news has gone out once already.
+        let Ok(article) = Article::parse(record.article) else { return Ok(None) };
+        // The article has gone out as news once already.
         let origin = Origin { live: false, ..record.header.origin };
-        let may_list = Arc::new(Scope::of(Edition::Raw));
-        let mut copy = Article::parse(record.article).ok().map(|article| Arrival::new(article, origin, may_list));
-        copy.iter_mut().for_each(|copy| copy.is_restored = true);
-        Ok(copy)
+        let mut copy = Arrival::new(article, origin, Arc::new(Scope::of(Edition::Raw)));
+        copy.is_restored = true;
+        Ok(Some(copy))
     }
 }

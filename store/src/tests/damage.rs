@@ -24,17 +24,19 @@ fn verify(store: &Store) -> Findings {
 }
 
 /// A closed store with articles 1 to 3, each in a chunk of its own.
-struct Site(TempDir);
+struct DataDir(TempDir);
 
-impl Site {
+impl DataDir {
     fn new(is_sealed: bool) -> Self {
-        let site = Self(tempfile::tempdir().unwrap());
-        let store = site.open();
-        (1..=3).for_each(|id| drop(store.commit(&[long(id)], NOW).unwrap()));
+        let data = Self(tempfile::tempdir().unwrap());
+        let store = data.open();
+        for id in 1..=3 {
+            store.commit(&[long(id)], NOW).unwrap();
+        }
         if is_sealed {
             store.seal().unwrap();
         }
-        site
+        data
     }
 
     fn open(&self) -> Arc<Store> {
@@ -51,11 +53,18 @@ impl Site {
         fs::write(self.path(name), bytes).unwrap();
     }
 
+    /// Flips the same bit in both copies of the journal, so that neither can mend the other.
+    fn damage_both_journals(&self) {
+        for copy in ["a", "b"] {
+            self.edit(&format!("archive/journal-{copy}/000000000001.log"), |bytes| bytes[40] ^= 1);
+        }
+    }
+
     fn forget_index(&self) {
         fs::remove_dir_all(self.path("index")).unwrap();
     }
 
-    /// The group after one more article.
+    /// Commits one more article, restarts, and gives the group's numbers with their articles' ids.
     fn carry_on(&self) -> Vec<(u32, usize)> {
         let store = self.open();
         store.commit(&[plain(9)], NOW).unwrap();
@@ -66,9 +75,9 @@ impl Site {
 
 #[test]
 fn any_gzip_reader_gets_the_text_of_a_pack() {
-    for (site, pack) in [(Site::new(false), OPEN_PACK), (Site::new(true), SEALED_PACK)] {
+    for (data, pack) in [(DataDir::new(false), OPEN_PACK), (DataDir::new(true), SEALED_PACK)] {
         let mut text = String::new();
-        flate2::read::MultiGzDecoder::new(fs::File::open(site.path(pack)).unwrap()).read_to_string(&mut text).unwrap();
+        flate2::read::MultiGzDecoder::new(fs::File::open(data.path(pack)).unwrap()).read_to_string(&mut text).unwrap();
         assert!(text.starts_with("#! compeer-pack 1\n#! article 20062 seq=1 id=<1@made-up.example> "), "{text:.99}");
         assert_eq!(text.matches("#! article").count(), 3);
     }
@@ -76,7 +85,8 @@ fn any_gzip_reader_gets_the_text_of_a_pack() {
 
 #[test]
 fn damage_in_the_open_pack_costs_one_chunk_and_no_number_is_used_again() {
-    let (first, second) = ((1, 1), (2, 2));
+    let first = (1, 1);
+    let second = (2, 2);
     for (at, has_index, expected) in [
         (30_000, true, [first, (3, 3), (4, 9)]),
         (50_000, true, [first, second, (4, 9)]),
@@ -84,17 +94,17 @@ fn damage_in_the_open_pack_costs_one_chunk_and_no_number_is_used_again() {
         (30_000, false, [first, (3, 3), (5, 9)]),
     ] {
         for is_rebuilt in [false, true] {
-            let site = Site::new(false);
-            site.edit(OPEN_PACK, |bytes| bytes[at] ^= 1);
+            let data = DataDir::new(false);
+            data.edit(OPEN_PACK, |bytes| bytes[at] ^= 1);
             if !has_index {
-                site.forget_index();
+                data.forget_index();
             }
             if is_rebuilt {
-                site.open().reindex(NOW).unwrap();
+                data.open().reindex(NOW).unwrap();
             }
-            verify(&site.open());
-            assert_eq!((site.carry_on(), site.open().totals().damaged), (expected.into(), has_index.into()));
-            assert_eq!(fs::read_dir(site.path("archive/damaged")).unwrap().count(), 1);
+            verify(&data.open());
+            assert_eq!((data.carry_on(), data.open().totals().damaged), (expected.into(), has_index.into()));
+            assert_eq!(fs::read_dir(data.path("archive/damaged")).unwrap().count(), 1);
         }
     }
 }
@@ -103,142 +113,139 @@ fn damage_in_the_open_pack_costs_one_chunk_and_no_number_is_used_again() {
 fn damage_to_either_record_of_a_preferred_article_changes_nothing_at_a_rebuild() {
     let better = || arrival(1, "a.b", "", "Qz7Xk2Vw9Jp4").preferred();
     for (pack, is_preferred) in [(SEALED_PACK, false), ("archive/packs/000000000004-1.gz", true)] {
-        let site = Site::new(true);
-        let store = site.open();
-        [Edition::Raw, Edition::Pur]
-            .into_iter()
-            .for_each(|edition| store.change(vec![Change::Move(key(1).short(), edition)], NOW).unwrap());
+        let data = DataDir::new(true);
+        let store = data.open();
+        for edition in [Edition::Raw, Edition::Pur] {
+            store.change(vec![Change::Move(key(1).short(), edition)], NOW).unwrap();
+        }
         store.commit(&[better()], NOW).and_then(|_| store.seal()).unwrap();
         drop(store);
-        site.edit(pack, |bytes| bytes[90] ^= 1);
-        site.forget_index();
-        let store = site.open();
+        data.edit(pack, |bytes| bytes[90] ^= 1);
+        data.forget_index();
+        let store = data.open();
         assert_eq!(store.fate(key(1).short()).unwrap() == Fate::Damaged, is_preferred);
         store.commit(&[better()], NOW).and_then(|_| store.reindex(NOW)).unwrap();
         assert_eq!(numbered(&store.view(Scope::of(Edition::Pur)), "a.b"), [(2, 2), (3, 3), (4, 1)]);
         verify(&store);
         store.purge(key(1), NOW).unwrap();
-        assert_eq!(files_with(&site.path("archive/packs"), "<1@"), Vec::<PathBuf>::new());
+        assert_eq!(files_with(&data.path("archive/packs"), "<1@"), Vec::<PathBuf>::new());
     }
 }
 
 #[test]
 fn no_damage_reaches_a_backup() {
-    let spoilers: [fn(&Site); 3] = [
-        |site| {
-            site.edit(SEALED_PACK, |bytes| bytes[90] ^= 1);
-            site.open().purge(key(3), NOW).unwrap();
+    let spoilers: [fn(&DataDir); 3] = [
+        |data| {
+            data.edit(SEALED_PACK, |bytes| bytes[90] ^= 1);
+            data.open().purge(key(3), NOW).unwrap();
         },
-        |site| {
-            site.edit(SEALED_PACK, |bytes| bytes[90] ^= 1);
-            site.edit("archive/packs/000000000001-1.table", |bytes| bytes[66] ^= 1);
+        |data| {
+            data.edit(SEALED_PACK, |bytes| bytes[90] ^= 1);
+            data.edit("archive/packs/000000000001-1.table", |bytes| bytes[66] ^= 1);
         },
-        |site| {
-            ["a", "b"]
-                .iter()
-                .for_each(|copy| site.edit(&format!("archive/journal-{copy}/000000000001.log"), |bytes| bytes[40] ^= 1))
-        },
+        DataDir::damage_both_journals,
     ];
     for spoil in spoilers {
-        let (site, backup) = (Site::new(true), tempfile::tempdir().unwrap());
-        site.open().change(vec![Change::fact("test", "later", Some(&7))], NOW).unwrap();
-        site.open().back_up(backup.path(), false, &|_, _| true).unwrap();
-        spoil(&site);
-        assert!(site.open().back_up(backup.path(), false, &|_, _| true).is_err());
+        let data = DataDir::new(true);
+        let backup = tempfile::tempdir().unwrap();
+        data.open().change(vec![Change::fact("test", "later", Some(&7))], NOW).unwrap();
+        data.open().back_up(backup.path(), false, &|_, _| true).unwrap();
+        spoil(&data);
+        assert!(data.open().back_up(backup.path(), false, &|_, _| true).is_err());
         assert_eq!(numbered(&everything(&open(backup.path())), "a.b"), [(1, 1), (2, 2), (3, 3)]);
     }
 }
 
 #[test]
 fn a_number_lost_with_its_chunk_is_not_used_again() {
-    let site = Site::new(true);
-    site.edit(SEALED_PACK, |bytes| *bytes.iter_mut().nth_back(20).unwrap() ^= 1);
-    site.open().purge(key(1), NOW).unwrap();
-    site.forget_index();
-    assert_eq!(site.carry_on(), [(2, 2), (4, 9)]);
+    let data = DataDir::new(true);
+    data.edit(SEALED_PACK, |bytes| *bytes.iter_mut().nth_back(20).unwrap() ^= 1);
+    data.open().purge(key(1), NOW).unwrap();
+    data.forget_index();
+    assert_eq!(data.carry_on(), [(2, 2), (4, 9)]);
 }
 
 #[test]
 fn a_table_is_rebuilt_from_its_pack() {
     let table = "archive/packs/000000000001-1.table";
     for is_lost in [true, false] {
-        let site = Site::new(true);
-        let sound = fs::read(site.path(table)).unwrap();
+        let data = DataDir::new(true);
+        let sound = fs::read(data.path(table)).unwrap();
         if is_lost {
-            fs::remove_file(site.path(table)).unwrap()
+            fs::remove_file(data.path(table)).unwrap()
         } else {
-            site.edit(table, |bytes| bytes[66] ^= 1)
+            data.edit(table, |bytes| bytes[66] ^= 1)
         }
-        assert_eq!(verify(&site.open()).checked, 3);
-        assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 3), (4, 9)]);
-        assert_eq!(fs::read(site.path(table)).unwrap(), sound);
+        assert_eq!(verify(&data.open()).checked, 3);
+        assert_eq!(data.carry_on(), [(1, 1), (2, 2), (3, 3), (4, 9)]);
+        assert_eq!(fs::read(data.path(table)).unwrap(), sound);
     }
 }
 
 #[test]
 fn a_missing_pack_or_a_newer_format_stops_the_store() {
-    let site = Site::new(true);
-    fs::remove_file(site.path(SEALED_PACK)).unwrap();
-    assert!(matches!(Store::open(site.0.path(), None, NOW), Err(Error::MissingPack(_))));
-    site.edit("archive/packs.list", |bytes| bytes["compeer-packs ".len()] = b'2');
-    assert!(matches!(Store::open(site.0.path(), None, NOW), Err(Error::Newer(_))));
+    let data = DataDir::new(true);
+    fs::remove_file(data.path(SEALED_PACK)).unwrap();
+    assert!(matches!(Store::open(data.0.path(), None, NOW), Err(Error::MissingPack(_))));
+    data.edit("archive/packs.list", |bytes| bytes["compeer-packs ".len()] = b'2');
+    assert!(matches!(Store::open(data.0.path(), None, NOW), Err(Error::Newer(_))));
 }
 
 #[test]
 fn either_copy_of_the_journal_mends_the_other() {
-    let site = Site::new(false);
+    let data = DataDir::new(false);
     let fact = |name: &str| vec![Change::fact("test", name, Some(&7))];
-    ["x", "y"].into_iter().for_each(|name| site.open().change(fact(name), NOW).unwrap());
+    for name in ["x", "y"] {
+        data.open().change(fact(name), NOW).unwrap();
+    }
     let copies = ["archive/journal-a/000000000001.log", "archive/journal-b/000000000001.log"];
-    let sound = fs::read(site.path(copies[0])).unwrap();
-    site.edit(copies[0], |bytes| bytes[40] ^= 1);
-    site.edit(copies[1], |bytes| bytes.truncate(bytes.len() - 5));
-    assert_eq!(site.open().facts::<u8>("test").unwrap(), [("x".into(), 7), ("y".into(), 7)]);
-    assert_eq!(copies.map(|copy| fs::read(site.path(copy)).unwrap()), [sound.clone(), sound]);
+    let sound = fs::read(data.path(copies[0])).unwrap();
+    data.edit(copies[0], |bytes| bytes[40] ^= 1);
+    data.edit(copies[1], |bytes| bytes.truncate(bytes.len() - 5));
+    assert_eq!(data.open().facts::<u8>("test").unwrap(), [("x".into(), 7), ("y".into(), 7)]);
+    assert_eq!(copies.map(|copy| fs::read(data.path(copy)).unwrap()), [sound.clone(), sound]);
 }
 
 #[test]
 fn the_journal_takes_entries_after_it_has_been_read_with_damage() {
-    let site = Site::new(false);
-    let store = site.open();
-    ["a", "b"]
-        .iter()
-        .for_each(|copy| site.edit(&format!("archive/journal-{copy}/000000000001.log"), |bytes| bytes[40] ^= 1));
+    let data = DataDir::new(false);
+    let store = data.open();
+    data.damage_both_journals();
     store.purge(key(1), NOW).unwrap();
     store.change(vec![Change::fact("test", "late", Some(&7))], NOW).unwrap();
     drop(store);
-    site.forget_index();
-    assert_eq!(site.open().fact("test", "late").unwrap(), Some(7));
+    data.forget_index();
+    assert_eq!(data.open().fact("test", "late").unwrap(), Some(7));
 }
 
 #[test]
 fn an_older_archive_under_a_newer_index_reuses_no_number_and_settles_nothing() {
-    let site = Site::new(false);
-    let backup = fs::read(site.path(OPEN_PACK)).unwrap();
+    let data = DataDir::new(false);
+    let backup = fs::read(data.path(OPEN_PACK)).unwrap();
     let memory = |store| PeerMemory::open(store, NodeId::from([1; 32]), &"terms").unwrap();
-    let store = site.open();
+    let store = data.open();
     store.commit(&[plain(4), plain(5)], NOW).unwrap();
     index::articles::Index::flush(&store.index).unwrap();
     memory(store).settle(&[(Cell::ROOT, Tally::default())]).unwrap();
-    assert!(memory(site.open()).settled(Cell::ROOT).unwrap().is_some());
+    assert!(memory(data.open()).settled(Cell::ROOT).unwrap().is_some());
 
-    fs::write(site.path(OPEN_PACK), backup).unwrap();
-    assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 3), (6, 9)]);
-    assert!(memory(site.open()).settled(Cell::ROOT).unwrap().is_none());
+    fs::write(data.path(OPEN_PACK), backup).unwrap();
+    assert_eq!(data.carry_on(), [(1, 1), (2, 2), (3, 3), (6, 9)]);
+    assert!(memory(data.open()).settled(Cell::ROOT).unwrap().is_none());
 }
 
 proptest! {
     #![proptest_config(seeded(16))]
     #[test]
     fn a_torn_write_loses_only_itself(cut in 1..20_000usize, zeros in 0..2usize) {
-        let site = Site::new(false);
+        let data = DataDir::new(false);
         // An index never has what was not acknowledged.
-        site.forget_index();
-        site.edit(OPEN_PACK, |bytes| {
+        data.forget_index();
+        data.edit(OPEN_PACK, |bytes| {
             bytes.truncate(bytes.len() - cut);
             bytes.extend(vec![0xff; zeros * 4096]);
         });
-        prop_assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 9)]);
+        prop_assert_eq!(data.carry_on(), [(1, 1), (2, 2), (3, 9)]);
     }
 }
 
@@ -250,17 +257,17 @@ proptest! {
         bit in 0..8u8,
         loses_index in prop::sample::select(vec![0, 1, 2, 3]),
     ) {
-        let site = Site::new(true);
+        let data = DataDir::new(true);
         let in_editions = |store: &Arc<Store>| Edition::ALL.map(|edition| numbered(&store.view(Scope::of(edition)), "a.b"));
-        let store = site.open();
+        let store = data.open();
         store.change(Vec::from_iter((1..=3).map(|id| Change::Move(key(id).short(), Edition::Cur))), NOW).unwrap();
         index::articles::Index::flush(&store.index).unwrap();
         let before = in_editions(&store);
         drop(store);
-        site.edit(SEALED_PACK, |bytes| *place.get_mut(bytes) ^= 1 << bit);
+        data.edit(SEALED_PACK, |bytes| *place.get_mut(bytes) ^= 1 << bit);
         let open_at = |step| {
-            if loses_index == step { site.forget_index(); }
-            site.open()
+            if loses_index == step { data.forget_index(); }
+            data.open()
         };
         let findings = verify(&open_at(1));
         prop_assert_eq!(findings.mended, ["packs/000000000001-1.gz"]);
@@ -268,8 +275,11 @@ proptest! {
         let damaged = store.damaged().unwrap();
         prop_assert!(damaged.len() <= 1 && findings.checked + damaged.len() as u64 == 3);
         prop_assert_eq!(in_editions(&store)[2].len() as u64, findings.checked);
-        let copies: Vec<_> = (1..=3).flat_map(|id| [arrival(id, "a.b", "", "Other text."), long(id)]).collect();
-        store.commit(&Vec::from_iter(copies.into_iter().map(|mut copy| { copy.edition = Edition::Cur; copy })), NOW).unwrap();
+        let mut copies: Vec<_> = (1..=3).flat_map(|id| [arrival(id, "a.b", "", "Other text."), long(id)]).collect();
+        for copy in &mut copies {
+            copy.edition = Edition::Cur;
+        }
+        store.commit(&copies, NOW).unwrap();
         drop(store);
         let store = open_at(3);
         prop_assert_eq!((verify(&store), store.totals().damaged), (Findings { checked: 6, ..Findings::default() }, 0));
@@ -277,55 +287,61 @@ proptest! {
         let known = usize::from(loses_index == 1);
         prop_assert_eq!(&in_editions(&store)[known..], &before[known..]);
         let view = everything(&store);
-        prop_assert!((1..=3).all(|id| view.read(view.find(key(id).short()).unwrap().unwrap().handle).unwrap().bytes == long(id).article().bytes()));
+        for id in 1..=3 {
+            let found = view.find(key(id).short()).unwrap().unwrap();
+            prop_assert!(view.read(found.handle).unwrap().bytes == long(id).article().bytes());
+        }
     }
 }
 
 #[test]
 fn verifying_mends_the_open_pack_tables_and_the_journal() {
-    let site = Site::new(true);
-    let store = site.open();
-    (4..=5).for_each(|id| drop(store.commit(&[long(id)], NOW).unwrap()));
+    let data = DataDir::new(true);
+    let store = data.open();
+    for id in 4..=5 {
+        store.commit(&[long(id)], NOW).unwrap();
+    }
     let files = ["packs/000000000001-1.table", "packs/000000000004-0.gz", "journal-b/000000000001.log"];
-    files.iter().for_each(|file| site.edit(&format!("archive/{file}"), |bytes| bytes[100] ^= 1));
+    for file in files.iter() {
+        data.edit(&format!("archive/{file}"), |bytes| bytes[100] ^= 1);
+    }
     assert_eq!(verify(&store), Findings { checked: 4, mended: files.map(String::from).into(), unmended: Vec::new() });
     assert_eq!(store.damaged().unwrap()[0].message_id.as_ref().unwrap().key(), key(4));
     store.commit(&[long(4)], NOW).unwrap();
-    ["a", "b"]
-        .iter()
-        .for_each(|copy| site.edit(&format!("archive/journal-{copy}/000000000001.log"), |bytes| bytes[40] ^= 1));
+    data.damage_both_journals();
     assert_eq!(verify(&store).unmended.len(), 1);
     assert_eq!(numbered(&everything(&store), "a.b"), [(1, 1), (2, 2), (3, 3), (4, 4), (5, 5)]);
 }
 
 #[test]
 fn the_articles_of_a_pack_that_is_given_up_are_awaited() {
-    let site = Site::new(true);
-    index::articles::Index::flush(&site.open().index).unwrap();
-    fs::remove_file(site.path(SEALED_PACK)).unwrap();
-    fs::write(site.path("archive/packs.list"), "compeer-packs 1\n").unwrap();
-    let store = site.open();
+    let data = DataDir::new(true);
+    index::articles::Index::flush(&data.open().index).unwrap();
+    fs::remove_file(data.path(SEALED_PACK)).unwrap();
+    fs::write(data.path("archive/packs.list"), "compeer-packs 1\n").unwrap();
+    let store = data.open();
     assert_eq!((verify(&store).checked, store.totals().damaged), (0, 3));
 }
 
 #[test]
 fn expiry_gives_room_back_and_reuses_no_number() {
-    let site = Site::new(true);
-    let store = site.open();
+    let data = DataDir::new(true);
+    let store = data.open();
     store.commit(&[arrival(2, "a.b", "", "A variant."), plain(4)], NOW).unwrap();
     store.change(vec![Change::Expire(Vec::from_iter((1..=4).map(|id| key(id).short())))], NOW).unwrap();
     store.reclaim(true, &|_, _| true).unwrap();
-    assert_eq!((files_with(site.0.path(), "made-up"), store.totals()), (Vec::new(), Totals::default()));
+    assert_eq!((files_with(data.0.path(), "made-up"), store.totals()), (Vec::new(), Totals::default()));
     drop(store);
-    site.forget_index();
-    let group = everything(&site.open()).group("a.b").unwrap();
-    assert_eq!((group.low.0, site.carry_on()), (5, vec![(5, 9)]));
+    data.forget_index();
+    let group = everything(&data.open()).group("a.b").unwrap();
+    assert_eq!((group.low.0, data.carry_on()), (5, vec![(5, 9)]));
 }
 
 fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path);
     let has_text = |path: &PathBuf| {
-        let (bytes, mut expanded) = (fs::read(path).unwrap_or_default(), Vec::new());
+        let bytes = fs::read(path).unwrap_or_default();
+        let mut expanded = Vec::new();
         flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut expanded).ok();
         [bytes, expanded].iter().any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
     };
@@ -339,13 +355,13 @@ fn a_purge_leaves_no_trace_even_if_it_is_interrupted() {
     let copy =
         |body| arrival_of(format!("Subject: {SECRET}\nNewsgroups: a.b\nMessage-ID: <4@made-up.example>\n\n{body}\n"));
     for is_interrupted in [false, true] {
-        let site = Site::new(false);
-        let store = site.open();
+        let data = DataDir::new(false);
+        let store = data.open();
         store.commit(&[copy("First."), plain(5)], NOW).unwrap();
         store.seal().unwrap();
         index::articles::Index::flush(&store.index).unwrap();
         store.commit(&[copy("Second.")], NOW).unwrap();
-        assert_eq!(files_with(site.0.path(), SECRET).len(), 3);
+        assert_eq!(files_with(data.0.path(), SECRET).len(), 3);
         if is_interrupted {
             store
                 .change(
@@ -354,28 +370,28 @@ fn a_purge_leaves_no_trace_even_if_it_is_interrupted() {
                 )
                 .unwrap();
             drop(store);
-            site.open();
+            data.open();
         } else {
             store.purge(key(4), NOW).unwrap();
-            assert_eq!(files_with(site.0.path(), SECRET), Vec::<PathBuf>::new());
+            assert_eq!(files_with(data.0.path(), SECRET), Vec::<PathBuf>::new());
             drop(store);
         }
-        assert_eq!(files_with(site.0.path(), SECRET), Vec::<PathBuf>::new());
-        site.forget_index();
-        assert_eq!(site.carry_on(), [(1, 1), (2, 2), (3, 3), (5, 5), (6, 9)]);
+        assert_eq!(files_with(data.0.path(), SECRET), Vec::<PathBuf>::new());
+        data.forget_index();
+        assert_eq!(data.carry_on(), [(1, 1), (2, 2), (3, 3), (5, 5), (6, 9)]);
     }
 }
 
 #[test]
 fn a_purge_erases_a_second_record_that_no_tombstone_names_and_reuses_none_of_its_numbers() {
-    let site = Site::new(true);
-    let store = site.open();
+    let data = DataDir::new(true);
+    let store = data.open();
     let archive::record::Record { header, article } = store.archive.read(Seq(2)).unwrap();
     let again = archive::record::Header { seq: Seq(4), numbers: "a.b:4".parse().unwrap(), ..header };
     store.archive.append(&[(&again, &article)]).unwrap();
     drop(store);
-    site.open().purge(key(2), NOW).unwrap();
-    assert_eq!(files_with(&site.path("archive/packs"), "<2@"), Vec::<PathBuf>::new());
-    site.forget_index();
-    assert_eq!(site.carry_on(), [(1, 1), (3, 3), (5, 9)]);
+    data.open().purge(key(2), NOW).unwrap();
+    assert_eq!(files_with(&data.path("archive/packs"), "<2@"), Vec::<PathBuf>::new());
+    data.forget_index();
+    assert_eq!(data.carry_on(), [(1, 1), (3, 3), (5, 9)]);
 }

@@ -42,7 +42,7 @@ fn cancel(which_key: usize) -> Arrival {
     news(100 + which_key, &headers, "Cancelled.")
 }
 
-/// As intake does.
+/// Takes articles in by the same steps as a node's intake.
 fn admit(store: &Store, arrivals: Vec<Arrival>) {
     let are_cancelled = store.obey_cancels(&arrivals, NOW).unwrap();
     store.commit(&store.successors(&arrivals).unwrap(), NOW).unwrap();
@@ -61,13 +61,15 @@ fn bars(store: &Store) -> usize {
 
 proptest! {
     #![proptest_config(seeded(300))]
-    /// Numbers below 4 are texts, and the others cancels.
+    /// In a batch, numbers below 4 stand for texts, and the others for cancels.
     #[test]
     fn the_first_text_that_no_cancel_opens_is_served(
         batches in prop::collection::vec((prop::collection::vec(0..6usize, 1..4), any::<bool>()), 1..7),
     ) {
         let home = Home::Memory(Arc::default());
-        let (mut store, mut texts, mut opened) = (home.open().unwrap(), Vec::new(), BTreeSet::new());
+        let mut store = home.open().unwrap();
+        let mut texts = Vec::new();
+        let mut opened = BTreeSet::new();
         for (batch, restarts) in batches {
             admit(&store, batch.iter().map(|&n| if n < 4 { text(n) } else { cancel(n - 4) }).collect());
             texts.extend(batch.iter().copied().filter(|&n| n < 4));

@@ -60,7 +60,9 @@ impl Home {
 }
 
 fn on_both(test: impl Fn(Arc<Store>)) {
-    Home::both().iter().for_each(|home| test(home.open().unwrap()));
+    for home in Home::both().iter() {
+        test(home.open().unwrap());
+    }
 }
 
 /// Each number in a group, with the id in the article's own text.
@@ -131,7 +133,9 @@ fn a_group_that_is_listed_late_shows_what_came_before() {
 #[test]
 fn arrivals_are_found_by_time() {
     on_both(|store| {
-        (1..=3).for_each(|id| drop(store.commit(&[plain(id)], NOW.plus(10 * id as i64)).unwrap()));
+        for id in 1..=3 {
+            store.commit(&[plain(id)], NOW.plus(10 * id as i64)).unwrap();
+        }
         let view = everything(&store);
         let (found, last) = view.arrivals(view.mark_at(NOW.plus(20)).unwrap(), 10).unwrap();
         assert_eq!(found.iter().map(|(_, article)| article.key).collect::<Vec<_>>(), [key(2).short(), key(3).short()]);
@@ -162,7 +166,9 @@ fn what_is_known_of_a_peer_holds_only_under_the_same_terms() {
     use compeer_protocol::reconcile::Memory;
     on_both(|store| {
         let memory = |peer, terms| PeerMemory::open(store.clone(), [peer; 32].into(), &terms).unwrap();
-        [1, 2].into_iter().for_each(|peer| memory(peer, "old").refuse(key(1).short()).unwrap());
+        for peer in [1, 2] {
+            memory(peer, "old").refuse(key(1).short()).unwrap();
+        }
         let knows = |(peer, terms)| memory(peer, terms).knows(key(1).short()).unwrap();
         assert_eq!([(1, "old"), (1, "new"), (1, "old"), (2, "old")].map(knows), [true, false, false, true]);
     });

@@ -16,11 +16,11 @@ const GROUPS: [&str; 4] = ["a.b", "a.b,c.d", "c.d", "e.0,e.1,e.2,e.3,e.4,e.5,e.6
 
 #[derive(Debug, Clone)]
 enum Action {
-    /// Ids, each with the version of its body.
+    /// Commits these ids, each with the given version of its body.
     Commit(Vec<(usize, u8)>),
     Remove(usize),
     Purge(usize),
-    /// An id, with a version of its body.
+    /// Commits a preferred copy of an id, with the given version of its body.
     Prefer(usize, u8),
     Expire(Vec<usize>),
     Lapse,
@@ -79,25 +79,27 @@ impl Model {
     fn expire(&mut self, id: usize) {
         if !self.removed.contains(&id) && self.bodies.remove(&id).is_some() {
             self.editions.remove(&id);
-            self.groups.values_mut().flatten().filter(|row| row.0 == id).for_each(|row| row.1 = Editions::default());
+            for row in self.groups.values_mut().flatten().filter(|row| row.0 == id) {
+                row.1 = Editions::default();
+            }
             self.expired.push(id);
         }
     }
 
     fn enter(&mut self, id: usize, editions: Editions) {
-        GROUPS[id % GROUPS.len()]
-            .split(',')
-            .for_each(|group| self.groups.entry(group.into()).or_default().push((id, editions)));
+        for group in GROUPS[id % GROUPS.len()].split(',') {
+            self.groups.entry(group.into()).or_default().push((id, editions));
+        }
     }
 
     fn move_to(&mut self, id: usize, edition: Edition) {
         let Some(old) = self.editions.get_mut(&id).filter(|_| !self.removed.contains(&id)) else { return };
-        let (old, new) = (Editions::holding(std::mem::replace(old, edition)), Editions::holding(edition));
-        self.groups
-            .values_mut()
-            .flatten()
-            .filter(|row| row.0 == id)
-            .for_each(|row| row.1 = row.1.without(old.without(new)));
+        let previous = std::mem::replace(old, edition);
+        let old = Editions::holding(previous);
+        let new = Editions::holding(edition);
+        for row in self.groups.values_mut().flatten().filter(|row| row.0 == id) {
+            row.1 = row.1.without(old.without(new));
+        }
         if !new.without(old).is_empty() {
             self.enter(id, new.without(old));
         }
@@ -155,7 +157,9 @@ fn check_cell(view: &View, cell: Cell, items: &[(usize, Day, Item)], depth: usiz
         children.iter().map(|child| child.1).sum::<compeer_protocol::pyramid::Tally>(),
         view.tally(cell).unwrap()
     );
-    children.into_iter().filter(|_| depth < 4).for_each(|(child, _)| check_cell(view, child, items, depth + 1));
+    for (child, _) in children.into_iter().filter(|_| depth < 4) {
+        check_cell(view, child, items, depth + 1);
+    }
 }
 
 fn action() -> impl Strategy<Value = Action> {
@@ -172,12 +176,15 @@ fn action() -> impl Strategy<Value = Action> {
 }
 
 fn play(home: &Home, actions: Vec<Action>) {
-    let (mut store, mut model) = (home.open().unwrap(), Model::default());
+    let mut store = home.open().unwrap();
+    let mut model = Model::default();
     let some_groups = Scope::of(Edition::Pur).in_groups(&"a.*,e.1".parse().unwrap());
     let some_days = Scope { since: Some("1990-01-02".parse().unwrap()), ..some_groups.clone() };
     for action in actions {
-        // So that their sums are remembered, and must follow the change.
-        [&some_groups, &some_days].into_iter().for_each(|scope| _ = store.view(scope.clone()).root().unwrap());
+        // Asking for these sums has the index remember them, so that they must follow the change.
+        for scope in [&some_groups, &some_days] {
+            store.view(scope.clone()).root().unwrap();
+        }
         match action {
             Action::Commit(batch) => {
                 let arrivals: Vec<_> = batch.iter().map(|&(id, body)| version(id, body)).collect();
@@ -201,7 +208,9 @@ fn play(home: &Home, actions: Vec<Action>) {
             }
             Action::Expire(ids) => {
                 store.change(vec![Change::Expire(ids.iter().map(|&id| key(id).short()).collect())], NOW).unwrap();
-                ids.into_iter().for_each(|id| model.expire(id));
+                for id in ids {
+                    model.expire(id);
+                }
             }
             Action::Lapse => {
                 store.change(vec![Change::Lapse], NOW).unwrap();
@@ -232,6 +241,8 @@ proptest! {
     #![proptest_config(seeded(48))]
     #[test]
     fn the_store_agrees_with_the_model(actions in prop::collection::vec(action(), 10..50)) {
-        Home::both().iter().for_each(|home| play(home, actions.clone()));
+        for home in Home::both() {
+            play(&home, actions.clone());
+        }
     }
 }

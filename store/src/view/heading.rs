@@ -13,24 +13,24 @@ use crate::base::error::Result;
 /// An article's overview, decoded.
 #[derive(Debug, Clone)]
 pub struct Heading {
-    /// For [`View::read`].
+    /// Pass this to [`View::read`] to get the text.
     pub handle: Handle,
-    /// Its id.
+    /// The article's Message-ID.
     pub id: MessageId,
-    /// Its subject.
+    /// The `Subject` header.
     pub subject: String,
-    /// All of its `From` header.
+    /// The whole `From` header.
     pub from: String,
-    /// The same for every way of writing that.
+    /// Identifies the author, however the `From` header is written.
     pub author_id: AuthorId,
-    /// If its `Date` is readable.
+    /// When the article was written, if its `Date` is readable.
     pub time: Option<Time>,
-    /// The listed groups of the view that it is filed in.
+    /// The listed groups of the view that the article is filed in.
     pub groups: Vec<GroupName>,
 }
 
 impl Heading {
-    /// Its `From` header, taken apart.
+    /// The `From` header, taken apart into name and address.
     pub fn author(&self) -> Author {
         Author::split(&self.from)
     }
@@ -40,14 +40,17 @@ impl View {
     /// The heading of the article with that key.
     pub fn heading(&self, key: ShortKey) -> Result<Option<Heading>> {
         let row = self.row(key, |row| {
+            // The first three fields of an overview are the subject, the author and the date.
             let fields = [0, 1, 2].map(|index| row.overview().field(index).to_vec());
             Some((row.handle, row.overview().id()?, row.numbers().map(|(name, _)| name.clone()).collect(), fields))
         })?;
         let Some((handle, id, groups, [subject, from, date])) = row.flatten() else { return Ok(None) };
-        // One article that cannot be read must not spoil a whole list.
+        // The text is read only if a header needs it for decoding.
+        // A failure is ignored, so that it does not spoil a whole list.
         let article = LazyCell::new(|| self.read(handle).map(|stored| stored.bytes).unwrap_or_default());
         let text = |value: &[u8]| Decoded::lone_value(value).unwrap_or_else(|| Decoded::of(&article).value(value));
-        let (author_id, time) = (AuthorId::of(&from), Time::from_header(&date));
+        let author_id = AuthorId::of(&from);
+        let time = Time::from_header(&date);
         Ok(Some(Heading { handle, id, subject: text(&subject), from: text(&from), author_id, time, groups }))
     }
 }

@@ -1,4 +1,4 @@
-//! A view's partition pyramid.
+//! The partition pyramid of a view: the counts and sums by which two nodes compare what they hold.
 
 use std::{collections::BTreeMap, io, iter, ops::RangeInclusive};
 
@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// Rows read under one hold of the index lock, so that a long listing does not hold up commits.
+/// This many rows are read under one hold of the index lock, so that a long listing does not hold up commits.
 const PAGE_ROWS: usize = 8192;
 
 impl View {
@@ -52,7 +52,7 @@ impl View {
         concatenate(self.group_year_pages())
     }
 
-    /// The same, a part at a time. A part may be empty.
+    /// Gives what [`group_years`](Self::group_years) does, a page at a time. A page may be empty.
     pub fn group_year_pages(&self) -> impl Iterator<Item = Result<Vec<(GroupName, Period, Tally)>>> {
         let codes = Period::ALL.codes();
         let first = key::cell(1, *codes.start(), Some(GroupId(0)));
@@ -61,19 +61,22 @@ impl View {
             let Some((year, Some(group))) = key::cell_in(key) else { return Ok(None) };
             let tally = decode::<Sums>(value)?.within(lens.scope.edition).tally();
             let is_in_view = tally.count > 0 && lens.has_group(group);
-            Ok(is_in_view.then(|| (lens.index.groups.get(group).name.clone(), year, tally)))
+            if !is_in_view {
+                return Ok(None);
+            }
+            Ok(Some((lens.index.groups.get(group).name.clone(), year, tally)))
         })
     }
 
     /// The days that have articles, in order.
     pub(crate) fn days(&self) -> Result<Vec<Day>> {
-        let days = self.scope().day_codes();
-        let sums = if days.is_empty() { BTreeMap::new() } else { self.lens().sums_at(Period::DAY_LEVEL, days)? };
-        Ok(sums
-            .into_iter()
-            .filter(|(_, sum)| sum.tally().count > 0)
-            .filter_map(|(day, _)| Day::from_code(day.code()))
-            .collect())
+        let codes = self.scope().day_codes();
+        if codes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sums = self.lens().sums_at(Period::DAY_LEVEL, codes)?;
+        let with_articles = sums.into_iter().filter(|(_, sum)| sum.tally().count > 0);
+        Ok(with_articles.filter_map(|(day, _)| Day::from_code(day.code())).collect())
     }
 
     /// The articles of a day, in order of arrival.
@@ -85,7 +88,7 @@ impl View {
         Ok(found)
     }
 
-    /// Each as often as it has groups in view.
+    /// Gives a cell's keys in order, each as often as its article has groups in view.
     fn sorted_keys(&self, cell: Cell) -> Result<Vec<ShortKey>> {
         let mut keys = Vec::new();
         self.visit_keys(cell, |key| keys.push(key))?;
@@ -93,11 +96,13 @@ impl View {
         Ok(keys)
     }
 
-    /// Visits each key as often as it has groups in view.
+    /// Visits a cell's keys, each as often as its article has groups in view.
     fn visit_keys(&self, cell: Cell, mut visit: impl FnMut(ShortKey)) -> Result<()> {
         let groups = self.lens().groups_in(cell.period())?;
         for page in groups.into_iter().flat_map(|group| self.pages_of_group(cell, group)) {
-            page?.into_iter().for_each(&mut visit);
+            for key in page? {
+                visit(key);
+            }
         }
         Ok(())
     }
@@ -117,7 +122,7 @@ impl View {
         concatenate(self.key_pages(group, period))
     }
 
-    /// The same, a part at a time. A part may be empty.
+    /// Gives what [`keys_in`](Self::keys_in) does, a page at a time. A page may be empty.
     pub fn key_pages(&self, group: &GroupName, period: Period) -> impl Iterator<Item = Result<Vec<ShortKey>>> {
         let lens = self.lens();
         let id = lens.index.groups.named(group.as_str()).map(|(id, _)| id).filter(|&id| lens.has_group(id));
@@ -139,9 +144,10 @@ fn concatenate<T>(pages: impl Iterator<Item = Result<Vec<T>>>) -> Result<Vec<T>>
     Ok(all)
 }
 
-/// The codes of the period's days that are in scope. It may be empty.
+/// The codes of the period's days that are in scope. The range may be empty.
 fn codes_in_scope(scope: &Scope, period: Period) -> RangeInclusive<u32> {
-    let (all, wanted) = (period.codes(), scope.day_codes());
+    let all = period.codes();
+    let wanted = scope.day_codes();
     *all.start().max(wanted.start())..=*all.end().min(wanted.end())
 }
 
@@ -216,12 +222,14 @@ impl Lens<'_> {
         let mut parts = Vec::new();
         for (part, whole) in self.sums_at(period.level() + 1, period.codes())? {
             let sum = if codes_in_scope(self.scope, part) == part.codes() { whole } else { self.sum(part)? };
-            parts.extend((sum.tally().count > 0).then_some((part, sum)));
+            if sum.tally().count > 0 {
+                parts.push((part, sum));
+            }
         }
         Ok(parts)
     }
 
-    /// Sums over the scope's groups and edition, whatever its dates.
+    /// Gives the sum of each period at one level, over the scope's groups and edition, whatever the scope's dates.
     fn sums_at(&self, level: usize, codes: RangeInclusive<u32>) -> Result<BTreeMap<Period, Sum>> {
         let mut sums = BTreeMap::<Period, Sum>::new();
         self.visit_cells(level, codes, !self.scope.groups.is_empty(), |period, _, sum| {
@@ -236,6 +244,7 @@ impl Lens<'_> {
         Ok(groups)
     }
 
+    /// Visits the cells of one level: with `by_group` one for each group in view, and otherwise those over all groups.
     fn visit_cells(
         &self,
         level: usize,
@@ -247,7 +256,8 @@ impl Lens<'_> {
         let last = key::cell(level, *codes.end(), by_group.then_some(GroupId(u32::MAX)));
         for row in self.index.kv.range(&first, &last, Order::Up) {
             let (key, value) = row?;
-            if let Some((period, group)) = key::cell_in(&key).filter(|cell| cell.1.is_none_or(|id| self.has_group(id)))
+            if let Some((period, group)) = key::cell_in(&key)
+                && group.is_none_or(|id| self.has_group(id))
             {
                 visit(period, group, decode::<Sums>(&value)?.within(self.scope.edition));
             }

@@ -30,7 +30,7 @@ use crate::{
 pub struct View {
     pub(crate) store: Arc<Store>,
     scope: Scope,
-    /// By group id, so that each name is matched once.
+    /// Whether each group is in the scope, by group id, so that each name is matched only once.
     has_group: Mutex<Vec<bool>>,
 }
 
@@ -38,42 +38,42 @@ pub struct View {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Group {
     id: GroupId,
-    /// Its name.
+    /// The group's name.
     pub name: GroupName,
-    /// Its status and description.
+    /// The group's posting status and description.
     pub listing: Listing,
-    /// When it was listed here.
+    /// When the group was listed here.
     pub since: Time,
-    /// Its articles.
+    /// How many articles the group has.
     pub count: u32,
     /// The lowest number; one more than `high` if there are no articles.
     pub low: ArticleNumber,
-    /// The highest number that it has had.
+    /// The highest number that the group has had.
     pub high: ArticleNumber,
 }
 
-/// Leave to read one article. Only a view gives these out.
+/// Permission to read one article. Only a view gives these out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handle(Seq);
 
 /// An article found by its key.
 #[derive(Debug, Clone)]
 pub struct Found {
-    /// Its key.
+    /// The article's key.
     pub key: ShortKey,
-    /// For [`View::read`]. Handles sort in order of arrival.
+    /// Pass this to [`View::read`] to get the text. Handles sort in order of arrival.
     pub handle: Handle,
-    /// Its partition.
+    /// The day that the article is filed under in the pyramid.
     pub day: Day,
-    /// The narrowest edition that holds it.
+    /// The narrowest edition that holds the article.
     pub edition: Edition,
-    /// Of the best source that has offered it.
+    /// The grade of the best source that has offered the article.
     pub grade: Grade,
-    /// Whether it came as news, and not as history.
+    /// Whether the article came as news, and not as history.
     pub live: bool,
-    /// Its size as stored.
+    /// The article's size as stored.
     pub bytes: usize,
-    /// When it first came.
+    /// Where in the log the article first came.
     pub arrival: Mark,
     /// Whether another copy was served before this one.
     pub is_replaced: bool,
@@ -81,9 +81,9 @@ pub struct Found {
 
 /// An article's line in the overview.
 pub struct Row<'a> {
-    /// For [`View::read`].
+    /// Pass this to [`View::read`] to get the text.
     pub handle: Handle,
-    /// In the group scanned; 0 when found by key.
+    /// The article's number in the group that is scanned, or 0 if it was found by its key.
     pub number: ArticleNumber,
     card: Card<'a>,
     lens: &'a Lens<'a>,
@@ -92,31 +92,32 @@ pub struct Row<'a> {
 /// An article's text.
 #[derive(Debug)]
 pub struct Stored {
-    /// Its id, which the text may lack.
+    /// The article's Message-ID, which the text may lack.
     pub id: MessageId,
-    /// How it came.
+    /// How the article reached this node.
     pub origin: Origin,
-    /// When it came.
+    /// When the article reached this node.
     pub arrived: Time,
-    /// With CRLF line ends, otherwise as received.
+    /// The text as it was received, but with CRLF line ends.
     pub bytes: Vec<u8>,
 }
 
 impl Found {
     fn of(key: ShortKey, held: &Held) -> Self {
         let &Held { seq, day, edition, grade, live, bytes, .. } = held;
-        let (arrival, is_replaced) = (held.arrival(), held.arrival().seq != seq);
+        let arrival = held.arrival();
+        let is_replaced = held.arrival().seq != seq;
         Self { key, handle: Handle(seq), day, edition, grade, live, bytes: bytes as usize, arrival, is_replaced }
     }
 }
 
 impl Row<'_> {
-    /// Its overview.
+    /// The article's overview fields.
     pub fn overview(&self) -> &Overview<'_> {
         &self.card.overview
     }
 
-    /// Its number in each listed group of the view.
+    /// The article's number in each listed group of the view.
     pub fn numbers(&self) -> impl Iterator<Item = (&GroupName, ArticleNumber)> {
         self.card.numbers.iter().filter(|(id, _)| self.lens.has_group(*id)).filter_map(|&(id, number)| {
             let group = self.lens.index.groups.get(id);
@@ -125,7 +126,7 @@ impl Row<'_> {
     }
 }
 
-/// The index, held still, with the scope to read it by.
+/// A read lock on the index, together with the scope that limits what may be read from it.
 pub(crate) struct Lens<'a> {
     pub(crate) index: RwLockReadGuard<'a, Index>,
     pub(crate) scope: &'a Scope,
@@ -147,8 +148,11 @@ impl Lens<'_> {
 
     fn group(&self, id: GroupId, state: &GroupState) -> Option<Group> {
         let Status::Listed { listing, since } = &state.status else { return None };
+        if !self.has_group(id) {
+            return None;
+        }
         let extent = state.extents[self.scope.edition as usize];
-        self.has_group(id).then(|| Group {
+        Some(Group {
             id,
             name: state.name.clone(),
             listing: listing.clone(),
@@ -165,6 +169,7 @@ impl Lens<'_> {
         if !editions.contains(self.scope.edition) || !self.scope.has_day(day) {
             return Ok(None);
         }
+        // An article in many groups has its card in a row of its own.
         let own_row = if card.is_empty() { self.index.kv.get(&key::card(seq, editions))? } else { None };
         let card = decode(own_row.as_deref().unwrap_or(card))?;
         Ok(Some(visit(&Row { handle: Handle(seq), number, card, lens: self })))
@@ -177,14 +182,17 @@ impl Store {
         View::new(self.clone(), scope)
     }
 
+    /// Reads a record, whatever the scope. A damaged one is noted, so that its pack gets verified.
     pub(crate) fn read(&self, seq: Seq) -> Result<Stored> {
         const MAX_SUSPECTS: usize = 4096;
-        let Record { header, article } = self.archive.read(seq).inspect_err(|error| {
+        let record = self.archive.read(seq);
+        if let Err(Error::Damaged(_)) = record {
             let mut suspects = self.suspects.lock();
-            if matches!(error, Error::Damaged(_)) && suspects.len() < MAX_SUSPECTS {
+            if suspects.len() < MAX_SUSPECTS {
                 suspects.insert(seq);
             }
-        })?;
+        }
+        let Record { header, article } = record?;
         Ok(Stored { id: header.id, origin: header.origin, arrived: header.arrived, bytes: article })
     }
 }
@@ -205,7 +213,7 @@ impl View {
         Lens { index, scope: &self.scope, has_group }
     }
 
-    /// Its limits.
+    /// The edition, groups and dates that the view is limited to.
     pub fn scope(&self) -> &Scope {
         &self.scope
     }
@@ -216,7 +224,7 @@ impl View {
         lens.index.groups.by_name().filter_map(|(id, state)| lens.group(id, state)).collect()
     }
 
-    /// One of [`groups`](Self::groups).
+    /// The listed group with that name, if it is in view.
     pub fn group(&self, name: &str) -> Option<Group> {
         let lens = self.lens();
         lens.index.groups.named(name).and_then(|(id, state)| lens.group(id, state))
@@ -230,7 +238,8 @@ impl View {
         order: Order,
         mut visit: impl FnMut(&Row<'_>) -> ControlFlow<T>,
     ) -> Result<Option<T>> {
-        let (lens, (first, last)) = (self.lens(), numbers.into_inner());
+        let lens = self.lens();
+        let (first, last) = numbers.into_inner();
         if first > last || !lens.has_group(group.id) {
             return Ok(None);
         }
@@ -250,10 +259,9 @@ impl View {
     /// Visits the row of the article with that key.
     pub fn row<T>(&self, key: ShortKey, visit: impl FnOnce(&Row<'_>) -> T) -> Result<Option<T>> {
         let lens = self.lens();
-        let entries = lens.held(key)?.into_iter().flat_map(|held| held.entries);
-        let mut numbers =
-            entries.filter(|entry| entry.editions.contains(self.scope.edition)).flat_map(|entry| entry.numbers);
-        let Some((group, number)) = numbers.next() else { return Ok(None) };
+        let Some(held) = lens.held(key)? else { return Ok(None) };
+        let in_edition = held.entries.iter().filter(|entry| entry.editions.contains(self.scope.edition));
+        let Some(&(group, number)) = in_edition.flat_map(|entry| &entry.numbers).next() else { return Ok(None) };
         let Some(value) = lens.index.kv.get(&key::number(group, number))? else { return Ok(None) };
         lens.row(ArticleNumber(0), &value, visit)
     }
@@ -276,7 +284,8 @@ impl View {
     /// The mark just before the first arrival at or after `time`.
     pub fn mark_at(&self, time: Time) -> Result<Mark> {
         let index = self.store.index.read();
-        let first = index.kv.range(&key::arrival(time), &key::arrival(Time(i64::MAX)), Order::Up).next().transpose()?;
+        let mut later = index.kv.range(&key::arrival(time), &key::arrival(Time(i64::MAX)), Order::Up);
+        let first = later.next().transpose()?;
         Ok(match first.map(|(_, mark)| decode(&mark)).transpose()? {
             Some(Mark { seq, step: 0 }) => Mark { seq: Seq(seq.0 - 1), step: u32::MAX },
             Some(Mark { seq, step }) => Mark { seq, step: step - 1 },
@@ -287,15 +296,16 @@ impl View {
     /// Looks at up to `limit` arrivals after a mark, and gives those that came into view there.
     /// Also gives where to go on from, which is `after` once there are no more.
     pub fn arrivals(&self, after: Mark, limit: usize) -> Result<(Vec<(Mark, Found)>, Mark)> {
-        let (lens, mut found) = (self.lens(), Vec::new());
+        let lens = self.lens();
+        let mut found = Vec::new();
         let marks = lens.index.marks_after(after, limit)?;
         for &(mark, key) in &marks {
             let entered_here = |entry: &Entry| entry.mark == mark && entry.editions.contains(self.scope.edition);
-            found.extend(
-                lens.held(key)?
-                    .filter(|held| held.entries.iter().any(entered_here))
-                    .map(|held| (mark, Found::of(key, &held))),
-            );
+            if let Some(held) = lens.held(key)?
+                && held.entries.iter().any(entered_here)
+            {
+                found.push((mark, Found::of(key, &held)));
+            }
         }
         Ok((found, marks.last().map_or(after, |&(mark, _)| mark)))
     }
@@ -303,13 +313,16 @@ impl View {
     /// Looks at up to `limit` keys after one, and gives the articles there that are in no group outside the view.
     /// Also gives the last key looked at, unless there was none.
     pub fn wholly_within(&self, after: Option<ShortKey>, limit: usize) -> Result<(Vec<Found>, Option<ShortKey>)> {
-        let (lens, mut found, mut last) = (self.lens(), Vec::new(), None);
+        let lens = self.lens();
+        let mut found = Vec::new();
+        let mut last = None;
         let first = after.map_or(key::article([0; 16].into()), |key| [key::article(key), vec![0]].concat());
         let end = [key::article([0xff; 16].into()), vec![0]].concat();
         for row in lens.index.kv.range(&first, &end, Order::Up).take(limit) {
-            let (key, known) = row?;
-            last = Some(key::short_key_ending(&key));
-            if let (Some(key), Known::Held(held)) = (last, decode(&known)?)
+            let (row_key, known) = row?;
+            let key = key::short_key_ending(&row_key);
+            last = Some(key);
+            if let Known::Held(held) = decode(&known)?
                 && self.scope.edition.holds(held.edition)
                 && self.scope.has_day(held.day)
                 && held.groups().all(|group| lens.has_group(group))

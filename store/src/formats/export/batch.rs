@@ -1,4 +1,4 @@
-//! mbox and rnews.
+//! Writes the formats that are one file: mbox and rnews.
 
 use std::{
     io::{self, BufWriter, Write},
@@ -33,7 +33,8 @@ impl Batch {
             return write_mbox(article, &mut self.draft);
         }
         let text = article.to_text();
-        writeln!(self.draft, "#! rnews {}", text.len()).and_then(|()| self.draft.write_all(&text))
+        writeln!(self.draft, "#! rnews {}", text.len())?;
+        self.draft.write_all(&text)
     }
 }
 
@@ -42,7 +43,9 @@ pub fn write_mbox(article: &Article, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "From {MBOX_SENDER} {}", article.time().unwrap_or_default().to_mbox())?;
     for line in article.to_text().split_inclusive(|&byte| byte == b'\n') {
         let quotes = line.iter().take_while(|&&byte| byte == b'>').count();
-        out.write_all(if line[quotes..].starts_with(b"From ") { b">" } else { b"" })?;
+        if line[quotes..].starts_with(b"From ") {
+            out.write_all(b">")?;
+        }
         out.write_all(line)?;
     }
     out.write_all(b"\n")
@@ -54,6 +57,7 @@ impl Sink for Batch {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        disk::publish(self.draft.into_inner().map_err(|failure| failure.into_error()).at(&self.path)?, &self.path)
+        let draft = self.draft.into_inner().map_err(|failure| failure.into_error()).at(&self.path)?;
+        disk::publish(draft, &self.path)
     }
 }

@@ -1,8 +1,8 @@
-//! AATU's BFF: a directory for each article.
+//! Writes AATU's format BFF, which has a directory for each article.
 
 use std::{
     fs::{self, Permissions},
-    io::{BufWriter, Write},
+    io::{self, BufWriter, Write},
     ops::ControlFlow,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -32,70 +32,101 @@ pub(super) struct Bff<'a> {
 
 impl Sink for Bff<'_> {
     fn add(&mut self, article: &Article) -> Result<()> {
-        let (id, text) = (article.id(), article.to_text());
-        let quarters = names::quarters(id.as_str().as_bytes());
-        let parent = quarters.iter().fold(self.root.clone(), |path, quarter| path.join(format!("{quarter:08x}")));
-        let (path, body) = (parent.join(names::of_id(id)), Head::parse(&text).body());
-        let (id, day) = (format!("{id}\n"), format!("{}\n", article.day()));
-        let files =
-            [("id", id.as_bytes()), ("hd", &text[..text.len() - body.len() - 1]), ("bd", body), ("yd", day.as_bytes())];
-        if files.iter().all(|(name, bytes)| fs::read(path.join(name)).is_ok_and(|old| old == *bytes)) {
+        let id = article.id();
+        let mut parent = self.root.clone();
+        for quarter in names::quarters(id.as_str().as_bytes()) {
+            parent.push(format!("{quarter:08x}"));
+        }
+        let path = parent.join(names::of_id(id));
+
+        let text = article.to_text();
+        let body = Head::parse(&text).body();
+        let head = &text[..text.len() - body.len() - 1];
+        let id_line = format!("{id}\n");
+        let day_line = format!("{}\n", article.day());
+        let files = [("id", id_line.as_bytes()), ("hd", head), ("bd", body), ("yd", day_line.as_bytes())];
+        let is_there = files.iter().all(|(name, bytes)| fs::read(path.join(name)).is_ok_and(|old| old == *bytes));
+        if is_there {
+            // An earlier export may have marked the article as removed.
             return disk::remove(&path.join("dd"));
         }
-        let build = || {
-            fs::create_dir_all(&parent)?;
-            let aside = || {
-                let mut builder = tempfile::Builder::new();
-                builder.prefix(disk::DRAFT_PREFIX).permissions(Permissions::from_mode(0o777)).tempdir_in(&parent)
-            };
-            let (new, old) = (aside()?, path.exists().then(aside).transpose()?);
-            files.iter().try_for_each(|(name, bytes)| fs::write(new.path().join(name), bytes))?;
-            old.as_ref().map(|old| fs::rename(&path, old)).transpose()?;
-            fs::rename(new.keep(), &path)
-        };
-        build().at(&path)
+        replace_folder(&parent, &path, &files).at(&path)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.view.groups().iter().filter(|group| group.count > 0).try_for_each(|group| self.write_numbers(group))?;
+        for group in self.view.groups().iter().filter(|group| group.count > 0) {
+            self.write_numbers(group)?;
+        }
         self.mark_removed()
     }
 }
 
+/// Fills a draft folder in `parent` and renames it to `path`, so that an article is never seen with some files missing.
+fn replace_folder(parent: &Path, path: &Path, files: &[(&str, &[u8])]) -> io::Result<()> {
+    fs::create_dir_all(parent)?;
+    let new = draft_folder_in(parent)?;
+    for (name, bytes) in files {
+        fs::write(new.path().join(name), bytes)?;
+    }
+    // Any old folder is moved into this one, and deleted with it once the new one is in place.
+    let old = if path.exists() { Some(draft_folder_in(parent)?) } else { None };
+    if let Some(old) = &old {
+        fs::rename(path, old)?;
+    }
+    fs::rename(new.keep(), path)
+}
+
+fn draft_folder_in(parent: &Path) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix(disk::DRAFT_PREFIX).permissions(Permissions::from_mode(0o777)).tempdir_in(parent)
+}
+
 impl Bff<'_> {
-    /// Numbers are one node's, in one edition, so the file's name has both. It replaces those whose range it covers.
+    /// Writes the file that lists a group's numbers with their ids, and deletes older ones whose range it covers.
+    /// Numbers belong to one node and one edition, so the file's name has both.
     fn write_numbers(&self, group: &Group) -> Result<()> {
-        let (folder, mut next) = (self.root.join("groups").join(names::escaped(group.name.as_str())), group.low);
-        let (mut draft, mut range) = (BufWriter::new(disk::open_draft_of(&self.root.join("numbers"))?), None);
+        let folder = self.root.join("groups").join(names::escaped(group.name.as_str()));
+        let mut draft = BufWriter::new(disk::open_draft_of(&self.root.join("numbers"))?);
+        let mut lowest = None;
+        let mut high = ArticleNumber(0);
+        let mut next = group.low;
         loop {
-            let mut rows = Vec::new();
-            self.view.scan(group, next..=group.high, Order::Up, |row| {
-                rows.push((row.number, String::from_utf8_lossy(row.overview().field(3)).into_owned()));
-                if rows.len() < ROWS_AT_ONCE { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })?;
-            let Some((&(first, _), &(last, _))) = rows.first().zip(rows.last()) else { break };
-            rows.iter().try_for_each(|(number, id)| writeln!(draft, "{:010} {id:250}", number.0)).at(&folder)?;
-            (range, next) = (Some((range.map_or(first, |(low, _)| low), last)), last.next());
+            let rows = self.numbers_from(group, next)?;
+            if rows.is_empty() {
+                break;
+            }
+            for (number, id) in rows {
+                writeln!(draft, "{:010} {id:250}", number.0).at(&folder)?;
+                lowest = lowest.or(Some(number));
+                high = number;
+            }
+            next = high.next();
         }
-        let Some((low, high)) = range else { return Ok(()) };
+        let Some(low) = lowest else { return Ok(()) };
+
         let owner = format!("{}-{}-", self.node.brief(), self.view.scope().edition);
-        let is_covered = |name: &String| {
-            let (first, last) = name.strip_prefix(&owner)?.strip_suffix(".num")?.split_once('-')?;
-            Some(low <= ArticleNumber(first.parse().ok()?) && ArticleNumber(last.parse().ok()?) <= high)
-        };
         fs::create_dir_all(&folder).at(&folder)?;
-        for name in disk::names_in(&folder)?.iter().filter(|name| is_covered(name) == Some(true)) {
-            disk::remove(&folder.join(name))?;
+        for name in disk::names_in(&folder)? {
+            if range_in_name(&name, &owner).is_some_and(|(first, last)| low <= first && last <= high) {
+                disk::remove(&folder.join(name))?;
+            }
         }
         let draft = draft.into_inner().map_err(|failure| failure.into_error()).at(&folder)?;
-        draft
-            .persist(folder.join(format!("{owner}{low}-{high}.num")))
-            .map(drop)
-            .map_err(|failure| failure.error)
-            .at(&folder)
+        draft.persist(folder.join(format!("{owner}{low}-{high}.num"))).map_err(|failure| failure.error).at(&folder)?;
+        Ok(())
     }
 
-    /// What an earlier export wrote may have been cancelled or taken down since.
+    /// Gives a page of a group's numbers from `first` on, each with its article's id.
+    fn numbers_from(&self, group: &Group, first: ArticleNumber) -> Result<Vec<(ArticleNumber, String)>> {
+        let mut rows = Vec::new();
+        self.view.scan(group, first..=group.high, Order::Up, |row| {
+            rows.push((row.number, String::from_utf8_lossy(row.overview().field(3)).into_owned()));
+            if rows.len() < ROWS_AT_ONCE { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        Ok(rows)
+    }
+
+    /// Adds the file `dd` to each article that an earlier export wrote,
+    /// and that has since been cancelled or taken down.
     fn mark_removed(&self) -> Result<()> {
         let id_in = |folder: &Path| MessageId::from_bytes(disk::read(&folder.join("id"), 0..256).ok()?.trim_ascii());
         for entry in WalkDir::new(&self.root).min_depth(5).max_depth(5).into_iter().flatten() {
@@ -107,4 +138,10 @@ impl Bff<'_> {
         }
         Ok(())
     }
+}
+
+/// Reads the first and the last number from the name of a file of numbers, if it starts with `owner`.
+fn range_in_name(name: &str, owner: &str) -> Option<(ArticleNumber, ArticleNumber)> {
+    let (first, last) = name.strip_prefix(owner)?.strip_suffix(".num")?.split_once('-')?;
+    Some((ArticleNumber(first.parse().ok()?), ArticleNumber(last.parse().ok()?)))
 }

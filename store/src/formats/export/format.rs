@@ -10,9 +10,9 @@ use crate::base::error::Result;
 /// How articles are laid out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
-    /// One file, with `From ` lines.
+    /// One file, with a `From ` line before each article.
     Mbox,
-    /// One file, with lengths.
+    /// One file, with each article's length before it.
     Rnews,
     /// A file for each article.
     Maildir,
@@ -23,7 +23,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Whether it is one file, and not a folder.
+    /// Whether the format is one file, and not a folder.
     pub fn is_one_file(self) -> bool {
         matches!(self, Self::Mbox | Self::Rnews)
     }
@@ -44,7 +44,7 @@ impl FromStr for Format {
     }
 }
 
-/// Takes articles in order of their days.
+/// Writes one format. It is given the articles in order of their days.
 pub(super) trait Sink {
     fn add(&mut self, article: &Article) -> Result<()>;
     fn finish(self: Box<Self>) -> Result<()>;

@@ -1,4 +1,4 @@
-//! AATU's LFF: a partition for each group and day, under bitmaps by which an id can be found.
+//! Writes and searches AATU's format LFF: a partition for each group and day, under bitmaps by which an id is found.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,9 +29,9 @@ use crate::{
 const ZIP: &str = "0.zip";
 const IDS: &str = "0.ids";
 const PYR: &str = "0.pyr";
-/// Hierarchy, the rest of the name, year and day.
+/// A partition is this many folders down: the hierarchy, the rest of the group's name, the year and the day.
 const DEPTH: usize = 4;
-/// Of a list of ids: millions of them, for one group and day.
+/// At most this much is read of a list of ids. That is millions of ids, for one group and day.
 const MAX_IDS_BYTES: u64 = 1 << 30;
 
 /// Articles by id, each with its place in the spool.
@@ -41,19 +41,25 @@ pub(super) struct Lff {
     root: PathBuf,
     scope: Scope,
     day: Day,
-    /// The text of that day's articles.
+    /// A scratch file with the text of that day's articles.
     spool: File,
     spooled_bytes: u64,
     partitions: BTreeMap<GroupName, Partition>,
     /// Folders that have been added to, and so have lost their bitmaps.
-    unveiled: BTreeSet<PathBuf>,
+    without_bitmaps: BTreeSet<PathBuf>,
 }
 
 impl Lff {
     pub(super) fn new(root: &Path, scope: Scope) -> Result<Self> {
-        let (spool, (spooled_bytes, partitions, unveiled)) =
-            (tempfile::tempfile_in(root).at(root)?, Default::default());
-        Ok(Self { root: root.to_owned(), scope, day: Day::UNDATED, spool, spooled_bytes, partitions, unveiled })
+        Ok(Self {
+            root: root.to_owned(),
+            scope,
+            day: Day::UNDATED,
+            spool: tempfile::tempfile_in(root).at(root)?,
+            spooled_bytes: 0,
+            partitions: BTreeMap::new(),
+            without_bitmaps: BTreeSet::new(),
+        })
     }
 
     fn spool(&mut self, text: &[u8]) -> Result<Range<u64>> {
@@ -67,15 +73,11 @@ impl Lff {
         let date = if self.day == Day::UNDATED { "0000-00-00".into() } else { self.day.to_string() };
         for (group, mut partition) in std::mem::take(&mut self.partitions) {
             let (hierarchy, rest) = group.as_str().split_once('.').unwrap_or((group.as_str(), "@"));
-            let (hierarchy, day) = (names::escaped(hierarchy), date[5..].replace('-', ""));
+            let hierarchy = names::escaped(hierarchy);
+            let day = date[5..].replace('-', "");
             let folder = self.root.join(hierarchy).join(names::escaped(rest)).join(&date[..4]).join(day);
             fs::create_dir_all(&folder).at(&folder)?;
-            // Should this be interrupted, they would hide what has been added.
-            for above in
-                folder.ancestors().skip(1).take(DEPTH - 1).filter(|above| self.unveiled.insert(above.to_path_buf()))
-            {
-                bitmaps_in(above)?.iter().try_for_each(|bitmap| disk::remove(bitmap))?;
-            }
+            self.remove_bitmaps_above(&folder)?;
             self.keep_earlier(&folder, &mut partition)?;
             self.write_partition(&folder, &partition)?;
         }
@@ -83,11 +85,25 @@ impl Lff {
         Ok(())
     }
 
-    /// Adds what the partition had before.
+    /// Deletes the bitmaps above a partition. If the export were interrupted, they would hide what it has added.
+    fn remove_bitmaps_above(&mut self, partition: &Path) -> Result<()> {
+        for folder in partition.ancestors().skip(1).take(DEPTH - 1) {
+            let is_first_time = self.without_bitmaps.insert(folder.to_owned());
+            if is_first_time {
+                for bitmap in bitmaps_in(folder)? {
+                    disk::remove(&bitmap)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the articles that an earlier export put into the partition's folder.
     fn keep_earlier(&mut self, folder: &Path, partition: &mut Partition) -> Result<()> {
         let path = folder.join(ZIP);
         let Some(file) = disk::or_absent(File::open(&path).map(Some), &path)? else { return Ok(()) };
-        let (packed_bytes, start) = (file.metadata().at(&path)?.len(), self.spooled_bytes);
+        let packed_bytes = file.metadata().at(&path)?.len();
+        let start = self.spooled_bytes;
         let mut zip = ZipArchive::new(BufReader::new(file)).map_err(io::Error::from).at(&path)?;
         for index in 0..zip.len() {
             let text = read_entry(zip.by_index(index)).at(&path)?;
@@ -102,7 +118,8 @@ impl Lff {
 
     fn write_partition(&self, folder: &Path, partition: &Partition) -> Result<()> {
         disk::write_aside(&folder.join(ZIP), |out| {
-            let (mut zip, options) = (ZipWriter::new(out), SimpleFileOptions::default().unix_permissions(0o644));
+            let mut zip = ZipWriter::new(out);
+            let options = SimpleFileOptions::default().unix_permissions(0o644);
             for (id, place) in partition {
                 let mut text = vec![0; (place.end - place.start) as usize];
                 self.spool.read_exact_at(&mut text, place.start)?;
@@ -112,7 +129,9 @@ impl Lff {
             Ok(zip.finish().map(drop)?)
         })?;
         let mut presence = Presence::sized_for(partition.len() as u64);
-        partition.keys().for_each(|id| presence.insert(names::quarters(id.as_str().as_bytes())));
+        for id in partition.keys() {
+            presence.insert(names::quarters(id.as_str().as_bytes()));
+        }
         disk::write_aside(&folder.join(IDS), |out| partition.keys().try_for_each(|id| writeln!(out, "{id}")))?;
         disk::write_aside(&folder.join(PYR), |out| out.write_all(&presence.into_bytes()))
     }
@@ -133,8 +152,11 @@ impl Sink for Lff {
 
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.write_day()?;
-        let depth_below = |folder: &Path| DEPTH + self.root.components().count() - folder.components().count();
-        self.unveiled.iter().try_for_each(|folder| summarise(folder, depth_below(folder)))
+        for folder in &self.without_bitmaps {
+            let depth_below_root = folder.components().count() - self.root.components().count();
+            summarise(folder, DEPTH - depth_below_root)?;
+        }
+        Ok(())
     }
 }
 
@@ -157,26 +179,36 @@ fn bitmaps_in(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// Gives a folder a bitmap of all ids `depth` folders down.
 ///
-/// It is made from the ids, since small bitmaps that are spread out to a large one's size would fill it. It is named by
+/// The bitmap is made from the ids, since small bitmaps spread out to a large one's size would fill it. It is named by
 /// its contents, so that one tree unpacked over another leaves both, which are then read as their OR.
 fn summarise(folder: &Path, depth: usize) -> Result<()> {
-    let each_id = |visit: &mut dyn FnMut(&[u8])| {
-        for entry in WalkDir::new(folder).min_depth(depth + 1).max_depth(depth + 1) {
-            let entry = entry.map_err(io::Error::from).at(folder)?;
-            if entry.file_name() == IDS {
-                lines(&disk::read(entry.path(), 0..MAX_IDS_BYTES)?).for_each(&mut *visit);
-            }
-        }
-        Result::Ok(())
-    };
     let mut count = 0;
-    each_id(&mut |_| count += 1)?;
+    visit_ids(folder, depth, |_| count += 1)?;
     let mut presence = Presence::sized_for(count);
-    each_id(&mut |id| presence.insert(names::quarters(id)))?;
-    let (bytes, old) = (presence.into_bytes(), bitmaps_in(folder)?);
+    visit_ids(folder, depth, |id| presence.insert(names::quarters(id)))?;
+    let bytes = presence.into_bytes();
+    let old_bitmaps = bitmaps_in(folder)?;
     let path = folder.join(format!("ids~{}.pyr", &names::digest(&bytes)[..16]));
     disk::write_aside(&path, |out| out.write_all(&bytes))?;
-    old.iter().filter(|old| **old != path).try_for_each(|old| disk::remove(old))
+    for old in old_bitmaps {
+        if old != path {
+            disk::remove(&old)?;
+        }
+    }
+    Ok(())
+}
+
+/// Visits the ids of every partition that is `depth` folders down.
+fn visit_ids(folder: &Path, depth: usize, mut visit: impl FnMut(&[u8])) -> Result<()> {
+    for entry in WalkDir::new(folder).min_depth(depth + 1).max_depth(depth + 1) {
+        let entry = entry.map_err(io::Error::from).at(folder)?;
+        if entry.file_name() == IDS {
+            for id in lines(&disk::read(entry.path(), 0..MAX_IDS_BYTES)?) {
+                visit(id);
+            }
+        }
+    }
+    Ok(())
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -186,20 +218,22 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Where an article is in a library.
 #[derive(Debug, Default)]
 pub struct Sought {
-    /// The zips that have it: one for each of its groups.
+    /// The zips that have the article: one for each of its groups.
     pub zips: Vec<PathBuf>,
-    /// Its name in those.
+    /// The article's file name within those zips.
     pub entry: String,
-    /// Its text, if it was found.
+    /// The article's text, if it was found.
     pub text: Option<Vec<u8>>,
-    /// Partitions whose ids had to be read.
+    /// How many partitions' lists of ids had to be read.
     pub partitions_read: u64,
 }
 
-/// Descends the bitmaps of an LFF library, or of a part of one.
+/// Looks for an article in an LFF library, or a part of one. It enters only the folders whose bitmaps may have the id.
 pub fn find(library: &Path, id: &MessageId) -> Result<Sought> {
-    let (quarters, mut sought) = (names::quarters(id.as_str().as_bytes()), Sought::default());
-    let (mut folders, mut has_bitmaps) = (vec![(library.to_owned(), 0)], false);
+    let quarters = names::quarters(id.as_str().as_bytes());
+    let mut sought = Sought::default();
+    let mut folders = vec![(library.to_owned(), 0)];
+    let mut has_bitmaps = false;
     while let Some((folder, depth)) = folders.pop() {
         let bitmaps = bitmaps_in(&folder)?;
         has_bitmaps |= !bitmaps.is_empty();
@@ -209,7 +243,9 @@ pub fn find(library: &Path, id: &MessageId) -> Result<Sought> {
         if folder.join(IDS).is_file() {
             sought.partitions_read += 1;
             let ids = disk::read(&folder.join(IDS), 0..MAX_IDS_BYTES)?;
-            sought.zips.extend(lines(&ids).any(|line| line == id.as_str().as_bytes()).then(|| folder.join(ZIP)));
+            if lines(&ids).any(|line| line == id.as_str().as_bytes()) {
+                sought.zips.push(folder.join(ZIP));
+            }
         } else if depth < DEPTH {
             folders.extend(
                 entries_in(&folder)?.into_iter().rev().filter(|path| path.is_dir()).map(|path| (path, depth + 1)),
@@ -222,9 +258,12 @@ pub fn find(library: &Path, id: &MessageId) -> Result<Sought> {
         )));
     }
     sought.entry = names::of_id(id);
-    let read = |path: &PathBuf| {
-        let read = || read_entry(ZipArchive::new(BufReader::new(File::open(path)?))?.by_name(&sought.entry));
-        read().at(path)
-    };
-    Ok(Sought { text: sought.zips.first().map(read).transpose()?, ..sought })
+    if let Some(zip) = sought.zips.first() {
+        sought.text = Some(read_from_zip(zip, &sought.entry).at(zip)?);
+    }
+    Ok(sought)
+}
+
+fn read_from_zip(zip: &Path, entry: &str) -> io::Result<Vec<u8>> {
+    read_entry(ZipArchive::new(BufReader::new(File::open(zip)?))?.by_name(entry))
 }

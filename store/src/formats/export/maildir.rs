@@ -1,4 +1,4 @@
-//! Maildir.
+//! Writes a Maildir, which has a file for each article.
 
 use std::{
     io::Write,
@@ -10,12 +10,14 @@ use compeer_protocol::Article;
 use super::format::Sink;
 use crate::base::{disk, error::Result};
 
-/// Its folder `new`, since names in `cur` have a colon, which Windows forbids.
+/// The Maildir's folder `new`. Articles go there, since names in `cur` have a colon, which Windows forbids.
 pub(super) struct Maildir(PathBuf);
 
 impl Maildir {
     pub(super) fn new(root: &Path) -> Result<Self> {
-        ["cur", "new", "tmp"].iter().try_for_each(|name| disk::make_folder(&root.join(name)))?;
+        for name in ["cur", "new", "tmp"] {
+            disk::make_folder(&root.join(name))?;
+        }
         Ok(Self(root.join("new")))
     }
 }

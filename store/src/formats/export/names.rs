@@ -3,10 +3,11 @@
 use compeer_protocol::MessageId;
 use md5::{Digest, Md5};
 
-/// Leaves room under Windows' limit of 260 for a whole path.
+/// A name has at most this length, which leaves room under Windows' limit of 260 for a whole path.
 const MAX_BYTES: usize = 100;
 const HASH_DIGITS: usize = 32;
 
+/// Makes a file name of any text. Unsafe bytes become `%xx`, and a name that is too long ends in a hash.
 pub(super) fn escaped(text: &str) -> String {
     let stem = text.split('.').next().unwrap_or_default();
     let is_port = |port| stem.strip_prefix(port).is_some_and(|rest| matches!(rest.as_bytes(), [b'0'..=b'9']));
@@ -28,7 +29,7 @@ pub(super) fn escaped(text: &str) -> String {
     name
 }
 
-/// For a file that is named by what it holds.
+/// A hash in hexadecimal, for a file that is named by what it holds.
 pub(super) fn digest(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..HASH_DIGITS].to_owned()
 }
@@ -37,7 +38,7 @@ pub(super) fn of_id(id: &MessageId) -> String {
     escaped(&id.as_str()[1..id.as_str().len() - 1])
 }
 
-/// Of the MD5 of an id with its brackets.
+/// The four quarters of the MD5 hash of an id, which must include its angle brackets.
 pub(super) fn quarters(id: &[u8]) -> [u32; 4] {
     let hash = Md5::digest(id);
     std::array::from_fn(|n| u32::from_be_bytes(hash.as_chunks().0[n]))

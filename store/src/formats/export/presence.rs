@@ -9,10 +9,10 @@ use std::{
 
 use crate::formats::signatures::PRESENCE_FORMAT;
 
-/// Fills at most 22% of a lane, so that 1 absent id in 400 passes all four.
+/// This many bits for each id fill at most 22% of a lane, so that 1 absent id in 400 passes all four lanes.
 const BITS_PER_ID: u64 = 4;
 const MIN_LANE_BITS: u64 = 64;
-/// All that a quarter can address.
+/// A quarter of a hash can address no more bits than this.
 const MAX_LANE_BITS: u64 = 1 << 32;
 
 pub(super) struct Presence {
@@ -21,7 +21,7 @@ pub(super) struct Presence {
     lanes: Vec<u8>,
 }
 
-/// The byte and the bit in it, for each lane. A lane that is folded in half is a lane of half the size.
+/// Gives an id's byte and bit in each lane. Folding a lane in half gives a valid lane of half the size.
 fn places(quarters: [u32; 4], lane_bits: u64) -> impl Iterator<Item = (u64, u8)> {
     (0..).zip(quarters).map(move |(lane, quarter)| {
         let bit = lane * lane_bits + u64::from(quarter) % lane_bits;
@@ -36,7 +36,9 @@ impl Presence {
     }
 
     pub(super) fn insert(&mut self, quarters: [u32; 4]) {
-        places(quarters, self.lane_bits).for_each(|(byte, bit)| self.lanes[byte as usize] |= bit);
+        for (byte, bit) in places(quarters, self.lane_bits) {
+            self.lanes[byte as usize] |= bit;
+        }
     }
 
     pub(super) fn into_bytes(self) -> Vec<u8> {
@@ -44,21 +46,27 @@ impl Presence {
     }
 }
 
-/// Reads four bytes of the bitmap. One that cannot be read rules nothing out.
+/// Whether a bitmap file may have an id, which takes reading four of its bytes. An unreadable file rules nothing out.
 pub(super) fn may_have(path: &Path, quarters: [u32; 4]) -> bool {
-    let read = || {
-        let (file, mut line) = (File::open(path)?, String::new());
-        BufReader::new((&file).take(64)).read_line(&mut line)?;
-        let lane_bits = line
-            .strip_prefix(PRESENCE_FORMAT)
-            .and_then(|rest| rest.strip_prefix("1 ")?.split_whitespace().nth(1)?.parse().ok());
-        let lane_bits =
-            lane_bits.filter(|bits| (1..=MAX_LANE_BITS).contains(bits)).ok_or(io::ErrorKind::InvalidData)?;
-        places(quarters, lane_bits).try_fold(true, |is_set, (offset, bit)| {
-            let mut byte = [0];
-            file.read_exact_at(&mut byte, line.len() as u64 + offset)?;
-            io::Result::Ok(is_set && byte[0] & bit != 0)
-        })
-    };
-    read().unwrap_or(true)
+    has_all_bits(path, quarters).unwrap_or(true)
+}
+
+fn has_all_bits(path: &Path, quarters: [u32; 4]) -> io::Result<bool> {
+    let file = File::open(path)?;
+    let mut first_line = String::new();
+    BufReader::new((&file).take(64)).read_line(&mut first_line)?;
+    let lane_bits = lane_bits_in(&first_line).ok_or(io::ErrorKind::InvalidData)?;
+    let mut are_all_set = true;
+    for (offset, bit) in places(quarters, lane_bits) {
+        let mut byte = [0];
+        file.read_exact_at(&mut byte, first_line.len() as u64 + offset)?;
+        are_all_set &= byte[0] & bit != 0;
+    }
+    Ok(are_all_set)
+}
+
+fn lane_bits_in(first_line: &str) -> Option<u64> {
+    let fields = first_line.strip_prefix(PRESENCE_FORMAT)?.strip_prefix("1 ")?;
+    let lane_bits = fields.split_whitespace().nth(1)?.parse().ok()?;
+    (1..=MAX_LANE_BITS).contains(&lane_bits).then_some(lane_bits)
 }

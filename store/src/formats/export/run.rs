@@ -25,13 +25,14 @@ use crate::{
 
 /// One export, or only its manifest.
 pub struct Export<'a> {
-    /// All that it has is written.
+    /// Every article in this view is written.
     pub view: &'a View,
-    /// A file is replaced once the new one is whole. A folder is added to.
+    /// The format and where it goes, or `None` for only a manifest.
+    /// A file is replaced once the new one is whole, and a folder is added to.
     pub out: Option<(Format, PathBuf)>,
     /// Where the manifest goes.
     pub manifest: PathBuf,
-    /// The node's key.
+    /// The node's key, which signs the manifest.
     pub signer: &'a Identity,
     /// The node's name.
     pub name: &'a PathName,
@@ -40,20 +41,25 @@ pub struct Export<'a> {
 /// How an export went.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Exported {
-    /// Articles.
+    /// How many articles were written.
     pub written: u64,
-    /// Those that were left out, since they turned out to be damaged.
+    /// The articles that were left out, since they turned out to be damaged.
     pub damaged: Vec<MessageId>,
 }
 
 impl Export<'_> {
-    /// Oldest first. The store may change meanwhile.
+    /// Writes the articles, oldest first. The store may change meanwhile.
     pub fn run(self, now: Time, advance: Advance<'_>) -> Result<Exported> {
         let Self { view, out, manifest: path, signer, name } = self;
-        let (draft, total, mut exported) = (disk::open_draft_of(&path)?, view.size()?.articles, Exported::default());
+        let draft = disk::open_draft_of(&path)?;
+        let total = view.size()?.articles;
+        let mut exported = Exported::default();
         let mut manifest =
             manifest::Writer::new(BufWriter::new(draft.as_file()), signer, name, view.scope(), now).at(&path)?;
-        let mut sink = out.as_ref().map(|(format, out)| sink(*format, out, view, signer)).transpose()?;
+        let mut sink = match &out {
+            Some((format, out)) => Some(open_sink(*format, out, view, signer)?),
+            None => None,
+        };
         for day in view.days()? {
             for found in view.of_day(day)? {
                 report(advance, exported.written as usize, total as usize)?;
@@ -69,22 +75,27 @@ impl Export<'_> {
                 if !view.scope().admits(article.groups()) {
                     continue;
                 }
-                sink.as_mut().map_or(Ok(()), |sink| sink.add(&article))?;
+                if let Some(sink) = &mut sink {
+                    sink.add(&article)?;
+                }
                 manifest.add(&article, &stored.origin.source).at(&path)?;
                 exported.written += 1;
             }
         }
-        sink.map_or(Ok(()), Sink::finish)?;
+        if let Some(sink) = sink {
+            sink.finish()?;
+        }
         if let Some((_, folder)) = out.filter(|(format, _)| !format.is_one_file()) {
-            // Syncing each of so many files would take far longer.
+            // The whole file system is synced at once, since syncing each of so many files would take far longer.
             File::open(&folder).and_then(|folder| Ok(rustix::fs::syncfs(folder)?)).at(&folder)?;
         }
         manifest.finish().at(&path)?;
-        disk::publish(draft, &path).map(|()| exported)
+        disk::publish(draft, &path)?;
+        Ok(exported)
     }
 }
 
-fn sink<'a>(format: Format, out: &Path, view: &'a View, signer: &Identity) -> Result<Box<dyn Sink + 'a>> {
+fn open_sink<'a>(format: Format, out: &Path, view: &'a View, signer: &Identity) -> Result<Box<dyn Sink + 'a>> {
     if !format.is_one_file() {
         disk::make_folder(out)?;
     }

@@ -27,7 +27,9 @@ fn store_of(arrivals: &[crate::store::arrival::Arrival]) -> Arc<Store> {
 }
 
 fn export_to(view: &View, format: Format, folder: &Path) -> PathBuf {
-    let (out, signer, name) = (folder.join("out"), Identity::from_seed([1; 32]), "a.example".parse().unwrap());
+    let out = folder.join("out");
+    let signer = Identity::from_seed([1; 32]);
+    let name = "a.example".parse().unwrap();
     let export =
         Export { view, out: Some((format, out.clone())), manifest: folder.join("list"), signer: &signer, name: &name };
     export.run(NOW, &|_, _| true).map(|_| out).unwrap()
@@ -49,7 +51,9 @@ fn imported(path: &Path) -> BTreeMap<MessageId, Vec<u8>> {
     };
     let scratch = tempfile::tempdir().unwrap();
     let mut import = Import::new(scratch.path(), options);
-    import.files(path).for_each(|file| import.read_file(&file.unwrap(), &|_| ()).unwrap());
+    for file in import.files(path) {
+        import.read_file(&file.unwrap(), &|_| ()).unwrap();
+    }
     let (summary, sorted) = import.finish().unwrap();
     assert_eq!(summary.rejections, []);
     sorted
@@ -161,9 +165,11 @@ proptest! {
 
 #[test]
 fn one_tree_unpacked_over_another_is_their_union() {
-    let (first, second) = ([plain(1), arrival(2, "a.c", "1 Jan 1991", "")], [arrival(3, "a.b", "2 Jan 1990", "")]);
+    let first = [plain(1), arrival(2, "a.c", "1 Jan 1991", "")];
+    let second = [arrival(3, "a.b", "2 Jan 1990", "")];
     for format in [Format::Maildir, Format::Bff, Format::Lff] {
-        let (under, over) = (exported(&first, format), exported(&second, format));
+        let under = exported(&first, format);
+        let over = exported(&second, format);
         unpack_over(over.path(), under.path());
         assert_eq!(imported(under.path()).into_keys().collect::<Vec<_>>(), [1, 2, 3].map(id));
         assert!(
@@ -202,7 +208,9 @@ fn finding_an_id_reads_few_partitions() {
 fn a_bitmap_folds_into_one_of_half_the_size() {
     let lanes = |count| {
         let mut presence = presence::Presence::sized_for(count);
-        (0..20u8).for_each(|n| presence.insert(names::quarters(&[n])));
+        for n in 0..20u8 {
+            presence.insert(names::quarters(&[n]));
+        }
         let bytes = presence.into_bytes();
         bytes[bytes.iter().position(|&byte| byte == b'\n').unwrap() + 1..].to_vec()
     };
@@ -212,7 +220,8 @@ fn a_bitmap_folds_into_one_of_half_the_size() {
 
 #[test]
 fn a_bff_tree_has_numbers_and_marks_what_has_been_removed() {
-    let (store, folder) = (store_of(&[plain(1), plain(2), plain(3)]), tempfile::tempdir().unwrap());
+    let store = store_of(&[plain(1), plain(2), plain(3)]);
+    let folder = tempfile::tempdir().unwrap();
     export_to(&everything(&store), Format::Bff, folder.path());
     store.change(vec![Change::Remove(key(2), Removal::Takedown)], NOW).unwrap();
     let out = export_to(&store.view(Scope::of(Edition::Raw)), Format::Bff, folder.path());

@@ -19,18 +19,18 @@ use crate::base::{
     quarantine::{Quarantine, Rejection},
 };
 
-/// What was read.
+/// Counts what an import has read.
 #[derive(Debug, Default)]
 pub struct Summary {
-    /// Articles to be stored.
+    /// How many articles are to be stored.
     pub articles: u64,
-    /// Of those, how many have no readable date.
+    /// How many of the articles to be stored have no readable date.
     pub undated: u64,
-    /// Articles outside [`Options::groups`], or marked as removed.
+    /// How many articles were outside [`Options::groups`], or marked as removed.
     pub skipped: u64,
-    /// What is no article.
+    /// How many pieces could not be read as articles.
     pub quarantined: u64,
-    /// The first few of those.
+    /// The first few pieces that could not be read, each with the reason.
     pub rejections: Vec<Rejection>,
     /// The highest number in `Xref` for each group, if [`Options::keep_numbers`].
     pub highest: BTreeMap<GroupName, ArticleNumber>,
@@ -50,9 +50,10 @@ pub struct Import {
 impl Import {
     const REJECTIONS_SHOWN: usize = 5;
 
-    /// Starts with nothing read.
+    /// Starts an import for the data directory `data`.
     pub fn new(data: &Path, options: Options) -> Self {
-        let (sorter, quarantine) = (Sorter::new(data), Quarantine::new(data));
+        let sorter = Sorter::new(data);
+        let quarantine = Quarantine::new(data);
         Self { data: data.to_owned(), options, sorter, quarantine, summary: Summary::default(), parts: None }
     }
 
@@ -84,24 +85,37 @@ impl Import {
 
     /// Takes a piece of `file` that should be one article.
     pub(super) fn take(&mut self, file: &str, source: &Source, piece: Piece) -> Result<()> {
-        let article = match piece.fault.clone().map_or_else(|| self.parse(&piece.bytes), Err) {
-            Ok(article) => article,
-            Err(reason) => {
-                let rejection = Rejection { file: file.to_owned(), offset: piece.offset, reason };
-                self.quarantine.keep(&rejection, &piece.bytes)?;
-                self.summary.quarantined += 1;
-                self.summary.rejections.push(rejection);
-                self.summary.rejections.truncate(Self::REJECTIONS_SHOWN);
-                return Ok(());
-            }
+        let parsed = match piece.fault {
+            Some(fault) => Err(fault),
+            None => self.parse(&piece.bytes),
         };
+        match parsed {
+            Ok(article) => self.accept(source, article),
+            Err(reason) => self.reject(Rejection { file: file.to_owned(), offset: piece.offset, reason }, &piece.bytes),
+        }
+    }
+
+    fn reject(&mut self, rejection: Rejection, bytes: &[u8]) -> Result<()> {
+        self.quarantine.keep(&rejection, bytes)?;
+        self.summary.quarantined += 1;
+        if self.summary.rejections.len() < Self::REJECTIONS_SHOWN {
+            self.summary.rejections.push(rejection);
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, source: &Source, article: Article) -> Result<()> {
         if !self.options.groups.admits(article.groups()) {
             self.summary.skipped += 1;
             return Ok(());
         }
-        let numbers = if self.options.keep_numbers { article.head().xref_numbers() } else { Vec::new() };
-        for (group, number) in numbers.into_iter().filter(|(_, number)| number.can_be_kept()) {
-            self.summary.highest.entry(group).and_modify(|highest| *highest = number.max(*highest)).or_insert(number);
+        if self.options.keep_numbers {
+            for (group, number) in article.head().xref_numbers() {
+                if number.can_be_kept() {
+                    let highest = self.summary.highest.entry(group).or_insert(number);
+                    *highest = number.max(*highest);
+                }
+            }
         }
         self.summary.articles += 1;
         self.summary.undated += u64::from(article.time().is_none());
@@ -118,7 +132,7 @@ impl Import {
         if article.bytes().len() > max_bytes {
             Err(too_large(max_bytes))
         } else if !head.is_terminated() && head.get("Lines") != Some(b"0") {
-            // Stored, it would keep a whole copy from being served.
+            // If such a fragment were stored, it would keep a whole copy from being served.
             Err("it is cut off within its headers".into())
         } else {
             Ok(article)

@@ -25,9 +25,10 @@ use crate::{
     },
 };
 
-/// As in a gzipped mbox in a tar in a gzip in a zip.
+/// How deep containers may nest: enough for a gzipped mbox in a tar in a gzip in a zip.
 const MAX_DEPTH: usize = 4;
 
+/// The first bytes of formats that cannot be read, each with advice for the user.
 const UNSUPPORTED: [(&[u8], &str); 8] = [
     (b"\xfd7zXZ", "it is compressed with xz: pipe it in through xzcat"),
     (b"BZh", "it is compressed with bzip2: pipe it in through bzcat"),
@@ -39,30 +40,34 @@ const UNSUPPORTED: [(&[u8], &str); 8] = [
     (b"\xfe\xff", "it is UTF-16 text: convert it with iconv -f UTF-16 -t UTF-8"),
 ];
 
-/// What file managers and news servers leave among articles.
+/// Whether a file is one that file managers and news servers leave among articles.
 pub(super) fn is_litter(path: &Path) -> bool {
     let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     is_hidden || path.iter().any(|name| name == "__MACOSX")
 }
 
-/// What an export writes to help find or check its articles.
+/// Whether a file is one that an export writes to help find or check its articles.
 fn is_finding_aid(name: &str, start: &[u8]) -> bool {
     [PRESENCE_FORMAT, "compeer-manifest "].iter().any(|format| start.starts_with(format.as_bytes()))
         || name.ends_with(".ids") && start.starts_with(b"<")
         || name.ends_with(".num") && start.get(10..12) == Some(b" <")
 }
 
-/// Tells of each read, which `count` may refuse.
-struct Counted<R, F>(R, F);
+/// A reader that reports the length of each read to `count`, which may fail the read.
+struct Counted<R, F> {
+    input: R,
+    count: F,
+}
 
 impl<R: Read, F: Fn(u64) -> io::Result<()>> Read for Counted<R, F> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(out)?;
-        (self.1)(length as u64).map(|()| length)
+        let length = self.input.read(out)?;
+        (self.count)(length as u64)?;
+        Ok(length)
     }
 }
 
-/// Compares what one input has cost with what it has become.
+/// Compares how much of one input has been read with how much that has expanded to.
 struct Meter<'a> {
     advance: &'a dyn Fn(u64),
     read_bytes: Cell<u64>,
@@ -91,7 +96,7 @@ pub(super) struct Unwrapper<'a> {
 }
 
 impl Unwrapper<'_> {
-    /// `file` is the same input again, if it can seek.
+    /// Reads one input into `import`. `file` is the same input again, if it can seek, as a zip needs.
     pub(super) fn read(
         import: &mut Import,
         name: &str,
@@ -100,9 +105,16 @@ impl Unwrapper<'_> {
         advance: &dyn Fn(u64),
     ) -> Result<()> {
         let meter = &Meter { advance, read_bytes: 0.into(), expanded_bytes: 0.into() };
-        Unwrapper { import, meter }.unwrap_stream(name, &mut Counted(input, |bytes| meter.read(bytes)), file, 0)
+        Unwrapper { import, meter }.unwrap_stream(
+            name,
+            &mut Counted { input, count: |bytes| meter.read(bytes) },
+            file,
+            0,
+        )
     }
 
+    /// Recognises a stream's format, and unpacks it or splits it into articles.
+    /// `depth` counts the containers around it.
     fn unwrap_stream(&mut self, name: &str, input: &mut dyn Read, file: Option<&File>, depth: usize) -> Result<()> {
         let mut window = Window::new(input);
         if window.peek(12) == b"#! gunbatch\n" && bff::part(name).is_none() {
@@ -113,12 +125,12 @@ impl Unwrapper<'_> {
         let is_zstd = start.starts_with(b"\x28\xb5\x2f\xfd");
         let is_zip = start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06");
         let is_tar = is_tar(start);
-        let (is_aid, unsupported) =
-            (is_finding_aid(name, start), UNSUPPORTED.iter().find(|known| start.starts_with(known.0)));
+        let is_aid = is_finding_aid(name, start);
+        let unsupported = UNSUPPORTED.iter().find(|known| start.starts_with(known.0));
         if let Some(part) = bff::part(name) {
             self.import.take_part(part, &mut window)?;
         } else if is_aid {
-            // It holds no article.
+            // Such a file holds no article.
         } else if let Some((_, reason)) = unsupported {
             self.reject(name, 0, reason.to_string())?;
         } else if (is_gzip || is_zstd || is_zip || is_tar) && depth == MAX_DEPTH {
@@ -132,7 +144,7 @@ impl Unwrapper<'_> {
         } else if let Some(file) = file.filter(|_| is_zip) {
             self.unwrap_zip(name, file, true, depth)?;
         } else if is_zip {
-            // A zip's directory is at its end.
+            // A zip's directory is at its end, so a stream is first copied to a file that can seek.
             let mut copy = tempfile::tempfile_in(&self.import.data).at(&self.import.data)?;
             match io::copy(&mut window, &mut copy) {
                 Ok(_) => self.unwrap_zip(name, &copy, false, depth)?,
@@ -141,12 +153,15 @@ impl Unwrapper<'_> {
         } else {
             self.split(name, &mut window)?;
         }
-        window.failure.take().map_or(Ok(()), |failure| self.fail(name, window.offset(), failure))
+        if let Some(failure) = window.failure.take() {
+            self.fail(name, window.offset(), failure)?;
+        }
+        Ok(())
     }
 
     fn expand(&mut self, name: &str, decoder: impl Read, depth: usize) -> Result<()> {
         let meter = self.meter;
-        self.unwrap_stream(name, &mut Counted(decoder, |bytes| meter.expand(bytes)), None, depth + 1)
+        self.unwrap_stream(name, &mut Counted { input: decoder, count: |bytes| meter.expand(bytes) }, None, depth + 1)
     }
 
     fn unwrap_tar(&mut self, name: &str, window: &mut Window<'_>, depth: usize) -> Result<()> {
@@ -160,13 +175,20 @@ impl Unwrapper<'_> {
             };
             let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             if entry.header().entry_type().is_file() && !is_litter(Path::new(&path)) {
-                let (size, seen) = (entry.size(), Cell::new(0));
+                let size = entry.size();
+                let seen = Cell::new(0);
                 let check = |bytes| {
                     seen.update(|total| total + bytes);
                     if bytes == 0 && seen.get() < size { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
                 };
-                self.unwrap_stream(&format!("{name}/{path}"), &mut Counted(&mut entry, check), None, depth + 1)?;
-                if seen.get() < size && entry.read(&mut [0]).is_ok_and(|count| count == 0) {
+                self.unwrap_stream(
+                    &format!("{name}/{path}"),
+                    &mut Counted { input: &mut entry, count: check },
+                    None,
+                    depth + 1,
+                )?;
+                let is_cut_short = seen.get() < size && matches!(entry.read(&mut [0]), Ok(0));
+                if is_cut_short {
                     break;
                 }
             }
@@ -186,11 +208,11 @@ impl Unwrapper<'_> {
                 Ok(entry) if !entry.is_file() || is_litter(Path::new(&path)) => {}
                 Ok(entry) => {
                     let unread = file.metadata().at(Path::new(name))?.len().saturating_sub(self.meter.read_bytes.get());
-                    self.meter
-                        .read(if is_the_input { entry.compressed_size().min(unread) } else { 0 })
-                        .at(Path::new(name))?;
+                    // The bytes of a zip inside another container were counted when that was read.
+                    let newly_read = if is_the_input { entry.compressed_size().min(unread) } else { 0 };
+                    self.meter.read(newly_read).at(Path::new(name))?;
                     self.expand(&inner, entry, depth)?;
-                    // Each further entry would be quarantined for the same reason.
+                    // Once the zip has expanded too far, each further entry would be quarantined for the same reason.
                     if self.meter.expand(0).is_err() {
                         break;
                     }
@@ -201,12 +223,14 @@ impl Unwrapper<'_> {
         Ok(())
     }
 
+    /// Splits unpacked text into articles, by the format that it starts with. A new import format is recognised here.
     fn split(&mut self, name: &str, window: &mut Window<'_>) -> Result<()> {
         if window.peek(3) == "\u{feff}".as_bytes() {
             window.skip(3);
         }
         window.skip_blank_lines();
-        let (options, source) = (self.import.options.clone(), source_of(name));
+        let options = self.import.options.clone();
+        let source = source_of(name);
         let mut take = |piece| self.import.take(name, &source, piece);
         if window.peek(1).is_empty() {
             Ok(())
@@ -217,7 +241,7 @@ impl Unwrapper<'_> {
         } else if single::is_next(window) {
             take(single::read(window, &options))
         } else {
-            // Perhaps a batch that has lost its beginning, or has a note in front.
+            // The text may be a batch that has lost its beginning, or has a note in front.
             let starts_batch = |window: &mut Window<'_>, text: &[u8]| {
                 !text.is_empty()
                     && (mbox::is_next(window) || rnews::is_next(window))
@@ -241,12 +265,13 @@ impl Unwrapper<'_> {
     }
 }
 
-/// By its checksum, since the tars of the 1980s have no magic number.
+/// Recognises a tar by its header's checksum, since the tars of the 1980s have no magic number.
 fn is_tar(start: &[u8]) -> bool {
-    start.len() == 512 && {
-        let mut header = tar::Header::from_byte_slice(start).clone();
-        let stated = header.cksum().ok();
-        header.set_cksum();
-        stated.is_some() && stated == header.cksum().ok()
+    if start.len() != 512 {
+        return false;
     }
+    let mut header = tar::Header::from_byte_slice(start).clone();
+    let stated = header.cksum().ok();
+    header.set_cksum();
+    stated.is_some() && stated == header.cksum().ok()
 }

@@ -5,22 +5,23 @@ use compeer_protocol::article::{Field, Head};
 use super::{options::Options, piece::Piece, window::Window};
 use crate::{base::error::Result, formats::signatures::MBOX_SENDER};
 
-/// Enough for the headers after a separator.
+/// How far to look for the headers after a separator.
 const HEAD_BYTES: usize = 64 << 10;
 /// How far to look for the end of a quoted article.
 const QUOTE_BYTES: usize = 256 << 10;
 /// After this many separators of one style, another style is suspect.
 const SETTLED_RUN: usize = 3;
 
+/// The styles of a line that starts with `From `, and so may separate two messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Style {
-    /// An export's. Every other such line is escaped.
+    /// A separator that Compeer's export wrote. In such a file, every other line that starts with `From ` is escaped.
     Own,
     /// `From ...` or `From -4471902`. Only the programs that dump archives write these.
     Dump,
     /// `From a@b.example Mon Jan  1 00:00:00 2001`, which people also paste into articles.
     Envelope,
-    /// Anything else.
+    /// Any other line that starts with `From `, which is most likely a sentence.
     Prose,
 }
 
@@ -47,16 +48,19 @@ pub(super) fn split(
     options: &Options,
     mut take: impl FnMut(Piece) -> Result<()>,
 ) -> Result<()> {
-    let mut judge = Judge { style: Style::Prose, run: 0, body: None };
+    let mut splitter = Splitter { style: Style::Prose, run: 0, body: None };
     while let Some(style) = Style::of(window.peek_line()) {
-        judge = Judge { style, run: if style == judge.style { judge.run + 1 } else { 1 }, body: None };
+        splitter = Splitter { style, run: if style == splitter.style { splitter.run + 1 } else { 1 }, body: None };
         let offset = window.offset();
         window.skip_line();
         let mut piece =
-            window.take_lines(offset, options.sizes.largest(), |window, text| judge.starts_next(window, text));
+            window.take_lines(offset, options.sizes.largest(), |window, text| splitter.starts_next(window, text));
         // The blank line before a separator belongs to the mbox.
-        let blank = [&b"\n\r\n"[..], b"\n\n"].into_iter().find(|end| piece.bytes.ends_with(end));
-        piece.bytes.truncate(piece.bytes.len() - blank.map_or(0, |end| end.len() - 1));
+        if piece.bytes.ends_with(b"\n\r\n") {
+            piece.bytes.truncate(piece.bytes.len() - 2);
+        } else if piece.bytes.ends_with(b"\n\n") {
+            piece.bytes.pop();
+        }
         if options.unescape_from || style == Style::Own {
             piece.bytes = lines(&piece.bytes).flat_map(unescaped).copied().collect();
         }
@@ -88,22 +92,23 @@ fn leads_headers(text: &[u8]) -> bool {
 }
 
 /// Finds where one message ends.
-struct Judge {
-    /// Of the separator before this message.
+struct Splitter {
+    /// The style of the separator before this message.
     style: Style,
-    /// How many in a row have had that style.
+    /// How many separators in a row have had that style.
     run: usize,
     body: Option<BodyCount>,
 }
 
-/// Kept up as the message grows, so that it is read only once.
+/// Counts a body's lines as the message grows, so that the text is read only once.
 struct BodyCount {
     declared_lines: usize,
     lines: usize,
     counted_bytes: usize,
 }
 
-impl Judge {
+impl Splitter {
+    /// Whether the next line in `window` separates the message so far, which is `text`, from another.
     fn starts_next(&mut self, window: &mut Window<'_>, text: &[u8]) -> bool {
         if window.peek(5) != b"From " {
             return false;
@@ -114,7 +119,7 @@ impl Judge {
             _ if self.style == Style::Own => true,
             (Style::Own, leads_headers) => leads_headers,
             (Style::Dump, true) => true,
-            // A damaged record, unless it is a sentence: "From 1985".
+            // Without headers after it, the line starts a damaged record, unless it is a sentence such as "From 1985".
             (Style::Dump, false) => {
                 let line = window.peek_line().trim_ascii();
                 style == self.style && follows_blank && line.len() != "From 1985".len()
@@ -154,7 +159,7 @@ impl Judge {
     }
 }
 
-/// Whether the text ends as one does that is about to quote.
+/// Whether the text ends like an introduction to a quotation.
 fn is_introduction(text: &[u8]) -> bool {
     let text = text.trim_ascii_end();
     text.ends_with(b":") || text.ends_with(b"---")

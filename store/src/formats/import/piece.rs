@@ -5,7 +5,7 @@
 pub(super) struct Piece {
     pub(super) offset: u64,
     pub(super) bytes: Vec<u8>,
-    /// What the format's reader already knows to be wrong with it.
+    /// What the format's reader already knows to be wrong with the piece.
     pub(super) fault: Option<String>,
 }
 

@@ -19,7 +19,8 @@ pub(super) fn split(
     mut take: impl FnMut(Piece) -> Result<()>,
 ) -> Result<()> {
     while is_next(window) {
-        let (offset, length) = (window.offset(), length_in(window.peek_line()));
+        let offset = window.offset();
+        let length = length_in(window.peek_line());
         window.skip_line();
         let piece = match length.filter(|&length| length <= options.sizes.largest() && ends_at(window, length)) {
             Some(length) => {
@@ -45,25 +46,30 @@ fn ends_at(window: &mut Window<'_>, length: usize) -> bool {
     })
 }
 
-/// A length is still right if the line ends have been converted since, or the last one dropped.
+/// Checks a piece against the length on its rnews line, and drops any blank lines after that length.
 fn checked(mut piece: Piece, stated: Option<usize>) -> Piece {
-    let fits = |text: &[u8]| {
-        let lines = text.split_inclusive(|&byte| byte == b'\n');
-        let (count, letters) = lines.fold((0, 0), |(count, letters), line| {
-            let line = line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
-            (count + 1, letters + line.len())
-        });
-        stated == Some(letters + count) || stated == Some(letters + 2 * count)
-    };
-    let before_blank_lines = (piece.bytes.trim_ascii_end().len()..=piece.bytes.len()).rev().take(16);
-    match before_blank_lines.into_iter().find(|&end| fits(&piece.bytes[..end])) {
+    const MAX_ENDS_TRIED: usize = 16;
+    let mut possible_ends = (piece.bytes.trim_ascii_end().len()..=piece.bytes.len()).rev().take(MAX_ENDS_TRIED);
+    match possible_ends.find(|&end| stated.is_some_and(|stated| has_length(&piece.bytes[..end], stated))) {
         Some(end) => piece.bytes.truncate(end),
+        None if piece.fault.is_some() => {}
         None => {
             let stated = stated.map_or("no number of".into(), |length| length.to_string());
-            piece
-                .fault
-                .get_or_insert(format!("its rnews line states {stated} bytes, but {} follow", piece.bytes.len()));
+            piece.fault = Some(format!("its rnews line states {stated} bytes, but {} follow", piece.bytes.len()));
         }
     }
     piece
+}
+
+/// Whether a text has the stated length with either LF or CRLF after every line.
+/// Its line ends may have been converted since the length was written, or the last one dropped.
+fn has_length(text: &[u8], stated: usize) -> bool {
+    let mut lines = 0;
+    let mut bytes_in_lines = 0;
+    for line in text.split_inclusive(|&byte| byte == b'\n') {
+        let without_end = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+        lines += 1;
+        bytes_in_lines += without_end.len();
+    }
+    stated == bytes_in_lines + lines || stated == bytes_in_lines + 2 * lines
 }

@@ -1,4 +1,4 @@
-//! Files that hold one article.
+//! Reads a file that holds one article: in today's form, in A News's, or as INN's spool keeps it.
 
 use compeer_protocol::{
     Time,
@@ -8,7 +8,7 @@ use compeer_protocol::{
 
 use super::{options::Options, piece::Piece, window::Window};
 
-/// Five lines of A News, or a header of any later kind.
+/// This much of a file is enough to recognise the five lines of A News, or a header of any later kind.
 const START_BYTES: usize = 8 << 10;
 
 pub(super) fn is_next(window: &mut Window<'_>) -> bool {
@@ -19,15 +19,18 @@ pub(super) fn is_next(window: &mut Window<'_>) -> bool {
 }
 
 pub(super) fn read(window: &mut Window<'_>, options: &Options) -> Piece {
-    let mut piece = window.take_lines(window.offset(), options.sizes.largest(), |_, _| false);
+    let mut piece = window.take_rest(window.offset(), options.sizes.largest());
     piece.bytes = from_a_news(&piece.bytes).or_else(|| from_wire(&piece.bytes)).unwrap_or(piece.bytes);
     piece
 }
 
 /// Names the five positional lines of A News (RFC 850 section 2), as B News did when relaying them.
 fn from_a_news(text: &[u8]) -> Option<Vec<u8>> {
-    let mut lines =
-        text.strip_prefix(b"A").filter(|_| Field::new(text).name().is_empty())?.splitn(6, |&byte| byte == b'\n');
+    let starts_with_header = !Field::new(text).name().is_empty();
+    if starts_with_header {
+        return None;
+    }
+    let mut lines = text.strip_prefix(b"A")?.splitn(6, |&byte| byte == b'\n');
     let mut article = Vec::with_capacity(text.len() + 64);
     for name in ["Article-I.D.", "Newsgroups", "Path", "Date", "Subject"] {
         let value = lines.next()?.trim_ascii();
@@ -41,7 +44,7 @@ fn from_a_news(text: &[u8]) -> Option<Vec<u8>> {
     Some(article)
 }
 
-/// INN's spool keeps an article as it is sent, dots and all, and always with an `Xref`.
+/// Undoes the dot-stuffing of an article from INN's spool, which keeps it as it is sent, and always with an `Xref`.
 fn from_wire(mut text: &[u8]) -> Option<Vec<u8>> {
     if !text.ends_with(b"\r\n.\r\n") || Head::parse(text).get("Xref").is_none() {
         return None;

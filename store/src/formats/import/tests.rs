@@ -106,7 +106,8 @@ fn escaped_lines_are_unescaped_only_on_request() {
 #[test]
 fn a_damaged_record_is_quarantined_with_its_offset() {
     let good = [article(1, "One.\n"), article(3, "Three.\n")];
-    let (first, last) = (&good[..1], &good[1..]);
+    let first = &good[..1];
+    let last = &good[1..];
     for (before, damaged, after, reason) in [
         (mbox("From ...", first), "From ...\n\0\0\0 noise\n\n", mbox("From ...", last), "does not start with a header"),
         (mbox(ENVELOPE, first), &format!("{ENVELOPE}\nNewsgroups: a.b\nSubj\n"), mbox(ENVELOPE, last), "cut off"),

@@ -1,4 +1,4 @@
-//! A stream that can be looked ahead in.
+//! Reads a stream line by line, and lets a format's reader look ahead in it.
 
 use std::io::{self, Read};
 
@@ -8,11 +8,14 @@ use super::piece::{Piece, too_large};
 const MAX_LINE_BYTES: usize = 64 << 10;
 const READ_BYTES: usize = 64 << 10;
 
-/// A failure to read looks like the end, so that what came before it is still used.
+/// A stream with a buffer.
+/// A failure to read looks like the end of the stream, so that what came before it is still used.
 pub(super) struct Window<'a> {
     input: &'a mut dyn Read,
     buffer: Vec<u8>,
+    /// Where the unread part of `buffer` starts.
     start: usize,
+    /// How many bytes of the stream have been consumed.
     offset: u64,
     has_ended: bool,
     pub(super) failure: Option<io::Error>,
@@ -30,8 +33,9 @@ impl<'a> Window<'a> {
     /// The next `length` bytes, or all that are left.
     pub(super) fn peek(&mut self, length: usize) -> &[u8] {
         if self.buffer.len() - self.start < length && !self.has_ended {
-            self.buffer.drain(..std::mem::take(&mut self.start));
-            // Twice over, so that looking ahead again and again does not move the same bytes each time.
+            self.buffer.drain(..self.start);
+            self.start = 0;
+            // Twice the length is read, so that looking ahead again and again does not move the same bytes each time.
             let wanted = 2 * length + READ_BYTES - self.buffer.len();
             match (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer) {
                 Ok(count) => self.has_ended = count < wanted,
@@ -67,7 +71,7 @@ impl<'a> Window<'a> {
         self.take_lines(offset, max_bytes, |_, _| false)
     }
 
-    /// Takes lines up to one where `starts_next`, which is also shown the text so far, says so.
+    /// Takes lines until `starts_next` says that another piece starts. That is also shown the text taken so far.
     pub(super) fn take_lines(
         &mut self,
         offset: u64,
@@ -81,7 +85,7 @@ impl<'a> Window<'a> {
                 return piece;
             }
             let line = self.peek_line();
-            // Beyond the limit by a margin, for the blank line or the dots that the format may add.
+            // The limit has a margin, for the blank line or the dots that the format may add.
             if piece.bytes.len() <= max_bytes + MAX_LINE_BYTES {
                 piece.bytes.extend_from_slice(line);
             } else if piece.fault.is_none() {
@@ -90,8 +94,12 @@ impl<'a> Window<'a> {
             is_line_start = line.ends_with(b"\n");
             self.skip_line();
         }
-        if let Some(failure) = self.failure.take_if(|failure| failure.raw_os_error().is_none()) {
-            piece.fault = Some(unreadable(&failure));
+        // A fault in the input spoils only this piece. One of the operating system's is left to end the import.
+        if let Some(failure) = &self.failure
+            && failure.raw_os_error().is_none()
+        {
+            piece.fault = Some(unreadable(failure));
+            self.failure = None;
         }
         piece
     }
@@ -105,6 +113,11 @@ impl Read for Window<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let count = self.peek(out.len().min(READ_BYTES)).read(out)?;
         self.skip(count);
-        self.failure.take_if(|_| count == 0).map_or(Ok(count), Err)
+        if count == 0
+            && let Some(failure) = self.failure.take()
+        {
+            return Err(failure);
+        }
+        Ok(count)
     }
 }

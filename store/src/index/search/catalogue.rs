@@ -1,4 +1,4 @@
-//! The search index: its fields, and how far it has come.
+//! Opens the search index, and keeps track of how far into the log it reaches.
 
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
@@ -19,43 +19,47 @@ use crate::base::{
     position::Mark,
 };
 
-/// Raise it with any change to the fields, the words or `SavedState`.
+/// Raise this with any change to the fields, to what counts as a word, or to [`SavedState`].
+/// The search index is then rebuilt.
 const VERSION: u32 = 2;
 pub(crate) const FOLDER: &str = "search";
 
 /// A store's search index, which is opened when it is first needed.
 #[derive(Default)]
 pub(crate) struct Search {
-    /// Held while the index is written.
+    /// This is held while the search index is written.
     pub(crate) writing: Mutex<()>,
     pub(crate) open: Mutex<Option<Arc<Catalogue>>>,
 }
 
+/// An open search index.
 pub(crate) struct Catalogue {
     pub(crate) index: Index,
-    /// Of the store's index, whose ids for groups it uses.
+    /// The epoch of the store's index, whose ids for groups the search index uses.
     pub(crate) epoch: u64,
     reader: IndexReader,
     pub(crate) state: Mutex<Snapshot>,
-    /// As of the last commit.
+    /// The articles that could not be read, as of the last commit.
     pub(crate) unread: Mutex<Unread>,
     columns: Mutex<FxHashMap<SegmentId, Arc<Columns>>>,
 }
 
+/// The search index at one moment.
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     pub(crate) searcher: Searcher,
+    /// The search index has everything up to this mark.
     indexed: Mark,
     /// Articles that may have moved or gone since then, by the high half of their keys.
     pub(crate) stale: Arc<FxHashMap<u64, Mark>>,
-    /// How far `stale` goes.
+    /// How far the log has been read for `stale`.
     pub(crate) examined: Mark,
 }
 
 /// Articles that are held but not in the index, because their records could not be read.
 pub(crate) type Unread = BTreeSet<ShortKey>;
 
-/// Committed with the index.
+/// What is saved with each commit of the search index, as tantivy's payload.
 #[derive(Serialize, Deserialize)]
 struct SavedState {
     version: u32,
@@ -115,13 +119,17 @@ impl Catalogue {
         self.state.lock().indexed
     }
 
-    /// For each of its segments. Those of any others are forgotten.
+    /// Gives the columns of each of a searcher's segments, and forgets those of all other segments.
     pub(crate) fn columns(&self, searcher: &Searcher) -> Result<Vec<Arc<Columns>>> {
-        let (mut known, segments) = (self.columns.lock(), searcher.segment_readers());
-        let of = |segment: &SegmentReader| {
-            known.remove(&segment.segment_id()).map_or_else(|| Columns::of(segment).map(Arc::new), Ok)
-        };
-        let columns = segments.iter().map(of).collect::<Result<Vec<_>>>()?;
+        let mut known = self.columns.lock();
+        let segments = searcher.segment_readers();
+        let mut columns = Vec::new();
+        for segment in segments {
+            columns.push(match known.remove(&segment.segment_id()) {
+                Some(cached) => cached,
+                None => Arc::new(Columns::of(segment)?),
+            });
+        }
         *known = segments.iter().map(SegmentReader::segment_id).zip(columns.iter().cloned()).collect();
         Ok(columns)
     }
@@ -131,12 +139,13 @@ impl Catalogue {
         serde_json::to_string(&progress).map_err(|error| Error::Search(error.to_string()))
     }
 
-    /// Shows what has been committed.
+    /// Lets searches see what has been committed, which reaches up to `indexed`.
     pub(crate) fn publish(&self, indexed: Mark) -> Result<()> {
         self.reader.reload()?;
         let state = &mut *self.state.lock();
-        (state.searcher, state.indexed, state.examined) =
-            (self.reader.searcher(), indexed, state.examined.max(indexed));
+        state.searcher = self.reader.searcher();
+        state.indexed = indexed;
+        state.examined = state.examined.max(indexed);
         state.stale = Arc::new(
             state.stale.iter().filter(|(_, mark)| **mark > indexed).map(|(&key, &mark)| (key, mark)).collect(),
         );

@@ -9,8 +9,8 @@ use tantivy::{DocId, SegmentReader, columnar::ColumnValues};
 use super::schema::FIELDS;
 use crate::{base::error::Result, index::groups::GroupId};
 
-/// A common word has a match in nearly every article, and each is counted three ways. So that this takes no hashing or
-/// decoding, what is counted is kept in memory, as places in these lists.
+/// What searches count and sort by, for one segment. A common word matches nearly every article, and each match is
+/// counted three ways. To spare hashing and decoding there, a [`Row`] in memory holds positions in the lists below.
 pub(crate) struct Columns {
     key: [Arc<dyn ColumnValues>; 2],
     time: Arc<dyn ColumnValues<i64>>,
@@ -22,6 +22,7 @@ pub(crate) struct Columns {
     pub(crate) filings: Vec<Vec<GroupId>>,
 }
 
+/// One article's edition, and its positions in the lists of its segment's [`Columns`].
 #[derive(Clone, Copy)]
 pub(crate) struct Row {
     pub(crate) author: u32,
@@ -30,57 +31,80 @@ pub(crate) struct Row {
     pub(crate) edition: Edition,
 }
 
-/// An article in the index.
+/// An article in the search index.
 #[derive(Clone, Copy)]
 pub(crate) struct Match<'a> {
     pub(crate) columns: &'a Columns,
     pub(crate) doc: DocId,
 }
 
-/// Numbers values in the order in which they first come.
-struct Places<T>(FxHashMap<T, u32>, Vec<T>);
+/// A list of distinct values, in the order in which they first came.
+struct Distinct<T> {
+    values: Vec<T>,
+    positions: FxHashMap<T, u32>,
+}
 
-impl<T: Hash + Eq + Clone> Places<T> {
+impl<T: Hash + Eq + Clone> Distinct<T> {
     fn new() -> Self {
-        Self(FxHashMap::default(), Vec::new())
+        Self { values: Vec::new(), positions: FxHashMap::default() }
     }
 
-    fn of(&mut self, value: &T) -> u32 {
-        self.0.get(value).copied().unwrap_or_else(|| {
-            self.1.push(value.clone());
-            *self.0.entry(value.clone()).or_insert(self.1.len() as u32 - 1)
-        })
+    /// Adds a value if it is new, and gives its position.
+    fn intern(&mut self, value: &T) -> u32 {
+        if let Some(&position) = self.positions.get(value) {
+            return position;
+        }
+        let position = self.values.len() as u32;
+        self.values.push(value.clone());
+        self.positions.insert(value.clone(), position);
+        position
     }
 }
 
 impl Columns {
     pub(crate) fn of(segment: &SegmentReader) -> Result<Self> {
-        let (fields, all) = (&*FIELDS, segment.fast_fields());
-        let one = |field| Result::Ok(all.u64(fields.name(field))?.first_or_default_col(0));
-        let (edition, day, author) = (one(fields.edition)?, one(fields.day)?, one(fields.author)?);
+        let fields = &*FIELDS;
+        let all = segment.fast_fields();
+        let column = |field| Result::Ok(all.u64(fields.name(field))?.first_or_default_col(0));
+        let edition = column(fields.edition)?;
+        let day = column(fields.day)?;
+        let author = column(fields.author)?;
         let groups = all.u64(fields.name(fields.group))?;
-        let (mut months, mut authors, mut filings) = (Places::new(), Places::new(), Places::new());
-        let (mut days, mut filing) = (FxHashMap::default(), Vec::new());
-        let row = |doc| {
-            filing.splice(.., groups.values_for_doc(doc).map(|id| GroupId(id as u32)));
-            let month_of = |&code: &u64| {
-                months.of(&Period::holding(Day::from_code(code as u32).unwrap_or(Day::UNDATED))[2]) as u16
+
+        let mut months = Distinct::new();
+        let mut authors = Distinct::new();
+        let mut filings = Distinct::new();
+        let mut month_by_day = FxHashMap::default();
+        let mut filing = Vec::new();
+        let mut rows = Vec::with_capacity(segment.max_doc() as usize);
+        for doc in 0..segment.max_doc() {
+            filing.clear();
+            filing.extend(groups.values_for_doc(doc).map(|id| GroupId(id as u32)));
+            let day_code = day.get_val(doc);
+            let month = match month_by_day.get(&day_code) {
+                Some(&month) => month,
+                None => {
+                    let [_, _, period, _] = Period::holding(Day::from_code(day_code as u32).unwrap_or(Day::UNDATED));
+                    let month = months.intern(&period) as u16;
+                    month_by_day.insert(day_code, month);
+                    month
+                }
             };
-            Row {
-                author: authors.of(&author.get_val(doc)),
-                filing: filings.of(&filing),
-                month: *days.entry(day.get_val(doc)).or_insert_with_key(month_of),
+            rows.push(Row {
+                author: authors.intern(&author.get_val(doc)),
+                filing: filings.intern(&filing),
+                month,
                 edition: Edition::ALL.get(edition.get_val(doc) as usize).copied().unwrap_or(Edition::Raw),
-            }
-        };
+            });
+        }
         Ok(Self {
-            rows: (0..segment.max_doc()).map(row).collect(),
-            key: [one(fields.key_high)?, one(fields.key_low)?],
+            rows,
+            key: [column(fields.key_high)?, column(fields.key_low)?],
             time: all.i64(fields.name(fields.time))?.first_or_default_col(0),
-            root: one(fields.root)?,
-            months: months.1,
-            authors: authors.1,
-            filings: filings.1,
+            root: column(fields.root)?,
+            months: months.values,
+            authors: authors.values,
+            filings: filings.values,
         })
     }
 }

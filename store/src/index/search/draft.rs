@@ -12,7 +12,7 @@ use super::{
 use crate::base::{error::Result, position::Mark};
 
 const MEMORY_BYTES: usize = 64 << 20;
-/// Of articles that are tried again because they were damaged. That is two packs of ordinary ones.
+/// At most this many damaged articles are remembered, to be tried again. That is two packs of ordinary articles.
 const MAX_UNREAD: usize = 65_536;
 
 /// Changes to the index that are not committed yet.
@@ -25,7 +25,7 @@ pub(crate) struct Draft {
 impl Draft {
     pub(crate) fn add(&mut self, document: TantivyDocument) -> Result<()> {
         if let Err(error) = self.writer.add_document(document) {
-            // That says only that the writer's thread has ended. Waiting for the thread gives the cause.
+            // This error says only that the writer's thread has ended. Waiting for the thread gives the cause.
             self.writer.prepare_commit()?;
             return Err(error.into());
         }
@@ -65,6 +65,8 @@ impl Catalogue {
         self.publish(draft.indexed)
     }
 
+    /// Deletes these articles, and rewrites every segment with deletions,
+    /// so that none of their words stays on the disk.
     pub(crate) fn erase(&self, keys: &BTreeSet<ShortKey>) -> Result<()> {
         let mut draft = self.draft()?;
         draft.writer.set_merge_policy(Box::new(tantivy::indexer::NoMergePolicy));

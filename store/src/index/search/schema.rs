@@ -11,14 +11,15 @@ pub(crate) static FIELDS: LazyLock<Fields> = LazyLock::new(Fields::new);
 
 pub(crate) struct Fields {
     pub(crate) schema: Schema,
-    /// What the author wrote, with the subject unless that is a reply's.
+    /// The words that the author wrote, with the subject unless the article is a reply.
     pub(crate) own: Field,
+    /// The words that the author quoted, with the subject if the article is a reply.
     pub(crate) quoted: Field,
     pub(crate) subject: Field,
     pub(crate) from: Field,
-    /// The whole key, to delete by.
+    /// The article's whole short key, by which it is deleted.
     pub(crate) key: Field,
-    /// Its halves, to read.
+    /// The two halves of the short key, from which it is read back.
     pub(crate) key_high: Field,
     pub(crate) key_low: Field,
     pub(crate) edition: Field,
@@ -26,9 +27,9 @@ pub(crate) struct Fields {
     pub(crate) time: Field,
     pub(crate) author: Field,
     pub(crate) group: Field,
-    /// The high half of the key of the first reference, or else of its own.
+    /// Identifies the thread: the high half of the key of the first reference, or else of the article's own.
     pub(crate) root: Field,
-    /// The same of the first and the last reference.
+    /// The high halves of the keys of the first and the last reference, by which replies are found.
     pub(crate) answers: Field,
 }
 
@@ -62,6 +63,7 @@ impl Fields {
     }
 }
 
+/// Splits a key into its high and low half.
 pub(crate) fn halves(key: ShortKey) -> [u64; 2] {
     let whole = u128::from_be_bytes(*key.as_bytes());
     [(whole >> 64) as u64, whole as u64]

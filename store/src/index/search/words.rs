@@ -1,4 +1,4 @@
-//! What counts as a word.
+//! Says what counts as a word, for the search index and for queries alike.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ pub(crate) fn analyzer() -> TextAnalyzer {
     TextAnalyzer::builder(Words::default()).filter(LowerCaser).filter(AsciiFoldingFilter).build()
 }
 
-/// Visits each word, with where it is.
+/// Visits each word of a text, with its range of bytes.
 pub(crate) fn each_word(text: &str, mut visit: impl FnMut(&str, Range<usize>)) {
     analyzer().token_stream(text).process(&mut |token| visit(&token.text, token.offset_from..token.offset_to));
 }
