@@ -1,6 +1,5 @@
 //! What must never be lost: packs of articles, and the journal of everything else.
 
-#[cfg(feature = "fuzzing")]
 pub(crate) mod backup;
 pub(crate) mod bucket;
 pub(crate) mod bucket_settings;
@@ -10,6 +9,7 @@ pub(crate) mod damaged;
 pub(crate) mod event;
 pub(crate) mod files;
 pub(crate) mod findings;
+#[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 pub(crate) mod interface;
 pub(crate) mod journal;
