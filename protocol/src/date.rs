@@ -1,14 +1,15 @@
-//! Reads the dates of forty years of news software.
+//! Parses `Date` headers, in the many formats that forty years of news software have written.
 
 use jiff::civil;
 
-use crate::{Day, Time};
+use crate::day::{Day, Time};
 
 const MAX_DATE_BYTES: usize = 200;
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-/// Minutes east of UTC. A name with several meanings has its commonest on Usenet, or is left out.
+/// The names of time zones, by their offset in minutes east of UTC. A name that has several meanings is listed under
+/// the commonest on Usenet, or is left out.
 #[rustfmt::skip]
 const ZONES: &[(i64, &[&str])] = &[
     (-600, &["hst"]), (-540, &["akst", "yst"]), (-480, &["pst", "akdt", "ydt"]), (-420, &["mst", "pdt"]),
@@ -20,12 +21,12 @@ const ZONES: &[(i64, &[&str])] = &[
 ];
 
 impl Time {
-    /// Reads a `Date` header, leniently. A zone that is absent, unknown or impossible is UTC.
+    /// Parses a `Date` header leniently. A zone that is absent, unknown or impossible is taken as UTC.
     ///
-    /// The first second of 1970 is no date: it is what software writes when it has none.
+    /// The first second of 1970 gives `None`, because it is what software writes when it has no date.
     pub fn from_header(value: &[u8]) -> Option<Self> {
         let text = without_comments(value.get(..MAX_DATE_BYTES).unwrap_or(value));
-        let mut parts = Parts::default();
+        let mut parts = DateParts::default();
         let mut rest = text.as_str();
         while !rest.is_empty() {
             rest = parts.take_token(rest)?;
@@ -34,49 +35,54 @@ impl Time {
     }
 }
 
+/// Returns a header's value in lower case, with spaces in place of comments in parentheses and of non-ASCII bytes.
 fn without_comments(value: &[u8]) -> String {
+    let mut text = String::with_capacity(value.len());
     let mut depth = 0u32;
-    let visible = |&byte: &u8| {
+    for &byte in value {
         match byte {
             b'(' => depth += 1,
             b')' => depth = depth.saturating_sub(1),
-            _ if depth == 0 && byte.is_ascii() => return char::from(byte.to_ascii_lowercase()),
             _ => {}
         }
-        ' '
-    };
-    value.iter().map(visible).collect()
+        let is_kept = depth == 0 && byte != b')' && byte.is_ascii();
+        text.push(if is_kept { char::from(byte.to_ascii_lowercase()) } else { ' ' });
+    }
+    text
 }
 
-/// What has been found so far. Formats differ in order and punctuation, but hardly in their parts.
+/// The parts of a date that have been found so far. Date formats differ in order and punctuation, but nearly all have
+/// the same parts.
 #[derive(Default)]
-struct Parts<'a> {
+struct DateParts<'a> {
+    /// The numbers that may be the day, month or year, in the order written.
     numbers: Vec<&'a str>,
     month: Option<i8>,
+    /// The hour, minute and second.
     clock: Option<[i8; 3]>,
-    named_zone_min: i64,
-    numeric_zone_min: Option<i64>,
+    named_zone_minutes: i64,
+    numeric_zone_minutes: Option<i64>,
 }
 
-impl<'a> Parts<'a> {
-    /// Takes the token at the start of `text`, and returns what follows it.
+impl<'a> DateParts<'a> {
+    /// Records the token at the start of `text`, and returns the text after it. Returns `None` if the token is a
+    /// malformed time of day.
     fn take_token(&mut self, text: &'a str) -> Option<&'a str> {
-        let run = |from: usize, belongs: fn(char) -> bool| {
-            text.split_at(text[from..].find(|c| !belongs(c)).map_or(text.len(), |length| from + length))
-        };
+        let is_digit_or_colon = |c: char| c.is_ascii_digit() || c == ':';
         let date_is_whole = self.numbers.len() + usize::from(self.month.is_some()) >= 3;
         let (token, rest) = match text.as_bytes() {
-            [b'a'..=b'z', ..] => run(0, |c| c.is_ascii_lowercase()),
-            [b'0'..=b'9', ..] => run(0, |c| c.is_ascii_digit() || c == ':'),
+            [b'a'..=b'z', ..] => split_token(text, |c| c.is_ascii_lowercase()),
+            [b'0'..=b'9', ..] => split_token(text, is_digit_or_colon),
+            // A sign starts a zone only after the date or the time. Earlier, a dash is punctuation, as in 28-Oct-86.
             [b'+' | b'-', b'0'..=b'9', ..] if self.clock.is_some() || date_is_whole => {
-                run(1, |c| c.is_ascii_digit() || c == ':')
+                split_token(text, is_digit_or_colon)
             }
             _ => return Some(&text[1..]),
         };
         match token.as_bytes()[0] {
             b'a'..=b'z' => self.take_word(token),
-            b'+' | b'-' => self.numeric_zone_min = self.numeric_zone_min.or(offset_minutes(token)),
-            _ if token.contains(':') && self.clock.is_none() => self.clock = Some(clock(token)?),
+            b'+' | b'-' => self.numeric_zone_minutes = self.numeric_zone_minutes.or(offset_minutes(token)),
+            _ if token.contains(':') && self.clock.is_none() => self.clock = Some(parse_clock(token)?),
             _ => self.numbers.push(token),
         }
         Some(rest)
@@ -86,10 +92,10 @@ impl<'a> Parts<'a> {
         match (word, &mut self.clock) {
             ("pm", Some([hour @ 1..=11, ..])) => *hour += 12,
             ("am", Some([hour @ 12, ..])) => *hour = 0,
-            ("dst", _) => self.named_zone_min += 60,
+            ("dst", _) => self.named_zone_minutes += 60,
             _ => {
                 if let Some((minutes, _)) = ZONES.iter().find(|(_, names)| names.contains(&word)) {
-                    self.named_zone_min = *minutes;
+                    self.named_zone_minutes = *minutes;
                 } else if let Some(index) = MONTHS.iter().position(|month| word.starts_with(month)) {
                     self.month.get_or_insert(index as i8 + 1);
                 }
@@ -98,20 +104,20 @@ impl<'a> Parts<'a> {
     }
 
     fn time(&self) -> Option<Time> {
-        let small = |digits: &str| digits.parse::<i8>().ok();
+        let number = |digits: &str| digits.parse::<i8>().ok();
         let (year, month, day) = match (self.month, self.numbers.as_slice()) {
-            (Some(month), [year, day, ..]) if year.len() == 4 => (year, month, small(day)?),
-            (Some(month), [day, year, ..]) => (year, month, small(day)?),
-            (None, [year, month, day, ..]) if year.len() == 4 => (year, small(month)?, small(day)?),
+            (Some(month), [year, day, ..]) if year.len() == 4 => (year, month, number(day)?),
+            (Some(month), [day, year, ..]) => (year, month, number(day)?),
+            (None, [year, month, day, ..]) if year.len() == 4 => (year, number(month)?, number(day)?),
             // 01/02/1999 could be either of two days, so only an unambiguous order is taken.
-            (None, [a, b, year, ..]) => match (small(a)?, small(b)?) {
+            (None, [a, b, year, ..]) => match (number(a)?, number(b)?) {
                 (month, day) if day > 12 || day == month => (year, month, day),
                 (day, month) if day > 12 => (year, month, day),
                 _ => return None,
             },
             _ => return None,
         };
-        // Short years as in RFC 5322 section 4.3.
+        // Years of two or three digits are read as RFC 5322 section 4.3 says.
         let year = match (year.len(), year.parse::<i16>().ok()?) {
             (..=2, year @ ..50) => year + 2000,
             (..=3, year) => year + 1900,
@@ -119,22 +125,33 @@ impl<'a> Parts<'a> {
         };
         let [hour, minute, second] = self.clock.unwrap_or_default();
         let local = civil::DateTime::new(year, month, day, hour, minute, second.min(59), 0).ok()?;
-        Some(Time::from_utc(local)?.plus(-60 * self.numeric_zone_min.unwrap_or(self.named_zone_min)))
+        let zone_minutes = self.numeric_zone_minutes.unwrap_or(self.named_zone_minutes);
+        Some(Time::from_utc(local)?.plus(-60 * zone_minutes))
     }
 }
 
-fn clock(token: &str) -> Option<[i8; 3]> {
-    let mut fields = token.trim_end_matches(':').split(':').map(|field| field.parse().ok());
-    Some([fields.next()??, fields.next()??, fields.next().unwrap_or(Some(0))?])
+/// Splits ASCII text after its first character and all the following ones that `continues` accepts.
+fn split_token(text: &str, continues: impl Fn(char) -> bool) -> (&str, &str) {
+    let end = text[1..].find(|c| !continues(c)).map_or(text.len(), |length| 1 + length);
+    text.split_at(end)
 }
 
-/// `+0130`, `-5`, `+01:30`.
+/// Parses `hh:mm` or `hh:mm:ss` into the hour, minute and second.
+fn parse_clock(token: &str) -> Option<[i8; 3]> {
+    let mut fields = token.trim_end_matches(':').split(':');
+    let hour = fields.next()?.parse().ok()?;
+    let minute = fields.next()?.parse().ok()?;
+    let second = fields.next().unwrap_or("0").parse().ok()?;
+    Some([hour, minute, second])
+}
+
+/// Parses a numeric time zone, such as `+0130`, `-5` or `+01:30`, into minutes east of UTC.
 fn offset_minutes(token: &str) -> Option<i64> {
     let digits = token[1..].replace(':', "");
     let number: i64 = digits.parse().ok()?;
     let (hours, minutes) = if digits.len() <= 2 { (number, 0) } else { (number / 100, number % 100) };
     let sign = if token.starts_with('-') { -1 } else { 1 };
-    (hours <= 14 && minutes < 60).then(|| sign * (hours * 60 + minutes))
+    if hours <= 14 && minutes < 60 { Some(sign * (hours * 60 + minutes)) } else { None }
 }
 
 #[cfg(test)]

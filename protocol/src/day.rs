@@ -1,16 +1,18 @@
+//! Times and days in UTC, and the formats in which they are written.
+
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use jiff::{Timestamp, civil, tz::Offset};
 use serde::{Deserialize, Serialize};
 
-use crate::InvalidValue;
+use crate::value::InvalidValue;
 
-/// Seconds since 1970 began in UTC.
+/// A moment, as the number of seconds since 1970 began in UTC.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(pub i64);
 
 impl Time {
-    /// Seconds in a day.
+    /// The number of seconds in a day.
     pub const DAY_S: i64 = 86_400;
 
     pub(crate) fn from_utc(moment: civil::DateTime) -> Option<Self> {
@@ -21,42 +23,42 @@ impl Time {
         Offset::UTC.to_datetime(Timestamp::from_second(self.0).unwrap_or_default())
     }
 
-    /// This time, `seconds` later.
+    /// Returns the time that is `seconds` later than this one.
     pub fn plus(self, seconds: i64) -> Self {
         Self(self.0.saturating_add(seconds))
     }
 
-    /// The UTC day, or [`Day::UNDATED`] outside the years that a day can have.
+    /// Returns the UTC day of this time, or [`Day::UNDATED`] if its year is not from 1900 to 2199.
     pub fn day(self) -> Day {
         Day::from_date(self.utc().date()).unwrap_or(Day::UNDATED)
     }
 
-    /// As a `Date` header has it.
+    /// Formats the time for an article's `Date` header.
     pub fn to_header(self) -> String {
         self.utc().strftime("%a, %d %b %Y %H:%M:%S +0000").to_string()
     }
 
-    /// As the line before a message in an mbox has it.
+    /// Formats the time for the `From` line that starts a message in an mbox file.
     pub fn to_mbox(self) -> String {
         self.utc().strftime("%a %b %e %H:%M:%S %Y").to_string()
     }
 
-    /// From what [`to_nntp`](Self::to_nntp) gives.
+    /// Parses a time in the form `YYYYMMDDhhmmss`, which [`to_nntp`](Self::to_nntp) writes.
     pub fn from_nntp(text: &str) -> Option<Self> {
         Self::from_utc(civil::DateTime::strptime("%Y%m%d%H%M%S", text).ok()?)
     }
 
-    /// As RFC 3339 has it.
+    /// Formats the time by RFC 3339, such as `1993-04-05T10:00:00Z`.
     pub fn to_rfc3339(self) -> String {
         self.utc().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
     }
 
-    /// As IMAP's `INTERNALDATE` has it.
+    /// Formats the time for IMAP's `INTERNALDATE`.
     pub fn to_imap(self) -> String {
         self.utc().strftime("%d-%b-%Y %H:%M:%S +0000").to_string()
     }
 
-    /// As NNTP's `DATE` has it.
+    /// Formats the time for the reply to NNTP's `DATE` command: `YYYYMMDDhhmmss`.
     pub fn to_nntp(self) -> String {
         self.utc().strftime("%Y%m%d%H%M%S").to_string()
     }
@@ -68,12 +70,12 @@ impl fmt::Display for Time {
     }
 }
 
-/// A UTC day from 1900 to 2199, or the undated partition, which sorts after them all.
+/// A UTC day from 1900 to 2199, or [`Day::UNDATED`], which sorts after all real days.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Day(u32);
 
 impl Day {
-    /// Where articles go whose date is absent or unreadable.
+    /// The day under which an article is filed if its date is absent or unreadable.
     pub const UNDATED: Self = Self::pack(9999, 1, 1);
     pub(crate) const YEARS: RangeInclusive<i16> = 1900..=2199;
 
@@ -82,27 +84,35 @@ impl Day {
     }
 
     fn from_date(date: civil::Date) -> Option<Self> {
-        let packed = || Self::pack(date.year() as u32, date.month() as u32, date.day() as u32);
-        Self::YEARS.contains(&date.year()).then(packed)
+        if !Self::YEARS.contains(&date.year()) {
+            return None;
+        }
+        Some(Self::pack(date.year() as u32, date.month() as u32, date.day() as u32))
     }
 
     fn date(self) -> Option<civil::Date> {
-        civil::Date::new(i16::try_from(self.0 >> 9).ok()?, (self.0 >> 5 & 15) as i8, (self.0 & 31) as i8).ok()
+        let year = i16::try_from(self.0 >> 9).ok()?;
+        let month = (self.0 >> 5 & 15) as i8;
+        let day = (self.0 & 31) as i8;
+        civil::Date::new(year, month, day).ok()
     }
 
-    /// `year << 9 | month << 5 | day`, which sorts as days do.
+    /// Returns the day as the number `year << 9 | month << 5 | day`. These codes sort in the same order as days.
     pub fn code(self) -> u32 {
         self.0
     }
 
-    /// The day with that [`code`](Self::code).
+    /// Returns the day that has this [`code`](Self::code), if there is such a day.
     pub fn from_code(code: u32) -> Option<Self> {
         if code == Self::UNDATED.0 { Some(Self::UNDATED) } else { Self(code).date().and_then(Self::from_date) }
     }
 
-    /// Its first second, unless it is the undated partition.
+    /// Returns the first second of the day. [`Day::UNDATED`] has none.
     pub fn start(self) -> Option<Time> {
-        Time::from_utc(self.date().filter(|_| self != Self::UNDATED)?.into())
+        if self == Self::UNDATED {
+            return None;
+        }
+        Time::from_utc(self.date()?.into())
     }
 }
 

@@ -1,28 +1,31 @@
+//! The three editions of the archive, and sets of them.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::InvalidValue;
+use crate::value::InvalidValue;
 
-/// A selection of the archive. Each holds the one before it, so the lesser edition is the narrower.
+/// A selection of the archive's articles. Raw holds all of Pur, and Pur holds all of Cur. A narrower edition compares
+/// as less than a wider one.
 ///
-/// An article's edition is the narrowest that holds it.
+/// "An article's edition" means the narrowest edition that holds the article.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Edition {
-    /// Curated: authors in good standing.
+    /// The curated edition, which holds the articles of authors in good standing.
     Cur,
-    /// Purgatory: those, and authors of whom nothing is known.
+    /// The "purgatory" edition, which holds Cur and also the articles of authors of whom nothing is known.
     Pur,
-    /// Everything.
+    /// The edition that holds every article.
     Raw,
 }
 
 impl Edition {
-    /// From the narrowest to the widest.
+    /// All the editions, from the narrowest to the widest.
     pub const ALL: [Self; 3] = [Self::Cur, Self::Pur, Self::Raw];
 
-    /// Whether this edition holds an article of edition `article`.
+    /// Returns whether this edition holds an article whose own edition is `article`.
     pub fn holds(self, article: Self) -> bool {
         article <= self
     }
@@ -43,32 +46,32 @@ impl fmt::Display for Edition {
     }
 }
 
-/// The editions that share one article number.
+/// A set of editions, such as those in which an article has the same number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Editions(u8);
 
 impl Editions {
-    /// Every edition that holds an article of edition `article`.
+    /// Returns the set of all editions that hold an article whose own edition is `article`.
     pub fn holding(article: Edition) -> Self {
         Self(0b111 & (0b111 << article as u8))
     }
 
-    /// Whether `edition` is one of them.
+    /// Returns whether `edition` is in the set.
     pub fn contains(self, edition: Edition) -> bool {
         self.0 & (1 << edition as u8) != 0
     }
 
-    /// Those that are not in `other`.
+    /// Returns the editions that are in this set and not in `other`.
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
 
-    /// Whether there are none.
+    /// Returns whether the set has no edition.
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
 
-    /// Each of them, narrowest first.
+    /// Iterates over the editions in the set, narrowest first.
     pub fn iter(self) -> impl Iterator<Item = Edition> {
         Edition::ALL.into_iter().filter(move |&edition| self.contains(edition))
     }

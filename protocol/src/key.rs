@@ -7,7 +7,8 @@ macro_rules! hex_value {
         #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         pub struct $name([u8; $length]);
 
-        /// As bytes compare, but without a call to `memcmp`: these are the keys of busy maps.
+        /// The order is that of the bytes. Comparing eight bytes at a time avoids a call to `memcmp`, which matters
+        /// because these values are the keys of busy maps.
         impl Ord for $name {
             #[inline]
             fn cmp(&self, other: &Self) -> std::cmp::Ordering {
@@ -24,7 +25,7 @@ macro_rules! hex_value {
         }
 
         impl $name {
-            /// The raw bytes.
+            /// Returns the raw bytes.
             pub fn as_bytes(&self) -> &[u8; $length] {
                 &self.0
             }
@@ -49,12 +50,12 @@ macro_rules! hex_value {
         }
 
         impl std::str::FromStr for $name {
-            type Err = $crate::InvalidValue;
+            type Err = $crate::value::InvalidValue;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 let bytes = data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok();
                 let value = bytes.and_then(|bytes| bytes.try_into().ok()).map(Self);
-                value.ok_or_else(|| $crate::InvalidValue::new(text, concat!($length, " bytes in hexadecimal")))
+                value.ok_or_else(|| $crate::value::InvalidValue::new(text, concat!($length, " bytes in hexadecimal")))
             }
         }
 
@@ -78,43 +79,46 @@ macro_rules! hex_value {
 pub(crate) use hex_value;
 
 hex_value!(
-    /// BLAKE3 of a Message-ID, read as a big-endian number when keys are added up.
+    /// The key of an article: the BLAKE3 hash of its Message-ID. When keys are added up, each is read as a big-endian
+    /// number.
     Key, 32
 );
 hex_value!(
-    /// The low half of a [`Key`]: what the index and the mesh use.
+    /// The low half of a [`Key`]. The index and the mesh name articles by it.
     ///
-    /// The low half of a sum is the sum of the low halves, so short keys can be checked against a cell.
+    /// The low half of a sum is the sum of the low halves, so short keys can be checked against the sum that a cell of
+    /// the pyramid stores.
     ShortKey, 16
 );
 hex_value!(
-    /// BLAKE3 of what relaying leaves unchanged in an article.
+    /// The BLAKE3 hash of those parts of an article that do not change when servers relay it.
     ContentHash, 32
 );
 
 hex_value!(
-    /// The first half of a [`ContentHash`]: what tables and the index keep.
+    /// The first half of a [`ContentHash`]. The tables of packs and the index keep only this half.
     ContentPrefix, 16
 );
 
 hex_value!(
-    /// Names an author without telling their address.
+    /// A hash that identifies an author without revealing their address.
     AuthorId, 8
 );
 
 impl ContentHash {
-    /// Its first half.
+    /// Returns the first half of the hash.
     pub fn prefix(&self) -> ContentPrefix {
         ContentPrefix(self.0.as_chunks().0[0])
     }
 }
 
 impl Key {
-    /// The low 128 bits.
+    /// Returns the low 128 bits of the key.
     pub fn short(&self) -> ShortKey {
         ShortKey::from_number(self.halves().1)
     }
 
+    /// Returns the high half of the key, then the low half.
     pub(crate) fn halves(&self) -> (u128, u128) {
         let (halves, _) = self.0.as_chunks::<16>();
         (u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))

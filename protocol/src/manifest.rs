@@ -1,4 +1,5 @@
-//! A node's signed list of articles. `docs/exporting.md` specifies it.
+//! Writes and checks manifests. A manifest is a list of articles, signed by the node that holds them.
+//! `docs/exporting.md` specifies the format.
 
 use std::{
     collections::BTreeMap,
@@ -9,16 +10,23 @@ use data_encoding::{BASE64, HEXLOWER};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Article, ContentHash, Day, GroupName, MessageId, PathName, Route, Scope, Source, Time,
-    mesh::{Identity, NodeId},
+    article::parsed::Article,
+    day::{Day, Time},
+    group::{GroupName, PathName},
+    key::ContentHash,
+    mesh::identity::{Identity, NodeId},
+    message_id::MessageId,
+    scope::Scope,
+    source::{Route, Source},
 };
 
 const FORMAT: &str = "compeer-manifest";
 const VERSION: &str = "1";
-/// Twice that of an article in the most groups with the longest names.
+/// The longest line that is read from a manifest. It is twice the line of an article that has the most groups with the
+/// longest names.
 const MAX_LINE_BYTES: u64 = 256 << 10;
 
-/// Why a manifest proves nothing.
+/// The reason why a manifest could not be verified.
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum BadManifest {
@@ -36,26 +44,47 @@ pub enum BadManifest {
     Io(#[from] io::Error),
 }
 
-/// Writes a manifest, an article at a time.
+/// Writes a manifest, one article at a time.
 pub struct Writer<'a, W> {
     out: W,
     signer: &'a Identity,
+    /// The hash of all that has been written so far.
     hash: Sha256,
     articles: u64,
-    /// Each with its count, and its first and last day.
-    groups: BTreeMap<GroupName, (u64, Day, Day)>,
+    groups: BTreeMap<GroupName, GroupTotals>,
     sources: BTreeMap<String, u64>,
 }
 
+/// What a manifest says of one group: its number of articles, and the days that they span.
+struct GroupTotals {
+    articles: u64,
+    first: Day,
+    last: Day,
+}
+
+impl GroupTotals {
+    fn add(&mut self, day: Day) {
+        self.articles += 1;
+        self.first = self.first.min(day);
+        // `Day::UNDATED` sorts last, but counts as the last day only if no article in the group has a date.
+        if self.last == Day::UNDATED {
+            self.last = day;
+        } else if day != Day::UNDATED {
+            self.last = self.last.max(day);
+        }
+    }
+}
+
+/// Returns the text that a manifest's signature covers, given the hash of all the lines before the signature.
 fn signed_text(hash: Sha256) -> String {
     format!("{FORMAT} {VERSION} {}\n", HEXLOWER.encode(&hash.finalize()))
 }
 
 impl<'a, W: Write> Writer<'a, W> {
-    /// For articles of that scope.
+    /// Starts a manifest of articles from `scope`, and writes its opening lines. `name` is the signing node's name.
     pub fn new(out: W, signer: &'a Identity, name: &PathName, scope: &Scope, now: Time) -> io::Result<Self> {
-        let (hash, articles, groups, sources) = Default::default();
-        let mut writer = Self { out, signer, hash, articles, groups, sources };
+        let mut writer =
+            Self { out, signer, hash: Sha256::new(), articles: 0, groups: BTreeMap::new(), sources: BTreeMap::new() };
         writer.write(format!("{FORMAT} {VERSION}\nnode {}\nname {name}\nmade {now}\nscope {scope}\n", signer.id()))?;
         Ok(writer)
     }
@@ -65,61 +94,68 @@ impl<'a, W: Write> Writer<'a, W> {
         self.out.write_all(text.as_bytes())
     }
 
-    /// Lists one.
+    /// Writes the line for one article.
     pub fn add(&mut self, article: &Article, source: &Source) -> io::Result<()> {
-        // Who has an account is nobody else's business.
+        // The source of a post is an account's name, which must not be published.
         let source = if source.route() == Route::Post { "post:local".into() } else { source.to_string() };
-        let (id, day, content) = (article.id(), article.day(), article.content_hash());
-        let text = HEXLOWER.encode(&Sha256::digest(article.to_text()));
+        let id = article.id();
+        let day = article.day();
+        let content = article.content_hash();
+        let text_hash = HEXLOWER.encode(&Sha256::digest(article.to_text()));
         let groups = article.groups().iter().map(GroupName::as_str).collect::<Vec<_>>().join(",");
-        self.write(format!("article {id} {day} {content} {text} {source} {groups}\n"))?;
+        self.write(format!("article {id} {day} {content} {text_hash} {source} {groups}\n"))?;
         for group in article.groups() {
-            let (count, first, last) = self.groups.entry(group.clone()).or_insert((0, day, day));
-            (*count, *first) = (*count + 1, day.min(*first));
-            *last = if day == Day::UNDATED || *last == Day::UNDATED { day.min(*last) } else { day.max(*last) };
+            self.groups.entry(group.clone()).or_insert(GroupTotals { articles: 0, first: day, last: day }).add(day);
         }
         *self.sources.entry(source).or_default() += 1;
         self.articles += 1;
         Ok(())
     }
 
-    /// Adds the totals, and signs.
+    /// Writes the totals for each group and source, and then the signature.
     pub fn finish(mut self) -> io::Result<()> {
-        for (group, (count, first, last)) in std::mem::take(&mut self.groups) {
-            self.write(format!("group {group} {count} {first} {last}\n"))?;
+        for (group, GroupTotals { articles, first, last }) in std::mem::take(&mut self.groups) {
+            self.write(format!("group {group} {articles} {first} {last}\n"))?;
         }
         for (source, count) in std::mem::take(&mut self.sources) {
             self.write(format!("source {source} {count}\n"))?;
         }
         self.write(format!("articles {}\n", self.articles))?;
-        writeln!(self.out, "signature {}", BASE64.encode(&self.signer.sign(signed_text(self.hash).as_bytes())))?;
+        let signature = self.signer.sign(signed_text(self.hash).as_bytes());
+        writeln!(self.out, "signature {}", BASE64.encode(&signature))?;
         self.out.flush()
     }
 }
 
-/// What a sound manifest says of itself.
+/// What a manifest with a valid signature says about itself.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Attestation {
-    /// Who signed it.
+    /// The node that signed the manifest.
     pub node: NodeId,
-    /// What that node calls itself.
+    /// The name that the signing node gives itself.
     pub name: String,
-    /// When it says that it did.
+    /// The time at which the signing node says that it made the manifest.
     pub made: String,
-    /// How many it lists.
+    /// The number of articles that the manifest lists.
     pub articles: u64,
 }
 
-/// Checks the signature. `visit` is told of each article before that is done.
+/// Reads a manifest and verifies its signature.
+///
+/// `visit` is called for each article as its line is read, and so before the signature has been verified.
 pub fn check(
     mut input: impl BufRead,
     mut visit: impl FnMut(MessageId, ContentHash),
 ) -> Result<Attestation, BadManifest> {
-    let (mut hash, mut node, mut name, mut made, mut articles) = (Sha256::new(), None, None, None, 0);
+    let mut hash = Sha256::new();
+    let mut node = None;
+    let mut name = None;
+    let mut made = None;
+    let mut articles = 0;
     for number in 1.. {
         let mut bytes = Vec::new();
         input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
-        // Mail and editors change line ends, and may put a mark in front.
+        // Mail programs and editors change line ends, and may put a byte order mark in front.
         let line = str::from_utf8(&bytes).unwrap_or_default().trim_start_matches('\u{feff}').trim_end();
         let garbled = || BadManifest::Garbled(number);
         match (number, line.split_once(' ').unwrap_or((line, ""))) {
@@ -131,17 +167,20 @@ pub fn check(
             (_, ("name", text)) => name = Some(text.to_owned()),
             (_, ("made", text)) => made = Some(text.to_owned()),
             (_, ("article", fields)) => {
-                let mut fields = fields.split(' ');
-                let listed = fields.next().and_then(|id| Some((id.parse().ok()?, fields.nth(1)?.parse().ok()?)));
-                listed.map(|(id, content)| visit(id, content)).ok_or_else(garbled)?;
+                let (id, content) = parse_article_fields(fields).ok_or_else(garbled)?;
+                visit(id, content);
                 articles += 1;
             }
             (_, ("signature", text)) => {
                 let signature = BASE64.decode(text.as_bytes()).ok().and_then(|bytes| bytes.try_into().ok());
-                let (((signature, node), name), made) = signature.zip(node).zip(name).zip(made).ok_or_else(garbled)?;
-                let has_more = input.bytes().any(|byte| !byte.is_ok_and(|byte| byte.is_ascii_whitespace()));
-                let is_sound = !has_more && node.signed(signed_text(hash).as_bytes(), &signature);
-                return is_sound.then_some(Attestation { node, name, made, articles }).ok_or(BadManifest::Altered);
+                let (Some(signature), Some(node), Some(name), Some(made)) = (signature, node, name, made) else {
+                    return Err(garbled());
+                };
+                let has_trailing_text = input.bytes().any(|byte| !byte.is_ok_and(|byte| byte.is_ascii_whitespace()));
+                if has_trailing_text || !node.has_signed(signed_text(hash).as_bytes(), &signature) {
+                    return Err(BadManifest::Altered);
+                }
+                return Ok(Attestation { node, name, made, articles });
             }
             _ => {}
         }
@@ -151,12 +190,21 @@ pub fn check(
     Err(BadManifest::Unsigned)
 }
 
+/// Returns the Message-ID and the content hash from the fields of a manifest's `article` line.
+fn parse_article_fields(fields: &str) -> Option<(MessageId, ContentHash)> {
+    let mut fields = fields.split(' ');
+    let id = fields.next()?.parse().ok()?;
+    let _day = fields.next()?;
+    let content = fields.next()?.parse().ok()?;
+    Some((id, content))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::Edition;
+    use crate::edition::Edition;
 
     fn manifest() -> String {
         let (mut out, signer, name) = (Vec::new(), Identity::from_seed([7; 32]), "a.example".parse().unwrap());

@@ -1,30 +1,36 @@
+//! Message-IDs: checking them, finding them in headers, and hashing them to keys.
+
 use std::{fmt, str::FromStr};
 
-use crate::{ContentHash, InvalidValue, Key};
+use crate::{
+    key::{ContentHash, Key},
+    value::{InvalidValue, serde_as_text},
+};
 
-/// A Message-ID with its angle brackets, as NNTP can carry it (RFC 3977 section 3.6).
+/// A Message-ID with its angle brackets, in any form that NNTP can carry (RFC 3977 section 3.6).
 ///
-/// That is wider than what a new post may use: archives hold ids with no `@`, or with two.
+/// NNTP allows more forms than a new post may use. Archives need them, because they hold ids with no `@`, or with two.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId(Box<str>);
 
 impl MessageId {
     const MAX_BYTES: usize = 250;
 
-    /// Reads exactly one id.
+    /// Parses bytes that are exactly one Message-ID.
     pub fn from_bytes(text: &[u8]) -> Option<Self> {
-        Self::spelled_by(text).map(|id| Self(id.into()))
+        Self::validate(text).map(|id| Self(id.into()))
     }
 
-    pub(crate) fn spelled_by(text: &[u8]) -> Option<&str> {
+    /// Returns the bytes as text, without copying them, if they are exactly one Message-ID.
+    pub(crate) fn validate(text: &[u8]) -> Option<&str> {
         let inner = text.strip_prefix(b"<")?.strip_suffix(b">")?;
-        let valid = !inner.is_empty()
+        let is_valid = !inner.is_empty()
             && text.len() <= Self::MAX_BYTES
             && inner.iter().all(|&byte| byte.is_ascii_graphic() && byte != b'>');
-        str::from_utf8(text).ok().filter(|_| valid)
+        if is_valid { str::from_utf8(text).ok() } else { None }
     }
 
-    /// The id in a `Message-ID` header, which may have lost its brackets or gained a suffix such as `#1/1`.
+    /// Finds the id in a `Message-ID` header, where it may have lost its brackets or gained a suffix such as `#1/1`.
     pub(crate) fn from_header(value: &[u8]) -> Option<Self> {
         match memchr::memchr(b'<', value) {
             Some(start) => {
@@ -36,24 +42,25 @@ impl MessageId {
         }
     }
 
-    /// The ids that are whole in a header such as `References`.
+    /// Iterates over the Message-IDs in a header such as `References`, and skips any that are damaged or cut off.
     pub fn all_in(value: &[u8]) -> impl DoubleEndedIterator<Item = &str> {
         value
             .split_inclusive(|&byte| byte == b'>')
-            .filter_map(|piece| Self::spelled_by(&piece[memchr::memrchr(b'<', piece)?..]))
+            .filter_map(|piece| Self::validate(&piece[memchr::memrchr(b'<', piece)?..]))
     }
 
-    /// The id that every node gives to an article that has none.
+    /// Makes a Message-ID for an article that has none. It depends only on the content, so every node makes the same
+    /// one.
     pub(crate) fn derived_from(content: &ContentHash) -> Self {
         Self(format!("<{}@derived.compeer.invalid>", &content.to_string()[..32]).into())
     }
 
-    /// The key under which the article is held.
+    /// Returns the key under which the article with this id is stored.
     pub fn key(&self) -> Key {
         Key::from(*blake3::hash(self.0.as_bytes()).as_bytes())
     }
 
-    /// The id, brackets included.
+    /// Returns the id as text, with its angle brackets.
     pub fn as_str(&self) -> &str {
         &self.0
     }

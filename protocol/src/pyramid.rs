@@ -1,31 +1,42 @@
-//! The partition pyramid: counts and sums of keys, by year, month and day.
+//! The partition pyramid: counts of articles and sums of their keys, for all time and for each year, month and day.
+//!
+//! Two nodes find where their articles differ by comparing these sums from the top down.
 
 use std::{fmt, iter, ops};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Day, Key, ShortKey};
+use crate::{
+    day::Day,
+    key::{Key, ShortKey},
+    value::InvalidValue,
+};
 
-/// All time, a year, a month or a day: a [day's code](Day::code) with its finer parts zero.
+/// All time, a year, a month or a day. It is stored like a [day's code](Day::code), with zero for the day of a month,
+/// and for the month and day of a year.
 ///
-/// The undated partition is the one day of year 9999.
+/// Undated articles are filed under one day of the year 9999.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Period(u32);
 
-/// `1993`, `1993-04`, `1993-04-05` or `undated`.
+/// Parses a period written as `1993`, `1993-04`, `1993-04-05` or `undated`.
 impl std::str::FromStr for Period {
-    type Err = crate::InvalidValue;
+    type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let dashes = text.matches('-').count().min(2);
-        let rest = if text == "undated" { "" } else { ["-01-01", "-01", ""][dashes] };
-        let period = format!("{text}{rest}").parse().map(|day| Self::holding(day)[dashes + 1]);
-        period.map_err(|_| crate::InvalidValue::new(text, "a date such as 1993, 1993-04 or 1993-04-05"))
+        // A year or a month is completed to its first day, so that it can be parsed as a day.
+        let completion = if text == "undated" { "" } else { ["-01-01", "-01", ""][dashes] };
+        let level = dashes + 1;
+        match format!("{text}{completion}").parse() {
+            Ok(first_day) => Ok(Self::holding(first_day)[level]),
+            Err(_) => Err(InvalidValue::new(text, "a date such as 1993, 1993-04 or 1993-04-05")),
+        }
     }
 }
 
-impl std::fmt::Display for Period {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.year(), self.month(), Day::from_code(self.0)) {
             (Some(_), _, Some(day)) => day.fmt(f),
             (Some(year), Some(month), None) => write!(f, "{year}-{month:02}"),
@@ -36,88 +47,95 @@ impl std::fmt::Display for Period {
 }
 
 impl Period {
-    /// The top of the pyramid.
+    /// All time, which is the top of the pyramid.
     pub const ALL: Self = Self(0);
     /// The [`level`](Self::level) of a day.
     pub const DAY_LEVEL: usize = 3;
     /// For each level, how many low bits of a day's code vary within one period.
     const FREE_BITS: [u32; 4] = [24, 9, 5, 0];
 
-    /// The four periods that hold a day, widest first.
+    /// Returns the four periods that contain a day: all time, its year, its month and the day itself.
     pub fn holding(day: Day) -> [Self; 4] {
         Self::FREE_BITS.map(|bits| Self(day.code() >> bits << bits))
     }
 
-    /// The period with that code.
+    /// Returns the period that has this [`code`](Self::code), if there is such a period.
     pub fn from_code(code: u32) -> Option<Self> {
         let period = Self(code);
+        // A year's first day has month 1 and day 1, and a month's has day 1.
         let first_day = code | [0, 1 << 5 | 1, 1, 0][period.level()];
-        (code == 0 || Day::from_code(first_day).is_some()).then_some(period)
+        if period == Self::ALL || Day::from_code(first_day).is_some() { Some(period) } else { None }
     }
 
-    /// Sorts a period just before its parts, and those by date.
+    /// Returns the period as a number. By these codes, periods sort by date, each just before the periods within it.
     pub fn code(self) -> u32 {
         self.0
     }
 
-    /// The year that it lies in. All time and the undated partition have none.
+    /// Returns the year in which the period lies. All time has none, and neither have the periods of undated articles.
     pub fn year(self) -> Option<u32> {
-        Some(self.0 >> 9).filter(|&year| year != 0 && year != Day::UNDATED.code() >> 9)
+        let year = self.0 >> 9;
+        if year == 0 || year == Day::UNDATED.code() >> 9 { None } else { Some(year) }
     }
 
-    /// The same as a period.
+    /// Returns the year in which the period lies, as a period.
     pub fn whole_year(self) -> Self {
         Self(self.0 & !511)
     }
 
-    /// From 1, unless it is more than a month, or undated.
+    /// Returns the month in which the period lies, from 1 to 12. A period that is longer than a month, or undated, has
+    /// none.
     pub fn month(self) -> Option<u32> {
-        self.year().map(|_| self.0 >> 5 & 15).filter(|&month| month > 0)
+        let month = self.0 >> 5 & 15;
+        if self.year().is_some() && month > 0 { Some(month) } else { None }
     }
 
-    /// 0 for all time, then year, month and day.
+    /// Returns the period's depth in the pyramid: 0 for all time, 1 for a year, 2 for a month and 3 for a day.
     pub fn level(self) -> usize {
         Self::FREE_BITS.iter().position(|&bits| self.0.trailing_zeros() >= bits).unwrap_or(Self::DAY_LEVEL)
     }
 
-    /// The codes of all periods within this one.
+    /// Returns the range of the codes of this period and of all periods within it.
     pub fn codes(self) -> ops::RangeInclusive<u32> {
         self.0..=self.0 | ((1 << Self::FREE_BITS[self.level()]) - 1)
     }
 }
 
-/// What two nodes compare: a period, or the slice of one day whose keys start with some hexadecimal digits.
+/// A part of the archive that two nodes compare. It is either a period, or a **slice** of one day: those of the day's
+/// articles whose short keys start with certain hexadecimal digits.
 ///
-/// A cell sorts just before its children, and those oldest first.
+/// A cell sorts just before its children, and the children sort oldest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Cell {
     period: Period,
-    /// The digits, in the high bits.
+    /// The hexadecimal digits with which the keys of a slice start, in the high bits.
     prefix: u32,
+    /// How many digits the prefix has. A whole period has none.
     digits: u8,
 }
 
 impl Cell {
-    /// Everything.
+    /// The cell that holds every article.
     pub const ROOT: Self = Self { period: Period::ALL, prefix: 0, digits: 0 };
     const MAX_DIGITS: u8 = 8;
 
-    /// Its period.
+    /// Returns the cell's period. For a slice, that is the day of which it is a part.
     pub fn period(self) -> Period {
         self.period
     }
 
-    /// Whether it is less than a whole day.
+    /// Returns whether the cell is only a part of a day.
     pub fn is_slice(self) -> bool {
         self.digits > 0
     }
 
-    /// Whether its children are slices. Those have no stored sums, and are added up from their articles.
+    /// Returns whether the cell's children are slices. No sums are stored for slices, so a node has to add them up from
+    /// their articles.
     pub(crate) fn has_slices(self) -> bool {
         self.period.level() == Period::DAY_LEVEL
     }
 
-    /// Whether all of another cell lies in it.
+    /// Returns whether all of the other cell lies within this one.
     pub(crate) fn contains(self, other: Self) -> bool {
         let keys = other.keys();
         self.period.codes().contains(&other.period.code())
@@ -126,42 +144,50 @@ impl Cell {
             && self.keys().contains(keys.end())
     }
 
-    /// The keys that can be in it.
+    /// Returns the range of keys that the cell's articles can have.
     pub fn keys(self) -> ops::RangeInclusive<ShortKey> {
         let first = u128::from(self.prefix) << 96;
         ShortKey::from_number(first)..=ShortKey::from_number(first | u128::MAX >> (4 * self.digits))
     }
 
-    /// Whether an article belongs in it.
+    /// Returns whether an article with this day and key belongs in the cell.
     pub fn holds(self, day: Day, key: ShortKey) -> bool {
         self.period.codes().contains(&day.code()) && self.keys().contains(&key)
     }
 
-    /// The child in which an article of this cell belongs.
+    /// Returns the child in which one of this cell's articles belongs. The narrowest slices have no children.
     pub fn child_holding(self, day: Day, key: ShortKey) -> Option<Self> {
         match Period::holding(day).get(self.period.level() + 1) {
             Some(&period) => Some(period.into()),
-            None => self.child((key.number() << (4 * self.digits) >> 124) as u16),
+            None => {
+                let next_digit = key.number() << (4 * self.digits) >> 124;
+                self.child(next_digit as u16)
+            }
         }
     }
 
-    /// Its child for that year, month, day of the month or next digit.
+    /// Returns the child with this index, if there can be one. Depending on the cell's level, the index is a year, a
+    /// month, a day of the month, or the next hexadecimal digit of the keys.
     pub(crate) fn child(self, index: u16) -> Option<Self> {
         let index = u32::from(index);
         match Period::FREE_BITS.get(self.period.level() + 1) {
             Some(bits) => {
                 let code = self.period.0 + (index << bits);
-                Period::from_code(code).filter(|_| index > 0 && self.period.codes().contains(&code)).map(Self::from)
+                if index == 0 || !self.period.codes().contains(&code) {
+                    return None;
+                }
+                Period::from_code(code).map(Self::from)
             }
-            None => (index < 16 && self.digits < Self::MAX_DIGITS).then(|| Self {
+            None if index < 16 && self.digits < Self::MAX_DIGITS => Some(Self {
                 period: self.period,
                 prefix: self.prefix | index << (28 - 4 * self.digits),
                 digits: self.digits + 1,
             }),
+            None => None,
         }
     }
 
-    /// Its parent, and which child of that it is.
+    /// Returns the cell's parent, and the index that the cell has among that parent's children.
     pub(crate) fn parent(self) -> Option<(Self, u16)> {
         if self.is_slice() {
             let shift = 32 - 4 * u32::from(self.digits);
@@ -171,13 +197,20 @@ impl Cell {
         let level = self.period.level();
         let parent_bits = Period::FREE_BITS[level.checked_sub(1)?];
         let parent = self.period.0 >> parent_bits << parent_bits;
-        Some((Period(parent).into(), ((self.period.0 - parent) >> Period::FREE_BITS[level]) as u16))
+        let index = (self.period.0 - parent) >> Period::FREE_BITS[level];
+        Some((Period(parent).into(), index as u16))
     }
 
-    /// Whether a cell that came from a peer can be reached from the root.
+    /// Returns whether the cell can be reached by descending from the root. A cell that another node sent may be one
+    /// that cannot exist.
     pub(crate) fn is_valid(self) -> bool {
-        let descends = |(parent, index): (Self, u16)| parent.is_valid() && parent.child(index) == Some(self);
-        self == Self::ROOT || self.digits <= Self::MAX_DIGITS && self.parent().is_some_and(descends)
+        if self == Self::ROOT {
+            return true;
+        }
+        if self.digits > Self::MAX_DIGITS {
+            return false;
+        }
+        self.parent().is_some_and(|(parent, index)| parent.is_valid() && parent.child(index) == Some(self))
     }
 }
 
@@ -187,16 +220,16 @@ impl From<Period> for Cell {
     }
 }
 
-/// An article in a cell. It counts once for each of its groups that is in scope.
+/// An article as a cell counts it: once for each of its groups that is in the scope being compared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Item {
-    /// Its key.
+    /// The article's short key.
     pub key: ShortKey,
-    /// How many times it counts.
+    /// The number of the article's groups that are in scope, which is how many times the article counts.
     pub weight: u16,
 }
 
-/// A count, and a sum of keys modulo 2^256: what a cell stores.
+/// A count of articles and the sum of their keys modulo 2^256. A node stores these for each period.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sum {
     count: u64,
@@ -207,13 +240,13 @@ pub struct Sum {
 }
 
 impl Sum {
-    /// Of one key.
+    /// Returns the sum of a single key, with a count of 1.
     pub fn of(key: Key) -> Self {
         let (high, low) = key.halves();
         Self { count: 1, high, low }
     }
 
-    /// The part that is compared between nodes.
+    /// Returns the count and the low half of the sum, which are what nodes compare.
     pub fn tally(self) -> Tally {
         Tally { count: self.count, sum: self.low }
     }
@@ -239,22 +272,24 @@ impl ops::Neg for Sum {
 impl iter::Sum for Sum {
     fn sum<I: Iterator<Item = Self>>(sums: I) -> Self {
         let mut total = Self::default();
-        sums.for_each(|sum| total += sum);
+        for sum in sums {
+            total += sum;
+        }
         total
     }
 }
 
-/// The sum, in hexadecimal.
+/// Writes the sum in hexadecimal, without the count.
 impl fmt::Display for Sum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}{:032x}", self.high, self.low)
     }
 }
 
-/// A count, and a sum of short keys modulo 2^128.
+/// A count of articles and the sum of their short keys modulo 2^128.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
-    /// Articles, each counted once per group.
+    /// The number of articles, with each counted once for each of its groups that is in scope.
     pub count: u64,
     #[serde(with = "postcard::fixint::be")]
     pub(crate) sum: u128,
@@ -293,7 +328,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::Time;
+    use crate::day::Time;
 
     #[test]
     fn sums_carry_and_wrap() {

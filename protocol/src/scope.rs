@@ -1,29 +1,31 @@
+//! Scopes: parts of the archive, selected by edition, groups and days.
+
 use std::{fmt, ops::RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Day, Edition, GroupName, Wildmat};
+use crate::{day::Day, edition::Edition, group::GroupName, wildmat::Wildmat};
 
-/// A part of the archive: what someone wants, or may have.
+/// A part of the archive, such as the part that a reader or a member wants, or is allowed to have.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
-    /// The widest edition.
+    /// The widest edition in the scope.
     pub edition: Edition,
-    /// A group must match every one of these.
+    /// A group is in the scope if it matches every one of these wildmats. An empty list selects all groups.
     pub groups: Vec<Wildmat>,
-    /// The first day.
+    /// The first day in the scope, if there is a limit.
     pub since: Option<Day>,
-    /// The last day.
+    /// The last day in the scope, if there is a limit.
     pub until: Option<Day>,
 }
 
 impl Scope {
-    /// All groups and days of an edition.
+    /// Returns the scope that has all groups and all days of an edition.
     pub fn of(edition: Edition) -> Self {
         Self { edition, groups: Vec::new(), since: None, until: None }
     }
 
-    /// This scope, narrowed to `groups`.
+    /// Narrows the scope to the groups that the wildmat selects.
     pub fn in_groups(mut self, groups: &Wildmat) -> Self {
         if !groups.matches_everything() && !self.groups.contains(groups) {
             self.groups.push(groups.clone());
@@ -31,7 +33,7 @@ impl Scope {
         self
     }
 
-    /// What is in both scopes.
+    /// Returns the part of the archive that is in both scopes.
     pub fn intersect(&self, other: &Self) -> Self {
         let narrowed = Self {
             edition: self.edition.min(other.edition),
@@ -42,28 +44,31 @@ impl Scope {
         other.groups.iter().fold(narrowed, Self::in_groups)
     }
 
-    /// Whether all of `other` is plainly in it. Wildmats count only if they are spelt the same.
+    /// Returns whether all of `other` is certainly in this scope. Wildmats are compared only by their spelling, so the
+    /// answer can be `false` although this scope's wildmats select every group of `other`.
     pub fn covers(&self, other: &Self) -> bool {
         other.intersect(self) == *other
     }
 
-    /// Whether the group is in it.
+    /// Returns whether the group is in the scope.
     pub fn has_group(&self, group: &GroupName) -> bool {
         self.groups.iter().all(|wildmat| wildmat.matches(group))
     }
 
-    /// Whether an article in these groups is to be passed on. Unlike a view, this heeds `@` patterns.
+    /// Returns whether an article posted to these groups is to be passed on. Unlike [`has_group`](Self::has_group),
+    /// this keeps out an article that is cross-posted to a group which an `@` pattern excludes.
     pub fn admits(&self, groups: &[GroupName]) -> bool {
         self.groups.iter().all(|wildmat| wildmat.admits(groups))
     }
 
-    /// Whether the day is in it. The undated partition is only in a scope without dates.
+    /// Returns whether the day is in the scope. [`Day::UNDATED`] is only in a scope that has no first or last day.
     pub fn has_day(&self, day: Day) -> bool {
         self.day_codes().contains(&day.code())
     }
 
-    /// The [codes](Day::code) of its days.
+    /// Returns the range of the [codes](Day::code) of the days in the scope.
     pub fn day_codes(&self) -> RangeInclusive<u32> {
+        // The low nine bits of a code are its month and day, so this is the last code before the year of undated articles.
         let last_dated = (Day::UNDATED.code() & !511) - 1;
         match (self.since, self.until) {
             (None, None) => 0..=u32::MAX,
@@ -77,7 +82,12 @@ impl fmt::Display for Scope {
         let groups: Vec<_> = self.groups.iter().map(Wildmat::to_string).collect();
         let groups = if groups.is_empty() { "all groups".into() } else { groups.join(" within ") };
         write!(f, "{groups}, edition {}", self.edition)?;
-        self.since.map_or(Ok(()), |day| write!(f, ", since {day}"))?;
-        self.until.map_or(Ok(()), |day| write!(f, ", until {day}"))
+        if let Some(day) = self.since {
+            write!(f, ", since {day}")?;
+        }
+        if let Some(day) = self.until {
+            write!(f, ", until {day}")?;
+        }
+        Ok(())
     }
 }

@@ -1,32 +1,36 @@
+//! Where a copy of an article came from, and how far that source is trusted.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::InvalidValue;
+use crate::value::{InvalidValue, serde_as_text};
 
-/// Where a copy of an article came from, written `route:name`.
+/// The place from which a copy of an article came. As text it is `route:name`, such as `feed:news.example.org`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Source {
     route: Route,
     name: Box<str>,
 }
 
-/// The ways into a node.
+/// A way by which articles enter a node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Route {
-    /// Read from a file.
+    /// The article was read from a file.
     Import,
-    /// Offered by an NNTP peer.
+    /// An NNTP peer offered the article.
     Feed,
-    /// Fetched from an NNTP server.
+    /// The article was fetched from an NNTP server, as a newsreader would fetch it.
     Pull,
-    /// Fetched from a member of the federation.
+    /// The article was fetched from a member of the federation.
     Mesh,
-    /// Posted here.
+    /// The article was posted to this node.
     Post,
 }
 
 impl Route {
+    /// Each route with its name as text. The order must be that of the enum, because `Source`'s `Display` indexes this
+    /// array by route.
     const NAMES: [(Self, &'static str); 5] = [
         (Self::Import, "import"),
         (Self::Feed, "feed"),
@@ -37,18 +41,19 @@ impl Route {
 }
 
 impl Source {
-    /// The name is a label: it is cut to 100 characters, and all but visible ASCII becomes `_`.
+    /// Makes a source. The name is only a label, so it is cut to 100 characters, and every character that is not
+    /// visible ASCII becomes `_`.
     pub fn new(route: Route, name: &str) -> Self {
         let name = name.chars().take(100).map(|c| if c.is_ascii_graphic() { c } else { '_' }).collect();
         Self { route, name }
     }
 
-    /// The way that it came.
+    /// Returns the way by which the article came.
     pub fn route(&self) -> Route {
         self.route
     }
 
-    /// The file, peer, server, member or account.
+    /// Returns the name of the file, peer, server, member or account from which the article came.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -58,10 +63,10 @@ impl FromStr for Source {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let source = text.split_once(':').and_then(|(route, name)| {
-            Route::NAMES.iter().find(|known| known.1 == route).map(|known| Self::new(known.0, name))
-        });
-        source.ok_or_else(|| InvalidValue::new(text, "a source such as feed:news.example.org"))
+        let invalid = || InvalidValue::new(text, "a source such as feed:news.example.org");
+        let (route_name, name) = text.split_once(':').ok_or_else(invalid)?;
+        let &(route, _) = Route::NAMES.iter().find(|(_, known)| *known == route_name).ok_or_else(invalid)?;
+        Ok(Self::new(route, name))
     }
 }
 
@@ -73,16 +78,16 @@ impl fmt::Display for Source {
 
 serde_as_text!(Source);
 
-/// How far the operator trusts a source to be free of spam. The greater grade is the better.
+/// How far the operator trusts a source to be free of spam. A better grade compares as greater.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grade {
-    /// Mostly spam.
+    /// The source carries mostly spam.
     Bad,
-    /// Like Usenet at large.
+    /// The source carries about as much spam as Usenet at large.
     #[default]
     Mixed,
-    /// Already curated.
+    /// The source has already been curated.
     Good,
 }
 

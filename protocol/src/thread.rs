@@ -2,33 +2,37 @@
 
 use std::collections::HashMap;
 
-/// A line of a tree.
+/// One line of a thread that is shown as an indented tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Place<'a> {
-    /// The Message-ID.
+    /// The Message-ID of the article on this line.
     pub id: &'a str,
-    /// Which of the articles given it is, unless it is only referred to.
+    /// The article's index in the list given to [`arrange`]. It is `None` for a missing article, which is known only
+    /// because others refer to it.
     pub article: Option<usize>,
-    /// 0 for a root.
+    /// How far the line is indented. The root of a tree has depth 0.
     pub depth: usize,
 }
 
-/// Which articles that are only referred to get a place.
+/// Which missing articles get a line in the tree. An article is missing if others refer to it, but it was not given to
+/// [`arrange`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Missing {
-    /// A root that joins several branches, as in RFC 5256.
+    /// A missing article gets a line only if it is a root that joins several branches, as in RFC 5256.
     Roots,
-    /// Those, and the parent of any article.
+    /// A missing article gets a line if it is such a root, and also if it is the parent of a given article.
     Parents,
 }
 
+/// An article, or a Message-ID that articles refer to. Nodes name each other by their index in the `Forest`.
 #[derive(Default)]
 struct Node<'a> {
     id: &'a str,
     article: Option<usize>,
     parent: Option<usize>,
-    /// Leads to the root of its tree, in few steps.
-    above: usize,
+    /// An ancestor of this node, or the node itself if it is a root. As in a union-find structure, these links are
+    /// shortened as they are followed, so that the root is found in few steps.
+    towards_root: usize,
     is_shown: bool,
     children: Vec<usize>,
 }
@@ -39,68 +43,92 @@ struct Forest<'a> {
     by_id: HashMap<&'a str, usize>,
 }
 
-/// Takes each article's id and references, and gives each parent before its replies. Siblings keep their order.
+/// Arranges articles as threads. Each article is given as its Message-ID and its references, oldest first.
+///
+/// In the result every parent comes before its replies, and siblings keep the order in which they were given.
 pub fn arrange<'a>(articles: &[(&'a str, Vec<&'a str>)], missing: Missing) -> Vec<Place<'a>> {
     let mut forest = Forest::default();
-    let own: Vec<_> = articles.iter().map(|(id, _)| forest.node(id)).collect();
-    for (index, ((_, references), &node)) in articles.iter().zip(&own).enumerate() {
-        (forest.nodes[node].article, forest.nodes[node].is_shown) = (Some(index), true);
-        if let Some(parent) = references.last().map(|id| forest.node(id)) {
+    let mut article_nodes = Vec::with_capacity(articles.len());
+    for (id, _) in articles {
+        article_nodes.push(forest.node(id));
+    }
+    for (index, ((_, references), &node)) in articles.iter().zip(&article_nodes).enumerate() {
+        forest.nodes[node].article = Some(index);
+        forest.nodes[node].is_shown = true;
+        if let Some(parent_id) = references.last() {
+            let parent = forest.node(parent_id);
             forest.link(parent, node);
             forest.nodes[parent].is_shown |= missing == Missing::Parents;
         }
     }
-    // What an article says of its own parent counts for more than what others say of it.
+    // An article's own references decide its parent. Other articles' references supply a parent only for missing ones.
     for pair in articles.iter().flat_map(|(_, references)| references.windows(2)) {
-        let (parent, child) = (forest.node(pair[0]), forest.node(pair[1]));
+        let parent = forest.node(pair[0]);
+        let child = forest.node(pair[1]);
         if forest.nodes[child].article.is_none() {
             forest.link(parent, child);
         }
     }
-    let roots = forest.gather_children(&own);
+    let roots = forest.gather_children(&article_nodes);
     forest.flatten(&roots)
 }
 
 impl<'a> Forest<'a> {
+    /// Returns the index of the node for a Message-ID, and adds the node if it is new.
     fn node(&mut self, id: &'a str) -> usize {
-        *self.by_id.entry(id).or_insert_with(|| {
-            self.nodes.push(Node { id, above: self.nodes.len(), ..Node::default() });
-            self.nodes.len() - 1
-        })
+        let next = self.nodes.len();
+        let index = *self.by_id.entry(id).or_insert(next);
+        if index == next {
+            self.nodes.push(Node { id, towards_root: index, ..Node::default() });
+        }
+        index
     }
 
     fn root_of(&mut self, mut node: usize) -> usize {
-        while self.nodes[node].above != node {
-            self.nodes[node].above = self.nodes[self.nodes[node].above].above;
-            node = self.nodes[node].above;
+        while self.nodes[node].towards_root != node {
+            self.nodes[node].towards_root = self.nodes[self.nodes[node].towards_root].towards_root;
+            node = self.nodes[node].towards_root;
         }
         node
     }
 
-    /// Does nothing if the child has a parent, or if that would close a loop.
+    /// Makes one node the parent of another, unless the child already has a parent or the link would close a loop.
     fn link(&mut self, parent: usize, child: usize) {
         if self.nodes[child].parent.is_none() && self.root_of(parent) != child {
-            (self.nodes[child].parent, self.nodes[child].above) = (Some(parent), parent);
+            self.nodes[child].parent = Some(parent);
+            self.nodes[child].towards_root = parent;
         }
     }
 
-    /// The nearest ancestor that is shown, or else the root.
+    /// Returns a node's nearest ancestor that is shown, or else the root of its tree. The ancestors that were skipped
+    /// are linked straight to the result, so that later calls need not walk through them again.
     fn shown_parent(&mut self, node: usize) -> Option<usize> {
-        let (mut parent, mut skipped) = (self.nodes[node].parent?, Vec::new());
-        while let Some(next) = self.nodes[parent].parent.filter(|_| !self.nodes[parent].is_shown) {
-            skipped.push(std::mem::replace(&mut parent, next));
+        let mut parent = self.nodes[node].parent?;
+        let mut skipped = Vec::new();
+        while !self.nodes[parent].is_shown
+            && let Some(grandparent) = self.nodes[parent].parent
+        {
+            skipped.push(parent);
+            parent = grandparent;
         }
-        skipped.into_iter().for_each(|node| self.nodes[node].parent = Some(parent));
+        for ancestor in skipped {
+            self.nodes[ancestor].parent = Some(parent);
+        }
         Some(parent)
     }
 
-    /// Gives the roots. A missing article sorts as its first reply does.
+    /// Fills in each node's list of children, and returns the roots. A missing article takes its position among its
+    /// siblings from its first reply.
     fn gather_children(&mut self, articles: &[usize]) -> Vec<usize> {
         let mut roots = Vec::new();
         for mut node in articles.iter().copied() {
             loop {
-                let Some(parent) = self.shown_parent(node) else { break roots.push(node) };
+                let Some(parent) = self.shown_parent(node) else {
+                    roots.push(node);
+                    break;
+                };
                 self.nodes[parent].children.push(node);
+                // A missing parent is attached to the tree when its first child is found.
                 if self.nodes[parent].article.is_some() || self.nodes[parent].children.len() > 1 {
                     break;
                 }
@@ -110,12 +138,16 @@ impl<'a> Forest<'a> {
         roots
     }
 
+    /// Walks the trees depth first, and returns a line for each node that gets one.
     fn flatten(&self, roots: &[usize]) -> Vec<Place<'a>> {
-        let (mut places, mut waiting) = (Vec::new(), Vec::from_iter(roots.iter().rev().map(|&root| (root, 0))));
+        let mut places = Vec::new();
+        let mut waiting: Vec<_> = roots.iter().rev().map(|&root| (root, 0)).collect();
         while let Some((node, depth)) = waiting.pop() {
             let Node { id, article, is_shown, ref children, .. } = self.nodes[node];
             let has_place = is_shown || children.len() > 1;
-            places.extend(has_place.then_some(Place { id, article, depth }));
+            if has_place {
+                places.push(Place { id, article, depth });
+            }
             waiting.extend(children.iter().rev().map(|&child| (child, depth + usize::from(has_place))));
         }
         places
@@ -128,7 +160,8 @@ mod tests {
 
     use super::*;
 
-    /// Each article is its references, then its id.
+    /// Arranges articles, each written as its references followed by its id. In the result each line is its depth and
+    /// id, with `?` after a missing article.
     fn outline(articles: &[&str], missing: Missing) -> String {
         let split = |text| {
             let mut ids: Vec<_> = str::split(text, ' ').collect();

@@ -1,3 +1,5 @@
+//! Wildmats: the lists of patterns by which NNTP selects newsgroups.
+
 use std::{
     collections::BTreeMap,
     fmt,
@@ -5,16 +7,22 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use crate::{GroupName, InvalidValue};
+use crate::{
+    group::GroupName,
+    value::{InvalidValue, serde_as_text},
+};
 
-/// Members' chains and wishes repeat a few wildmats many times over, so those parsed lately are shared.
+/// The wildmats parsed lately, by their text. The chains and scopes of a federation's members repeat a few wildmats
+/// many times, so this cache lets them share one copy of each.
 static RECENT: Mutex<BTreeMap<String, Wildmat>> = Mutex::new(BTreeMap::new());
 const MAX_RECENT: usize = 64;
 
-/// Patterns for group names, such as `comp.*,!comp.os.*,@*.binaries.*`. The last one that matches decides.
+/// A list of patterns for group names, such as `comp.*,!comp.os.*,@*.binaries.*`. The last pattern that matches a name
+/// decides whether the group is selected.
 ///
-/// This is RFC 3977 section 4, with INN's `[a-z]` classes and its poison: `@` is like `!`, and also
-/// keeps out whatever is cross-posted to such a group.
+/// The syntax is that of RFC 3977 section 4, with two additions from INN: `[a-z]` classes, and "poison" patterns, which
+/// start with `@`. A poison pattern excludes groups as `!` does, and also keeps out any article that is cross-posted to
+/// one of them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Wildmat(Arc<[Pattern]>);
 
@@ -34,37 +42,38 @@ enum Effect {
 impl Wildmat {
     const MAX_BYTES: usize = 8192;
 
-    /// Whether the group is selected.
+    /// Returns whether the wildmat selects the group.
     pub fn matches(&self, group: &GroupName) -> bool {
         self.effect(group) == Effect::Include
     }
 
-    /// Whether an article in these groups is selected: one matches, and none is poison.
+    /// Returns whether the wildmat selects an article posted to these groups. At least one of the groups must be
+    /// selected, and none may be excluded by an `@` pattern.
     pub fn admits(&self, groups: &[GroupName]) -> bool {
         groups.iter().any(|group| self.matches(group))
             && groups.iter().all(|group| self.effect(group) != Effect::Poison)
     }
 
-    /// Whether any pattern starts with `@`.
+    /// Returns whether any pattern starts with `@`.
     pub fn has_poison(&self) -> bool {
         self.0.iter().any(|pattern| pattern.effect == Effect::Poison)
     }
 
-    /// Whether it ends in `*`, which overrules all before it.
+    /// Returns whether the last pattern is `*`, which selects every group whatever comes before it.
     pub fn matches_everything(&self) -> bool {
         self.0.last().is_some_and(|last| last.effect == Effect::Include && &*last.glob == "*")
     }
 
-    /// The last pattern that matches the group, without its `!` or `@`.
+    /// Returns the last pattern that matches the group, without its `!` or `@`.
     pub fn deciding_pattern(&self, group: &GroupName) -> Option<&str> {
-        self.decider(group).map(|pattern| &*pattern.glob)
+        self.last_match(group).map(|pattern| &*pattern.glob)
     }
 
     fn effect(&self, group: &GroupName) -> Effect {
-        self.decider(group).map_or(Effect::Exclude, |pattern| pattern.effect)
+        self.last_match(group).map_or(Effect::Exclude, |pattern| pattern.effect)
     }
 
-    fn decider(&self, group: &GroupName) -> Option<&Pattern> {
+    fn last_match(&self, group: &GroupName) -> Option<&Pattern> {
         self.0.iter().rfind(|pattern| glob_matches(pattern.glob.as_bytes(), group.as_str().as_bytes()))
     }
 }
@@ -82,10 +91,13 @@ impl FromStr for Wildmat {
         let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = recent.get(text) {
             return Ok(known.clone());
-        } else if recent.len() >= MAX_RECENT {
+        }
+        if recent.len() >= MAX_RECENT {
             recent.clear();
         }
-        Self::parse(text).inspect(|wildmat| _ = recent.insert(text.into(), wildmat.clone()))
+        let wildmat = Self::parse(text)?;
+        recent.insert(text.into(), wildmat.clone());
+        Ok(wildmat)
     }
 }
 
@@ -94,19 +106,7 @@ impl Wildmat {
         if text.len() > Self::MAX_BYTES {
             return Err(InvalidValue::new(text, "a wildmat of at most 8192 bytes"));
         }
-        let pattern = |piece: &str| {
-            let piece = piece.trim();
-            let (effect, glob) = match piece.as_bytes().first() {
-                Some(b'!') => (Effect::Exclude, &piece[1..]),
-                Some(b'@') => (Effect::Poison, &piece[1..]),
-                _ => (Effect::Include, piece),
-            };
-            let valid = !glob.is_empty()
-                && !glob.contains(|c: char| c.is_whitespace() || c.is_control() || "!\\\"'".contains(c))
-                && glob.matches('[').count() == glob.matches(']').count();
-            valid.then(|| Pattern { effect, glob: glob.into() })
-        };
-        let patterns: Option<Arc<[Pattern]>> = text.split(',').map(pattern).collect();
+        let patterns: Option<Arc<[Pattern]>> = text.split(',').map(Pattern::parse).collect();
         let patterns = patterns.ok_or_else(|| InvalidValue::new(text, "a wildmat such as comp.*,!comp.os.*"))?;
         if patterns.iter().all(|pattern| pattern.effect != Effect::Include) {
             return Err(InvalidValue::new(text, "a wildmat that can match: put *, before the exclusions"));
@@ -115,11 +115,31 @@ impl Wildmat {
     }
 }
 
+impl Pattern {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let (effect, glob) = match text.as_bytes().first() {
+            Some(b'!') => (Effect::Exclude, &text[1..]),
+            Some(b'@') => (Effect::Poison, &text[1..]),
+            _ => (Effect::Include, text),
+        };
+        let is_valid = !glob.is_empty()
+            && !glob.contains(|c: char| c.is_whitespace() || c.is_control() || "!\\\"'".contains(c))
+            && glob.matches('[').count() == glob.matches(']').count();
+        if is_valid { Some(Self { effect, glob: glob.into() }) } else { None }
+    }
+}
+
 impl fmt::Display for Wildmat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, pattern) in self.0.iter().enumerate() {
             let separator = if index == 0 { "" } else { "," };
-            write!(f, "{separator}{}{}", ["", "!", "@"][pattern.effect as usize], pattern.glob)?;
+            let prefix = match pattern.effect {
+                Effect::Include => "",
+                Effect::Exclude => "!",
+                Effect::Poison => "@",
+            };
+            write!(f, "{separator}{prefix}{}", pattern.glob)?;
         }
         Ok(())
     }
@@ -127,9 +147,10 @@ impl fmt::Display for Wildmat {
 
 serde_as_text!(Wildmat);
 
-/// Whether all of `text` matches one pattern with `*`, `?`, `[a-z]` and `\` escapes.
+/// Returns whether all of `text` matches one pattern, which may use `*`, `?`, `[a-z]` and `\` escapes.
 pub fn glob_matches<'a>(mut glob: &'a [u8], mut text: &'a [u8]) -> bool {
-    // Only the latest `*` ever needs to take more, so matching never branches.
+    // After a mismatch, it is enough to let the latest `*` match one more character and try again. So one place to
+    // go back to is remembered: the pattern after that `*`, and the text that the `*` has not matched yet.
     let mut latest_star = None;
     loop {
         if let [b'*', rest @ ..] = glob {
@@ -142,8 +163,9 @@ pub fn glob_matches<'a>(mut glob: &'a [u8], mut text: &'a [u8]) -> bool {
             return true;
         } else if let Some(rest) = match_one(glob, text) {
             (glob, text) = rest;
-        } else if let Some((after_star, taken_up_to @ [_, ..])) = latest_star {
-            (glob, text) = (after_star, after_character(taken_up_to));
+        } else if let Some((after_star, unmatched @ [_, ..])) = latest_star {
+            glob = after_star;
+            text = after_character(unmatched);
             latest_star = Some((glob, text));
         } else {
             return false;
@@ -151,20 +173,27 @@ pub fn glob_matches<'a>(mut glob: &'a [u8], mut text: &'a [u8]) -> bool {
     }
 }
 
+/// Matches the first element of the pattern against the start of the text, and returns what is left of both.
 fn match_one<'a>(glob: &'a [u8], text: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let &byte = text.first()?;
     match glob {
         [b'?', rest @ ..] => Some((rest, after_character(text))),
         [b'[', rest @ ..] if let Some(end) = memchr::memchr(b']', rest) => {
-            class_has(&rest[..end], byte).then(|| (&rest[end + 1..], after_character(text)))
+            if class_has(&rest[..end], byte) {
+                Some((&rest[end + 1..], after_character(text)))
+            } else {
+                None
+            }
         }
-        [b'\\', literal, rest @ ..] | [literal, rest @ ..] => (*literal == byte).then(|| (rest, &text[1..])),
-        [] => None,
+        [b'\\', literal, rest @ ..] | [literal, rest @ ..] if *literal == byte => Some((rest, &text[1..])),
+        _ => None,
     }
 }
 
+/// Returns whether a byte is in a character class, such as `a-z` or `^abc`, given without its brackets.
 fn class_has(class: &[u8], byte: u8) -> bool {
-    let (negated, mut class) = class.strip_prefix(b"^").map_or((false, class), |rest| (true, rest));
+    let negated = class.starts_with(b"^");
+    let mut class = if negated { &class[1..] } else { class };
     loop {
         let (range, rest) = match class {
             [low, b'-', high, rest @ ..] => (*low..=*high, rest),
@@ -178,6 +207,7 @@ fn class_has(class: &[u8], byte: u8) -> bool {
     }
 }
 
+/// Returns the text after its first UTF-8 character. The text must not be empty.
 fn after_character(text: &[u8]) -> &[u8] {
     let continuation = text[1..].iter().take_while(|&&byte| byte & 0xC0 == 0x80).count();
     &text[1 + continuation..]

@@ -1,20 +1,22 @@
+//! Reads an article's author from its `From` header.
+
 use serde::Serialize;
 
-use crate::AuthorId;
+use crate::key::AuthorId;
 
 const MAX_FROM_BYTES: usize = 400;
 
-/// Who an article says that it is from. Either part may be empty.
+/// The author that an article names in its `From` header. The name or the address may be empty.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Author {
-    /// Without quotes and brackets.
+    /// The author's name, without quotation marks and brackets.
     pub name: String,
-    /// An Internet address, or a UUCP path.
+    /// The author's Internet address or UUCP path.
     pub address: String,
 }
 
 impl Author {
-    /// `Name <address>` and `address (Name)` are one author.
+    /// Splits a `From` header into name and address. `Name <address>` and `address (Name)` give the same result.
     pub fn split(from: &str) -> Self {
         let bracketed = from.rsplit_once('<').map(|(_, rest)| rest.split('>').next().unwrap_or(rest));
         let address =
@@ -25,16 +27,19 @@ impl Author {
         Self { name: words.join(" "), address: address.trim().into() }
     }
 
-    /// The form by which authors are told apart: undecoded, and in lower case.
+    /// Returns the form in which authors are compared: in lower case, and with any MIME encoding left undecoded.
     pub fn canonical(from: &[u8]) -> Self {
         Self::split(&String::from_utf8_lossy(&from[..from.len().min(MAX_FROM_BYTES)]).to_lowercase())
     }
 }
 
 impl AuthorId {
-    /// Of the author in a `From` header. Links have it, so its definition must not change.
+    /// Returns the id of the author in a `From` header. Links to authors contain this id, so its definition must not
+    /// change.
     pub fn of(from: &[u8]) -> Self {
         let Author { name, address } = Author::canonical(from);
-        blake3::hash(format!("{name} <{address}>").as_bytes()).as_bytes().as_chunks().0[0].into()
+        let hash = blake3::hash(format!("{name} <{address}>").as_bytes());
+        let first_bytes: [u8; 8] = hash.as_bytes().as_chunks().0[0];
+        first_bytes.into()
     }
 }

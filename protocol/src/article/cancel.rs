@@ -5,10 +5,11 @@ use std::fmt;
 use data_encoding::BASE64;
 use sha2::Digest;
 
-use super::Head;
-use crate::MessageId;
+use super::head::Head;
+use crate::message_id::MessageId;
 
-/// An author and each agent on the way add one or two. More are ignored.
+/// The most locks or keys that are read from one header. That is plenty, since the author and each agent on the way add
+/// only one or two.
 const MAX_ELEMENTS: usize = 16;
 
 /// One `scheme:hash` element of a `Cancel-Lock` header.
@@ -16,11 +17,12 @@ const MAX_ELEMENTS: usize = 16;
 pub struct Lock(String);
 
 impl Lock {
-    /// The locks on an article.
+    /// Returns the locks in an article's `Cancel-Lock` header.
     pub fn all_on(head: &Head<'_>) -> Vec<Self> {
         elements(head, "Cancel-Lock").map(|(scheme, hash)| Self(format!("{scheme}:{hash}"))).collect()
     }
 
+    /// Returns the lock that a key opens, or `None` if the hash scheme is unknown.
     pub(super) fn opened_by(scheme: &str, key: &str) -> Option<Self> {
         let hash = match scheme {
             "sha1" => sha1::Sha1::digest(key).to_vec(),
@@ -40,22 +42,23 @@ impl fmt::Display for Lock {
     }
 }
 
-/// What a cancel, or an article with `Supersedes`, asks for.
+/// A request to withdraw an article, made by a cancel or by an article with a `Supersedes` header.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Withdrawal {
     /// The article to be withdrawn.
     pub target: MessageId,
-    /// Whether the asking article replaces it.
+    /// Whether the article that makes the request replaces the target.
     pub supersedes: bool,
-    /// The locks that its keys open.
+    /// The locks that the keys in the request's `Cancel-Key` header open.
     pub opens: Vec<Lock>,
 }
 
 impl Withdrawal {
-    /// The request in an article, if it makes one.
+    /// Returns the request that an article makes, if it makes one.
     pub fn asked_by(head: &Head<'_>) -> Option<Self> {
         let (value, supersedes) = match head.get("Control") {
-            Some(control) => (Some(control).filter(|control| is_cancel(control))?, false),
+            Some(control) if is_cancel(control) => (control, false),
+            Some(_) => return None,
             None => (head.get("Supersedes")?, true),
         };
         let opens = elements(head, "Cancel-Key").filter_map(|(scheme, key)| Lock::opened_by(&scheme, key)).collect();
@@ -63,11 +66,13 @@ impl Withdrawal {
     }
 }
 
+/// Returns whether the value of a `Control` header asks for a cancel.
 pub(super) fn is_cancel(control: &[u8]) -> bool {
     control.split(u8::is_ascii_whitespace).next().is_some_and(|verb| verb.eq_ignore_ascii_case(b"cancel"))
 }
 
-/// Each scheme, in lower case, with its value. Comments are passed over.
+/// Iterates over the `scheme:value` elements of a `Cancel-Lock` or `Cancel-Key` header, with each scheme in lower case.
+/// Words without a colon, such as those of comments, are skipped.
 fn elements<'a>(head: &Head<'a>, name: &str) -> impl Iterator<Item = (String, &'a str)> {
     let words = head.get(name).unwrap_or_default().split(|byte| byte.is_ascii_whitespace() || b"()".contains(byte));
     let pairs = words.filter_map(|word| str::from_utf8(word).ok()?.split_once(':'));

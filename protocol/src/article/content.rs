@@ -1,9 +1,10 @@
-//! The content hash. It is stored, and ids are derived from it, so its definition must never change.
+//! Computes an article's content hash. The hash is stored, and Message-IDs are derived from it, so its definition must
+//! never change.
 
-use super::{Field, Head};
-use crate::ContentHash;
+use super::head::{Field, Head};
+use crate::key::ContentHash;
 
-/// Headers that relays and archives add, rewrite or drop.
+/// The headers that relays and archives add, rewrite or drop. The content hash leaves them out.
 const TRACE_HEADERS: [&str; 13] = [
     "Bytes",
     "Date-Received",
@@ -22,10 +23,10 @@ const TRACE_HEADERS: [&str; 13] = [
 
 pub(super) fn hash(head: &Head<'_>) -> ContentHash {
     let has_id = head.message_id().is_some();
-    let substantial = |field: &&Field<'_>| !(is_trace(field) || has_id && field.is("Message-ID"));
-    let mut lines: Vec<_> = head.fields().iter().filter(substantial).map(canonical).collect();
+    let is_hashed = |field: &&Field<'_>| !(is_trace(field) || (has_id && field.is("Message-ID")));
+    let mut lines: Vec<_> = head.fields().iter().filter(is_hashed).map(canonical_line).collect();
     lines.sort_unstable();
-    // One buffer, because BLAKE3 hashes several chunks at once only when it is handed them together.
+    // Everything is copied into one buffer, because BLAKE3 is much faster when it is given its input all at once.
     let mut content = lines.concat();
     content.push(b'\n');
     content.extend_from_slice(without_outer_blank_lines(head.body()));
@@ -37,8 +38,9 @@ fn is_trace(field: &Field<'_>) -> bool {
         || field.name().get(..9).is_some_and(|start| start.eq_ignore_ascii_case(b"X-Google-"))
 }
 
-/// The lower-case name, a colon, and each word of the value after one space.
-fn canonical(field: &Field<'_>) -> Vec<u8> {
+/// Returns a header in a form that does not depend on case or folding: the name in lower case, a colon, and each word
+/// of the value after one space.
+fn canonical_line(field: &Field<'_>) -> Vec<u8> {
     let mut line = Vec::with_capacity(field.lines().len() + 3);
     line.extend(field.name().iter().map(u8::to_ascii_lowercase));
     line.push(b':');

@@ -1,13 +1,20 @@
-use super::MAX_GROUPS;
-use crate::{ArticleNumber, GroupName, MessageId, PathName, Time};
+//! Splits an article into its header fields and its body, and reads the headers that a node acts on.
 
-/// The headers that may date an article, best first.
+use super::newsgroups::MAX_GROUPS;
+use crate::{
+    day::Time,
+    group::{ArticleNumber, GroupName, PathName},
+    message_id::MessageId,
+};
+
+/// The headers from which an article's date may be taken, in order of preference.
 const DATE_HEADERS: [&str; 4] = ["Date", "Injection-Date", "Posted", "NNTP-Posting-Date"];
 
 /// An article's header fields, and the body after them. Nothing is decoded.
 #[derive(Debug)]
 pub struct Head<'a> {
     fields: Vec<Field<'a>>,
+    /// The body, or `None` if the article has no empty line after its headers.
     body: Option<&'a [u8]>,
 }
 
@@ -19,7 +26,7 @@ pub struct Field<'a> {
 }
 
 impl<'a> Head<'a> {
-    /// Scans up to the first empty line. Lines may end in LF or CRLF.
+    /// Splits an article at its first empty line, and the part before that into fields. Lines may end in LF or CRLF.
     pub fn parse(article: &'a [u8]) -> Self {
         let mut fields = Vec::with_capacity(24);
         let mut rest = article;
@@ -27,8 +34,9 @@ impl<'a> Head<'a> {
             if let Some(body) = rest.strip_prefix(b"\r\n").or_else(|| rest.strip_prefix(b"\n")) {
                 return Self { fields, body: Some(body) };
             }
-            let unfolded_end = |&end: &usize| !matches!(rest.get(end), Some(b' ' | b'\t'));
-            let end = memchr::memchr_iter(b'\n', rest).map(|at| at + 1).find(unfolded_end).unwrap_or(rest.len());
+            // A field goes on for as long as the next line starts with white space.
+            let ends_field = |&end: &usize| !matches!(rest.get(end), Some(b' ' | b'\t'));
+            let end = memchr::memchr_iter(b'\n', rest).map(|at| at + 1).find(ends_field).unwrap_or(rest.len());
             let (lines, after) = rest.split_at(end);
             fields.push(Field::new(lines));
             rest = after;
@@ -36,52 +44,51 @@ impl<'a> Head<'a> {
         Self { fields, body: None }
     }
 
-    /// In the article's order.
+    /// Returns the header fields, in the order in which the article has them.
     pub fn fields(&self) -> &[Field<'a>] {
         &self.fields
     }
 
-    /// The value of the first header of that name that has one.
+    /// Returns the value of the first header that has this name and is not empty.
     pub fn get(&self, name: &str) -> Option<&'a [u8]> {
         self.fields.iter().filter(|field| field.is(name)).map(Field::value).find(|value| !value.is_empty())
     }
 
-    /// Whether the empty line after the headers is there.
+    /// Returns whether the article has the empty line that ends its headers.
     pub fn is_terminated(&self) -> bool {
         self.body.is_some()
     }
 
-    /// What follows the empty line.
+    /// Returns the body, which is everything after the first empty line.
     pub fn body(&self) -> &'a [u8] {
         self.body.unwrap_or_default()
     }
 
-    /// The id that the article gives itself, if NNTP can carry it.
+    /// Returns the id in the article's `Message-ID` header, if it is one that NNTP can carry.
     pub fn message_id(&self) -> Option<MessageId> {
         self.get("Message-ID").and_then(MessageId::from_header)
     }
 
-    /// Whether `Path` shows that the article has been through that server.
+    /// Returns whether the `Path` header shows that the article has been through that server.
     pub fn has_passed(&self, server: &PathName) -> bool {
-        let entries = self.get("Path").unwrap_or_default().split(|&byte| byte == b'!').map(<[u8]>::trim_ascii);
-        // What follows the point of injection is the poster's to make up, and the last entry is no server.
-        let mut servers = entries
-            .rev()
-            .skip(1)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .rev()
-            .take_while(|entry| !entry.starts_with(b".POSTED"));
+        let path = self.get("Path").unwrap_or_default();
+        // The last entry of a path is not a server.
+        let Some(last_separator) = memchr::memrchr(b'!', path) else { return false };
+        let entries = path[..last_separator].split(|&byte| byte == b'!').map(<[u8]>::trim_ascii);
+        // The poster can make up whatever follows `.POSTED`.
+        let mut servers = entries.take_while(|entry| !entry.starts_with(b".POSTED"));
         servers.any(|entry| entry.eq_ignore_ascii_case(server.as_str().as_bytes()))
     }
 
-    /// The server that `Path` starts with, if the article was posted there and has gone no further.
+    /// Returns the first server in `Path`, if the article was posted to that server and has gone no further.
     pub(super) fn injected_at(&self) -> Option<&'a [u8]> {
         let mut entries = self.get("Path")?.split(|&byte| byte == b'!');
-        entries.next().filter(|first| !first.is_empty() && entries.next() == Some(b".POSTED"))
+        let server = entries.next()?;
+        let next = entries.next()?;
+        if !server.is_empty() && next == b".POSTED" { Some(server) } else { None }
     }
 
-    /// Whether the author asks, in a header or the first line of the body, that it not be archived.
+    /// Returns whether the author asks, in a header or in the first line of the body, that the article not be archived.
     pub fn asks_no_archive(&self) -> bool {
         let first_line = Field::new(self.body().split(|&byte| byte == b'\n').next().unwrap_or_default());
         let says = |field: &Field<'_>, name, word: &[u8]| {
@@ -91,50 +98,48 @@ impl<'a> Head<'a> {
             || self.fields.iter().any(|field| says(field, "X-No-Archive", b"yes") || says(field, "Archive", b"no"))
     }
 
-    /// The numbers that the last server gave it.
+    /// Returns the groups and numbers in the `Xref` header, which the last server gave to the article.
     pub fn xref_numbers(&self) -> Vec<(GroupName, ArticleNumber)> {
-        let place = |word: &[u8]| {
+        let parse_entry = |word: &[u8]| {
             let (group, number) = str::from_utf8(word).ok()?.split_once(':')?;
             Some((group.parse().ok()?, ArticleNumber(number.parse().ok()?)))
         };
-        self.get("Xref")
-            .unwrap_or_default()
-            .split(u8::is_ascii_whitespace)
-            .skip(1)
-            .filter_map(place)
-            .take(MAX_GROUPS)
-            .collect()
+        let words = self.get("Xref").unwrap_or_default().split(u8::is_ascii_whitespace);
+        // The first word is the server's name.
+        words.skip(1).filter_map(parse_entry).take(MAX_GROUPS).collect()
     }
 
-    /// The first readable date.
+    /// Returns the time in the `Date` header. If that is absent or unreadable, other headers that date the article are
+    /// tried.
     pub fn time(&self) -> Option<Time> {
         DATE_HEADERS.iter().find_map(|name| Time::from_header(self.get(name)?))
     }
 }
 
 impl<'a> Field<'a> {
-    /// The field that starts `lines`.
+    /// Makes a field from a header's lines. If they do not start with a name and a colon, the field is a stray line.
     pub fn new(lines: &'a [u8]) -> Self {
         let name_end = lines.iter().position(|&byte| byte == b':' || !byte.is_ascii_graphic());
         Self { lines, name_length: name_end.filter(|&end| lines[end] == b':').unwrap_or(0) }
     }
 
-    /// Empty for a stray line.
+    /// Returns the header's name. A stray line has an empty name.
     pub fn name(&self) -> &'a [u8] {
         &self.lines[..self.name_length]
     }
 
-    /// Whether it has that name, in any case.
+    /// Returns whether the header has this name, ignoring case.
     pub fn is(&self, name: &str) -> bool {
         self.name().eq_ignore_ascii_case(name.as_bytes())
     }
 
-    /// What follows the colon, trimmed but still folded.
+    /// Returns what follows the colon, without white space at either end. Line breaks within the value remain.
     pub fn value(&self) -> &'a [u8] {
-        self.lines[self.name_length + usize::from(self.name_length > 0)..].trim_ascii()
+        let start = if self.name_length > 0 { self.name_length + ":".len() } else { 0 };
+        self.lines[start..].trim_ascii()
     }
 
-    /// All of it, with its line ends.
+    /// Returns the whole field as the article has it: name, value and line ends.
     pub fn lines(&self) -> &'a [u8] {
         self.lines
     }

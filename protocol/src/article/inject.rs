@@ -5,14 +5,24 @@ use std::collections::HashSet;
 use data_encoding::BASE64;
 use jiff::fmt::rfc2822::DateTimeParser;
 
-use super::{Article, Head, Lock, NotAnArticle, Withdrawal, with_crlf};
-use crate::{GroupName, MessageId, PathName, Time};
+use super::{
+    cancel::{Lock, Withdrawal},
+    head::Head,
+    line_ends::with_crlf,
+    newsgroups::NotAnArticle,
+    parsed::Article,
+};
+use crate::{
+    day::Time,
+    group::{GroupName, PathName},
+    message_id::MessageId,
+};
 
 const MAX_LINE_BYTES: usize = 998;
-/// RFC 5536 allows each of these once.
+/// The headers that RFC 5536 allows only once in an article, separated by spaces.
 const SINGLE_HEADERS: &str = "approved archive cancel-key cancel-lock control date distribution expires followup-to from \
     injection-date message-id newsgroups organization path references reply-to sender subject summary supersedes user-agent";
-/// They show that an article was injected before, or are obsolete.
+/// The headers that a post may not have. Each is obsolete, or shows that the article was injected before.
 const FORBIDDEN_HEADERS: [&str; 8] = [
     "Injection-Info",
     "Xref",
@@ -24,22 +34,22 @@ const FORBIDDEN_HEADERS: [&str; 8] = [
     "See-Also",
 ];
 
-/// Who injects, and when.
+/// What a node needs in order to inject one post, which means to turn it into an article.
 #[derive(Debug, Clone, Copy)]
 pub struct Injector<'a> {
-    /// This node.
+    /// The name of this node.
     pub node: &'a PathName,
-    /// The poster's account.
+    /// The name of the poster's account.
     pub account: &'a str,
-    /// Never changes, and is known only to this node: cancel keys come from it.
+    /// The secret from which cancel keys are derived. Only this node may know it, and it must never change.
     pub secret: [u8; 32],
-    /// Makes a Message-ID unique.
+    /// A number that makes the Message-ID unique, if the post needs one.
     pub nonce: u64,
-    /// The time.
+    /// The current time.
     pub now: Time,
 }
 
-/// Why a post is refused.
+/// The reason why a post is refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum BadPost {
@@ -68,73 +78,71 @@ pub enum BadPost {
 }
 
 impl Injector<'_> {
-    /// Checks a post, and adds what an injecting agent must. The caller decides whether its groups take posts.
+    /// Checks a post, and adds the headers that an injecting agent must add. The caller decides whether the post's
+    /// groups accept posts.
     pub fn inject(&self, post: Vec<u8>) -> Result<Article, BadPost> {
         let post = with_crlf(post);
         let head = Head::parse(&post);
         check_form(&post, &head)?;
         self.check_values(&head)?;
 
-        let (node, date) = (self.node, self.now.to_header());
-        let id = head
-            .message_id()
-            .map_or_else(|| format!("<{:x}.{:016x}@{node}>", self.now.0, self.nonce), |id| id.to_string());
-        let lock = Lock::opened_by("sha256", &self.cancel_key(&id)).map(|lock| lock.to_string());
-        let key =
-            Withdrawal::asked_by(&head).map(|request| format!("sha256:{}", self.cancel_key(request.target.as_str())));
         let mut out = Vec::with_capacity(post.len() + 512);
-        let mut put = |parts: &[&[u8]]| out.extend(parts.iter().copied().flatten().chain(b"\r\n"));
-
-        put(&[format!("Path: {node}!.POSTED!").as_bytes(), head.get("Path").unwrap_or(b"not-for-mail")]);
-        let is_rewritten = |field: &&super::Field<'_>| {
-            field.is("Path") || field.is("Cancel-Lock") || field.is("Cancel-Key") && key.is_some()
-        };
-        head.fields()
-            .iter()
-            .filter(|field| !is_rewritten(field))
-            .for_each(|field| put(&[&field.lines()[..field.lines().len() - 2]]));
-        // A post with both may have been injected elsewhere too, and the copies must not differ in this.
-        let is_complete = head.get("Message-ID").and(head.get("Date")).is_some();
-        let defaults = [("Message-ID", &id), ("Date", &date), ("Injection-Date", &date)];
-        for (name, value) in defaults.into_iter().filter(|(name, _)| !is_complete && head.get(name).is_none()) {
-            put(&[format!("{name}: {value}").as_bytes()]);
-        }
-        // Opaque, since a login name is half of a login.
-        let account = blake3::keyed_hash(&self.secret, format!("account {}", self.account).as_bytes()).to_hex();
-        put(&[format!("Injection-Info: {node}; posting-account=\"{}\"", &account[..16]).as_bytes()]);
-        for (name, ours) in [("Cancel-Lock", lock), ("Cancel-Key", key.clone())] {
-            let theirs = head.get(name).map(|theirs| [theirs, b"\r\n "].concat()).unwrap_or_default();
-            ours.inspect(|ours| put(&[name.as_bytes(), b": ", &theirs, ours.as_bytes()]));
-        }
-        put(&[]);
+        self.write_headers(&head, &mut out);
+        out.extend_from_slice(b"\r\n");
         out.extend_from_slice(head.body());
         Ok(Article::parse(out)?)
     }
 
+    /// Appends the post's own headers to `out`, together with those that this node adds or extends.
+    fn write_headers(&self, head: &Head<'_>, out: &mut Vec<u8>) {
+        let node = self.node;
+        let id = match head.message_id() {
+            Some(id) => id.to_string(),
+            None => format!("<{:x}.{:016x}@{node}>", self.now.0, self.nonce),
+        };
+        let withdrawal = Withdrawal::asked_by(head);
+
+        let posters_path = head.get("Path").unwrap_or(b"not-for-mail");
+        write_header("Path", &[format!("{node}!.POSTED!").as_bytes(), posters_path].concat(), out);
+        for field in head.fields() {
+            let is_rewritten =
+                field.is("Path") || field.is("Cancel-Lock") || (field.is("Cancel-Key") && withdrawal.is_some());
+            if !is_rewritten {
+                out.extend_from_slice(field.lines());
+            }
+        }
+        // A post that has both a Message-ID and a Date may have been injected at another server too. It gets no
+        // Injection-Date, because the copies must not differ in that.
+        if head.get("Message-ID").is_none() || head.get("Date").is_none() {
+            let date = self.now.to_header();
+            for (name, value) in [("Message-ID", &id), ("Date", &date), ("Injection-Date", &date)] {
+                if head.get(name).is_none() {
+                    write_header(name, value.as_bytes(), out);
+                }
+            }
+        }
+        // The account is given only as a hash, because its name would help somebody to guess a login.
+        let account = blake3::keyed_hash(&self.secret, format!("account {}", self.account).as_bytes()).to_hex();
+        write_header("Injection-Info", format!("{node}; posting-account=\"{}\"", &account[..16]).as_bytes(), out);
+        if let Some(lock) = Lock::opened_by("sha256", &self.cancel_key(&id)) {
+            write_extended_header(head, "Cancel-Lock", &lock.to_string(), out);
+        }
+        if let Some(withdrawal) = withdrawal {
+            let key = format!("sha256:{}", self.cancel_key(withdrawal.target.as_str()));
+            write_extended_header(head, "Cancel-Key", &key, out);
+        }
+    }
+
+    /// Returns the key with which this account can cancel the article that has this Message-ID.
     fn cancel_key(&self, id: &str) -> String {
         BASE64.encode(blake3::keyed_hash(&self.secret, format!("cancel {}{id}", self.account).as_bytes()).as_bytes())
     }
 
     fn check_values(&self, head: &Head<'_>) -> Result<(), BadPost> {
-        let names = |value: &[u8]| {
-            value.split(|&byte| byte == b',').all(|name| GroupName::from_bytes(name.trim_ascii()).is_some())
-        };
-        type IsSound<'a> = &'a dyn Fn(&[u8]) -> bool;
-        let checks: [(&'static str, IsSound<'_>); 7] = [
-            ("From", &|value| {
-                value.split(|&byte| byte == b'@').filter(|side| !side.trim_ascii().is_empty()).count() > 1
-            }),
-            ("Newsgroups", &names),
-            ("Followup-To", &names),
-            ("Message-ID", &is_modern_id),
-            ("Supersedes", &|value| MessageId::from_bytes(value).is_some()),
-            ("Date", &|value| strict_time(value).is_some()),
-            ("Injection-Date", &|value| strict_time(value).is_some()),
-        ];
-        if let Some((name, _)) =
-            checks.iter().find(|(name, is_sound)| head.get(name).is_some_and(|value| !is_sound(value)))
-        {
-            return Err(BadPost::Malformed(name));
+        for (name, is_valid) in VALUE_CHECKS {
+            if head.get(name).is_some_and(|value| !is_valid(value)) {
+                return Err(BadPost::Malformed(name));
+            }
         }
         let latest = ["Date", "Injection-Date"].iter().filter_map(|name| strict_time(head.get(name)?)).max();
         if latest > Some(self.now.plus(Time::DAY_S)) {
@@ -151,6 +159,19 @@ impl Injector<'_> {
     }
 }
 
+fn write_header(name: &str, value: &[u8], out: &mut Vec<u8>) {
+    out.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
+}
+
+/// Appends a header that has the poster's own value, if there is one, and then `addition` on a continuation line.
+fn write_extended_header(head: &Head<'_>, name: &str, addition: &str, out: &mut Vec<u8>) {
+    match head.get(name) {
+        Some(posters) => write_header(name, &[posters, b"\r\n ", addition.as_bytes()].concat(), out),
+        None => write_header(name, addition.as_bytes(), out),
+    }
+}
+
+/// Checks a post's characters and lines, and which headers it has. It does not look at what the headers say.
 fn check_form(post: &[u8], head: &Head<'_>) -> Result<(), BadPost> {
     if post.contains(&0) || memchr::memchr_iter(b'\r', post).any(|at| post.get(at + 1) != Some(&b'\n')) {
         return Err(BadPost::Unprintable);
@@ -158,23 +179,54 @@ fn check_form(post: &[u8], head: &Head<'_>) -> Result<(), BadPost> {
     let mut seen = HashSet::new();
     for field in head.fields() {
         let name = String::from_utf8_lossy(field.name());
-        let is_single = || SINGLE_HEADERS.split(' ').any(|single| field.is(single));
         if name.is_empty() {
             return Err(BadPost::StrayLine);
-        } else if field.lines().split(|&byte| byte == b'\n').any(|line| line.len() > MAX_LINE_BYTES + 1) {
+        }
+        // Each line still has its CR here, which does not count towards the limit.
+        if field.lines().split(|&byte| byte == b'\n').any(|line| line.len() > MAX_LINE_BYTES + 1) {
             return Err(BadPost::LongLine);
-        } else if field.value().is_empty() || is_single() && !seen.insert(name.to_ascii_lowercase()) {
+        }
+        let is_single = SINGLE_HEADERS.split(' ').any(|single| field.is(single));
+        let is_first = seen.insert(name.to_ascii_lowercase());
+        if field.value().is_empty() || (is_single && !is_first) {
             return Err(BadPost::EmptyOrRepeated(name.chars().take(40).collect()));
-        } else if let Some(name) = FORBIDDEN_HEADERS.iter().find(|name| field.is(name)) {
+        }
+        if let Some(name) = FORBIDDEN_HEADERS.iter().find(|name| field.is(name)) {
             return Err(BadPost::Forbidden(name));
         }
     }
-    ["From", "Newsgroups", "Subject"]
-        .into_iter()
-        .find(|name| head.get(name).is_none())
-        .map_or(Ok(()), |name| Err(BadPost::Missing(name)))
+    for name in ["From", "Newsgroups", "Subject"] {
+        if head.get(name).is_none() {
+            return Err(BadPost::Missing(name));
+        }
+    }
+    Ok(())
 }
 
+/// A function that returns whether a header's value is well formed.
+type ValueCheck = fn(&[u8]) -> bool;
+
+/// The headers whose values are checked if a post has them, each with its check.
+const VALUE_CHECKS: [(&str, ValueCheck); 7] = [
+    ("From", has_address),
+    ("Newsgroups", is_list_of_groups),
+    ("Followup-To", is_list_of_groups),
+    ("Message-ID", is_modern_id),
+    ("Supersedes", |value| MessageId::from_bytes(value).is_some()),
+    ("Date", |value| strict_time(value).is_some()),
+    ("Injection-Date", |value| strict_time(value).is_some()),
+];
+
+/// Returns whether a `From` header has text on both sides of an `@`.
+fn has_address(value: &[u8]) -> bool {
+    value.split(|&byte| byte == b'@').filter(|side| !side.trim_ascii().is_empty()).count() > 1
+}
+
+fn is_list_of_groups(value: &[u8]) -> bool {
+    value.split(|&byte| byte == b',').all(|name| GroupName::from_bytes(name.trim_ascii()).is_some())
+}
+
+/// Returns whether a Message-ID has the form `<left@right>` that a new post must use.
 fn is_modern_id(value: &[u8]) -> bool {
     let sides = || value.split(|&byte| byte == b'@');
     MessageId::from_bytes(value).is_some()
@@ -183,15 +235,23 @@ fn is_modern_id(value: &[u8]) -> bool {
         && sides().all(|side| side.len() > 1)
 }
 
+/// Parses a date that follows RFC 2822. The only fault that it forgives is a wrong day of the week.
 fn strict_time(value: &[u8]) -> Option<Time> {
     DateTimeParser::new().relaxed_weekday(true).parse_timestamp(value).ok().map(|moment| Time(moment.as_second()))
 }
 
-/// An article of this node's as a post again, for a server that takes it only from a reader (RFC 5537 section 3.4.2).
+/// Turns an article that was posted to this node back into a post, by dropping the headers that a server refuses in
+/// one. It is for an upstream server that takes articles only by `POST` (RFC 5537 section 3.4.2).
 pub fn as_post(head: &Head<'_>) -> Vec<u8> {
-    let kept =
-        head.fields().iter().filter(|field| !["Path", "Injection-Info", "Xref"].iter().any(|name| field.is(name)));
-    kept.map(|field| field.lines()).chain([b"\r\n", head.body()]).flatten().copied().collect()
+    let mut post = Vec::new();
+    for field in head.fields() {
+        if !["Path", "Injection-Info", "Xref"].iter().any(|name| field.is(name)) {
+            post.extend_from_slice(field.lines());
+        }
+    }
+    post.extend_from_slice(b"\r\n");
+    post.extend_from_slice(head.body());
+    post
 }
 
 #[cfg(test)]

@@ -1,36 +1,44 @@
+//! Overviews: the one-line summaries from which newsreaders list and thread articles.
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Head, Stamp, served::READER_HEADERS, write_served_head};
-use crate::MessageId;
+use super::{
+    head::Head,
+    served::{READER_HEADERS, Stamp, write_served_head},
+};
+use crate::message_id::MessageId;
 
-/// Where a field is cut, so that one article cannot swell its groups' overviews.
+/// The length at which an overview's field is cut, so that one article cannot swell the overviews of its groups.
 const MAX_FIELD_BYTES: usize = 4096;
 
-/// What `OVER` tells of an article, apart from its numbers.
+/// What NNTP's `OVER` command tells about an article, apart from its numbers in groups.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Overview<'a> {
     #[serde(borrow, with = "serde_bytes")]
     text: Cow<'a, [u8]>,
+    /// The server to which the article was posted, if its `Path` shows that it has gone no further. Otherwise this is
+    /// empty.
     #[serde(borrow, with = "serde_bytes")]
     injected_at: Cow<'a, [u8]>,
+    /// The size of the article if it is served with an empty [`Stamp`].
     unstamped_bytes: u32,
     lines: u32,
 }
 
 impl Overview<'_> {
-    /// The headers in [`text`](Self::text), in order.
+    /// The names of the headers whose values are in [`text`](Self::text), in order.
     pub const HEADERS: [&'static str; 5] = ["Subject", "From", "Date", "Message-ID", "References"];
 
-    /// The overview of a stored article.
+    /// Makes the overview of a stored article.
     pub fn of(head: &Head<'_>, id: &MessageId) -> Self {
         let mut text = Vec::with_capacity(1024);
         write_served_head(head, id, Stamp { node: "", xref: b"" }, &mut text);
-        let unstamped_bytes = (text.len() + 2 + head.body().len()) as u32;
+        let unstamped_bytes = (text.len() + "\r\n".len() + head.body().len()) as u32;
         text.clear();
-        for (name, stand_in) in READER_HEADERS {
-            let value = head.get(name).map_or_else(|| stand_in(head), Cow::Borrowed);
+        for (name, fallback) in READER_HEADERS {
+            let value = head.get(name).map_or_else(|| fallback(head), Cow::Borrowed);
             Self::write_unfolded(&value[..value.len().min(MAX_FIELD_BYTES)], &mut text);
             text.push(b'\t');
         }
@@ -46,67 +54,80 @@ impl Overview<'_> {
         }
     }
 
-    /// The same, without a copy of its text.
+    /// Returns an equal overview that borrows this one's text instead of copying it.
     pub fn borrowed(&self) -> Overview<'_> {
         Overview { text: Cow::Borrowed(&self.text), injected_at: Cow::Borrowed(&self.injected_at), ..*self }
     }
 
-    /// The values of [`HEADERS`](Self::HEADERS), separated by tabs.
+    /// Returns the values of [`HEADERS`](Self::HEADERS), separated by tabs.
     pub fn text(&self) -> &[u8] {
         &self.text
     }
 
-    /// The value of `HEADERS[index]`.
+    /// Returns the value of the header `HEADERS[index]`.
     pub fn field(&self, index: usize) -> &[u8] {
         self.text.split(|&byte| byte == b'\t').nth(index).unwrap_or_default()
     }
 
-    /// The article's id.
+    /// Returns the article's Message-ID.
     pub fn id(&self) -> Option<MessageId> {
         MessageId::from_bytes(self.field(3))
     }
 
-    /// The size of the article as served with that stamp.
+    /// Returns the size that the article has when it is served with this stamp.
     pub fn bytes(&self, stamp: Stamp<'_>) -> usize {
-        let without_path = self.unstamped_bytes as usize - "!".len();
-        let is_ours = !stamp.node.is_empty() && *self.injected_at == *stamp.node.as_bytes();
-        let path = if is_ours { 0 } else { stamp.node.len() + "!".len() };
-        without_path + path + if stamp.xref.is_empty() { 0 } else { stamp.xref.len() + 2 }
+        // An empty stamp still puts a `!` at the front of `Path`.
+        let mut bytes = self.unstamped_bytes as usize - "!".len();
+        let was_posted_here = !stamp.node.is_empty() && *self.injected_at == *stamp.node.as_bytes();
+        if !was_posted_here {
+            bytes += stamp.node.len() + "!".len();
+        }
+        if !stamp.xref.is_empty() {
+            bytes += stamp.xref.len() + "\r\n".len();
+        }
+        bytes
     }
 
-    /// Lines in the body.
+    /// Returns the number of lines in the article's body.
     pub fn lines(&self) -> u32 {
         self.lines
     }
 
-    /// Appends a header's value as `OVER` and `HDR` give it (RFC 3977 section 8.3.2).
+    /// Appends a header's value as `OVER` and `HDR` give it (RFC 3977 section 8.3.2). Each CRLF is dropped, and any
+    /// other CR, LF, tab or NUL becomes a space.
     pub fn write_unfolded(mut value: &[u8], out: &mut Vec<u8>) {
         while let Some(at) = value.iter().position(|byte| b"\r\n\t\0".contains(byte)) {
             out.extend_from_slice(&value[..at]);
-            value = value[at..].strip_prefix(b"\r\n").unwrap_or_else(|| {
+            if let Some(rest) = value[at..].strip_prefix(b"\r\n") {
+                value = rest;
+            } else {
                 out.push(b' ');
-                &value[at + 1..]
-            });
+                value = &value[at + 1..];
+            }
         }
         out.extend_from_slice(value);
     }
 }
 
-/// Newsreaders thread by this field, so a damaged one is reduced to its whole ids, and an
-/// overlong one to the root and the nearest ancestors.
+/// Appends the overview's `References` field. Newsreaders thread by it, so it is not simply cut. A damaged header is
+/// reduced to its valid ids, and an overlong one to the thread's root and the nearest ancestors.
 fn write_references(value: &[u8], out: &mut Vec<u8>) {
     let mut words = value.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    if value.len() <= MAX_FIELD_BYTES && words.all(|word| MessageId::spelled_by(word).is_some()) {
-        return Overview::write_unfolded(value, out);
+    if value.len() <= MAX_FIELD_BYTES && words.all(|word| MessageId::validate(word).is_some()) {
+        Overview::write_unfolded(value, out);
+        return;
     }
     let mut ids = MessageId::all_in(value);
     let Some(root) = ids.next() else { return };
     let mut length = root.len();
-    let fits = |id: &&str| {
-        length += 1 + id.len();
-        length <= MAX_FIELD_BYTES
-    };
-    let mut kept: Vec<_> = ids.rev().take_while(fits).collect();
+    let mut kept = Vec::new();
+    for id in ids.rev() {
+        length += " ".len() + id.len();
+        if length > MAX_FIELD_BYTES {
+            break;
+        }
+        kept.push(id);
+    }
     kept.push(root);
     kept.reverse();
     out.extend_from_slice(kept.join(" ").as_bytes());

@@ -4,29 +4,29 @@ use data_encoding::{BASE64, BASE64_MIME};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use super::Decoded;
+use super::mime::decoded::Decoded;
 
 const MAX_NAME_BYTES: usize = 200;
 
-/// A file.
+/// A file that travels as an article.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Product<'a> {
-    /// As its sender gave it. See [`safe_name`](Self::safe_name).
+    /// The file's name as its sender gave it. Use [`safe_name`](Self::safe_name) for a name to save the file under.
     pub name: &'a str,
-    /// Its contents.
+    /// The file's contents.
     pub bytes: &'a [u8],
 }
 
-/// A file that is not what its sender said.
+/// The error for an article whose file is absent, or does not match the article's `Content-Digest` header.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("its file does not match its checksum")]
 pub struct BadChecksum;
 
 impl<'a> Product<'a> {
-    /// The largest that can be posted.
+    /// The size of the largest file that can be posted.
     pub const MAX_BYTES: usize = 32 << 20;
 
-    /// The first file in an article, if it has one. A signature is none.
+    /// Returns the first file attached to an article, if there is one. An attached signature does not count as a file.
     pub fn of(article: &'a Decoded<'_>) -> Result<Option<Self>, BadChecksum> {
         let part = article.attachments().find(|part| !part.kind.ends_with("-signature"));
         let file = part.map(|part| Self { name: part.name.unwrap_or_default(), bytes: part.bytes });
@@ -36,16 +36,18 @@ impl<'a> Product<'a> {
         }
     }
 
+    /// Returns the value of the `Content-Digest` header for this file.
     fn digest(&self) -> String {
         format!("sha-256=:{}:", BASE64.encode(&Sha256::digest(self.bytes)))
     }
 
-    /// The headers that say what it is, without line ends.
+    /// Returns the MIME headers for an article that carries this file, without line ends.
     pub fn headers(&self) -> Vec<String> {
         let name = self.safe_name();
-        let parameter = match name.is_ascii() {
-            true => format!("filename=\"{name}\""),
-            false => format!("filename*=UTF-8''{}", utf8_percent_encode(&name, NON_ALPHANUMERIC)),
+        let parameter = if name.is_ascii() {
+            format!("filename=\"{name}\"")
+        } else {
+            format!("filename*=UTF-8''{}", utf8_percent_encode(&name, NON_ALPHANUMERIC))
         };
         vec![
             "MIME-Version: 1.0".into(),
@@ -56,12 +58,14 @@ impl<'a> Product<'a> {
         ]
     }
 
-    /// The body that goes with them. It is never empty, since servers refuse that.
+    /// Returns the body for an article that carries this file. An empty file gets one empty line, because servers
+    /// refuse an article without a body.
     pub fn body(&self) -> String {
         if self.bytes.is_empty() { "\r\n".into() } else { BASE64_MIME.encode(self.bytes) }
     }
 
-    /// Its name as one part of a path, which is not hidden, no option, and nothing to a shell but a word or several.
+    /// Returns a name under which the file can safely be saved. It has no directory part, does not start with a dot or
+    /// a dash, and has no character that is special to a shell except the space.
     pub fn safe_name(&self) -> String {
         let last = self.name.rsplit(['/', '\\']).next().unwrap_or_default().trim_start_matches(['.', '-', ' ']);
         let name = last.replace(|c: char| !c.is_alphanumeric() && !" ._-+,=@%".contains(c), "_");

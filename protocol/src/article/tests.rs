@@ -1,6 +1,13 @@
 use proptest::prelude::*;
 
-use super::*;
+use super::{
+    line_ends::with_crlf,
+    newsgroups::{MAX_GROUPS, NotAnArticle},
+    overview::Overview,
+    parsed::Article,
+    served::{Stamp, write_served_head},
+};
+use crate::group::GroupName;
 
 const PLAIN: &str = "Path: b!a\nFrom: Ada <ada@a.example>\nNewsgroups: misc.test\nSubject: Kites\n\
                      Date: 5 Jan 1995 10:00:00 GMT\nMessage-ID: <1@a.example>\n\nHello.\n";

@@ -1,9 +1,9 @@
-//! The customs of plain text on Usenet.
+//! Recognises the conventions of plain text on Usenet: quotations, encoded files and `Re:`.
 
-/// Of the name in a quotation such as `Ansa> Yes.`
+/// The most letters that may come before the `>` in a quotation such as `Ansa> Yes.`
 const MAX_INITIALS: usize = 10;
 
-/// What a line quotes, without one level of marks, if it is a quotation.
+/// If the line is a quotation, returns the quoted text with one level of quotation marks removed.
 pub fn quoted(line: &str) -> Option<&str> {
     let line = line.trim_start_matches([' ', '\t']);
     let initials = line.bytes().take(MAX_INITIALS).take_while(u8::is_ascii_alphabetic).count();
@@ -17,7 +17,7 @@ pub fn quoted(line: &str) -> Option<&str> {
     Some(rest.strip_prefix(' ').unwrap_or(rest))
 }
 
-/// Whether a line looks like uuencode or base64.
+/// Returns whether a line looks like uuencode or base64.
 pub fn is_encoded(line: &str) -> bool {
     let line = line.as_bytes();
     let is_uuencode = || line[0] == b'M' && line.len() <= 62 && line.iter().all(|byte| (b' '..=b'`').contains(byte));
@@ -28,7 +28,7 @@ pub fn is_encoded(line: &str) -> bool {
     line.len() >= 60 && (is_uuencode() || is_base64())
 }
 
-/// A subject without the `Re:` that replies put before it.
+/// Returns a subject without any `Re:` that replies have put before it.
 pub fn topic(subject: &str) -> &str {
     let mut rest = subject.trim();
     while rest.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("re:")) {

@@ -1,3 +1,5 @@
+//! The network addresses at which members are reached.
+
 use std::{
     fmt,
     net::{IpAddr, SocketAddr},
@@ -5,22 +7,22 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::NodeId;
+use super::identity::NodeId;
 
-/// The most addresses kept for one node.
+/// The most addresses that are kept for one node.
 pub const MAX_ADDRESSES: usize = 16;
 
-/// A way to reach a node.
+/// A way to reach a node, either directly or through a relay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
-    /// Where it listens, or its relay does.
+    /// The socket on which the node listens. If there is a relay, this is the relay's socket.
     pub socket: SocketAddr,
-    /// The member that passes the connection on.
+    /// The member that passes the connection on, if the node is not reached directly.
     pub relay: Option<NodeId>,
 }
 
 impl Address {
-    /// Whether it can stand for one other machine.
+    /// Returns whether the address can name one particular machine, and so is worth dialling.
     pub fn is_dialable(&self) -> bool {
         let ip = self.socket.ip();
         let is_link_local = matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());

@@ -1,50 +1,52 @@
+//! Batches: the compressed form in which articles travel between members.
+
 use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Malformed, decode, encode};
-use crate::Edition;
+use super::encoding::{Malformed, decode, encode};
+use crate::edition::Edition;
 
-/// Compresses faster than a node can commit, and nearly as well as the next levels.
+/// This level of zstd compresses faster than a node can store articles, and nearly as well as the next levels.
 const ZSTD_LEVEL: i32 = 3;
-/// The most that a parcel adds to its article.
+/// The most bytes that an encoded parcel takes, beyond those of its article.
 const PARCEL_OVERHEAD_BYTES: usize = 16;
 
-/// One article of those asked for.
+/// One article in the answer to a request for articles.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parcel {
-    /// Its position in the request.
+    /// The article's index in the request.
     pub want: u32,
-    /// Its edition at the sender.
+    /// The narrowest edition that holds the article at the sender.
     pub edition: Edition,
-    /// Whether it reached the sender as news, and not as history.
+    /// Whether the article reached the sender as news, and not as part of an old archive.
     pub live: bool,
-    /// As stored; empty if it is over the puller's limit.
+    /// The article as it is stored. It is empty if the article is over the puller's size limit.
     #[serde(with = "serde_bytes")]
     pub article: Vec<u8>,
 }
 
 impl Parcel {
-    /// What it counts towards [`Batch::FULL_BYTES`].
+    /// Returns how many bytes the parcel counts for towards [`Batch::FULL_BYTES`].
     pub fn size(&self) -> usize {
         self.article.len() + PARCEL_OVERHEAD_BYTES
     }
 }
 
-/// Parcels, compressed together.
+/// Several parcels, compressed together.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Batch(#[serde(with = "serde_bytes")] Vec<u8>);
 
 impl Batch {
-    /// A batch takes no further parcel once it holds this much.
+    /// The size, before compression, at which a batch takes no further parcel.
     pub const FULL_BYTES: usize = 1 << 20;
 
-    /// Compresses parcels.
+    /// Compresses parcels into a batch.
     pub fn pack(parcels: &[Parcel]) -> io::Result<Self> {
         zstd::bulk::compress(&encode(&parcels), ZSTD_LEVEL).map(Self)
     }
 
-    /// Expands them, unless they are more than a full batch and one article.
+    /// Decompresses the parcels. It fails if they are larger than a full batch plus one article of `max_article_bytes`.
     pub fn unpack(&self, max_article_bytes: usize) -> Result<Vec<Parcel>, Malformed> {
         let max_bytes = Self::FULL_BYTES + max_article_bytes + 2 * PARCEL_OVERHEAD_BYTES;
         decode(&zstd::bulk::decompress(&self.0, max_bytes).or(Err(Malformed))?)

@@ -1,3 +1,5 @@
+//! A node's key pair, with which it signs and by which others know it.
+
 use std::{
     collections::BTreeSet,
     sync::{Mutex, PoisonError},
@@ -7,25 +9,27 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 
 use crate::key::hex_value;
 
-/// Signatures found good. Chains share their first admits, and a notice comes from several sides.
+/// Hashes of the signatures that were found valid, each with its signer and message. The same signature is often
+/// checked again, because chains share their first admits and a notice arrives from several members.
 static VERIFIED: Mutex<BTreeSet<[u8; 32]>> = Mutex::new(BTreeSet::new());
 const MAX_VERIFIED: usize = 32_768;
 
 hex_value!(
-    /// A node: its public Ed25519 key.
+    /// The identifier of a node, which is its public Ed25519 key.
     NodeId, 32
 );
 
 impl NodeId {
-    /// Enough to tell nodes apart on a screen.
+    /// Returns the first 12 hexadecimal digits of the id, which are enough to tell nodes apart on a screen.
     pub fn brief(&self) -> String {
         self.to_string()[..12].to_owned()
     }
 
-    pub(crate) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
-        let claim = blake3::Hasher::new().update(&self.0).update(signature).update(message).finalize().into();
+    /// Returns whether `signature` is this node's signature of `message`.
+    pub(crate) fn has_signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+        let claim: [u8; 32] = blake3::Hasher::new().update(&self.0).update(signature).update(message).finalize().into();
         let verified = || VERIFIED.lock().unwrap_or_else(PoisonError::into_inner);
-        if verified().contains::<[u8; 32]>(&claim) {
+        if verified().contains(&claim) {
             return true;
         }
         let key = VerifyingKey::from_bytes(&self.0);
@@ -46,22 +50,22 @@ impl NodeId {
 pub struct Identity(SigningKey);
 
 impl Identity {
-    /// From 32 random bytes.
+    /// Makes the private key from a seed of 32 random bytes.
     pub fn from_seed(seed: [u8; 32]) -> Self {
         Self(SigningKey::from_bytes(&seed))
     }
 
-    /// Those bytes again.
+    /// Returns the seed from which the key was made. It must be kept secret.
     pub fn seed(&self) -> [u8; 32] {
         self.0.to_bytes()
     }
 
-    /// A secret for another purpose, which tells nothing of the key.
+    /// Derives a secret for some other purpose. The secret reveals nothing about the private key.
     pub fn secret_for(&self, purpose: &str) -> [u8; 32] {
         blake3::derive_key(purpose, &self.seed())
     }
 
-    /// The public half.
+    /// Returns the node's id, which is the public half of the key.
     pub fn id(&self) -> NodeId {
         NodeId(self.0.verifying_key().to_bytes())
     }

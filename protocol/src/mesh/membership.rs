@@ -1,30 +1,40 @@
+//! How a node proves that it is a member of a federation.
+//!
+//! An **admit** is an inviter's signed statement that a node is a member. A **chain** is the list of admits that leads
+//! from the founder to one member.
+
 use std::iter;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, NodeId, encode};
-use crate::{Edition, Scope, Time, Wildmat, key::hex_value};
+use super::{
+    encoding::encode,
+    identity::{Identity, NodeId},
+};
+use crate::{day::Time, edition::Edition, key::hex_value, scope::Scope, wildmat::Wildmat};
 
 const MAX_ADMITS: usize = 64;
-/// Keeps a signature on an admit from being one on anything else.
+/// The prefix of the bytes that are hashed, so that an admit's signature is not valid for anything but an admit.
 const ADMIT_CONTEXT: &[u8] = b"compeer admit 1\n";
 const FOUNDING_CONTEXT: &[u8] = b"compeer federation 1\n";
 
 hex_value!(
-    /// Names one admit, and through it the whole chain before. The founder's names the federation.
+    /// The hash that identifies one admit, and with it the whole chain up to that admit. The founder's hash identifies
+    /// the federation.
     AdmitHash, 32
 );
 
 /// What an inviter lets a new member have.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
-    /// The widest edition.
+    /// The widest edition that the member may have.
     pub edition: Edition,
-    /// The groups.
+    /// The groups that the member may have.
     pub groups: Wildmat,
 }
 
-/// The signed admits that lead from a federation's founder to one member. The founder's own has none.
+/// A member's proof of membership: the signed admits that lead from the federation's founder to that member. The
+/// founder's own chain has no admits.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chain {
     founder: NodeId,
@@ -33,6 +43,7 @@ pub struct Chain {
     admits: Vec<Admit>,
 }
 
+/// An inviter's signed statement that a node is a member.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Admit {
     terms: Terms,
@@ -47,87 +58,102 @@ struct Terms {
     issued: Time,
 }
 
-/// A chain that proves nothing.
+/// The error for a chain that has an invalid signature, or too many admits.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("its chain of admits is forged, or longer than {MAX_ADMITS}")]
 pub struct BrokenChain;
 
 impl Chain {
-    /// Of the founder of a new federation. No two of one founder's may have the same serial.
+    /// Makes the founder's chain for a new federation. Each federation of one founder must have a different serial.
     pub fn founded_by(founder: NodeId, serial: u64) -> Self {
         Self { founder, serial, admits: Vec::new() }
     }
 
-    /// Which federation it belongs to.
+    /// Returns the hash that identifies the chain's federation.
     pub fn federation(&self) -> AdmitHash {
         AdmitHash(blake3::hash(&[FOUNDING_CONTEXT, &encode(&(self.founder, self.serial))].concat()).into())
     }
 
-    /// Who started that.
+    /// Returns the node that founded the federation.
     pub fn founder(&self) -> NodeId {
         self.founder
     }
 
-    /// Whom the chain admits.
+    /// Returns the node whose membership the chain proves.
     pub fn member(&self) -> NodeId {
         self.admits.last().map_or(self.founder, |admit| admit.terms.member)
     }
 
-    /// Who signed its last admit.
+    /// Returns the node that signed the chain's last admit. The founder has no inviter.
     pub fn inviter(&self) -> Option<NodeId> {
         self.nodes().rev().nth(1)
     }
 
-    /// Everyone on it, from the founder to the member.
+    /// Iterates over all the nodes on the chain, from the founder to the member.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> {
         iter::once(self.founder).chain(self.admits.iter().map(|admit| admit.terms.member))
     }
 
-    /// The same, each with the hash of its admit.
+    /// Returns all the nodes on the chain, from the founder to the member, each with the hash of its admit.
     pub fn steps(&self) -> Vec<(NodeId, AdmitHash)> {
-        let first = self.federation();
-        let later = self.admits.iter().scan(first, |last, admit| {
-            *last = hash(*last, &admit.terms);
-            Some(*last)
-        });
-        self.nodes().zip(iter::once(first).chain(later)).collect()
+        let mut hash = self.federation();
+        let mut steps = Vec::with_capacity(1 + self.admits.len());
+        steps.push((self.founder, hash));
+        for admit in &self.admits {
+            hash = admit_hash(hash, &admit.terms);
+            steps.push((admit.terms.member, hash));
+        }
+        steps
     }
 
-    /// The hash of its last admit.
+    /// Returns the hash of the chain's last admit.
     pub fn hash(&self) -> AdmitHash {
-        self.admits.iter().fold(self.federation(), |parent, admit| hash(parent, &admit.terms))
+        self.admits.iter().fold(self.federation(), |parent, admit| admit_hash(parent, &admit.terms))
     }
 
-    /// The chain of a node that `issuer`, this chain's member, admits.
+    /// Admits a new member, and returns that member's chain. `issuer` must be the member whose chain this is.
     pub fn admit(&self, issuer: &Identity, member: NodeId, grant: Grant, now: Time) -> Result<Self, BrokenChain> {
-        let (terms, mut chain) = (Terms { member, grant, issued: now }, self.clone());
-        chain.admits.push(Admit { signature: issuer.sign(&hash(self.hash(), &terms).0), terms });
-        chain.verify().map(|()| chain)
+        let terms = Terms { member, grant, issued: now };
+        let signature = issuer.sign(admit_hash(self.hash(), &terms).as_bytes());
+        let mut chain = self.clone();
+        chain.admits.push(Admit { terms, signature });
+        chain.verify()?;
+        Ok(chain)
     }
 
-    /// Checks every signature.
+    /// Checks that the chain is not too long, and that each admit is signed by the node before it on the chain.
     pub fn verify(&self) -> Result<(), BrokenChain> {
-        let is_signed =
-            |(pair, admit): (&[(NodeId, AdmitHash)], &Admit)| pair[0].0.signed(&pair[1].1.0, &admit.signature);
-        let is_sound = self.admits.len() <= MAX_ADMITS && self.steps().windows(2).zip(&self.admits).all(is_signed);
-        if is_sound { Ok(()) } else { Err(BrokenChain) }
+        if self.admits.len() > MAX_ADMITS {
+            return Err(BrokenChain);
+        }
+        let mut inviter = self.founder;
+        let mut hash = self.federation();
+        for admit in &self.admits {
+            hash = admit_hash(hash, &admit.terms);
+            if !inviter.has_signed(hash.as_bytes(), &admit.signature) {
+                return Err(BrokenChain);
+            }
+            inviter = admit.terms.member;
+        }
+        Ok(())
     }
 
-    /// What the member may have: what each admit on the way allows.
+    /// Returns what the member may have, which is only what every grant on the chain allows.
     pub fn scope(&self) -> Scope {
         self.admits.iter().fold(Scope::of(Edition::Raw), |scope, admit| scope.intersect(&admit.terms.grant.scope()))
     }
 }
 
 impl Grant {
-    /// As a scope.
+    /// Returns the part of the archive that the grant allows.
     pub fn scope(&self) -> Scope {
         Scope::of(self.edition).in_groups(&self.groups)
     }
 }
 
-/// An admit's hash covers its parent's, so it holds only in the chain that it was issued on.
-fn hash(parent: AdmitHash, terms: &Terms) -> AdmitHash {
+/// Hashes an admit together with the hash of the admit before it, so that it is valid only in the chain that it was
+/// issued on.
+fn admit_hash(parent: AdmitHash, terms: &Terms) -> AdmitHash {
     AdmitHash(blake3::hash(&[ADMIT_CONTEXT, &parent.0, &encode(terms)].concat()).into())
 }
 

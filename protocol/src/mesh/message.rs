@@ -1,190 +1,198 @@
-//! The frames of a mesh stream. Variants are numbered by position, so new ones go last.
+//! The messages that are sent on a mesh stream, one to a frame.
+//!
+//! An enum's variants are encoded by their position, so a new variant must go last.
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
-use super::{Batch, Chain, Head, MAX_ARTICLE_BYTES, Notice, Secret, Thread};
+use super::{
+    batch::Batch,
+    membership::Chain,
+    notice::{Notice, Thread},
+    ordering::Head,
+    ticket::Secret,
+};
 use crate::{
-    GroupName, Scope, ShortKey,
+    group::GroupName,
+    key::ShortKey,
     pyramid::{Period, Tally},
-    reconcile::{Answer, Ask, Salt, Want},
+    reconcile::{
+        messages::{Answer, Ask, Want},
+        salt::Salt,
+    },
+    scope::Scope,
 };
 
 /// The libp2p protocol name, with its version.
 pub const PROTOCOL: &str = "/compeer/mesh/1";
-/// The largest frame read from a node that is not yet known to be a member.
+/// The highest limit that any node may set on the size of an article.
+pub const MAX_ARTICLE_BYTES: usize = 64 << 20;
+/// The largest frame that is read from a node that is not yet known to be a member.
 pub const MAX_HELLO_BYTES: usize = 64 << 10;
-/// The largest frame read from a member.
+/// The largest frame that is read from a member.
 pub const MAX_FRAME_BYTES: usize = MAX_ARTICLE_BYTES + (4 << 20);
 
-/// The first frame, from the side that opened the stream.
+/// The first message on a stream. The side that opened the stream, the "opener", sends it to the "responder".
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Hello {
-    /// From a member, with its proof.
+    /// The opener is a member, and proves that with its chain.
     Member(Chain, Purpose),
-    /// Redeems a ticket.
+    /// The opener wants to become a member, and redeems the ticket that has this secret.
     Join(Secret),
-    /// Asks how much a ticket would bring within a scope, without using it up.
+    /// The opener asks how much it would get within a scope if it used its ticket. Asking does not use the ticket up.
     Preview(Option<Secret>, Scope),
-    /// A pull by someone who is no member.
+    /// The opener is no member, and wants to pull articles as a guest.
     Guest(Terms),
 }
 
 /// What a member opens a stream for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Purpose {
-    /// One exchange: [`Request`]s follow.
+    /// The opener wants to find and fetch the articles that it lacks. It goes on to send [`Request`]s.
     Pull(Terms),
-    /// To be sent [`Response::News`] of what comes within the scope.
+    /// The opener wants to be sent [`Response::News`] whenever articles arrive within a scope.
     Watch {
-        /// What it wants.
+        /// The articles of which the opener wants to be told.
         scope: Scope,
-        /// Whether it has chosen this link, and is not just answering the other side's choice.
+        /// Whether the opener chose this link itself. If not, it only watches back a member that chose it.
         is_chosen: bool,
     },
-    /// To be pulled from now, and then be sent [`Response::Pulled`]. A scope narrows the pull.
+    /// The opener asks the responder to pull from it now, and to report progress with [`Response::Pulled`]. A scope, if
+    /// given, narrows that pull.
     PullFromMe(Option<Scope>),
-    /// To bring each other's notices level: [`Trade`]s follow, unless the responder has the same digest.
+    /// The opener wants both sides to end up with the same notices, and gives a digest of its own. [`Trade`]s follow,
+    /// unless the responder has the same digest.
     Notices([u8; 16]),
-    /// To be sent [`Response::Cells`] within the scope, then [`Response::End`].
+    /// The opener asks what the responder holds within a scope. The answer is [`Response::Cells`], then
+    /// [`Response::End`].
     Coverage(Scope),
-    /// To be sent [`Response::Keys`] of one of those cells, then [`Response::End`].
+    /// The opener asks for the keys of the responder's articles in one group and period. The answer is
+    /// [`Response::Keys`], then [`Response::End`].
     Keys(Scope, GroupName, Period),
 }
 
-/// Of one pull.
+/// The terms that the puller sets for one pull.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Terms {
-    /// What is wanted. The responder narrows this to what may be had.
+    /// The articles that the puller wants. The responder narrows this scope to what the puller may have.
     pub scope: Scope,
-    /// Salts summaries and bitmaps.
+    /// The salt for the hashes in this pull's summaries and bitmaps.
     pub salt: Salt,
-    /// Larger articles are not to be sent.
+    /// The responder is not to send any article that is larger than this.
     pub max_article_bytes: u32,
-    /// Whether the greeting is to say how much is in scope.
+    /// Whether the responder's [`Greeting`] is to say how much it holds within the scope.
     pub wants_size: bool,
 }
 
 /// The answer to a [`Hello`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Greeting {
-    /// To a member or guest.
+    /// The responder accepts the stream of a member or a guest.
     Welcome {
-        /// The responder's own proof.
+        /// The responder's own chain, which proves that it is a member too.
         chain: Chain,
-        /// Zero unless it was asked for.
+        /// How much the responder holds within the scope. It is zero unless [`Terms::wants_size`] asked for it.
         size: Size,
     },
-    /// The newcomer's chain.
+    /// The answer to [`Hello::Join`]: the opener is now a member, and this is its chain.
     Admitted(Chain),
-    /// To a preview.
+    /// The answer to [`Hello::Preview`]: how much the opener would get.
     Preview(Size),
-    /// The stream ends here.
+    /// The responder refuses the stream, and sends nothing more.
     Refused(Refusal),
 }
 
-/// An estimate.
+/// An estimate of how much a node holds within a scope.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Size {
-    /// Distinct articles.
+    /// The number of articles, with a cross-posted article counted once.
     pub articles: u64,
-    /// Their text, before compression.
+    /// The size of the articles before compression.
     pub bytes: u64,
 }
 
-/// Why a stream is refused.
+/// The reason why a responder refuses a stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
-    /// No valid chain in the responder's federation.
+    /// The opener has no valid chain in the responder's federation.
     #[error("it does not know this node as a member of its federation")]
     Stranger,
-    /// No such invitation.
+    /// The responder has no record of the ticket.
     #[error("it did not issue this ticket")]
     UnknownTicket,
-    /// Too late.
+    /// The ticket's time has run out.
     #[error("the ticket has expired; ask for a new one")]
     ExpiredTicket,
-    /// Redeemed by others already.
+    /// Other nodes have already redeemed the ticket as often as it allows.
     #[error("the ticket has been used; ask for a new one")]
     UsedTicket,
-    /// To a watch: the node runs only for one command.
+    /// The responder cannot be watched, because it runs only for the length of one command.
     #[error("it is not running as a server")]
     NotServing,
-    /// The chain is valid, but has been revoked or given up.
+    /// The opener's chain is valid, but its membership has been revoked, or it has left.
     #[error("this node is no longer a member; ask for a new ticket")]
     Revoked,
-    /// By the responder's operator.
+    /// The responder's operator has blocked the opener.
     #[error("its operator has blocked this node")]
     Blocked,
-    /// It has all the links, streams or members that it can take.
+    /// The responder has as many links, streams or members as it can take.
     #[error("it is busy")]
     Busy,
-    /// The connection was made while the opener was a stranger, so it carries no gossip.
+    /// The connection was made before the opener was known as a member, so it carries no gossip. The opener is to make
+    /// a new one.
     #[error("it asks for a new connection")]
     Reconnect,
-    /// To a guest.
+    /// The opener is a guest, and the responder does not serve guests.
     #[error("it no longer lets guests read")]
     NoGuests,
 }
 
-/// From the puller.
+/// A message from the puller during a pull.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Answered by [`Response::Answers`].
+    /// Questions about cells of the pyramid. The responder answers with [`Response::Answers`].
     Ask(Vec<Ask>),
-    /// Answered by any number of [`Response::Batch`], then [`Response::End`].
+    /// A request for articles. The responder answers with any number of [`Response::Batch`], then [`Response::End`].
     Fetch(Vec<Want>),
 }
 
-/// From the side that accepted the stream.
+/// A message from the responder, after its [`Greeting`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Response {
-    /// One for each question.
+    /// One answer for each question of a [`Request::Ask`], in the same order.
     Answers(Vec<Answer>),
-    /// Some of the articles asked for.
+    /// Some of the articles that a [`Request::Fetch`] asked for.
     Batch(Batch),
-    /// What has not come by now is not to be had.
+    /// The answer is complete. The responder cannot supply anything that it has not sent by now.
     End,
-    /// These articles have come. With none, there are too many to name.
+    /// The keys of articles that have just arrived at the responder. An empty list means that there are too many to
+    /// name.
     News(Vec<ShortKey>),
-    /// See [`Purpose::PullFromMe`].
+    /// The progress of the pull that [`Purpose::PullFromMe`] asked for.
     Pulled {
-        /// Articles fetched so far.
+        /// The number of articles fetched so far.
         fetched: u64,
-        /// Whether that is all.
+        /// Whether the pull has ended.
         done: bool,
     },
-    /// In place of a batch: the puller has had its quota for today.
+    /// The responder sends this in place of a batch when the puller has used up its quota for today.
     QuotaSpent,
-    /// What it holds, by group and year.
+    /// The tallies of the responder's articles, by group and year.
     Cells(Vec<(GroupName, Period, Tally)>),
-    /// Some of the keys asked for.
+    /// Some of the keys that [`Purpose::Keys`] asked for.
     Keys(Vec<ShortKey>),
-    /// As `News`, of articles over [`Batch::FULL_BYTES`]. They are fetched apart, so that nothing waits behind them.
+    /// Like [`Response::News`], but for articles over [`Batch::FULL_BYTES`]. These are fetched on a stream of their
+    /// own, so that small articles do not wait behind them.
     LargeNews(Vec<ShortKey>),
 }
 
-/// From either side, in bringing notices level.
+/// A message from either side, while two members send each other the notices that the other lacks.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Trade {
-    /// How far it has come in each thread. Answered by any number of [`Trade::Notices`], then [`Trade::End`].
+    /// How far this side has come in each thread. The other side answers with any number of [`Trade::Notices`], then
+    /// [`Trade::End`].
     Heads(Vec<(Thread, Head)>),
-    /// Notices of one sender that must arrive, in order, with its proof.
+    /// Must-arrive notices of one sender, in order, with the chain that proves that the sender is a member.
     Notices(Chain, Vec<Notice>),
-    /// That is all.
+    /// This side has no more notices to send.
     End,
-}
-
-/// Bytes that are not the message that was due.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a malformed message")]
-pub struct Malformed;
-
-/// A message's bytes, in the postcard format.
-pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(message).expect("postcard can write any value whose length is known")
-}
-
-/// Reads a message. Bytes after it are ignored, which leaves later versions room to add fields.
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
-    postcard::from_bytes(bytes).or(Err(Malformed))
 }

@@ -1,43 +1,48 @@
-//! What one member tells all the others.
+//! Notices: signed messages from one member of a federation to all the others.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, NodeId, Place, encode};
-use crate::Time;
+use super::{
+    encoding::encode,
+    identity::{Identity, NodeId},
+    ordering::Place,
+};
+use crate::day::Time;
 
-/// With its envelope, a notice of this size fits in a gossip message.
+/// The largest body that a notice may have. With its other fields, such a notice still fits in a gossip message.
 pub const MAX_NOTICE_BYTES: usize = 60 << 10;
-/// Keeps a signature on a notice from being one on anything else.
+/// The prefix of the bytes that are signed, so that a notice's signature is not valid for anything but a notice.
 const CONTEXT: &[u8] = b"compeer notice 1\n";
 
-/// One sender's unbroken run of notices. A later run has a greater epoch.
+/// One sender's unbroken run of notices. A node begins a new thread each time that it starts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Thread {
-    /// Whose.
+    /// The node that sends the thread's notices.
     pub sender: NodeId,
-    /// Which.
+    /// Tells the sender's threads apart. A later thread has a greater epoch.
     pub epoch: u64,
 }
 
-/// Orders all of one sender's notices, by its own word.
+/// The position of a notice among all the notices of its sender, in any thread. The sender chooses the numbers, so the
+/// order is only what the sender claims.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
-    /// Of its thread.
+    /// The epoch of the notice's [`Thread`].
     pub epoch: u64,
-    /// Of its place there.
+    /// The notice's id within that thread.
     pub id: u64,
 }
 
-/// A signed message.
+/// A signed message from one member to all the others.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
-    /// Whom it is from.
+    /// The sender, and the run of its notices to which this one belongs.
     pub thread: Thread,
-    /// Where it stands there.
+    /// The notice's place in the order of its thread.
     pub place: Place,
-    /// By the sender's clock.
+    /// The time at which the notice was issued, by the sender's clock.
     pub issued: Time,
-    /// What it says. It is kept and passed on also where it is not understood.
+    /// The encoded content. A node keeps and passes on a notice even if it cannot decode the body.
     #[serde(with = "serde_bytes")]
     pub body: Vec<u8>,
     #[serde(with = "serde_bytes")]
@@ -45,20 +50,20 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// Signs a body.
+    /// Makes a notice, and signs it with the sender's key.
     pub fn new(sender: &Identity, epoch: u64, place: Place, issued: Time, body: Vec<u8>) -> Self {
         let unsigned = Self { thread: Thread { sender: sender.id(), epoch }, place, issued, body, signature: [0; 64] };
         Self { signature: sender.sign(&unsigned.signed_bytes()), ..unsigned }
     }
 
-    /// Where it stands among all of its sender's.
+    /// Returns the notice's position among all the notices of its sender.
     pub fn position(&self) -> Position {
         Position { epoch: self.thread.epoch, id: self.place.id }
     }
 
-    /// Whether it is within the limit, and is from whom it says.
+    /// Returns whether the body is within [`MAX_NOTICE_BYTES`], and the notice is signed by the sender that it names.
     pub fn is_genuine(&self) -> bool {
-        self.body.len() <= MAX_NOTICE_BYTES && self.thread.sender.signed(&self.signed_bytes(), &self.signature)
+        self.body.len() <= MAX_NOTICE_BYTES && self.thread.sender.has_signed(&self.signed_bytes(), &self.signature)
     }
 
     fn signed_bytes(&self) -> Vec<u8> {
@@ -71,7 +76,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::mesh::{Outbox, decode};
+    use crate::mesh::{encoding::decode, ordering::Outbox};
 
     proptest! {
         #![proptest_config(crate::seeded(200))]

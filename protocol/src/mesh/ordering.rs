@@ -1,28 +1,33 @@
-//! Ordered sets: gossip drops, repeats and reorders notices, and these put one sender's back in order.
+//! Puts one sender's notices back in order, after gossip has dropped, repeated and reordered them.
+//!
+//! The sender numbers its notices in **sets**, and marks those that must arrive. The receiver delivers a notice only
+//! after every must-arrive notice of the earlier sets.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// The most notices in one set.
+/// The most notices that one set may have.
 pub const MAX_SET: usize = 1024;
-/// Notices that wait for an earlier one. Further ones are dropped, and fetched with the gap.
+/// The most notices that an inbox keeps while they wait for an earlier one. It drops further ones, which are fetched
+/// later together with the missing one.
 const MAX_WAITING: usize = 64;
 
-/// Where a notice stands among its sender's.
+/// The place of a notice among those of the same sender and epoch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
-    /// Counts them all, from 0.
+    /// The number of the notice. A sender counts all its notices of one epoch from 0.
     pub id: u64,
-    /// The first id of its set.
+    /// The id of the first notice in this notice's set.
     pub order: u64,
-    /// Whether it must arrive.
+    /// Whether the notice must arrive. Later sets wait for such a notice, and for no other.
     pub delivery: bool,
-    /// Of the latest earlier set with notices that must arrive: its order, plus their number.
+    /// Says which notices must be delivered before this one. Take the latest earlier set that has must-arrive notices:
+    /// this is that set's `order`, plus the number of those notices.
     pub depends: u64,
 }
 
-/// The sender's side.
+/// The sender's side of the ordering, which gives each new notice its [`Place`].
 #[derive(Debug, Default)]
 pub struct Outbox {
     next_id: u64,
@@ -30,9 +35,11 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// Places a set of up to [`MAX_SET`] notices, given whether each must arrive.
+    /// Returns the places for a new set of up to [`MAX_SET`] notices. `deliveries` says, for each notice, whether it
+    /// must arrive.
     pub fn next_set(&mut self, deliveries: &[bool]) -> Vec<Place> {
-        let (order, depends) = (self.next_id, self.depends);
+        let order = self.next_id;
+        let depends = self.depends;
         self.next_id += deliveries.len() as u64;
         if deliveries.contains(&true) {
             self.depends = order + deliveries.iter().filter(|&&delivery| delivery).count() as u64;
@@ -41,30 +48,48 @@ impl Outbox {
     }
 }
 
-/// How far a receiver has come: all that another member needs, to fill the gap after it.
+/// How far a receiver has come in one sender's notices. From it, another member can tell which notices the receiver
+/// still lacks.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
-    /// The latest set of which it has yielded anything.
+    /// The `order` of the latest set from which the receiver has delivered a notice.
     order: u64,
-    /// The ids yielded in that set, in order. Mostly there is one.
+    /// The ids of the notices delivered from the latest set, in ascending order. Usually there is only one.
     seen: Vec<u64>,
 }
 
 impl Head {
-    /// Whether the notice is still to come.
+    /// Returns whether the receiver still expects the notice at this place. It expects none from a set before its
+    /// latest.
     pub fn lacks(&self, place: Place) -> bool {
         place.order > self.order || place.order == self.order && self.seen.binary_search(&place.id).is_err()
     }
 }
 
-/// The receiver's side, for one sender and epoch.
+impl Head {
+    /// Records that the notice at this place, which must be one that is lacking, has been delivered.
+    fn record(&mut self, place: Place) {
+        if place.order > self.order {
+            *self = Self { order: place.order, seen: Vec::new() };
+        }
+        if self.seen.is_empty() {
+            // Most sets have one notice, and a vector would otherwise make room for four.
+            self.seen.reserve_exact(1);
+        }
+        let index = self.seen.partition_point(|&id| id < place.id);
+        self.seen.insert(index, place.id);
+    }
+}
+
+/// The receiver's side of the ordering, for one sender and epoch.
 ///
-/// It has no state to keep but the must-arrive notices that it has yielded: offering those again restores it.
+/// An inbox need not be saved. To restore it, offer a new inbox the must-arrive notices that the old one delivered.
 #[derive(Debug)]
 pub struct Inbox<T> {
+    /// A notice can be delivered once this counter has reached the notice's `depends`.
     counter: u64,
     head: Head,
-    /// By id.
+    /// The notices that wait for an earlier one, by their ids.
     waiting: BTreeMap<u64, (Place, T)>,
 }
 
@@ -75,27 +100,28 @@ impl<T> Default for Inbox<T> {
 }
 
 impl<T> Inbox<T> {
-    /// Whether [`offer`](Self::offer) would do anything with it but discard it.
+    /// Returns whether [`offer`](Self::offer) would accept a notice at this place. It discards one that is repeated,
+    /// too late, or impossibly numbered.
     pub fn wants(&self, place: Place) -> bool {
-        let is_sound =
-            place.depends <= place.order && place.id.checked_sub(place.order).is_some_and(|n| n < MAX_SET as u64);
-        is_sound && self.head.lacks(place) && !self.waiting.contains_key(&place.id)
+        let is_within_set = place.id.checked_sub(place.order).is_some_and(|index| index < MAX_SET as u64);
+        let is_possible = is_within_set && place.depends <= place.order;
+        is_possible && self.head.lacks(place) && !self.waiting.contains_key(&place.id)
     }
 
-    /// Takes a notice, and gives those that are due now, in order.
+    /// Takes a notice that has arrived, and returns all the notices that can now be delivered, in order.
     pub fn offer(&mut self, place: Place, notice: T) -> Vec<T> {
         if self.wants(place) {
             self.waiting.insert(place.id, (place, notice));
         }
         let mut due = Vec::new();
-        while let Some(first) = self.waiting.first_entry().filter(|first| first.get().0.depends <= self.counter) {
-            let (place, notice) = first.remove();
-            if place.order > self.head.order {
-                self.head = Head { order: place.order, seen: Vec::new() };
+        while let Some(first) = self.waiting.first_entry() {
+            let (place, _) = *first.get();
+            if place.depends > self.counter {
+                break;
             }
+            let (_, notice) = first.remove();
             if self.head.lacks(place) {
-                self.head.seen.reserve_exact(self.head.seen.is_empty().into());
-                self.head.seen.insert(self.head.seen.partition_point(|&id| id < place.id), place.id);
+                self.head.record(place);
                 self.counter = self.counter.max(place.order).saturating_add(place.delivery.into());
                 due.push(notice);
             }
@@ -103,24 +129,24 @@ impl<T> Inbox<T> {
         if self.waiting.len() > MAX_WAITING {
             self.waiting.pop_last();
         } else if self.waiting.is_empty() {
-            // An emptied map keeps its memory, and there is one for each member.
+            // A map that was emptied entry by entry keeps its memory, which adds up with an inbox for each member.
             self.waiting.clear();
         }
         due
     }
 
-    /// How far it has come.
+    /// Returns how far this inbox has come in the sender's notices.
     pub fn head(&self) -> &Head {
         &self.head
     }
 
-    /// Whether something waits for a notice that has not come.
+    /// Returns whether any notice waits for an earlier one that has not come.
     #[cfg(test)]
     fn has_gap(&self) -> bool {
         !self.waiting.is_empty()
     }
 
-    /// Drops what waits.
+    /// Drops the notices that wait for an earlier one.
     pub fn forget_waiting(&mut self) {
         self.waiting.clear();
     }
@@ -137,7 +163,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded(1000))]
 
-        /// Drawing at random from all that were sent loses some, repeats some, and reorders them.
+        /// Gossip is modelled by drawing at random from all the notices sent, which loses, repeats and reorders them.
         #[test]
         fn what_must_arrive_does_so_once_and_in_order_whatever_gossip_does(
             sets in vec(vec(any::<bool>(), 1..5), 1..60),

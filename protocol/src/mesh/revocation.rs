@@ -1,70 +1,86 @@
-//! Who is still a member. The answer depends on the revokes known, and not on the order in which they came.
+//! Decides who is still a member. The answer depends on which revokes are known, and not on the order in which they
+//! arrived.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdmitHash, Chain, NodeId, Position};
+use super::{
+    identity::NodeId,
+    membership::{AdmitHash, Chain},
+    notice::Position,
+};
 
-/// Ends an admit. It counts if it comes from someone earlier on the chain, or from the member itself, who leaves.
+/// A statement that ends a membership. It counts if its issuer is earlier on the member's chain, or is the member
+/// itself, who thereby leaves.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revoke {
-    /// Which.
+    /// The admit that is ended.
     pub admit: AdmitHash,
-    /// Those of that member's own admits that still hold.
+    /// The admits, issued by the member who is removed, that are to stay valid. All its other admits end too.
     pub survivors: Vec<AdmitHash>,
 }
 
-/// What has become of a chain.
+/// Whether the node at the end of a chain is still a member.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tenure {
-    /// It holds.
+    /// The node is a member.
     Member,
-    /// Its member gets nothing more, but what it has said stands.
+    /// The node has left. It is sent nothing more, but the notices that it has issued still count.
     Left,
-    /// Its member gets nothing more, and nothing that it has said stands.
+    /// The node's membership was revoked. It is sent nothing more, and none of its notices count.
     Revoked,
 }
 
-/// Revokes, by the admit that they end.
+/// All the revokes that a node knows of.
 #[derive(Debug, Default)]
 pub struct Revocations {
-    by_admit: BTreeMap<AdmitHash, Vec<Issued>>,
+    by_admit: BTreeMap<AdmitHash, Vec<IssuedRevoke>>,
+    /// The nodes whose revokes can end no membership but their own.
     ignored: BTreeSet<NodeId>,
 }
 
 #[derive(Debug)]
-struct Issued {
+struct IssuedRevoke {
     issuer: NodeId,
     position: Position,
     survivors: Vec<AdmitHash>,
 }
 
-/// A node whose revokes count further down a chain.
-struct Elder {
+/// A node on a chain that may revoke the nodes after it.
+struct Ancestor {
     node: NodeId,
+    /// The position of the notice by which the node left, if it has. Its later revokes do not count.
     left_at: Option<Position>,
 }
 
-impl Elder {
-    fn has_issued(&self, revoke: &Issued) -> bool {
+impl Ancestor {
+    fn has_issued(&self, revoke: &IssuedRevoke) -> bool {
         revoke.issuer == self.node && self.left_at.is_none_or(|left_at| revoke.position <= left_at)
     }
 }
 
 impl Revocations {
-    /// Takes a revoke whose signature has been checked, as one of its issuer's first notices.
+    /// Records a revoke as if it came before all its issuer's other notices. The caller must have checked the
+    /// signature.
     pub fn add(&mut self, issuer: NodeId, revoke: Revoke) {
         self.add_at(issuer, Position::default(), revoke);
     }
 
-    /// Takes a revoke whose signature has been checked. It counts for nothing under an admit that its issuer had left by then.
+    /// Records a revoke, with its position among its issuer's notices. The caller must have checked the signature.
+    ///
+    /// If the issuer had left before that position, the revoke has no effect on the chains that run through the admit
+    /// which it gave up.
     pub fn add_at(&mut self, issuer: NodeId, position: Position, revoke: Revoke) {
-        self.by_admit.entry(revoke.admit).or_default().push(Issued { issuer, position, survivors: revoke.survivors });
+        self.by_admit.entry(revoke.admit).or_default().push(IssuedRevoke {
+            issuer,
+            position,
+            survivors: revoke.survivors,
+        });
     }
 
-    /// Undoes [`add_at`](Self::add_at).
+    /// Removes a revoke that [`add_at`](Self::add_at) recorded.
     pub fn remove(&mut self, issuer: NodeId, position: Position, admit: AdmitHash) {
         let Some(revokes) = self.by_admit.get_mut(&admit) else { return };
         revokes.retain(|revoke| revoke.issuer != issuer || revoke.position != position);
@@ -73,45 +89,47 @@ impl Revocations {
         }
     }
 
-    /// Names the nodes that can end no membership but their own. Gives whether they are others than before.
+    /// Sets the nodes whose revokes can end no membership but their own. Returns whether that set has changed.
     pub fn ignore(&mut self, issuers: BTreeSet<NodeId>) -> bool {
         let is_changed = self.ignored != issuers;
         self.ignored = issuers;
         is_changed
     }
 
-    /// Where a node first gave up an admit of its own, if it has.
+    /// Returns the position of the first notice by which a node gave up this admit of its own, if it has done so.
     pub fn left_at(&self, node: NodeId, admit: AdmitHash) -> Option<Position> {
-        self.of(admit).filter(|revoke| revoke.issuer == node).map(|revoke| revoke.position).min()
+        self.revokes_of(admit).filter(|revoke| revoke.issuer == node).map(|revoke| revoke.position).min()
     }
 
-    fn of(&self, admit: AdmitHash) -> impl Iterator<Item = &Issued> {
+    fn revokes_of(&self, admit: AdmitHash) -> impl Iterator<Item = &IssuedRevoke> {
         self.by_admit.get(&admit).into_iter().flatten()
     }
 
-    /// Judges a chain whose signatures have been checked.
+    /// Decides whether a chain's node is still a member. The caller must have checked the chain's signatures.
     pub fn tenure(&self, chain: &Chain) -> Tenure {
         let mut tenure = Tenure::Member;
         if self.by_admit.is_empty() {
             return tenure;
         }
-        let mut elders: Vec<Elder> = Vec::new();
-        // The revokes that ended the admit before. The next one holds only if it survives them all.
-        let mut binding: Vec<&Issued> = Vec::new();
+        let mut ancestors: Vec<Ancestor> = Vec::new();
+        // These revokes ended the previous admit on the chain. The next admit is valid only if each lists it as a survivor.
+        let mut binding: Vec<&IssuedRevoke> = Vec::new();
         for (node, admit) in chain.steps() {
             if binding.iter().any(|revoke| !revoke.survivors.contains(&admit)) {
                 return Tenure::Revoked;
             }
-            binding = self.of(admit).filter(|revoke| elders.iter().any(|elder| elder.has_issued(revoke))).collect();
+            let is_from_ancestor =
+                |revoke: &&IssuedRevoke| ancestors.iter().any(|ancestor| ancestor.has_issued(revoke));
+            binding = self.revokes_of(admit).filter(is_from_ancestor).collect();
             if !binding.is_empty() {
                 tenure = Tenure::Revoked;
                 continue;
             }
-            let elder = Elder { node, left_at: self.left_at(node, admit) };
-            tenure = if elder.left_at.is_some() { Tenure::Left } else { Tenure::Member };
+            let ancestor = Ancestor { node, left_at: self.left_at(node, admit) };
+            tenure = if ancestor.left_at.is_some() { Tenure::Left } else { Tenure::Member };
             if !self.ignored.contains(&node) {
-                binding = self.of(admit).filter(|revoke| elder.has_issued(revoke)).collect();
-                elders.push(elder);
+                binding = self.revokes_of(admit).filter(|revoke| ancestor.has_issued(revoke)).collect();
+                ancestors.push(ancestor);
             }
         }
         tenure
@@ -124,14 +142,15 @@ mod tests {
 
     use super::{Tenure::*, *};
     use crate::{
-        Edition, Time,
-        mesh::{Grant, Identity},
+        day::Time,
+        edition::Edition,
+        mesh::{identity::Identity, membership::Grant},
     };
 
-    /// Five members, each admitted by the one before.
+    /// Returns the chains of five members, each admitted by the one before.
     fn line() -> Vec<Chain> {
-        let (node, grant) =
-            (|n| Identity::from_seed([n; 32]), Grant { edition: Edition::Raw, groups: Default::default() });
+        let node = |n| Identity::from_seed([n; 32]);
+        let grant = Grant { edition: Edition::Raw, groups: Default::default() };
         let mut chains = vec![Chain::founded_by(node(0).id(), 0)];
         for n in 1..5 {
             chains.push(chains[usize::from(n) - 1].admit(&node(n - 1), node(n).id(), grant.clone(), Time(0)).unwrap());
@@ -139,7 +158,8 @@ mod tests {
         chains
     }
 
-    /// Each revoke is an issuer, a member, and whether the next member survives.
+    /// Returns each member's tenure after some revokes. A revoke is given as its issuer, the member that it removes,
+    /// and whether the next member survives.
     fn tenures(line: &[Chain], revokes: &[(usize, usize, bool)]) -> Vec<Tenure> {
         let mut revocations = Revocations::default();
         for &(issuer, member, spares) in revokes {
@@ -150,14 +170,14 @@ mod tests {
     }
 
     #[test]
-    fn a_revoke_counts_from_an_elder_in_good_standing() {
+    fn a_revoke_counts_from_an_ancestor_that_is_not_revoked() {
         let line = line();
         for (revokes, expected) in [
             (&[(0, 2, false)][..], [Member, Member, Revoked, Revoked, Revoked]),
             (&[(1, 2, true)], [Member, Member, Revoked, Member, Member]),
             (&[(3, 2, false), (1, 0, false)], [Member; 5]),
             (&[(0, 0, true), (2, 2, true), (2, 4, false)], [Left, Member, Left, Member, Revoked]),
-            // A revoked member can take nobody with it.
+            // The revokes that a revoked member issues do not count.
             (&[(1, 2, true), (2, 3, false), (2, 2, false)], [Member, Member, Revoked, Member, Member]),
             (&[(1, 2, true), (0, 2, false)], [Member, Member, Revoked, Revoked, Revoked]),
         ] {

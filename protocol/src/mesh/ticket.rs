@@ -1,22 +1,28 @@
+//! Tickets: invitations to a federation, in a form that can be pasted.
+
 use std::{fmt, str::FromStr};
 
 use data_encoding::BASE32_DNSSEC as BASE32;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Chain, Grant, decode, encode};
-use crate::{Time, key::hex_value};
+use super::{
+    address::Address,
+    encoding::{decode, encode},
+    membership::{Chain, Grant},
+};
+use crate::{day::Time, key::hex_value};
 
-/// The digit is the format's version.
+/// The start of every ticket. The digit is the version of the ticket format.
 const PREFIX: &str = "compeer1";
 const CHECKSUM_BYTES: usize = 4;
 
 hex_value!(
-    /// What makes a ticket good. Its issuer keeps only a hash.
+    /// The secret that a ticket's holder shows in order to be admitted. The issuer keeps only its hash.
     Secret, 16
 );
 
 impl Secret {
-    /// What the issuer files the invitation under.
+    /// Returns the hash of the secret, under which the issuer records the invitation.
     pub fn fingerprint(&self) -> String {
         blake3::hash(&self.0).to_hex().to_string()
     }
@@ -27,23 +33,25 @@ impl Secret {
 pub struct Ticket {
     /// The inviter's chain, which names the federation and ends in the inviter's key.
     pub inviter: Chain,
-    /// Where the inviter can be reached.
+    /// The addresses at which the inviter can be reached.
     pub addresses: Vec<Address>,
-    /// Shown to the inviter, once it has proved its key. A guest's ticket has none, and admits nobody.
+    /// The secret, which the holder shows once the inviter has proved its own key. A guest's ticket has no secret, and
+    /// admits nobody.
     pub secret: Option<Secret>,
-    /// For the holder to read: the inviter goes by its own record.
+    /// The time at which the ticket expires. This copy only informs the holder: the inviter goes by its own record.
     pub expires: Time,
-    /// Likewise.
+    /// What the new member will be allowed to have. This copy only informs the holder: the inviter goes by its own
+    /// record.
     pub grant: Grant,
 }
 
-/// Why some text is no ticket.
+/// The reason why text could not be parsed as a ticket.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadTicket {
-    /// It does not look like one.
+    /// The text does not start as a ticket of this version does.
     #[error("this is no ticket that this version can read: those start with {PREFIX}")]
     Unknown,
-    /// The checksum is wrong.
+    /// The text starts as a ticket does, but cannot be decoded or has the wrong checksum.
     #[error("the ticket is cut off or mistyped: copy all of it again")]
     Damaged,
 }
@@ -64,7 +72,7 @@ impl fmt::Display for Ticket {
 impl FromStr for Ticket {
     type Err = BadTicket;
 
-    /// Line breaks and quotation marks, which mail adds, are passed over.
+    /// Parses a ticket. It ignores all but letters and digits, because mail adds line breaks and quotation marks.
     fn from_str(text: &str) -> Result<Self, BadTicket> {
         let text: String = text.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
         let digits = text.strip_prefix(PREFIX).ok_or(BadTicket::Unknown)?;
@@ -81,7 +89,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Edition, Wildmat, mesh::Identity};
+    use crate::{edition::Edition, mesh::identity::Identity, wildmat::Wildmat};
 
     fn ticket() -> Ticket {
         Ticket {

@@ -1,10 +1,14 @@
-//! Multi-line blocks: dot-stuffed lines, ended by a lone dot (RFC 3977 section 3.1.1).
+//! NNTP's multi-line blocks (RFC 3977 section 3.1.1).
+//!
+//! A block ends with a line that is only a dot. Any other line that starts with a dot is "stuffed": it is sent with a
+//! second dot in front.
 
 use memchr::memchr;
 
-use crate::article::SizeLimits;
+use crate::article::size::SizeLimits;
 
-/// Appends whole lines with their leading dots doubled, and no terminator.
+/// Appends whole lines to `out`, and doubles the dot of each line that starts with one. It does not append the line
+/// that ends a block.
 pub fn write_stuffed(lines: &[u8], out: &mut Vec<u8>) {
     if lines.starts_with(b".") {
         out.push(b'.');
@@ -20,37 +24,39 @@ pub fn write_stuffed(lines: &[u8], out: &mut Vec<u8>) {
 /// How a sender ends its lines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LineEnd {
-    /// As the standard says. A bare LF is then text, so an article that holds one before a dot
-    /// cannot end itself early and have its remainder taken for commands.
+    /// Lines end in CRLF, as the standard says. A bare LF then counts as text. So an article with a bare LF before a
+    /// dot cannot end its block early, and have the rest of itself taken for commands.
     Crlf,
-    /// As a person at a terminal does.
+    /// Lines may end in a bare LF, as they do when a person types at a terminal.
     Lf,
 }
 
-/// A block that has ended.
+/// A block that has been read to its end.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Block {
-    /// Its lines, unstuffed.
+    /// The lines of the block, without the stuffed dots and the final line.
     Whole(Vec<u8>),
-    /// It was over the limit, and has been skipped.
+    /// The block was over the size limit, so its text was discarded.
     TooLarge,
 }
 
-/// Collects one block from pieces of input, keeping no more than a limit.
+/// Collects one block from input that arrives in pieces. It discards the text of a block that is over its size limit.
 #[derive(Debug)]
 pub struct BlockReader {
     text: Vec<u8>,
     seen_bytes: usize,
     max_bytes: usize,
-    /// Until the headers have been looked at.
+    /// For an article, the limits by group. They are used once, when the text outgrows `max_bytes`, to see whether the
+    /// article's groups allow more.
     limits: Option<SizeLimits>,
     line_end: LineEnd,
     at_line_start: bool,
+    /// Whether the last byte read was a CR, whose LF may come in the next piece of input.
     after_cr: bool,
 }
 
 impl BlockReader {
-    /// Starts at the first line of a block.
+    /// Makes a reader for a block of up to `max_bytes`. The input must start at the block's first line.
     pub fn new(max_bytes: usize, line_end: LineEnd) -> Self {
         Self {
             text: Vec::new(),
@@ -63,58 +69,65 @@ impl BlockReader {
         }
     }
 
-    /// The same for an article, whose limit depends on its groups.
+    /// Makes a reader for a block that is an article, whose size limit depends on its groups.
     pub fn for_article(limits: SizeLimits, line_end: LineEnd) -> Self {
         Self { limits: Some(limits.clone()), ..Self::new(limits.text_bytes, line_end) }
     }
 
-    /// Bytes of text so far, kept or skipped.
+    /// Returns how many bytes of text have been read so far, whether they were kept or discarded.
     pub fn seen_bytes(&self) -> usize {
         self.seen_bytes
     }
 
-    /// Takes what belongs to the block from the front of `input`. Until the block ends, this may
-    /// leave two bytes, which must come first in the next call.
+    /// Consumes the bytes at the front of `input` that belong to the block, and returns the block if it has ended.
+    ///
+    /// If the block has not ended, up to two bytes may be left in `input`. They must come first in the next call.
     pub fn read(&mut self, input: &mut &[u8]) -> Option<Block> {
-        // Text is copied in runs between stuffed dots, not line by line.
-        let mut run = 0;
-        while run < input.len() {
-            if self.at_line_start && input[run] == b'.' {
-                self.keep(input, std::mem::take(&mut run));
+        // For speed, text is copied only when a line starts with a dot or the input ends, and not line by line.
+        let mut scanned = 0;
+        while scanned < input.len() {
+            if self.at_line_start && input[scanned] == b'.' {
+                self.keep(input, scanned);
+                scanned = 0;
                 let terminator_bytes = match (&input[1..], self.line_end) {
                     ([] | [b'\r'], _) => return None,
                     ([b'\r', b'\n', ..], _) => 3,
                     ([b'\n', ..], LineEnd::Lf) => 2,
                     _ => 0,
                 };
-                *input = &input[terminator_bytes.max(1)..];
                 if terminator_bytes > 0 {
+                    *input = &input[terminator_bytes..];
                     let text = std::mem::take(&mut self.text);
                     return Some(if self.seen_bytes > self.max_bytes { Block::TooLarge } else { Block::Whole(text) });
                 }
+                // The dot does not end the block, so it is a stuffed one and is dropped.
+                *input = &input[1..];
             }
-            let piece = &input[run..];
-            let piece = memchr(b'\n', piece).map_or(piece, |at| &piece[..=at]);
+            let unscanned = &input[scanned..];
+            let piece = memchr(b'\n', unscanned).map_or(unscanned, |at| &unscanned[..=at]);
             self.at_line_start = match self.line_end {
                 LineEnd::Crlf => piece.ends_with(b"\r\n") || self.after_cr && piece == b"\n",
                 LineEnd::Lf => piece.ends_with(b"\n"),
             };
             self.after_cr = piece.ends_with(b"\r");
-            run += piece.len();
+            scanned += piece.len();
         }
-        self.keep(input, run);
+        self.keep(input, scanned);
         None
     }
 
+    /// Moves `length` bytes from the front of `input` to the block's text, or discards them if the block is too large.
     fn keep(&mut self, input: &mut &[u8], length: usize) {
         let (text, rest) = input.split_at(length);
         *input = rest;
-        self.seen_bytes += length;
-        if self.seen_bytes - length <= self.max_bytes {
+        if self.seen_bytes <= self.max_bytes {
             self.text.extend_from_slice(text);
         }
-        if self.seen_bytes > self.max_bytes {
-            self.max_bytes = self.limits.take().map_or(self.max_bytes, |limits| limits.of(&self.text));
+        self.seen_bytes += length;
+        if self.seen_bytes > self.max_bytes
+            && let Some(limits) = self.limits.take()
+        {
+            self.max_bytes = limits.of(&self.text);
         }
         if self.seen_bytes > self.max_bytes {
             self.text = Vec::new();

@@ -1,49 +1,56 @@
-//! Command lines.
+//! Parses NNTP command lines.
 
 use std::ops::RangeInclusive;
 
 use jiff::civil;
 
-use crate::{ArticleNumber, Edition, MessageId, PathName, Scope, Time, Wildmat};
+use crate::{
+    day::Time,
+    edition::Edition,
+    group::{ArticleNumber, PathName},
+    message_id::MessageId,
+    scope::Scope,
+    wildmat::Wildmat,
+};
 
-/// The longest command, its line end included.
+/// The greatest length of a command line, including its line end.
 pub const MAX_COMMAND_BYTES: usize = 512;
 
-/// Article numbers from one to another. It may be empty.
+/// A range of article numbers that includes both its ends. It may be empty.
 pub type NumberRange = RangeInclusive<ArticleNumber>;
 
-/// One article.
+/// How a command names one article.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Pick {
-    /// The current one.
+    /// The command has no argument, and so means the current article.
     Current,
-    /// In the selected group.
+    /// The article that has this number in the selected group.
     Number(ArticleNumber),
-    /// In any group.
+    /// The article that has this Message-ID, in any group.
     Id(MessageId),
 }
 
-/// One article or several.
+/// How a command names one article or several.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Span {
-    /// The current one.
+    /// The command has no argument, and so means the current article.
     Current,
-    /// In the selected group.
+    /// The articles that have these numbers in the selected group.
     Range(NumberRange),
-    /// In any group.
+    /// The article that has this Message-ID, in any group.
     Id(MessageId),
 }
 
-/// How much of an article is asked for. The value is the code of a good response.
+/// How much of an article a command asks for. Each variant's value is the code of a successful response.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
-    /// `ARTICLE`
+    /// `ARTICLE` asks for the headers and the body.
     Whole = 220,
-    /// `HEAD`
+    /// `HEAD` asks for the headers.
     Head = 221,
-    /// `BODY`
+    /// `BODY` asks for the body.
     Body = 222,
-    /// `STAT`
+    /// `STAT` asks only whether the article exists.
     Nothing = 223,
 }
 
@@ -59,11 +66,12 @@ pub enum List {
     OverviewFmt,
     Motd,
     Subscriptions(Wildmat),
-    /// `DISTRIB.PATS`, `DISTRIBUTIONS` and `MODERATORS`, of which a node has none.
+    /// One of `DISTRIB.PATS`, `DISTRIBUTIONS` and `MODERATORS`. A node keeps none of these lists.
     Unkept,
 }
 
-/// A command, named as its keyword. `legacy` marks the `X` forms of RFC 2980.
+/// An NNTP command. The variants are named after the keywords. `legacy` is true for `XHDR` and `XOVER`, the older forms
+/// of RFC 2980.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the standards define them")]
 pub enum Command<'a> {
@@ -96,27 +104,29 @@ pub enum Command<'a> {
     TakeThis(MessageId),
 }
 
-/// Why a line is no command.
+/// The reason why a line could not be parsed as a command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CommandError {
     /// The keyword is not known.
     Unknown,
     /// The arguments are wrong.
     Syntax,
-    /// A `TAKETHIS` with wrong arguments. Its article follows all the same.
+    /// The command is a `TAKETHIS` with wrong arguments. The sender does not wait for a reply, so an article follows
+    /// and must be read.
     TakeThisSyntax,
 }
 
 const ALL_NUMBERS: NumberRange = ArticleNumber(1)..=ArticleNumber::MAX;
 
 impl<'a> Command<'a> {
-    /// Reads one line. `now` settles the century of a two-digit year.
+    /// Parses one command line. `now` decides the century of a two-digit year.
     pub fn parse(line: &'a [u8], now: Time) -> Result<Self, CommandError> {
-        if let Some(password) = password(line) {
+        if let Some(password) = parse_password(line) {
             return Ok(Self::AuthPass(password));
         }
         let line = line.trim_ascii();
-        let (keyword, arguments) = line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len()));
+        let keyword_end = line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len());
+        let (keyword, arguments) = line.split_at(keyword_end);
         let keyword = keyword.to_ascii_uppercase();
         let parsed = match str::from_utf8(arguments) {
             Ok(text) if line.len() + 2 <= MAX_COMMAND_BYTES => {
@@ -128,59 +138,56 @@ impl<'a> Command<'a> {
     }
 
     fn with_arguments(keyword: &[u8], arguments: &[&'a str], now: Time) -> Result<Self, CommandError> {
-        let bare = |command| arguments.is_empty().then_some(command);
-        let one_id = || only(arguments)?.parse().ok();
+        let without_arguments = |command| if arguments.is_empty() { Some(command) } else { None };
+        let one_id = || single_argument(arguments)?.parse().ok();
         let legacy = keyword.starts_with(b"X");
         let command = match keyword {
-            b"ARTICLE" => pick(arguments).map(|pick| Self::Article(Part::Whole, pick)),
-            b"HEAD" => pick(arguments).map(|pick| Self::Article(Part::Head, pick)),
-            b"BODY" => pick(arguments).map(|pick| Self::Article(Part::Body, pick)),
-            b"STAT" => pick(arguments).map(|pick| Self::Article(Part::Nothing, pick)),
-            b"AUTHINFO" => match (arguments.first().map(|word| word.to_ascii_uppercase()).as_deref(), arguments) {
-                (Some("USER"), [_, name]) => Some(Self::AuthUser(name)),
-                (Some("SASL"), [_, mechanism] | [_, mechanism, _]) => {
-                    Some(Self::AuthSasl { mechanism, response: arguments.get(2).copied() })
-                }
-                _ => None,
-            },
-            b"COMPRESS" => only(arguments).map(Self::Compress),
-            b"STARTTLS" => bare(Self::StartTls),
+            b"ARTICLE" => parse_pick(arguments).map(|pick| Self::Article(Part::Whole, pick)),
+            b"HEAD" => parse_pick(arguments).map(|pick| Self::Article(Part::Head, pick)),
+            b"BODY" => parse_pick(arguments).map(|pick| Self::Article(Part::Body, pick)),
+            b"STAT" => parse_pick(arguments).map(|pick| Self::Article(Part::Nothing, pick)),
+            b"AUTHINFO" => parse_authinfo(arguments),
+            b"COMPRESS" => single_argument(arguments).map(Self::Compress),
+            b"STARTTLS" => without_arguments(Self::StartTls),
             b"XPAT" => match arguments {
                 [header, articles, words @ ..] if !words.is_empty() => {
-                    span(&[articles]).map(|span| Self::Pat { header, span, pattern: words.join(" ") })
+                    parse_span(&[articles]).map(|span| Self::Pat { header, span, pattern: words.join(" ") })
                 }
                 _ => None,
             },
-            b"X-RETRANSFER-TO" => retransfer(arguments),
-            b"CAPABILITIES" => (arguments.len() <= 1).then_some(Self::Capabilities),
-            b"CHECK" => one_id().map(Self::Check),
-            b"DATE" => bare(Self::Date),
-            b"GROUP" => only(arguments).map(Self::Group),
-            b"HDR" | b"XHDR" => {
-                arguments.split_first().and_then(|(header, rest)| Some(Self::Hdr { header, span: span(rest)?, legacy }))
-            }
-            b"HELP" => bare(Self::Help),
-            b"IHAVE" => one_id().map(Self::Ihave),
-            b"LAST" => bare(Self::Last),
-            b"LIST" => list(arguments).map(Self::List),
-            b"LISTGROUP" => match arguments {
-                [] | [_] => Some(Self::ListGroup(only(arguments), ALL_NUMBERS)),
-                [group, numbers] => range(numbers).map(|numbers| Self::ListGroup(Some(group), numbers)),
+            b"X-RETRANSFER-TO" => parse_retransfer(arguments),
+            b"CAPABILITIES" => match arguments {
+                [] | [_] => Some(Self::Capabilities),
                 _ => None,
             },
-            b"MODE" => match only(arguments).map(str::to_ascii_uppercase).as_deref() {
+            b"CHECK" => one_id().map(Self::Check),
+            b"DATE" => without_arguments(Self::Date),
+            b"GROUP" => single_argument(arguments).map(Self::Group),
+            b"HDR" | b"XHDR" => arguments
+                .split_first()
+                .and_then(|(header, rest)| Some(Self::Hdr { header, span: parse_span(rest)?, legacy })),
+            b"HELP" => without_arguments(Self::Help),
+            b"IHAVE" => one_id().map(Self::Ihave),
+            b"LAST" => without_arguments(Self::Last),
+            b"LIST" => parse_list(arguments).map(Self::List),
+            b"LISTGROUP" => match arguments {
+                [] | [_] => Some(Self::ListGroup(single_argument(arguments), ALL_NUMBERS)),
+                [group, numbers] => parse_range(numbers).map(|numbers| Self::ListGroup(Some(group), numbers)),
+                _ => None,
+            },
+            b"MODE" => match single_argument(arguments).map(str::to_ascii_uppercase).as_deref() {
                 Some("READER") => Some(Self::ModeReader),
                 Some("STREAM") => Some(Self::ModeStream),
                 _ => None,
             },
-            b"NEWGROUPS" => moment(arguments, now).map(Self::NewGroups),
+            b"NEWGROUPS" => parse_moment(arguments, now).map(Self::NewGroups),
             b"NEWNEWS" => arguments
                 .split_first()
-                .and_then(|(groups, rest)| Some(Self::NewNews(groups.parse().ok()?, moment(rest, now)?))),
-            b"NEXT" => bare(Self::Next),
-            b"OVER" | b"XOVER" => span(arguments).map(|span| Self::Over { span, legacy }),
-            b"POST" => bare(Self::Post),
-            b"QUIT" => bare(Self::Quit),
+                .and_then(|(groups, rest)| Some(Self::NewNews(groups.parse().ok()?, parse_moment(rest, now)?))),
+            b"NEXT" => without_arguments(Self::Next),
+            b"OVER" | b"XOVER" => parse_span(arguments).map(|span| Self::Over { span, legacy }),
+            b"POST" => without_arguments(Self::Post),
+            b"QUIT" => without_arguments(Self::Quit),
             b"TAKETHIS" => one_id().map(Self::TakeThis),
             _ => return Err(CommandError::Unknown),
         };
@@ -188,73 +195,107 @@ impl<'a> Command<'a> {
     }
 }
 
-/// A password is all the rest of its line, spaces included (RFC 4643 section 2.3.2).
-fn password(line: &[u8]) -> Option<&[u8]> {
-    let after = |text: &'_ [u8], word: &[u8]| {
-        text.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
-            && text.get(word.len()).is_some_and(|byte| b" \t".contains(byte))
-    };
-    let rest = after(line, b"AUTHINFO").then(|| line[8..].trim_ascii_start()).filter(|rest| after(rest, b"PASS"))?;
-    let password = rest[5..].strip_suffix(b"\n").unwrap_or(&rest[5..]);
-    Some(password.strip_suffix(b"\r").unwrap_or(password)).filter(|_| line.len() <= MAX_COMMAND_BYTES)
+/// Returns the password, if the line is an `AUTHINFO PASS` command. The password is all the rest of the line, with any
+/// spaces (RFC 4643 section 2.3.2).
+fn parse_password(line: &[u8]) -> Option<&[u8]> {
+    if line.len() > MAX_COMMAND_BYTES {
+        return None;
+    }
+    let arguments = after_keyword(line, b"AUTHINFO")?.trim_ascii_start();
+    let password = after_keyword(arguments, b"PASS")?;
+    let password = password.strip_suffix(b"\n").unwrap_or(password);
+    Some(password.strip_suffix(b"\r").unwrap_or(password))
 }
 
-/// `host [group [dateBegin [dateEnd]]]`
-fn retransfer<'a>(arguments: &[&str]) -> Option<Command<'a>> {
-    let day = |index: usize| arguments.get(index).map(|text| text.parse()).transpose().ok();
+/// If the text starts with the keyword, in any case, and then a space or tab, returns what follows those.
+fn after_keyword<'a>(text: &'a [u8], keyword: &[u8]) -> Option<&'a [u8]> {
+    match text.split_at_checked(keyword.len())? {
+        (start, [b' ' | b'\t', rest @ ..]) if start.eq_ignore_ascii_case(keyword) => Some(rest),
+        _ => None,
+    }
+}
+
+/// Parses the arguments of `AUTHINFO USER` and `AUTHINFO SASL`.
+fn parse_authinfo<'a>(arguments: &[&'a str]) -> Option<Command<'a>> {
+    let (subcommand, rest) = arguments.split_first()?;
+    match (subcommand.to_ascii_uppercase().as_str(), rest) {
+        ("USER", [name]) => Some(Command::AuthUser(name)),
+        ("SASL", [mechanism]) => Some(Command::AuthSasl { mechanism, response: None }),
+        ("SASL", [mechanism, response]) => Some(Command::AuthSasl { mechanism, response: Some(response) }),
+        _ => None,
+    }
+}
+
+/// Parses the arguments of `X-RETRANSFER-TO`: `host [groups [first day [last day]]]`.
+fn parse_retransfer<'a>(arguments: &[&str]) -> Option<Command<'a>> {
+    let host = arguments.first()?.parse().ok()?;
     let groups: Wildmat = arguments.get(1).unwrap_or(&"*").parse().ok()?;
-    let scope = Scope { since: day(2)?, until: day(3)?, ..Scope::of(Edition::Raw) }.in_groups(&groups);
-    let is_sound = arguments.len() <= 4 && !scope.day_codes().is_empty();
-    is_sound.then_some(Command::RetransferTo(arguments.first()?.parse().ok()?, scope))
+    let mut scope = Scope::of(Edition::Raw).in_groups(&groups);
+    if let Some(day) = arguments.get(2) {
+        scope.since = Some(day.parse().ok()?);
+    }
+    if let Some(day) = arguments.get(3) {
+        scope.until = Some(day.parse().ok()?);
+    }
+    if arguments.len() > 4 || scope.day_codes().is_empty() {
+        return None;
+    }
+    Some(Command::RetransferTo(host, scope))
 }
 
-fn only<'a>(arguments: &[&'a str]) -> Option<&'a str> {
+/// Returns the argument, if there is exactly one.
+fn single_argument<'a>(arguments: &[&'a str]) -> Option<&'a str> {
     if let [single] = arguments { Some(single) } else { None }
 }
 
-fn digits(text: &str) -> Option<u64> {
-    text.parse().ok().filter(|_| text.len() <= 16 && !text.starts_with('+'))
+/// Parses a number of up to 16 digits, which is the most that NNTP's grammar allows.
+fn parse_digits(text: &str) -> Option<u64> {
+    if text.len() > 16 || text.starts_with('+') {
+        return None;
+    }
+    text.parse().ok()
 }
 
-/// The grammar allows 16 digits. Any number beyond the highest is as absent as another.
-fn number(text: &str) -> Option<ArticleNumber> {
-    digits(text).map(|number| ArticleNumber(number.try_into().unwrap_or(u32::MAX)))
+/// Parses an article number. One that is too large for 32 bits becomes `u32::MAX`, which no article has either.
+fn parse_number(text: &str) -> Option<ArticleNumber> {
+    parse_digits(text).map(|number| ArticleNumber(number.try_into().unwrap_or(u32::MAX)))
 }
 
-fn range(text: &str) -> Option<NumberRange> {
+/// Parses a range of article numbers: `5`, `5-` or `5-9`.
+fn parse_range(text: &str) -> Option<NumberRange> {
     match text.split_once('-').unwrap_or((text, text)) {
-        (first, "") => Some(number(first)?..=ArticleNumber::MAX),
-        (first, last) => Some(number(first)?..=number(last)?),
+        (first, "") => Some(parse_number(first)?..=ArticleNumber::MAX),
+        (first, last) => Some(parse_number(first)?..=parse_number(last)?),
     }
 }
 
-fn pick(arguments: &[&str]) -> Option<Pick> {
+fn parse_pick(arguments: &[&str]) -> Option<Pick> {
     match arguments {
         [] => Some(Pick::Current),
-        [text] => number(text).map(Pick::Number).or_else(|| text.parse().ok().map(Pick::Id)),
+        [text] => parse_number(text).map(Pick::Number).or_else(|| text.parse().ok().map(Pick::Id)),
         _ => None,
     }
 }
 
-fn span(arguments: &[&str]) -> Option<Span> {
+fn parse_span(arguments: &[&str]) -> Option<Span> {
     match arguments {
         [] => Some(Span::Current),
-        [text] => range(text).map(Span::Range).or_else(|| text.parse().ok().map(Span::Id)),
+        [text] => parse_range(text).map(Span::Range).or_else(|| text.parse().ok().map(Span::Id)),
         _ => None,
     }
 }
 
-fn list(arguments: &[&str]) -> Option<List> {
+fn parse_list(arguments: &[&str]) -> Option<List> {
     let (keyword, rest) = arguments.split_first().unwrap_or((&"ACTIVE", &[]));
-    let groups = || if rest.is_empty() { Some(Wildmat::default()) } else { only(rest)?.parse().ok() };
+    let groups = || if rest.is_empty() { Some(Wildmat::default()) } else { single_argument(rest)?.parse().ok() };
     match (keyword.to_ascii_uppercase().as_str(), rest) {
         ("ACTIVE", _) => groups().map(List::Active),
         ("ACTIVE.TIMES", _) => groups().map(List::ActiveTimes),
         ("COUNTS", _) => groups().map(List::Counts),
         ("NEWSGROUPS", _) => groups().map(List::Newsgroups),
         ("HEADERS", []) => Some(List::Headers),
-        ("HEADERS", [form]) => {
-            ["MSGID", "RANGE"].contains(&form.to_ascii_uppercase().as_str()).then_some(List::Headers)
+        ("HEADERS", [form]) if form.eq_ignore_ascii_case("MSGID") || form.eq_ignore_ascii_case("RANGE") => {
+            Some(List::Headers)
         }
         ("OVERVIEW.FMT", []) => Some(List::OverviewFmt),
         ("SUBSCRIPTIONS", _) => groups().map(List::Subscriptions),
@@ -264,31 +305,29 @@ fn list(arguments: &[&str]) -> Option<List> {
     }
 }
 
-/// `[yy]yymmdd hhmmss [GMT]`. A node's local time is UTC.
-fn moment(arguments: &[&str], now: Time) -> Option<Time> {
+/// Parses the arguments `[yy]yymmdd hhmmss [GMT]`. A node's local time is UTC, so the `GMT` changes nothing.
+fn parse_moment(arguments: &[&str], now: Time) -> Option<Time> {
     let (date, clock) = match arguments {
         [date, clock] => (date, clock),
         [date, clock, zone] if zone.eq_ignore_ascii_case("GMT") => (date, clock),
         _ => return None,
     };
-    let (ymd, hms) = (digits(date)?, digits(clock).filter(|_| clock.len() == 6)?);
+    if clock.len() != 6 {
+        return None;
+    }
+    let ymd = parse_digits(date)?;
+    let hms = parse_digits(clock)?;
     let this_year = u64::from(now.day().code() >> 9);
     let year = match date.len() {
         8 => ymd / 10_000,
+        // A two-digit year is the latest year with those digits that is not in the future.
         6 => this_year - (this_year - ymd / 10_000) % 100,
         _ => return None,
     };
-    let pair = |number: u64| (number % 100) as i8;
-    let moment = civil::DateTime::new(
-        year as i16,
-        pair(ymd / 100),
-        pair(ymd),
-        pair(hms / 10_000),
-        pair(hms / 100),
-        pair(hms).min(59),
-        0,
-    );
-    Time::from_utc(moment.ok()?)
+    let last_two_digits = |number: u64| (number % 100) as i8;
+    let [month, day] = [ymd / 100, ymd].map(last_two_digits);
+    let [hour, minute, second] = [hms / 10_000, hms / 100, hms].map(last_two_digits);
+    Time::from_utc(civil::DateTime::new(year as i16, month, day, hour, minute, second.min(59), 0).ok()?)
 }
 
 #[cfg(test)]

@@ -1,16 +1,14 @@
+//! The questions, answers and requests that a puller and a responder send each other.
+
 use serde::{Deserialize, Serialize};
 
-use super::bitmap::Bitmap;
+use super::{bitmap::Bitmap, salt::Salt};
 use crate::{
-    ShortKey,
+    key::ShortKey,
     pyramid::{Cell, Item, Tally},
 };
 
-/// Fresh for each exchange, so that a chance collision of hashes does not happen twice.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Salt(pub [u8; 8]);
-
-/// A tally in short.
+/// A short form of a tally: its count, and a salted hash of its sum.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Summary {
     pub(super) count: u64,
@@ -28,7 +26,7 @@ impl Summary {
     }
 }
 
-/// A question about one cell.
+/// A puller's question about one cell.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ask {
     pub(super) cell: Cell,
@@ -37,15 +35,16 @@ pub struct Ask {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Question {
-    /// What is its summary?
+    /// Asks for the cell's summary.
     Summary,
-    /// What are its children's?
+    /// Asks for the summary of each of the cell's children that is not empty.
     Children,
-    /// Is it this tally and one more article?
+    /// Asks for the one article by which the cell exceeds this tally, if a single article is the whole difference.
     Probe(Tally),
-    /// What does it hold that is not in this bitmap?
+    /// Asks for the cell's items that are not in the bitmap. With `send_yours`, it also asks for a bitmap of all the
+    /// responder's items in the cell.
     Sift { bitmap: Bitmap, send_yours: bool },
-    /// What does it hold?
+    /// Asks for all the cell's items.
     List,
 }
 
@@ -55,8 +54,10 @@ pub struct Answer(pub(super) Reply);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Reply {
-    /// Also the reply to a probe that missed, and where a cell is too large to go through just now.
+    /// The cell's summary. This is also the reply to a probe that found nothing, and to a list or sift that would take
+    /// the responder through too many items for one message.
     Summary(Summary),
+    /// The summary of each child that is not empty, with the child's index.
     Children(Vec<(u16, Summary)>),
     Probed(Item),
     Sifted {
@@ -68,7 +69,8 @@ pub(super) enum Reply {
 }
 
 impl Reply {
-    /// Both sides number these, from 0, in the order that they are sent.
+    /// Returns the articles that this reply offers. Both sides number an exchange's offers from 0, in the order in
+    /// which they are sent.
     pub(super) fn offers(&self) -> &[Item] {
         match self {
             Self::Probed(item) => std::slice::from_ref(item),
@@ -78,11 +80,12 @@ impl Reply {
     }
 }
 
-/// Names an article to be sent.
+/// How a puller names an article that it wants to be sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Want {
-    /// By key.
+    /// Names the article by its short key.
     Key(ShortKey),
-    /// More briefly, by how many offers were made after it.
+    /// Names an article that the responder has offered, by how many offers it has made since. This is shorter than a
+    /// key.
     Offer(u32),
 }

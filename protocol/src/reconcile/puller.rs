@@ -1,41 +1,47 @@
+//! The side of an exchange that asks questions, in order to find the articles that it lacks.
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{
-    Error, Holdings, MAX_ASKS, MAX_ITEMS, MAX_PROBED_WEIGHT, MAX_WANTS, Memory, OFFERS_REMEMBERED,
     bitmap::Bitmap,
-    messages::{Answer, Ask, Question, Reply, Salt, Summary, Want},
+    error::Error,
+    holdings::{Holdings, Memory},
+    limits::{MAX_ASKS, MAX_ITEMS, MAX_PROBED_WEIGHT, MAX_WANTS, OFFERS_REMEMBERED},
+    messages::{Answer, Ask, Question, Reply, Summary, Want},
     plan::{Evidence, Plan, Tuning},
+    salt::Salt,
 };
 use crate::{
-    ShortKey,
+    key::ShortKey,
     pyramid::{Cell, Item, Tally},
 };
 
-/// Questions about one cell before it is left for another exchange.
+/// How many questions are asked about one cell before it is left for another exchange.
 const MAX_TRIES: u8 = 16;
-/// Questions in one exchange: twenty for every day that there can be.
+/// The most questions in one exchange. This allows twenty for every day from 1900 to 2199.
 const MAX_QUESTIONS: u64 = 2_200_000;
-/// Questions in a row that neither settle a day nor lead to an article.
+/// The most questions in a row that may neither settle a period nor lead to an article.
 const MAX_FRUITLESS: u64 = 131_072;
 
-/// So that the peer answers in good time, though it serves others between its turns.
+/// The most items that one message may make the responder add up into slices. The limit lets the responder answer in
+/// good time, although it serves others between its turns.
 const MAX_SLICED_ITEMS: u64 = 16 * MAX_ITEMS;
 
 /// What the puller needs done next.
 #[derive(Debug)]
 pub enum Step {
-    /// Send these to the responder, then call [`Puller::handle_answers`].
+    /// Send these questions to the responder, then call [`Puller::handle_answers`].
     Ask(Vec<Ask>),
     /// Request these articles, then call [`Puller::handle_fetched`]. Earlier days come in earlier steps.
     Fetch {
-        /// As the responder understands them.
+        /// The articles, named as they are to be sent to the responder.
         wants: Vec<Want>,
-        /// The key of each.
+        /// The key of each article in `wants`, in the same order.
         keys: Vec<ShortKey>,
     },
     /// The exchange is over.
     Done {
-        /// Whether everything that the peer held when it began is now known here.
+        /// Whether this node now knows every article that the responder held when the exchange began.
         level: bool,
     },
 }
@@ -49,14 +55,17 @@ pub enum Step {
 pub struct Puller {
     salt: Salt,
     tuning: Tuning,
-    /// Cells that differ, and are still being asked about.
-    open: BTreeMap<Cell, Open>,
-    /// Cells whose contents at the peer are known, with articles still to fetch.
-    found: BTreeMap<Cell, Found>,
-    /// Cells that wait for their children.
-    split: HashMap<Cell, Split>,
+    /// The cells that differ, and are still being asked about.
+    open: BTreeMap<Cell, OpenCell>,
+    /// The cells whose contents at the responder are known, but whose articles have still to be fetched.
+    found: BTreeMap<Cell, FoundCell>,
+    /// The cells that cannot finish until their children have.
+    split: HashMap<Cell, SplitCell>,
+    /// The cells of the last `Step::Ask`, in the order of its questions.
     asked: Vec<Cell>,
-    fetching: Vec<(Cell, Found)>,
+    /// The cells whose articles the last `Step::Fetch` asked for.
+    fetching: Vec<(Cell, FoundCell)>,
+    /// The cells that have settled since `take_settled` was last called.
     settled: Vec<(Cell, Tally)>,
     offer_count: u64,
     question_count: u64,
@@ -65,10 +74,11 @@ pub struct Puller {
 }
 
 #[derive(Debug)]
-struct Open {
+struct OpenCell {
     plan: Plan,
     evidence: Evidence,
-    /// Once bitmaps are in use: our items and the offers, less what the peer was shown to lack.
+    /// The items that the responder is believed to hold, once bitmaps are in use. These are the puller's own items and
+    /// the offers, less those that the responder's bitmaps showed it to lack.
     believed: Option<Vec<Item>>,
     offers: Vec<Offer>,
     tries: u8,
@@ -77,35 +87,67 @@ struct Open {
 #[derive(Debug, Clone, Copy)]
 struct Offer {
     key: ShortKey,
+    /// The position of this offer among all the offers of the exchange, from 0.
     number: u64,
 }
 
 #[derive(Debug)]
-struct Found {
+struct FoundCell {
     theirs: Tally,
     offers: Vec<Offer>,
 }
 
 #[derive(Debug)]
-struct Split {
+struct SplitCell {
+    /// How many of the cell's children have not finished yet.
     waiting: usize,
-    /// The sum over the finished children; none once one of them could not be verified.
+    /// The sum of the responder's tallies for the children that have finished. It is `None` once a child has finished
+    /// without settling.
     theirs: Option<Tally>,
 }
 
-impl Open {
-    fn new(plan: Plan, evidence: Evidence) -> Self {
-        Self { plan, evidence, believed: None, offers: Vec::new(), tries: 0 }
+/// The result of comparing the responder's summary of a cell with what the puller has.
+enum Comparison {
+    /// The responder has nothing new in the cell, and this is its tally.
+    NothingNew(Tally),
+    /// The cell has to be asked about.
+    Differs(Evidence),
+}
+
+impl OpenCell {
+    fn new(evidence: Evidence) -> Self {
+        Self { plan: Plan::Summary, evidence, believed: None, offers: Vec::new(), tries: 0 }
+    }
+
+    /// Makes the question that the cell's plan calls for.
+    fn question(&mut self, local: &impl Holdings, cell: Cell, tuning: Tuning, salt: Salt) -> Result<Question, Error> {
+        Ok(match self.plan {
+            Plan::Summary => Question::Summary,
+            Plan::Children => Question::Children,
+            Plan::Probe(base) => Question::Probe(base),
+            Plan::List => Question::List,
+            Plan::Sift => {
+                let believed = match self.believed.take() {
+                    Some(believed) => believed,
+                    None => local.items(cell)?,
+                };
+                let bitmap = Bitmap::of(&believed, tuning.bitmap_bits_per_item, salt, self.tries)?;
+                self.believed = Some(believed);
+                // If the cells differ although the puller has at least as many items, it has some that the responder
+                // lacks. The responder's bitmap will show which.
+                Question::Sift { bitmap, send_yours: self.evidence.ours.count >= self.evidence.their_count }
+            }
+        })
     }
 }
 
 impl Puller {
-    /// Starts at the root. The salt must be random, and be sent to the responder.
+    /// Starts an exchange at the root of the pyramid. The salt must be random, and must be sent to the responder.
     pub fn new(salt: Salt, tuning: Tuning) -> Self {
         Self {
             salt,
             tuning,
-            open: BTreeMap::from([(Cell::ROOT, Open::new(Plan::Summary, Evidence::default()))]),
+            open: BTreeMap::from([(Cell::ROOT, OpenCell::new(Evidence::default()))]),
             found: BTreeMap::new(),
             split: HashMap::new(),
             asked: Vec::new(),
@@ -118,19 +160,14 @@ impl Puller {
         }
     }
 
-    /// The next step.
+    /// Returns the next step that the caller must take.
     pub fn poll(&mut self, local: &(impl Holdings + Memory)) -> Result<Step, Error> {
-        while self.take_ready_cells() {
-            let mut seen = HashSet::new();
-            let (mut wants, mut keys) = (Vec::new(), Vec::new());
-            for offer in self.fetching.iter().flat_map(|(_, found)| &found.offers) {
-                if seen.insert(offer.key) && !local.knows(offer.key)? {
-                    let later = self.offer_count - 1 - offer.number;
-                    let is_remembered = later < OFFERS_REMEMBERED as u64;
-                    wants.push(if is_remembered { Want::Offer(later as u32) } else { Want::Key(offer.key) });
-                    keys.push(offer.key);
-                }
+        loop {
+            self.move_ready_cells_to_fetching();
+            if self.fetching.is_empty() {
+                break;
             }
+            let (wants, keys) = self.unknown_offers(local)?;
             if !keys.is_empty() {
                 self.fruitless_count = 0;
                 return Ok(Step::Fetch { wants, keys });
@@ -155,63 +192,76 @@ impl Puller {
         Ok(())
     }
 
-    /// Ends a [`Step::Fetch`]. Every key not in `unresolved` must be durably held, removed or refused for good.
+    /// Ends a [`Step::Fetch`]. Each of the step's articles that is not in `unresolved` must by now be durably stored,
+    /// removed or refused for good.
     pub fn handle_fetched(&mut self, unresolved: &HashSet<ShortKey>) {
         for (cell, found) in std::mem::take(&mut self.fetching) {
             let is_whole = !found.offers.iter().any(|offer| unresolved.contains(&offer.key));
-            self.finish(cell, is_whole.then_some(found.theirs));
+            self.finish(cell, if is_whole { Some(found.theirs) } else { None });
         }
     }
 
-    /// Cells that have settled since the last call, with the peer's tally of each.
+    /// Returns the cells that have settled since the last call, each with the responder's tally. The caller records
+    /// them for [`Memory::settled`].
     pub fn take_settled(&mut self) -> Vec<(Cell, Tally)> {
         std::mem::take(&mut self.settled)
     }
 
-    /// Moves the found cells that no open cell precedes into `fetching`, so that fetching goes oldest first.
-    fn take_ready_cells(&mut self) -> bool {
+    /// Moves the found cells that come before every open cell into `fetching`. Later ones wait, so that articles are
+    /// fetched oldest first.
+    fn move_ready_cells_to_fetching(&mut self) {
         let first_open = self.open.keys().next();
         let mut offers = 0;
         while let Some(next) = self.found.first_entry() {
             offers += next.get().offers.len();
-            if first_open.is_some_and(|open| open < next.key()) || offers > MAX_WANTS && !self.fetching.is_empty() {
+            let is_after_open_cell = first_open.is_some_and(|open| open < next.key());
+            let is_request_full = offers > MAX_WANTS && !self.fetching.is_empty();
+            if is_after_open_cell || is_request_full {
                 break;
             }
             self.fetching.push(next.remove_entry());
         }
-        !self.fetching.is_empty()
     }
 
+    /// Returns the offers in `fetching` that this node does not know yet, each once: as wants, and as keys.
+    fn unknown_offers(&self, local: &impl Memory) -> Result<(Vec<Want>, Vec<ShortKey>), Error> {
+        let mut seen = HashSet::new();
+        let mut wants = Vec::new();
+        let mut keys = Vec::new();
+        for offer in self.fetching.iter().flat_map(|(_, found)| &found.offers) {
+            let is_first = seen.insert(offer.key);
+            if is_first && !local.knows(offer.key)? {
+                let later_offers = self.offer_count - 1 - offer.number;
+                let is_remembered = later_offers < OFFERS_REMEMBERED as u64;
+                wants.push(if is_remembered { Want::Offer(later_offers as u32) } else { Want::Key(offer.key) });
+                keys.push(offer.key);
+            }
+        }
+        Ok((wants, keys))
+    }
+
+    /// Makes the questions for the next message, about as many of the oldest open cells as the limits allow.
     fn next_asks(&mut self, local: &impl Holdings) -> Result<Vec<Ask>, Error> {
-        let mut load: u64 = self.found.values().map(|found| found.offers.len() as u64).sum();
-        let mut items = 0;
-        // What the peer must at least go through to add up slices.
+        let mut unfetched_offers: u64 = self.found.values().map(|found| found.offers.len() as u64).sum();
+        let mut expected_offers = 0;
+        // The responder has to go through at least this many items to add up the slices that are asked for.
         let mut sliced_items: u64 = 0;
         let mut asks = Vec::new();
         for (&cell, open) in self.open.iter_mut().take(MAX_ASKS) {
-            load += open.offers.len() as u64;
+            unfetched_offers += open.offers.len() as u64;
             if matches!(open.plan, Plan::Sift | Plan::List) {
-                items += open.evidence.their_count.max(open.evidence.ours.count.min(self.tuning.largest_cell));
+                expected_offers +=
+                    open.evidence.their_count.max(open.evidence.ours.count.min(self.tuning.largest_cell));
             }
             if open.plan == Plan::Children && cell.has_slices() {
                 sliced_items += open.evidence.their_count.min(self.tuning.largest_cell);
             }
-            if (load + items > self.tuning.window || sliced_items > MAX_SLICED_ITEMS) && !asks.is_empty() {
+            let is_over_limit =
+                unfetched_offers + expected_offers > self.tuning.window || sliced_items > MAX_SLICED_ITEMS;
+            if is_over_limit && !asks.is_empty() {
                 break;
             }
-            let question = match open.plan {
-                Plan::Summary => Question::Summary,
-                Plan::Children => Question::Children,
-                Plan::Probe(base) => Question::Probe(base),
-                Plan::List => Question::List,
-                Plan::Sift => {
-                    let believed = open.believed.take().map_or_else(|| local.items(cell), Ok)?;
-                    let bitmap = Bitmap::of(&believed, self.tuning.bitmap_bits_per_item, self.salt, open.tries)?;
-                    open.believed = Some(believed);
-                    // With as many as the peer, yet not the same, we surely have some that it lacks.
-                    Question::Sift { bitmap, send_yours: open.evidence.ours.count >= open.evidence.their_count }
-                }
-            };
+            let question = open.question(local, cell, self.tuning, self.salt)?;
             open.tries += 1;
             asks.push(Ask { cell, question });
         }
@@ -228,7 +278,7 @@ impl Puller {
         &mut self,
         local: &(impl Holdings + Memory),
         cell: Cell,
-        mut open: Open,
+        mut open: OpenCell,
         reply: Reply,
     ) -> Result<(), Error> {
         for item in reply.offers() {
@@ -248,30 +298,30 @@ impl Puller {
                     believed.retain(bitmap.filter(self.salt)?);
                 }
                 believed.extend(offers);
-                let Some(theirs) = self.explain(summary, &believed) else {
+                let Some(theirs) = self.matching_tally(summary, &believed) else {
                     open.evidence.ours = believed.iter().copied().sum();
                     open.evidence.sifts += 1;
                     open.believed = Some(believed);
-                    self.reopen(cell, open, summary);
+                    self.ask_again(cell, open, summary);
                     return Ok(());
                 };
                 theirs
             }
             (Plan::Summary, Reply::Summary(summary)) => {
                 match self.compare(local, cell, local.tally(cell)?, summary)? {
-                    Ok(_) => self.level = true,
-                    Err(open) => self.reopen(cell, open, summary),
+                    Comparison::NothingNew(_) => self.level = true,
+                    Comparison::Differs(evidence) => self.ask_again(cell, OpenCell::new(evidence), summary),
                 }
                 return Ok(());
             }
             (Plan::Probe(_) | Plan::Sift | Plan::List, Reply::Summary(summary)) => {
                 open.evidence.probed = true;
-                self.reopen(cell, open, summary);
+                self.ask_again(cell, open, summary);
                 return Ok(());
             }
             _ => return Err(Error::PeerMisbehaved("an answer to another question")),
         };
-        self.found.insert(cell, Found { theirs, offers: open.offers });
+        self.found.insert(cell, FoundCell { theirs, offers: open.offers });
         Ok(())
     }
 
@@ -285,65 +335,79 @@ impl Puller {
             return Err(Error::PeerMisbehaved("children out of order"));
         }
         let ours: HashMap<_, _> = local.children(cell)?.into_iter().collect();
-        let (mut verified, mut differing) = (Tally::default(), Vec::new());
+        let mut verified = Tally::default();
+        let mut differing = Vec::new();
         for &(index, summary) in children {
             let child = cell.child(index).ok_or(Error::PeerMisbehaved("an impossible cell"))?;
             match self.compare(local, child, ours.get(&child).copied().unwrap_or_default(), summary)? {
-                Ok(theirs) => verified = verified + theirs,
-                Err(open) => differing.push((child, open, summary)),
+                Comparison::NothingNew(theirs) => verified = verified + theirs,
+                Comparison::Differs(evidence) => differing.push((child, evidence, summary)),
             }
         }
         if differing.is_empty() {
             self.finish(cell, Some(verified));
         } else {
-            self.split.insert(cell, Split { waiting: differing.len(), theirs: Some(verified) });
-            differing.into_iter().for_each(|(child, open, summary)| self.reopen(child, open, summary));
+            self.split.insert(cell, SplitCell { waiting: differing.len(), theirs: Some(verified) });
+            for (child, evidence, summary) in differing {
+                self.ask_again(child, OpenCell::new(evidence), summary);
+            }
         }
         Ok(())
     }
 
-    /// The peer's tally, if the cell is seen to hold nothing new without asking; else what is known of it.
+    /// Tries to tell from the responder's summary alone that a cell holds nothing new. That is so if the responder's
+    /// cell is the same as the puller's, is empty, has not changed since it settled, or lacks just one of the puller's
+    /// articles.
     fn compare(
         &mut self,
         local: &(impl Holdings + Memory),
         cell: Cell,
         ours: Tally,
         summary: Summary,
-    ) -> Result<Result<Tally, Open>, Error> {
-        if let Some(same) = [ours, Tally::default()].into_iter().find(|&tally| summary.describes(tally, self.salt)) {
-            return Ok(Ok(same));
+    ) -> Result<Comparison, Error> {
+        for tally in [ours, Tally::default()] {
+            if summary.describes(tally, self.salt) {
+                return Ok(Comparison::NothingNew(tally));
+            }
         }
         let settled = if cell.is_slice() { None } else { local.settled(cell)? };
-        if let Some(settled) = settled.filter(|&tally| summary.describes(tally, self.salt)) {
-            return Ok(Ok(settled));
+        if let Some(settled) = settled
+            && summary.describes(settled, self.salt)
+        {
+            return Ok(Comparison::NothingNew(settled));
         }
-        if ours.count <= self.tuning.largest_cell
-            && (1..=MAX_PROBED_WEIGHT).contains(&ours.count.wrapping_sub(summary.count))
-            && let Some(theirs) = self.explain(summary, &local.items(cell)?)
+        let may_have_one_more = (1..=MAX_PROBED_WEIGHT).contains(&ours.count.wrapping_sub(summary.count));
+        if may_have_one_more
+            && ours.count <= self.tuning.largest_cell
+            && let Some(theirs) = self.matching_tally(summary, &local.items(cell)?)
         {
             self.settle(cell, theirs);
-            return Ok(Ok(theirs));
+            return Ok(Comparison::NothingNew(theirs));
         }
-        Ok(Err(Open::new(Plan::Summary, Evidence { ours, settled, ..Evidence::default() })))
+        Ok(Comparison::Differs(Evidence { ours, settled, ..Evidence::default() }))
     }
 
-    /// The peer's tally, if the summary is of these items, or of all but one of them.
-    fn explain(&self, summary: Summary, items: &[Item]) -> Option<Tally> {
+    /// Returns the responder's tally, if its summary describes exactly these items, or all but one of them.
+    fn matching_tally(&self, summary: Summary, items: &[Item]) -> Option<Tally> {
         let all: Tally = items.iter().copied().sum();
         let less_one = items.iter().map(|&item| all - item.into());
         [all].into_iter().chain(less_one).find(|&tally| summary.describes(tally, self.salt))
     }
 
-    fn reopen(&mut self, cell: Cell, mut open: Open, summary: Summary) {
+    /// Plans the next question about a cell, given the responder's latest summary. After `MAX_TRIES` questions it gives
+    /// the cell up.
+    fn ask_again(&mut self, cell: Cell, mut open: OpenCell, summary: Summary) {
         if open.tries >= MAX_TRIES {
-            return self.finish(cell, None);
+            self.finish(cell, None);
+            return;
         }
         open.evidence.their_count = summary.count;
         open.plan = self.tuning.plan(cell, &open.evidence);
         self.open.insert(cell, open);
     }
 
-    /// A slice is left out, because its day soon stands for it.
+    /// Records that this node knows every key that the responder has in a cell. A slice is not recorded, because its
+    /// whole day soon will be.
     fn settle(&mut self, cell: Cell, theirs: Tally) {
         if !cell.is_slice() {
             self.settled.push((cell, theirs));
@@ -351,6 +415,8 @@ impl Puller {
         }
     }
 
+    /// Ends the work on a cell, and on each ancestor that waited only for it. `theirs` is the responder's tally if the
+    /// cell has settled, and `None` if it has not.
     fn finish(&mut self, cell: Cell, theirs: Option<Tally>) {
         if let Some(theirs) = theirs {
             self.settle(cell, theirs);

@@ -1,12 +1,31 @@
 //! A puller and a responder driven against each other, over nodes that are plain maps.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    io,
+};
 
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IteratorRandom};
 
-use super::{messages::*, *};
-use crate::{Day, Edition, GroupName, Scope, Time};
+use super::{
+    error::Error,
+    holdings::{Holdings, Memory},
+    limits::MAX_ITEMS,
+    messages::{Answer, Ask, Question, Reply, Want},
+    plan::Tuning,
+    puller::{Puller, Step},
+    responder::Responder,
+    salt::Salt,
+};
+use crate::{
+    day::{Day, Time},
+    edition::Edition,
+    group::GroupName,
+    key::ShortKey,
+    pyramid::{Cell, Item, Tally},
+    scope::Scope,
+};
 
 #[derive(Debug, Clone, PartialEq)]
 struct Post {
@@ -170,7 +189,7 @@ proptest! {
         for _ in 0..size {
             let (key, post) = random_post(&mut rng, days);
             if !rng.random_bool(lacking[0]) {
-                // Now and then we have removed it, or hold its id under another date and groups.
+                // Now and then the puller has removed the article, or holds its id under another date and groups.
                 match rng.random_range(0..40) {
                     0 => drop(ours.removed.insert(key)),
                     1 => drop(ours.posts.insert(key, random_post(&mut rng, days).1)),
@@ -257,7 +276,7 @@ fn offers_that_were_not_asked_for_are_refused() {
     assert!(Responder::new(Salt([0; 8]), Tuning::default()).resolve(&[Want::Offer(0)]).is_err());
 }
 
-/// Has so many articles in each slice, and none elsewhere.
+/// Holdings that claim to have this many articles in every cell, but list none.
 struct Crowded(u64);
 
 impl Holdings for Crowded {

@@ -3,17 +3,22 @@
 use data_encoding::BASE64_MIME;
 use mail_parser::decoders::{base64::base64_decode, quoted_printable::quoted_printable_decode};
 
-use super::{Decoded, Head, parse_mime};
+use super::{decoded::Decoded, parser::parse_mime};
+use crate::article::head::Head;
 
-/// Messages that are enclosed more deeply stay as they are.
+/// How many levels of enclosed messages are recoded. Messages that are enclosed more deeply stay as they are.
 const MAX_DEPTH: usize = 4;
 const ENCODING: &str = "Content-Transfer-Encoding";
 
+/// The function that [`Decoded::recode`] calls for each part.
 type Replace<'a> = &'a dyn Fn(&[u8], &[u8]) -> Option<Vec<u8>>;
 
 impl Decoded<'_> {
-    /// Gives `replace` the body of each part that has no parts: as it was sent, and without its transfer encoding.
-    /// What it gives back takes that body's place, in base64. All else stays as it is. Lines must end in CRLF.
+    /// Returns a copy of an article, whose lines must end in CRLF, with the bodies of some of its parts replaced.
+    ///
+    /// `replace` is called for each part that has no parts of its own. It gets the part's body twice: as it was sent,
+    /// and with the transfer encoding undone. If it returns bytes, they become the part's body, in base64. Everything
+    /// else stays as it is.
     pub fn recode(article: &[u8], replace: impl Fn(&[u8], &[u8]) -> Option<Vec<u8>>) -> Vec<u8> {
         let mut out = Vec::with_capacity(article.len());
         write_message(article, 0, &replace, &mut out);
@@ -24,7 +29,8 @@ impl Decoded<'_> {
 fn write_message(message: &[u8], depth: usize, replace: Replace<'_>, out: &mut Vec<u8>) {
     let parsed = parse_mime(message);
     if parsed.parts.len() <= 1 {
-        return write_part(message, true, depth, replace, out);
+        write_part(message, true, depth, replace, out);
+        return;
     }
     let mut copied = 0;
     for part in parsed.parts.iter().skip(1).filter(|part| part.sub_parts().is_none()) {
@@ -43,13 +49,15 @@ fn write_part(part: &[u8], is_whole_message: bool, depth: usize, replace: Replac
     let kind = head.get("Content-Type").unwrap_or_default().to_ascii_lowercase();
     if kind.starts_with(b"message/rfc822") && depth < MAX_DEPTH {
         out.extend_from_slice(&part[..part.len() - head.body().len()]);
-        return write_message(head.body(), depth + 1, replace, out);
+        write_message(head.body(), depth + 1, replace, out);
+        return;
     }
-    // RFC 2045 section 6.4 allows these no encoding of their own.
+    // RFC 2045 section 6.4 forbids base64 for multipart and message parts, so their bodies cannot be replaced.
     let is_composite = kind.starts_with(b"multipart/") || kind.starts_with(b"message/");
-    let contents = if is_composite { None } else { contents_of(&head) };
+    let contents = if is_composite { None } else { decoded_body(&head) };
     let Some(replacement) = contents.and_then(|contents| replace(head.body(), &contents)) else {
-        return out.extend_from_slice(part);
+        out.extend_from_slice(part);
+        return;
     };
     for field in head.fields().iter().filter(|field| !field.is(ENCODING)) {
         out.extend_from_slice(field.lines());
@@ -61,8 +69,8 @@ fn write_part(part: &[u8], is_whole_message: bool, depth: usize, replace: Replac
     out.extend_from_slice(BASE64_MIME.encode(&replacement).as_bytes());
 }
 
-/// None if its encoding is broken.
-fn contents_of(head: &Head<'_>) -> Option<Vec<u8>> {
+/// Returns a part's body with its transfer encoding undone, or `None` if that encoding is broken.
+fn decoded_body(head: &Head<'_>) -> Option<Vec<u8>> {
     let encoding = head.get(ENCODING).unwrap_or_default().to_ascii_lowercase();
     if encoding.starts_with(b"base64") {
         base64_decode(head.body())
