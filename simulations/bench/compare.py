@@ -27,7 +27,7 @@ from nodes import isolate, join, loopback_bytes, memory_bytes, run, serving
 GROUPS, READS, INN_PORT = group_names(50), 50_000, 11_190
 CORPORA = ["20news.tar.gz", "comp.lang.lisp.2016-2017h1.mbox.gz", "net.lang.lisp.1982-1986.mbox.gz"]
 CORPORA += ["comp.lang.java.programmer.mbox", "calgary-1987.rnews"]
-# Each of INN's readers is a process, so it gets fewer.
+# INN starts a process for each reader, so it is measured with fewer idle readers.
 IDLE_READERS = {"INN": 500, "Compeer": 10_000}
 
 Figures = Iterator[tuple[str, str, float]]
@@ -83,7 +83,8 @@ def nntp(work: Workload) -> Figures:
 
 def crowd(name: str, port: int, pids: Callable[[], list[int]]) -> Figures:
     def memory() -> int:
-        time.sleep(2)  # Until readers that have left are gone, and the rest have given their buffers back.
+        # Wait until the readers that have left are gone, and the rest have given their buffers back.
+        time.sleep(2)
         return sum(memory_bytes(pid, "Pss", "smaps_rollup") for pid in pids())
 
     def answer_time() -> float:
@@ -116,7 +117,7 @@ def idle(_: Workload) -> Figures:
 
 
 def disk(_: Workload) -> Figures:
-    """Both get the articles of the corpora that INN takes."""
+    """Measures the disk space of both servers, after giving each those articles of the corpora that INN accepts."""
     with tempfile.TemporaryDirectory() as folder:
         run(Path(folder), "import", *(f"{os.environ['COMPEER_CORPORA']}/{name}" for name in CORPORA))
         with serving(Path(folder), "--reader-edition", "raw", mesh="off") as server:
@@ -145,7 +146,7 @@ def disk(_: Workload) -> Figures:
 
 
 def backfill(work: Workload) -> Figures:
-    """The clock stops when the receiver serves the last article. INN's starts only once the first has come."""
+    """Times a backfill until the receiver serves the last article. INN is timed only from the first one's arrival."""
     with servers.inn(INN_PORT, GROUPS, "--feed-to", str(INN_PORT + 1)) as sender:
         work.take(sender.port)
         sender.stop()

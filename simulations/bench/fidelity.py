@@ -11,7 +11,7 @@ from articles import articles, rnews, takethis
 from nodes import Client, Json, run, serving
 
 HISTORY, POSTS, DURATION_S, TOLERANCE = 5000, 100, 40, 0.15
-# When each joins, its groups, and the share of them that it holds already.
+# For each newcomer: the second at which it joins, its groups, and the share of their articles that it holds already.
 NEWCOMERS = [(5, "*", 0.0), (15, "bench.g00*", 0.0), (25, "*", 0.9)]
 
 

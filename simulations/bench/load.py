@@ -32,15 +32,16 @@ def pipeline(port: int, mode: bytes, commands: bytes) -> tuple[float, bytes]:
     return seconds, b"".join(replies)
 
 
-def rate(port: int, mode: bytes, commands: bytes, sign: bytes, count: int) -> float:
-    """Of replies a second. It fails unless just `count` of them bear the `sign`."""
+def rate(port: int, mode: bytes, commands: bytes, marker: bytes, count: int) -> float:
+    """Returns the replies per second. It fails unless `marker` occurs exactly `count` times in the replies."""
     seconds, replies = pipeline(port, mode, commands)
-    assert replies.count(sign) == count, f"{replies.count(sign)} of {count} replies have {sign!r}: {replies[:200]!r}"
+    found = replies.count(marker)
+    assert found == count, f"{found} of {count} replies have {marker!r}: {replies[:200]!r}"
     return count / seconds
 
 
 def sizes(port: int, groups: list[str]) -> dict[str, tuple[int, int]]:
-    """The lowest and highest number of each group."""
+    """Returns the lowest and highest article number of each group that is not empty."""
     lines = pipeline(port, b"READER", "".join(f"GROUP {group}\r\n" for group in groups).encode())[1].splitlines()
     rows = [line.decode().split() for line in lines if line.startswith(b"211 ")]
     return {name: (int(low), int(high)) for _, count, low, high, name in rows if int(count)}

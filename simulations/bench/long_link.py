@@ -34,19 +34,19 @@ def tun(name: str) -> int:
 
 
 def carry(near: int, far: int) -> None:
-    """Until the far end has been taken away."""
+    """Copies packets between two tun devices, each after a delay, until the far device has been removed."""
     held: deque[tuple[float, int, bytes]] = deque()
     with suppress(OSError):
         while True:
-            patience = max(0, held[0][0] - time.monotonic()) if held else 1
-            for device in select.select([near, far], [], [], patience)[0]:
+            timeout = max(0, held[0][0] - time.monotonic()) if held else 1
+            for device in select.select([near, far], [], [], timeout)[0]:
                 held.append((time.monotonic() + DELAY_S, near + far - device, os.read(device, 2048)))
             while held and held[0][0] <= time.monotonic():
                 os.write(*held.popleft()[1:])
 
 
 def lay_link(stack: ExitStack) -> list[str]:
-    """Gives the words that run a command at the far end."""
+    """Sets up the slow link to a new network namespace. Returns the prefix that runs a command in that namespace."""
     near, far, space = tun("near"), tun("far"), f"compeer-{os.getpid()}"
     subprocess.run(["ip", "netns", "add", space], check=True)
     stack.callback(subprocess.run, ["ip", "netns", "delete", space])
@@ -62,23 +62,23 @@ def lay_link(stack: ExitStack) -> list[str]:
     return ["ip", "netns", "exec", space]
 
 
-def bare_rate(afar: list[str], size: int) -> float:
+def bare_rate(far_prefix: list[str], size: int) -> float:
     with subprocess.Popen([BARE_STREAM, "send", NEAR, str(size)], stdout=subprocess.PIPE, text=True) as sender:
         try:
             assert sender.stdout
             address, started = sender.stdout.readline().strip(), time.monotonic()
-            assert int(subprocess.check_output([*afar, BARE_STREAM, "receive", address])) == size
+            assert int(subprocess.check_output([*far_prefix, BARE_STREAM, "receive", address])) == size
             return size / (time.monotonic() - started)
         finally:
             sender.terminate()
 
 
-def backfill(afar: list[str], node: Path, count: int) -> tuple[int, float]:
+def backfill(far_prefix: list[str], node: Path, count: int) -> tuple[int, float]:
     """Gives the bytes that carried articles, and the seconds of the whole `join`."""
     with tempfile.TemporaryDirectory() as other:
         ticket, started = run(node, "invite")["ticket"], time.monotonic()
         report = json.loads(
-            subprocess.check_output([*afar, *command(Path(other), "join", ticket)], stderr=subprocess.DEVNULL)
+            subprocess.check_output([*far_prefix, *command(Path(other), "join", ticket)], stderr=subprocess.DEVNULL)
         )
         assert report["fetched"] == count
         return report["article_bytes"], time.monotonic() - started
@@ -90,14 +90,14 @@ def main() -> None:
     count = parser.parse_args().count
     isolate()
     with ExitStack() as stack:
-        afar, node = lay_link(stack), Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        far_prefix, node = lay_link(stack), Path(stack.enter_context(tempfile.TemporaryDirectory()))
         run(node, "import", "-", stdin=b"".join(rnews(*pair) for pair in articles(count)))
         stack.enter_context(serving(node, mesh=f"{NEAR}:4119"))
         print("| Link | Bare stream, MB/s | Backfill, MB/s | Share |\n|---|---|---|---|")
         for rate in ("10gbit", "50mbit"):
             subprocess.run(f"tc qdisc replace dev near root tbf rate {rate} burst 1m limit 1m".split(), check=True)
-            size, seconds = backfill(afar, node, count)
-            bare = bare_rate(afar, size)
+            size, seconds = backfill(far_prefix, node, count)
+            bare = bare_rate(far_prefix, size)
             print(
                 f"| {rate} | {bare / 1e6:.1f} | {size / seconds / 1e6:.1f} | {size / seconds / bare:.0%} |", flush=True
             )

@@ -66,12 +66,15 @@ def cpu_seconds(pid: int) -> float:
 
 
 def memory_bytes(pid: int, field: str = "VmRSS", file: str = "status") -> int:
-    """RssAnon is the heap and the stacks. Pss, in smaps_rollup, shares pages out among those that share them."""
+    """Reads one figure of a process's memory from /proc.
+
+    RssAnon is the heap and the stacks. Pss, in smaps_rollup, divides each shared page among the processes that use it.
+    """
     return int(Path(f"/proc/{pid}/{file}").read_text().partition(f"\n{field}:")[2].split()[0]) * 1024
 
 
 def loopback_bytes() -> int:
-    """With IP and UDP or TCP headers."""
+    """Returns the bytes that have crossed the loopback interface, counting IP and UDP or TCP headers."""
     return next(int(line.split()[1]) for line in Path("/proc/net/dev").read_text().splitlines() if "lo:" in line)
 
 

@@ -13,7 +13,7 @@ NODES, POSTS, IDLE_S, PATIENCE_S = 12, 300, 60, 60
 
 
 def delays(clients: list[Client]) -> list[float]:
-    """From sending each article to one node until the last can serve it."""
+    """Returns, for each article, the time from sending it to one node until every node can serve it."""
     found = []
     for n, (message_id, article) in enumerate(articles(POSTS)):
         start, lacking = time.monotonic(), clients

@@ -21,12 +21,12 @@ from articles import articles, rnews
 from nodes import command, join, memory_bytes, run, serving
 from servers import disk_bytes
 
-# The scoped peer follows a large hierarchy, from a day that splits a year and a month.
+# The member with a limited scope wants a large hierarchy, from a day that splits a year and a month.
 SCOPE = ["--groups", "comp.*,!comp.sys.*", "--since", "1995-06-15"]
 
 
 def timed_import(node: Path, file: Path) -> tuple[float, int]:
-    """Gives the seconds, with sorting and sealing, and the largest heap seen."""
+    """Imports a file. Returns the seconds taken, including sorting and sealing, and the largest heap seen."""
     started, heap = time.monotonic(), 0
     with subprocess.Popen(command(node, "import", str(file)), stdout=subprocess.DEVNULL) as importer:
         while importer.poll() is None:
@@ -38,7 +38,7 @@ def timed_import(node: Path, file: Path) -> tuple[float, int]:
 
 
 def level_sync_ms(node: Path) -> float:
-    """The whole command, on a serving node that has already settled with its peer."""
+    """Times the whole `sync` command, on a serving node that already has all that the other member holds."""
     times = []
     for _ in range(6):
         started = time.monotonic()
@@ -54,7 +54,7 @@ def measure_start(node: Path) -> str:
 
 
 def measure_syncs(node: Path, twin: Path) -> None:
-    """With a copy, since filling a second node over the mesh would take as long again."""
+    """Measures syncs with a copy of the node, since filling a second node over the mesh would take as long again."""
     for part in ("archive", "index"):
         shutil.copytree(node / part, twin / part)
     os.sync()

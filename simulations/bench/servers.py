@@ -1,4 +1,4 @@
-"""INN and Compeer, each in a folder of its own, for as long as a `with` block lasts."""
+"""Runs INN or Compeer, each in a folder of its own, for as long as a `with` block lasts."""
 
 import subprocess
 import tempfile
@@ -25,7 +25,7 @@ class Inn:
         subprocess.run(["bash", INN_SCRIPT, "stop", self.folder], check=True, stdout=subprocess.DEVNULL)
 
     def pids(self) -> list[int]:
-        """Its server, and the process that it starts for each reader."""
+        """Returns the process ids of INN's server, and of the process that it starts for each reader."""
         pid = int((self.folder / "run/innd.pid").read_text())
         return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
 
@@ -43,7 +43,7 @@ def inn(port: int, groups: list[str], *options: str) -> Iterator[Inn]:
 
 @contextmanager
 def compeer() -> Iterator[tuple[Path, Server]]:
-    """With its defaults, so the web reader is on and search is being indexed. Readers see all, as in INN."""
+    """Serves a node with its defaults, so the web reader and search indexing are on. Readers see all, as in INN."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         run(Path(folder), "peer", "add", "feeder.example", "--from", "127.0.0.1")
         with serving(Path(folder), "--reader-edition", "raw", http="127.0.0.1:0") as server:
@@ -56,5 +56,5 @@ def seal(node: Path) -> None:
 
 
 def disk_bytes(*folders: Path) -> int:
-    """In blocks, so that what INN has reserved and not yet written does not count."""
+    """Adds up the disk blocks in use, so that space which INN has reserved and not yet written does not count."""
     return sum(file.stat().st_blocks * 512 for folder in folders for file in folder.rglob("*") if file.is_file())

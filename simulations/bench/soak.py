@@ -19,7 +19,7 @@ from articles import articles, takethis, text_lines
 from nodes import Server, join, memory_bytes, run
 
 ARTICLES_A_SECOND = 1000
-# The last third's peak may be this far above the peak before, since merges and flushes come at no fixed times.
+# Peak memory in the run's last third may be this far above the earlier peak, since merges and flushes are irregular.
 SLACK = 1.2
 
 
@@ -32,7 +32,7 @@ def feed(server: Server, seconds: int) -> None:
 
 
 def visit(server: Server, word: str, rng: random.Random) -> None:
-    """On new connections, so that one that is never let go would show."""
+    """Reads and searches on new connections, so that the test shows if the node never releases a connection."""
     for group, (low, high) in load.sizes(server.port("nntp"), [f"bench.g{rng.randrange(50):03}"]).items():
         number = rng.randint(low, high)
         commands = f"GROUP {group}\r\nOVER {number}-{number + 500}\r\nARTICLE {high}\r\n"

@@ -44,7 +44,7 @@ def cases(folder: Path) -> Iterator[tuple[str, Json, int, int]]:
         join(scoped, theirs, "--groups", "bench.g00*", "--since", "2003-02-11", "--until", "2015-06-20")
         yield "after a scoped join", run(scoped, "sync"), 0, 300
 
-        # The peer must refuse this one, so the two differ for good.
+        # The other member must refuse this article for its size, so the two nodes differ for good.
         settings = ours / "compeer.toml"
         settings.write_text(settings.read_text().replace('# max_article = "4 MiB"', 'max_article = "8 MiB"'))
         run(ours, "import", "-", stdin=b"Newsgroups: bench.g000\n\n" + b"text\n" * 1_000_000)

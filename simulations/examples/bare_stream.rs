@@ -1,7 +1,7 @@
-//! One QUIC stream with libp2p's defaults and nothing else: what `bench/long_link.py` compares a backfill with.
+//! Sends bytes over one QUIC stream with libp2p's defaults. `bench/long_link.py` compares a backfill's speed with this.
 //!
-//! `send IP BYTES` prints its address, and sends that much to whoever opens a stream. `receive ADDRESS` prints how
-//! much came.
+//! `send IP BYTES` prints its address, and sends that many bytes to whoever opens a stream. `receive ADDRESS` opens a
+//! stream to that address, and prints how many bytes came.
 
 use std::{env, error::Error};
 
@@ -10,7 +10,7 @@ use libp2p::{Multiaddr, StreamProtocol, Swarm, SwarmBuilder, swarm::SwarmEvent};
 
 const PROTOCOL: StreamProtocol = StreamProtocol::new("/bare");
 
-type Peer = Swarm<libp2p_stream::Behaviour>;
+type BareSwarm = Swarm<libp2p_stream::Behaviour>;
 type Result = std::result::Result<(), Box<dyn Error>>;
 
 #[tokio::main]
@@ -24,7 +24,7 @@ async fn main() -> Result {
     }
 }
 
-async fn send(mut swarm: Peer, ip: &str, bytes: u64) -> Result {
+async fn send(mut swarm: BareSwarm, ip: &str, bytes: u64) -> Result {
     let mut streams = swarm.behaviour().new_control().accept(PROTOCOL)?;
     swarm.listen_on(format!("/ip4/{ip}/udp/0/quic-v1").parse()?)?;
     let SwarmEvent::NewListenAddr { address, .. } = swarm.select_next_some().await else {
@@ -39,7 +39,7 @@ async fn send(mut swarm: Peer, ip: &str, bytes: u64) -> Result {
     Ok(())
 }
 
-async fn receive(mut swarm: Peer, address: Multiaddr) -> Result {
+async fn receive(mut swarm: BareSwarm, address: Multiaddr) -> Result {
     let mut control = swarm.behaviour().new_control();
     swarm.dial(address)?;
     let SwarmEvent::ConnectionEstablished { peer_id, .. } = swarm.select_next_some().await else {

@@ -1,6 +1,8 @@
-//! The bytes that it takes to find what is missing among a million articles, beside the `negentropy` crate.
+//! Measures how many bytes it takes to find the missing ones among a million articles, with Compeer's pyramid and with
+//! the `negentropy` crate.
 //!
-//! The puller and the responder are the node's own. Their frames are counted whole, with the request for the articles.
+//! The puller and the responder are the ones that a node uses. Their frames are counted whole, including the request
+//! for the articles.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -29,11 +31,11 @@ struct Post {
     time: Time,
     key: Key,
     group_count: u16,
-    /// From 0 to 1, to pick articles by.
-    lot: f64,
+    /// A random number from 0 to 1, by which a share of the articles can be picked.
+    draw: f64,
 }
 
-/// Says whether a side lacks an article.
+/// A function that says whether one side lacks an article.
 type Lacks<'a> = &'a dyn Fn(&Post) -> bool;
 
 #[derive(Default)]
@@ -46,13 +48,17 @@ struct Node {
 impl Node {
     fn holding(posts: &[Post]) -> Self {
         let mut node = Self::default();
-        posts.iter().for_each(|post| node.add(post));
+        for post in posts {
+            node.add(post);
+        }
         node
     }
 
     fn add(&mut self, post: &Post) {
-        let (day, key) = (post.time.day(), post.key.short());
-        self.days.entry(day.code()).or_insert((day, Vec::new())).1.push(Item { key, weight: post.group_count });
+        let day = post.time.day();
+        let key = post.key.short();
+        let (_, items) = self.days.entry(day.code()).or_insert((day, Vec::new()));
+        items.push(Item { key, weight: post.group_count });
         self.keys.insert(key);
     }
 
@@ -71,9 +77,9 @@ impl Holdings for Node {
     fn children(&self, cell: Cell) -> io::Result<Vec<(Cell, Tally)>> {
         let mut children = BTreeMap::<Cell, Vec<Item>>::new();
         for (day, item) in self.within(cell) {
-            cell.child_holding(day, item.key)
-                .into_iter()
-                .for_each(|child| children.entry(child).or_default().push(item));
+            if let Some(child) = cell.child_holding(day, item.key) {
+                children.entry(child).or_default().push(item);
+            }
         }
         Ok(children.into_iter().map(|(child, items)| (child, items.into_iter().sum())).collect())
     }
@@ -97,12 +103,16 @@ impl Memory for Node {
     }
 }
 
-/// Gives the articles found, and the bytes spent.
+/// Reconciles two sides by the pyramid. Returns the number of missing articles found, and the bytes spent.
 fn pyramid(ours: &[Post], theirs: &[Post]) -> Result<(usize, usize)> {
     let on_offer: HashMap<_, _> = theirs.iter().map(|post| (post.key.short(), post)).collect();
-    let (mut ours, theirs, salt) = (Node::holding(ours), Node::holding(theirs), Salt(*b"any salt"));
-    let (mut puller, mut responder) = (Puller::new(salt, Tuning::default()), Responder::new(salt, Tuning::default()));
-    let (mut found, mut bytes) = (0, 0);
+    let mut ours = Node::holding(ours);
+    let theirs = Node::holding(theirs);
+    let salt = Salt(*b"any salt");
+    let mut puller = Puller::new(salt, Tuning::default());
+    let mut responder = Responder::new(salt, Tuning::default());
+    let mut found = 0;
+    let mut bytes = 0;
     loop {
         let step = puller.poll(&ours)?;
         ours.settled.extend(puller.take_settled());
@@ -114,7 +124,9 @@ fn pyramid(ours: &[Post], theirs: &[Post]) -> Result<(usize, usize)> {
                 (Request::Ask(asks), Response::Answers(answers))
             }
             Step::Fetch { wants, keys } => {
-                keys.iter().for_each(|key| ours.add(on_offer[key]));
+                for key in &keys {
+                    ours.add(on_offer[key]);
+                }
                 found += keys.len();
                 puller.handle_fetched(&HashSet::new());
                 (Request::Fetch(wants), Response::End)
@@ -124,18 +136,21 @@ fn pyramid(ours: &[Post], theirs: &[Post]) -> Result<(usize, usize)> {
     }
 }
 
-/// The same.
+/// Reconciles two sides by Negentropy. Returns the number of missing articles found, and the bytes spent.
 fn negentropy(ours: &[Post], theirs: &[Post]) -> Result<(usize, usize)> {
     let side = |posts: &[Post]| {
         let mut storage = NegentropyStorageVector::new();
-        posts
-            .iter()
-            .try_for_each(|post| storage.insert(post.time.0 as u64, Id::from_byte_array(*post.key.as_bytes())))?;
+        for post in posts {
+            storage.insert(post.time.0 as u64, Id::from_byte_array(*post.key.as_bytes()))?;
+        }
         storage.seal()?;
         Negentropy::owned(storage, 0)
     };
-    let (mut ours, mut theirs) = (side(ours)?, side(theirs)?);
-    let (mut next, mut lacking, mut bytes) = (Some(ours.initiate()?), Vec::new(), 0);
+    let mut ours = side(ours)?;
+    let mut theirs = side(theirs)?;
+    let mut lacking = Vec::new();
+    let mut bytes = 0;
+    let mut next = Some(ours.initiate()?);
     while let Some(question) = next {
         let answer = theirs.reconcile(&question)?;
         bytes += question.len() + answer.len();
@@ -150,7 +165,7 @@ fn main() -> Result<()> {
         time: START.plus(rng.random_range(0..30 * YEAR_S)),
         key: rng.random::<[u8; 32]>().into(),
         group_count: if rng.random_bool(0.1) { 2 } else { 1 },
-        lot: rng.random(),
+        draw: rng.random(),
     };
     let posts: Vec<_> = (0..COUNT).map(post).collect();
     let week = START.plus(20 * YEAR_S)..START.plus(20 * YEAR_S + 7 * Time::DAY_S);
@@ -158,9 +173,9 @@ fn main() -> Result<()> {
     let cases: [(&str, Lacks<'_>, Lacks<'_>); 7] = [
         ("None", nothing, nothing),
         ("One", &|post| post.key == posts[0].key, nothing),
-        ("0.1%, scattered", &|post| post.lot < 0.001, nothing),
-        ("0.1%, scattered, on each side", &|post| post.lot < 0.001, &|post| post.lot > 0.999),
-        ("10%, scattered", &|post| post.lot < 0.1, nothing),
+        ("0.1%, scattered", &|post| post.draw < 0.001, nothing),
+        ("0.1%, scattered, on each side", &|post| post.draw < 0.001, &|post| post.draw > 0.999),
+        ("10%, scattered", &|post| post.draw < 0.1, nothing),
         ("One week", &|post| week.contains(&post.time), nothing),
         ("The oldest ten years", &|post| post.time < START.plus(10 * YEAR_S), nothing),
     ];
@@ -168,9 +183,12 @@ fn main() -> Result<()> {
     for (name, we_lack, they_lack) in cases {
         let [ours, theirs] =
             [we_lack, they_lack].map(|lacks| posts.iter().copied().filter(|post| !lacks(post)).collect::<Vec<_>>());
-        let (missing, own, other) = (COUNT - ours.len(), pyramid(&ours, &theirs)?, negentropy(&ours, &theirs)?);
-        assert_eq!((own.0, other.0), (missing, missing), "both must find all that is missing");
-        println!("| {name} | {missing} | {} | {} | {:.2} |", own.1, other.1, own.1 as f64 / other.1 as f64);
+        let missing = COUNT - ours.len();
+        let (pyramid_found, pyramid_bytes) = pyramid(&ours, &theirs)?;
+        let (negentropy_found, negentropy_bytes) = negentropy(&ours, &theirs)?;
+        assert_eq!((pyramid_found, negentropy_found), (missing, missing), "both must find all that is missing");
+        let ratio = pyramid_bytes as f64 / negentropy_bytes as f64;
+        println!("| {name} | {missing} | {pyramid_bytes} | {negentropy_bytes} | {ratio:.2} |");
     }
     Ok(())
 }

@@ -1,175 +1,184 @@
-//! What must hold of any run, whatever its faults.
+//! The checks that are made at the end of a run: that no node lacks an article or a takedown, and that traffic has died
+//! down.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use compeer_protocol::Edition;
-use serde::Serialize;
 
 use crate::{
-    Strategy,
-    cast::FOUNDER,
-    witness::{Fate, Witness},
+    profile::FOUNDER,
+    scenario::Strategy,
+    script::Forgery,
+    violation::Check,
+    witness::{CopyState, Witness},
     world::World,
 };
 
-/// What two nodes may send each other in a day on which nothing happens.
+/// How many bytes two nodes may send each other in a day on which nothing happens.
 const IDLE_BYTES_A_DAY: f64 = 10e6;
 
-/// A promise.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Check {
-    /// Every node ends with what it wants and may have.
-    Convergence,
-    /// Nothing reaches a node outside its groups and edition.
-    Leak,
-    /// A takedown reaches every member, and nothing removed returns.
-    Removal,
-    /// Nothing acknowledged is lost, and only the founder's takedowns shut an article out.
-    Loss,
-    /// Traffic dies down.
-    Quiet,
+/// The copies of articles that nodes are due and do not have.
+pub(crate) struct MissingCopies {
+    pub(crate) count: u64,
+    /// The node and the article of the first missing copy.
+    first: Option<(usize, usize)>,
 }
 
-/// A promise broken.
-#[derive(Debug, Clone, Serialize)]
-pub struct Violation {
-    /// Which.
-    pub check: Check,
-    /// When, where and how.
-    pub detail: String,
-}
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the {} check failed {}", format!("{:?}", self.check).to_lowercase(), self.detail)
-    }
-}
-
-/// Works out from the nodes' holdings what each ought to hold.
+/// Works out which articles each node is **due**: those that it wants, may have, and can get from an honest node.
 pub(crate) struct Audit<'a> {
     pub(crate) world: &'a World,
     pub(crate) witness: &'a Witness,
 }
 
 impl Audit<'_> {
-    fn is_in(&self, node: usize) -> bool {
-        let part = &self.world.parts[node];
-        part.is_member && (part.kind.joins.is_none() || self.witness.joined.contains(&node))
+    /// Returns whether a node is a member by now. A newcomer is one only once it has joined.
+    fn is_member(&self, node: usize) -> bool {
+        let profile = &self.world.profiles[node];
+        profile.is_member && (!profile.is_newcomer() || self.witness.joined.contains(&node))
     }
 
-    /// For each member, the lowest of those that its notices can reach.
-    /// Two newcomers have no link of their own until some other way has made them known to each other.
-    fn circles(&self) -> Vec<Option<usize>> {
-        let (parts, mut circles) = (&self.world.parts, vec![None; self.world.parts.len()]);
-        for first in (0..parts.len()).filter(|&node| self.is_in(node)) {
-            let mut reached = vec![first];
-            while let Some(node) = reached.pop() {
-                if circles[node].is_none() {
-                    circles[node] = Some(if parts[node].neighbours.is_some() { first } else { FOUNDER });
-                    let is_known = |other: &usize| [node, *other].iter().any(|&end| parts[end].kind.joins.is_none());
-                    let neighbours = parts[node].neighbours.iter().flatten().copied();
-                    reached.extend(neighbours.filter(|&other| self.is_in(other)).filter(is_known));
-                }
-            }
-        }
-        circles
+    /// Returns whether others can rely on getting a node's articles. Without the mesh every node counts, so that the
+    /// strategies can be compared.
+    fn is_source(&self, node: usize) -> bool {
+        self.world.strategy != Strategy::Pyramid || (self.is_member(node) && self.world.profiles[node].is_honest())
     }
 
-    /// For each article, the narrowest edition that holds it at any of these nodes.
-    fn on_offer(&self, nodes: impl Iterator<Item = usize>) -> Vec<Option<Edition>> {
-        let mut best = vec![None; self.witness.births.len()];
-        for node in nodes {
-            for (best, copy) in best.iter_mut().zip(&self.witness.copies[node]) {
-                if let Fate::Held(edition) = copy.fate {
-                    *best = Some(best.map_or(edition, |old: Edition| old.min(edition)));
-                }
-            }
-        }
-        best
-    }
-
-    /// Visits each node and article that it wants, may have, and can get from an honest node.
-    /// Without the mesh that is any node at all, so that the strategies can be compared.
-    pub(crate) fn each_due(&self, mut visit: impl FnMut(usize, usize)) {
-        let (World { parts, wants, strategy, .. }, has_mesh) = (self.world, self.world.strategy == Strategy::Pyramid);
-        let is_source = |&node: &usize| !has_mesh || self.is_in(node) && parts[node].is_honest();
-        let (everywhere, circles) = (self.on_offer((0..parts.len()).filter(is_source)), self.circles());
-        for (node, part) in parts.iter().enumerate() {
-            let is_open = *strategy != Strategy::Pyramid || self.is_in(node) && part.neighbours.is_none();
-            let is_known = |&other: &usize| self.is_in(node) && circles[other] == circles[node];
-            let members = part.neighbours.iter().flatten().copied().filter(is_known).filter(is_source);
-            let feeders = part.peers.iter().copied().filter(|_| !part.kind.nat);
-            let (by_mesh, by_feed) = (self.on_offer(members), self.on_offer(feeders));
-            for article in (0..by_mesh.len()).filter(|&article| wants[node][article]) {
-                let forgery = self.world.script.forgeries.get(&article);
-                // A forgery that came first stays until its cancel comes.
-                let copies = &self.witness.copies[node];
-                if copies[article].is_forged
-                    && forgery.is_some_and(|it| !matches!(copies[it.cancel].fate, Fate::Held(_)))
-                {
+    /// Splits the members into components, within which notices can reach everyone. Returns, for each member, the
+    /// lowest node of its component.
+    fn components(&self) -> Vec<Option<usize>> {
+        let profiles = &self.world.profiles;
+        let mut components = vec![None; profiles.len()];
+        for first in (0..profiles.len()).filter(|&node| self.is_member(node)) {
+            let mut to_visit = vec![first];
+            while let Some(node) = to_visit.pop() {
+                if components[node].is_some() {
                     continue;
                 }
-                // A feed offers an article once, and that may have been while a forgery was held.
-                let fed = by_feed[article].filter(|_| forgery.is_none());
-                let offers = [by_mesh[article], fed, everywhere[article].filter(|_| is_open)];
-                if offers.into_iter().flatten().any(|edition| part.grant.edition.holds(edition))
-                    && self.witness.copies[node][article].fate != Fate::Removed
-                    && !self.witness.taken_down.contains(&article)
-                {
+                let Some(neighbours) = &profiles[node].neighbours else {
+                    components[node] = Some(FOUNDER);
+                    continue;
+                };
+                components[node] = Some(first);
+                for &other in neighbours {
+                    // Two newcomers cannot link until some other path has made them known to each other.
+                    let are_strangers = profiles[node].is_newcomer() && profiles[other].is_newcomer();
+                    if self.is_member(other) && !are_strangers {
+                        to_visit.push(other);
+                    }
+                }
+            }
+        }
+        components
+    }
+
+    /// Returns, for each article, the narrowest edition that holds it at any of these nodes.
+    fn on_offer(&self, nodes: impl Iterator<Item = usize>) -> Vec<Option<Edition>> {
+        let mut narrowest = vec![None; self.witness.article_count()];
+        for node in nodes {
+            for (narrowest, copy) in narrowest.iter_mut().zip(&self.witness.copies[node]) {
+                if let CopyState::Held(edition) = copy.state {
+                    *narrowest = Some(narrowest.map_or(edition, |old: Edition| old.min(edition)));
+                }
+            }
+        }
+        narrowest
+    }
+
+    /// Returns whether a node has a good reason not to hold an article that it wants and could get.
+    fn is_excused(&self, node: usize, article: usize) -> bool {
+        let copies = &self.witness.copies[node];
+        if copies[article].state == CopyState::Removed || self.witness.taken_down.contains(&article) {
+            return true;
+        }
+        // A forgery that arrived before the real article stays until its cancel arrives.
+        let lacks_cancel = |forgery: &Forgery| !matches!(copies[forgery.cancel].state, CopyState::Held(_));
+        copies[article].is_forged && self.world.script.forgeries.get(&article).is_some_and(lacks_cancel)
+    }
+
+    /// Calls `visit` with each node and each article that the node is due, whether or not it has that article yet.
+    pub(crate) fn each_due(&self, mut visit: impl FnMut(usize, usize)) {
+        let World { profiles, wants, strategy, script, .. } = self.world;
+        let from_anyone = self.on_offer((0..profiles.len()).filter(|&node| self.is_source(node)));
+        let components = self.components();
+        for (node, profile) in profiles.iter().enumerate() {
+            let reaches_anyone =
+                *strategy != Strategy::Pyramid || (self.is_member(node) && profile.neighbours.is_none());
+            let can_sync_from =
+                |&other: &usize| self.is_member(node) && components[other] == components[node] && self.is_source(other);
+            let from_neighbours = self.on_offer(profile.neighbours.iter().flatten().copied().filter(can_sync_from));
+            // Peers cannot connect to a node behind NAT, and so cannot feed it.
+            let from_peers = self.on_offer(profile.peers.iter().copied().filter(|_| !profile.kind.nat));
+
+            let is_in_edition =
+                |offer: Option<Edition>| offer.is_some_and(|edition| profile.grant.edition.holds(edition));
+            for article in (0..script.articles.len()).filter(|&article| wants[node][article]) {
+                // A feed offers an article only once, and the node may have held a forgery of it at that time.
+                let can_be_fed = is_in_edition(from_peers[article]) && !script.forgeries.contains_key(&article);
+                let can_be_synced =
+                    is_in_edition(from_neighbours[article]) || (reaches_anyone && is_in_edition(from_anyone[article]));
+                if (can_be_fed || can_be_synced) && !self.is_excused(node, article) {
                     visit(node, article);
                 }
             }
         }
     }
 
-    /// How many copies are lacking, and the first.
-    pub(crate) fn missing(&self) -> (u64, Option<(usize, usize)>) {
-        let (mut count, mut first) = (0, None);
+    pub(crate) fn missing_copies(&self) -> MissingCopies {
+        let mut missing = MissingCopies { count: 0, first: None };
         self.each_due(|node, article| {
-            if self.witness.copies[node][article].fate == Fate::Absent {
-                (count, first) = (count + 1, first.or(Some((node, article))));
+            if self.witness.copies[node][article].state == CopyState::Absent {
+                missing.count += 1;
+                missing.first.get_or_insert((node, article));
             }
         });
-        (count, first)
+        missing
     }
 
-    /// A member that has not obeyed one of the founder's takedowns, though members link it to the founder.
-    pub(crate) fn unheeded(&self) -> Option<(usize, usize)> {
-        let linked = (0..).zip(self.circles()).filter(|&(_, circle)| circle == Some(FOUNDER));
-        let mut pairs =
-            linked.flat_map(|(node, _)| self.witness.taken_down.iter().map(move |&article| (node, article)));
-        pairs.find(|&(node, article)| self.witness.copies[node][article].fate != Fate::Removed)
+    /// Finds a member that the founder's notices can reach, but that has not obeyed one of the founder's takedowns.
+    /// Returns that member and the article.
+    pub(crate) fn unheeded_takedown(&self) -> Option<(usize, usize)> {
+        for (node, component) in self.components().into_iter().enumerate() {
+            if component != Some(FOUNDER) {
+                continue;
+            }
+            for &article in &self.witness.taken_down {
+                if self.witness.copies[node][article].state != CopyState::Removed {
+                    return Some((node, article));
+                }
+            }
+        }
+        None
     }
 }
 
-/// Only the mesh promises that everything arrives.
+/// Reports a missing copy and an unheeded takedown, if there are any. Missing copies count only against the mesh,
+/// because the other strategies do not promise that everything arrives.
 pub(crate) fn check_holdings(world: &World) {
     let witness = &mut *world.witness.lock();
-    let (audit, id) = (Audit { world, witness }, |article: usize| world.script.articles[article].0.id());
-    let ((count, first), unheeded) = (audit.missing(), audit.unheeded());
-    if let Some((node, article)) = first.filter(|_| world.strategy == Strategy::Pyramid) {
-        witness.object(
-            Check::Convergence,
-            world.net.clock(),
-            node,
-            format!("lacks {}; {count} copies are missing", id(article)),
-        );
+    let audit = Audit { world, witness };
+    let missing = audit.missing_copies();
+    let unheeded = audit.unheeded_takedown();
+    if world.strategy == Strategy::Pyramid
+        && let Some((node, article)) = missing.first
+    {
+        let what = format!("lacks {}; {} copies are missing", world.script.articles[article].id(), missing.count);
+        witness.report(Check::Convergence, world.net.elapsed(), node, what);
     }
     if let Some((node, article)) = unheeded {
-        witness.object(Check::Removal, world.net.clock(), node, format!("has not taken down {}", id(article)));
+        let what = format!("has not taken down {}", world.script.articles[article].id());
+        witness.report(Check::Removal, world.net.elapsed(), node, what);
     }
 }
 
-/// Watches for a while.
+/// Watches the traffic for the length of `window`, and reports the busiest pair of nodes if it is not idle enough.
 pub(crate) async fn check_quiet(world: &World, window: Duration) {
-    world.net.with_traffic(|traffic| traffic.by_pair = Some(Default::default()));
+    world.net.start_counting_by_pair();
     tokio::time::sleep(window).await;
-    let by_pair = world.net.with_traffic(|traffic| traffic.by_pair.take()).unwrap_or_default();
+    let by_pair = world.net.stop_counting_by_pair();
     let Some(([a, b], bytes)) = by_pair.into_iter().max_by_key(|&(_, bytes)| bytes) else { return };
     let daily = bytes as f64 * 86_400.0 / window.as_secs_f64();
     if daily > IDLE_BYTES_A_DAY {
         let what = format!("and node {b} still exchange {:.0} MB a day", daily / 1e6);
-        world.witness.lock().object(Check::Quiet, world.net.clock(), a, what);
+        world.witness.lock().report(Check::Quiet, world.net.elapsed(), a, what);
     }
 }

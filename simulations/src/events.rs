@@ -1,4 +1,7 @@
-//! What is done to a network: starts, posts, joins and faults. All chance is drawn before the run.
+//! Schedules all that is done to the nodes during a run: starts, posts, joins and faults.
+//!
+//! Every random choice is made, or gets its own generator, before the run starts. So the events do not depend on the
+//! strategy.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -11,84 +14,110 @@ use rand::{
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
 use crate::{
-    Error, Random,
-    cast::FOUNDER,
-    random_for,
-    scenario::{Burst, Outage, Share, WrongClock},
-    script::Birth,
-    world::{Running, World},
+    error::Error,
+    profile::FOUNDER,
+    random::{Random, random_for},
+    scenario::{Burst, Outage, WrongClock, values::Share},
+    script::ArticleKind,
+    world::{RunningNode, World},
 };
 
-/// How soon someone tries again who finds a node off.
+/// How long an event waits before it tries again, when the node that it needs is switched off.
 const RETRY: Duration = Duration::from_secs(10);
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(1);
-/// Between newcomers that are due at the same time.
+/// The pause between newcomers that are due to join at the same time.
 const JOIN_PAUSE: Duration = Duration::from_secs(5);
-/// Between a forgery and its cancel: too short for it to spread, about as long as that takes, and far longer.
+/// The possible pauses between a forgery and its cancel: too short for the forgery to spread, about as long as that
+/// takes, and far longer.
 const FORGERS_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100), Duration::from_secs(120)];
-/// Times that a churning node goes away.
+/// How many times a node that is subject to churn goes away.
 const ABSENCES: u32 = 4;
 
-pub(crate) struct Events {
+pub(crate) struct Scheduler {
     world: Arc<World>,
     random: Random,
     tasks: JoinSet<Result<(), Error>>,
 }
 
-impl Events {
+impl Scheduler {
+    /// Spawns a task for each event of the scenario, which sleeps until the event is due. Returns the tasks.
     pub(crate) fn schedule(world: &Arc<World>) -> JoinSet<Result<(), Error>> {
         let scenario = &world.scenario;
-        let mut events =
+        let mut scheduler =
             Self { world: world.clone(), random: random_for("events", scenario.seed), tasks: JoinSet::new() };
-        events.starts();
-        events.posts();
-        scenario.partition.iter().enumerate().for_each(|(n, outage)| events.partition(n, outage.get_ref()));
-        scenario.crash.iter().for_each(|outage| events.crash(outage.get_ref()));
-        scenario.churn.iter().for_each(|outage| events.churn(outage.get_ref()));
-        scenario.takedown.iter().for_each(|burst| events.takedowns(burst.get_ref()));
-        scenario.clock.iter().for_each(|fault| events.wrong_clocks(fault.get_ref()));
-        scenario.censor.iter().for_each(|burst| events.censor(burst.get_ref()));
-        events.forgeries();
-        events.tasks
+        scheduler.add_starts();
+        scheduler.add_posts();
+        for (number, outage) in scenario.partition.iter().enumerate() {
+            scheduler.add_partition(number, outage.get_ref());
+        }
+        for outage in &scenario.crash {
+            scheduler.add_crashes(outage.get_ref());
+        }
+        for outage in &scenario.churn {
+            scheduler.add_churn(outage.get_ref());
+        }
+        for burst in &scenario.takedown {
+            scheduler.add_takedowns(burst.get_ref());
+        }
+        for fault in &scenario.clock {
+            scheduler.add_wrong_clocks(fault.get_ref());
+        }
+        for burst in &scenario.censor {
+            scheduler.add_censor(burst.get_ref());
+        }
+        scheduler.add_forgeries();
+        scheduler.tasks
     }
 
+    /// Schedules an event for a time after the start of the run.
     fn at<F>(&mut self, time: Duration, event: impl FnOnce(Arc<World>) -> F + Send + 'static)
     where
         F: Future<Output = Result<(), Error>> + Send,
     {
-        let (world, due) = (self.world.clone(), sleep(time));
+        let world = self.world.clone();
+        let due = sleep(time);
         self.tasks.spawn(async move {
             due.await;
             event(world).await
         });
     }
 
-    fn starts(&mut self) {
-        let mut newcomers = BTreeMap::<_, u32>::new();
-        for (node, part) in self.world.parts.clone().iter().enumerate() {
-            let time = part.kind.joins.map_or(Duration::ZERO, |joins| {
-                joins.0 + JOIN_PAUSE * *newcomers.entry(joins.0).and_modify(|earlier| *earlier += 1).or_default()
-            });
+    fn add_starts(&mut self) {
+        let mut newcomers_due_at = BTreeMap::<Duration, u32>::new();
+        for (node, profile) in self.world.profiles.clone().iter().enumerate() {
+            let mut time = Duration::ZERO;
+            if let Some(joins) = profile.kind.joins {
+                let earlier_newcomers = newcomers_due_at.entry(joins.0).or_default();
+                time = joins.0 + JOIN_PAUSE * *earlier_newcomers;
+                *earlier_newcomers += 1;
+            }
             let random = random_for("join", self.random.random());
             self.at(time, move |world| async move {
                 world.switch_on(node)?;
-                if world.parts[node].kind.joins.is_some() { join(&world, node, random).await } else { Ok(()) }
+                if world.profiles[node].is_newcomer() {
+                    join(&world, node, random).await?;
+                }
+                Ok(())
             });
         }
     }
 
-    fn posts(&mut self) {
-        let mut doors = vec![None; self.world.scenario.flood.len()];
-        for (article, &(_, birth)) in self.world.script.clone().articles.iter().enumerate() {
-            let mut home = || self.world.homes_for(article).choose(&mut self.random).copied().unwrap_or(FOUNDER);
-            let (time, node) = match birth {
-                Birth::History | Birth::Cancel => continue,
-                Birth::Post(time) | Birth::Junk(time) => (time, home()),
-                // A flood comes in by one door, if that one takes the group.
-                Birth::Spam(time, flood) => match *doors[flood].get_or_insert_with(&mut home) {
-                    door if self.world.wants[door][article] => (time, door),
-                    _ => (time, FOUNDER),
-                },
+    /// Schedules the arrival of each post, spam and article of junk at its first node.
+    fn add_posts(&mut self) {
+        let mut flood_entries = vec![None; self.world.scenario.flood.len()];
+        for (article, &kind) in self.world.script.clone().kinds.iter().enumerate() {
+            let (time, node) = match kind {
+                ArticleKind::History | ArticleKind::Cancel => continue,
+                ArticleKind::Post(time) | ArticleKind::Junk(time) => (time, self.pick_entry_node(article)),
+                ArticleKind::Spam(time, flood) => {
+                    // A flood enters at one node. Spam in a group that this node does not want goes to the founder.
+                    let entry = match flood_entries[flood] {
+                        Some(entry) => entry,
+                        None => self.pick_entry_node(article),
+                    };
+                    flood_entries[flood] = Some(entry);
+                    (time, if self.world.wants[entry][article] { entry } else { FOUNDER })
+                }
             };
             self.at(time, move |world| async move {
                 world.admit(node, &when_running(&world, node).await.site, &[article], Route::Feed)
@@ -96,22 +125,27 @@ impl Events {
         }
     }
 
-    fn some_nodes(&mut self, share: Share) -> Vec<usize> {
-        let nodes = self.world.parts.len();
+    fn pick_entry_node(&mut self, article: usize) -> usize {
+        self.world.entry_nodes(article).choose(&mut self.random).copied().unwrap_or(FOUNDER)
+    }
+
+    fn pick_nodes(&mut self, share: Share) -> Vec<usize> {
+        let nodes = self.world.profiles.len();
         index::sample(&mut self.random, nodes, share.of(nodes)).into_vec()
     }
 
-    fn partition(&mut self, number: usize, outage: &Outage) {
-        let (nodes, lasts) = (self.some_nodes(outage.share), outage.lasts.0);
+    fn add_partition(&mut self, number: usize, outage: &Outage) {
+        let nodes = self.pick_nodes(outage.share);
+        let lasts = outage.lasts.0;
         self.at(outage.at.0, move |world| async move {
-            world.net.cross(number, &nodes);
+            world.net.switch_sides(number, &nodes);
             sleep(lasts).await;
-            world.net.cross(number, &nodes);
+            world.net.switch_sides(number, &nodes);
             Ok(())
         });
     }
 
-    fn absence(&mut self, node: usize, at: Duration, lasts: Duration) {
+    fn add_absence(&mut self, node: usize, at: Duration, lasts: Duration) {
         self.at(at, move |world| async move {
             world.switch_off(node).await?;
             sleep(lasts.max(SHORTEST_OUTAGE)).await;
@@ -119,29 +153,31 @@ impl Events {
         });
     }
 
-    fn crash(&mut self, outage: &Outage) {
-        self.some_nodes(outage.share).into_iter().for_each(|node| self.absence(node, outage.at.0, outage.lasts.0));
+    fn add_crashes(&mut self, outage: &Outage) {
+        for node in self.pick_nodes(outage.share) {
+            self.add_absence(node, outage.at.0, outage.lasts.0);
+        }
     }
 
-    fn churn(&mut self, outage: &Outage) {
+    fn add_churn(&mut self, outage: &Outage) {
         let slot = outage.lasts.0 / ABSENCES;
-        for node in self.some_nodes(outage.share) {
+        for node in self.pick_nodes(outage.share) {
             for n in 0..ABSENCES {
                 let lasts = slot.mul_f64(self.random.random_range(0.0..0.67));
                 let at = outage.at.0 + slot * n + (slot - lasts).mul_f64(self.random.random());
-                self.absence(node, at, lasts);
+                self.add_absence(node, at, lasts);
             }
         }
     }
 
-    /// Of any articles, also those that are still to be written.
-    fn takedowns(&mut self, burst: &Burst) {
+    /// Schedules the founder's takedowns. They may be of any articles, even ones that have not been written yet.
+    fn add_takedowns(&mut self, burst: &Burst) {
         let all = self.world.script.articles.len();
         for article in index::sample(&mut self.random, all, burst.articles.0.min(all)) {
-            let time = burst.at.0 + burst.lasts.0.mul_f64(self.random.random());
+            let time = burst.time_at(self.random.random());
             self.at(time, move |world| async move {
                 let founder = when_running(&world, FOUNDER).await;
-                let key = world.script.articles[article].0.key();
+                let key = world.script.articles[article].key();
                 world.clocks[FOUNDER].during(|| founder.site.take_down(key, false))?;
                 world.witness.lock().taken_down.insert(article);
                 announce_takedown(&world, FOUNDER, &founder, article)
@@ -149,10 +185,10 @@ impl Events {
         }
     }
 
-    fn wrong_clocks(&mut self, fault: &WrongClock) {
+    fn add_wrong_clocks(&mut self, fault: &WrongClock) {
         let &WrongClock { at, lasts, share, by } = fault;
-        for node in self.some_nodes(share) {
-            self.absence(node, at.0, SHORTEST_OUTAGE);
+        for node in self.pick_nodes(share) {
+            self.add_absence(node, at.0, SHORTEST_OUTAGE);
             self.at(at.0, move |world| async move {
                 world.clocks[node].step(by.0);
                 sleep(lasts.0).await;
@@ -162,38 +198,44 @@ impl Events {
         }
     }
 
-    /// One node other than the founder, which nobody trusts, tells the members that articles are taken down.
-    fn censor(&mut self, burst: &Burst) {
-        let censor = self.random.random_range(FOUNDER + 1..self.world.parts.len());
+    /// Schedules false takedowns: a node that nobody trusts tells the members that some articles are taken down.
+    fn add_censor(&mut self, burst: &Burst) {
+        let censor = self.random.random_range(FOUNDER + 1..self.world.profiles.len());
         let all = self.world.script.articles.len();
         for article in index::sample(&mut self.random, all, burst.articles.0.min(all)) {
-            let time = burst.at.0 + burst.lasts.0.mul_f64(self.random.random());
+            let time = burst.time_at(self.random.random());
             self.at(time, move |world| async move {
                 announce_takedown(&world, censor, &when_running(&world, censor).await, article)
             });
         }
     }
 
-    fn forgeries(&mut self) {
+    fn add_forgeries(&mut self) {
         for (&real, forgery) in &self.world.script.clone().forgeries {
-            let door = self.world.homes_for(real).choose(&mut self.random).copied().unwrap_or(FOUNDER);
+            let entry = self.pick_entry_node(real);
             let pause = FORGERS_PAUSES.choose(&mut self.random).copied().unwrap_or_default();
             self.at(forgery.time, move |world| async move {
                 let forgery = &world.script.forgeries[&real];
-                world.give(door, &when_running(&world, door).await.site, [&forgery.text], Route::Feed)?;
+                world.admit_unwitnessed(
+                    entry,
+                    &when_running(&world, entry).await.site,
+                    [&forgery.text],
+                    Route::Feed,
+                )?;
                 sleep(pause).await;
-                world.admit(door, &when_running(&world, door).await.site, &[forgery.cancel], Route::Feed)
+                world.admit(entry, &when_running(&world, entry).await.site, &[forgery.cancel], Route::Feed)
             });
         }
     }
 }
 
-fn announce_takedown(world: &World, node: usize, running: &Running, article: usize) -> Result<(), Error> {
+fn announce_takedown(world: &World, node: usize, running: &RunningNode, article: usize) -> Result<(), Error> {
     let Some((federation, _)) = &running.member else { return Ok(()) };
-    Ok(world.clocks[node].during(|| federation.share_takedown(world.script.articles[article].0.key()))?)
+    Ok(world.clocks[node].during(|| federation.share_takedown(world.script.articles[article].key()))?)
 }
 
-async fn when_running(world: &World, node: usize) -> Running {
+/// Waits until a node is running, and returns it.
+async fn when_running(world: &World, node: usize) -> RunningNode {
     loop {
         match world.running(node) {
             Some(running) => return running,
@@ -202,26 +244,33 @@ async fn when_running(world: &World, node: usize) -> Running {
     }
 }
 
-/// Asks one member after another for a ticket, until it is in. It gives up if it has no neighbour who could let it in.
+/// Has a newcomer get a ticket from one member after another, until it has joined. It gives up at once if it can reach
+/// no member who could invite it.
 async fn join(world: &World, node: usize, mut random: Random) -> Result<(), Error> {
-    let part = &world.parts[node];
+    let profile = &world.profiles[node];
+    if !profile.is_member {
+        return Ok(());
+    }
     let may_invite = |&other: &usize| {
-        let inviter = &world.parts[other];
-        inviter.is_member && inviter.kind.joins.is_none() && inviter.is_unlimited() && part.can_reach(other)
+        let inviter = &world.profiles[other];
+        inviter.is_member && !inviter.is_newcomer() && inviter.is_unlimited() && profile.can_reach(other)
     };
-    let inviters: Vec<_> = (0..world.parts.len()).filter(may_invite).collect();
-    while let Some(&inviter) = inviters.choose(&mut random).filter(|_| part.is_member) {
+    let inviters: Vec<_> = (0..world.profiles.len()).filter(may_invite).collect();
+    while let Some(&inviter) = inviters.choose(&mut random) {
         let Some((federation, mesh)) = when_running(world, node).await.member else { break };
         if !federation.members().is_empty() {
             world.witness.lock().joined.insert(node);
             break;
         }
         drop(federation);
-        let offer = Offer { grant: part.set_up().0, expires: now().plus(Time::DAY_S), uses: 1 };
-        let host = world.running(inviter).and_then(|running| running.member);
-        let ticket =
-            world.clocks[inviter].during(|| host.map(|(host, _)| host.invite(offer, Vec::new())).transpose())?;
-        let ((done, ended), wanted) = (oneshot::channel::<()>(), part.asks());
+        let offer = Offer { grant: profile.configured_grant(), expires: now().plus(Time::DAY_S), uses: 1 };
+        let mut ticket = None;
+        if let Some((inviters_federation, _)) = world.running(inviter).and_then(|running| running.member) {
+            ticket = Some(world.clocks[inviter].during(|| inviters_federation.invite(offer, Vec::new()))?);
+        }
+        let wanted = profile.requested_scope();
+        // The attempt runs as one of the node's tasks, so that a crash ends it. Either way `done` is dropped.
+        let (done, ended) = oneshot::channel::<()>();
         world.spawn_on(node, async move {
             if let Some(ticket) = ticket {
                 mesh.join(&ticket, &wanted, &|_| ()).await.ok();

@@ -2,35 +2,32 @@
 //!
 //! Read a [`Scenario`], [`run`] it, and draw a [`report`] of the [`Outcome`]s.
 
-mod cast;
 mod checks;
+mod error;
 mod events;
 mod hostile;
 mod network;
 mod outcome;
+mod profile;
+mod random;
 mod report;
 mod run;
 mod scenario;
 mod script;
 mod sweep;
+mod violation;
 mod witness;
 mod workload;
 mod world;
 
-pub use checks::{Check, Violation};
+pub use error::Error;
 pub use outcome::Outcome;
 pub use report::report;
-pub use run::{Error, run};
+pub use run::run;
 pub use scenario::{BUILT_IN, RANDOM, Scenario, Strategy, built_in};
 pub use sweep::sweep;
+pub use violation::{Check, Violation};
 pub use workload::Workload;
-
-type Random = rand::rngs::Xoshiro256PlusPlus;
-
-/// Each purpose draws apart from the others, so that every strategy meets the same articles and faults.
-fn random_for(purpose: &str, seed: u64) -> Random {
-    rand::SeedableRng::from_seed(blake3::derive_key(purpose, &seed.to_be_bytes()))
-}
 
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,4 @@
-//! The measurements of a run.
+//! Measures a finished run, and formats the figures.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +7,19 @@ use compeer_protocol::Edition;
 use serde::Serialize;
 
 use crate::{
-    Strategy, Violation,
     checks::Audit,
-    network::Cargo,
-    script::Birth,
-    witness::{Fate, Witness},
+    network::traffic::TrafficKind,
+    scenario::Strategy,
+    script::ArticleKind,
+    violation::Violation,
+    witness::{CopyState, Witness},
     world::World,
 };
 
-/// Of the curve of convergence.
+/// The number of steps in the curve of convergence.
 const POINTS: usize = 240;
 
-/// What came of one strategy. `docs/simulating.md` explains its JSON.
+/// The measurements of one run of a scenario with one strategy. `docs/simulating.md` explains their JSON form.
 #[derive(Debug, Serialize)]
 pub struct Outcome {
     pub(crate) strategy: Strategy,
@@ -28,7 +29,7 @@ pub struct Outcome {
     pub(crate) converged: bool,
     pub(crate) missing: u64,
     pub(crate) trace_hash: String,
-    /// The first few of each check.
+    /// The checks that failed, with the first few failures of each.
     pub violations: Vec<Violation>,
     simulated_s: u64,
     last_arrival_s: f64,
@@ -38,18 +39,19 @@ pub struct Outcome {
     /// How many articles have each number of copies.
     pub(crate) copies: BTreeMap<usize, u64>,
     pub(crate) spam: Spam,
-    /// Seconds, and the share of the copies due by then that were there.
+    /// The curve of convergence. Each point is a time in seconds, and the share of the copies due by then that had
+    /// arrived.
     pub(crate) convergence: Vec<(f64, f64)>,
 }
 
-/// From a post's acknowledgement to each further copy.
+/// Statistics of the time from a post's first acknowledgement to its arrival at each other node.
 #[derive(Debug, Serialize)]
 pub(crate) struct Delays {
     median: u32,
     p90: u32,
     p99: u32,
     max: u32,
-    /// From 0 to 100.
+    /// Every percentile of the delays, from the 0th to the 100th.
     pub(crate) percentiles: Vec<u32>,
 }
 
@@ -62,7 +64,7 @@ pub(crate) struct Bytes {
     pub(crate) handshakes: u64,
 }
 
-/// Of the average node, how many spams each edition holds.
+/// How many spams were posted, and how many each edition holds at the average node.
 #[derive(Debug, Serialize)]
 pub(crate) struct Spam {
     pub(crate) posted: usize,
@@ -70,56 +72,82 @@ pub(crate) struct Spam {
     pub(crate) ever: BTreeMap<Edition, f64>,
 }
 
+/// The times of all the copies that nodes are due, in milliseconds from the start of the run. Each list is sorted.
+#[derive(Default)]
+struct CopyTimes {
+    /// When each copy became due: once the article had been written and the node had started.
+    due: Vec<u32>,
+    /// When each copy arrived, for those that did.
+    arrived: Vec<u32>,
+    /// How long each copy of a post took to arrive, at the nodes that had started before it was written.
+    delays: Vec<u32>,
+}
+
+impl CopyTimes {
+    fn of(world: &World, witness: &Witness) -> Self {
+        let mut times = Self::default();
+        Audit { world, witness }.each_due(|node, article| times.add(world, witness, node, article));
+        times.due.sort_unstable();
+        times.arrived.sort_unstable();
+        times.delays.sort_unstable();
+        times
+    }
+
+    fn add(&mut self, world: &World, witness: &Witness, node: usize, article: usize) {
+        let (written, first_node) = witness.first_stored[article].unwrap_or_default();
+        let written_ms = written.as_millis() as u32;
+        let started_ms = world.profiles[node].kind.joins.unwrap_or_default().0.as_millis() as u32;
+        self.due.push(written_ms.max(started_ms));
+        let copy = witness.copies[node][article];
+        if copy.state == CopyState::Absent {
+            return;
+        }
+        self.arrived.push(copy.arrived_ms.max(started_ms));
+        let is_post = matches!(world.script.kinds[article], ArticleKind::Post(_));
+        if is_post && node != first_node && started_ms <= written_ms {
+            self.delays.push(copy.arrived_ms - written_ms);
+        }
+    }
+}
+
 impl Outcome {
     pub(crate) fn of(world: &World) -> Self {
-        let (witness, articles) = (&*world.witness.lock(), &world.script.articles);
-        let (mut due, mut arrived, mut delays) = (Vec::new(), Vec::new(), Vec::new());
-        Audit { world, witness }.each_due(|node, article| {
-            let (copy, (born, home)) = (witness.copies[node][article], witness.births[article].unwrap_or_default());
-            let born_ms = born.as_millis() as u32;
-            let there_ms = world.parts[node].kind.joins.unwrap_or_default().0.as_millis() as u32;
-            due.push(born_ms.max(there_ms));
-            if copy.fate != Fate::Absent {
-                arrived.push(copy.arrived_ms.max(there_ms));
-                let is_timed = matches!(articles[article].1, Birth::Post(_)) && node != home && there_ms <= born_ms;
-                delays.extend(is_timed.then(|| copy.arrived_ms - born_ms));
-            }
-        });
-        [&mut due, &mut arrived, &mut delays].into_iter().for_each(|times| times.sort_unstable());
+        let witness = &*world.witness.lock();
+        let CopyTimes { due, arrived, delays } = CopyTimes::of(world, witness);
         let last_ms = arrived.last().copied().unwrap_or_default();
-        let (bytes, relayed_bytes) = world.net.with_traffic(|traffic| (traffic.bytes, traffic.relayed));
-        let of = |cargo: Cargo| bytes[cargo as usize];
+        let traffic = world.net.traffic();
         Self {
             strategy: world.strategy,
             seed: world.scenario.seed,
-            nodes: world.parts.len(),
-            articles: articles.len(),
+            nodes: world.profiles.len(),
+            articles: world.script.articles.len(),
             converged: due.len() == arrived.len(),
             missing: (due.len() - arrived.len()) as u64,
             trace_hash: world.net.trace_hash(),
             violations: witness.violations.clone(),
-            simulated_s: world.net.clock().as_secs(),
+            simulated_s: world.net.elapsed().as_secs(),
             last_arrival_s: f64::from(last_ms) / 1000.0,
             delay_ms: Delays::of(&delays),
             bytes: Bytes {
-                articles: of(Cargo::Articles),
-                reconcile: of(Cargo::Reconcile),
-                news: of(Cargo::News),
-                notices: of(Cargo::Notices),
-                handshakes: of(Cargo::Handshakes),
+                articles: traffic.bytes_of(TrafficKind::Articles),
+                reconcile: traffic.bytes_of(TrafficKind::Reconcile),
+                news: traffic.bytes_of(TrafficKind::News),
+                notices: traffic.bytes_of(TrafficKind::Notices),
+                handshakes: traffic.bytes_of(TrafficKind::Handshakes),
             },
-            relayed_bytes,
-            copies: copies(witness),
+            relayed_bytes: traffic.relayed,
+            copies: articles_by_copy_count(witness),
             spam: Spam::of(world, witness),
             convergence: convergence(&due, &arrived, last_ms.max(world.scenario.duration.0.as_millis() as u32)),
         }
     }
 
-    /// The main figures for a person, each with its name.
+    /// Returns the main figures, each with its name, formatted for a person to read.
     pub fn figures(&self) -> Vec<(&'static str, String)> {
         let size = |bytes: u64| ByteSize(bytes).display().si().to_string();
-        let delay =
-            |pick: fn(&Delays) -> u32| self.delay_ms.as_ref().map_or("-".into(), |delays| span(pick(delays).into()));
+        let delay = |pick: fn(&Delays) -> u32| {
+            self.delay_ms.as_ref().map_or("-".into(), |delays| format_duration(pick(delays).into()))
+        };
         let Bytes { articles, reconcile, news, notices, handshakes } = self.bytes;
         let converged = match (self.converged, self.strategy) {
             (true, _) => "yes",
@@ -130,7 +158,7 @@ impl Outcome {
             ("Strategy", self.strategy.title().into()),
             ("Converged", converged.into()),
             ("Copies missing", self.missing.to_string()),
-            ("Last arrival", span(self.last_arrival_s * 1000.0)),
+            ("Last arrival", format_duration(self.last_arrival_s * 1000.0)),
             ("Delay, median", delay(|delays| delays.median)),
             ("Delay, 99th percentile", delay(|delays| delays.p99)),
             ("Fewest copies", self.copies.keys().next().map_or("-".into(), usize::to_string)),
@@ -146,14 +174,14 @@ impl Outcome {
         figures
     }
 
-    /// What was run, for a person.
+    /// Returns one line that says what was run: the numbers of nodes and articles, and the seed.
     pub fn setting(&self) -> String {
         format!("{} nodes, {} articles, seed {}", self.nodes, self.articles, self.seed)
     }
 }
 
-/// In the unit that suits it.
-pub(crate) fn span(ms: f64) -> String {
+/// Formats a number of milliseconds in the largest unit that it reaches, such as `1.5 min`.
+pub(crate) fn format_duration(ms: f64) -> String {
     let units = [(3_600_000.0, "h"), (60_000.0, "min"), (1000.0, "s")];
     let (size, unit) = units.into_iter().find(|&(size, _)| ms >= size).unwrap_or((1.0, "ms"));
     format!("{} {unit}", (ms / size * 10.0).round() / 10.0)
@@ -168,16 +196,22 @@ fn convergence(due: &[u32], arrived: &[u32], end_ms: u32) -> Vec<(f64, f64)> {
     (0..=POINTS).map(point).collect()
 }
 
-fn copies(witness: &Witness) -> BTreeMap<usize, u64> {
-    let (mut counts, mut histogram) = (vec![0; witness.births.len()], BTreeMap::new());
+/// Returns how many articles have each number of copies. Articles that were taken down are left out.
+fn articles_by_copy_count(witness: &Witness) -> BTreeMap<usize, u64> {
+    let mut counts = vec![0; witness.article_count()];
     for copies in &witness.copies {
-        counts
-            .iter_mut()
-            .zip(copies)
-            .for_each(|(count, copy)| *count += usize::from(matches!(copy.fate, Fate::Held(_))));
+        for (count, copy) in counts.iter_mut().zip(copies) {
+            if matches!(copy.state, CopyState::Held(_)) {
+                *count += 1;
+            }
+        }
     }
-    let kept = counts.into_iter().enumerate().filter(|(article, _)| !witness.taken_down.contains(article));
-    kept.for_each(|(_, count)| *histogram.entry(count).or_default() += 1);
+    let mut histogram = BTreeMap::new();
+    for (article, count) in counts.into_iter().enumerate() {
+        if !witness.taken_down.contains(&article) {
+            *histogram.entry(count).or_default() += 1;
+        }
+    }
     histogram
 }
 
@@ -192,11 +226,11 @@ impl Delays {
 impl Spam {
     fn of(world: &World, witness: &Witness) -> Self {
         let spam: Vec<_> =
-            (0..witness.births.len()).filter(|&n| matches!(world.script.articles[n].1, Birth::Spam(..))).collect();
+            (0..witness.article_count()).filter(|&n| matches!(world.script.kinds[n], ArticleKind::Spam(..))).collect();
         let copies = || witness.copies.iter().flat_map(|copies| spam.iter().map(|&article| copies[article]));
         let mean = |count: usize| count as f64 / witness.copies.len() as f64;
         let at_end = |edition: Edition| {
-            copies().filter(|copy| matches!(copy.fate, Fate::Held(own) if edition.holds(own))).count()
+            copies().filter(|copy| matches!(copy.state, CopyState::Held(own) if edition.holds(own))).count()
         };
         let ever =
             |edition: Edition| copies().filter(|copy| copy.narrowest.is_some_and(|own| edition.holds(own))).count();

@@ -1,4 +1,5 @@
-//! The articles of a run, and when each is written.
+//! The script of a run: all its articles, and when each is written. The rest of the simulator names an article by its
+//! index in the script.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -11,106 +12,167 @@ use compeer_protocol::{Article, Day, GroupName, Scope, ShortKey, Time};
 use compeer_store::import::{Import, Options};
 use rand::{RngExt, seq::IndexedRandom};
 
-use crate::{Error, Scenario, Workload, hostile, random_for};
+use crate::{
+    error::Error,
+    hostile,
+    random::{Random, random_for},
+    scenario::{Burst, Scenario},
+    workload::Workload,
+};
 
-/// When every run starts: 2020-01-01, where a generated history ends.
+/// The wall-clock time at which every run starts: 2020-01-01, which is when a generated history ends.
 pub(crate) const START: Time = Time(1_577_836_800);
 
+/// What an article is for. The durations say when it is written, counted from the start of the run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Birth {
+pub(crate) enum ArticleKind {
+    /// Some nodes hold the article when the run starts.
     History,
     Post(Duration),
-    /// With the number of its flood.
+    /// The article is spam, of the scenario's flood that has this index.
     Spam(Duration, usize),
     Junk(Duration),
-    /// It follows its [`Forgery`].
+    /// The article cancels a [`Forgery`], and is sent some time after it.
     Cancel,
 }
 
-/// Other text under the Message-ID of a post, which the forger then cancels.
+/// An article with other text under the Message-ID of a real post. Its forger later cancels it.
 pub(crate) struct Forgery {
     pub(crate) text: Article,
     pub(crate) time: Duration,
-    /// The cancel's place in the list of articles.
+    /// The index of the forger's cancel in the script.
     pub(crate) cancel: usize,
 }
 
+#[derive(Default)]
 pub(crate) struct Script {
-    pub(crate) articles: Vec<(Article, Birth)>,
+    pub(crate) articles: Vec<Article>,
+    /// The kind of each article, in the order of `articles`.
+    pub(crate) kinds: Vec<ArticleKind>,
+    /// The groups of the history and the posts, sorted.
     pub(crate) groups: Vec<GroupName>,
-    /// By the place of the real article.
+    /// The forgeries, by the index of the real article.
     pub(crate) forgeries: BTreeMap<usize, Forgery>,
-    /// Each article's place in the list.
-    pub(crate) places: HashMap<ShortKey, usize>,
-    /// Each article's day, and the places of its groups.
+    /// Each article's index, by its key.
+    pub(crate) by_key: HashMap<ShortKey, usize>,
+    /// For each article, its day and the indices of its groups in `groups`.
     filed: Vec<(Day, Vec<usize>)>,
 }
 
 impl Script {
     pub(crate) fn of(scenario: &Scenario) -> Result<Self, Error> {
-        let (load, random) = (&scenario.workload, &mut random_for("script", scenario.seed));
-        let mut times: Vec<_> = (0..load.posts.0).map(|_| scenario.duration.0.mul_f64(random.random())).collect();
-        times.sort_unstable();
-        let written = match &load.archive {
-            Some(path) => replay(path, load.history.0 + load.posts.0)?,
-            None => {
-                let mut workload = Workload::new(scenario.seed, load.history.0 as u64).varied(load.groups.0);
-                let mut texts: Vec<_> = workload.by_ref().collect();
-                texts.extend(times.iter().map(|&time| workload.write(clock(time))));
-                texts.into_iter().map(parse).collect()
-            }
+        let random = &mut random_for("script", scenario.seed);
+        let mut script = Self::default();
+        script.add_history_and_posts(scenario, random)?;
+        script.list_groups();
+        for (flood, burst) in scenario.flood.iter().enumerate() {
+            script.add_flood(flood, burst.get_ref(), random);
+        }
+        for burst in &scenario.junk {
+            script.add_junk(burst.get_ref(), random);
+        }
+        for burst in &scenario.forgery {
+            script.add_forgeries(burst.get_ref(), random);
+        }
+        script.build_lookups();
+        Ok(script)
+    }
+
+    fn add(&mut self, article: Article, kind: ArticleKind) {
+        self.articles.push(article);
+        self.kinds.push(kind);
+    }
+
+    fn add_history_and_posts(&mut self, scenario: &Scenario, random: &mut Random) -> Result<(), Error> {
+        let load = &scenario.workload;
+        let mut post_times = Vec::new();
+        for _ in 0..load.posts.0 {
+            post_times.push(scenario.duration.0.mul_f64(random.random()));
+        }
+        post_times.sort_unstable();
+        let articles = match &load.archive {
+            Some(path) => oldest_in_archive(path, load.history.0 + load.posts.0)?,
+            None => generate(scenario, &post_times),
         };
-        let history = std::iter::repeat_n(Birth::History, written.len().saturating_sub(times.len()));
-        let mut articles: Vec<_> = written.into_iter().zip(history.chain(times.into_iter().map(Birth::Post))).collect();
-        let groups: BTreeSet<_> = articles.iter().flat_map(|(article, _)| article.groups()).cloned().collect();
-        let groups =
-            if groups.is_empty() { vec!["junk".parse().expect("it is a name")] } else { Vec::from_iter(groups) };
-        for (flood, burst) in scenario.flood.iter().map(|burst| burst.get_ref()).enumerate() {
-            for n in 0..burst.articles.0 {
-                let time = burst.at.0 + burst.lasts.0.mul_f64(n as f64 / burst.articles.0 as f64);
-                let group = groups.choose(random).expect("there is one");
-                articles.push((parse(spam(flood, n, group, clock(time))), Birth::Spam(time, flood)));
-            }
+        // An archive may have fewer articles than were asked for. It is then the history that is cut short first.
+        let history = std::iter::repeat_n(ArticleKind::History, articles.len().saturating_sub(post_times.len()));
+        let posts = post_times.into_iter().map(ArticleKind::Post);
+        for (article, kind) in articles.into_iter().zip(history.chain(posts)) {
+            self.add(article, kind);
         }
-        for burst in scenario.junk.iter().map(|burst| burst.get_ref()) {
-            for _ in 0..burst.articles.0 {
-                let time = burst.at.0 + burst.lasts.0.mul_f64(random.random());
-                let group = groups.choose(random).expect("there is one");
-                articles.push((hostile::junk(articles.len(), group, clock(time)), Birth::Junk(time)));
-            }
+        Ok(())
+    }
+
+    /// Fills `groups` from the articles so far. The list is never empty, so that spam and junk have a group to go to.
+    fn list_groups(&mut self) {
+        let groups: BTreeSet<_> = self.articles.iter().flat_map(Article::groups).cloned().collect();
+        self.groups = Vec::from_iter(groups);
+        if self.groups.is_empty() {
+            self.groups.push("junk".parse().expect("it is a name"));
         }
-        let posts: Vec<_> = (0..articles.len()).filter(|&n| matches!(articles[n].1, Birth::Post(_))).collect();
-        let mut forgeries = BTreeMap::new();
-        for burst in scenario.forgery.iter().map(|burst| burst.get_ref()) {
-            let unforged: Vec<_> = posts.iter().copied().filter(|post| !forgeries.contains_key(post)).collect();
-            for &post in unforged.sample(random, burst.articles.0) {
-                let (text, cancel) = hostile::forgery(&articles[post].0, articles.len());
-                let time = burst.at.0 + burst.lasts.0.mul_f64(random.random());
-                forgeries.insert(post, Forgery { text, time, cancel: articles.len() });
-                articles.push((cancel, Birth::Cancel));
-            }
+    }
+
+    fn add_flood(&mut self, flood: usize, burst: &Burst, random: &mut Random) {
+        for n in 0..burst.articles.0 {
+            let time = burst.time_at(n as f64 / burst.articles.0 as f64);
+            let group = self.groups.choose(random).expect("there is one");
+            self.add(parse(spam(flood, n, group, wall_time(time))), ArticleKind::Spam(time, flood));
         }
-        let places = articles.iter().enumerate().map(|(n, (article, _))| (article.key().short(), n)).collect();
-        let filed = (articles.iter())
-            .map(|(article, _)| {
-                (article.day(), article.groups().iter().flat_map(|name| groups.binary_search(name)).collect())
-            })
-            .collect();
-        Ok(Self { articles, groups, forgeries, places, filed })
+    }
+
+    fn add_junk(&mut self, burst: &Burst, random: &mut Random) {
+        for _ in 0..burst.articles.0 {
+            let time = burst.time_at(random.random());
+            let group = self.groups.choose(random).expect("there is one");
+            self.add(hostile::junk(self.articles.len(), group, wall_time(time)), ArticleKind::Junk(time));
+        }
+    }
+
+    fn add_forgeries(&mut self, burst: &Burst, random: &mut Random) {
+        let is_unforged_post =
+            |n: &usize| matches!(self.kinds[*n], ArticleKind::Post(_)) && !self.forgeries.contains_key(n);
+        let unforged: Vec<_> = (0..self.articles.len()).filter(is_unforged_post).collect();
+        for &post in unforged.sample(random, burst.articles.0) {
+            let (text, cancel) = hostile::forgery(&self.articles[post], self.articles.len());
+            let time = burst.time_at(random.random());
+            self.forgeries.insert(post, Forgery { text, time, cancel: self.articles.len() });
+            self.add(cancel, ArticleKind::Cancel);
+        }
+    }
+
+    /// Fills `by_key` and `filed`, once all the articles have been added.
+    fn build_lookups(&mut self) {
+        for (index, article) in self.articles.iter().enumerate() {
+            self.by_key.insert(article.key().short(), index);
+            let groups = article.groups().iter().filter_map(|name| self.groups.binary_search(name).ok()).collect();
+            self.filed.push((article.day(), groups));
+        }
     }
 
     pub(crate) fn key(&self, article: usize) -> ShortKey {
-        self.articles[article].0.key().short()
+        self.articles[article].key().short()
     }
 
-    /// For each article, whether its day and one of its groups are in the scope.
+    /// Returns, for each article, whether its day and at least one of its groups are in the scope.
     pub(crate) fn within(&self, scope: &Scope) -> Vec<bool> {
         let has_group: Vec<_> = self.groups.iter().map(|group| scope.has_group(group)).collect();
         self.filed.iter().map(|(day, groups)| scope.has_day(*day) && groups.iter().any(|&n| has_group[n])).collect()
     }
 }
 
-fn clock(time: Duration) -> Time {
+/// Generates the scenario's history, and then one post for each of the times.
+fn generate(scenario: &Scenario, post_times: &[Duration]) -> Vec<Article> {
+    let load = &scenario.workload;
+    let mut workload = Workload::new(scenario.seed, load.history.0 as u64).varied(load.groups.0);
+    let mut articles: Vec<_> = workload.by_ref().map(parse).collect();
+    for &time in post_times {
+        articles.push(parse(workload.write(wall_time(time))));
+    }
+    articles
+}
+
+/// Converts a time since the start of the run to the time on a correct wall clock.
+fn wall_time(time: Duration) -> Time {
     START.plus(time.as_secs() as i64)
 }
 
@@ -118,7 +180,8 @@ fn parse(text: String) -> Article {
     Article::parse(text.into_bytes()).expect("made-up articles are sound")
 }
 
-/// Every one has a new name and new words around the flood's link.
+/// Writes one spam of a flood. Each has a new author and slightly different words, but the same link as the rest of its
+/// flood.
 fn spam(flood: usize, n: usize, group: &GroupName, time: Time) -> String {
     format!(
         "Path: made-up.example!not-for-mail\nFrom: Seller {n} <seller{n}@flood{flood}.example>\nNewsgroups: {group}\n\
@@ -128,19 +191,26 @@ fn spam(flood: usize, n: usize, group: &GroupName, time: Time) -> String {
     )
 }
 
-/// The oldest distinct articles of an archive.
-fn replay(path: &Path, count: usize) -> Result<Vec<Article>, Error> {
+/// Reads up to `count` of the oldest articles of an archive, leaving out any that repeats a Message-ID.
+fn oldest_in_archive(path: &Path, count: usize) -> Result<Vec<Article>, Error> {
     let scratch = tempfile::tempdir()?;
     let sizes = Limits::default().sizes();
     let options = Options { groups: Default::default(), sizes, unescape_from: false, keep_numbers: false };
     let mut import = Import::new(scratch.path(), options);
-    import.files(path).try_for_each(|file| import.read_file(&file?, &|_| ()))?;
-    let (mut articles, mut seen) = (Vec::new(), HashSet::new());
+    for file in import.files(path) {
+        import.read_file(&file?, &|_| ())?;
+    }
+    let mut articles = Vec::new();
+    let mut seen = HashSet::new();
     for waiting in import.finish()?.1 {
         if articles.len() == count {
             break;
         }
-        articles.extend(Article::parse(waiting?.bytes).ok().filter(|article| seen.insert(article.key())));
+        let Ok(article) = Article::parse(waiting?.bytes) else { continue };
+        let is_new = seen.insert(article.key());
+        if is_new {
+            articles.push(article);
+        }
     }
     if articles.is_empty() { Err(Error::EmptyArchive(path.to_owned())) } else { Ok(articles) }
 }

@@ -13,13 +13,12 @@ fn outcome(text: &str, strategy: Strategy) -> Outcome {
 }
 
 fn random(seed: u64) -> Result<Scenario, String> {
-    Scenario::parse(&built_in(RANDOM, seed).unwrap()).map(|mut scenario| {
-        scenario.seed = seed;
-        scenario
-    })
+    let mut scenario = Scenario::parse(&built_in(RANDOM, seed).unwrap())?;
+    scenario.seed = seed;
+    Ok(scenario)
 }
 
-/// With only outages, spam and takedowns for faults.
+/// Returns the seed's random scenario with no faults but outages, spam and takedowns.
 fn without_malice(seed: u64) -> Result<Scenario, String> {
     let mut scenario = random(seed)?;
     scenario.clock.clear();
@@ -94,11 +93,11 @@ fn a_short_sweep_passes() {
 
 #[test]
 fn seeds_that_have_shown_faults_pass() {
-    // A member that withholds was asked again every minute.
+    // With this seed, a member that withholds articles must not be asked again every minute.
     let asked_too_often = [944];
-    // Two newcomers whom nobody could introduce were expected to sync.
+    // With these seeds, no member can introduce two newcomers to each other, so they must not be expected to sync.
     let strangers = [1255, 1672, 1723];
-    // They met all the same, and the run ended before what they exchanged had gone further.
+    // With this seed, two such newcomers meet all the same, and the run must last until what they exchange has spread.
     let ended_early = [1097];
     for seed in asked_too_often.into_iter().chain(strangers).chain(ended_early) {
         assert_eq!(sweep(seed..seed + 1, &without_malice, &|| ()), []);

@@ -1,4 +1,5 @@
-//! Follows what every node holds, and notes what must never happen. It knows nothing of the faults.
+//! The witness follows which articles every node holds, and records any change that must never happen. It knows nothing
+//! of the faults that a scenario injects.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -9,144 +10,178 @@ use std::{
 use compeer_protocol::{Article, Edition, Scope, ShortKey};
 use compeer_store::{Found, Mark, Result, Store, View};
 
-use crate::{Check, Violation, cast::Part, script::Script};
+use crate::{
+    profile::NodeProfile,
+    script::Script,
+    violation::{Check, Violation},
+};
 
-/// The source of the articles that the simulator itself gives to nodes.
+/// The name of the source of the articles that the simulator itself gives to nodes.
 pub(crate) const OUTSIDE: &str = "outside";
-/// Of each check.
+/// The most violations that are recorded for each check.
 const MAX_VIOLATIONS: usize = 5;
 
+/// Whether a node has an article.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum CopyState {
     #[default]
     Absent,
     Held(Edition),
     Removed,
 }
 
-/// One article at one node.
+/// What the witness knows of one article at one node.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Copy {
-    pub(crate) fate: Fate,
-    /// The narrowest edition that has ever held it there.
+pub(crate) struct NodeCopy {
+    pub(crate) state: CopyState,
+    /// The narrowest edition that has ever held the article at this node.
     pub(crate) narrowest: Option<Edition>,
     pub(crate) arrived_ms: u32,
-    /// Whether a forgery is served in its place.
+    /// Whether the node serves a forgery under the article's Message-ID.
     pub(crate) is_forged: bool,
 }
 
 pub(crate) struct Witness {
     script: Arc<Script>,
-    parts: Arc<[Part]>,
-    /// Each node, by the names that it has as a source.
+    profiles: Arc<[NodeProfile]>,
+    /// Each node's index, by the names under which other nodes record it as a source: its NNTP name, and the start of
+    /// its id.
     senders: HashMap<String, usize>,
-    /// By node and article.
-    pub(crate) copies: Vec<Vec<Copy>>,
-    /// When and where each article was first acknowledged.
-    pub(crate) births: Vec<Option<(Duration, usize)>>,
+    /// The state of each article at each node, indexed by node and then by article.
+    pub(crate) copies: Vec<Vec<NodeCopy>>,
+    /// For each article, when and at which node it was first acknowledged.
+    pub(crate) first_stored: Vec<Option<(Duration, usize)>>,
+    /// The articles that the founder has taken down.
     pub(crate) taken_down: BTreeSet<usize>,
-    /// Newcomers that have become members.
+    /// The newcomers that have become members.
     pub(crate) joined: BTreeSet<usize>,
     pub(crate) violations: Vec<Violation>,
 }
 
 impl Witness {
-    pub(crate) fn new(script: Arc<Script>, parts: Arc<[Part]>) -> Self {
-        let names =
-            |(node, part): (usize, &Part)| [(part.name.to_string(), node), (part.id.to_string()[..32].into(), node)];
+    pub(crate) fn new(script: Arc<Script>, profiles: Arc<[NodeProfile]>) -> Self {
+        let mut senders = HashMap::new();
+        for (node, profile) in profiles.iter().enumerate() {
+            senders.insert(profile.name.to_string(), node);
+            senders.insert(profile.id.to_string()[..32].to_owned(), node);
+        }
         Self {
-            senders: parts.iter().enumerate().flat_map(names).collect(),
-            copies: vec![vec![Copy::default(); script.articles.len()]; parts.len()],
-            births: vec![None; script.articles.len()],
+            senders,
+            copies: vec![vec![NodeCopy::default(); script.articles.len()]; profiles.len()],
+            first_stored: vec![None; script.articles.len()],
             taken_down: BTreeSet::new(),
             joined: BTreeSet::new(),
             violations: Vec::new(),
             script,
-            parts,
+            profiles,
         }
     }
 
-    pub(crate) fn object(&mut self, check: Check, time: Duration, node: usize, what: String) {
+    pub(crate) fn article_count(&self) -> usize {
+        self.script.articles.len()
+    }
+
+    /// Records a violation. `what` completes a sentence whose subject is the node.
+    pub(crate) fn report(&mut self, check: Check, time: Duration, node: usize, what: String) {
         if self.violations.iter().filter(|old| old.check == check).count() < MAX_VIOLATIONS {
-            self.violations
-                .push(Violation { check, detail: format!("at {:.3} s, node {node} {what}", time.as_secs_f64()) });
+            let detail = format!("at {:.3} s, node {node} {what}", time.as_secs_f64());
+            self.violations.push(Violation { check, detail });
         }
     }
 
+    /// Records that a node has stored an article which the simulator gave it, and so must not lose it.
     pub(crate) fn note_acknowledged(&mut self, node: usize, article: usize, time: Duration) {
-        self.births[article].get_or_insert((time, node));
+        self.first_stored[article].get_or_insert((time, node));
         let copy = &mut self.copies[node][article];
-        (copy.fate, copy.arrived_ms) = (Fate::Held(Edition::Raw), time.as_millis() as u32);
+        copy.state = CopyState::Held(Edition::Raw);
+        copy.arrived_ms = time.as_millis() as u32;
     }
 
-    /// Looks at what has changed after a mark, and gives the next.
+    /// Inspects the articles that have changed at a node since a mark in its log, and returns the mark to go on from.
     pub(crate) fn follow(&mut self, node: usize, store: &Arc<Store>, mark: Mark, time: Duration) -> Result<Mark> {
-        let ((keys, last), view) = (store.changes_after(mark, usize::MAX)?, store.view(Scope::of(Edition::Raw)));
-        keys.into_iter().try_for_each(|key| self.look(node, store, &view, key, time)).map(|()| last)
+        let (keys, last) = store.changes_after(mark, usize::MAX)?;
+        let view = store.view(Scope::of(Edition::Raw));
+        for key in keys {
+            self.inspect(node, store, &view, key, time)?;
+        }
+        Ok(last)
     }
 
-    /// Looks at all that a node has or should have.
+    /// Inspects every article that a node has, or was last seen to have or to have removed.
     pub(crate) fn review(&mut self, node: usize, store: &Arc<Store>, time: Duration) -> Result<()> {
         let view = store.view(Scope::of(Edition::Raw));
-        for article in 0..self.births.len() {
-            if self.copies[node][article].fate != Fate::Absent {
-                self.look(node, store, &view, self.script.key(article), time)?;
+        for article in 0..self.article_count() {
+            if self.copies[node][article].state != CopyState::Absent {
+                self.inspect(node, store, &view, self.script.key(article), time)?;
             }
         }
-        self.follow(node, store, Mark::default(), time).map(drop)
-    }
-
-    fn look(&mut self, node: usize, store: &Store, view: &View, key: ShortKey, time: Duration) -> Result<()> {
-        let mut found = view.find(key)?;
-        let Some(&article) = self.script.places.get(&key) else {
-            found.inspect(|_| self.object(Check::Leak, time, node, "took an article that nobody wrote".into()));
-            return Ok(());
-        };
-        let is_forged = match (&found, self.script.forgeries.get(&article)) {
-            (Some(found), Some(forgery)) => {
-                let text = Article::parse(view.read(found.handle)?.bytes);
-                text.is_ok_and(|text| text.content_hash() == forgery.text.content_hash())
-            }
-            _ => false,
-        };
-        self.copies[node][article].is_forged = is_forged;
-        if is_forged {
-            found = None;
-        }
-        let fate = match &found {
-            Some(found) => Fate::Held(found.edition),
-            None if !is_forged && store.knows(key)? => Fate::Removed,
-            None => Fate::Absent,
-        };
-        let copy = &mut self.copies[node][article];
-        let breach = match (std::mem::replace(&mut copy.fate, fate), found) {
-            (Fate::Held(_), None) if fate == Fate::Absent => Some((Check::Loss, "has lost")),
-            (Fate::Held(_) | Fate::Absent, None) if fate == Fate::Removed && !self.taken_down.contains(&article) => {
-                Some((Check::Loss, "refuses for good"))
-            }
-            (Fate::Removed, _) if fate != Fate::Removed => Some((Check::Removal, "has undone the removal of")),
-            (Fate::Absent, Some(found)) => {
-                copy.arrived_ms = time.as_millis() as u32;
-                (!self.may_have(node, article, view, &found)?).then_some((Check::Leak, "may not have been sent"))
-            }
-            _ => None,
-        };
-        if let Fate::Held(edition) = fate {
-            let narrowest = &mut self.copies[node][article].narrowest;
-            *narrowest = Some(narrowest.map_or(edition, |old| old.min(edition)));
-        }
-        if let Some((check, what)) = breach {
-            self.object(check, time, node, format!("{what} {}", self.script.articles[article].0.id()));
-        }
+        self.follow(node, store, Mark::default(), time)?;
         Ok(())
     }
 
-    /// Whether it is in the node's groups, and has been in its edition at the node that sent it.
+    /// Reads an article's state from a node's store, records it, and reports a change of state that must not happen.
+    fn inspect(&mut self, node: usize, store: &Store, view: &View, key: ShortKey, time: Duration) -> Result<()> {
+        let found = view.find(key)?;
+        let Some(&article) = self.script.by_key.get(&key) else {
+            if found.is_some() {
+                self.report(Check::Leak, time, node, "took an article that nobody wrote".into());
+            }
+            return Ok(());
+        };
+        let is_forged = match &found {
+            Some(found) => self.is_forgery(article, view, found)?,
+            None => false,
+        };
+        let genuine = if is_forged { None } else { found };
+        let state = match &genuine {
+            Some(found) => CopyState::Held(found.edition),
+            None if !is_forged && store.knows(key)? => CopyState::Removed,
+            None => CopyState::Absent,
+        };
+
+        let copy = &mut self.copies[node][article];
+        let previous = copy.state;
+        copy.state = state;
+        copy.is_forged = is_forged;
+        if let CopyState::Held(edition) = state {
+            copy.narrowest = Some(copy.narrowest.map_or(edition, |old| old.min(edition)));
+            if previous == CopyState::Absent {
+                copy.arrived_ms = time.as_millis() as u32;
+            }
+        }
+
+        let (check, what) = match (previous, state, &genuine) {
+            (CopyState::Held(_), CopyState::Absent, _) => (Check::Loss, "has lost"),
+            (CopyState::Held(_) | CopyState::Absent, CopyState::Removed, _) if !self.taken_down.contains(&article) => {
+                (Check::Loss, "refuses for good")
+            }
+            (CopyState::Removed, CopyState::Held(_) | CopyState::Absent, _) => {
+                (Check::Removal, "has undone the removal of")
+            }
+            (CopyState::Absent, _, Some(found)) if !self.may_have(node, article, view, found)? => {
+                (Check::Leak, "may not have been sent")
+            }
+            _ => return Ok(()),
+        };
+        self.report(check, time, node, format!("{what} {}", self.script.articles[article].id()));
+        Ok(())
+    }
+
+    /// Returns whether the text that a node has under an article's Message-ID is the script's forgery of that article.
+    fn is_forgery(&self, article: usize, view: &View, found: &Found) -> Result<bool> {
+        let Some(forgery) = self.script.forgeries.get(&article) else { return Ok(false) };
+        let held = Article::parse(view.read(found.handle)?.bytes);
+        Ok(held.is_ok_and(|held| held.content_hash() == forgery.text.content_hash()))
+    }
+
+    /// Returns whether a node was allowed to receive an article. The article must be in the node's groups, and must at
+    /// some time have been in the node's edition at the node that sent it.
     fn may_have(&self, node: usize, article: usize, view: &View, found: &Found) -> Result<bool> {
-        let (source, grant) = (view.read(found.handle)?.origin.source, &self.parts[node].grant);
+        let source = view.read(found.handle)?.origin.source;
+        let grant = &self.profiles[node].grant;
         let Some(&sender) = self.senders.get(source.name()) else { return Ok(source.name() == OUTSIDE) };
         let is_in_edition = grant.edition == Edition::Raw
             || self.copies[sender][article].narrowest.is_some_and(|edition| grant.edition.holds(edition));
-        Ok(is_in_edition && grant.groups.admits(self.script.articles[article].0.groups()))
+        Ok(is_in_edition && grant.groups.admits(self.script.articles[article].groups()))
     }
 }

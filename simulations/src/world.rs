@@ -1,4 +1,4 @@
-//! The nodes of a run: each is the real thing, on a disk in memory.
+//! The nodes of a run, and the means to start and stop them. Each node runs the real code, on a disk in memory.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -10,31 +10,38 @@ use compeer_peering::{
     now, parse_toml,
 };
 use compeer_protocol::{Article, Edition, Grade, Route, Scope, Source};
-use compeer_store::{Arrival, Mark, MemoryDisk, Origin, Outcome, Store};
+use compeer_store::{Arrival, MemoryDisk, Origin, Outcome, Store};
 use parking_lot::Mutex;
 use rand::{RngExt, seq::IndexedRandom};
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
-    Error, Scenario, Strategy,
-    cast::{FOUNDER, Part, cast},
-    network::{FeedDialer, MeshPort, Net, take_feeds},
-    random_for,
-    scenario::Defect,
-    script::{Birth, START, Script},
+    error::Error,
+    network::{
+        feeds::{FeedDialer, take_feeds},
+        mesh::MeshPort,
+        net::Net,
+    },
+    profile::{FOUNDER, NodeProfile, draw_profiles},
+    random::random_for,
+    scenario::{Defect, Scenario, Strategy},
+    script::{ArticleKind, START, Script},
     witness::{OUTSIDE, Witness},
 };
 
-/// No article of a run is that old, so only a wrong clock makes it erase anything.
+/// The retention rule that nodes get when clocks go wrong. No article of a run is that old, so only a wrong clock could
+/// make the rule erase anything.
 const RETENTION: &str = "max_age = '50y'";
+/// The pause between the syncs of a node that has the defect `restless`.
 const RESTLESS_PAUSE: Duration = Duration::from_secs(1);
 
+/// Everything in one run: the nodes, their network, and the witness that watches them.
 pub(crate) struct World {
     pub(crate) scenario: Scenario,
     pub(crate) strategy: Strategy,
     pub(crate) script: Arc<Script>,
-    pub(crate) parts: Arc<[Part]>,
-    /// By node and article, whatever the edition.
+    pub(crate) profiles: Arc<[NodeProfile]>,
+    /// Whether a node wants an article, whatever the article's edition. It is indexed by node and then by article.
     pub(crate) wants: Vec<Vec<bool>>,
     pub(crate) net: Arc<Net>,
     pub(crate) witness: Arc<Mutex<Witness>>,
@@ -42,109 +49,141 @@ pub(crate) struct World {
     machines: Vec<Mutex<Machine>>,
 }
 
+/// The disk of one node, and the node itself while it runs.
 struct Machine {
     disk: Arc<MemoryDisk>,
-    /// As it was at the start, for a forgetful node.
-    old_disk: Option<Arc<MemoryDisk>>,
-    /// The faults that keep it off just now. Not having started is one.
+    /// A copy of the disk as it was at the start, to which a crash takes a node with the defect `forgetful` back.
+    initial_disk: Option<Arc<MemoryDisk>>,
+    /// How many faults keep the node switched off just now. Not having started yet counts as one.
     outages: u32,
-    /// What setting up has left open for its first start.
-    opened: Option<Opened>,
-    running: Option<(Running, JoinSet<()>)>,
+    /// The site and federation as setting up left them open, so that the node's first start need not open them again.
+    opened: Option<OpenedNode>,
+    running: Option<(RunningNode, JoinSet<()>)>,
 }
 
-type Opened = (Arc<Site>, Option<Arc<Federation>>);
+/// A node whose store is open, but whose tasks have not been started.
+struct OpenedNode {
+    site: Arc<Site>,
+    federation: Option<Arc<Federation>>,
+}
 
 #[derive(Clone)]
-pub(crate) struct Running {
+pub(crate) struct RunningNode {
     pub(crate) site: Arc<Site>,
     pub(crate) member: Option<(Arc<Federation>, Arc<Mesh>)>,
-    /// Only where clocks go wrong, since it wakes every few seconds.
+    /// The task that applies retention. It runs only in scenarios with wrong clocks, because it wakes every few
+    /// seconds.
     upkeep: Option<Arc<Upkeep>>,
 }
 
 impl World {
-    /// Every node has its history, and those that are there from the start are a federation. None is running.
+    /// Makes the world, with no node running yet. Every node has its share of the history, and all members but the
+    /// newcomers already form a federation.
     pub(crate) fn new(scenario: &Scenario, strategy: Strategy) -> Result<(Arc<Self>, Simulated), Error> {
         let simulated = Simulated::begin(START, scenario.seed);
         let script = Arc::new(Script::of(scenario)?);
-        let (parts, blank): (Arc<[_]>, _) = (cast(scenario, strategy, &script.groups).into(), MemoryDisk::default());
+        let profiles: Arc<[_]> = draw_profiles(scenario, strategy, &script.groups).into();
+        let blank = MemoryDisk::default();
         let machine =
-            |_| Mutex::new(Machine { disk: blank.copy(), old_disk: None, outages: 1, opened: None, running: None });
+            |_| Mutex::new(Machine { disk: blank.copy(), initial_disk: None, outages: 1, opened: None, running: None });
         let world = Self {
             scenario: scenario.clone(),
             strategy,
-            wants: parts.iter().map(|part| script.within(&part.wants)).collect(),
-            net: Net::new(scenario, parts.clone()),
-            witness: Arc::new(Mutex::new(Witness::new(script.clone(), parts.clone()))),
-            clocks: parts.iter().map(|_| WallClock::default()).collect(),
-            machines: parts.iter().map(machine).collect(),
+            wants: profiles.iter().map(|profile| script.within(&profile.wants)).collect(),
+            net: Net::new(scenario, profiles.clone()),
+            witness: Arc::new(Mutex::new(Witness::new(script.clone(), profiles.clone()))),
+            clocks: profiles.iter().map(|_| WallClock::default()).collect(),
+            machines: profiles.iter().map(machine).collect(),
             script,
-            parts,
+            profiles,
         };
-        world.set_up().map(|()| (Arc::new(world), simulated))
+        world.set_up()?;
+        Ok((Arc::new(world), simulated))
     }
 
     fn set_up(&self) -> Result<(), Error> {
-        let open = |node: usize| self.open(node, &self.machines[node].lock().disk);
-        let opened = (0..self.parts.len()).map(open).collect::<Result<Vec<_>, _>>()?;
-        for (node, history) in self.deal_history().into_iter().enumerate() {
-            self.admit(node, &opened[node].0, &history, Route::Import)?;
+        let mut nodes = Vec::new();
+        for (node, machine) in self.machines.iter().enumerate() {
+            nodes.push(self.open(node, &machine.lock().disk)?);
+        }
+        for (node, history) in self.draw_histories().into_iter().enumerate() {
+            self.admit(node, &nodes[node].site, &history, Route::Import)?;
             if !self.scenario.clock.is_empty() {
                 let rule = parse_toml(RETENTION).expect("it is a rule");
-                opened[node].0.try_retention(&[rule], true, &|_, _| true)?;
+                nodes[node].site.try_retention(&[rule], true, &|_, _| true)?;
             }
         }
-        let founding = self.parts.iter().zip(&opened).filter(|(part, _)| part.kind.joins.is_none());
-        let mut recruits = founding.filter_map(|(part, (_, federation))| {
-            Some(Recruit { node: federation.as_ref()?, grant: part.set_up().0, wanted: part.asks() })
-        });
-        if let Some(founder) = recruits.next() {
-            convene(founder.node, &recruits.collect::<Vec<_>>())?;
-        }
-        for ((machine, part), opened) in self.machines.iter().zip(&*self.parts).zip(opened) {
-            let machine = &mut *machine.lock();
-            machine.old_disk = (part.kind.defect == Some(Defect::Forgetful)).then(|| machine.disk.copy());
+        self.found_federation(&nodes)?;
+        for (node, opened) in nodes.into_iter().enumerate() {
+            let machine = &mut *self.machines[node].lock();
+            if self.profiles[node].kind.defect == Some(Defect::Forgetful) {
+                machine.initial_disk = Some(machine.disk.copy());
+            }
             machine.opened = Some(opened);
         }
         Ok(())
     }
 
-    /// The honest nodes that want an article and are there from the start. The founder is always one.
-    pub(crate) fn homes_for(&self, article: usize) -> Vec<usize> {
-        let is_fit = |&node: &usize| {
-            self.wants[node][article] && self.parts[node].is_honest() && self.parts[node].kind.joins.is_none()
-        };
-        (0..self.parts.len()).filter(is_fit).collect()
-    }
-
-    /// What each node starts with.
-    fn deal_history(&self) -> Vec<Vec<usize>> {
-        let (random, mut hands) = (&mut random_for("history", self.scenario.seed), vec![Vec::new(); self.parts.len()]);
-        for article in (0..self.script.articles.len()).take_while(|&n| self.script.articles[n].1 == Birth::History) {
-            let homes: Vec<_> =
-                self.homes_for(article).sample(random, self.scenario.workload.copies.0).copied().collect();
-            for (node, part) in self.parts.iter().enumerate().filter(|&(node, _)| self.wants[node][article]) {
-                if homes.contains(&node) || random.random_bool(part.kind.holds.0) {
-                    hands[node].push(article);
-                }
+    /// Makes a federation of all the members but the newcomers, without any traffic on the network.
+    fn found_federation(&self, nodes: &[OpenedNode]) -> Result<(), Error> {
+        let mut members = Vec::new();
+        for (profile, opened) in self.profiles.iter().zip(nodes) {
+            if !profile.is_newcomer()
+                && let Some(federation) = &opened.federation
+            {
+                members.push(Recruit {
+                    node: federation,
+                    grant: profile.configured_grant(),
+                    wanted: profile.requested_scope(),
+                });
             }
         }
-        hands
-    }
-
-    /// Gives a node articles from outside the network, by import or as news.
-    pub(crate) fn admit(&self, node: usize, site: &Site, articles: &[usize], route: Route) -> Result<(), Error> {
-        let outcomes = self.give(node, site, articles.iter().map(|&n| &self.script.articles[n].0), route)?;
-        let mut witness = self.witness.lock();
-        for (&article, _) in articles.iter().zip(outcomes).filter(|(_, outcome)| *outcome == Outcome::Stored) {
-            witness.note_acknowledged(node, article, self.net.clock());
+        if let Some((founder, recruits)) = members.split_first() {
+            convene(founder.node, recruits)?;
         }
         Ok(())
     }
 
-    /// The same for any texts, without telling the witness.
-    pub(crate) fn give<'a>(
+    /// Returns the nodes at which an article may enter the network: those that want it, are honest, and are there from
+    /// the start. The founder is one of them for any article in the script's groups.
+    pub(crate) fn entry_nodes(&self, article: usize) -> Vec<usize> {
+        let can_be_entry = |&node: &usize| {
+            self.wants[node][article] && self.profiles[node].is_honest() && !self.profiles[node].is_newcomer()
+        };
+        (0..self.profiles.len()).filter(can_be_entry).collect()
+    }
+
+    /// Returns, for each node, the articles that it holds when the run starts.
+    fn draw_histories(&self) -> Vec<Vec<usize>> {
+        let random = &mut random_for("history", self.scenario.seed);
+        let mut histories = vec![Vec::new(); self.profiles.len()];
+        let history_length = self.script.kinds.iter().take_while(|&&kind| kind == ArticleKind::History).count();
+        for article in 0..history_length {
+            let holders: Vec<_> =
+                self.entry_nodes(article).sample(random, self.scenario.workload.copies.0).copied().collect();
+            for (node, profile) in self.profiles.iter().enumerate().filter(|&(node, _)| self.wants[node][article]) {
+                if holders.contains(&node) || random.random_bool(profile.kind.holds.0) {
+                    histories[node].push(article);
+                }
+            }
+        }
+        histories
+    }
+
+    /// Gives a node articles of the script from outside the network, and tells the witness which of them it stored.
+    pub(crate) fn admit(&self, node: usize, site: &Site, articles: &[usize], route: Route) -> Result<(), Error> {
+        let outcomes = self.admit_unwitnessed(node, site, articles.iter().map(|&n| &self.script.articles[n]), route)?;
+        let mut witness = self.witness.lock();
+        for (&article, outcome) in articles.iter().zip(outcomes) {
+            if outcome == Outcome::Stored {
+                witness.note_acknowledged(node, article, self.net.elapsed());
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a node any articles from outside the network, without telling the witness.
+    pub(crate) fn admit_unwitnessed<'a>(
         &self,
         node: usize,
         site: &Site,
@@ -159,36 +198,44 @@ impl World {
 
     fn settings(&self, node: usize) -> Settings {
         let feed = |&peer: &usize| {
-            let (name, (grant, groups)) = (&self.parts[peer].name, self.parts[peer].set_up());
-            let (to, history) = (name.as_str().parse().ok(), self.strategy != Strategy::Nntp);
-            (name.clone(), NntpPeer { to, groups, edition: grant.edition, history, ..NntpPeer::default() })
+            let peer = &self.profiles[peer];
+            let rules = NntpPeer {
+                to: peer.name.as_str().parse().ok(),
+                groups: peer.configured_groups(),
+                edition: peer.configured_grant().edition,
+                history: self.strategy != Strategy::Nntp,
+                ..NntpPeer::default()
+            };
+            (peer.name.clone(), rules)
         };
         Settings {
-            name: self.parts[node].name.clone(),
+            name: self.profiles[node].name.clone(),
             limits: Limits { min_free: ByteSize(0), ..Limits::default() },
             policy: Default::default(),
             curation: Default::default(),
             gate: Default::default(),
-            peers: self.parts[node].peers.iter().map(feed).collect(),
+            peers: self.profiles[node].peers.iter().map(feed).collect(),
             mesh: MeshRules { links: self.scenario.network.links.0 as u8, ..MeshRules::default() },
             members: BTreeMap::from([(
-                self.parts[FOUNDER].id,
+                self.profiles[FOUNDER].id,
                 MemberRules { trusted: true, ..MemberRules::default() },
             )]),
         }
     }
 
-    fn open(&self, node: usize, disk: &Arc<MemoryDisk>) -> Result<Opened, Error> {
-        let (site, part) = (Site::new(Store::in_memory(disk, now())?, self.settings(node))?, &self.parts[node]);
-        let federation = part.is_member.then(|| Federation::open(site.clone(), part.identity.clone())).transpose()?;
-        Ok((site, federation))
+    fn open(&self, node: usize, disk: &Arc<MemoryDisk>) -> Result<OpenedNode, Error> {
+        let profile = &self.profiles[node];
+        let site = Site::new(Store::in_memory(disk, now())?, self.settings(node))?;
+        let federation =
+            if profile.is_member { Some(Federation::open(site.clone(), profile.identity.clone())?) } else { None };
+        Ok(OpenedNode { site, federation })
     }
 
-    pub(crate) fn running(&self, node: usize) -> Option<Running> {
+    pub(crate) fn running(&self, node: usize) -> Option<RunningNode> {
         self.machines[node].lock().running.as_ref().map(|(running, _)| running.clone())
     }
 
-    /// Ends one outage. If it was the last, the node starts.
+    /// Ends one of a node's outages, and starts the node if that was the last.
     pub(crate) fn switch_on(&self, node: usize) -> Result<(), Error> {
         let machine = &mut *self.machines[node].lock();
         machine.outages -= 1;
@@ -196,65 +243,68 @@ impl World {
     }
 
     fn start(&self, node: usize, machine: &mut Machine) -> Result<(), Error> {
-        let (part, clock) = (&self.parts[node], &self.clocks[node]);
-        let (site, federation) = machine.opened.take().map_or_else(|| self.open(node, &machine.disk), Ok)?;
+        let profile = &self.profiles[node];
+        let clock = &self.clocks[node];
+        let OpenedNode { site, federation } = match machine.opened.take() {
+            Some(opened) => opened,
+            None => self.open(node, &machine.disk)?,
+        };
         let mut tasks = JoinSet::new();
-        self.net.set_up(node, true);
-        self.witness.lock().review(node, site.store(), self.net.clock())?;
+        self.net.plug_in(node);
+        self.witness.lock().review(node, site.store(), self.net.elapsed())?;
         tasks.spawn(watch(self.witness.clone(), self.net.clone(), node, site.clone()));
-        if !part.peers.is_empty() {
-            let feeds = Outfeeds::with_dialer(site.clone(), Arc::new(FeedDialer(self.net.clone(), node)))?;
+        if !profile.peers.is_empty() {
+            let feeds = Outfeeds::with_dialer(site.clone(), Arc::new(FeedDialer { net: self.net.clone(), node }))?;
             tasks.spawn(clock.over(feeds.run(true)));
             tasks.spawn(clock.over(take_feeds(self.net.clone(), node, site.clone())));
         }
-        let member = federation.map(|federation| {
+        let mut member = None;
+        if let Some(federation) = federation {
             let (port, incoming) = MeshPort::open(&self.net, node);
-            (federation.clone(), Mesh::start_on(federation, Role { listen: None, is_serving: true }, port, incoming))
-        });
-        if let Some((_, mesh)) = member.clone().filter(|_| part.kind.defect == Some(Defect::Restless)) {
-            tasks.spawn(async move {
-                loop {
-                    mesh.sync(&|_| ()).await.ok();
-                    sleep(RESTLESS_PAUSE).await;
-                }
-            });
+            let mesh = Mesh::start_on(federation.clone(), Role { listen: None, is_serving: true }, port, incoming);
+            if profile.kind.defect == Some(Defect::Restless) {
+                tasks.spawn(sync_endlessly(mesh.clone()));
+            }
+            member = Some((federation, mesh));
         }
-        let upkeep = (!self.scenario.clock.is_empty()).then(|| Upkeep::new(site.clone()));
+        let upkeep = if self.scenario.clock.is_empty() { None } else { Some(Upkeep::new(site.clone())) };
         if let Some(upkeep) = &upkeep {
             upkeep.start(None, Scrub::default());
         }
-        machine.running = Some((Running { site, member, upkeep }, tasks));
+        machine.running = Some((RunningNode { site, member, upkeep }, tasks));
         Ok(())
     }
 
-    /// Has the witness look at all that a node holds, and at whether any of its tasks has panicked.
+    /// Fails if any of a node's tasks has panicked. Otherwise it has the witness inspect all that the node holds.
     pub(crate) fn review(&self, node: usize, site: &Site) -> Result<(), Error> {
         if let Some(failure) = site.tasks().failures().pop() {
-            return Err(
-                std::io::Error::other(format!("at node {node}, {} panicked: {}", failure.task, failure.cause)).into()
-            );
+            let message = format!("at node {node}, {} panicked: {}", failure.task, failure.cause);
+            return Err(std::io::Error::other(message).into());
         }
-        Ok(self.witness.lock().review(node, site.store(), self.net.clock())?)
+        Ok(self.witness.lock().review(node, site.store(), self.net.elapsed())?)
     }
 
-    /// Runs work on a node, until it ends or the node does.
+    /// Runs work as one of a node's tasks, so that it ends if the node is switched off. It does nothing if the node is
+    /// not running.
     pub(crate) fn spawn_on(&self, node: usize, work: impl Future<Output = ()> + Send + 'static) {
         if let Some((_, tasks)) = &mut self.machines[node].lock().running {
             tasks.spawn(self.clocks[node].over(work));
         }
     }
 
-    /// Pulls the plug. It must stay out for a moment, for the node's tasks to end.
+    /// Begins an outage, as a power cut would. The node must stay off for a moment, so that its tasks can end.
     pub(crate) async fn switch_off(&self, node: usize) -> Result<(), Error> {
         let running = {
             let machine = &mut *self.machines[node].lock();
             machine.outages += 1;
-            machine.disk = machine.old_disk.as_ref().map_or(machine.disk.clone(), |old| old.copy());
-            machine.opened = machine.opened.take().filter(|_| machine.old_disk.is_none());
+            if let Some(initial_disk) = &machine.initial_disk {
+                machine.disk = initial_disk.copy();
+                machine.opened = None;
+            }
             machine.running.take()
         };
-        let Some((Running { site, member, upkeep }, _)) = running else { return Ok(()) };
-        self.net.set_up(node, false);
+        let Some((RunningNode { site, member, upkeep }, _)) = running else { return Ok(()) };
+        self.net.unplug(node);
         self.review(node, &site)?;
         if let Some(upkeep) = upkeep {
             upkeep.stop();
@@ -266,13 +316,22 @@ impl World {
     }
 }
 
-/// Tells the witness of each change at a node.
+/// Behaves as a node with the defect `restless` does, which the quiet check must notice.
+async fn sync_endlessly(mesh: Arc<Mesh>) {
+    loop {
+        mesh.sync(&|_| ()).await.ok();
+        sleep(RESTLESS_PAUSE).await;
+    }
+}
+
+/// Returns a task that tells the witness of each change at a node, from the time of this call on.
 fn watch(witness: Arc<Mutex<Witness>>, net: Arc<Net>, node: usize, site: Arc<Site>) -> impl Future<Output = ()> {
-    let (mut news, mut mark): (_, Mark) = (site.news(), site.store().last_mark());
+    let mut news = site.news();
+    let mut mark = site.store().last_mark();
     async move {
         loop {
             news.changed().await;
-            mark = witness.lock().follow(node, site.store(), mark, net.clock()).expect("memory can always be read");
+            mark = witness.lock().follow(node, site.store(), mark, net.elapsed()).expect("memory can always be read");
         }
     }
 }

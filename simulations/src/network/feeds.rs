@@ -1,4 +1,4 @@
-//! Connects NNTP feeds to the modelled network.
+//! Carries a node's NNTP feeds over the modelled network, and stands in for the NNTP listener that receives them.
 
 use std::{io, sync::Arc};
 
@@ -9,7 +9,7 @@ use compeer_peering::{
 };
 use compeer_protocol::{
     PathName,
-    nntp::{BlockReader, Command, LineEnd},
+    nntp::{Block, BlockReader, Command, LineEnd},
 };
 use futures::{StreamExt, future::BoxFuture};
 use tokio::{
@@ -17,63 +17,86 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::{Net, Pipe, Tap};
+use super::{net::Net, pipe::Pipe, tap::Tap};
 
-pub(crate) struct FeedDialer(pub(crate) Arc<Net>, pub(crate) usize);
+/// Opens the connections of one node's outgoing feeds.
+pub(crate) struct FeedDialer {
+    pub(crate) net: Arc<Net>,
+    pub(crate) node: usize,
+}
 
 impl Dialer for FeedDialer {
     fn dial<'a>(&'a self, host: &'a str, _: u16) -> BoxFuture<'a, io::Result<(Box<dyn Stream>, bool)>> {
         Box::pin(async move {
-            let &Self(ref net, node) = self;
-            let peer = net.parts[node].peers.iter().find(|&&peer| net.parts[peer].name.as_str() == host);
-            let &peer = peer.filter(|&&peer| !net.parts[peer].kind.nat).ok_or(io::ErrorKind::HostUnreachable)?;
-            let ([near, far], _) =
-                net.open([node, peer], [Tap::Nntp, Tap::Nntp]).await.ok_or(io::ErrorKind::TimedOut)?;
-            let door = net.state.lock().lines[peer].feeds.clone();
-            door.map(|door| door.try_send((node, far)).ok());
+            let net = &self.net;
+            let named = net.profiles[self.node].peers.iter().find(|&&peer| net.profiles[peer].name.as_str() == host);
+            let &peer = named.filter(|&&peer| !net.profiles[peer].kind.nat).ok_or(io::ErrorKind::HostUnreachable)?;
+            let stream = net.open_stream([self.node, peer]).await.ok_or(io::ErrorKind::TimedOut)?;
+            let [near, far] = Pipe::pair(net, stream.id, [Tap::Nntp, Tap::Nntp]);
+            // The lock must not be held while sending: a pipe that cannot be sent is dropped, which takes the lock.
+            let listener = net.state.lock().interfaces[peer].feed_listener.clone();
+            if let Some(listener) = listener {
+                listener.try_send((self.node, Box::new(far))).ok();
+            }
             Ok((Box::new(near) as _, false))
         })
     }
 }
 
-/// Takes what a node's peers feed it, for as long as it is polled.
+/// Returns a task that accepts the connections of a node's peers, and takes the articles that they feed it.
 pub(crate) fn take_feeds(net: Arc<Net>, node: usize, site: Arc<Site>) -> impl Future<Output = ()> {
-    let (door, mut calls) = mpsc::channel(256);
-    net.state.lock().lines[node].feeds = Some(door);
-    let rules = NntpPeer { groups: net.parts[node].set_up().1, ..NntpPeer::default() };
-    futures::stream::poll_fn(move |context| calls.poll_recv(context)).for_each_concurrent(None, move |(peer, pipe)| {
-        let answering = answer(Transit::new(site.clone()), (net.parts[peer].name.clone(), rules.clone()), pipe);
-        async { _ = answering.await }
+    let (listener, mut accepted) = mpsc::channel(256);
+    net.state.lock().interfaces[node].feed_listener = Some(listener);
+    let rules = NntpPeer { groups: net.profiles[node].configured_groups(), ..NntpPeer::default() };
+    let connections = futures::stream::poll_fn(move |context| accepted.poll_recv(context));
+    connections.for_each_concurrent(None, move |(peer, stream)| {
+        let serving = serve_feed(Transit::new(site.clone()), (net.profiles[peer].name.clone(), rules.clone()), stream);
+        async {
+            // An error only ends this connection, and the peer will dial again.
+            serving.await.ok();
+        }
     })
 }
 
-async fn answer(mut transit: Transit, peer: (PathName, NntpPeer), pipe: Pipe) -> io::Result<()> {
-    let (mut pipe, mut out) = (BufReader::new(pipe), b"200 Ready\r\n".to_vec());
+/// Answers the streaming commands of one peer, until the connection ends or another command comes.
+async fn serve_feed(mut transit: Transit, peer: (PathName, NntpPeer), stream: Box<dyn Stream>) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    let mut out = b"200 Ready\r\n".to_vec();
     loop {
-        if pipe.buffer().is_empty() {
+        // The commands that have arrived together are committed and answered together.
+        if stream.buffer().is_empty() {
             let is_stored = transit.commit(&mut out);
-            pipe.write_all(&std::mem::take(&mut out)).await?;
-            pipe.flush().await?;
-            is_stored.then_some(()).ok_or(io::ErrorKind::StorageFull)?;
+            stream.write_all(&std::mem::take(&mut out)).await?;
+            stream.flush().await?;
+            if !is_stored {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
         }
         let mut line = Vec::new();
-        pipe.read_until(b'\n', &mut line).await?;
+        stream.read_until(b'\n', &mut line).await?;
         match Command::parse(&line, now()) {
             Ok(Command::ModeStream) => out.extend(b"203 Streaming permitted\r\n"),
             Ok(Command::Check(id)) => transit.check(&id, peer.1.grade, &mut out)?,
             Ok(Command::TakeThis(id)) => {
-                let mut reader = BlockReader::new(usize::MAX, LineEnd::Crlf);
-                let block = loop {
-                    line.clear();
-                    if pipe.read_until(b'\n', &mut line).await? == 0 {
-                        return Ok(());
-                    } else if let Some(block) = reader.read(&mut &line[..]) {
-                        break block;
-                    }
-                };
+                let Some(block) = read_article(&mut stream).await? else { return Ok(()) };
                 transit.take(Some(&peer), Offer::TakeThis, &id, block, &mut out);
             }
             _ => return Ok(()),
+        }
+    }
+}
+
+/// Reads the article that follows a `TAKETHIS`. Returns `None` if the connection ends first.
+async fn read_article(stream: &mut BufReader<Box<dyn Stream>>) -> io::Result<Option<Block>> {
+    let mut reader = BlockReader::new(usize::MAX, LineEnd::Crlf);
+    let mut line = Vec::new();
+    loop {
+        line.clear();
+        if stream.read_until(b'\n', &mut line).await? == 0 {
+            return Ok(None);
+        }
+        if let Some(block) = reader.read(&mut &line[..]) {
+            return Ok(Some(block));
         }
     }
 }

@@ -1,11 +1,11 @@
-//! One stream between two nodes.
+//! The ends of a stream between two nodes, which real node code reads and writes as it would a socket.
 
 use std::{
     collections::VecDeque,
     io,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -14,97 +14,60 @@ use tokio::{
     time::{Instant, Sleep, sleep_until},
 };
 
-use super::{Net, State, Tap, pair};
+use super::{net::Net, state::State, tap::Tap};
 
-/// Streams on one line take turns in pieces of this size.
+/// The size of the pieces in which a message is sent. The streams of one node take turns piece by piece.
 const PIECE_BYTES: usize = 16 << 10;
-/// How far ahead of its line a sender may be.
+/// The size of a sender's buffer, as the time that it takes to drain. A sender that is further ahead has to wait.
 const BUFFERED: Duration = Duration::from_millis(50);
 
-/// What lies between a stream's two [`Pipe`]s.
-pub(super) struct Duct {
-    pub(super) ends: [usize; 2],
-    pub(super) relay: Option<usize>,
-    /// Towards each end.
-    lanes: [Lane; 2],
-    /// When the ends will notice that it has been cut.
-    fails_at: Option<Instant>,
-}
-
-#[derive(Default)]
-struct Lane {
-    /// Each with when it arrives. An empty one ends the stream.
-    pieces: VecDeque<(Instant, Vec<u8>)>,
-    reader: Option<Waker>,
-    is_abandoned: bool,
-}
-
-impl Duct {
-    pub(super) fn cut(&mut self, fails_at: Instant) {
-        self.fails_at.get_or_insert(fails_at);
-        for lane in &mut self.lanes {
-            lane.pieces.clear();
-            lane.reader.take().into_iter().for_each(Waker::wake);
-        }
-    }
-
-    fn push(&mut self, end: usize, arrival: Instant, piece: Vec<u8>) {
-        if self.fails_at.is_none() {
-            self.lanes[end].pieces.push_back((arrival, piece));
-            self.lanes[end].reader.take().into_iter().for_each(Waker::wake);
-        }
-    }
-}
-
-/// One end. What is written between two flushes is one message.
+/// One end of a stream. All that is written between two flushes counts as one message.
 pub(super) struct Pipe {
     net: Arc<Net>,
-    duct: u64,
+    stream_id: u64,
+    /// Which end of the stream this is: 0 at the node that opened it, and 1 at the other.
     end: usize,
     tap: Tap,
+    /// The bytes written since the last flush.
     written: Vec<u8>,
+    /// The bytes that have been flushed, but still wait for bandwidth.
     unsent: VecDeque<u8>,
+    /// The earliest time at which the next piece may be sent.
     send_at: Instant,
     timer: Option<Pin<Box<Sleep>>>,
     is_shut: bool,
 }
 
 impl Pipe {
-    pub(super) fn pair(
-        net: &Arc<Net>,
-        state: &mut State,
-        ends: [usize; 2],
-        relay: Option<usize>,
-        taps: [Tap; 2],
-    ) -> [Self; 2] {
-        state.ducts_made += 1;
-        state.ducts.insert(state.ducts_made, Duct { ends, relay, lanes: Default::default(), fails_at: None });
-        state.connections.entry(pair(ends[0], ends[1])).and_modify(|connection| connection.streams += 1);
-        let pipe = |end, tap| {
-            let (written, unsent, timer, is_shut) = Default::default();
-            Self {
-                net: net.clone(),
-                duct: state.ducts_made,
-                end,
-                tap,
-                written,
-                unsent,
-                send_at: net.start,
-                timer,
-                is_shut,
-            }
+    /// Makes the two ends of a stream that has just been opened, with the opener's end first.
+    pub(super) fn pair(net: &Arc<Net>, stream_id: u64, taps: [Tap; 2]) -> [Self; 2] {
+        let pipe = |end, tap| Self {
+            net: net.clone(),
+            stream_id,
+            end,
+            tap,
+            written: Vec::new(),
+            unsent: VecDeque::new(),
+            send_at: net.start,
+            timer: None,
+            is_shut: false,
         };
         let [first, second] = taps;
         [pipe(0, first), pipe(1, second)]
     }
 
+    /// Tells the other end that nothing more will be sent.
     fn shut(&mut self, state: &mut State) {
-        if let Some(duct) = state.ducts.get_mut(&self.duct).filter(|_| !std::mem::replace(&mut self.is_shut, true)) {
-            duct.push(1 - self.end, Instant::now() + self.net.latency(duct.ends, duct.relay), Vec::new());
+        if !self.is_shut
+            && let Some(stream) = state.streams.get_mut(&self.stream_id)
+        {
+            stream.push(1 - self.end, Instant::now() + self.net.latency(stream.ends, stream.relay), Vec::new());
         }
+        self.is_shut = true;
     }
 }
 
+/// Is ready once `time` has come. Until then, it sets the timer to wake the task at that time.
 fn poll_until(timer: &mut Option<Pin<Box<Sleep>>>, time: Instant, context: &mut Context<'_>) -> Poll<()> {
     if time <= Instant::now() {
         return Poll::Ready(());
@@ -116,27 +79,31 @@ fn poll_until(timer: &mut Option<Pin<Box<Sleep>>>, time: Instant, context: &mut 
     timer.as_mut().poll(context)
 }
 
-fn lost() -> io::Error {
+fn connection_lost() -> io::Error {
     io::Error::other("connection lost")
 }
 
 impl AsyncRead for Pipe {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, out: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let Self { net, duct, end, timer, .. } = self.get_mut();
+        let Self { net, stream_id, end, timer, .. } = self.get_mut();
         let state = &mut *net.state.lock();
-        let duct = state.ducts.get_mut(duct).ok_or_else(lost)?;
-        if let Some(time) = duct.fails_at {
-            return poll_until(timer, time, context).map(|()| Err(lost()));
+        let stream = state.streams.get_mut(stream_id).ok_or_else(connection_lost)?;
+        if let Some(time) = stream.fails_at {
+            ready!(poll_until(timer, time, context));
+            return Poll::Ready(Err(connection_lost()));
         }
-        let lane = &mut duct.lanes[*end];
-        let Some((arrival, piece)) = lane.pieces.front_mut() else {
-            lane.reader = Some(context.waker().clone());
+        let queue = &mut stream.queues[*end];
+        let Some((arrival, piece)) = queue.pieces.front_mut() else {
+            queue.reader = Some(context.waker().clone());
             return Poll::Pending;
         };
         ready!(poll_until(timer, *arrival, context));
         let length = piece.len().min(out.remaining());
         out.put_slice(piece.drain(..length).as_slice());
-        lane.pieces.pop_front_if(|(_, piece)| piece.is_empty() && length > 0);
+        // The empty piece that ends the stream stays in the queue, so that every later read also sees the end.
+        if length > 0 && piece.is_empty() {
+            queue.pieces.pop_front();
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -148,21 +115,31 @@ impl AsyncWrite for Pipe {
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { net, duct: id, end, tap, written, unsent, send_at, timer, .. } = self.get_mut();
+        let Self { net, stream_id, end, tap, written, unsent, send_at, timer, .. } = self.get_mut();
+        let other_end = 1 - *end;
         let state = &mut *net.state.lock();
-        let duct = state.ducts.get(id).filter(|duct| duct.fails_at.is_none_or(|time| time > Instant::now()));
-        let duct = duct.filter(|duct| !duct.lanes[1 - *end].is_abandoned).ok_or_else(lost)?;
-        let (way, relay) = ([duct.ends[*end], duct.ends[1 - *end]], duct.relay);
-        if let Some((cargo, message)) = (!written.is_empty()).then(|| tap.pass(std::mem::take(written))).flatten() {
-            net.note(state, way, cargo, &message);
-            unsent.extend(message);
+        let stream = state.streams.get(stream_id).ok_or_else(connection_lost)?;
+        let has_failed = stream.fails_at.is_some_and(|time| time <= Instant::now());
+        if has_failed || stream.queues[other_end].is_abandoned {
+            return Poll::Ready(Err(connection_lost()));
+        }
+        let from_and_to = [stream.ends[*end], stream.ends[other_end]];
+        let relay = stream.relay;
+        if !written.is_empty() {
+            let message = std::mem::take(written);
+            if let Some((kind, message)) = tap.pass(message) {
+                net.record(state, from_and_to, kind, &message);
+                unsent.extend(message);
+            }
         }
         while !unsent.is_empty() {
             ready!(poll_until(timer, *send_at, context));
             let piece: Vec<_> = unsent.drain(..unsent.len().min(PIECE_BYTES)).collect();
-            let [left, arrival] = net.carry(state, way, relay, piece.len());
-            *send_at = left.max(net.start + BUFFERED) - BUFFERED;
-            state.ducts.entry(*id).and_modify(|duct| duct.push(1 - *end, arrival, piece));
+            let transfer = net.transfer(state, from_and_to, relay, piece.len());
+            *send_at = transfer.sent.max(net.start + BUFFERED) - BUFFERED;
+            if let Some(stream) = state.streams.get_mut(stream_id) {
+                stream.push(other_end, transfer.arrival, piece);
+            }
         }
         unsent.shrink_to_fit();
         Poll::Ready(Ok(()))
@@ -180,16 +157,6 @@ impl Drop for Pipe {
         let net = self.net.clone();
         let state = &mut *net.state.lock();
         self.shut(state);
-        let Some(duct) = state.ducts.get_mut(&self.duct) else { return };
-        duct.lanes[self.end] = Lane { is_abandoned: true, ..Lane::default() };
-        if duct.lanes[1 - self.end].is_abandoned {
-            // If it was cut, its connection has gone already.
-            if let Some(connection) =
-                state.connections.get_mut(&pair(duct.ends[0], duct.ends[1])).filter(|_| duct.fails_at.is_none())
-            {
-                (connection.streams, connection.last_used) = (connection.streams - 1, Instant::now());
-            }
-            state.ducts.remove(&self.duct);
-        }
+        state.abandon_stream(self.stream_id, self.end);
     }
 }

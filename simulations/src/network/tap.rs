@@ -1,97 +1,84 @@
-//! Looks at each message as it is sent: to count it and, at a lying node, to change it.
+//! Looks at each message as it is sent, in order to classify it and, if the sender is a lying node, to change it.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use compeer_protocol::mesh::{Batch, Hello, MAX_ARTICLE_BYTES, Purpose, Response, decode, encode};
 
+use super::traffic::TrafficKind;
 use crate::scenario::Lie;
 
-/// What bytes are spent on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cargo {
-    Articles,
-    /// Finding out what is missing, by pyramid or by offers.
-    Reconcile,
-    /// Naming new articles to a link.
-    News,
-    /// Gossip and trades.
-    Notices,
-    Handshakes,
-}
-
-#[derive(Default)]
-pub(crate) struct Traffic {
-    /// By [`Cargo`].
-    pub(crate) bytes: [u64; 5],
-    pub(crate) relayed: u64,
-    /// Kept only while it is set.
-    pub(crate) by_pair: Option<BTreeMap<[usize; 2], u64>>,
-}
-
-impl Traffic {
-    pub(super) fn add(&mut self, pair: [usize; 2], cargo: Cargo, bytes: usize) {
-        self.bytes[cargo as usize] += bytes as u64;
-        if let Some(by_pair) = &mut self.by_pair {
-            *by_pair.entry(pair).or_default() += bytes as u64;
-        }
-    }
-}
-
+/// The filter through which one end of a stream sends its messages.
 pub(super) enum Tap {
     Nntp,
-    Mesh {
-        /// What follows the handshake, as the opener's first message has it.
-        purpose: Arc<OnceLock<Cargo>>,
-        has_greeted: bool,
-        is_opener: bool,
-        lie: Option<Lie>,
-        is_silent: bool,
-    },
+    Mesh(MeshTap),
+}
+
+pub(super) struct MeshTap {
+    /// The kind of traffic that follows the handshake. The opener's first message sets it for both ends.
+    purpose: Arc<OnceLock<TrafficKind>>,
+    /// Whether this end has sent its first message, which is its half of the handshake.
+    has_greeted: bool,
+    is_opener: bool,
+    /// How the responder lies, if it does. The opener's end ignores this.
+    lie: Option<Lie>,
+    /// Whether a responder that stalls has begun to do so.
+    is_silent: bool,
 }
 
 impl Tap {
-    /// For the opener, and for a responder who may lie.
+    /// Makes the taps of a mesh stream: one for the opener, and one for a responder that may lie.
     pub(super) fn of_mesh(lie: Option<Lie>) -> [Self; 2] {
         let purpose = Arc::new(OnceLock::new());
-        [true, false].map(|is_opener| Self::Mesh {
-            purpose: purpose.clone(),
-            has_greeted: false,
-            is_opener,
-            lie,
-            is_silent: false,
+        [true, false].map(|is_opener| {
+            Self::Mesh(MeshTap { purpose: purpose.clone(), has_greeted: false, is_opener, lie, is_silent: false })
         })
     }
 
-    /// Gives what is sent in the message's place.
-    pub(super) fn pass(&mut self, message: Vec<u8>) -> Option<(Cargo, Vec<u8>)> {
-        let Self::Mesh { purpose, has_greeted, is_opener, lie, is_silent } = self else {
-            return Some((if message.starts_with(b"TAKETHIS") { Cargo::Articles } else { Cargo::Reconcile }, message));
-        };
+    /// Returns the bytes that are really sent for a message, with their kind. Returns `None` if nothing is sent.
+    pub(super) fn pass(&mut self, message: Vec<u8>) -> Option<(TrafficKind, Vec<u8>)> {
+        match self {
+            Self::Nntp if message.starts_with(b"TAKETHIS") => Some((TrafficKind::Articles, message)),
+            Self::Nntp => Some((TrafficKind::Reconcile, message)),
+            Self::Mesh(tap) => tap.pass(message),
+        }
+    }
+}
+
+impl MeshTap {
+    fn pass(&mut self, message: Vec<u8>) -> Option<(TrafficKind, Vec<u8>)> {
         let body = message.get(size_of::<u32>()..)?;
-        let purpose = *purpose.get_or_init(|| match decode(body) {
-            Ok(Hello::Member(_, Purpose::Pull(_))) => Cargo::Reconcile,
-            Ok(Hello::Member(_, Purpose::Notices(_))) => Cargo::Notices,
-            _ => Cargo::News,
-        });
-        if !std::mem::replace(has_greeted, true) {
-            return Some((Cargo::Handshakes, message));
-        } else if *is_opener || purpose != Cargo::Reconcile {
+        let purpose = *self.purpose.get_or_init(|| purpose_of(body));
+        if !self.has_greeted {
+            self.has_greeted = true;
+            return Some((TrafficKind::Handshakes, message));
+        }
+        // Only the responses in a pull can carry articles, or be lies.
+        if self.is_opener || purpose != TrafficKind::Reconcile {
             return Some((purpose, message));
         }
-        match (decode(body).ok().filter(|_| !*is_silent)?, *lie) {
+        if self.is_silent {
+            return None;
+        }
+        match (decode(body).ok()?, self.lie) {
             (Response::Batch(_), Some(Lie::Withholds)) => None,
             (Response::Batch(_), Some(Lie::Stalls)) => {
-                *is_silent = true;
+                self.is_silent = true;
                 None
             }
-            (Response::Batch(batch), Some(Lie::Forges)) => Some((Cargo::Articles, frame(&forged(&batch)?))),
-            (Response::Batch(_), _) => Some((Cargo::Articles, message)),
+            (Response::Batch(batch), Some(Lie::Forges)) => Some((TrafficKind::Articles, frame(&forged(&batch)?))),
+            (Response::Batch(_), _) => Some((TrafficKind::Articles, message)),
             (Response::Answers(_), Some(Lie::Babbles)) => Some((purpose, garbled(message))),
             _ => Some((purpose, message)),
         }
+    }
+}
+
+/// Returns the kind of traffic that a mesh stream will carry, given its opener's first message.
+fn purpose_of(hello: &[u8]) -> TrafficKind {
+    match decode(hello) {
+        Ok(Hello::Member(_, Purpose::Pull(_))) => TrafficKind::Reconcile,
+        Ok(Hello::Member(_, Purpose::Notices(_))) => TrafficKind::Notices,
+        _ => TrafficKind::News,
     }
 }
 
@@ -100,7 +87,7 @@ fn frame(response: &Response) -> Vec<u8> {
     [&(body.len() as u32).to_be_bytes()[..], &body].concat()
 }
 
-/// Other articles than were asked for.
+/// Returns the batch with another Message-ID on each article, so that none is the article that was asked for.
 fn forged(batch: &Batch) -> Option<Response> {
     let mut parcels = batch.unpack(MAX_ARTICLE_BYTES).ok()?;
     for parcel in &mut parcels {
@@ -109,9 +96,10 @@ fn forged(batch: &Batch) -> Option<Response> {
     Batch::pack(&parcels).ok().map(Response::Batch)
 }
 
-/// With one bit changed, after the length.
+/// Returns a frame with one bit of its message changed. The length at the front stays right.
 fn garbled(mut message: Vec<u8>) -> Vec<u8> {
-    let (hash, body) = (blake3::hash(&message), &mut message[size_of::<u32>()..]);
+    let hash = blake3::hash(&message);
+    let body = &mut message[size_of::<u32>()..];
     let [high, low, bit, ..] = *hash.as_bytes();
     body[usize::from(u16::from_be_bytes([high, low])) % body.len()] ^= 1 << (bit % 8);
     message

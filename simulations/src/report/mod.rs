@@ -1,18 +1,20 @@
-//! One page of HTML that needs nothing else.
+//! Draws the outcomes of a scenario as one self-contained page of HTML.
 
 mod plot;
 
+use crate::{
+    outcome::{Outcome, format_duration},
+    scenario::Scenario,
+};
 use bytesize::ByteSize;
 use compeer_protocol::Edition;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plot::{Axis, bars, lines};
 
-use crate::{Outcome, Scenario, outcome::span};
-
-/// Of the histogram of copies.
+/// About how many rows the histogram of copies has, apart from the row for a single copy.
 const BINS: usize = 6;
 
-/// Sets the strategies of one scenario side by side.
+/// Returns a page of HTML that compares the outcomes of a scenario's strategies, in a table and in plots.
 pub fn report(name: &str, scenario: &Scenario, outcomes: &[Outcome]) -> String {
     let figures: Vec<_> = outcomes.iter().map(Outcome::figures).collect();
     let page = html! {
@@ -72,12 +74,13 @@ fn convergence(outcomes: &[Outcome]) -> Markup {
     let end_s = curves.iter().flatten().map(|point| point.0).fold(1.0, f64::max);
     let lowest = curves.iter().flatten().map(|point| point.1).fold(0.9, f64::min);
     lines(
-        &Axis::even(0.0, end_s, |s| span(s * 1000.0)),
+        &Axis::even(0.0, end_s, |s| format_duration(s * 1000.0)),
         &Axis::even((lowest * 5.0).floor() / 5.0, 1.0, percent),
         &curves,
     )
 }
 
+/// Plots the percentiles of delay. The axis of time is logarithmic.
 fn delay(outcomes: &[Outcome]) -> Markup {
     let curve = |outcome: &Outcome| {
         let percentiles = outcome.delay_ms.iter().flat_map(|delays| &delays.percentiles);
@@ -85,8 +88,9 @@ fn delay(outcomes: &[Outcome]) -> Markup {
     };
     let curves: Vec<Vec<_>> = outcomes.iter().map(curve).collect();
     let powers = || curves.iter().flatten().map(|point| point.0);
-    let (low, high) = (powers().fold(2.0, f64::min).floor(), powers().fold(3.0, f64::max).ceil());
-    let time = Axis { low, high, steps: (high - low) as u32, label: |power| span(10f64.powf(power)) };
+    let low = powers().fold(2.0, f64::min).floor();
+    let high = powers().fold(3.0, f64::max).ceil();
+    let time = Axis { low, high, steps: (high - low) as u32, label: |power| format_duration(10f64.powf(power)) };
     lines(&time, &Axis::even(0.0, 1.0, percent), &curves)
 }
 
@@ -107,7 +111,7 @@ fn bytes(outcomes: &[Outcome]) -> Markup {
 fn copies(outcomes: &[Outcome]) -> Markup {
     let most = outcomes.iter().filter_map(|outcome| outcome.copies.keys().next_back()).max().copied().unwrap_or(1);
     let width = most.div_ceil(BINS).max(1);
-    // A single copy has a row of its own, since it is the danger.
+    // Articles with at most one copy have a row of their own, because they are the ones in danger of being lost.
     let bins = [(0, 1)].into_iter().chain((2..=most).step_by(width).map(|low| (low, most.min(low + width - 1))));
     let row = |(low, high): (usize, usize)| {
         let count = |outcome: &Outcome| outcome.copies.range(low..=high).map(|(_, &count)| count as f64).sum();

@@ -1,7 +1,7 @@
-//! What is to be simulated, as a person writes it.
+//! Scenarios: the TOML files that say what is to be simulated. `docs/simulating.md` explains each key.
 
 mod built_in;
-mod values;
+pub(crate) mod values;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -11,27 +11,27 @@ use compeer_peering::{line_at, parse_toml};
 use compeer_protocol::{Day, Edition, Wildmat};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-pub(crate) use values::{ClockError, Count, Rate, Share, Span};
+use values::{ClockError, Count, Rate, Share, Span};
 
 const MAX_NODES: usize = 4000;
 const MAX_ARTICLES: usize = 1_000_000;
 const MAX_JUNK: usize = 10_000;
-/// The checkers keep a few bytes for each node and article.
+/// The limit on nodes times articles. The witness keeps a few bytes for each such pair.
 const MAX_PAIRS: usize = 100_000_000;
-/// Of kinds, and of faults of one sort.
+/// The most `[[kind]]` sections that a scenario may have, and the most sections for each sort of fault.
 const MAX_SECTIONS: usize = 32;
 
-/// A network, a workload, and what goes wrong.
+/// What is to be simulated: a network of nodes, the articles that they carry, and the faults that strike them.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scenario {
     #[serde(rename = "version")]
     _version: Count<1, 1>,
-    /// One line.
+    /// A description of the scenario, in one line.
     pub about: String,
-    /// All chance follows from it.
+    /// The seed from which every random choice of a run follows.
     pub seed: u64,
-    /// Each is run in turn.
+    /// The strategies to compare. The scenario is run once with each.
     pub strategies: Vec<Strategy>,
     pub(crate) nodes: Count<2, MAX_NODES>,
     pub(crate) duration: Span,
@@ -49,33 +49,35 @@ pub struct Scenario {
     pub(crate) censor: Vec<Spanned<Burst>>,
 }
 
-/// How articles spread.
+/// The way in which articles spread between the nodes of a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
-    /// The mesh: pyramid sync, with gossip.
+    /// Nodes use the mesh: they sync by comparing pyramids, and gossip about what is new.
     Pyramid,
-    /// NNTP feeds of what is new.
+    /// Nodes send each other NNTP feeds of new articles only.
     Nntp,
-    /// NNTP feeds that offer every id held.
+    /// Nodes send each other NNTP feeds that offer the id of every article held, old or new.
     Ids,
 }
 
+/// The `[network]` section.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Network {
     pub(crate) topology: Topology,
     pub(crate) links: Count<1, 32>,
-    /// One way, between two average nodes.
+    /// The one-way delay between two average nodes.
     pub(crate) latency: Span,
     pub(crate) bandwidth: Rate,
     pub(crate) loss: Share,
 }
 
-/// Who can reach whom.
+/// The shape of the network, which decides which nodes can reach each other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Topology {
+    /// Every node can reach every other.
     Open,
     Random,
     Ring,
@@ -83,6 +85,7 @@ pub(crate) enum Topology {
     Star,
 }
 
+/// The `[workload]` section.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Load {
@@ -93,7 +96,7 @@ pub(crate) struct Load {
     pub(crate) archive: Option<PathBuf>,
 }
 
-/// Some of the nodes. The founder is never among them.
+/// A `[[kind]]` section, which describes some of the nodes. The founder is never among them.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Kind {
@@ -114,30 +117,35 @@ pub(crate) struct Kind {
     pub(crate) defect: Option<Defect>,
 }
 
-/// What a node does in place of sending what it is asked for.
+/// How a dishonest member answers another member's pull.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Lie {
+    /// The member offers articles, but never sends them.
     Withholds,
+    /// The member falls silent when it is due to send articles.
     Stalls,
+    /// The member sends other articles than were asked for.
     Forges,
+    /// The member changes one bit in each message of answers.
     Babbles,
 }
 
-/// A way of being broken that a checker must notice.
+/// A deliberate fault in a node, which is there to prove that a check notices it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Defect {
-    /// It asks for nothing.
+    /// The node asks for no articles.
     Deaf,
-    /// It is let in without its limits.
+    /// The node is sent everything, although its groups and edition are meant to be limited.
     Unbounded,
-    /// A crash takes its disk back to the start.
+    /// A crash takes the node's disk back to how it was at the start.
     Forgetful,
-    /// It syncs without end.
+    /// The node syncs again and again, without end.
     Restless,
 }
 
+/// A `[[partition]]`, `[[crash]]` or `[[churn]]` section: a fault that strikes a share of the nodes for a time.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Outage {
@@ -146,7 +154,7 @@ pub(crate) struct Outage {
     pub(crate) share: Share,
 }
 
-/// Some nodes restart with a wrong clock, which is later set right while they run.
+/// A `[[clock]]` section. Some nodes restart with a wrong clock, which is later set right while they run.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct WrongClock {
@@ -156,6 +164,8 @@ pub(crate) struct WrongClock {
     pub(crate) by: ClockError,
 }
 
+/// A section for a fault that concerns a number of articles, spread over a time: `[[flood]]`, `[[takedown]]`,
+/// `[[forgery]]`, `[[junk]]` or `[[censor]]`.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Burst {
@@ -163,6 +173,13 @@ pub(crate) struct Burst {
     #[serde(default)]
     pub(crate) lasts: Span,
     pub(crate) articles: Count<1, MAX_ARTICLES>,
+}
+
+impl Burst {
+    /// Returns the time at which this share of the burst, from 0 to 1, has passed.
+    pub(crate) fn time_at(&self, share: f64) -> Duration {
+        self.at.0 + self.lasts.0.mul_f64(share)
+    }
 }
 
 impl Default for Scenario {
@@ -192,8 +209,13 @@ impl Default for Scenario {
 
 impl Default for Network {
     fn default() -> Self {
-        let (latency, bandwidth) = (Span(Duration::from_millis(40)), Rate(ByteSize::mb(10)));
-        Self { topology: Topology::Open, links: Count(6), latency, bandwidth, loss: Share(0.0) }
+        Self {
+            topology: Topology::Open,
+            links: Count(6),
+            latency: Span(Duration::from_millis(40)),
+            bandwidth: Rate(ByteSize::mb(10)),
+            loss: Share(0.0),
+        }
     }
 }
 
@@ -204,21 +226,27 @@ impl Default for Load {
 }
 
 impl Scenario {
-    /// Reads TOML. A mistake is named with its line.
+    /// Parses and checks a scenario in TOML. Where one line is at fault, the error names it.
     pub fn parse(text: &str) -> Result<Self, String> {
         let scenario: Self = parse_toml(text)?;
-        scenario.check_sections().map_err(|(offset, mistake)| format!("line {}: {mistake}", line_at(text, offset)))?;
-        scenario.check_size().map(|()| scenario)
+        if let Err(Mistake { offset, message }) = scenario.check_sections() {
+            return Err(format!("line {}: {message}", line_at(text, offset)));
+        }
+        scenario.check_size()?;
+        Ok(scenario)
     }
 
-    /// The same, with so many nodes if that is given. It checks the strategies again.
-    pub fn with_nodes(self, nodes: Option<usize>) -> Result<Self, String> {
-        let nodes = nodes.map_or(Ok(self.nodes), |nodes| Count::try_from(nodes as u64));
-        let scenario = Self { nodes: nodes.map_err(|mistake| format!("nodes: {mistake}"))?, ..self };
-        scenario.check_size().map(|()| scenario)
+    /// Sets the number of nodes, if one is given. Either way it checks the scenario's size and its strategies again,
+    /// which the caller may have changed.
+    pub fn with_nodes(mut self, nodes: Option<usize>) -> Result<Self, String> {
+        if let Some(nodes) = nodes {
+            self.nodes = Count::try_from(nodes as u64).map_err(|mistake| format!("nodes: {mistake}"))?;
+        }
+        self.check_size()?;
+        Ok(self)
     }
 
-    /// The archive that it replays, if any.
+    /// Returns the path of the archive whose articles the scenario replays, if it has one, so that it can be changed.
     pub fn archive_mut(&mut self) -> Option<&mut PathBuf> {
         self.workload.archive.as_mut()
     }
@@ -243,45 +271,75 @@ impl Scenario {
         Ok(())
     }
 
-    fn check_sections(&self) -> Result<(), (usize, String)> {
-        let too_late = |end: Duration| {
-            (end > self.duration.0)
-                .then_some("this goes on past the scenario's end: make it earlier, or `duration` longer")
-        };
+    /// Checks the sections for kinds and for faults, and returns the first mistake.
+    fn check_sections(&self) -> Result<(), Mistake> {
+        check_section_count(&self.kind)?;
         let mut shares = 0.0;
-        check_each(&self.kind, |kind| {
+        for section in &self.kind {
+            let kind = section.get_ref();
+            if let Some(message) = kind.mistake() {
+                return Err(Mistake::in_section(section, message));
+            }
             shares += kind.share.unwrap_or_default().0;
-            kind.mistake()
-                .or((shares > 1.0 + 1e-9).then_some("the kinds' shares add up to more than 1: lower one"))
-                .or(too_late(kind.joins.unwrap_or_default().0))
-        })?;
-        for outages in [&self.partition, &self.crash, &self.churn] {
-            check_each(outages, |outage| too_late(outage.at.0 + outage.lasts.0))?;
+            if shares > 1.0 + 1e-9 {
+                return Err(Mistake::in_section(section, "the kinds' shares add up to more than 1: lower one"));
+            }
+            self.check_end(section, kind.joins.unwrap_or_default().0)?;
         }
-        check_each(&self.clock, |clock| too_late(clock.at.0 + clock.lasts.0))?;
-        [&self.flood, &self.takedown, &self.forgery, &self.junk, &self.censor]
-            .into_iter()
-            .try_for_each(|bursts| check_each(bursts, |burst| too_late(burst.at.0 + burst.lasts.0)))
+        for outages in [&self.partition, &self.crash, &self.churn] {
+            self.check_faults(outages, |outage| outage.at.0 + outage.lasts.0)?;
+        }
+        self.check_faults(&self.clock, |clock| clock.at.0 + clock.lasts.0)?;
+        for bursts in [&self.flood, &self.takedown, &self.forgery, &self.junk, &self.censor] {
+            self.check_faults(bursts, |burst| burst.at.0 + burst.lasts.0)?;
+        }
+        Ok(())
+    }
+
+    /// Checks that there are not too many faults of one sort, and that each ends within the scenario.
+    fn check_faults<T>(&self, sections: &[Spanned<T>], end_of: fn(&T) -> Duration) -> Result<(), Mistake> {
+        check_section_count(sections)?;
+        for section in sections {
+            self.check_end(section, end_of(section.get_ref()))?;
+        }
+        Ok(())
+    }
+
+    fn check_end<T>(&self, section: &Spanned<T>, end: Duration) -> Result<(), Mistake> {
+        if end > self.duration.0 {
+            let message = "this goes on past the scenario's end: make it earlier, or `duration` longer";
+            return Err(Mistake::in_section(section, message));
+        }
+        Ok(())
     }
 }
 
-fn check_each<T>(
-    sections: &[Spanned<T>],
-    mut mistake: impl FnMut(&T) -> Option<&'static str>,
-) -> Result<(), (usize, String)> {
-    if let Some(section) = sections.get(MAX_SECTIONS) {
-        return Err((section.span().start, format!("there may be {MAX_SECTIONS} such sections")));
+/// A mistake in one section of a scenario.
+struct Mistake {
+    /// The offset in the scenario's text at which the section starts.
+    offset: usize,
+    message: String,
+}
+
+impl Mistake {
+    fn in_section<T>(section: &Spanned<T>, message: &str) -> Self {
+        Self { offset: section.span().start, message: message.to_owned() }
     }
-    let first = sections.iter().find_map(|section| Some((section.span().start, mistake(section.get_ref())?.into())));
-    first.map_or(Ok(()), Err)
+}
+
+fn check_section_count<T>(sections: &[Spanned<T>]) -> Result<(), Mistake> {
+    match sections.get(MAX_SECTIONS) {
+        Some(section) => Err(Mistake::in_section(section, &format!("there may be {MAX_SECTIONS} such sections"))),
+        None => Ok(()),
+    }
 }
 
 impl Kind {
     fn mistake(&self) -> Option<&'static str> {
-        let is_of_the_mesh = self.nat || self.lie.is_some() || self.since.is_some() || self.until.is_some();
+        let needs_the_mesh = self.nat || self.lie.is_some() || self.since.is_some() || self.until.is_some();
         if self.count.is_some() == self.share.is_some() {
             Some("give this kind either a `count` or a `share`")
-        } else if self.legacy && is_of_the_mesh {
+        } else if self.legacy && needs_the_mesh {
             Some("a legacy node cannot have `nat`, `lie`, `since` or `until`: make it two kinds")
         } else if self.groups.has_poison() {
             Some("`groups` cannot have a pattern with @: use ! instead")
@@ -294,7 +352,7 @@ impl Kind {
 }
 
 impl Strategy {
-    /// For a person.
+    /// Returns the strategy's name as reports show it.
     pub fn title(self) -> &'static str {
         ["Pyramid sync", "NNTP flooding", "Every id"][self as usize]
     }

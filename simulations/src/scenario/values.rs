@@ -1,4 +1,5 @@
-//! Numbers that know their limits, so that a wrong one is reported with its line.
+//! The kinds of number in a scenario. Each checks its range while it is parsed, so that a wrong value is reported with
+//! its line.
 
 use std::time::Duration;
 
@@ -10,24 +11,27 @@ const MAX_SPAN: Duration = Duration::from_secs(14 * 86_400);
 const MAX_CLOCK_ERROR: Duration = Duration::from_secs(100 * 31_557_600);
 const MIN_RATE: ByteSize = ByteSize::kb(16);
 
+/// A whole number from `MIN` to `MAX`.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "u64")]
 pub(crate) struct Count<const MIN: usize, const MAX: usize>(pub(crate) usize);
 
+/// A fraction from 0 to 1.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "f64")]
 pub(crate) struct Share(pub(crate) f64);
 
+/// A length of time, of up to 14 days.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "humantime_serde::Serde<Duration>")]
 pub(crate) struct Span(pub(crate) Duration);
 
-/// How wrong a clock is, in seconds. Less than 0 is slow.
+/// How many seconds a clock is ahead. The number is negative for a clock that is behind.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct ClockError(pub(crate) i64);
 
-/// Bytes a second.
+/// A bandwidth, in bytes per second.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Rate(pub(crate) ByteSize);
@@ -36,8 +40,10 @@ impl<const MIN: usize, const MAX: usize> TryFrom<u64> for Count<MIN, MAX> {
     type Error = String;
 
     fn try_from(count: u64) -> Result<Self, String> {
-        let within = usize::try_from(count).ok().filter(|count| (MIN..=MAX).contains(count));
-        within.map(Self).ok_or_else(|| format!("{count} is out of range: use {MIN} to {MAX}"))
+        match usize::try_from(count) {
+            Ok(count) if (MIN..=MAX).contains(&count) => Ok(Self(count)),
+            _ => Err(format!("{count} is out of range: use {MIN} to {MAX}")),
+        }
     }
 }
 
@@ -45,8 +51,10 @@ impl TryFrom<f64> for Share {
     type Error = String;
 
     fn try_from(share: f64) -> Result<Self, String> {
-        let within = (0.0..=1.0).contains(&share).then_some(Self(share));
-        within.ok_or_else(|| format!("{share} is no share: use 0 to 1, such as 0.25 for a quarter"))
+        if !(0.0..=1.0).contains(&share) {
+            return Err(format!("{share} is no share: use 0 to 1, such as 0.25 for a quarter"));
+        }
+        Ok(Self(share))
     }
 }
 
@@ -60,7 +68,10 @@ impl TryFrom<humantime_serde::Serde<Duration>> for Span {
     type Error = &'static str;
 
     fn try_from(span: humantime_serde::Serde<Duration>) -> Result<Self, &'static str> {
-        (*span <= MAX_SPAN).then_some(Self(*span)).ok_or("that is over 14 days: note that M is months, and m minutes")
+        if *span > MAX_SPAN {
+            return Err("that is over 14 days: note that M is months, and m minutes");
+        }
+        Ok(Self(*span))
     }
 }
 
@@ -80,9 +91,10 @@ impl TryFrom<String> for Rate {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // "10 Mb" may mean bits.
-        let rate = text.parse().ok().filter(|&rate| rate >= MIN_RATE && text.ends_with('B'));
-        rate.map(Self)
-            .ok_or_else(|| format!("{text:?} is no bandwidth: give bytes a second, from \"16 kB\", such as \"2 MB\""))
+        match text.parse() {
+            // The unit must end in a capital B, because "10 Mb" may mean bits.
+            Ok(rate) if rate >= MIN_RATE && text.ends_with('B') => Ok(Self(rate)),
+            _ => Err(format!("{text:?} is no bandwidth: give bytes a second, from \"16 kB\", such as \"2 MB\"")),
+        }
     }
 }
