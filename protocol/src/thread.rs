@@ -5,7 +5,7 @@ use std::collections::HashMap;
 /// One line of a thread that is shown as an indented tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Place<'a> {
-    /// The Message-ID of the article on this line.
+    /// The Message-ID of the article that has this place in the thread.
     pub id: &'a str,
     /// The article's index in the list given to [`arrange`]. It is `None` for a missing article, which is known only
     /// because others refer to it.

@@ -51,7 +51,7 @@ pub(crate) struct Delays {
     p90: u32,
     p99: u32,
     max: u32,
-    /// Every percentile of the delays, from the 0th to the 100th.
+    /// Every percentile, from the 0th to the 100th, of the time that an article took to reach a node, in milliseconds.
     pub(crate) percentiles: Vec<u32>,
 }
 

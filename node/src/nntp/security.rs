@@ -87,7 +87,7 @@ impl Security {
     }
 
     pub(super) fn accept_user(&mut self, name: &str) -> Result {
-        // The next password must not count for a name that was given before this one.
+        // An earlier `AUTHINFO USER` is forgotten, so that the next password is not checked against that name.
         self.claimed_name = None;
         self.check_login_allowed(Some(name))?;
         self.claimed_name = Some(name.into());

@@ -39,8 +39,8 @@ impl Follower {
         Ok(self.move_past(changes, last_read, newest))
     }
 
-    /// Looks at up to `limit` changes, and gives the articles that came into the view with them, which may be none.
-    /// Gives `None` once the follower has caught up.
+    /// Reads up to `limit` entries of the log, and gives the articles that those entries brought into the view.
+    /// The list is empty if they brought none. The result is `None` only once the follower has caught up.
     pub fn next_arrivals(&mut self, view: &View, limit: usize) -> Result<Option<Vec<(Mark, Found)>>> {
         let newest = view.store.last_mark();
         let (arrivals, last_read) = view.arrivals(self.position, limit)?;

@@ -38,8 +38,8 @@ pub(super) enum Rows {
 }
 
 impl Rows {
-    /// Starts afresh only if the ledger is corrupt or of another version.
-    /// One that is merely out of reach is left alone.
+    /// Opens the ledger, and replaces it with an empty one if it is corrupt or of another version.
+    /// Any other failure, such as a lack of open files, is an error, and leaves the ledger as it is.
     fn open(place: &Place) -> Result<Self> {
         let Place::Folder(folder) = place else { return Ok(Self::Memory(Mutex::default())) };
         let config = || sled::Config::new().path(folder).cache_capacity(4 << 20);

@@ -24,11 +24,11 @@ pub struct Subscriber {
     /// How many seconds one delivery may take.
     #[serde(default = "Subscriber::usual_timeout_s")]
     pub timeout_s: u32,
-    /// A folder into which each file is written.
+    /// A folder into which each article's file is written. An article that carries no file is written as its text.
     pub write: Option<PathBuf>,
-    /// A program with its arguments, which gets each file on standard input.
+    /// A program with its arguments, which gets each article's file on standard input.
     pub pipe: Option<Vec<String>>,
-    /// A program with its arguments, which gets each file's path as a last argument.
+    /// A program with its arguments, which gets the path of each article's file as a last argument.
     pub run: Option<Vec<String>>,
     /// An address to which the articles are mailed.
     pub mail: Option<String>,
