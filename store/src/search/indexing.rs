@@ -2,6 +2,8 @@
 
 use std::{
     panic::{self, AssertUnwindSafe},
+    sync::atomic::Ordering,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -9,7 +11,7 @@ use compeer_protocol::{
     AuthorId, MessageId, ShortKey,
     article::{Decoded, Overview, text},
 };
-use tantivy::TantivyDocument;
+use tantivy::{TantivyDocument, indexer::NoMergePolicy};
 
 use crate::{
     base::{
@@ -23,15 +25,17 @@ use crate::{
         search::{
             catalogue::Catalogue,
             draft::Draft,
-            schema::{FIELDS, halves},
+            schema::{FIELDS, halves, key_prefix, year_of},
         },
     },
     store::state::Store,
 };
 
 const MARKS_AT_ONCE: usize = 256;
-/// Indexing commits this often, which shows its work to searches and lets a purge have its turn.
-const COMMIT_INTERVAL: Duration = Duration::from_secs(10);
+/// Indexing commits this often, which shows its work to searches. Each commit also cuts a segment short.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(30);
+/// An update of at least this many records has two threads to index words. Each thread makes segments of its own.
+const MIN_RECORDS_FOR_TWO_THREADS: u64 = 100_000;
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Only this much of an article's body is indexed.
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -42,6 +46,7 @@ struct Update<'a> {
     /// An article that came after this is read as it is now, so its later changes need no work.
     from: Option<Mark>,
     end: Mark,
+    commit_interval: Duration,
     advance: Advance<'a>,
 }
 
@@ -53,9 +58,17 @@ impl Store {
 
     /// Returns once search knows all that had been committed when it was called. Intake and reading go on meanwhile.
     pub fn update_search(&self, advance: Advance<'_>) -> Result<()> {
-        let mut update = Update { from: None, end: self.last_mark(), advance };
+        self.update_search_in_steps(COMMIT_INTERVAL, advance)
+    }
+
+    pub(super) fn update_search_in_steps(&self, commit_interval: Duration, advance: Advance<'_>) -> Result<()> {
+        let mut update = Update { from: None, end: self.last_mark(), commit_interval, advance };
         let mut has_reopened = false;
         loop {
+            while self.is_purge_waiting() {
+                thread::sleep(LOCK_POLL_INTERVAL);
+                update.report(self.catalogue()?.indexed())?;
+            }
             let Some(_writing) = self.search.writing.try_lock_for(LOCK_POLL_INTERVAL) else {
                 update.report(self.catalogue()?.indexed())?;
                 continue;
@@ -78,6 +91,10 @@ impl Store {
         }
     }
 
+    fn is_purge_waiting(&self) -> bool {
+        self.search.waiting_purges.load(Ordering::Relaxed) > 0
+    }
+
     /// Closes the search index if the store's index has been rebuilt since it was opened. It is then rebuilt too.
     fn close_outdated_catalogue(&self) {
         let mut open = self.search.open.lock();
@@ -86,45 +103,78 @@ impl Store {
         }
     }
 
-    /// Indexes for up to [`COMMIT_INTERVAL`], commits, and gives the mark that the search index has reached.
+    /// Indexes until the update is done or has to give way, and gives the mark that the search index has reached.
     fn index_and_commit(&self, update: &mut Update<'_>) -> Result<Mark> {
         let catalogue = self.catalogue()?;
-        let started = Instant::now();
-        let from = *update.from.get_or_insert(catalogue.indexed());
+        let from = *update.from.get_or_insert(*catalogue.committed.lock());
         let settled = self.settled_since_unread(&catalogue)?;
         if catalogue.indexed() >= update.end && settled.is_empty() {
             return Ok(catalogue.indexed());
         }
-        let mut draft = catalogue.draft()?;
-        for key in settled {
-            let held = self.index.read().held(key)?;
-            draft.delete(key);
-            if let Some(held) = held.filter(|held| held.arrival() <= draft.indexed) {
-                self.index_article(&mut draft, key, &held)?;
-            }
-        }
-        let mut follower = Follower::after(draft.indexed).up_to(update.end);
-        while draft.indexed < update.end && started.elapsed() < COMMIT_INTERVAL {
-            // What has been done is committed even if the caller wants to stop.
-            if update.report(draft.indexed).is_err() {
-                break;
-            }
-            let Some(changes) = follower.next_changes(self, MARKS_AT_ONCE)? else {
-                draft.indexed = update.end;
-                break;
-            };
-            for (mark, key) in changes {
-                self.index_change(&mut draft, mark, key, from)?;
-            }
-            draft.indexed = follower.position();
-        }
-        catalogue.commit(&mut draft)?;
+        let records = update.end.seq.0.saturating_sub(catalogue.indexed().seq.0);
+        let mut draft = catalogue.draft(if records < MIN_RECORDS_FOR_TWO_THREADS { 1 } else { 2 })?;
+        let filled = self.fill_and_commit(&catalogue, &mut draft, update, from, settled);
         let Draft { writer, indexed, .. } = draft;
+        if filled.is_err() || self.is_purge_waiting() {
+            writer.set_merge_policy(Box::new(NoMergePolicy));
+        }
+        if let Err(error) = filled {
+            // The search index may be opened anew, and would not know the files of a merge that was still running.
+            writer.wait_merging_threads().ok();
+            return Err(error);
+        }
         if update.report(indexed).is_ok() {
             writer.wait_merging_threads()?;
             catalogue.publish(indexed)?;
         }
         Ok(indexed)
+    }
+
+    fn fill_and_commit(
+        &self,
+        catalogue: &Catalogue,
+        draft: &mut Draft,
+        update: &Update<'_>,
+        from: Mark,
+        settled: Vec<ShortKey>,
+    ) -> Result<()> {
+        for key in settled {
+            let held = self.index.read().held(key)?;
+            draft.delete(key)?;
+            if let Some(held) = held.filter(|held| held.arrival() <= draft.indexed) {
+                self.index_article(draft, key, &held)?;
+            }
+        }
+        // The draft is kept from one commit to the next, so that its merges go on beside the indexing.
+        loop {
+            self.index_one_step(draft, update, from)?;
+            catalogue.commit(draft)?;
+            let must_give_way = self.is_purge_waiting() || catalogue.epoch != self.epoch();
+            if draft.indexed >= update.end || must_give_way || update.report(draft.indexed).is_err() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Follows the log until it is time to commit, or a purge waits.
+    fn index_one_step(&self, draft: &mut Draft, update: &Update<'_>, from: Mark) -> Result<()> {
+        let started = Instant::now();
+        let mut follower = Follower::after(draft.indexed).up_to(update.end);
+        // What has been done is committed even if the caller wants to stop.
+        while draft.indexed < update.end && update.report(draft.indexed).is_ok() {
+            let Some(changes) = follower.next_changes(self, MARKS_AT_ONCE)? else {
+                draft.indexed = update.end;
+                break;
+            };
+            for (mark, key) in changes {
+                self.index_change(draft, mark, key, from)?;
+            }
+            draft.indexed = follower.position();
+            if started.elapsed() >= update.commit_interval || self.is_purge_waiting() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The articles that could not be read, and have since been mended or have gone.
@@ -147,7 +197,7 @@ impl Store {
         match held.as_ref().map(Held::arrival) {
             Some(arrival) if arrival == mark => {}
             Some(arrival) if arrival > from => return Ok(()),
-            _ => draft.delete(key),
+            _ => draft.delete(key)?,
         }
         match held {
             Some(held) => self.index_article(draft, key, &held),
@@ -177,7 +227,7 @@ impl Store {
     /// It would stay until the next commit, on a disk that it may have filled.
     fn delete_unfinished_segments(&self) {
         let catalogue = self.search.open.lock().clone();
-        if let Some(Ok(draft)) = catalogue.map(|catalogue| catalogue.draft()) {
+        if let Some(Ok(draft)) = catalogue.map(|catalogue| catalogue.draft(1)) {
             draft.writer.garbage_collect_files().wait().ok();
         }
     }
@@ -200,11 +250,12 @@ fn document(id: &MessageId, held: &Held, article: &[u8]) -> TantivyDocument {
     let parent = references.next_back().and_then(high_half_of_id);
     let from = overview.field(1);
 
-    let mut document = TantivyDocument::new();
+    let mut document = TantivyDocument::with_capacity(article.len().min(MAX_TEXT_BYTES));
     document.add_u64(fields.key_high, high);
     document.add_u64(fields.key_low, low);
     document.add_u64(fields.edition, held.edition as u64);
     document.add_u64(fields.day, held.day.code().into());
+    document.add_u64(fields.year, year_of(held.day.code()));
     document.add_u64(fields.author, u64::from_be_bytes(*AuthorId::of(from).as_bytes()));
     document.add_u64(fields.root, root.unwrap_or(high));
     for (group, _) in &held.entries[0].numbers {
@@ -213,7 +264,7 @@ fn document(id: &MessageId, held: &Held, article: &[u8]) -> TantivyDocument {
     for ancestor in root.into_iter().chain(parent) {
         document.add_u64(fields.answers, ancestor);
     }
-    document.add_bytes(fields.key, key.as_bytes());
+    document.add_bytes(fields.key_prefix, &key_prefix(key));
     document.add_i64(fields.time, decoded.head().time().unwrap_or_default().0);
     document.add_text(fields.from, decoded.value(from));
     add_words(&mut document, &decoded.value(overview.field(0)), &decoded.text());
@@ -230,18 +281,26 @@ fn add_words(document: &mut TantivyDocument, subject: &str, body: &str) {
     let fields = &*FIELDS;
     let is_reply = text::topic(subject).len() < subject.trim().len();
     document.add_text(fields.subject, subject);
-    document.add_text(if is_reply { fields.quoted } else { fields.own }, subject);
+    if !is_reply {
+        document.add_text(fields.own, subject);
+    }
 
-    let mut lines = Vec::new();
-    for line in body[..body.floor_char_boundary(MAX_TEXT_BYTES)].lines().filter(|line| !text::is_encoded(line)) {
-        lines.push(match text::quoted(line) {
+    // Neighbouring lines of one field are added as one text, so that a phrase may run across them.
+    let body = &body[..body.floor_char_boundary(MAX_TEXT_BYTES)];
+    let mut passage = String::with_capacity(body.len() + 1);
+    let mut passage_field = fields.own;
+    for line in body.lines().filter(|line| !text::is_encoded(line)) {
+        let (field, words) = match text::quoted(line) {
             Some(quotation) => (fields.quoted, quotation),
             None => (fields.own, line),
-        });
+        };
+        if field != passage_field && !passage.is_empty() {
+            document.add_text(passage_field, &passage);
+            passage.clear();
+        }
+        passage_field = field;
+        passage.push_str(words);
+        passage.push('\n');
     }
-    // Neighbouring lines of one field are added as one text, so that a phrase may run across them.
-    for passage in lines.chunk_by(|(a, _), (b, _)| a == b) {
-        let (field, _) = passage[0];
-        document.add_text(field, passage.iter().map(|&(_, line)| line).collect::<Vec<_>>().join("\n"));
-    }
+    document.add_text(passage_field, &passage);
 }

@@ -3,13 +3,16 @@
 //! The index is derived, and may lag. It only ever proposes articles: the [`View`](crate::View) decides.
 
 pub(crate) mod counts;
+pub(crate) mod cursor;
 pub(crate) mod indexing;
 pub(crate) mod matching;
+pub(crate) mod plan;
 pub(crate) mod query;
 pub(crate) mod results;
 pub(crate) mod snapshot;
 pub(crate) mod snippet;
 pub(crate) mod threads;
+pub(crate) mod window;
 
 pub use query::{BadQuery, Query};
 pub use results::{Ranking, Results};

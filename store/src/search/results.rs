@@ -8,18 +8,19 @@ use std::{
 
 use compeer_protocol::{GroupName, ShortKey, pyramid::Period};
 use rustc_hash::FxHashMap;
-use tantivy::Score;
+use tantivy::{DocId, Score};
 
 use super::{
-    counts::{self, Counts},
+    counts::{self, AuthorCount, Counts},
     matching::Matcher,
     query::Query,
+    window::Scores,
 };
 use crate::{
     base::error::Result,
     index::{
         groups::{GroupId, Status},
-        search::columns::Match,
+        search::columns::{Columns, Match},
     },
     view::{heading::Heading, scoped::View},
 };
@@ -74,9 +75,13 @@ impl View {
         let parts = matcher.map_segments(|segment| {
             let mut counts = Counts::new(segment.columns);
             let mut best = TopHits { limit: wanted.end, is_oldest_first, ranks: BinaryHeap::new() };
-            matcher.each(&plan, segment, |found, score| {
-                counts.add(found);
-                best.offer(found, score);
+            matcher.each_window(&plan, segment, |docs, scores| {
+                counts.add(docs);
+                if is_scored {
+                    best.offer_by_score(segment.columns, docs, scores);
+                } else {
+                    best.offer_by_date(segment.columns, docs);
+                }
             })?;
             Ok((counts, best.ranks))
         })?;
@@ -89,7 +94,7 @@ impl View {
             hits: hits.collect::<Result<_>>()?,
             months,
             groups: self.main_groups(counts::by_group(&counts)),
-            authors: self.main_authors(counts::by_author(&counts))?,
+            authors: self.main_authors(&counts)?,
         })
     }
 
@@ -99,7 +104,7 @@ impl View {
         let plan = matcher.plan(query, false)?;
         let counts = matcher.map_segments(|segment| {
             let mut counts = Counts::new(segment.columns);
-            matcher.each(&plan, segment, |found, _| counts.add(found))?;
+            matcher.each_window(&plan, segment, |docs, _| counts.add(docs))?;
             Ok(counts)
         })?;
         Ok(counts::by_month(&counts))
@@ -115,10 +120,9 @@ impl View {
         main.into_iter().map(|(name, count)| (name.clone(), count)).collect()
     }
 
-    fn main_authors(&self, counts: FxHashMap<u64, (u64, Match<'_>)>) -> Result<Vec<(Heading, u64)>> {
-        let main = first_by(counts.into_iter().collect(), MAX_COUNTED, |&(id, (count, _))| (Reverse(count), id));
+    fn main_authors(&self, counts: &[Counts<'_>]) -> Result<Vec<(Heading, u64)>> {
         let mut authors = Vec::new();
-        for (_, (count, example)) in main {
+        for AuthorCount { count, example, .. } in counts::main_authors(counts, MAX_COUNTED) {
             if let Some(heading) = self.heading(example.key())? {
                 authors.push((heading, count));
             }
@@ -136,21 +140,67 @@ struct TopHits {
 }
 
 impl TopHits {
-    /// Keeps a match if it is among the best so far. It reads no more of the match than it takes to turn it down.
-    #[inline(always)]
-    fn offer(&mut self, found: Match<'_>, score: Score) {
-        // Scores are not negative, so their bits sort as they do.
-        let score = Reverse(score.to_bits());
-        let worst = self.ranks.peek().filter(|_| self.ranks.len() >= self.limit);
-        if self.limit == 0 || worst.is_some_and(|worst| score > worst.0) {
+    /// Offers the matches of one window. Most are turned down by their scores, without reading anything of them.
+    fn offer_by_score(&mut self, columns: &Columns, docs: &[DocId], scores: &mut Scores) {
+        let (mut lowest_score, _) = self.worst();
+        if scores.highest < lowest_score {
             return;
         }
-        let age = if self.is_oldest_first { found.time().0 } else { -found.time().0 };
-        if worst.is_none_or(|worst| (score, age) <= (worst.0, worst.1)) {
-            self.ranks.push((score, age, found.key()));
-            if self.ranks.len() > self.limit {
-                self.ranks.pop();
+        for &doc in docs {
+            let score = scores.of(doc);
+            if score >= lowest_score {
+                let found = Match { columns, doc };
+                self.offer(found, score, self.age(found.time().0));
+                (lowest_score, _) = self.worst();
             }
+        }
+        scores.needed = lowest_score;
+    }
+
+    /// Offers the matches of one window, which have no scores.
+    fn offer_by_date(&mut self, columns: &Columns, docs: &[DocId]) {
+        if self.limit == 0 {
+            return;
+        }
+        let times = columns.times(docs);
+        let (_, mut highest_age) = self.worst();
+        for step in 0..docs.len() {
+            // Articles mostly come in order of date. If the best are offered first, few are kept only to be displaced.
+            let position = if self.is_oldest_first { step } else { docs.len() - 1 - step };
+            let age = self.age(times[position]);
+            if age <= highest_age {
+                self.offer(Match { columns, doc: docs[position] }, 0.0, age);
+                (_, highest_age) = self.worst();
+            }
+        }
+    }
+
+    /// Turns a time into a number that is lower for a better hit.
+    fn age(&self, time: i64) -> i64 {
+        if self.is_oldest_first { time } else { -time }
+    }
+
+    /// The score and the age that a match must at least equal to be kept.
+    fn worst(&self) -> (Score, i64) {
+        if self.ranks.len() < self.limit {
+            return (0.0, i64::MAX);
+        }
+        match self.ranks.peek() {
+            Some(&(Reverse(score), age, _)) => (Score::from_bits(score), age),
+            None => (Score::INFINITY, i64::MIN),
+        }
+    }
+
+    /// Keeps a match if it is among the best so far.
+    fn offer(&mut self, found: Match<'_>, score: Score, age: i64) {
+        let (lowest_score, highest_age) = self.worst();
+        if score == lowest_score && age > highest_age {
+            return;
+        }
+        // Scores are not negative, so their bits sort as they do.
+        self.ranks.push((Reverse(score.to_bits()), age, found.key()));
+        if self.ranks.len() > self.limit {
+            self.ranks.pop();
         }
     }
 }

@@ -1,12 +1,19 @@
-use std::sync::Arc;
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    sync::{Arc, Once, atomic::Ordering},
+    thread,
+    time::Duration,
+};
 
-use compeer_protocol::{Edition, MessageId, Scope};
+use compeer_protocol::{AuthorId, Edition, MessageId, Scope};
 use proptest::{collection::vec, prelude::*};
 
-use super::*;
+use super::{window::WINDOW, *};
 use crate::{
     archive::event::Removal,
-    store::{change::Change, state::Store},
+    index::search::schema::key_prefix,
+    store::{arrival::Arrival, change::Change, state::Store},
     tests::{NOW, arrival, arrival_of, everything, key, open, seeded},
     view::scoped::View,
 };
@@ -161,6 +168,189 @@ fn places_and_counts_run_across_segments() {
     }
 }
 
+/// A made-up article, all of whose properties follow from its number.
+#[derive(Clone, Copy)]
+struct Sample(usize);
+
+impl Sample {
+    fn from(self) -> String {
+        format!("p{}@made-up.example", (self.0 * self.0 % 1009).isqrt())
+    }
+
+    fn year(self) -> usize {
+        if self.0.is_multiple_of(97) { 1985 } else { 1990 + self.0 / 1000 }
+    }
+
+    fn month(self) -> usize {
+        self.0 % 3 + 1
+    }
+
+    fn groups(self) -> Vec<String> {
+        let mut groups = vec![format!("g.n{}", self.0 % 20)];
+        if self.0.is_multiple_of(11) {
+            groups.push("other.group".into());
+        }
+        groups
+    }
+
+    fn says(self, divisor: usize) -> bool {
+        self.0.is_multiple_of(divisor)
+    }
+
+    fn arrival(self) -> Arrival {
+        let Self(id) = self;
+        let words = [(2, "two\n"), (3, "> three\n"), (5, "five times\n"), (7, "times five\n"), (2111, "rare\n")];
+        let body: String = words.iter().filter(|(divisor, _)| self.says(*divisor)).map(|(_, line)| *line).collect();
+        let month = ["Jan", "Feb", "Mar"][self.month() - 1];
+        let time = format!("{:02}:{:02}:{:02}", id / 3600, id / 60 % 60, id % 60);
+        arrival_of(format!(
+            "From: {}\nNewsgroups: {}\nDate: 9 {month} {} {time} GMT\nMessage-ID: <{id}@made-up.example>\n\nall\n{body}",
+            self.from(),
+            self.groups().join(","),
+            self.year()
+        ))
+    }
+}
+
+/// The ten values that come most often, with their counts.
+fn most_frequent<T: Ord>(values: impl Iterator<Item = T>) -> Vec<(T, u64)> {
+    let mut counts = BTreeMap::new();
+    for value in values {
+        *counts.entry(value).or_insert(0) += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    counts.truncate(10);
+    counts
+}
+
+/// Checks the hits and every count of some queries, in a view that holds these samples.
+fn check_samples(view: &View, samples: &[Sample]) {
+    type Test = fn(Sample) -> bool;
+    let queries: [(&str, Test); 10] = [
+        ("all", |_| true),
+        ("rare all", |it| it.says(2111)),
+        ("two three", |it| it.says(6)),
+        ("rare|three -two", |it| (it.says(2111) || it.says(3)) && !it.says(2)),
+        ("\"five times\" three", |it| it.says(15)),
+        ("five -\"five times\"", |it| it.says(7) && !it.says(5)),
+        ("two date:1985|1994", |it| it.says(2) && [1985, 1994].contains(&it.year())),
+        ("date:1991-02..1993-01", |it| ((1991, 2)..=(1993, 1)).contains(&(it.year(), it.month()))),
+        ("group:g.*,!g.n3 -since:1991", |it| it.0 % 20 != 3 && it.year() < 1991),
+        ("group:other.*,g.n1 two", |it| it.says(22)),
+    ];
+    for (query, test) in queries {
+        let mut expected: Vec<_> = samples.iter().copied().filter(|&it| test(it)).collect();
+        expected.sort_by_key(|it| Reverse((it.year(), it.month(), it.0)));
+        let results = view.search(&query.parse().unwrap(), Ranking::Newest, 0..5).unwrap();
+        let hits = results.hits.iter().map(|hit| number(&hit.id));
+        assert!(hits.eq(expected.iter().take(5).map(|it| it.0)), "{query}");
+        assert_eq!(results.total as usize, expected.len(), "{query}");
+        for (month, &count) in &results.months {
+            let is_then = |it: &&Sample| month.to_string() == format!("{}-{:02}", it.year(), it.month());
+            assert_eq!(count as usize, expected.iter().filter(is_then).count(), "{query}");
+        }
+        let groups: Vec<_> = results.groups.iter().map(|(name, count)| (name.to_string(), *count)).collect();
+        assert_eq!(groups, most_frequent(expected.iter().flat_map(|it| it.groups())), "{query}");
+        let authors: Vec<_> = results.authors.iter().map(|(hit, count)| (*hit.author_id.as_bytes(), *count)).collect();
+        let author_ids = expected.iter().map(|it| *AuthorId::of(it.from().as_bytes()).as_bytes());
+        assert_eq!(authors, most_frequent(author_ids), "{query}");
+    }
+}
+
+#[test]
+fn counts_are_exact_across_windows_segments_and_merges() {
+    let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+    let mut samples: Vec<_> = (0..WINDOW as usize + 700).map(Sample).collect();
+    for batch in samples.chunks(WINDOW as usize + 300) {
+        store.commit(&batch.iter().map(|it| it.arrival()).collect::<Vec<_>>(), NOW).unwrap();
+        update(&store);
+    }
+    check_samples(&everything(&store), &samples);
+
+    // The shortest articles with the word rank best, and of those the oldest.
+    let best = everything(&store).search(&"two -since:1990".parse().unwrap(), Ranking::Best, 0..3).unwrap();
+    assert_eq!(best.hits.iter().map(|hit| number(&hit.id)).collect::<Vec<_>>(), [582, 1164, 1746]);
+
+    // A search with room for every match scores them all. One for a few hits must give the same, though it does not.
+    for query in ["all", "five", "three", "two five", "times -two"] {
+        let ranked = |wanted| everything(&store).search(&query.parse().unwrap(), Ranking::Best, wanted).unwrap().hits;
+        let all = ranked(0..samples.len());
+        for count in [1, 40, 900] {
+            let first = ranked(0..count);
+            assert!(first.iter().map(|hit| &hit.id).eq(all.iter().take(count).map(|hit| &hit.id)), "{query}");
+        }
+    }
+
+    let removals = samples.iter().filter(|it| it.says(13)).map(|it| Change::Remove(key(it.0), Removal::Takedown));
+    store.change(removals.collect(), NOW).unwrap();
+    samples.retain(|it| !it.says(13));
+    check_samples(&everything(&store), &samples);
+    update(&store);
+    check_samples(&everything(&store), &samples);
+
+    let catalogue = store.catalogue().unwrap();
+    let mut draft = catalogue.draft(1).unwrap();
+    draft.writer.merge(&catalogue.index.searchable_segment_ids().unwrap()).wait().unwrap();
+    catalogue.commit(&mut draft).unwrap();
+    check_samples(&everything(&store), &samples);
+}
+
+#[test]
+fn a_removal_spares_an_article_whose_key_starts_the_same() {
+    let mut seen = BTreeMap::new();
+    let mut id = 0;
+    let twin = loop {
+        match seen.insert(key_prefix(key(id).short()), id) {
+            Some(twin) => break twin,
+            None => id += 1,
+        }
+    };
+    let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+    store.commit(&[arrival(id, "a.b", "", "Rye."), arrival(twin, "a.b", "", "Rye.")], NOW).unwrap();
+    update(&store);
+    store.change(vec![Change::Remove(key(id), Removal::Takedown)], NOW).unwrap();
+    assert_eq!(found(&everything(&store), "rye"), [twin]);
+    update(&store);
+    assert_eq!(found(&everything(&store), "rye"), [twin]);
+}
+
+#[test]
+fn a_purge_has_its_turn_during_a_long_update() {
+    let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+    store.commit(&(0..800).map(|id| arrival(id, "a.b", "", "Rye.")).collect::<Vec<_>>(), NOW).unwrap();
+    thread::scope(|scope| {
+        let purge_started = Once::new();
+        let advance = |done, _| {
+            purge_started.call_once(|| {
+                scope.spawn(|| store.erase_from_search(&[key(0).short()].into()).unwrap());
+                while store.search.waiting_purges.load(Ordering::Relaxed) == 0 {
+                    thread::yield_now();
+                }
+            });
+            assert!(done < 600 || store.search.waiting_purges.load(Ordering::Relaxed) == 0);
+            true
+        };
+        store.update_search_in_steps(Duration::ZERO, &advance).unwrap();
+    });
+    assert_eq!(everything(&store).search(&"rye".parse().unwrap(), Ranking::Best, 0..0).unwrap().total, 799);
+}
+
+#[test]
+fn a_search_index_that_lacks_its_rows_is_built_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    store.commit(&[arrival(1, "a.b", "", "Rye.")], NOW).unwrap();
+    update(&store);
+    drop(store);
+    let mut files = std::fs::read_dir(folder.path().join("index/search")).unwrap().map(|file| file.unwrap().path());
+    let rows: Vec<_> = files.filter(|file| file.extension() == Some("rows".as_ref())).collect();
+    std::fs::remove_file(&rows[0]).unwrap();
+    let store = open(folder.path());
+    update(&store);
+    assert_eq!(found(&everything(&store), "rye"), [1]);
+}
+
 #[test]
 fn a_snippet_prefers_the_authors_own_words() {
     let marked = |query: &str, body: &str| -> String {
@@ -245,4 +435,23 @@ proptest! {
             prop_assert!(query.snippet(&body).iter().all(|piece| !piece.text.contains('\n')));
         }
     }
+}
+
+#[test]
+fn a_search_index_with_a_garbled_file_of_rows_is_built_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    store.commit(&[arrival(1, "a.b", "1 Jan 1990 00:00 GMT", "Marmalade.")], NOW).unwrap();
+    update(&store);
+    drop(store);
+    let mut files = std::fs::read_dir(folder.path().join("index/search")).unwrap().map(|file| file.unwrap().path());
+    let rows = files.find(|path| path.extension().is_some_and(|extension| extension == "rows")).unwrap();
+    let mut bytes = std::fs::read(&rows).unwrap();
+    // This is the high byte of the position of the first row's author.
+    bytes[7] ^= 0x40;
+    std::fs::write(&rows, bytes).unwrap();
+
+    let store = open(folder.path());
+    update(&store);
+    assert_eq!(found(&everything(&store), "marmalade"), [1]);
 }

@@ -8,13 +8,9 @@ use std::{
 
 use compeer_protocol::{MessageId, ShortKey, Time, article::text::topic};
 use rustc_hash::FxHashMap;
-use tantivy::{DocSet, TERMINATED, Term, schema::IndexRecordOption};
+use tantivy::{Term, schema::IndexRecordOption};
 
-use super::{
-    matching::{Matcher, Segment},
-    query::Query,
-    results::first_by,
-};
+use super::{matching::Matcher, query::Query, results::first_by};
 use crate::{
     base::error::{Error, Result},
     index::search::{
@@ -124,8 +120,11 @@ impl View {
         let plan = matcher.plan(query, false)?;
         let mut threads = FxHashMap::default();
         for segment in matcher.segments() {
-            matcher.each(&plan, segment, |found, _| {
-                threads.entry(found.root()).or_insert_with(|| ThreadTally::starting_with(found)).add(found);
+            matcher.each_window(&plan, segment, |docs, _| {
+                for &doc in docs {
+                    let found = Match { columns: segment.columns, doc };
+                    threads.entry(found.root()).or_insert_with(|| ThreadTally::starting_with(found)).add(found);
+                }
             })?;
         }
         let rank = |&(root, tally): &(&u64, &ThreadTally<'_>)| {
@@ -194,19 +193,18 @@ impl Matcher<'_> {
     fn replies(&self, key: ShortKey) -> Result<Vec<ShortKey>> {
         let term = Term::from_field_u64(FIELDS.answers, halves(key)[0]);
         let mut keys = Vec::new();
-        let mut outcome = Ok(());
-        for Segment { reader, columns } in self.segments() {
-            let postings = reader.inverted_index(FIELDS.answers)?.read_postings(&term, IndexRecordOption::Basic);
-            let Some(mut postings) = postings.map_err(|error| Error::Search(error.to_string()))? else { continue };
-            while postings.doc() != TERMINATED && keys.len() < MAX_THREAD {
-                let found = Match { columns, doc: postings.doc() };
-                if self.is_in_view(reader, found, &mut outcome) {
-                    keys.push(found.key());
-                }
-                postings.advance();
+        for segment in self.segments() {
+            let index = segment.reader.inverted_index(FIELDS.answers)?;
+            let blocks = index.read_block_postings(&term, IndexRecordOption::Basic);
+            let Some(mut blocks) = blocks.map_err(|error| Error::Search(error.to_string()))? else { continue };
+            while !blocks.docs().is_empty() && keys.len() < MAX_THREAD {
+                let mut docs = blocks.docs().to_vec();
+                self.keep_in_view(segment, &mut docs)?;
+                keys.extend(docs.into_iter().map(|doc| Match { columns: segment.columns, doc }.key()));
+                blocks.advance();
             }
         }
-        outcome?;
+        keys.truncate(MAX_THREAD);
         Ok(keys)
     }
 }

@@ -1,6 +1,11 @@
 //! Opens a store's search index when it is first needed, and tells its faults from those of the operating system.
 
-use std::{collections::BTreeSet, io, path::Path, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    io,
+    path::Path,
+    sync::{Arc, atomic::Ordering},
+};
 
 use compeer_protocol::ShortKey;
 
@@ -40,7 +45,9 @@ impl Store {
 
     /// Rewrites each segment of the search index that has had one of these articles.
     pub(crate) fn erase_from_search(&self, keys: &BTreeSet<ShortKey>) -> Result<()> {
+        self.search.waiting_purges.fetch_add(1, Ordering::Relaxed);
         let _writing = self.search.writing.lock();
+        self.search.waiting_purges.fetch_sub(1, Ordering::Relaxed);
         if matches!(self.tables.join(FOLDER), Place::Folder(folder) if !folder.exists()) {
             return Ok(());
         }

@@ -1,15 +1,21 @@
 //! Opens the search index, and keeps track of how far into the log it reaches.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::{Arc, atomic::AtomicUsize},
+};
 
 use compeer_protocol::ShortKey;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use tantivy::{Index, IndexReader, ReloadPolicy, Searcher, SegmentReader, index::SegmentId};
+use tantivy::{Index, IndexBuilder, IndexReader, ReloadPolicy, Searcher, TantivyError, index::SegmentComponent};
 
 use super::{
     columns::Columns,
+    rows,
+    rows_writer::RowsPlugin,
     schema::{FIELDS, TOKENIZER},
     words::analyzer,
 };
@@ -21,14 +27,17 @@ use crate::base::{
 
 /// Raise this with any change to the fields, to what counts as a word, or to [`SavedState`].
 /// The search index is then rebuilt.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 pub(crate) const FOLDER: &str = "search";
+const MAX_TRIES_TO_LOAD: u32 = 8;
 
 /// A store's search index, which is opened when it is first needed.
 #[derive(Default)]
 pub(crate) struct Search {
     /// This is held while the search index is written.
     pub(crate) writing: Mutex<()>,
+    /// How many purges wait for `writing`. A long update gives the lock up only if there is one.
+    pub(crate) waiting_purges: AtomicUsize,
     pub(crate) open: Mutex<Option<Arc<Catalogue>>>,
 }
 
@@ -39,15 +48,18 @@ pub(crate) struct Catalogue {
     pub(crate) epoch: u64,
     reader: IndexReader,
     pub(crate) state: Mutex<Snapshot>,
+    /// How far the last commit reaches. Searches may not see that much yet, if showing it to them has failed.
+    pub(crate) committed: Mutex<Mark>,
     /// The articles that could not be read, as of the last commit.
     pub(crate) unread: Mutex<Unread>,
-    columns: Mutex<FxHashMap<SegmentId, Arc<Columns>>>,
 }
 
 /// The search index at one moment.
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     pub(crate) searcher: Searcher,
+    /// The columns of each segment, in the order of the searcher's segments.
+    pub(crate) columns: Arc<[Columns]>,
     /// The search index has everything up to this mark.
     indexed: Mark,
     /// Articles that may have moved or gone since then, by the high half of their keys.
@@ -76,14 +88,14 @@ impl SavedState {
 
 impl Catalogue {
     pub(crate) fn create_in_memory(epoch: u64) -> Result<Self> {
-        Self::new(Index::create_in_ram(FIELDS.schema.clone()), SavedState::empty(epoch))
+        Self::new(builder().create_in_ram()?, SavedState::empty(epoch))
     }
 
     /// Creates an empty search index in `folder`, in place of whatever is there.
     pub(crate) fn create(folder: &Path, epoch: u64) -> Result<Self> {
         disk::discard_folder(folder)?;
         disk::make_folder(folder)?;
-        Self::new(Index::create_in_dir(folder, FIELDS.schema.clone())?, SavedState::empty(epoch))
+        Self::new(builder().create_in_dir(folder)?, SavedState::empty(epoch))
     }
 
     /// Opens the search index in `folder`, for a store whose log ends at `last_mark`.
@@ -92,10 +104,14 @@ impl Catalogue {
         if !folder.try_exists().at(folder)? {
             return Ok(None);
         }
-        let index = Index::open_in_dir(folder)?;
+        let mut index = Index::open_in_dir(folder)?;
+        index.register_plugin(Arc::new(RowsPlugin));
         let payload = index.load_metas()?.payload.unwrap_or_default();
         let Ok(saved) = serde_json::from_str::<SavedState>(&payload) else { return Ok(None) };
         if saved.version != VERSION || saved.epoch != epoch || saved.indexed > last_mark {
+            return Ok(None);
+        }
+        if !are_rows_sound(&index)? {
             return Ok(None);
         }
         Self::new(index, saved).map(Some)
@@ -104,34 +120,21 @@ impl Catalogue {
     fn new(index: Index, SavedState { epoch, indexed, unread, .. }: SavedState) -> Result<Self> {
         index.tokenizers().register(TOKENIZER, analyzer());
         let reader: IndexReader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        let state = Snapshot { searcher: reader.searcher(), indexed, stale: Arc::default(), examined: indexed };
+        let searcher = reader.searcher();
+        let columns = columns_of(&searcher)?;
+        let state = Snapshot { searcher, columns, indexed, stale: Arc::default(), examined: indexed };
         Ok(Self {
             index,
             epoch,
             reader,
             state: Mutex::new(state),
+            committed: Mutex::new(indexed),
             unread: Mutex::new(unread),
-            columns: Mutex::default(),
         })
     }
 
     pub(crate) fn indexed(&self) -> Mark {
         self.state.lock().indexed
-    }
-
-    /// Gives the columns of each of a searcher's segments, and forgets those of all other segments.
-    pub(crate) fn columns(&self, searcher: &Searcher) -> Result<Vec<Arc<Columns>>> {
-        let mut known = self.columns.lock();
-        let segments = searcher.segment_readers();
-        let mut columns = Vec::new();
-        for segment in segments {
-            columns.push(match known.remove(&segment.segment_id()) {
-                Some(cached) => cached,
-                None => Arc::new(Columns::of(segment)?),
-            });
-        }
-        *known = segments.iter().map(SegmentReader::segment_id).zip(columns.iter().cloned()).collect();
-        Ok(columns)
     }
 
     pub(crate) fn payload(&self, indexed: Mark, unread: Unread) -> Result<String> {
@@ -141,9 +144,10 @@ impl Catalogue {
 
     /// Lets searches see what has been committed, which reaches up to `indexed`.
     pub(crate) fn publish(&self, indexed: Mark) -> Result<()> {
-        self.reader.reload()?;
+        let (searcher, columns) = self.load_newest_segments()?;
         let state = &mut *self.state.lock();
-        state.searcher = self.reader.searcher();
+        state.searcher = searcher;
+        state.columns = columns;
         state.indexed = indexed;
         state.examined = state.examined.max(indexed);
         state.stale = Arc::new(
@@ -151,4 +155,39 @@ impl Catalogue {
         );
         Ok(())
     }
+
+    /// A merge that ends meanwhile may delete a segment's file of rows before it is opened. The next try then finds the
+    /// merged segment instead.
+    fn load_newest_segments(&self) -> Result<(Searcher, Arc<[Columns]>)> {
+        let mut tries_left = MAX_TRIES_TO_LOAD;
+        loop {
+            self.reader.reload()?;
+            let searcher = self.reader.searcher();
+            tries_left -= 1;
+            match columns_of(&searcher) {
+                Ok(columns) => return Ok((searcher, columns)),
+                Err(error) if tries_left == 0 => return Err(error),
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+/// Searches trust the positions in a file of rows, so each file's checksum is tested when the index is opened.
+fn are_rows_sound(index: &Index) -> Result<bool> {
+    for segment in index.searchable_segment_metas()? {
+        let path = segment.relative_path(SegmentComponent::Custom(rows::EXTENSION.into()));
+        if !index.directory().validate_checksum(&path).map_err(TantivyError::from)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn builder() -> IndexBuilder {
+    Index::builder().schema(FIELDS.schema.clone()).register_plugin(Arc::new(RowsPlugin))
+}
+
+fn columns_of(searcher: &Searcher) -> Result<Arc<[Columns]>> {
+    searcher.segment_readers().iter().map(Columns::of).collect()
 }

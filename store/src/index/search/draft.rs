@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use compeer_protocol::ShortKey;
-use tantivy::{IndexWriter, TantivyDocument, Term, indexer::IndexWriterOptions};
+use tantivy::{IndexWriter, TantivyDocument, indexer::IndexWriterOptions};
 
 use super::{
     catalogue::{Catalogue, Unread},
-    schema::FIELDS,
+    key_query::KeyQuery,
 };
 use crate::base::{error::Result, position::Mark};
 
+/// Each indexing thread writes out a segment when it has filled this much memory.
 const MEMORY_BYTES: usize = 64 << 20;
 /// At most this many damaged articles are remembered, to be tried again. That is two packs of ordinary articles.
 const MAX_UNREAD: usize = 65_536;
@@ -32,9 +33,10 @@ impl Draft {
         Ok(())
     }
 
-    pub(crate) fn delete(&mut self, key: ShortKey) {
-        self.writer.delete_term(Term::from_field_bytes(FIELDS.key, key.as_bytes()));
+    pub(crate) fn delete(&mut self, key: ShortKey) -> Result<()> {
+        self.writer.delete_query(Box::new(KeyQuery(key)))?;
         self.unread.remove(&key);
+        Ok(())
     }
 
     pub(crate) fn note_unread(&mut self, key: ShortKey) {
@@ -50,17 +52,18 @@ impl Draft {
 }
 
 impl Catalogue {
-    pub(crate) fn draft(&self) -> Result<Draft> {
-        let options = IndexWriterOptions::builder().memory_budget_per_thread(MEMORY_BYTES).num_worker_threads(1);
+    pub(crate) fn draft(&self, threads: usize) -> Result<Draft> {
+        let options = IndexWriterOptions::builder().memory_budget_per_thread(MEMORY_BYTES).num_worker_threads(threads);
         let writer = self.index.writer_with_options(options.num_merge_threads(1).build())?;
         let unread = self.unread.lock().clone();
-        Ok(Draft { writer, indexed: self.indexed(), unread })
+        Ok(Draft { writer, indexed: *self.committed.lock(), unread })
     }
 
     pub(crate) fn commit(&self, draft: &mut Draft) -> Result<()> {
         let mut commit = draft.writer.prepare_commit()?;
         commit.set_payload(&self.payload(draft.indexed, draft.unread.clone())?);
         commit.commit()?;
+        *self.committed.lock() = draft.indexed;
         self.unread.lock().clone_from(&draft.unread);
         self.publish(draft.indexed)
     }
@@ -68,10 +71,10 @@ impl Catalogue {
     /// Deletes these articles, and rewrites every segment with deletions,
     /// so that none of their words stays on the disk.
     pub(crate) fn erase(&self, keys: &BTreeSet<ShortKey>) -> Result<()> {
-        let mut draft = self.draft()?;
+        let mut draft = self.draft(1)?;
         draft.writer.set_merge_policy(Box::new(tantivy::indexer::NoMergePolicy));
         for &key in keys {
-            draft.delete(key);
+            draft.delete(key)?;
         }
         self.commit(&mut draft)?;
         // A segment's files are kept for as long as anything describes it, so only the ids are held.

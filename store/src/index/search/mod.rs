@@ -3,5 +3,8 @@
 pub(crate) mod catalogue;
 pub(crate) mod columns;
 pub(crate) mod draft;
+pub(crate) mod key_query;
+pub(crate) mod rows;
+pub(crate) mod rows_writer;
 pub(crate) mod schema;
 pub(crate) mod words;

@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use compeer_protocol::ShortKey;
-use tantivy::schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
+use tantivy::schema::{
+    BytesOptions, FAST, Field, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
+};
 
 pub(crate) const TOKENIZER: &str = "words";
 
@@ -13,17 +15,20 @@ pub(crate) struct Fields {
     pub(crate) schema: Schema,
     /// The words that the author wrote, with the subject unless the article is a reply.
     pub(crate) own: Field,
-    /// The words that the author quoted, with the subject if the article is a reply.
+    /// The words that the author quoted.
     pub(crate) quoted: Field,
     pub(crate) subject: Field,
     pub(crate) from: Field,
-    /// The article's whole short key, by which it is deleted.
-    pub(crate) key: Field,
+    /// The start of the article's key, by which it is found to be deleted. The whole key would take more room.
+    pub(crate) key_prefix: Field,
     /// The two halves of the short key, from which it is read back.
     pub(crate) key_high: Field,
     pub(crate) key_low: Field,
+    /// The edition and the day are kept only in the segment's [rows](super::rows).
     pub(crate) edition: Field,
     pub(crate) day: Field,
+    /// The year is indexed, so that a dated query reads only the parts of the index that have its years.
+    pub(crate) year: Field,
     pub(crate) time: Field,
     pub(crate) author: Field,
     pub(crate) group: Field,
@@ -35,25 +40,30 @@ pub(crate) struct Fields {
 
 impl Fields {
     fn new() -> Self {
-        let indexing = TextFieldIndexing::default().set_tokenizer(TOKENIZER);
-        let text = TextOptions::default()
-            .set_indexing_options(indexing.set_index_option(IndexRecordOption::WithFreqsAndPositions));
+        let indexing = TextFieldIndexing::default()
+            .set_tokenizer(TOKENIZER)
+            .set_index_option(IndexRecordOption::WithFreqsAndPositions);
+        let scored_text = TextOptions::default().set_indexing_options(indexing.clone());
+        // Only scoring needs the length of a field, which takes a byte for each article.
+        let text = TextOptions::default().set_indexing_options(indexing.set_fieldnorms(false));
+        let indexed = NumericOptions::default().set_indexed();
         let mut schema = Schema::builder();
         Self {
-            own: schema.add_text_field("own", text.clone()),
+            own: schema.add_text_field("own", scored_text),
             quoted: schema.add_text_field("quoted", text.clone()),
             subject: schema.add_text_field("subject", text.clone()),
             from: schema.add_text_field("from", text),
-            key: schema.add_bytes_field("key", INDEXED),
+            key_prefix: schema.add_bytes_field("key_prefix", BytesOptions::default().set_indexed()),
             key_high: schema.add_u64_field("key_high", FAST),
             key_low: schema.add_u64_field("key_low", FAST),
-            edition: schema.add_u64_field("edition", FAST),
-            day: schema.add_u64_field("day", FAST),
+            edition: schema.add_u64_field("edition", NumericOptions::default()),
+            day: schema.add_u64_field("day", NumericOptions::default()),
+            year: schema.add_u64_field("year", indexed.clone()),
             time: schema.add_i64_field("time", FAST),
-            author: schema.add_u64_field("author", FAST | INDEXED),
-            group: schema.add_u64_field("group", FAST | INDEXED),
+            author: schema.add_u64_field("author", indexed.clone()),
+            group: schema.add_u64_field("group", indexed.clone()),
             root: schema.add_u64_field("root", FAST),
-            answers: schema.add_u64_field("answers", INDEXED),
+            answers: schema.add_u64_field("answers", indexed),
             schema: schema.build(),
         }
     }
@@ -61,6 +71,22 @@ impl Fields {
     pub(crate) fn name(&self, field: Field) -> &str {
         self.schema.get_field_name(field)
     }
+}
+
+/// The value of [`Fields::year`] for a day's code.
+pub(crate) fn year_of(day_code: u32) -> u64 {
+    u64::from(day_code >> 9)
+}
+
+/// The value of [`Fields::key_prefix`] for a key.
+pub(crate) fn key_prefix(key: ShortKey) -> [u8; 3] {
+    let &[first, second, third, ..] = key.as_bytes();
+    [first, second, third]
+}
+
+/// The first two bytes of a key, from its high half.
+pub(crate) fn key_start(key_high: u64) -> u16 {
+    (key_high >> 48) as u16
 }
 
 /// Splits a key into its high and low half.

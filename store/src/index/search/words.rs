@@ -2,14 +2,18 @@
 
 use std::ops::Range;
 
-use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, TextAnalyzer, Token, TokenStream, Tokenizer};
+use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, RawTokenizer, TextAnalyzer, Token, TokenStream, Tokenizer};
 
 /// A longer word is known by its start.
 const MAX_WORD_BYTES: usize = 60;
+/// The lowest bit of each of eight bytes.
+const LOW_BITS: u64 = 0x0101_0101_0101_0101;
+const HIGH_BITS: u64 = LOW_BITS << 7;
 
 /// Cuts text into words, without case and accents.
 pub(crate) fn analyzer() -> TextAnalyzer {
-    TextAnalyzer::builder(Words::default()).filter(LowerCaser).filter(AsciiFoldingFilter).build()
+    let folder = TextAnalyzer::builder(RawTokenizer::default()).filter(LowerCaser).filter(AsciiFoldingFilter).build();
+    TextAnalyzer::from(Words { token: Token::default(), folder })
 }
 
 /// Visits each word of a text, with its range of bytes.
@@ -28,41 +32,121 @@ fn stands_alone(c: char) -> bool {
     matches!(c as u32, 0xe00..=0xeff | 0x2e80..=0x9fff | 0xac00..=0xd7af | 0xf900..=0xfaff | 0xff66..=0xff9f | 0x20000..)
 }
 
-#[derive(Clone, Default)]
-struct Words(Token);
+/// The range of bytes of the first word at or after `from`, by the rules for all scripts.
+fn next_word(text: &str, from: usize) -> Option<Range<usize>> {
+    let (skipped, first) = text[from..].char_indices().find(|(_, c)| c.is_alphanumeric())?;
+    let start = from + skipped;
+    let rest = &text[start..];
+    let mut length = match stands_alone(first) {
+        true => first.len_utf8(),
+        false => rest.find(|c: char| !c.is_alphanumeric() || stands_alone(c)).unwrap_or(rest.len()),
+    };
+    // C++ and C# are not C.
+    if length == 1 && first.is_alphabetic() {
+        length += ["++", "#"].iter().find(|sign| rest[1..].starts_with(**sign)).map_or(0, |sign| sign.len());
+    }
+    Some(start..start + length)
+}
+
+/// Finds the same word as [`next_word`], but faster. Gives `None` if it meets anything but plain ASCII words.
+#[inline(always)]
+fn next_plain_word(text: &[u8], from: usize) -> Option<Range<usize>> {
+    let mut start = from;
+    loop {
+        let eight = eight_bytes(text, start)?;
+        let skipped = leading_unmarked(letters_and_digits(eight) | eight & HIGH_BITS);
+        start += skipped;
+        if skipped < 8 {
+            break;
+        }
+    }
+    let mut end = start;
+    loop {
+        let length = leading_unmarked(!letters_and_digits(eight_bytes(text, end)?) & HIGH_BITS);
+        end += length;
+        if length < 8 {
+            break;
+        }
+    }
+    let may_go_on = matches!(text[end], b'+' | b'#' | 0x80..);
+    if may_go_on || end - start > MAX_WORD_BYTES { None } else { Some(start..end) }
+}
+
+#[inline(always)]
+fn eight_bytes(text: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*text.get(at..)?.first_chunk()?))
+}
+
+/// Marks those of eight bytes that are ASCII letters or digits, by their high bits.
+/// Looking at eight at once spares the branch at the end of each word, which the processor cannot predict.
+#[inline(always)]
+fn letters_and_digits(eight: u64) -> u64 {
+    let at_least = |bytes: u64, lowest: u8| bytes.wrapping_add(LOW_BITS * u64::from(0x80 - lowest));
+    let between = |bytes: u64, first: u8, last: u8| at_least(bytes, first) & !at_least(bytes, last + 1);
+    let seven_bits = eight & !HIGH_BITS;
+    let lower_case = seven_bits | (LOW_BITS * 0x20);
+    (between(seven_bits, b'0', b'9') | between(lower_case, b'a', b'z')) & !eight & HIGH_BITS
+}
+
+/// How many of eight bytes come before the first that is marked.
+#[inline(always)]
+fn leading_unmarked(marks: u64) -> usize {
+    marks.trailing_zeros() as usize / 8
+}
+
+#[derive(Clone)]
+struct Words {
+    token: Token,
+    /// Takes the case and the accents from one word that is not plain ASCII.
+    folder: TextAnalyzer,
+}
 
 struct Stream<'a> {
     text: &'a str,
     token: &'a mut Token,
+    folder: &'a mut TextAnalyzer,
 }
 
 impl Tokenizer for Words {
     type TokenStream<'a> = Stream<'a>;
 
     fn token_stream<'a>(&'a mut self, text: &'a str) -> Stream<'a> {
-        self.0.reset();
-        Stream { text, token: &mut self.0 }
+        self.token.reset();
+        Stream { text, token: &mut self.token, folder: &mut self.folder }
+    }
+}
+
+impl Stream<'_> {
+    /// Makes the token's text from a word in any script.
+    #[inline(never)]
+    fn fold(&mut self, word: &str) {
+        let word = &word[..word.floor_char_boundary(MAX_WORD_BYTES)];
+        if word.is_ascii() {
+            self.token.text.push_str(word);
+            self.token.text.make_ascii_lowercase();
+        } else if let Some(folded) = self.folder.token_stream(word).next() {
+            self.token.text.push_str(&folded.text);
+        }
     }
 }
 
 impl TokenStream for Stream<'_> {
     fn advance(&mut self) -> bool {
-        let rest = &self.text[self.token.offset_to..];
-        let Some((skipped, first)) = rest.char_indices().find(|(_, c)| c.is_alphanumeric()) else { return false };
-        let rest = &rest[skipped..];
-        let mut length = match stands_alone(first) {
-            true => first.len_utf8(),
-            false => rest.find(|c: char| !c.is_alphanumeric() || stands_alone(c)).unwrap_or(rest.len()),
-        };
-        // C++ and C# are not C.
-        if length == 1 && first.is_alphabetic() {
-            length += ["++", "#"].iter().find(|sign| rest[1..].starts_with(**sign)).map_or(0, |sign| sign.len());
-        }
-        self.token.offset_from = self.token.offset_to + skipped;
-        self.token.offset_to = self.token.offset_from + length;
-        self.token.position = self.token.position.wrapping_add(1);
+        let from = self.token.offset_to;
         self.token.text.clear();
-        self.token.text.push_str(&rest[..rest.floor_char_boundary(length.min(MAX_WORD_BYTES))]);
+        let word = if let Some(word) = next_plain_word(self.text.as_bytes(), from) {
+            self.token.text.push_str(&self.text[word.clone()]);
+            self.token.text.make_ascii_lowercase();
+            word
+        } else if let Some(word) = next_word(self.text, from) {
+            self.fold(&self.text[word.clone()]);
+            word
+        } else {
+            return false;
+        };
+        self.token.offset_from = word.start;
+        self.token.offset_to = word.end;
+        self.token.position = self.token.position.wrapping_add(1);
         true
     }
 
@@ -72,5 +156,33 @@ impl TokenStream for Stream<'_> {
 
     fn token_mut(&mut self) -> &mut Token {
         self.token
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::tests::seeded;
+
+    #[test]
+    fn words_lose_their_case_and_accents() {
+        let text = "The CAFÉ of Ångström has C++, C# and ПРИВЕТ 日本 in 1993.";
+        assert_eq!(words_of(text).join(" "), "the cafe of angstrom has c++ c# and привет 日 本 in 1993");
+        assert_eq!(words_of(&format!("{} and so on", "X".repeat(70)))[0], "x".repeat(MAX_WORD_BYTES));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(1000))]
+
+        #[test]
+        fn the_fast_way_finds_the_same_words(text in "([\\x00-\\x7f]|[a-zA-Z0-9]{1,12}| {1,12}|é|語|—|C\\+\\+){0,30}") {
+            for (from, _) in text.char_indices() {
+                if let Some(word) = next_plain_word(text.as_bytes(), from) {
+                    prop_assert_eq!(Some(word), next_word(&text, from));
+                }
+            }
+        }
     }
 }
