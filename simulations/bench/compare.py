@@ -42,14 +42,19 @@ class Workload:
     def take(self, port: int) -> float:
         return load.rate(port, b"STREAM", self.feed, b"\n239 ", len(self.ids))
 
+    def read_twice(self, name: str, port: int) -> Figures:
+        yield from self.read(name, port)
+        for measure, _, figure in self.read(name, port):
+            yield f"{measure}, warm", name, figure
+
     def read(self, name: str, port: int) -> Figures:
         checks = b"".join(b"CHECK %s\r\n" % message_id for message_id in self.ids)
         yield "CHECK of held ids /s", name, load.rate(port, b"STREAM", checks, b"\n438 ", len(self.ids))
 
         groups = load.sizes(port, GROUPS)
-        overs = "".join(f"GROUP {group}\r\nOVER {low}-{high}\r\n" for group, (low, high) in groups.items()) * 5
+        overs = "".join(f"GROUP {group}\r\nOVER {low}-{high}\r\n" for group, (low, high) in groups.items())
         seconds, replies = load.pipeline(port, b"READER", overs.encode())
-        assert replies.count(b"\tXref: ") >= 5 * len(self.ids)
+        assert replies.count(b"\tXref: ") >= len(self.ids)
         yield "OVER rows /s", name, replies.count(b"\tXref: ") / seconds
 
         in_order = []
@@ -65,20 +70,31 @@ class Workload:
 
 
 def nntp(work: Workload) -> Figures:
+    """Reads are timed after a restart, as a node with a large archive sees them, and again once they are warm."""
     with servers.inn(INN_PORT, GROUPS) as inn:
-        yield "TAKETHIS /s", "INN", work.take(inn.port)
-        yield from work.read("INN", inn.port)
+        rate = work.take(inn.port)
+        for measure in ("TAKETHIS /s", "TAKETHIS /s until sealed, search off"):
+            yield measure, "INN", rate
+        inn.stop()
+        inn.start()
+        yield from work.read_twice("INN", inn.port)
     os.sync()
     with servers.compeer() as (node, server):
         started = time.monotonic()
         yield "TAKETHIS /s", "Compeer", work.take(server.port("nntp"))
-        fed = time.monotonic()
         servers.seal(node)
-        yield "Sealing lags by s", "Compeer", time.monotonic() - fed
         run(node, "search", "anything")
-        yield "Search lags by s", "Compeer", time.monotonic() - fed
-        yield "TAKETHIS /s, sealed and searchable", "Compeer", len(work.ids) / (time.monotonic() - started)
-        yield from work.read("Compeer", server.port("nntp"))
+        yield "TAKETHIS /s until sealed and searchable", "Compeer", len(work.ids) / (time.monotonic() - started)
+    os.sync()
+    with servers.compeer_folder() as node:
+        with serving(node) as server:
+            started = time.monotonic()
+            work.take(server.port("nntp"))
+            servers.seal(node)
+            yield "TAKETHIS /s until sealed, search off", "Compeer", len(work.ids) / (time.monotonic() - started)
+        yield "Index with curation, bytes an article", "Compeer", servers.disk_bytes(node / "index") / len(work.ids)
+        with serving(node, "--reader-edition", "raw") as server:
+            yield from work.read_twice("Compeer", server.port("nntp"))
 
 
 def crowd(name: str, port: int, pids: Callable[[], list[int]]) -> Figures:

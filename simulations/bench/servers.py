@@ -42,12 +42,18 @@ def inn(port: int, groups: list[str], *options: str) -> Iterator[Inn]:
 
 
 @contextmanager
-def compeer() -> Iterator[tuple[Path, Server]]:
-    """Serves a node with its defaults, so the web reader and search indexing are on. Readers see all, as in INN."""
+def compeer_folder() -> Iterator[Path]:
+    """Makes a node that takes a feed from loopback."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         run(Path(folder), "peer", "add", "feeder.example", "--from", "127.0.0.1")
-        with serving(Path(folder), "--reader-edition", "raw", http="127.0.0.1:0") as server:
-            yield Path(folder), server
+        yield Path(folder)
+
+
+@contextmanager
+def compeer() -> Iterator[tuple[Path, Server]]:
+    """Serves a node with its defaults, so the web reader and search indexing are on. Readers see all, as in INN."""
+    with compeer_folder() as node, serving(node, "--reader-edition", "raw", http="127.0.0.1:0") as server:
+        yield node, server
 
 
 def seal(node: Path) -> None:

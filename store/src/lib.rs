@@ -30,7 +30,7 @@ pub use base::{
     position::{Mark, Seq},
 };
 pub use formats::{export, import};
-pub use index::{articles::Totals, kv::Order};
+pub use index::{kv::merge::Order, rows::Totals};
 pub use maintenance::{damage::Damaged, pruning::Overgrowth, purge::Purged, variants::Variant};
 pub use store::{
     arrival::{Arrival, Outcome},

@@ -24,13 +24,23 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
+/// Expands every zstd frame that is anywhere in a file, as the index's blocks are.
+fn zstd_frames_in(bytes: &[u8]) -> Vec<u8> {
+    const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    let mut expanded = Vec::new();
+    for start in (0..bytes.len()).filter(|&start| bytes[start..].starts_with(&MAGIC)) {
+        zstd::Decoder::new(&bytes[start..]).unwrap().single_frame().read_to_end(&mut expanded).ok();
+    }
+    expanded
+}
+
 /// The node's files that contain the secret, either plainly or in whatever part of them can be decompressed.
 fn traces(node: &Node) -> Vec<PathBuf> {
     let has_secret = |path: &PathBuf| {
         let bytes = fs::read(path).unwrap_or_default();
         let mut inflated = Vec::new();
         MultiGzDecoder::new(&bytes[..]).read_to_end(&mut inflated).ok();
-        [bytes, inflated].iter().any(|bytes| String::from_utf8_lossy(bytes).contains(SECRET))
+        [zstd_frames_in(&bytes), bytes, inflated].iter().any(|bytes| String::from_utf8_lossy(bytes).contains(SECRET))
     };
     files_in(&node.data).into_iter().filter(has_secret).collect()
 }

@@ -10,7 +10,8 @@ use super::{
     author::{Id, Subject},
     curator::Curator,
     explain::Explanation,
-    graph::{AUTHOR, Author, Rank},
+    rows::Rank,
+    tables::WORKS,
 };
 
 /// How one author stands, shown by their latest article.
@@ -39,26 +40,25 @@ struct AuthorInPurgatory {
 
 impl Curator {
     /// Reports on one author. A bare address finds only the author who posts from that address without a name.
-    pub(crate) fn report(&self, subject: &Subject) -> Result<Option<AuthorReport>> {
+    pub(crate) fn report(&mut self, subject: &Subject) -> Result<Option<AuthorReport>> {
         let author = match subject {
             Subject::Address(address) => Subject::Author(format!("<{address}>")).id(),
             _ => subject.id(),
         };
-        // The keys are in order of months, but in no order of dates within a month.
-        let keys = self.graph.articles_of(author, None)?;
-        let Some(&last_key) = keys.last() else { return Ok(None) };
-        let Some(last_post) = self.graph.node(last_key)?.post else { return Ok(None) };
+        let works = WORKS.of(&self.graph.tables.disk, author)?;
+        // The articles are in order of months, but in no order of dates within a month.
+        let Some(&((last_month, _), ())) = works.last() else { return Ok(None) };
         let mut of_last_month = Vec::new();
-        for key in self.graph.articles_of(author, Some(last_post.month()))? {
-            of_last_month.extend(self.view.find(key)?);
+        for id in WORKS.part_of(&self.graph.tables.disk, author, last_month)? {
+            of_last_month.extend(self.find_in_store(id)?);
         }
         match latest(of_last_month) {
-            Some(article) => self.report_as_of(&article, keys.len()),
+            Some(article) => self.report_as_of(&article, works.len()),
             None => Ok(None),
         }
     }
 
-    fn report_as_of(&self, latest: &Found, articles: usize) -> Result<Option<AuthorReport>> {
+    fn report_as_of(&mut self, latest: &Found, articles: usize) -> Result<Option<AuthorReport>> {
         let Some(Heading { id, subject, .. }) = self.view.heading(latest.key)? else { return Ok(None) };
         let Some(explanation) = self.explain(latest.key)? else { return Ok(None) };
         Ok(Some(AuthorReport {
@@ -71,7 +71,7 @@ impl Curator {
     }
 
     /// Reports on the unknown authors who have the most articles that are in Pur but not in Cur.
-    pub(crate) fn purgatory(&self, limit: usize) -> Result<Vec<AuthorReport>> {
+    pub(crate) fn purgatory(&mut self, limit: usize) -> Result<Vec<AuthorReport>> {
         let mut top: Vec<AuthorInPurgatory> = Vec::new();
         for (clean_posts, id) in self.unknown_authors()? {
             // Only clean posts are in Pur, and the remaining authors have no more clean posts than this one.
@@ -94,15 +94,12 @@ impl Curator {
     }
 
     /// Returns each unknown author who has clean posts, with the number of those posts. The most prolific come first.
-    fn unknown_authors(&self) -> Result<Vec<(u32, Id)>> {
+    fn unknown_authors(&mut self) -> Result<Vec<(u32, Id)>> {
         let mut unknown = Vec::new();
-        for row in self.graph.table.scan::<Author>(AUTHOR, b"") {
-            let (id, author) = row?;
-            if author.rank == Rank::Non
-                && author.posts > 0
-                && let Ok(id) = id.try_into()
-            {
-                unknown.push((author.posts, Id(id)));
+        let tables = &mut self.graph.tables;
+        for (id, author) in tables.authors.all(&mut tables.disk)? {
+            if author.rank == Rank::Non && author.posts > 0 {
+                unknown.push((author.posts, id));
             }
         }
         unknown.sort_unstable_by_key(|&author| Reverse(author));
@@ -110,11 +107,12 @@ impl Curator {
     }
 
     /// Returns `None` if the author has no article that is in Pur but not in Cur.
-    fn author_in_purgatory(&self, author: Id) -> Result<Option<AuthorInPurgatory>> {
-        let keys = self.graph.articles_of(author, None)?;
+    fn author_in_purgatory(&mut self, author: Id) -> Result<Option<AuthorInPurgatory>> {
+        self.graph.tables.trim_caches();
+        let articles = self.graph.tables.articles_of(author)?;
         let mut in_pur = Vec::new();
-        for &key in &keys {
-            if let Some(found) = self.view.find(key)?
+        for &id in &articles {
+            if let Some(found) = self.find_in_store(id)?
                 && found.edition == Edition::Pur
             {
                 in_pur.push(found);
@@ -122,7 +120,7 @@ impl Curator {
         }
         let articles_in_pur = in_pur.len();
         let Some(latest_in_pur) = latest(in_pur) else { return Ok(None) };
-        Ok(Some(AuthorInPurgatory { all_articles: keys.len(), articles_in_pur, latest_in_pur }))
+        Ok(Some(AuthorInPurgatory { all_articles: articles.len(), articles_in_pur, latest_in_pur }))
     }
 }
 

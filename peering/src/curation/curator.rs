@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     sync::{Arc, mpsc},
     thread,
 };
@@ -14,17 +15,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     author::{Id, Subject},
-    graph::{Graph, NODE, Node, SELDOM_SCANNED},
+    graph::Graph,
     post::Post,
-    repeats::key_ending,
+    rows::{Applied, ArticleId},
+    tables::Tables,
     verdict::{self, Ruling, Verdict, Verdicts},
 };
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it with any change to the rules or the rows, and the table is built again.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
+const TOUCHED: &[u8] = b"touched";
 const POLICY: (&str, &str) = ("curation", "policy");
 const AT_ONCE: usize = 4096;
 /// Once this many articles may need moving, it takes less memory to look at every article than to remember which.
@@ -32,12 +35,20 @@ const MAX_TOUCHED: usize = 500_000;
 const READ_AT_ONCE: usize = 16;
 const EXAMPLES: usize = 5;
 
-#[derive(Default, Serialize, Deserialize)]
+/// How far the graph has come. An article that is in the wrong edition by this graph has changed after `mark`, or is
+/// among the graph's touched articles, which are saved with this, unless `needs_sweep` is set.
+#[derive(Serialize, Deserialize)]
 struct Progress {
     mark: Mark,
-    verdicts: Option<Id>,
-    /// Any article's edition in the store may be out of date.
+    /// Any article's edition in the store may be out of date, so all must be looked at.
     needs_sweep: bool,
+}
+
+/// An article that is not in the edition that it belongs in.
+struct Misplaced {
+    id: ArticleId,
+    found: Found,
+    due: Edition,
 }
 
 /// Articles that a policy would move from one edition to another.
@@ -67,6 +78,8 @@ pub(crate) struct Curator {
     pub(super) view: View,
     store: Arc<Store>,
     progress: Progress,
+    /// The subjects whose verdicts may have changed since their articles were last judged.
+    unapplied_verdicts: BTreeSet<Id>,
     /// The graph was left half changed, and must not be written.
     is_torn: bool,
     /// The saved progress would have the next start go through every article, though that has been done.
@@ -94,13 +107,20 @@ impl Curator {
     /// Works out the editions under a policy, and changes none. Each policy has a table of its own.
     pub(crate) fn gather(store: &Arc<Store>, policy: Policy) -> Result<Self> {
         let version = format!("{VERSION} {}", store.epoch());
-        let table = Derived::open(store, &Self::table_name(&policy), version.as_bytes(), SELDOM_SCANNED)?;
-        let progress = table.get(PROGRESS)?.unwrap_or(Progress { needs_sweep: true, ..Progress::default() });
-        let graph = Graph::new(table, policy, Verdicts::default());
-        let view = store.view(Scope::of(Edition::Raw));
-        let mut curator =
-            Self { graph, view, store: store.clone(), progress, is_torn: false, has_unsaved_sweep: false };
-        curator.follow_verdicts()?;
+        let tables = Tables::open(store, &Self::table_name(&policy), version.as_bytes())?;
+        let progress = tables.disk.get(PROGRESS)?.unwrap_or(Progress { mark: Mark::default(), needs_sweep: true });
+        let mut graph = Graph::new(tables, policy, Verdicts::default());
+        graph.touched = graph.tables.disk.get(TOUCHED)?.unwrap_or_default();
+        let mut curator = Self {
+            graph,
+            view: store.view(Scope::of(Edition::Raw)),
+            store: store.clone(),
+            progress,
+            unapplied_verdicts: BTreeSet::new(),
+            is_torn: false,
+            has_unsaved_sweep: false,
+        };
+        curator.load_verdicts()?;
         curator.catch_up()?;
         Ok(curator)
     }
@@ -118,8 +138,6 @@ impl Curator {
     /// Makes this curator's policy the one in force. The articles are then due to be moved, also after a crash.
     pub(crate) fn enact(&mut self) -> Result<()> {
         if self.store.fact(POLICY.0, POLICY.1)?.as_ref() != Some(self.policy()) {
-            self.progress.needs_sweep = true;
-            self.flush()?;
             self.store.change(vec![Change::fact(POLICY.0, POLICY.1, Some(self.policy()))], now())?;
         }
         Ok(())
@@ -128,7 +146,8 @@ impl Curator {
     /// Puts this curator's policy in force, and moves every article into the edition that it gives.
     pub(crate) fn take_over(&mut self) -> Result<()> {
         self.enact()?;
-        self.follow_verdicts()?;
+        // Verdicts may have been given since this curator was gathered.
+        self.load_verdicts()?;
         self.update()?;
         Derived::discard_others(&self.store, &Self::table_name(self.policy()), TABLE_PREFIX)
     }
@@ -137,13 +156,13 @@ impl Curator {
     pub(crate) fn update(&mut self) -> Result<()> {
         self.catch_up()?;
         if self.progress.needs_sweep {
-            self.for_all(|curator, keys| curator.move_articles(keys))?;
+            for ids in self.all_articles() {
+                self.move_articles(ids.map(ArticleId))?;
+            }
             self.progress.needs_sweep = false;
             self.has_unsaved_sweep = true;
-        }
-        let touched: Vec<_> = self.graph.touched.iter().copied().collect();
-        for keys in touched.chunks(AT_ONCE) {
-            self.move_articles(keys)?;
+        } else {
+            self.move_articles(self.graph.touched.clone())?;
         }
         self.graph.touched.clear();
         // Since catching up, the log has gained only the curator's own moves, which it need not follow.
@@ -167,7 +186,10 @@ impl Curator {
         self.add_posts(&new_arrivals)?;
         self.change_graph(Graph::settle)?;
         for arrival in &mut arrivals {
-            arrival.edition = self.graph.edition(&self.graph.node(arrival.article().key().short())?)?;
+            arrival.edition = match self.graph.tables.find(arrival.article().key().short())? {
+                Some(id) => self.graph.edition(id)?,
+                None => Edition::Raw,
+            };
         }
         let outcomes = self.store.commit(&arrivals, now());
         self.progress.mark = self.store.last_mark();
@@ -196,8 +218,8 @@ impl Curator {
                 Outcome::Stored => {
                     not_stored.remove(&key);
                     // A new article is in the right edition. A repaired one has its old edition, which may be wrong now.
-                    if !may_repair {
-                        self.graph.touched.remove(&key);
+                    if !may_repair && let Some(id) = self.graph.tables.find(key)? {
+                        self.graph.touched.remove(&id);
                     }
                 }
                 Outcome::Preferred => replaced.push(key),
@@ -209,7 +231,7 @@ impl Curator {
         }
         self.change_graph(|graph| {
             for key in not_stored {
-                graph.set(key, None)?;
+                graph.remove(key)?;
             }
             graph.settle()
         })?;
@@ -224,7 +246,7 @@ impl Curator {
             some.iter().map(|arrival| (arrival.article().key().short(), post(arrival))).collect()
         };
         let mut add = |posts: Vec<(ShortKey, Post)>| {
-            self.change_graph(|graph| posts.into_iter().try_for_each(|(key, post)| graph.set(key, Some(post))))
+            self.change_graph(|graph| posts.into_iter().try_for_each(|(key, post)| graph.set(key, post)))
         };
         if arrivals.len() < 4 * READ_AT_ONCE {
             return add(read(arrivals));
@@ -272,37 +294,35 @@ impl Curator {
     }
 
     fn set_rulings(&mut self, topic: &'static str, rulings: BTreeMap<Subject, Option<Ruling>>) -> Result<()> {
-        self.follow_verdicts()?;
-        self.catch_up()?;
         let facts = rulings.iter().map(|(subject, ruling)| Change::fact(topic, subject, ruling.as_ref()));
         self.store.change(facts.collect(), now())?;
-        // An author's articles can be looked up. For an address or a site, all must be gone through.
-        if rulings.keys().all(|subject| matches!(subject, Subject::Author(_))) {
-            let verdicts = Verdicts::load(&self.store)?;
-            let keys = rulings.keys().map(|author| self.graph.articles_of(author.id(), None));
-            let keys = keys.collect::<Result<Vec<_>>>()?.concat();
-            self.progress.verdicts = verdicts.fingerprint;
-            self.graph.verdicts = verdicts;
-            self.reconsider(&keys)?;
-            self.has_unsaved_sweep = true;
+        for (subject, ruling) in rulings {
+            self.graph.verdicts.set(topic, subject.id(), ruling);
+            self.note_verdicts_on(subject.id())?;
         }
-        self.follow_verdicts()?;
         self.update()
     }
 
-    /// What [`take_over`](Self::take_over) would move.
+    /// What [`take_over`](Self::take_over) would move. This looks at every article, so that taking over need not.
     pub(crate) fn shifts(&mut self) -> Result<Shifts> {
         let mut shifts = BTreeMap::new();
-        self.for_all(|curator, keys| {
-            for (key, from, to) in curator.misplaced(keys)? {
-                let shift = shifts.entry((from, to)).or_insert(Shift { from, to, articles: 0, examples: Vec::new() });
+        let mut to_move = BTreeSet::new();
+        for ids in self.all_articles() {
+            for Misplaced { id, found, due } in self.misplaced(ids.map(ArticleId))? {
+                let empty = Shift { from: found.edition, to: due, articles: 0, examples: Vec::new() };
+                let shift = shifts.entry((found.edition, due)).or_insert(empty);
                 shift.articles += 1;
                 if shift.examples.len() < EXAMPLES {
-                    shift.examples.extend(title(&curator.view, key)?);
+                    shift.examples.extend(title(&self.view, found.key)?);
+                }
+                if to_move.len() < MAX_TOUCHED {
+                    to_move.insert(id);
                 }
             }
-            Ok(())
-        })?;
+        }
+        self.progress.needs_sweep = to_move.len() == MAX_TOUCHED;
+        self.graph.touched = to_move;
+        self.has_unsaved_sweep = true;
         Ok(shifts.into_values().collect())
     }
 
@@ -319,29 +339,49 @@ impl Curator {
         Ok(())
     }
 
-    fn reconsider(&mut self, keys: &[ShortKey]) -> Result<()> {
-        for &key in keys {
-            self.graph.reconsider(key);
-        }
-        self.change_graph(Graph::settle)
-    }
-
-    fn follow_verdicts(&mut self) -> Result<()> {
+    /// Reads all verdicts from the store, and notes those that the graph has not been judged by.
+    fn load_verdicts(&mut self) -> Result<()> {
         self.graph.verdicts = Verdicts::load(&self.store)?;
-        if self.progress.verdicts != self.graph.verdicts.fingerprint {
-            // This fingerprint matches no set of verdicts, so the work is done again if it is interrupted.
-            self.progress.verdicts = Some(Id::of("verdicts", "changing"));
-            self.for_all(|curator, keys| {
-                curator.reconsider(keys)?;
-                curator.relieve()
-            })?;
-            self.progress.verdicts = self.graph.verdicts.fingerprint;
-            self.has_unsaved_sweep = true;
+        let tables = &mut self.graph.tables;
+        let applied = tables.applied_verdicts.all(&mut tables.disk)?.into_iter().map(|(subject, _)| subject);
+        let subjects: BTreeSet<_> = applied.chain(self.graph.verdicts.subjects()).collect();
+        for subject in subjects {
+            self.note_verdicts_on(subject)?;
         }
         Ok(())
     }
 
+    fn note_verdicts_on(&mut self, subject: Id) -> Result<()> {
+        let tables = &mut self.graph.tables;
+        let applied = *tables.applied_verdicts.get(&tables.disk, subject)?;
+        if applied != self.graph.verdicts.effects_on(subject) {
+            tables.applied_verdicts.set(subject, Applied { is_unfinished: true, ..applied });
+            self.unapplied_verdicts.insert(subject);
+        }
+        Ok(())
+    }
+
+    /// Judges again the articles that changed verdicts may be about, and no others.
+    fn apply_verdicts(&mut self) -> Result<()> {
+        while let Some(&subject) = self.unapplied_verdicts.first() {
+            for author in self.graph.tables.authors_under(subject)? {
+                for ids in self.graph.tables.articles_of(author)?.chunks(AT_ONCE) {
+                    for &id in ids {
+                        self.graph.reconsider(id);
+                    }
+                    self.change_graph(Graph::settle)?;
+                    self.relieve()?;
+                }
+            }
+            self.graph.tables.applied_verdicts.set(subject, self.graph.verdicts.effects_on(subject));
+            self.unapplied_verdicts.remove(&subject);
+        }
+        Ok(())
+    }
+
+    /// Brings the graph level with the verdicts and the log.
     fn catch_up(&mut self) -> Result<()> {
+        self.apply_verdicts()?;
         let mut follower = Follower::after(self.progress.mark);
         while let Some(changes) = follower.next_changes(&self.store, AT_ONCE)? {
             let keys: BTreeSet<_> = changes.into_iter().map(|(_, key)| key).collect();
@@ -358,75 +398,101 @@ impl Curator {
 
     /// Makes the graph agree with the store about one article.
     fn follow(&mut self, key: ShortKey) -> Result<()> {
-        let seen_up_to = self.progress.mark;
-        // Another text may have been preferred, or have come after a cancel.
-        let is_same_text = |found: &Found| !found.is_replaced && found.arrival <= seen_up_to;
-        let post = match (self.view.find(key)?, self.graph.node(key)?.post) {
-            (None, None) => return Ok(()),
+        let id = self.graph.tables.find(key)?;
+        let kept = match id {
+            Some(id) => self.graph.tables.post(id)?.map(|post| (id, post.grade)),
+            None => None,
+        };
+        let Some(found) = self.view.find(key)? else {
             // An expired article stays as evidence. Otherwise the last copies of a flood would pass for ordinary articles.
-            (None, Some(_)) if matches!(self.store.fate(key)?, Fate::Expired | Fate::Damaged) => return Ok(()),
-            (None, Some(_)) => None,
-            (Some(found), Some(post)) if found.grade == post.grade && is_same_text(&found) => {
-                self.graph.touched.insert(key);
+            if kept.is_none() || matches!(self.store.fate(key)?, Fate::Expired | Fate::Damaged) {
                 return Ok(());
             }
-            (Some(found), Some(post)) if is_same_text(&found) => Some(Post { grade: found.grade, ..post }),
-            (Some(found), _) => match self.view.read(found.handle) {
-                Err(Error::Damaged(_)) => return Ok(()),
-                stored => {
-                    Article::parse(stored?.bytes).ok().map(|article| Post::of(&article, found.grade, self.policy()))
-                }
-            },
+            return self.change_graph(|graph| graph.remove(key));
         };
-        self.change_graph(|graph| graph.set(key, post))
-    }
-
-    fn for_all(&mut self, mut work: impl FnMut(&mut Self, &[ShortKey]) -> Result<()>) -> Result<()> {
-        let mut from = Vec::new();
-        loop {
-            let rows = self.graph.table.scan::<Node>(NODE, &from).take(AT_ONCE).collect::<Result<Vec<_>>>()?;
-            let Some((last, _)) = rows.last() else { return Ok(()) };
-            from = [last, &[0][..]].concat();
-            work(self, &rows.iter().filter_map(|(row, _)| key_ending(row)).collect::<Vec<_>>())?;
+        // Another text may have been preferred, or have come after a cancel.
+        let is_same_text = !found.is_replaced && found.arrival <= self.progress.mark;
+        match kept.filter(|_| is_same_text) {
+            Some((id, grade)) if grade == found.grade => {
+                self.graph.touched.insert(id);
+                Ok(())
+            }
+            Some((id, _)) => self.change_graph(|graph| graph.set_grade(id, found.grade)),
+            None => self.read_into_graph(&found),
         }
     }
 
-    /// Those of the articles that are in the wrong edition, each with the edition that it is in and the one it belongs in.
-    fn misplaced(&self, keys: &[ShortKey]) -> Result<Vec<(ShortKey, Edition, Edition)>> {
+    fn read_into_graph(&mut self, found: &Found) -> Result<()> {
+        let stored = match self.view.read(found.handle) {
+            Err(Error::Damaged(_)) => return Ok(()),
+            stored => stored?,
+        };
+        let Ok(article) = Article::parse(stored.bytes) else {
+            return self.change_graph(|graph| graph.remove(found.key));
+        };
+        let post = Post::of(&article, found.grade, self.policy());
+        self.change_graph(|graph| graph.set(found.key, post))
+    }
+
+    /// The numbers of all articles, in ranges that are small enough to be dealt with at once.
+    fn all_articles(&self) -> impl Iterator<Item = Range<u64>> + use<> {
+        let count = self.graph.tables.article_count();
+        (0..count).step_by(MAX_TOUCHED).map(move |start| start..count.min(start + MAX_TOUCHED as u64))
+    }
+
+    /// An article as the store has it, if both the store and the graph have it.
+    pub(super) fn find_in_store(&mut self, id: ArticleId) -> Result<Option<Found>> {
+        if self.graph.tables.post(id)?.is_none() {
+            return Ok(None);
+        }
+        self.view.find(self.graph.tables.node(id)?.key)
+    }
+
+    /// Those of the articles that are in the wrong edition, oldest first.
+    fn misplaced(&mut self, ids: impl IntoIterator<Item = ArticleId>) -> Result<Vec<Misplaced>> {
         let mut misplaced = Vec::new();
-        for &key in keys {
-            let node = self.graph.node(key)?;
-            if let Some(found) = self.view.find(key)?.filter(|_| node.post.is_some()) {
-                let due = self.graph.edition(&node)?;
-                if due != found.edition {
-                    misplaced.push(((found.day, found.handle), (key, found.edition, due)));
-                }
+        for id in ids {
+            self.graph.tables.trim_caches();
+            let Some(found) = self.find_in_store(id)? else { continue };
+            let due = self.graph.edition(id)?;
+            if due != found.edition {
+                misplaced.push(Misplaced { id, found, due });
             }
         }
-        // Promoted articles draw their numbers oldest first.
-        misplaced.sort_unstable();
-        Ok(misplaced.into_iter().map(|(_, article)| article).collect())
+        misplaced.sort_unstable_by_key(|article| (article.found.day, article.found.handle));
+        Ok(misplaced)
     }
 
-    fn move_articles(&self, keys: &[ShortKey]) -> Result<()> {
-        self.store
-            .change(self.misplaced(keys)?.into_iter().map(|(key, _, due)| Change::Move(key, due)).collect(), now())
+    /// Promoted articles draw their numbers oldest first.
+    fn move_articles(&mut self, ids: impl IntoIterator<Item = ArticleId>) -> Result<()> {
+        for some in self.misplaced(ids)?.chunks(AT_ONCE) {
+            self.store
+                .change(some.iter().map(|article| Change::Move(article.found.key, article.due)).collect(), now())?;
+        }
+        Ok(())
     }
 
-    /// Writes the graph's changes to disk if they take too much memory.
+    /// Keeps the graph's memory within bounds.
     fn relieve(&mut self) -> Result<()> {
-        if self.graph.table.is_full() || self.graph.touched.len() > MAX_TOUCHED { self.flush() } else { Ok(()) }
-    }
-
-    pub(crate) fn flush(&mut self) -> Result<()> {
-        if !self.graph.touched.is_empty() {
-            // The table does not say which articles may need moving, so all of them will be looked at.
+        if self.graph.touched.len() > MAX_TOUCHED {
             self.progress.needs_sweep = true;
             self.graph.touched.clear();
         }
-        self.graph.table.set(PROGRESS, Some(&self.progress));
-        self.check_whole()?;
-        self.graph.table.flush()?;
+        self.graph.tables.trim_caches();
+        if self.graph.tables.disk.is_full() { self.flush() } else { Ok(()) }
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        // The graph's queues are not saved, so they must be empty.
+        self.change_graph(Graph::settle)?;
+        if self.progress.needs_sweep {
+            self.graph.touched.clear();
+        }
+        let Graph { tables, touched, .. } = &mut self.graph;
+        tables.write_back();
+        tables.disk.set(PROGRESS, Some(&self.progress));
+        tables.disk.set(TOUCHED, Some(touched));
+        tables.disk.flush()?;
         self.has_unsaved_sweep = false;
         Ok(())
     }
@@ -439,7 +505,9 @@ impl Curator {
 
 impl Drop for Curator {
     fn drop(&mut self) {
-        if self.is_torn || self.graph.table.is_nearly_flushed() && !self.has_unsaved_sweep {
+        self.graph.tables.write_back();
+        let is_worth_saving = self.has_unsaved_sweep || !self.graph.tables.disk.is_nearly_flushed();
+        if self.is_torn || !is_worth_saving {
             return;
         }
         if let Err(error) = self.flush() {

@@ -10,12 +10,12 @@ use compeer_store::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    author::Subject,
+    author::{Id, Subject},
     curator::Curator,
     fingerprint::Fingerprint,
-    graph::{Author, FLOODER_FROM, Quality, Rank},
-    post::Post,
-    repeats::{self, Heat, Span},
+    graph::FLOODER_FROM,
+    repeats::{self, RepeatLevel, Repetition, Span},
+    rows::{Author, KeptPost, Quality, Rank},
     rules::Exclusion,
     verdict::{Ruling, Verdict},
 };
@@ -77,22 +77,25 @@ impl Curator {
         Ok(Some(Subject::all_of(&article.head())))
     }
 
-    pub(crate) fn explain(&self, key: ShortKey) -> Result<Option<Explanation>> {
-        let node = self.graph.node(key)?;
+    pub(crate) fn explain(&mut self, key: ShortKey) -> Result<Option<Explanation>> {
+        self.graph.tables.trim_caches();
+        let Some(id) = self.graph.tables.find(key)? else { return Ok(None) };
+        let node = self.graph.tables.node(id)?.clone();
         let Some((article, edition)) = self.read_article(key)? else { return Ok(None) };
         let Some(post) = &node.post else { return Ok(None) };
-        let author = self.graph.author(post.author())?;
+        let subjects = &self.graph.tables.subjects(post.poster)?;
+        let author = self.graph.tables.author(subjects[0])?;
 
         let mut reasons = Vec::new();
         if let Some(exclusion) = post.exclusion {
             reasons.push(exclusion_reason(exclusion, &self.graph.policy));
         }
-        reasons.extend(self.repetition_reason(key, post)?);
-        reasons.extend(self.graph.verdicts.all_on(&post.subjects).map(Ruling::to_string));
+        reasons.extend(self.repetition_reason(post)?);
+        reasons.extend(self.graph.verdicts.all_on(subjects).map(Ruling::to_string));
         reasons.extend(grade_reason(post.grade));
-        let standing = if let Some(standing) = self.standing_by_verdict_or_rank(&article, post, author.rank) {
+        let standing = if let Some(standing) = self.standing_by_verdict_or_rank(&article, post, subjects, author.rank) {
             standing
-        } else if self.graph.is_flooding(post)? && edition == Edition::Raw {
+        } else if self.graph.is_by_a_flooder(id)? && edition == Edition::Raw {
             reasons
                 .push(format!("The author has {FLOODER_FROM} or more repeated posts in its month or the one before."));
             Standing::Bad
@@ -111,8 +114,14 @@ impl Curator {
     }
 
     /// Returns `None` for an author who has no verdict, is not declared automatic, and has no rank in the reply graph.
-    fn standing_by_verdict_or_rank(&self, article: &Article, post: &Post, rank: Rank) -> Option<Standing> {
-        let verdict = self.graph.verdicts.on(&post.subjects);
+    fn standing_by_verdict_or_rank(
+        &self,
+        article: &Article,
+        post: &KeptPost,
+        subjects: &[Id; 3],
+        rank: Rank,
+    ) -> Option<Standing> {
+        let verdict = self.graph.verdicts.on(subjects);
         if verdict == Some(&Verdict::Ban) {
             return Some(Standing::Bad);
         }
@@ -120,25 +129,25 @@ impl Curator {
             return Some(Standing::Bot);
         }
         match rank {
-            Rank::Old if self.is_off_topic(article, post) => Some(Standing::Off),
+            Rank::Old if self.is_off_topic(article, post, subjects) => Some(Standing::Off),
             Rank::Old => Some(Standing::Old),
-            Rank::Near | Rank::Far => Some(Standing::New),
+            Rank::OneHop | Rank::TwoHops => Some(Standing::New),
             Rank::Non if verdict == Some(&Verdict::Vouch) => Some(Standing::New),
             Rank::Non => None,
         }
     }
 
-    fn is_off_topic(&self, article: &Article, post: &Post) -> bool {
-        self.graph.verdicts.all_on(&post.subjects).any(|ruling| match &ruling.verdict {
+    fn is_off_topic(&self, article: &Article, post: &KeptPost, subjects: &[Id; 3]) -> bool {
+        self.graph.verdicts.all_on(subjects).any(|ruling| match &ruling.verdict {
             Verdict::Off { groups, until } => groups.admits(article.groups()) && post.day <= *until,
             _ => false,
         })
     }
 
     /// Says which body or link the article repeats too often, if any.
-    fn repetition_reason(&self, key: ShortKey, post: &Post) -> Result<Option<String>> {
-        let (heat, cause) = repeats::heat(&self.graph.table, &self.graph.policy, key, post)?;
-        let Some((fingerprint, span, count)) = cause else { return Ok(None) };
+    fn repetition_reason(&mut self, post: &KeptPost) -> Result<Option<String>> {
+        let worst = repeats::worst_repetition(&mut self.graph.tables, &self.graph.policy, post)?;
+        let Some(Repetition { level, fingerprint, span, count }) = worst else { return Ok(None) };
         let what = match fingerprint {
             Fingerprint::Body(_) => "Its body",
             Fingerprint::Link(_) => "A link in it",
@@ -149,7 +158,7 @@ impl Curator {
             Span::Month => "of its month",
             Span::AuthorMonth => "of its month under this name",
         };
-        let condition = if heat == Heat::Hot { "under any name" } else { "unless the author is established" };
+        let condition = if level == RepeatLevel::Flood { "under any name" } else { "unless the author is established" };
         Ok(Some(format!("{what} is in {count} articles {span}, which excludes it {condition}.")))
     }
 }
@@ -176,7 +185,7 @@ fn grade_reason(grade: Grade) -> Option<String> {
 fn conversation_reason(author: &Author) -> String {
     let Author { posts, conversing, days, has_answered, answered_by, partners, .. } = author;
     let old = partners[Rank::Old as usize];
-    let new = partners[Rank::Near as usize] + partners[Rank::Far as usize];
+    let new = partners[Rank::OneHop as usize] + partners[Rank::TwoHops as usize];
     format!(
         "Of the author's posts that count, {conversing} of {posts} are in conversation, on {days} days. They answer {has_answered} \
          and are answered by {answered_by} others. Of all those, {old} are Old and {new} New."

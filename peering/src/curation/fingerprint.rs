@@ -33,7 +33,7 @@ pub(super) fn fingerprints(article: &Article, body: &str, author: &Subject, poli
         if !policy.allows_site(host) {
             let first_group = article.groups()[0].as_str();
             fingerprints.push(Fingerprint::Link(Id::of("link", &link)));
-            fingerprints.push(Fingerprint::Host(Id::of(first_group, host)));
+            fingerprints.push(Fingerprint::Host(Id::of("host", &format!("{first_group} {host}"))));
         }
     }
     fingerprints.sort_unstable();

@@ -10,189 +10,168 @@
 use std::collections::BTreeSet;
 
 use compeer_protocol::{Edition, Grade, ShortKey};
-use compeer_store::{Derived, Result};
-use serde::{Deserialize, Serialize};
+use compeer_store::Result;
 
 use super::{
     author::Id,
-    post::{Month, Post},
-    repeats::{self, Heat, bump, key_ending},
+    post::Post,
+    repeats::{self, RepeatLevel},
+    rows::{ArticleId, Author, Exchange, KeptPost, Month, Node, PosterId, Quality, Rank, Step},
+    tables::{PARTNERS, REPLIES, Tables, WORKS},
     verdict::{Verdict, Verdicts},
 };
 use crate::base::settings::curation::Policy;
 
 /// This many repeated posts in a month make an unknown author Bad, for that month and the next.
 pub(super) const FLOODER_FROM: u32 = 5;
-pub(super) const NODE: &[u8] = b"n";
-pub(super) const AUTHOR: &[u8] = b"a";
-/// The rows of nodes, authors and counters each start with one of these bytes. They are seldom scanned.
-pub(super) const SELDOM_SCANNED: &[u8] = b"nadfemu";
-
-/// An article, or the place of one that has replies but is not here.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Node {
-    pub(super) post: Option<Post>,
-    pub(super) quality: Quality,
-    replies: u32,
-    /// How many clean replies by other authors this article has. It is 0 unless the article is clean itself.
-    answers: u32,
-    /// The author whom this article answers, if both articles are clean and their authors differ.
-    answered: Option<Id>,
-}
-
-/// What speaks against an article, if anything. Only a clean article counts as evidence about its author, so a flood
-/// can neither raise nor ruin anybody's standing.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Quality {
-    #[default]
-    Excluded,
-    Flood,
-    Repeated,
-    FromBadSource,
-    Clean,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Rank {
-    #[default]
-    Non,
-    /// The author is New by conversing with a [`Near`](Self::Near) author. Conversing with this one makes nobody New.
-    Far,
-    /// The author is New by conversing with an Old author, or by the operator's vouch.
-    Near,
-    Old,
-}
-
-/// An author's rank, and the counts that decide it. Only clean articles are counted.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Author {
-    pub(super) rank: Rank,
-    pub(super) posts: u32,
-    /// How many of the author's posts answer, or are answered by, someone else.
-    pub(super) conversing: u32,
-    /// On how many different days the author has posts that are in conversation.
-    pub(super) days: u32,
-    pub(super) has_answered: u32,
-    pub(super) answered_by: u32,
-    /// How many other authors this one has answered or been answered by, for each [`Rank`].
-    pub(super) partners: [u32; 4],
-}
 
 pub(super) struct Graph {
-    pub(super) table: Derived,
+    pub(super) tables: Tables,
     pub(super) policy: Policy,
     pub(super) verdicts: Verdicts,
-    unsettled: BTreeSet<ShortKey>,
+    /// The articles whose quality may have changed.
+    unjudged: BTreeSet<ArticleId>,
+    /// The authors whose rank may have changed.
     unranked: BTreeSet<Id>,
     /// The articles whose edition may have changed. The curator empties this set once it has dealt with them.
-    pub(super) touched: BTreeSet<ShortKey>,
+    pub(super) touched: BTreeSet<ArticleId>,
 }
 
-fn row(kind: &[u8], parts: &[&[u8]]) -> Vec<u8> {
-    let mut row = Vec::with_capacity(40);
-    [kind].iter().chain(parts).for_each(|part| row.extend_from_slice(part));
-    row
+/// What one article adds to its author's counts.
+#[derive(Clone, Copy, PartialEq)]
+enum Share {
+    Nothing,
+    RepeatedPost,
+    LonePost,
+    PostInConversation,
 }
 
-fn add(count: &mut u32, change: i32) {
-    *count = count.saturating_add_signed(change);
-}
-
-/// Returns 1 if a count has risen from zero, -1 if it has fallen to zero, and otherwise 0.
-fn presence([old, new]: [u32; 2]) -> i32 {
-    i32::from(new > 0) - i32::from(old > 0)
-}
-
-impl Node {
-    /// Returns what the article adds to its author's counts: its post, its quality, and whether it is in conversation.
-    fn share(&self) -> Option<(&Post, Quality, bool)> {
-        self.post.as_ref().map(|post| (post, self.quality, self.answered.is_some() || self.answers > 0))
-    }
-
-    fn clean_author(&self) -> Option<Id> {
-        self.post.as_ref().filter(|_| self.quality == Quality::Clean).map(Post::author)
+impl Share {
+    fn of(node: &Node) -> Self {
+        match node.quality {
+            Quality::Clean if node.is_in_conversation() => Self::PostInConversation,
+            Quality::Clean => Self::LonePost,
+            Quality::Repeated | Quality::Flood => Self::RepeatedPost,
+            Quality::Excluded | Quality::FromBadSource => Self::Nothing,
+        }
     }
 }
 
 impl Graph {
-    pub(super) fn new(table: Derived, policy: Policy, verdicts: Verdicts) -> Self {
-        let (unsettled, unranked, touched) = Default::default();
-        Self { table, policy, verdicts, unsettled, unranked, touched }
-    }
-
-    pub(super) fn node(&self, key: ShortKey) -> Result<Node> {
-        Ok(self.table.get(&row(NODE, &[key.as_bytes()]))?.unwrap_or_default())
-    }
-
-    pub(super) fn author(&self, id: Id) -> Result<Author> {
-        Ok(self.table.get(&row(AUTHOR, &[&id.0]))?.unwrap_or_default())
-    }
-
-    /// Returns an author's articles, oldest month first, or only those of one month.
-    pub(super) fn articles_of(&self, author: Id, month: Option<Month>) -> Result<Vec<ShortKey>> {
-        let prefix = row(b"w", &[&author.0, month.map(Month::to_be_bytes).as_ref().map_or(&[], |month| month)]);
-        self.table
-            .scan::<()>(&prefix, b"")
-            .filter_map(|row| row.map(|(row, ())| key_ending(&row)).transpose())
-            .collect()
-    }
-
-    pub(super) fn is_flooding(&self, post: &Post) -> Result<bool> {
-        let floods = |month: Month| self.table.get::<u32>(&row(b"f", &[&post.author().0, &month.to_be_bytes()]));
-        Ok(floods(post.month())?.max(floods(post.month() - 1)?) >= Some(FLOODER_FROM))
+    pub(super) fn new(tables: Tables, policy: Policy, verdicts: Verdicts) -> Self {
+        Self {
+            tables,
+            policy,
+            verdicts,
+            unjudged: BTreeSet::new(),
+            unranked: BTreeSet::new(),
+            touched: BTreeSet::new(),
+        }
     }
 
     /// Decides the narrowest edition that an article belongs in. Every curation rule takes effect here.
-    pub(super) fn edition(&self, node: &Node) -> Result<Edition> {
-        let Some(post) = node.post.as_ref().filter(|_| !matches!(node.quality, Quality::Excluded | Quality::Flood))
-        else {
+    pub(super) fn edition(&mut self, id: ArticleId) -> Result<Edition> {
+        let node = self.tables.node(id)?;
+        let quality = node.quality;
+        let Some(post) = &node.post else { return Ok(Edition::Raw) };
+        if matches!(quality, Quality::Excluded | Quality::Flood) {
             return Ok(Edition::Raw);
-        };
-        let is_vouched = post.grade == Grade::Good || self.verdicts.on(&post.subjects) == Some(&Verdict::Vouch);
-        Ok(if is_vouched || self.author(post.author())?.rank > Rank::Non {
+        }
+        let KeptPost { poster, grade, .. } = *post;
+        let subjects = self.tables.subjects(poster)?;
+        let is_vouched = grade == Grade::Good || self.verdicts.on(&subjects) == Some(&Verdict::Vouch);
+        Ok(if is_vouched || self.tables.author(subjects[0])?.rank > Rank::Non {
             Edition::Cur
-        } else if node.quality == Quality::Clean && !self.is_flooding(post)? {
+        } else if quality == Quality::Clean && !self.is_by_a_flooder(id)? {
             Edition::Pur
         } else {
             Edition::Raw
         })
     }
 
-    /// Adds, replaces or removes an article.
-    pub(super) fn set(&mut self, key: ShortKey, post: Option<Post>) -> Result<()> {
-        let mut node = self.node(key)?;
-        if let Some(old) = &node.post {
-            self.set_quality(key, Quality::Excluded)?;
-            self.file(key, old, -1)?;
-            node = self.node(key)?;
+    /// Whether an article's author has too many repeated posts in its month or the one before.
+    pub(super) fn is_by_a_flooder(&mut self, id: ArticleId) -> Result<bool> {
+        let Some(post) = self.tables.post(id)? else { return Ok(false) };
+        let poster = post.poster;
+        let own_month = post.month();
+        let author = self.tables.author_of(poster)?;
+        for month in [own_month, own_month - 1] {
+            if *self.tables.repeated_posts.get(&self.tables.disk, (author, month))? >= FLOODER_FROM {
+                return Ok(true);
+            }
         }
-        post.as_ref().map_or(Ok(()), |post| self.file(key, post, 1))?;
-        self.replace_node(key, &node, &Node { post, ..node.clone() })?;
-        self.touched.insert(key);
-        // The article is judged at once, and not in `settle`, since it has no replies to go through yet.
-        self.judge(key)
+        Ok(false)
+    }
+
+    /// Adds an article, or replaces what is known of it.
+    pub(super) fn set(&mut self, key: ShortKey, post: Post) -> Result<()> {
+        let id = self.tables.find_or_create(key)?;
+        self.take_post_out(id)?;
+        let Post { subjects, day, parent, grade, exclusion, fingerprints } = post;
+        let poster = self.tables.add_post_by(subjects)?;
+        let parent = parent.map(|parent| self.tables.find_or_create(parent)).transpose()?;
+        let post = KeptPost { poster, day, parent, grade, exclusion, fingerprints };
+        self.file(id, &post, Step::In)?;
+        let quality = self.quality(&post)?;
+        self.tables.node_mut(id)?.post = Some(post);
+        self.touched.insert(id);
+        self.unranked.insert(subjects[0]);
+        // The article is judged here and not in `settle`, so that the replies which follow it in a batch link at once.
+        self.set_quality(id, quality)
+    }
+
+    pub(super) fn remove(&mut self, key: ShortKey) -> Result<()> {
+        let Some(id) = self.tables.find(key)? else { return Ok(()) };
+        self.take_post_out(id)?;
+        self.tables.delete_if_unused(id)
+    }
+
+    fn take_post_out(&mut self, id: ArticleId) -> Result<()> {
+        let Some(post) = self.tables.post(id)?.cloned() else { return Ok(()) };
+        // An excluded article has no links, and no share in its author's counts.
+        self.set_quality(id, Quality::Excluded)?;
+        self.file(id, &post, Step::Out)?;
+        self.tables.node_mut(id)?.post = None;
+        self.tables.remove_post_by(post.poster)?;
+        match post.parent {
+            Some(parent) => self.tables.delete_if_unused(parent),
+            None => Ok(()),
+        }
+    }
+
+    /// Notes that a better source has offered an article.
+    pub(super) fn set_grade(&mut self, id: ArticleId, grade: Grade) -> Result<()> {
+        if let Some(post) = &mut self.tables.node_mut(id)?.post {
+            post.grade = grade;
+        }
+        self.reconsider(id);
+        Ok(())
     }
 
     /// Queues an article to be judged again, for example after a verdict on its author.
-    pub(super) fn reconsider(&mut self, key: ShortKey) {
-        self.unsettled.insert(key);
-        self.touched.insert(key);
+    pub(super) fn reconsider(&mut self, id: ArticleId) {
+        self.unjudged.insert(id);
+        self.touched.insert(id);
     }
 
-    fn file(&mut self, key: ShortKey, post: &Post, change: i32) -> Result<()> {
-        let mark = (change > 0).then_some(&());
-        self.table.set(&row(b"w", &[&post.author().0, &post.month().to_be_bytes(), key.as_bytes()]), mark);
+    /// Puts an article on the lists of its author, its parent and its fingerprints, or takes it off them.
+    fn file(&mut self, id: ArticleId, post: &KeptPost, step: Step) -> Result<()> {
+        let author = self.tables.author_of(post.poster)?;
+        WORKS.set(&mut self.tables.disk, author, (post.month(), id), step.listing());
         if let Some(parent) = post.parent {
-            self.table.set(&row(b"r", &[parent.as_bytes(), key.as_bytes()]), mark);
-            self.edit_node(parent, |node| add(&mut node.replies, change))?;
+            REPLIES.set(&mut self.tables.disk, parent, id, step.listing());
+            step.apply_to(&mut self.tables.node_mut(parent)?.replies);
         }
-        repeats::count(&mut self.table, &self.policy, key, post, change, &mut self.unsettled)
+        repeats::count(&mut self.tables, &self.policy, id, post, step, &mut self.unjudged)
     }
 
     /// Judges the articles, and then ranks the authors, that the changes since the last call may have affected.
     pub(super) fn settle(&mut self) -> Result<()> {
-        while let Some(key) = self.unsettled.pop_first() {
-            self.judge(key)?;
+        while let Some(id) = self.unjudged.pop_first() {
+            let Some(post) = self.tables.post(id)?.cloned() else { continue };
+            self.unranked.insert(self.tables.author_of(post.poster)?);
+            let quality = self.quality(&post)?;
+            self.set_quality(id, quality)?;
         }
         while let Some(id) = self.unranked.pop_first() {
             self.rerank(id)?;
@@ -200,160 +179,174 @@ impl Graph {
         Ok(())
     }
 
-    fn judge(&mut self, key: ShortKey) -> Result<()> {
-        let Some(post) = self.node(key)?.post else { return Ok(()) };
-        self.unranked.insert(post.author());
-        self.set_quality(key, self.quality(key, &post)?)
-    }
-
-    fn quality(&self, key: ShortKey, post: &Post) -> Result<Quality> {
-        if post.exclusion.is_some() || matches!(self.verdicts.on(&post.subjects), Some(Verdict::Ban | Verdict::Bot)) {
+    fn quality(&mut self, post: &KeptPost) -> Result<Quality> {
+        let subjects = self.tables.subjects(post.poster)?;
+        if post.exclusion.is_some() || matches!(self.verdicts.on(&subjects), Some(Verdict::Ban | Verdict::Bot)) {
             return Ok(Quality::Excluded);
         }
-        Ok(match repeats::heat(&self.table, &self.policy, key, post)?.0 {
-            Heat::Hot => Quality::Flood,
-            Heat::Warm => Quality::Repeated,
-            Heat::Cold if post.grade == Grade::Bad => Quality::FromBadSource,
-            Heat::Cold => Quality::Clean,
+        let repetition = repeats::worst_repetition(&mut self.tables, &self.policy, post)?;
+        Ok(match repetition.map(|repetition| repetition.level) {
+            Some(RepeatLevel::Flood) => Quality::Flood,
+            Some(RepeatLevel::Common) => Quality::Repeated,
+            None if post.grade == Grade::Bad => Quality::FromBadSource,
+            None => Quality::Clean,
         })
     }
 
-    fn set_quality(&mut self, key: ShortKey, quality: Quality) -> Result<()> {
-        let old = self.node(key)?;
-        if old.quality == quality {
+    fn set_quality(&mut self, id: ArticleId, quality: Quality) -> Result<()> {
+        let Node { quality: old_quality, replies, .. } = *self.tables.node(id)?;
+        if old_quality == quality {
             return Ok(());
         }
-        self.touched.insert(key);
-        self.replace_node(key, &old, &Node { quality, ..old.clone() })?;
-        if old.quality == Quality::Clean || quality == Quality::Clean {
-            let replies = (old.replies > 0).then(|| self.table.scan::<()>(&row(b"r", &[key.as_bytes()]), b""));
-            let replies = replies.into_iter().flatten().collect::<Result<Vec<_>>>()?;
-            replies
-                .iter()
-                .filter_map(|(row, ())| key_ending(row))
-                .chain([key])
-                .try_for_each(|reply| self.relink(reply))?;
-        }
-        Ok(())
-    }
-
-    /// Makes or breaks the edge from a reply to its parent.
-    fn relink(&mut self, key: ShortKey) -> Result<()> {
-        let reply = self.node(key)?;
-        let Some((author, parent)) = reply.post.as_ref().and_then(|post| Some((post.author(), post.parent?))) else {
-            return Ok(());
-        };
-        let answered = reply.clean_author().and(self.node(parent)?.clean_author()).filter(|&other| other != author);
-        if answered == reply.answered {
+        self.touched.insert(id);
+        self.edit_node(id, |node| node.quality = quality)?;
+        if old_quality != Quality::Clean && quality != Quality::Clean {
             return Ok(());
         }
-        for (other, change) in
-            [(reply.answered, -1), (answered, 1)].into_iter().filter_map(|(other, change)| Some((other?, change)))
-        {
-            self.edit_node(parent, |node| add(&mut node.answers, change))?;
-            let [to, from] = self.table.get(&row(b"p", &[&author.0, &other.0]))?.unwrap_or_default();
-            self.count_edge(author, other, [to, from], 0, change)?;
-            self.count_edge(other, author, [from, to], 1, change)?;
-        }
-        self.edit_node(key, |node| node.answered = answered)
-    }
-
-    /// Updates the row that counts the answers from author `id` to `other` (side 0), and from `other` to `id` (side 1).
-    fn count_edge(&mut self, id: Id, other: Id, old: [u32; 2], side: usize, change: i32) -> Result<()> {
-        let mut new = old;
-        add(&mut new[side], change);
-        self.table.set(&row(b"p", &[&id.0, &other.0]), Some(&new).filter(|_| new != [0; 2]));
-        if presence([old[side], new[side]]) == 0 {
-            return Ok(());
-        }
-        let rank = self.author(other)?.rank;
-        self.edit_author(id, |author| {
-            add(if side == 0 { &mut author.has_answered } else { &mut author.answered_by }, change);
-            add(&mut author.partners[rank as usize], presence([old[0] + old[1], new[0] + new[1]]));
-        })
-    }
-
-    fn edit_node(&mut self, key: ShortKey, edit: impl FnOnce(&mut Node)) -> Result<()> {
-        let old = self.node(key)?;
-        let mut new = old.clone();
-        edit(&mut new);
-        self.replace_node(key, &old, &new)
-    }
-
-    fn replace_node(&mut self, key: ShortKey, old: &Node, new: &Node) -> Result<()> {
-        self.table.set(&row(NODE, &[key.as_bytes()]), Some(new).filter(|node| **node != Node::default()));
-        if old.share() != new.share() {
-            self.count_share(old, -1)?;
-            self.count_share(new, 1)?;
-        }
-        Ok(())
-    }
-
-    fn count_share(&mut self, node: &Node, change: i32) -> Result<()> {
-        match node.share() {
-            Some((post, Quality::Clean, is_conversing)) => {
-                let day = row(b"d", &[&post.author().0, &post.day.code().to_be_bytes()]);
-                let days = if is_conversing { presence(bump(&mut self.table, &day, change)?) } else { 0 };
-                self.edit_author(post.author(), |author| {
-                    add(&mut author.posts, change);
-                    add(&mut author.conversing, change * i32::from(is_conversing));
-                    add(&mut author.days, days);
-                })
+        if replies > 0 {
+            for (reply, ()) in REPLIES.of(&self.tables.disk, id)? {
+                self.relink(reply)?;
             }
-            Some((post, Quality::Repeated | Quality::Flood, _)) => {
-                let [old, new] =
-                    bump(&mut self.table, &row(b"f", &[&post.author().0, &post.month().to_be_bytes()]), change)?;
-                for month in [post.month(), post.month() + 1].into_iter().filter(|_| old.max(new) == FLOODER_FROM) {
-                    self.touched.extend(self.articles_of(post.author(), Some(month))?);
+        }
+        self.relink(id)
+    }
+
+    /// Makes or breaks the link from a reply to its parent.
+    fn relink(&mut self, id: ArticleId) -> Result<()> {
+        let reply = self.tables.node(id)?;
+        let Node { quality, is_linked, .. } = *reply;
+        let Some(KeptPost { poster, parent: Some(parent_id), .. }) = reply.post else { return Ok(()) };
+        let parent = self.tables.node(parent_id)?;
+        let are_both_clean = quality == Quality::Clean && parent.quality == Quality::Clean;
+        // A link is always broken before either of its posts is taken out, so a parent without a post has none.
+        let Some(KeptPost { poster: parent_poster, .. }) = parent.post else { return Ok(()) };
+        let author = self.tables.author_of(poster)?;
+        let parent_author = self.tables.author_of(parent_poster)?;
+        let should_link = are_both_clean && author != parent_author;
+        if should_link == is_linked {
+            return Ok(());
+        }
+        let step = if should_link { Step::In } else { Step::Out };
+        self.edit_node(parent_id, |parent| {
+            step.apply_to(&mut parent.linked_replies);
+        })?;
+        self.edit_node(id, |reply| reply.is_linked = should_link)?;
+        self.count_answer(author, parent_author, step)
+    }
+
+    /// Counts one answer by `author` to `other`, in the rows of both.
+    fn count_answer(&mut self, author: Id, other: Id, step: Step) -> Result<()> {
+        let mut exchange = PARTNERS.get(&self.tables.disk, author, other)?.unwrap_or_default();
+        let is_first_or_last = step.apply_to(&mut exchange.given).crosses(1);
+        let mirrored = Exchange { given: exchange.received, received: exchange.given };
+        let are_partners = exchange != Exchange::default();
+        PARTNERS.set(&mut self.tables.disk, author, other, are_partners.then_some(exchange));
+        PARTNERS.set(&mut self.tables.disk, other, author, are_partners.then_some(mirrored));
+        if !is_first_or_last {
+            return Ok(());
+        }
+        step.apply_to(&mut self.author_mut(author)?.has_answered);
+        step.apply_to(&mut self.author_mut(other)?.answered_by);
+        // With answers the other way, the two are partners both before and after this step.
+        if exchange.received == 0 {
+            for (one, partner) in [(author, other), (other, author)] {
+                let rank = self.tables.author(partner)?.rank;
+                step.apply_to(&mut self.author_mut(one)?.partners[rank as usize]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Changes a node, and with it the share that its article has in its author's counts.
+    fn edit_node(&mut self, id: ArticleId, edit: impl FnOnce(&mut Node)) -> Result<()> {
+        let node = self.tables.node_mut(id)?;
+        let old_share = Share::of(node);
+        edit(node);
+        let new_share = Share::of(node);
+        let Some(post) = node.post.as_ref().filter(|_| new_share != old_share) else { return Ok(()) };
+        let dated = DatedPoster { poster: post.poster, day_code: post.day.code(), month: post.month() };
+        self.count_share(dated, old_share, Step::Out)?;
+        self.count_share(dated, new_share, Step::In)
+    }
+
+    fn count_share(&mut self, post: DatedPoster, share: Share, step: Step) -> Result<()> {
+        let author = self.tables.author_of(post.poster)?;
+        let tables = &mut self.tables;
+        match share {
+            Share::Nothing => {}
+            Share::LonePost => {
+                step.apply_to(&mut self.author_mut(author)?.posts);
+            }
+            Share::PostInConversation => {
+                let on_that_day = step.apply_to(tables.conversing_days.edit(&tables.disk, (author, post.day_code))?);
+                let counts = self.author_mut(author)?;
+                step.apply_to(&mut counts.posts);
+                step.apply_to(&mut counts.conversing);
+                if on_that_day.crosses(1) {
+                    step.apply_to(&mut counts.days);
                 }
-                Ok(())
             }
-            _ => Ok(()),
+            Share::RepeatedPost => {
+                let in_month = step.apply_to(tables.repeated_posts.edit(&tables.disk, (author, post.month))?);
+                if in_month.crosses(FLOODER_FROM) {
+                    for month in [post.month, post.month + 1] {
+                        self.touched.extend(WORKS.part_of(&tables.disk, author, month)?);
+                    }
+                }
+            }
         }
+        Ok(())
     }
 
-    fn edit_author(&mut self, id: Id, edit: impl FnOnce(&mut Author)) -> Result<()> {
-        let mut author = self.author(id)?;
-        edit(&mut author);
-        self.table.set(&row(AUTHOR, &[&id.0]), Some(&author).filter(|author| **author != Author::default()));
+    /// Gives an author's counts to be changed, and queues the author to be ranked again.
+    fn author_mut(&mut self, id: Id) -> Result<&mut Author> {
         self.unranked.insert(id);
-        Ok(())
+        self.tables.authors.edit(&self.tables.disk, id)
     }
 
     /// Works out an author's rank again, and queues their partners if it has changed.
     /// That cannot go on for ever, because each rank depends only on the ranks above it.
     fn rerank(&mut self, id: Id) -> Result<()> {
-        let (author, policy) = (self.author(id)?, &self.policy);
-        // Regulars scold spammers, so an author who never answers must be answered more to count as conversing.
-        let converses =
-            u64::from(author.conversing) * if author.has_answered > 0 { 4 } else { 2 } >= author.posts.into();
-        let rank = if author.has_answered.min(author.answered_by) >= policy.old_correspondents
-            && author.days >= policy.old_days
-        {
-            Rank::Old
-        } else if converses && author.partners[Rank::Old as usize] > 0
-            || self.verdicts.on(&[id]) == Some(&Verdict::Vouch)
-        {
-            Rank::Near
-        } else if converses && author.partners[Rank::Near as usize] > 0 {
-            Rank::Far
-        } else {
-            Rank::Non
-        };
+        let author = self.tables.author(id)?;
+        let rank = self.due_rank(id, &author);
         if rank == author.rank {
             return Ok(());
         }
-        self.edit_author(id, |author| author.rank = rank)?;
-        let partners = self.table.scan::<[u32; 2]>(&row(b"p", &[&id.0]), b"").collect::<Result<Vec<_>>>()?;
-        for other in partners.into_iter().filter_map(|(other, _)| other.try_into().ok().map(Id)) {
-            self.edit_author(other, |other| {
-                add(&mut other.partners[author.rank as usize], -1);
-                add(&mut other.partners[rank as usize], 1);
-            })?;
+        self.tables.authors.edit(&self.tables.disk, id)?.rank = rank;
+        for (partner, _) in PARTNERS.of(&self.tables.disk, id)? {
+            let partners = &mut self.author_mut(partner)?.partners;
+            Step::Out.apply_to(&mut partners[author.rank as usize]);
+            Step::In.apply_to(&mut partners[rank as usize]);
         }
-        if rank.min(author.rank) == Rank::Non {
-            self.touched.extend(self.articles_of(id, None)?);
+        if rank == Rank::Non || author.rank == Rank::Non {
+            self.touched.extend(self.tables.articles_of(id)?);
         }
         Ok(())
     }
+
+    fn due_rank(&self, id: Id, author: &Author) -> Rank {
+        let correspondents = author.has_answered.min(author.answered_by);
+        if correspondents >= self.policy.old_correspondents && author.days >= self.policy.old_days {
+            return Rank::Old;
+        }
+        // Regulars scold spammers, so an author who never answers must be answered more to count as conversing.
+        let one_post_in = if author.has_answered > 0 { 4 } else { 2 };
+        let converses = u64::from(author.conversing) * one_post_in >= u64::from(author.posts);
+        let converses_with = |rank: Rank| converses && author.partners[rank as usize] > 0;
+        if converses_with(Rank::Old) || self.verdicts.on(&[id]) == Some(&Verdict::Vouch) {
+            Rank::OneHop
+        } else if converses_with(Rank::OneHop) {
+            Rank::TwoHops
+        } else {
+            Rank::Non
+        }
+    }
+}
+
+/// Who posted an article and when, which says whose counts its share goes to.
+#[derive(Clone, Copy)]
+struct DatedPoster {
+    poster: PosterId,
+    day_code: u32,
+    month: Month,
 }

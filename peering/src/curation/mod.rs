@@ -23,7 +23,10 @@ pub(crate) mod fingerprint;
 pub(crate) mod graph;
 pub(crate) mod post;
 pub(crate) mod repeats;
+pub(crate) mod rows;
 pub(crate) mod rules;
+pub(crate) mod table;
+pub(crate) mod tables;
 pub(crate) mod text;
 pub(crate) mod verdict;
 

@@ -6,7 +6,6 @@ use compeer_protocol::{
     Article, Day, Grade, MessageId, ShortKey,
     article::{Head, parse_mime},
 };
-use serde::{Deserialize, Serialize};
 
 use super::{
     author::{Id, Subject},
@@ -15,11 +14,7 @@ use super::{
 };
 use crate::base::settings::curation::Policy;
 
-/// The month of an article's own date, as a count of months since the year 0.
-pub(super) type Month = u32;
-
 /// What curation keeps about one article.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Post {
     /// The article's author, the author's address and the injecting site, in that order. Verdicts name these.
     pub(super) subjects: [Id; 3],
@@ -56,17 +51,6 @@ impl Post {
             post.fingerprints = fingerprints(article, &body, &author, policy);
         }
         post
-    }
-
-    pub(super) fn author(&self) -> Id {
-        self.subjects[0]
-    }
-
-    pub(super) fn month(&self) -> Month {
-        // A day's code is `year << 9 | month << 5 | day`.
-        let year = self.day.code() >> 9;
-        let month = (self.day.code() >> 5) & 15;
-        year * 12 + month
     }
 }
 

@@ -6,26 +6,23 @@
 
 use std::collections::BTreeSet;
 
-use compeer_protocol::ShortKey;
-use compeer_store::{Derived, Result};
-use serde::{Deserialize, Serialize};
+use compeer_store::Result;
 
 use super::{
     author::Id,
     fingerprint::Fingerprint,
-    post::{Month, Post},
+    rows::{ArticleId, Counted, KeptPost, Month, Step},
+    tables::{REPEATERS, Tables},
 };
 use crate::base::settings::curation::Policy;
 
 /// How heavily a body or link is repeated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Heat {
-    /// The body or link is under every limit.
-    Cold,
-    /// The body or link is so common that only established authors may repeat it.
-    Warm,
-    /// The body or link is so common that nobody may repeat it, since a flood can bear any name.
-    Hot,
+pub(super) enum RepeatLevel {
+    /// It is so common that only established authors may repeat it.
+    Common,
+    /// It is so common that nobody may repeat it, since a flood can bear any name.
+    Flood,
 }
 
 /// The articles among which a fingerprint is counted: all of them, one month's, or one author's in one month.
@@ -36,22 +33,27 @@ pub(super) enum Span {
     AuthorMonth,
 }
 
-/// A fingerprint that has reached a limit, with the span and the count by which it did.
-pub(super) type Cause = (Fingerprint, Span, u32);
-
-/// One article's use of a fingerprint.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Use {
-    key: ShortKey,
-    author: Id,
-    month: Month,
+/// A fingerprint that has reached a limit.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Repetition {
+    pub(super) level: RepeatLevel,
+    pub(super) fingerprint: Fingerprint,
+    pub(super) span: Span,
+    pub(super) count: u32,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Ever {
-    count: u32,
-    /// A fingerprint that has had only one use keeps it here, and needs no other rows. Nearly every body is like that.
-    only: Option<Use>,
+/// The counts from which a fingerprint has each [`RepeatLevel`].
+struct Limits {
+    common: u32,
+    flood: u32,
+}
+
+/// One article's use of a fingerprint.
+#[derive(Clone, Copy)]
+struct Use {
+    article: ArticleId,
+    author: Id,
+    month: Month,
 }
 
 impl Fingerprint {
@@ -60,115 +62,124 @@ impl Fingerprint {
         id
     }
 
-    /// Returns the count from which this fingerprint is warm within a span, and the count from which it is hot.
-    fn limits(self, span: Span, policy: &Policy) -> [u32; 2] {
+    fn limits(self, span: Span, policy: &Policy) -> Limits {
         const NEVER: u32 = u32::MAX;
-        let (bodies, links) = (policy.body_copies, policy.link_copies);
+        let bodies = policy.body_copies;
+        let links = policy.link_copies;
         match (self, span) {
-            (Self::Body(_), Span::AuthorMonth) => [NEVER, bodies],
-            (Self::Body(_), Span::Month) => [bodies, 5 * bodies],
-            (Self::Body(_), Span::Ever) => [10 * bodies, 100 * bodies],
-            (Self::Link(_), Span::AuthorMonth) => [NEVER, 2 * links],
-            (Self::Link(_), Span::Month) => [links, 5 * links],
-            (Self::Link(_), Span::Ever) => [10 * links, 200 * links],
-            (Self::Host(_), Span::Month) => [15 * links, 100 * links],
-            (Self::Host(_), _) => [NEVER; 2],
+            (Self::Body(_), Span::AuthorMonth) => Limits { common: NEVER, flood: bodies },
+            (Self::Body(_), Span::Month) => Limits { common: bodies, flood: 5 * bodies },
+            (Self::Body(_), Span::Ever) => Limits { common: 10 * bodies, flood: 100 * bodies },
+            (Self::Link(_), Span::AuthorMonth) => Limits { common: NEVER, flood: 2 * links },
+            (Self::Link(_), Span::Month) => Limits { common: links, flood: 5 * links },
+            (Self::Link(_), Span::Ever) => Limits { common: 10 * links, flood: 200 * links },
+            (Self::Host(_), Span::Month) => Limits { common: 15 * links, flood: 100 * links },
+            (Self::Host(_), _) => Limits { common: NEVER, flood: NEVER },
         }
     }
+}
 
-    fn counter(self, span: Span, used: Use) -> Vec<u8> {
-        let (id, month) = (self.id().0, used.month.to_be_bytes());
-        match span {
-            Span::Ever => [b"e", &id[..]].concat(),
-            Span::Month => [b"m", &id[..], &month].concat(),
-            Span::AuthorMonth => [b"u", &id[..], &month, &used.author.0].concat(),
+impl Limits {
+    fn level_at(&self, count: u32) -> Option<RepeatLevel> {
+        if count >= self.flood {
+            Some(RepeatLevel::Flood)
+        } else if count >= self.common {
+            Some(RepeatLevel::Common)
+        } else {
+            None
         }
-    }
-
-    /// Returns the prefix of the rows that list the uses behind a counter. Each such row ends in an article's key.
-    fn uses(self, span: Span, used: Use) -> Vec<u8> {
-        [b"l", &self.counter(span, used)[1..]].concat()
     }
 }
 
 impl Use {
-    fn of(key: ShortKey, post: &Post) -> Self {
-        Self { key, author: post.author(), month: post.month() }
+    fn of(tables: &mut Tables, article: ArticleId, post: &KeptPost) -> Result<Self> {
+        Ok(Self { article, author: tables.author_of(post.poster)?, month: post.month() })
     }
 }
 
-/// Adds to a counter, and gives its old value and its new.
-pub(super) fn bump(table: &mut Derived, key: &[u8], change: i32) -> Result<[u32; 2]> {
-    let old: u32 = table.get(key)?.unwrap_or(0);
-    let new = old.saturating_add_signed(change);
-    table.set(key, Some(&new).filter(|_| new > 0));
-    Ok([old, new])
-}
-
-pub(super) fn key_ending(row: &[u8]) -> Option<ShortKey> {
-    row.last_chunk().copied().map(ShortKey::from)
-}
-
-/// Adds an article's fingerprints to the counts if `change` is 1, or takes them out if it is -1.
-/// Articles whose heat may have changed are added to `affected`.
+/// Adds an article's fingerprints to the counts, or takes them out.
+/// Articles whose level of repetition may have changed are added to `affected`.
 pub(super) fn count(
-    table: &mut Derived,
+    tables: &mut Tables,
     policy: &Policy,
-    key: ShortKey,
-    post: &Post,
-    change: i32,
-    affected: &mut BTreeSet<ShortKey>,
+    article: ArticleId,
+    post: &KeptPost,
+    step: Step,
+    affected: &mut BTreeSet<ArticleId>,
 ) -> Result<()> {
-    let used = Use::of(key, post);
+    let used = Use::of(tables, article, post)?;
     for &fingerprint in &post.fingerprints {
-        let ever: Ever = table.get(&fingerprint.counter(Span::Ever, used))?.unwrap_or_default();
-        let count = ever.count.saturating_add_signed(change);
-        let only = (ever.count == 0).then_some(used);
-        table.set(&fingerprint.counter(Span::Ever, used), Some(&Ever { count, only }).filter(|_| count > 0));
-        if only.is_some() || ever.only.is_some() && count == 0 {
+        let uses = tables.uses.edit(&tables.disk, fingerprint.id())?;
+        let is_first = uses.count == 0;
+        let earlier_only_use = uses.only;
+        let ever = step.apply_to(&mut uses.count);
+        uses.only = is_first.then_some(article);
+        if is_first || earlier_only_use == Some(article) {
             continue;
         }
-        let mut changes = vec![(Span::Ever, [ever.count, count])];
-        for used in ever.only.into_iter().chain([used]) {
-            table.set(
-                &[&fingerprint.uses(Span::AuthorMonth, used)[..], used.key.as_bytes()].concat(),
-                (change > 0).then_some(&()),
-            );
-            for span in [Span::Month, Span::AuthorMonth] {
-                changes.push((span, bump(table, &fingerprint.counter(span, used), change)?));
-            }
-        }
-        for (span, _) in
-            changes.into_iter().filter(|&(span, [old, new])| fingerprint.limits(span, policy).contains(&old.max(new)))
+        // The first use gets its rows now that there is a second. No limit is below two.
+        if let Some(first) = earlier_only_use
+            && let Some(first_post) = tables.post(first)?.cloned()
         {
-            for row in table.scan::<()>(&fingerprint.uses(span, used), b"") {
-                affected.extend(key_ending(&row?.0));
+            let first_use = Use::of(tables, first, &first_post)?;
+            count_in_month(tables, fingerprint.id(), first_use, Step::In)?;
+        }
+        let [in_month, by_author] = count_in_month(tables, fingerprint.id(), used, step)?;
+        for (span, counted) in [(Span::Ever, ever), (Span::Month, in_month), (Span::AuthorMonth, by_author)] {
+            let limits = fingerprint.limits(span, policy);
+            if counted.crosses(limits.common) || counted.crosses(limits.flood) {
+                affected.extend(articles_in_span(tables, fingerprint.id(), span, used)?);
             }
         }
     }
     Ok(())
 }
 
-/// Returns the heat of an article's most heavily repeated fingerprint, and the count that gave it that heat.
-pub(super) fn heat(table: &Derived, policy: &Policy, key: ShortKey, post: &Post) -> Result<(Heat, Option<Cause>)> {
-    let (used, mut hottest) = (Use::of(key, post), (Heat::Cold, None));
+/// Gives the steps of the count for the use's month, and of the count for its author in that month.
+fn count_in_month(tables: &mut Tables, fingerprint: Id, used: Use, step: Step) -> Result<[Counted; 2]> {
+    REPEATERS.set(&mut tables.disk, fingerprint, (used.month, (used.author, used.article)), step.listing());
+    let in_month = step.apply_to(tables.uses_in_month.edit(&tables.disk, (fingerprint, used.month))?);
+    let by_author = step.apply_to(tables.uses_by_author.edit(&tables.disk, ((fingerprint, used.month), used.author))?);
+    Ok([in_month, by_author])
+}
+
+/// The articles with a fingerprint that are in the same span as `used`.
+fn articles_in_span(tables: &Tables, fingerprint: Id, span: Span, used: Use) -> Result<Vec<ArticleId>> {
+    let uses = if span == Span::Ever {
+        REPEATERS.of(&tables.disk, fingerprint)?.into_iter().map(|((_, one_use), ())| one_use).collect()
+    } else {
+        REPEATERS.part_of(&tables.disk, fingerprint, used.month)?
+    };
+    let in_span = uses.into_iter().filter(|&(author, _)| span != Span::AuthorMonth || author == used.author);
+    Ok(in_span.map(|(_, article)| article).collect())
+}
+
+/// Finds the fingerprint of an article that is repeated most heavily, if any has reached a limit.
+pub(super) fn worst_repetition(tables: &mut Tables, policy: &Policy, post: &KeptPost) -> Result<Option<Repetition>> {
+    let mut worst: Option<Repetition> = None;
     for &fingerprint in &post.fingerprints {
-        let ever = table.get::<Ever>(&fingerprint.counter(Span::Ever, used))?.unwrap_or_default().count;
+        let ever = tables.uses.get(&tables.disk, fingerprint.id())?.count;
         for span in [Span::Month, Span::AuthorMonth, Span::Ever] {
-            let [warm, hot] = fingerprint.limits(span, policy);
-            if ever >= warm.min(hot) {
-                let count =
-                    if span == Span::Ever { ever } else { table.get(&fingerprint.counter(span, used))?.unwrap_or(0) };
-                let heat = if count >= hot {
-                    Heat::Hot
-                } else if count >= warm {
-                    Heat::Warm
-                } else {
-                    Heat::Cold
-                };
-                hottest = if heat > hottest.0 { (heat, Some((fingerprint, span, count))) } else { hottest };
+            let limits = fingerprint.limits(span, policy);
+            // No span has more uses than all time, so most fingerprints need no further row.
+            if limits.level_at(ever).is_none() {
+                continue;
+            }
+            let in_month = (fingerprint.id(), post.month());
+            let count = match span {
+                Span::Ever => ever,
+                Span::Month => *tables.uses_in_month.get(&tables.disk, in_month)?,
+                Span::AuthorMonth => {
+                    let author = tables.author_of(post.poster)?;
+                    *tables.uses_by_author.get(&tables.disk, (in_month, author))?
+                }
+            };
+            if let Some(level) = limits.level_at(count)
+                && worst.is_none_or(|worst| level > worst.level)
+            {
+                worst = Some(Repetition { level, fingerprint, span, count });
             }
         }
     }
-    Ok(hottest)
+    Ok(worst)
 }

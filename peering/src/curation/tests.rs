@@ -1,17 +1,23 @@
 //! Tests curation as a whole, with made-up articles in a real store.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::ControlFlow, sync::Arc};
 
 use compeer_protocol::{
     Article,
     Edition::{self, *},
     Grade, MessageId, Route, Scope, ShortKey, Source, Time,
 };
-use compeer_store::{Arrival, Change, Origin, Removal, Store};
+use compeer_store::{Arrival, Change, Order, Origin, Removal, Store};
 use proptest::prelude::*;
 use tempfile::TempDir;
 
-use super::{author::Subject, curator::Curator, explain::Standing, text::own_links, verdict::Verdict};
+use super::{
+    author::Subject,
+    curator::Curator,
+    explain::Standing,
+    text::own_links,
+    verdict::{Ruling, TOPIC, Verdict},
+};
 use crate::base::settings::curation::Policy;
 
 /// A made-up article. Tests refer to it, and to its parent, by the number `n` in its Message-ID.
@@ -95,12 +101,12 @@ impl Fixture {
         self.curator.commit(drafts.into_iter().map(|draft| draft.arrival()).collect()).unwrap();
     }
 
-    fn placement(&self, n: usize) -> Option<(Edition, Standing)> {
+    fn placement(&mut self, n: usize) -> Option<(Edition, Standing)> {
         self.curator.explain(key(n)).unwrap().map(|why| (why.edition, why.standing))
     }
 
     #[track_caller]
-    fn expect(&self, numbers: impl IntoIterator<Item = usize>, edition: Edition, standing: Standing) {
+    fn expect(&mut self, numbers: impl IntoIterator<Item = usize>, edition: Edition, standing: Standing) {
         for n in numbers {
             assert_eq!(self.placement(n), Some((edition, standing)), "article {n}");
         }
@@ -235,7 +241,7 @@ fn verdicts_take_effect_and_can_be_undone() {
     }
     let off = Verdict::Off { groups: "a.*".parse().unwrap(), until: "1999-02-01".parse().unwrap() };
     fixture.curator.rule("Ansa <ansa@made-up.example>".parse().unwrap(), Some(off)).unwrap();
-    let fixture = fixture.reopen();
+    let mut fixture = fixture.reopen();
     fixture.expect([0], Cur, Standing::Off);
     fixture.expect([21], Cur, Standing::Old);
     fixture.expect([20], Raw, Standing::Bot);
@@ -333,4 +339,79 @@ fn the_text_that_follows_a_cancelled_one_is_judged_anew_after_a_crash() {
     fixture.store.obey_cancels(&[cancel.arrival()], Time(0)).unwrap();
     fixture.add([cancel, draft(50, "ansa", 5, None)]);
     fixture.reopen().expect([50], Cur, Standing::Old);
+}
+
+#[test]
+fn a_verdict_looks_only_at_the_articles_of_the_authors_that_it_is_about() {
+    let mut fixture = Fixture::with_regulars();
+    let from_site = |draft| Draft { headers: "Injection-Info: spam.example\n".into(), ..draft };
+    fixture.add([
+        from_site(draft(20, "goran", 5, None)),
+        from_site(draft(21, "hesper", 5, None)),
+        draft(22, "ivo", 5, None),
+    ]);
+    fixture.curator.flush().unwrap();
+    for (subject, articles) in [
+        (Subject::Site("spam.example".into()), 2),
+        (Subject::Address("ivo@made-up.example".into()), 1),
+        (Subject::Address("nobody@made-up.example".into()), 0),
+    ] {
+        // The ban reaches the journal and nothing else, as if the node had crashed just then.
+        let ruling = Ruling { subject: subject.clone(), verdict: Verdict::Ban, by: None };
+        fixture.store.change(vec![Change::fact(TOPIC, &subject, Some(&ruling))], Time(0)).unwrap();
+        let Fixture { curator, store, _folder } = fixture;
+        curator.abandon();
+        let mut curator = Curator::gather(&store, Policy::default()).unwrap();
+        assert_eq!((curator.graph.touched.len(), curator.has_swept()), (articles, false), "{subject}");
+        curator.take_over().unwrap();
+        curator.flush().unwrap();
+        fixture = Fixture { curator, store, _folder };
+    }
+    fixture.expect(20..23, Raw, Standing::Bad);
+}
+
+#[test]
+fn a_policy_that_was_previewed_moves_what_came_meanwhile_too_even_after_a_crash() {
+    let mut fixture = Fixture::with_regulars();
+    let strict = Policy { old_days: 100, ..Policy::default() };
+    let mut candidate = Curator::gather(&fixture.store, strict.clone()).unwrap();
+    assert_eq!(candidate.shifts().unwrap().iter().map(|shift| shift.articles).sum::<u64>(), 16);
+    fixture.add([draft(20, "ansa", 5, None)]);
+    fixture.expect([20], Cur, Standing::Old);
+    candidate.enact().unwrap();
+    drop(candidate);
+    fixture.reopen().expect((0..16).chain([20]), Pur, Standing::Non);
+}
+
+#[test]
+fn a_large_promotion_is_numbered_in_order_of_date() {
+    let mut fixture = Fixture::with(Policy::default());
+    fixture.add((0..5000).map(|n| draft(n, "goran", 5000 - n as i64, None)));
+    fixture.curator.rule("goran@made-up.example".parse().unwrap(), Some(Verdict::Vouch)).unwrap();
+    let view = fixture.store.view(Scope::of(Cur));
+    let group = view.group("a.b").unwrap();
+    let mut listed = Vec::new();
+    let note = |row: &compeer_store::Row<'_>| {
+        listed.push(row.overview().id().unwrap());
+        ControlFlow::<()>::Continue(())
+    };
+    view.scan(&group, group.low..=group.high, Order::Up, note).unwrap();
+    assert!(listed.into_iter().eq((0..5000).rev().map(id)));
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(8))]
+    #[test]
+    fn removing_every_article_leaves_no_row_behind(events in events()) {
+        let mut fixture = Fixture::with(Policy { old_correspondents: 2, body_copies: 3, link_copies: 2, ..Policy::default() });
+        fixture.add(events.into_iter().filter_map(|event| if let Event::Offer(draft) = event { Some(draft) } else { None }));
+        let rows = |curator: &mut Curator| {
+            curator.flush().unwrap();
+            (b'A'..=b'Z').map(|kind| curator.graph.tables.disk.scan::<()>(&[kind], b"").count()).sum::<usize>()
+        };
+        prop_assert!(rows(&mut fixture.curator) > 100);
+        fixture.store.change((0..70).map(|n| Change::Remove(id(n).key(), Removal::Takedown)).collect(), Time(0)).unwrap();
+        fixture.curator.update().unwrap();
+        prop_assert_eq!(rows(&mut fixture.curator), 0);
+    }
 }

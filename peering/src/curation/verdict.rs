@@ -8,7 +8,10 @@ use compeer_protocol::{Day, Wildmat, mesh::NodeId};
 use compeer_store::{Result, Store};
 use serde::{Deserialize, Serialize};
 
-use super::author::{Id, Subject};
+use super::{
+    author::{Id, Subject},
+    rows::{Applied, Effect},
+};
 
 /// The store keeps the operator's own verdicts as facts under this topic.
 pub(super) const TOPIC: &str = "verdict";
@@ -68,24 +71,41 @@ impl fmt::Display for Ruling {
 pub(super) struct Verdicts {
     own: BTreeMap<Id, Ruling>,
     from_trusted_members: BTreeMap<Id, Ruling>,
-    /// A hash of all the verdicts, by which the curator notices that they have changed. It is `None` if there are none.
-    pub(super) fingerprint: Option<Id>,
 }
 
 impl Verdicts {
     pub(super) fn load(store: &Store) -> Result<Self> {
         let mut verdicts = Self::default();
-        let mut text = String::new();
-        for (topic, rulings) in [(TOPIC, &mut verdicts.own), (TRUSTED_TOPIC, &mut verdicts.from_trusted_members)] {
+        for topic in [TOPIC, TRUSTED_TOPIC] {
             for (_, ruling) in store.facts::<Ruling>(topic)? {
-                text.push_str(&format!("{ruling}\n"));
-                rulings.insert(ruling.subject.id(), ruling);
+                verdicts.set(topic, ruling.subject.id(), Some(ruling));
             }
         }
-        if !text.is_empty() {
-            verdicts.fingerprint = Some(Id::of("verdicts", &text));
-        }
         Ok(verdicts)
+    }
+
+    /// Sets or clears one of the operator's own verdicts, or with [`TRUSTED_TOPIC`] one of a trusted member's.
+    pub(super) fn set(&mut self, topic: &str, subject: Id, ruling: Option<Ruling>) {
+        let rulings = if topic == TRUSTED_TOPIC { &mut self.from_trusted_members } else { &mut self.own };
+        match ruling {
+            Some(ruling) => rulings.insert(subject, ruling),
+            None => rulings.remove(&subject),
+        };
+    }
+
+    /// Every subject that has a verdict. One that has two comes twice.
+    pub(super) fn subjects(&self) -> impl Iterator<Item = Id> {
+        self.own.keys().chain(self.from_trusted_members.keys()).copied()
+    }
+
+    /// What the verdicts on one subject do to editions.
+    pub(super) fn effects_on(&self, subject: Id) -> Applied {
+        let effect_in = |rulings: &BTreeMap<Id, Ruling>| match rulings.get(&subject)?.verdict {
+            Verdict::Vouch => Some(Effect::Admits),
+            Verdict::Ban | Verdict::Bot => Some(Effect::Excludes),
+            Verdict::Off { .. } => None,
+        };
+        Applied { own: effect_in(&self.own), trusted: effect_in(&self.from_trusted_members), is_unfinished: false }
     }
 
     pub(super) fn all(&self) -> Vec<Ruling> {

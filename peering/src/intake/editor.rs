@@ -87,11 +87,15 @@ impl Editor {
 impl Turn<'_> {
     /// Runs `work` with the curator, and announces whatever it has changed.
     pub(crate) fn curate<T>(&mut self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
-        let Editor { store, settings, news, .. } = self.editor;
+        let Editor { store, settings, news, applied_policy, .. } = self.editor;
         let before = store.last_mark();
         let curator = match &mut *self.curator {
             Some(curator) => curator,
-            closed => closed.insert(Curator::open(store, &settings.get().curation)?),
+            closed => {
+                let opened = Curator::open(store, &settings.get().curation)?;
+                applied_policy.lock().clone_from(opened.policy());
+                closed.insert(opened)
+            }
         };
         let result = work(curator);
         if store.last_mark() != before {

@@ -7,8 +7,8 @@ use std::{
 };
 
 use compeer_protocol::mesh::MAX_ARTICLE_BYTES;
-use flate2::{Compression, GzBuilder, bufread::GzDecoder};
-use libdeflater::Decompressor;
+use flate2::bufread::GzDecoder;
+use libdeflater::{CompressionLvl, Compressor, Decompressor};
 
 use super::record::Header;
 use crate::base::{
@@ -25,6 +25,18 @@ pub(super) const MAX_CHUNK_BYTES: u64 = MAX_ARTICLE_BYTES as u64 * 2;
 pub(super) const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
 /// The length of gzip's fixed header. A chunk's comment, which is its offset, comes next.
 const GZIP_HEAD_BYTES: usize = 10;
+/// The place of the flags in that header, and the flag which says that a comment follows (RFC 1952 section 2.3.1).
+const GZIP_FLAGS_AT: usize = 3;
+const GZIP_HAS_COMMENT: u8 = 0x10;
+
+/// How hard a pack's chunks are compressed.
+#[derive(Clone, Copy)]
+pub(super) enum Packing {
+    /// The open pack is not compressed, so that a commit does not wait for that.
+    Stored = 0,
+    /// libdeflate's level 1 takes two fifths of the time of its level 6, for about 2% more space.
+    Compressed = 1,
+}
 
 /// Where a record is in its pack.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -40,7 +52,7 @@ pub(super) struct RecordPlace {
 /// Groups records into chunks.
 pub(super) struct ChunkWriter<W> {
     out: W,
-    level: Compression,
+    compressor: Compressor,
     offset: u64,
     /// The records of the chunk that is being filled.
     text: Vec<u8>,
@@ -51,8 +63,9 @@ pub(super) struct ChunkWriter<W> {
 
 impl<W: Write> ChunkWriter<W> {
     /// Continues a pack that is `offset` bytes long, or starts one.
-    pub(super) fn new(out: W, offset: u64, level: Compression) -> io::Result<Self> {
-        let mut writer = Self { out, level, offset, text: Vec::new(), places: Vec::new(), places_closed: 0 };
+    pub(super) fn new(out: W, offset: u64, packing: Packing) -> io::Result<Self> {
+        let compressor = Compressor::new(CompressionLvl::new(packing as i32).expect("libdeflate has levels 0 and 1"));
+        let mut writer = Self { out, compressor, offset, text: Vec::new(), places: Vec::new(), places_closed: 0 };
         if offset == 0 {
             writer.text.extend_from_slice(FIRST_LINE);
             writer.close_chunk()?;
@@ -79,9 +92,15 @@ impl<W: Write> ChunkWriter<W> {
             return Ok(());
         }
         // Naming its own offset tells a true chunk from a gzip file inside an article.
-        let mut encoder = GzBuilder::new().comment(self.offset.to_string()).write(Vec::new(), self.level);
-        encoder.write_all(&self.text)?;
-        let chunk = encoder.finish()?;
+        let comment = format!("{}\0", self.offset);
+        let mut chunk = vec![0; comment.len() + self.compressor.gzip_compress_bound(self.text.len())];
+        let length =
+            self.compressor.gzip_compress(&self.text, &mut chunk[comment.len()..]).map_err(io::Error::other)?;
+        chunk.truncate(comment.len() + length);
+        // libdeflate writes no comment, so its header is moved forward to make room for one.
+        chunk.copy_within(comment.len()..comment.len() + GZIP_HEAD_BYTES, 0);
+        chunk[GZIP_FLAGS_AT] |= GZIP_HAS_COMMENT;
+        chunk[GZIP_HEAD_BYTES..][..comment.len()].copy_from_slice(comment.as_bytes());
         self.out.write_all(&chunk)?;
         let offset = u32::try_from(self.offset).map_err(io::Error::other)?;
         for (_, place) in &mut self.places[self.places_closed..] {

@@ -12,19 +12,16 @@ use parking_lot::Mutex;
 use super::{
     bucket::Bucket,
     chunk,
-    findings::Findings,
+    findings::{CheckedPack, Findings},
     journal::{Journal, Rotation},
     names::{PackName, Snapshot},
     packs::{OpenPack, Packs},
     seal::Sealer,
     table,
 };
-use crate::{
-    archive::findings::CheckedPack,
-    base::{
-        error::{At, Result},
-        position::Seq,
-    },
+use crate::base::{
+    error::{At, Result},
+    position::Seq,
 };
 
 pub(super) struct LocalFiles {

@@ -10,8 +10,8 @@ use std::{
     },
 };
 
+use byteview::ByteView;
 use compeer_protocol::{ShortKey, Time};
-use fjall::Slice;
 use parking_lot::RwLock;
 
 use super::{
@@ -39,9 +39,9 @@ pub struct MemoryDisk {
 #[derive(Clone, Default)]
 struct Contents {
     /// The records in order, from record 1. One that has been erased is `None`.
-    records: Vec<Option<(Header, Slice)>>,
+    records: Vec<Option<(Header, ByteView)>>,
     /// The journal's frames: for each, the record before it, its time, and its events as JSON.
-    frames: Vec<(Seq, Time, Box<[Slice]>)>,
+    frames: Vec<(Seq, Time, Box<[ByteView]>)>,
 }
 
 struct MemoryArchive(Arc<MemoryDisk>);

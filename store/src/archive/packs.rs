@@ -10,14 +10,13 @@ use std::{
 };
 
 use compeer_protocol::mesh::MAX_ARTICLE_BYTES;
-use flate2::Compression;
 use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
 
 use super::{
     bucket::Bucket,
     cache_weight::ByLength,
-    chunk::{self, ChunkWriter, RecordPlace},
+    chunk::{self, ChunkWriter, Packing, RecordPlace},
     event::Replayed,
     names::{self, PACKS, PackName},
     record::{Header, Record},
@@ -271,7 +270,7 @@ impl Packs {
     pub(super) fn start_pack(&self, first: Seq) -> Result<OpenPack> {
         let name = PackName { first, generation: 0 };
         let path = self.path(name, "gz");
-        let started = ChunkWriter::new(Vec::new(), 0, Compression::none()).and_then(ChunkWriter::finish);
+        let started = ChunkWriter::new(Vec::new(), 0, Packing::Stored).and_then(ChunkWriter::finish);
         disk::write_whole(&path, &started.at(&path)?.0)?;
         let file = AppendFile::open(&path)?;
         self.current.write().insert(first, Pack { name, places: Vec::new() });
@@ -283,7 +282,7 @@ impl Packs {
     pub(super) fn append(&self, open: &mut OpenPack, records: &[(&Header, &[u8])]) -> Result<()> {
         let room = records.iter().map(|(_, article)| article.len() + 256).sum();
         let encode = || {
-            let mut writer = ChunkWriter::new(Vec::with_capacity(room), open.file.length(), Compression::none())?;
+            let mut writer = ChunkWriter::new(Vec::with_capacity(room), open.file.length(), Packing::Stored)?;
             for (header, article) in records.iter() {
                 writer.push(header, article)?;
             }

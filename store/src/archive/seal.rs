@@ -12,11 +12,10 @@ use std::{
     time::Duration,
 };
 
-use flate2::Compression;
 use parking_lot::Mutex;
 
 use super::{
-    chunk::{ChunkWriter, RecordPlace},
+    chunk::{ChunkWriter, Packing, RecordPlace},
     names::PackName,
     packs::Packs,
     table::{self, TableRow},
@@ -27,7 +26,6 @@ use crate::base::{
     position::Seq,
 };
 
-const LEVEL: Compression = Compression::new(6);
 /// The sealing thread yields the processor to intake and readers, but comes before the indexing for search.
 const NICENESS: i32 = 15;
 /// How soon a sealing that failed, as on a full disk, is tried again.
@@ -136,7 +134,7 @@ impl Shared {
         let mut rows = self.packs.rows(old)?;
         let order = self.by_group(old, &rows)?;
         let draft = disk::draft_of(&path)?;
-        let mut writer = ChunkWriter::new(BufWriter::new(draft.as_file()), 0, LEVEL).at(&path)?;
+        let mut writer = ChunkWriter::new(BufWriter::new(draft.as_file()), 0, Packing::Compressed).at(&path)?;
         // A record that cannot be read keeps its row, without a place, so that the table still says what was lost.
         for (seq, slot) in old.seqs().zip(&mut rows) {
             if left_out.contains(&seq) {

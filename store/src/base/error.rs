@@ -49,7 +49,7 @@ pub enum Error {
     /// What was asked would do harm, or cannot be done. The text says what to do.
     #[error("{0}")]
     Refused(String),
-    /// The caller has stopped the work, through its [`Advance`](crate::Advance) callback.
+    /// The caller has stopped the work, through its [`Advance`](super::advance::Advance) callback.
     #[error("it was interrupted")]
     Interrupted,
     /// The system keeps the index from being used, as when it is out of open files or space. The index is sound.
@@ -68,19 +68,6 @@ pub enum Error {
         "the ledger failed ({0}): stop the node and delete the folder ledger, which holds nothing of lasting value"
     )]
     Ledger(String),
-}
-
-impl From<fjall::Error> for Error {
-    fn from(error: fjall::Error) -> Self {
-        match error {
-            fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause)) if !means_damage(&cause) => {
-                Self::IndexUnavailable(cause.to_string())
-            }
-            fjall::Error::Locked => Self::IndexUnavailable("another process has it".into()),
-            fjall::Error::Poisoned => Self::IndexUnavailable("a write has failed, and it needs a restart".into()),
-            error => Self::Index(error.to_string()),
-        }
-    }
 }
 
 /// Whether an error tells of a file that is missing, left over, cut short or garbled, and not of the machine.

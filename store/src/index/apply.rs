@@ -3,37 +3,28 @@
 use compeer_protocol::{
     Article, ArticleNumber, ContentPrefix, Edition, Editions, GroupName, Key, ShortKey, Time,
     article::{Lock, Overview},
-    pyramid::{Period, Sum},
 };
-use foldhash::HashMap;
 
 use super::{
     articles::{Index, MAX_FACT_NAME_BYTES},
     bar_id::BarId,
     bars::CancelRequest,
     groups::{GroupId, Status},
-    rows::{Card, Entry, Held, Known, Sums, decode, encode, key},
+    pyramid::Gathered,
+    rows::{Entry, Held, Known},
+    tables::{COPIES, fact_key},
 };
 use crate::{
     archive::{
         event::{Event, Frame},
         record::{Header, Kind, Numbers},
     },
-    base::{
-        error::Result,
-        position::{Mark, Seq},
-    },
+    base::{error::Result, position::Seq},
 };
 
 /// Older journals have facts under this topic, for cancels that awaited their targets. The index passes over them,
 /// since it learns the same from the cancels themselves.
 const WAITING_CANCELS: &str = "cancel";
-
-/// The changes to the pyramid's cells, gathered over a batch so that each cell's row is read and written once.
-#[derive(Default)]
-pub(super) struct Gathered {
-    cells: HashMap<(Period, Option<GroupId>), Sums>,
-}
 
 impl Index {
     pub(crate) fn apply_records<'a>(
@@ -72,7 +63,9 @@ impl Index {
             self.add_request(request)?;
         }
         self.note_succession(key.short(), content)?;
+        self.note_time(header.arrived);
         let held = Held {
+            key: key.short(),
             seq: header.seq,
             content,
             day: header.day,
@@ -81,13 +74,13 @@ impl Index {
             live: header.origin.live,
             bytes: article.bytes().len() as u32,
             groups: self.groups.intern_from(&header.origin.source, article.groups()),
-            entries: vec![Entry { mark: self.mark(key.short(), header.arrived), editions, numbers: numbers.clone() }],
+            entries: vec![Entry { mark: header.seq.into(), editions, numbers }],
             locks: BarId::of_locks(key.short(), &Lock::all_on(&head)),
             requested_bars: request.map(|request| request.bars).unwrap_or_default(),
         };
-        self.number(&held, editions, &Card { numbers, overview: overview.borrowed() });
-        self.count(key, &held, true, gathered);
-        self.put(&key::article(key.short()), &Known::Held(held));
+        self.number_first_entry(&held, overview);
+        self.count_in(key, &held, gathered);
+        self.insert_held(held)?;
         self.forget_loss(key.short())
     }
 
@@ -114,7 +107,7 @@ impl Index {
     ) -> Result<()> {
         let is_new = !self.copies(key)?.iter().any(|copy| copy.1 == content);
         self.progress.totals.variants += u64::from(is_counted && is_new);
-        self.put(&key::copy(key, seq), &content);
+        COPIES.put(&mut self.kv, (key, seq), &content);
         Ok(())
     }
 
@@ -132,8 +125,7 @@ impl Index {
         self.note_copy(key.short(), old.seq, old.content, false)?;
         self.note_copy(key.short(), header.seq, content, true)?;
         self.take_out(key, &old, gathered)?;
-        self.put(&key::mark(old.arrival()), &key.short());
-        self.mark(key.short(), header.arrived);
+        self.log_change(key.short(), header.arrived);
         let held = Held {
             seq: header.seq,
             content,
@@ -144,46 +136,12 @@ impl Index {
             requested_bars: Vec::new(),
             ..old
         };
-        for Entry { editions, numbers, .. } in held.entries.clone() {
-            self.number(&held, editions, &Card { numbers, overview: overview.borrowed() });
+        self.number_first_entry(&held, overview);
+        for entry in &held.entries[1..] {
+            self.number_later_entry(&held, entry);
         }
-        self.count(key, &held, true, gathered);
-        self.put(&key::article(key.short()), &Known::Held(held));
-        Ok(())
-    }
-
-    /// Notes that something has become of an article, at the place that the index has reached.
-    ///
-    /// A time that is earlier than one before it, as an older archive may have, counts as that one.
-    fn mark(&mut self, key: ShortKey, time: Time) -> Mark {
-        let mark = self.progress.mark();
-        if Some(time) > self.progress.latest {
-            self.progress.latest = Some(time);
-            self.put(&key::arrival(time), &mark);
-        }
-        self.put(&key::mark(mark), &key);
-        mark
-    }
-
-    /// Puts an article into the pyramid and the totals, or takes it out.
-    pub(super) fn count(&mut self, key: Key, held: &Held, is_in: bool, gathered: &mut Gathered) {
-        let (sum, sign) = if is_in { (Sum::of(key), 1) } else { (-Sum::of(key), -1) };
-        if is_in {
-            self.recent.insert(key.short(), held.grade)
-        } else {
-            self.recent.remove(key.short())
-        }
-        for group in held.groups() {
-            self.kv
-                .set(&key::item(group, held.day.code(), key.short()), is_in.then(|| encode(&held.edition)).as_deref());
-            for period in Period::holding(held.day) {
-                gathered.cells.entry((period, Some(group))).or_default().add(held.edition, sum);
-                gathered.cells.entry((period, None)).or_default().add(held.edition, sum);
-            }
-        }
-        let totals = &mut self.progress.totals;
-        totals.articles[held.edition as usize] = totals.articles[held.edition as usize].wrapping_add_signed(sign);
-        totals.bytes = totals.bytes.wrapping_add_signed(sign * i64::from(held.bytes));
+        self.count_in(key, &held, gathered);
+        self.insert_held(held)
     }
 
     /// Moves the groups' counters past these numbers.
@@ -227,7 +185,7 @@ impl Index {
         let keys = event.articles();
         for &key in &keys {
             self.progress.step += 1;
-            self.mark(key, time);
+            self.log_change(key, time);
         }
         let held = keys.first().map(|&key| self.held(key)).transpose()?.flatten();
         match (event, held) {
@@ -261,15 +219,12 @@ impl Index {
             (Event::Move { key, edition, numbers }, Some(held)) => {
                 self.move_to(*key, held, *edition, numbers, gathered)?
             }
-            (Event::Grade { key, grade }, Some(held)) => {
-                self.recent.insert(*key, *grade);
-                self.put(&key::article(*key), &Known::Held(Held { grade: *grade, ..held }))
-            }
+            (Event::Grade { grade, .. }, Some(held)) => self.update_held(Held { grade: *grade, ..held }),
             (Event::Grade { .. }, None) => {}
             (Event::Fact { topic, name, .. }, _) if topic == WAITING_CANCELS || name.len() > MAX_FACT_NAME_BYTES => {}
             (Event::Fact { topic, name, value }, _) => {
                 let json = (!value.is_null()).then(|| value.to_string());
-                self.kv.set_common(&key::fact(topic, name.as_bytes()), json.as_ref().map(String::as_bytes));
+                self.kv.set_common(&fact_key(topic, name.as_bytes()), json.as_ref().map(String::as_bytes));
             }
             (Event::Spent { numbers } | Event::Move { numbers, .. }, _) => self.retire(numbers),
             (Event::Reserved { numbers }, _) => drop(self.spend(numbers)),
@@ -298,40 +253,36 @@ impl Index {
         numbers: &Numbers,
         gathered: &mut Gathered,
     ) -> Result<()> {
-        let old = Editions::holding(held.edition);
-        let new = Editions::holding(edition);
-        // The first entry is in Raw, which no article leaves.
-        let card = self.card(&held.entries[0])?;
-        let overview = decode::<Card<'_>>(&card)?.overview;
-        self.count(key, &held, false, gathered);
-        let mut entries = std::mem::take(&mut held.entries);
-        for entry in entries.iter_mut().filter(|entry| !entry.editions.without(new).is_empty()) {
-            self.unnumber(&held, entry)?;
-            entry.editions = entry.editions.without(old.without(new));
-            self.number(&held, entry.editions, &Card { numbers: entry.numbers.clone(), overview: overview.borrowed() });
+        let left = Editions::holding(held.edition).without(Editions::holding(edition));
+        let entered = Editions::holding(edition).without(Editions::holding(held.edition));
+        self.count_out(key, &held, gathered);
+        for place in 0..held.entries.len() {
+            let remaining = held.entries[place].editions.without(left);
+            if remaining != held.entries[place].editions {
+                self.narrow_entry(&mut held, place, remaining)?;
+            }
         }
-        entries.retain(|entry| !entry.editions.is_empty());
-        let editions = new.without(old);
+        held.entries.retain(|entry| !entry.editions.is_empty());
         let numbers = self.spend(numbers);
-        if !editions.is_empty() && !numbers.is_empty() {
-            self.number(&held, editions, &Card { numbers: numbers.clone(), overview });
-            entries.push(Entry { mark: self.progress.mark(), editions, numbers });
+        if !entered.is_empty() && !numbers.is_empty() {
+            let entry = Entry { mark: self.progress.mark(), editions: entered, numbers };
+            self.number_later_entry(&held, &entry);
+            held.entries.push(entry);
         }
-        let held = Held { edition, entries, ..held };
-        self.count(key, &held, true, gathered);
-        self.put(&key::article(key.short()), &Known::Held(held));
+        held.edition = edition;
+        self.count_in(key, &held, gathered);
+        self.update_held(held);
         Ok(())
     }
 
-    pub(super) fn update_cells(&mut self, gathered: Gathered) -> Result<()> {
-        for ((period, group), change) in gathered.cells {
-            if let Some(id) = group.filter(|_| period.level() == Period::DAY_LEVEL) {
-                self.roots.add(&self.groups.get(id).name, period, change);
-            }
-            let key = key::cell(period.level(), period.code(), group);
-            let mut sums: Sums = self.get(&key)?.unwrap_or_default();
-            sums.add_all(change);
-            self.kv.set(&key, (sums != Sums::default()).then(|| encode(&sums)).as_deref());
+    /// Leaves the numbers of one entry in fewer editions. The first entry always stays in Raw.
+    fn narrow_entry(&mut self, held: &mut Held, place: usize, remaining: Editions) -> Result<()> {
+        let overview = if place == 0 { Some(self.overview(held, None)?) } else { None };
+        self.unnumber(held, &held.entries[place])?;
+        held.entries[place].editions = remaining;
+        match overview {
+            Some(overview) => self.number_first_entry(held, &overview.decode()?),
+            None => self.number_later_entry(held, &held.entries[place]),
         }
         Ok(())
     }

@@ -2,93 +2,42 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, ShortKey, Time, pyramid::Period};
+use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, ShortKey};
 use parking_lot::RwLock;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     groups::{GroupId, Groups},
-    kv::{Kv, Order},
-    recent::Recent,
+    keys::fingerprint,
+    kv::{map::Kv, table::decode},
     roots::Roots,
-    rows::{self, Held, Known, Sums, decode, encode, key},
+    rows::{ArticleRow, Held, Known, Progress, Tombstone},
+    tables::{
+        self, ARTICLES, COPIES, FINGERPRINTS, GROUP_SUMS, GROUPS, LOSSES, PROGRESS, TOMBSTONES, VERSION, WITHHELD,
+    },
 };
 use crate::{
     archive::event::Loss,
     base::{
         error::{Error, Result},
         place::Place,
-        position::{Mark, Seq},
+        position::Seq,
     },
 };
 
 /// How much change is gathered in memory before it is written.
 pub(crate) const FLUSH_BYTES: usize = 24 << 20;
-/// A fact's name is part of a key, which fjall limits to 65,535 bytes.
+/// A fact's name is part of a key, which may have at most 65,535 bytes.
 pub(crate) const MAX_FACT_NAME_BYTES: usize = 64_000;
 
 pub(crate) struct Index {
     pub(crate) kv: Kv,
     pub(crate) groups: Groups,
     pub(crate) progress: Progress,
-    pub(crate) recent: Recent,
     pub(crate) roots: Roots,
 }
 
-/// How much of the archive the index has taken in.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    version: u32,
-    /// A random number that is drawn anew at each rebuild, which voids whatever was concluded from the old index.
-    pub(crate) epoch: u64,
-    /// The last record that has been indexed.
-    pub(crate) seq: Seq,
-    /// How many changes to articles have been indexed since that record.
-    pub(crate) step: u32,
-    /// The last frame of the journal that has been indexed.
-    pub(crate) frame: u64,
-    pub(crate) totals: Totals,
-    /// In every group, new numbers are above this.
-    pub(crate) floor: ArticleNumber,
-    /// How often retention has been widened, which lets expired articles come again.
-    pub(super) lapses: u32,
-    /// How many ids of groups have been given out. A forgotten name leaves no row, and its id must not be used again.
-    group_places: u32,
-    /// The latest time at which an article came, moved or went. Nothing is recorded as earlier.
-    pub(crate) latest: Option<Time>,
-    /// Goes up whenever an article that was refused may be wanted again. What the ledger knows of peers is then void.
-    pub(crate) forgettings: u64,
-}
-
-impl Progress {
-    /// The time to record, when the clock says `now`.
-    pub(crate) fn stamp(&self, now: Time) -> Time {
-        self.latest.map_or(now, |latest| latest.max(now))
-    }
-
-    pub(crate) fn mark(&self) -> Mark {
-        Mark { seq: self.seq, step: self.step }
-    }
-}
-
-/// What a store holds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Totals {
-    /// The number of articles, by the narrowest edition that holds them.
-    pub(super) articles: [u64; 3],
-    /// The size of the articles' text, before compression.
-    pub bytes: u64,
-    /// How many copies are kept because they differ from the one that is served.
-    pub variants: u64,
-    /// How many articles are withheld until a sound copy comes.
-    pub damaged: u64,
-}
-
-impl Totals {
-    /// How many articles an edition serves.
-    pub fn articles(&self, edition: Edition) -> u64 {
-        self.articles[..=edition as usize].iter().sum()
-    }
+fn no_article_row() -> Error {
+    Error::Index("an article has no row".into())
 }
 
 impl Index {
@@ -110,29 +59,101 @@ impl Index {
     }
 
     pub(crate) fn load(place: &Place) -> Result<Self> {
-        let kv = Kv::open(place, key::ARTICLE)?;
-        let progress: Progress = match kv.get(key::PROGRESS)? {
-            Some(bytes) if decode::<u32>(&bytes)? == rows::VERSION => decode(&bytes)?,
+        let kv = Kv::open(place, tables::layouts())?;
+        // The version comes first in the row, whatever the rest looks like.
+        let progress: Progress = match PROGRESS.get_encoded(&kv, [])? {
+            Some(bytes) if decode::<u32>(&bytes)? == VERSION => decode(&bytes)?,
             Some(_) => return Err(Error::Index("it is of another version".into())),
-            None => Progress { version: rows::VERSION, epoch: RandomState::new().hash_one(()), ..Progress::default() },
+            None => Progress { version: VERSION, epoch: RandomState::new().hash_one(()), ..Progress::default() },
         };
         let mut groups = Groups::default();
-        for row in kv.range(&key::group(GroupId(0)), &key::group(GroupId(u32::MAX)), Order::Up) {
-            let (row, state) = row?;
-            groups.load(key::group_in(&row), decode(&state)?);
+        for row in GROUPS.scan_all(&kv) {
+            let (id, state) = row?;
+            groups.load(id, state);
         }
         groups.extend_places(progress.group_places);
-        Ok(Self { kv, groups, progress, recent: Recent::default(), roots: Roots::default() })
-    }
-
-    pub(crate) fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        self.kv.get(key)?.map(|bytes| decode(&bytes)).transpose()
+        Ok(Self { kv, groups, progress, roots: Roots::default() })
     }
 
     /// What the index has under an article's key. An expiry that has lapsed counts as nothing.
     pub(crate) fn known(&self, key: ShortKey) -> Result<Option<Known>> {
-        let is_lapsed = |known: &Known| matches!(known, Known::Expired(lapses) if *lapses < self.progress.lapses);
-        Ok(self.get(&key::article(key))?.filter(|known| !is_lapsed(known)))
+        if let Some(held) = self.held(key)? {
+            return Ok(Some(Known::Held(held)));
+        }
+        Ok(match TOMBSTONES.get(&self.kv, key)? {
+            Some(Tombstone::Removed) => Some(Known::Removed),
+            Some(Tombstone::Cancelled) => Some(Known::Cancelled),
+            Some(Tombstone::Expired(lapses)) if lapses >= self.progress.lapses => Some(Known::Expired),
+            Some(Tombstone::Expired(_)) | None => None,
+        })
+    }
+
+    pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
+        for arrival in FINGERPRINTS.get(&self.kv, fingerprint(key))?.unwrap_or_default() {
+            let held = self.arrived_with(arrival)?;
+            if held.key == key {
+                return Ok(Some(held));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The held article that first arrived with a record. Another row must have named that record.
+    pub(crate) fn arrived_with(&self, arrival: Seq) -> Result<Held> {
+        let row = ARTICLES.get(&self.kv, arrival)?.ok_or_else(no_article_row)?;
+        Ok(row.into_held(arrival))
+    }
+
+    /// The key of the held article that first arrived with a record. The rest of its row is not decoded.
+    pub(crate) fn key_of_arrival(&self, arrival: Seq) -> Result<ShortKey> {
+        decode(&ARTICLES.get_encoded(&self.kv, arrival)?.ok_or_else(no_article_row)?)
+    }
+
+    /// Up to `limit` held articles in order of key, starting after `after`.
+    pub(crate) fn held_after(&self, after: Option<ShortKey>, limit: usize) -> Result<Vec<Held>> {
+        let first = after.map(fingerprint).unwrap_or_default();
+        let mut articles = Vec::new();
+        for row in FINGERPRINTS.scan(&self.kv, first..=[u8::MAX; 6]) {
+            if articles.len() >= limit {
+                break;
+            }
+            let (_, arrivals) = row?;
+            for arrival in arrivals {
+                let held = self.arrived_with(arrival)?;
+                if Some(held.key) > after {
+                    articles.push(held);
+                }
+            }
+        }
+        // Articles with one fingerprint are listed in order of arrival.
+        articles.sort_by_key(|held| held.key);
+        articles.truncate(limit);
+        Ok(articles)
+    }
+
+    /// Writes the row of an article that is not held yet, and makes it findable by its key.
+    pub(super) fn insert_held(&mut self, held: Held) -> Result<()> {
+        let mut arrivals = FINGERPRINTS.get(&self.kv, fingerprint(held.key))?.unwrap_or_default();
+        arrivals.push(held.arrival().seq);
+        FINGERPRINTS.put(&mut self.kv, fingerprint(held.key), &arrivals);
+        self.update_held(held);
+        Ok(())
+    }
+
+    pub(super) fn update_held(&mut self, held: Held) {
+        ARTICLES.put(&mut self.kv, held.arrival().seq, &ArticleRow::of(held));
+    }
+
+    pub(super) fn delete_held(&mut self, held: &Held) -> Result<()> {
+        let mut arrivals = FINGERPRINTS.get(&self.kv, fingerprint(held.key))?.unwrap_or_default();
+        arrivals.retain(|&arrival| arrival != held.arrival().seq);
+        if arrivals.is_empty() {
+            FINGERPRINTS.delete(&mut self.kv, fingerprint(held.key));
+        } else {
+            FINGERPRINTS.put(&mut self.kv, fingerprint(held.key), &arrivals);
+        }
+        ARTICLES.delete(&mut self.kv, held.arrival().seq);
+        Ok(())
     }
 
     /// Whether no further text would be served under that id.
@@ -142,13 +163,13 @@ impl Index {
 
     /// What is known of an article whose record is damaged, if it is one.
     pub(crate) fn loss(&self, key: ShortKey) -> Result<Option<Loss>> {
-        if self.progress.totals.damaged == 0 { Ok(None) } else { self.get(&key::loss(key)) }
+        if self.progress.totals.damaged == 0 { Ok(None) } else { LOSSES.get(&self.kv, key) }
     }
 
     /// The records of an article that has had more than one, oldest first. The served one may be left out.
     pub(crate) fn copies(&self, key: ShortKey) -> Result<Vec<(Seq, ContentPrefix)>> {
-        let rows = self.kv.range(&key::copy(key, Seq(0)), &key::copy(key, Seq(u64::MAX)), Order::Up);
-        rows.map(|row| row.and_then(|(key, content)| Ok((key::seq_ending(&key), decode(&content)?)))).collect()
+        let rows = COPIES.scan(&self.kv, (key, Seq(0))..=(key, Seq(u64::MAX)));
+        rows.map(|row| row.map(|((_, seq), content)| (seq, content))).collect()
     }
 
     /// The last number drawn in a group, or passed over.
@@ -156,40 +177,23 @@ impl Index {
         self.groups.named(name).map(|(_, state)| state.last).unwrap_or_default().max(self.progress.floor)
     }
 
-    pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
-        Ok(if let Some(Known::Held(held)) = self.known(key)? { Some(held) } else { None })
-    }
-
     /// How many articles use a group's name.
     /// A control message counts in the groups that it names, but is numbered in another.
     pub(crate) fn articles_in(&self, id: GroupId) -> Result<u64> {
-        let sums: Sums = self.get(&key::cell(Period::ALL.level(), Period::ALL.code(), Some(id)))?.unwrap_or_default();
+        let sums = GROUP_SUMS.get(&self.kv, id)?.unwrap_or_default();
         let numbered = self.groups.get(id).extents[Edition::Raw as usize].count;
         Ok(sums.within(Edition::Raw).tally().count.max(numbered.into()))
     }
 
     /// Whether an article has been removed by a notice alone, so that the removal can be undone.
     pub(crate) fn is_withheld(&self, key: ShortKey) -> Result<bool> {
-        Ok(self.kv.get(&key::withheld(key))?.is_some() && self.held(key)?.is_none())
-    }
-
-    /// Reads up to `limit` entries of the log after a mark.
-    pub(crate) fn marks_after(&self, after: Mark, limit: usize) -> Result<Vec<(Mark, ShortKey)>> {
-        let rows = self.kv.range(&key::mark(after), &key::mark(Mark::END), Order::Up).map(|row| {
-            let (mark, key) = row?;
-            Ok((key::mark_in(&mark).ok_or_else(|| Error::Index("a key is cut short".into()))?, decode(&key)?))
-        });
-        rows.filter(|row| !matches!(row, Ok((mark, _)) if *mark == after)).take(limit).collect()
+        Ok(WITHHELD.has(&self.kv, key)? && self.held(key)?.is_none())
     }
 
     /// Whether any record, or much else, has come since the last flush.
     pub(crate) fn has_much_pending(&self) -> bool {
-        let flushed = self.get::<Progress>(key::PROGRESS).ok().flatten();
+        let flushed = PROGRESS.get(&self.kv, []).ok().flatten();
         !self.kv.is_nearly_flushed() || flushed.is_none_or(|flushed| flushed.seq < self.progress.seq)
-    }
-
-    pub(super) fn put(&mut self, key: &[u8], value: &impl Serialize) {
-        self.kv.set(key, Some(&encode(value)));
     }
 
     /// Writes the pending changes to disk. Nobody may change the index meanwhile, but anybody may read it.
@@ -197,10 +201,13 @@ impl Index {
         {
             let Self { kv, groups, progress, .. } = &mut *lock.write();
             for id in groups.take_changed() {
-                kv.set(&key::group(id), groups.find(id).map(encode).as_deref());
+                match groups.find(id) {
+                    Some(state) => GROUPS.put(kv, id, state),
+                    None => GROUPS.delete(kv, id),
+                }
             }
             progress.group_places = groups.places();
-            kv.set(key::PROGRESS, Some(&encode(progress)));
+            PROGRESS.put(kv, [], progress);
         }
         lock.read().kv.write_pending()?;
         lock.write().kv.forget_pending();

@@ -7,27 +7,17 @@ use compeer_protocol::{
     ContentPrefix, Route, ShortKey,
     article::{Head, Lock, Withdrawal},
 };
-use serde::{Deserialize, Serialize};
 
 use super::{
     articles::Index,
     bar_id::BarId,
-    rows::{Held, key},
+    rows::{Bar, Held},
+    tables::{BARS, VACANCIES},
 };
 use crate::{
     archive::{event::Removal, record::Origin},
     base::error::Result,
 };
-
-/// Why the texts with one [`BarId`] are refused.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Bar {
-    pub(crate) reason: Removal,
-    /// How many held articles ask for this bar. A bar that never met its text ends with the last of them.
-    requests: u32,
-    /// Whether the bar has met its text, and so is in the journal for good.
-    pub(crate) is_lasting: bool,
-}
 
 /// A cancel or `Supersedes` that this node obeys.
 #[derive(Debug)]
@@ -57,7 +47,7 @@ impl CancelRequest {
 
 impl Index {
     pub(crate) fn bar(&self, id: BarId) -> Result<Option<Bar>> {
-        self.get(&key::bar(id))
+        BARS.get(&self.kv, id)
     }
 
     /// Whether a text with these locks has been cancelled.
@@ -72,14 +62,14 @@ impl Index {
 
     /// Ends the search for a copy to serve in a cancelled text's place.
     pub(crate) fn close_vacancy(&mut self, article: ShortKey) -> Result<()> {
-        if self.kv.get(&key::vacancy(article))?.is_some() {
-            self.kv.set(&key::vacancy(article), None);
+        if VACANCIES.has(&self.kv, article)? {
+            VACANCIES.delete(&mut self.kv, article);
         }
         Ok(())
     }
 
     pub(super) fn bar_for_good(&mut self, id: BarId, reason: Removal) {
-        self.put(&key::bar(id), &Bar { reason, requests: 0, is_lasting: true });
+        BARS.put(&mut self.kv, id, &Bar { reason, requests: 0, is_lasting: true });
     }
 
     /// Raises the bars that an arriving article asks for.
@@ -87,7 +77,7 @@ impl Index {
         for &id in &request.bars {
             let mut bar = self.bar(id)?.unwrap_or(Bar { reason: request.reason, requests: 0, is_lasting: false });
             bar.requests = bar.requests.saturating_add(1);
-            self.put(&key::bar(id), &bar);
+            BARS.put(&mut self.kv, id, &bar);
         }
         Ok(())
     }
@@ -98,9 +88,9 @@ impl Index {
             let Some(mut bar) = self.bar(id)? else { continue };
             bar.requests = bar.requests.saturating_sub(1);
             if bar.requests > 0 || bar.is_lasting {
-                self.put(&key::bar(id), &bar);
+                BARS.put(&mut self.kv, id, &bar);
             } else {
-                self.kv.set(&key::bar(id), None);
+                BARS.delete(&mut self.kv, id);
             }
         }
         Ok(())

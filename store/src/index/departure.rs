@@ -5,11 +5,11 @@ use std::{collections::BTreeSet, ops::Range};
 use compeer_protocol::{Key, ShortKey};
 
 use super::{
-    apply::Gathered,
     articles::Index,
     bar_id::BarId,
-    kv::Order,
-    rows::{Held, Known, decode, key},
+    pyramid::Gathered,
+    rows::{Held, Known, Tombstone},
+    tables::{CANCELLATIONS, CHANGES, COPIES, EXPIRED_RECORDS, LOSSES, TOMBSTONES, VACANCIES, WITHHELD},
 };
 use crate::{
     archive::{
@@ -30,10 +30,11 @@ impl Index {
         for entry in &held.entries {
             self.unnumber(held, entry)?;
         }
-        for mark in [held.arrival(), held.seq.into()] {
-            self.kv.set(&key::mark(mark), None);
+        if held.seq != held.arrival().seq {
+            CHANGES.delete(&mut self.kv, held.seq.into());
         }
-        self.count(key, held, false, gathered);
+        self.count_out(key, held, gathered);
+        self.delete_held(held)?;
         self.drop_request(held)
     }
 
@@ -62,14 +63,14 @@ impl Index {
         }
         if let Some(held) = held {
             self.take_out(key, &held, gathered)?;
-            self.put(&key::cancellation(self.progress.mark()), &(short, held.day));
+            CANCELLATIONS.put(&mut self.kv, self.progress.mark(), &(short, held.day));
         } else if matches!(self.known(short)?, Some(Known::Removed)) {
             return Ok(());
         }
         if !self.copies(short)?.is_empty() {
-            self.put(&key::vacancy(short), &());
+            VACANCIES.put(&mut self.kv, short, &());
         }
-        self.put(&key::article(short), &Known::Cancelled);
+        TOMBSTONES.put(&mut self.kv, short, &Tombstone::Cancelled);
         self.forget_loss(short)
     }
 
@@ -83,24 +84,24 @@ impl Index {
         gathered: &mut Gathered,
     ) -> Result<()> {
         if reason != Removal::Notice {
-            self.kv.set(&key::withheld(key.short()), None);
+            WITHHELD.delete(&mut self.kv, key.short());
         } else if !matches!(self.known(key.short())?, Some(Known::Removed)) {
-            self.put(&key::withheld(key.short()), &(key, seq));
+            WITHHELD.put(&mut self.kv, key.short(), &(key, seq));
         }
         if let Some(held) = held {
             self.take_out(key, &held, gathered)?;
         }
-        self.put(&key::article(key.short()), &Known::Removed);
+        TOMBSTONES.put(&mut self.kv, key.short(), &Tombstone::Removed);
         self.forget_loss(key.short())
     }
 
     /// Undoes a removal by notice.
     pub(super) fn lift(&mut self, key: ShortKey) -> Result<()> {
         if self.is_withheld(key)? {
-            self.kv.set(&key::article(key), None);
+            TOMBSTONES.delete(&mut self.kv, key);
             self.progress.forgettings += 1;
         }
-        self.kv.set(&key::withheld(key), None);
+        WITHHELD.delete(&mut self.kv, key);
         Ok(())
     }
 
@@ -123,17 +124,19 @@ impl Index {
         is_gone: impl Fn(Seq, ShortKey) -> Result<bool>,
     ) -> Result<Vec<Vec<Event>>> {
         let mut losses = Vec::new();
-        for row in self.kv.range(&key::mark(range.start.into()), &key::mark(range.end.into()), Order::Up) {
-            let (mark, key) = row?;
-            let key = decode(&key)?;
-            let Some(Mark { seq, step: 0 }) = key::mark_in(&mark) else { continue };
-            if !range.contains(&seq) {
-                continue;
-            }
-            if is_gone(seq, key)?
-                && let Some(held) = self.held(key)?.filter(|held| held.seq == seq)
-            {
-                losses.push(Event::Lost(self.loss_of(&held)?));
+        let mut after = Mark { seq: Seq(range.start.0.saturating_sub(1)), step: u32::MAX };
+        while after.seq < range.end {
+            let entries = self.marks_after(after, LOSSES_IN_A_FRAME)?;
+            let Some(&(last, _)) = entries.last() else { break };
+            after = last;
+            for (Mark { seq, step }, key) in entries {
+                let is_a_record = step == 0 && range.contains(&seq);
+                if is_a_record
+                    && is_gone(seq, key)?
+                    && let Some(held) = self.held(key)?.filter(|held| held.seq == seq)
+                {
+                    losses.push(Event::Lost(self.loss_of(&held)?));
+                }
             }
         }
         Ok(losses.chunks(LOSSES_IN_A_FRAME).map(<[_]>::to_vec).collect())
@@ -155,7 +158,8 @@ impl Index {
     pub(super) fn lose(&mut self, loss: &Loss, held: Option<Held>, gathered: &mut Gathered) -> Result<()> {
         if let Some(held) = held {
             self.take_out(self.full_key(&held)?, &held, gathered)?;
-            self.kv.set(&key::article(loss.key), None);
+            // A tombstone from before the article was held must not count again.
+            TOMBSTONES.delete(&mut self.kv, loss.key);
             if held.content != loss.content {
                 self.note_copy(loss.key, held.seq, held.content, true)?;
             }
@@ -171,14 +175,14 @@ impl Index {
         if self.known(loss.key)?.is_none() {
             self.progress.totals.damaged += u64::from(self.loss(loss.key)?.is_none());
             self.progress.forgettings += 1;
-            self.put(&key::loss(loss.key), loss);
+            LOSSES.put(&mut self.kv, loss.key, loss);
         }
         Ok(())
     }
 
     pub(super) fn forget_loss(&mut self, key: ShortKey) -> Result<()> {
         if self.loss(key)?.is_some() {
-            self.kv.set(&key::loss(key), None);
+            LOSSES.delete(&mut self.kv, key);
             self.progress.totals.damaged -= 1;
         }
         Ok(())
@@ -196,14 +200,14 @@ impl Index {
             let variants = variants.len() as u64;
             self.progress.totals.variants = self.progress.totals.variants.saturating_sub(variants);
             for seq in copies.iter().map(|copy| copy.0).chain(held.as_ref().map(|held| held.seq)) {
-                self.kv.set(&key::copy(key, seq), None);
-                self.put(&key::litter(seq), &());
+                COPIES.delete(&mut self.kv, (key, seq));
+                EXPIRED_RECORDS.put(&mut self.kv, seq, &());
             }
             match held {
                 Some(held) => self.take_out(self.full_key(&held)?, &held, gathered)?,
                 None => is_any_erased = true,
             }
-            self.put(&key::article(key), &Known::Expired(self.progress.lapses));
+            TOMBSTONES.put(&mut self.kv, key, &Tombstone::Expired(self.progress.lapses));
             self.forget_loss(key)?;
         }
         if is_any_erased {

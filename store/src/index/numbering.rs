@@ -1,33 +1,73 @@
 //! The rows that put an article under its numbers.
 
-use compeer_protocol::{ArticleNumber, Edition, Editions, Key, MessageId};
+use byteview::ByteView;
+use compeer_protocol::{ArticleNumber, Edition, Editions, Key, MessageId, article::Overview};
 
 use super::{
     articles::Index,
     groups::GroupId,
-    kv::Order,
-    rows::{Card, Entry, Held, MAX_REPEATS, Numbered, decode, encode, key},
+    kv::{
+        merge::Order,
+        table::{decode, encode},
+    },
+    rows::{Entry, Held, Numbered, NumberedArticle, OverviewRow},
+    tables::NUMBERS,
 };
 use crate::{
     archive::record::Numbers,
     base::error::{Error, Result},
 };
 
+/// An article in up to this many groups has its overview in each, so that listing a group seldom reads another's rows.
+/// An article in more has it in the first alone.
+const MAX_OVERVIEW_COPIES: usize = 3;
+
+/// Those of an article's first numbers under which its overview is.
+fn numbers_with_overview(first: &Entry) -> &[(GroupId, ArticleNumber)] {
+    if first.numbers.len() <= MAX_OVERVIEW_COPIES { &first.numbers } else { &first.numbers[..1] }
+}
+
+/// A row of [`NUMBERS`] that has an overview.
+pub(crate) struct StoredOverview(ByteView);
+
+impl StoredOverview {
+    pub(crate) fn decode(&self) -> Result<Overview<'_>> {
+        match decode::<Numbered<'_>>(&self.0)?.article {
+            NumberedArticle::Listed(row) => Ok(row.overview),
+            NumberedArticle::Elsewhere(_) => Err(Error::Index("an article has no overview".into())),
+        }
+    }
+}
+
 impl Index {
-    /// Writes a row under each of an article's numbers, and counts the article in its groups.
-    pub(super) fn number(&mut self, held: &Held, editions: Editions, card: &Card<'_>) {
-        if editions.is_empty() {
+    /// Writes the rows under the numbers that an article drew when it first arrived, which have its overview.
+    pub(super) fn number_first_entry(&mut self, held: &Held, overview: &Overview<'_>) {
+        let entry = &held.entries[0];
+        let cross_posted = if entry.numbers.len() > 1 { entry.numbers.clone() } else { Vec::new() };
+        let row = OverviewRow { seq: held.seq, day: held.day, cross_posted, overview: overview.borrowed() };
+        let (with_overview, others) = entry.numbers.split_at(numbers_with_overview(entry).len());
+        self.write_numbers(with_overview, entry.editions, NumberedArticle::Listed(row));
+        self.write_numbers(others, entry.editions, NumberedArticle::Elsewhere(held.arrival().seq));
+    }
+
+    /// Writes the rows under the numbers that an article drew when it entered further editions.
+    pub(super) fn number_later_entry(&mut self, held: &Held, entry: &Entry) {
+        self.write_numbers(&entry.numbers, entry.editions, NumberedArticle::Elsewhere(held.arrival().seq));
+    }
+
+    /// Also counts the article in the groups of these numbers.
+    fn write_numbers(
+        &mut self,
+        numbers: &[(GroupId, ArticleNumber)],
+        editions: Editions,
+        article: NumberedArticle<'_>,
+    ) {
+        if numbers.is_empty() {
             return;
         }
-        let mut encoded = encode(card);
-        if card.numbers.len() > MAX_REPEATS {
-            // The card gets a row of its own, and the rows under the numbers get an empty one.
-            self.kv.set(&key::card(held.seq, editions), Some(&encoded));
-            encoded.clear();
-        }
-        let row = encode(&Numbered { seq: held.seq, day: held.day, editions, card: &encoded });
-        for &(group, number) in &card.numbers {
-            self.kv.set(&key::number(group, number), Some(&row));
+        let row = encode(&Numbered { editions, article });
+        for &(group, number) in numbers {
+            NUMBERS.put_encoded(&mut self.kv, (group, number), &row);
             let extents = &mut self.groups.get_mut(group).extents;
             for edition in editions.iter() {
                 let extent = &mut extents[edition as usize];
@@ -41,14 +81,11 @@ impl Index {
     /// Takes an article from the numbers of one entry.
     /// Its rows stay, in no edition, to show that the numbers have been used.
     pub(super) fn unnumber(&mut self, held: &Held, entry: &Entry) -> Result<()> {
-        if entry.numbers.len() > MAX_REPEATS {
-            self.kv.set(&key::card(held.seq, entry.editions), None);
-        }
+        let unused =
+            Numbered { editions: Editions::default(), article: NumberedArticle::Elsewhere(held.arrival().seq) };
+        let row = encode(&unused);
         for &(group, number) in &entry.numbers {
-            self.put(
-                &key::number(group, number),
-                &Numbered { seq: held.seq, day: held.day, editions: Editions::default(), card: &[] },
-            );
+            NUMBERS.put_encoded(&mut self.kv, (group, number), &row);
             for edition in entry.editions.iter() {
                 let mut extent = self.groups.get(group).extents[edition as usize];
                 extent.count -= 1;
@@ -69,10 +106,10 @@ impl Index {
         from: ArticleNumber,
         to: ArticleNumber,
     ) -> Result<ArticleNumber> {
-        for row in self.kv.range(&key::number(group, from), &key::number(group, to), Order::Up) {
-            let (key, value) = row?;
+        for row in NUMBERS.scan_encoded(&self.kv, (group, from)..=(group, to), Order::Up) {
+            let ((_, number), value) = row?;
             if decode::<Numbered<'_>>(&value)?.editions.contains(edition) {
-                return Ok(key::number_in(&key));
+                return Ok(number);
             }
         }
         Ok(to)
@@ -85,9 +122,7 @@ impl Index {
     }
 
     pub(crate) fn id(&self, held: &Held) -> Result<MessageId> {
-        let encoded = self.card(&held.entries[0])?;
-        let card: Card<'_> = decode(&encoded)?;
-        let id = MessageId::from_bytes(card.overview.field(3));
+        let id = self.overview(held, None)?.decode()?.id();
         id.ok_or_else(|| Error::Index("an overview has no id".into()))
     }
 
@@ -96,16 +131,13 @@ impl Index {
         Numbers(entry.numbers.iter().map(|&(group, number)| (self.groups.get(group).name.clone(), number)).collect())
     }
 
-    /// An entry's [`Card`], encoded.
-    pub(super) fn card(&self, entry: &Entry) -> Result<Vec<u8>> {
+    /// Reads an article's overview. The copy in `preferred_group` is used if there is one, since a scan of that group has
+    /// just read its block.
+    pub(crate) fn overview(&self, held: &Held, preferred_group: Option<GroupId>) -> Result<StoredOverview> {
         let no_row = || Error::Index("a number has no row".into());
-        let &(group, number) = entry.numbers.first().ok_or_else(no_row)?;
-        let row = self.kv.get(&key::number(group, number))?.ok_or_else(no_row)?;
-        let Numbered { seq, editions, card, .. } = decode(&row)?;
-        if card.is_empty() {
-            Ok(self.kv.get(&key::card(seq, editions))?.unwrap_or_default().to_vec())
-        } else {
-            Ok(card.to_vec())
-        }
+        let numbers = numbers_with_overview(&held.entries[0]);
+        let preferred = numbers.iter().find(|(group, _)| Some(*group) == preferred_group);
+        let &number = preferred.or(numbers.first()).ok_or_else(no_row)?;
+        NUMBERS.get_encoded(&self.kv, number)?.map(StoredOverview).ok_or_else(no_row)
     }
 }

@@ -1,13 +1,16 @@
 //! Brings the index up to date with the archive, as when a store opens.
 
-use std::collections::HashSet;
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use compeer_protocol::{Article, ArticleNumber, ShortKey, Time, article::Overview};
 use parking_lot::RwLock;
 
 use super::{
-    articles::{FLUSH_BYTES, Index, Progress},
-    rows::key,
+    articles::{FLUSH_BYTES, Index},
+    rows::Progress,
 };
 use crate::{
     archive::{
@@ -23,6 +26,8 @@ use crate::{
 };
 
 const BATCH_BYTES: usize = 1 << 20;
+/// A long replay says this often how far it is.
+const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Opens the index, and rebuilds it or catches it up as far as is needed.
 pub(crate) fn open_index(place: &Place, archive: &dyn Archive, now: Time) -> Result<RwLock<Index>> {
@@ -90,7 +95,13 @@ pub(crate) fn catch_up(index: &RwLock<Index>, archive: &dyn Archive) -> Result<u
     let mut replay = Replay { index, batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
     let mut frames = archive.frames_after(frame).peekable();
     let mut unnamed = 0;
+    let mut last_report = Instant::now();
+    let last = archive.last_seq();
     archive.replay(seq, &mut |seq, record| {
+        if last_report.elapsed() >= REPORT_INTERVAL {
+            tracing::warn!("the index has {seq} of {last} articles so far");
+            last_report = Instant::now();
+        }
         while let Some(frame) = frames.next_if(|frame| !matches!(frame, Ok(frame) if frame.after >= seq)) {
             replay.frame(&frame?)?;
         }
@@ -121,7 +132,7 @@ fn was_made_from(index: &Index, archive: &dyn Archive) -> Result<bool> {
 
 /// Whether the index and the archive have the same article at `seq`, as far as that can be told.
 fn agrees(index: &Index, archive: &dyn Archive, seq: Seq) -> Result<bool> {
-    let Some(indexed) = index.get::<ShortKey>(&key::mark(seq.into()))? else { return Ok(true) };
+    let Some(indexed) = index.key_of_record(seq)? else { return Ok(true) };
     match archive.read(seq) {
         Err(Error::Damaged(_) | Error::Bucket(_)) => Ok(true),
         record => Ok(record?.header.id.key().short() == indexed),
@@ -154,8 +165,10 @@ impl Replay<'_> {
             }
         };
         let Ok(article) = Article::parse(article) else { return self.skip(seq) };
-        if header.kind == Kind::Article {
-            let key = header.id.key().short();
+        let key = header.id.key().short();
+        if header.kind == Kind::Preferred {
+            self.batch_keys.insert(key);
+        } else if header.kind == Kind::Article {
             let is_first_in_batch = self.batch_keys.insert(key);
             if !is_first_in_batch || self.is_taken(key)? {
                 // This second record of one id was fetched while the first was missing, which has since been restored.

@@ -1,164 +1,104 @@
-//! The index's keys and values. Changing any of them needs a new [`VERSION`], which rebuilds the index.
+//! The values in the index's tables.
+
+use std::ops::AddAssign;
 
 use compeer_protocol::{
     ArticleNumber, ContentPrefix, Day, Edition, Editions, Grade, ShortKey, Time,
     article::Overview,
-    pyramid::{Period, Sum},
+    pyramid::{Sum, Tally},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{bar_id::BarId, groups::GroupId};
-use crate::base::{
-    error::{Error, Result},
-    position::{Mark, Seq},
+use crate::{
+    archive::event::Removal,
+    base::position::{Mark, Seq},
 };
 
-pub(super) const VERSION: u32 = 2;
-/// An overview is repeated under each of an article's numbers, for quick scans, up to this many.
-pub(super) const MAX_REPEATS: usize = 8;
-
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_extend(value, Vec::with_capacity(64)).expect("postcard can write any value whose length is known")
+/// How much of the archive the index has taken in.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(super) version: u32,
+    /// A random number that is drawn anew at each rebuild, which voids whatever was concluded from the old index.
+    pub(crate) epoch: u64,
+    /// The last record that has been indexed.
+    pub(crate) seq: Seq,
+    /// How many changes to articles have been indexed since that record.
+    pub(crate) step: u32,
+    /// The last frame of the journal that has been indexed.
+    pub(crate) frame: u64,
+    pub(crate) totals: Totals,
+    /// The top of the pyramid, over all groups.
+    pub(crate) sum: ByEdition<Sum>,
+    /// In every group, new numbers are above this.
+    pub(crate) floor: ArticleNumber,
+    /// How often retention has been widened, which lets expired articles come again.
+    pub(super) lapses: u32,
+    /// How many ids of groups have been given out. A forgotten name leaves no row, and its id must not be used again.
+    pub(super) group_places: u32,
+    /// The latest time at which an article came, moved or went. Nothing is recorded as earlier.
+    pub(crate) latest: Option<Time>,
+    /// Goes up whenever an article that was refused may be wanted again. What the ledger knows of peers is then void.
+    pub(crate) forgettings: u64,
 }
 
-pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(|error| Error::Index(error.to_string()))
-}
-
-/// The keys, each with the type of its value.
-pub(crate) mod key {
-    use super::*;
-
-    /// [`Progress`](super::super::articles::Progress)
-    pub(crate) const PROGRESS: &[u8] = b"P";
-    pub(crate) const ARTICLE: &[u8] = b"K";
-
-    /// [`GroupState`](super::super::groups::GroupState)
-    pub(crate) fn group(id: GroupId) -> Vec<u8> {
-        [b"G", &id.0.to_be_bytes()[..]].concat()
+impl Progress {
+    /// The time to record, when the clock says `now`.
+    pub(crate) fn stamp(&self, now: Time) -> Time {
+        self.latest.map_or(now, |latest| latest.max(now))
     }
 
-    /// [`Known`]
-    pub(crate) fn article(key: ShortKey) -> Vec<u8> {
-        [ARTICLE, &key.as_bytes()[..]].concat()
-    }
-
-    /// The [`Key`](compeer_protocol::Key) and any [`Seq`] of an article that only a notice has removed.
-    pub(crate) fn withheld(key: ShortKey) -> Vec<u8> {
-        [b"H", &key.as_bytes()[..]].concat()
-    }
-
-    /// [`Bar`](super::super::bars::Bar)
-    pub(crate) fn bar(id: BarId) -> Vec<u8> {
-        [b"B", &id.0[..]].concat()
-    }
-
-    /// The [`ShortKey`] and [`Day`] of the article that a cancel took out at that mark.
-    pub(crate) fn cancellation(mark: Mark) -> Vec<u8> {
-        [b"X", &mark.seq.0.to_be_bytes()[..], &mark.step.to_be_bytes()].concat()
-    }
-
-    /// An empty row, which says that the article's served text has been cancelled, and another copy may take its place.
-    pub(crate) fn vacancy(key: ShortKey) -> Vec<u8> {
-        [b"U", &key.as_bytes()[..]].concat()
-    }
-
-    pub(crate) fn short_key_ending(key: &[u8]) -> ShortKey {
-        key.last_chunk().copied().unwrap_or_default().into()
-    }
-
-    /// The [`ContentPrefix`] of a record of an article that has had more than one.
-    pub(crate) fn copy(key: ShortKey, seq: Seq) -> Vec<u8> {
-        [b"V", &key.as_bytes()[..], &seq.0.to_be_bytes()].concat()
-    }
-
-    /// [`Loss`](crate::archive::event::Loss)
-    pub(crate) fn loss(key: ShortKey) -> Vec<u8> {
-        [b"L", &key.as_bytes()[..]].concat()
-    }
-
-    /// An empty row, which says that the record has expired and is still to be erased.
-    pub(crate) fn litter(seq: Seq) -> Vec<u8> {
-        [b"E", &seq.0.to_be_bytes()[..]].concat()
-    }
-
-    pub(crate) fn seq_ending(key: &[u8]) -> Seq {
-        Seq(key.last_chunk().copied().map_or(0, u64::from_be_bytes))
-    }
-
-    /// The [`ShortKey`] of the article that came or changed at that mark.
-    pub(crate) fn mark(mark: Mark) -> Vec<u8> {
-        [b"S", &mark.seq.0.to_be_bytes()[..], &mark.step.to_be_bytes()].concat()
-    }
-
-    pub(crate) fn mark_in(key: &[u8]) -> Option<Mark> {
-        Some(Mark { seq: Seq(u64::from_be_bytes(*key.get(1..)?.first_chunk()?)), step: word(key, 9)? })
-    }
-
-    /// The first [`Mark`] of that second. Later rows have later marks, whatever the clock did.
-    pub(crate) fn arrival(time: Time) -> Vec<u8> {
-        [b"A", &time.0.max(0).to_be_bytes()[..]].concat()
-    }
-
-    /// [`Numbered`]
-    pub(crate) fn number(group: GroupId, number: ArticleNumber) -> Vec<u8> {
-        [b"N", &group.0.to_be_bytes()[..], &number.0.to_be_bytes()].concat()
-    }
-
-    /// The [`Card`] of an article in too many groups to repeat it.
-    pub(crate) fn card(seq: Seq, editions: Editions) -> Vec<u8> {
-        [b"W", &seq.0.to_be_bytes()[..], &encode(&editions)].concat()
-    }
-
-    /// The article's [`Edition`].
-    pub(crate) fn item(group: GroupId, day_code: u32, key: ShortKey) -> Vec<u8> {
-        [b"I", &group.0.to_be_bytes()[..], &day_code.to_be_bytes(), key.as_bytes()].concat()
-    }
-
-    /// [`Sums`] over one group, or with `None` over all.
-    pub(crate) fn cell(level: usize, period_code: u32, group: Option<GroupId>) -> Vec<u8> {
-        let period = period_code.to_be_bytes();
-        match group {
-            Some(group) => [b"C", &[level as u8][..], &period, &group.0.to_be_bytes()].concat(),
-            None => [b"T", &[level as u8][..], &period].concat(),
-        }
-    }
-
-    /// A fact's value, as JSON.
-    pub(crate) fn fact(topic: &str, name: &[u8]) -> Vec<u8> {
-        [b"F", topic.as_bytes(), b"\0", name].concat()
-    }
-
-    fn word(key: &[u8], at: usize) -> Option<u32> {
-        key.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
-    }
-
-    pub(crate) fn group_in(key: &[u8]) -> GroupId {
-        GroupId(word(key, 1).unwrap_or_default())
-    }
-
-    pub(crate) fn number_in(key: &[u8]) -> ArticleNumber {
-        ArticleNumber(word(key, 5).unwrap_or_default())
-    }
-
-    pub(crate) fn cell_in(key: &[u8]) -> Option<(Period, Option<GroupId>)> {
-        Some((Period::from_code(word(key, 2)?)?, word(key, 6).map(GroupId)))
+    pub(crate) fn mark(&self) -> Mark {
+        Mark { seq: self.seq, step: self.step }
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// What a store holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    /// The number of articles, by the narrowest edition that holds them.
+    pub(super) articles: [u64; 3],
+    /// The size of the articles' text, before compression.
+    pub bytes: u64,
+    /// How many copies are kept because they differ from the one that is served.
+    pub variants: u64,
+    /// How many articles are withheld until a sound copy comes.
+    pub damaged: u64,
+}
+
+impl Totals {
+    /// How many articles an edition serves.
+    pub fn articles(&self, edition: Edition) -> u64 {
+        self.articles[..=edition as usize].iter().sum()
+    }
+}
+
+/// What the index has under an article's key.
+#[derive(Debug)]
 pub(crate) enum Known {
     Held(Held),
     /// No text is taken under the article's id.
     Removed,
-    /// The article expired when retention had been widened this many times. The next widening lets it come again.
-    Expired(u32),
+    /// The article has expired. The next widening of retention lets it come again.
+    Expired,
     /// One text was withdrawn by its author, or pruned, and is barred. Another may come.
     Cancelled,
 }
 
+/// The stored form of what is [`Known`] of an article that is not held.
 #[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Tombstone {
+    Removed,
+    /// The article expired when retention had been widened this many times.
+    Expired(u32),
+    Cancelled,
+}
+
+/// All that the index has on a held article, but for its overview.
+#[derive(Debug)]
 pub(crate) struct Held {
+    pub(crate) key: ShortKey,
+    /// The record of the copy that is served.
     pub(crate) seq: Seq,
     pub(crate) content: ContentPrefix,
     pub(crate) day: Day,
@@ -177,6 +117,7 @@ pub(crate) struct Held {
     pub(crate) requested_bars: Vec<BarId>,
 }
 
+/// The numbers that an article drew when it entered some editions.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub(crate) mark: Mark,
@@ -195,39 +136,165 @@ impl Held {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Numbered<'a> {
-    pub(crate) seq: Seq,
-    pub(crate) day: Day,
-    pub(crate) editions: Editions,
-    /// An encoded [`Card`]; empty if it has a row of its own.
-    pub(crate) card: &'a [u8],
+/// The stored form of [`Held`]. It leaves out what the row's key says, and what nearly all articles have in common.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ArticleRow {
+    /// The key comes first, so that it can be decoded alone.
+    pub(super) key: ShortKey,
+    content: ContentPrefix,
+    day: Day,
+    edition: Edition,
+    grade: Grade,
+    live: bool,
+    bytes: u32,
+    first_editions: Editions,
+    first_numbers: Vec<(GroupId, ArticleNumber)>,
+    later_entries: Vec<Entry>,
+    particulars: Option<Particulars>,
 }
 
-/// What a newsreader lists.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Particulars {
+    /// The record that is served, if it is not the one with which the article first arrived.
+    replacement: Option<Seq>,
+    /// The groups that the article counts in, if they are not those that it is numbered in.
+    groups: Option<Vec<GroupId>>,
+    locks: Vec<BarId>,
+    requested_bars: Vec<BarId>,
+}
+
+impl ArticleRow {
+    pub(super) fn of(held: Held) -> Self {
+        let mut later_entries = held.entries;
+        let first = later_entries.remove(0);
+        let has_own_groups = !held.groups.iter().eq(first.numbers.iter().map(|(group, _)| group));
+        let particulars = Particulars {
+            replacement: (held.seq != first.mark.seq).then_some(held.seq),
+            groups: has_own_groups.then_some(held.groups),
+            locks: held.locks,
+            requested_bars: held.requested_bars,
+        };
+        Self {
+            key: held.key,
+            content: held.content,
+            day: held.day,
+            edition: held.edition,
+            grade: held.grade,
+            live: held.live,
+            bytes: held.bytes,
+            first_editions: first.editions,
+            first_numbers: first.numbers,
+            later_entries,
+            particulars: Some(particulars).filter(|particulars| *particulars != Particulars::default()),
+        }
+    }
+
+    /// `arrival` is the row's key.
+    pub(super) fn into_held(self, arrival: Seq) -> Held {
+        let particulars = self.particulars.unwrap_or_default();
+        let groups = particulars.groups.unwrap_or_else(|| self.first_numbers.iter().map(|&(group, _)| group).collect());
+        let mut entries =
+            vec![Entry { mark: arrival.into(), editions: self.first_editions, numbers: self.first_numbers }];
+        entries.extend(self.later_entries);
+        Held {
+            key: self.key,
+            seq: particulars.replacement.unwrap_or(arrival),
+            content: self.content,
+            day: self.day,
+            edition: self.edition,
+            grade: self.grade,
+            live: self.live,
+            bytes: self.bytes,
+            groups,
+            entries,
+            locks: particulars.locks,
+            requested_bars: particulars.requested_bars,
+        }
+    }
+}
+
+/// What one number in one group stands for.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Card<'a> {
-    pub(crate) numbers: Vec<(GroupId, ArticleNumber)>,
+pub(crate) struct Numbered<'a> {
+    /// The editions in which the article has this number. With none, the row only shows that the number has been used.
+    pub(crate) editions: Editions,
+    #[serde(borrow)]
+    pub(crate) article: NumberedArticle<'a>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum NumberedArticle<'a> {
+    /// The row has all that a newsreader lists, so that a scan of a group reads nothing else.
+    Listed(#[serde(borrow)] OverviewRow<'a>),
+    /// The article first arrived with this record, and its overview is under another of its numbers.
+    Elsewhere(Seq),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct OverviewRow<'a> {
+    /// The record that is served.
+    pub(crate) seq: Seq,
+    pub(crate) day: Day,
+    /// The numbers of a cross-post in all its groups. It is empty for an article in one group.
+    pub(crate) cross_posted: Vec<(GroupId, ArticleNumber)>,
     #[serde(borrow)]
     pub(crate) overview: Overview<'a>,
 }
 
-/// A cell's sums, by the narrowest edition of the articles.
+/// Why the texts with one [`BarId`] are refused.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Bar {
+    pub(crate) reason: Removal,
+    /// How many held articles ask for this bar. A bar that never met its text ends with the last of them.
+    pub(super) requests: u32,
+    /// Whether the bar has met its text, and so is in the journal for good.
+    pub(crate) is_lasting: bool,
+}
+
+/// A part of the pyramid: a [`Sum`] or a [`Tally`].
+pub(crate) trait Addend: Copy + Default + PartialEq {
+    fn plus(self, other: Self) -> Self;
+}
+
+impl Addend for Sum {
+    fn plus(mut self, other: Self) -> Self {
+        self += other;
+        self
+    }
+}
+
+impl Addend for Tally {
+    fn plus(self, other: Self) -> Self {
+        self + other
+    }
+}
+
+/// A cell's sum or tally, kept apart by the narrowest edition of the articles. An edition without any takes one byte.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sums([Option<Sum>; 3]);
+pub(crate) struct ByEdition<T>([Option<T>; 3]);
 
-impl Sums {
-    pub(super) fn add(&mut self, edition: Edition, mut sum: Sum) {
+impl<T: Addend> ByEdition<T> {
+    pub(super) fn add(&mut self, edition: Edition, change: T) {
         let slot = &mut self.0[edition as usize];
-        sum += slot.unwrap_or_default();
-        *slot = Some(sum).filter(|sum| *sum != Sum::default());
+        *slot = Some(slot.unwrap_or_default().plus(change)).filter(|total| *total != T::default());
     }
 
-    pub(super) fn add_all(&mut self, other: Self) {
-        Edition::ALL.into_iter().zip(other.0).for_each(|(edition, sum)| self.add(edition, sum.unwrap_or_default()));
+    /// The total of the articles that an edition serves.
+    pub(crate) fn within(self, edition: Edition) -> T {
+        self.0.into_iter().take(edition as usize + 1).flatten().fold(T::default(), T::plus)
     }
+}
 
-    pub(crate) fn within(self, edition: Edition) -> Sum {
-        self.0.into_iter().take(edition as usize + 1).flatten().sum()
+impl<T: Addend> AddAssign for ByEdition<T> {
+    fn add_assign(&mut self, other: Self) {
+        for (edition, change) in Edition::ALL.into_iter().zip(other.0) {
+            self.add(edition, change.unwrap_or_default());
+        }
+    }
+}
+
+impl ByEdition<Sum> {
+    pub(crate) fn tallies(self) -> ByEdition<Tally> {
+        ByEdition(self.0.map(|sum| sum.map(Sum::tally)))
     }
 }

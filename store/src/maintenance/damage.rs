@@ -17,10 +17,7 @@ use crate::{
         error::Result,
         position::Seq,
     },
-    index::{
-        kv::Order,
-        rows::{decode, key},
-    },
+    index::tables::{LOSSES, TOMBSTONES},
     store::{arrival::Arrival, lookup::Fate, state::Store},
 };
 
@@ -82,13 +79,14 @@ impl Store {
     /// All articles that are withheld because of damage, in order of key.
     pub fn damaged(&self) -> Result<Vec<Damaged>> {
         let index = self.index.read();
-        let rows = index.kv.range(&key::loss([0; 16].into()), &key::loss([0xff; 16].into()), Order::Up);
-        rows.map(|row| {
-            let Loss { key, id, entries, .. } = decode(&row?.1)?;
-            let numbers = entries.into_iter().next().map(|(_, numbers)| numbers.0).unwrap_or_default();
-            Ok(Damaged { key, message_id: id, numbers })
-        })
-        .collect()
+        LOSSES
+            .scan_all(&index.kv)
+            .map(|row| {
+                let (_, Loss { key, id, entries, .. }) = row?;
+                let numbers = entries.into_iter().next().map(|(_, numbers)| numbers.0).unwrap_or_default();
+                Ok(Damaged { key, message_id: id, numbers })
+            })
+            .collect()
     }
 
     /// Whether a record that a backup has, and this archive no longer, is of an article that should still be here.
@@ -101,7 +99,7 @@ impl Store {
                 Article::parse(article.to_vec()).is_ok_and(|one| one.content_hash().prefix() == loss.content)
             }
             // A tombstone that has lapsed still has its row.
-            (None, None) => header.kind != Kind::Variant && index.kv.get(&key::article(key))?.is_none(),
+            (None, None) => header.kind != Kind::Variant && !TOMBSTONES.has(&index.kv, key)?,
         })
     }
 

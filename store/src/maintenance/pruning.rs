@@ -10,9 +10,8 @@ use crate::{
     index::{
         articles::Index,
         groups::{GroupId, GroupState, Status},
-        kv::Order,
         name_shares::MAX_ORDINARY_NAMES,
-        rows::{Held, Known, decode, key},
+        rows::Held,
     },
     store::state::Store,
 };
@@ -37,21 +36,16 @@ impl Store {
     pub fn overgrowth(&self) -> Result<Overgrowth> {
         let mut found = Overgrowth::default();
         let mut flooded = HashMap::<GroupId, u64>::new();
-        let mut first = key::article([0; 16].into());
-        let end = [key::article([0xff; 16].into()), vec![0]].concat();
+        let mut after = None;
         loop {
             let index = self.index.read();
-            let rows = index.kv.range(&first, &end, Order::Up).take(AT_ONCE).collect::<Result<Vec<_>>>()?;
-            let Some((last, _)) = rows.last() else { break };
-            first = [last, &[0][..]].concat();
-            for (row, known) in &rows {
-                if let Known::Held(held) = decode(known)?
-                    && is_of_a_flood(&index, &held)
-                {
-                    found.articles.push(key::short_key_ending(row));
-                    for group in held.groups() {
-                        *flooded.entry(group).or_default() += 1;
-                    }
+            let articles = index.held_after(after, AT_ONCE)?;
+            let Some(last) = articles.last() else { break };
+            after = Some(last.key);
+            for held in articles.iter().filter(|held| is_of_a_flood(&index, held)) {
+                found.articles.push(held.key);
+                for group in held.groups() {
+                    *flooded.entry(group).or_default() += 1;
                 }
             }
         }

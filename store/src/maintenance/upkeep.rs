@@ -16,7 +16,7 @@ use crate::{
         place::Place,
         position::Seq,
     },
-    index::{articles::Index, kv::Order, recovery, rows::key},
+    index::{articles::Index, recovery, tables::EXPIRED_RECORDS},
     store::state::{INDEX, Store, Writer},
 };
 
@@ -26,12 +26,18 @@ const EXPIRED_ONE_IN: u64 = 8;
 const DRAFT: &str = "articles.new";
 
 impl Store {
-    /// Rewrites the index, so that nothing deleted from it stays on the disk.
+    /// Rewrites the index, so that nothing deleted from it stays on the disk. Reading and writing go on meanwhile.
     pub(crate) fn compact_index(&self) -> Result<()> {
-        let writer = self.writer.lock();
-        writer.check_index()?;
-        Index::flush(&self.index)?;
-        self.index.read().kv.drop_old_values()
+        let runs = {
+            let writer = self.writer.lock();
+            writer.check_index()?;
+            Index::flush(&self.index)?;
+            self.index.read().kv.runs().cloned()
+        };
+        match runs {
+            Some(runs) => runs.merge_all(),
+            None => Ok(()),
+        }
     }
 
     /// Erases expired articles from the packs: all of them if that `is_urgent`, and else where it is worth the work.
@@ -54,7 +60,7 @@ impl Store {
                 self.archive.erase(&records)?;
                 let _writing = self.writer.lock();
                 for &seq in &records {
-                    self.index.write().kv.set(&key::litter(seq), None);
+                    EXPIRED_RECORDS.delete(&mut self.index.write().kv, seq);
                 }
                 has_erased = true;
             }
@@ -65,8 +71,7 @@ impl Store {
     /// Gives up to `limit` records from `first` to `last` that have expired and are still to be erased.
     fn expired_records(&self, first: Seq, last: Seq, limit: usize) -> Result<BTreeSet<Seq>> {
         let index = self.index.read();
-        let rows = index.kv.range(&key::litter(first), &key::litter(last), Order::Up).take(limit);
-        rows.map(|row| Ok(key::seq_ending(&row?.0))).collect()
+        EXPIRED_RECORDS.scan(&index.kv, first..=last).take(limit).map(|row| row.map(|(seq, ())| seq)).collect()
     }
 
     /// Does one step of sending to the bucket or, on a read-only node, of fetching from it.

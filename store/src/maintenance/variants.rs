@@ -6,14 +6,8 @@ use compeer_protocol::{
 };
 
 use crate::{
-    base::{
-        error::{Error, Result},
-        position::Seq,
-    },
-    index::{
-        kv::Order,
-        rows::{Known, key},
-    },
+    base::error::{Error, Result},
+    index::{rows::Known, tables::COPIES},
     store::state::Store,
     view::scoped::Stored,
 };
@@ -64,10 +58,8 @@ impl Store {
     pub fn with_variants(&self, limit: usize) -> Result<Vec<ShortKey>> {
         let index = self.index.read();
         let mut keys = Vec::new();
-        let last = key::copy([0xff; 16].into(), Seq(u64::MAX));
-        for row in index.kv.range(&key::copy([0; 16].into(), Seq(0)), &last, Order::Up) {
-            let Some(&key) = row?.0[1..].first_chunk() else { continue };
-            let key = ShortKey::from(key);
+        for row in COPIES.scan_all(&index.kv) {
+            let ((key, _), _) = row?;
             if keys.last() == Some(&key) || matches!(index.known(key)?, Some(Known::Removed | Known::Cancelled)) {
                 continue;
             }

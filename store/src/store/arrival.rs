@@ -59,7 +59,7 @@ impl Arrival {
         Self { is_preferred: true, ..self }
     }
 
-    /// Whether this copy is from [`Store::withheld_copy`](crate::Store::withheld_copy), and so may pass its tombstone.
+    /// Whether this copy is from [`Store::withheld_copy`](super::state::Store::withheld_copy), and so may pass its tombstone.
     pub fn is_restored(&self) -> bool {
         self.is_restored
     }

@@ -11,12 +11,7 @@ use super::{arrival::Arrival, state::Store};
 use crate::{
     archive::event::{Event, Removal},
     base::error::{Error, Result},
-    index::{
-        articles::Index,
-        bar_id::BarId,
-        kv::Order,
-        rows::{Known, key},
-    },
+    index::{articles::Index, bar_id::BarId, rows::Known, tables::VACANCIES},
 };
 
 /// The tombstones that one batch of arrivals calls for.
@@ -101,8 +96,7 @@ impl Store {
         let requested: BTreeSet<_> = requests.flat_map(|request| request.bars.iter().copied()).collect();
         let vacant: Vec<ShortKey> = {
             let index = self.index.read();
-            let rows = index.kv.range(&key::vacancy([0; 16].into()), &key::vacancy([0xff; 16].into()), Order::Up);
-            rows.map(|row| Ok(key::short_key_ending(&row?.0))).collect::<Result<_>>()?
+            VACANCIES.scan_all(&index.kv).map(|row| row.map(|(key, ())| key)).collect::<Result<_>>()?
         };
         let mut successors = Vec::new();
         for key in vacant {

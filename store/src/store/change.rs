@@ -30,7 +30,7 @@ pub enum Change {
     /// Raises a held article's grade.
     Grade(ShortKey, Grade),
     /// Numbers a group's new articles above this,
-    /// leaving the rest to those that [bring theirs](crate::Arrival::keeping_numbers).
+    /// leaving the rest to those that [bring theirs](super::arrival::Arrival::keeping_numbers).
     Reserve(GroupName, ArticleNumber),
     /// Stops serving these articles, and refuses them until the next [`Lapse`](Self::Lapse).
     /// [`Store::reclaim`] erases them.

@@ -13,8 +13,12 @@ use crate::{
     },
     index::{
         articles::FLUSH_BYTES,
-        kv::{Kv, Order},
-        rows::{decode, encode},
+        kv::{
+            layout::{Layout, Layouts},
+            map::Kv,
+            merge::Order,
+            table::{decode, encode},
+        },
     },
 };
 
@@ -27,16 +31,30 @@ impl Derived {
     ///
     /// Rows whose keys start with one of `hashed_kinds` are quicker to get, and slower to scan.
     pub fn open(store: &Store, name: &str, version: &[u8], hashed_kinds: &'static [u8]) -> Result<Self> {
+        Self::open_with_lists(store, name, version, hashed_kinds, &[])
+    }
+
+    /// Does what [`open`](Self::open) does. Rows whose keys start with one of `list_kinds` are compressed, which suits
+    /// rows that are only ever scanned.
+    pub fn open_with_lists(
+        store: &Store,
+        name: &str,
+        version: &[u8],
+        hashed_kinds: &[u8],
+        list_kinds: &[u8],
+    ) -> Result<Self> {
         const VERSION: &[u8] = b"\0version";
         let place = store.tables.join(name);
-        match Kv::open(&place, hashed_kinds).and_then(|kv| Ok((kv.get(VERSION)?, kv))) {
+        let hashed = hashed_kinds.iter().map(|&kind| (kind, Layout::LOOKED_UP));
+        let layouts = Layouts::new(hashed.chain(list_kinds.iter().map(|&kind| (kind, Layout::SCANNED))));
+        match Kv::open(&place, layouts.clone()).and_then(|kv| Ok((kv.get(VERSION)?, kv))) {
             Ok((Some(found), kv)) if *found == *version => return Ok(Self(kv)),
             Ok((_, outdated)) => drop(outdated),
             Err(Error::Index(cause)) => tracing::warn!("the table {name} is being rebuilt: {cause}"),
             Err(passing) => return Err(passing),
         }
         place.discard()?;
-        let mut kv = Kv::open(&place, hashed_kinds)?;
+        let mut kv = Kv::open(&place, layouts.clone())?;
         kv.set(VERSION, Some(version));
         let mut table = Self(kv);
         table.flush()?;

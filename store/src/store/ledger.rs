@@ -15,7 +15,7 @@ use crate::{
         place::Place,
         position::Seq,
     },
-    index::rows::encode,
+    index::kv::table::encode,
 };
 
 /// Every key starts with the format's version, so another version's rows are not seen.

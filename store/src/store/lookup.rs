@@ -10,10 +10,11 @@ use crate::{
         position::{Mark, Seq},
     },
     index::{
-        articles::{MAX_FACT_NAME_BYTES, Totals},
+        articles::MAX_FACT_NAME_BYTES,
         groups::Status,
-        kv::Order,
-        rows::{Known, key},
+        kv::merge::Order,
+        rows::{Known, Totals},
+        tables::fact_key,
     },
 };
 
@@ -46,11 +47,7 @@ impl Store {
 
     /// The grade of an article that is held.
     pub fn grade(&self, key: ShortKey) -> Result<Option<Grade>> {
-        let index = self.index.read();
-        if let Some(grade) = index.recent.grade(key) {
-            return Ok(Some(grade));
-        }
-        Ok(index.held(key)?.map(|held| held.grade))
+        Ok(self.index.read().held(key)?.map(|held| held.grade))
     }
 
     /// What has become of an article. This tells more than [`knows`](Self::knows).
@@ -59,7 +56,7 @@ impl Store {
         Ok(match index.known(key)? {
             Some(Known::Held(_)) => Fate::Held,
             Some(Known::Removed | Known::Cancelled) => Fate::Removed,
-            Some(Known::Expired(_)) => Fate::Expired,
+            Some(Known::Expired) => Fate::Expired,
             None if index.loss(key)?.is_some() => Fate::Damaged,
             None => Fate::Unknown,
         })
@@ -70,21 +67,21 @@ impl Store {
         self.archive.is_read_only()
     }
 
-    /// One value kept by [`Change::fact`](crate::Change::fact).
+    /// One value kept by [`Change::fact`](super::change::Change::fact).
     pub fn fact<T: DeserializeOwned>(&self, topic: &str, name: impl ToString) -> Result<Option<T>> {
         let name = name.to_string();
         if name.len() > MAX_FACT_NAME_BYTES {
             return Ok(None);
         }
-        let json = self.index.read().kv.get(&key::fact(topic, name.as_bytes()))?;
+        let json = self.index.read().kv.get(&fact_key(topic, name.as_bytes()))?;
         json.map(|json| parse_fact(&json)).transpose()
     }
 
     /// Every name and value under a topic, by name.
     pub fn facts<T: DeserializeOwned>(&self, topic: &str) -> Result<Vec<(String, T)>> {
         let index = self.index.read();
-        let first = key::fact(topic, b"");
-        let rows = index.kv.range(&first, &key::fact(topic, b"\xff"), Order::Up);
+        let first = fact_key(topic, b"");
+        let rows = index.kv.range(&first, &fact_key(topic, b"\xff"), Order::Up);
         rows.map(|row| {
             let (key, json) = row?;
             Ok((String::from_utf8_lossy(&key[first.len()..]).into_owned(), parse_fact(&json)?))

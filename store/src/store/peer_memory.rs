@@ -14,7 +14,7 @@ use super::{
     ledger::{PEER, Rows},
     state::Store,
 };
-use crate::{base::error::Result, index::rows::encode};
+use crate::{base::error::Result, index::kv::table::encode};
 
 /// At most this many cells and refusals are remembered of one peer. Further ones are compared, or asked for, again.
 const MAX_ROWS_OF_A_PEER: u64 = 1_000_000;

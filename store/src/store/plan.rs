@@ -16,7 +16,8 @@ use crate::{
         articles::Index,
         groups::Status,
         name_shares::{NameShares, Share},
-        rows::{Held, Known, key},
+        rows::{Held, Known},
+        tables::NUMBERS,
     },
 };
 
@@ -225,7 +226,7 @@ impl<'a> Plan<'a> {
     fn old_number(&self, index: &Index, arrival: &Arrival, name: &GroupName) -> Result<Option<ArticleNumber>> {
         let Some(&(_, number)) = arrival.old_numbers.0.iter().find(|(group, _)| group == name) else { return Ok(None) };
         let was_used = match index.groups.named(name.as_str()) {
-            Some((id, state)) => number <= state.retired || index.kv.get(&key::number(id, number))?.is_some(),
+            Some((id, state)) => number <= state.retired || NUMBERS.has(&index.kv, (id, number))?,
             None => false,
         };
         let is_free = number.can_be_kept() && number > index.progress.floor && !was_used;

@@ -8,14 +8,11 @@ use std::{collections::BTreeMap, iter};
 use compeer_protocol::{Day, ShortKey, Time, pyramid::Cell};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::peer_memory::PeerMemory;
+use super::peer_memory::{PeerMemory, RowKind};
 use crate::{
     base::{error::Result, position::Mark},
-    index::{
-        kv::Order,
-        rows::{decode, encode, key},
-    },
-    store::peer_memory::RowKind,
+    index::kv::table::encode,
+    index::tables::CANCELLATIONS,
 };
 
 /// A peer mostly hears of a cancel within moments, so the first pause is short. Each later one is longer.
@@ -71,14 +68,13 @@ impl PeerMemory {
             // This is the first call, so nothing has been settled that a cancel could reopen.
             return self.set_own_row(RowKind::Followed, &self.store.last_mark());
         };
-        let first = key::cancellation(Mark { step: followed.step + 1, ..followed });
+        let first = Mark { step: followed.step + 1, ..followed };
         let (rows, last_mark) = {
             let index = self.store.index.read();
-            let rows = index.kv.range(&first, &key::cancellation(Mark::END), Order::Up);
+            let rows = CANCELLATIONS.scan(&index.kv, first..=Mark::END);
             (rows.collect::<Result<Vec<_>>>()?, index.progress.mark())
         };
-        for (_, row) in &rows {
-            let (key, day) = decode(row)?;
+        for &(_, (key, day)) in &rows {
             self.reopen(key, day)?;
         }
         if rows.is_empty() { Ok(()) } else { self.set_own_row(RowKind::Followed, &last_mark) }

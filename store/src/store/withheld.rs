@@ -7,28 +7,21 @@ use compeer_protocol::{Article, Edition, Key, Scope};
 use super::{arrival::Arrival, state::Store};
 use crate::{
     archive::record::Origin,
-    base::{
-        error::{Error, Result},
-        position::Seq,
-    },
-    index::{
-        kv::Order,
-        rows::{decode, key},
-    },
+    base::error::{Error, Result},
+    index::tables::WITHHELD,
 };
 
 impl Store {
     /// The articles whose only tombstone is a notice's.
     pub fn withheld(&self) -> Result<Vec<Key>> {
         let index = self.index.read();
-        let rows = index.kv.range(&key::withheld([0; 16].into()), &key::withheld([0xff; 16].into()), Order::Up);
-        rows.map(|row| decode(&row?.1)).collect()
+        WITHHELD.scan_all(&index.kv).map(|row| row.map(|(_, (key, _))| key)).collect()
     }
 
     /// The copy that was held of an article that a notice removed.
     /// Committing it undoes the removal, and draws new numbers.
     pub fn withheld_copy(&self, key: Key) -> Result<Option<Arrival>> {
-        let Some((_, Some(seq))) = self.index.read().get::<(Key, Option<Seq>)>(&key::withheld(key.short()))? else {
+        let Some((_, Some(seq))) = WITHHELD.get(&self.index.read().kv, key.short())? else {
             return Ok(None);
         };
         let record = match self.archive.read(seq) {

@@ -337,20 +337,31 @@ fn expiry_gives_room_back_and_reuses_no_number() {
     assert_eq!((group.low.0, data.carry_on()), (5, vec![(5, 9)]));
 }
 
+/// Expands every zstd frame that is anywhere in a file, as the index's blocks are.
+fn zstd_frames_in(bytes: &[u8]) -> Vec<u8> {
+    const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    let mut expanded = Vec::new();
+    for start in (0..bytes.len()).filter(|&start| bytes[start..].starts_with(&MAGIC)) {
+        zstd::Decoder::new(&bytes[start..]).unwrap().single_frame().read_to_end(&mut expanded).ok();
+    }
+    expanded
+}
+
 fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path);
     let has_text = |path: &PathBuf| {
         let bytes = fs::read(path).unwrap_or_default();
         let mut expanded = Vec::new();
         flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut expanded).ok();
-        [bytes, expanded].iter().any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+        [zstd_frames_in(&bytes), bytes, expanded]
+            .iter()
+            .any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
     };
     files.filter(has_text).collect()
 }
 
 #[test]
 fn a_purge_leaves_no_trace_even_if_it_is_interrupted() {
-    // No four bytes of it occur twice, so that the index's compression leaves it as it is.
     const SECRET: &str = "Qz7Xk2Vw9Jp4";
     let copy =
         |body| arrival_of(format!("Subject: {SECRET}\nNewsgroups: a.b\nMessage-ID: <4@made-up.example>\n\n{body}\n"));

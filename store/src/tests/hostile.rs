@@ -13,7 +13,7 @@ use compeer_protocol::{
 use proptest::prelude::*;
 
 use super::*;
-use crate::index::{bar_id::BarId, kv::Order};
+use crate::index::{bar_id::BarId, tables::BARS};
 
 /// Each key with its lock, by `printf KEY | openssl dgst -binary -sha256 | base64`.
 const KEYS: [(&str, &str); 2] = [
@@ -56,7 +56,7 @@ fn served(store: &Arc<Store>) -> Option<Vec<u8>> {
 }
 
 fn bars(store: &Store) -> usize {
-    store.index.read().kv.range(b"B", b"B\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff", Order::Up).count()
+    BARS.scan_all(&store.index.read().kv).count()
 }
 
 proptest! {

@@ -125,6 +125,7 @@ impl Model {
         let is_seen = |id: usize| items.iter().any(|item| item.0 == id);
         check_cell(view, Cell::ROOT, &items, 0);
         assert_eq!(view.arrivals(Mark::default(), 1000).unwrap().0.len(), items.len());
+        check_arrivals_in_groups(view);
         for (&id, bodies) in &self.bodies {
             let text = view.find(key(id).short()).unwrap().map(|found| view.read(found.handle).unwrap().bytes);
             assert_eq!(text, is_seen(id).then(|| version(id, bodies[0]).article().bytes().to_vec()));
@@ -142,6 +143,21 @@ impl Model {
                 let low = expected.first().map_or(group.high.0 + 1, |first| first.0);
                 assert_eq!((group.count as usize, group.low.0), (expected.len(), low));
             }
+        }
+    }
+}
+
+/// Wherever the groups are read in place of the log, they give what the log would.
+fn check_arrivals_in_groups(view: &View) {
+    let (all, _) = view.arrivals(Mark::default(), 1000).unwrap();
+    let is_in_group =
+        |key| view.row(key, |row| row.numbers().any(|(group, _)| group.as_str() == "c.d")).unwrap().unwrap();
+    for after in all.iter().map(|&(mark, _)| mark).chain([Mark::default()]) {
+        let from_log = all.iter().filter(|(mark, found)| *mark > after && is_in_group(found.key));
+        let from_groups = view.arrivals_in_groups(&"c.*".parse().unwrap(), after).unwrap();
+        assert!(from_groups.is_some() || after > Mark::default());
+        if let Some(keys) = from_groups {
+            assert_eq!(keys, from_log.map(|(_, found)| found.key).collect::<Vec<_>>());
         }
     }
 }

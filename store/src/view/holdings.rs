@@ -3,18 +3,21 @@
 use std::{collections::BTreeMap, io, iter, ops::RangeInclusive};
 
 use compeer_protocol::{
-    Day, Edition, GroupName, Scope, ShortKey,
+    Day, GroupName, Scope, ShortKey,
     pyramid::{Cell, Item, Period, Sum, Tally},
     reconcile::Holdings,
 };
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::scoped::{Found, Lens, View};
 use crate::{
-    base::error::Result,
+    base::{error::Result, position::Seq},
     index::{
         groups::GroupId,
-        kv::Order,
-        rows::{Sums, decode, key},
+        keys::Posting,
+        kv::table::{RowKey, Table},
+        pyramid::group_tallies,
+        tables::{GROUP_SUMS, POSTINGS},
     },
 };
 
@@ -22,17 +25,18 @@ use crate::{
 const PAGE_ROWS: usize = 8192;
 
 impl View {
-    /// Goes through the rows from one key to another in pages, and lets go of the index between them.
-    fn pages<T>(
+    /// Goes through a range of a table's rows in pages, and lets go of the index between them.
+    fn pages<K: RowKey + PartialOrd, V: Serialize + DeserializeOwned, T>(
         &self,
-        first: Vec<u8>,
-        last: Vec<u8>,
-        read: impl Fn(&Lens<'_>, &[u8], &[u8]) -> Result<Option<T>>,
+        table: &'static Table<K, V>,
+        keys: RangeInclusive<K>,
+        read: impl Fn(&Lens<'_>, K, V) -> Result<Option<T>>,
     ) -> impl Iterator<Item = Result<Vec<T>>> {
+        let (first, last) = keys.into_inner();
         let mut next = Some(first);
         iter::from_fn(move || {
             let first = next.take().filter(|first| *first <= last)?;
-            match self.lens().page(&first, &last, &read) {
+            match self.lens().page(table, first..=last, &read) {
                 Ok(page) => {
                     next = page.next;
                     Some(Ok(page.items))
@@ -42,9 +46,38 @@ impl View {
         })
     }
 
-    /// The sum at the top of the pyramid.
+    /// The sum at the top of the pyramid. For a view that is limited to dates, this reads each of its articles' rows.
     pub fn root(&self) -> Result<Sum> {
-        self.lens().sum(Period::ALL)
+        let scope = self.scope();
+        if scope.since.is_some() || scope.until.is_some() {
+            return self.sum_of_articles();
+        }
+        let lens = self.lens();
+        if scope.groups.is_empty() {
+            return Ok(lens.index.progress.sum.within(scope.edition));
+        }
+        let mut sum = Sum::default();
+        for row in GROUP_SUMS.scan_all(&lens.index.kv) {
+            let (group, sums) = row?;
+            if lens.has_group(group) {
+                sum += sums.within(scope.edition);
+            }
+        }
+        Ok(sum)
+    }
+
+    /// Adds up whole keys, which the index has only at the top of the pyramid and, as ids, in the overviews.
+    fn sum_of_articles(&self) -> Result<Sum> {
+        let mut sum = Sum::default();
+        for day in self.days()? {
+            for key in self.sorted_keys(Period::holding(day)[Period::DAY_LEVEL].into())? {
+                let lens = self.lens();
+                if let Some(held) = lens.held(key)? {
+                    sum += Sum::of(lens.index.full_key(&held)?);
+                }
+            }
+        }
+        Ok(sum)
     }
 
     /// The tally of each group in each year, whatever the scope's dates.
@@ -55,11 +88,10 @@ impl View {
     /// Gives what [`group_years`](Self::group_years) does, a page at a time. A page may be empty.
     pub fn group_year_pages(&self) -> impl Iterator<Item = Result<Vec<(GroupName, Period, Tally)>>> {
         let codes = Period::ALL.codes();
-        let first = key::cell(1, *codes.start(), Some(GroupId(0)));
-        let last = key::cell(1, *codes.end(), Some(GroupId(u32::MAX)));
-        self.pages(first, last, |lens, key, value| {
-            let Some((year, Some(group))) = key::cell_in(key) else { return Ok(None) };
-            let tally = decode::<Sums>(value)?.within(lens.scope.edition).tally();
+        let keys = (*codes.start(), GroupId(0))..=(*codes.end(), GroupId(u32::MAX));
+        self.pages(group_tallies(1), keys, |lens, (code, group), tallies| {
+            let Some(year) = Period::from_code(code) else { return Ok(None) };
+            let tally = tallies.within(lens.scope.edition);
             let is_in_view = tally.count > 0 && lens.has_group(group);
             if !is_in_view {
                 return Ok(None);
@@ -74,8 +106,8 @@ impl View {
         if codes.is_empty() {
             return Ok(Vec::new());
         }
-        let sums = self.lens().sums_at(Period::DAY_LEVEL, codes)?;
-        let with_articles = sums.into_iter().filter(|(_, sum)| sum.tally().count > 0);
+        let tallies = self.lens().tallies_at(Period::DAY_LEVEL, codes)?;
+        let with_articles = tallies.into_iter().filter(|(_, tally)| tally.count > 0);
         Ok(with_articles.filter_map(|(day, _)| Day::from_code(day.code())).collect())
     }
 
@@ -109,11 +141,16 @@ impl View {
 
     fn pages_of_group(&self, cell: Cell, group: GroupId) -> impl Iterator<Item = Result<Vec<ShortKey>>> {
         let days = codes_in_scope(self.scope(), cell.period());
-        let first = key::item(group, *days.start(), *cell.keys().start());
-        let last = key::item(group, *days.end(), *cell.keys().end());
-        self.pages(first, last, |lens, key, edition| {
-            let is_in_view = lens.scope.edition.holds(decode::<Edition>(edition)?);
-            Ok(key.last_chunk().copied().map(ShortKey::from).filter(|_| is_in_view))
+        let keys = cell.keys();
+        let first = Posting { group, day_code: *days.start(), key_start: keys.start().as_bytes()[0], arrival: Seq(0) };
+        let last =
+            Posting { group, day_code: *days.end(), key_start: keys.end().as_bytes()[0], arrival: Seq(u64::MAX) };
+        self.pages(&POSTINGS, first..=last, move |lens, posting, edition| {
+            if !lens.scope.edition.holds(edition) {
+                return Ok(None);
+            }
+            let key = lens.index.key_of_arrival(posting.arrival)?;
+            Ok(keys.contains(&key).then_some(key))
         })
     }
 
@@ -130,10 +167,10 @@ impl View {
     }
 }
 
-struct Page<T> {
+struct Page<K, T> {
     items: Vec<T>,
     /// The key that the next page starts with, if there is one.
-    next: Option<Vec<u8>>,
+    next: Option<K>,
 }
 
 fn concatenate<T>(pages: impl Iterator<Item = Result<Vec<T>>>) -> Result<Vec<T>> {
@@ -154,7 +191,7 @@ fn codes_in_scope(scope: &Scope, period: Period) -> RangeInclusive<u32> {
 impl Holdings for View {
     fn tally(&self, cell: Cell) -> io::Result<Tally> {
         if !cell.is_slice() {
-            return Ok(self.lens().sum(cell.period())?.tally());
+            return Ok(self.lens().tally(cell.period())?);
         }
         let mut tally = Tally::default();
         self.visit_keys(cell, |key| tally = tally + Item { key, weight: 1 }.into())?;
@@ -164,7 +201,7 @@ impl Holdings for View {
     fn children(&self, cell: Cell) -> io::Result<Vec<(Cell, Tally)>> {
         let Some(day) = Day::from_code(cell.period().code()) else {
             let parts = self.lens().parts(cell.period())?;
-            return Ok(parts.into_iter().map(|(period, sum)| (period.into(), sum.tally())).collect());
+            return Ok(parts.into_iter().map(|(period, tally)| (period.into(), tally)).collect());
         };
         let mut slices = BTreeMap::<Cell, Tally>::new();
         self.visit_keys(cell, |key| {
@@ -198,7 +235,8 @@ impl Holdings for View {
 }
 
 impl Lens<'_> {
-    fn sum(&self, period: Period) -> Result<Sum> {
+    /// The tally of what is in scope in a period.
+    pub(super) fn tally(&self, period: Period) -> Result<Tally> {
         if period == Period::ALL && !self.scope.groups.is_empty() {
             self.index.roots.of(self.scope, || self.add_up(period))
         } else {
@@ -206,78 +244,69 @@ impl Lens<'_> {
         }
     }
 
-    fn add_up(&self, period: Period) -> Result<Sum> {
+    fn add_up(&self, period: Period) -> Result<Tally> {
         let codes = codes_in_scope(self.scope, period);
         Ok(if codes.is_empty() {
-            Sum::default()
+            Tally::default()
         } else if codes == period.codes() {
-            self.sums_at(period.level(), period.code()..=period.code())?.into_values().sum()
+            self.tallies_at(period.level(), period.code()..=period.code())?.into_values().sum()
         } else {
-            self.parts(period)?.into_iter().map(|(_, sum)| sum).sum()
+            self.parts(period)?.into_iter().map(|(_, tally)| tally).sum()
         })
     }
 
     /// The period's years, months or days that have something in scope.
-    fn parts(&self, period: Period) -> Result<Vec<(Period, Sum)>> {
+    fn parts(&self, period: Period) -> Result<Vec<(Period, Tally)>> {
         let mut parts = Vec::new();
-        for (part, whole) in self.sums_at(period.level() + 1, period.codes())? {
-            let sum = if codes_in_scope(self.scope, part) == part.codes() { whole } else { self.sum(part)? };
-            if sum.tally().count > 0 {
-                parts.push((part, sum));
+        for (part, whole) in self.tallies_at(period.level() + 1, period.codes())? {
+            let tally = if codes_in_scope(self.scope, part) == part.codes() { whole } else { self.tally(part)? };
+            if tally.count > 0 {
+                parts.push((part, tally));
             }
         }
         Ok(parts)
     }
 
-    /// Gives the sum of each period at one level, over the scope's groups and edition, whatever the scope's dates.
-    fn sums_at(&self, level: usize, codes: RangeInclusive<u32>) -> Result<BTreeMap<Period, Sum>> {
-        let mut sums = BTreeMap::<Period, Sum>::new();
-        self.visit_cells(level, codes, !self.scope.groups.is_empty(), |period, _, sum| {
-            *sums.entry(period).or_default() += sum
-        })?;
-        Ok(sums)
+    /// Gives the tally of each period at one level, over the scope's groups and edition, whatever the scope's dates.
+    fn tallies_at(&self, level: usize, codes: RangeInclusive<u32>) -> Result<BTreeMap<Period, Tally>> {
+        let mut totals = BTreeMap::<Period, Tally>::new();
+        if self.scope.groups.is_empty() {
+            self.index.visit_total_tallies(level, codes, |period, tallies| {
+                totals.insert(period, tallies.within(self.scope.edition));
+            })?;
+        } else {
+            self.index.visit_group_tallies(level, codes, |period, group, tallies| {
+                if self.has_group(group) {
+                    let total = totals.entry(period).or_default();
+                    *total = *total + tallies.within(self.scope.edition);
+                }
+            })?;
+        }
+        Ok(totals)
     }
 
+    /// The groups in scope that have articles in a period, in any edition.
     fn groups_in(&self, period: Period) -> Result<Vec<GroupId>> {
         let mut groups = Vec::new();
-        self.visit_cells(period.level(), period.code()..=period.code(), true, |_, group, _| groups.extend(group))?;
+        self.index
+            .visit_group_tallies(period.level(), period.code()..=period.code(), |_, group, _| groups.push(group))?;
+        groups.retain(|&group| self.has_group(group));
         Ok(groups)
     }
 
-    /// Visits the cells of one level: with `by_group` one for each group in view, and otherwise those over all groups.
-    fn visit_cells(
+    fn page<K: RowKey, V: Serialize + DeserializeOwned, T>(
         &self,
-        level: usize,
-        codes: RangeInclusive<u32>,
-        by_group: bool,
-        mut visit: impl FnMut(Period, Option<GroupId>, Sum),
-    ) -> Result<()> {
-        let first = key::cell(level, *codes.start(), by_group.then_some(GroupId(0)));
-        let last = key::cell(level, *codes.end(), by_group.then_some(GroupId(u32::MAX)));
-        for row in self.index.kv.range(&first, &last, Order::Up) {
-            let (key, value) = row?;
-            if let Some((period, group)) = key::cell_in(&key)
-                && group.is_none_or(|id| self.has_group(id))
-            {
-                visit(period, group, decode::<Sums>(&value)?.within(self.scope.edition));
-            }
-        }
-        Ok(())
-    }
-
-    fn page<T>(
-        &self,
-        first: &[u8],
-        last: &[u8],
-        read: impl Fn(&Self, &[u8], &[u8]) -> Result<Option<T>>,
-    ) -> Result<Page<T>> {
+        table: &Table<K, V>,
+        keys: RangeInclusive<K>,
+        read: impl Fn(&Self, K, V) -> Result<Option<T>>,
+    ) -> Result<Page<K, T>> {
         let mut items = Vec::new();
-        for (count, row) in self.index.kv.range(first, last, Order::Up).enumerate() {
+        for (count, row) in table.scan(&self.index.kv, keys).enumerate() {
             let (key, value) = row?;
             if count == PAGE_ROWS {
-                return Ok(Page { items, next: Some(key.to_vec()) });
+                return Ok(Page { items, next: Some(key) });
             }
-            items.extend(read(self, &key, &value)?);
+            items.extend(read(self, key, value)?);
         }
         Ok(Page { items, next: None })
     }

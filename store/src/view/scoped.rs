@@ -4,7 +4,7 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use compeer_protocol::{
     ArticleNumber, Day, Edition, Grade, GroupName, MessageId, Scope, ShortKey, Time, article::Overview, mesh::Size,
-    nntp::NumberRange,
+    nntp::NumberRange, pyramid::Period,
 };
 use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
 
@@ -20,8 +20,9 @@ use crate::{
     index::{
         articles::Index,
         groups::{GroupId, GroupState, Status},
-        kv::Order,
-        rows::{Card, Entry, Held, Known, Numbered, decode, key},
+        kv::{merge::Order, table::decode},
+        rows::{Entry, Held, Numbered, NumberedArticle},
+        tables::NUMBERS,
     },
     store::state::Store,
 };
@@ -85,7 +86,8 @@ pub struct Row<'a> {
     pub handle: Handle,
     /// The article's number in the group that is scanned, or 0 if it was found by its key.
     pub number: ArticleNumber,
-    card: Card<'a>,
+    overview: Overview<'a>,
+    numbers: &'a [(GroupId, ArticleNumber)],
     lens: &'a Lens<'a>,
 }
 
@@ -103,8 +105,8 @@ pub struct Stored {
 }
 
 impl Found {
-    fn of(key: ShortKey, held: &Held) -> Self {
-        let &Held { seq, day, edition, grade, live, bytes, .. } = held;
+    fn of(held: &Held) -> Self {
+        let &Held { key, seq, day, edition, grade, live, bytes, .. } = held;
         let arrival = held.arrival();
         let is_replaced = held.arrival().seq != seq;
         Self { key, handle: Handle(seq), day, edition, grade, live, bytes: bytes as usize, arrival, is_replaced }
@@ -114,12 +116,12 @@ impl Found {
 impl Row<'_> {
     /// The article's overview fields.
     pub fn overview(&self) -> &Overview<'_> {
-        &self.card.overview
+        &self.overview
     }
 
     /// The article's number in each listed group of the view.
     pub fn numbers(&self) -> impl Iterator<Item = (&GroupName, ArticleNumber)> {
-        self.card.numbers.iter().filter(|(id, _)| self.lens.has_group(*id)).filter_map(|&(id, number)| {
+        self.numbers.iter().filter(|(id, _)| self.lens.has_group(*id)).filter_map(|&(id, number)| {
             let group = self.lens.index.groups.get(id);
             matches!(group.status, Status::Listed { .. }).then_some((&group.name, number))
         })
@@ -163,16 +165,54 @@ impl Lens<'_> {
         })
     }
 
-    /// Gives `visit` the row in a value of the numbers table, if it is in scope.
-    fn row<T>(&self, number: ArticleNumber, value: &[u8], visit: impl FnOnce(&Row<'_>) -> T) -> Result<Option<T>> {
-        let Numbered { seq, day, editions, card } = decode(value)?;
-        if !editions.contains(self.scope.edition) || !self.scope.has_day(day) {
+    /// Gives `visit` the article that a row of [`NUMBERS`] stands for, if it is in scope.
+    fn numbered_row<T>(
+        &self,
+        place: (GroupId, ArticleNumber),
+        value: &[u8],
+        visit: impl FnOnce(&Row<'_>) -> T,
+    ) -> Result<Option<T>> {
+        let Numbered { editions, article } = decode(value)?;
+        if !editions.contains(self.scope.edition) {
             return Ok(None);
         }
-        // An article in many groups has its card in a row of its own.
-        let own_row = if card.is_empty() { self.index.kv.get(&key::card(seq, editions))? } else { None };
-        let card = decode(own_row.as_deref().unwrap_or(card))?;
-        Ok(Some(visit(&Row { handle: Handle(seq), number, card, lens: self })))
+        let listed = match article {
+            NumberedArticle::Listed(listed) => listed,
+            NumberedArticle::Elsewhere(arrival) => {
+                return self.row_of(&self.index.arrived_with(arrival)?, Some(place), visit);
+            }
+        };
+        if !self.scope.has_day(listed.day) {
+            return Ok(None);
+        }
+        let numbers = if listed.cross_posted.is_empty() { &[place][..] } else { &listed.cross_posted };
+        Ok(Some(visit(&Row {
+            handle: Handle(listed.seq),
+            number: place.1,
+            overview: listed.overview,
+            numbers,
+            lens: self,
+        })))
+    }
+
+    /// Gives `visit` a held article's row, if its day is in scope. `place` is the number by which it was found, if any.
+    fn row_of<T>(
+        &self,
+        held: &Held,
+        place: Option<(GroupId, ArticleNumber)>,
+        visit: impl FnOnce(&Row<'_>) -> T,
+    ) -> Result<Option<T>> {
+        let entry = held.entries.iter().find(|entry| entry.editions.contains(self.scope.edition));
+        let Some(entry) = entry.filter(|_| self.scope.has_day(held.day)) else { return Ok(None) };
+        let overview = self.index.overview(held, place.map(|(group, _)| group))?;
+        let number = place.map_or(ArticleNumber(0), |(_, number)| number);
+        Ok(Some(visit(&Row {
+            handle: Handle(held.seq),
+            number,
+            overview: overview.decode()?,
+            numbers: &entry.numbers,
+            lens: self,
+        })))
     }
 }
 
@@ -244,12 +284,13 @@ impl View {
             return Ok(None);
         }
         if first == last {
-            let Some(value) = lens.index.kv.get(&key::number(group.id, first))? else { return Ok(None) };
-            return Ok(lens.row(first, &value, visit)?.and_then(ControlFlow::break_value));
+            let place = (group.id, first);
+            let Some(value) = NUMBERS.get_encoded(&lens.index.kv, place)? else { return Ok(None) };
+            return Ok(lens.numbered_row(place, &value, visit)?.and_then(ControlFlow::break_value));
         }
-        for row in lens.index.kv.range(&key::number(group.id, first), &key::number(group.id, last), order) {
-            let (key, value) = row?;
-            if let Some(ControlFlow::Break(result)) = lens.row(key::number_in(&key), &value, &mut visit)? {
+        for row in NUMBERS.scan_encoded(&lens.index.kv, (group.id, first)..=(group.id, last), order) {
+            let (place, value) = row?;
+            if let Some(ControlFlow::Break(result)) = lens.numbered_row(place, &value, &mut visit)? {
                 return Ok(Some(result));
             }
         }
@@ -260,15 +301,12 @@ impl View {
     pub fn row<T>(&self, key: ShortKey, visit: impl FnOnce(&Row<'_>) -> T) -> Result<Option<T>> {
         let lens = self.lens();
         let Some(held) = lens.held(key)? else { return Ok(None) };
-        let in_edition = held.entries.iter().filter(|entry| entry.editions.contains(self.scope.edition));
-        let Some(&(group, number)) = in_edition.flat_map(|entry| &entry.numbers).next() else { return Ok(None) };
-        let Some(value) = lens.index.kv.get(&key::number(group, number))? else { return Ok(None) };
-        lens.row(ArticleNumber(0), &value, visit)
+        lens.row_of(&held, None, visit)
     }
 
     /// The article with that key.
     pub fn find(&self, key: ShortKey) -> Result<Option<Found>> {
-        Ok(self.lens().held(key)?.map(|held| Found::of(key, &held)))
+        Ok(self.lens().held(key)?.as_ref().map(Found::of))
     }
 
     /// Reads an article from its pack, and checks it.
@@ -284,9 +322,7 @@ impl View {
     /// The mark just before the first arrival at or after `time`.
     pub fn mark_at(&self, time: Time) -> Result<Mark> {
         let index = self.store.index.read();
-        let mut later = index.kv.range(&key::arrival(time), &key::arrival(Time(i64::MAX)), Order::Up);
-        let first = later.next().transpose()?;
-        Ok(match first.map(|(_, mark)| decode(&mark)).transpose()? {
+        Ok(match index.first_mark_from(time)? {
             Some(Mark { seq, step: 0 }) => Mark { seq: Seq(seq.0 - 1), step: u32::MAX },
             Some(Mark { seq, step }) => Mark { seq, step: step - 1 },
             None => index.progress.mark(),
@@ -304,7 +340,7 @@ impl View {
             if let Some(held) = lens.held(key)?
                 && held.entries.iter().any(entered_here)
             {
-                found.push((mark, Found::of(key, &held)));
+                found.push((mark, Found::of(&held)));
             }
         }
         Ok((found, marks.last().map_or(after, |&(mark, _)| mark)))
@@ -314,29 +350,19 @@ impl View {
     /// Also gives the last key looked at, unless there was none.
     pub fn wholly_within(&self, after: Option<ShortKey>, limit: usize) -> Result<(Vec<Found>, Option<ShortKey>)> {
         let lens = self.lens();
-        let mut found = Vec::new();
-        let mut last = None;
-        let first = after.map_or(key::article([0; 16].into()), |key| [key::article(key), vec![0]].concat());
-        let end = [key::article([0xff; 16].into()), vec![0]].concat();
-        for row in lens.index.kv.range(&first, &end, Order::Up).take(limit) {
-            let (row_key, known) = row?;
-            let key = key::short_key_ending(&row_key);
-            last = Some(key);
-            if let Known::Held(held) = decode(&known)?
-                && self.scope.edition.holds(held.edition)
+        let articles = lens.index.held_after(after, limit)?;
+        let is_within = |held: &&Held| {
+            self.scope.edition.holds(held.edition)
                 && self.scope.has_day(held.day)
                 && held.groups().all(|group| lens.has_group(group))
-            {
-                found.push(Found::of(key, &held));
-            }
-        }
-        Ok((found, last))
+        };
+        Ok((articles.iter().filter(is_within).map(Found::of).collect(), articles.last().map(|held| held.key)))
     }
 
     /// About how much is in view. Articles that are cross-posted within a part of the archive count more than once.
     pub fn size(&self) -> Result<Size> {
         let totals = self.store.totals();
-        let articles = self.root()?.tally().count.min(totals.articles(self.scope.edition));
+        let articles = self.lens().tally(Period::ALL)?.count.min(totals.articles(self.scope.edition));
         let bytes = u128::from(totals.bytes) * u128::from(articles) / u128::from(totals.articles(Edition::Raw).max(1));
         Ok(Size { articles, bytes: bytes as u64 })
     }

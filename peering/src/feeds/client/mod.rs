@@ -3,6 +3,6 @@
 pub(crate) mod connection;
 pub(crate) mod dialer;
 pub(crate) mod error;
-mod probe;
+pub(crate) mod probe;
 pub(crate) mod response;
 pub(crate) mod tls;

@@ -4,19 +4,19 @@
 //! group's articles with `scan.rs`, picks those that this node needs with `lacking.rs`, gets them with `fetch.rs`, and
 //! records how far it came with `resume_point.rs`.
 
-mod connection_pool;
-mod context;
-mod fetch;
-mod lacking;
-mod list_command;
-mod missed;
-mod one_group;
+pub(crate) mod connection_pool;
+pub(crate) mod context;
+pub(crate) mod fetch;
+pub(crate) mod lacking;
+pub(crate) mod list_command;
+pub(crate) mod missed;
+pub(crate) mod one_group;
 pub(crate) mod options;
-mod rate_limit;
-mod reader;
+pub(crate) mod rate_limit;
+pub(crate) mod reader;
 pub(crate) mod report;
-mod resume_point;
-mod retry;
+pub(crate) mod resume_point;
+pub(crate) mod retry;
 pub(crate) mod run;
-mod scan;
-mod wanted_groups;
+pub(crate) mod scan;
+pub(crate) mod wanted_groups;

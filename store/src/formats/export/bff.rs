@@ -17,7 +17,7 @@ use crate::{
         disk,
         error::{At, Result},
     },
-    index::kv::Order,
+    index::kv::merge::Order,
     store::lookup::Fate,
     view::scoped::{Group, View},
 };

@@ -1,0 +1,121 @@
+//! A block is a few rows in order of key. Each row leaves out the bytes that its key shares with the key before.
+
+use std::cmp::Ordering;
+
+use crate::base::error::{Error, Result};
+
+/// A row's value, or `None` for a row that has been deleted. The deletion hides the row in older runs.
+pub(super) type Value<T> = Option<T>;
+
+/// What stands before a row's bytes, as three varints.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct RowHeader {
+    shared_key_bytes: u32,
+    own_key_bytes: u32,
+    /// One more than the value's length, or 0 for a deletion.
+    value_code: u32,
+}
+
+#[derive(Default)]
+pub(super) struct BlockBuilder {
+    bytes: Vec<u8>,
+    last_key: Vec<u8>,
+}
+
+impl BlockBuilder {
+    /// Keys must come in ascending order.
+    pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) {
+        let shared = if self.bytes.is_empty() { 0 } else { common_prefix(&self.last_key, key) };
+        let header = RowHeader {
+            shared_key_bytes: shared as u32,
+            own_key_bytes: (key.len() - shared) as u32,
+            value_code: value.map_or(0, |value| value.len() as u32 + 1),
+        };
+        let mut room = [0; 15];
+        self.bytes.extend_from_slice(postcard::to_slice(&header, &mut room).expect("three varints fit in 15 bytes"));
+        self.bytes.extend_from_slice(&key[shared..]);
+        self.bytes.extend_from_slice(value.unwrap_or_default());
+        self.last_key.truncate(shared);
+        self.last_key.extend_from_slice(&key[shared..]);
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(super) fn last_key(&self) -> &[u8] {
+        &self.last_key
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+    }
+}
+
+/// One row as it is stored.
+struct StoredRow<'a> {
+    shared_key_bytes: usize,
+    own_key: &'a [u8],
+    value: Value<&'a [u8]>,
+}
+
+/// Takes the first row off `rest`.
+fn take_row<'a>(rest: &mut &'a [u8]) -> Result<StoredRow<'a>> {
+    let garbled = || Error::Index("a block is garbled".into());
+    let (header, after) = postcard::take_from_bytes::<RowHeader>(rest).map_err(|_| garbled())?;
+    let (own_key, after) = after.split_at_checked(header.own_key_bytes as usize).ok_or_else(garbled)?;
+    let (value, after) = after.split_at_checked(header.value_code.saturating_sub(1) as usize).ok_or_else(garbled)?;
+    *rest = after;
+    let value = (header.value_code > 0).then_some(value);
+    Ok(StoredRow { shared_key_bytes: header.shared_key_bytes as usize, own_key, value })
+}
+
+/// Finds the row with that key, without putting the keys before it together.
+pub(super) fn find<'a>(mut block: &'a [u8], key: &[u8]) -> Result<Option<Value<&'a [u8]>>> {
+    // How many leading bytes the key has in common with the last row that was passed, whose key was lower.
+    let mut matched = 0;
+    while !block.is_empty() {
+        let row = take_row(&mut block)?;
+        match row.shared_key_bytes.cmp(&matched) {
+            // This row still has the byte by which the last one was lower.
+            Ordering::Greater => continue,
+            // This row is higher in a byte that the last one shared with the key.
+            Ordering::Less => return Ok(None),
+            Ordering::Equal => {}
+        }
+        let rest_of_key = &key[matched..];
+        let common = common_prefix(row.own_key, rest_of_key);
+        match row.own_key.get(common).cmp(&rest_of_key.get(common)) {
+            Ordering::Less => matched += common,
+            Ordering::Equal => return Ok(Some(row.value)),
+            Ordering::Greater => return Ok(None),
+        }
+    }
+    Ok(None)
+}
+
+/// Gives `visit` each row whose key is from `first` to `last`, in order.
+pub(super) fn visit_range(
+    mut block: &[u8],
+    first: &[u8],
+    last: &[u8],
+    mut visit: impl FnMut(&[u8], Value<&[u8]>),
+) -> Result<()> {
+    let mut key = Vec::with_capacity(64);
+    while !block.is_empty() {
+        let row = take_row(&mut block)?;
+        key.truncate(row.shared_key_bytes);
+        key.extend_from_slice(row.own_key);
+        if key[..] > *last {
+            break;
+        }
+        if key[..] >= *first {
+            visit(&key, row.value);
+        }
+    }
+    Ok(())
+}
+
+fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}

@@ -1,0 +1,53 @@
+//! A Bloom filter that is read where it lies in a run, and that keeps all bits of one key in one 64-bit word.
+//!
+//! So a lookup touches one place in memory for each run. About one in 85 absent keys passes.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+const BITS_PER_KEY: u64 = 12;
+const BITS_SET_PER_KEY: u32 = 5;
+
+/// A key's hash, which is worked out once for the filters of all runs.
+#[derive(Clone, Copy)]
+pub(super) struct KeyHash(u64);
+
+impl KeyHash {
+    pub(super) fn of(key: &[u8]) -> Self {
+        Self(xxh3_64(key))
+    }
+
+    /// The high bits of the hash choose the word.
+    fn word_among(self, words: usize) -> usize {
+        ((u128::from(self.0) * words as u128) >> 64) as usize
+    }
+
+    /// The low bits of the hash choose the bits in that word.
+    fn bits(self) -> u64 {
+        (0..BITS_SET_PER_KEY).fold(0, |bits, index| bits | 1 << (self.0 >> (6 * index) & 63))
+    }
+}
+
+pub(super) struct FilterBuilder(Vec<[u8; 8]>);
+
+impl FilterBuilder {
+    pub(super) fn for_keys(count: u64) -> Self {
+        Self(vec![[0; 8]; (count * BITS_PER_KEY).div_ceil(64).max(1) as usize])
+    }
+
+    pub(super) fn add(&mut self, key: &[u8]) {
+        let hash = KeyHash::of(key);
+        let place = hash.word_among(self.0.len());
+        self.0[place] = (u64::from_le_bytes(self.0[place]) | hash.bits()).to_le_bytes();
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.0.as_flattened()
+    }
+}
+
+/// Gives false only if the key was never added. An empty filter lets every key pass.
+pub(super) fn may_contain(filter: &[u8], hash: KeyHash) -> bool {
+    let (words, _) = filter.as_chunks::<8>();
+    let Some(&word) = words.get(hash.word_among(words.len())) else { return true };
+    u64::from_le_bytes(word) & hash.bits() == hash.bits()
+}

@@ -1,0 +1,50 @@
+//! How the rows of one kind are kept, which depends on how they are read.
+
+use std::sync::Arc;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layout {
+    /// A lookup reads through one block, so small blocks are quicker. Large ones compress better.
+    pub(crate) block_bytes: usize,
+    pub(crate) is_compressed: bool,
+    /// Whether each run has a filter, which answers most lookups of keys that the run lacks.
+    pub(crate) is_filtered: bool,
+    /// Whether changed rows wait in a hash map. That is quicker to look into, but a scan must sort it first.
+    pub(crate) is_hashed: bool,
+}
+
+impl Layout {
+    /// For rows that are looked up all the time, and seldom scanned.
+    pub(crate) const LOOKED_UP: Self =
+        Self { block_bytes: 512, is_compressed: false, is_filtered: true, is_hashed: true };
+    /// For rows that are both looked up and scanned.
+    pub(crate) const MIXED: Self = Self { block_bytes: 1024, is_hashed: false, ..Self::LOOKED_UP };
+    /// For small rows that are mostly scanned, and that are much like their neighbours.
+    pub(crate) const SCANNED: Self =
+        Self { block_bytes: 4096, is_compressed: true, is_filtered: false, is_hashed: false };
+    /// For rows of text.
+    pub(crate) const TEXT: Self = Self { block_bytes: 16_384, is_filtered: true, ..Self::SCANNED };
+}
+
+/// The layout of each kind of row in one map.
+#[derive(Clone)]
+pub(crate) struct Layouts(Arc<[Layout; 256]>);
+
+impl Layouts {
+    /// The kinds that are not listed are [`Layout::MIXED`].
+    pub(crate) fn new(listed: impl IntoIterator<Item = (u8, Layout)>) -> Self {
+        let mut layouts = [Layout::MIXED; 256];
+        for (kind, layout) in listed {
+            layouts[usize::from(kind)] = layout;
+        }
+        Self(Arc::new(layouts))
+    }
+
+    pub(super) fn of(&self, kind: u8) -> Layout {
+        self.0[usize::from(kind)]
+    }
+}
+
+pub(super) fn kind_of(key: &[u8]) -> u8 {
+    key.first().copied().unwrap_or_default()
+}

@@ -1,0 +1,24 @@
+//! An ordered map on disk, in which the index and curation keep their rows.
+//!
+//! Changes gather in memory (`pending.rs`). A flush writes them as one file that never changes, called a run
+//! (`run_writer.rs`, `run.rs`). Runs are merged in the background, so that there are only a few (`runs.rs`).
+//! The map needs no log of its own, because the archive is one: a crash loses the changes since the last flush, and
+//! they are worked out again.
+//!
+//! The first byte of a key is the row's kind. Each kind has its own section in a run, with a [`layout::Layout`] that
+//! suits how it is read.
+
+pub(crate) mod block;
+pub(crate) mod filter;
+pub(crate) mod layout;
+pub(crate) mod map;
+pub(crate) mod merge;
+pub(crate) mod pending;
+pub(crate) mod run;
+pub(crate) mod run_format;
+pub(crate) mod run_writer;
+pub(crate) mod runs;
+pub(crate) mod table;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,92 @@
+//! The rows of a map that have changed since its last flush.
+
+use std::{collections::BTreeMap, ops::Bound};
+
+use byteview::ByteView;
+use either::Either;
+
+use super::{
+    block::Value,
+    layout::{Layouts, kind_of},
+};
+
+pub(super) type PendingRow<'a> = (&'a ByteView, &'a Value<ByteView>);
+
+/// The changed rows, by their kind.
+pub(super) struct Pending {
+    layouts: Layouts,
+    kinds: BTreeMap<u8, Rows>,
+}
+
+enum Rows {
+    Hashed(foldhash::HashMap<ByteView, Value<ByteView>>),
+    Sorted(BTreeMap<ByteView, Value<ByteView>>),
+}
+
+impl Pending {
+    pub(super) fn new(layouts: Layouts) -> Self {
+        Self { layouts, kinds: BTreeMap::new() }
+    }
+
+    pub(super) fn get(&self, key: &[u8]) -> Option<&Value<ByteView>> {
+        match self.kinds.get(&kind_of(key))? {
+            Rows::Hashed(rows) => rows.get(key),
+            Rows::Sorted(rows) => rows.get(key),
+        }
+    }
+
+    /// Gives whether the row is new.
+    pub(super) fn insert(&mut self, key: ByteView, value: Value<ByteView>) -> bool {
+        let kind = kind_of(&key);
+        let is_hashed = self.layouts.of(kind).is_hashed;
+        let empty = || if is_hashed { Rows::Hashed(Default::default()) } else { Rows::Sorted(BTreeMap::new()) };
+        let old = match self.kinds.entry(kind).or_insert_with(empty) {
+            Rows::Hashed(rows) => rows.insert(key, value),
+            Rows::Sorted(rows) => rows.insert(key, value),
+        };
+        old.is_none()
+    }
+
+    pub(super) fn remove(&mut self, key: &[u8]) {
+        match self.kinds.get_mut(&kind_of(key)) {
+            Some(Rows::Hashed(rows)) => rows.remove(key),
+            Some(Rows::Sorted(rows)) => rows.remove(key),
+            None => None,
+        };
+    }
+
+    /// Gives the rows from `first` to `last` in order of key. Both keys must be of one kind.
+    pub(super) fn range<'a>(
+        &'a self,
+        first: &[u8],
+        last: &[u8],
+    ) -> impl DoubleEndedIterator<Item = PendingRow<'a>> + use<'a> {
+        match self.kinds.get(&kind_of(first)) {
+            Some(Rows::Sorted(rows)) => {
+                Either::Left(rows.range::<[u8], _>((Bound::Included(first), Bound::Included(last))))
+            }
+            Some(Rows::Hashed(rows)) => {
+                Either::Right(sorted(rows.iter().filter(|(key, _)| (first..=last).contains(&&key[..]))).into_iter())
+            }
+            None => Either::Right(Vec::new().into_iter()),
+        }
+    }
+
+    /// Gives each kind with its rows in order of key.
+    pub(super) fn by_kind(&self) -> impl Iterator<Item = (u8, Vec<PendingRow<'_>>)> {
+        self.kinds.iter().map(|(&kind, rows)| match rows {
+            Rows::Hashed(rows) => (kind, sorted(rows.iter())),
+            Rows::Sorted(rows) => (kind, rows.iter().collect()),
+        })
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.kinds.clear();
+    }
+}
+
+fn sorted<'a>(rows: impl Iterator<Item = PendingRow<'a>>) -> Vec<PendingRow<'a>> {
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort_unstable_by_key(|&(key, _)| key);
+    rows
+}

@@ -1,0 +1,63 @@
+//! What the writer and the reader of a run agree on.
+//!
+//! A run has a section for each kind of row, then a list of [`Section`]s, then that list's length in 8 bytes.
+//! A section has its blocks, and then what is needed to find a key in them: the blocks' last keys, a [`BlockEntry`] for
+//! each block, and a filter. A checksum follows each block, each of those three parts, and the list.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::base::error::{Error, Result};
+
+pub(super) const CHECKSUM_BYTES: usize = 4;
+
+/// Where the parts of one section are. Each range is of bytes in the file.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Section {
+    pub(super) kind: u8,
+    pub(super) is_compressed: bool,
+    pub(super) rows: u64,
+    pub(super) first_key: Vec<u8>,
+    pub(super) blocks_start: usize,
+    pub(super) last_keys: Range<usize>,
+    pub(super) entries: Range<usize>,
+    pub(super) filter: Range<usize>,
+}
+
+/// Where one block ends in the file, and where its last key ends among the section's last keys.
+#[derive(Clone, Copy)]
+pub(super) struct BlockEntry {
+    pub(super) block_end: usize,
+    pub(super) key_end: usize,
+}
+
+impl BlockEntry {
+    /// Each of the two numbers takes six bytes, which is enough for a run of 280 TB.
+    pub(super) const BYTES: usize = 12;
+
+    pub(super) fn to_bytes(self) -> [u8; Self::BYTES] {
+        let both = self.block_end as u128 | (self.key_end as u128) << 48;
+        *both.to_le_bytes().first_chunk().expect("12 is less than 16")
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
+        let mut padded = [0; 16];
+        padded[..Self::BYTES].copy_from_slice(bytes);
+        let both = u128::from_le_bytes(padded);
+        Self { block_end: (both & ((1 << 48) - 1)) as usize, key_end: (both >> 48) as usize }
+    }
+}
+
+pub(super) fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    (xxh3_64(bytes) as u32).to_le_bytes()
+}
+
+/// Gives a part of a run without the checksum at its end, if that is right.
+pub(super) fn checked(file: &[u8], part: Range<usize>) -> Result<&[u8]> {
+    match file.get(part).and_then(<[u8]>::split_last_chunk) {
+        Some((bytes, stored)) if checksum(bytes) == *stored => Ok(bytes),
+        _ => Err(Error::Index("a checksum is wrong".into())),
+    }
+}

@@ -1,0 +1,329 @@
+//! The runs of one map: finding them in their folder, adding one, and merging them in the background.
+//!
+//! Flushes are numbered from 1, and a run's name says which it covers, as in `5-12.run`. A merged run is durable before
+//! its inputs are deleted. So after a crash the names alone tell which files count, and no list of them is kept.
+
+use std::{
+    collections::BTreeMap,
+    fs::{File, TryLockError},
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use arc_swap::ArcSwap;
+use parking_lot::{Condvar, Mutex};
+
+use super::{
+    layout::Layouts,
+    merge::{Merged, Order, Source},
+    run::{Run, RunScan},
+    run_writer::RunWriter,
+};
+use crate::base::{
+    disk,
+    error::{At, Error, Result},
+};
+
+/// A merge takes at least this many runs. With more, rows are rewritten less often, but reads look into more runs.
+const MIN_RUNS_IN_MERGE: usize = 4;
+/// A smaller merge is done at once, by whoever flushes. Otherwise short commands would leave ever more small runs.
+const MIN_BACKGROUND_MERGE_BYTES: u64 = 4 << 20;
+/// While there are more runs than this, a flush waits a moment for merging, since every read looks into each.
+const MAX_RUNS: usize = 20;
+const LONGEST_WAIT_FOR_MERGING: Duration = Duration::from_secs(2);
+/// After a failed merge, its oldest run is left alone for this long, so that the newer ones can still be merged.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(600);
+
+pub(crate) struct Runs {
+    folder: PathBuf,
+    /// Two maps in one folder would overwrite each other's runs.
+    folder_lock: File,
+    layouts: Layouts,
+    /// The runs, oldest first.
+    entries: Mutex<Vec<Entry>>,
+    /// The same runs, newest first, for readers, who take no lock.
+    newest_first: ArcSwap<Vec<Arc<Run>>>,
+    merge_ended: Condvar,
+    is_closing: AtomicBool,
+}
+
+#[derive(Clone)]
+struct Entry {
+    flushes: RangeInclusive<u64>,
+    run: Arc<Run>,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Idle,
+    Merging,
+    FailedAt(Instant),
+}
+
+impl Entry {
+    fn can_be_merged(&self) -> bool {
+        match self.state {
+            State::Idle => true,
+            State::Merging => false,
+            State::FailedAt(time) => time.elapsed() >= PAUSE_AFTER_FAILURE,
+        }
+    }
+}
+
+fn file_name(flushes: &RangeInclusive<u64>) -> String {
+    format!("{}-{}.run", flushes.start(), flushes.end())
+}
+
+fn flushes_in_name(name: &str) -> Option<RangeInclusive<u64>> {
+    let (first, last) = name.strip_suffix(".run")?.split_once('-')?;
+    Some(first.parse().ok()?..=last.parse().ok()?)
+}
+
+fn is_any_merging(entries: &[Entry]) -> bool {
+    entries.iter().any(|entry| entry.state == State::Merging)
+}
+
+/// Whether there are too many runs, and a merge that will make them fewer.
+fn is_crowded(entries: &[Entry]) -> bool {
+    entries.len() > MAX_RUNS && is_any_merging(entries)
+}
+
+fn lock(folder: &Path) -> Result<File> {
+    disk::make_folder(folder)?;
+    let lock = File::open(folder).at(folder)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(Error::IndexUnavailable("it is open already".into())),
+        Err(TryLockError::Error(cause)) => Err(cause).at(folder),
+    }
+}
+
+impl Runs {
+    pub(super) fn open(folder: &Path, layouts: Layouts) -> Result<Arc<Self>> {
+        let folder_lock = lock(folder)?;
+        let names = disk::open_folder(folder)?;
+        // The first release kept its index in a database that has a file of this name.
+        if names.iter().any(|name| name == "version") {
+            return Err(Error::Index("it is of another version".into()));
+        }
+        let mut found: Vec<_> = names.iter().filter_map(|name| flushes_in_name(name)).collect();
+        found.sort_by_key(|flushes| (*flushes.start(), u64::MAX - flushes.end()));
+        let mut entries = Vec::new();
+        let mut covered = 0;
+        for flushes in found {
+            let path = folder.join(file_name(&flushes));
+            if *flushes.end() <= covered {
+                // A killed process may have named the merged run without making that name durable.
+                disk::sync_folder(folder)?;
+                disk::remove(&path)?;
+            } else if *flushes.start() <= covered + 1 {
+                covered = *flushes.end();
+                entries.push(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle });
+            } else {
+                return Err(Error::Index(format!("the file before {path:?} is missing")));
+            }
+        }
+        let runs = Self {
+            folder: folder.to_owned(),
+            folder_lock,
+            layouts,
+            entries: Mutex::new(entries),
+            newest_first: ArcSwap::default(),
+            merge_ended: Condvar::new(),
+            is_closing: AtomicBool::new(false),
+        };
+        runs.show_to_readers(&runs.entries.lock());
+        Ok(Arc::new(runs))
+    }
+
+    pub(super) fn newest_first(&self) -> arc_swap::Guard<Arc<Vec<Arc<Run>>>> {
+        self.newest_first.load()
+    }
+
+    fn show_to_readers(&self, entries: &[Entry]) {
+        self.newest_first.store(Arc::new(entries.iter().rev().map(|entry| entry.run.clone()).collect()));
+    }
+
+    /// Adds the run that `fill` writes, and starts a merge if one is due. Only one caller at a time may add.
+    pub(super) fn add(self: &Arc<Self>, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<()> {
+        let flush = self.entries.lock().last().map_or(1, |last| last.flushes.end() + 1);
+        let entry = self.write(flush..=flush, fill)?;
+        {
+            let mut entries = self.entries.lock();
+            entries.push(entry);
+            self.show_to_readers(&entries);
+        }
+        self.start_due_merges();
+        self.merge_ended.wait_while_for(
+            &mut self.entries.lock(),
+            |entries| is_crowded(entries),
+            LONGEST_WAIT_FOR_MERGING,
+        );
+        Ok(())
+    }
+
+    fn write(&self, flushes: RangeInclusive<u64>, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<Entry> {
+        let path = self.folder.join(file_name(&flushes));
+        let mut writer = RunWriter::create(&path)?;
+        fill(&mut writer)?;
+        writer.finish()?;
+        Ok(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle })
+    }
+
+    fn start_due_merges(self: &Arc<Self>) {
+        if let Some(small) = self.claim_due_merge(MIN_BACKGROUND_MERGE_BYTES) {
+            small.run_and_log();
+        }
+        // A merge needs room for a second copy of its runs, and must leave as much again for the archive.
+        let room = fs4::available_space(&self.folder).unwrap_or_default();
+        let Some(large) = self.claim_due_merge(room / 2) else { return };
+        if let Err(error) = thread::Builder::new().name("merge".into()).spawn(|| large.run_and_log()) {
+            tracing::warn!("cannot start merging the index's files: {error}");
+        }
+    }
+
+    /// The merge that is due starts with the oldest run that is no larger than all newer ones together. So each run
+    /// that stays is larger than all after it, and their number grows only with the logarithm of the map's size.
+    /// Only the newest runs that have less than `max_bytes` together are considered.
+    fn claim_due_merge(self: &Arc<Self>, max_bytes: u64) -> Option<Merge> {
+        let mut entries = self.entries.lock();
+        let mut newer_bytes = 0;
+        let mut start = None;
+        for (place, entry) in entries.iter().enumerate().rev().take_while(|(_, entry)| entry.can_be_merged()) {
+            if newer_bytes + entry.run.bytes() >= max_bytes {
+                break;
+            }
+            if entry.run.bytes() <= newer_bytes {
+                start = Some(place);
+            }
+            newer_bytes += entry.run.bytes();
+        }
+        let inputs = &mut entries[start?..];
+        if inputs.len() < MIN_RUNS_IN_MERGE {
+            return None;
+        }
+        Some(Merge::claim(self, inputs))
+    }
+
+    /// Merges all runs into one, so that no deleted or replaced row stays on the disk. Reads and flushes go on meanwhile.
+    pub(crate) fn merge_all(self: &Arc<Self>) -> Result<()> {
+        let merge = {
+            let mut entries = self.entries.lock();
+            self.merge_ended.wait_while(&mut entries, |entries| is_any_merging(entries));
+            if self.is_closing.load(Ordering::Relaxed) {
+                return Err(Error::Interrupted);
+            }
+            if entries.is_empty() {
+                return Ok(());
+            }
+            Merge::claim(self, &mut entries)
+        };
+        merge.run()
+    }
+
+    /// Ends the merges that are under way, and lets go of the folder. If there are too many runs, as after a series of
+    /// short commands that each ended its merge, the merges are finished first.
+    pub(super) fn close(&self) {
+        let mut entries = self.entries.lock();
+        self.merge_ended.wait_while(&mut entries, |entries| is_crowded(entries));
+        self.is_closing.store(true, Ordering::Relaxed);
+        self.merge_ended.wait_while(&mut entries, |entries| is_any_merging(entries));
+        // Closing the file would not be enough while a child process that is just starting has a copy of it.
+        self.folder_lock.unlock().ok();
+    }
+}
+
+/// Neighbouring runs that are marked as merging. Dropping this lifts the marks, whatever has become of the merge.
+struct Merge {
+    runs: Arc<Runs>,
+    inputs: Vec<Entry>,
+    is_done: bool,
+}
+
+impl Merge {
+    fn claim(runs: &Arc<Runs>, inputs: &mut [Entry]) -> Self {
+        for input in inputs.iter_mut() {
+            input.state = State::Merging;
+        }
+        Self { runs: runs.clone(), inputs: inputs.to_vec(), is_done: false }
+    }
+
+    fn flushes(&self) -> RangeInclusive<u64> {
+        *self.inputs[0].flushes.start()..=*self.inputs[self.inputs.len() - 1].flushes.end()
+    }
+
+    fn run_and_log(self) {
+        match self.run() {
+            Ok(()) | Err(Error::Interrupted) => {}
+            Err(error) => tracing::warn!("cannot merge the index's files: {error}"),
+        }
+    }
+
+    fn run(mut self) -> Result<()> {
+        let flushes = self.flushes();
+        let merged = self.runs.write(flushes.clone(), |writer| self.copy_rows(writer))?;
+        let merged = Entry { state: State::Merging, ..merged };
+        {
+            let mut entries = self.runs.entries.lock();
+            entries.retain(|entry| !flushes.contains(entry.flushes.start()));
+            let place = entries.partition_point(|entry| entry.flushes.start() < flushes.start());
+            entries.insert(place, merged);
+            self.runs.show_to_readers(&entries);
+        }
+        // Going by the names also deletes what an earlier merge has failed to delete.
+        for name in disk::names_in(&self.runs.folder)? {
+            let is_covered = |other: RangeInclusive<u64>| {
+                other != flushes && flushes.contains(other.start()) && flushes.contains(other.end())
+            };
+            if flushes_in_name(&name).is_some_and(is_covered) {
+                disk::remove(&self.runs.folder.join(name))?;
+            }
+        }
+        disk::sync_folder(&self.runs.folder)?;
+        self.is_done = true;
+        Ok(())
+    }
+
+    fn copy_rows(&self, writer: &mut RunWriter) -> Result<()> {
+        // A deletion only hides rows of older runs, so the oldest run needs none.
+        let keeps_deletions = *self.flushes().start() > 1;
+        let mut row_counts = BTreeMap::<u8, u64>::new();
+        for (kind, rows) in self.inputs.iter().flat_map(|input| input.run.row_counts()) {
+            *row_counts.entry(kind).or_default() += rows;
+        }
+        for (kind, max_rows) in row_counts {
+            let scans = self.inputs.iter().rev().filter_map(|input| RunScan::of_kind(&input.run, kind));
+            let sources = scans.map(|mut scan| Box::new(move || scan.next_row()) as Source<'_>);
+            let mut rows = Merged::new(sources.collect(), Order::Up);
+            let mut section = writer.section(kind, self.runs.layouts.of(kind), max_rows);
+            while let Some(row) = rows.next_row()? {
+                if self.runs.is_closing.load(Ordering::Relaxed) {
+                    return Err(Error::Interrupted);
+                }
+                if keeps_deletions || row.value.is_some() {
+                    section.push(&row.key, row.value.as_deref())?;
+                }
+            }
+            section.finish()?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Merge {
+    fn drop(&mut self) {
+        let flushes = self.flushes();
+        for entry in self.runs.entries.lock().iter_mut().filter(|entry| flushes.contains(entry.flushes.start())) {
+            let is_oldest = entry.flushes.start() == flushes.start();
+            entry.state = if is_oldest && !self.is_done { State::FailedAt(Instant::now()) } else { State::Idle };
+        }
+        self.runs.merge_ended.notify_all();
+    }
+}

@@ -1,0 +1,132 @@
+//! Gives each kind of row its types: a [`Table`] knows what its keys and values are.
+
+use std::{marker::PhantomData, ops::RangeInclusive};
+
+use byteview::ByteView;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{map::Kv, merge::Order};
+use crate::base::error::{Error, Result};
+
+pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
+    postcard::to_extend(value, Vec::with_capacity(64)).expect("postcard can write any value whose length is known")
+}
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|error| Error::Index(error.to_string()))
+}
+
+/// A value of fixed length whose bytes sort as the value does, so that it can be a key or a part of one.
+/// Any bytes of that length are such a value.
+pub(crate) trait RowKey: Copy {
+    const BYTES: usize;
+
+    fn write(self, bytes: &mut Vec<u8>);
+
+    /// Takes the value off the start of `bytes`.
+    fn take(bytes: &mut &[u8]) -> Option<Self>;
+}
+
+impl<const LENGTH: usize> RowKey for [u8; LENGTH] {
+    const BYTES: usize = LENGTH;
+
+    fn write(self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(&self);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let (&own, rest) = bytes.split_first_chunk()?;
+        *bytes = rest;
+        Some(own)
+    }
+}
+
+impl<A: RowKey, B: RowKey> RowKey for (A, B) {
+    const BYTES: usize = A::BYTES + B::BYTES;
+
+    fn write(self, bytes: &mut Vec<u8>) {
+        self.0.write(bytes);
+        self.1.write(bytes);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Some((A::take(bytes)?, B::take(bytes)?))
+    }
+}
+
+/// The rows of one kind, whose keys are `K` and whose values are `V`.
+pub(crate) struct Table<K, V> {
+    pub(crate) kind: u8,
+    types: PhantomData<fn(K) -> V>,
+}
+
+impl<K: RowKey, V> Table<K, V> {
+    pub(crate) const fn new(kind: u8) -> Self {
+        Self { kind, types: PhantomData }
+    }
+
+    fn key_bytes(&self, key: K) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(1 + K::BYTES);
+        bytes.push(self.kind);
+        key.write(&mut bytes);
+        bytes
+    }
+
+    /// Gives a value without decoding it, for a value that borrows from its bytes.
+    pub(crate) fn get_encoded(&self, kv: &Kv, key: K) -> Result<Option<ByteView>> {
+        kv.get(&self.key_bytes(key))
+    }
+
+    pub(crate) fn has(&self, kv: &Kv, key: K) -> Result<bool> {
+        Ok(self.get_encoded(kv, key)?.is_some())
+    }
+
+    pub(crate) fn put_encoded(&self, kv: &mut Kv, key: K, value: &[u8]) {
+        kv.set(&self.key_bytes(key), Some(value));
+    }
+
+    pub(crate) fn delete(&self, kv: &mut Kv, key: K) {
+        kv.set(&self.key_bytes(key), None);
+    }
+
+    /// Scans a range of keys without decoding the values. The range must not be empty.
+    pub(crate) fn scan_encoded<'a>(
+        &self,
+        kv: &'a Kv,
+        keys: RangeInclusive<K>,
+        order: Order,
+    ) -> impl Iterator<Item = Result<(K, ByteView)>> + use<'a, K, V> {
+        kv.range(&self.key_bytes(*keys.start()), &self.key_bytes(*keys.end()), order).map(|row| {
+            let (key, value) = row?;
+            let key = K::take(&mut &key[1..]).ok_or_else(|| Error::Index("a key is cut short".into()))?;
+            Ok((key, value))
+        })
+    }
+}
+
+impl<K: RowKey, V: Serialize + DeserializeOwned> Table<K, V> {
+    pub(crate) fn get(&self, kv: &Kv, key: K) -> Result<Option<V>> {
+        self.get_encoded(kv, key)?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    pub(crate) fn put(&self, kv: &mut Kv, key: K, value: &V) {
+        self.put_encoded(kv, key, &encode(value));
+    }
+
+    /// Scans a range of keys upwards. The range must not be empty.
+    pub(crate) fn scan<'a>(
+        &self,
+        kv: &'a Kv,
+        keys: RangeInclusive<K>,
+    ) -> impl Iterator<Item = Result<(K, V)>> + use<'a, K, V> {
+        self.scan_encoded(kv, keys, Order::Up).map(|row| {
+            let (key, value) = row?;
+            Ok((key, decode(&value)?))
+        })
+    }
+
+    pub(crate) fn scan_all<'a>(&self, kv: &'a Kv) -> impl Iterator<Item = Result<(K, V)>> + use<'a, K, V> {
+        let key_of = |byte| K::take(&mut &vec![byte; K::BYTES][..]).expect("any bytes of that length are a key");
+        self.scan(kv, key_of(0)..=key_of(u8::MAX))
+    }
+}

@@ -1,0 +1,207 @@
+use std::{collections::BTreeMap, fs, path::Path};
+
+use proptest::{collection::vec, prelude::*};
+
+use super::{
+    filter::{FilterBuilder, KeyHash, may_contain},
+    layout::{Layout, Layouts},
+    map::Kv,
+    merge::Order,
+};
+use crate::{
+    base::{error::Error, place::Place},
+    tests::seeded,
+};
+
+/// The blocks are so small that a few rows fill several.
+fn open(folder: &Path) -> Result<Kv, Error> {
+    let small = |layout| Layout { block_bytes: 24, ..layout };
+    let layouts = [Layout::LOOKED_UP, Layout::MIXED, Layout::SCANNED].map(small);
+    Kv::open(&Place::Folder(folder.to_owned()), Layouts::new((0..).zip(layouts)))
+}
+
+fn flush(kv: &mut Kv) {
+    kv.write_pending().unwrap();
+    kv.forget_pending();
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let mut names = crate::base::disk::names_in(folder).unwrap();
+    names.sort();
+    names
+}
+
+type Row = (Vec<u8>, Vec<u8>);
+
+fn scan(kv: &Kv, first: &[u8], last: &[u8], order: Order) -> Result<Vec<Row>, Error> {
+    kv.range(first, last, order).map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec()))).collect()
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Set(Vec<u8>, Option<Vec<u8>>),
+    Flush,
+    MergeAll,
+    Crash,
+}
+
+fn key() -> impl Strategy<Value = Vec<u8>> {
+    vec(0..3u8, 1..6)
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        60 => (key(), prop::option::weighted(0.75, vec(any::<u8>(), 0..9))).prop_map(|(key, value)| Step::Set(key, value)),
+        4 => Just(Step::Flush),
+        1 => prop::sample::select(vec![Step::MergeAll, Step::Crash]),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn it_reads_as_one_sorted_map_and_a_crash_goes_back_to_the_last_flush(steps in vec(step(), 0..400), probes in vec((key(), key()), 40)) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut kv = open(folder.path()).unwrap();
+        let mut model = BTreeMap::new();
+        let mut flushed = model.clone();
+        for step in steps {
+            match step {
+                Step::Set(key, value) => {
+                    kv.set(&key, value.as_deref());
+                    match value {
+                        Some(value) => model.insert(key, value),
+                        None => model.remove(&key),
+                    };
+                }
+                Step::Flush => {
+                    flush(&mut kv);
+                    flushed = model.clone();
+                }
+                Step::MergeAll => kv.runs().unwrap().merge_all().unwrap(),
+                Step::Crash => {
+                    drop(kv);
+                    kv = open(folder.path()).unwrap();
+                    model = flushed.clone();
+                }
+            }
+        }
+        for key in model.keys().chain(probes.iter().map(|(key, _)| key)) {
+            prop_assert_eq!(kv.get(key).unwrap().map(|value| value.to_vec()), model.get(key).cloned());
+        }
+        for (one, mut other) in probes {
+            other[0] = one[0];
+            let first = one.clone().min(other.clone());
+            let last = one.max(other);
+            let mut expected: Vec<_> = model.range(first.clone()..=last.clone()).map(|(key, value)| (key.clone(), value.clone())).collect();
+            prop_assert_eq!(&scan(&kv, &first, &last, Order::Up).unwrap(), &expected);
+            expected.reverse();
+            prop_assert_eq!(scan(&kv, &first, &last, Order::Down).unwrap(), expected);
+        }
+    }
+}
+
+/// Gives a folder with the runs of three flushes, each of which has set the row `[1]` to its number.
+fn three_runs() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let mut kv = open(folder.path()).unwrap();
+    for number in 1..=3 {
+        kv.set(&[1], Some(&[number]));
+        kv.set(&[2, number], Some(b"compressed"));
+        flush(&mut kv);
+    }
+    folder
+}
+
+#[test]
+fn a_crash_before_a_merge_has_deleted_its_inputs_leaves_only_the_merged_run() {
+    let folder = three_runs();
+    let input = fs::read(folder.path().join("2-2.run")).unwrap();
+    open(folder.path()).unwrap().runs().unwrap().merge_all().unwrap();
+    fs::write(folder.path().join("2-2.run"), input).unwrap();
+
+    assert_eq!(*open(folder.path()).unwrap().get(&[1]).unwrap().unwrap(), [3]);
+    assert_eq!(names_in(folder.path()), ["1-3.run"]);
+}
+
+#[test]
+fn a_missing_run_and_the_first_release_s_files_are_noticed() {
+    let folder = three_runs();
+    fs::write(folder.path().join("version"), "").unwrap();
+    assert!(matches!(open(folder.path()), Err(Error::Index(_))));
+    fs::remove_file(folder.path().join("version")).unwrap();
+    fs::remove_file(folder.path().join("2-2.run")).unwrap();
+    assert!(matches!(open(folder.path()), Err(Error::Index(_))));
+}
+
+#[test]
+fn a_change_to_any_byte_of_a_run_and_any_cut_give_an_error() {
+    let folder = three_runs();
+    let path = folder.path().join("3-3.run");
+    let sound = fs::read(&path).unwrap();
+    let read_all = || {
+        let kv = open(folder.path())?;
+        scan(&kv, &[1], &[1], Order::Up)?;
+        scan(&kv, &[2], &[2, 9], Order::Up)
+    };
+    assert_eq!(read_all().unwrap().len(), 3);
+    for place in 0..sound.len() {
+        let mut changed = sound.clone();
+        changed[place] ^= 0x10;
+        for damaged in [&changed[..], &sound[..place]] {
+            fs::write(&path, damaged).unwrap();
+            assert!(matches!(read_all(), Err(Error::Index(_))), "at byte {place}");
+        }
+    }
+}
+
+#[test]
+fn many_flushes_leave_few_runs_and_lose_no_row_to_merges_in_the_background() {
+    let folder = tempfile::tempdir().unwrap();
+    let key = |number: u32| [&[1][..], &number.to_be_bytes()].concat();
+    let value = |number: u32| number.to_le_bytes().repeat(50_000);
+    let mut kv = open(folder.path()).unwrap();
+    for number in 0..100 {
+        kv.set(&key(number), Some(&value(number)));
+        flush(&mut kv);
+        assert_eq!(*kv.get(&key(number / 2)).unwrap().unwrap(), value(number / 2));
+    }
+    drop(kv);
+    assert!(names_in(folder.path()).len() <= 21, "{:?}", names_in(folder.path()));
+    let kv = open(folder.path()).unwrap();
+    assert!((0..100).all(|number| *kv.get(&key(number)).unwrap().unwrap() == value(number)));
+}
+
+#[test]
+fn a_filter_passes_every_key_that_was_added_and_few_others() {
+    let mut filter = FilterBuilder::for_keys(10_000);
+    for number in 0..10_000u32 {
+        filter.add(&number.to_be_bytes());
+    }
+    let passing = |numbers: std::ops::Range<u32>| {
+        numbers.filter(|number| may_contain(filter.bytes(), KeyHash::of(&number.to_be_bytes()))).count()
+    };
+    assert_eq!(passing(0..10_000), 10_000);
+    assert!(passing(10_000..20_000) < 150);
+}
+
+#[test]
+fn short_commands_that_each_end_their_merge_leave_few_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    for number in 0..60u8 {
+        let mut kv = open(folder.path()).unwrap();
+        kv.set(&[1, number], Some(&vec![number; 1_100_000]));
+        flush(&mut kv);
+    }
+    assert!(names_in(folder.path()).len() <= 21, "{:?}", names_in(folder.path()));
+}
+
+#[test]
+fn a_folder_is_open_only_once_at_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = open(folder.path()).unwrap();
+    assert!(matches!(open(folder.path()), Err(Error::IndexUnavailable(_))));
+    drop(first);
+    open(folder.path()).unwrap();
+}

@@ -1,0 +1,84 @@
+//! The index's tables. Changing any of them, or their rows, needs a new [`VERSION`], which rebuilds the index.
+
+use compeer_protocol::{
+    ArticleNumber, ContentPrefix, Day, Edition, Key, ShortKey, Time,
+    pyramid::{Sum, Tally},
+};
+
+use super::{
+    bar_id::BarId,
+    groups::{GroupId, GroupState},
+    keys::{Fingerprint, Posting},
+    kv::{
+        layout::{Layout, Layouts},
+        table::Table,
+    },
+    rows::{ArticleRow, Bar, ByEdition, Numbered, Progress, Tombstone},
+};
+use crate::{
+    archive::event::Loss,
+    base::position::{Mark, Seq},
+};
+
+pub(super) const VERSION: u32 = 3;
+
+/// Its one row says how far the index has come.
+pub(crate) const PROGRESS: Table<[u8; 0], Progress> = Table::new(b'P');
+pub(crate) const GROUPS: Table<GroupId, GroupState> = Table::new(b'G');
+
+/// Each held article, by the record with which it first arrived.
+pub(crate) const ARTICLES: Table<Seq, ArticleRow> = Table::new(b'R');
+/// Where in [`ARTICLES`] the articles are whose keys start so. There is nearly always just one.
+pub(crate) const FINGERPRINTS: Table<Fingerprint, Vec<Seq>> = Table::new(b'K');
+/// Why an article that is not held is refused. A row here means nothing while its article is held.
+pub(crate) const TOMBSTONES: Table<ShortKey, Tombstone> = Table::new(b'Z');
+/// What each number in each group stands for, with the articles' overviews.
+pub(crate) const NUMBERS: Table<(GroupId, ArticleNumber), Numbered<'static>> = Table::new(b'N');
+
+/// The article that changed at each mark. Together with [`ARTICLES`], which has the arrivals, this is the log.
+pub(crate) const CHANGES: Table<Mark, ShortKey> = Table::new(b'S');
+/// The first mark of each second. Later rows have later marks, whatever the clock did.
+pub(crate) const TIMES: Table<Time, Mark> = Table::new(b'A');
+
+/// The articles of each group and day, each with the narrowest edition that holds it.
+pub(crate) const POSTINGS: Table<Posting, Edition> = Table::new(b'I');
+/// The top of the pyramid for each group. Below the top only tallies are kept, which take half the room.
+pub(crate) const GROUP_SUMS: Table<GroupId, ByEdition<Sum>> = Table::new(b'C');
+/// The tallies of years, of months and of days, each by the period's code and the group.
+pub(crate) const GROUP_TALLIES: [Table<(u32, GroupId), ByEdition<Tally>>; 3] =
+    [Table::new(b'Y'), Table::new(b'M'), Table::new(b'D')];
+/// The tallies over all groups, by the period's level and code.
+pub(crate) const TOTAL_TALLIES: Table<(u8, u32), ByEdition<Tally>> = Table::new(b'T');
+
+/// The articles that only a notice has removed, each with its last record if it was ever held.
+pub(crate) const WITHHELD: Table<ShortKey, (Key, Option<Seq>)> = Table::new(b'H');
+pub(crate) const BARS: Table<BarId, Bar> = Table::new(b'B');
+/// The article that a cancel took out at each mark, with its day.
+pub(crate) const CANCELLATIONS: Table<Mark, (ShortKey, Day)> = Table::new(b'X');
+/// The articles whose served text has been cancelled, so that another copy may take its place.
+pub(crate) const VACANCIES: Table<ShortKey, ()> = Table::new(b'U');
+/// The records of each article that has had more than one.
+pub(crate) const COPIES: Table<(ShortKey, Seq), ContentPrefix> = Table::new(b'V');
+/// The articles whose records are damaged.
+pub(crate) const LOSSES: Table<ShortKey, Loss> = Table::new(b'L');
+/// The records that have expired, and are still to be erased from their packs.
+pub(crate) const EXPIRED_RECORDS: Table<Seq, ()> = Table::new(b'E');
+
+/// The key under which a fact's value is kept, as JSON. Facts have no [`Table`], since their keys vary in length.
+pub(crate) fn fact_key(topic: &str, name: &[u8]) -> Vec<u8> {
+    [b"F", topic.as_bytes(), b"\0", name].concat()
+}
+
+pub(super) fn layouts() -> Layouts {
+    let tallies = Layout { is_filtered: true, ..Layout::SCANNED };
+    Layouts::new([
+        (FINGERPRINTS.kind, Layout::LOOKED_UP),
+        (NUMBERS.kind, Layout::TEXT),
+        (CHANGES.kind, Layout::SCANNED),
+        (POSTINGS.kind, Layout::SCANNED),
+        (GROUPS.kind, Layout::SCANNED),
+        (GROUP_TALLIES[0].kind, tallies),
+        (GROUP_TALLIES[1].kind, tallies),
+        (GROUP_TALLIES[2].kind, tallies),
+    ])
+}
