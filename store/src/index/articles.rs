@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, ShortKey};
+use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, Grade, ShortKey};
 use parking_lot::RwLock;
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
     keys::fingerprint,
     kv::{map::Kv, table::decode},
     roots::Roots,
-    rows::{ArticleRow, Held, Known, Progress, Tombstone},
+    rows::{ArticleRow, ArticleRowStart, Held, Known, Progress, Tombstone},
     tables::{
         self, ARTICLES, COPIES, FINGERPRINTS, GROUP_SUMS, GROUPS, LOSSES, PROGRESS, TOMBSTONES, VERSION, WITHHELD,
     },
@@ -104,9 +104,20 @@ impl Index {
         Ok(row.into_held(arrival))
     }
 
-    /// The key of the held article that first arrived with a record. The rest of its row is not decoded.
-    pub(crate) fn key_of_arrival(&self, arrival: Seq) -> Result<ShortKey> {
+    /// Does what [`arrived_with`](Self::arrived_with) does, but decodes only the start of the row.
+    pub(crate) fn start_of_row(&self, arrival: Seq) -> Result<ArticleRowStart> {
         decode(&ARTICLES.get_encoded(&self.kv, arrival)?.ok_or_else(no_article_row)?)
+    }
+
+    /// The grade of a held article. Every offer by a peer asks for this.
+    pub(crate) fn grade(&self, key: ShortKey) -> Result<Option<Grade>> {
+        for arrival in FINGERPRINTS.get(&self.kv, fingerprint(key))?.unwrap_or_default() {
+            let start = self.start_of_row(arrival)?;
+            if start.key == key {
+                return Ok(Some(start.grade));
+            }
+        }
+        Ok(None)
     }
 
     /// Up to `limit` held articles in order of key, starting after `after`.

@@ -139,18 +139,24 @@ impl Held {
 /// The stored form of [`Held`]. It leaves out what the row's key says, and what nearly all articles have in common.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ArticleRow {
-    /// The key comes first, so that it can be decoded alone.
     pub(super) key: ShortKey,
+    grade: Grade,
     content: ContentPrefix,
     day: Day,
     edition: Edition,
-    grade: Grade,
     live: bool,
     bytes: u32,
     first_editions: Editions,
     first_numbers: Vec<(GroupId, ArticleNumber)>,
     later_entries: Vec<Entry>,
     particulars: Option<Particulars>,
+}
+
+/// The fields with which an [`ArticleRow`] starts. They can be decoded without the lists that follow them.
+#[derive(Deserialize)]
+pub(crate) struct ArticleRowStart {
+    pub(crate) key: ShortKey,
+    pub(crate) grade: Grade,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]

@@ -343,7 +343,7 @@ fn a_search_index_that_lacks_its_rows_is_built_again() {
     store.commit(&[arrival(1, "a.b", "", "Rye.")], NOW).unwrap();
     update(&store);
     drop(store);
-    let mut files = std::fs::read_dir(folder.path().join("index/search")).unwrap().map(|file| file.unwrap().path());
+    let files = std::fs::read_dir(folder.path().join("index/search")).unwrap().map(|file| file.unwrap().path());
     let rows: Vec<_> = files.filter(|file| file.extension() == Some("rows".as_ref())).collect();
     std::fs::remove_file(&rows[0]).unwrap();
     let store = open(folder.path());

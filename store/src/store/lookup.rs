@@ -47,7 +47,7 @@ impl Store {
 
     /// The grade of an article that is held.
     pub fn grade(&self, key: ShortKey) -> Result<Option<Grade>> {
-        Ok(self.index.read().held(key)?.map(|held| held.grade))
+        self.index.read().grade(key)
     }
 
     /// What has become of an article. This tells more than [`knows`](Self::knows).

@@ -149,7 +149,7 @@ impl View {
             if !lens.scope.edition.holds(edition) {
                 return Ok(None);
             }
-            let key = lens.index.key_of_arrival(posting.arrival)?;
+            let key = lens.index.start_of_row(posting.arrival)?.key;
             Ok(keys.contains(&key).then_some(key))
         })
     }

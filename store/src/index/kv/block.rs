@@ -60,9 +60,16 @@ struct StoredRow<'a> {
 }
 
 /// Takes the first row off `rest`.
+#[inline(always)]
 fn take_row<'a>(rest: &mut &'a [u8]) -> Result<StoredRow<'a>> {
     let garbled = || Error::Index("a block is garbled".into());
-    let (header, after) = postcard::take_from_bytes::<RowHeader>(rest).map_err(|_| garbled())?;
+    let (header, after) = match **rest {
+        // Nearly every header is three single bytes, and a lookup passes over dozens of them.
+        [shared @ ..0x80, own @ ..0x80, value @ ..0x80, ref after @ ..] => {
+            (RowHeader { shared_key_bytes: shared.into(), own_key_bytes: own.into(), value_code: value.into() }, after)
+        }
+        _ => postcard::take_from_bytes(rest).map_err(|_| garbled())?,
+    };
     let (own_key, after) = after.split_at_checked(header.own_key_bytes as usize).ok_or_else(garbled)?;
     let (value, after) = after.split_at_checked(header.value_code.saturating_sub(1) as usize).ok_or_else(garbled)?;
     *rest = after;

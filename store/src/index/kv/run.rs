@@ -83,7 +83,9 @@ impl Run {
 
     fn section(&self, kind: u8) -> Option<SectionReader<'_>> {
         let section = self.sections.iter().find(|section| section.kind == kind)?;
-        Some(SectionReader { run: self, section })
+        let file = self.file.as_slice();
+        let (entries, _) = file[section.entries.clone()].as_chunks();
+        Some(SectionReader { run: self, section, entries, last_keys: &file[section.last_keys.clone()] })
     }
 
     /// Gives `None` if the run says nothing about the key.
@@ -111,29 +113,26 @@ fn map_into_memory(path: &Path) -> Result<OwnedBytes> {
 struct SectionReader<'a> {
     run: &'a Run,
     section: &'a Section,
+    entries: &'a [[u8; BlockEntry::BYTES]],
+    last_keys: &'a [u8],
 }
 
 impl<'a> SectionReader<'a> {
-    fn entries(self) -> &'a [[u8; BlockEntry::BYTES]] {
-        self.run.file[self.section.entries.clone()].as_chunks().0
-    }
-
     /// Where a block's bytes and its last key start, which is where those of the block before end.
     fn entry_before(self, block: usize) -> BlockEntry {
         match block.checked_sub(1) {
-            Some(before) => BlockEntry::from_bytes(&self.entries()[before]),
+            Some(before) => BlockEntry::from_bytes(&self.entries[before]),
             None => BlockEntry { block_end: self.section.blocks_start, key_end: 0 },
         }
     }
 
     fn last_key(self, block: usize) -> &'a [u8] {
-        let last_keys = &self.run.file[self.section.last_keys.clone()];
-        &last_keys[self.entry_before(block).key_end..self.entry_before(block + 1).key_end]
+        &self.last_keys[self.entry_before(block).key_end..self.entry_before(block + 1).key_end]
     }
 
     /// The first block from `low` on whose last key is not below `key`, or the number of blocks if there is none.
     fn first_block_reaching(self, key: &[u8], mut low: usize) -> usize {
-        let mut high = self.entries().len();
+        let mut high = self.entries.len();
         while low < high {
             let middle = low.midpoint(high);
             if self.last_key(middle) < key { low = middle + 1 } else { high = middle }
@@ -143,7 +142,7 @@ impl<'a> SectionReader<'a> {
 
     /// The blocks that may have keys from `first` to `last`.
     fn blocks_between(self, first: &[u8], last: &[u8]) -> Range<usize> {
-        let count = self.entries().len();
+        let count = self.entries.len();
         if *last < self.section.first_key[..] || first > self.last_key(count - 1) {
             return 0..0;
         }
@@ -196,7 +195,7 @@ impl RunScan {
     /// Scans all rows of one kind, for a merge. It uses no cache, where it would push out the blocks that readers use.
     pub(super) fn of_kind(run: &Arc<Run>, kind: u8) -> Option<Self> {
         let reader = run.section(kind)?;
-        Self::new(run, &[kind], reader.last_key(reader.entries().len() - 1), Order::Up, None)
+        Self::new(run, &[kind], reader.last_key(reader.entries.len() - 1), Order::Up, None)
     }
 
     /// Both keys must be of one kind. Gives `None` if the run plainly has no rows between them.
