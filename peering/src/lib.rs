@@ -28,7 +28,10 @@ pub use intake::jobs::{Job, JobError};
 pub use intake::pass::Pass;
 pub use intake::posting::{PostError, Poster};
 pub use intake::traffic::{Counts, Flow, Latency, POSTED_MS, Traffic};
-pub use intake::{pipeline::IntakeError, site::Site};
+pub use intake::{
+    pipeline::{IntakeError, Submission},
+    site::Site,
+};
 pub use upkeep::{retention::Expiry, retention_rule::RetentionRule};
 pub use upkeep::{schedule::Upkeep, scrub::Scrub};
 

@@ -45,13 +45,21 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
             link.write(&mut output).await?;
             deadline = Instant::now() + session.command_timeout();
         }
-        if !matches!(next, Next::Resume) {
+        if must_collect(&session, &next) {
+            let is_stored = session.transit.collect(&mut output).await;
+            if !is_stored {
+                next = Next::Close;
+            }
+            continue;
+        }
+        if !matches!(next, Next::Resume | Next::AwaitCommits) {
             input.drain(..used_input_bytes);
             used_input_bytes = 0;
         }
         match next {
             Next::Close => break,
             Next::Resume => tokio::task::yield_now().await,
+            Next::AwaitCommits => {}
             Next::SendLarge(reply) => {
                 if let Err(failure) = link.write_long(|| session.make_large_reply(&reply)).await? {
                     session.write_failure(failure, &mut output);
@@ -71,12 +79,28 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
                 continue;
             }
             Next::Read => {
-                match read(&mut link, &mut input, &mut output, session.max_input_bytes(), &mut deadline).await? {
-                    ReadOutcome::Received => {}
-                    ReadOutcome::Closed => return Ok(()),
-                    // A timeout gets no response, since the client would take it for the response to its next command
-                    // (RFC 3977 section 3.1).
-                    ReadOutcome::TimedOut => break,
+                let max_bytes = session.max_input_bytes();
+                let has_submitted = session.transit.has_submitted();
+                let mut responses = Vec::new();
+                tokio::select! {
+                    biased;
+                    is_stored = session.transit.collect(&mut responses), if has_submitted => {
+                        output = responses;
+                        if !is_stored {
+                            next = Next::Close;
+                        }
+                        continue;
+                    }
+                    outcome = read(&mut link, &mut input, &mut output, max_bytes, &mut deadline) => match outcome? {
+                        ReadOutcome::Received => {}
+                        ReadOutcome::Closed if !has_submitted => return Ok(()),
+                        // A timeout gets no response, since the client would take it for the response to its next
+                        // command (RFC 3977 section 3.1).
+                        ReadOutcome::Closed | ReadOutcome::TimedOut => {
+                            next = Next::Close;
+                            continue;
+                        }
+                    },
                 }
             }
         }
@@ -92,6 +116,12 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
     drop(session);
     link.close().await;
     Ok(())
+}
+
+/// Whether the oldest of the batches that a peer has sent must be answered before the connection goes on.
+fn must_collect(session: &Session, next: &Next) -> bool {
+    let can_go_on = || matches!(next, Next::Read | Next::Resume) && session.transit.may_read_ahead();
+    session.transit.has_submitted() && !can_go_on()
 }
 
 enum ReadOutcome {

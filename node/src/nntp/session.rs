@@ -34,11 +34,15 @@ const MAX_SKIPPED_BYTES: usize = 64 << 20;
 const TIME_TO_LOG_IN: Duration = Duration::from_secs(60);
 
 /// What the connection must do after it has sent the session's output.
+///
+/// Only for `Read` and `Resume` may the responses to a peer's articles still be outstanding.
 pub(super) enum Next {
     /// Wait for more input.
     Read,
     /// Call [`Session::advance`] again, since the session has more to do without further input.
     Resume,
+    /// Resume once the peer's articles so far are committed, since the next command must see them.
+    AwaitCommits,
     /// Send what [`Session::make_large_reply`] returns, and then resume.
     SendLarge(LargeReply),
     StartTls,
@@ -47,6 +51,8 @@ pub(super) enum Next {
     Login(Login),
     Close,
 }
+
+type ParsedCommand<'a> = std::result::Result<Command<'a>, CommandError>;
 
 enum State {
     AwaitingCommand,
@@ -58,7 +64,7 @@ enum State {
 pub(super) struct Session {
     client: Client,
     /// This holds the articles that a peer has sent, and the responses to them, until they are committed.
-    transit: Transit,
+    pub(super) transit: Transit,
     state: State,
 }
 
@@ -94,7 +100,7 @@ impl Session {
 
     /// Handles what it can from the front of `input`, until `out` has about `part_bytes`.
     ///
-    /// An article is on disk before the response that accepts it is returned.
+    /// Output that must wait until a peer's articles are on disk is left in [`Self::transit`], to be collected.
     pub(super) fn advance(&mut self, input: &mut &[u8], out: &mut Vec<u8>, part_bytes: usize) -> Next {
         // A listing is finished with the access that it was begun with.
         let is_listing = matches!(self.state, State::SendingListing(_));
@@ -112,8 +118,8 @@ impl Session {
                 break next;
             }
         };
-        let is_committed = self.transit.commit(out);
-        if is_committed { next } else { Next::Close }
+        self.transit.submit(out);
+        next
     }
 
     /// Answers a login. `login` is `None` if the name or the password was wrong.
@@ -198,8 +204,14 @@ impl Session {
 
     fn read_line(&mut self, state: State, input: &mut &[u8], out: &mut Vec<u8>) -> Option<Next> {
         if let Some(end) = input.iter().take(MAX_LINE_BYTES).position(|&byte| byte == b'\n') {
-            let line = input.split_off(..=end)?;
-            return self.handle_line(line, matches!(state, State::AwaitingSaslResponse), out);
+            let (line, rest) = input.split_at(end + 1);
+            let command = Command::parse(line, now());
+            if self.must_await_commits(&command) {
+                self.state = state;
+                return Some(Next::AwaitCommits);
+            }
+            *input = rest;
+            return self.handle_line(line, command, matches!(state, State::AwaitingSaslResponse), out);
         }
         if input.len() >= MAX_LINE_BYTES {
             out.line(format_args!("400 A command may have at most {MAX_COMMAND_BYTES} bytes"));
@@ -209,17 +221,21 @@ impl Session {
         Some(Next::Read)
     }
 
-    fn handle_line(&mut self, line: &[u8], is_sasl_response: bool, out: &mut Vec<u8>) -> Option<Next> {
-        let command = Command::parse(line, now());
-        // Streamed offers share one commit. Any other command must see the articles that came before it.
-        let can_join_batch =
-            matches!(&command, Ok(Command::Check(id) | Command::TakeThis(id)) if !self.transit.is_pending(id));
-        if !can_join_batch {
-            let is_committed = self.transit.commit(out);
-            if !is_committed {
-                return Some(Next::Close);
-            }
+    /// Streamed offers share their commits. Any other command must see the articles that came before it.
+    fn must_await_commits(&self, command: &ParsedCommand<'_>) -> bool {
+        match command {
+            Ok(Command::Check(id) | Command::TakeThis(id)) => self.transit.is_pending(id),
+            _ => self.transit.has_uncommitted(),
         }
+    }
+
+    fn handle_line(
+        &mut self,
+        line: &[u8],
+        command: ParsedCommand<'_>,
+        is_sasl_response: bool,
+        out: &mut Vec<u8>,
+    ) -> Option<Next> {
         let response_start = out.len();
         let outcome = match command {
             _ if is_sasl_response => decode_sasl_plain(line.trim_ascii()).map(Outcome::Login),

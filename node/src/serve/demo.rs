@@ -60,7 +60,7 @@ pub(crate) async fn run(folder: &Path, args: DemoArgs, output: Output) -> Result
     for ((name, articles), seed) in NODES.into_iter().zip(1..) {
         let node = start_node(&folder.join(name), name).await?;
         control_sockets.push(Server::start(node.clone())?);
-        add_articles(&node, seed, articles)?;
+        add_articles(&node, seed, articles).await?;
         remark(format_args!("{name} starts with {}.", counted(articles, "made-up article")));
         if let Some(inviter) = nodes.last() {
             join(&node, name, inviter).await?;
@@ -68,7 +68,7 @@ pub(crate) async fn run(folder: &Path, args: DemoArgs, output: Output) -> Result
         nodes.push(node);
     }
     remark(format_args!("{} gets {LATE_ARTICLES} new articles, which spread by themselves.", NODES[LAST_NODE].0));
-    add_articles(&nodes[LAST_NODE], LATE_SEED, LATE_ARTICLES)?;
+    add_articles(&nodes[LAST_NODE], LATE_SEED, LATE_ARTICLES).await?;
     let statuses = timeout(LEVEL_TIMEOUT, wait_until_level(&nodes)).await.context("the nodes did not come level")??;
 
     let mut text = format!("All hold {}, with root {}.\n", counted(statuses[0].articles, "article"), statuses[0].root);
@@ -103,7 +103,7 @@ async fn join(node: &Arc<Node>, name: &str, inviter: &Node) -> Result<()> {
     Ok(())
 }
 
-fn add_articles(node: &Node, seed: u64, count: u64) -> Result<()> {
+async fn add_articles(node: &Arc<Node>, seed: u64, count: u64) -> Result<()> {
     let articles =
         Workload::new(seed, count).map(|text| (Source::new(Route::Import, "demo"), text.into_bytes().into()));
     let batch = ImportBatch {
@@ -113,7 +113,7 @@ fn add_articles(node: &Node, seed: u64, count: u64) -> Result<()> {
         prefer: false,
         articles: articles.collect(),
     };
-    block_in_place(|| batch.run(node))?;
+    batch.perform(node, &|_| ()).await?;
     Ok(())
 }
 

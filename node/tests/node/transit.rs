@@ -1,6 +1,11 @@
 //! Articles that peers offer.
 
-use std::process::Command;
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::{Shutdown, TcpStream},
+    process::Command,
+    thread,
+};
 
 use crate::{
     client::{takethis, wire},
@@ -94,4 +99,35 @@ fn a_disk_that_fills_ends_the_feed_and_loses_nothing_acknowledged() {
     assert_eq!(node.count(), taken);
     assert!(node.connect().submit(&format!("IHAVE {}", id_of(refused)), refused).starts_with("235"));
     node.connect().assert_has(&articles[..=taken]);
+}
+
+#[test]
+fn a_long_stream_is_answered_in_order_and_to_its_end_though_the_peer_has_stopped_sending() {
+    let node = Node::serving(&[]);
+    node.feeder();
+    let body = "A line that makes the stream fill many batches.\n".repeat(60);
+    let mut stream = String::new();
+    let mut expected = vec!["200".to_owned()];
+    for n in 0..4000 {
+        stream += &takethis(&article(n, "a.b", &format!("{n}\n{body}")));
+        expected.push(format!("239 <{n}@"));
+        if n % 500 == 499 {
+            stream += &format!("CHECK <{}@made-up.example>\r\nCHECK <x{n}@made-up.example>\r\n", n - 400);
+            stream += &takethis(&article(n - 499, "a.b", "Another text.\n"));
+            expected.extend([format!("438 <{}@", n - 400), format!("238 <x{n}@"), format!("439 <{}@", n - 499)]);
+        }
+    }
+    let mut socket = TcpStream::connect(node.address("nntp")).unwrap();
+    let responses = BufReader::new(socket.try_clone().unwrap());
+    let sender = thread::spawn(move || {
+        socket.write_all(stream.as_bytes()).unwrap();
+        socket.shutdown(Shutdown::Write).unwrap();
+    });
+    let lines: Vec<_> = responses.lines().map(Result::unwrap).collect();
+    sender.join().unwrap();
+    assert_eq!(lines.len(), expected.len());
+    for (line, start) in lines.iter().zip(&expected) {
+        assert!(line.starts_with(start), "{line}, not {start}");
+    }
+    assert_eq!(node.count(), 4000);
 }

@@ -105,6 +105,9 @@ impl Curator {
             Standing::Non
         };
         reasons.push(conversation_reason(&author));
+        if edition == Edition::Cur && standing == Standing::Non && self.graph.reprieves.has(subjects[0]) {
+            reasons.push("The author was known until lately. It leaves Cur unless they soon converse again.".into());
+        }
         if node.quality != Quality::Clean {
             reasons.push("This article counts neither for nor against that.".into());
         }

@@ -7,7 +7,7 @@
 //! Every count is kept by taking an article's old share out and putting its new share in, so the result
 //! depends only on which articles are there. Call [`Graph::set`] for any number of articles, then [`Graph::settle`].
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use compeer_protocol::{Edition, Grade, ShortKey};
 use compeer_store::Result;
@@ -16,6 +16,7 @@ use super::{
     author::Id,
     post::Post,
     repeats::{self, RepeatLevel},
+    reprieves::Reprieves,
     rows::{ArticleId, Author, Exchange, KeptPost, Month, Node, PosterId, Quality, Rank, Step},
     tables::{PARTNERS, REPLIES, Tables, WORKS},
     verdict::{Verdict, Verdicts},
@@ -27,7 +28,7 @@ pub(super) const FLOODER_FROM: u32 = 5;
 
 pub(super) struct Graph {
     pub(super) tables: Tables,
-    pub(super) policy: Policy,
+    pub(super) policy: Arc<Policy>,
     pub(super) verdicts: Verdicts,
     /// The articles whose quality may have changed.
     unjudged: BTreeSet<ArticleId>,
@@ -35,6 +36,14 @@ pub(super) struct Graph {
     unranked: BTreeSet<Id>,
     /// The articles whose edition may have changed. The curator empties this set once it has dealt with them.
     pub(super) touched: BTreeSet<ArticleId>,
+    pub(super) reprieves: Reprieves,
+}
+
+/// When the earlier articles of an author who loses their rank are demoted.
+#[derive(Clone, Copy, PartialEq)]
+enum Demotion {
+    AtOnce,
+    AfterReprieve,
 }
 
 /// What one article adds to its author's counts.
@@ -58,7 +67,7 @@ impl Share {
 }
 
 impl Graph {
-    pub(super) fn new(tables: Tables, policy: Policy, verdicts: Verdicts) -> Self {
+    pub(super) fn new(tables: Tables, policy: Arc<Policy>, verdicts: Verdicts) -> Self {
         Self {
             tables,
             policy,
@@ -66,11 +75,20 @@ impl Graph {
             unjudged: BTreeSet::new(),
             unranked: BTreeSet::new(),
             touched: BTreeSet::new(),
+            reprieves: Reprieves::default(),
         }
     }
 
+    /// Gives the edition that an article is to be put in, and remembers the article if its author has a reprieve.
+    pub(super) fn place(&mut self, id: ArticleId) -> Result<Edition> {
+        if let Some(&KeptPost { poster, .. }) = self.tables.post(id)? {
+            self.reprieves.note_placed(self.tables.author_of(poster)?, id);
+        }
+        self.edition(id)
+    }
+
     /// Decides the narrowest edition that an article belongs in. Every curation rule takes effect here.
-    pub(super) fn edition(&mut self, id: ArticleId) -> Result<Edition> {
+    fn edition(&mut self, id: ArticleId) -> Result<Edition> {
         let node = self.tables.node(id)?;
         let quality = node.quality;
         let Some(post) = &node.post else { return Ok(Edition::Raw) };
@@ -104,7 +122,7 @@ impl Graph {
     }
 
     /// Adds an article, or replaces what is known of it.
-    pub(super) fn set(&mut self, key: ShortKey, post: Post) -> Result<()> {
+    pub(super) fn set(&mut self, key: ShortKey, post: Post) -> Result<ArticleId> {
         let id = self.tables.find_or_create(key)?;
         self.take_post_out(id)?;
         let Post { subjects, day, parent, grade, exclusion, fingerprints } = post;
@@ -117,7 +135,8 @@ impl Graph {
         self.touched.insert(id);
         self.unranked.insert(subjects[0]);
         // The article is judged here and not in `settle`, so that the replies which follow it in a batch link at once.
-        self.set_quality(id, quality)
+        self.set_quality(id, quality)?;
+        Ok(id)
     }
 
     pub(super) fn remove(&mut self, key: ShortKey) -> Result<()> {
@@ -167,6 +186,15 @@ impl Graph {
 
     /// Judges the articles, and then ranks the authors, that the changes since the last call may have affected.
     pub(super) fn settle(&mut self) -> Result<()> {
+        self.judge_and_rank(Demotion::AtOnce)
+    }
+
+    /// Does what [`settle`](Self::settle) does, for changes that come from new articles. See `reprieves.rs`.
+    pub(super) fn settle_with_reprieves(&mut self) -> Result<()> {
+        self.judge_and_rank(Demotion::AfterReprieve)
+    }
+
+    fn judge_and_rank(&mut self, demotion: Demotion) -> Result<()> {
         while let Some(id) = self.unjudged.pop_first() {
             let Some(post) = self.tables.post(id)?.cloned() else { continue };
             self.unranked.insert(self.tables.author_of(post.poster)?);
@@ -174,7 +202,7 @@ impl Graph {
             self.set_quality(id, quality)?;
         }
         while let Some(id) = self.unranked.pop_first() {
-            self.rerank(id)?;
+            self.rerank(id, demotion)?;
         }
         Ok(())
     }
@@ -306,7 +334,7 @@ impl Graph {
 
     /// Works out an author's rank again, and queues their partners if it has changed.
     /// That cannot go on for ever, because each rank depends only on the ranks above it.
-    fn rerank(&mut self, id: Id) -> Result<()> {
+    fn rerank(&mut self, id: Id, demotion: Demotion) -> Result<()> {
         let author = self.tables.author(id)?;
         let rank = self.due_rank(id, &author);
         if rank == author.rank {
@@ -318,9 +346,29 @@ impl Graph {
             Step::Out.apply_to(&mut partners[author.rank as usize]);
             Step::In.apply_to(&mut partners[rank as usize]);
         }
-        if rank == Rank::Non || author.rank == Rank::Non {
-            self.touched.extend(self.tables.articles_of(id)?);
+        match (author.rank, rank) {
+            (Rank::Non, _) => self.promote(id),
+            (_, Rank::Non) => self.demote(id, demotion),
+            _ => Ok(()),
         }
+    }
+
+    fn promote(&mut self, author: Id) -> Result<()> {
+        match self.reprieves.pardon(author) {
+            Some(placed_meanwhile) => self.touched.extend(placed_meanwhile),
+            None => self.touched.extend(self.tables.articles_of(author)?),
+        }
+        Ok(())
+    }
+
+    fn demote(&mut self, author: Id, demotion: Demotion) -> Result<()> {
+        if demotion == Demotion::AfterReprieve {
+            let is_reprieved = self.reprieves.grant(author);
+            if is_reprieved {
+                return Ok(());
+            }
+        }
+        self.touched.extend(self.tables.articles_of(author)?);
         Ok(())
     }
 

@@ -12,19 +12,24 @@
 //!
 //! **To add a rule, start in `rules.rs`**, whose head lists the steps. Most new rules are of the first kind.
 //!
-//! `post.rs` reduces an article to the facts that the rules need, and `curator.rs` feeds those to the graph and
-//! moves articles in the store. Neither holds any rule.
+//! `post.rs` reduces an article to the facts that the rules need. The curator (`curator.rs`) feeds those to the graph,
+//! and moves articles in the store. Neither holds any rule.
 
 pub(crate) mod author;
 pub(crate) mod author_report;
+pub(crate) mod backlog;
+pub(crate) mod commit;
 pub(crate) mod curator;
 pub(crate) mod explain;
 pub(crate) mod fingerprint;
 pub(crate) mod graph;
+pub(crate) mod moves;
 pub(crate) mod post;
 pub(crate) mod repeats;
+pub(crate) mod reprieves;
 pub(crate) mod rows;
 pub(crate) mod rules;
+pub(crate) mod rulings;
 pub(crate) mod table;
 pub(crate) mod tables;
 pub(crate) mod text;
@@ -33,8 +38,8 @@ pub(crate) mod verdict;
 pub use crate::base::settings::curation::Policy;
 pub use author::Subject;
 pub use author_report::AuthorReport;
-pub use curator::{Shift, Shifts};
 pub use explain::{Explanation, Standing};
+pub use moves::{Shift, Shifts};
 pub use verdict::{Ruling, Verdict};
 
 #[cfg(test)]

@@ -98,7 +98,19 @@ impl Fixture {
     }
 
     fn add(&mut self, drafts: impl IntoIterator<Item = Draft>) {
-        self.curator.commit(drafts.into_iter().map(|draft| draft.arrival()).collect()).unwrap();
+        self.add_with_reprieves(drafts);
+        self.curator.end_reprieves(None);
+        self.curator.update().unwrap();
+    }
+
+    fn add_with_reprieves(&mut self, drafts: impl IntoIterator<Item = Draft>) {
+        self.curator.read_and_commit(drafts.into_iter().map(|draft| draft.arrival()).collect()).unwrap();
+        self.curator.update().unwrap();
+    }
+
+    fn rule(&mut self, subject: Subject, verdict: Option<Verdict>) {
+        self.curator.rule(subject, verdict).unwrap();
+        self.curator.update().unwrap();
     }
 
     fn placement(&mut self, n: usize) -> Option<(Edition, Standing)> {
@@ -236,11 +248,11 @@ fn verdicts_take_effect_and_can_be_undone() {
         (&goran, None, Raw, Standing::Bad),
         (&"goran@made-up.example".parse().unwrap(), Some(Verdict::Bot), Raw, Standing::Bot),
     ] {
-        fixture.curator.rule(subject.clone(), verdict).unwrap();
+        fixture.rule(subject.clone(), verdict);
         fixture.expect([20], edition, standing);
     }
     let off = Verdict::Off { groups: "a.*".parse().unwrap(), until: "1999-02-01".parse().unwrap() };
-    fixture.curator.rule("Ansa <ansa@made-up.example>".parse().unwrap(), Some(off)).unwrap();
+    fixture.rule("Ansa <ansa@made-up.example>".parse().unwrap(), Some(off));
     let mut fixture = fixture.reopen();
     fixture.expect([0], Cur, Standing::Off);
     fixture.expect([21], Cur, Standing::Old);
@@ -297,13 +309,15 @@ fn outcome(events: &[Event], batch: usize, is_restarted: bool) -> BTreeMap<usize
             }
         }
         fixture.store.change(removals, Time(0)).unwrap();
-        fixture.add(offers);
+        fixture.add_with_reprieves(offers);
         if is_restarted && index * batch % 40 < batch {
+            fixture.add([]);
             let mark = fixture.store.last_mark();
             fixture = fixture.reopen();
             assert_eq!(fixture.store.last_mark(), mark, "gathering the evidence again moved an article");
         }
     }
+    fixture.add([]);
     (0..70).map(|n| (n, fixture.placement(n))).collect()
 }
 
@@ -322,7 +336,7 @@ proptest! {
 fn a_start_after_a_verdict_does_not_go_through_every_article_again() {
     for subject in ["ansa <ansa@made-up.example>", "ciro@made-up.example"] {
         let mut fixture = Fixture::with_regulars();
-        fixture.curator.rule(subject.parse().unwrap(), Some(Verdict::Ban)).unwrap();
+        fixture.rule(subject.parse().unwrap(), Some(Verdict::Ban));
         fixture.curator.abandon();
         assert!(!Curator::gather(&fixture.store, Policy::default()).unwrap().has_swept(), "{subject}");
     }
@@ -387,7 +401,7 @@ fn a_policy_that_was_previewed_moves_what_came_meanwhile_too_even_after_a_crash(
 fn a_large_promotion_is_numbered_in_order_of_date() {
     let mut fixture = Fixture::with(Policy::default());
     fixture.add((0..5000).map(|n| draft(n, "goran", 5000 - n as i64, None)));
-    fixture.curator.rule("goran@made-up.example".parse().unwrap(), Some(Verdict::Vouch)).unwrap();
+    fixture.rule("goran@made-up.example".parse().unwrap(), Some(Verdict::Vouch));
     let view = fixture.store.view(Scope::of(Cur));
     let group = view.group("a.b").unwrap();
     let mut listed = Vec::new();
@@ -413,5 +427,59 @@ proptest! {
         fixture.store.change((0..70).map(|n| Change::Remove(id(n).key(), Removal::Takedown)).collect(), Time(0)).unwrap();
         fixture.curator.update().unwrap();
         prop_assert_eq!(rows(&mut fixture.curator), 0);
+    }
+}
+
+/// Goran only announces, and a regular answers every second post. So each post takes him across the threshold.
+fn announce(fixture: &mut Fixture, posts: usize) {
+    for n in 0..posts {
+        fixture.add_with_reprieves([draft(1000 + n, "goran", 5, None)]);
+        if n % 2 == 0 {
+            fixture.add_with_reprieves([draft(2000 + n, "ansa", 5, Some(1000 + n))]);
+        }
+    }
+}
+
+#[test]
+fn an_author_at_a_threshold_has_each_article_enter_cur_once() {
+    let mut fixture = Fixture::with_regulars();
+    announce(&mut fixture, 200);
+    fixture.expect(1000..1200, Cur, Standing::New);
+    let cur = fixture.store.view(Scope::of(Cur)).group("a.b").unwrap();
+    // Every second post arrives just below the threshold, and so draws a second number when it is promoted.
+    assert_eq!((cur.count, cur.high.0), (316, 416));
+}
+
+#[test]
+fn a_reprieve_is_not_for_new_articles_and_does_not_outlast_a_crash() {
+    for is_saved in [false, true] {
+        let mut fixture = Fixture::with_regulars();
+        announce(&mut fixture, 10);
+        fixture.add_with_reprieves([draft(30, "goran", 6, None)]);
+        fixture.expect(1000..1010, Cur, Standing::Non);
+        fixture.expect([30], Pur, Standing::Non);
+        if is_saved {
+            fixture.curator.flush().unwrap();
+        }
+        fixture.reopen().expect(1000..1010, Pur, Standing::Non);
+    }
+}
+
+#[test]
+fn a_large_verdict_is_applied_in_slices_that_articles_and_other_verdicts_and_crashes_may_come_between() {
+    let goran = || "goran@made-up.example".parse::<Subject>().unwrap();
+    for slices in 1..8 {
+        let mut fixture = Fixture::with(Policy::default());
+        fixture.add((0..5000).map(|n| draft(n, "goran", 0, None)));
+        for (n, verdict) in [(5000, Verdict::Ban), (5001, Verdict::Vouch)] {
+            fixture.curator.rule(goran(), Some(verdict)).unwrap();
+            for _ in 0..slices {
+                assert!(fixture.curator.has_work() || slices > 6, "the work took fewer than {slices} slices");
+                fixture.curator.work_some().unwrap();
+            }
+            fixture.curator.read_and_commit(vec![draft(n, "goran", 0, None).arrival()]).unwrap();
+        }
+        fixture.curator.flush().unwrap();
+        assert_eq!(fixture.reopen().store.totals().articles(Cur), 5002, "after {slices} slices");
     }
 }

@@ -1,7 +1,7 @@
 //! Takes the articles that a peer offers (RFC 3977 section 6.3.2, and RFC 4644).
 
 use std::{
-    collections::HashSet,
+    collections::VecDeque,
     fmt::Display,
     io::Write,
     sync::{
@@ -12,9 +12,19 @@ use std::{
 
 use compeer_protocol::{Article, Grade, MessageId, PathName, Route, ShortKey, Source, nntp::Block};
 use compeer_store::{Arrival, Origin, Outcome, Result};
+use foldhash::HashSet;
 use tokio::time::Instant;
 
-use crate::{base::settings::peer::NntpPeer, intake::site::Site};
+use crate::{
+    base::settings::peer::NntpPeer,
+    intake::{
+        pipeline::{Batch, IntakeError, Submission},
+        site::Site,
+    },
+};
+
+/// One connection may have this many batches on their way to the disk.
+const MAX_SUBMITTED: usize = 4;
 
 /// The command that an article came by.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,18 +34,29 @@ pub enum Offer {
     TakeThis,
 }
 
-/// The receiving side of one connection. It writes responses, which must not be sent before a [commit](Self::commit).
+/// The receiving side of one connection. It writes responses, which must not be sent until their articles are durable.
+///
+/// So after writing some, either [`commit`](Self::commit) them, or [`submit`](Self::submit) them and later
+/// [`collect`](Self::collect) them. Do not commit while anything is submitted.
 pub struct Transit {
     site: Arc<Site>,
     /// The number by which this connection's claims are known.
     owner: u64,
     has_claimed: bool,
-    arrivals: Vec<Arrival>,
-    keys: HashSet<ShortKey>,
-    /// The response that has been written for each of the arrivals.
+    batch: Batch,
+    /// The response that has been written for each of the batch's arrivals.
     responses: Vec<Response>,
-    /// Offers of articles that are held already, but came from a source of a worse grade.
-    better_offers: Vec<(ShortKey, Grade)>,
+    /// The batches that are on their way to the disk, oldest first.
+    submitted: VecDeque<Submitted>,
+    /// The articles in `batch` and in `submitted`.
+    keys: HashSet<ShortKey>,
+}
+
+/// Output that is held back until its batch is durable.
+struct Submitted {
+    submission: Submission,
+    responses: Vec<Response>,
+    out: Vec<u8>,
 }
 
 /// A response that accepts an article. If the commit refuses the article, its code is overwritten.
@@ -60,10 +81,10 @@ impl Transit {
             site,
             owner: CONNECTIONS.fetch_add(1, Ordering::Relaxed),
             has_claimed: false,
-            arrivals: Vec::new(),
-            keys: HashSet::new(),
+            batch: Batch::default(),
             responses: Vec::new(),
-            better_offers: Vec::new(),
+            submitted: VecDeque::new(),
+            keys: HashSet::default(),
         }
     }
 
@@ -76,7 +97,7 @@ impl Transit {
         let key = id.key().short();
         if let Some(held) = self.site.store().grade(key)? {
             if held < grade {
-                self.better_offers.push((key, grade));
+                self.batch.better_offers.push((key, grade));
             }
             return Ok(Need::Held);
         }
@@ -124,7 +145,7 @@ impl Transit {
             Ok(arrival) => {
                 let key = arrival.article().key().short();
                 self.keys.insert(key);
-                self.arrivals.push(arrival);
+                self.batch.arrivals.push(arrival);
                 self.responses.push(Response { at: out.len(), offer, key });
                 line(out, format_args!("{} {id}", if offer == Offer::Ihave { 235 } else { 239 }));
             }
@@ -138,37 +159,87 @@ impl Transit {
     /// Commits the articles taken so far, and corrects the responses to those that were not stored.
     /// Gives false if the store has failed, and the connection must close.
     pub fn commit(&mut self, out: &mut Vec<u8>) -> bool {
-        let offers = std::mem::take(&mut self.better_offers);
-        if !offers.is_empty()
-            && let Err(error) = self.site.note_offers(&offers)
-        {
-            tracing::warn!("cannot raise the grade of articles: {error}");
-        }
-        if self.arrivals.is_empty() {
+        if !self.has_batch() {
             return true;
         }
         let responses = std::mem::take(&mut self.responses);
-        self.keys.clear();
-        match self.site.admit(std::mem::take(&mut self.arrivals)) {
-            Ok(outcomes) => {
-                let claims = &self.site.claims;
-                for (Response { at, offer, key }, outcome) in responses.into_iter().zip(outcomes) {
-                    if outcome == Outcome::Stored {
-                        claims.release(key);
-                    } else {
-                        claims.lapse(key, Instant::now());
-                        out[at..at + 3].copy_from_slice(if offer == Offer::Ihave { b"437" } else { b"439" });
-                    }
-                }
-                true
-            }
-            Err(error) => {
+        let outcomes = self.site.admit_batch(std::mem::take(&mut self.batch));
+        self.correct(responses, outcomes, out)
+    }
+
+    /// Sends the articles taken so far on their way to the disk. If any response must wait, this takes all of `out`.
+    pub fn submit(&mut self, out: &mut Vec<u8>) {
+        if !self.has_batch() && (self.submitted.is_empty() || out.is_empty()) {
+            return;
+        }
+        let submission = self.site.submit_batch(std::mem::take(&mut self.batch));
+        let responses = std::mem::take(&mut self.responses);
+        self.submitted.push_back(Submitted { submission, responses, out: std::mem::take(out) });
+    }
+
+    /// Waits for the oldest submitted batch, and appends its output to `out`. The wait may be cancelled.
+    /// Gives false if the store has failed, and the connection must close without sending anything more than `out`.
+    pub async fn collect(&mut self, out: &mut Vec<u8>) -> bool {
+        let Some(oldest) = self.submitted.front_mut() else { return true };
+        let outcomes = oldest.submission.outcomes().await;
+        let Submitted { responses, out: mut held_back, .. } = self.submitted.pop_front().expect("it was just seen");
+        let is_stored = self.correct(responses, outcomes, &mut held_back);
+        out.append(&mut held_back);
+        if !is_stored {
+            self.submitted.clear();
+        }
+        is_stored
+    }
+
+    /// Whether anything has been submitted and not yet collected.
+    pub fn has_submitted(&self) -> bool {
+        !self.submitted.is_empty()
+    }
+
+    /// Whether anything has been taken whose commit is not known to be over.
+    pub fn has_uncommitted(&self) -> bool {
+        self.has_batch() || self.has_submitted()
+    }
+
+    /// Whether the connection may read more before it has collected what is submitted.
+    pub fn may_read_ahead(&self) -> bool {
+        self.submitted.len() < MAX_SUBMITTED && !self.site.is_intake_crowded()
+    }
+
+    fn has_batch(&self) -> bool {
+        !self.batch.arrivals.is_empty() || !self.batch.better_offers.is_empty()
+    }
+
+    /// Makes the responses in `out` agree with the outcomes of their commit. Gives false if that has failed.
+    fn correct(
+        &mut self,
+        responses: Vec<Response>,
+        outcomes: std::result::Result<Vec<Outcome>, IntakeError>,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        for response in &responses {
+            self.keys.remove(&response.key);
+        }
+        let outcomes = match (outcomes, responses.first()) {
+            (Ok(outcomes), _) => outcomes,
+            (Err(_), None) => return true,
+            (Err(error), Some(first)) => {
                 tracing::error!("cannot store articles: {error}");
-                out.truncate(responses[0].at);
+                out.truncate(first.at);
                 line(out, "400 Articles cannot be stored just now; try again later");
-                false
+                return false;
+            }
+        };
+        let claims = &self.site.claims;
+        for (Response { at, offer, key }, outcome) in responses.into_iter().zip(outcomes) {
+            if outcome == Outcome::Stored {
+                claims.release(key);
+            } else {
+                claims.lapse(key, Instant::now());
+                out[at..at + 3].copy_from_slice(if offer == Offer::Ihave { b"437" } else { b"439" });
             }
         }
+        true
     }
 }
 

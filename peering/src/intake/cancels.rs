@@ -40,7 +40,7 @@ fn commit_successors(editor: &Editor, curator: &mut Curator, coming: &[Arrival])
         let are_cancelled = store.obey_cancels(&successors, now())?;
         let has_cancelled_more = store.last_mark() != before;
         let standing = successors.into_iter().zip(are_cancelled).filter(|(_, is_cancelled)| !is_cancelled);
-        curator.commit(standing.map(|(successor, _)| successor).collect())?;
+        curator.read_and_commit(standing.map(|(successor, _)| successor).collect())?;
         if !has_cancelled_more {
             return Ok(());
         }

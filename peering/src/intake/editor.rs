@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use compeer_store::{Change, Error, Result, Store};
 use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
 
 use crate::{
     base::{
@@ -15,13 +17,18 @@ use crate::{
 };
 
 /// Lets one caller at a time change articles, so that curation always agrees with the store.
+///
+/// A turn is always short. Work that may be long, such as moving all of an author's articles, goes into the curator's
+/// backlog, which is worked off in many turns.
 pub(crate) struct Editor {
     store: Arc<Store>,
     settings: Arc<LiveSettings>,
     /// While the curator is closed this is `None`, and the next caller opens it.
     curator: Mutex<Option<Curator>>,
-    /// A copy of the curator's policy, which can be read without waiting for the curator.
-    applied_policy: Mutex<Policy>,
+    /// Whoever holds this lock will go on taking turns until the curator's backlog is empty.
+    clearing_backlog: Mutex<()>,
+    /// The curator's policy, which can be read here without waiting for the curator.
+    applied_policy: ArcSwap<Policy>,
     /// Raised when there is something new to pass on.
     pub(crate) news: Signal,
     /// Raised when articles that were held or refused are wanted again, so that the members are asked for them.
@@ -46,12 +53,13 @@ impl Editor {
                 opened => Some(opened?),
             }
         };
-        let applied_policy = curator.as_ref().map_or(wanted_policy, |curator| curator.policy().clone());
+        let applied_policy = curator.as_ref().map_or(Arc::new(wanted_policy), |curator| curator.policy().clone());
         Ok(Self {
             store,
             settings,
             curator: Mutex::new(curator),
-            applied_policy: Mutex::new(applied_policy),
+            clearing_backlog: Mutex::default(),
+            applied_policy: ArcSwap::new(applied_policy),
             news: Signal::default(),
             wanted_again: Signal::default(),
         })
@@ -61,8 +69,8 @@ impl Editor {
         &self.store
     }
 
-    pub(crate) fn applied_policy(&self) -> Policy {
-        self.applied_policy.lock().clone()
+    pub(crate) fn applied_policy(&self) -> Arc<Policy> {
+        self.applied_policy.load_full()
     }
 
     /// Waits until nobody else is changing articles.
@@ -70,17 +78,52 @@ impl Editor {
         Turn { editor: self, curator: self.curator.lock() }
     }
 
-    /// Runs `work` in a turn of its own.
+    /// Runs a question to the curator in a turn of its own.
+    pub(crate) fn consult<T>(&self, question: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
+        self.take_turn().curate(question)
+    }
+
+    /// Runs `work` in a turn of its own, and returns once the articles whose editions it affects have been moved.
     pub(crate) fn curate<T>(&self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
-        self.take_turn().curate(work)
+        let result = self.take_turn().curate(work)?;
+        self.clear_backlog(self.clearing_backlog.lock())?;
+        Ok(result)
     }
 
     /// Makes changes to the store, and moves the articles whose editions they affect.
     pub(crate) fn change(&self, changes: Vec<Change>) -> Result<()> {
-        self.curate(|curator| {
-            self.store.change(changes, now())?;
-            curator.update()
-        })
+        self.curate(|_curator| self.store.change(changes, now()))
+    }
+
+    /// Ends the reprieves that have run out by `now`, or with `None` all of them, and demotes those authors' articles.
+    pub(crate) fn end_reprieves(&self, now: Option<Instant>) -> Result<()> {
+        let mut turn = self.take_turn();
+        let Some(curator) = turn.curator_if_open().filter(|_| !self.store.is_read_only()) else { return Ok(()) };
+        curator.end_reprieves(now);
+        let has_work = curator.has_work();
+        drop(turn);
+        if has_work { self.clear_backlog(self.clearing_backlog.lock()) } else { Ok(()) }
+    }
+
+    /// Works off the curator's backlog, unless somebody else is at it.
+    pub(crate) fn see_to_backlog(&self) -> Result<()> {
+        match self.clearing_backlog.try_lock() {
+            Some(clearing) => self.clear_backlog(clearing),
+            None => Ok(()),
+        }
+    }
+
+    fn clear_backlog(&self, clearing: MutexGuard<'_, ()>) -> Result<()> {
+        loop {
+            let mut turn = self.take_turn();
+            turn.curate(Curator::work_some)?;
+            if !turn.has_backlog() {
+                // This comes before the end of the turn, so that whoever adds work next does not count on this caller.
+                drop(clearing);
+                return Ok(());
+            }
+            MutexGuard::unlock_fair(turn.curator);
+        }
     }
 }
 
@@ -93,7 +136,7 @@ impl Turn<'_> {
             Some(curator) => curator,
             closed => {
                 let opened = Curator::open(store, &settings.get().curation)?;
-                applied_policy.lock().clone_from(opened.policy());
+                applied_policy.store(opened.policy().clone());
                 closed.insert(opened)
             }
         };
@@ -104,18 +147,18 @@ impl Turn<'_> {
         result
     }
 
-    /// Opens the curator, which catches up with the store, and announces the moves that this causes.
-    pub(crate) fn open_curator(&mut self) -> Result<()> {
-        self.curate(|_curator| Ok(()))
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.curator.as_ref().is_some_and(Curator::has_work)
     }
 
     pub(crate) fn curator_if_open(&mut self) -> Option<&mut Curator> {
         self.curator.as_mut()
     }
 
-    /// Puts a curator with another policy in the place of the present one.
+    /// Puts another curator in the place of the present one, whose evidence is of no more use.
     pub(crate) fn replace_curator(&mut self, curator: Curator) {
-        self.editor.applied_policy.lock().clone_from(curator.policy());
+        self.abandon_curator();
+        self.editor.applied_policy.store(curator.policy().clone());
         *self.curator = Some(curator);
     }
 

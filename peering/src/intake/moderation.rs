@@ -8,33 +8,37 @@ use compeer_store::{Change, Removal, Result};
 use super::editor::Editor;
 use crate::{
     base::{host::now, settings::curation::Policy},
-    curation::{
-        curator::{Curator, Shifts},
-        verdict::Ruling,
-    },
+    curation::{curator::Curator, moves::Shifts, verdict::Ruling},
 };
 
-/// Works out what a policy would move, and with `apply` moves it. Intake waits only for the moving.
+/// Works out what a policy would move, and with `apply` moves it.
 pub(super) fn try_policy(editor: &Editor, policy: &Policy, apply: bool) -> Result<Shifts> {
-    if *policy == editor.applied_policy() {
+    if *policy == *editor.applied_policy() {
         return Ok(Shifts::new());
     }
     let mut candidate = Curator::gather(editor.store(), policy.clone())?;
     let shifts = candidate.shifts()?;
     if apply {
-        let mut turn = editor.take_turn();
-        candidate.enact()?;
-        turn.replace_curator(candidate);
-        turn.curate(Curator::take_over)?;
+        install(editor, candidate)?;
     }
     Ok(shifts)
 }
 
+/// Puts a curator that has been gathered beside the present one in its place, and moves what it finds misplaced.
+fn install(editor: &Editor, mut candidate: Curator) -> Result<()> {
+    // The slow steps come before the turn, and leave it only the articles of the last moment.
+    candidate.catch_up()?;
+    candidate.flush()?;
+    candidate.catch_up()?;
+    let mut turn = editor.take_turn();
+    candidate.enact()?;
+    turn.replace_curator(candidate);
+    drop(turn);
+    editor.curate(|curator| curator.discard_other_tables())
+}
+
 pub(super) fn begin_purge(editor: &Editor, key: Key) -> Result<()> {
-    editor.curate(|curator| {
-        editor.store().begin_purge(key, now())?;
-        curator.update()
-    })
+    editor.curate(|_curator| editor.store().begin_purge(key, now()))
 }
 
 /// Makes these the verdicts and takedowns of trusted members, and undoes any earlier ones that are not among them.
@@ -48,7 +52,7 @@ pub(super) fn obey_trusted(editor: &Editor, rulings: Vec<Ruling>, takedowns: &BT
         let lapsed: Vec<_> = store.withheld()?.into_iter().filter(|key| !takedowns.contains(key)).collect();
         for &key in &lapsed {
             if let Some(copy) = store.withheld_copy(key)? {
-                curator.commit(vec![copy])?;
+                curator.read_and_commit(vec![copy])?;
             }
             changes.push(Change::Lift(key));
         }
@@ -61,14 +65,22 @@ pub(super) fn obey_trusted(editor: &Editor, rulings: Vec<Ruling>, takedowns: &BT
         if !lapsed.is_empty() {
             editor.wanted_again.raise();
         }
-        curator.trust(rulings)?;
-        curator.update()
+        curator.trust(rulings)
     })
 }
 
+/// The old index and the old evidence serve until the new ones are whole.
 pub(super) fn reindex(editor: &Editor) -> Result<()> {
-    let mut turn = editor.take_turn();
-    turn.close_curator();
-    editor.store().reindex(now())?;
-    turn.open_curator()
+    let store = editor.store();
+    store.reindex(now())?;
+    if store.is_read_only() {
+        editor.take_turn().close_curator();
+    }
+    let has_old_evidence = editor.consult(|curator| Ok(curator.is_older_than_index()))?;
+    if !has_old_evidence {
+        return Ok(());
+    }
+    let mut candidate = Curator::gather(store, Policy::clone(&editor.applied_policy()))?;
+    candidate.shifts()?;
+    install(editor, candidate)
 }

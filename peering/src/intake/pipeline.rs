@@ -1,13 +1,20 @@
 //! The one path by which articles enter, whatever their route.
 
 use std::{
+    collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, OnceLock},
+    sync::Arc,
+    thread,
 };
 
 use bytesize::ByteSize;
+use compeer_protocol::{Grade, ShortKey};
 use compeer_store::{Arrival, Outcome};
 use parking_lot::Mutex;
+use tokio::{
+    sync::oneshot::{self, error::TryRecvError},
+    task::spawn_blocking,
+};
 
 use super::{
     cancels,
@@ -19,8 +26,17 @@ use crate::{
         settings::{in_force::NoArchive, live::LiveSettings},
         tasks::{self, Tasks},
     },
-    curation::curator::Curator,
+    curation::{commit::Reading, curator::Curator},
 };
+
+/// A commit takes no further batch once it has this many articles, so that it holds no lock for long.
+const COMMIT_ARTICLES: usize = 4096;
+/// While this many batches wait, no sender should read ahead.
+const CROWD: usize = 8;
+/// Moving older articles costs two more `fsync`s, so a steady stream has them moved only after this many commits.
+const COMMITS_BETWEEN_MOVES: u32 = 8;
+/// A caller that waits for its commit has a batch of this many articles or more read on two threads.
+const WORTH_A_THREAD: usize = 64;
 
 /// Why articles cannot be taken just now. The fault is this node's, not theirs.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -46,91 +62,264 @@ impl From<compeer_store::Error> for IntakeError {
     }
 }
 
-/// Gathers the articles of all callers that wait at the same time, so that they share one `fsync`.
+fn fault() -> compeer_store::Error {
+    compeer_store::Error::Refused("a fault in Compeer kept the articles out: see the log".into())
+}
+
+type Answer = Result<Vec<Outcome>, IntakeError>;
+
+/// Articles that are on their way to the disk. They are committed even if this is dropped.
+pub struct Submission(oneshot::Receiver<Answer>);
+
+impl Submission {
+    /// Waits until the articles are durable, and gives what became of each. The wait may be cancelled and begun again.
+    pub async fn outcomes(&mut self) -> Result<Vec<Outcome>, IntakeError> {
+        (&mut self.0).await.unwrap_or_else(|_| Err(fault().into()))
+    }
+}
+
+/// What one sender has for one commit.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) arrivals: Vec<Arrival>,
+    /// Offers of articles that are held already, but came from a source of a worse grade.
+    pub(crate) better_offers: Vec<(ShortKey, Grade)>,
+}
+
+impl From<Vec<Arrival>> for Batch {
+    fn from(arrivals: Vec<Arrival>) -> Self {
+        Self { arrivals, better_offers: Vec::new() }
+    }
+}
+
+/// Gathers the articles of all senders that wait at the same time, so that they share one `fsync`.
+///
+/// Each sender reads its articles on its own thread. One thread at a time then commits them, in the order that they came.
 pub(super) struct Pipeline {
     editor: Arc<Editor>,
     settings: Arc<LiveSettings>,
     traffic: Arc<Traffic>,
     tasks: Tasks,
-    waiting: Mutex<Vec<Waiter>>,
+    queue: Mutex<Queue>,
 }
 
-/// One caller's articles, and the place for its answer.
+#[derive(Default)]
+struct Queue {
+    waiters: VecDeque<Waiter>,
+    /// Whether a thread is at work that will commit until nobody waits.
+    has_committer: bool,
+    commits_since_moves: u32,
+}
+
+/// One sender's articles, and the place for its answer.
 struct Waiter {
-    arrivals: Vec<Arrival>,
-    answer: Arc<OnceLock<Result<Vec<Outcome>, IntakeError>>>,
+    batch: Batch,
+    readings: Vec<Reading>,
+    /// Whether the sender's thread is blocked until the answer comes.
+    is_blocked: bool,
+    answer: oneshot::Sender<Answer>,
+}
+
+impl Queue {
+    /// Takes the waiters for one commit.
+    fn take_some(&mut self) -> Vec<Waiter> {
+        let mut taken = Vec::new();
+        let mut articles = 0;
+        while articles < COMMIT_ARTICLES {
+            let Some(waiter) = self.waiters.pop_front() else { break };
+            articles += waiter.batch.arrivals.len();
+            taken.push(waiter);
+        }
+        taken
+    }
 }
 
 impl Pipeline {
     pub(super) fn new(editor: Arc<Editor>, settings: Arc<LiveSettings>, traffic: Arc<Traffic>, tasks: Tasks) -> Self {
-        Self { editor, settings, traffic, tasks, waiting: Mutex::default() }
+        Self { editor, settings, traffic, tasks, queue: Mutex::default() }
     }
 
-    /// Whichever caller gets the next turn commits for all that wait. The others then find their answers ready.
-    pub(super) fn admit(&self, arrivals: Vec<Arrival>) -> Result<Vec<Outcome>, IntakeError> {
-        if self.editor.store().is_read_only() {
-            return Err(compeer_store::Error::ReadOnly.into());
+    /// Commits a batch, and blocks until it is durable. It needs no other thread, so a simulation can call it.
+    pub(super) fn admit(&self, batch: Batch) -> Answer {
+        let readings = self.read_on_two_threads(&batch.arrivals);
+        let (answer, mut receiver) = oneshot::channel();
+        self.queue.lock().waiters.push_back(Waiter { batch, readings, is_blocked: true, answer });
+        // Whoever gets the next turn commits for the others that wait, who then find their answers ready.
+        let (answer, has_backlog) = loop {
+            let mut turn = self.editor.take_turn();
+            if receiver.is_empty() {
+                self.answer_some(&mut turn);
+            }
+            match receiver.try_recv() {
+                Ok(answer) => break (answer, turn.has_backlog()),
+                Err(TryRecvError::Closed) => return Err(fault().into()),
+                Err(TryRecvError::Empty) => {}
+            }
+        };
+        if has_backlog {
+            self.see_to_backlog();
         }
-        let answer = Arc::new(OnceLock::new());
-        self.waiting.lock().push(Waiter { arrivals, answer: answer.clone() });
-        let mut turn = self.editor.take_turn();
-        if answer.get().is_none() {
-            self.answer_all_waiting(&mut turn);
-        }
-        answer.get().expect("this waiter was answered in this turn or an earlier one").clone()
+        answer
     }
 
-    fn answer_all_waiting(&self, turn: &mut Turn<'_>) {
-        let waiters = std::mem::take(&mut *self.waiting.lock());
-        let mut arrivals = Vec::new();
+    /// Queues a batch for another thread to commit, so that the sender can read its next batch meanwhile.
+    pub(super) fn submit(self: &Arc<Self>, batch: Batch) -> Submission {
+        let readings = self.read(&batch.arrivals);
+        let (answer, receiver) = oneshot::channel();
+        let mut queue = self.queue.lock();
+        queue.waiters.push_back(Waiter { batch, readings, is_blocked: false, answer });
+        if !queue.has_committer {
+            queue.has_committer = true;
+            let pipeline = self.clone();
+            spawn_blocking(move || pipeline.keep_committing());
+        }
+        Submission(receiver)
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.queue.lock().waiters.len() >= CROWD
+    }
+
+    fn read(&self, arrivals: &[Arrival]) -> Vec<Reading> {
+        let policy = self.editor.applied_policy();
+        arrivals.iter().map(|arrival| Reading::of(arrival, &policy)).collect()
+    }
+
+    fn read_on_two_threads(&self, arrivals: &[Arrival]) -> Vec<Reading> {
+        if arrivals.len() < WORTH_A_THREAD {
+            return self.read(arrivals);
+        }
+        let (first, second) = arrivals.split_at(arrivals.len() / 2);
+        thread::scope(|scope| {
+            let helper = scope.spawn(|| self.read(second));
+            let mut readings = self.read(first);
+            readings.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            readings
+        })
+    }
+
+    fn keep_committing(&self) {
+        loop {
+            let mut turn = self.editor.take_turn();
+            self.answer_some(&mut turn);
+            let has_backlog = turn.has_backlog();
+            drop(turn);
+            let mut queue = self.queue.lock();
+            if queue.waiters.is_empty() {
+                queue.has_committer = false;
+                drop(queue);
+                if has_backlog {
+                    self.see_to_backlog();
+                }
+                return;
+            }
+        }
+    }
+
+    fn see_to_backlog(&self) {
+        if let Err(error) = self.editor.see_to_backlog() {
+            tracing::warn!("editions are not up to date: {error}");
+        }
+    }
+
+    /// Commits for the first waiters, and answers them.
+    fn answer_some(&self, turn: &mut Turn<'_>) {
+        let waiters = self.queue.lock().take_some();
+        if waiters.is_empty() {
+            return;
+        }
+        let is_any_blocked = waiters.iter().any(|waiter| waiter.is_blocked);
+        let mut all = Batch::default();
+        let mut readings = Vec::new();
         let mut answers = Vec::new();
         for waiter in waiters {
-            answers.push((waiter.answer, waiter.arrivals.len()));
-            arrivals.extend(waiter.arrivals);
+            answers.push((waiter.answer, waiter.batch.arrivals.len()));
+            all.arrivals.extend(waiter.batch.arrivals);
+            all.better_offers.extend(waiter.batch.better_offers);
+            readings.extend(waiter.readings);
         }
-        let mut committed = self.commit_surviving_panics(turn, arrivals).map_err(IntakeError::from);
+        let committed = self.surviving_panics(turn, |curator| self.commit(curator, all, readings));
+        if committed.is_ok()
+            && let Err(error) = self.surviving_panics(turn, |curator| self.move_older(curator, is_any_blocked))
+        {
+            tracing::warn!("editions are not up to date: {error}");
+        }
+        let mut committed = committed.map_err(IntakeError::from);
         for (answer, count) in answers {
             let own = match &mut committed {
                 Ok(outcomes) => Ok(outcomes.drain(..count).collect()),
                 Err(error) => Err(error.clone()),
             };
-            answer.set(own).expect("each waiter is answered once");
+            // The sender may have gone.
+            answer.send(own).ok();
         }
     }
 
-    fn commit_surviving_panics(
+    /// Moves the older articles whose editions have changed, unless that can wait for a commit that is about to follow.
+    fn move_older(&self, curator: &mut Curator, is_any_blocked: bool) -> compeer_store::Result<()> {
+        let mut queue = self.queue.lock();
+        queue.commits_since_moves += 1;
+        let can_wait = !is_any_blocked
+            && !queue.waiters.is_empty()
+            && queue.commits_since_moves < COMMITS_BETWEEN_MOVES
+            && curator.has_little_to_move();
+        if can_wait {
+            return Ok(());
+        }
+        queue.commits_since_moves = 0;
+        drop(queue);
+        curator.work_some()
+    }
+
+    fn surviving_panics<T>(
         &self,
         turn: &mut Turn<'_>,
-        arrivals: Vec<Arrival>,
-    ) -> compeer_store::Result<Vec<Outcome>> {
-        let committing = AssertUnwindSafe(|| turn.curate(|curator| self.commit(curator, arrivals)));
-        match catch_unwind(committing) {
-            Ok(committed) => committed,
+        work: impl FnOnce(&mut Curator) -> compeer_store::Result<T>,
+    ) -> compeer_store::Result<T> {
+        if self.editor.store().is_read_only() {
+            return Err(compeer_store::Error::ReadOnly);
+        }
+        match catch_unwind(AssertUnwindSafe(|| turn.curate(work))) {
+            Ok(result) => result,
             Err(panic) => {
                 self.tasks.note_failure("intake", &tasks::message_of(panic));
                 turn.abandon_curator();
-                Err(compeer_store::Error::Refused("a fault in Compeer kept the articles out: see the log".into()))
+                Err(fault())
             }
         }
     }
 
     /// Gives an outcome for each arrival, in their order.
-    fn commit(&self, curator: &mut Curator, arrivals: Vec<Arrival>) -> compeer_store::Result<Vec<Outcome>> {
+    fn commit(
+        &self,
+        curator: &mut Curator,
+        batch: Batch,
+        readings: Vec<Reading>,
+    ) -> compeer_store::Result<Vec<Outcome>> {
+        let Batch { arrivals, better_offers } = batch;
+        if let Err(error) = curator.regrade(&better_offers) {
+            tracing::warn!("cannot raise the grade of articles: {error}");
+        }
+        if arrivals.is_empty() {
+            return Ok(Vec::new());
+        }
         let are_cancelled = cancels::obey(&self.editor, curator, &arrivals)?;
         let refuses_no_archive = self.settings.get().policy.x_no_archive == NoArchive::Refuse;
         let mut outcomes = vec![Outcome::Removed; arrivals.len()];
         let mut wanted = Vec::with_capacity(arrivals.len());
+        let mut readings_of_wanted = Vec::with_capacity(arrivals.len());
         let mut places_of_wanted = Vec::with_capacity(arrivals.len());
-        for (place, arrival) in arrivals.into_iter().enumerate() {
+        for (place, (arrival, reading)) in arrivals.into_iter().zip(readings).enumerate() {
             if refuses_no_archive && arrival.article().head().asks_no_archive() {
                 outcomes[place] = Outcome::Declined;
             } else if !are_cancelled[place] {
                 wanted.push(arrival);
+                readings_of_wanted.push(reading);
                 places_of_wanted.push(place);
             }
         }
         let samples = self.traffic.samples(&wanted);
-        let committed = curator.commit(wanted)?;
+        let committed = curator.commit(wanted, readings_of_wanted)?;
         self.traffic.note_received(samples, &committed);
         for (place, outcome) in places_of_wanted.into_iter().zip(committed) {
             outcomes[place] = outcome;

@@ -78,7 +78,7 @@ pub(super) fn post(
     let may_create = Scope::of(Edition::Raw).in_groups(&may_create.parse().expect("both are wildmats"));
     let origin = Origin { source: Source::new(Route::Post, account), live: true, grade };
     let id = article.id().clone();
-    let outcomes = pipeline.admit(vec![Arrival::new(article, origin, Arc::new(may_create))])?;
+    let outcomes = pipeline.admit(vec![Arrival::new(article, origin, Arc::new(may_create))].into())?;
     match outcomes[..] {
         [Outcome::Stored] => Ok(id),
         [Outcome::Declined] => Err(PostError::Declined),

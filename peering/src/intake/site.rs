@@ -17,7 +17,7 @@ use super::{
     long_work::LongWork,
     moderation,
     pass::{Pass, SharedGate},
-    pipeline::{IntakeError, Pipeline},
+    pipeline::{Batch, IntakeError, Pipeline, Submission},
     posting::{self, PostError, Poster},
     traffic::Traffic,
 };
@@ -32,8 +32,8 @@ use crate::{
     curation::{
         author::Subject,
         author_report::AuthorReport,
-        curator::Shifts,
         explain::Explanation,
+        moves::Shifts,
         verdict::{Ruling, Verdict},
     },
 };
@@ -41,7 +41,7 @@ use crate::{
 /// A store together with the operator's settings, through which articles enter and are curated.
 pub struct Site {
     settings: Arc<LiveSettings>,
-    pipeline: Pipeline,
+    pipeline: Arc<Pipeline>,
     gate: SharedGate,
     traffic: Arc<Traffic>,
     tasks: Tasks,
@@ -61,10 +61,14 @@ impl Site {
         if let Some(curator) = editor.take_turn().curator_if_open() {
             cancels::serve_successors(&editor, curator, &[]);
         }
+        let has_backlog = editor.take_turn().has_backlog();
+        if has_backlog && let Err(error) = editor.see_to_backlog() {
+            tracing::warn!("editions are not up to date: {error}");
+        }
         let traffic = Arc::new(Traffic::default());
         let tasks = Tasks::default();
         Ok(Arc::new(Self {
-            pipeline: Pipeline::new(editor.clone(), settings.clone(), traffic.clone(), tasks.clone()),
+            pipeline: Arc::new(Pipeline::new(editor.clone(), settings.clone(), traffic.clone(), tasks.clone())),
             settings,
             gate: SharedGate::default(),
             traffic,
@@ -126,12 +130,37 @@ impl Site {
 
     /// Curates articles, commits them and announces them. It blocks until they are durable.
     pub fn admit(&self, arrivals: Vec<Arrival>) -> Result<Vec<Outcome>, IntakeError> {
-        self.pipeline.admit(arrivals)
+        self.admit_batch(arrivals.into())
+    }
+
+    pub(crate) fn admit_batch(&self, batch: Batch) -> Result<Vec<Outcome>, IntakeError> {
+        self.pipeline.admit(batch)
+    }
+
+    /// Does what [`admit`](Self::admit) does, but leaves the commit to a thread of the tokio runtime. Submissions are
+    /// committed in order. They wait in memory, so a sender should have only a few at a time.
+    pub fn submit(&self, arrivals: Vec<Arrival>) -> Submission {
+        self.submit_batch(arrivals.into())
+    }
+
+    pub(crate) fn submit_batch(&self, batch: Batch) -> Submission {
+        self.pipeline.submit(batch)
+    }
+
+    /// Whether so many batches wait that no sender should read ahead.
+    pub(crate) fn is_intake_crowded(&self) -> bool {
+        self.pipeline.is_crowded()
+    }
+
+    /// Demotes at once the articles of authors who have lately lost their standing, which otherwise waits a while.
+    pub fn end_reprieves(&self) -> Result<(), Error> {
+        self.editor.end_reprieves(None)
     }
 
     /// Raises the grade of held articles that a better source has now offered.
     pub(crate) fn note_offers(&self, offers: &[(ShortKey, Grade)]) -> Result<(), Error> {
-        self.editor.curate(|curator| curator.regrade(offers))
+        self.editor.take_turn().curate(|curator| curator.regrade(offers))?;
+        self.editor.see_to_backlog()
     }
 
     /// Injects a post, and returns once it is durable.
@@ -151,27 +180,27 @@ impl Site {
 
     /// Says why an article is in its edition, if it is held.
     pub fn explain(&self, key: Key) -> Result<Option<Explanation>, Error> {
-        self.editor.curate(|curator| curator.explain(key.short()))
+        self.editor.consult(|curator| curator.explain(key.short()))
     }
 
     /// The author, address and site of an article, if it is held.
     pub fn subjects(&self, key: Key) -> Result<Option<[Subject; 3]>, Error> {
-        self.editor.curate(|curator| curator.subjects(key.short()))
+        self.editor.consult(|curator| curator.subjects(key.short()))
     }
 
     /// Says how an author stands, if any article of theirs is held.
     pub fn author(&self, subject: &Subject) -> Result<Option<AuthorReport>, Error> {
-        self.editor.curate(|curator| curator.report(subject))
+        self.editor.consult(|curator| curator.report(subject))
     }
 
     /// The unknown authors with the most articles that are in Pur but not in Cur.
     pub fn purgatory(&self, limit: usize) -> Result<Vec<AuthorReport>, Error> {
-        self.editor.curate(|curator| curator.purgatory(limit))
+        self.editor.consult(|curator| curator.purgatory(limit))
     }
 
     /// The verdicts in force.
     pub fn verdicts(&self) -> Result<Vec<Ruling>, Error> {
-        self.editor.curate(|curator| Ok(curator.verdicts()))
+        self.editor.consult(|curator| Ok(curator.verdicts()))
     }
 
     /// Sets or clears a verdict, and moves the articles that it bears on.
@@ -186,10 +215,10 @@ impl Site {
 
     /// The curation policy that was last applied.
     pub fn policy(&self) -> Policy {
-        self.editor.applied_policy()
+        Policy::clone(&self.editor.applied_policy())
     }
 
-    /// Works out which articles a policy would move, and with `apply` moves them. Intake waits only for the moving.
+    /// Works out which articles a policy would move, and with `apply` moves them. Intake goes on meanwhile.
     pub fn try_policy(&self, policy: &Policy, apply: bool) -> Result<Shifts, Error> {
         let _alone = self.long_work.begin();
         moderation::try_policy(&self.editor, policy, apply)
@@ -216,7 +245,7 @@ impl Site {
         self.store().finish_purges(now())
     }
 
-    /// Rebuilds the index and curation's evidence from the archive.
+    /// Rebuilds the index and curation's evidence from the archive. Intake goes on meanwhile.
     pub fn reindex(&self) -> Result<(), Error> {
         let _alone = self.long_work.begin();
         moderation::reindex(&self.editor)

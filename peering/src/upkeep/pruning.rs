@@ -21,7 +21,7 @@ pub(super) fn prune_groups(site: &Site, apply: bool) -> Result<Overgrowth> {
         site.editor.curate(|curator| {
             store.remove_texts(keys, now())?;
             serve_successors(&site.editor, curator, &[]);
-            curator.update()
+            Ok(())
         })?;
     }
     found.groups = store.forget_groups(&found.groups, now())?;

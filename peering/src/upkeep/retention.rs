@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use compeer_store::{Advance, Change, Result, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{retention_rule::RetentionRule, sieve::Sieve};
+use super::{
+    retention_rule::RetentionRule,
+    sieve::{Sieve, Sifted},
+};
 use crate::{
     base::{
         host::now,
@@ -31,6 +34,14 @@ pub struct Expiry {
     pub examples: Vec<String>,
     /// Whether the rules are laxer than the last ones, so that articles which have expired may come again.
     pub widened: bool,
+}
+
+/// What the last run of expiry has done, so that the next looks only at what may have come due since.
+#[derive(Default)]
+pub(super) struct LastRun {
+    rules: Vec<RetentionRule>,
+    /// This has an entry for each of the rules.
+    sifted: Vec<Option<Sifted>>,
 }
 
 pub(super) fn rules_in_force(store: &Store) -> Result<Vec<RetentionRule>> {
@@ -60,7 +71,7 @@ pub(super) fn try_rules(site: &Site, rules: &[RetentionRule], apply: bool, advan
     let mut timeline = timeline(site)?;
     timeline.trust_leaps(ORDINARY_PAUSE_S);
     if !apply {
-        return Ok(Expiry { widened, ..sift(site, rules, &timeline, false, advance)? });
+        return Ok(Expiry { widened, ..sift(site, rules, &timeline, false, &mut LastRun::default(), advance)? });
     }
     if RetentionRule::ages(rules).is_some() {
         site.clock.save(timeline.clone())?;
@@ -68,7 +79,7 @@ pub(super) fn try_rules(site: &Site, rules: &[RetentionRule], apply: bool, advan
     if old_rules != rules {
         put_into_force(site, rules, widened)?;
     }
-    let expiry = sift(site, rules, &timeline, true, advance)?;
+    let expiry = sift(site, rules, &timeline, true, &mut LastRun::default(), advance)?;
     site.store().reclaim(true, advance)?;
     Ok(Expiry { widened, ..expiry })
 }
@@ -86,9 +97,9 @@ fn put_into_force(site: &Site, rules: &[RetentionRule], widened: bool) -> Result
 }
 
 /// Applies the rules in force again, and gives disk space back where that is worth the work.
-pub(super) fn expire(site: &Site, advance: Advance<'_>) -> Result<Expiry> {
+pub(super) fn expire(site: &Site, last_run: &mut LastRun, advance: Advance<'_>) -> Result<Expiry> {
     let _alone = site.long_work.begin();
-    let expiry = sift(site, &rules_in_force(site.store())?, &timeline(site)?, true, advance)?;
+    let expiry = sift(site, &rules_in_force(site.store())?, &timeline(site)?, true, last_run, advance)?;
     site.store().reclaim(false, advance)?;
     Ok(expiry)
 }
@@ -99,6 +110,7 @@ fn sift(
     rules: &[RetentionRule],
     timeline: &Timeline,
     apply: bool,
+    last_run: &mut LastRun,
     advance: Advance<'_>,
 ) -> Result<Expiry> {
     // Every rule draws its line before any article goes, so that applying does just what the preview showed.
@@ -108,8 +120,9 @@ fn sift(
     let may_meet_twice = !apply && sieves.len() > 1;
     let mut counted = HashSet::new();
     let mut expiry = Expiry::default();
-    for sieve in &sieves {
-        sieve.for_each_due(|due| {
+    for (place, sieve) in sieves.iter().enumerate() {
+        let earlier = if last_run.rules == rules { last_run.sifted[place] } else { None };
+        sieve.for_each_due(earlier, |due| {
             for article in &due {
                 if may_meet_twice && !counted.insert(article.key) {
                     continue;
@@ -126,5 +139,6 @@ fn sift(
             Ok(())
         })?;
     }
+    *last_run = LastRun { rules: rules.to_vec(), sifted: sieves.iter().map(Sieve::sifted).collect() };
     Ok(expiry)
 }

@@ -1,4 +1,5 @@
-//! Runs what a serving node does for its archive unasked: scrubbing, repair, expiry, and the exchange with its bucket.
+//! Runs what a serving node does for its archive unasked: scrubbing, repair, expiry, demotions that have waited, and
+//! the exchange with its bucket.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,6 +21,7 @@ use crate::{
 
 /// How often each task looks whether it has work.
 const TICK: Duration = Duration::from_secs(2);
+const AFTER_FAILURE: Duration = Duration::from_secs(60);
 /// Expiry runs this often, or four times in the shortest `max_age` if that is more often.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -53,6 +55,7 @@ impl Upkeep {
         }
         self.spawn("the scrub", move |upkeep| upkeep.keep_scrubbing(scrub));
         self.spawn("expiry", Self::keep_expiring);
+        self.spawn("demotion", Self::keep_demoting);
         if let Some(mesh) = mesh {
             self.spawn("repair", move |upkeep| upkeep.keep_repairing(mesh.clone()));
         }
@@ -87,6 +90,10 @@ impl Upkeep {
             store.wind_down(BUCKET_GRACE);
         }
         self.indexer.stop().await;
+        // A serving node leaves these to its next start too.
+        if !is_serving && let Err(error) = block_in_place(|| self.site.end_reprieves()) {
+            tracing::warn!("editions are not up to date: {error}");
+        }
         let mut is_more_due = !store.is_read_only();
         while is_more_due {
             is_more_due = block_in_place(|| self.exchange()) && !is_serving;
@@ -146,12 +153,23 @@ impl Upkeep {
         }
     }
 
+    async fn keep_demoting(self: Arc<Self>) {
+        loop {
+            sleep(TICK).await;
+            if let Err(error) = block_in_place(|| self.site.editor.end_reprieves(Some(Instant::now()))) {
+                tracing::warn!("editions are not up to date: {error}");
+                sleep(AFTER_FAILURE).await;
+            }
+        }
+    }
+
     async fn keep_repairing(self: Arc<Self>, mesh: Arc<Mesh>) {
         repair::keep_asking_members(&self.site, &mesh).await;
     }
 
     async fn keep_expiring(self: Arc<Self>) {
-        let mut last_run: Option<Instant> = None;
+        let mut last_run = retention::LastRun::default();
+        let mut last_run_at: Option<Instant> = None;
         loop {
             sleep(TICK).await;
             match block_in_place(|| retention::watch_clock(&self.site)) {
@@ -163,13 +181,14 @@ impl Upkeep {
             let rules = block_in_place(|| retention::rules_in_force(self.site.store())).unwrap_or_default();
             let quarter_ages = rules.iter().filter_map(|rule| rule.max_age).map(|age| age.0 / 4);
             let interval = quarter_ages.fold(EXPIRY_INTERVAL, Duration::min);
-            if last_run.is_none_or(|last| last.elapsed() >= interval) {
-                match block_in_place(|| retention::expire(&self.site, &|_, _| !self.stopping.is_cancelled())) {
+            if last_run_at.is_none_or(|last| last.elapsed() >= interval) {
+                let advance = |_, _| !self.stopping.is_cancelled();
+                match block_in_place(|| retention::expire(&self.site, &mut last_run, &advance)) {
                     Ok(expiry) if expiry.articles > 0 => tracing::info!("{} articles have expired", expiry.articles),
                     Ok(_) | Err(Error::Interrupted) => {}
                     Err(error) => tracing::warn!("cannot expire: {error}"),
                 }
-                last_run = Some(Instant::now());
+                last_run_at = Some(Instant::now());
             }
         }
     }

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use compeer_protocol::{Day, Edition, Scope, Time};
-use compeer_store::{Advance, Error, Found, Mark, Result, Store, View};
+use compeer_protocol::{Day, Edition, Scope, ShortKey, Time};
+use compeer_store::{Advance, Error, Found, Mark, Result, Store, View, follow::Follower};
 
 use super::retention_rule::RetentionRule;
 use crate::base::{host::now, leaps::Timeline, settings::values::Age};
 
-const READ_AT_ONCE: usize = 4096;
+/// Articles expire in batches of at most this many, each of which keeps readers and feeders waiting for a moment.
+const READ_AT_ONCE: usize = 1024;
 
 /// An article's place in the order in which `max_size` expires articles: by date, and within a day by arrival.
 /// An article without a believable date comes before all others.
@@ -41,7 +42,17 @@ impl Cutoff {
     }
 }
 
+/// Where a rule of age alone drew its line, when it last expired all that was due.
+#[derive(Clone, Copy)]
+pub(super) struct Sifted {
+    cutoff: Cutoff,
+    /// The end of the log, before that began.
+    mark: Mark,
+}
+
 pub(super) struct Sieve<'a> {
+    store: &'a Arc<Store>,
+    started_at: Mark,
     rule: &'a RetentionRule,
     pub(super) view: View,
     advance: Advance<'a>,
@@ -54,7 +65,7 @@ pub(super) struct Sieve<'a> {
 
 impl<'a> Sieve<'a> {
     pub(super) fn new(
-        store: &Arc<Store>,
+        store: &'a Arc<Store>,
         rule: &'a RetentionRule,
         timeline: &Timeline,
         advance: Advance<'a>,
@@ -67,19 +78,72 @@ impl<'a> Sieve<'a> {
         // By a clock that is behind, the newest articles would seem to be from the future, and expire first.
         let latest = view.last_change()?.map_or(now(), |last| last.max(now()));
         let tomorrow = latest.plus(Time::DAY_S).day();
-        let mut sieve = Self { rule, view, advance, tomorrow, cutoff, crowded_out: None };
+        let mut sieve =
+            Self { store, started_at: store.last_mark(), rule, view, advance, tomorrow, cutoff, crowded_out: None };
         if let Some(size) = rule.max_size {
             sieve.crowded_out = sieve.youngest_without_room(size.as_u64())?;
         }
         Ok(sieve)
     }
 
-    /// Gives `visit` the articles that expire, a batch at a time.
-    pub(super) fn for_each_due(&self, mut visit: impl FnMut(Vec<Found>) -> Result<()>) -> Result<()> {
-        self.for_each_batch(|mut articles| {
+    /// What the next sieve for this rule may take as done, once all that this one finds has expired.
+    pub(super) fn sifted(&self) -> Option<Sifted> {
+        let cutoff = self.cutoff.filter(|_| self.rule.max_size.is_none())?;
+        Some(Sifted { cutoff, mark: self.started_at })
+    }
+
+    /// Gives `visit` the articles that expire, a batch at a time. After an `earlier` sifting, few need be looked at.
+    pub(super) fn for_each_due(
+        &self,
+        earlier: Option<Sifted>,
+        mut visit: impl FnMut(Vec<Found>) -> Result<()>,
+    ) -> Result<()> {
+        let visit_due = |mut articles: Vec<Found>| {
             articles.retain(|article| self.is_due(article));
             visit(articles)
-        })
+        };
+        match (earlier, self.sifted()) {
+            (Some(earlier), Some(present)) => self.for_each_batch_between(earlier, present, visit_due),
+            _ => self.for_each_batch(visit_due),
+        }
+    }
+
+    /// Gives `visit` the articles that have changed between two siftings, and those that the line has passed since.
+    fn for_each_batch_between(
+        &self,
+        earlier: Sifted,
+        present: Sifted,
+        mut visit: impl FnMut(Vec<Found>) -> Result<()>,
+    ) -> Result<()> {
+        let mut visit_keys = |keys: &[ShortKey]| {
+            if !(self.advance)(0, 1) {
+                return Err(Error::Interrupted);
+            }
+            let mut articles = self.view.those_wholly_within(keys)?;
+            articles.retain(|article| self.is_for(article));
+            visit(articles)
+        };
+        for (after, end) in [(earlier.mark, present.mark), (earlier.cutoff.arrived, present.cutoff.arrived)] {
+            let mut follower = Follower::after(after).up_to(end);
+            while let Some(changes) = follower.next_changes(self.store, READ_AT_ONCE)? {
+                visit_keys(&changes.into_iter().map(|(_, key)| key).collect::<Vec<_>>())?;
+            }
+        }
+        let written = (earlier.cutoff.written, present.cutoff.written);
+        for (first, last) in [written, (earlier.cutoff.arrived_day, present.cutoff.arrived_day)] {
+            if first >= last {
+                continue;
+            }
+            let days = self.store.view(Scope { since: Some(first), until: Some(last), ..self.view.scope().clone() });
+            for keys in days.keys_by_day()? {
+                keys?.chunks(READ_AT_ONCE).try_for_each(&mut visit_keys)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_for(&self, article: &Found) -> bool {
+        self.rule.not_in.is_none_or(|edition| !edition.holds(article.edition))
     }
 
     /// Gives `visit` all articles that the rule is for, a batch at a time.
@@ -90,7 +154,7 @@ impl<'a> Sieve<'a> {
             if !(self.advance)(last.as_bytes()[0].into(), 256) {
                 return Err(Error::Interrupted);
             }
-            articles.retain(|article| self.rule.not_in.is_none_or(|edition| !edition.holds(article.edition)));
+            articles.retain(|article| self.is_for(article));
             visit(articles)?;
             after = Some(last);
         }
@@ -143,4 +207,86 @@ fn last_that_overflows<Class>(sizes: BTreeMap<Class, u64>, mut room: u64) -> Opt
         room -= bytes;
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use compeer_protocol::{Article, Grade, Route, Source};
+    use compeer_store::{Arrival, Change, Origin};
+    use proptest::{collection::vec, prelude::*};
+
+    use super::*;
+
+    const START: Time = Time(1_000_000_000);
+    const AGE_S: i64 = 3 * Time::DAY_S;
+
+    /// An article whose date is so many days from the time of its arrival.
+    fn arrival(number: usize, arrives: Time, days_off: i64, groups: &str) -> Arrival {
+        let date = arrives.plus(days_off * Time::DAY_S).to_header();
+        let text = format!("Newsgroups: {groups}\nDate: {date}\nMessage-ID: <{number}@made-up.example>\n\nWords.\n");
+        let origin = Origin { source: Source::new(Route::Feed, "test"), live: true, grade: Grade::Mixed };
+        Arrival::new(Article::parse(text.into_bytes()).unwrap(), origin, Arc::new(Scope::of(Edition::Raw)))
+    }
+
+    fn sieve_at<'a>(store: &'a Arc<Store>, rule: &'a RetentionRule, time: Time) -> Sieve<'a> {
+        let view = store.view(Scope::of(Edition::Raw).in_groups(&rule.groups));
+        let line = time.plus(-AGE_S);
+        let cutoff = Cutoff { written: line.day(), arrived: view.mark_at(line).unwrap(), arrived_day: line.day() };
+        let tomorrow = time.plus(Time::DAY_S).day();
+        let started_at = store.last_mark();
+        Sieve {
+            store,
+            started_at,
+            rule,
+            view,
+            advance: &|_, _| true,
+            tomorrow,
+            cutoff: Some(cutoff),
+            crowded_out: None,
+        }
+    }
+
+    fn due(sieve: &Sieve<'_>, earlier: Option<Sifted>) -> BTreeSet<ShortKey> {
+        let mut keys = BTreeSet::new();
+        let note = |articles: Vec<Found>| {
+            keys.extend(articles.iter().map(|article| article.key));
+            Ok(())
+        };
+        sieve.for_each_due(earlier, note).unwrap();
+        keys
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(40))]
+
+        #[test]
+        fn going_on_from_the_last_run_finds_what_a_look_at_every_article_does(
+            steps in vec((0..40i64, -5..9i64, prop::sample::select(vec!["a.b", "a.b,a.c", "a.b,x.y"]), 0..60usize), 60),
+        ) {
+            let store = Store::in_memory(&Arc::default(), START).unwrap();
+            let rule = RetentionRule { groups: "a.*".parse().unwrap(), not_in: Some(Edition::Cur), ..Default::default() };
+            let mut time = START;
+            let mut keys = Vec::new();
+            let mut earlier = None;
+            let mut expired = 0;
+            for (number, (hours, days_off, groups, moved)) in steps.into_iter().enumerate() {
+                time = time.plus(hours * 3600);
+                let mut article = arrival(number, time, days_off, groups);
+                article.edition = if number % 3 == 0 { Edition::Cur } else { Edition::Pur };
+                keys.push(article.article().key().short());
+                store.commit(&[article], time).unwrap();
+                store.change(vec![Change::Move(keys[moved % keys.len()], Edition::Pur)], time).unwrap();
+
+                let sieve = sieve_at(&store, &rule, time);
+                let found = due(&sieve, earlier);
+                prop_assert_eq!(&found, &due(&sieve, None));
+                expired += found.len();
+                store.change(vec![Change::Expire(found.into_iter().collect())], time).unwrap();
+                earlier = sieve.sifted();
+            }
+            prop_assert!(expired > 10);
+        }
+    }
 }

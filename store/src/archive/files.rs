@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use compeer_protocol::ShortKey;
+use compeer_protocol::{Article, ShortKey};
 use parking_lot::Mutex;
 
 use super::{
@@ -64,7 +64,7 @@ impl Archive for Files {
         Seq(self.local.tail.lock().pack.next.0 - 1)
     }
 
-    fn append(&self, records: &[(&Header, &[u8])]) -> Result<()> {
+    fn append(&self, records: &[(&Header, &Article)]) -> Result<()> {
         let tail = &mut *self.local.tail.lock();
         if tail.pack.bytes() >= PACK_BYTES || tail.is_closed {
             self.local.close_pack(tail)?;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::Range, time::Duration};
 
-use compeer_protocol::ShortKey;
+use compeer_protocol::{Article, ShortKey};
 
 use super::{
     backup::{Backup, Copied},
@@ -18,7 +18,7 @@ pub(crate) trait Archive: Send + Sync {
     fn resume_after(&self, last: Seq) -> Result<()>;
     fn last_seq(&self) -> Seq;
     /// Appends records, whose sequence numbers must follow on from the last.
-    fn append(&self, records: &[(&Header, &[u8])]) -> Result<()>;
+    fn append(&self, records: &[(&Header, &Article)]) -> Result<()>;
     fn read(&self, seq: Seq) -> Result<Record>;
     /// Visits the records after `after`, in order.
     fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()>;

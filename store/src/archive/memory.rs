@@ -11,7 +11,7 @@ use std::{
 };
 
 use byteview::ByteView;
-use compeer_protocol::{ShortKey, Time};
+use compeer_protocol::{Article, ShortKey, Time};
 use parking_lot::RwLock;
 
 use super::{
@@ -77,8 +77,8 @@ impl Archive for MemoryArchive {
         Seq(self.0.contents.read().records.len() as u64)
     }
 
-    fn append(&self, records: &[(&Header, &[u8])]) -> Result<()> {
-        let kept = records.iter().map(|&(header, article)| Some((header.clone(), self.0.pool.share(article))));
+    fn append(&self, records: &[(&Header, &Article)]) -> Result<()> {
+        let kept = records.iter().map(|&(header, article)| Some((header.clone(), self.0.pool.share(article.bytes()))));
         self.0.contents.write().records.extend(kept);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! The current packs: finding them after a crash, appending to the open one, and reading from any.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fs::{self, File},
     io,
     os::unix::fs::FileExt,
@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use compeer_protocol::mesh::MAX_ARTICLE_BYTES;
+use compeer_protocol::{Article, ContentPrefix, mesh::MAX_ARTICLE_BYTES};
 use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
 
@@ -35,9 +35,15 @@ struct Pack {
     name: PackName,
     /// Where each record is. Only an unsealed pack needs this, since a sealed one has a table.
     places: Vec<RecordPlace>,
+    /// The content hashes of the records that this process has appended, which spare sealing from hashing them again.
+    contents: HashMap<Seq, ContentPrefix>,
 }
 
 impl Pack {
+    fn new(name: PackName) -> Self {
+        Self { name, places: Vec::new(), contents: HashMap::new() }
+    }
+
     fn note(&mut self, seq: Seq, place: RecordPlace) {
         if let Some(row) = seq.0.checked_sub(self.name.first.0) {
             self.places.resize(self.places.len().max(row as usize + 1), RecordPlace::default());
@@ -159,7 +165,7 @@ impl Packs {
     /// Finds the records of an unsealed pack, and cuts off a damaged end.
     fn recover(&self, name: PackName) -> Result<Pack> {
         let path = self.path(name, "gz");
-        let mut pack = Pack { name, places: Vec::new() };
+        let mut pack = Pack::new(name);
         if name.is_sealed() {
             if !self.path(name, "table").exists() {
                 self.rebuild_table(name)?;
@@ -183,7 +189,7 @@ impl Packs {
         chunk::scan(path, |header, article, place| {
             if let Some(row) = header.seq.0.checked_sub(name.first.0) {
                 rows.resize(rows.len().max(row as usize + 1), None);
-                rows[row as usize] = Some(TableRow::of(&header, article.to_vec(), place));
+                rows[row as usize] = Some(TableRow::of(&header, table::content_of(article), place));
             }
         })?;
         table::write(&self.path(name, "table"), path, name.first, &rows)?;
@@ -273,18 +279,18 @@ impl Packs {
         let started = ChunkWriter::new(Vec::new(), 0, Packing::Stored).and_then(ChunkWriter::finish);
         disk::write_whole(&path, &started.at(&path)?.0)?;
         let file = AppendFile::open(&path)?;
-        self.current.write().insert(first, Pack { name, places: Vec::new() });
+        self.current.write().insert(first, Pack::new(name));
         self.write_list()?;
         Ok(OpenPack { first, file, next: first })
     }
 
     /// Makes records durable, with one `fsync`. They must be numbered on from `open.next`.
-    pub(super) fn append(&self, open: &mut OpenPack, records: &[(&Header, &[u8])]) -> Result<()> {
-        let room = records.iter().map(|(_, article)| article.len() + 256).sum();
+    pub(super) fn append(&self, open: &mut OpenPack, records: &[(&Header, &Article)]) -> Result<()> {
+        let room = records.iter().map(|(_, article)| article.bytes().len() + 256).sum();
         let encode = || {
             let mut writer = ChunkWriter::new(Vec::with_capacity(room), open.file.length(), Packing::Stored)?;
             for (header, article) in records.iter() {
-                writer.push(header, article)?;
+                writer.push(header, article.bytes())?;
             }
             writer.finish()
         };
@@ -295,8 +301,14 @@ impl Packs {
             for (seq, place) in places {
                 pack.note(seq, place);
             }
+            pack.contents.extend(records.iter().map(|(header, article)| (header.seq, article.content_hash().prefix())));
         }
         Ok(())
+    }
+
+    /// The content hashes of those of an unsealed pack's records that this process has appended.
+    pub(super) fn known_contents(&self, name: PackName) -> HashMap<Seq, ContentPrefix> {
+        self.current.read().get(&name.first).map(|pack| pack.contents.clone()).unwrap_or_default()
     }
 
     /// The oldest pack that is no longer open and not yet sealed.
@@ -325,7 +337,7 @@ impl Packs {
 
     /// Makes a new generation, whose files are durable, the current one.
     pub(super) fn supersede(&self, old: PackName, new: PackName) -> Result<()> {
-        self.current.write().insert(new.first, Pack { name: new, places: Vec::new() });
+        self.current.write().insert(new.first, Pack::new(new));
         self.write_list()?;
         self.delete(old)
     }

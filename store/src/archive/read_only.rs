@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use compeer_protocol::ShortKey;
+use compeer_protocol::{Article, ShortKey};
 use parking_lot::RwLock;
 
 use super::{
@@ -227,7 +227,7 @@ impl Archive for ReadOnlyArchive {
         true
     }
 
-    fn append(&self, _: &[(&Header, &[u8])]) -> Result<()> {
+    fn append(&self, _: &[(&Header, &Article)]) -> Result<()> {
         Err(Error::ReadOnly)
     }
 

@@ -1,7 +1,7 @@
 //! Compresses full packs, off the path that acknowledges articles.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     io::{self, BufWriter},
     panic::{self, AssertUnwindSafe},
     sync::{
@@ -18,6 +18,7 @@ use super::{
     chunk::{ChunkWriter, Packing, RecordPlace},
     names::PackName,
     packs::Packs,
+    record::Record,
     table::{self, TableRow},
 };
 use crate::base::{
@@ -132,7 +133,8 @@ impl Shared {
         let path = self.packs.path(new, "gz");
         let _local = self.packs.local_copy(old)?;
         let mut rows = self.packs.rows(old)?;
-        let order = self.by_group(old, &rows)?;
+        let records = self.read_by_group(old, &rows)?;
+        let contents = self.packs.known_contents(old);
         let draft = disk::draft_of(&path)?;
         let mut writer = ChunkWriter::new(BufWriter::new(draft.as_file()), 0, Packing::Compressed).at(&path)?;
         // A record that cannot be read keeps its row, without a place, so that the table still says what was lost.
@@ -143,14 +145,13 @@ impl Shared {
                 row.place = RecordPlace::default();
             }
         }
-        for seq in order.into_iter().filter(|seq| !left_out.contains(seq)) {
+        for Record { header, article } in records.into_iter().filter(|record| !left_out.contains(&record.header.seq)) {
             if self.is_stopping.load(Ordering::Relaxed) {
                 return Ok(());
             }
-            let record = self.packs.read(seq)?;
-            writer.push(&record.header, &record.article).at(&path)?;
-            rows[(seq.0 - old.first.0) as usize] =
-                Some(TableRow::of(&record.header, record.article, RecordPlace::default()));
+            writer.push(&header, &article).at(&path)?;
+            let content = contents.get(&header.seq).copied().unwrap_or_else(|| table::content_of(&article));
+            rows[(header.seq.0 - old.first.0) as usize] = Some(TableRow::of(&header, content, RecordPlace::default()));
         }
         let (out, places) = writer.finish().at(&path)?;
         out.into_inner().map_err(|failure| failure.into_error()).at(&path)?;
@@ -164,26 +165,28 @@ impl Shared {
         self.packs.supersede(old, new)
     }
 
-    /// Orders a pack's readable records by their first group, since a group's articles compress well and are read
-    /// together. If any record is damaged, a copy of the pack is set aside.
-    fn by_group(&self, name: PackName, rows: &[Option<TableRow>]) -> Result<Vec<Seq>> {
-        let mut groups: HashMap<_, Vec<Seq>> = HashMap::new();
+    /// Reads a pack's sound records into memory, and orders them by their first group, since a group's articles compress
+    /// well and are read together. If any record is damaged, a copy of the pack is set aside.
+    fn read_by_group(&self, name: PackName, rows: &[Option<TableRow>]) -> Result<Vec<Record>> {
+        let place_of = |row: &Option<TableRow>| row.as_ref().map(|row| row.place).unwrap_or_default();
+        let mut places: Vec<_> = name.seqs().zip(rows.iter().map(place_of)).collect();
+        // In the order of the file, each chunk is expanded only once.
+        places.sort_by_key(|(_, place)| place.offset);
+        let mut records = Vec::with_capacity(places.len());
         let mut is_damaged = false;
-        for (seq, row) in name.seqs().zip(rows) {
-            let should_be_there = !name.is_sealed() || row.as_ref().is_some_and(|row| row.place.length > 0);
+        for (seq, place) in places {
+            let should_be_there = !name.is_sealed() || place.length > 0;
             match self.packs.read(seq) {
                 Err(Error::Damaged(_)) => is_damaged |= should_be_there,
-                record => {
-                    let first_group = record?.header.numbers.0.into_iter().next().map(|(group, _)| group);
-                    groups.entry(first_group).or_default().push(seq);
-                }
+                record => records.push(record?),
             }
         }
         if is_damaged {
             self.packs.keep_copy(name)?;
         }
-        let mut groups: Vec<_> = groups.into_iter().collect();
-        groups.sort();
-        Ok(groups.into_iter().flat_map(|(_, seqs)| seqs).collect())
+        records.sort_by_cached_key(|Record { header, .. }| {
+            (header.numbers.0.first().map(|(group, _)| group.clone()), header.seq)
+        });
+        Ok(records)
     }
 }

@@ -44,9 +44,13 @@ pub(super) struct TableRow {
     pub(super) numbers: Numbers,
 }
 
+/// The content hash of a record's article, or zeros if that cannot be parsed.
+pub(super) fn content_of(article: &[u8]) -> ContentPrefix {
+    Article::parse(article.to_vec()).map_or([0; 16].into(), |article| article.content_hash().prefix())
+}
+
 impl TableRow {
-    pub(super) fn of(header: &Header, article: Vec<u8>, place: RecordPlace) -> Self {
-        let content = Article::parse(article).map_or([0; 16].into(), |article| article.content_hash().prefix());
+    pub(super) fn of(header: &Header, content: ContentPrefix, place: RecordPlace) -> Self {
         let key = header.id.key().short();
         let edition = header.edition;
         let numbers = header.numbers.clone();

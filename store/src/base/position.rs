@@ -33,6 +33,11 @@ pub struct Mark {
 
 impl Mark {
     pub(crate) const END: Self = Self { seq: Seq(u64::MAX), step: u32::MAX };
+
+    /// The last record at or before this position.
+    pub fn record(self) -> Seq {
+        self.seq
+    }
 }
 
 impl From<Seq> for Mark {

@@ -1,14 +1,11 @@
 //! How records and events change the index: the same when they are new as when they are replayed.
 
-use compeer_protocol::{
-    Article, ArticleNumber, ContentPrefix, Edition, Editions, GroupName, Key, ShortKey, Time,
-    article::{Lock, Overview},
-};
+use compeer_protocol::{Article, ArticleNumber, ContentPrefix, Edition, Editions, GroupName, Key, ShortKey, Time};
 
 use super::{
     articles::{Index, MAX_FACT_NAME_BYTES},
     bar_id::BarId,
-    bars::CancelRequest,
+    digest::Digest,
     groups::{GroupId, Status},
     pyramid::Gathered,
     rows::{Entry, Held, Known},
@@ -26,40 +23,37 @@ use crate::{
 /// since it learns the same from the cancels themselves.
 const WAITING_CANCELS: &str = "cancel";
 
+/// The key of a record's id. The article has it ready, unless an older program read another id from its header.
+fn key_of(header: &Header, article: &Article) -> Key {
+    if header.id == *article.id() { article.key() } else { header.id.key() }
+}
+
 impl Index {
     pub(crate) fn apply_records<'a>(
         &mut self,
-        records: impl IntoIterator<Item = (&'a Header, &'a Article, &'a Overview<'a>)>,
+        records: impl IntoIterator<Item = (&'a Header, &'a Article, &'a Digest)>,
     ) -> Result<()> {
         let mut gathered = Gathered::default();
-        for (header, article, overview) in records {
+        for (header, article, digest) in records {
             self.progress.seq = header.seq;
             self.progress.step = 0;
-            let key = header.id.key().short();
+            let key = key_of(header, article).short();
             let replaced = if header.kind == Kind::Preferred { self.held(key)? } else { None };
             match (header.kind, replaced) {
                 (Kind::Variant, _) => self.note_copy(key, header.seq, article.content_hash().prefix(), true)?,
-                (_, Some(old)) => self.replace(old, header, article, overview, &mut gathered)?,
-                (_, None) => self.add(header, article, overview, &mut gathered)?,
+                (_, Some(old)) => self.replace(old, header, article, digest, &mut gathered)?,
+                (_, None) => self.add(header, article, digest, &mut gathered)?,
             }
         }
         self.update_cells(gathered)
     }
 
-    fn add(
-        &mut self,
-        header: &Header,
-        article: &Article,
-        overview: &Overview<'_>,
-        gathered: &mut Gathered,
-    ) -> Result<()> {
-        let key = header.id.key();
+    fn add(&mut self, header: &Header, article: &Article, digest: &Digest, gathered: &mut Gathered) -> Result<()> {
+        let key = key_of(header, article);
         let editions = Editions::holding(header.edition);
         let numbers = self.spend(&header.numbers);
         let content = article.content_hash().prefix();
-        let head = article.head();
-        let request = CancelRequest::of(key.short(), &head, &header.origin);
-        if let Some(request) = &request {
+        if let Some(request) = &digest.request {
             self.add_request(request)?;
         }
         self.note_succession(key.short(), content)?;
@@ -75,10 +69,10 @@ impl Index {
             bytes: article.bytes().len() as u32,
             groups: self.groups.intern_from(&header.origin.source, article.groups()),
             entries: vec![Entry { mark: header.seq.into(), editions, numbers }],
-            locks: BarId::of_locks(key.short(), &Lock::all_on(&head)),
-            requested_bars: request.map(|request| request.bars).unwrap_or_default(),
+            locks: BarId::of_locks(key.short(), &digest.locks),
+            requested_bars: digest.request.as_ref().map(|request| request.bars.clone()).unwrap_or_default(),
         };
-        self.number_first_entry(&held, overview);
+        self.number_first_entry(&held, &digest.overview);
         self.count_in(key, &held, gathered);
         self.insert_held(held)?;
         self.forget_loss(key.short())
@@ -117,10 +111,10 @@ impl Index {
         old: Held,
         header: &Header,
         article: &Article,
-        overview: &Overview<'_>,
+        digest: &Digest,
         gathered: &mut Gathered,
     ) -> Result<()> {
-        let key = header.id.key();
+        let key = key_of(header, article);
         let content = article.content_hash().prefix();
         self.note_copy(key.short(), old.seq, old.content, false)?;
         self.note_copy(key.short(), header.seq, content, true)?;
@@ -132,11 +126,11 @@ impl Index {
             day: header.day,
             bytes: article.bytes().len() as u32,
             groups: self.groups.intern_from(&header.origin.source, article.groups()),
-            locks: BarId::of_locks(key.short(), &Lock::all_on(&article.head())),
+            locks: BarId::of_locks(key.short(), &digest.locks),
             requested_bars: Vec::new(),
             ..old
         };
-        self.number_first_entry(&held, overview);
+        self.number_first_entry(&held, &digest.overview);
         for entry in &held.entries[1..] {
             self.number_later_entry(&held, entry);
         }
@@ -238,6 +232,7 @@ impl Index {
                 && self.articles_in(id)? == 0
             {
                 self.groups.forget(id);
+                self.progress.forgotten_names += 1;
                 // What was refused for want of names may fit now.
                 self.progress.forgettings += 1;
             }

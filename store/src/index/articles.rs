@@ -24,8 +24,6 @@ use crate::{
     },
 };
 
-/// How much change is gathered in memory before it is written.
-pub(crate) const FLUSH_BYTES: usize = 24 << 20;
 /// A fact's name is part of a key, which may have at most 65,535 bytes.
 pub(crate) const MAX_FACT_NAME_BYTES: usize = 64_000;
 
@@ -209,19 +207,36 @@ impl Index {
 
     /// Writes the pending changes to disk. Nobody may change the index meanwhile, but anybody may read it.
     pub(crate) fn flush(lock: &RwLock<Self>) -> Result<()> {
-        {
-            let Self { kv, groups, progress, .. } = &mut *lock.write();
-            for id in groups.take_changed() {
-                match groups.find(id) {
-                    Some(state) => GROUPS.put(kv, id, state),
-                    None => GROUPS.delete(kv, id),
-                }
-            }
-            progress.group_places = groups.places();
-            PROGRESS.put(kv, [], progress);
+        lock.read().kv.write_frozen()?;
+        lock.write().with_own_rows().freeze()?;
+        lock.read().kv.write_frozen()?;
+        lock.write().kv.forget_frozen()
+    }
+
+    /// Keeps the index's memory within bounds, by flushes in the background. It fails if the last of those has failed.
+    pub(crate) fn relieve(lock: &RwLock<Self>) -> Result<()> {
+        let is_full = lock.read().kv.is_full();
+        let has_flush_ended = lock.read().kv.has_flush_ended();
+        if is_full {
+            lock.read().kv.write_frozen()?;
+            lock.write().with_own_rows().flush_in_background()?;
+        } else if has_flush_ended {
+            lock.write().kv.forget_frozen()?;
         }
-        lock.read().kv.write_pending()?;
-        lock.write().kv.forget_pending();
         Ok(())
+    }
+
+    /// Gives the map, after putting into it what the index otherwise keeps in its own fields.
+    fn with_own_rows(&mut self) -> &mut Kv {
+        let Self { kv, groups, progress, .. } = self;
+        for id in groups.take_changed() {
+            match groups.find(id) {
+                Some(state) => GROUPS.put(kv, id, state),
+                None => GROUPS.delete(kv, id),
+            }
+        }
+        progress.group_places = groups.places();
+        PROGRESS.put(kv, [], progress);
+        kv
     }
 }

@@ -1,12 +1,9 @@
 //! Every group that an article or the operator has named. They are few enough to keep in memory.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    hash::Hash,
-    ops::Bound,
-};
+use std::{collections::BTreeMap, hash::Hash, ops::Bound};
 
 use compeer_protocol::{ArticleNumber, GroupName, Source, Time};
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::name_shares::{NameShares, Share};
@@ -54,9 +51,10 @@ pub(crate) struct Extent {
 pub(crate) struct Groups {
     /// The groups by id. A forgotten name leaves its place empty, since open views know groups by their places.
     states: Vec<Option<Box<GroupState>>>,
-    ids: BTreeMap<GroupName, GroupId>,
+    ids: HashMap<GroupName, GroupId>,
+    ids_in_order: BTreeMap<GroupName, GroupId>,
     /// The groups whose rows must be written at the next flush.
-    changed: BTreeSet<GroupId>,
+    changed: HashSet<GroupId>,
     shares: NameShares,
     /// What an empty place looks like to a reader who still has its id.
     forgotten: GroupState,
@@ -79,8 +77,9 @@ impl Default for Groups {
     fn default() -> Self {
         Self {
             states: Vec::new(),
-            ids: BTreeMap::new(),
-            changed: BTreeSet::new(),
+            ids: HashMap::default(),
+            ids_in_order: BTreeMap::new(),
+            changed: HashSet::default(),
             shares: NameShares::default(),
             forgotten: GroupState::new("junk".parse().expect("it is a name")),
         }
@@ -94,12 +93,13 @@ impl Groups {
             self.shares.charge(share, 1);
         }
         self.ids.insert(state.name.clone(), id);
+        self.ids_in_order.insert(state.name.clone(), id);
         self.extend_places(id.0);
         self.states.push(Some(Box::new(state)));
     }
 
     /// Adds empty places, until there are so many.
-    pub(super) fn extend_places(&mut self, places: u32) {
+    pub(crate) fn extend_places(&mut self, places: u32) {
         self.states.resize_with(places.max(self.places()) as usize, || None);
     }
 
@@ -127,13 +127,13 @@ impl Groups {
     }
 
     pub(crate) fn by_name(&self) -> impl Iterator<Item = (GroupId, &GroupState)> {
-        self.ids.values().map(|&id| (id, self.get(id)))
+        self.ids_in_order.values().map(|&id| (id, self.get(id)))
     }
 
     /// Gives the groups in order of name, from the first after `name`.
     pub(crate) fn named_after(&self, name: Option<&GroupName>) -> impl Iterator<Item = (GroupId, &GroupState)> {
         let first = name.map_or(Bound::Unbounded, Bound::Excluded);
-        self.ids.range::<GroupName, _>((first, Bound::Unbounded)).map(|(_, &id)| (id, self.get(id)))
+        self.ids_in_order.range::<GroupName, _>((first, Bound::Unbounded)).map(|(_, &id)| (id, self.get(id)))
     }
 
     pub(crate) fn shares(&self) -> &NameShares {
@@ -177,27 +177,32 @@ impl Groups {
             self.shares.refund(share);
         }
         self.ids.remove(&state.name);
+        self.ids_in_order.remove(&state.name);
         self.changed.insert(id);
     }
 
-    /// Starts with the names, places and counters of another index.
-    pub(crate) fn carry_over(&mut self, old: &Self) {
-        for id in (0..old.places()).map(GroupId) {
-            let Some(state) = old.find(id) else { continue };
+    /// Takes over the names, places and counters that another index has from the place `first` on.
+    /// Gives false if one of those places is taken here.
+    pub(crate) fn carry_over(&mut self, old: &Self, first: u32) -> bool {
+        for id in (first..old.places()).map(GroupId) {
+            let Some(state) = old.find(id).filter(|state| self.named(state.name.as_str()).is_none()) else { continue };
+            if id.0 < self.places() {
+                return false;
+            }
             self.load(
                 id,
                 GroupState { last: state.last, retired: state.retired, ..GroupState::new(state.name.clone()) },
             );
             self.changed.insert(id);
         }
-        self.extend_places(old.places());
+        true
     }
 
     pub(crate) fn last_numbers(&self) -> Numbers {
         Numbers(self.by_name().map(|(_, group)| (group.name.clone(), group.last)).collect())
     }
 
-    pub(super) fn take_changed(&mut self) -> BTreeSet<GroupId> {
+    pub(super) fn take_changed(&mut self) -> HashSet<GroupId> {
         std::mem::take(&mut self.changed)
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod articles;
 pub(crate) mod bar_id;
 pub(crate) mod bars;
 pub(crate) mod departure;
+pub(crate) mod digest;
 pub(crate) mod groups;
 pub(crate) mod keys;
 pub(crate) mod kv;

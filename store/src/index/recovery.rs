@@ -5,13 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use compeer_protocol::{Article, ArticleNumber, ShortKey, Time, article::Overview};
+use compeer_protocol::{Article, ArticleNumber, ShortKey, Time};
 use parking_lot::RwLock;
 
-use super::{
-    articles::{FLUSH_BYTES, Index},
-    rows::Progress,
-};
+use super::{articles::Index, digest::Digest, rows::Progress};
 use crate::{
     archive::{
         event::{Event, Frame, Replayed},
@@ -91,13 +88,22 @@ pub(crate) fn append(archive: &dyn Archive, frames: Vec<Vec<Event>>, after: Seq,
 
 /// Replays the records and frames that the index lacks. Gives how many records are lost that no table names.
 pub(crate) fn catch_up(index: &RwLock<Index>, archive: &dyn Archive) -> Result<u32> {
+    catch_up_to(index, archive, Seq(u64::MAX), u64::MAX)
+}
+
+/// Does what [`catch_up`] does, up to a record and a frame that were the last at one moment. The archive may grow meanwhile.
+pub(crate) fn catch_up_to(index: &RwLock<Index>, archive: &dyn Archive, end: Seq, end_frame: u64) -> Result<u32> {
     let Progress { seq, frame, .. } = index.read().progress;
     let mut replay = Replay { index, batch: Vec::new(), batch_keys: HashSet::new(), batch_bytes: 0 };
-    let mut frames = archive.frames_after(frame).peekable();
+    let frames = archive.frames_after(frame);
+    let mut frames = frames.take_while(|frame| !matches!(frame, Ok(frame) if frame.n > end_frame)).peekable();
     let mut unnamed = 0;
     let mut last_report = Instant::now();
     let last = archive.last_seq();
     archive.replay(seq, &mut |seq, record| {
+        if seq > end {
+            return Ok(());
+        }
         if last_report.elapsed() >= REPORT_INTERVAL {
             tracing::warn!("the index has {seq} of {last} articles so far");
             last_report = Instant::now();
@@ -142,7 +148,7 @@ fn agrees(index: &Index, archive: &dyn Archive, seq: Seq) -> Result<bool> {
 /// Feeds records and frames to the index, and gathers the records into batches.
 struct Replay<'a> {
     index: &'a RwLock<Index>,
-    batch: Vec<(Header, Article, Overview<'static>)>,
+    batch: Vec<(Header, Article, Digest)>,
     batch_keys: HashSet<ShortKey>,
     batch_bytes: usize,
 }
@@ -177,9 +183,9 @@ impl Replay<'_> {
                 return Ok(());
             }
         }
-        let overview = Overview::of(&article.head(), &header.id);
+        let digest = Digest::of(&article, &header.id, &header.origin);
         self.batch_bytes += article.bytes().len();
-        self.batch.push((header, article, overview));
+        self.batch.push((header, article, digest));
         if self.batch_bytes >= BATCH_BYTES { self.apply_batch() } else { Ok(()) }
     }
 
@@ -203,11 +209,10 @@ impl Replay<'_> {
     fn apply_batch(&mut self) -> Result<()> {
         self.index
             .write()
-            .apply_records(self.batch.iter().map(|(header, article, overview)| (header, article, overview)))?;
+            .apply_records(self.batch.iter().map(|(header, article, digest)| (header, article, digest)))?;
         self.batch.clear();
         self.batch_keys.clear();
         self.batch_bytes = 0;
-        let is_full = self.index.read().kv.pending_bytes() >= FLUSH_BYTES;
-        if is_full { Index::flush(self.index) } else { Ok(()) }
+        Index::relieve(self.index)
     }
 }

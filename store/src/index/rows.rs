@@ -36,6 +36,8 @@ pub(crate) struct Progress {
     pub(super) lapses: u32,
     /// How many ids of groups have been given out. A forgotten name leaves no row, and its id must not be used again.
     pub(super) group_places: u32,
+    /// How many names of groups have been forgotten. A rebuild meets each again, and needs an id for it.
+    pub(crate) forgotten_names: u32,
     /// The latest time at which an article came, moved or went. Nothing is recorded as earlier.
     pub(crate) latest: Option<Time>,
     /// Goes up whenever an article that was refused may be wanted again. What the ledger knows of peers is then void.

@@ -4,5 +4,6 @@ pub(crate) mod damage;
 pub(crate) mod opening;
 pub(crate) mod pruning;
 pub(crate) mod purge;
+pub(crate) mod reindex;
 pub(crate) mod upkeep;
 pub(crate) mod variants;

@@ -1,29 +1,20 @@
-//! Work on a whole store: erasing what has expired, rebuilding the index, and keeping copies elsewhere.
+//! Work on a whole store: erasing what has expired, and keeping copies elsewhere.
 
-use std::{collections::BTreeSet, fs, path::Path, time::Duration};
-
-use compeer_protocol::{Edition, Time};
-use parking_lot::RwLock;
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use crate::{
-    archive::{
-        backup::{Backup, Copied},
-        event::Event,
-    },
+    archive::backup::{Backup, Copied},
     base::{
         advance::{Advance, report},
-        error::{At, Result},
-        place::Place,
+        error::Result,
         position::Seq,
     },
     index::{articles::Index, recovery, tables::EXPIRED_RECORDS},
-    store::state::{INDEX, Store, Writer},
+    store::state::Store,
 };
 
 /// Unless it is urgent, a pack is written anew only once one record in this many has expired.
 const EXPIRED_ONE_IN: u64 = 8;
-/// A rebuilt index has this name until it is whole.
-const DRAFT: &str = "articles.new";
 
 impl Store {
     /// Rewrites the index, so that nothing deleted from it stays on the disk. Reading and writing go on meanwhile.
@@ -109,45 +100,5 @@ impl Store {
     pub fn back_up(&self, folder: &Path, checks_all: bool, advance: Advance<'_>) -> Result<Copied> {
         let misses = |header: &_, article: &_| self.misses(header, article);
         self.archive.back_up(&Backup { to: &folder.join("archive"), checks_all, misses: &misses, advance })
-    }
-
-    /// Rebuilds the index from the archive. Reading goes on meanwhile, and writing waits.
-    pub fn reindex(&self, now: Time) -> Result<()> {
-        let writer = &mut *self.writer.lock();
-        let mut fresh = Index::create(&self.tables.join(DRAFT))?;
-        // Open views know groups by their place. The counters cover numbers whose records have been lost.
-        fresh.groups.carry_over(&self.index.read().groups);
-        fresh.progress.floor = self.index.read().progress.floor;
-        let mut fresh = RwLock::new(fresh);
-        recovery::catch_up(&fresh, &*self.archive)?;
-        let has_lost = fresh.get_mut().progress.totals.articles(Edition::Raw) < self.totals().articles(Edition::Raw);
-        if has_lost && !self.is_read_only() {
-            let is_gone = |_, key| Ok(fresh.read().held(key)?.is_none());
-            let mut frames = self.index.read().losses(Seq(1)..Seq(u64::MAX), is_gone)?;
-            frames.push(vec![Event::Spent { numbers: fresh.get_mut().groups.last_numbers() }]);
-            // The old index will be behind, and must take no more.
-            writer.is_index_behind = true;
-            recovery::append(&*self.archive, frames, self.last_seq(), now)?;
-            recovery::catch_up(&fresh, &*self.archive)?;
-        }
-        Index::flush(&fresh)?;
-        self.replace_index(writer, fresh.into_inner())
-    }
-
-    /// Puts a rebuilt index in the old one's place, in memory and on the disk.
-    fn replace_index(&self, writer: &mut Writer, fresh: Index) -> Result<()> {
-        let index = &mut *self.index.write();
-        // If any step fails, the store takes no more writes until it is restarted.
-        writer.is_index_behind = true;
-        *index = fresh;
-        if let Place::Folder(folder) = &self.tables {
-            // An index must be closed to be moved, so an empty one stands in for it while the lock is held.
-            *index = Index::load(&Place::Memory(Default::default()))?;
-            self.tables.join(INDEX).discard()?;
-            fs::rename(folder.join(DRAFT), folder.join(INDEX)).at(folder)?;
-            *index = Index::load(&self.tables.join(INDEX))?;
-        }
-        writer.is_index_behind = false;
-        self.ledger.start_epoch(index.progress.epoch)
     }
 }

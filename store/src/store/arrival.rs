@@ -2,23 +2,18 @@
 
 use std::sync::Arc;
 
-use compeer_protocol::{
-    Article, Edition, Scope,
-    article::{Lock, Overview},
-};
+use compeer_protocol::{Article, Edition, Scope};
 
 use crate::{
     archive::record::{Numbers, Origin},
-    index::bars::CancelRequest,
+    index::digest::Digest,
 };
 
 /// An article to be committed.
 #[derive(Debug)]
 pub struct Arrival {
     pub(super) article: Article,
-    pub(crate) overview: Overview<'static>,
-    pub(crate) locks: Vec<Lock>,
-    pub(crate) request: Option<CancelRequest>,
+    pub(crate) digest: Digest,
     pub(super) origin: Origin,
     /// The narrowest edition that is to hold the article.
     pub edition: Edition,
@@ -33,11 +28,8 @@ pub struct Arrival {
 impl Arrival {
     /// Prepares an article for committing. Those of its groups that are new here and in `may_list` will be listed.
     pub fn new(article: Article, origin: Origin, may_list: Arc<Scope>) -> Self {
-        let head = article.head();
         Self {
-            overview: Overview::of(&head, article.id()),
-            locks: Lock::all_on(&head),
-            request: CancelRequest::of(article.key().short(), &head, &origin),
+            digest: Digest::of(&article, article.id(), &origin),
             article,
             origin,
             edition: Edition::Pur,

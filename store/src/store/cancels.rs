@@ -25,7 +25,7 @@ struct Tombstones {
 impl Tombstones {
     /// Removes the target of an arrival's request, if that is held and bears a lock which the request opens.
     fn note_request(&mut self, index: &Index, arrival: &Arrival) -> Result<()> {
-        let Some(request) = &arrival.request else { return Ok(()) };
+        let Some(request) = &arrival.digest.request else { return Ok(()) };
         if index.knows(arrival.article().key().short())? {
             return Ok(());
         }
@@ -43,7 +43,7 @@ impl Tombstones {
     fn note_target(&mut self, index: &Index, arrival: &Arrival) -> Result<bool> {
         let key = arrival.article().key();
         let content = arrival.article().content_hash().prefix();
-        for (bar, lock) in BarId::of_locks(key.short(), &arrival.locks).into_iter().zip(&arrival.locks) {
+        for (bar, lock) in BarId::of_locks(key.short(), &arrival.digest.locks).into_iter().zip(&arrival.digest.locks) {
             let reason = match (index.bar(bar)?, self.requested.get(&bar)) {
                 (Some(known), _) if known.is_lasting => return Ok(true),
                 (Some(known), _) => known.reason,
@@ -92,7 +92,7 @@ impl Store {
     ///
     /// Commit these copies before the articles that are `coming`, whose cancels count here already.
     pub fn successors(&self, coming: &[Arrival]) -> Result<Vec<Arrival>> {
-        let requests = coming.iter().filter_map(|arrival| arrival.request.as_ref());
+        let requests = coming.iter().filter_map(|arrival| arrival.digest.request.as_ref());
         let requested: BTreeSet<_> = requests.flat_map(|request| request.bars.iter().copied()).collect();
         let vacant: Vec<ShortKey> = {
             let index = self.index.read();
@@ -123,8 +123,8 @@ impl Store {
             };
             let Ok(article) = Article::parse(record.article) else { continue };
             let copy = Arrival::new(article, record.header.origin, Arc::new(Scope::of(Edition::Raw)));
-            let is_requested = BarId::of_locks(key, &copy.locks).iter().any(|bar| requested.contains(bar));
-            if !is_requested && !self.index.read().is_cancelled(key, content, &copy.locks)? {
+            let is_requested = BarId::of_locks(key, &copy.digest.locks).iter().any(|bar| requested.contains(bar));
+            if !is_requested && !self.index.read().is_cancelled(key, content, &copy.digest.locks)? {
                 return Ok(Some(copy));
             }
         }

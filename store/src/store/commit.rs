@@ -24,8 +24,8 @@ impl Store {
         let listed = |&name: &&GroupName| Event::Group { name: name.clone(), listing: Some(Listing::default()) };
         self.journal(writer, plan.groups_to_list.iter().map(listed).collect(), now)?;
         if !plan.records.is_empty() {
-            let records = plan.records.iter().map(|(header, arrival)| (header, arrival.article(), &arrival.overview));
-            let texts: Vec<_> = records.clone().map(|(header, article, _)| (header, article.bytes())).collect();
+            let records = plan.records.iter().map(|(header, arrival)| (header, arrival.article(), &arrival.digest));
+            let texts: Vec<_> = records.clone().map(|(header, article, _)| (header, article)).collect();
             writer.append_and_index(|| self.archive.append(&texts), || self.index.write().apply_records(records))?;
         }
         for (arrival, &outcome) in arrivals.iter().zip(&plan.outcomes) {

@@ -11,14 +11,11 @@ use crate::{
         error::{Error, Result},
         place::Place,
     },
-    index::{
-        articles::FLUSH_BYTES,
-        kv::{
-            layout::{Layout, Layouts},
-            map::Kv,
-            merge::Order,
-            table::{decode, encode},
-        },
+    index::kv::{
+        layout::{Layout, Layouts},
+        map::Kv,
+        merge::Order,
+        table::{decode, encode},
     },
 };
 
@@ -102,7 +99,7 @@ impl Derived {
 
     /// Whether enough has changed that memory should be freed by a flush.
     pub fn is_full(&self) -> bool {
-        self.0.pending_bytes() >= FLUSH_BYTES
+        self.0.is_full()
     }
 
     /// Whether so little has changed that working it out again is quicker than a flush.
@@ -112,8 +109,11 @@ impl Derived {
 
     /// Writes all changes to disk.
     pub fn flush(&mut self) -> Result<()> {
-        self.0.write_pending()?;
-        self.0.forget_pending();
-        Ok(())
+        self.0.flush()
+    }
+
+    /// Has another thread write all changes to disk. If that fails, the next flush tries again and says so.
+    pub fn flush_in_background(&mut self) -> Result<()> {
+        self.0.flush_in_background()
     }
 }

@@ -131,7 +131,7 @@ impl<'a> Plan<'a> {
         let key = arrival.article.key().short();
         let content = arrival.article.content_hash().prefix();
         let known = index.known(key)?;
-        let is_cancelled = known.is_some() && index.is_cancelled(key, content, &arrival.locks)?;
+        let is_cancelled = known.is_some() && index.is_cancelled(key, content, &arrival.digest.locks)?;
         let loss = index.loss(key)?;
         if matches!(&known, Some(Known::Held(held)) if held.content == content) {
             return Ok(Verdict::Drop(Outcome::Duplicate));

@@ -16,11 +16,7 @@ use crate::{
         place::Place,
         position::Seq,
     },
-    index::{
-        articles::{FLUSH_BYTES, Index},
-        recovery,
-        search::catalogue::Search,
-    },
+    index::{articles::Index, recovery, search::catalogue::Search},
 };
 
 pub(crate) const INDEX: &str = "articles";
@@ -32,6 +28,8 @@ pub struct Store {
     /// This is held for the whole of each write, so that there is one writer at a time.
     pub(crate) writer: Mutex<Writer>,
     pub(crate) index: RwLock<Index>,
+    /// This is held while another index is built beside the one in use.
+    pub(crate) reindexing: Mutex<()>,
     pub(crate) archive: Box<dyn Archive>,
     pub(crate) ledger: Ledger,
     /// Records that reading has found damaged, and that nobody has looked into.
@@ -89,6 +87,7 @@ impl Store {
             tables,
             writer: Mutex::new(Writer { is_index_behind: false }),
             index,
+            reindexing: Mutex::default(),
             archive,
             ledger,
             suspects: Mutex::default(),
@@ -101,8 +100,7 @@ impl Store {
     /// This comes before a write, so that its failure never hides that the write succeeded.
     pub(crate) fn prepare(&self, writer: &Writer) -> Result<()> {
         writer.check_index()?;
-        let is_due = self.index.read().kv.pending_bytes() >= FLUSH_BYTES;
-        if is_due { Index::flush(&self.index) } else { Ok(()) }
+        Index::relieve(&self.index)
     }
 
     /// Appends events to the journal as one frame, and indexes them.

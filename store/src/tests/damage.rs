@@ -399,7 +399,7 @@ fn a_purge_erases_a_second_record_that_no_tombstone_names_and_reuses_none_of_its
     let store = data.open();
     let archive::record::Record { header, article } = store.archive.read(Seq(2)).unwrap();
     let again = archive::record::Header { seq: Seq(4), numbers: "a.b:4".parse().unwrap(), ..header };
-    store.archive.append(&[(&again, &article)]).unwrap();
+    store.archive.append(&[(&again, &compeer_protocol::Article::parse(article).unwrap())]).unwrap();
     drop(store);
     data.open().purge(key(2), NOW).unwrap();
     assert_eq!(files_with(&data.path("archive/packs"), "<2@"), Vec::<PathBuf>::new());

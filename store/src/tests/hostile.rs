@@ -245,3 +245,30 @@ fn an_open_view_does_not_take_a_new_group_for_a_forgotten_one() {
         assert!(view.find(key(3).short()).unwrap().is_none());
     });
 }
+
+#[test]
+fn articles_and_groups_that_come_during_a_rebuild_keep_their_numbers_and_their_scopes() {
+    on_both(|store| {
+        store.commit(&(0..20_000).map(plain).collect::<Vec<_>>(), NOW).unwrap();
+        let odd = store.view(Scope::of(Edition::Raw).in_groups(&"odd.*".parse().unwrap()));
+        let group_of = |id: usize| format!("{}.g{}", ["even", "odd"][id % 2], id / 8);
+        let mut next = 20_000;
+        std::thread::scope(|scope| {
+            let rebuild = scope.spawn(|| store.reindex(NOW));
+            while !rebuild.is_finished() && next < 22_000 {
+                store.commit(&[arrival(next, &group_of(next), "", "Meanwhile.")], NOW).unwrap();
+                store.change(vec![Change::Move(key(next).short(), Edition::Cur)], NOW).unwrap();
+                assert_eq!(odd.find(key(next).short()).unwrap().is_some(), next % 2 == 1);
+                next += 1;
+            }
+            rebuild.join().unwrap().unwrap();
+        });
+        assert!(next > 20_002, "writing waited for the rebuild");
+        assert_eq!(store.totals().articles(Edition::Raw), next as u64);
+        let cur = store.view(Scope::of(Edition::Cur));
+        for id in 20_000..next {
+            assert_eq!(odd.find(key(id).short()).unwrap().is_some(), id % 2 == 1);
+            assert!(numbered(&cur, &group_of(id)).contains(&(id as u32 % 8 / 2 * 2 + 2, id)));
+        }
+    });
+}

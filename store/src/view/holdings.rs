@@ -111,6 +111,11 @@ impl View {
         Ok(with_articles.filter_map(|(day, _)| Day::from_code(day.code())).collect())
     }
 
+    /// The keys of the articles in view, a day at a time. A key comes once for each of its article's groups in view.
+    pub fn keys_by_day(&self) -> Result<impl Iterator<Item = Result<Vec<ShortKey>>>> {
+        Ok(self.days()?.into_iter().map(|day| self.sorted_keys(Period::holding(day)[Period::DAY_LEVEL].into())))
+    }
+
     /// The articles of a day, in order of arrival.
     pub(crate) fn of_day(&self, day: Day) -> Result<Vec<Found>> {
         let keys = self.sorted_keys(Period::holding(day)[Period::DAY_LEVEL].into())?;

@@ -1,6 +1,6 @@
 //! What one reader or peer can see. Groups, dates and edition are enforced here, and nowhere else.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{collections::BTreeSet, ops::ControlFlow, sync::Arc};
 
 use compeer_protocol::{
     ArticleNumber, Day, Edition, Grade, GroupName, MessageId, Scope, ShortKey, Time, article::Overview, mesh::Size,
@@ -146,6 +146,12 @@ impl Lens<'_> {
             && self.scope.has_day(held.day)
             && held.groups().any(|group| self.has_group(group));
         Ok(is_in_scope.then_some(held))
+    }
+
+    fn is_wholly_within(&self, held: &Held) -> bool {
+        self.scope.edition.holds(held.edition)
+            && self.scope.has_day(held.day)
+            && held.groups().all(|group| self.has_group(group))
     }
 
     fn group(&self, id: GroupId, state: &GroupState) -> Option<Group> {
@@ -351,12 +357,18 @@ impl View {
     pub fn wholly_within(&self, after: Option<ShortKey>, limit: usize) -> Result<(Vec<Found>, Option<ShortKey>)> {
         let lens = self.lens();
         let articles = lens.index.held_after(after, limit)?;
-        let is_within = |held: &&Held| {
-            self.scope.edition.holds(held.edition)
-                && self.scope.has_day(held.day)
-                && held.groups().all(|group| lens.has_group(group))
-        };
-        Ok((articles.iter().filter(is_within).map(Found::of).collect(), articles.last().map(|held| held.key)))
+        let within = articles.iter().filter(|held| lens.is_wholly_within(held));
+        Ok((within.map(Found::of).collect(), articles.last().map(|held| held.key)))
+    }
+
+    /// Gives, once each, those of these articles that are in view and in no group outside it.
+    pub fn those_wholly_within(&self, keys: &[ShortKey]) -> Result<Vec<Found>> {
+        let lens = self.lens();
+        let mut within = Vec::new();
+        for &key in BTreeSet::from_iter(keys) {
+            within.extend(lens.index.held(key)?.filter(|held| lens.is_wholly_within(held)).as_ref().map(Found::of));
+        }
+        Ok(within)
     }
 
     /// About how much is in view. Articles that are cross-posted within a part of the archive count more than once.

@@ -29,8 +29,8 @@ use crate::{
     },
 };
 
-/// A batch is large enough to make its `fsync` a small part of the work.
-const BATCH_BYTES: usize = 2 << 20;
+/// A batch is large enough that the node seldom waits for the next.
+const BATCH_BYTES: usize = 8 << 20;
 
 type Articles = Vec<(Source, ByteBuf)>;
 

@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use compeer_peering::Submission;
 use compeer_protocol::{Article, Edition, Grade, Scope, Source, Wildmat};
 use compeer_store::{Arrival, Origin, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use tokio::task::block_in_place;
 
-use super::operation::BlockingOperation;
-use crate::service::node::Node;
+use super::operation::{BlockingOperation, Operation};
+use crate::service::{node::Node, progress::Watcher};
+
+/// A batch is submitted in parts of this many articles, so that one part is committed while the next is parsed.
+const ARTICLES_IN_PART: usize = 512;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ImportBatch {
@@ -59,12 +64,11 @@ impl ImportCounts {
     }
 }
 
-impl BlockingOperation for ImportBatch {
-    type Response = ImportCounts;
-
-    fn run(self, node: &Node) -> Result<ImportCounts> {
+impl ImportBatch {
+    fn submit(self, node: &Node) -> Result<Vec<Submission>> {
         let may_list = Arc::new(Scope::of(Edition::Raw).in_groups(&self.groups));
-        let mut arrivals = Vec::with_capacity(self.articles.len());
+        let mut submissions = Vec::new();
+        let mut part = Vec::new();
         for (source, bytes) in self.articles {
             let origin = Origin { source, live: false, grade: self.grade };
             let mut arrival = Arrival::new(Article::parse(bytes.into_vec())?, origin, may_list.clone());
@@ -74,9 +78,24 @@ impl BlockingOperation for ImportBatch {
             if self.keep_numbers {
                 arrival = arrival.keeping_numbers();
             }
-            arrivals.push(arrival);
+            part.push(arrival);
+            if part.len() == ARTICLES_IN_PART {
+                submissions.push(node.site.submit(std::mem::take(&mut part)));
+            }
         }
-        let outcomes = node.site.admit(arrivals)?;
+        submissions.push(node.site.submit(part));
+        Ok(submissions)
+    }
+}
+
+impl Operation for ImportBatch {
+    type Response = ImportCounts;
+
+    async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<ImportCounts> {
+        let mut outcomes = Vec::new();
+        for mut submission in block_in_place(|| self.submit(node))? {
+            outcomes.extend(submission.outcomes().await?);
+        }
         let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count() as u64;
         Ok(ImportCounts {
             stored: count(Outcome::Stored),
@@ -91,7 +110,7 @@ impl BlockingOperation for ImportBatch {
     }
 }
 
-/// A request to compress the open pack now, without waiting until it is full.
+/// Ends an import: brings all editions up to date, and compresses the open pack without waiting until it is full.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Seal;
 
@@ -99,6 +118,7 @@ impl BlockingOperation for Seal {
     type Response = ();
 
     fn run(self, node: &Node) -> Result<()> {
+        node.site.end_reprieves()?;
         Ok(node.store().seal()?)
     }
 }

@@ -6,6 +6,7 @@ use byteview::ByteView;
 
 use super::{
     filter::KeyHash,
+    frozen::Frozen,
     layout::Layouts,
     merge::{Merged, Order, Row, Source},
     pending::Pending,
@@ -18,14 +19,17 @@ use crate::base::{
     pool::Pool,
 };
 
+/// How much change is gathered in memory before it is written.
+const FLUSH_BYTES: usize = 24 << 20;
 /// What a pending row costs in memory beyond its key and value.
 const ROW_OVERHEAD_BYTES: usize = 96;
 
 pub(crate) struct Kv {
     backing: Backing,
-    layouts: Layouts,
     pending: Pending,
     pending_bytes: usize,
+    /// These rows are older than the pending ones, and at least as new as any run's.
+    frozen: Option<Frozen>,
 }
 
 enum Backing {
@@ -59,7 +63,7 @@ impl Kv {
                 Backing::Disk { runs: Runs::open(folder, layouts.clone()).map_err(classify)?, cache: Arc::default() }
             }
         };
-        Ok(Self { backing, pending: Pending::new(layouts.clone()), layouts, pending_bytes: 0 })
+        Ok(Self { backing, pending: Pending::new(layouts), pending_bytes: 0, frozen: None })
     }
 
     /// The runs on disk, which can be merged without access to the map. A map in memory has none.
@@ -67,9 +71,14 @@ impl Kv {
         if let Backing::Disk { runs, .. } = &self.backing { Some(runs) } else { None }
     }
 
+    /// The rows that are in memory, newest first.
+    fn in_memory(&self) -> impl Iterator<Item = &Pending> {
+        iter::once(&self.pending).chain(self.frozen.as_ref().map(|frozen| &*frozen.rows))
+    }
+
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<ByteView>> {
         check_length(key);
-        if let Some(value) = self.pending.get(key) {
+        if let Some(value) = self.in_memory().find_map(|rows| rows.get(key)) {
             return Ok(value.clone());
         }
         let Backing::Disk { runs, cache } = &self.backing else { return Ok(None) };
@@ -113,10 +122,11 @@ impl Kv {
         last: &[u8],
         order: Order,
     ) -> impl Iterator<Item = Result<(ByteView, ByteView)>> + use<'a> {
-        let mut pending =
-            self.pending.range(first, last).map(|(key, value)| Row { key: key.clone(), value: value.clone() });
-        let mut sources: Vec<Source<'a>> =
-            vec![Box::new(move || Ok(if order == Order::Up { pending.next() } else { pending.next_back() }))];
+        let mut sources: Vec<Source<'a>> = Vec::new();
+        for rows in self.in_memory() {
+            let mut rows = rows.range(first, last).map(|(key, value)| Row { key: key.clone(), value: value.clone() });
+            sources.push(Box::new(move || Ok(if order == Order::Up { rows.next() } else { rows.next_back() })));
+        }
         if let Backing::Disk { runs, cache } = &self.backing {
             for run in runs.newest_first().iter() {
                 if let Some(mut scan) = RunScan::new(run, first, last, order, Some(cache)) {
@@ -139,42 +149,65 @@ impl Kv {
         })
     }
 
-    pub(crate) fn pending_bytes(&self) -> usize {
-        self.pending_bytes
+    /// Whether so much has changed that it should be written.
+    pub(crate) fn is_full(&self) -> bool {
+        self.pending_bytes >= FLUSH_BYTES
     }
 
-    /// Whether what is pending is quicker to work out again at the next start than to give a run of its own.
+    /// Whether what is not on the disk is quicker to work out again at the next start than to give a run of its own.
     pub(crate) fn is_nearly_flushed(&self) -> bool {
-        self.pending_bytes < 256 << 10
+        self.pending_bytes < 256 << 10 && self.frozen.is_none()
     }
 
-    /// Writes the pending changes as a run. It takes `&self` so that readers go on meanwhile.
-    pub(crate) fn write_pending(&self) -> Result<()> {
-        let Some(runs) = self.runs() else { return Ok(()) };
-        let written = runs.add(|writer| {
-            for (kind, rows) in self.pending.by_kind() {
-                let mut section = writer.section(kind, self.layouts.of(kind), rows.len() as u64);
-                for (key, value) in rows {
-                    section.push(key, value.as_deref())?;
-                }
-                section.finish()?;
-            }
-            Ok(())
-        });
-        written.map_err(classify)
-    }
-
-    /// Frees the memory of the changes that [`write_pending`](Self::write_pending) has written.
-    pub(crate) fn forget_pending(&mut self) {
-        if self.runs().is_some() {
-            self.pending.clear();
+    /// Sets the pending changes aside, to be written as one run. Call [`write_frozen`](Self::write_frozen) first, so
+    /// that this need not wait for the changes before them.
+    pub(crate) fn freeze(&mut self) -> Result<()> {
+        self.forget_frozen()?;
+        if let Some(runs) = self.runs().cloned() {
+            self.frozen = Some(Frozen::new(self.pending.take(), runs));
             self.pending_bytes = 0;
         }
+        Ok(())
+    }
+
+    /// Does what [`freeze`](Self::freeze) does, and has another thread write the changes.
+    pub(crate) fn flush_in_background(&mut self) -> Result<()> {
+        self.freeze()?;
+        if let Some(frozen) = &mut self.frozen {
+            frozen.begin_writing();
+        }
+        Ok(())
+    }
+
+    /// Returns once the frozen changes are on the disk. It takes `&self` so that readers go on meanwhile.
+    pub(crate) fn write_frozen(&self) -> Result<()> {
+        match &self.frozen {
+            Some(frozen) => frozen.finish_writing().map_err(classify),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a flush in the background has ended, so that [`forget_frozen`](Self::forget_frozen) would not wait.
+    pub(crate) fn has_flush_ended(&self) -> bool {
+        self.frozen.as_ref().is_some_and(Frozen::has_thread_ended)
+    }
+
+    /// Frees the memory of the frozen changes, once they are on the disk.
+    pub(crate) fn forget_frozen(&mut self) -> Result<()> {
+        self.write_frozen()?;
+        self.frozen = None;
+        Ok(())
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.freeze()?;
+        self.forget_frozen()
     }
 }
 
 impl Drop for Kv {
     fn drop(&mut self) {
+        self.frozen = None;
         if let Some(runs) = self.runs() {
             runs.close();
         }

@@ -10,6 +10,7 @@
 
 pub(crate) mod block;
 pub(crate) mod filter;
+mod frozen;
 pub(crate) mod layout;
 pub(crate) mod map;
 pub(crate) mod merge;

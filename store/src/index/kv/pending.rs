@@ -7,7 +7,7 @@ use either::Either;
 
 use super::{
     block::Value,
-    layout::{Layouts, kind_of},
+    layout::{Layout, Layouts, kind_of},
 };
 
 pub(super) type PendingRow<'a> = (&'a ByteView, &'a Value<ByteView>);
@@ -72,16 +72,17 @@ impl Pending {
         }
     }
 
-    /// Gives each kind with its rows in order of key.
-    pub(super) fn by_kind(&self) -> impl Iterator<Item = (u8, Vec<PendingRow<'_>>)> {
+    /// Gives each kind with its layout, and its rows in order of key.
+    pub(super) fn by_kind(&self) -> impl Iterator<Item = (u8, Layout, Vec<PendingRow<'_>>)> {
         self.kinds.iter().map(|(&kind, rows)| match rows {
-            Rows::Hashed(rows) => (kind, sorted(rows.iter())),
-            Rows::Sorted(rows) => (kind, rows.iter().collect()),
+            Rows::Hashed(rows) => (kind, self.layouts.of(kind), sorted(rows.iter())),
+            Rows::Sorted(rows) => (kind, self.layouts.of(kind), rows.iter().collect()),
         })
     }
 
-    pub(super) fn clear(&mut self) {
-        self.kinds.clear();
+    /// Takes all rows out.
+    pub(super) fn take(&mut self) -> Self {
+        Self { layouts: self.layouts.clone(), kinds: std::mem::take(&mut self.kinds) }
     }
 }
 

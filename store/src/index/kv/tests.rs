@@ -21,8 +21,7 @@ fn open(folder: &Path) -> Result<Kv, Error> {
 }
 
 fn flush(kv: &mut Kv) {
-    kv.write_pending().unwrap();
-    kv.forget_pending();
+    kv.flush().unwrap();
 }
 
 fn names_in(folder: &Path) -> Vec<String> {
@@ -41,6 +40,7 @@ fn scan(kv: &Kv, first: &[u8], last: &[u8], order: Order) -> Result<Vec<Row>, Er
 enum Step {
     Set(Vec<u8>, Option<Vec<u8>>),
     Flush,
+    FlushInBackground,
     MergeAll,
     Crash,
 }
@@ -52,7 +52,8 @@ fn key() -> impl Strategy<Value = Vec<u8>> {
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         60 => (key(), prop::option::weighted(0.75, vec(any::<u8>(), 0..9))).prop_map(|(key, value)| Step::Set(key, value)),
-        4 => Just(Step::Flush),
+        2 => Just(Step::Flush),
+        2 => Just(Step::FlushInBackground),
         1 => prop::sample::select(vec![Step::MergeAll, Step::Crash]),
     ]
 }
@@ -77,6 +78,10 @@ proptest! {
                 }
                 Step::Flush => {
                     flush(&mut kv);
+                    flushed = model.clone();
+                }
+                Step::FlushInBackground => {
+                    kv.flush_in_background().unwrap();
                     flushed = model.clone();
                 }
                 Step::MergeAll => kv.runs().unwrap().merge_all().unwrap(),

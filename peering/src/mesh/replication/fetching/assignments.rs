@@ -5,7 +5,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-    io,
     time::Duration,
 };
 
@@ -79,14 +78,7 @@ impl Pace {
 
 impl Assignments {
     /// Assigns the first articles in `lacking` that no other member has been asked for, and removes them from it.
-    /// Also removes those on the way that have arrived meanwhile, which `knows` tells.
-    pub(crate) fn take(
-        &mut self,
-        lacking: &mut VecDeque<(Want, ShortKey)>,
-        pace: &Pace,
-        knows: impl Fn(ShortKey) -> io::Result<bool>,
-        now: Duration,
-    ) -> io::Result<NextFetch> {
+    pub(crate) fn take(&mut self, lacking: &mut VecDeque<(Want, ShortKey)>, pace: &Pace, now: Duration) -> NextFetch {
         self.expire(now);
         let mut taken = Vec::new();
         let mut assigned_elsewhere = Vec::new();
@@ -98,7 +90,7 @@ impl Assignments {
                     after.insert(*other);
                 }
                 assigned_elsewhere.push((want, key));
-            } else if !knows(key)? {
+            } else {
                 taken.push((want, key));
             }
         }
@@ -106,7 +98,7 @@ impl Assignments {
             lacking.push_front(entry);
         }
         if taken.is_empty() {
-            return Ok(if lacking.is_empty() { NextFetch::Done } else { NextFetch::Wait });
+            return if lacking.is_empty() { NextFetch::Done } else { NextFetch::Wait };
         }
         self.last_id += 1;
         let id = AssignmentId(self.last_id);
@@ -114,7 +106,7 @@ impl Assignments {
         self.by_key.extend(keys.iter().map(|&key| (key, id)));
         self.open
             .insert(id, Assignment { keys, after, is_slow: pace.is_slow, waited: Duration::ZERO, waiting_since: None });
-        Ok(NextFetch::Assigned(id, taken))
+        NextFetch::Assigned(id, taken)
     }
 
     /// Whether an assignment with older articles is still open, and so must be committed before this one.
@@ -181,8 +173,8 @@ mod tests {
         for now in (0..2000).map(|tick| TICK * tick) {
             for holder in &mut holders {
                 let Some((id, left, size, start)) = &mut holder.assignment else {
-                    let next = assignments.take(&mut holder.lacking, &holder.pace, |key| Ok(held.contains(&key)), now);
-                    if let NextFetch::Assigned(id, wants) = next.unwrap() {
+                    holder.lacking.retain(|(_, key)| !held.contains(key));
+                    if let NextFetch::Assigned(id, wants) = assignments.take(&mut holder.lacking, &holder.pace, now) {
                         holder.assignment = Some((id, wants.iter().map(|want| want.1).collect(), wants.len(), now));
                     }
                     continue;

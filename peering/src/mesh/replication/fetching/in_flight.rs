@@ -54,16 +54,50 @@ impl InFlight {
     ) -> Result<Option<(HeldAssignment<'_>, Vec<(Want, ShortKey)>)>> {
         loop {
             let mut finished = self.finished.listen();
-            let next = block_in_place(|| self.assignments.lock().take(lacking, pace, &knows, self.clock()));
-            match next.map_err(MeshError::Local)? {
+            // `knows` reads the disk, so it is never asked while the table is locked.
+            block_in_place(|| drop_leading_known(lacking, &knows)).map_err(MeshError::Local)?;
+            let next = self.assignments.lock().take(lacking, pace, self.clock());
+            match next {
                 NextFetch::Done => return Ok(None),
-                NextFetch::Assigned(id, wants) => return Ok(Some((HeldAssignment { in_flight: self, id }, wants))),
+                NextFetch::Assigned(id, wants) => {
+                    let assignment = HeldAssignment { in_flight: self, id };
+                    let wants = block_in_place(|| without_known(wants, &knows)).map_err(MeshError::Local)?;
+                    if !wants.is_empty() {
+                        return Ok(Some((assignment, wants)));
+                    }
+                }
                 NextFetch::Wait => {
                     timeout(CHECK_INTERVAL, finished.changed()).await.ok();
                 }
             }
         }
     }
+}
+
+/// Other members bring articles in the same order, so nearly all that have come meanwhile are at the front.
+fn drop_leading_known(
+    lacking: &mut VecDeque<(Want, ShortKey)>,
+    knows: impl Fn(ShortKey) -> io::Result<bool>,
+) -> io::Result<()> {
+    while let Some(&(_, key)) = lacking.front()
+        && knows(key)?
+    {
+        lacking.pop_front();
+    }
+    Ok(())
+}
+
+fn without_known(
+    wants: Vec<(Want, ShortKey)>,
+    knows: impl Fn(ShortKey) -> io::Result<bool>,
+) -> io::Result<Vec<(Want, ShortKey)>> {
+    let mut unknown = Vec::with_capacity(wants.len());
+    for (want, key) in wants {
+        if !knows(key)? {
+            unknown.push((want, key));
+        }
+    }
+    Ok(unknown)
 }
 
 impl HeldAssignment<'_> {

@@ -1,0 +1,27 @@
+//! What the index needs from an article's header. It is worked out before any lock is taken.
+
+use compeer_protocol::{
+    Article, MessageId,
+    article::{Lock, Overview},
+};
+
+use super::bars::CancelRequest;
+use crate::archive::record::Origin;
+
+#[derive(Debug)]
+pub(crate) struct Digest {
+    pub(crate) overview: Overview<'static>,
+    pub(crate) locks: Vec<Lock>,
+    pub(crate) request: Option<CancelRequest>,
+}
+
+impl Digest {
+    pub(crate) fn of(article: &Article, id: &MessageId, origin: &Origin) -> Self {
+        let head = article.head();
+        Self {
+            overview: Overview::of(&head, id),
+            locks: Lock::all_on(&head),
+            request: CancelRequest::of(article.key().short(), &head, origin),
+        }
+    }
+}
