@@ -71,7 +71,7 @@ impl<'a> Content<'a> {
         if self.article.groups().len() > policy.max_groups as usize {
             return Some(Exclusion::CrossPosted);
         }
-        if self.binary_bytes() > policy.max_binary_bytes as usize && !self.is_only_in_binary_groups(policy) {
+        if self.has_more_binary_than(policy.max_binary_bytes as usize) && !self.is_only_in_binary_groups(policy) {
             return Some(Exclusion::Binary);
         }
         if self.is_automatic() {
@@ -82,10 +82,11 @@ impl<'a> Content<'a> {
     }
 
     /// Counts the bytes of attached files, and of encoded data that is pasted into the body.
-    fn binary_bytes(&self) -> usize {
+    fn has_more_binary_than(&self, max_bytes: usize) -> bool {
         let files = self.message.parts.iter().filter(|part| is_binary_file(part));
         let attached_bytes: usize = files.map(MessagePart::len).sum();
-        attached_bytes + text::encoded_bytes(self.body)
+        // The first test spares short articles the search for encoded lines.
+        attached_bytes + self.body.len() > max_bytes && attached_bytes + text::encoded_bytes(self.body) > max_bytes
     }
 
     fn is_only_in_binary_groups(&self, policy: &Policy) -> bool {

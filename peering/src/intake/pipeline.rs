@@ -19,7 +19,7 @@ use tokio::{
 use super::{
     cancels,
     editor::{Editor, Turn},
-    traffic::Traffic,
+    traffic::{Sample, Traffic},
 };
 use crate::{
     base::{
@@ -111,10 +111,16 @@ struct Queue {
     commits_since_moves: u32,
 }
 
+/// What is worked out from an article on its sender's thread, before the commit.
+struct Findings {
+    reading: Reading,
+    sample: Option<Sample>,
+}
+
 /// One sender's articles, and the place for its answer.
 struct Waiter {
     batch: Batch,
-    readings: Vec<Reading>,
+    findings: Vec<Findings>,
     /// Whether the sender's thread is blocked until the answer comes.
     is_blocked: bool,
     answer: oneshot::Sender<Answer>,
@@ -141,9 +147,9 @@ impl Pipeline {
 
     /// Commits a batch, and blocks until it is durable. It needs no other thread, so a simulation can call it.
     pub(super) fn admit(&self, batch: Batch) -> Answer {
-        let readings = self.read_on_two_threads(&batch.arrivals);
+        let findings = self.read_on_two_threads(&batch.arrivals);
         let (answer, mut receiver) = oneshot::channel();
-        self.queue.lock().waiters.push_back(Waiter { batch, readings, is_blocked: true, answer });
+        self.queue.lock().waiters.push_back(Waiter { batch, findings, is_blocked: true, answer });
         // Whoever gets the next turn commits for the others that wait, who then find their answers ready.
         let (answer, has_backlog) = loop {
             let mut turn = self.editor.take_turn();
@@ -164,10 +170,10 @@ impl Pipeline {
 
     /// Queues a batch for another thread to commit, so that the sender can read its next batch meanwhile.
     pub(super) fn submit(self: &Arc<Self>, batch: Batch) -> Submission {
-        let readings = self.read(&batch.arrivals);
+        let findings = self.read(&batch.arrivals);
         let (answer, receiver) = oneshot::channel();
         let mut queue = self.queue.lock();
-        queue.waiters.push_back(Waiter { batch, readings, is_blocked: false, answer });
+        queue.waiters.push_back(Waiter { batch, findings, is_blocked: false, answer });
         if !queue.has_committer {
             queue.has_committer = true;
             let pipeline = self.clone();
@@ -180,21 +186,22 @@ impl Pipeline {
         self.queue.lock().waiters.len() >= CROWD
     }
 
-    fn read(&self, arrivals: &[Arrival]) -> Vec<Reading> {
+    fn read(&self, arrivals: &[Arrival]) -> Vec<Findings> {
         let policy = self.editor.applied_policy();
-        arrivals.iter().map(|arrival| Reading::of(arrival, &policy)).collect()
+        let read = |arrival| Findings { reading: Reading::of(arrival, &policy), sample: self.traffic.sample(arrival) };
+        arrivals.iter().map(read).collect()
     }
 
-    fn read_on_two_threads(&self, arrivals: &[Arrival]) -> Vec<Reading> {
+    fn read_on_two_threads(&self, arrivals: &[Arrival]) -> Vec<Findings> {
         if arrivals.len() < WORTH_A_THREAD {
             return self.read(arrivals);
         }
         let (first, second) = arrivals.split_at(arrivals.len() / 2);
         thread::scope(|scope| {
             let helper = scope.spawn(|| self.read(second));
-            let mut readings = self.read(first);
-            readings.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            readings
+            let mut findings = self.read(first);
+            findings.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            findings
         })
     }
 
@@ -230,15 +237,15 @@ impl Pipeline {
         }
         let is_any_blocked = waiters.iter().any(|waiter| waiter.is_blocked);
         let mut all = Batch::default();
-        let mut readings = Vec::new();
+        let mut findings = Vec::new();
         let mut answers = Vec::new();
         for waiter in waiters {
             answers.push((waiter.answer, waiter.batch.arrivals.len()));
             all.arrivals.extend(waiter.batch.arrivals);
             all.better_offers.extend(waiter.batch.better_offers);
-            readings.extend(waiter.readings);
+            findings.extend(waiter.findings);
         }
-        let committed = self.surviving_panics(turn, |curator| self.commit(curator, all, readings));
+        let committed = self.surviving_panics(turn, |curator| self.commit(curator, all, findings));
         if committed.is_ok()
             && let Err(error) = self.surviving_panics(turn, |curator| self.move_older(curator, is_any_blocked))
         {
@@ -294,7 +301,7 @@ impl Pipeline {
         &self,
         curator: &mut Curator,
         batch: Batch,
-        readings: Vec<Reading>,
+        findings: Vec<Findings>,
     ) -> compeer_store::Result<Vec<Outcome>> {
         let Batch { arrivals, better_offers } = batch;
         if let Err(error) = curator.regrade(&better_offers) {
@@ -307,19 +314,20 @@ impl Pipeline {
         let refuses_no_archive = self.settings.get().policy.x_no_archive == NoArchive::Refuse;
         let mut outcomes = vec![Outcome::Removed; arrivals.len()];
         let mut wanted = Vec::with_capacity(arrivals.len());
-        let mut readings_of_wanted = Vec::with_capacity(arrivals.len());
+        let mut readings = Vec::with_capacity(arrivals.len());
+        let mut samples = Vec::with_capacity(arrivals.len());
         let mut places_of_wanted = Vec::with_capacity(arrivals.len());
-        for (place, (arrival, reading)) in arrivals.into_iter().zip(readings).enumerate() {
+        for (place, (arrival, Findings { reading, sample })) in arrivals.into_iter().zip(findings).enumerate() {
             if refuses_no_archive && arrival.article().head().asks_no_archive() {
                 outcomes[place] = Outcome::Declined;
             } else if !are_cancelled[place] {
                 wanted.push(arrival);
-                readings_of_wanted.push(reading);
+                readings.push(reading);
+                samples.push(sample);
                 places_of_wanted.push(place);
             }
         }
-        let samples = self.traffic.samples(&wanted);
-        let committed = curator.commit(wanted, readings_of_wanted)?;
+        let committed = curator.commit(wanted, readings)?;
         self.traffic.note_received(samples, &committed);
         for (place, outcome) in places_of_wanted.into_iter().zip(committed) {
             outcomes[place] = outcome;

@@ -153,20 +153,16 @@ impl Traffic {
         self.counts.get().map(|counts| counts.lock().clone()).unwrap_or_default()
     }
 
-    pub(crate) fn samples(&self, arrivals: &[Arrival]) -> Vec<Sample> {
-        if self.counts.get().is_none() {
-            return Vec::new();
-        }
-        arrivals.iter().map(Sample::of).collect()
+    /// Gives `None` unless articles are being counted.
+    pub(crate) fn sample(&self, arrival: &Arrival) -> Option<Sample> {
+        self.counts.get().map(|_| Sample::of(arrival))
     }
 
-    pub(crate) fn note_received(&self, samples: Vec<Sample>, outcomes: &[Outcome]) {
+    pub(crate) fn note_received(&self, samples: Vec<Option<Sample>>, outcomes: &[Outcome]) {
         let Some(counts) = self.counts.get() else { return };
         let mut counts = counts.lock();
         for (sample, outcome) in samples.into_iter().zip(outcomes) {
-            if *outcome != Outcome::Stored {
-                continue;
-            }
+            let (Some(sample), Outcome::Stored) = (sample, outcome) else { continue };
             let flow = entry(&mut counts.flows, (sample.peer.clone(), sample.hierarchy), MAX_FLOWS);
             flow.received += 1;
             flow.received_bytes += sample.bytes;

@@ -3,7 +3,7 @@
 //! A block ends with a line that is only a dot. Any other line that starts with a dot is "stuffed": it is sent with a
 //! second dot in front.
 
-use memchr::memchr;
+use memchr::memmem;
 
 use crate::article::size::SizeLimits;
 
@@ -14,7 +14,7 @@ pub fn write_stuffed(lines: &[u8], out: &mut Vec<u8>) {
         out.push(b'.');
     }
     let mut copied = 0;
-    for at in memchr::memmem::find_iter(lines, b"\n.") {
+    for at in memmem::find_iter(lines, b"\n.") {
         out.extend_from_slice(&lines[copied..at + 2]);
         copied = at + 1;
     }
@@ -104,7 +104,7 @@ impl BlockReader {
                 *input = &input[1..];
             }
             let unscanned = &input[scanned..];
-            let piece = memchr(b'\n', unscanned).map_or(unscanned, |at| &unscanned[..=at]);
+            let piece = memmem::find(unscanned, b"\n.").map_or(unscanned, |at| &unscanned[..=at]);
             self.at_line_start = match self.line_end {
                 LineEnd::Crlf => piece.ends_with(b"\r\n") || self.after_cr && piece == b"\n",
                 LineEnd::Lf => piece.ends_with(b"\n"),

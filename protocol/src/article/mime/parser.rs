@@ -33,15 +33,16 @@ fn structure_parser() -> MessageParser {
 
 /// Returns whether an article is within all the limits on what is parsed as MIME.
 fn is_safe_to_parse(article: &[u8]) -> bool {
-    let mut type_headers = colons_after("content-type", article).chain(colons_after("content-disposition", article));
+    let types: Vec<_> = colons_after("content-type", article).collect();
+    let mut type_headers = types.iter().copied().chain(colons_after("content-disposition", article));
     if !type_headers.all(|colon| is_short_header(&article[colon..])) {
         return false;
     }
     let is_text = |root: Message<'_>| root.content_type().is_none_or(|kind| kind.ctype() == "text");
-    if structure_parser().parse_headers(article).is_none_or(is_text) {
+    if types.is_empty() || structure_parser().parse_headers(article).is_none_or(is_text) {
         return true;
     }
-    colons_after("content-type", article).count() <= MAX_TYPED_PARTS
+    types.len() <= MAX_TYPED_PARTS
         && memchr::memmem::find_iter(article, b"--").count() <= MAX_DASHES
         && structure_parser().parse(article).is_none_or(|whole| !has_encoded_message(&whole, article))
 }

@@ -1,6 +1,6 @@
 //! The rows of a map that have changed since its last flush.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::collections::BTreeMap;
 
 use byteview::ByteView;
 use either::Either;
@@ -20,7 +20,26 @@ pub(super) struct Pending {
 
 enum Rows {
     Hashed(foldhash::HashMap<ByteView, Value<ByteView>>),
-    Sorted(BTreeMap<ByteView, Value<ByteView>>),
+    Sorted(BTreeMap<SortedKey, Value<ByteView>>),
+}
+
+/// A key that sorts as its bytes do among the keys of its kind. Most comparisons are settled by `start` alone.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SortedKey {
+    /// The 16 bytes that follow the kind, with zeros for those that the key lacks.
+    start: (u64, u64),
+    bytes: ByteView,
+}
+
+impl SortedKey {
+    fn new(bytes: ByteView) -> Self {
+        let after_kind = bytes.get(1..).unwrap_or_default();
+        let length = after_kind.len().min(16);
+        let mut padded = [0; 16];
+        padded[..length].copy_from_slice(&after_kind[..length]);
+        let start = u128::from_be_bytes(padded);
+        Self { start: ((start >> 64) as u64, start as u64), bytes }
+    }
 }
 
 impl Pending {
@@ -31,7 +50,7 @@ impl Pending {
     pub(super) fn get(&self, key: &[u8]) -> Option<&Value<ByteView>> {
         match self.kinds.get(&kind_of(key))? {
             Rows::Hashed(rows) => rows.get(key),
-            Rows::Sorted(rows) => rows.get(key),
+            Rows::Sorted(rows) => rows.get(&SortedKey::new(key.into())),
         }
     }
 
@@ -42,7 +61,7 @@ impl Pending {
         let empty = || if is_hashed { Rows::Hashed(Default::default()) } else { Rows::Sorted(BTreeMap::new()) };
         let old = match self.kinds.entry(kind).or_insert_with(empty) {
             Rows::Hashed(rows) => rows.insert(key, value),
-            Rows::Sorted(rows) => rows.insert(key, value),
+            Rows::Sorted(rows) => rows.insert(SortedKey::new(key), value),
         };
         old.is_none()
     }
@@ -50,7 +69,7 @@ impl Pending {
     pub(super) fn remove(&mut self, key: &[u8]) {
         match self.kinds.get_mut(&kind_of(key)) {
             Some(Rows::Hashed(rows)) => rows.remove(key),
-            Some(Rows::Sorted(rows)) => rows.remove(key),
+            Some(Rows::Sorted(rows)) => rows.remove(&SortedKey::new(key.into())),
             None => None,
         };
     }
@@ -63,7 +82,8 @@ impl Pending {
     ) -> impl DoubleEndedIterator<Item = PendingRow<'a>> + use<'a> {
         match self.kinds.get(&kind_of(first)) {
             Some(Rows::Sorted(rows)) => {
-                Either::Left(rows.range::<[u8], _>((Bound::Included(first), Bound::Included(last))))
+                let keys = SortedKey::new(first.into())..=SortedKey::new(last.into());
+                Either::Left(rows.range(keys).map(|(key, value)| (&key.bytes, value)))
             }
             Some(Rows::Hashed(rows)) => {
                 Either::Right(sorted(rows.iter().filter(|(key, _)| (first..=last).contains(&&key[..]))).into_iter())
@@ -76,7 +96,9 @@ impl Pending {
     pub(super) fn by_kind(&self) -> impl Iterator<Item = (u8, Layout, Vec<PendingRow<'_>>)> {
         self.kinds.iter().map(|(&kind, rows)| match rows {
             Rows::Hashed(rows) => (kind, self.layouts.of(kind), sorted(rows.iter())),
-            Rows::Sorted(rows) => (kind, self.layouts.of(kind), rows.iter().collect()),
+            Rows::Sorted(rows) => {
+                (kind, self.layouts.of(kind), rows.iter().map(|(key, value)| (&key.bytes, value)).collect())
+            }
         })
     }
 

@@ -45,8 +45,10 @@ enum Step {
     Crash,
 }
 
+/// Some keys are padded, so that they differ only around the end of the part that pending rows are first sorted by.
 fn key() -> impl Strategy<Value = Vec<u8>> {
-    vec(0..3u8, 1..6)
+    let padding = prop::sample::select(vec![0, 0, 14]);
+    (vec(0..3u8, 1..6), padding).prop_map(|(key, padding)| [&key[..1], &vec![0; padding], &key[1..]].concat())
 }
 
 fn step() -> impl Strategy<Value = Step> {
