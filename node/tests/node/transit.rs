@@ -107,7 +107,7 @@ fn a_long_stream_is_answered_in_order_and_to_its_end_though_the_peer_has_stopped
     node.feeder();
     let body = "A line that makes the stream fill many batches.\n".repeat(60);
     let mut stream = String::new();
-    let mut expected = vec!["200".to_owned()];
+    let mut expected = vec!["201".to_owned()];
     for n in 0..4000 {
         stream += &takethis(&article(n, "a.b", &format!("{n}\n{body}")));
         expected.push(format!("239 <{n}@"));
