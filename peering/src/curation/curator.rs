@@ -169,6 +169,16 @@ impl Curator {
         !self.backlog.unapplied_verdicts.is_empty() || self.has_unsifted() || !self.backlog.misplaced.is_empty()
     }
 
+    /// Whether a failure has left the graph half changed, so that the curator must be opened again.
+    pub(crate) fn is_torn(&self) -> bool {
+        self.is_torn
+    }
+
+    #[cfg(test)]
+    pub(crate) fn fail_in_mid_change(&mut self) -> Result<()> {
+        self.change_graph(|_| Err(Error::Index("a made-up failure".into())))
+    }
+
     fn check_whole(&self) -> Result<()> {
         if self.is_torn { Err(Error::Index("curation missed a change".into())) } else { Ok(()) }
     }

@@ -85,9 +85,20 @@ impl Editor {
 
     /// Runs `work` in a turn of its own, and returns once the articles whose editions it affects have been moved.
     pub(crate) fn curate<T>(&self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
-        let result = self.take_turn().curate(work)?;
-        self.clear_backlog(self.clearing_backlog.lock())?;
+        let mut turn = self.take_turn();
+        let result = turn.curate(work)?;
+        self.end_turn_and_clear_backlog(turn)?;
         Ok(result)
+    }
+
+    /// Takes the backlog on before the turn ends, so that it is not left to the next sender.
+    pub(crate) fn end_turn_and_clear_backlog(&self, turn: Turn<'_>) -> Result<()> {
+        let clearing = self.clearing_backlog.try_lock();
+        drop(turn);
+        match clearing {
+            Some(clearing) => self.clear_backlog(clearing),
+            None => self.clear_backlog(self.clearing_backlog.lock()),
+        }
     }
 
     /// Makes changes to the store, and moves the articles whose editions they affect.
@@ -100,9 +111,7 @@ impl Editor {
         let mut turn = self.take_turn();
         let Some(curator) = turn.curator_if_open().filter(|_| !self.store.is_read_only()) else { return Ok(()) };
         curator.end_reprieves(now);
-        let has_work = curator.has_work();
-        drop(turn);
-        if has_work { self.clear_backlog(self.clearing_backlog.lock()) } else { Ok(()) }
+        if curator.has_work() { self.end_turn_and_clear_backlog(turn) } else { Ok(()) }
     }
 
     /// Works off the curator's backlog, unless somebody else is at it.
@@ -130,6 +139,9 @@ impl Editor {
 impl Turn<'_> {
     /// Runs `work` with the curator, and announces whatever it has changed.
     pub(crate) fn curate<T>(&mut self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
+        if self.curator.as_ref().is_some_and(Curator::is_torn) {
+            self.abandon_curator();
+        }
         let Editor { store, settings, news, applied_policy, .. } = self.editor;
         let before = store.last_mark();
         let curator = match &mut *self.curator {
@@ -171,5 +183,31 @@ impl Turn<'_> {
         if let Some(curator) = self.curator.take() {
             curator.abandon();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use compeer_protocol::Time;
+
+    use super::*;
+    use crate::base::settings::in_force::Settings;
+
+    #[test]
+    fn a_curator_that_failed_in_mid_change_is_opened_again() {
+        let store = Store::in_memory(&Arc::default(), Time(0)).unwrap();
+        let settings = Settings {
+            name: "made-up.example".parse().unwrap(),
+            limits: Default::default(),
+            policy: Default::default(),
+            curation: Default::default(),
+            gate: Default::default(),
+            peers: Default::default(),
+            mesh: Default::default(),
+            members: Default::default(),
+        };
+        let editor = Editor::open(store, Arc::new(LiveSettings::new(settings))).unwrap();
+        assert!(editor.consult(Curator::fail_in_mid_change).is_err());
+        assert_eq!(editor.curate(|curator| curator.read_and_commit(Vec::new())).unwrap(), []);
     }
 }

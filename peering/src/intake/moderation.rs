@@ -33,8 +33,8 @@ fn install(editor: &Editor, mut candidate: Curator) -> Result<()> {
     let mut turn = editor.take_turn();
     candidate.enact()?;
     turn.replace_curator(candidate);
-    drop(turn);
-    editor.curate(|curator| curator.discard_other_tables())
+    editor.end_turn_and_clear_backlog(turn)?;
+    editor.consult(|curator| curator.discard_other_tables())
 }
 
 pub(super) fn begin_purge(editor: &Editor, key: Key) -> Result<()> {

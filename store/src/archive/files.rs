@@ -77,7 +77,15 @@ impl Archive for Files {
     }
 
     fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
-        self.local.sealer.while_paused(|| self.local.packs.replay(after, visit))
+        // Sealing and the bucket go on between packs, and the newest records are read without waiting for either.
+        let packs = &self.local.packs;
+        for first in packs.firsts_after(after) {
+            let is_replayed = packs.replay_if_unsealed(first, after, visit)?;
+            if !is_replayed {
+                self.local.sealer.while_paused(|| packs.replay(first, after, visit))?;
+            }
+        }
+        Ok(())
     }
 
     fn last_frame(&self) -> u64 {

@@ -31,6 +31,8 @@ use crate::base::{
 const CACHED_CHUNK_BYTES: u64 = 8 << 20;
 const CACHED_PACKS: usize = 64;
 
+type Visit<'a> = &'a mut dyn FnMut(Seq, Replayed) -> Result<()>;
+
 struct Pack {
     name: PackName,
     /// Where each record is. Only an unsealed pack needs this, since a sealed one has a table.
@@ -392,23 +394,43 @@ impl Packs {
         Ok(Arc::new(PackFiles { pack: disk::or_absent(File::open(&pack).map(Some), &pack)?, table }))
     }
 
-    /// Visits the records after `after`, in order.
-    pub(super) fn replay(&self, after: Seq, mut visit: impl FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
-        let names = self.names();
-        let start = names.partition_point(|name| name.first <= after.next()).saturating_sub(1);
-        for &name in &names[start..] {
-            let mut rows = name.seqs().zip(self.rows(name)?).filter(|(seq, _)| *seq > after).peekable();
-            if rows.peek().is_none() {
-                continue;
-            }
-            let _local = self.local_copy(name)?;
-            for (seq, row) in rows {
-                match self.read(seq) {
-                    Err(Error::Damaged(_)) => visit(seq, Err(row.and_then(TableRow::into_loss)))?,
-                    record => visit(seq, Ok(record?))?,
-                }
-            }
+    /// The first record of each pack that may have records after `after`, in order.
+    pub(super) fn firsts_after(&self, after: Seq) -> Vec<Seq> {
+        let mut firsts: Vec<_> = self.current.read().keys().copied().collect();
+        let start = firsts.partition_point(|&first| first <= after.next()).saturating_sub(1);
+        firsts.split_off(start)
+    }
+
+    /// Visits, in order, the records after `after` of the pack that starts with `first`, unless that pack is sealed.
+    /// Gives whether it did. The pack may be sealed meanwhile.
+    pub(super) fn replay_if_unsealed(&self, first: Seq, after: Seq, visit: Visit<'_>) -> Result<bool> {
+        let count = self.current.read().get(&first).filter(|pack| !pack.name.is_sealed()).map(|pack| pack.places.len());
+        let Some(count) = count else { return Ok(false) };
+        for seq in (first.0.max(after.0 + 1)..first.0 + count as u64).map(Seq) {
+            self.replay_record(seq, None, visit)?;
+        }
+        Ok(true)
+    }
+
+    /// Visits, in order, the records after `after` of the pack that starts with `first`.
+    /// The pack must not change its generation meanwhile.
+    pub(super) fn replay(&self, first: Seq, after: Seq, visit: Visit<'_>) -> Result<()> {
+        let (name, _) = self.holding(first)?;
+        let mut rows = name.seqs().zip(self.rows(name)?).filter(|(seq, _)| *seq > after).peekable();
+        if rows.peek().is_none() {
+            return Ok(());
+        }
+        let _local = self.local_copy(name)?;
+        for (seq, row) in rows {
+            self.replay_record(seq, row, visit)?;
         }
         Ok(())
+    }
+
+    fn replay_record(&self, seq: Seq, row: Option<TableRow>, visit: Visit<'_>) -> Result<()> {
+        match self.read(seq) {
+            Err(Error::Damaged(_)) => visit(seq, Err(row.and_then(TableRow::into_loss))),
+            record => visit(seq, Ok(record?)),
+        }
     }
 }

@@ -208,7 +208,11 @@ impl Archive for ReadOnlyArchive {
     }
 
     fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {
-        self.packs().replay(after, visit)
+        let packs = self.packs();
+        for first in packs.firsts_after(after) {
+            packs.replay(first, after, visit)?;
+        }
+        Ok(())
     }
 
     fn last_frame(&self) -> u64 {

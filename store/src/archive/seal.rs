@@ -102,8 +102,9 @@ impl Shared {
     /// It goes on after an error or a panic, since a pack is replaced only once its next generation is whole.
     fn keep_sealing(&self) {
         rustix::process::nice(NICENESS).ok();
+        // A store that is still opening must find its packs as they were left.
+        thread::park();
         while !self.is_stopping.load(Ordering::Relaxed) {
-            thread::park_timeout(RETRY);
             let failure = match panic::catch_unwind(AssertUnwindSafe(|| self.seal_all())) {
                 Ok(Ok(())) => None,
                 Ok(Err(error)) => Some(error.to_string()),
@@ -113,6 +114,9 @@ impl Shared {
                 tracing::warn!("a pack stays uncompressed for now: {failure}");
             }
             *self.failure.lock() = failure;
+            if !self.is_stopping.load(Ordering::Relaxed) {
+                thread::park_timeout(RETRY);
+            }
         }
     }
 

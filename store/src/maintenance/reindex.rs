@@ -18,8 +18,9 @@ use crate::{
 
 /// A rebuilt index has this name until it is whole.
 const DRAFT: &str = "articles.new";
-/// Writers are made to wait once the new index lacks only this many records, or else after [`MAX_PASSES`].
-const NEARLY_LEVEL: u64 = 4096;
+/// Writers are made to wait once the new index lacks only so many records and frames, or else after [`MAX_PASSES`].
+const FEW_RECORDS: u64 = 4096;
+const FEW_FRAMES: u64 = 8;
 const MAX_PASSES: usize = 16;
 
 struct Draft {
@@ -48,7 +49,8 @@ impl Store {
         for _ in 1..MAX_PASSES {
             let old = self.index.read();
             let Progress { seq, frame, .. } = old.progress;
-            if seq.0.saturating_sub(draft.index.get_mut().progress.seq.0) <= NEARLY_LEVEL {
+            let reached = &draft.index.get_mut().progress;
+            if seq.0 <= reached.seq.0 + FEW_RECORDS && frame <= reached.frame + FEW_FRAMES {
                 break;
             }
             draft.carry_over(&old)?;

@@ -68,6 +68,11 @@ impl Store {
     /// Does one step of sending to the bucket or, on a read-only node, of fetching from it.
     /// Gives whether more steps are due.
     pub fn exchange(&self) -> Result<bool> {
+        // Fetching deletes packs that have been superseded, which a rebuild of the index may still have to read.
+        let no_rebuild = if self.is_read_only() { self.reindexing.try_lock() } else { None };
+        if self.is_read_only() && no_rebuild.is_none() {
+            return Ok(false);
+        }
         let is_more_due = self.archive.exchange()?;
         let writer = self.writer.lock();
         writer.check_index()?;

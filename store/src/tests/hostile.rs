@@ -13,7 +13,11 @@ use compeer_protocol::{
 use proptest::prelude::*;
 
 use super::*;
-use crate::index::{bar_id::BarId, tables::BARS};
+use crate::{
+    archive::event::Replayed,
+    base::position::Seq,
+    index::{bar_id::BarId, tables::BARS},
+};
 
 /// Each key with its lock, by `printf KEY | openssl dgst -binary -sha256 | base64`.
 const KEYS: [(&str, &str); 2] = [
@@ -270,5 +274,42 @@ fn articles_and_groups_that_come_during_a_rebuild_keep_their_numbers_and_their_s
             assert_eq!(odd.find(key(id).short()).unwrap().is_some(), id % 2 == 1);
             assert!(numbered(&cur, &group_of(id)).contains(&(id as u32 % 8 / 2 * 2 + 2, id)));
         }
+    });
+}
+
+#[test]
+fn a_view_that_is_used_during_a_rebuild_still_knows_a_name_that_was_forgotten_and_came_back() {
+    on_both(|store| {
+        store.commit(&(10..20_000).map(plain).collect::<Vec<_>>(), NOW).unwrap();
+        store.commit(&[flood(2)], NOW).unwrap();
+        prune(&store);
+        store.commit(&[arrival(3, "flood.n2.g0", "", "An ordinary article.")], NOW).unwrap();
+        let views = ["flood.*", "*,!flood.*"]
+            .map(|groups| store.view(Scope::of(Edition::Raw).in_groups(&groups.parse().unwrap())));
+        let shown = || views.each_ref().map(|view| view.find(key(3).short()).unwrap().is_some());
+        std::thread::scope(|scope| {
+            let rebuild = scope.spawn(|| store.reindex(NOW));
+            while !rebuild.is_finished() {
+                assert_eq!(shown(), [true, false]);
+            }
+            rebuild.join().unwrap().unwrap();
+        });
+        assert_eq!(shown(), [true, false]);
+    });
+}
+
+#[test]
+fn a_pack_can_be_sealed_while_it_is_replayed() {
+    on_both(|store| {
+        store.commit(&[plain(1), plain(2)], NOW).unwrap();
+        store.seal().unwrap();
+        store.commit(&[plain(3), plain(4), plain(5)], NOW).unwrap();
+        let mut replayed = Vec::new();
+        let mut visit = |seq: Seq, record: Replayed| {
+            replayed.push((seq.0, record.is_ok()));
+            if seq == Seq(3) { store.seal() } else { Ok(()) }
+        };
+        store.archive.replay(Seq(1), &mut visit).unwrap();
+        assert_eq!(replayed, [(2, true), (3, true), (4, true), (5, true)]);
     });
 }

@@ -31,8 +31,25 @@ use crate::{
 pub struct View {
     pub(crate) store: Arc<Store>,
     scope: Scope,
-    /// Whether each group is in the scope, by group id, so that each name is matched only once.
-    has_group: Mutex<Vec<bool>>,
+    matches: Mutex<Matches>,
+}
+
+/// Remembers which groups are in a view's scope, so that each name is matched only once.
+#[derive(Default)]
+struct Matches {
+    /// The index that this holds for. A rebuilt one may have a group in a place that was empty.
+    epoch: u64,
+    by_group_id: Vec<bool>,
+}
+
+impl Matches {
+    fn update(&mut self, index: &Index, scope: &Scope) {
+        if self.epoch != index.progress.epoch {
+            *self = Self { epoch: index.progress.epoch, by_group_id: Vec::new() };
+        }
+        let unmatched = (self.by_group_id.len() as u32..index.groups.places()).map(|id| index.groups.get(GroupId(id)));
+        self.by_group_id.extend(unmatched.map(|group| scope.has_group(&group.name)));
+    }
 }
 
 /// A listed group, as one edition has it at one moment.
@@ -132,12 +149,12 @@ impl Row<'_> {
 pub(crate) struct Lens<'a> {
     pub(crate) index: RwLockReadGuard<'a, Index>,
     pub(crate) scope: &'a Scope,
-    has_group: MutexGuard<'a, Vec<bool>>,
+    matches: MutexGuard<'a, Matches>,
 }
 
 impl Lens<'_> {
     pub(crate) fn has_group(&self, id: GroupId) -> bool {
-        self.scope.groups.is_empty() || self.has_group.get(id.0 as usize) == Some(&true)
+        self.scope.groups.is_empty() || self.matches.by_group_id.get(id.0 as usize) == Some(&true)
     }
 
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
@@ -246,17 +263,16 @@ impl Store {
 /// Callbacks run while the index is locked: they must be quick, and must not call the view.
 impl View {
     pub(crate) fn new(store: Arc<Store>, scope: Scope) -> Self {
-        Self { store, scope, has_group: Mutex::default() }
+        Self { store, scope, matches: Mutex::default() }
     }
 
     pub(crate) fn lens(&self) -> Lens<'_> {
-        let mut has_group = self.has_group.lock();
+        let mut matches = self.matches.lock();
         let index = self.store.index.read();
         if !self.scope.groups.is_empty() {
-            let unmatched = (has_group.len() as u32..index.groups.places()).map(|id| index.groups.get(GroupId(id)));
-            has_group.extend(unmatched.map(|group| self.scope.has_group(&group.name)));
+            matches.update(&index, &self.scope);
         }
-        Lens { index, scope: &self.scope, has_group }
+        Lens { index, scope: &self.scope, matches }
     }
 
     /// The edition, groups and dates that the view is limited to.
