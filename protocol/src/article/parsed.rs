@@ -1,5 +1,7 @@
 //! A whole article, together with the facts by which a node files it.
 
+use std::sync::OnceLock;
+
 use super::{
     cancel, content,
     head::Head,
@@ -22,7 +24,8 @@ pub struct Article {
     groups: Vec<GroupName>,
     control_group: Option<GroupName>,
     time: Option<Time>,
-    content: ContentHash,
+    /// Hashing takes longer than all the rest of parsing, and many callers never ask for it.
+    content: OnceLock<ContentHash>,
 }
 
 impl Article {
@@ -34,10 +37,9 @@ impl Article {
             return Err(NotAnArticle::NoHeader);
         }
         let groups = valid_groups(head.get("Newsgroups").ok_or(NotAnArticle::NoNewsgroups)?)?;
-        let content = content::hash(&head);
-        let id = head.message_id().unwrap_or_else(|| MessageId::derived_from(&content));
+        let id = head.message_id().unwrap_or_else(|| MessageId::derived_from(&content::hash(&head)));
         let control_group = head.get("Control").map(|control| GroupName::control(cancel::is_cancel(control)));
-        Ok(Self { key: id.key(), id, groups, control_group, time: head.time(), content, bytes })
+        Ok(Self { key: id.key(), id, groups, control_group, time: head.time(), content: OnceLock::new(), bytes })
     }
 
     /// Returns the whole article: headers and body.
@@ -105,6 +107,6 @@ impl Article {
 
     /// Returns the hash of the article's content. Copies that differ only in what relaying changes have the same hash.
     pub fn content_hash(&self) -> ContentHash {
-        self.content
+        *self.content.get_or_init(|| content::hash(&self.head()))
     }
 }

@@ -40,7 +40,7 @@ impl Index {
             let key = key_of(header, article).short();
             let replaced = if header.kind == Kind::Preferred { self.held(key)? } else { None };
             match (header.kind, replaced) {
-                (Kind::Variant, _) => self.note_copy(key, header.seq, article.content_hash().prefix(), true)?,
+                (Kind::Variant, _) => self.note_copy(key, header.seq, digest.content, true)?,
                 (_, Some(old)) => self.replace(old, header, article, digest, &mut gathered)?,
                 (_, None) => self.add(header, article, digest, &mut gathered)?,
             }
@@ -52,7 +52,7 @@ impl Index {
         let key = key_of(header, article);
         let editions = Editions::holding(header.edition);
         let numbers = self.spend(&header.numbers);
-        let content = article.content_hash().prefix();
+        let content = digest.content;
         if let Some(request) = &digest.request {
             self.add_request(request)?;
         }
@@ -115,7 +115,7 @@ impl Index {
         gathered: &mut Gathered,
     ) -> Result<()> {
         let key = key_of(header, article);
-        let content = article.content_hash().prefix();
+        let content = digest.content;
         self.note_copy(key.short(), old.seq, old.content, false)?;
         self.note_copy(key.short(), header.seq, content, true)?;
         self.take_out(key, &old, gathered)?;

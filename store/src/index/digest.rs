@@ -1,7 +1,7 @@
-//! What the index needs from an article's header. It is worked out before any lock is taken.
+//! What the index needs from an article's text. It is worked out before any lock is taken.
 
 use compeer_protocol::{
-    Article, MessageId,
+    Article, ContentPrefix, MessageId,
     article::{Lock, Overview},
 };
 
@@ -10,6 +10,7 @@ use crate::archive::record::Origin;
 
 #[derive(Debug)]
 pub(crate) struct Digest {
+    pub(crate) content: ContentPrefix,
     pub(crate) overview: Overview<'static>,
     pub(crate) locks: Vec<Lock>,
     pub(crate) request: Option<CancelRequest>,
@@ -19,6 +20,7 @@ impl Digest {
     pub(crate) fn of(article: &Article, id: &MessageId, origin: &Origin) -> Self {
         let head = article.head();
         Self {
+            content: article.content_hash().prefix(),
             overview: Overview::of(&head, id),
             locks: Lock::all_on(&head),
             request: CancelRequest::of(article.key().short(), &head, origin),

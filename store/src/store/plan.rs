@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
             }
         };
         let copies = self.copies.entry(article.key().short()).or_default();
-        copies.contents.push(article.content_hash().prefix());
+        copies.contents.push(arrival.digest.content);
         copies.is_served |= kind != Kind::Variant;
         let header =
             Header { kind, seq, id: article.id().clone(), arrived: now, day: article.day(), origin, edition, numbers };
@@ -129,7 +129,7 @@ impl<'a> Plan<'a> {
     /// Compares an arrival with what the index, and the batch so far, have under its id.
     fn judge(&self, index: &Index, arrival: &Arrival) -> Result<Verdict> {
         let key = arrival.article.key().short();
-        let content = arrival.article.content_hash().prefix();
+        let content = arrival.digest.content;
         let known = index.known(key)?;
         let is_cancelled = known.is_some() && index.is_cancelled(key, content, &arrival.digest.locks)?;
         let loss = index.loss(key)?;

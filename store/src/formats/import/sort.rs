@@ -8,8 +8,9 @@ use std::{
     cmp::Reverse,
     collections::BinaryHeap,
     io::{self, BufRead, BufReader, BufWriter, Seek, Write},
-    iter,
+    iter, panic,
     path::{Path, PathBuf},
+    thread::{self, JoinHandle},
 };
 
 use compeer_protocol::{Source, Time};
@@ -44,14 +45,33 @@ pub(super) struct Sorter {
     unsorted: Vec<Entry>,
     unsorted_bytes: usize,
     count: u64,
-    /// The runs in scratch files, by level. A run at one level is merged from [`FAN_IN`] runs of the level before.
-    levels: Vec<Vec<Run>>,
+    /// The thread that writes the last run while the next is gathered. It ends by giving all runs so far.
+    writing: Option<JoinHandle<io::Result<Levels>>>,
+}
+
+/// The runs in scratch files, by level. A run at one level is merged from [`FAN_IN`] runs of the level before.
+#[derive(Default)]
+struct Levels(Vec<Vec<Run>>);
+
+impl Levels {
+    /// Writes a run to a scratch file. If that fills its level, the level's runs are merged into one of the next.
+    fn with(mut self, run: Run, level: usize, scratch: &Path) -> io::Result<Self> {
+        if level == self.0.len() {
+            self.0.push(Vec::new());
+        }
+        self.0[level].push(spill(run, scratch)?);
+        if self.0[level].len() < FAN_IN {
+            return Ok(self);
+        }
+        let full_level = std::mem::take(&mut self.0[level]);
+        self.with(merge(full_level)?, level + 1, scratch)
+    }
 }
 
 impl Sorter {
     pub(super) fn new(scratch: &Path) -> Self {
         let scratch = scratch.to_owned();
-        Self { scratch, run_bytes: RUN_BYTES, unsorted: Vec::new(), unsorted_bytes: 0, count: 0, levels: Vec::new() }
+        Self { scratch, run_bytes: RUN_BYTES, unsorted: Vec::new(), unsorted_bytes: 0, count: 0, writing: None }
     }
 
     /// Adds an article. One without a time sorts last.
@@ -61,23 +81,26 @@ impl Sorter {
         self.unsorted_bytes += article.bytes.capacity() + OVERHEAD_BYTES;
         self.unsorted.push((rank, article));
         if self.unsorted_bytes >= self.run_bytes {
-            let run = self.take_run();
-            self.store_run(run, 0).at(&self.scratch)?;
+            self.begin_writing().at(&self.scratch)?;
         }
         Ok(())
     }
 
-    /// Writes a run to a scratch file. If that fills its level, the level's runs are merged into one of the next.
-    fn store_run(&mut self, run: Run, level: usize) -> io::Result<()> {
-        if level == self.levels.len() {
-            self.levels.push(Vec::new());
+    fn begin_writing(&mut self) -> io::Result<()> {
+        let levels = self.take_levels()?;
+        let run = self.take_run();
+        let scratch = self.scratch.clone();
+        self.writing =
+            Some(thread::Builder::new().name("sorting".into()).spawn(move || levels.with(run, 0, &scratch))?);
+        Ok(())
+    }
+
+    /// Waits until the last run is written, and takes all the runs that are in scratch files.
+    fn take_levels(&mut self) -> io::Result<Levels> {
+        match self.writing.take() {
+            Some(thread) => thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+            None => Ok(Levels::default()),
         }
-        self.levels[level].push(spill(run, &self.scratch)?);
-        if self.levels[level].len() < FAN_IN {
-            return Ok(());
-        }
-        let full_level = std::mem::take(&mut self.levels[level]);
-        self.store_run(merge(full_level)?, level + 1)
     }
 
     /// Sorts the articles that are in memory, and takes them out as a run.
@@ -88,7 +111,8 @@ impl Sorter {
     }
 
     pub(super) fn finish(mut self) -> Result<Sorted> {
-        let runs = iter::once(self.take_run()).chain(self.levels.into_iter().flatten()).collect();
+        let Levels(levels) = self.take_levels().at(&self.scratch)?;
+        let runs = iter::once(self.take_run()).chain(levels.into_iter().flatten()).collect();
         Ok(Sorted { run: merge(runs).at(&self.scratch)?, scratch: self.scratch })
     }
 }
