@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Grow one node by imports of a million articles, in ISC's groups, and measure it after each.
 
-Ten million need about 35 GB in the folder for temporary files.
+Ten million need about 32 GB in the folder for temporary files.
 """
 
 import argparse
@@ -70,13 +70,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=10)
     parser.add_argument("--step", type=int, default=1_000_000, help="articles in each import")
+    parser.add_argument("--keep", type=Path, help="a new data directory in which to leave the node")
     args = parser.parse_args()
     active = gzip.decompress((Path(os.environ["COMPEER_CORPORA"]) / "isc-active.gz").read_bytes())
     names = [line.split()[0] for line in active.decode().splitlines()]
     random.Random(1).shuffle(names)
     made = articles(args.steps * args.step, names)
     with tempfile.TemporaryDirectory() as folder:
-        node, file = Path(folder) / "node", Path(folder) / "input"
+        node, file = args.keep or Path(folder) / "node", Path(folder) / "input"
         file.write_bytes(active)
         run(node, "group", "load", str(file))
         for step in range(1, args.steps + 1):
