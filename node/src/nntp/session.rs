@@ -35,7 +35,7 @@ const TIME_TO_LOG_IN: Duration = Duration::from_secs(60);
 
 /// What the connection must do after it has sent the session's output.
 ///
-/// Only for `Read` and `Resume` may the responses to a peer's articles still be outstanding.
+/// Before any step but `Read` and `Resume`, the connection first sends the responses that wait for a commit.
 pub(super) enum Next {
     /// Wait for more input.
     Read,

@@ -18,7 +18,7 @@ use crate::{
 
 /// Lets one caller at a time change articles, so that curation always agrees with the store.
 ///
-/// A turn is always short. Work that may be long, such as moving all of an author's articles, goes into the curator's
+/// A turn must be short. Work that may be long, such as moving all of an author's articles, goes into the curator's
 /// backlog, which is worked off in many turns.
 pub(crate) struct Editor {
     store: Arc<Store>,
@@ -91,7 +91,7 @@ impl Editor {
         Ok(result)
     }
 
-    /// Takes the backlog on before the turn ends, so that it is not left to the next sender.
+    /// Ends a turn, and works off the backlog. The backlog is claimed first, so that the next sender is not left with it.
     pub(crate) fn end_turn_and_clear_backlog(&self, turn: Turn<'_>) -> Result<()> {
         let clearing = self.clearing_backlog.try_lock();
         drop(turn);

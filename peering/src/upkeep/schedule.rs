@@ -90,7 +90,7 @@ impl Upkeep {
             store.wind_down(BUCKET_GRACE);
         }
         self.indexer.stop().await;
-        // A serving node leaves these to its next start too.
+        // A serving node must stop quickly, so its reprieves end at its next start.
         if !is_serving && let Err(error) = block_in_place(|| self.site.end_reprieves()) {
             tracing::warn!("editions are not up to date: {error}");
         }

@@ -102,7 +102,7 @@ impl Shared {
     /// It goes on after an error or a panic, since a pack is replaced only once its next generation is whole.
     fn keep_sealing(&self) {
         rustix::process::nice(NICENESS).ok();
-        // A store that is still opening must find its packs as they were left.
+        // Nothing is sealed until the store has opened, since recovery must see which packs were left unsealed.
         thread::park();
         while !self.is_stopping.load(Ordering::Relaxed) {
             let failure = match panic::catch_unwind(AssertUnwindSafe(|| self.seal_all())) {

@@ -69,10 +69,12 @@ impl Store {
     /// Gives whether more steps are due.
     pub fn exchange(&self) -> Result<bool> {
         // Fetching deletes packs that have been superseded, which a rebuild of the index may still have to read.
-        let no_rebuild = if self.is_read_only() { self.reindexing.try_lock() } else { None };
-        if self.is_read_only() && no_rebuild.is_none() {
-            return Ok(false);
-        }
+        let _no_rebuild = if self.is_read_only() {
+            let Some(guard) = self.reindexing.try_lock() else { return Ok(false) };
+            Some(guard)
+        } else {
+            None
+        };
         let is_more_due = self.archive.exchange()?;
         let writer = self.writer.lock();
         writer.check_index()?;

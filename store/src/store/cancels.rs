@@ -42,7 +42,7 @@ impl Tombstones {
     /// Gives whether an arrival has been cancelled. If so, it plans a tombstone, which outlasts the cancelling article.
     fn note_target(&mut self, index: &Index, arrival: &Arrival) -> Result<bool> {
         let key = arrival.article().key();
-        let content = arrival.article().content_hash().prefix();
+        let content = arrival.digest.content;
         for (bar, lock) in BarId::of_locks(key.short(), &arrival.digest.locks).into_iter().zip(&arrival.digest.locks) {
             let reason = match (index.bar(bar)?, self.requested.get(&bar)) {
                 (Some(known), _) if known.is_lasting => return Ok(true),

@@ -45,7 +45,7 @@ pub(super) struct Sorter {
     unsorted: Vec<Entry>,
     unsorted_bytes: usize,
     count: u64,
-    /// The thread that writes the last run while the next is gathered. It ends by giving all runs so far.
+    /// The thread that writes one run while the next is gathered. It owns the earlier runs too, and returns them all.
     writing: Option<JoinHandle<io::Result<Levels>>>,
 }
 
