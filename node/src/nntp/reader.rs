@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use compeer_protocol::{
-    ArticleNumber, MessageId, PathName,
+    ArticleNumber, GroupName, MessageId, PathName,
     article::{Head, Stamp, write_served_head},
     nntp::NumberRange,
 };
@@ -16,6 +16,9 @@ const NO_GROUP_SELECTED: &str = "412 No group is selected";
 const NO_ARTICLE_SELECTED: &str = "420 No article is selected";
 pub(super) const NO_SUCH_NUMBER: &str = "423 No article has that number";
 const NO_SUCH_ID: &str = "430 No such article";
+
+/// The `Xref` header of nearly every article fits in this.
+const XREF_BYTES: usize = 128;
 
 /// The position of the Message-ID among an overview's fields.
 pub(super) const MESSAGE_ID_FIELD: usize = 3;
@@ -74,7 +77,16 @@ impl Reader {
     }
 
     pub(super) fn find_by_id(&self, id: &MessageId) -> Result<FoundArticle> {
-        Ok(self.view.row(id.key().short(), |row| self.article_of(row))?.ok_or(NO_SUCH_ID)?)
+        let (found, numbers) = self.view.find_numbered(id.key().short())?.ok_or(NO_SUCH_ID)?;
+        let mut xref = Vec::with_capacity(XREF_BYTES);
+        self.write_xref(numbers.iter().map(|(group, number)| (group, *number)), &mut xref);
+        Ok(FoundArticle {
+            number: ArticleNumber(0),
+            size_bytes: found.bytes,
+            id: id.to_string(),
+            handle: found.handle,
+            xref,
+        })
     }
 
     pub(super) fn find_selected(&self) -> Result<FoundArticle> {
@@ -83,8 +95,8 @@ impl Reader {
     }
 
     pub(super) fn article_of(&self, row: &Row<'_>) -> FoundArticle {
-        let mut xref = Vec::new();
-        self.write_xref(row, &mut xref);
+        let mut xref = Vec::with_capacity(XREF_BYTES);
+        self.write_xref(row.numbers(), &mut xref);
         FoundArticle {
             number: row.number,
             size_bytes: row.overview().bytes(Stamp { node: "", xref: b"" }),
@@ -95,8 +107,12 @@ impl Reader {
     }
 
     /// Writes an article's whole `Xref` header, or nothing if the article is in no listed group.
-    pub(super) fn write_xref(&self, row: &Row<'_>, out: &mut Vec<u8>) {
-        for (index, (group, number)) in row.numbers().enumerate() {
+    pub(super) fn write_xref<'a>(
+        &self,
+        numbers: impl Iterator<Item = (&'a GroupName, ArticleNumber)>,
+        out: &mut Vec<u8>,
+    ) {
+        for (index, (group, number)) in numbers.enumerate() {
             if index == 0 {
                 out.extend_from_slice(b"Xref: ");
                 out.extend_from_slice(self.node_name.as_str().as_bytes());

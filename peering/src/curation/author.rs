@@ -16,9 +16,9 @@ const MAX_SITE_BYTES: usize = 400;
 pub(super) struct Id(pub(super) [u8; 10]);
 
 impl Id {
-    /// Hashes `text`. The `kind` is hashed too, so that an author and a link with the same text get different ids.
+    /// Hashes `text`. The `kind` is hashed too, so that an author and a site with the same text get different ids.
     pub(super) fn of(kind: &str, text: &str) -> Self {
-        let hash = blake3::Hasher::new().update(kind.as_bytes()).update(b" ").update(text.as_bytes()).finalize();
+        let hash = blake3::hash([kind, " ", text].concat().as_bytes());
         let (pieces, _) = hash.as_bytes().as_chunks();
         Self(pieces[0])
     }

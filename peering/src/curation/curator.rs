@@ -24,7 +24,7 @@ use super::{
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it with any change to the rules or the rows, and the table is built again.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";
@@ -275,7 +275,7 @@ impl Curator {
             self.hand_over_state()?;
             self.graph.tables.disk.flush_in_background()?;
         }
-        Ok(())
+        self.graph.tables.disk.free_flushed()
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {

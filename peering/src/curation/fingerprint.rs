@@ -5,6 +5,7 @@
 
 use compeer_protocol::Article;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{
     author::{Id, Subject},
@@ -21,19 +22,31 @@ pub(super) enum Fingerprint {
     Host(Id),
 }
 
+enum Kind {
+    Body,
+    Link,
+    Host,
+}
+
+/// The hash is quick, and not secure. Whoever could make a text with another's hash could as well repeat the text itself.
+fn id_of(kind: Kind, text: &str) -> Id {
+    let hash = xxh3_128_with_seed(text.as_bytes(), kind as u64).to_le_bytes();
+    Id(*hash.first_chunk().expect("an id is shorter than the hash"))
+}
+
 /// Returns an article's fingerprints, each of them once.
 pub(super) fn fingerprints(article: &Article, body: &str, author: &Subject, policy: &Policy) -> Vec<Fingerprint> {
     let mut fingerprints = Vec::new();
     if !body.trim().is_empty() {
-        fingerprints.push(Fingerprint::Body(Id::of("body", body.trim())));
+        fingerprints.push(Fingerprint::Body(id_of(Kind::Body, body.trim())));
     }
     let first_name = author.text().split(' ').next().unwrap_or_default();
     for link in text::own_links(body, first_name) {
         let host = link.split(['/', '?', ':']).next().unwrap_or_default();
         if !policy.allows_site(host) {
             let first_group = article.groups()[0].as_str();
-            fingerprints.push(Fingerprint::Link(Id::of("link", &link)));
-            fingerprints.push(Fingerprint::Host(Id::of("host", &format!("{first_group} {host}"))));
+            fingerprints.push(Fingerprint::Link(id_of(Kind::Link, &link)));
+            fingerprints.push(Fingerprint::Host(id_of(Kind::Host, &format!("{first_group} {host}"))));
         }
     }
     fingerprints.sort_unstable();

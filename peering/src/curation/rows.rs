@@ -3,7 +3,12 @@
 use compeer_protocol::{Day, Grade, ShortKey};
 use serde::{Deserialize, Serialize};
 
-use super::{author::Id, fingerprint::Fingerprint, rules::Exclusion, table::KeyPart};
+use super::{
+    author::Id,
+    fingerprint::Fingerprint,
+    rules::Exclusion,
+    table::{KeyBytes, KeyPart},
+};
 
 /// Curation's own number for an article, which is shorter than its key. Articles are numbered as they are first named.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -14,7 +19,7 @@ pub(super) struct ArticleId(pub(super) u64);
 pub(super) struct PosterId(pub(super) u64);
 
 impl KeyPart for ArticleId {
-    fn write(self, bytes: &mut Vec<u8>) {
+    fn write(self, bytes: &mut KeyBytes) {
         self.0.to_be_bytes().write(bytes);
     }
 
@@ -24,7 +29,7 @@ impl KeyPart for ArticleId {
 }
 
 impl KeyPart for PosterId {
-    fn write(self, bytes: &mut Vec<u8>) {
+    fn write(self, bytes: &mut KeyBytes) {
         self.0.to_be_bytes().write(bytes);
     }
 
@@ -34,7 +39,7 @@ impl KeyPart for PosterId {
 }
 
 impl KeyPart for Id {
-    fn write(self, bytes: &mut Vec<u8>) {
+    fn write(self, bytes: &mut KeyBytes) {
         self.0.write(bytes);
     }
 

@@ -4,17 +4,21 @@ use std::{collections::hash_map::Entry, hash::Hash, marker::PhantomData};
 
 use compeer_store::{Derived, Error, Result};
 use serde::{Serialize, de::DeserializeOwned};
+use smallvec::SmallVec;
+
+/// A key's bytes. They stay on the stack, since a commit makes dozens of keys for each article.
+pub(super) type KeyBytes = SmallVec<[u8; 64]>;
 
 /// A value of fixed length whose bytes sort as the value does, so that it can be a key or a part of one.
 pub(super) trait KeyPart: Copy {
-    fn write(self, bytes: &mut Vec<u8>);
+    fn write(self, bytes: &mut KeyBytes);
 
     /// Takes the value off the start of `bytes`.
     fn take(bytes: &mut &[u8]) -> Option<Self>;
 }
 
 impl<const LENGTH: usize> KeyPart for [u8; LENGTH] {
-    fn write(self, bytes: &mut Vec<u8>) {
+    fn write(self, bytes: &mut KeyBytes) {
         bytes.extend_from_slice(&self);
     }
 
@@ -26,7 +30,7 @@ impl<const LENGTH: usize> KeyPart for [u8; LENGTH] {
 }
 
 impl KeyPart for u32 {
-    fn write(self, bytes: &mut Vec<u8>) {
+    fn write(self, bytes: &mut KeyBytes) {
         self.to_be_bytes().write(bytes);
     }
 
@@ -36,7 +40,7 @@ impl KeyPart for u32 {
 }
 
 impl<A: KeyPart, B: KeyPart> KeyPart for (A, B) {
-    fn write(self, bytes: &mut Vec<u8>) {
+    fn write(self, bytes: &mut KeyBytes) {
         self.0.write(bytes);
         self.1.write(bytes);
     }
@@ -46,8 +50,8 @@ impl<A: KeyPart, B: KeyPart> KeyPart for (A, B) {
     }
 }
 
-fn row_key(kind: u8, key: impl KeyPart) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(40);
+fn row_key(kind: u8, key: impl KeyPart) -> KeyBytes {
+    let mut bytes = KeyBytes::new();
     bytes.push(kind);
     key.write(&mut bytes);
     bytes

@@ -2,7 +2,7 @@
 //!
 //! This file decides nothing. `rules.rs` and `fingerprint.rs` use what it finds.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::LazyLock};
 
 use compeer_protocol::article::text::is_encoded;
 use memchr::memmem;
@@ -45,7 +45,9 @@ pub(super) fn own_links(text: &str, first_name: &str) -> Vec<String> {
 
 /// This quick test spares most articles the slow search for links, word by word.
 fn may_have_links(text: &str) -> bool {
-    ["://", "www.", "WWW."].iter().any(|sign| memmem::find(text.as_bytes(), sign.as_bytes()).is_some())
+    static SIGNS: LazyLock<[memmem::Finder<'static>; 3]> =
+        LazyLock::new(|| ["://", "www.", "WWW."].map(memmem::Finder::new));
+    SIGNS.iter().any(|sign| sign.find(text.as_bytes()).is_some())
 }
 
 /// Returns the index of the line that starts the signature, or the number of lines if there is no signature.

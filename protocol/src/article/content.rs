@@ -24,10 +24,20 @@ const TRACE_HEADERS: [&str; 13] = [
 pub(super) fn hash(head: &Head<'_>) -> ContentHash {
     let has_id = head.message_id().is_some();
     let is_hashed = |field: &&Field<'_>| !(is_trace(field) || (has_id && field.is("Message-ID")));
-    let mut lines: Vec<_> = head.fields().iter().filter(is_hashed).map(canonical_line).collect();
-    lines.sort_unstable();
+    let fields = head.fields();
+    let mut headers = Vec::with_capacity(fields.iter().map(|field| field.lines().len() + 3).sum());
+    let mut lines = Vec::with_capacity(fields.len());
+    for field in fields.iter().filter(is_hashed) {
+        let start = headers.len();
+        write_canonical_line(field, &mut headers);
+        lines.push(start..headers.len());
+    }
+    lines.sort_unstable_by_key(|line| &headers[line.clone()]);
     // Everything is copied into one buffer, because BLAKE3 is much faster when it is given its input all at once.
-    let mut content = lines.concat();
+    let mut content = Vec::with_capacity(headers.len() + 1 + head.body().len());
+    for line in lines {
+        content.extend_from_slice(&headers[line]);
+    }
     content.push(b'\n');
     content.extend_from_slice(without_outer_blank_lines(head.body()));
     ContentHash::from(*blake3::hash(&content).as_bytes())
@@ -38,10 +48,9 @@ fn is_trace(field: &Field<'_>) -> bool {
         || field.name().get(..9).is_some_and(|start| start.eq_ignore_ascii_case(b"X-Google-"))
 }
 
-/// Returns a header in a form that does not depend on case or folding: the name in lower case, a colon, and each word
+/// Appends a header in a form that does not depend on case or folding: the name in lower case, a colon, and each word
 /// of the value after one space.
-fn canonical_line(field: &Field<'_>) -> Vec<u8> {
-    let mut line = Vec::with_capacity(field.lines().len() + 3);
+fn write_canonical_line(field: &Field<'_>, line: &mut Vec<u8>) {
     line.extend(field.name().iter().map(u8::to_ascii_lowercase));
     line.push(b':');
     for word in field.value().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
@@ -49,7 +58,6 @@ fn canonical_line(field: &Field<'_>) -> Vec<u8> {
         line.extend_from_slice(word);
     }
     line.push(b'\n');
-    line
 }
 
 fn without_outer_blank_lines(mut body: &[u8]) -> &[u8] {

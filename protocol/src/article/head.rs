@@ -129,8 +129,9 @@ impl<'a> Field<'a> {
     }
 
     /// Returns whether the header has this name, ignoring case.
+    #[inline]
     pub fn is(&self, name: &str) -> bool {
-        self.name().eq_ignore_ascii_case(name.as_bytes())
+        self.name_length == name.len() && self.name().eq_ignore_ascii_case(name.as_bytes())
     }
 
     /// Returns what follows the colon, without white space at either end. Line breaks within the value remain.

@@ -3,6 +3,8 @@
 //! A block ends with a line that is only a dot. Any other line that starts with a dot is "stuffed": it is sent with a
 //! second dot in front.
 
+use std::sync::LazyLock;
+
 use memchr::memmem;
 
 use crate::article::size::SizeLimits;
@@ -13,8 +15,9 @@ pub fn write_stuffed(lines: &[u8], out: &mut Vec<u8>) {
     if lines.starts_with(b".") {
         out.push(b'.');
     }
+    static DOT_LINE: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder::new(b"\n."));
     let mut copied = 0;
-    for at in memmem::find_iter(lines, b"\n.") {
+    for at in DOT_LINE.find_iter(lines) {
         out.extend_from_slice(&lines[copied..at + 2]);
         copied = at + 1;
     }

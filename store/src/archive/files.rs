@@ -121,11 +121,16 @@ impl Archive for Files {
         Ok((name.first.min(seq)..next.unwrap_or(end), name.is_sealed()))
     }
 
-    fn records_of(&self, key: ShortKey) -> Result<Vec<(Seq, Numbers)>> {
+    fn records_of(&self, key: ShortKey, candidates: Option<&[Seq]>) -> Result<Vec<(Seq, Numbers)>> {
+        let packs = &self.local.packs;
         self.local.sealer.while_paused(|| {
+            let names: BTreeSet<_> = match candidates {
+                Some(candidates) => candidates.iter().map(|&seq| Ok(packs.holding(seq)?.0)).collect::<Result<_>>()?,
+                None => packs.names().into_iter().collect(),
+            };
             let mut records = Vec::new();
-            for name in self.local.packs.names() {
-                for (seq, row) in name.seqs().zip(self.local.packs.rows(name)?) {
+            for name in names {
+                for (seq, row) in name.seqs().zip(packs.rows(name)?) {
                     if let Some(row) = row.filter(|row| row.key == key) {
                         records.push((seq, row.numbers));
                     }

@@ -30,7 +30,8 @@ pub(crate) trait Archive: Send + Sync {
     /// The pack that a record belongs in: the sequence numbers that it is for, and whether it is sealed.
     fn pack_of(&self, seq: Seq) -> Result<(Range<Seq>, bool)>;
     /// Every sealed record of an article, whatever the index makes of it, with its numbers.
-    fn records_of(&self, key: ShortKey) -> Result<Vec<(Seq, Numbers)>>;
+    /// If the records that it may have are known, only the packs of those `candidates` are searched.
+    fn records_of(&self, key: ShortKey, candidates: Option<&[Seq]>) -> Result<Vec<(Seq, Numbers)>>;
     /// Deletes what was set aside as damaged, if it may have text of these articles or records. Gives how many files.
     fn erase_damaged(&self, _keys: &BTreeSet<ShortKey>, _records: &BTreeSet<Seq>) -> Result<u64> {
         Ok(0)

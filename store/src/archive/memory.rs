@@ -120,10 +120,11 @@ impl Archive for MemoryArchive {
         Ok(())
     }
 
-    fn records_of(&self, key: ShortKey) -> Result<Vec<(Seq, Numbers)>> {
+    fn records_of(&self, key: ShortKey, candidates: Option<&[Seq]>) -> Result<Vec<(Seq, Numbers)>> {
         let contents = self.0.contents.read();
         let headers = contents.records.iter().flatten().map(|(header, _)| header);
-        let wanted = headers.filter(|header| header.id.key().short() == key);
+        let is_candidate = |header: &Header| candidates.is_none_or(|candidates| candidates.contains(&header.seq));
+        let wanted = headers.filter(|header| is_candidate(header) && header.id.key().short() == key);
         Ok(wanted.map(|header| (header.seq, header.numbers.clone())).collect())
     }
 

@@ -247,7 +247,7 @@ impl Archive for ReadOnlyArchive {
         Err(Error::ReadOnly)
     }
 
-    fn records_of(&self, _: ShortKey) -> Result<Vec<(Seq, Numbers)>> {
+    fn records_of(&self, _: ShortKey, _: Option<&[Seq]>) -> Result<Vec<(Seq, Numbers)>> {
         Err(Error::ReadOnly)
     }
 

@@ -61,7 +61,9 @@ impl Index {
             (None, Some(held)) => self.bar_for_good(BarId::of_text(short, held.content), reason),
             (None, None) => {}
         }
+        self.remember_any_expiry(short)?;
         if let Some(held) = held {
+            self.note_remains(&held)?;
             self.take_out(key, &held, gathered)?;
             CANCELLATIONS.put(&mut self.kv, self.progress.mark(), &(short, held.day));
         } else if matches!(self.known(short)?, Some(Known::Removed)) {
@@ -88,7 +90,9 @@ impl Index {
         } else if !matches!(self.known(key.short())?, Some(Known::Removed)) {
             WITHHELD.put(&mut self.kv, key.short(), &(key, seq));
         }
+        self.remember_any_expiry(key.short())?;
         if let Some(held) = held {
+            self.note_remains(&held)?;
             self.take_out(key, &held, gathered)?;
         }
         TOMBSTONES.put(&mut self.kv, key.short(), &Tombstone::Removed);
@@ -169,6 +173,7 @@ impl Index {
 
     /// Retires a lost article's numbers. The article is then awaited, unless it is known by another record.
     fn note_loss(&mut self, loss: &Loss) -> Result<()> {
+        self.lose_trace(loss.key);
         for (_, numbers) in &loss.entries {
             self.retire(numbers);
         }

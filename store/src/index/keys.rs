@@ -2,7 +2,11 @@
 
 use compeer_protocol::{ArticleNumber, ShortKey, Time};
 
-use super::{bar_id::BarId, groups::GroupId, kv::table::RowKey};
+use super::{
+    bar_id::BarId,
+    groups::GroupId,
+    kv::table::{KeyBytes, RowKey},
+};
 use crate::base::position::{Mark, Seq};
 
 /// Makes a type a key by converting it to and from another that is one.
@@ -11,7 +15,7 @@ macro_rules! key_by_way_of {
         impl RowKey for $type {
             const BYTES: usize = <$plain>::BYTES;
 
-            fn write(self, bytes: &mut Vec<u8>) {
+            fn write(self, bytes: &mut KeyBytes) {
                 let to_plain: fn($type) -> $plain = $to_plain;
                 to_plain(self).write(bytes);
             }

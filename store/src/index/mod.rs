@@ -14,6 +14,7 @@ pub(crate) mod name_shares;
 pub(crate) mod numbering;
 pub(crate) mod pyramid;
 pub(crate) mod recovery;
+mod remains;
 pub(crate) mod roots;
 pub(crate) mod rows;
 pub(crate) mod search;

@@ -170,15 +170,15 @@ impl Replay<'_> {
                 return Ok(());
             }
         };
-        let Ok(article) = Article::parse(article) else { return self.skip(seq) };
         let key = header.id.key().short();
+        let Ok(article) = Article::parse(article) else { return self.skip_record_of(key, seq) };
         if header.kind == Kind::Preferred {
             self.batch_keys.insert(key);
         } else if header.kind == Kind::Article {
             let is_first_in_batch = self.batch_keys.insert(key);
             if !is_first_in_batch || self.is_taken(key)? {
                 // This second record of one id was fetched while the first was missing, which has since been restored.
-                self.skip(seq)?;
+                self.skip_record_of(key, seq)?;
                 self.index.write().retire(&header.numbers);
                 return Ok(());
             }
@@ -193,6 +193,11 @@ impl Replay<'_> {
     fn is_taken(&self, key: ShortKey) -> Result<bool> {
         let index = self.index.read();
         Ok(index.knows(key)? && !index.is_withheld(key)?)
+    }
+
+    fn skip_record_of(&mut self, key: ShortKey, seq: Seq) -> Result<()> {
+        self.index.write().lose_trace(key);
+        self.skip(seq)
     }
 
     /// Moves the index past a record without indexing it.

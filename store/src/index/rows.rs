@@ -96,6 +96,21 @@ pub(crate) enum Tombstone {
     Cancelled,
 }
 
+/// Where an article's text has been stored.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Remains {
+    Traced(Traces),
+    /// The article has expired or met with damage, so the index may not know all the places.
+    Untraced,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Traces {
+    pub(crate) records: Vec<Seq>,
+    /// The numbers that those records were stored with. The article's overviews were under these.
+    pub(crate) numbers: Vec<(GroupId, ArticleNumber)>,
+}
+
 /// All that the index has on a held article, but for its overview.
 #[derive(Debug)]
 pub(crate) struct Held {

@@ -13,14 +13,14 @@ use super::{
         layout::{Layout, Layouts},
         table::Table,
     },
-    rows::{ArticleRow, Bar, ByEdition, Numbered, Progress, Tombstone},
+    rows::{ArticleRow, Bar, ByEdition, Numbered, Progress, Remains, Tombstone},
 };
 use crate::{
     archive::event::Loss,
     base::position::{Mark, Seq},
 };
 
-pub(super) const VERSION: u32 = 4;
+pub(super) const VERSION: u32 = 5;
 
 /// Its one row says how far the index has come.
 pub(crate) const PROGRESS: Table<[u8; 0], Progress> = Table::new(b'P');
@@ -61,6 +61,8 @@ pub(crate) const VACANCIES: Table<ShortKey, ()> = Table::new(b'U');
 pub(crate) const COPIES: Table<(ShortKey, Seq), ContentPrefix> = Table::new(b'V');
 /// The articles whose records are damaged.
 pub(crate) const LOSSES: Table<ShortKey, Loss> = Table::new(b'L');
+/// Where the text of an article that has been taken out may still lie, so that a purge need not search for it.
+pub(crate) const REMAINS: Table<ShortKey, Remains> = Table::new(b'O');
 /// The records that have expired, and are still to be erased from their packs.
 pub(crate) const EXPIRED_RECORDS: Table<Seq, ()> = Table::new(b'E');
 

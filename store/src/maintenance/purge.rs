@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use compeer_protocol::{Key, ShortKey, Time};
+use compeer_protocol::{ArticleNumber, Key, ShortKey, Time};
 
 use crate::{
     archive::event::Removal,
     base::{disk, error::Result, place::Place, position::Seq, quarantine::Quarantine},
+    index::{groups::GroupId, rows::Traces, tables::NUMBERS},
     store::{change::Change, state::Store},
 };
 
@@ -51,15 +52,25 @@ impl Store {
         self.seal()?;
         let mut keys = BTreeSet::new();
         let mut records = BTreeSet::new();
+        // The index's rows that have had the text. If those of any article are unknown, this is `None`.
+        let mut rows = Some(Vec::new());
         for (name, found_before) in &purges {
             let Ok(key) = name.parse::<Key>() else { continue };
             keys.insert(key.short());
-            records.extend(self.note_records(key, found_before.clone(), now)?);
+            let traces = self.index.read().traces(key.short())?;
+            records.extend(self.note_records(key, traces.as_ref(), found_before.clone(), now)?);
+            match (&mut rows, traces) {
+                (Some(rows), Some(traces)) => rows.extend(traces.numbers),
+                _ => rows = None,
+            }
         }
         self.erase_records(records.clone())?;
         // The damaged files are erased after the packs, since rewriting a damaged pack sets a copy of it aside.
         let files = self.archive.erase_damaged(&keys, &records)? + self.erase_from_quarantine(&keys)?;
-        self.compact_index()?;
+        match rows {
+            Some(numbers) => self.erase_overviews(&numbers)?,
+            None => self.compact_index()?,
+        }
         self.erase_from_search(&keys)?;
         while self.exchange()? {}
         self.change(purges.into_iter().map(|(name, _)| Change::fact(PURGE, name, None::<&()>)).collect(), now)?;
@@ -67,9 +78,16 @@ impl Store {
     }
 
     /// Finds all of an article's records, and keeps what must still be known once they are gone.
-    fn note_records(&self, key: Key, mut records: BTreeSet<Seq>, now: Time) -> Result<BTreeSet<Seq>> {
+    /// Without its traces, that takes a search of every pack's table.
+    fn note_records(
+        &self,
+        key: Key,
+        traces: Option<&Traces>,
+        mut records: BTreeSet<Seq>,
+        now: Time,
+    ) -> Result<BTreeSet<Seq>> {
         let mut changes = Vec::new();
-        for (seq, numbers) in self.archive.records_of(key.short())? {
+        for (seq, numbers) in self.archive.records_of(key.short(), traces.map(|traces| &traces.records[..]))? {
             records.insert(seq);
             // A tombstone has only the numbers of the record that was served.
             changes.extend(numbers.0.into_iter().map(|(group, number)| Change::Reserve(group, number)));
@@ -77,6 +95,15 @@ impl Store {
         changes.push(Change::fact(PURGE, key, Some(&records)));
         self.change(changes, now)?;
         Ok(records)
+    }
+
+    /// Erases from the index's files the overviews that were under these numbers.
+    fn erase_overviews(&self, numbers: &[(GroupId, ArticleNumber)]) -> Result<()> {
+        let keys: Vec<_> = numbers.iter().map(|&number| NUMBERS.key_bytes(number)[..].into()).collect();
+        match self.flushed_runs()? {
+            Some(runs) => runs.erase_old_values(&keys),
+            None => Ok(()),
+        }
     }
 
     fn erase_from_quarantine(&self, keys: &BTreeSet<ShortKey>) -> Result<u64> {

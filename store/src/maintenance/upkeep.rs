@@ -1,6 +1,6 @@
 //! Work on a whole store: erasing what has expired, and keeping copies elsewhere.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
 use crate::{
     archive::backup::{Backup, Copied},
@@ -9,7 +9,7 @@ use crate::{
         error::Result,
         position::Seq,
     },
-    index::{articles::Index, recovery, tables::EXPIRED_RECORDS},
+    index::{articles::Index, kv::runs::Runs, recovery, tables::EXPIRED_RECORDS},
     store::state::Store,
 };
 
@@ -19,16 +19,18 @@ const EXPIRED_ONE_IN: u64 = 8;
 impl Store {
     /// Rewrites the index, so that nothing deleted from it stays on the disk. Reading and writing go on meanwhile.
     pub(crate) fn compact_index(&self) -> Result<()> {
-        let runs = {
-            let writer = self.writer.lock();
-            writer.check_index()?;
-            Index::flush(&self.index)?;
-            self.index.read().kv.runs().cloned()
-        };
-        match runs {
+        match self.flushed_runs()? {
             Some(runs) => runs.merge_all(),
             None => Ok(()),
         }
+    }
+
+    /// Writes the index's pending changes, and gives its runs. An index in memory has none.
+    pub(super) fn flushed_runs(&self) -> Result<Option<Arc<Runs>>> {
+        let writer = self.writer.lock();
+        writer.check_index()?;
+        Index::flush(&self.index)?;
+        Ok(self.index.read().kv.runs().cloned())
     }
 
     /// Erases expired articles from the packs: all of them if that `is_urgent`, and else where it is worth the work.

@@ -116,4 +116,9 @@ impl Derived {
     pub fn flush_in_background(&mut self) -> Result<()> {
         self.0.flush_in_background()
     }
+
+    /// Frees the memory of the changes that another thread has written, if it has ended.
+    pub fn free_flushed(&mut self) -> Result<()> {
+        if self.0.has_flush_ended() { self.0.forget_frozen() } else { Ok(()) }
+    }
 }

@@ -97,6 +97,8 @@ pub struct Found {
     pub is_replaced: bool,
 }
 
+type NumbersInGroups = Vec<(GroupName, ArticleNumber)>;
+
 /// An article's line in the overview.
 pub struct Row<'a> {
     /// Pass this to [`View::read`] to get the text.
@@ -138,10 +140,7 @@ impl Row<'_> {
 
     /// The article's number in each listed group of the view.
     pub fn numbers(&self) -> impl Iterator<Item = (&GroupName, ArticleNumber)> {
-        self.numbers.iter().filter(|(id, _)| self.lens.has_group(*id)).filter_map(|&(id, number)| {
-            let group = self.lens.index.groups.get(id);
-            matches!(group.status, Status::Listed { .. }).then_some((&group.name, number))
-        })
+        self.lens.listed(self.numbers)
     }
 }
 
@@ -163,6 +162,20 @@ impl Lens<'_> {
             && self.scope.has_day(held.day)
             && held.groups().any(|group| self.has_group(group));
         Ok(is_in_scope.then_some(held))
+    }
+
+    /// Those of an article's numbers that are in the listed groups of the view.
+    fn listed(&self, numbers: &[(GroupId, ArticleNumber)]) -> impl Iterator<Item = (&GroupName, ArticleNumber)> {
+        numbers.iter().filter(|(id, _)| self.has_group(*id)).filter_map(|&(id, number)| {
+            let group = self.index.groups.get(id);
+            matches!(group.status, Status::Listed { .. }).then_some((&group.name, number))
+        })
+    }
+
+    /// The numbers that an article has in the view's edition, in all its groups.
+    fn numbers_of<'h>(&self, held: &'h Held) -> Option<&'h [(GroupId, ArticleNumber)]> {
+        let entry = held.entries.iter().find(|entry| entry.editions.contains(self.scope.edition))?;
+        Some(&entry.numbers)
     }
 
     fn is_wholly_within(&self, held: &Held) -> bool {
@@ -225,17 +238,10 @@ impl Lens<'_> {
         place: Option<(GroupId, ArticleNumber)>,
         visit: impl FnOnce(&Row<'_>) -> T,
     ) -> Result<Option<T>> {
-        let entry = held.entries.iter().find(|entry| entry.editions.contains(self.scope.edition));
-        let Some(entry) = entry.filter(|_| self.scope.has_day(held.day)) else { return Ok(None) };
+        let Some(numbers) = self.numbers_of(held).filter(|_| self.scope.has_day(held.day)) else { return Ok(None) };
         let overview = self.index.overview(held, place.map(|(group, _)| group))?;
         let number = place.map_or(ArticleNumber(0), |(_, number)| number);
-        Ok(Some(visit(&Row {
-            handle: Handle(held.seq),
-            number,
-            overview: overview.decode()?,
-            numbers: &entry.numbers,
-            lens: self,
-        })))
+        Ok(Some(visit(&Row { handle: Handle(held.seq), number, overview: overview.decode()?, numbers, lens: self })))
     }
 }
 
@@ -329,6 +335,16 @@ impl View {
     /// The article with that key.
     pub fn find(&self, key: ShortKey) -> Result<Option<Found>> {
         Ok(self.lens().held(key)?.as_ref().map(Found::of))
+    }
+
+    /// The article with that key, and its number in each listed group of the view. This is quicker than
+    /// [`row`](Self::row), which must expand the overview.
+    pub fn find_numbered(&self, key: ShortKey) -> Result<Option<(Found, NumbersInGroups)>> {
+        let lens = self.lens();
+        let Some(held) = lens.held(key)? else { return Ok(None) };
+        let Some(numbers) = lens.numbers_of(&held) else { return Ok(None) };
+        let named = lens.listed(numbers).map(|(name, number)| (name.clone(), number)).collect();
+        Ok(Some((Found::of(&held), named)))
     }
 
     /// Reads an article from its pack, and checks it.

@@ -174,7 +174,7 @@ impl<'a> PartWriter<'a> {
 
     fn write_row(&mut self, row: &Row<'_>, out: &mut Vec<u8>) {
         self.xref.clear();
-        self.reader.write_xref(row, &mut self.xref);
+        self.reader.write_xref(row.numbers(), &mut self.xref);
         let overview = row.overview();
         let bytes = overview.bytes(Stamp { node: self.reader.node_name.as_str(), xref: &self.xref });
         match self.format {

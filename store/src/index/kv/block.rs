@@ -2,10 +2,17 @@
 
 use std::cmp::Ordering;
 
+use byteview::ByteView;
+
 use crate::base::error::{Error, Result};
 
 /// A row's value, or `None` for a row that has been deleted. The deletion hides the row in older runs.
 pub(super) type Value<T> = Option<T>;
+
+pub(super) struct Row {
+    pub(super) key: ByteView,
+    pub(super) value: Value<ByteView>,
+}
 
 /// What stands before a row's bytes, as three varints.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -101,23 +108,23 @@ pub(super) fn find<'a>(mut block: &'a [u8], key: &[u8]) -> Result<Option<Value<&
     Ok(None)
 }
 
-/// Gives `visit` each row whose key is from `first` to `last`, in order.
-pub(super) fn visit_range(
-    mut block: &[u8],
-    first: &[u8],
-    last: &[u8],
-    mut visit: impl FnMut(&[u8], Value<&[u8]>),
-) -> Result<()> {
+/// Appends the rows whose keys are from `first` to `last`, in order. Their values share the block's memory.
+pub(super) fn read_range(block: &ByteView, first: &[u8], last: &[u8], rows: &mut Vec<Row>) -> Result<()> {
     let mut key = Vec::with_capacity(64);
-    while !block.is_empty() {
-        let row = take_row(&mut block)?;
+    let mut rest = &block[..];
+    let mut has_reached_first = false;
+    while !rest.is_empty() {
+        let row = take_row(&mut rest)?;
         key.truncate(row.shared_key_bytes);
         key.extend_from_slice(row.own_key);
         if key[..] > *last {
             break;
         }
-        if key[..] >= *first {
-            visit(&key, row.value);
+        has_reached_first = has_reached_first || key[..] >= *first;
+        if has_reached_first {
+            let end = block.len() - rest.len();
+            let value = row.value.map(|value| block.slice(end - value.len()..end));
+            rows.push(Row { key: ByteView::new(&key), value });
         }
     }
     Ok(())

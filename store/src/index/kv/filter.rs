@@ -4,7 +4,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-const BITS_PER_KEY: u64 = 12;
+const BITS_PER_KEY: usize = 12;
 const BITS_SET_PER_KEY: u32 = 5;
 
 /// A key's hash, which is worked out once for the filters of all runs.
@@ -27,22 +27,14 @@ impl KeyHash {
     }
 }
 
-pub(super) struct FilterBuilder(Vec<[u8; 8]>);
-
-impl FilterBuilder {
-    pub(super) fn for_keys(count: u64) -> Self {
-        Self(vec![[0; 8]; (count * BITS_PER_KEY).div_ceil(64).max(1) as usize])
+/// Makes the filter of these keys.
+pub(super) fn filter_of(hashes: &[KeyHash]) -> Vec<u8> {
+    let mut words = vec![0u64; (hashes.len() * BITS_PER_KEY).div_ceil(64)];
+    let count = words.len();
+    for hash in hashes {
+        words[hash.word_among(count)] |= hash.bits();
     }
-
-    pub(super) fn add(&mut self, key: &[u8]) {
-        let hash = KeyHash::of(key);
-        let place = hash.word_among(self.0.len());
-        self.0[place] = (u64::from_le_bytes(self.0[place]) | hash.bits()).to_le_bytes();
-    }
-
-    pub(super) fn bytes(&self) -> &[u8] {
-        self.0.as_flattened()
-    }
+    words.into_iter().flat_map(u64::to_le_bytes).collect()
 }
 
 /// Gives false only if the key was never added. An empty filter lets every key pass.

@@ -68,12 +68,8 @@ impl Drop for Frozen {
 
 fn write(rows: &Pending, runs: &Arc<Runs>) -> Result<()> {
     runs.add(|writer| {
-        for (kind, layout, rows) in rows.by_kind() {
-            let mut section = writer.section(kind, layout, rows.len() as u64);
-            for (key, value) in rows {
-                section.push(key, value.as_deref())?;
-            }
-            section.finish()?;
+        for (key, value) in rows.in_order() {
+            writer.push(key, value.as_deref())?;
         }
         Ok(())
     })

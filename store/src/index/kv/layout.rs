@@ -7,7 +7,7 @@ pub(crate) struct Layout {
     /// A lookup reads through one block, so small blocks are quicker. Large ones compress better.
     pub(crate) block_bytes: usize,
     pub(crate) is_compressed: bool,
-    /// Whether each run has a filter, which answers most lookups of keys that the run lacks.
+    /// Whether each file has a filter, which answers most lookups of keys that the file lacks.
     pub(crate) is_filtered: bool,
     /// Whether changed rows wait in a hash map. That is quicker to look into, but a scan must sort it first.
     pub(crate) is_hashed: bool,
@@ -28,7 +28,11 @@ impl Layout {
 
 /// The layout of each kind of row in one map.
 #[derive(Clone)]
-pub(crate) struct Layouts(Arc<[Layout; 256]>);
+pub(crate) struct Layouts {
+    by_kind: Arc<[Layout; 256]>,
+    /// A run's file is ended at this size. That bounds the work of erasing a row, and the memory that a merge needs.
+    pub(super) file_bytes: usize,
+}
 
 impl Layouts {
     /// The kinds that are not listed are [`Layout::MIXED`].
@@ -37,11 +41,11 @@ impl Layouts {
         for (kind, layout) in listed {
             layouts[usize::from(kind)] = layout;
         }
-        Self(Arc::new(layouts))
+        Self { by_kind: Arc::new(layouts), file_bytes: 32 << 20 }
     }
 
     pub(super) fn of(&self, kind: u8) -> Layout {
-        self.0[usize::from(kind)]
+        self.by_kind[usize::from(kind)]
     }
 }
 

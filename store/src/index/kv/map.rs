@@ -5,12 +5,14 @@ use std::{iter, sync::Arc};
 use byteview::ByteView;
 
 use super::{
+    block::Row,
     filter::KeyHash,
     frozen::Frozen,
     layout::Layouts,
-    merge::{Merged, Order, Row, Source},
+    merge::{Merged, Order, Source},
     pending::Pending,
-    run::{BlockCache, RunScan},
+    run::RunScan,
+    run_file::BlockCache,
     runs::Runs,
 };
 use crate::base::{
@@ -84,7 +86,7 @@ impl Kv {
         let Backing::Disk { runs, cache } = &self.backing else { return Ok(None) };
         let hash = KeyHash::of(key);
         for run in runs.newest_first().iter() {
-            if let Some(value) = run.get(key, hash, cache)? {
+            if let Some(value) = run.get(key, hash, Some(cache))? {
                 return Ok(value);
             }
         }
@@ -129,9 +131,8 @@ impl Kv {
         }
         if let Backing::Disk { runs, cache } = &self.backing {
             for run in runs.newest_first().iter() {
-                if let Some(mut scan) = RunScan::new(run, first, last, order, Some(cache)) {
-                    sources.push(Box::new(move || scan.next_row()));
-                }
+                let mut scan = RunScan::new(run, first, last, order, Some(cache));
+                sources.push(Box::new(move || scan.next_row()));
             }
         }
         let mut rows = Merged::new(sources, order);

@@ -2,9 +2,7 @@
 
 use std::cmp::Ordering;
 
-use byteview::ByteView;
-
-use super::block::Value;
+use super::block::Row;
 use crate::base::error::Result;
 
 /// Which way a scan goes.
@@ -14,11 +12,6 @@ pub enum Order {
     Up,
     /// The highest comes first.
     Down,
-}
-
-pub(super) struct Row {
-    pub(super) key: ByteView,
-    pub(super) value: Value<ByteView>,
 }
 
 /// Gives its rows one at a time, in the order of the scan, and then `None`.

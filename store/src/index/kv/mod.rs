@@ -1,11 +1,12 @@
 //! An ordered map on disk, in which the index and curation keep their rows.
 //!
-//! Changes gather in memory (`pending.rs`). A flush writes them as one file that never changes, called a run
-//! (`run_writer.rs`, `run.rs`). Runs are merged in the background, so that there are only a few (`runs.rs`).
+//! Changes gather in memory (`pending.rs`). A flush writes them in order of key, as a run (`run_writer.rs`, `run.rs`).
+//! Runs are merged in the background, so that there are only a few (`runs.rs`). A large run is split by key into
+//! several files (`run_file.rs`), which are never edited.
 //! The map needs no log of its own, because the archive is one: a crash loses the changes since the last flush, and
 //! they are worked out again.
 //!
-//! The first byte of a key is the row's kind. Each kind has its own section in a run, with a [`layout::Layout`] that
+//! The first byte of a key is the row's kind. Each kind has its own section in a file, with a [`layout::Layout`] that
 //! suits how it is read.
 
 pub(crate) mod block;
@@ -15,8 +16,11 @@ pub(crate) mod layout;
 pub(crate) mod map;
 pub(crate) mod merge;
 pub(crate) mod pending;
+mod rewrite;
 pub(crate) mod run;
+pub(crate) mod run_file;
 pub(crate) mod run_format;
+mod run_names;
 pub(crate) mod run_writer;
 pub(crate) mod runs;
 pub(crate) mod table;

@@ -7,7 +7,7 @@ use either::Either;
 
 use super::{
     block::Value,
-    layout::{Layout, Layouts, kind_of},
+    layout::{Layouts, kind_of},
 };
 
 pub(super) type PendingRow<'a> = (&'a ByteView, &'a Value<ByteView>);
@@ -33,13 +33,17 @@ struct SortedKey {
 
 impl SortedKey {
     fn new(bytes: ByteView) -> Self {
-        let after_kind = bytes.get(1..).unwrap_or_default();
-        let length = after_kind.len().min(16);
-        let mut padded = [0; 16];
-        padded[..length].copy_from_slice(&after_kind[..length]);
-        let start = u128::from_be_bytes(padded);
-        Self { start: ((start >> 64) as u64, start as u64), bytes }
+        Self { start: start_of(&bytes), bytes }
     }
+}
+
+fn start_of(key: &[u8]) -> (u64, u64) {
+    let after_kind = key.get(1..).unwrap_or_default();
+    let length = after_kind.len().min(16);
+    let mut padded = [0; 16];
+    padded[..length].copy_from_slice(&after_kind[..length]);
+    let start = u128::from_be_bytes(padded);
+    ((start >> 64) as u64, start as u64)
 }
 
 impl Pending {
@@ -92,13 +96,11 @@ impl Pending {
         }
     }
 
-    /// Gives each kind with its layout, and its rows in order of key.
-    pub(super) fn by_kind(&self) -> impl Iterator<Item = (u8, Layout, Vec<PendingRow<'_>>)> {
-        self.kinds.iter().map(|(&kind, rows)| match rows {
-            Rows::Hashed(rows) => (kind, self.layouts.of(kind), sorted(rows.iter())),
-            Rows::Sorted(rows) => {
-                (kind, self.layouts.of(kind), rows.iter().map(|(key, value)| (&key.bytes, value)).collect())
-            }
+    /// Gives all rows in order of key.
+    pub(super) fn in_order(&self) -> impl Iterator<Item = PendingRow<'_>> {
+        self.kinds.values().flat_map(|rows| match rows {
+            Rows::Hashed(rows) => Either::Left(sorted(rows.iter()).into_iter()),
+            Rows::Sorted(rows) => Either::Right(rows.iter().map(|(key, value)| (&key.bytes, value))),
         })
     }
 
@@ -110,6 +112,6 @@ impl Pending {
 
 fn sorted<'a>(rows: impl Iterator<Item = PendingRow<'a>>) -> Vec<PendingRow<'a>> {
     let mut rows: Vec<_> = rows.collect();
-    rows.sort_unstable_by_key(|&(key, _)| key);
+    rows.sort_by_cached_key(|&(key, _)| (start_of(key), key));
     rows
 }

@@ -1,8 +1,8 @@
 //! What the writer and the reader of a run agree on.
 //!
-//! A run has a section for each kind of row, then a list of [`Section`]s, then that list's length in 8 bytes.
+//! A run's file has a section for each kind of row, then its [`Contents`], then their length in 8 bytes.
 //! A section has its blocks, and then what is needed to find a key in them: the blocks' last keys, a [`BlockEntry`] for
-//! each block, and a filter. A checksum follows each block, each of those three parts, and the list.
+//! each block, and a filter. A checksum follows each block, each of those three parts, and the contents.
 
 use std::ops::Range;
 
@@ -13,12 +13,19 @@ use crate::base::error::{Error, Result};
 
 pub(super) const CHECKSUM_BYTES: usize = 4;
 
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Contents {
+    /// How many files of the run come before this one.
+    pub(super) earlier_files: usize,
+    /// The sections, in order of kind.
+    pub(super) sections: Vec<Section>,
+}
+
 /// Where the parts of one section are. Each range is of bytes in the file.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Section {
     pub(super) kind: u8,
     pub(super) is_compressed: bool,
-    pub(super) rows: u64,
     pub(super) first_key: Vec<u8>,
     pub(super) blocks_start: usize,
     pub(super) last_keys: Range<usize>,
@@ -34,19 +41,15 @@ pub(super) struct BlockEntry {
 }
 
 impl BlockEntry {
-    /// Each of the two numbers takes six bytes, which is enough for a run of 280 TB.
-    pub(super) const BYTES: usize = 12;
+    pub(super) const BYTES: usize = 8;
 
     pub(super) fn to_bytes(self) -> [u8; Self::BYTES] {
-        let both = self.block_end as u128 | (self.key_end as u128) << 48;
-        *both.to_le_bytes().first_chunk().expect("12 is less than 16")
+        (self.block_end as u64 | (self.key_end as u64) << 32).to_le_bytes()
     }
 
-    pub(super) fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
-        let mut padded = [0; 16];
-        padded[..Self::BYTES].copy_from_slice(bytes);
-        let both = u128::from_le_bytes(padded);
-        Self { block_end: (both & ((1 << 48) - 1)) as usize, key_end: (both >> 48) as usize }
+    pub(super) fn from_bytes(bytes: [u8; Self::BYTES]) -> Self {
+        let both = u64::from_le_bytes(bytes);
+        Self { block_end: both as u32 as usize, key_end: (both >> 32) as usize }
     }
 }
 

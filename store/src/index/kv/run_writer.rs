@@ -1,4 +1,4 @@
-//! Writes a run. The file gets its name only once it is whole and durable.
+//! Writes a run. Each file gets its name only once it is whole and durable, and the run counts once its last has.
 
 use std::{
     io::{self, BufWriter, Write},
@@ -10,9 +10,10 @@ use tempfile::NamedTempFile;
 
 use super::{
     block::{BlockBuilder, Value},
-    filter::FilterBuilder,
-    layout::Layout,
-    run_format::{BlockEntry, Section, checksum},
+    filter::{KeyHash, filter_of},
+    layout::{Layout, Layouts, kind_of},
+    run_format::{BlockEntry, Contents, Section, checksum},
+    run_names::earlier_file,
 };
 use crate::base::{
     disk,
@@ -22,125 +23,175 @@ use crate::base::{
 const ZSTD_LEVEL: i32 = 3;
 
 pub(super) struct RunWriter {
+    file: FileWriter,
+    earlier: EarlierFiles,
+}
+
+/// The files of an unfinished run. Dropping this deletes them.
+struct EarlierFiles(Vec<PathBuf>);
+
+impl Drop for EarlierFiles {
+    fn drop(&mut self) {
+        for path in &self.0 {
+            disk::remove(path).ok();
+        }
+    }
+}
+
+impl RunWriter {
+    pub(super) fn create(path: &Path, layouts: &Layouts) -> Result<Self> {
+        Ok(Self { file: FileWriter::create(path, layouts, 0)?, earlier: EarlierFiles(Vec::new()) })
+    }
+
+    /// Keys must come in ascending order.
+    pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) -> Result<()> {
+        let FileWriter { output, layouts, contents, .. } = &self.file;
+        if output.written >= layouts.file_bytes {
+            let path = earlier_file(&output.path, contents.earlier_files);
+            let next = FileWriter::create(&output.path, layouts, contents.earlier_files + 1)?;
+            self.earlier.0.push(path.clone());
+            std::mem::replace(&mut self.file, next).finish(&path)?;
+        }
+        self.file.push(key, value)
+    }
+
+    pub(super) fn finish(mut self) -> Result<()> {
+        // The last file may get its name even if finishing it fails, so the others must stay from here on.
+        self.earlier.0.clear();
+        let path = self.file.output.path.clone();
+        self.file.finish(&path)
+    }
+}
+
+/// Writes one file of a run.
+pub(super) struct FileWriter {
+    output: Output,
+    layouts: Layouts,
+    contents: Contents,
+    section: Option<SectionWriter>,
+}
+
+impl FileWriter {
+    /// Starts a file in the folder of `path`.
+    pub(super) fn create(path: &Path, layouts: &Layouts, earlier_files: usize) -> Result<Self> {
+        let output = Output {
+            path: path.to_owned(),
+            draft: BufWriter::with_capacity(1 << 20, disk::open_draft_of(path)?),
+            written: 0,
+            compressor: zstd::bulk::Compressor::new(ZSTD_LEVEL).at(path)?,
+        };
+        let contents = Contents { earlier_files, sections: Vec::new() };
+        Ok(Self { output, layouts: layouts.clone(), contents, section: None })
+    }
+
+    /// Keys must come in ascending order.
+    pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) -> Result<()> {
+        let kind = kind_of(key);
+        if self.section.as_ref().is_some_and(|section| section.kind != kind) {
+            self.end_section()?;
+        }
+        let start_section = || SectionWriter::new(key, self.layouts.of(kind), self.output.written);
+        self.section.get_or_insert_with(start_section).push(key, value, &mut self.output)
+    }
+
+    fn end_section(&mut self) -> Result<()> {
+        if let Some(section) = self.section.take() {
+            self.contents.sections.push(section.finish(&mut self.output)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self, path: &Path) -> Result<()> {
+        self.end_section()?;
+        let Self { mut output, contents, .. } = self;
+        let contents_start = output.written;
+        output.write(&postcard::to_stdvec(&contents).expect("postcard can write any value whose length is known"))?;
+        output.draft.write_all(&((output.written - contents_start) as u64).to_le_bytes()).at(path)?;
+        disk::publish(output.draft.into_inner().map_err(io::IntoInnerError::into_error).at(path)?, path)
+    }
+}
+
+struct Output {
     path: PathBuf,
-    out: BufWriter<NamedTempFile>,
+    draft: BufWriter<NamedTempFile>,
     written: usize,
-    sections: Vec<Section>,
     compressor: zstd::bulk::Compressor<'static>,
 }
 
-/// Writes the rows of one kind. Call [`finish`](Self::finish) before the next kind is begun.
-pub(super) struct SectionWriter<'a> {
-    run: &'a mut RunWriter,
+impl Output {
+    /// Writes bytes and their checksum. Gives where the bytes are in the file.
+    fn write(&mut self, bytes: &[u8]) -> Result<Range<usize>> {
+        let place = self.written..self.written + bytes.len();
+        let checksum = checksum(bytes);
+        self.draft.write_all(bytes).at(&self.path)?;
+        self.draft.write_all(&checksum).at(&self.path)?;
+        self.written += bytes.len() + checksum.len();
+        Ok(place)
+    }
+}
+
+/// Writes the rows of one kind.
+struct SectionWriter {
     kind: u8,
     layout: Layout,
-    rows: u64,
     first_key: Vec<u8>,
     blocks_start: usize,
     block: BlockBuilder,
     last_keys: Vec<u8>,
     entries: Vec<u8>,
-    filter: Option<FilterBuilder>,
+    hashes: Vec<KeyHash>,
 }
 
-impl RunWriter {
-    pub(super) fn create(path: &Path) -> Result<Self> {
-        Ok(Self {
-            path: path.to_owned(),
-            out: BufWriter::with_capacity(1 << 20, disk::open_draft_of(path)?),
-            written: 0,
-            sections: Vec::new(),
-            compressor: zstd::bulk::Compressor::new(ZSTD_LEVEL).at(path)?,
-        })
-    }
-
-    /// `max_rows` sets the size of the section's filter.
-    pub(super) fn section(&mut self, kind: u8, layout: Layout, max_rows: u64) -> SectionWriter<'_> {
-        SectionWriter {
-            blocks_start: self.written,
-            run: self,
-            kind,
+impl SectionWriter {
+    fn new(first_key: &[u8], layout: Layout, blocks_start: usize) -> Self {
+        Self {
+            kind: kind_of(first_key),
             layout,
-            rows: 0,
-            first_key: Vec::new(),
+            first_key: first_key.to_vec(),
+            blocks_start,
             block: BlockBuilder::default(),
             last_keys: Vec::new(),
             entries: Vec::new(),
-            filter: layout.is_filtered.then(|| FilterBuilder::for_keys(max_rows)),
+            hashes: Vec::new(),
         }
     }
 
-    /// Gives where the bytes are in the file, without their checksum.
-    fn write_with_checksum(&mut self, bytes: &[u8]) -> Result<Range<usize>> {
-        let place = self.written..self.written + bytes.len();
-        let checksum = checksum(bytes);
-        self.out.write_all(bytes).at(&self.path)?;
-        self.out.write_all(&checksum).at(&self.path)?;
-        self.written += bytes.len() + checksum.len();
-        Ok(place)
-    }
-
-    pub(super) fn finish(mut self) -> Result<()> {
-        let list_start = self.written;
-        let list = postcard::to_stdvec(&self.sections).expect("postcard can write any value whose length is known");
-        self.write_with_checksum(&list)?;
-        self.out.write_all(&((self.written - list_start) as u64).to_le_bytes()).at(&self.path)?;
-        let draft = self.out.into_inner().map_err(io::IntoInnerError::into_error).at(&self.path)?;
-        disk::publish(draft, &self.path)
-    }
-}
-
-impl SectionWriter<'_> {
-    /// Keys must come in ascending order.
-    pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) -> Result<()> {
-        if self.rows == 0 {
-            self.first_key = key.to_vec();
-        }
-        self.rows += 1;
-        if let Some(filter) = &mut self.filter {
-            filter.add(key);
+    fn push(&mut self, key: &[u8], value: Value<&[u8]>, output: &mut Output) -> Result<()> {
+        if self.layout.is_filtered {
+            self.hashes.push(KeyHash::of(key));
         }
         self.block.push(key, value);
         if self.block.bytes().len() >= self.layout.block_bytes {
-            self.write_block()?;
+            self.write_block(output)?;
         }
         Ok(())
     }
 
-    fn write_block(&mut self) -> Result<()> {
+    fn write_block(&mut self, output: &mut Output) -> Result<()> {
         if self.layout.is_compressed {
-            let compressed = self.run.compressor.compress(self.block.bytes()).at(&self.run.path)?;
-            self.run.write_with_checksum(&compressed)?;
+            let compressed = output.compressor.compress(self.block.bytes()).at(&output.path)?;
+            output.write(&compressed)?;
         } else {
-            self.run.write_with_checksum(self.block.bytes())?;
+            output.write(self.block.bytes())?;
         }
         self.last_keys.extend_from_slice(self.block.last_key());
-        self.entries.extend(BlockEntry { block_end: self.run.written, key_end: self.last_keys.len() }.to_bytes());
+        self.entries.extend(BlockEntry { block_end: output.written, key_end: self.last_keys.len() }.to_bytes());
         self.block.clear();
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Result<()> {
-        if self.rows == 0 {
-            return Ok(());
-        }
+    fn finish(mut self, output: &mut Output) -> Result<Section> {
         if !self.block.bytes().is_empty() {
-            self.write_block()?;
+            self.write_block(output)?;
         }
-        let last_keys = self.run.write_with_checksum(&self.last_keys)?;
-        let entries = self.run.write_with_checksum(&self.entries)?;
-        let filter = self.run.write_with_checksum(self.filter.as_ref().map_or(&[], FilterBuilder::bytes))?;
-        let Self { run, kind, layout, rows, first_key, blocks_start, .. } = self;
-        run.sections.push(Section {
-            kind,
-            is_compressed: layout.is_compressed,
-            rows,
-            first_key,
-            blocks_start,
-            last_keys,
-            entries,
-            filter,
-        });
-        Ok(())
+        Ok(Section {
+            kind: self.kind,
+            is_compressed: self.layout.is_compressed,
+            first_key: self.first_key,
+            blocks_start: self.blocks_start,
+            last_keys: output.write(&self.last_keys)?,
+            entries: output.write(&self.entries)?,
+            filter: output.write(&filter_of(&self.hashes))?,
+        })
     }
 }

@@ -1,12 +1,10 @@
 //! The runs of one map: finding them in their folder, adding one, and merging them in the background.
 //!
-//! Flushes are numbered from 1, and a run's name says which it covers, as in `5-12.run`. A merged run is durable before
-//! its inputs are deleted. So after a crash the names alone tell which files count, and no list of them is kept.
+//! A run's name says which flushes it covers, and a merged run is durable before its inputs are deleted. So after a
+//! crash the names alone tell which files count, and no list of them is kept.
 
 use std::{
-    collections::BTreeMap,
     fs::{File, TryLockError},
-    ops::RangeInclusive,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -17,12 +15,14 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use byteview::ByteView;
 use parking_lot::{Condvar, Mutex};
 
 use super::{
     layout::Layouts,
-    merge::{Merged, Order, Source},
-    run::{Run, RunScan},
+    rewrite::{newest_rows, visit_merged, without_old_values},
+    run::Run,
+    run_names::{Flushes, path_of_run, run_named, run_owning},
     run_writer::RunWriter,
 };
 use crate::base::{
@@ -55,7 +55,7 @@ pub(crate) struct Runs {
 
 #[derive(Clone)]
 struct Entry {
-    flushes: RangeInclusive<u64>,
+    flushes: Flushes,
     run: Arc<Run>,
     state: State,
 }
@@ -77,15 +77,6 @@ impl Entry {
     }
 }
 
-fn file_name(flushes: &RangeInclusive<u64>) -> String {
-    format!("{}-{}.run", flushes.start(), flushes.end())
-}
-
-fn flushes_in_name(name: &str) -> Option<RangeInclusive<u64>> {
-    let (first, last) = name.strip_suffix(".run")?.split_once('-')?;
-    Some(first.parse().ok()?..=last.parse().ok()?)
-}
-
 fn is_any_merging(entries: &[Entry]) -> bool {
     entries.iter().any(|entry| entry.state == State::Merging)
 }
@@ -105,6 +96,21 @@ fn lock(folder: &Path) -> Result<File> {
     }
 }
 
+/// Deletes the files of the runs that are `needless`, whether those are whole or not.
+fn delete_runs(folder: &Path, is_needless: impl Fn(&Flushes) -> bool) -> Result<()> {
+    let mut names = disk::names_in(folder)?;
+    names.retain(|name| run_owning(name).is_some_and(|flushes| is_needless(&flushes)));
+    if names.is_empty() {
+        return Ok(());
+    }
+    // A killed process may have named a merged run without making that name durable.
+    disk::sync_folder(folder)?;
+    for name in names {
+        disk::remove(&folder.join(name))?;
+    }
+    disk::sync_folder(folder)
+}
+
 impl Runs {
     pub(super) fn open(folder: &Path, layouts: Layouts) -> Result<Arc<Self>> {
         let folder_lock = lock(folder)?;
@@ -113,23 +119,19 @@ impl Runs {
         if names.iter().any(|name| name == "version") {
             return Err(Error::Index("it is of another version".into()));
         }
-        let mut found: Vec<_> = names.iter().filter_map(|name| flushes_in_name(name)).collect();
+        let mut found: Vec<_> = names.iter().filter_map(|name| run_named(name)).collect();
         found.sort_by_key(|flushes| (*flushes.start(), u64::MAX - flushes.end()));
-        let mut entries = Vec::new();
-        let mut covered = 0;
+        let mut entries = Vec::<Entry>::new();
         for flushes in found {
-            let path = folder.join(file_name(&flushes));
-            if *flushes.end() <= covered {
-                // A killed process may have named the merged run without making that name durable.
-                disk::sync_folder(folder)?;
-                disk::remove(&path)?;
-            } else if *flushes.start() <= covered + 1 {
-                covered = *flushes.end();
-                entries.push(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle });
-            } else {
+            let covered = entries.last().map_or(0, |last| *last.flushes.end());
+            let path = path_of_run(folder, &flushes);
+            if *flushes.start() > covered + 1 {
                 return Err(Error::Index(format!("the file before {path:?} is missing")));
+            } else if *flushes.end() > covered {
+                entries.push(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle });
             }
         }
+        delete_runs(folder, |flushes| entries.iter().all(|entry| entry.flushes != *flushes))?;
         let runs = Self {
             folder: folder.to_owned(),
             folder_lock,
@@ -169,9 +171,9 @@ impl Runs {
         Ok(())
     }
 
-    fn write(&self, flushes: RangeInclusive<u64>, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<Entry> {
-        let path = self.folder.join(file_name(&flushes));
-        let mut writer = RunWriter::create(&path)?;
+    fn write(&self, flushes: Flushes, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<Entry> {
+        let path = path_of_run(&self.folder, &flushes);
+        let mut writer = RunWriter::create(&path, &self.layouts)?;
         fill(&mut writer)?;
         writer.finish()?;
         Ok(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle })
@@ -214,18 +216,35 @@ impl Runs {
 
     /// Merges all runs into one, so that no deleted or replaced row stays on the disk. Reads and flushes go on meanwhile.
     pub(crate) fn merge_all(self: &Arc<Self>) -> Result<()> {
-        let merge = {
+        match self.claim_all()? {
+            Some(all) if all.inputs.len() == 1 => all.delete_covered(),
+            Some(all) => all.run(),
+            None => Ok(()),
+        }
+    }
+
+    /// Erases from the disk every value but the newest that these keys have had. Reads and flushes go on meanwhile.
+    pub(crate) fn erase_old_values(self: &Arc<Self>, keys: &[ByteView]) -> Result<()> {
+        let Some(all) = self.claim_all()? else { return Ok(()) };
+        let newest = newest_rows(&all.newest_first(), keys)?;
+        // The claimed runs are the oldest, and new ones are only added after them.
+        for (place, input) in all.inputs.iter().enumerate() {
+            let run = without_old_values(&input.run, &newest, &self.layouts)?;
             let mut entries = self.entries.lock();
-            self.merge_ended.wait_while(&mut entries, |entries| is_any_merging(entries));
-            if self.is_closing.load(Ordering::Relaxed) {
-                return Err(Error::Interrupted);
-            }
-            if entries.is_empty() {
-                return Ok(());
-            }
-            Merge::claim(self, &mut entries)
-        };
-        merge.run()
+            entries[place].run = Arc::new(run);
+            self.show_to_readers(&entries);
+        }
+        all.delete_covered()
+    }
+
+    /// Waits for the merges that are under way, and then keeps all runs from being merged by anybody else.
+    fn claim_all(self: &Arc<Self>) -> Result<Option<Merge>> {
+        let mut entries = self.entries.lock();
+        self.merge_ended.wait_while(&mut entries, |entries| is_any_merging(entries));
+        if self.is_closing.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        Ok(if entries.is_empty() { None } else { Some(Merge::claim(self, &mut entries)) })
     }
 
     /// Ends the merges that are under way, and lets go of the folder. If there are too many runs, as after a series of
@@ -255,7 +274,7 @@ impl Merge {
         Self { runs: runs.clone(), inputs: inputs.to_vec(), is_done: false }
     }
 
-    fn flushes(&self) -> RangeInclusive<u64> {
+    fn flushes(&self) -> Flushes {
         *self.inputs[0].flushes.start()..=*self.inputs[self.inputs.len() - 1].flushes.end()
     }
 
@@ -266,7 +285,11 @@ impl Merge {
         }
     }
 
-    fn run(mut self) -> Result<()> {
+    fn newest_first(&self) -> Vec<Arc<Run>> {
+        self.inputs.iter().rev().map(|input| input.run.clone()).collect()
+    }
+
+    fn run(self) -> Result<()> {
         let flushes = self.flushes();
         let merged = self.runs.write(flushes.clone(), |writer| self.copy_rows(writer))?;
         let merged = Entry { state: State::Merging, ..merged };
@@ -277,16 +300,16 @@ impl Merge {
             entries.insert(place, merged);
             self.runs.show_to_readers(&entries);
         }
-        // Going by the names also deletes what an earlier merge has failed to delete.
-        for name in disk::names_in(&self.runs.folder)? {
-            let is_covered = |other: RangeInclusive<u64>| {
-                other != flushes && flushes.contains(other.start()) && flushes.contains(other.end())
-            };
-            if flushes_in_name(&name).is_some_and(is_covered) {
-                disk::remove(&self.runs.folder.join(name))?;
-            }
-        }
-        disk::sync_folder(&self.runs.folder)?;
+        self.delete_covered()
+    }
+
+    /// Ends the work by deleting the runs that others now cover. Going by the names also finds what an earlier merge
+    /// has failed to delete.
+    fn delete_covered(mut self) -> Result<()> {
+        let claimed = self.flushes();
+        let current: Vec<_> = self.runs.entries.lock().iter().map(|entry| entry.flushes.clone()).collect();
+        let is_within = |flushes: &Flushes| claimed.contains(flushes.start()) && claimed.contains(flushes.end());
+        delete_runs(&self.runs.folder, |flushes| is_within(flushes) && !current.contains(flushes))?;
         self.is_done = true;
         Ok(())
     }
@@ -294,26 +317,15 @@ impl Merge {
     fn copy_rows(&self, writer: &mut RunWriter) -> Result<()> {
         // A deletion only hides rows of older runs, so the oldest run needs none.
         let keeps_deletions = *self.flushes().start() > 1;
-        let mut row_counts = BTreeMap::<u8, u64>::new();
-        for (kind, rows) in self.inputs.iter().flat_map(|input| input.run.row_counts()) {
-            *row_counts.entry(kind).or_default() += rows;
-        }
-        for (kind, max_rows) in row_counts {
-            let scans = self.inputs.iter().rev().filter_map(|input| RunScan::of_kind(&input.run, kind));
-            let sources = scans.map(|mut scan| Box::new(move || scan.next_row()) as Source<'_>);
-            let mut rows = Merged::new(sources.collect(), Order::Up);
-            let mut section = writer.section(kind, self.runs.layouts.of(kind), max_rows);
-            while let Some(row) = rows.next_row()? {
-                if self.runs.is_closing.load(Ordering::Relaxed) {
-                    return Err(Error::Interrupted);
-                }
-                if keeps_deletions || row.value.is_some() {
-                    section.push(&row.key, row.value.as_deref())?;
-                }
+        visit_merged(&self.newest_first(), |row| {
+            if self.runs.is_closing.load(Ordering::Relaxed) {
+                Err(Error::Interrupted)
+            } else if keeps_deletions || row.value.is_some() {
+                writer.push(&row.key, row.value.as_deref())
+            } else {
+                Ok(())
             }
-            section.finish()?;
-        }
-        Ok(())
+        })
     }
 }
 

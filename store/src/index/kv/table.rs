@@ -4,6 +4,7 @@ use std::{marker::PhantomData, ops::RangeInclusive};
 
 use byteview::ByteView;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use smallvec::SmallVec;
 
 use super::{map::Kv, merge::Order};
 use crate::base::error::{Error, Result};
@@ -16,12 +17,15 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|error| Error::Index(error.to_string()))
 }
 
+/// A key's bytes. They stay on the stack, since a commit makes dozens of keys for each article.
+pub(crate) type KeyBytes = SmallVec<[u8; 32]>;
+
 /// A value of fixed length whose bytes sort as the value does, so that it can be a key or a part of one.
 /// Any bytes of that length are such a value.
 pub(crate) trait RowKey: Copy {
     const BYTES: usize;
 
-    fn write(self, bytes: &mut Vec<u8>);
+    fn write(self, bytes: &mut KeyBytes);
 
     /// Takes the value off the start of `bytes`.
     fn take(bytes: &mut &[u8]) -> Option<Self>;
@@ -30,7 +34,7 @@ pub(crate) trait RowKey: Copy {
 impl<const LENGTH: usize> RowKey for [u8; LENGTH] {
     const BYTES: usize = LENGTH;
 
-    fn write(self, bytes: &mut Vec<u8>) {
+    fn write(self, bytes: &mut KeyBytes) {
         bytes.extend_from_slice(&self);
     }
 
@@ -44,7 +48,7 @@ impl<const LENGTH: usize> RowKey for [u8; LENGTH] {
 impl<A: RowKey, B: RowKey> RowKey for (A, B) {
     const BYTES: usize = A::BYTES + B::BYTES;
 
-    fn write(self, bytes: &mut Vec<u8>) {
+    fn write(self, bytes: &mut KeyBytes) {
         self.0.write(bytes);
         self.1.write(bytes);
     }
@@ -65,8 +69,8 @@ impl<K: RowKey, V> Table<K, V> {
         Self { kind, types: PhantomData }
     }
 
-    fn key_bytes(&self, key: K) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(1 + K::BYTES);
+    pub(crate) fn key_bytes(&self, key: K) -> KeyBytes {
+        let mut bytes = KeyBytes::new();
         bytes.push(self.kind);
         key.write(&mut bytes);
         bytes

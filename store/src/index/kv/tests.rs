@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 use proptest::{collection::vec, prelude::*};
 
 use super::{
-    filter::{FilterBuilder, KeyHash, may_contain},
+    filter::{KeyHash, filter_of, may_contain},
     layout::{Layout, Layouts},
     map::Kv,
     merge::Order,
@@ -13,15 +13,21 @@ use crate::{
     tests::seeded,
 };
 
-/// The blocks are so small that a few rows fill several.
+/// The blocks and files are so small that a few rows fill several.
 fn open(folder: &Path) -> Result<Kv, Error> {
     let small = |layout| Layout { block_bytes: 24, ..layout };
     let layouts = [Layout::LOOKED_UP, Layout::MIXED, Layout::SCANNED].map(small);
-    Kv::open(&Place::Folder(folder.to_owned()), Layouts::new((0..).zip(layouts)))
+    let mut layouts = Layouts::new((0..).zip(layouts));
+    layouts.file_bytes = 300;
+    Kv::open(&Place::Folder(folder.to_owned()), layouts)
 }
 
 fn flush(kv: &mut Kv) {
     kv.flush().unwrap();
+}
+
+fn count_runs(folder: &Path) -> usize {
+    names_in(folder).iter().filter(|name| name.ends_with(".run")).count()
 }
 
 fn names_in(folder: &Path) -> Vec<String> {
@@ -42,6 +48,7 @@ enum Step {
     Flush,
     FlushInBackground,
     MergeAll,
+    EraseOldValues(Vec<Vec<u8>>),
     Crash,
 }
 
@@ -56,6 +63,7 @@ fn step() -> impl Strategy<Value = Step> {
         60 => (key(), prop::option::weighted(0.75, vec(any::<u8>(), 0..9))).prop_map(|(key, value)| Step::Set(key, value)),
         2 => Just(Step::Flush),
         2 => Just(Step::FlushInBackground),
+        1 => vec(key(), 0..20).prop_map(Step::EraseOldValues),
         1 => prop::sample::select(vec![Step::MergeAll, Step::Crash]),
     ]
 }
@@ -87,6 +95,10 @@ proptest! {
                     flushed = model.clone();
                 }
                 Step::MergeAll => kv.runs().unwrap().merge_all().unwrap(),
+                Step::EraseOldValues(keys) => {
+                    let keys: Vec<_> = keys.into_iter().map(Into::into).collect();
+                    kv.runs().unwrap().erase_old_values(&keys).unwrap();
+                }
                 Step::Crash => {
                     drop(kv);
                     kv = open(folder.path()).unwrap();
@@ -132,6 +144,47 @@ fn a_crash_before_a_merge_has_deleted_its_inputs_leaves_only_the_merged_run() {
     assert_eq!(names_in(folder.path()), ["1-3.run"]);
 }
 
+/// Gives a map with one run of many files, in which row `[1, n]` has the value `old n`.
+fn large_run(folder: &Path) -> Kv {
+    let mut kv = open(folder).unwrap();
+    for number in 0..=255 {
+        kv.set(&[1, number], Some(format!("old {number:03}").as_bytes()));
+    }
+    flush(&mut kv);
+    assert!(names_in(folder).len() > 10);
+    kv
+}
+
+#[test]
+fn erasing_an_old_value_rewrites_only_the_file_that_has_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = || names_in(folder.path()).into_iter().map(|name| fs::read(folder.path().join(name)).unwrap());
+    let is_on_disk = || files().any(|file| memchr::memmem::find(&file, b"old 100").is_some());
+    let mut kv = large_run(folder.path());
+    kv.set(&[1, 100], None);
+    flush(&mut kv);
+    let before: Vec<_> = files().collect();
+    assert!(is_on_disk());
+
+    kv.runs().unwrap().erase_old_values(&[[1, 100].into()]).unwrap();
+    assert!(!is_on_disk());
+    assert_eq!(files().zip(&before).filter(|(now, before)| now != *before).count(), 1);
+    assert_eq!(scan(&kv, &[1], &[1, 255], Order::Up).unwrap().len(), 255);
+}
+
+#[test]
+fn the_files_of_an_unfinished_run_are_deleted_and_a_missing_one_is_noticed() {
+    let folder = tempfile::tempdir().unwrap();
+    drop(large_run(folder.path()));
+    let whole = names_in(folder.path());
+    fs::copy(folder.path().join("1-1.run.0"), folder.path().join("2-2.run.0")).unwrap();
+    open(folder.path()).unwrap();
+    assert_eq!(names_in(folder.path()), whole);
+
+    fs::remove_file(folder.path().join("1-1.run.3")).unwrap();
+    assert!(matches!(open(folder.path()), Err(Error::Index(_))));
+}
+
 #[test]
 fn a_missing_run_and_the_first_release_s_files_are_noticed() {
     let folder = three_runs();
@@ -175,20 +228,16 @@ fn many_flushes_leave_few_runs_and_lose_no_row_to_merges_in_the_background() {
         assert_eq!(*kv.get(&key(number / 2)).unwrap().unwrap(), value(number / 2));
     }
     drop(kv);
-    assert!(names_in(folder.path()).len() <= 21, "{:?}", names_in(folder.path()));
+    assert!(count_runs(folder.path()) <= 21, "{:?}", names_in(folder.path()));
     let kv = open(folder.path()).unwrap();
     assert!((0..100).all(|number| *kv.get(&key(number)).unwrap().unwrap() == value(number)));
 }
 
 #[test]
 fn a_filter_passes_every_key_that_was_added_and_few_others() {
-    let mut filter = FilterBuilder::for_keys(10_000);
-    for number in 0..10_000u32 {
-        filter.add(&number.to_be_bytes());
-    }
-    let passing = |numbers: std::ops::Range<u32>| {
-        numbers.filter(|number| may_contain(filter.bytes(), KeyHash::of(&number.to_be_bytes()))).count()
-    };
+    let hash = |number: u32| KeyHash::of(&number.to_be_bytes());
+    let filter = filter_of(&(0..10_000).map(hash).collect::<Vec<_>>());
+    let passing = |numbers: std::ops::Range<u32>| numbers.filter(|&number| may_contain(&filter, hash(number))).count();
     assert_eq!(passing(0..10_000), 10_000);
     assert!(passing(10_000..20_000) < 150);
 }
@@ -201,7 +250,7 @@ fn short_commands_that_each_end_their_merge_leave_few_runs() {
         kv.set(&[1, number], Some(&vec![number; 1_100_000]));
         flush(&mut kv);
     }
-    assert!(names_in(folder.path()).len() <= 21, "{:?}", names_in(folder.path()));
+    assert!(count_runs(folder.path()) <= 21, "{:?}", names_in(folder.path()));
 }
 
 #[test]
