@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -162,7 +161,7 @@ def disk(_: Workload) -> Figures:
 
 
 def backfill(work: Workload) -> Figures:
-    """Times a backfill until the receiver serves the last article. INN is timed only from the first one's arrival."""
+    """Times a whole `join`. INN is timed only from the first article's arrival until it serves the last."""
     with servers.inn(INN_PORT, GROUPS, "--feed-to", str(INN_PORT + 1)) as sender:
         work.take(sender.port)
         sender.stop()
@@ -177,17 +176,14 @@ def backfill(work: Workload) -> Figures:
             yield "Backfill, MB on the wire", "INN", (loopback_bytes() - before) / 1e6
             offers = b"".join(b"CHECK %s\r\n" % message_id for message_id in work.ids)
             assert load.pipeline(receiver.port, b"STREAM", offers)[1].count(b"\n438 ") > 0.99 * len(work.ids)
-    with servers.compeer() as (node, server), servers.compeer() as (other, other_server):
+    with servers.compeer() as (node, server), servers.compeer() as (other, _):
         work.take(server.port("nntp"))
         servers.seal(node)
         run(node, "search", "anything")
         os.sync()
         before, started = loopback_bytes(), time.monotonic()
-        with ThreadPoolExecutor() as pool:
-            joined = pool.submit(join, other, node)
-            load.await_article(other_server.port("nntp"), work.ids[-1])
-            yield "Backfill /s", "Compeer", len(work.ids) / (time.monotonic() - started)
-            joined.result()
+        join(other, node)
+        yield "Backfill /s", "Compeer", len(work.ids) / (time.monotonic() - started)
         assert run(other, "status")["articles"] == len(work.ids)
         yield "Backfill, MB on the wire", "Compeer", (loopback_bytes() - before) / 1e6
 

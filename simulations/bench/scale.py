@@ -70,12 +70,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=10)
     parser.add_argument("--step", type=int, default=1_000_000, help="articles in each import")
+    parser.add_argument("--short", action="store_true", help="articles of 0.7 KB, and no syncs, which copy the node")
     parser.add_argument("--keep", type=Path, help="a new data directory in which to leave the node")
     args = parser.parse_args()
     active = gzip.decompress((Path(os.environ["COMPEER_CORPORA"]) / "isc-active.gz").read_bytes())
     names = [line.split()[0] for line in active.decode().splitlines()]
     random.Random(1).shuffle(names)
-    made = articles(args.steps * args.step, names)
+    made = articles(args.steps * args.step, names, is_short=args.short)
     with tempfile.TemporaryDirectory() as folder:
         node, file = args.keep or Path(folder) / "node", Path(folder) / "input"
         file.write_bytes(active)
@@ -88,7 +89,8 @@ def main() -> None:
             archive, index = (disk_bytes(node / part) / 1e6 for part in ("archive", "index"))
             print(f"{step * args.step:,} articles: {args.step / seconds:,.0f} /s, heap {heap / 1e6:.0f} MB, ", end="")
             print(f"archive {archive:,.0f} MB, index {index:,.0f} MB; {measure_start(node)}", flush=True)
-        measure_syncs(node, Path(folder) / "twin")
+        if not args.short:
+            measure_syncs(node, Path(folder) / "twin")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ pub use store::{
     state::Store,
 };
 pub use view::{
+    chunks::{Chunk, ChunkedArticle},
     heading::Heading,
     scoped::{Found, Group, Handle, Row, Stored, View},
 };

@@ -1,7 +1,7 @@
 //! Standard input and output of a command: results, remarks and progress bars.
 
 use std::{
-    fmt::Display,
+    fmt::{self, Display},
     io::{self, IsTerminal, Read, Write},
     path::Path,
     time::Duration,
@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use serde::Serialize;
 
 use crate::service::{
@@ -17,7 +17,7 @@ use crate::service::{
     text::{harmless_json, is_commanding},
 };
 
-pub(crate) const ARTICLE_FIGURES: &str = "{human_pos}/{human_len} articles, {eta} left";
+pub(crate) const ARTICLE_FIGURES: &str = "{human_pos}/{human_len} articles, {rate} a second, {eta} left";
 pub(crate) const PERCENT_FIGURES: &str = "{percent}%, {eta} left";
 
 /// Prints results for a person or, with `--json`, for a program.
@@ -106,6 +106,9 @@ pub(crate) fn read_standard_input(max_bytes: usize) -> Result<Vec<u8>> {
 pub(crate) fn progress_bar(label: &'static str, figures: &str) -> ProgressBar {
     let template = format!("{{msg:9}} {{wide_bar}} {figures}");
     let style = ProgressStyle::with_template(&template).expect("the templates are this program's own");
+    let write_rate =
+        |state: &ProgressState, out: &mut dyn fmt::Write| _ = write!(out, "{}", HumanCount(state.per_sec() as u64));
+    let style = style.with_key("rate", write_rate);
     let bar = ProgressBar::no_length().with_style(style).with_message(label).with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(200));
     bar

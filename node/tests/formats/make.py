@@ -65,6 +65,7 @@ def live(first: Path, other: Path, backup: Path, node: Path) -> None:
     for rule in (SETTINGS.replace("brief", "short"), SETTINGS):
         (first / "compeer.toml").write_text(settings + rule)
         run(first, "retention", "apply")
+    run(other, "import", "-", stdin=batch(*[(n, "made.far", f"From another member, {n}.\n" * 20) for n in (11, 12)]))
     with serving(first):
         run(other, "join", run(first, "invite", "--groups", "made.*")["ticket"])
     run(first, "backup", str(backup))
@@ -76,7 +77,7 @@ def dialogue(port: int) -> list[tuple[str, list[str]]]:
     reading = ["GROUP made.up", "LISTGROUP made.down", "LISTGROUP made.up", "XHDR Message-ID 1-"]
     commands = [
         *reading,
-        *[f"BODY <{n}@made-up.example>" for n in (1, 2, 3, 4, 5, 6, 7, 8, 10)],
+        *[f"BODY <{n}@made-up.example>" for n in (1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 12)],
         "STAT <9@made-up.example>",
     ]
     said = []

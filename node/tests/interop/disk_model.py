@@ -69,12 +69,17 @@ Image = dict[str, Contents | None]
 
 
 class Disk:
-    """One folder, which is empty when the trace starts."""
+    """One folder, which holds `start` when the trace starts."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, start: Image) -> None:
         self.prefix, self.root = f"{root}/", Folder()
         self.opened: dict[int, tuple[File | Folder, list[int], bool]] = {}
         self.sent = b""
+        folders = {Path(): self.root}
+        for name, contents in sorted(start.items()):
+            path = Path(name)
+            entry = folders.setdefault(path, Folder()) if contents is None else File(contents)
+            folders[path.parent].durable[path.name] = entry
 
     def image(self, text: Callable[[File], Contents], names: Callable[[Folder], dict[str, File | Folder]]) -> Image:
         image: Image = {}

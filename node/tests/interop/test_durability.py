@@ -1,5 +1,6 @@
 """Power cuts, kill -9 and a full disk."""
 
+import gzip
 import os
 import queue
 import re
@@ -9,15 +10,21 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
 from disk_model import STRACE, Disk, Image, read_image, write_image
-from harness import PATIENCE_S, Case, Node
+from harness import COMPEER, PATIENCE_S, Case, Node, eventually
 
 AT_ONCE = 3
 GROUPS = ["made.up", "made.down"]
+Numbers = dict[tuple[str, int], int]
+Step = Callable[[], object]
+# Feeds a count of articles, from a first number on.
+Feed = Callable[[int, int], None]
 
 
 def article(n: int, lines: int = 30) -> bytes:
@@ -56,7 +63,7 @@ class Client:
     def block(self, command: bytes) -> bytes | None:
         return b"".join(iter(self.replies.readline, b".\r\n")) if self.ask(command).startswith(b"22") else None
 
-    def numbers(self) -> dict[tuple[str, int], int]:
+    def numbers(self) -> Numbers:
         """Which article has each number."""
         listed = [(group, self.ask(b"GROUP " + group.encode()) and self.block(b"XOVER 1-")) for group in GROUPS]
         rows = [(group, row.split(b"\t")) for group, rows in listed for row in (rows or b"").splitlines()]
@@ -73,7 +80,29 @@ def acknowledged(replies: bytes) -> set[int]:
 class PowerCuts(Case):
     TAKEN_DOWN, PURGED = 3, 4
 
-    def record(self, node: Node, trace: Path) -> list[dict[tuple[str, int], int]]:
+    def usual_steps(self, node: Node, feed: Feed) -> list[Step]:
+        founder = Node(self, "founder.test")
+        founder.load([article(n) for n in range(50, 80)])
+        founder.serve()
+
+        def join() -> None:
+            self.assertEqual(node.json("join", founder.json("invite")["ticket"])["passed_through"], 30)
+            founder.stop()
+
+        return [
+            lambda: feed(1, 1),
+            lambda: feed(2, 8),
+            lambda: node.json("takedown", f"{self.TAKEN_DOWN}@made-up.example"),
+            lambda: node.load([article(n) for n in range(10, 16)]),
+            lambda: feed(20, 2),
+            lambda: node.json("takedown", "--purge", f"{self.PURGED}@made-up.example"),
+            lambda: feed(30, 2),
+            lambda: node.json("reindex"),
+            join,
+            lambda: feed(40, 2),
+        ]
+
+    def record(self, node: Node, trace: Path, steps: Callable[[Node, Feed], list[Step]]) -> list[Numbers]:
         """Gives what a reader saw after each step. Step N ends on the wire with a response to CHECK <stepN@x>."""
         node.serve(wrapper=[*STRACE, "-o", str(trace)])
         node.json("peer", "add", "feeder.example", "--from", "127.0.0.1")
@@ -84,17 +113,7 @@ class PowerCuts(Case):
                 client.link.sendall(b"".join(map(takethis, range(first, first + count))))
                 assert all(client.replies.readline().startswith(b"239") for _ in range(count))
 
-            for step in [
-                lambda: feed(1, 1),
-                lambda: feed(2, 8),
-                lambda: node.json("takedown", f"{self.TAKEN_DOWN}@made-up.example"),
-                lambda: node.load([article(n) for n in range(10, 16)]),
-                lambda: feed(20, 2),
-                lambda: node.json("takedown", "--purge", f"{self.PURGED}@made-up.example"),
-                lambda: feed(30, 2),
-                lambda: node.json("reindex"),
-                lambda: feed(40, 2),
-            ]:
+            for step in steps(node, feed):
                 step()
                 seen.append(client.numbers())
                 client.ask(b"CHECK <step%d@x>" % len(seen))
@@ -103,7 +122,7 @@ class PowerCuts(Case):
         node.process.wait()
         return seen
 
-    def check(self, node: Node, image: Image, acked: set[int], seen: list[dict[tuple[str, int], int]]) -> None:
+    def check(self, node: Node, image: Image, acked: set[int], seen: list[Numbers]) -> None:
         shutil.rmtree(node.data)
         node.data.mkdir()
         write_image(image, node.data)
@@ -122,10 +141,40 @@ class PowerCuts(Case):
         self.assertEqual(node.json("verify")["damaged"], 0)
 
     def test_nothing_is_lost_and_no_number_changes_at_any_write(self) -> None:
-        node, trace, chance = Node(self), self.folder() / "trace", Random(1)
+        node = Node(self)
         shutil.rmtree(node.data)
         node.data.mkdir()
-        seen, disk, points = self.record(node, trace), Disk(node.data), 0
+        self.assertEqual(self.cut_power_at_each_write(node, {}, self.usual_steps), 15)
+
+    def test_nothing_is_lost_while_packs_of_the_first_release_are_converted(self) -> None:
+        node = Node(self, program=os.environ["COMPEER_RELEASE"])
+        node.load([article(n) for n in range(10, 30)])
+        node.load([article(n) for n in range(30, 35)])
+        node.json("peer", "add", "feeder.example", "--from", "127.0.0.1")
+        node.serve()
+        with Client(node) as client:
+            self.assertEqual(client.ask(takethis(35))[:3], b"239")
+            before = client.numbers()
+        node.shut_down()
+        node.program = COMPEER
+        shutil.rmtree(node.data / "index")
+
+        def versions() -> set[bytes]:
+            packs = (node.data / "archive/packs").glob("*.gz")
+            with suppress(FileNotFoundError):
+                return {gzip.decompress(pack.read_bytes()).partition(b"\n")[0] for pack in packs}
+            return set()
+
+        def await_conversion() -> None:
+            eventually("all packs are converted", lambda: versions() == {b"#! compeer-pack 2"})
+
+        self.assertEqual((len(before), versions()), (26, {b"#! compeer-pack 1"}))
+        self.cut_power_at_each_write(node, before, lambda _, feed: [lambda: feed(40, 2), await_conversion])
+
+    def cut_power_at_each_write(self, node: Node, before: Numbers, steps: Callable[[Node, Feed], list[Step]]) -> int:
+        """Checks each disk that a power cut during the steps could leave. Gives how many articles were acknowledged."""
+        trace, chance, disk = self.folder() / "trace", Random(1), Disk(node.data, read_image(node.data))
+        seen, points = [before, *self.record(node, trace, steps)], 0
         idle, checks = queue.SimpleQueue(), {}
         for _ in range(AT_ONCE):
             idle.put(Node(self))
@@ -139,16 +188,17 @@ class PowerCuts(Case):
 
         with ThreadPoolExecutor(AT_ONCE) as pool:
             for points, call in enumerate(disk.replay(trace), 1):
-                acked, steps = acknowledged(disk.sent), len(re.findall(rb"238 <step", disk.sent))
+                acked, done = acknowledged(disk.sent), 1 + len(re.findall(rb"238 <step", disk.sent))
                 for image in (disk.dropped(), disk.torn(chance)):
-                    if (state := hash((frozenset(image.items()), len(acked), steps))) not in checks:
-                        checks[state] = (points, call, pool.submit(check, idle.get(), image, acked, seen[:steps]))
+                    if (state := hash((frozenset(image.items()), len(acked), done))) not in checks:
+                        checks[state] = (points, call, pool.submit(check, idle.get(), image, acked, seen[:done]))
         for point, call, checked in checks.values():
             with self.subTest(point=point, call=call):
                 checked.result()
         self.assertTrue(disk.whole() == read_image(node.data), "the model has missed a write")
-        self.assertEqual((len(acked), steps), (15, len(seen)))
+        self.assertEqual(done, len(seen))
         print(f"{points} write points, {len(checks)} distinct disks", end=" ")
+        return len(acked)
 
 
 class Kills(Case):

@@ -16,6 +16,7 @@ from scripted_s3 import BUCKET, ScriptedS3
 
 RELEASE = os.environ["COMPEER_RELEASE"]
 EDITIONS = ["raw", "pur", "cur"]
+NEWER = "was written by a newer version of Compeer: upgrade to open it"
 PASSWORD = "made-up secret"
 # The lock is the key's hash, by `openssl dgst -sha256`.
 LOCK = "Cancel-Lock: sha256:xxH6/M0wilw46L/RrRImE24X/b2lBgah9sYINwigRPk=\n"
@@ -90,6 +91,12 @@ def bucket_section(s3: ScriptedS3) -> str:
 def holdings(node: Node) -> tuple[int, str]:
     status = node.json("status")
     return status["articles"], status["root"]
+
+
+def refusal_of(node: Node, *args: object) -> str:
+    done = subprocess.run(node.command(*args), capture_output=True, text=True, timeout=PATIENCE_S, check=False)
+    assert done.returncode != 0 and done.stderr.count("\n") == 1, done
+    return done.stderr
 
 
 def setUpModule() -> None:
@@ -186,6 +193,35 @@ class Data(Case):
                     member.json("join", node.json("invite")["ticket"])
                     self.assertTrue(has(member, newest))
                 node.stop()
+
+    def test_a_backup_of_the_release_is_restored_and_kept_up_and_the_release_refuses_what_is_converted(self) -> None:
+        node, backup = Node(self, program=RELEASE), self.folder() / "backup"
+        node.load(articles(1, 60))
+        post(node, "In the open pack")
+        node.json("backup", backup)
+
+        def without_archive(program: str) -> Node:
+            spare = Node(self, program=program)
+            shutil.rmtree(spare.data)
+            return spare
+
+        def restored() -> tuple[int, str]:
+            spare = without_archive(COMPEER)
+            spare.json("restore", backup)
+            self.assertEqual(spare.json("verify")["damaged"], 0)
+            return holdings(spare)
+
+        self.assertEqual(restored(), holdings(node))
+        node.program = COMPEER
+        node.load(articles(61, 5))
+        node.json("backup", backup)
+        self.assertEqual(restored(), holdings(node))
+
+        node.program = RELEASE
+        archive = {path: path.read_bytes() for path in (node.data / "archive").rglob("*.*")}
+        self.assertIn(NEWER, refusal_of(node, "status"))
+        self.assertIn(NEWER, refusal_of(without_archive(RELEASE), "restore", backup))
+        self.assertEqual({path: path.read_bytes() for path in (node.data / "archive").rglob("*.*")}, archive)
 
 
 def help_of(program: str, command: tuple[str, ...]) -> str:
@@ -476,16 +512,18 @@ class Peers(Case):
     def test_by_nntp_with_today_as_server(self) -> None:
         self.stay_level_by_nntp(COMPEER, RELEASE)
 
-    def test_through_a_bucket_whichever_writes(self) -> None:
-        for writer_program, reader_program in [(RELEASE, COMPEER), (COMPEER, RELEASE)]:
-            with self.subTest(writer=writer_program):
-                section = bucket_section(ScriptedS3(self))
-                writer, reader = Node(self, program=writer_program), Node(self, program=reader_program)
-                configure(writer, section)
-                configure(reader, f"{section}read_only = true")
-                writer.load(articles(1, 100))
-                self.assert_level(writer, reader, 100)
-                writer.json("takedown", "--purge", id_of(1))
-                post(writer, "In the open pack")
-                self.assert_level(writer, reader, 100)
-                self.assertEqual(reader.json("search", "bread")["total"], 99)
+    def test_through_a_bucket_that_the_release_writes_and_after_its_writer_is_upgraded(self) -> None:
+        section = bucket_section(ScriptedS3(self))
+        writer, reader, old_reader = Node(self, program=RELEASE), Node(self), Node(self, program=RELEASE)
+        configure(writer, section)
+        for node in (reader, old_reader):
+            configure(node, f"{section}read_only = true")
+        writer.load(articles(1, 100))
+        self.assert_level(writer, reader, 100)
+        for program, purged in [(RELEASE, 1), (COMPEER, 2)]:
+            writer.program = program
+            writer.json("takedown", "--purge", id_of(purged))
+            post(writer, f"In the open pack, after {purged}")
+            self.assert_level(writer, reader, 100)
+            self.assertEqual(reader.json("search", "bread")["total"], 100 - purged)
+        self.assertIn(NEWER, refusal_of(old_reader, "status"))

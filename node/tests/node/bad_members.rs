@@ -132,7 +132,7 @@ fn a_malformed_question_ends_only_its_own_stream() {
 }
 
 /// Makes the node pull from the intruder. Returns the stream that asked for it, the pull's stream, and a responder.
-async fn be_pulled(intruder: &mut Intruder) -> (Wire, Wire, Responder) {
+pub(crate) async fn be_pulled(intruder: &mut Intruder) -> (Wire, Wire, Responder) {
     let asking = intruder.open(Purpose::PullFromMe(None)).await;
     let (Purpose::Pull(terms), wire) = intruder.accept(|purpose| matches!(purpose, Purpose::Pull(_))).await else {
         unreachable!()

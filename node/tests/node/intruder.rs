@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use compeer_protocol::{
-    Edition, MessageId, Scope, ShortKey, Time,
+    Article, Edition, MessageId, Scope, ShortKey, Time,
     mesh::{
         Chain, Grant, Greeting, Hello, Identity, Notice, Outbox, PROTOCOL, Purpose, Refusal, Request, Response, Size,
-        Terms, Ticket, Trade, decode, encode,
+        Terms, Ticket, Trade, Version, WholeChunk, decode, decode_with_trailer, encode,
     },
     reconcile::{Salt, Want},
 };
@@ -35,11 +35,34 @@ impl Wire {
 
     /// Receives a message, or `None` if the other side has hung up.
     pub(crate) async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        Some(decode(&self.receive_frame().await?).unwrap())
+    }
+
+    async fn receive_frame(&mut self) -> Option<Vec<u8>> {
         let mut length = [0; 4];
         self.0.read_exact(&mut length).await.ok()?;
         let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
         self.0.read_exact(&mut bytes).await.ok()?;
-        Some(decode(&bytes).unwrap())
+        Some(bytes)
+    }
+
+    /// Asks for articles by their keys. Returns the text of all that comes, and how many of those were in whole chunks.
+    async fn fetch(&mut self, articles: &[String], version: Version) -> (Vec<String>, usize) {
+        let wants = articles.iter().map(|article| Want::Key(key_of(article))).collect();
+        self.send(&(Request::Fetch(wants), version)).await;
+        let mut texts = Vec::new();
+        let mut in_chunks = 0;
+        while let (Response::Batch(batch), trailer) = decode_with_trailer(&self.receive_frame().await.unwrap()).unwrap()
+        {
+            let parcels = batch.unpack(9999).unwrap().into_iter();
+            texts.extend(parcels.map(|parcel| parcel.article).filter(|text| !text.is_empty()));
+            let chunks: Vec<WholeChunk> = if trailer.is_empty() { Vec::new() } else { decode(trailer).unwrap() };
+            for unpacked in chunks.into_iter().flat_map(|chunk| chunk.content.unpack(9999).unwrap()) {
+                texts.push(Article::parse_unpacked(unpacked).unwrap().into_bytes());
+                in_chunks += 1;
+            }
+        }
+        (texts.into_iter().map(|text| String::from_utf8(text).unwrap().replace('\r', "")).collect(), in_chunks)
     }
 }
 
@@ -222,15 +245,18 @@ pub(crate) fn intrude(work: impl Future<Output = ()>) {
 /// Checks that a member invited to Cur gets only `allowed`, though it asks for all of Raw and for each article by its key.
 pub(crate) fn assert_fetches_only(node: &Node, articles: &[String], allowed: &str) {
     intrude(async {
+        // Once sealed, the articles share a chunk, which a member who may have all of them gets whole.
+        node.import(&[]);
+        let trusted = Intruder::join(node, &[]).await;
+        let mut wire = trusted.open(pull()).await;
+        assert_eq!(wire.fetch(articles, Version::WHOLE_CHUNKS).await.1, articles.len());
+
         let intruder = Intruder::join(node, &["--edition", "cur"]).await;
         let mut wire = intruder.open(pull()).await;
-        wire.send(&Request::Fetch(articles.iter().map(|article| Want::Key(key_of(article))).collect())).await;
-        let mut fetched = Vec::new();
-        while let Response::Batch(batch) = wire.receive().await.unwrap() {
-            let parcels = batch.unpack(9999).unwrap().into_iter();
-            fetched.extend(parcels.map(|parcel| String::from_utf8(parcel.article).unwrap().replace('\r', "")));
+        for version in [Version::FIRST, Version::WHOLE_CHUNKS] {
+            let (fetched, _) = wire.fetch(articles, version).await;
+            assert_eq!(fetched.iter().map(|article| body_of(article)).collect::<Vec<_>>(), [body_of(allowed)]);
         }
-        assert_eq!(fetched.iter().map(|article| body_of(article)).collect::<Vec<_>>(), [body_of(allowed)]);
 
         let mut wire = intruder.open(Purpose::Coverage(Scope::of(Edition::Raw))).await;
         let Some(Response::Cells(cells)) = wire.receive().await else { panic!("no cells") };

@@ -20,6 +20,8 @@ pub(crate) const CONNECT: &str = "(connect)";
 pub(crate) enum Move {
     Behave,
     Say(String),
+    /// Sends the bytes as they are, without a line end.
+    Send(Vec<u8>),
     SayAndHangUp(&'static str),
     HangUp,
 }
@@ -101,6 +103,10 @@ fn converse(mut socket: &TcpStream, mut session: Session, state: &Mutex<State>) 
             Move::Behave => (state.answer(&mut session, &command), command != "QUIT"),
             Move::Say(response) => (response, true),
             Move::SayAndHangUp(response) => (response.into(), false),
+            Move::Send(bytes) => {
+                socket.write_all(&bytes).ok()?;
+                continue;
+            }
             Move::HangUp => break,
         };
         drop(state);

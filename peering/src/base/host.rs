@@ -119,6 +119,11 @@ where
     simulated(|simulation| simulation.random.random()).unwrap_or_else(rand::random)
 }
 
+/// Has another thread do work that waits for the disk. A simulation has one thread, and does it at once.
+pub(crate) fn spawn_blocking(work: impl FnOnce() + Send + 'static) {
+    if simulated(|_| ()).is_some() { work() } else { drop(tokio::task::spawn_blocking(work)) }
+}
+
 /// Runs work that waits for the disk, without holding up the other tasks. A simulation has one thread, and just runs it.
 pub(crate) fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     if simulated(|_| ()).is_some() { work() } else { tokio::task::block_in_place(work) }

@@ -11,10 +11,7 @@ use bytesize::ByteSize;
 use compeer_protocol::{Grade, ShortKey};
 use compeer_store::{Arrival, Outcome};
 use parking_lot::Mutex;
-use tokio::{
-    sync::oneshot::{self, error::TryRecvError},
-    task::spawn_blocking,
-};
+use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::{
     cancels,
@@ -23,6 +20,7 @@ use super::{
 };
 use crate::{
     base::{
+        host::spawn_blocking,
         settings::{in_force::NoArchive, live::LiveSettings},
         tasks::{self, Tasks},
     },
@@ -176,6 +174,7 @@ impl Pipeline {
         queue.waiters.push_back(Waiter { batch, findings, is_blocked: false, answer });
         if !queue.has_committer {
             queue.has_committer = true;
+            drop(queue);
             let pipeline = self.clone();
             spawn_blocking(move || pipeline.keep_committing());
         }

@@ -107,7 +107,7 @@ impl Sample {
         };
         Self {
             peer,
-            hierarchy: hierarchy(&head),
+            hierarchy: hierarchy(head.get("Newsgroups").unwrap_or_default()),
             bytes: arrival.article().bytes().len() as u64,
             journey: origin.live.then(|| Journey { injected_ms: injected_ms(&head), path: path(&head) }),
         }
@@ -115,8 +115,8 @@ impl Sample {
 }
 
 /// The first part of the name of an article's first group, such as "comp".
-fn hierarchy(head: &Head<'_>) -> String {
-    let first = head.get("Newsgroups").unwrap_or_default().iter().take_while(|byte| byte.is_ascii_alphanumeric());
+fn hierarchy(groups: &[u8]) -> String {
+    let first = groups.iter().take_while(|byte| byte.is_ascii_alphanumeric());
     first.take(32).map(|&byte| char::from(byte)).collect()
 }
 
@@ -175,11 +175,18 @@ impl Traffic {
     }
 
     pub(crate) fn note_sent(&self, peer: &Source, article: &[u8]) {
+        if self.counts.get().is_some() {
+            self.note_sent_in(peer, Head::parse(article).get("Newsgroups").unwrap_or_default(), article.len());
+        }
+    }
+
+    /// Counts an article that has been sent unread. `groups` need have only its first group.
+    pub(crate) fn note_sent_in(&self, peer: &Source, groups: &[u8], article_bytes: usize) {
         let Some(counts) = self.counts.get() else { return };
         let mut counts = counts.lock();
-        let flow = entry(&mut counts.flows, (peer.to_string(), hierarchy(&Head::parse(article))), MAX_FLOWS);
+        let flow = entry(&mut counts.flows, (peer.to_string(), hierarchy(groups)), MAX_FLOWS);
         flow.sent += 1;
-        flow.sent_bytes += article.len() as u64;
+        flow.sent_bytes += article_bytes as u64;
     }
 
     /// Gives a counter of connections with an NNTP peer, which starts at one. It is part of the peer's total until it

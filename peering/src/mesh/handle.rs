@@ -92,6 +92,11 @@ impl Mesh {
         self.parts.totals.get()
     }
 
+    /// How many of the articles fetched since the mesh started have come compressed as they lay on the sender's disk.
+    pub fn passed_through(&self) -> u64 {
+        self.parts.totals.passed_through()
+    }
+
     /// How things stand with a member.
     pub fn status(&self, node: NodeId) -> Result<LinkStatus> {
         Ok(LinkStatus {

@@ -1,9 +1,9 @@
-//! Runs what a serving node does for its archive unasked: scrubbing, repair, expiry, demotions that have waited, and
-//! the exchange with its bucket.
+//! Runs what a serving node does for its archive unasked: scrubbing, repair, expiry, demotions that have waited,
+//! converting old packs, and the exchange with its bucket.
 
 use std::{sync::Arc, time::Duration};
 
-use compeer_store::{Error, Result};
+use compeer_store::{Error, Result, Seq};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -56,6 +56,7 @@ impl Upkeep {
         self.spawn("the scrub", move |upkeep| upkeep.keep_scrubbing(scrub));
         self.spawn("expiry", Self::keep_expiring);
         self.spawn("demotion", Self::keep_demoting);
+        self.spawn("the conversion of old packs", Self::convert_packs);
         if let Some(mesh) = mesh {
             self.spawn("repair", move |upkeep| upkeep.keep_repairing(mesh.clone()));
         }
@@ -149,6 +150,26 @@ impl Upkeep {
             sleep(TICK).await;
             if let Err(error) = block_in_place(|| scrub::step(&self.site, settings)) {
                 tracing::warn!("cannot verify: {error}");
+            }
+        }
+    }
+
+    /// Rewrites the packs of an older format, with a rest after each. Only today's can be passed on compressed.
+    async fn convert_packs(self: Arc<Self>) {
+        let mut from = Seq::default();
+        loop {
+            sleep(TICK).await;
+            let convert = || self.site.check_space().and_then(|()| Ok(self.site.store().convert_next_pack(from)?));
+            match block_in_place(convert) {
+                Ok(Some(next)) => {
+                    tracing::info!("converted a pack to version 2 of the storage format");
+                    from = next;
+                }
+                Ok(None) => return,
+                Err(error) => {
+                    tracing::debug!("old packs are not converted just now: {error}");
+                    sleep(AFTER_FAILURE).await;
+                }
             }
         }
     }

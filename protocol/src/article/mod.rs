@@ -2,6 +2,7 @@
 
 pub(crate) mod author;
 pub(crate) mod cancel;
+pub(crate) mod chunk;
 mod content;
 pub mod control;
 pub(crate) mod head;
@@ -18,6 +19,7 @@ pub mod text;
 
 pub use author::Author;
 pub use cancel::{Lock, Withdrawal};
+pub use chunk::{BadChunk, ContentChunk, Seat, Unpacked};
 pub use head::{Field, Head};
 pub use inject::{BadPost, Injector, as_post};
 pub use mime::{Attachment, Decoded, parse_mime};

@@ -3,7 +3,9 @@
 use std::sync::OnceLock;
 
 use super::{
-    cancel, content,
+    cancel,
+    chunk::{Seat, Unpacked},
+    content,
     head::Head,
     line_ends::with_crlf,
     newsgroups::{NotAnArticle, valid_groups},
@@ -26,6 +28,7 @@ pub struct Article {
     time: Option<Time>,
     /// Hashing takes longer than all the rest of parsing, and many callers never ask for it.
     content: OnceLock<ContentHash>,
+    seat: Option<Seat>,
 }
 
 impl Article {
@@ -39,7 +42,30 @@ impl Article {
         let groups = valid_groups(head.get("Newsgroups").ok_or(NotAnArticle::NoNewsgroups)?)?;
         let id = head.message_id().unwrap_or_else(|| MessageId::derived_from(&content::hash(&head)));
         let control_group = head.get("Control").map(|control| GroupName::control(cancel::is_cancel(control)));
-        Ok(Self { key: id.key(), id, groups, control_group, time: head.time(), content: OnceLock::new(), bytes })
+        Ok(Self {
+            key: id.key(),
+            id,
+            groups,
+            control_group,
+            time: head.time(),
+            content: OnceLock::new(),
+            seat: None,
+            bytes,
+        })
+    }
+
+    /// Parses an article that has come in a chunk.
+    pub fn parse_unpacked(Unpacked { bytes, seat }: Unpacked) -> Result<Self, NotAnArticle> {
+        let length = bytes.len();
+        let article = Self::parse(bytes)?;
+        // Mending line ends only ever adds bytes.
+        let is_unchanged = article.bytes.len() == length;
+        Ok(Self { seat: is_unchanged.then_some(seat), ..article })
+    }
+
+    /// Returns where the article lies in the chunk that it came in, if that has exactly these bytes.
+    pub fn seat(&self) -> Option<&Seat> {
+        self.seat.as_ref()
     }
 
     /// Returns the whole article: headers and body.

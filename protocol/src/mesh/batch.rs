@@ -5,7 +5,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::{Malformed, decode, encode};
-use crate::edition::Edition;
+use crate::{article::chunk::ContentChunk, edition::Edition};
 
 /// This level of zstd compresses faster than a node can store articles, and nearly as well as the next levels.
 const ZSTD_LEVEL: i32 = 3;
@@ -21,7 +21,7 @@ pub struct Parcel {
     pub edition: Edition,
     /// Whether the article reached the sender as news, and not as part of an old archive.
     pub live: bool,
-    /// The article as it is stored. It is empty if the article is over the puller's size limit.
+    /// The article as it is stored. It is empty if the article is in a [`WholeChunk`], or is over the puller's size limit.
     #[serde(with = "serde_bytes")]
     pub article: Vec<u8>,
 }
@@ -33,6 +33,15 @@ impl Parcel {
     }
 }
 
+/// A chunk of the responder's archive, which is sent as it lies there. A list of these may follow a batch in its frame.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WholeChunk {
+    /// For each of the chunk's articles, the position of its parcel in the batch.
+    pub parcels: Vec<u32>,
+    /// The articles.
+    pub content: ContentChunk,
+}
+
 /// Several parcels, compressed together.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Batch(#[serde(with = "serde_bytes")] Vec<u8>);
@@ -40,6 +49,14 @@ pub struct Batch(#[serde(with = "serde_bytes")] Vec<u8>);
 impl Batch {
     /// The size, before compression, at which a batch takes no further parcel.
     pub const FULL_BYTES: usize = 1 << 20;
+    /// The most that a batch and its whole chunks hold before compression, unless they hold just one article.
+    /// A chunk is sent whole only if all its articles are in one batch, so such a batch is large.
+    pub const MAX_BYTES_WITH_CHUNKS: usize = 8 << 20;
+
+    /// Returns how many bytes an article of this size counts for towards [`Self::MAX_BYTES_WITH_CHUNKS`].
+    pub fn room_for(article_bytes: usize) -> usize {
+        article_bytes + 2 * PARCEL_OVERHEAD_BYTES
+    }
 
     /// Compresses parcels into a batch.
     pub fn pack(parcels: &[Parcel]) -> io::Result<Self> {

@@ -16,3 +16,8 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
     postcard::from_bytes(bytes).or(Err(Malformed))
 }
+
+/// Decodes a message, and gives the bytes that follow it, which are its trailer.
+pub fn decode_with_trailer<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), Malformed> {
+    postcard::take_from_bytes(bytes).or(Err(Malformed))
+}

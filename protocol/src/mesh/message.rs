@@ -22,7 +22,7 @@ use crate::{
     scope::Scope,
 };
 
-/// The libp2p protocol name, with its version.
+/// The libp2p protocol name. Every [`Version`] so far has this one, since a node of any can talk to a node of any other.
 pub const PROTOCOL: &str = "/compeer/mesh/1";
 /// The highest limit that any node may set on the size of an article.
 pub const MAX_ARTICLE_BYTES: usize = 64 << 20;
@@ -30,6 +30,17 @@ pub const MAX_ARTICLE_BYTES: usize = 64 << 20;
 pub const MAX_HELLO_BYTES: usize = 64 << 10;
 /// The largest frame that is read from a member.
 pub const MAX_FRAME_BYTES: usize = MAX_ARTICLE_BYTES + (4 << 20);
+
+/// A version of the protocol. A puller names its own in the trailer of a [`Request::Fetch`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Version(u32);
+
+impl Version {
+    /// The version of a request that has no trailer.
+    pub const FIRST: Self = Self(1);
+    /// The version from which a batch may have [whole chunks](super::batch::WholeChunk) as its trailer.
+    pub const WHOLE_CHUNKS: Self = Self(2);
+}
 
 /// The first message on a stream. The side that opened the stream, the "opener", sends it to the "responder".
 #[derive(Debug, Serialize, Deserialize)]

@@ -12,13 +12,13 @@ pub(crate) mod revocation;
 pub(crate) mod ticket;
 
 pub use address::{Address, MAX_ADDRESSES};
-pub use batch::{Batch, Parcel};
-pub use encoding::{Malformed, decode, encode};
+pub use batch::{Batch, Parcel, WholeChunk};
+pub use encoding::{Malformed, decode, decode_with_trailer, encode};
 pub use identity::{Identity, NodeId};
 pub use membership::{AdmitHash, BrokenChain, Chain, Grant};
 pub use message::{
     Greeting, Hello, MAX_ARTICLE_BYTES, MAX_FRAME_BYTES, MAX_HELLO_BYTES, PROTOCOL, Purpose, Refusal, Request,
-    Response, Size, Terms, Trade,
+    Response, Size, Terms, Trade, Version,
 };
 pub use notice::{MAX_NOTICE_BYTES, Notice, Position, Thread};
 pub use ordering::{Head, Inbox, MAX_SET, Outbox, Place};

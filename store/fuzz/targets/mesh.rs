@@ -5,8 +5,8 @@
 use std::io;
 
 use compeer_protocol::{
-    ShortKey,
-    mesh::{Greeting, Hello, Notice, Request, Response, Trade, decode},
+    Article, ShortKey,
+    mesh::{Greeting, Hello, Notice, Request, Response, Trade, WholeChunk, decode},
     pyramid::{Cell, Item, Tally},
     reconcile::{Holdings, Memory, Puller, Responder, Salt, Step, Tuning},
 };
@@ -51,6 +51,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(Request::Ask(asks)) => _ = Responder::new(salt, tuning).answer(&Empty, &asks),
         Ok(Request::Fetch(wants)) => _ = Responder::new(salt, tuning).resolve(&wants),
         Err(_) => {}
+    }
+    for WholeChunk { content, .. } in decode::<Vec<_>>(bytes).unwrap_or_default() {
+        for unpacked in content.unpack(1000).unwrap_or_default() {
+            _ = Article::parse_unpacked(unpacked);
+        }
     }
     let mut puller = Puller::new(salt, tuning);
     for response in decode::<Vec<Response>>(bytes).unwrap_or_default() {

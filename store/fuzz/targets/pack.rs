@@ -1,4 +1,4 @@
-//! Any bytes as a pack, as the text of a sound chunk, and as a table whose checksum holds.
+//! Any bytes as a pack, as the text of a sound bundle of either version or of a chunk from a member, and as a table whose checksum holds.
 
 #![no_main]
 

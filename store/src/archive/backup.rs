@@ -5,10 +5,10 @@ use std::{fs, path::Path};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    chunk,
     names::{self, JOURNALS, PACKS, PackName, Snapshot, segment_path},
     packs::Packs,
     record::Header,
+    scan::{is_sound, scan},
     state::{VERSION, json, versioned},
     table,
 };
@@ -158,6 +158,8 @@ impl Backup<'_> {
             Some(old) if old.last_seq > snapshot.last_seq || old.last_frame > snapshot.last_frame => {
                 refuse("has a later state than this node")
             }
+            // A program that knows only the old version must refuse the backup before it gets a pack of the new.
+            Some(old) if old.version < VERSION => CopyNote { version: VERSION, ..old }.save(self.to),
             Some(_) => Ok(()),
         }
     }
@@ -166,7 +168,7 @@ impl Backup<'_> {
     fn copy_pack(&self, packs: &Packs, name: PackName, length: u64, copied: &mut Copied) -> Result<()> {
         let local = packs.local_copy(name)?;
         let bytes = disk::read(&local.path, 0..length)?;
-        if !chunk::is_sound(&bytes) || name.is_sealed() && blake3::hash(&bytes) != packs.table(name)?.pack_hash {
+        if !is_sound(&bytes) || name.is_sealed() && blake3::hash(&bytes) != packs.table(name)?.pack_hash {
             return Err(Error::DamagedFile(local.path.clone()));
         }
         let copy = self.to.join(name.path("gz"));
@@ -181,7 +183,7 @@ impl Backup<'_> {
     fn check_dispensable(&self, packs: &Packs, name: PackName) -> Result<()> {
         let _local = packs.local_copy(packs.holding(name.first)?.0)?;
         let mut verdict = Ok(());
-        chunk::scan(&self.to.join(name.path("gz")), |header, article, _| {
+        scan(&self.to.join(name.path("gz")), |header, article, _| {
             if verdict.is_ok() {
                 verdict = self.check_not_lost(packs, &header, article);
             }
@@ -230,7 +232,7 @@ pub fn restore(backup: &Path, data: &Path, skip: Option<u32>, advance: Advance<'
         report(advance, done, paths.len())?;
         copied.write(&draft.join(path), &disk::read(&from.join(path), 0..u64::MAX)?)?;
     }
-    names::write_list(&draft, names::read_list(&from)?)?;
+    names::write_list(&draft, names::read_list(&from)?.names)?;
     CopyNote { skip: skip.unwrap_or(note.skip), ..note }.save(&draft)?;
     fs::rename(&draft, &to).at(&to)?;
     disk::sync_folder(data)?;
@@ -241,7 +243,7 @@ pub fn restore(backup: &Path, data: &Path, skip: Option<u32>, advance: Advance<'
 pub(crate) fn scan_copy(data: &Path, mut visit: impl FnMut(Header, &[u8])) -> Result<()> {
     let folder = data.join("archive").join(PACKS);
     for name in disk::names_in(&folder)?.into_iter().filter(|name| PackName::parse(name, "gz").is_some()) {
-        chunk::scan(&folder.join(name), |header, article, _| visit(header, article))?;
+        scan(&folder.join(name), |header, article, _| visit(header, article))?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use flate2::bufread::GzDecoder;
 use memchr::memmem;
 
 use super::{
-    chunk::{GZIP_MAGIC, MAX_CHUNK_BYTES},
+    chunk::{ChunkKind, MAGIC, MAX_CHUNK_BYTES},
     names::PackName,
 };
 use crate::base::{
@@ -57,12 +57,12 @@ fn shows_article(bytes: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
     }
     // An article may be full of gzip files, so only what names its own offset, as a chunk does, is inflated.
     let mut next = 0;
-    for start in memmem::find_iter(bytes, &GZIP_MAGIC) {
+    for start in memmem::find_iter(bytes, &MAGIC) {
         if start < next {
             continue;
         }
         let mut decoder = GzDecoder::new(&bytes[start..]);
-        if decoder.header().and_then(|header| header.comment()) != Some(start.to_string().as_bytes()) {
+        if decoder.header().and_then(|header| ChunkKind::of(header.comment()?, start as u64)).is_none() {
             continue;
         }
         let mut text = Vec::new();

@@ -19,17 +19,14 @@ use super::{
     event::{Event, Frame, Removal, Replayed},
     findings::{CheckedPack, Findings},
     interface::Archive,
-    local::LocalFiles,
+    local::{LocalFiles, Tail},
     publish::Publisher,
-    record::{Header, Numbers, Record},
+    record::{Header, Numbers, Record, StoredChunk},
 };
 use crate::base::{
     error::{At, Error, Result},
     position::Seq,
 };
-
-/// A pack that has reached this size is closed, and then sealed.
-const PACK_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Files {
     local: LocalFiles,
@@ -54,7 +51,7 @@ impl Archive for Files {
     fn resume_after(&self, last: Seq) -> Result<()> {
         let tail = &mut *self.local.tail.lock();
         if last >= tail.pack.next {
-            tail.pack = self.local.packs.start_pack(last.next())?;
+            *tail = Tail { pack: self.local.packs.start_pack(last.next())?, is_closed: false };
         }
         self.local.sealer.wake();
         Ok(())
@@ -66,7 +63,7 @@ impl Archive for Files {
 
     fn append(&self, records: &[(&Header, &Article)]) -> Result<()> {
         let tail = &mut *self.local.tail.lock();
-        if tail.pack.bytes() >= PACK_BYTES || tail.is_closed {
+        if tail.is_closed || self.local.packs.is_full(&tail.pack) {
             self.local.close_pack(tail)?;
         }
         self.local.packs.append(&mut tail.pack, records)
@@ -74,6 +71,15 @@ impl Archive for Files {
 
     fn read(&self, seq: Seq) -> Result<Record> {
         self.local.packs.read(seq)
+    }
+
+    fn chunks_within(&self, records: &[Seq]) -> Result<Vec<StoredChunk>> {
+        self.local.packs.chunks_within(records)
+    }
+
+    fn convert_next_pack(&self, from: Seq) -> Result<Option<Seq>> {
+        // With a bucket, converting would upload the whole archive again.
+        if self.publisher.is_some() { Ok(None) } else { self.local.convert_next(from) }
     }
 
     fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {

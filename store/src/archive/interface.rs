@@ -8,7 +8,7 @@ use super::{
     backup::{Backup, Copied},
     event::{Frame, Replayed},
     findings::{CheckedPack, Findings},
-    record::{Header, Numbers, Record},
+    record::{Header, Numbers, Record, StoredChunk},
 };
 use crate::base::{error::Result, position::Seq};
 
@@ -20,6 +20,14 @@ pub(crate) trait Archive: Send + Sync {
     /// Appends records, whose sequence numbers must follow on from the last.
     fn append(&self, records: &[(&Header, &Article)]) -> Result<()>;
     fn read(&self, seq: Seq) -> Result<Record>;
+    /// Gives the compressed content chunks that hold some of these records and no others. Their content is not checked.
+    fn chunks_within(&self, _records: &[Seq]) -> Result<Vec<StoredChunk>> {
+        Ok(Vec::new())
+    }
+    /// Rewrites the first pack of an older format from a record on. Gives where to go on, unless there was none.
+    fn convert_next_pack(&self, _from: Seq) -> Result<Option<Seq>> {
+        Ok(None)
+    }
     /// Visits the records after `after`, in order.
     fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()>;
     fn last_frame(&self) -> u64;

@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 
 use super::{
     bucket::Bucket,
-    chunk,
     findings::{CheckedPack, Findings},
     journal::{Journal, Rotation},
     names::{PackName, Snapshot},
     packs::{OpenPack, Packs},
+    scan::{is_of_version_1, scan},
     seal::Sealer,
     table,
 };
@@ -35,7 +35,8 @@ pub(super) struct LocalFiles {
 /// The end of the archive, where new records go.
 pub(super) struct Tail {
     pub(super) pack: OpenPack,
-    /// Starting the next pack has failed halfway. That pack may exist by now, so this one takes no more records.
+    /// The pack takes no more records. Either it is of version 1, or starting the next pack has failed halfway, so that
+    /// the next may exist by now.
     pub(super) is_closed: bool,
 }
 
@@ -44,9 +45,10 @@ impl LocalFiles {
         let rotation = if bucket.is_some() { Rotation::Often } else { Rotation::Seldom };
         let (packs, pack) = Packs::open(folder, bucket)?;
         let packs = Arc::new(packs);
+        let is_closed = is_of_version_1(&packs.path(pack.name(), "gz"))?;
         Ok(Self {
             folder: folder.to_owned(),
-            tail: Mutex::new(Tail { pack, is_closed: false }),
+            tail: Mutex::new(Tail { pack, is_closed }),
             journal: Mutex::new(Journal::open(folder, rotation)?),
             sealer: Sealer::start(packs.clone()).at(folder)?,
             packs,
@@ -109,7 +111,7 @@ impl LocalFiles {
     fn examine(&self, name: PackName, findings: &mut Findings) -> Result<(BTreeSet<Seq>, bool)> {
         let local = self.packs.local_copy(name)?;
         let mut sound = BTreeSet::new();
-        let scanned = chunk::scan(&local.path, |header, _, _| {
+        let scanned = scan(&local.path, |header, _, _| {
             sound.insert(header.seq);
         })?;
         let mut is_whole = !scanned.is_damaged;
@@ -121,6 +123,26 @@ impl LocalFiles {
             is_whole &= self.packs.table(name)?.pack_hash == table::hash_of(&local.path)?;
         }
         Ok((sound, is_whole))
+    }
+
+    /// Rewrites the first sealed pack of version 1 from a record on. Gives where to go on, unless there was none.
+    pub(super) fn convert_next(&self, from: Seq) -> Result<Option<Seq>> {
+        for first in self.packs.firsts_from(from) {
+            let is_converted = self.sealer.while_paused(|| self.convert(first))?;
+            if is_converted {
+                return Ok(Some(first.next()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn convert(&self, first: Seq) -> Result<bool> {
+        let (name, _) = self.packs.holding(first)?;
+        let is_due = name.is_sealed() && is_of_version_1(&self.packs.path(name, "gz"))?;
+        if is_due {
+            self.sealer.rewrite(name, &BTreeSet::new())?;
+        }
+        Ok(is_due)
     }
 
     /// Starts a new open pack, and has the old one sealed.

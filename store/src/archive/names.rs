@@ -14,7 +14,8 @@ pub(super) const PACKS: &str = "packs";
 pub(super) const JOURNALS: [&str; 2] = ["journal-a", "journal-b"];
 const LIST: &str = "packs.list";
 const LIST_FORMAT: &str = "compeer-packs ";
-const LIST_FIRST_LINE: &str = "compeer-packs 1";
+const LIST_FIRST_LINE: &str = "compeer-packs 2";
+const LIST_FIRST_LINE_OF_VERSION_1: &str = "compeer-packs 1";
 
 /// Names a pack by its first record and its generation. Generation 0 is as first written, and later ones are sealed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -59,15 +60,25 @@ pub(super) fn segment_path(copy: &str, segment: u64) -> String {
     format!("{copy}/{segment:012}.log")
 }
 
-pub(super) fn read_list(archive: &Path) -> Result<Vec<PackName>> {
+/// What the file `packs.list` says.
+pub(super) struct PackList {
+    pub(super) names: Vec<PackName>,
+    /// Whether a program that knows only version 1 of the format would open the archive.
+    pub(super) is_of_version_1: bool,
+}
+
+pub(super) fn read_list(archive: &Path) -> Result<PackList> {
     let path = archive.join(LIST);
     let bytes = disk::or_absent(fs::read(&path), &path)?;
     let text = String::from_utf8_lossy(&bytes);
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    if lines.clone().any(|line| line.starts_with(LIST_FORMAT) && line != LIST_FIRST_LINE) {
-        return Err(Error::Newer(path));
-    }
-    Ok(lines.filter_map(|line| PackName::parse(line, "gz")).collect())
+    let is_of_version_1 = match lines.clone().find(|line| line.starts_with(LIST_FORMAT)) {
+        Some(LIST_FIRST_LINE) => false,
+        Some(LIST_FIRST_LINE_OF_VERSION_1) => true,
+        Some(_) => return Err(Error::Newer(path)),
+        None => !bytes.is_empty(),
+    };
+    Ok(PackList { names: lines.filter_map(|line| PackName::parse(line, "gz")).collect(), is_of_version_1 })
 }
 
 pub(super) fn write_list(archive: &Path, names: impl IntoIterator<Item = PackName>) -> Result<()> {

@@ -1,25 +1,28 @@
-//! The current packs: finding them after a crash, appending to the open one, and reading from any.
+//! The current packs: finding them after a crash, appending to the open one, and replacing a generation.
 
 use std::{
     collections::{BTreeMap, HashMap},
     fs::{self, File},
-    io,
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
-use compeer_protocol::{Article, ContentPrefix, mesh::MAX_ARTICLE_BYTES};
+use compeer_protocol::{Article, ContentPrefix};
 use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
 
 use super::{
     bucket::Bucket,
+    bundle::{Bundle, RecordPlace},
     cache_weight::ByLength,
-    chunk::{self, ChunkWriter, Packing, RecordPlace},
-    event::Replayed,
-    names::{self, PACKS, PackName},
-    record::{Header, Record},
+    chunk::Packing,
+    names::{self, PACKS, PackList, PackName},
+    pack_writer::PackWriter,
+    record::Header,
+    scan::{is_sound, scan},
     table::{self, Table, TableRow},
 };
 use crate::base::{
@@ -28,10 +31,10 @@ use crate::base::{
     position::Seq,
 };
 
-const CACHED_CHUNK_BYTES: u64 = 8 << 20;
+/// A pack that holds this much text is closed, and then sealed.
+const PACK_BYTES: u64 = 64 << 20;
+const CACHED_BUNDLE_BYTES: u64 = 8 << 20;
 const CACHED_PACKS: usize = 64;
-
-type Visit<'a> = &'a mut dyn FnMut(Seq, Replayed) -> Result<()>;
 
 struct Pack {
     name: PackName,
@@ -39,11 +42,13 @@ struct Pack {
     places: Vec<RecordPlace>,
     /// The content hashes of the records that this process has appended, which spare sealing from hashing them again.
     contents: HashMap<Seq, ContentPrefix>,
+    /// The size of an unsealed pack's articles. Its file may be far smaller, if they have come compressed.
+    text_bytes: u64,
 }
 
 impl Pack {
     fn new(name: PackName) -> Self {
-        Self { name, places: Vec::new(), contents: HashMap::new() }
+        Self { name, places: Vec::new(), contents: HashMap::new(), text_bytes: 0 }
     }
 
     fn note(&mut self, seq: Seq, place: RecordPlace) {
@@ -54,10 +59,11 @@ impl Pack {
     }
 }
 
-struct PackFiles {
+pub(super) struct PackFiles {
+    pub(super) name: PackName,
     /// This is `None` if the pack is only in the bucket.
-    pack: Option<File>,
-    table: Option<File>,
+    pub(super) pack: Option<File>,
+    pub(super) table: Option<File>,
 }
 
 pub(super) struct Packs {
@@ -65,8 +71,9 @@ pub(super) struct Packs {
     pub(super) bucket: Option<Arc<Bucket>>,
     current: RwLock<BTreeMap<Seq, Pack>>,
     writing_list: Mutex<()>,
+    is_list_of_version_1: AtomicBool,
     files: Cache<PackName, Arc<PackFiles>>,
-    chunks: Cache<(PackName, u32), Arc<Vec<u8>>, ByLength>,
+    pub(super) bundles: Cache<(PackName, u32), Arc<Bundle>, ByLength>,
 }
 
 /// The right to append to the last pack.
@@ -81,8 +88,12 @@ impl OpenPack {
         self.file.length()
     }
 
+    pub(super) fn name(&self) -> PackName {
+        PackName { first: self.first, generation: 0 }
+    }
+
     pub(super) fn is(&self, name: PackName) -> bool {
-        name.first == self.first && !name.is_sealed()
+        name == self.name()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -107,17 +118,18 @@ impl Drop for LocalCopy<'_> {
 impl Packs {
     /// Takes the highest generation of each pack, and mends what a crash can leave.
     pub(super) fn open(archive: &Path, bucket: Option<Arc<Bucket>>) -> Result<(Self, OpenPack)> {
+        disk::open_folder(archive)?;
+        let PackList { names: listed, is_of_version_1 } = names::read_list(archive)?;
         let packs = Self {
             archive: archive.to_owned(),
             bucket,
             current: RwLock::default(),
             writing_list: Mutex::default(),
+            is_list_of_version_1: is_of_version_1.into(),
             files: Cache::new(CACHED_PACKS),
-            chunks: Cache::with_weighter(1024, CACHED_CHUNK_BYTES, ByLength),
+            bundles: Cache::with_weighter(1024, CACHED_BUNDLE_BYTES, ByLength),
         };
-        disk::open_folder(archive)?;
         let files = disk::open_folder(&archive.join(PACKS))?;
-        let listed = names::read_list(archive)?;
         let newest = packs.newest_generations(&files, &listed)?;
         for &name in newest.values() {
             let pack = packs.recover(name)?;
@@ -174,7 +186,11 @@ impl Packs {
             }
             return Ok(pack);
         }
-        let sound_bytes = chunk::scan(&path, |header, _, place| pack.note(header.seq, place))?.sound_bytes;
+        let note = |header: Header, article: &[u8], place| {
+            pack.note(header.seq, place);
+            pack.text_bytes += article.len() as u64;
+        };
+        let sound_bytes = scan(&path, note)?.sound_bytes;
         let tail = disk::read(&path, sound_bytes..u64::MAX)?;
         if !tail.is_empty() {
             super::damaged::keep_damaged(&self.archive, &name.file_name("gz"), &tail)?;
@@ -188,7 +204,7 @@ impl Packs {
         let path = &local.path;
         let mut rows = Vec::new();
         tracing::info!("rebuilding the table of {path:?}");
-        chunk::scan(path, |header, article, place| {
+        scan(path, |header, article, place| {
             if let Some(row) = header.seq.0.checked_sub(name.first.0) {
                 rows.resize(rows.len().max(row as usize + 1), None);
                 rows[row as usize] = Some(TableRow::of(&header, table::content_of(article), place));
@@ -224,7 +240,14 @@ impl Packs {
 
     fn write_list(&self) -> Result<()> {
         let _writing = self.writing_list.lock();
-        names::write_list(&self.archive, self.names())
+        names::write_list(&self.archive, self.names())?;
+        self.is_list_of_version_1.store(false, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Makes programs that know only version 1 of the format refuse the archive. Call it before writing to any pack.
+    pub(super) fn leave_version_1(&self) -> Result<()> {
+        if self.is_list_of_version_1.load(Ordering::Relaxed) { self.write_list() } else { Ok(()) }
     }
 
     /// Makes sure that a pack is on the local disk. Only one caller at a time may have a given pack's copy.
@@ -256,7 +279,7 @@ impl Packs {
         if expected_hash == Some(table::hash_of(&path)?) {
             return Ok(false);
         }
-        let Some(copy) = bucket.find(&name.path("gz"))?.filter(|copy| chunk::is_sound(copy)) else { return Ok(false) };
+        let Some(copy) = bucket.find(&name.path("gz"))?.filter(|copy| is_sound(copy)) else { return Ok(false) };
         disk::write_whole(&path, &copy)?;
         self.files.remove(&name);
         Ok(true)
@@ -278,7 +301,8 @@ impl Packs {
     pub(super) fn start_pack(&self, first: Seq) -> Result<OpenPack> {
         let name = PackName { first, generation: 0 };
         let path = self.path(name, "gz");
-        let started = ChunkWriter::new(Vec::new(), 0, Packing::Stored).and_then(ChunkWriter::finish);
+        self.leave_version_1()?;
+        let started = PackWriter::new(Vec::new(), 0, Packing::Stored).and_then(PackWriter::finish);
         disk::write_whole(&path, &started.at(&path)?.0)?;
         let file = AppendFile::open(&path)?;
         self.current.write().insert(first, Pack::new(name));
@@ -288,12 +312,12 @@ impl Packs {
 
     /// Makes records durable, with one `fsync`. They must be numbered on from `open.next`.
     pub(super) fn append(&self, open: &mut OpenPack, records: &[(&Header, &Article)]) -> Result<()> {
-        let room = records.iter().map(|(_, article)| article.bytes().len() + 256).sum();
+        self.leave_version_1()?;
+        let text_bytes: usize = records.iter().map(|(_, article)| article.bytes().len()).sum();
         let encode = || {
-            let mut writer = ChunkWriter::new(Vec::with_capacity(room), open.file.length(), Packing::Stored)?;
-            for (header, article) in records.iter() {
-                writer.push(header, article.bytes())?;
-            }
+            let room = Vec::with_capacity(text_bytes + 256 * records.len());
+            let mut writer = PackWriter::new(room, open.file.length(), Packing::Stored)?;
+            writer.push_all(records)?;
             writer.finish()
         };
         let (bytes, places) = encode().at(&self.archive)?;
@@ -303,9 +327,28 @@ impl Packs {
             for (seq, place) in places {
                 pack.note(seq, place);
             }
+            pack.text_bytes += text_bytes as u64;
             pack.contents.extend(records.iter().map(|(header, article)| (header.seq, article.content_hash().prefix())));
         }
         Ok(())
+    }
+
+    pub(super) fn is_full(&self, open: &OpenPack) -> bool {
+        let text_bytes = self.current.read().get(&open.first).map_or(0, |pack| pack.text_bytes);
+        open.bytes().max(text_bytes) >= PACK_BYTES
+    }
+
+    /// Where each record of a pack is, from the pack's first on.
+    pub(super) fn places(&self, name: PackName) -> Result<Vec<RecordPlace>> {
+        if name.is_sealed() {
+            return Ok(self
+                .table(name)?
+                .rows
+                .into_iter()
+                .map(|row| row.map(|row| row.place).unwrap_or_default())
+                .collect());
+        }
+        Ok(self.current.read().get(&name.first).map(|pack| pack.places.clone()).unwrap_or_default())
     }
 
     /// The content hashes of those of an unsealed pack's records that this process has appended.
@@ -344,93 +387,36 @@ impl Packs {
         self.delete(old)
     }
 
-    pub(super) fn read(&self, seq: Seq) -> Result<Record> {
-        let (name, files, place) = {
-            // Holding this lock keeps the pack's generation from being deleted before its files are open.
-            let current = self.current.read();
-            let (_, pack) = current.range(..=seq).next_back().ok_or(Error::Damaged(seq))?;
-            let place = pack.places.get((seq.0 - pack.name.first.0) as usize).copied();
-            (pack.name, self.files.get_or_insert_with(&pack.name, || self.open_files(pack.name))?, place)
-        };
-        let place = match &files.table {
-            Some(table) => {
-                table::place(table, seq.0 - name.first.0).map_err(|error| self.read_error(name, seq, error))?
-            }
-            None => place.unwrap_or_default(),
-        };
-        let text =
-            self.chunks.get_or_insert_with(&(name, place.offset), || self.read_chunk(name, &files, seq, place))?;
-        let record = text.get(place.start as usize..).and_then(|mut rest| Header::read(&mut rest));
-        let (header, article) = record.filter(|(header, _)| header.seq == seq).ok_or(Error::Damaged(seq))?;
-        Ok(Record { header, article: article.to_vec() })
-    }
-
-    /// Reads and expands the chunk that holds record `seq`.
-    fn read_chunk(&self, name: PackName, files: &PackFiles, seq: Seq, place: RecordPlace) -> Result<Arc<Vec<u8>>> {
-        let offset = place.offset.into();
-        let mut compressed = vec![0; (place.length as usize).min(2 * MAX_ARTICLE_BYTES)];
-        match (&files.pack, &self.bucket) {
-            (Some(pack), _) => {
-                pack.read_exact_at(&mut compressed, offset).map_err(|error| self.read_error(name, seq, error))?
-            }
-            (None, Some(bucket)) => bucket.read_at(&name.path("gz"), &mut compressed, offset)?,
-            (None, None) => return Err(Error::MissingPack(self.path(name, "gz"))),
-        }
-        chunk::expand_whole(&compressed, offset).map(Arc::new).ok_or(Error::Damaged(seq))
-    }
-
-    /// Tells a failing disk from a file that is cut short, which is damage.
-    fn read_error(&self, name: PackName, seq: Seq, error: io::Error) -> Error {
-        match error.raw_os_error() {
-            Some(_) => Error::File { path: self.path(name, "gz"), cause: error },
-            None => Error::Damaged(seq),
-        }
+    /// Opens the pack that a record belongs in. If that is unsealed, this also gives where the record is.
+    pub(super) fn files_of(&self, seq: Seq) -> Result<(Arc<PackFiles>, Option<RecordPlace>)> {
+        // Holding this lock keeps the pack's generation from being deleted before its files are open.
+        let current = self.current.read();
+        let (_, pack) = current.range(..=seq).next_back().ok_or(Error::Damaged(seq))?;
+        let place = pack.places.get((seq.0 - pack.name.first.0) as usize).copied();
+        Ok((self.files.get_or_insert_with(&pack.name, || self.open_files(pack.name))?, place))
     }
 
     fn open_files(&self, name: PackName) -> Result<Arc<PackFiles>> {
         let pack = self.path(name, "gz");
         let table = self.path(name, "table");
         let table = if name.is_sealed() { Some(File::open(&table).at(&table)?) } else { None };
-        Ok(Arc::new(PackFiles { pack: disk::or_absent(File::open(&pack).map(Some), &pack)?, table }))
+        Ok(Arc::new(PackFiles { name, pack: disk::or_absent(File::open(&pack).map(Some), &pack)?, table }))
     }
 
     /// The first record of each pack that may have records after `after`, in order.
     pub(super) fn firsts_after(&self, after: Seq) -> Vec<Seq> {
-        let mut firsts: Vec<_> = self.current.read().keys().copied().collect();
+        let mut firsts = self.firsts_from(Seq(0));
         let start = firsts.partition_point(|&first| first <= after.next()).saturating_sub(1);
         firsts.split_off(start)
     }
 
-    /// Visits, in order, the records after `after` of the pack that starts with `first`, unless that pack is sealed.
-    /// Gives whether it did. The pack may be sealed meanwhile.
-    pub(super) fn replay_if_unsealed(&self, first: Seq, after: Seq, visit: Visit<'_>) -> Result<bool> {
-        let count = self.current.read().get(&first).filter(|pack| !pack.name.is_sealed()).map(|pack| pack.places.len());
-        let Some(count) = count else { return Ok(false) };
-        for seq in (first.0.max(after.0 + 1)..first.0 + count as u64).map(Seq) {
-            self.replay_record(seq, None, visit)?;
-        }
-        Ok(true)
+    /// The first record of each pack that starts at `from` or later, in order.
+    pub(super) fn firsts_from(&self, from: Seq) -> Vec<Seq> {
+        self.current.read().range(from..).map(|(&first, _)| first).collect()
     }
 
-    /// Visits, in order, the records after `after` of the pack that starts with `first`.
-    /// The pack must not change its generation meanwhile.
-    pub(super) fn replay(&self, first: Seq, after: Seq, visit: Visit<'_>) -> Result<()> {
-        let (name, _) = self.holding(first)?;
-        let mut rows = name.seqs().zip(self.rows(name)?).filter(|(seq, _)| *seq > after).peekable();
-        if rows.peek().is_none() {
-            return Ok(());
-        }
-        let _local = self.local_copy(name)?;
-        for (seq, row) in rows {
-            self.replay_record(seq, row, visit)?;
-        }
-        Ok(())
-    }
-
-    fn replay_record(&self, seq: Seq, row: Option<TableRow>, visit: Visit<'_>) -> Result<()> {
-        match self.read(seq) {
-            Err(Error::Damaged(_)) => visit(seq, Err(row.and_then(TableRow::into_loss))),
-            record => visit(seq, Ok(record?)),
-        }
+    /// How many sequence numbers the pack that starts with `first` has, unless that pack is sealed.
+    pub(super) fn count_if_unsealed(&self, first: Seq) -> Option<usize> {
+        self.current.read().get(&first).filter(|pack| !pack.name.is_sealed()).map(|pack| pack.places.len())
     }
 }

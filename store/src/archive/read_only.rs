@@ -23,7 +23,7 @@ use super::{
     names::{self, JOURNALS, PACKS, PackName, segment_path},
     packs::Packs,
     publish::place_copies,
-    record::{Header, Numbers, Record},
+    record::{Header, Numbers, Record, StoredChunk},
     state::{Link, State},
 };
 use crate::base::{
@@ -205,6 +205,10 @@ impl Archive for ReadOnlyArchive {
 
     fn read(&self, seq: Seq) -> Result<Record> {
         self.packs().read(seq)
+    }
+
+    fn chunks_within(&self, records: &[Seq]) -> Result<Vec<StoredChunk>> {
+        self.packs().chunks_within(records)
     }
 
     fn replay(&self, after: Seq, visit: &mut dyn FnMut(Seq, Replayed) -> Result<()>) -> Result<()> {

@@ -1,8 +1,8 @@
-//! One article in a pack: a line of text, then its bytes.
+//! One article in a pack: its bytes, and a line that says what this node knows of it.
 
 use std::{fmt, io::Write, str::FromStr};
 
-use compeer_protocol::{ArticleNumber, Day, Edition, Grade, GroupName, MessageId, Source, Time};
+use compeer_protocol::{ArticleNumber, Day, Edition, Grade, GroupName, MessageId, Source, Time, article::ContentChunk};
 use serde::{Deserialize, Serialize};
 
 use crate::base::position::Seq;
@@ -57,7 +57,7 @@ impl FromStr for Numbers {
     }
 }
 
-/// What a record's first line says of its article.
+/// What a record's line says of its article.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Header {
     pub(crate) kind: Kind,
@@ -76,31 +76,53 @@ pub(crate) struct Record {
     pub(crate) article: Vec<u8>,
 }
 
+/// A compressed content chunk of a pack, with the header of each of its articles.
+pub(crate) struct StoredChunk {
+    pub(crate) headers: Vec<Header>,
+    pub(crate) content: ContentChunk,
+}
+
 impl Header {
-    /// Appends the whole record.
-    pub(super) fn write(&self, article: &[u8], out: &mut Vec<u8>) {
+    /// Appends the line of a record whose article has `length` bytes.
+    pub(super) fn write(&self, length: usize, out: &mut Vec<u8>) {
         let Self { kind, seq, id, arrived: Time(arrived), day, origin, edition, numbers } = self;
         let kind = Kind::NAMES[*kind as usize].1;
         let Origin { source, live, grade } = origin;
         let live = u8::from(*live);
-        let length = article.len();
         writeln!(
             out,
             "#! {kind} {length} seq={seq} id={id} arrived={arrived} day={day} source={source} live={live} \
              grade={grade} edition={edition} numbers={numbers}"
         )
         .expect("writing to memory cannot fail");
-        out.extend_from_slice(article);
+    }
+}
+
+/// A record's line as it is stored, without its line end.
+#[derive(Clone, Copy)]
+pub(super) struct RecordLine<'a>(&'a [u8]);
+
+impl<'a> RecordLine<'a> {
+    /// Takes a line from the front of `bytes`.
+    pub(super) fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+        let end = memchr::memchr(b'\n', bytes)?;
+        let line = Self(&bytes[..end]);
+        *bytes = &bytes[end + 1..];
+        Some(line)
     }
 
-    /// Takes one record from the front of `bytes`. Fields that it does not know are passed over.
-    pub(super) fn read<'a>(bytes: &mut &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let (line, rest) = bytes.split_at(memchr::memchr(b'\n', bytes)?);
-        let mut words = str::from_utf8(line).ok()?.strip_prefix("#! ")?.split(' ');
+    pub(super) fn article_bytes(self) -> Option<usize> {
+        let word = self.0.strip_prefix(b"#! ")?.split(|&byte| byte == b' ').nth(1)?;
+        str::from_utf8(word).ok()?.parse().ok()
+    }
+
+    /// Fields that this program does not know are passed over.
+    pub(super) fn header(self) -> Option<Header> {
+        let mut words = str::from_utf8(self.0).ok()?.strip_prefix("#! ")?.split_ascii_whitespace();
         let kind = words.next().and_then(|word| Kind::NAMES.iter().find(|known| known.1 == word))?.0;
-        let (article, rest) = rest[1..].split_at_checked(words.next()?.parse().ok()?)?;
-        let fields: Vec<_> = words.filter_map(|word| word.split_once('=')).collect();
-        let header = Self {
+        let mut fields = Vec::with_capacity(12);
+        fields.extend(words.filter_map(name_and_value));
+        Some(Header {
             kind,
             seq: Seq(field(&fields, "seq")?),
             id: field(&fields, "id")?,
@@ -113,10 +135,14 @@ impl Header {
             },
             edition: field(&fields, "edition")?,
             numbers: field(&fields, "numbers")?,
-        };
-        *bytes = rest;
-        Some((header, article))
+        })
     }
+}
+
+/// Names are so short that this loop is quicker than `split_once`.
+fn name_and_value(word: &str) -> Option<(&str, &str)> {
+    let at = word.bytes().position(|byte| byte == b'=')?;
+    Some((&word[..at], &word[at + 1..]))
 }
 
 fn field<T: FromStr>(fields: &[(&str, &str)], name: &str) -> Option<T> {
@@ -125,31 +151,17 @@ fn field<T: FromStr>(fields: &[(&str, &str)], name: &str) -> Option<T> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
-    const RECORD: &str = "#! article 4 seq=7 id=<a=b@c.example> arrived=900 day=1986-11-08 source=feed:x.example \
-                          live=1 grade=mixed edition=pur numbers=a.b:1,c.d:22\nhi\r\n";
+    const LINE: &str = "#! article 4 seq=7 id=<a=b@c.example> arrived=900 day=1986-11-08 source=feed:x.example \
+                        live=1 grade=mixed edition=pur numbers=a.b:1,c.d:22\n";
 
     #[test]
-    fn a_record_is_written_as_it_was_read_less_unknown_fields() {
-        let later = RECORD.replace(" live", " colour=blue live");
-        let (header, article) = Header::read(&mut later.as_bytes()).unwrap();
+    fn a_line_is_written_as_it_was_read_less_unknown_fields() {
+        let later = LINE.replace(" live", " colour=blue live");
+        let line = RecordLine::take(&mut later.as_bytes()).unwrap();
         let mut written = Vec::new();
-        header.write(article, &mut written);
-        assert_eq!(String::from_utf8(written).unwrap(), RECORD);
-    }
-
-    proptest! {
-        #![proptest_config(crate::tests::seeded(500))]
-        #[test]
-        fn any_article_comes_back_and_no_part_of_a_record_is_one(article: Vec<u8>, cut: prop::sample::Index) {
-            let (header, _) = Header::read(&mut RECORD.as_bytes()).unwrap();
-            let mut bytes = Vec::new();
-            header.write(&article, &mut bytes);
-            prop_assert_eq!(Header::read(&mut &bytes[..]), Some((header, &article[..])));
-            prop_assert_eq!(Header::read(&mut &bytes[..cut.index(bytes.len())]), None);
-        }
+        line.header().unwrap().write(line.article_bytes().unwrap(), &mut written);
+        assert_eq!(String::from_utf8(written).unwrap(), LINE);
     }
 }

@@ -1,8 +1,8 @@
 //! Compresses full packs, off the path that acknowledges articles.
 
 use std::{
-    collections::BTreeSet,
-    io::{self, BufWriter},
+    collections::{BTreeSet, HashMap},
+    io,
     panic::{self, AssertUnwindSafe},
     sync::{
         Arc,
@@ -12,20 +12,11 @@ use std::{
     time::Duration,
 };
 
+use compeer_protocol::ContentPrefix;
 use parking_lot::Mutex;
 
-use super::{
-    chunk::{ChunkWriter, Packing, RecordPlace},
-    names::PackName,
-    packs::Packs,
-    record::Record,
-    table::{self, TableRow},
-};
-use crate::base::{
-    disk,
-    error::{At, Error, Result},
-    position::Seq,
-};
+use super::{names::PackName, packs::Packs, rewrite::Rewrite};
+use crate::base::{error::Result, position::Seq};
 
 /// The sealing thread yields the processor to intake and readers, but comes before the indexing for search.
 const NICENESS: i32 = 15;
@@ -77,7 +68,7 @@ impl Sealer {
     /// Writes a new generation of a pack without these records, and without what cannot be read.
     /// Call it [while paused](Self::while_paused).
     pub(super) fn rewrite(&self, name: PackName, left_out: &BTreeSet<Seq>) -> Result<()> {
-        self.shared.seal(name, left_out)
+        self.shared.rewrite(name, left_out, HashMap::new())
     }
 
     /// Runs `work` while no pack can change its generation.
@@ -125,72 +116,13 @@ impl Shared {
         while let Some(name) = self.packs.next_to_seal()
             && !self.is_stopping.load(Ordering::Relaxed)
         {
-            self.seal(name, &BTreeSet::new())?;
+            self.rewrite(name, &BTreeSet::new(), self.packs.known_contents(name))?;
         }
         Ok(())
     }
 
     /// Writes the next generation of a pack, without the records in `left_out`, and makes it the current one.
-    fn seal(&self, old: PackName, left_out: &BTreeSet<Seq>) -> Result<()> {
-        self.packs.heal(old)?;
-        let new = PackName { generation: old.generation + 1, ..old };
-        let path = self.packs.path(new, "gz");
-        let _local = self.packs.local_copy(old)?;
-        let mut rows = self.packs.rows(old)?;
-        let records = self.read_by_group(old, &rows)?;
-        let contents = self.packs.known_contents(old);
-        let draft = disk::draft_of(&path)?;
-        let mut writer = ChunkWriter::new(BufWriter::new(draft.as_file()), 0, Packing::Compressed).at(&path)?;
-        // A record that cannot be read keeps its row, without a place, so that the table still says what was lost.
-        for (seq, slot) in old.seqs().zip(&mut rows) {
-            if left_out.contains(&seq) {
-                *slot = None;
-            } else if let Some(row) = slot {
-                row.place = RecordPlace::default();
-            }
-        }
-        for Record { header, article } in records.into_iter().filter(|record| !left_out.contains(&record.header.seq)) {
-            if self.is_stopping.load(Ordering::Relaxed) {
-                return Ok(());
-            }
-            writer.push(&header, &article).at(&path)?;
-            let content = contents.get(&header.seq).copied().unwrap_or_else(|| table::content_of(&article));
-            rows[(header.seq.0 - old.first.0) as usize] = Some(TableRow::of(&header, content, RecordPlace::default()));
-        }
-        let (out, places) = writer.finish().at(&path)?;
-        out.into_inner().map_err(|failure| failure.into_error()).at(&path)?;
-        for (seq, place) in places {
-            if let Some(row) = &mut rows[(seq.0 - old.first.0) as usize] {
-                row.place = place;
-            }
-        }
-        table::write(&self.packs.path(new, "table"), draft.path(), new.first, &rows)?;
-        disk::publish(draft, &path)?;
-        self.packs.supersede(old, new)
-    }
-
-    /// Reads a pack's sound records into memory, and orders them by their first group, since a group's articles compress
-    /// well and are read together. If any record is damaged, a copy of the pack is set aside.
-    fn read_by_group(&self, name: PackName, rows: &[Option<TableRow>]) -> Result<Vec<Record>> {
-        let place_of = |row: &Option<TableRow>| row.as_ref().map(|row| row.place).unwrap_or_default();
-        let mut places: Vec<_> = name.seqs().zip(rows.iter().map(place_of)).collect();
-        // In the order of the file, each chunk is expanded only once.
-        places.sort_by_key(|(_, place)| place.offset);
-        let mut records = Vec::with_capacity(places.len());
-        let mut is_damaged = false;
-        for (seq, place) in places {
-            let should_be_there = !name.is_sealed() || place.length > 0;
-            match self.packs.read(seq) {
-                Err(Error::Damaged(_)) => is_damaged |= should_be_there,
-                record => records.push(record?),
-            }
-        }
-        if is_damaged {
-            self.packs.keep_copy(name)?;
-        }
-        records.sort_by_cached_key(|Record { header, .. }| {
-            (header.numbers.0.first().map(|(group, _)| group.clone()), header.seq)
-        });
-        Ok(records)
+    fn rewrite(&self, old: PackName, left_out: &BTreeSet<Seq>, fresh: HashMap<Seq, ContentPrefix>) -> Result<()> {
+        Rewrite { packs: &self.packs, old, left_out, fresh, is_stopping: &self.is_stopping }.run()
     }
 }

@@ -16,7 +16,10 @@ use crate::base::{
 const STATE: &str = "state.json";
 /// The file in `archive/` that holds the [`Link`].
 pub(super) const LINK: &str = "bucket.json";
-pub(super) const VERSION: u32 = 1;
+/// The version of the storage format that a bucket or a backup is written in.
+pub(super) const VERSION: u32 = 2;
+/// The version of the [`Link`], which is the same in both versions of the storage format.
+const LINK_VERSION: u32 = 1;
 
 /// The object `state.json`, which says what a bucket holds. It is written after everything that it names.
 #[derive(Serialize, Deserialize)]
@@ -81,7 +84,7 @@ impl Link {
         let path = archive.join(LINK);
         match disk::read_if_present(&path)? {
             Some(bytes) => versioned(&bytes, &path),
-            None => Ok(Self { version: VERSION, ..Self::default() }),
+            None => Ok(Self { version: LINK_VERSION, ..Self::default() }),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The table beside a sealed pack: where each record is, and what it was should its chunk be lost.
+//! The table beside a sealed pack: where each record is, and what it was should its bundle be lost.
 
 use std::{
     fs::{self, File},
@@ -11,7 +11,7 @@ use compeer_protocol::{Article, ContentPrefix, Edition, ShortKey};
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 
 use super::{
-    chunk::RecordPlace,
+    bundle::RecordPlace,
     event::Loss,
     record::{Header, Numbers},
 };
@@ -39,7 +39,7 @@ pub(super) struct TableRow {
     /// The place is all zeros if the record is lost.
     pub(super) place: RecordPlace,
     pub(super) key: ShortKey,
-    content: ContentPrefix,
+    pub(super) content: ContentPrefix,
     edition: Edition,
     pub(super) numbers: Numbers,
 }

@@ -1,4 +1,4 @@
-//! Work on a whole store: erasing what has expired, and keeping copies elsewhere.
+//! Work on a whole store: erasing what has expired, converting old packs, and keeping copies elsewhere.
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
@@ -65,6 +65,12 @@ impl Store {
     fn expired_records(&self, first: Seq, last: Seq, limit: usize) -> Result<BTreeSet<Seq>> {
         let index = self.index.read();
         EXPIRED_RECORDS.scan(&index.kv, first..=last).take(limit).map(|row| row.map(|(seq, ())| seq)).collect()
+    }
+
+    /// Rewrites the first pack of an older format from a record on. Gives where to go on, unless there was none.
+    /// An archive with a bucket is not converted in this way.
+    pub fn convert_next_pack(&self, from: Seq) -> Result<Option<Seq>> {
+        self.archive.convert_next_pack(from)
     }
 
     /// Does one step of sending to the bucket or, on a read-only node, of fetching from it.

@@ -78,7 +78,8 @@ fn any_gzip_reader_gets_the_text_of_a_pack() {
     for (data, pack) in [(DataDir::new(false), OPEN_PACK), (DataDir::new(true), SEALED_PACK)] {
         let mut text = String::new();
         flate2::read::MultiGzDecoder::new(fs::File::open(data.path(pack)).unwrap()).read_to_string(&mut text).unwrap();
-        assert!(text.starts_with("#! compeer-pack 1\n#! article 20062 seq=1 id=<1@made-up.example> "), "{text:.99}");
+        assert!(text.starts_with("#! compeer-pack 2\n#! article 20062 seq=1 id=<1@made-up.example> "), "{text:.99}");
+        assert_eq!(text.matches("numbers=a.b:2\n#! rnews 20062\nNewsgroups: a.b\r\n").count(), 1);
         assert_eq!(text.matches("#! article").count(), 3);
     }
 }
@@ -187,7 +188,7 @@ fn a_missing_pack_or_a_newer_format_stops_the_store() {
     let data = DataDir::new(true);
     fs::remove_file(data.path(SEALED_PACK)).unwrap();
     assert!(matches!(Store::open(data.0.path(), None, NOW), Err(Error::MissingPack(_))));
-    data.edit("archive/packs.list", |bytes| bytes["compeer-packs ".len()] = b'2');
+    data.edit("archive/packs.list", |bytes| bytes["compeer-packs ".len()] = b'3');
     assert!(matches!(Store::open(data.0.path(), None, NOW), Err(Error::Newer(_))));
 }
 
@@ -347,7 +348,7 @@ fn zstd_frames_in(bytes: &[u8]) -> Vec<u8> {
     expanded
 }
 
-fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
+pub(super) fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path);
     let has_text = |path: &PathBuf| {
         let bytes = fs::read(path).unwrap_or_default();
@@ -405,4 +406,30 @@ fn a_purge_erases_a_second_record_that_no_tombstone_names_and_reuses_none_of_its
     assert_eq!(files_with(&data.path("archive/packs"), "<2@"), Vec::<PathBuf>::new());
     data.forget_index();
     assert_eq!(data.carry_on(), [(1, 1), (3, 3), (5, 9)]);
+}
+
+#[test]
+fn a_purge_reads_no_other_pack() {
+    let data = DataDir::new(true);
+    let store = data.open();
+    store.commit(&[arrival(4, "a.b,c.d", "", "Qz7Xk2Vw9Jp4")], NOW).and_then(|_| store.seal()).unwrap();
+    let other_table = data.path("archive/packs/000000000001-1.table");
+    fs::remove_file(&other_table).and_then(|()| fs::create_dir(&other_table)).unwrap();
+    store.purge(key(4), NOW).unwrap();
+    assert_eq!(files_with(data.0.path(), "<4@"), Vec::<PathBuf>::new());
+}
+
+#[test]
+fn a_purge_finds_the_text_of_an_article_that_was_cancelled_or_had_expired() {
+    for has_expired in [false, true] {
+        let data = DataDir::new(true);
+        let store = data.open();
+        let leave =
+            if has_expired { Change::Expire(vec![key(2).short()]) } else { Change::Remove(key(2), Removal::Cancel) };
+        store.change(vec![leave], NOW).unwrap();
+        store.change(vec![Change::Remove(key(2), Removal::Takedown)], NOW).unwrap();
+        assert_eq!(files_with(data.0.path(), "<2@").len(), 2);
+        store.purge(key(2), NOW).unwrap();
+        assert_eq!(files_with(data.0.path(), "<2@"), Vec::<PathBuf>::new());
+    }
 }

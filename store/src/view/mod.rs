@@ -1,5 +1,6 @@
 //! The `View`, through which every reader and peer gets articles, limited to an edition, groups and dates.
 
+pub(crate) mod chunks;
 pub(crate) mod group_arrivals;
 pub(crate) mod group_pages;
 pub(crate) mod heading;

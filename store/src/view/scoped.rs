@@ -72,7 +72,7 @@ pub struct Group {
 
 /// Permission to read one article. Only a view gives these out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Handle(Seq);
+pub struct Handle(pub(super) Seq);
 
 /// An article found by its key.
 #[derive(Debug, Clone)]

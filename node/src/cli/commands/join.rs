@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use bytesize::ByteSize;
 use compeer_peering::mesh::Report;
+use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::sync;
@@ -43,21 +44,40 @@ pub(crate) async fn run(node: &mut Connection, request: Join, output: Output) ->
     Ok(())
 }
 
+/// Packs and index together take about three quarters of the size of the text.
+fn disk_for(text_bytes: u64) -> ByteSize {
+    ByteSize(text_bytes / 4 * 3)
+}
+
+impl Estimate {
+    fn write_size(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let articles = counted(self.articles, "article");
+        let [text, free] = [self.bytes, self.free_bytes].map(ByteSize);
+        write!(f, "Up to {articles} with {text} of text, to take {} of disk; {free} is free.", disk_for(self.bytes))
+    }
+
+    fn warn_unless_it_fits(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if disk_for(self.bytes) > ByteSize(self.free_bytes) {
+            f.write_str(" That will not fit: narrow it with --groups, --since or --until.")?;
+        }
+        Ok(())
+    }
+
+    /// What is left to fetch if this many of the articles are held already.
+    fn without(&self, held: u64) -> Self {
+        let articles = self.articles.saturating_sub(held);
+        let bytes = u128::from(self.bytes) * u128::from(articles) / u128::from(self.articles.max(1));
+        Self { articles, bytes: bytes as u64, ..*self }
+    }
+}
+
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.articles == 0 {
             return f.write_str("There is nothing new in those groups and dates.");
         }
-        let articles = counted(self.articles, "article");
-        let text = ByteSize(self.bytes);
-        // Packs and index together take about three quarters of the size of the text.
-        let disk = ByteSize(self.bytes / 4 * 3);
-        let free = ByteSize(self.free_bytes);
-        write!(f, "Up to {articles} with {text} of text, to take {disk} of disk; {free} is free.")?;
-        if disk > free {
-            f.write_str(" That will not fit: narrow it with --groups, --since or --until.")?;
-        }
-        Ok(())
+        self.write_size(f)?;
+        self.warn_unless_it_fits(f)
     }
 }
 
@@ -66,10 +86,15 @@ impl fmt::Display for JoinPreview {
         if self.estimate.articles == 0 {
             f.write_str("The other node has nothing in those groups and dates.")?;
         } else {
-            write!(f, "{}", self.estimate)?;
+            self.estimate.write_size(f)?;
+            let left = self.estimate.without(self.held);
             if self.held > 0 {
                 write!(f, " Any that are among the {} here are not fetched.", counted(self.held, "article"))?;
             }
+            if self.held > 0 && left.articles > 0 {
+                write!(f, " If all are, that leaves {}, to take {}.", HumanCount(left.articles), disk_for(left.bytes))?;
+            }
+            left.warn_unless_it_fits(f)?;
         }
         if !self.guest {
             f.write_str(" Only one member is counted: what further members hold is fetched too.")?;

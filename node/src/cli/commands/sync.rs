@@ -33,7 +33,7 @@ pub(super) async fn perform_and_show(
     output.show_as(&result, describe(&result))
 }
 
-pub(crate) fn describe(SyncResult { synced, unsent }: &SyncResult) -> String {
+pub(crate) fn describe(SyncResult { synced, unsent, .. }: &SyncResult) -> String {
     let Report { fetched, reconcile_bytes, article_bytes, refused, sent, level, .. } = synced.report;
     let mut lines = vec![format!(
         "Fetched {} in {}, and sent {sent}. Comparing took {}.",

@@ -1,13 +1,9 @@
 //! A client's socket, with the TLS and compression that the client has asked for.
 
-use std::{
-    io::{self, Write},
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 
 use compeer_peering::Stream;
-use flate2::{Compression, Decompress, FlushDecompress, write::DeflateEncoder};
+use compeer_protocol::nntp::{Deflate, Inflated};
 use futures::FutureExt;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -24,20 +20,11 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const TIME_PER_PIECE: Duration = Duration::from_secs(120);
 /// The input buffer has at least this much room before each read.
 pub(crate) const SMALL_READ_BYTES: usize = 1 << 10;
-const INFLATED_AT_ONCE: usize = 32 << 10;
 
 pub(crate) struct Link {
     stream: Box<dyn Stream>,
     deflate: Option<Box<Deflate>>,
     replies: Arc<Replies>,
-}
-
-/// The state of a compressed connection (RFC 8054).
-struct Deflate {
-    encoder: DeflateEncoder<Vec<u8>>,
-    decoder: Decompress,
-    /// These bytes have been received, but not yet decompressed.
-    compressed: Vec<u8>,
 }
 
 impl Link {
@@ -58,8 +45,7 @@ impl Link {
 
     /// Compresses both directions from now on. `compressed` is compressed input that has already been read.
     pub(crate) fn start_compression(&mut self, compressed: Vec<u8>) {
-        let encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
-        self.deflate = Some(Box::new(Deflate { encoder, decoder: Decompress::new(false), compressed }));
+        self.deflate = Some(Box::new(Deflate::new(compressed)));
     }
 
     /// How much output a session should make before it sends. See [`Replies::part_bytes`].
@@ -72,8 +58,7 @@ impl Link {
         if let Some(deflate) = &mut self.deflate
             && !out.is_empty()
         {
-            block_in_place(|| deflate.encoder.write_all(out).and_then(|()| deflate.encoder.flush()))?;
-            *out = std::mem::take(deflate.encoder.get_mut());
+            *out = block_in_place(|| deflate.compress(out))?;
         }
         let sent_bytes = self.write_without_waiting(out)?;
         if sent_bytes == out.len() {
@@ -149,26 +134,16 @@ impl Link {
     }
 
     async fn read_some(&mut self, input: &mut Vec<u8>) -> io::Result<bool> {
-        let Some(Deflate { decoder, compressed, .. }) = self.deflate.as_deref_mut() else {
+        let Some(deflate) = &mut self.deflate else {
             input.reserve(SMALL_READ_BYTES);
             return Ok(self.stream.read_buf(input).await? > 0);
         };
         loop {
-            // The decoder fills only the reserved room, so a little input cannot expand without bound.
-            input.reserve(INFLATED_AT_ONCE);
-            let consumed_before = decoder.total_in();
-            let old_length = input.len();
-            decoder.decompress_vec(compressed, input, FlushDecompress::Sync)?;
-            compressed.drain(..(decoder.total_in() - consumed_before) as usize);
-            if input.len() > old_length {
-                return Ok(true);
-            }
-            compressed.reserve(INFLATED_AT_ONCE);
-            // If the decoder leaves input unused, the compressed stream has ended.
-            if !compressed.is_empty() {
-                return Ok(false);
-            }
-            let read_bytes = self.stream.read_buf(compressed).await?;
+            let read_bytes = match deflate.inflate(input)? {
+                Inflated::Text => return Ok(true),
+                Inflated::NeedsInput(compressed) => self.stream.read_buf(compressed).await?,
+                Inflated::End => 0,
+            };
             if read_bytes == 0 {
                 return Ok(false);
             }

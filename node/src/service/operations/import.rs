@@ -110,7 +110,7 @@ impl Operation for ImportBatch {
     }
 }
 
-/// Ends an import: brings all editions up to date, and compresses the open pack without waiting until it is full.
+/// Ends an import or a join: brings all editions up to date, and compresses the open pack without waiting until it is full.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Seal;
 

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::{
-    operation::Operation,
+    import::Seal,
+    operation::{BlockingOperation, Operation},
     part::{Part, check_mesh_groups},
     sync::{SyncResult, backfill_watcher},
 };
@@ -39,9 +40,9 @@ impl Operation for Join {
         let watcher = backfill_watcher(node, watcher);
         let (ticket, wanted) = self.ticket_and_scope()?;
         let mesh = node.mesh().await?;
-        let synced = mesh.join(&ticket, &wanted, &watcher).await?;
-        block_in_place(|| node.store().seal())?;
-        Ok(SyncResult::new(mesh, synced))
+        let result = SyncResult::of(mesh, mesh.join(&ticket, &wanted, &watcher)).await?;
+        block_in_place(|| Seal.run(node))?;
+        Ok(result)
     }
 }
 

@@ -171,7 +171,6 @@ impl Operation for RetransferHere {
         check_mesh_groups(&part.groups)?;
         check_membership(node)?;
         let mesh = node.mesh().await?;
-        let synced = mesh.request(part.scope()?, &watcher).await?;
-        Ok(SyncResult::new(mesh, synced))
+        SyncResult::of(mesh, mesh.request(part.scope()?, &watcher)).await
     }
 }

@@ -21,11 +21,16 @@ pub(crate) struct SyncResult {
     pub(crate) synced: Synced,
     /// Each member that answered but did not finish fetching from this node, with its reason.
     pub(crate) unsent: Vec<String>,
+    /// How many of the fetched articles came in whole chunks.
+    #[serde(default)]
+    pub(crate) passed_through: u64,
 }
 
 impl SyncResult {
-    pub(super) fn new(mesh: &Mesh, synced: Synced) -> Self {
-        Self { synced, unsent: mesh.take_unsent() }
+    pub(super) async fn of(mesh: &Mesh, sync: impl Future<Output = Result<Synced, MeshError>>) -> Result<Self> {
+        let passed_before = mesh.passed_through();
+        let synced = sync.await?;
+        Ok(Self { synced, unsent: mesh.take_unsent(), passed_through: mesh.passed_through() - passed_before })
     }
 }
 
@@ -39,8 +44,7 @@ impl Operation for SyncWithAll {
             check_membership(node)?;
         }
         let mesh = node.mesh().await?;
-        let synced = mesh.sync(&watcher).await?;
-        Ok(SyncResult::new(mesh, synced))
+        SyncResult::of(mesh, mesh.sync(&watcher)).await
     }
 }
 

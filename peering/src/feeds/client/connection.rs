@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path, time::Duration};
 
-use compeer_protocol::nntp::{Block, BlockReader, LineEnd};
+use compeer_protocol::nntp::{Block, BlockReader, Deflate, Inflated, LineEnd};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     time::{Instant, timeout},
@@ -11,6 +11,7 @@ use tokio::{
 use super::{
     dialer::Dialer,
     error::{ClientError, Result, broken},
+    packed_answer::{self, Garbled, MAX_LIST_BYTES, PackedList, YENC_START},
     response::Response,
     tls,
 };
@@ -31,6 +32,8 @@ const TIME_EARNED_PER_BYTE: Duration = Duration::from_millis(2);
 const MAX_LINE_BYTES: usize = 1 << 20;
 /// An article over the size limit is read and thrown away. If it is over by this much, the connection is given up.
 const MAX_SKIPPED_BYTES: usize = 256 << 20;
+/// Deflate has blocks that hold no text, of which a server could send any number.
+const MAX_READS_WITHOUT_TEXT: usize = 1024;
 const IO_BYTES: usize = 64 << 10;
 
 pub(crate) struct Client {
@@ -41,11 +44,22 @@ pub(crate) struct Client {
     /// How much longer the client will wait for more of the answer that it is reading.
     time_left: Duration,
     has_logged_in: bool,
+    deflate: Option<Box<Deflate>>,
+    /// The last answer was a compressed list. Some servers send a line with a dot after that, and others none.
+    may_get_stray_end: bool,
 }
 
 impl Client {
     fn new(stream: Box<dyn Stream>) -> Self {
-        Self { stream, input: Vec::new(), consumed: 0, time_left: IO_TIMEOUT, has_logged_in: false }
+        Self {
+            stream,
+            input: Vec::new(),
+            consumed: 0,
+            time_left: IO_TIMEOUT,
+            has_logged_in: false,
+            deflate: None,
+            may_get_stray_end: false,
+        }
     }
 
     /// Connects to a server, and starts TLS and logs in if the endpoint's settings call for that.
@@ -117,10 +131,21 @@ impl Client {
         Ok(())
     }
 
+    /// Asks the server to compress both directions from now on. Gives whether it does.
+    pub(crate) async fn start_deflate(&mut self) -> Result<bool> {
+        let is_active = self.ask("COMPRESS DEFLATE").await?.code == 206;
+        if is_active {
+            self.deflate = Some(Box::new(Deflate::new(self.input.split_off(self.consumed))));
+        }
+        Ok(is_active)
+    }
+
     /// Sends bytes, and reads nothing meanwhile. If they hold several commands, the responses must fit into the
     /// sockets' buffers, or client and server would wait for each other.
     pub(crate) async fn send(&mut self, bytes: &[u8]) -> Result<()> {
-        for part in bytes.chunks(IO_BYTES) {
+        let compressed =
+            self.deflate.as_mut().map(|deflate| deflate.compress(bytes)).transpose().map_err(ClientError::Broken)?;
+        for part in compressed.as_deref().unwrap_or(bytes).chunks(IO_BYTES) {
             within(IO_TIMEOUT, self.stream.write_all(part)).await.map_err(ClientError::Broken)?;
         }
         within(IO_TIMEOUT, self.stream.flush()).await.map_err(ClientError::Broken)
@@ -135,7 +160,43 @@ impl Client {
     /// Reads the next response line.
     pub(crate) async fn response(&mut self) -> Result<Response> {
         self.time_left = IO_TIMEOUT;
-        Response::parse(self.line().await?)
+        let may_be_stray_end = std::mem::take(&mut self.may_get_stray_end);
+        let line = self.line().await?;
+        let is_stray_end = may_be_stray_end && line == b".";
+        if is_stray_end { Response::parse(self.line().await?) } else { Response::parse(line) }
+    }
+
+    /// Reads a list that follows a response in compressed form, so that [`block_line`](Self::block_line) gives its lines.
+    pub(crate) async fn expand_list(&mut self) -> Result<()> {
+        if self.consumed == self.input.len() {
+            self.read_more().await?;
+        }
+        let lines = match self.input[self.consumed] {
+            YENC_START => match self.block(MAX_LIST_BYTES).await? {
+                Block::Whole(block) => packed_answer::from_yenc(&block)?,
+                Block::TooLarge => return Err(Garbled.into()),
+            },
+            first_byte => self.read_stream(PackedList::starting_with(first_byte)).await?,
+        };
+        self.input.splice(..self.consumed, lines);
+        self.consumed = 0;
+        self.may_get_stray_end = true;
+        Ok(())
+    }
+
+    async fn read_stream(&mut self, mut list: PackedList) -> Result<Vec<u8>> {
+        let mut bytes_left = MAX_LIST_BYTES;
+        loop {
+            let mut unread = &self.input[self.consumed..];
+            bytes_left = bytes_left.saturating_sub(unread.len());
+            let lines = list.read(&mut unread).transpose();
+            self.consumed = self.input.len() - unread.len();
+            match lines {
+                Some(lines) => return Ok(lines?),
+                None if bytes_left == 0 => return Err(Garbled.into()),
+                None => self.read_more().await?,
+            }
+        }
     }
 
     /// Reads the next line of a multi-line answer, and undoes its dot-stuffing. Returns `None` at the answer's end.
@@ -187,15 +248,16 @@ impl Client {
         self.input.drain(..self.consumed);
         self.consumed = 0;
         self.input.reserve(IO_BYTES);
-        let start = Instant::now();
-        let bytes = within(self.time_left, self.stream.read_buf(&mut self.input)).await.map_err(ClientError::Broken)?;
-        if bytes == 0 {
-            return Err(broken("the server hung up"));
+        let Self { stream, input, deflate, time_left, .. } = self;
+        let Some(deflate) = deflate else { return receive(stream, input, time_left).await };
+        for _ in 0..MAX_READS_WITHOUT_TEXT {
+            match deflate.inflate(input).map_err(ClientError::Broken)? {
+                Inflated::Text => return Ok(()),
+                Inflated::NeedsInput(compressed) => receive(stream, compressed, time_left).await?,
+                Inflated::End => return Err(broken("the server ended its compressed stream")),
+            }
         }
-        let unused = self.time_left.saturating_sub(start.elapsed());
-        let earned = TIME_EARNED_PER_BYTE * bytes as u32;
-        self.time_left = IO_TIMEOUT.min(unused + earned);
-        Ok(())
+        Err(broken("the server sent an endless compressed stream without any text"))
     }
 
     /// Sends `QUIT` and waits briefly for the answer, because a server counts a connection against its account until
@@ -203,6 +265,18 @@ impl Client {
     pub(crate) async fn quit(mut self) {
         timeout(QUIT_TIMEOUT, self.ask("QUIT")).await.ok();
     }
+}
+
+/// Reads once from the server. Waiting uses up `time_left`, and what comes adds to it.
+async fn receive(stream: &mut Box<dyn Stream>, buffer: &mut Vec<u8>, time_left: &mut Duration) -> Result<()> {
+    let start = Instant::now();
+    let bytes = within(*time_left, stream.read_buf(buffer)).await.map_err(ClientError::Broken)?;
+    if bytes == 0 {
+        return Err(broken("the server hung up"));
+    }
+    let unused = time_left.saturating_sub(start.elapsed());
+    *time_left = IO_TIMEOUT.min(unused + TIME_EARNED_PER_BYTE * bytes as u32);
+    Ok(())
 }
 
 /// Returns the first line of a password file, without any byte order mark.

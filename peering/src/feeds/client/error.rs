@@ -4,6 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::packed_answer::Garbled;
 use crate::intake::pipeline::IntakeError;
 
 pub(crate) type Result<T> = std::result::Result<T, ClientError>;
@@ -36,6 +37,9 @@ pub enum ClientError {
     /// This node could not read or write its own store.
     #[error(transparent)]
     Intake(#[from] IntakeError),
+    /// A list came compressed in a form that this node does not understand.
+    #[error("the server sent a compressed list that cannot be read")]
+    GarbledList,
 }
 
 /// A group or an article that could not be got from a server.
@@ -50,6 +54,12 @@ pub struct Shortfall {
 impl From<compeer_store::Error> for ClientError {
     fn from(error: compeer_store::Error) -> Self {
         Self::Intake(error.into())
+    }
+}
+
+impl From<Garbled> for ClientError {
+    fn from(_: Garbled) -> Self {
+        Self::GarbledList
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod connection;
 pub(crate) mod dialer;
 pub(crate) mod error;
+mod packed_answer;
 pub(crate) mod probe;
 pub(crate) mod response;
 pub(crate) mod tls;

@@ -29,6 +29,11 @@ impl Response {
         self.text.split(' ').nth(index).unwrap_or_default()
     }
 
+    /// Whether the list that follows is compressed, as it may be after `XFEATURE COMPRESS GZIP`.
+    pub(crate) fn has_packed_list(&self) -> bool {
+        self.text.contains("[COMPRESS=GZIP]")
+    }
+
     pub(crate) fn is_too_many_connections(&self) -> bool {
         says_too_many_connections(&self.to_string())
     }

@@ -34,6 +34,8 @@ struct PoolState {
     /// How many connections may be in use at once. This is the number of permits, both free and held.
     size: usize,
     resized_at: Instant,
+    /// This is cleared once the server's compression has proved faulty.
+    may_compress: bool,
 }
 
 /// A connection that has been taken from the pool. Call [`release`](Lease::release) to put it back.
@@ -49,13 +51,13 @@ impl ConnectionPool {
     pub(super) async fn open(endpoint: Endpoint, size: usize) -> Result<Self, ClientError> {
         let mut backoff = Backoff::default();
         let first = loop {
-            match Reader::connect(&endpoint).await {
+            match Reader::connect(&endpoint, true).await {
                 Ok(reader) => break reader,
                 Err(error) if suggests_wrong_settings(&error) => return Err(error),
                 Err(error) => backoff.pause_or_give_up(error, FEW_TRIES).await?,
             }
         };
-        let state = PoolState { idle: vec![first], size, resized_at: Instant::now() };
+        let state = PoolState { idle: vec![first], size, resized_at: Instant::now(), may_compress: true };
         Ok(Self { endpoint, permits: Semaphore::new(size), max_size: size, state: Mutex::new(state) })
     }
 
@@ -89,6 +91,9 @@ impl ConnectionPool {
         if matches!(error, ClientError::Intake(_)) {
             return Err(Failure::Fatal(error));
         }
+        if matches!(error, ClientError::GarbledList) {
+            self.state.lock().may_compress = false;
+        }
         if error.is_too_many_connections()
             && let Ok(permit) = self.permits.try_acquire()
         {
@@ -112,7 +117,8 @@ impl ConnectionPool {
                 }
                 reader.client.quit().await;
             }
-            let error = match Reader::connect(&self.endpoint).await {
+            let may_compress = self.state.lock().may_compress;
+            let error = match Reader::connect(&self.endpoint, may_compress).await {
                 Ok(reader) => return Ok(Lease { reader, pool: self, _permit: permit }),
                 Err(error) => error,
             };

@@ -17,7 +17,10 @@ use crate::{
     feeds::client::error::{ClientError, Result, Shortfall},
 };
 
-const BATCH_ARTICLES: usize = 64;
+/// A batch's commands are sent before any answer is read, so they must fit into the sockets' buffers.
+const MAX_BATCH_ARTICLES: usize = 1024;
+/// Up to this many articles are not worth sharing out among connections.
+const MIN_BATCH_ARTICLES: usize = 64;
 const BATCH_BYTES: u64 = 2 << 20;
 /// A batch that has received more than this is stored early. That bounds its memory if the server understates sizes.
 const MAX_UNSTORED_BYTES: u64 = 4 * BATCH_BYTES;
@@ -66,6 +69,7 @@ struct Batch<'a> {
 /// Returns the batches, and the articles that did not fit.
 fn plan_batches(
     mut articles: &[RemoteArticle],
+    batch_articles: usize,
     batch_bytes: u64,
     mut quota_bytes: u64,
 ) -> (Vec<Batch<'_>>, &[RemoteArticle]) {
@@ -73,7 +77,7 @@ fn plan_batches(
     loop {
         let mut count = 0;
         let mut bytes = 0;
-        for article in articles.iter().take(BATCH_ARTICLES) {
+        for article in articles.iter().take(batch_articles) {
             if bytes >= batch_bytes || article.expected_bytes() > quota_bytes {
                 break;
             }
@@ -109,7 +113,8 @@ impl<'a> Fetcher<'a> {
         let mut unfetched = Unfetched::default();
         // Articles that do not come use none of the quota, so more may fit into it after each round.
         while !articles.is_empty() && unfetched.first_untried.is_none() {
-            let (batches, rest) = plan_batches(articles, self.batch_bytes(), self.quota_left());
+            let (batches, rest) =
+                plan_batches(articles, self.batch_articles(articles.len()), self.batch_bytes(), self.quota_left());
             articles = rest;
             if batches.is_empty() {
                 self.context.reporter.update(|report| report.quota_reached = true);
@@ -127,6 +132,11 @@ impl<'a> Fetcher<'a> {
             }
         }
         Ok(unfetched)
+    }
+
+    /// Each batch costs a round trip, so there are as few as keep all connections busy.
+    fn batch_articles(&self, lacking: usize) -> usize {
+        lacking.div_ceil(self.context.options.connections.into()).clamp(MIN_BATCH_ARTICLES, MAX_BATCH_ARTICLES)
     }
 
     /// Under a rate limit, the batches of all connections together hold about one second's worth of bytes.

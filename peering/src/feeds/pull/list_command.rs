@@ -88,6 +88,9 @@ async fn read_list(client: &mut Client, command: &str, mut visit: impl FnMut(Gro
     if response.code != 215 {
         return Err(response.unexpected("LIST"));
     }
+    if response.has_packed_list() {
+        client.expand_list().await?;
+    }
     for _ in 0..MAX_LINES {
         let Some(line) = client.block_line().await? else { return Ok(ListOutcome::Complete) };
         let line = line.trim_ascii_start();

@@ -4,7 +4,8 @@
 //! group's articles with `scan.rs`, picks those that this node needs with `lacking.rs`, gets them with `fetch.rs`, and
 //! records how far it came with `resume_point.rs`.
 
-pub(crate) mod connection_pool;
+pub(crate) mod compression;
+mod connection_pool;
 pub(crate) mod context;
 pub(crate) mod fetch;
 pub(crate) mod lacking;

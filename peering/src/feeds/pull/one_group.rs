@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use compeer_protocol::{ArticleNumber, GroupName, ShortKey};
 use compeer_store::Change;
+use futures::{FutureExt, future::try_join};
 
 use super::{
     connection_pool::Lease,
@@ -132,8 +133,12 @@ impl GroupPull<'_> {
         let miss = Miss { age_in_runs: 0, is_news: self.point.has_caught_up };
         let last_found = self.point.known_article.map(|(number, _)| number);
         let mut scan = Scan::new(self.group, numbers, last_found);
-        while let Some(list) = scan.next_list(self.context).await? {
-            let outcome = self.fetch_lacking(list, miss).await?;
+        let context = self.context;
+        let mut next_list = scan.next_list(context).await;
+        while let Some(list) = next_list?.filter(|_| !context.reporter.is_quota_reached()) {
+            // The next articles are listed while these are fetched.
+            let (outcome, listed) = try_join(self.fetch_lacking(list, miss), scan.next_list(context).map(Ok)).await?;
+            next_list = listed;
             self.point.last_tried = outcome.first_untried - 1;
             if outcome.known_article.is_some() {
                 self.point.known_article = outcome.known_article;

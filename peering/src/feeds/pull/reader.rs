@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use compeer_protocol::{Day, GroupName, MessageId, ShortKey, Time};
 
+use super::compression::{Overviews, negotiate};
 use crate::{
     base::settings::endpoint::Endpoint,
     feeds::client::{
@@ -20,8 +21,9 @@ const MAX_LISTED: usize = 20_000;
 const STATS_AT_ONCE: u64 = 128;
 /// An article whose size the server does not state is assumed to be this large.
 const ASSUMED_BYTES: u64 = 3000;
-/// The commands that list a range of articles, the most informative first.
-const LISTING_COMMANDS: [&str; 4] = ["OVER", "XOVER", "HDR Message-ID", "XHDR Message-ID"];
+/// The commands that list a range of articles, the best first. The first is tried only if the server says that it has it.
+const LISTING_COMMANDS: [&str; 5] = [XZVER, "OVER", "XOVER", "HDR Message-ID", "XHDR Message-ID"];
+const XZVER: &str = "XZVER";
 
 /// What a server says about one of its articles. Depending on the command, that may be no more than the number.
 #[derive(Debug, Clone)]
@@ -113,9 +115,11 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let client = Client::connect(&Tcp, endpoint, true).await?;
-        Ok(Self { client, selected_group: None, rejected_commands: 0 })
+    pub(super) async fn connect(endpoint: &Endpoint, may_compress: bool) -> Result<Self> {
+        let mut client = Client::connect(&Tcp, endpoint, true).await?;
+        let overviews = if may_compress { negotiate(&mut client).await? } else { Overviews::ByUsualCommands };
+        let rejected_commands = if overviews == Overviews::ByXzver { 0 } else { 1 };
+        Ok(Self { client, selected_group: None, rejected_commands })
     }
 
     /// Sends `GROUP`, even if that group is selected already, to learn its present numbers.
@@ -163,7 +167,12 @@ impl Reader {
         while let Some(command) = LISTING_COMMANDS.get(self.rejected_commands) {
             let response = self.client.ask(&format!("{command} {}-{}", numbers.start(), numbers.end())).await?;
             match response.code {
-                221 | 224 | 225 => return self.read_list(numbers, command.ends_with("OVER")).await,
+                221 | 224 | 225 => {
+                    if *command == XZVER || response.has_packed_list() {
+                        self.client.expand_list().await?;
+                    }
+                    return self.read_list(numbers, !command.contains("HDR")).await;
+                }
                 // The server has no article in the range.
                 420 | 423 => return Ok(ArticleList { articles: Vec::new(), numbers }),
                 500..600 if !response.is_too_many_connections() => self.rejected_commands += 1,

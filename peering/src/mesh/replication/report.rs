@@ -1,6 +1,10 @@
 //! Counts what has been fetched and sent, and tells a waiting command how it is going.
 
-use std::{ops::AddAssign, pin::pin};
+use std::{
+    ops::AddAssign,
+    pin::pin,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
 use compeer_protocol::mesh::Size;
 use parking_lot::Mutex;
@@ -79,6 +83,8 @@ pub struct Synced {
 #[derive(Default)]
 pub(crate) struct Totals {
     report: Mutex<Report>,
+    /// How many of the fetched articles came in whole chunks.
+    passed_through: AtomicU64,
     batch_fetched: Signal,
 }
 
@@ -87,8 +93,13 @@ impl Totals {
         *self.report.lock()
     }
 
-    pub(crate) fn add_batch(&self, batch: Report) {
+    pub(crate) fn passed_through(&self) -> u64 {
+        self.passed_through.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn add_batch(&self, batch: Report, passed_through: u64) {
         *self.report.lock() += batch;
+        self.passed_through.fetch_add(passed_through, Ordering::Relaxed);
         self.batch_fetched.raise();
     }
 

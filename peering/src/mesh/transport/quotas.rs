@@ -56,18 +56,22 @@ impl Quotas {
         }
     }
 
-    /// Fails once today's bytes have reached the quota, in the direction that `used` picks.
-    pub(crate) fn check(&self, account: Account, used: fn(Usage) -> u64) -> Result<()> {
+    /// The account's daily bytes in each direction, if they are limited.
+    pub(crate) fn quota(&self, account: Account) -> Option<u64> {
         let settings = self.site.settings();
         let own_quota = match account {
             Account::Member(node) => settings.members.get(&node).and_then(|rules| rules.quota),
             Account::Guests => None,
         };
-        let quota = own_quota.unwrap_or(settings.mesh.quota).as_u64();
-        if quota > 0 && used(self.usage_today(account)?) >= quota {
-            return Err(MeshError::QuotaSpent);
+        Some(own_quota.unwrap_or(settings.mesh.quota).as_u64()).filter(|&quota| quota > 0)
+    }
+
+    /// Fails once today's bytes have reached the quota, in the direction that `used` picks.
+    pub(crate) fn check(&self, account: Account, used: fn(Usage) -> u64) -> Result<()> {
+        match self.quota(account) {
+            Some(quota) if used(self.usage_today(account)?) >= quota => Err(MeshError::QuotaSpent),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     pub(crate) fn charge(&self, account: Account, more: Usage) -> Result<()> {

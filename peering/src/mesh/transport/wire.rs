@@ -116,8 +116,9 @@ impl Wire {
         message: &impl Serialize,
         delay: impl Fn(usize) -> Duration,
     ) -> Result<()> {
-        let body = encode(message);
-        let frame = [&(body.len() as u32).to_be_bytes()[..], &body].concat();
+        let mut frame = encode(&([0u8; 4], message));
+        let (length, body) = frame.split_at_mut(4);
+        length.copy_from_slice(&(body.len() as u32).to_be_bytes());
         for part in frame.chunks(PART_BYTES) {
             sleep_unless_zero(delay(part.len())).await;
             within(self.time_limit, self.stream.write_all(part)).await?;
@@ -127,11 +128,20 @@ impl Wire {
     }
 
     pub(crate) async fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
-        self.receive_or_end().await?.ok_or_else(|| MeshError::Link(io::Error::other("the other node hung up")))
+        Ok(decode(&self.receive_frame().await?)?)
     }
 
     /// Gives `None` if the other side has closed the stream between two messages.
     pub(crate) async fn receive_or_end<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        Ok(self.receive_frame_or_end().await?.map(|frame| decode(&frame)).transpose()?)
+    }
+
+    /// Gives the bytes of the next message, with its trailer.
+    pub(crate) async fn receive_frame(&mut self) -> Result<Vec<u8>> {
+        self.receive_frame_or_end().await?.ok_or_else(|| MeshError::Link(io::Error::other("the other node hung up")))
+    }
+
+    pub(crate) async fn receive_frame_or_end(&mut self) -> Result<Option<Vec<u8>>> {
         let mut length = [0; 4];
         if within(self.time_limit, self.stream.read(&mut length[..1])).await? == 0 {
             return Ok(None);
@@ -151,7 +161,7 @@ impl Wire {
             }
         }
         self.bytes += 4 + length as u64;
-        Ok(Some(decode(&body)?))
+        Ok(Some(body))
     }
 
     pub(crate) async fn close(mut self) {

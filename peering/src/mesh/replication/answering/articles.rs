@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use compeer_protocol::{
-    Scope, ShortKey, Source,
-    mesh::{Batch, Parcel, Request, Response, Size, Terms},
+    Route, Scope, Source,
+    mesh::{Request, Response, Size, Terms, Version, decode, decode_with_trailer},
     reconcile::{Answer, Ask, Responder, Tuning},
 };
-use compeer_store::{Found, View};
+use compeer_store::View;
 
+use super::packer::{Load, Packer, find_oldest_first};
 use crate::{
     base::host::block_in_place,
     intake::site::Site,
     mesh::{
-        error::{MeshError, Result},
+        error::Result,
         membership::members::Members,
         replication::report::Totals,
         transport::{
@@ -47,39 +48,35 @@ impl ArticleServer {
         let size = if terms.wants_size { queue.run(|| view.size()).await? } else { Size::default() };
         wire.send_welcome(self.members.own_chain(), size).await?;
         let mut responder = Responder::new(terms.salt, Tuning::default());
-        while let Some(request) = wire.receive_or_end().await? {
-            match request {
-                Request::Ask(asks) => {
+        while let Some(frame) = wire.receive_frame_or_end().await? {
+            match decode_with_trailer(&frame)? {
+                (Request::Ask(asks), _) => {
                     let answers = answer_in_pieces(&mut responder, &view, &asks, queue).await?;
                     wire.send(&Response::Answers(answers)).await?;
                 }
-                Request::Fetch(wants) => {
+                (Request::Fetch(wants), trailer) => {
                     let keys = responder.resolve(&wants)?;
-                    let found = queue.run(|| find_oldest_first(&view, &keys)).await?;
-                    self.send_articles(wire, account, &view, found, terms.max_article_bytes as usize).await?;
+                    let requested = queue.run(|| find_oldest_first(&view, &keys)).await?;
+                    let takes_chunks = decode(trailer).unwrap_or(Version::FIRST) >= Version::WHOLE_CHUNKS;
+                    let packer = Packer {
+                        view: &view,
+                        traffic: self.site.traffic(),
+                        recipient: source_of(account),
+                        max_article_bytes: terms.max_article_bytes as usize,
+                        waiting: &requested,
+                        without_chunks: if takes_chunks { 0 } else { usize::MAX },
+                    };
+                    self.send_articles(wire, account, packer).await?;
                 }
             }
         }
         Ok(())
     }
 
-    async fn send_articles(
-        &self,
-        wire: &mut Wire,
-        account: Account,
-        view: &View,
-        found: Vec<(u32, Found)>,
-        max_article_bytes: usize,
-    ) -> Result<()> {
-        let recipient = match account {
-            Account::Member(node) => Source::new(compeer_protocol::Route::Mesh, &node.to_string()[..32]),
-            Account::Guests => Source::new(compeer_protocol::Route::Mesh, "guests"),
-        };
-        let mut found = found.into_iter();
-        while let Some((batch, articles)) =
-            block_in_place(|| self.next_batch(view, &mut found, max_article_bytes, &recipient))?
-        {
-            self.send_batch(wire, account, batch).await?;
+    async fn send_articles(&self, wire: &mut Wire, account: Account, mut packer: Packer<'_>) -> Result<()> {
+        while let Some(load) = block_in_place(|| packer.next_load())? {
+            let articles = load.articles;
+            self.send_load(wire, account, load).await?;
             if matches!(account, Account::Member(_)) {
                 self.totals.add_sent(articles);
             }
@@ -87,54 +84,27 @@ impl ArticleServer {
         wire.send(&Response::End).await
     }
 
-    /// Packs the next articles into a batch, and gives it with their number. A damaged article is left out, and one
-    /// that is too large for the recipient is sent empty.
-    fn next_batch(
-        &self,
-        view: &View,
-        found: &mut impl Iterator<Item = (u32, Found)>,
-        max_article_bytes: usize,
-        recipient: &Source,
-    ) -> Result<Option<(Batch, u64)>> {
-        let mut parcels = Vec::new();
-        let mut batch_bytes = 0;
-        let mut articles = 0;
-        while batch_bytes < Batch::FULL_BYTES {
-            let Some((want, Found { handle, edition, live, bytes, .. })) = found.next() else { break };
-            let mut article = Default::default();
-            if bytes <= max_article_bytes {
-                article = match view.read(handle) {
-                    Ok(stored) => stored.bytes,
-                    Err(error @ compeer_store::Error::Damaged(_)) => {
-                        tracing::warn!("{error}");
-                        continue;
-                    }
-                    Err(error) => return Err(error.into()),
-                };
-            }
-            let parcel = Parcel { want, edition, live, article };
-            if !parcel.article.is_empty() {
-                self.site.traffic().note_sent(recipient, &parcel.article);
-                articles += 1;
-            }
-            batch_bytes += parcel.size();
-            parcels.push(parcel);
-        }
-        if parcels.is_empty() {
-            return Ok(None);
-        }
-        Ok(Some((Batch::pack(&parcels).map_err(MeshError::Local)?, articles)))
-    }
-
-    async fn send_batch(&self, wire: &mut Wire, account: Account, batch: Batch) -> Result<()> {
+    async fn send_load(&self, wire: &mut Wire, account: Account, Load { batch, chunks, .. }: Load) -> Result<()> {
         if let Err(spent) = self.quotas.check(account, |usage| usage.sent) {
             wire.send(&Response::QuotaSpent).await?;
             return Err(spent);
         }
         let bytes_before = wire.bytes();
         let settings = self.site.settings();
-        wire.send_paced(&Response::Batch(batch), |bytes| self.bandwidth.send(bytes, &settings.mesh)).await?;
+        let delay = |bytes| self.bandwidth.send(bytes, &settings.mesh);
+        if chunks.is_empty() {
+            wire.send_paced(&Response::Batch(batch), delay).await?;
+        } else {
+            wire.send_paced(&(Response::Batch(batch), chunks), delay).await?;
+        }
         self.quotas.charge(account, Usage { sent: wire.bytes() - bytes_before, ..Usage::default() })
+    }
+}
+
+fn source_of(account: Account) -> Source {
+    match account {
+        Account::Member(node) => Source::new(Route::Mesh, &node.to_string()[..32]),
+        Account::Guests => Source::new(Route::Mesh, "guests"),
     }
 }
 
@@ -151,17 +121,4 @@ async fn answer_in_pieces(
         queue.run_after_yield(|| responder.answer_more(view, asks, &mut answers)).await?;
     }
     Ok(answers)
-}
-
-/// Finds those of the articles that are in the view, and gives each once with its position in the request.
-fn find_oldest_first(view: &View, keys: &[ShortKey]) -> Result<Vec<(u32, Found)>> {
-    let mut found = Vec::with_capacity(keys.len());
-    for (&key, position) in keys.iter().zip(0..) {
-        if let Some(article) = view.find(key)? {
-            found.push((position, article));
-        }
-    }
-    found.sort_unstable_by_key(|(_, article)| (article.day, article.handle));
-    found.dedup_by_key(|(_, article)| article.handle);
-    Ok(found)
 }

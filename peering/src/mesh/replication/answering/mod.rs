@@ -3,6 +3,7 @@
 pub(crate) mod acceptor;
 pub(crate) mod articles;
 pub(crate) mod news;
+mod packer;
 pub(crate) mod permission;
 pub(crate) mod to_members;
 pub(crate) mod to_strangers;

@@ -25,6 +25,8 @@ struct Assignment {
     keys: Vec<ShortKey>,
     /// These assignments hold older articles, and so are committed first.
     after: BTreeSet<AssignmentId>,
+    /// The same member was asked for that assignment just before. If it lapses, so does this one.
+    follows: Option<AssignmentId>,
     is_slow: bool,
     waited: Duration,
     waiting_since: Option<Duration>,
@@ -70,9 +72,20 @@ impl Pace {
         self.is_slow = own_time > MAX_WAIT || (self.is_slow && own_time > TARGET_TIME / 4);
         if own_time > 2 * TARGET_TIME {
             self.articles = ((articles as f64 * TARGET_TIME.div_duration_f64(own_time)) as usize).max(1);
-        } else if own_time < TARGET_TIME && total_time < 2 * TARGET_TIME && articles == self.articles {
-            self.articles = (2 * articles).min(MAX_ARTICLES);
+        } else if own_time < TARGET_TIME && total_time < 2 * TARGET_TIME {
+            let growth = if total_time < TARGET_TIME / 4 { 4 } else { 2 };
+            self.articles = self.articles.max(growth * articles).min(MAX_ARTICLES);
         }
+    }
+
+    /// The most articles that the next assignment will have.
+    pub(crate) fn articles(&self) -> usize {
+        self.articles
+    }
+
+    /// Whether the member has shown itself quick enough to be asked for more before it has answered.
+    pub(crate) fn is_proven(&self) -> bool {
+        self.articles > FIRST_ARTICLES && !self.is_slow
     }
 }
 
@@ -104,9 +117,21 @@ impl Assignments {
         let id = AssignmentId(self.last_id);
         let keys: Vec<_> = taken.iter().map(|&(_, key)| key).collect();
         self.by_key.extend(keys.iter().map(|&key| (key, id)));
-        self.open
-            .insert(id, Assignment { keys, after, is_slow: pace.is_slow, waited: Duration::ZERO, waiting_since: None });
+        let is_slow = pace.is_slow;
+        self.open.insert(
+            id,
+            Assignment { keys, after, follows: None, is_slow, waited: Duration::ZERO, waiting_since: None },
+        );
         NextFetch::Assigned(id, taken)
+    }
+
+    /// Notes that a member will answer for one assignment only after another. If that has lapsed, this one lapses too.
+    pub(crate) fn queue_behind(&mut self, id: AssignmentId, earlier: AssignmentId) {
+        if !self.open.contains_key(&earlier) {
+            self.finish(id);
+        } else if let Some(assignment) = self.open.get_mut(&id) {
+            assignment.follows = Some(earlier);
+        }
     }
 
     /// Whether an assignment with older articles is still open, and so must be committed before this one.
@@ -136,10 +161,15 @@ impl Assignments {
     }
 
     fn expire(&mut self, now: Duration) {
-        for (_, lapsed) in self.open.extract_if(.., |_, assignment| assignment.waited_until(now) > MAX_WAIT) {
-            for key in lapsed.keys {
-                self.by_key.remove(&key);
+        let mut lapsed = BTreeSet::new();
+        for (&id, assignment) in &self.open {
+            let follows_lapsed = assignment.follows.is_some_and(|earlier| lapsed.contains(&earlier));
+            if assignment.waited_until(now) > MAX_WAIT || follows_lapsed {
+                lapsed.insert(id);
             }
+        }
+        for id in lapsed {
+            self.finish(id);
         }
     }
 }
@@ -197,6 +227,23 @@ mod tests {
         }
         assert_eq!(held.len(), usize::from(count));
         came
+    }
+
+    #[test]
+    fn what_was_asked_ahead_lapses_with_the_assignment_before_it() {
+        let keys = (0..1000u128).map(|n| ShortKey::from(n.to_be_bytes()));
+        let mut lacking = keys.map(|key| (Want::Key(key), key)).collect();
+        let mut assignments = Assignments::default();
+        let [first, ahead, of_another] = [(); 3].map(|()| {
+            let NextFetch::Assigned(id, _) = assignments.take(&mut lacking, &Pace::default(), Duration::ZERO) else {
+                panic!("nothing was assigned")
+            };
+            id
+        });
+        assignments.queue_behind(ahead, first);
+        assignments.set_waiting(first, true, Duration::ZERO);
+        assignments.expire(MAX_WAIT + TICK);
+        assert_eq!([first, ahead, of_another].map(|id| assignments.has_lapsed(id)), [true, true, false]);
     }
 
     proptest! {

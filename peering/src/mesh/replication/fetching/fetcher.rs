@@ -1,8 +1,7 @@
 //! Runs an exchange, in which this node fetches from one other: it connects a [`Puller`] to a stream and to the store.
 
 use std::{
-    collections::{BTreeSet, HashSet, VecDeque},
-    pin::pin,
+    collections::{BTreeSet, HashSet},
     sync::Arc,
 };
 
@@ -11,12 +10,11 @@ use compeer_protocol::{
     mesh::{NodeId, Purpose, Request, Response, Terms},
     reconcile::{Memory, Puller, Salt, Step, Tuning, Want},
 };
-use tokio::time::timeout;
 
 use super::{
-    assignments::Pace,
-    in_flight::{CHECK_INTERVAL, HeldAssignment, InFlight},
-    local_side::LocalSide,
+    in_flight::{InFlight, Lacking},
+    local_side::{LocalSide, Settled},
+    transfer::{Manner, Transfer},
 };
 use crate::{
     base::host::{block_in_place, random},
@@ -30,8 +28,8 @@ use crate::{
         },
         transport::{
             bandwidth::Bandwidth,
-            quotas::{Account, Quotas, Usage},
-            wire::{Wire, sleep_unless_zero},
+            quotas::{Account, Quotas},
+            wire::Wire,
         },
     },
 };
@@ -104,8 +102,9 @@ impl Fetcher {
             wants_size: watcher.is_some(),
         };
         let article_bytes_before = report.article_bytes;
+        let manner = Manner::default();
         let mut exchange =
-            Exchange { fetcher: self, node, local, terms, target, wire: None, pace: Pace::default(), report, watcher };
+            Exchange { fetcher: self, node, local: &local, terms, target, wire: None, manner, report, watcher };
         let is_level = exchange.run().await;
         let Exchange { wire, report, .. } = exchange;
         let reconcile_bytes = wire.as_ref().map_or(0, Wire::bytes) - (report.article_bytes - article_bytes_before);
@@ -131,26 +130,23 @@ impl Fetcher {
         }
     }
 
-    /// Counts a batch that has been committed, and waits for as long as the download rate demands.
-    async fn account_for(&self, node: NodeId, batch: Report) -> Result<()> {
-        self.totals.add_batch(batch);
-        self.contacts.get(node).status.lock().fetched += batch.fetched;
-        self.quotas.charge(Account::Member(node), Usage { received: batch.article_bytes, ..Usage::default() })?;
-        let delay = self.bandwidth.receive(batch.article_bytes as usize, &self.site.settings().mesh);
-        sleep_unless_zero(delay).await;
-        Ok(())
+    /// Adds articles that have been committed to an exchange's report, and to the node's own counts.
+    fn count(&self, node: NodeId, settled: Settled, report: &mut Report) {
+        *report += settled.report;
+        self.totals.add_batch(Report { round_trips: 0, ..settled.report }, settled.passed_through);
+        self.contacts.get(node).status.lock().fetched += settled.report.fetched;
     }
 }
 
 struct Exchange<'a> {
     fetcher: &'a Fetcher,
     node: NodeId,
-    local: LocalSide,
+    local: &'a LocalSide,
     terms: Terms,
     target: &'a Target,
     /// The stream is opened only when it is first needed, since other members may bring all the articles.
     wire: Option<Wire>,
-    pace: Pace,
+    manner: Manner,
     report: &'a mut Report,
     watcher: Option<Watcher<'a>>,
 }
@@ -200,7 +196,7 @@ impl Exchange<'_> {
                     let wire = self.wire().await?;
                     wire.send(&Request::Ask(asks)).await?;
                     let Response::Answers(answers) = wire.receive().await? else { return Err(OUT_OF_TURN) };
-                    block_in_place(|| puller.handle_answers(&self.local, answers))?;
+                    block_in_place(|| puller.handle_answers(self.local, answers))?;
                     self.report.round_trips += 1;
                 }
                 Step::Fetch { wants, keys } => {
@@ -212,102 +208,41 @@ impl Exchange<'_> {
     }
 
     fn next_step(&self, puller: &mut Puller) -> Result<Step> {
-        let step = puller.poll(&self.local)?;
+        let step = puller.poll(self.local)?;
         self.local.memory.settle(&puller.take_settled())?;
         Ok(step)
     }
 
     /// Fetches the articles, or waits while other members bring them. Gives the keys that this member did not send
     /// although it was asked.
-    async fn fetch(&mut self, mut lacking: VecDeque<(Want, ShortKey)>) -> Result<HashSet<ShortKey>> {
-        let fetcher = self.fetcher;
+    async fn fetch(&mut self, mut lacking: Lacking) -> Result<HashSet<ShortKey>> {
+        let Self { fetcher, node, local, target, .. } = *self;
+        let knows = |key| match target {
+            // Earlier refusals are ignored for a repair, since a member whose copy differed may have another by now.
+            Target::Damaged(_) => Ok(fetcher.site.store().knows(key)?),
+            _ => local.knows(key),
+        };
         let mut not_sent = HashSet::new();
-        loop {
-            let knows = |key| match self.target {
-                // Earlier refusals are ignored for a repair, since a member whose copy differed may have another by now.
-                Target::Damaged(_) => Ok(fetcher.site.store().knows(key)?),
-                _ => self.local.knows(key),
+        while let Some(first) = fetcher.in_flight.next_assignment(&mut lacking, &self.manner.pace, &knows).await? {
+            fetcher.site.check_space()?;
+            fetcher.quotas.check(Account::Member(node), |usage| usage.received)?;
+            first.assignment.set_waiting(true);
+            self.wire().await?;
+            let Self { wire, manner, report, .. } = self;
+            let transfer = Transfer {
+                site: &fetcher.site,
+                in_flight: &fetcher.in_flight,
+                bandwidth: &fetcher.bandwidth,
+                quotas: &fetcher.quotas,
+                node,
+                local,
+                knows: &knows,
+                wire: wire.as_mut().expect("it has just been opened"),
+                manner,
+                lacking: &mut lacking,
             };
-            let Some((assignment, wants)) = fetcher.in_flight.next_assignment(&mut lacking, &self.pace, knows).await?
-            else {
-                return Ok(not_sent);
-            };
-            not_sent.extend(self.fetch_assignment(assignment, wants).await?);
+            not_sent.extend(transfer.run(first, |settled| fetcher.count(node, settled, report)).await?);
         }
-    }
-
-    /// Requests the articles of one assignment and commits them. Gives the keys of those that did not come.
-    async fn fetch_assignment(
-        &mut self,
-        assignment: HeldAssignment<'_>,
-        wants: Vec<(Want, ShortKey)>,
-    ) -> Result<HashSet<ShortKey>> {
-        let fetcher = self.fetcher;
-        let (wants, keys): (_, Vec<_>) = wants.into_iter().unzip();
-        fetcher.site.check_space()?;
-        fetcher.quotas.check(Account::Member(self.node), |usage| usage.received)?;
-
-        let asked_at = fetcher.in_flight.clock();
-        let mut others_finished = fetcher.in_flight.listen_for_finished();
-        assignment.set_waiting(true);
-        self.wire().await?.send(&Request::Fetch(wants)).await?;
-        assignment.set_waiting(false);
-        while assignment.is_behind() {
-            timeout(CHECK_INTERVAL, others_finished.changed()).await.ok();
-        }
-
-        let started_at = fetcher.in_flight.clock();
-        let not_sent = self.commit_batches(&assignment, &keys).await?;
-        let ended_at = fetcher.in_flight.clock();
-        self.pace.adjust(keys.len(), ended_at - started_at, ended_at - asked_at);
-        self.report.round_trips += 1;
         Ok(not_sent)
-    }
-
-    /// Commits the batches that answer a request for `keys`. Gives the keys of the articles that did not come.
-    async fn commit_batches(
-        &mut self,
-        assignment: &HeldAssignment<'_>,
-        keys: &[ShortKey],
-    ) -> Result<HashSet<ShortKey>> {
-        let mut awaited: HashSet<_> = keys.iter().copied().collect();
-        loop {
-            assignment.set_waiting(true);
-            let (response, article_bytes) = self.receive(assignment, &awaited).await?;
-            assignment.set_waiting(false);
-            let batch = match response {
-                Response::Batch(batch) => batch,
-                Response::End => return Ok(awaited),
-                Response::QuotaSpent => return Err(MeshError::QuotaSpent),
-                _ => return Err(OUT_OF_TURN),
-            };
-            let committed = block_in_place(|| self.local.commit_batch(&batch, keys, &mut awaited))?;
-            let committed = Report { article_bytes, ..committed };
-            *self.report += committed;
-            self.fetcher.account_for(self.node, committed).await?;
-        }
-    }
-
-    /// Gives the next response and its size. It gives up once other members have brought all the awaited articles.
-    async fn receive(
-        &mut self,
-        assignment: &HeldAssignment<'_>,
-        awaited: &HashSet<ShortKey>,
-    ) -> Result<(Response, u64)> {
-        let store = self.fetcher.site.store();
-        let has_come = |&key: &ShortKey| store.knows(key).unwrap_or(false);
-        let wire = self.wire().await?;
-        let mut receiving = pin!(async {
-            let before = wire.bytes();
-            Ok((wire.receive().await?, wire.bytes() - before))
-        });
-        loop {
-            if let Ok(received) = timeout(CHECK_INTERVAL, &mut receiving).await {
-                return received;
-            }
-            if assignment.has_lapsed() && block_in_place(|| awaited.iter().all(has_come)) {
-                return Err(MeshError::Outrun);
-            }
-        }
     }
 }

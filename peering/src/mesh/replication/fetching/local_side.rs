@@ -1,24 +1,21 @@
-//! The store's side of one exchange: what this node holds for comparison, and the checks on the articles that come.
+//! The store's side of one exchange: what this node holds for comparison, and committing the articles that come.
 
-use std::{collections::HashSet, io, sync::Arc};
+use std::{io, sync::Arc};
 
 use compeer_protocol::{
-    Article, Edition, Grade, Scope, ShortKey, Source,
+    Article, Day, Edition, Grade, Scope, ShortKey, Source,
     article::SizeLimits,
-    mesh::{Batch, NodeId, Parcel},
+    mesh::NodeId,
     pyramid::{Cell, Item, Tally},
     reconcile::{Holdings, Memory},
 };
 use compeer_store::{Arrival, Origin, Outcome, PeerMemory, View};
 
+use super::unloading::Delivery;
 use crate::{
-    base::host::now,
-    intake::site::Site,
-    mesh::{
-        error::{MeshError, Result},
-        membership::members::Members,
-        replication::report::Report,
-    },
+    base::host::{block_in_place, now},
+    intake::{pipeline::Submission, site::Site},
+    mesh::{error::Result, membership::members::Members, replication::report::Report},
 };
 
 pub(super) struct LocalSide {
@@ -30,6 +27,26 @@ pub(super) struct LocalSide {
     best_grade: Grade,
     scope: Arc<Scope>,
     sizes: SizeLimits,
+}
+
+/// The articles of one frame, while they are on their way to the disk.
+pub(super) struct Committing {
+    submission: Submission,
+    submitted: Vec<Submitted>,
+    refused: Vec<ShortKey>,
+}
+
+struct Submitted {
+    key: ShortKey,
+    day: Day,
+    is_from_chunk: bool,
+}
+
+/// What has become of the articles of one frame.
+pub(super) struct Settled {
+    pub(super) report: Report,
+    /// How many of the new articles came in whole chunks.
+    pub(super) passed_through: u64,
 }
 
 impl LocalSide {
@@ -56,45 +73,24 @@ impl LocalSide {
         self.sizes.largest()
     }
 
-    /// Commits a batch that answers a request for the keys `requested`, and removes those that came from `awaited`.
-    /// An article gets in only if it was asked for, comes once, and has the key that it was offered under.
-    pub(super) fn commit_batch(
-        &self,
-        batch: &Batch,
-        requested: &[ShortKey],
-        awaited: &mut HashSet<ShortKey>,
-    ) -> Result<Report> {
+    /// Sends the wanted articles on their way to the disk.
+    pub(super) fn submit(&self, deliveries: Vec<Delivery>) -> Result<Committing> {
         self.site.check_space()?;
-        let parcels = batch.unpack(self.max_article_bytes())?;
-        if parcels.is_empty() {
-            return Err(MeshError::PeerMisbehaved("an empty batch"));
-        }
-        let mut arrivals = Vec::new();
+        let mut arrivals = Vec::with_capacity(deliveries.len());
+        let mut submitted = Vec::with_capacity(deliveries.len());
         let mut refused = Vec::new();
-        for parcel in parcels {
-            let Some(&key) = requested.get(parcel.want as usize) else { return Err(NOT_ASKED_FOR) };
-            let was_awaited = awaited.remove(&key);
-            if !was_awaited {
-                return Err(NOT_ASKED_FOR);
-            }
-            match self.arrival_from(parcel, key) {
-                Some(arrival) => arrivals.push(arrival),
-                None => refused.push(key),
-            }
+        for Delivery { key, article, edition, live } in deliveries {
+            let Some(article) = article.filter(|article| self.wants(article)) else {
+                refused.push(key);
+                continue;
+            };
+            // The sender's edition sets the grade, since the evidence that put the article into Cur may never come here.
+            let grade = if edition == Edition::Cur { Grade::Good } else { Grade::Mixed };
+            let origin = Origin { source: self.source.clone(), live, grade: grade.min(self.best_grade) };
+            submitted.push(Submitted { key, day: article.day(), is_from_chunk: article.seat().is_some() });
+            arrivals.push(Arrival::new(article, origin, self.scope.clone()));
         }
-        self.admit(arrivals, refused)
-    }
-
-    /// Gives `None` if the parcel holds no article with that key, or one that this node does not want.
-    fn arrival_from(&self, parcel: Parcel, key: ShortKey) -> Option<Arrival> {
-        let article = Article::parse(parcel.article).ok()?;
-        if article.key().short() != key || !self.wants(&article) {
-            return None;
-        }
-        // The sender's edition sets the grade, since the evidence that put the article into Cur may never come here.
-        let grade = if parcel.edition == Edition::Cur { Grade::Good } else { Grade::Mixed };
-        let origin = Origin { source: self.source.clone(), live: parcel.live, grade: grade.min(self.best_grade) };
-        Some(Arrival::new(article, origin, self.scope.clone()))
+        Ok(Committing { submission: self.site.submit(arrivals), submitted, refused })
     }
 
     fn wants(&self, article: &Article) -> bool {
@@ -103,15 +99,26 @@ impl LocalSide {
             && article.groups().iter().any(|group| self.scope.has_group(group))
     }
 
-    /// Hands articles to intake. Those that it refuses, like those in `refused`, are not asked of the same node again.
-    fn admit(&self, arrivals: Vec<Arrival>, mut refused: Vec<ShortKey>) -> Result<Report> {
+    /// Waits until the articles are durable, and says what became of them.
+    pub(super) async fn settle(
+        &self,
+        Committing { mut submission, submitted, refused }: Committing,
+    ) -> Result<Settled> {
+        let outcomes = submission.outcomes().await?;
+        block_in_place(|| self.record(submitted, outcomes, refused))
+    }
+
+    /// The articles that intake has refused, like those in `refused`, are not asked of the same node again.
+    fn record(&self, submitted: Vec<Submitted>, outcomes: Vec<Outcome>, mut refused: Vec<ShortKey>) -> Result<Settled> {
         let store = self.site.store();
-        let articles = arrivals.iter().map(Arrival::article);
-        let keys_and_days: Vec<_> = articles.map(|article| (article.key().short(), article.day())).collect();
         let mut report = Report::default();
-        for ((key, day), outcome) in keys_and_days.into_iter().zip(self.site.admit(arrivals)?) {
+        let mut passed_through = 0;
+        for (Submitted { key, day, is_from_chunk }, outcome) in submitted.into_iter().zip(outcomes) {
             match outcome {
-                Outcome::Stored => report.fetched += 1,
+                Outcome::Stored => {
+                    report.fetched += 1;
+                    passed_through += u64::from(is_from_chunk);
+                }
                 // The article is damaged here, and the member's copy is not the text that was lost.
                 Outcome::Duplicate | Outcome::Variant if !store.knows(key)? => refused.push(key),
                 Outcome::Duplicate | Outcome::Variant | Outcome::Preferred => report.duplicates += 1,
@@ -124,11 +131,9 @@ impl LocalSide {
         for &key in &refused {
             self.memory.refuse(key)?;
         }
-        Ok(Report { refused: refused.len() as u64, ..report })
+        Ok(Settled { report: Report { refused: refused.len() as u64, ..report }, passed_through })
     }
 }
-
-const NOT_ASKED_FOR: MeshError = MeshError::PeerMisbehaved("an article that was not asked for");
 
 impl Holdings for LocalSide {
     fn tally(&self, cell: Cell) -> io::Result<Tally> {

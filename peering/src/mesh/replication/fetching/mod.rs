@@ -4,3 +4,5 @@ pub(crate) mod assignments;
 pub(crate) mod fetcher;
 pub(crate) mod in_flight;
 pub(crate) mod local_side;
+mod transfer;
+mod unloading;
