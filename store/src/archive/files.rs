@@ -62,6 +62,7 @@ impl Archive for Files {
     }
 
     fn append(&self, records: &[(&Header, &Article)]) -> Result<()> {
+        self.local.sealer.note_news(records.iter().filter(|(header, _)| header.origin.live).count());
         let tail = &mut *self.local.tail.lock();
         if tail.is_closed || self.local.packs.is_full(&tail.pack) {
             self.local.close_pack(tail)?;

@@ -356,11 +356,11 @@ impl Packs {
         self.current.read().get(&name.first).map(|pack| pack.contents.clone()).unwrap_or_default()
     }
 
-    /// The oldest pack that is no longer open and not yet sealed.
-    pub(super) fn next_to_seal(&self) -> Option<PackName> {
+    /// The packs that are no longer open and not yet sealed, oldest first.
+    pub(super) fn due_for_sealing(&self) -> Vec<PackName> {
         let current = self.current.read();
         let closed = current.values().take(current.len().saturating_sub(1));
-        closed.map(|pack| pack.name).find(|name| !name.is_sealed())
+        closed.map(|pack| pack.name).filter(|name| !name.is_sealed()).collect()
     }
 
     /// The pack that a record belongs in, and where the next one starts.

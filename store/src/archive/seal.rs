@@ -22,6 +22,12 @@ use crate::base::{error::Result, position::Seq};
 const NICENESS: i32 = 15;
 /// How soon a sealing that failed, as on a full disk, is tried again.
 const RETRY: Duration = Duration::from_secs(300);
+/// A commit of this many articles of news is a sign of a burst, as when a peer sends its backlog.
+const BURST_ARTICLES: usize = 128;
+/// A burst counts as over after this long without such a commit.
+const BURST_PAUSE: Duration = Duration::from_millis(250);
+/// Sealing waits for a burst only while fewer packs than this are due, since a start must read through each of them.
+const MAX_PACKS_WAITING: usize = 8;
 
 /// Seals in a thread of its own, from when it is first woken until it is dropped.
 pub(super) struct Sealer {
@@ -35,14 +41,21 @@ struct Shared {
     /// This is held while a pack is sealed, and while sealing is paused.
     sealing: Mutex<()>,
     is_stopping: AtomicBool,
+    /// Whether a burst has shown itself since the thread last looked.
+    has_burst: AtomicBool,
     /// Why the thread's last try failed, if it did.
     failure: Mutex<Option<String>>,
 }
 
 impl Sealer {
     pub(super) fn start(packs: Arc<Packs>) -> io::Result<Self> {
-        let shared =
-            Arc::new(Shared { packs, sealing: Mutex::default(), is_stopping: false.into(), failure: Mutex::default() });
+        let shared = Arc::new(Shared {
+            packs,
+            sealing: Mutex::default(),
+            is_stopping: false.into(),
+            has_burst: false.into(),
+            failure: Mutex::default(),
+        });
         let for_thread = shared.clone();
         let thread = thread::Builder::new().name("sealing".into()).spawn(move || for_thread.keep_sealing())?;
         Ok(Self { shared, thread: Some(thread) })
@@ -50,7 +63,7 @@ impl Sealer {
 
     /// Why a full pack is still not sealed, if that has failed.
     pub(super) fn failure(&self) -> Option<String> {
-        self.shared.packs.next_to_seal()?;
+        self.shared.packs.due_for_sealing().first()?;
         self.shared.failure.lock().clone()
     }
 
@@ -60,9 +73,27 @@ impl Sealer {
         }
     }
 
-    /// Returns once every pack but the open one is sealed.
+    /// Tells the thread how many articles of news a commit had.
+    pub(super) fn note_news(&self, articles: usize) {
+        if articles >= BURST_ARTICLES {
+            self.shared.has_burst.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Returns once every pack but the open one is sealed. If several are due, a second thread helps.
     pub(super) fn finish(&self) -> Result<()> {
-        self.shared.seal_all()
+        let shared = &*self.shared;
+        let _sealing = shared.sealing.lock();
+        let due = shared.packs.due_for_sealing();
+        let (own, of_helper) = due.split_at(due.len().div_ceil(2));
+        if of_helper.is_empty() {
+            return shared.seal_each(own);
+        }
+        thread::scope(|scope| {
+            let helper = scope.spawn(|| shared.seal_each(of_helper));
+            let sealed = shared.seal_each(own);
+            sealed.and(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+        })
     }
 
     /// Writes a new generation of a pack without these records, and without what cannot be read.
@@ -112,10 +143,24 @@ impl Shared {
     }
 
     fn seal_all(&self) -> Result<()> {
-        let _sealing = self.sealing.lock();
-        while let Some(name) = self.packs.next_to_seal()
-            && !self.is_stopping.load(Ordering::Relaxed)
-        {
+        while !self.is_stopping.load(Ordering::Relaxed) {
+            self.give_way_to_burst();
+            let _sealing = self.sealing.lock();
+            let Some(&oldest) = self.packs.due_for_sealing().first() else { break };
+            self.seal_each(&[oldest])?;
+        }
+        Ok(())
+    }
+
+    /// Even at a low priority, sealing would take a quarter off the rate of a feed that keeps two cores busy.
+    fn give_way_to_burst(&self) {
+        while self.has_burst.swap(false, Ordering::Relaxed) && self.packs.due_for_sealing().len() < MAX_PACKS_WAITING {
+            thread::sleep(BURST_PAUSE);
+        }
+    }
+
+    fn seal_each(&self, names: &[PackName]) -> Result<()> {
+        for &name in names {
             self.rewrite(name, &BTreeSet::new(), self.packs.known_contents(name))?;
         }
         Ok(())

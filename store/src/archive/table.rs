@@ -104,7 +104,7 @@ pub(super) fn write(path: &Path, pack: &Path, first: Seq, rows: &[Option<TableRo
         }
         lines.push('\n');
     }
-    let mut encoder = GzEncoder::new(bytes, Compression::default());
+    let mut encoder = GzEncoder::new(bytes, Compression::new(2));
     encoder.write_all(lines.as_bytes()).at(path)?;
     let mut bytes = encoder.finish().at(path)?;
     let checksum = blake3::hash(&bytes);

@@ -2,7 +2,7 @@
 //!
 //! The library `grenad` is as fast up to a gigabyte. But whenever it has too many runs, it merges them all into one,
 //! so its work grows with the square of the input. Here only runs of one size are merged, so an article is rewritten
-//! once more for each 32-fold growth.
+//! once more for each 128-fold growth.
 
 use std::{
     cmp::Reverse,
@@ -20,7 +20,9 @@ use crate::base::error::{At, Result};
 /// This much is gathered in memory before it is sorted and written as a run.
 const RUN_BYTES: usize = 32 << 20;
 /// This many runs are merged at once. Each costs an open file and a decoder.
-const FAN_IN: usize = 32;
+const FAN_IN: usize = 128;
+/// A scratch file is compressed with a window of 2 to this power, which is about what its decoder costs in memory.
+const WINDOW_LOG: u32 = 17;
 /// What an article costs in memory beyond its text.
 const OVERHEAD_BYTES: usize = 160;
 
@@ -172,7 +174,9 @@ fn merge(runs: Vec<Run>) -> io::Result<Run> {
 
 /// Moves a run to a file that has no name, so that it is gone however the process ends.
 fn spill(run: Run, scratch: &Path) -> io::Result<Run> {
-    let mut out = BufWriter::with_capacity(1 << 16, zstd::Encoder::new(tempfile::tempfile_in(scratch)?, -1)?);
+    let mut encoder = zstd::Encoder::new(tempfile::tempfile_in(scratch)?, -3)?;
+    encoder.window_log(WINDOW_LOG)?;
+    let mut out = BufWriter::with_capacity(1 << 16, encoder);
     for entry in run {
         let ((time, order), Waiting { source, bytes }) = entry?;
         writeln!(out, "{time} {order} {} {source}", bytes.len())?;

@@ -224,7 +224,7 @@ proptest! {
     }
 
     #[test]
-    fn articles_come_out_by_date_however_many_runs_there_are(days in prop::collection::vec(0..9u8, 0..80), run_bytes in 1..2000usize) {
+    fn articles_come_out_by_date_however_many_runs_there_are(days in prop::collection::vec(0..9u8, 0..300), run_bytes in 1..1000usize) {
         let dated = |(id, day): (usize, &u8)| format!("Date: {day} Jan 1990 00:00 GMT\n{}", article(id, "x\n"));
         let articles: Vec<_> = days.iter().enumerate().map(dated).collect();
         let data = tempfile::tempdir().unwrap();
