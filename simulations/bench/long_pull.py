@@ -13,7 +13,7 @@ import load
 import servers
 from articles import articles, group_names, takethis
 from delay import FAR, NEAR, lay_link, limit_rate
-from nodes import command, isolate, run
+from nodes import command, isolate, run, serving
 
 INN_PORT, GROUPS = 11_190, group_names(10)
 
@@ -28,15 +28,15 @@ def let_far_end_reach_loopback() -> None:
     subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True)
 
 
-def pull(program: str, far_prefix: list[str], inn: servers.Inn, folder: Path) -> int:
-    """Runs one program until it has all articles in `folder`. Gives how many it has there."""
+def pull(program: str, far_prefix: list[str], port: int, inn: servers.Inn, folder: Path) -> int:
+    """Runs one program until it has all articles of the server at `port` in `folder`. Gives how many it has there."""
     batch = folder / "batch"
     (folder / "sucknewsrc").write_text("".join(f"{group} 0\n" for group in GROUPS))
-    (folder / "marks").write_text(f"{NEAR}:{INN_PORT}\n" + "".join(f"\t{group} 1 0\n" for group in GROUPS))
+    (folder / "marks").write_text(f"{NEAR}:{port}\n" + "".join(f"\t{group} 1 0\n" for group in GROUPS))
     folders = [word for flag in ("-dt", "-dd", "-dm") for word in (flag, str(folder))]
     line = {
-        "Compeer": command(folder / "node", "pull", f"nntp://{NEAR}:{INN_PORT}", "--groups", "bench.*"),
-        "suck": ["suck", NEAR, "-N", str(INN_PORT), "-H", "-q", "-M", "-br", str(batch), *folders],
+        "Compeer": command(folder / "node", "pull", f"nntp://{NEAR}:{port}", "--groups", "bench.*"),
+        "suck": ["suck", NEAR, "-N", str(port), "-H", "-q", "-M", "-br", str(batch), *folders],
         "pullnews": ["/usr/lib/news/bin/pullnews", "-q", "-R", "-c", str(folder / "marks"), "-r", str(batch)],
     }[program]
     environment = {**os.environ, "INNCONF": str(inn.folder / "etc/inn.conf"), "HOME": str(folder)}
@@ -50,27 +50,34 @@ def pull(program: str, far_prefix: list[str], inn: servers.Inn, folder: Path) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=500, help="of articles for all three")
-    parser.add_argument("--many", type=int, default=100_000, help="articles for Compeer alone")
+    parser.add_argument("--count", type=int, default=300, help="of articles for all three")
+    parser.add_argument("--many", type=int, default=50_000, help="articles for Compeer alone")
     args = parser.parse_args()
     isolate()
     with ExitStack() as stack:
         far_prefix = lay_link(stack)
         limit_rate("50mbit")
         let_far_end_reach_loopback()
-        print("| Program | Articles | Seconds | Articles a second |\n|---|---|---|---|")
-        for count, programs in [(args.count, ["Compeer", "suck", "pullnews"]), (args.many, ["Compeer"])]:
-            with servers.inn(INN_PORT, GROUPS) as inn:
+        print("| Client | Server | Articles | Seconds | Articles a second |\n|---|---|---|---|---|")
+        few = [("Compeer", "INN"), ("suck", "INN"), ("pullnews", "INN")]
+        for count, pairs in [(args.count, few), (args.many, [("Compeer", "INN"), ("Compeer", "Compeer")])]:
+            with (
+                servers.inn(INN_PORT, GROUPS) as inn,
+                servers.compeer_folder() as folder,
+                serving(folder, "--reader-edition", "raw") as node,
+            ):
+                ports = {"INN": inn.port, "Compeer": node.port("nntp")}
                 feed = b"".join(takethis(*pair) for pair in articles(count, GROUPS))
-                load.rate(inn.port, b"STREAM", feed, b"\n239 ", count)
+                for port in ports.values():
+                    load.rate(port, b"STREAM", feed, b"\n239 ", count)
                 inn.stop()
                 inn.start()
-                for program in programs:
-                    with tempfile.TemporaryDirectory() as folder:
+                for client, server in pairs:
+                    with tempfile.TemporaryDirectory() as scratch:
                         started = time.monotonic()
-                        assert pull(program, far_prefix, inn, Path(folder)) == count
+                        assert pull(client, far_prefix, ports[server], inn, Path(scratch)) == count
                         seconds = time.monotonic() - started
-                    print(f"| {program} | {count:,} | {seconds:.1f} | {count / seconds:,.0f} |", flush=True)
+                    print(f"| {client} | {server} | {count:,} | {seconds:.1f} | {count / seconds:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -67,6 +67,15 @@ impl ContentChunk {
         self.0.len() < self.text_bytes()
     }
 
+    /// Whether a member would accept the chunk, if it has this many articles.
+    pub fn may_hold(&self, articles: usize) -> bool {
+        (1..=self.max_articles()).contains(&articles)
+    }
+
+    fn max_articles(&self) -> usize {
+        if self.text_bytes() <= MAX_SHARED_BYTES { MAX_ARTICLES } else { 1 }
+    }
+
     /// Appends an article to the text of a chunk.
     pub fn write_article(article: &[u8], text: &mut Vec<u8>) {
         text.extend_from_slice(LINE_START);
@@ -90,10 +99,9 @@ impl ContentChunk {
     /// Expands a chunk from another node, and checks that every byte of it belongs to one of the articles that it gives.
     pub fn unpack(self, max_article_bytes: usize) -> Result<Vec<Unpacked>, BadChunk> {
         let text = self.expand(MAX_SHARED_BYTES.max(max_article_bytes + MAX_LINE_BYTES))?;
-        let max_articles = if text.len() <= MAX_SHARED_BYTES { MAX_ARTICLES } else { 1 };
         let mut articles = Vec::new();
         let mut rest = &text[..];
-        while articles.len() < max_articles
+        while articles.len() < self.max_articles()
             && let Some(article) = Self::take_article(&mut rest)
         {
             articles.push(article);

@@ -4,7 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::encoding::{Malformed, decode, encode};
+use super::encoding::{Malformed, decode, decode_with_trailer, encode};
 use crate::{article::chunk::ContentChunk, edition::Edition};
 
 /// This level of zstd compresses faster than a node can store articles, and nearly as well as the next levels.
@@ -42,6 +42,23 @@ pub struct WholeChunk {
     pub content: ContentChunk,
 }
 
+impl WholeChunk {
+    /// Decodes a batch's trailer. It fails as soon as the chunks claim more than `max_articles` in all, or one claims none.
+    pub fn decode_all(trailer: &[u8], mut max_articles: usize) -> Result<Vec<Self>, Malformed> {
+        let (count, mut rest): (usize, _) = decode_with_trailer(trailer)?;
+        let mut chunks = Vec::new();
+        for _ in 0..count {
+            // A chunk's encoding starts with the number of its parcels.
+            let articles: usize = decode(rest)?;
+            max_articles = max_articles.checked_sub(articles).filter(|_| articles > 0).ok_or(Malformed)?;
+            let (chunk, after) = decode_with_trailer(rest)?;
+            chunks.push(chunk);
+            rest = after;
+        }
+        Ok(chunks)
+    }
+}
+
 /// Several parcels, compressed together.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Batch(#[serde(with = "serde_bytes")] Vec<u8>);
@@ -73,6 +90,15 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn chunks_claim_no_more_articles_than_are_awaited() {
+        let chunk = |articles| WholeChunk { parcels: vec![0; articles], content: ContentChunk::new(vec![1, 2]) };
+        let chunks = vec![chunk(2), chunk(3)];
+        assert_eq!(WholeChunk::decode_all(&encode(&chunks), 4), Err(Malformed));
+        assert_eq!(WholeChunk::decode_all(&encode(&chunks), 5), Ok(chunks));
+        assert_eq!(WholeChunk::decode_all(&encode(&vec![chunk(0)]), 5), Err(Malformed));
+    }
 
     #[test]
     fn a_batch_expands_only_so_far() {

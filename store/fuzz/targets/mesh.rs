@@ -52,7 +52,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Ok(Request::Fetch(wants)) => _ = Responder::new(salt, tuning).resolve(&wants),
         Err(_) => {}
     }
-    for WholeChunk { content, .. } in decode::<Vec<_>>(bytes).unwrap_or_default() {
+    for WholeChunk { content, .. } in WholeChunk::decode_all(bytes, 100).unwrap_or_default() {
         for unpacked in content.unpack(1000).unwrap_or_default() {
             _ = Article::parse_unpacked(unpacked);
         }

@@ -18,11 +18,18 @@ use crate::base::{
 };
 
 const FOLDER: &str = "damaged";
+const FROM: &str = "-from-";
 
 /// Keeps bytes in case a person can make something of them.
 pub(super) fn keep_damaged(archive: &Path, name: &str, bytes: &[u8]) -> Result<()> {
+    keep_damaged_end(archive, name, 0, bytes)
+}
+
+/// Keeps the end of a file, from `offset` on. The offset is put in the name, since chunks are known by theirs.
+pub(super) fn keep_damaged_end(archive: &Path, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
     let folder = archive.join(FOLDER);
-    let path = folder.join(format!("{name}.{}", &blake3::hash(bytes).to_hex()[..16]));
+    let from = if offset > 0 { format!("{FROM}{offset}") } else { String::new() };
+    let path = folder.join(format!("{name}.{}{from}", &blake3::hash(bytes).to_hex()[..16]));
     tracing::warn!("{name} was cut short or damaged; the bytes in question are kept in {path:?}");
     disk::make_folder(&folder)?;
     disk::write_whole(&path, bytes)
@@ -40,8 +47,9 @@ pub(super) fn erase(archive: &Path, keys: &BTreeSet<ShortKey>, packs: &BTreeSet<
     for name in disk::names_in(&folder)? {
         // A file that is not from a pack is from the journal, which has no article text.
         let Some(pack) = name.rsplit_once('.').and_then(|(name, _hash)| PackName::parse(name, "gz")) else { continue };
+        let offset = name.rsplit_once(FROM).and_then(|(_, offset)| offset.parse().ok()).unwrap_or(0);
         let path = folder.join(name);
-        if packs.contains(&pack.first) || shows_article(&fs::read(&path).at(&path)?, keys) {
+        if packs.contains(&pack.first) || shows_article(&fs::read(&path).at(&path)?, offset, keys) {
             disk::remove(&path)?;
             erased += 1;
         }
@@ -51,7 +59,8 @@ pub(super) fn erase(archive: &Path, keys: &BTreeSet<ShortKey>, packs: &BTreeSet<
 }
 
 /// Whether one of the articles shows in the bytes as they are, or in as much of any chunk as can be inflated.
-fn shows_article(bytes: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
+/// The bytes lay at `offset` in their pack.
+fn shows_article(bytes: &[u8], offset: u64, keys: &BTreeSet<ShortKey>) -> bool {
     if has_article(bytes, keys) {
         return true;
     }
@@ -62,7 +71,7 @@ fn shows_article(bytes: &[u8], keys: &BTreeSet<ShortKey>) -> bool {
             continue;
         }
         let mut decoder = GzDecoder::new(&bytes[start..]);
-        if decoder.header().and_then(|header| ChunkKind::of(header.comment()?, start as u64)).is_none() {
+        if decoder.header().and_then(|header| ChunkKind::of(header.comment()?, offset + start as u64)).is_none() {
             continue;
         }
         let mut text = Vec::new();

@@ -65,7 +65,8 @@ impl Packs {
         let Some(bundle) = Unopened::of(&bytes, place.offset) else { return Ok(None) };
         let Some(content) = bundle.compressed_content() else { return Ok(None) };
         let headers: Option<Vec<_>> = bundle.lines().map(RecordLine::header).collect();
-        let headers = headers.filter(|headers| headers.iter().any(|header| header.seq == seq));
+        let headers =
+            headers.filter(|headers| content.may_hold(headers.len()) && headers.iter().any(|header| header.seq == seq));
         Ok(headers.map(|headers| StoredChunk { headers, content }))
     }
 

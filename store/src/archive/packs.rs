@@ -193,7 +193,7 @@ impl Packs {
         let sound_bytes = scan(&path, note)?.sound_bytes;
         let tail = disk::read(&path, sound_bytes..u64::MAX)?;
         if !tail.is_empty() {
-            super::damaged::keep_damaged(&self.archive, &name.file_name("gz"), &tail)?;
+            super::damaged::keep_damaged_end(&self.archive, &name.file_name("gz"), sound_bytes, &tail)?;
             AppendFile::open(&path)?.cut_to(sound_bytes)?;
         }
         Ok(pack)

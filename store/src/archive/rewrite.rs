@@ -5,12 +5,12 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fs::File,
     io::BufWriter,
     sync::atomic::{AtomicBool, Ordering},
 };
 
 use compeer_protocol::ContentPrefix;
+use tempfile::NamedTempFile;
 
 use super::{
     bundle::{Bundle, RecordPlace, StoredRecord, Unopened},
@@ -39,7 +39,7 @@ pub(super) struct Rewrite<'a> {
 
 /// The next generation, as far as it has been written.
 struct Draft {
-    writer: PackWriter<BufWriter<File>>,
+    writer: PackWriter<BufWriter<NamedTempFile>>,
     /// A record that cannot be read keeps its row, without a place, so that the table still says what was lost.
     rows: Vec<Option<TableRow>>,
     /// How many of the old pack's records have been read, whether they are kept or left out.
@@ -55,8 +55,7 @@ impl Rewrite<'_> {
         let _local = packs.local_copy(old)?;
         let new = PackName { generation: old.generation + 1, ..old };
         let path = packs.path(new, "gz");
-        let file = disk::draft_of(&path)?;
-        let out = BufWriter::with_capacity(1 << 18, file.as_file().try_clone().at(&path)?);
+        let out = BufWriter::with_capacity(1 << 18, disk::draft_of(&path)?);
         let writer = PackWriter::new(out, 0, Packing::Compressed).at(&path)?;
         let mut draft = Draft { writer, rows: self.rows_without_places()?, sound_records: 0 };
         let places = packs.places(old)?;
@@ -72,7 +71,7 @@ impl Rewrite<'_> {
             packs.keep_copy(old)?;
         }
         let (out, new_places) = writer.finish().at(&path)?;
-        out.into_inner().map_err(|failure| failure.into_error()).at(&path)?;
+        let file = out.into_inner().map_err(|failure| failure.into_error()).at(&path)?;
         for (seq, place) in new_places {
             if let Some(row) = &mut rows[self.position(seq)] {
                 row.place = place;

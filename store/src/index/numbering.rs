@@ -23,7 +23,7 @@ use crate::{
 const MAX_OVERVIEW_COPIES: usize = 3;
 
 /// Those of an article's first numbers under which its overview is.
-fn numbers_with_overview(first: &Entry) -> &[(GroupId, ArticleNumber)] {
+pub(super) fn numbers_with_overview(first: &Entry) -> &[(GroupId, ArticleNumber)] {
     if first.numbers.len() <= MAX_OVERVIEW_COPIES { &first.numbers } else { &first.numbers[..1] }
 }
 

@@ -6,17 +6,24 @@ use compeer_protocol::ShortKey;
 
 use super::{
     articles::Index,
+    numbering::numbers_with_overview,
     rows::{Held, Remains, Tombstone, Traces},
     tables::{REMAINS, TOMBSTONES},
 };
 use crate::base::error::Result;
 
+/// A sender can post and cancel under one id without end, which must not make a row grow without end.
+const MAX_TRACED_RECORDS: usize = 16;
+
 impl Index {
     /// Notes the record and the numbers of a text that is no longer served.
     pub(super) fn note_remains(&mut self, held: &Held) -> Result<()> {
-        if let Remains::Traced(mut traces) = self.remains(held.key)? {
+        let Remains::Traced(mut traces) = self.remains(held.key)? else { return Ok(()) };
+        if traces.records.len() >= MAX_TRACED_RECORDS {
+            self.lose_trace(held.key);
+        } else {
             traces.records.push(held.seq);
-            traces.numbers.extend(&held.entries[0].numbers);
+            traces.numbers.extend(numbers_with_overview(&held.entries[0]));
             REMAINS.put(&mut self.kv, held.key, &Remains::Traced(traces));
         }
         Ok(())

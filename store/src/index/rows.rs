@@ -100,14 +100,14 @@ pub(crate) enum Tombstone {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Remains {
     Traced(Traces),
-    /// The article has expired or met with damage, so the index may not know all the places.
+    /// The article has expired, met with damage or had very many texts, so the index may not know all the places.
     Untraced,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Traces {
     pub(crate) records: Vec<Seq>,
-    /// The numbers that those records were stored with. The article's overviews were under these.
+    /// The numbers under which the article's overviews were.
     pub(crate) numbers: Vec<(GroupId, ArticleNumber)>,
 }
 

@@ -93,6 +93,27 @@ fn a_chunk_with_an_article_that_is_refused_or_later_purged_is_not_kept() {
     assert_eq!(["a.b", "c.d"].map(|group| numbered(&everything(&store), group).len()), [9, 9]);
 }
 
+#[test]
+fn a_purge_finds_an_article_in_a_compressed_chunk_that_was_cut_off_as_damaged() {
+    let chunks = chunks_within(&sender().1, 1..=20);
+    let arrivals = arrivals_from(&chunks[..1]);
+    let folder = tempfile::tempdir().unwrap();
+    open(folder.path()).commit(&arrivals, NOW).unwrap();
+    let path = folder.path().join("archive/packs/000000000001-0.gz");
+    let mut pack = fs::read(&path).unwrap();
+    let label = memchr::memmem::find(&pack, b"#! article").unwrap();
+    pack[label..label + 100].fill(0);
+    fs::write(path, pack).unwrap();
+    fs::remove_dir_all(folder.path().join("index")).unwrap();
+
+    let set_aside = || fs::read_dir(folder.path().join("archive/damaged")).unwrap().count();
+    let store = open(folder.path());
+    store.purge(key(99), NOW).unwrap();
+    assert_eq!(set_aside(), 1);
+    store.purge(arrivals[0].article().key(), NOW).unwrap();
+    assert_eq!(set_aside(), 0);
+}
+
 proptest! {
     #![proptest_config(seeded(40))]
 

@@ -83,10 +83,14 @@ impl Packer<'_> {
     }
 
     fn chunks_within(&self, articles: &[Requested]) -> Result<Vec<Chunk>> {
-        let handles: Vec<_> = articles.iter().map(|article| article.found.handle).collect();
-        let fits = |position: usize| articles[position].found.bytes <= self.max_article_bytes;
+        // An article that is too large for the recipient is not even read.
+        let fitting = articles.iter().enumerate().filter(|(_, article)| article.found.bytes <= self.max_article_bytes);
+        let (positions, handles): (Vec<_>, Vec<_>) =
+            fitting.map(|(position, article)| (position, article.found.handle)).unzip();
         let mut chunks = self.view.chunks_within(&handles)?;
-        chunks.retain(|chunk| chunk.articles.iter().all(|article| fits(article.position)));
+        for article in chunks.iter_mut().flat_map(|chunk| &mut chunk.articles) {
+            article.position = positions[article.position];
+        }
         Ok(chunks)
     }
 

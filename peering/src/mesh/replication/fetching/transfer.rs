@@ -10,7 +10,7 @@ use std::{
 
 use compeer_protocol::{
     ShortKey,
-    mesh::{Batch, NodeId, Request, Response, Version, WholeChunk, decode, decode_with_trailer},
+    mesh::{Batch, NodeId, Request, Response, Version, WholeChunk, decode_with_trailer},
     reconcile::Want,
 };
 use futures::{FutureExt, future::try_join};
@@ -37,9 +37,9 @@ use crate::{
 };
 
 const MAX_OPEN_REQUESTS: usize = 3;
-/// A responder reads no request while it answers one. So the requests that are sent ahead must fit into the smallest
-/// window that a stream can have, which is 256 KiB through a relay. Otherwise each side would wait for the other.
-const MAX_BYTES_OF_REQUEST_AHEAD: usize = 96 << 10;
+/// A responder reads no request while it answers one. So the requests that are sent ahead must together fit into the
+/// smallest window that a stream can have, which is 128 KiB through a relay. Otherwise each side would wait for the other.
+const MAX_BYTES_AHEAD: usize = 96 << 10;
 
 /// How an exchange asks for articles, by what it has learnt of the other node.
 pub(super) struct Manner {
@@ -83,6 +83,19 @@ enum Received<'a> {
     },
     /// The assignment is finished once the articles before this are committed.
     EndOf(HeldAssignment<'a>),
+}
+
+fn most_bytes_of(want: &Want) -> usize {
+    match want {
+        Want::Key(_) => 17,
+        Want::Offer(_) => 4,
+    }
+}
+
+fn set_waiting(assignment: Option<&HeldAssignment<'_>>, is_waiting: bool) {
+    if let Some(assignment) = assignment {
+        assignment.set_waiting(is_waiting);
+    }
 }
 
 impl<'a> Transfer<'a> {
@@ -141,24 +154,29 @@ impl<'a> Transfer<'a> {
     }
 
     async fn ask_for_more(&mut self, open: &mut VecDeque<OpenRequest<'a>>) -> Result<()> {
-        while open.is_empty() || open.len() < MAX_OPEN_REQUESTS && self.may_ask_ahead() {
+        while open.is_empty() || open.len() < MAX_OPEN_REQUESTS && self.may_ask_ahead(open) {
             let Some(next) = self.in_flight.assignment_at_once(self.lacking, &self.manner.pace, self.knows)? else {
                 break;
             };
             if let Some(earlier) = open.back() {
                 next.assignment.queue_behind(&earlier.assigned.assignment);
             }
-            open.push_back(self.send(next).await?);
+            // A member that does not take the request keeps the earlier ones waiting too.
+            let oldest = open.front().map(|request| &request.assigned.assignment);
+            set_waiting(oldest, true);
+            let request = self.send(next).await?;
+            set_waiting(oldest, false);
+            open.push_back(request);
         }
         Ok(())
     }
 
     /// Under a quota nothing is asked ahead, since a request that has been sent cannot be taken back.
-    fn may_ask_ahead(&self) -> bool {
-        // Only the oldest articles are named by their keys, so no later one takes more room than the first.
-        let want_bytes = if matches!(self.lacking.front(), Some((Want::Key(_), _))) { 17 } else { 4 };
+    fn may_ask_ahead(&self, open: &VecDeque<OpenRequest<'a>>) -> bool {
+        let sent_ahead = open.iter().skip(1).flat_map(|request| &request.assigned.wants);
+        let next = self.lacking.iter().take(self.manner.pace.articles()).map(|(want, _)| want);
         self.manner.pace.is_proven()
-            && self.manner.pace.articles().min(self.lacking.len()) * want_bytes <= MAX_BYTES_OF_REQUEST_AHEAD
+            && sent_ahead.chain(next).map(most_bytes_of).sum::<usize>() <= MAX_BYTES_AHEAD
             && self.quotas.quota(Account::Member(self.node)).is_none()
     }
 
@@ -188,7 +206,7 @@ impl<'a> Transfer<'a> {
             assignment.set_waiting(false);
             let (batch, chunks) = match decode_with_trailer(&frame)? {
                 (Response::Batch(batch), trailer) if request.takes_chunks && !trailer.is_empty() => {
-                    (batch, decode(trailer)?)
+                    (batch, WholeChunk::decode_all(trailer, awaited.len())?)
                 }
                 (Response::Batch(batch), _) => (batch, Vec::new()),
                 (Response::End, _) => return Ok(awaited),

@@ -13,7 +13,10 @@ use libp2p::{
     quic::{self, tokio::Transport as Quic},
 };
 
-use super::addresses::{address_of, multiaddr};
+use super::{
+    addresses::{address_of, multiaddr},
+    receive_buffers,
+};
 
 /// A live connection is never idle this long, since QUIC pings every 5 s. That also keeps a router's mapping alive.
 const IDLE_TIMEOUT_MS: u32 = 15_000;
@@ -58,6 +61,7 @@ impl Transport for Sockets {
         let ip = ip_of(&address)?;
         self.quic(ip.is_loopback()).listen_on(id, address)?;
         self.listening.push(ip);
+        receive_buffers::enlarge();
         if let Some(waker) = self.waker.take() {
             waker.wake();
         }
@@ -87,7 +91,11 @@ impl Transport for Sockets {
                 self.hidden.push(id);
             }
         }
-        self.quic(is_local).dial(address, options)
+        let dial = self.quic(is_local).dial(address, options)?;
+        if !has_socket {
+            receive_buffers::enlarge();
+        }
+        Ok(dial)
     }
 
     fn poll(
