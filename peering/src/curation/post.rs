@@ -2,10 +2,7 @@
 //!
 //! This file holds no rule. `rules.rs` finds whether the article is excluded, and `fingerprint.rs` what it may repeat.
 
-use compeer_protocol::{
-    Article, Day, Grade, MessageId, ShortKey,
-    article::{Head, parse_mime},
-};
+use compeer_protocol::{Article, Day, Grade, MessageId, ShortKey, article::Head};
 
 use super::{
     author::{Id, Subject},
@@ -30,8 +27,6 @@ pub(super) struct Post {
 impl Post {
     pub(super) fn of(article: &Article, grade: Grade, policy: &Policy) -> Self {
         let head = article.head();
-        let message = parse_mime(article.bytes());
-        let body = message.body_text(0).unwrap_or_default();
         let [author, address, site] = Subject::all_of(&head);
         let mut post = Self {
             subjects: [author.id(), address.id(), site.id()],
@@ -41,14 +36,14 @@ impl Post {
             exclusion: None,
             fingerprints: Vec::new(),
         };
-        let content = Content::new(article, &head, &message, &body, site.text());
+        let content = Content::new(article, &head, site.text());
         if content.is_exempt(policy) {
             return post;
         }
         post.exclusion = content.exclusion(policy);
         // Control messages are not counted as repeats, because newsreaders give every cancel the same body.
         if head.get("Control").is_none() {
-            post.fingerprints = fingerprints(article, &body, &author, policy);
+            post.fingerprints = fingerprints(article, content.body(), &author, policy);
         }
         post
     }

@@ -11,9 +11,12 @@
 //!
 //! A new pattern for the operator's `[[curation.rules]]` is a field of `Rule`, checked in [`Content::satisfies`].
 
-use std::cell::OnceCell;
+use std::{borrow::Cow, cell::OnceCell};
 
-use compeer_protocol::{Article, article::Head};
+use compeer_protocol::{
+    Article,
+    article::{Head, parse_mime},
+};
 use mail_parser::{HeaderName, HeaderValue, Message, MessagePart, MimeHeaders};
 use serde::{Deserialize, Serialize};
 use unicode_script::Script;
@@ -38,9 +41,9 @@ pub(super) enum Exclusion {
 pub(super) struct Content<'a> {
     article: &'a Article,
     head: &'a Head<'a>,
-    message: &'a Message<'a>,
-    subject_header: &'a str,
-    body: &'a str,
+    /// The article's MIME parts. Most old articles have no MIME headers, and are parsed only if a rule asks.
+    message: OnceCell<Message<'a>>,
+    body: OnceCell<Cow<'a, str>>,
     /// The server at which the article was injected.
     site: &'a str,
     /// The article's main script is costly to find, so that is done only when a rule asks for it.
@@ -48,17 +51,35 @@ pub(super) struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    pub(super) fn new(
-        article: &'a Article,
-        head: &'a Head<'a>,
-        message: &'a Message<'a>,
-        body: &'a str,
-        site: &'a str,
-    ) -> Self {
-        // If an article has several Subject headers, newsreaders show the first.
-        let first_subject = message.header_values(HeaderName::Subject).next();
-        let subject_header = first_subject.and_then(HeaderValue::as_text).unwrap_or_default();
-        Self { article, head, message, subject_header, body, site, script: OnceCell::new() }
+    pub(super) fn new(article: &'a Article, head: &'a Head<'a>, site: &'a str) -> Self {
+        Self { article, head, message: OnceCell::new(), body: OnceCell::new(), site, script: OnceCell::new() }
+    }
+
+    fn message(&self) -> &Message<'a> {
+        self.message.get_or_init(|| parse_mime(self.article.bytes()))
+    }
+
+    /// The text of the article's body, or of its first part that has text.
+    pub(super) fn body(&self) -> &str {
+        self.body.get_or_init(|| match self.plain_body() {
+            Some(text) => text.into(),
+            None => self.message().body_text(0).unwrap_or_default().into_owned().into(),
+        })
+    }
+
+    /// The body as it is, if it needs no decoding.
+    fn plain_body(&self) -> Option<&'a str> {
+        if self.is_mime() { None } else { str::from_utf8(self.head.body()).ok() }
+    }
+
+    fn is_mime(&self) -> bool {
+        let is_mime_header = |name: &[u8]| name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case(b"Content-"));
+        self.head.fields().iter().any(|field| is_mime_header(field.lines()))
+    }
+
+    /// If an article has several Subject headers, newsreaders show the first.
+    fn subject_header(&self) -> &str {
+        self.message().header_values(HeaderName::Subject).next().and_then(HeaderValue::as_text).unwrap_or_default()
     }
 
     /// Whether one of the operator's `sure` rules holds. That exempts an article from exclusions and repeat limits.
@@ -83,10 +104,11 @@ impl<'a> Content<'a> {
 
     /// Counts the bytes of attached files, and of encoded data that is pasted into the body.
     fn has_more_binary_than(&self, max_bytes: usize) -> bool {
-        let files = self.message.parts.iter().filter(|part| is_binary_file(part));
+        let parts = if self.is_mime() { &self.message().parts[..] } else { &[] };
+        let files = parts.iter().filter(|part| is_binary_file(part));
         let attached_bytes: usize = files.map(MessagePart::len).sum();
         // The first test spares short articles the search for encoded lines.
-        attached_bytes + self.body.len() > max_bytes && attached_bytes + text::encoded_bytes(self.body) > max_bytes
+        attached_bytes + self.body().len() > max_bytes && attached_bytes + text::encoded_bytes(self.body()) > max_bytes
     }
 
     fn is_only_in_binary_groups(&self, policy: &Policy) -> bool {
@@ -111,19 +133,19 @@ impl<'a> Content<'a> {
 
     /// Whether the article matches every pattern that an operator's rule has.
     fn satisfies(&self, rule: &Rule) -> bool {
-        rule.subject.as_ref().is_none_or(|pattern| matches(pattern, self.subject_header))
+        rule.subject.as_ref().is_none_or(|pattern| matches(pattern, self.subject_header()))
             && rule.site.as_ref().is_none_or(|pattern| matches(pattern, self.site))
             && rule.mime_type.as_ref().is_none_or(|pattern| self.has_mime_type(pattern))
             && rule.script.as_ref().is_none_or(|name| self.is_written_in(name))
     }
 
     fn has_mime_type(&self, pattern: &str) -> bool {
-        self.message.parts.iter().any(|part| matches(pattern, &mime_type(part)))
+        self.message().parts.iter().any(|part| matches(pattern, &mime_type(part)))
     }
 
     fn is_written_in(&self, script_name: &str) -> bool {
         let script =
-            self.script.get_or_init(|| text::main_script(self.subject_header.chars().chain(self.body.chars())));
+            self.script.get_or_init(|| text::main_script(self.subject_header().chars().chain(self.body().chars())));
         script.is_some_and(|script| script.full_name() == script_name)
     }
 }

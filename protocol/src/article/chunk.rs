@@ -62,11 +62,6 @@ impl ContentChunk {
         self.0.last_chunk().map_or(0, |&length| u32::from_le_bytes(length) as usize)
     }
 
-    /// Whether the chunk is smaller than its text. One that is not is better compressed anew than passed on.
-    pub fn is_compressed(&self) -> bool {
-        self.0.len() < self.text_bytes()
-    }
-
     /// Whether a member would accept the chunk, if it has this many articles.
     pub fn may_hold(&self, articles: usize) -> bool {
         (1..=self.max_articles()).contains(&articles)

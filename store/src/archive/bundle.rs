@@ -48,32 +48,36 @@ pub(super) struct StoredRecord<'a> {
     pub(super) article: &'a [u8],
 }
 
-/// A bundle of version 2 whose label has been expanded, and whose content has not.
-pub(super) struct Unopened<'a> {
-    pub(super) label: Vec<u8>,
-    /// The body of the content chunk.
-    pub(super) content: &'a [u8],
+/// A bundle of version 2 whose label has been expanded, and whose content is still compressed.
+pub(super) struct Unopened {
+    label: Vec<u8>,
+    pub(super) content: ContentChunk,
 }
 
-impl<'a> Unopened<'a> {
-    /// Gives `None` if the bundle that lies at `offset` is of version 1, or its label is damaged.
-    pub(super) fn of(bytes: &'a [u8], offset: u32) -> Option<Self> {
-        let (ChunkKind::Label(length), rest) = chunk::split_header(bytes, offset.into())? else { return None };
-        let (label, rest) = rest.split_at_checked(length)?;
-        let content_offset = u64::from(offset) + (bytes.len() - rest.len()) as u64;
-        let (ChunkKind::Other, content) = chunk::split_header(rest, content_offset)? else { return None };
-        Some(Self { label: chunk::expand(label)?, content })
+impl Unopened {
+    /// Gives `None` if the bundle that lies at `offset` is of version 1, is stored without compression, or has a
+    /// damaged label.
+    pub(super) fn of(bytes: &[u8], offset: u32) -> Option<Self> {
+        let [label, content] = bodies_of(bytes, offset)?;
+        if !chunk::is_compressed(content) {
+            return None;
+        }
+        Some(Self { label: chunk::expand(label)?, content: ContentChunk::new(content.to_vec()) })
     }
 
     pub(super) fn lines(&self) -> impl Iterator<Item = RecordLine<'_>> {
         let mut rest = &self.label[..];
         iter::from_fn(move || RecordLine::take(&mut rest))
     }
+}
 
-    /// The content chunk, unless it is stored without compression.
-    pub(super) fn compressed_content(&self) -> Option<ContentChunk> {
-        Some(ContentChunk::new(self.content.to_vec())).filter(ContentChunk::is_compressed)
-    }
+/// The bodies of the label and of the content chunk, in a bundle of version 2 that lies at `offset`.
+fn bodies_of(bytes: &[u8], offset: u32) -> Option<[&[u8]; 2]> {
+    let (ChunkKind::Label(length), rest) = chunk::split_header(bytes, offset.into())? else { return None };
+    let (label, rest) = rest.split_at_checked(length)?;
+    let content_offset = u64::from(offset) + (bytes.len() - rest.len()) as u64;
+    let (ChunkKind::Other, content) = chunk::split_header(rest, content_offset)? else { return None };
+    Some([label, content])
 }
 
 impl Bundle {
@@ -82,8 +86,8 @@ impl Bundle {
         if let (ChunkKind::Other, body) = chunk::split_header(bytes, offset.into())? {
             return chunk::expand(body).map(Self::OfVersion1);
         }
-        let Unopened { label, content } = Unopened::of(bytes, offset)?;
-        Some(Self::Labelled { label, content: chunk::expand(content)? })
+        let [label, content] = bodies_of(bytes, offset)?;
+        Some(Self::Labelled { label: chunk::expand(label)?, content: chunk::expand(content)? })
     }
 
     /// Gives the records in order, and then `None` once if anything is left that is no record.

@@ -3,7 +3,10 @@
 //! That comment tells a true chunk from a gzip file inside an article. A label's comment also says how long the rest of
 //! the label is, so that the content chunk after it can be found without expanding anything.
 
-use std::io::{self, BufRead, Read, Write};
+use std::{
+    cell::RefCell,
+    io::{self, BufRead, Read, Write},
+};
 
 use compeer_protocol::mesh::MAX_ARTICLE_BYTES;
 use flate2::bufread::GzDecoder;
@@ -89,6 +92,11 @@ pub(super) fn split_header(bytes: &[u8], offset: u64) -> Option<(ChunkKind, &[u8
     Some((ChunkKind::of(&rest[..end], offset)?, &rest[end + 1..]))
 }
 
+/// Whether a chunk's body is smaller than its text. One that is not is better compressed anew than copied or sent.
+pub(super) fn is_compressed(body: &[u8]) -> bool {
+    body.last_chunk().is_some_and(|&length| body.len() < u32::from_le_bytes(length) as usize)
+}
+
 /// Gives the text of a chunk's body, or `None` if it is damaged.
 pub(super) fn expand(body: &[u8]) -> Option<Vec<u8>> {
     let (rest, length) = body.split_last_chunk()?;
@@ -98,7 +106,10 @@ pub(super) fn expand(body: &[u8]) -> Option<Vec<u8>> {
         return None;
     }
     let mut text = vec![0; length as usize];
-    let written = Decompressor::new().deflate_decompress(stream, &mut text).ok()?;
+    // Making a decompressor takes as long as expanding a label, so each thread keeps one.
+    thread_local!(static DECOMPRESSOR: RefCell<Decompressor> = RefCell::default());
+    let written =
+        DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.deflate_decompress(stream, &mut text)).ok()?;
     (written == text.len() && libdeflater::crc32(&text).to_le_bytes() == *crc).then_some(text)
 }
 

@@ -63,11 +63,9 @@ impl Packs {
         let (files, place) = self.locate(seq)?;
         let bytes = self.read_bundle(&files, seq, place)?;
         let Some(bundle) = Unopened::of(&bytes, place.offset) else { return Ok(None) };
-        let Some(content) = bundle.compressed_content() else { return Ok(None) };
-        let headers: Option<Vec<_>> = bundle.lines().map(RecordLine::header).collect();
-        let headers =
-            headers.filter(|headers| content.may_hold(headers.len()) && headers.iter().any(|header| header.seq == seq));
-        Ok(headers.map(|headers| StoredChunk { headers, content }))
+        let headers: Vec<_> = bundle.lines().map(RecordLine::header).collect::<Option<_>>().unwrap_or_default();
+        let is_fit = bundle.content.may_hold(headers.len()) && headers.iter().any(|header| header.seq == seq);
+        Ok(is_fit.then_some(StoredChunk { headers, content: bundle.content }))
     }
 
     fn locate(&self, seq: Seq) -> Result<(Arc<PackFiles>, RecordPlace)> {

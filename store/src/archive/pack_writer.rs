@@ -139,5 +139,5 @@ impl<W: Write> PackWriter<W> {
 fn fill_their_chunk(sharers: &[(&Header, &Article)]) -> bool {
     let seats: Vec<_> = sharers.iter().filter_map(|(_, article)| article.seat()).collect();
     let is_taken = |position| seats.iter().any(|seat| seat.position() == position);
-    seats.len() == seats[0].count() && (0..seats.len()).all(is_taken) && seats[0].chunk().is_compressed()
+    seats.len() == seats[0].count() && (0..seats.len()).all(is_taken) && chunk::is_compressed(seats[0].chunk().bytes())
 }

@@ -140,7 +140,6 @@ impl Rewrite<'_> {
         let Some(unopened) = Unopened::of(bytes, offset).filter(|_| seqs.is_disjoint(self.left_out)) else {
             return Ok(false);
         };
-        let Some(content) = unopened.compressed_content() else { return Ok(false) };
         let describe = |line: RecordLine<'_>| line.header().zip(line.article_bytes());
         let records: Vec<_> = unopened.lines().filter_map(describe).collect();
         let listed: BTreeSet<_> = records.iter().map(|(header, _)| header.seq).collect();
@@ -159,7 +158,7 @@ impl Rewrite<'_> {
         }
         draft.sound_records += records.len();
         let described = records.iter().map(|(header, article_bytes)| (header, *article_bytes));
-        draft.writer.push_chunk(described, &content).at(&self.packs.archive)?;
+        draft.writer.push_chunk(described, &unopened.content).at(&self.packs.archive)?;
         Ok(true)
     }
 
