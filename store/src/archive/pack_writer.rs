@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use compeer_protocol::{Article, article::ContentChunk};
+use compeer_protocol::{
+    Article,
+    article::{ContentChunk, Seat},
+};
 use foldhash::HashMap;
 
 use super::{
@@ -61,20 +64,16 @@ impl<W: Write> PackWriter<W> {
             }
         }
         by_chunk.retain(|_, sharers| fill_their_chunk(sharers));
-        let sharers_of = |article: &Article| by_chunk.get(&Arc::as_ptr(article.seat()?.chunk()));
-        for &(header, article) in records.iter().filter(|(_, article)| sharers_of(article).is_none()) {
+        let is_in_kept_chunk =
+            |article: &Article| article.seat().is_some_and(|seat| by_chunk.contains_key(&Arc::as_ptr(seat.chunk())));
+        for &(header, article) in records.iter().filter(|(_, article)| !is_in_kept_chunk(article)) {
             self.push(header, article.bytes())?;
         }
-        for &(_, article) in records {
-            let Some((seat, sharers)) = article.seat().zip(sharers_of(article)) else { continue };
-            if seat.position() == 0 {
-                let mut in_order = sharers.clone();
-                in_order.sort_by_key(|(_, article)| article.seat().map(|seat| seat.position()));
-                self.push_chunk(
-                    in_order.iter().map(|(header, article)| (*header, article.bytes().len())),
-                    seat.chunk(),
-                )?;
-            }
+        // Going by the records, and not by the map, gives the chunks the same order every time.
+        for seat in records.iter().filter_map(|(_, article)| article.seat()) {
+            let Some(mut sharers) = by_chunk.remove(&Arc::as_ptr(seat.chunk())) else { continue };
+            sharers.sort_by_key(|(_, article)| article.seat().map(Seat::position));
+            self.push_chunk(sharers.iter().map(|&(header, article)| (header, article.bytes().len())), seat.chunk())?;
         }
         Ok(())
     }
