@@ -16,9 +16,9 @@ use clap::{Parser, error::ErrorKind};
 use cli::{
     arguments::{Cli, Command},
     commands::{
-        author, backup, coverage, doctor, export, fetch, group, import, init, invite, join, leave, library, mail,
-        manifest, member, peer, policy, post, pull, reload, retention, retransfer, scope, search, sim, status,
-        subscriber, sync, takedown, top, user, variant, verify, why,
+        audit, author, backup, coverage, doctor, export, federation, fetch, group, import, init, invite, join, keep,
+        leave, library, mail, manifest, member, peer, policy, post, pull, reload, retention, retransfer, scope, search,
+        sim, status, subscriber, sync, takedown, top, user, variant, verify, why,
     },
     data_directory::DataDirectory,
     manual,
@@ -122,14 +122,17 @@ async fn dispatch(
         Command::User(command) => user::run(&data.home()?, command, output).await,
 
         // These commands are connected to the node from start to end.
+        Command::Audit(args) => data.with_node(async |node| audit::run(node, args, output).await).await,
         Command::Author(command) => data.with_node(async |node| author::run(node, command, output).await).await,
         Command::Backup(args) => data.with_node(async |node| backup::run(node, args, output).await).await,
         Command::Coverage(args) => data.with_node(async |node| coverage::run(node, args, output).await).await,
         Command::Doctor => data.with_node(async |node| doctor::run(node, output).await).await,
+        Command::Federation(command) => data.with_node(async |node| federation::run(node, command, output).await).await,
         Command::Fetch(args) => data.with_node(async |node| fetch::run(node, args, output).await).await,
         Command::Init(args) => data.with_node(async |node| init::run(node, args, output).await).await,
         Command::Invite(args) => data.with_node(async |node| invite::run(node, args, output).await).await,
         Command::Join(args) => data.with_node(async |node| join::run(node, args, output).await).await,
+        Command::Keep(args) => data.with_node(async |node| keep::run(node, args, output).await).await,
         Command::Leave(args) => data.with_node(async |node| leave::run(node, args, output).await).await,
         Command::Member(command) => data.with_node(async |node| member::run(node, command, output).await).await,
         Command::Peer(command) => data.with_node(async |node| peer::run(node, command, output).await).await,

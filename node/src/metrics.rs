@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use compeer_peering::{Flow, Latency};
+use compeer_peering::{Flow, Latency, mesh::KeepingStatus};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text::encode_registry},
@@ -34,6 +34,9 @@ pub(crate) fn exposition(metrics: Metrics) -> String {
 impl Collector for Metrics {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         encode_archive(&mut encoder, self)?;
+        if let Some(keeping) = &self.keeping {
+            encode_keeping(&mut encoder, keeping)?;
+        }
         encode_links(&mut encoder, &self.peers)?;
         encode_flows(&mut encoder, &self.flows)?;
         encode_latencies(&mut encoder, &self.flows)?;
@@ -73,6 +76,31 @@ fn encode_archive(encoder: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt
     }
     gauge(encoder, "damaged_articles", "Articles that await repair.")?.encode_gauge(&metrics.damaged)?;
     gauge(encoder, "free_bytes", "Room on the archive's disk.")?.encode_gauge(&metrics.free_bytes)
+}
+
+fn encode_keeping(encoder: &mut DescriptorEncoder<'_>, keeping: &KeepingStatus) -> fmt::Result {
+    let gauges = [
+        ("federation_articles", "Articles that the federation is known to have had.", Some(keeping.articles)),
+        ("at_risk_articles", "Articles with too few copies in reach.", Some(keeping.at_risk)),
+        ("lost_articles", "Articles with no copy in reach.", Some(keeping.lost)),
+        (
+            "room_needed_bytes",
+            "What members must pledge besides, for every copy to have a place.",
+            Some(keeping.room_needed),
+        ),
+        (
+            "pledged_bytes",
+            "The most that the data directory may take.",
+            keeping.pledge.as_ref().map(|pledge| pledge.space),
+        ),
+        ("used_bytes", "What the data directory takes.", keeping.used_bytes),
+    ];
+    for (name, help, value) in gauges {
+        if let Some(value) = value {
+            gauge(encoder, name, help)?.encode_gauge(&value)?;
+        }
+    }
+    Ok(())
 }
 
 fn encode_links(encoder: &mut DescriptorEncoder<'_>, links: &[LinkMetrics]) -> fmt::Result {
@@ -176,7 +204,15 @@ mod tests {
         let latency = Latency { count: 3, sum_ms: 1500, max_ms: 900, within: [1, 1, 2, 2, 2, 2, 2, 2, 2, 2] };
         let flow = Flow { received: 3, latency, ..Flow::default() };
         let flows = vec![FlowMetrics { peer: "a\"}\\".into(), hierarchy: "b".into(), flow }];
-        let metrics = Metrics { editions: [].into(), free_bytes: 7, damaged: 0, peers: vec![], flows, paths: vec![] };
+        let metrics = Metrics {
+            keeping: None,
+            editions: [].into(),
+            free_bytes: 7,
+            damaged: 0,
+            peers: vec![],
+            flows,
+            paths: vec![],
+        };
         let text = exposition(metrics);
         for line in [
             "compeer_free_bytes 7",

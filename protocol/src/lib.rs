@@ -7,6 +7,7 @@ mod date;
 mod day;
 mod edition;
 mod group;
+pub mod keeping;
 mod key;
 pub mod manifest;
 pub mod mesh;

@@ -1,10 +1,13 @@
 //! Scopes: parts of the archive, selected by edition, groups and days.
 
-use std::{fmt, ops::RangeInclusive};
+use std::{fmt, ops::RangeInclusive, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{day::Day, edition::Edition, group::GroupName, wildmat::Wildmat};
+
+/// No group's name can have parentheses.
+static NO_GROUPS: LazyLock<Wildmat> = LazyLock::new(|| "(none)".parse().expect("it is a wildmat"));
 
 /// A part of the archive, such as the part that a reader or a member wants, or is allowed to have.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +26,16 @@ impl Scope {
     /// Returns the scope that has all groups and all days of an edition.
     pub fn of(edition: Edition) -> Self {
         Self { edition, groups: Vec::new(), since: None, until: None }
+    }
+
+    /// Returns a scope that has no article. It is made of a wildmat, so that members of any version understand it.
+    pub fn nothing() -> Self {
+        Self::of(Edition::Raw).in_groups(&NO_GROUPS)
+    }
+
+    /// Returns whether the scope is [`nothing`](Self::nothing), or has been narrowed from that.
+    pub fn is_nothing(&self) -> bool {
+        self.groups.contains(&NO_GROUPS)
     }
 
     /// Narrows the scope to the groups that the wildmat selects.
@@ -79,6 +92,9 @@ impl Scope {
 
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_nothing() {
+            return f.write_str("no groups");
+        }
         let groups: Vec<_> = self.groups.iter().map(Wildmat::to_string).collect();
         let groups = if groups.is_empty() { "all groups".into() } else { groups.join(" within ") };
         write!(f, "{groups}, edition {}", self.edition)?;

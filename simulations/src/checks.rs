@@ -6,6 +6,7 @@ use std::time::Duration;
 use compeer_protocol::Edition;
 
 use crate::{
+    keeping::first_with_too_few_copies,
     profile::FOUNDER,
     scenario::Strategy,
     script::Forgery,
@@ -34,7 +35,9 @@ impl Audit<'_> {
     /// Returns whether a node is a member by now. A newcomer is one only once it has joined.
     fn is_member(&self, node: usize) -> bool {
         let profile = &self.world.profiles[node];
-        profile.is_member && (!profile.is_newcomer() || self.witness.joined.contains(&node))
+        profile.is_member
+            && (!profile.is_newcomer() || self.witness.joined.contains(&node))
+            && !self.witness.deaths.contains_key(&node)
     }
 
     /// Returns whether others can rely on getting a node's articles. Without the mesh every node counts, so that the
@@ -100,7 +103,11 @@ impl Audit<'_> {
         let World { profiles, wants, strategy, script, .. } = self.world;
         let from_anyone = self.on_offer((0..profiles.len()).filter(|&node| self.is_source(node)));
         let components = self.components();
-        for (node, profile) in profiles.iter().enumerate() {
+        for (node, profile) in profiles
+            .iter()
+            .enumerate()
+            .filter(|&(node, profile)| !profile.wants.is_nothing() && !self.witness.deaths.contains_key(&node))
+        {
             let reaches_anyone =
                 *strategy != Strategy::Pyramid || (self.is_member(node) && profile.neighbours.is_none());
             let can_sync_from =
@@ -158,10 +165,15 @@ pub(crate) fn check_holdings(world: &World) {
     let audit = Audit { world, witness };
     let missing = audit.missing_copies();
     let unheeded = audit.unheeded_takedown();
+    let short = first_with_too_few_copies(witness);
     if world.strategy == Strategy::Pyramid
         && let Some((node, article)) = missing.first
     {
         let what = format!("lacks {}; {} copies are missing", world.script.articles[article].id(), missing.count);
+        witness.report(Check::Convergence, world.net.elapsed(), node, what);
+    }
+    if let Some((node, article)) = short {
+        let what = format!("has {}, of which there are too few copies", world.script.articles[article].id());
         witness.report(Check::Convergence, world.net.elapsed(), node, what);
     }
     if let Some((node, article)) = unheeded {

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use compeer_peering::{mesh::Offer, now};
-use compeer_protocol::{Route, Time};
+use compeer_protocol::{Route, Time, keeping::disk_cost};
 use rand::{
     RngExt,
     seq::{IndexedRandom, index},
@@ -32,6 +32,9 @@ const JOIN_PAUSE: Duration = Duration::from_secs(5);
 const FORGERS_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100), Duration::from_secs(120)];
 /// How many times a node that is subject to churn goes away.
 const ABSENCES: u32 = 4;
+const TIME_TO_JOIN: Duration = Duration::from_secs(3600);
+/// How often a poster tries every member, before giving up.
+const POSTING_ROUNDS: u32 = 10;
 
 pub(crate) struct Scheduler {
     world: Arc<World>,
@@ -66,6 +69,12 @@ impl Scheduler {
             scheduler.add_censor(burst.get_ref());
         }
         scheduler.add_forgeries();
+        for outage in &scenario.death {
+            scheduler.add_deaths(outage.get_ref());
+        }
+        if let Some(time) = scenario.keeping.as_ref().and_then(|keeping| keeping.founder_dies) {
+            scheduler.at(time.0, |world| async move { world.kill(FOUNDER).await });
+        }
         scheduler.tasks
     }
 
@@ -96,6 +105,7 @@ impl Scheduler {
                 world.switch_on(node)?;
                 if world.profiles[node].is_newcomer() {
                     join(&world, node, random).await?;
+                    world.witness.lock().note_disturbance(world.net.elapsed());
                 }
                 Ok(())
             });
@@ -116,11 +126,15 @@ impl Scheduler {
                         None => self.pick_entry_node(article),
                     };
                     flood_entries[flood] = Some(entry);
-                    (time, if self.world.wants[entry][article] { entry } else { FOUNDER })
+                    (time, if self.world.entry_nodes(article).contains(&entry) { entry } else { FOUNDER })
                 }
             };
             self.at(time, move |world| async move {
-                world.admit(node, &when_running(&world, node).await.site, &[article], Route::Feed)
+                if world.scenario.keeping.is_some() {
+                    post_where_possible(&world, node, article).await
+                } else {
+                    world.admit(node, &when_running(&world, node).await.site, &[article], Route::Feed)
+                }
             });
         }
     }
@@ -138,6 +152,7 @@ impl Scheduler {
         let nodes = self.pick_nodes(outage.share);
         let lasts = outage.lasts.0;
         self.at(outage.at.0, move |world| async move {
+            world.witness.lock().note_disturbance(world.net.elapsed() + lasts);
             world.net.switch_sides(number, &nodes);
             sleep(lasts).await;
             world.net.switch_sides(number, &nodes);
@@ -147,10 +162,25 @@ impl Scheduler {
 
     fn add_absence(&mut self, node: usize, at: Duration, lasts: Duration) {
         self.at(at, move |world| async move {
+            world.witness.lock().note_disturbance(world.net.elapsed() + lasts);
             world.switch_off(node).await?;
             sleep(lasts.max(SHORTEST_OUTAGE)).await;
             world.switch_on(node)
         });
+    }
+
+    /// Spreads the deaths evenly over the outage. They spare the founder, and newcomers that may not have joined yet.
+    fn add_deaths(&mut self, outage: &Outage) {
+        let profiles = self.world.profiles.clone();
+        let is_mortal = |&node: &usize| {
+            node != FOUNDER && profiles[node].kind.joins.is_none_or(|joins| joins.0 + TIME_TO_JOIN < outage.at.0)
+        };
+        let mortals: Vec<_> = (0..profiles.len()).filter(is_mortal).collect();
+        let doomed: Vec<_> = mortals.sample(&mut self.random, outage.share.of(profiles.len())).copied().collect();
+        for (position, &node) in doomed.iter().enumerate() {
+            let time = outage.at.0 + outage.lasts.0.mul_f64(position as f64 / doomed.len() as f64);
+            self.at(time, move |world| async move { world.kill(node).await });
+        }
     }
 
     fn add_crashes(&mut self, outage: &Outage) {
@@ -242,6 +272,25 @@ async fn when_running(world: &World, node: usize) -> RunningNode {
             None => sleep(RETRY).await,
         }
     }
+}
+
+/// Posts an article at a node, or else at the next one that is running and has room.
+async fn post_where_possible(world: &World, first: usize, article: usize) -> Result<(), Error> {
+    let mut nodes = world.entry_nodes(article);
+    let position = nodes.partition_point(|&node| node < first);
+    nodes.rotate_left(position);
+    let bytes = world.script.articles[article].bytes().len() as u64;
+    for _ in 0..POSTING_ROUNDS {
+        for &node in &nodes {
+            if let Some(RunningNode { site, .. }) = world.running(node)
+                && site.store().check_room(2 * disk_cost(1, bytes)).is_ok()
+            {
+                return world.admit(node, &site, &[article], Route::Feed);
+            }
+        }
+        sleep(RETRY).await;
+    }
+    Ok(())
 }
 
 /// Has a newcomer get a ticket from one member after another, until it has joined. It gives up at once if it can reach

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::{
     checks::Audit,
+    keeping::KeepingOutcome,
     network::traffic::TrafficKind,
     scenario::Strategy,
     script::ArticleKind,
@@ -39,6 +40,8 @@ pub struct Outcome {
     /// How many articles have each number of copies.
     pub(crate) copies: BTreeMap<usize, u64>,
     pub(crate) spam: Spam,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) keeping: Option<KeepingOutcome>,
     /// The curve of convergence. Each point is a time in seconds, and the share of the copies due by then that had
     /// arrived.
     pub(crate) convergence: Vec<(f64, f64)>,
@@ -47,12 +50,12 @@ pub struct Outcome {
 /// Statistics of the time from a post's first acknowledgement to its arrival at each other node.
 #[derive(Debug, Serialize)]
 pub(crate) struct Delays {
-    median: u32,
-    p90: u32,
-    p99: u32,
-    max: u32,
+    median: u64,
+    p90: u64,
+    p99: u64,
+    max: u64,
     /// Every percentile, from the 0th to the 100th, of the time that an article took to reach a node, in milliseconds.
-    pub(crate) percentiles: Vec<u32>,
+    pub(crate) percentiles: Vec<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -76,11 +79,11 @@ pub(crate) struct Spam {
 #[derive(Default)]
 struct CopyTimes {
     /// When each copy became due: once the article had been written and the node had started.
-    due: Vec<u32>,
+    due: Vec<u64>,
     /// When each copy arrived, for those that did.
-    arrived: Vec<u32>,
+    arrived: Vec<u64>,
     /// How long each copy of a post took to arrive, at the nodes that had started before it was written.
-    delays: Vec<u32>,
+    delays: Vec<u64>,
 }
 
 impl CopyTimes {
@@ -95,8 +98,8 @@ impl CopyTimes {
 
     fn add(&mut self, world: &World, witness: &Witness, node: usize, article: usize) {
         let (written, first_node) = witness.first_stored[article].unwrap_or_default();
-        let written_ms = written.as_millis() as u32;
-        let started_ms = world.profiles[node].kind.joins.unwrap_or_default().0.as_millis() as u32;
+        let written_ms = written.as_millis() as u64;
+        let started_ms = world.profiles[node].kind.joins.unwrap_or_default().0.as_millis() as u64;
         self.due.push(written_ms.max(started_ms));
         let copy = witness.copies[node][article];
         if copy.state == CopyState::Absent {
@@ -126,7 +129,7 @@ impl Outcome {
             trace_hash: world.net.trace_hash(),
             violations: witness.violations.clone(),
             simulated_s: world.net.elapsed().as_secs(),
-            last_arrival_s: f64::from(last_ms) / 1000.0,
+            last_arrival_s: last_ms as f64 / 1000.0,
             delay_ms: Delays::of(&delays),
             bytes: Bytes {
                 articles: traffic.bytes_of(TrafficKind::Articles),
@@ -138,15 +141,16 @@ impl Outcome {
             relayed_bytes: traffic.relayed,
             copies: articles_by_copy_count(witness),
             spam: Spam::of(world, witness),
-            convergence: convergence(&due, &arrived, last_ms.max(world.scenario.duration.0.as_millis() as u32)),
+            keeping: KeepingOutcome::of(witness, traffic.bytes_of(TrafficKind::Articles)),
+            convergence: convergence(&due, &arrived, last_ms.max(world.scenario.duration.0.as_millis() as u64)),
         }
     }
 
     /// Returns the main figures, each with its name, formatted for a person to read.
     pub fn figures(&self) -> Vec<(&'static str, String)> {
         let size = |bytes: u64| ByteSize(bytes).display().si().to_string();
-        let delay = |pick: fn(&Delays) -> u32| {
-            self.delay_ms.as_ref().map_or("-".into(), |delays| format_duration(pick(delays).into()))
+        let delay = |pick: fn(&Delays) -> u64| {
+            self.delay_ms.as_ref().map_or("-".into(), |delays| format_duration(pick(delays) as f64))
         };
         let Bytes { articles, reconcile, news, notices, handshakes } = self.bytes;
         let converged = match (self.converged, self.strategy) {
@@ -166,6 +170,14 @@ impl Outcome {
             ("Bytes to find them", size(reconcile + news)),
             ("Other bytes", size(notices + handshakes)),
         ];
+        if let Some(keeping) = &self.keeping {
+            figures.extend([
+                ("Members dead", keeping.deaths.to_string()),
+                ("Articles lost", keeping.lost.to_string()),
+                ("Articles at risk", keeping.at_risk.to_string()),
+                ("Bytes since a death", size(keeping.repair_bytes)),
+            ]);
+        }
         if self.spam.posted > 0 {
             let counts = Edition::ALL.map(|edition| format!("{:.0}", self.spam.at_end[&edition]));
             figures.push(("Spam in Cur/Pur/Raw", counts.join("/")));
@@ -187,10 +199,10 @@ pub(crate) fn format_duration(ms: f64) -> String {
     format!("{} {unit}", (ms / size * 10.0).round() / 10.0)
 }
 
-fn convergence(due: &[u32], arrived: &[u32], end_ms: u32) -> Vec<(f64, f64)> {
+fn convergence(due: &[u64], arrived: &[u64], end_ms: u64) -> Vec<(f64, f64)> {
     let point = |n: usize| {
-        let ms = f64::from(end_ms) * n as f64 / POINTS as f64;
-        let [due, arrived] = [due, arrived].map(|times| times.partition_point(|&time| f64::from(time) <= ms) as f64);
+        let ms = end_ms as f64 * n as f64 / POINTS as f64;
+        let [due, arrived] = [due, arrived].map(|times| times.partition_point(|&time| time as f64 <= ms) as f64);
         (ms / 1000.0, if due > 0.0 { arrived / due } else { 1.0 })
     };
     (0..=POINTS).map(point).collect()
@@ -199,7 +211,7 @@ fn convergence(due: &[u32], arrived: &[u32], end_ms: u32) -> Vec<(f64, f64)> {
 /// Returns how many articles have each number of copies. Articles that were taken down are left out.
 fn articles_by_copy_count(witness: &Witness) -> BTreeMap<usize, u64> {
     let mut counts = vec![0; witness.article_count()];
-    for copies in &witness.copies {
+    for (_, copies) in witness.copies.iter().enumerate().filter(|(node, _)| !witness.deaths.contains_key(node)) {
         for (count, copy) in counts.iter_mut().zip(copies) {
             if matches!(copy.state, CopyState::Held(_)) {
                 *count += 1;
@@ -216,7 +228,7 @@ fn articles_by_copy_count(witness: &Witness) -> BTreeMap<usize, u64> {
 }
 
 impl Delays {
-    fn of(sorted: &[u32]) -> Option<Self> {
+    fn of(sorted: &[u64]) -> Option<Self> {
         let last = sorted.len().checked_sub(1)?;
         let at: Vec<_> = (0..=100).map(|percent| sorted[last * percent / 100]).collect();
         Some(Self { median: at[50], p90: at[90], p99: at[99], max: at[100], percentiles: at })

@@ -4,8 +4,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use bytesize::ByteSize;
 use compeer_protocol::{
     Edition, GroupName, PathName, Scope, Wildmat,
+    keeping::Pledge,
     mesh::{Grant, Identity, NodeId},
 };
 use rand::{
@@ -18,7 +20,7 @@ use crate::{
     scenario::{Defect, Kind, Network, Scenario, Strategy, Topology},
 };
 
-/// The index of the node that founds the federation. It is honest, and wants every article.
+/// The index of the node that founds the federation. It is honest, and wants every article unless it pledges.
 pub(crate) const FOUNDER: usize = 0;
 /// How many members a legacy node has as NNTP peers, if the topology lets it choose.
 const GATEWAYS: usize = 2;
@@ -39,6 +41,7 @@ pub(crate) struct NodeProfile {
     pub(crate) groups: Wildmat,
     /// The articles that the node both wants and may have.
     pub(crate) wants: Scope,
+    pub(crate) pledge: Option<Pledge>,
     /// The one-way delay between the node and the middle of the network.
     pub(crate) latency: Duration,
     pub(crate) bytes_per_s: f64,
@@ -81,8 +84,22 @@ impl NodeProfile {
 
     /// Returns the scope that the node tells other members that it wants.
     pub(crate) fn requested_scope(&self) -> Scope {
+        if self.wants.is_nothing() && self.kind.defect != Some(Defect::Overfull) {
+            return Scope::nothing();
+        }
         Scope { since: self.kind.since, until: self.kind.until, ..Scope::of(Edition::Raw) }
             .in_groups(&self.configured_groups())
+    }
+
+    fn make_pledge(&mut self, usual_space: ByteSize) {
+        let space = self.kind.space.unwrap_or(usual_space).as_u64().min(Pledge::MAX_SPACE);
+        if !self.is_member || space == 0 {
+            return;
+        }
+        self.pledge = Some(Pledge { space, groups: Wildmat::default(), zone: self.kind.zone.clone() });
+        if self.kind.interest.is_none() {
+            self.wants = Scope::nothing();
+        }
     }
 
     pub(crate) fn is_unlimited(&self) -> bool {
@@ -108,6 +125,12 @@ pub(crate) fn draw_profiles(scenario: &Scenario, strategy: Strategy, all_groups:
     let mut profiles = Vec::new();
     for (node, kind) in kind_of_each_node(scenario).into_iter().enumerate() {
         profiles.push(draw_profile(node, kind, &scenario.network, strategy, all_groups, random));
+    }
+    if let Some(keeping) = &scenario.keeping {
+        profiles[FOUNDER].kind.space = keeping.founder_space;
+        for profile in &mut profiles {
+            profile.make_pledge(keeping.space);
+        }
     }
     connect(&mut profiles, &scenario.network, strategy, random);
     profiles
@@ -143,6 +166,7 @@ fn draw_profile(
         latency: kind.latency.unwrap_or(network.latency).0.mul_f64(random.random_range(0.25..0.75)),
         bytes_per_s: kind.bandwidth.unwrap_or(network.bandwidth).0.as_u64() as f64,
         neighbours: None,
+        pledge: None,
         peers: BTreeSet::new(),
         kind,
     }

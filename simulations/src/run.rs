@@ -11,6 +11,7 @@ use crate::{
     checks::{Audit, check_holdings, check_quiet},
     error::Error,
     events::Scheduler,
+    keeping::first_with_too_few_copies,
     outcome::Outcome,
     scenario::{Scenario, Strategy},
     world::World,
@@ -71,7 +72,8 @@ async fn finish_events(world: &World, mut events: JoinSet<Result<(), Error>>) ->
 /// Returns how long the nodes are given to converge.
 fn settling_limit(world: &World) -> Duration {
     let visits = if world.strategy == Strategy::Pyramid { world.profiles.len() as u32 } else { 0 };
-    (HOUR + SETTLING_PER_NODE * visits).min(MAX_SETTLING)
+    let grace = world.scenario.keeping.as_ref().map_or(Duration::ZERO, |keeping| keeping.grace.0);
+    (HOUR + SETTLING_PER_NODE * visits).min(MAX_SETTLING) + grace * 2
 }
 
 /// Lets the nodes run until no article or takedown is missing anywhere, or the time for that is up. Returns whether
@@ -79,7 +81,9 @@ fn settling_limit(world: &World) -> Duration {
 async fn settle(world: &Arc<World>) -> bool {
     let is_settled = || {
         let audit = Audit { world, witness: &world.witness.lock() };
-        audit.unheeded_takedown().is_none() && audit.missing_copies().count == 0
+        audit.unheeded_takedown().is_none()
+            && audit.missing_copies().count == 0
+            && first_with_too_few_copies(audit.witness).is_none()
     };
     let start = world.net.elapsed();
     while !is_settled() && world.net.elapsed() < start + settling_limit(world) {

@@ -49,6 +49,35 @@ fn each_checker_fails_on_a_broken_node_and_on_no_sound_one() {
     }
 }
 
+const SMALL_DISKS: &str = "nodes = 5\nduration = '2h'\n[workload]\nhistory = 60\nposts = 5\ngroups = 6\n\
+                           [keeping]\ncopies = 2\ngrace = '5m'\nspace = '120 kB'\n";
+
+#[test]
+fn each_check_on_keeping_fails_on_a_broken_node_and_on_no_sound_one() {
+    for (defect, rest, expected) in [
+        ("hasty", "[[kind]]\ncount = 1", "has lost"),
+        ("overfull", "[[kind]]\ncount = 1\nspace = '20 kB'", "past its pledge"),
+        ("idle", "[[kind]]\ncount = 4", "too few copies"),
+        ("idle", "founder_dies = '90m'\n[[kind]]\ncount = 4", "has died with the last copy"),
+    ] {
+        let violations =
+            |defect: &str| outcome(&format!("{SMALL_DISKS}{rest}\n{defect}"), Strategy::Pyramid).violations;
+        let broken = violations(&format!("defect = '{defect}'"));
+        assert!(broken.iter().any(|violation| violation.detail.contains(expected)), "{defect}: {broken:?}");
+        assert_eq!(violations("").len(), 0, "{rest}");
+    }
+}
+
+#[test]
+fn small_disks_outlast_a_liar_and_the_founder_and_shed_what_is_spare() {
+    let outcome =
+        outcome(&format!("{SMALL_DISKS}founder_dies = '80m'\n[[kind]]\ncount = 1\nlie = 'boasts'"), Strategy::Pyramid);
+    let keeping = outcome.keeping.unwrap();
+    assert!(outcome.violations.is_empty(), "{:?}", outcome.violations);
+    assert_eq!((keeping.deaths, keeping.lost, keeping.at_risk), (1, 0, 0));
+    assert!(keeping.repair_bytes > 0 && outcome.copies.keys().next() == Some(&2), "{:?}", outcome.copies);
+}
+
 #[test]
 fn flooding_misses_history_that_the_other_strategies_bring() {
     let [pyramid, nntp, ids] =
@@ -126,7 +155,9 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
         ("[network]\ntopology = 'rign'", "line 2: unknown variant `rign`: did you mean `ring`?"),
         ("[network]\nloss = 5", "line 2: 5 is no share: use 0 to 1"),
         ("[network]\nbandwidth = '10 Mb'", "line 2: \"10 Mb\" is no bandwidth"),
-        ("duration = '1M'", "line 1: that is over 14 days"),
+        ("duration = '1M'", "the duration is over 14 days"),
+        ("duration = '2y'", "line 1: that is over 400 days"),
+        ("[[kind]]\ncount = 1\nspace = '1 MB'", "[[death]], `space` and `zone` need"),
         ("[[clock]]\nby = 'soon'", "line 2: \"soon\" is no step of a clock"),
         ("\nnodes = 1", "line 2: 1 is out of range"),
         ("\n\n[[kind]]\nnat = true", "line 3: give this kind either a `count` or a `share`"),

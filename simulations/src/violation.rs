@@ -8,13 +8,14 @@ use serde::Serialize;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Check {
-    /// Every node ends up with all the articles that it wants and may have.
+    /// Every node ends up with all the articles that it wants and may have, and every article with its copies.
     Convergence,
-    /// No article reaches a node whose groups and edition exclude it.
+    /// No article reaches a node whose groups and edition exclude it, or whose pledge is used up.
     Leak,
     /// A takedown reaches every member, and no article that was removed comes back.
     Removal,
     /// No article that a node acknowledged is lost, and a node refuses one for good only if the founder took it down.
+    /// A member sheds only what has its copies elsewhere.
     Loss,
     /// Traffic between nodes dies down once nothing new happens.
     Quiet,

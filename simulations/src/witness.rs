@@ -1,17 +1,19 @@
-//! The witness follows which articles every node holds, and records any change that must never happen. It knows nothing
-//! of the faults that a scenario injects.
+//! The witness follows which articles every node holds, and records any change that must never happen. Of the faults
+//! that a scenario injects, it knows only when they end, and who has died.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
 
-use compeer_protocol::{Article, Edition, Scope, ShortKey};
+use compeer_protocol::{Article, Edition, Scope, ShortKey, keeping::KeepingRules};
 use compeer_store::{Found, Mark, Result, Store, View};
 
 use crate::{
+    keeping::may_shed,
     profile::NodeProfile,
+    scenario::{Keeping, Scenario},
     script::Script,
     violation::{Check, Violation},
 };
@@ -36,14 +38,14 @@ pub(crate) struct NodeCopy {
     pub(crate) state: CopyState,
     /// The narrowest edition that has ever held the article at this node.
     pub(crate) narrowest: Option<Edition>,
-    pub(crate) arrived_ms: u32,
+    pub(crate) arrived_ms: u64,
     /// Whether the node serves a forgery under the article's Message-ID.
     pub(crate) is_forged: bool,
 }
 
 pub(crate) struct Witness {
-    script: Arc<Script>,
-    profiles: Arc<[NodeProfile]>,
+    pub(crate) script: Arc<Script>,
+    pub(crate) profiles: Arc<[NodeProfile]>,
     /// Each node's index, by the names under which other nodes record it as a source: its NNTP name, and the start of
     /// its id.
     senders: HashMap<String, usize>,
@@ -55,11 +57,21 @@ pub(crate) struct Witness {
     pub(crate) taken_down: BTreeSet<usize>,
     /// The newcomers that have become members.
     pub(crate) joined: BTreeSet<usize>,
+    /// The federation's rules, if its members pledge.
+    pub(crate) rules: Option<KeepingRules>,
+    /// When each of the dead nodes died.
+    pub(crate) deaths: BTreeMap<usize, Duration>,
+    /// The bytes of articles that had been sent when the first node died.
+    pub(crate) sent_before_deaths: Option<u64>,
+    /// When the latest outage, partition or join so far ends. Repairs are due only from then on.
+    pub(crate) unsettled_until: Duration,
+    /// What each node's disk held when it was last looked at.
+    used_bytes: Vec<u64>,
     pub(crate) violations: Vec<Violation>,
 }
 
 impl Witness {
-    pub(crate) fn new(script: Arc<Script>, profiles: Arc<[NodeProfile]>) -> Self {
+    pub(crate) fn new(script: Arc<Script>, profiles: Arc<[NodeProfile]>, scenario: &Scenario) -> Self {
         let mut senders = HashMap::new();
         for (node, profile) in profiles.iter().enumerate() {
             senders.insert(profile.name.to_string(), node);
@@ -72,6 +84,11 @@ impl Witness {
             taken_down: BTreeSet::new(),
             joined: BTreeSet::new(),
             violations: Vec::new(),
+            rules: scenario.keeping.as_ref().map(Keeping::rules),
+            deaths: BTreeMap::new(),
+            sent_before_deaths: None,
+            unsettled_until: Duration::ZERO,
+            used_bytes: vec![u64::MAX; profiles.len()],
             script,
             profiles,
         }
@@ -94,7 +111,7 @@ impl Witness {
         self.first_stored[article].get_or_insert((time, node));
         let copy = &mut self.copies[node][article];
         copy.state = CopyState::Held(Edition::Raw);
-        copy.arrived_ms = time.as_millis() as u32;
+        copy.arrived_ms = time.as_millis() as u64;
     }
 
     /// Inspects the articles that have changed at a node since a mark in its log, and returns the mark to go on from.
@@ -104,7 +121,27 @@ impl Witness {
         for key in keys {
             self.inspect(node, store, &view, key, time)?;
         }
+        self.check_pledge(node, store.used_bytes(), time);
         Ok(last)
+    }
+
+    /// A node may start with more than it pledges, but must never grow past that.
+    fn check_pledge(&mut self, node: usize, used_bytes: u64, time: Duration) {
+        let before = std::mem::replace(&mut self.used_bytes[node], used_bytes);
+        let Some(space) = self.profiles[node].pledge.as_ref().map(|pledge| pledge.space) else { return };
+        if used_bytes > space.max(before) {
+            self.report(
+                Check::Leak,
+                time,
+                node,
+                format!("has grown to {used_bytes} bytes, past its pledge of {space}"),
+            );
+        }
+    }
+
+    /// Records that the federation is disturbed until this time.
+    pub(crate) fn note_disturbance(&mut self, until: Duration) {
+        self.unsettled_until = self.unsettled_until.max(until);
     }
 
     /// Inspects every article that a node has, or was last seen to have or to have removed.
@@ -146,11 +183,12 @@ impl Witness {
         if let CopyState::Held(edition) = state {
             copy.narrowest = Some(copy.narrowest.map_or(edition, |old| old.min(edition)));
             if previous == CopyState::Absent {
-                copy.arrived_ms = time.as_millis() as u32;
+                copy.arrived_ms = time.as_millis() as u64;
             }
         }
 
         let (check, what) = match (previous, state, &genuine) {
+            (CopyState::Held(_), CopyState::Absent, _) if may_shed(self, node, article, time) => return Ok(()),
             (CopyState::Held(_), CopyState::Absent, _) => (Check::Loss, "has lost"),
             (CopyState::Held(_) | CopyState::Absent, CopyState::Removed, _) if !self.taken_down.contains(&article) => {
                 (Check::Loss, "refuses for good")

@@ -10,17 +10,19 @@ use compeer_peering::{
     now, parse_toml,
 };
 use compeer_protocol::{Article, Edition, Grade, Route, Scope, Source};
-use compeer_store::{Arrival, MemoryDisk, Origin, Outcome, Store};
+use compeer_store::{Arrival, Change, MemoryDisk, Origin, Outcome, Store};
 use parking_lot::Mutex;
 use rand::{RngExt, seq::IndexedRandom};
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
     error::Error,
+    keeping::note_death,
     network::{
         feeds::{FeedDialer, take_feeds},
         mesh::MeshPort,
         net::Net,
+        traffic::TrafficKind,
     },
     profile::{FOUNDER, NodeProfile, draw_profiles},
     random::random_for,
@@ -91,7 +93,7 @@ impl World {
             strategy,
             wants: profiles.iter().map(|profile| script.within(&profile.wants)).collect(),
             net: Net::new(scenario, profiles.clone()),
-            witness: Arc::new(Mutex::new(Witness::new(script.clone(), profiles.clone()))),
+            witness: Arc::new(Mutex::new(Witness::new(script.clone(), profiles.clone(), scenario))),
             clocks: profiles.iter().map(|_| WallClock::default()).collect(),
             machines: profiles.iter().map(machine).collect(),
             script,
@@ -111,6 +113,11 @@ impl World {
             if !self.scenario.clock.is_empty() {
                 let rule = parse_toml(RETENTION).expect("it is a rule");
                 nodes[node].site.try_retention(&[rule], true, &|_, _| true)?;
+            }
+        }
+        for (profile, opened) in self.profiles.iter().zip(&nodes) {
+            if let (Some(federation), Some(pledge)) = (&opened.federation, &profile.pledge) {
+                federation.set_pledge(Some(pledge.clone()))?;
             }
         }
         self.found_federation(&nodes)?;
@@ -139,16 +146,22 @@ impl World {
             }
         }
         if let Some((founder, recruits)) = members.split_first() {
+            if let Some(keeping) = &self.scenario.keeping {
+                founder.node.ask_for(&founder.wanted)?;
+                founder.node.set_rules(keeping.rules())?;
+            }
             convene(founder.node, recruits)?;
         }
         Ok(())
     }
 
-    /// Returns the nodes at which an article may enter the network: those that want it, are honest, and are there from
+    /// Returns the nodes at which an article may enter the network: those that want it or pledge, are honest, and are there from
     /// the start. The founder is one of them for any article in the script's groups.
     pub(crate) fn entry_nodes(&self, article: usize) -> Vec<usize> {
         let can_be_entry = |&node: &usize| {
-            self.wants[node][article] && self.profiles[node].is_honest() && !self.profiles[node].is_newcomer()
+            let profile = &self.profiles[node];
+            let takes_anything = profile.pledge.is_some() && profile.is_unlimited();
+            (self.wants[node][article] || takes_anything) && profile.is_honest() && !profile.is_newcomer()
         };
         (0..self.profiles.len()).filter(can_be_entry).collect()
     }
@@ -161,7 +174,8 @@ impl World {
         for article in 0..history_length {
             let holders: Vec<_> =
                 self.entry_nodes(article).sample(random, self.scenario.workload.copies.0).copied().collect();
-            for (node, profile) in self.profiles.iter().enumerate().filter(|&(node, _)| self.wants[node][article]) {
+            let may_hold = |&(node, _): &(usize, _)| self.wants[node][article] || holders.contains(&node);
+            for (node, profile) in self.profiles.iter().enumerate().filter(may_hold) {
                 if holders.contains(&node) || random.random_bool(profile.kind.holds.0) {
                     histories[node].push(article);
                 }
@@ -261,9 +275,13 @@ impl World {
         let mut member = None;
         if let Some(federation) = federation {
             let (port, incoming) = MeshPort::open(&self.net, node);
-            let mesh = Mesh::start_on(federation.clone(), Role { listen: None, is_serving: true }, port, incoming);
-            if profile.kind.defect == Some(Defect::Restless) {
-                tasks.spawn(sync_endlessly(mesh.clone()));
+            let is_serving = profile.kind.defect != Some(Defect::Idle);
+            let mesh = Mesh::start_on(federation.clone(), Role { listen: None, is_serving }, port, incoming);
+            match profile.kind.defect {
+                Some(Defect::Restless) => drop(tasks.spawn(sync_endlessly(mesh.clone()))),
+                Some(Defect::Hasty) => drop(tasks.spawn(shed_hastily(self.script.clone(), site.clone()))),
+                Some(Defect::Overfull) => site.store().limit_size(None),
+                _ => {}
             }
             member = Some((federation, mesh));
         }
@@ -290,6 +308,14 @@ impl World {
         if let Some((_, tasks)) = &mut self.machines[node].lock().running {
             tasks.spawn(self.clocks[node].over(work));
         }
+    }
+
+    /// Switches a node off for good.
+    pub(crate) async fn kill(&self, node: usize) -> Result<(), Error> {
+        self.switch_off(node).await?;
+        let sent = self.net.traffic().bytes_of(TrafficKind::Articles);
+        note_death(&mut self.witness.lock(), node, self.net.elapsed(), sent);
+        Ok(())
     }
 
     /// Begins an outage, as a power cut would. The node must stay off for a moment, so that its tasks can end.
@@ -322,6 +348,12 @@ async fn sync_endlessly(mesh: Arc<Mesh>) {
         mesh.sync(&|_| ()).await.ok();
         sleep(RESTLESS_PAUSE).await;
     }
+}
+
+/// Behaves as a node with the defect `hasty` does, which the loss check must notice.
+async fn shed_hastily(script: Arc<Script>, site: Arc<Site>) {
+    let keys = (0..script.articles.len()).map(|article| script.key(article)).collect();
+    site.store().change(vec![Change::Shed(keys)], now()).expect("memory can always be written");
 }
 
 /// Returns a task that tells the witness of each change at a node, from the time of this call on.

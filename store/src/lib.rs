@@ -37,12 +37,15 @@ pub use store::{
     change::Change,
     derived::Derived,
     lookup::Fate,
+    outlines::FiledOutline,
     peer_memory::PeerMemory,
     state::Store,
 };
 pub use view::{
     chunks::{Chunk, ChunkedArticle},
+    elsewhere::Elsewhere,
     heading::Heading,
+    opening::OpenedGroup,
     scoped::{Found, Group, Handle, Row, Stored, View},
 };
 

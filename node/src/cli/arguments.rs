@@ -10,10 +10,11 @@ use super::commands::{
     sim, verify,
 };
 use crate::service::operations::{
-    author::AuthorRequest, backup::Restore, coverage::GetCoverage, invite::Invite, join::Join, leave::Leave,
-    mail::PostMail, member::MemberRequest, named_article::NamedArticle, peer::PeerRequest, policy::PolicyRequest,
-    post::Post, pull::PullRequest, retention::RetentionRequest, retransfer::Retransfer, scope::ChangeScope,
-    search::Search, subscriber::SubscriberRequest, takedown::Takedown, user::UserRequest, variant::VariantRequest,
+    audit::AuditMembers, author::AuthorRequest, backup::Restore, coverage::GetCoverage, federation::FederationRequest,
+    invite::Invite, join::Join, keep::Keep, leave::Leave, mail::PostMail, member::MemberRequest,
+    named_article::NamedArticle, peer::PeerRequest, policy::PolicyRequest, post::Post, pull::PullRequest,
+    retention::RetentionRequest, retransfer::Retransfer, scope::ChangeScope, search::Search,
+    subscriber::SubscriberRequest, takedown::Takedown, user::UserRequest, variant::VariantRequest,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -66,6 +67,13 @@ pub(crate) enum Command {
     Scope(ChangeScope),
     /// Show by group and year what this node and the members hold, and what has only one copy
     Coverage(GetCoverage),
+    /// Pledge disk space, in which this node keeps a share of the federation's archive
+    Keep(Keep),
+    /// Show or set how many copies the federation keeps
+    #[command(subcommand)]
+    Federation(FederationRequest),
+    /// Have members show that they hold what they claim
+    Audit(AuditMembers),
     /// See the members, and trust, limit, block or revoke one
     #[command(subcommand)]
     Member(MemberRequest),

@@ -11,8 +11,16 @@ pub(super) const UNCHANGEABLE: Refusal = Refusal("NO [CANNOT] Mailboxes here are
 
 impl From<compeer_store::Error> for Refusal {
     fn from(error: compeer_store::Error) -> Self {
-        tracing::warn!("an IMAP command failed: {error}");
-        Self("NO [UNAVAILABLE] The archive cannot be used just now")
+        match error {
+            compeer_store::Error::OutOfReach(_) => {
+                Self("NO [UNAVAILABLE] The members that keep that are out of reach just now")
+            }
+            compeer_store::Error::Withdrawn => Self("NO [EXPUNGEISSUED] A message has been withdrawn"),
+            error => {
+                tracing::warn!("an IMAP command failed: {error}");
+                Self("NO [UNAVAILABLE] The archive cannot be used just now")
+            }
+        }
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(node: &Node, quotas: Arc<Quotas>, login: VerifiedLogin, scope: Scope) -> Self {
-        let reader = Reader { view: node.store().view(scope), node_name: node.site.settings().name.clone() };
+        let reader = Reader { view: node.reader_view(scope), node_name: node.site.settings().name.clone() };
         let account = Account::new(login.name.clone(), node.store().clone(), quotas);
         Self { login, reader, account, selected: None }
     }

@@ -34,7 +34,7 @@ impl Client {
         self.security.update_accounts(&self.node.accounts());
         let old_reader = self.reader.take();
         if let Some(scope) = &self.access.read_scope {
-            let view = self.node.store().view(scope.clone());
+            let view = self.node.reader_view(scope.clone());
             self.reader = Some(Reader::new(view, self.access.settings.name.clone(), old_reader));
         }
     }

@@ -15,7 +15,7 @@ use crate::service::listener::replies::PIECE_BYTES;
 const NO_GROUP_SELECTED: &str = "412 No group is selected";
 const NO_ARTICLE_SELECTED: &str = "420 No article is selected";
 pub(super) const NO_SUCH_NUMBER: &str = "423 No article has that number";
-const NO_SUCH_ID: &str = "430 No such article";
+pub(super) const NO_SUCH_ID: &str = "430 No such article";
 
 /// The `Xref` header of nearly every article fits in this.
 const XREF_BYTES: usize = 128;
@@ -76,7 +76,21 @@ impl Reader {
         Ok(self.view.scan(self.require_group()?, numbers, order, |row| ControlFlow::Break(self.article_of(row)))?)
     }
 
+    /// Opens the selected group again, since outlines of it may have made way for others since it was selected.
+    /// Gives a line for each part of it that is out of reach.
+    pub(super) fn reopen_group(&self) -> Result<Vec<String>> {
+        if self.view.elsewhere().is_none() {
+            return Ok(Vec::new());
+        }
+        Ok(self
+            .view
+            .open_group(self.require_group()?.name.as_str())?
+            .map(|opened| opened.unreached)
+            .unwrap_or_default())
+    }
+
     pub(super) fn find_by_id(&self, id: &MessageId) -> Result<FoundArticle> {
+        self.view.bring(id.key().short())?;
         let (found, numbers) = self.view.find_numbered(id.key().short())?.ok_or(NO_SUCH_ID)?;
         let mut xref = Vec::with_capacity(XREF_BYTES);
         self.write_xref(numbers.iter().map(|(group, number)| (group, *number)), &mut xref);

@@ -53,3 +53,9 @@ impl Output for Vec<u8> {
         self.extend_from_slice(b".\r\n");
     }
 }
+
+/// Cuts a remark short, so that its response line stays within 512 bytes beside the longest name of a group.
+pub(super) fn brief(remark: &str) -> &str {
+    const MAX_REMARK_BYTES: usize = 200;
+    &remark[..remark.floor_char_boundary(MAX_REMARK_BYTES)]
+}

@@ -16,7 +16,8 @@ use super::{
         long_replies::{LargeReply, Listing},
         post,
     },
-    reply::{Failure, Output, Result},
+    reader::NO_SUCH_ID,
+    reply::{Failure, Output, Result, brief},
     security::decode_sasl_plain,
 };
 use crate::service::{
@@ -142,6 +143,10 @@ impl Session {
     pub(super) fn write_failure(&self, failure: Failure, out: &mut Vec<u8>) {
         match failure {
             Failure::Refused(response) => out.line(response),
+            Failure::Store(error @ compeer_store::Error::OutOfReach(_)) => {
+                out.line(format_args!("403 {}", brief(&error.to_string())))
+            }
+            Failure::Store(compeer_store::Error::Withdrawn) => out.line(NO_SUCH_ID),
             Failure::Store(error) => {
                 tracing::warn!("{}: {error}", self.client.address);
                 out.line("403 The archive cannot be used just now");

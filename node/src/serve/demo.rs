@@ -97,7 +97,8 @@ async fn start_node(folder: &Path, name: &str) -> Result<Arc<Node>> {
 
 async fn join(node: &Arc<Node>, name: &str, inviter: &Node) -> Result<()> {
     let ticket = block_in_place(|| Invite::to_everything().run(inviter))?.ticket;
-    let synced = Join { ticket, part: Part::default(), dry_run: false }.perform(node, &|_| ()).await?;
+    let synced =
+        Join { ticket, part: Part::default(), dry_run: false, space: None, zone: None }.perform(node, &|_| ()).await?;
     let summary = sync::describe(&synced).replace('\n', " ");
     remark(format_args!("{name} joins by a ticket from {}. {summary}", inviter.site.settings().name));
     Ok(())

@@ -33,13 +33,14 @@ pub(super) async fn start(node: &Arc<Node>, args: &ServeArgs) -> Result<Bound> {
     if !node.store().is_read_only() {
         subscribers::start(node.clone())?;
     }
-    let mut bound = start_servers(node, args, &config.listen)?;
-    if bound.http.is_some() || bound.https.is_some() {
+    // The mesh comes first, so that the very first reader can read through.
+    let Listen(mesh_address) = args.mesh.unwrap_or(config.listen.mesh);
+    let mesh = if node.store().is_read_only() { None } else { start_mesh(node, mesh_address).await? };
+    let bound = Bound { mesh, ..start_servers(node, args, &config.listen)? };
+    if bound.http.is_some() || bound.https.is_some() || node.federation.pledge().is_some() {
         node.upkeep.start_indexing();
     }
     if !node.store().is_read_only() {
-        let Listen(address) = args.mesh.unwrap_or(config.listen.mesh);
-        bound.mesh = start_mesh(node, address).await?;
         node.start_outfeeds(true);
         tokio::spawn(subscriptions::keep_subscriptions(node.clone()));
     }

@@ -1,6 +1,7 @@
 //! The running node, its settings, and each operation that it can be asked for. Nothing here knows the terminal.
 
 pub(crate) mod config;
+pub(crate) mod keeping;
 pub(crate) mod listener;
 pub(crate) mod mesh_address;
 pub(crate) mod node;

@@ -9,12 +9,12 @@ use anyhow::{Result, ensure};
 use arc_swap::ArcSwap;
 use compeer_peering::{
     Job, JobError, Site, Upkeep,
-    mesh::{Federation, LinkStatus, Mesh, Role},
+    mesh::{Federation, KeepingStatus, LinkStatus, Mesh, Role},
     nntp::Outfeeds,
     now,
 };
 use compeer_protocol::{Edition, PathName, Scope, mesh::NodeId};
-use compeer_store::Store;
+use compeer_store::{Store, View};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -86,13 +86,15 @@ impl Node {
         if site.store().is_read_only() {
             upkeep.exchange();
         }
+        let federation = Federation::open(site.clone(), identity)?;
+        federation.set_read_through_rules(config.read_through.clone());
         Ok(Some(Arc::new(Self {
             upkeep,
             home: home.clone(),
             outfeeds: Outfeeds::new(site.clone())?,
             outfeeds_started: Once::new(),
             accounts: ArcSwap::from_pointee(Accounts::load(&home.accounts_path())?),
-            federation: Federation::open(site.clone(), identity)?,
+            federation,
             site,
             initial_config: config.clone(),
             config: ArcSwap::from_pointee(config),
@@ -120,6 +122,28 @@ impl Node {
     /// Gives what readers without a login see, wherever they are let in.
     pub(crate) fn anonymous_scope(&self) -> Scope {
         Scope::of(self.reader_edition.get().copied().unwrap_or(self.config().readers.edition))
+    }
+
+    /// Gives a reader's view, which also shows what other members keep if this node reads through.
+    pub(crate) fn reader_view(&self, scope: Scope) -> View {
+        let view = self.store().view(scope);
+        match self.mesh.get() {
+            Some(mesh) => view.reading_through(mesh.elsewhere()),
+            None => view,
+        }
+    }
+
+    /// Gives how safely the federation keeps its archive, or `None` if this node is in none and has not pledged.
+    pub(crate) fn keeping(&self) -> Result<Option<KeepingStatus>> {
+        let has_part = !self.federation.members().is_empty() || self.federation.pledge().is_some();
+        Ok(if has_part && !self.store().is_read_only() { Some(self.federation.keeping()?) } else { None })
+    }
+
+    /// Starts to index for search if members will ask this node to search what it keeps.
+    pub(crate) fn index_if_pledged(&self) {
+        if self.is_serving() && self.federation.pledge().is_some() {
+            self.upkeep.start_indexing();
+        }
     }
 
     /// Changes `compeer.toml`, and puts it into force.
@@ -151,6 +175,7 @@ impl Node {
         }
         self.site.configure(config.settings(self.federation.identity()));
         self.federation.follow_settings()?;
+        self.federation.set_read_through_rules(config.read_through.clone());
         Ok(self.outfeeds.follow_settings()?)
     }
 

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use axum::response::Response;
-use compeer_protocol::pyramid::Period;
-use compeer_store::{Heading, Order, search::Ranking};
+use compeer_protocol::{keeping::SearchTerms, pyramid::Period};
+use compeer_store::{Heading, Order};
 use maud::{PreEscaped, html};
 
 use super::{
@@ -15,6 +15,7 @@ use super::{
     pages::search::query_of,
     request::Request,
 };
+use crate::web::components::findings::Findings;
 
 const MAX_ENTRIES: usize = 30;
 const MAX_TEXT_BYTES: usize = 32 << 10;
@@ -22,7 +23,7 @@ const MAX_TEXT_BYTES: usize = 32 << 10;
 /// The feed of the articles that arrived last in a group, whatever their dates are.
 pub(super) fn of_group(request: &Request) -> Result<Response> {
     let view = request.view()?;
-    let group = request.group(&request.path_argument)?;
+    let group = request.open_group(&request.path_argument)?.group;
     let mut ids = Vec::new();
     view.scan(&group, group.low..=group.high, Order::Down, |row| {
         ids.extend(row.overview().id());
@@ -38,9 +39,14 @@ pub(super) fn of_group(request: &Request) -> Result<Response> {
 /// The feed of the newest articles that a search finds.
 pub(super) fn of_search(request: &Request) -> Result<Response> {
     let view = request.view()?;
-    let (text, query) = query_of(request)?;
-    let results = view.search(&query, Ranking::Newest, 0..MAX_ENTRIES)?;
-    feed(request, text, &links::search(text), &results.hits)
+    let (text, _) = query_of(request)?;
+    let terms = SearchTerms { query: text.into(), ..SearchTerms::everything() };
+    let mut headings = Vec::new();
+    for hit in Findings::of(request, &terms, 0..MAX_ENTRIES)?.results.hits {
+        view.bring(hit.id.key().short())?;
+        headings.extend(view.heading(hit.id.key().short())?);
+    }
+    feed(request, text, &links::search(text), &headings)
 }
 
 fn feed(request: &Request, title: &str, page: &str, headings: &[Heading]) -> Result<Response> {

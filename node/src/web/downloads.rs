@@ -55,10 +55,14 @@ pub(super) fn part(request: &Request) -> Result<Response> {
 /// Serves an article's whole thread as an mbox file, without the articles that are damaged.
 pub(super) fn mbox(request: &Request) -> Result<Response> {
     let named = request.article()?;
+    let unreached = request.view()?.bring_thread(named.id.key().short())?;
+    if !unreached.is_empty() {
+        return Err(Error::out_of_reach(&unreached).into());
+    }
     let mut mbox = Vec::new();
     for relative in request.view()?.thread(named.id.key().short())? {
         match request.view()?.read(relative.handle) {
-            Err(Error::Damaged(_)) => continue,
+            Err(Error::Damaged(_) | Error::Withdrawn) => continue,
             stored => write_mbox(&Article::parse(masked_article(request, stored?))?, &mut mbox)?,
         }
         if mbox.len() > MAX_MBOX_BYTES {

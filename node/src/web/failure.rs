@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use axum::http::StatusCode;
+use compeer_store::Error;
 
 pub(super) type Result<T> = std::result::Result<T, Failure>;
 
@@ -29,7 +30,16 @@ impl Failure {
 /// Any other error is logged and not shown, since its text may name files.
 impl<E: Into<anyhow::Error>> From<E> for Failure {
     fn from(error: E) -> Self {
-        tracing::warn!("a page failed: {:#}", error.into());
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "The node could not make this page. Its log says why.")
+        let error = error.into();
+        match error.downcast_ref() {
+            Some(Error::OutOfReach(parts)) => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("This is kept by other members, and is {parts}."))
+            }
+            Some(Error::Withdrawn) => Self::not_found("article"),
+            _ => {
+                tracing::warn!("a page failed: {error:#}");
+                Self::new(StatusCode::INTERNAL_SERVER_ERROR, "The node could not make this page. Its log says why.")
+            }
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! The built program, as its users run it: real processes, sockets and disks.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod reading_through;
+mod keeping;
 mod archiving;
 mod bad_members;
 mod bad_senders;

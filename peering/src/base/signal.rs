@@ -38,7 +38,8 @@ impl Signal {
         Listener { signal: self.clone(), times_seen: self.times_raised() }
     }
 
-    fn times_raised(&self) -> u64 {
+    /// Whatever is worked out from the thing that changes stays valid while this count is the same.
+    pub(crate) fn times_raised(&self) -> u64 {
         self.0.times_raised.load(Ordering::SeqCst)
     }
 }

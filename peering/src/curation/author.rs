@@ -39,12 +39,14 @@ pub enum Subject {
 impl Subject {
     /// Returns an article's author, the author's address and the injecting site, in that order.
     pub(crate) fn all_of(head: &Head<'_>) -> [Self; 3] {
-        let Author { name, address } = Author::canonical(head.get("From").unwrap_or_default());
-        [
-            Self::Author(format!("{name} <{address}>").trim_start().into()),
-            Self::Address(address),
-            Self::Site(injecting_site(head)),
-        ]
+        let [author, address] = Self::of_sender(head.get("From").unwrap_or_default());
+        [author, address, Self::Site(injecting_site(head))]
+    }
+
+    /// The author and the address in a `From` header.
+    pub(crate) fn of_sender(from: &[u8]) -> [Self; 2] {
+        let Author { name, address } = Author::canonical(from);
+        [Self::Author(format!("{name} <{address}>").trim_start().into()), Self::Address(address)]
     }
 
     pub(super) fn id(&self) -> Id {

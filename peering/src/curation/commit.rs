@@ -33,7 +33,7 @@ impl Curator {
     /// The older articles that this moves to other editions are left in the backlog.
     pub(crate) fn commit(&mut self, mut arrivals: Vec<Arrival>, readings: Vec<Reading>) -> Result<Vec<Outcome>> {
         self.catch_up()?;
-        let may_repair = self.store.totals().damaged > 0;
+        let may_repair = self.store.may_restore_numbers();
         let added = self.add_new(&arrivals, readings)?;
         self.change_graph(Graph::settle_with_reprieves)?;
         for arrival in &mut arrivals {
@@ -85,7 +85,7 @@ impl Curator {
             let key = arrival.article().key().short();
             match outcome {
                 Outcome::Stored => {
-                    // A new article is in the right edition. A repaired one has its old edition, which may be wrong now.
+                    // A new article is in the right edition. A repaired or returned one has its old edition, which may be wrong now.
                     if let Some(id) = not_stored.remove(&key)
                         && !may_repair
                     {

@@ -225,9 +225,14 @@ impl Curator {
             None => None,
         };
         let Some(found) = self.view.find(key)? else {
-            // An expired article stays as evidence. Otherwise the last copies of a flood would pass for ordinary articles.
-            if kept.is_none() || matches!(self.store.fate(key)?, Fate::Expired | Fate::Damaged) {
+            if kept.is_none() {
                 return Ok(());
+            }
+            // An expired or shed article stays as evidence. Otherwise the last copies of a flood would pass for ordinary articles.
+            match self.store.fate(key)? {
+                Fate::Expired | Fate::Damaged => return Ok(()),
+                Fate::Unknown if self.store.was_shed(key)? => return Ok(()),
+                _ => {}
             }
             return self.change_graph(|graph| graph.remove(key));
         };

@@ -33,6 +33,8 @@ pub(crate) struct Editor {
     pub(crate) news: Signal,
     /// Raised when articles that were held or refused are wanted again, so that the members are asked for them.
     pub(crate) wanted_again: Signal,
+    /// Raised when the verdicts in force may have changed.
+    pub(crate) verdicts_changed: Signal,
 }
 
 /// One caller's turn at changing articles. It ends when it is dropped.
@@ -62,6 +64,7 @@ impl Editor {
             applied_policy: ArcSwap::new(applied_policy),
             news: Signal::default(),
             wanted_again: Signal::default(),
+            verdicts_changed: Signal::default(),
         })
     }
 

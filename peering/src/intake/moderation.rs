@@ -16,6 +16,7 @@ pub(super) fn try_policy(editor: &Editor, policy: &Policy, apply: bool) -> Resul
     if *policy == *editor.applied_policy() {
         return Ok(Shifts::new());
     }
+    editor.store().check_room_for_second_index()?;
     let mut candidate = Curator::gather(editor.store(), policy.clone())?;
     let shifts = candidate.shifts()?;
     if apply {

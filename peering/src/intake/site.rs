@@ -121,11 +121,11 @@ impl Site {
         self.gate.enter(&self.settings().gate, address, standing)
     }
 
-    /// Fails if the disk has less room than backfills must leave.
+    /// Fails if the disk has less room than backfills must leave, or the data directory is as large as was pledged.
     pub fn check_space(&self) -> Result<(), IntakeError> {
         let free = ByteSize(self.store().free_bytes()?);
         let floor = self.settings().limits.min_free;
-        if free < floor { Err(IntakeError::LowSpace { free, floor }) } else { Ok(()) }
+        if free < floor { Err(IntakeError::LowSpace { free, floor }) } else { Ok(self.store().check_room(0)?) }
     }
 
     /// Curates articles, commits them and announces them. It blocks until they are durable.
@@ -205,12 +205,16 @@ impl Site {
 
     /// Sets or clears a verdict, and moves the articles that it bears on.
     pub fn rule(&self, subject: Subject, verdict: Option<Verdict>) -> Result<(), Error> {
-        self.editor.curate(|curator| curator.rule(subject, verdict))
+        let ruled = self.editor.curate(|curator| curator.rule(subject, verdict));
+        self.editor.verdicts_changed.raise();
+        ruled
     }
 
     /// Makes these the verdicts and takedowns of trusted members, and undoes any earlier ones that are not among them.
     pub(crate) fn obey(&self, rulings: Vec<Ruling>, takedowns: &BTreeSet<Key>) -> Result<(), Error> {
-        moderation::obey_trusted(&self.editor, rulings, takedowns)
+        let obeyed = moderation::obey_trusted(&self.editor, rulings, takedowns);
+        self.editor.verdicts_changed.raise();
+        obeyed
     }
 
     /// The curation policy that was last applied.

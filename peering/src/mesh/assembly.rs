@@ -7,8 +7,9 @@ use tokio::sync::mpsc;
 
 use super::{
     federation::Federation,
-    keeping::coverage::CoverageSurvey,
+    keeping::{answering::Answerer, coverage::CoverageSurvey, keeper::Keeper},
     notices::admissions::Admissions,
+    reading::read_through::ReadThrough,
     replication::{
         answering::{
             acceptor::{Acceptor, IncomingStreams},
@@ -41,7 +42,7 @@ use crate::base::signal::Signal;
 
 /// The parts that others are built from. Each exists once in a mesh.
 pub(super) struct Parts {
-    federation: Arc<Federation>,
+    pub(super) federation: Arc<Federation>,
     pub(super) tasks: MeshTasks,
     pub(super) network: Arc<dyn Network>,
     pub(super) quotas: Arc<Quotas>,
@@ -53,11 +54,13 @@ pub(super) struct Parts {
     trader: Arc<NoticeTrader>,
     fetcher: Arc<Fetcher>,
     pub(super) roll_call: Arc<RollCall>,
+    pub(super) keeper: Keeper,
+    pub(super) read_through: Arc<ReadThrough>,
 }
 
 impl Parts {
     pub(super) fn new(federation: Arc<Federation>, network: Arc<dyn Network>) -> Self {
-        let Federation { site, members, notices, bandwidth, .. } = &*federation;
+        let Federation { site, members, notices, bandwidth, knowledge, .. } = &*federation;
         let tasks = MeshTasks::new(site.tasks().clone());
         let quotas = Arc::new(Quotas::new(site.clone()));
         let totals = Arc::new(Totals::default());
@@ -74,6 +77,7 @@ impl Parts {
             members: members.clone(),
             notices: notices.clone(),
             planner: planner.clone(),
+            contacts: contacts.clone(),
             trade_due: Signal::default(),
         });
         let trader = Arc::new(NoticeTrader {
@@ -94,8 +98,12 @@ impl Parts {
             in_flight: InFlight::new(),
         });
         let roll_call = Arc::new(RollCall { members: members.clone(), opener: opener.clone(), trader: trader.clone() });
+        let keeper = Keeper::new(knowledge.clone(), opener.clone(), fetcher.clone(), notices.clone(), trader.clone());
+        let read_through = Arc::new(ReadThrough::new(&keeper, fetcher.clone()));
         Self {
             federation,
+            keeper,
+            read_through,
             tasks,
             network,
             quotas,
@@ -112,6 +120,7 @@ impl Parts {
 
     /// Starts the standing tasks. The simulator's replays depend on the order in which they are started.
     pub(super) fn start_tasks(&self, role: Role, incoming: Incoming) {
+        self.keeper.resume();
         let acceptor = Arc::new(self.acceptor(role, incoming.streams));
         let gossiper = Arc::new(self.gossiper(incoming.events));
         self.tasks.keep_running("answering members", &acceptor, Acceptor::run);
@@ -128,6 +137,8 @@ impl Parts {
         self.tasks.keep_running("announcing news", &gossiper, Gossiper::announce_news);
         self.tasks.keep_running("following hosts as a guest", &host_poller, HostPoller::run);
         self.tasks.keep_running("keeping the dates of tickets", admissions, Admissions::keep_ticket_dates);
+        self.keeper.start_tasks(&self.tasks);
+        self.tasks.keep_running("keeping outlines up to date", &self.read_through, ReadThrough::run);
     }
 
     fn acceptor(&self, role: Role, streams: IncomingStreams) -> Acceptor {
@@ -150,6 +161,13 @@ impl Parts {
             trader: self.trader.clone(),
             fetcher: self.fetcher.clone(),
             articles: articles.clone(),
+            questions: Arc::new(Answerer::new(
+                self.keeper.caller.clone(),
+                self.keeper.leaving.clone(),
+                self.contacts.clone(),
+                bandwidth.clone(),
+                self.quotas.clone(),
+            )),
         };
         let to_strangers = StrangerAnswerer::new(site.clone(), members.clone(), admissions.clone(), articles);
         Acceptor { tasks: self.tasks.clone(), to_members, to_strangers, streams: streams.into() }
@@ -247,12 +265,11 @@ impl Parts {
     }
 
     pub(super) fn new_survey(&self) -> CoverageSurvey {
-        let Federation { site, members, .. } = &*self.federation;
+        let Federation { knowledge, members, .. } = &*self.federation;
         CoverageSurvey {
-            site: site.clone(),
+            knowledge: knowledge.clone(),
             members: members.clone(),
-            opener: self.opener.clone(),
-            roll_call: self.roll_call.clone(),
+            asker: self.keeper.caller.asker.clone(),
         }
     }
 }

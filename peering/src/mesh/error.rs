@@ -54,6 +54,12 @@ pub enum MeshError {
     /// A node can revoke only the members that came in through it.
     #[error("that member did not come in through this node: ask its inviter, or use `compeer member block`")]
     NotElder,
+    /// Only the founder sets the number of copies and the grace period.
+    #[error("only the founder can change that: `compeer federation show` names it")]
+    NotFounder,
+    /// The member runs a release that answers no questions.
+    #[error("it runs an older release, which cannot do that")]
+    TooOld,
     /// This node has as many hosts as it may.
     #[error("this node follows all the hosts that it can: first run `compeer leave --hosts`")]
     TooManyHosts,

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use compeer_protocol::{
     Key, Scope,
+    keeping::{KeepingRules, Pledge},
     mesh::{Address, Identity, NodeId, Ticket},
 };
 use parking_lot::RwLockReadGuard;
 
 use super::{
     error::Result,
+    keeping::knowledge::{shared::Knowledge, status::KeepingStatus},
     membership::{
         guest_hosts::{GuestHosts, Host},
         members::Members,
@@ -21,6 +23,7 @@ use super::{
     transport::bandwidth::Bandwidth,
 };
 use crate::{
+    base::settings::reading::ReadThroughRules,
     curation::{author::Subject, verdict::Verdict},
     intake::{
         jobs::{Job, JobError},
@@ -35,6 +38,7 @@ pub struct Federation {
     pub(super) notices: Arc<Notices>,
     pub(super) admissions: Arc<Admissions>,
     pub(super) hosts: Arc<GuestHosts>,
+    pub(super) knowledge: Arc<Knowledge>,
     /// The rates are shared by the mesh and by the relay in its network, which is started before it.
     pub(super) bandwidth: Arc<Bandwidth>,
 }
@@ -52,7 +56,8 @@ impl Federation {
         }
         let tickets = Tickets { site: site.clone(), members: members.clone() };
         let admissions = Arc::new(Admissions { members: members.clone(), notices: notices.clone(), tickets });
-        Ok(Arc::new(Self { site, members, notices, admissions, hosts, bandwidth }))
+        let knowledge = Arc::new(Knowledge::open(site.clone(), members.clone())?);
+        Ok(Arc::new(Self { site, members, notices, admissions, hosts, knowledge, bandwidth }))
     }
 
     /// This node's key.
@@ -89,7 +94,52 @@ impl Federation {
 
     /// Changes the articles that this node asks for. Those that it holds already stay.
     pub fn ask_for(&self, scope: &Scope) -> Result<()> {
-        self.notices.ask_for(scope)
+        self.notices.ask_for(scope)?;
+        self.forget_proofs()
+    }
+
+    /// What has stayed of a shard for the old terms may have to go under the new.
+    fn forget_proofs(&self) -> Result<()> {
+        self.knowledge
+            .own
+            .forget_remainders(|_, remainder| !remainder.is_handed_over || self.members.pledge().is_none());
+        self.knowledge.own.save_remainders()
+    }
+
+    /// What this node has pledged.
+    pub fn pledge(&self) -> Option<Pledge> {
+        self.members.pledge().as_deref().cloned()
+    }
+
+    /// Makes, changes or withdraws this node's pledge, and tells the members.
+    pub fn set_pledge(&self, pledge: Option<Pledge>) -> Result<()> {
+        self.notices.pledge(pledge)?;
+        self.forget_proofs()
+    }
+
+    /// Sets the number of copies and the grace period, which only the founder can.
+    pub fn set_rules(&self, rules: KeepingRules) -> Result<()> {
+        self.notices.set_rules(rules)
+    }
+
+    /// Says how far this node shows its readers what other members keep. It is not remembered.
+    pub fn set_read_through_rules(&self, rules: ReadThroughRules) {
+        self.knowledge.set_read_through_rules(rules);
+    }
+
+    /// Whether this node shows its readers what other members keep.
+    pub fn reads_through(&self) -> bool {
+        self.knowledge.reads_through()
+    }
+
+    /// How safely the archive is kept, by what the members have last said. This asks nobody.
+    pub fn keeping(&self) -> Result<KeepingStatus> {
+        self.knowledge.status()
+    }
+
+    /// Stops counting as lost what only absent members had.
+    pub fn accept_losses(&self) -> Result<()> {
+        self.knowledge.accept_losses()
     }
 
     /// Puts changed settings into force, such as who is blocked or trusted. Call it whenever they have changed.

@@ -1,17 +1,22 @@
 //! [`Mesh`], the public handle on a node that is connected to its federation. Every method hands over to a part.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{collections::HashSet, net::SocketAddr, sync::Arc};
 
 use compeer_protocol::{
-    Scope,
+    Scope, ShortKey,
+    keeping::{SearchAnswer, SearchTerms},
     mesh::{Address, NodeId, Size, Ticket},
 };
+use compeer_store::Elsewhere;
 
 use super::{
     assembly::Parts,
     error::Result,
     federation::Federation,
-    keeping::coverage::{Coverage, CoverageSurvey},
+    keeping::{
+        auditing::Audit,
+        coverage::{Coverage, CoverageSurvey},
+    },
     membership::access::MemberAccess,
     replication::{
         contact::status::LinkStatus,
@@ -26,6 +31,7 @@ use super::{
         quotas::Account,
     },
 };
+use crate::base::host::block_in_place;
 
 /// A node on the mesh.
 pub struct Mesh {
@@ -74,6 +80,7 @@ impl Mesh {
     /// Ends every exchange and closes every connection. The next sync goes on from where this one was.
     pub async fn stop(&self) {
         self.parts.tasks.stop();
+        block_in_place(|| self.parts.keeper.knowledge.census.save_all());
         self.parts.network.stop().await;
     }
 
@@ -115,18 +122,36 @@ impl Mesh {
     /// Redeems a ticket, and syncs with every member.
     /// With a guest's ticket, it fetches from the issuer instead, and remembers that node as a host.
     pub async fn join(&self, ticket: &Ticket, wanted: &Scope, watcher: Watcher<'_>) -> Result<Synced> {
-        self.joiner.join(ticket, wanted, watcher).await
+        let before = self.totals();
+        let synced = self.joiner.join(ticket, wanted, watcher).await?;
+        self.fetch_share(before, synced, watcher).await
     }
 
     /// Tells the members that this node leaves, and forgets them. Gives whether any of them was told.
     /// Unless it is forced, the node stays in if no member can be reached.
     pub async fn leave(&self, is_forced: bool) -> Result<bool> {
-        self.joiner.leave(is_forced).await
+        let is_told = self.joiner.leave(is_forced).await?;
+        block_in_place(|| self.parts.keeper.knowledge.accept_losses())?;
+        Ok(is_told)
     }
 
     /// Fetches from every member and host in reach until level, and has each member fetch from this node.
     pub async fn sync(&self, watcher: Watcher<'_>) -> Result<Synced> {
-        self.syncer.sync(watcher).await
+        let before = self.totals();
+        let synced = self.syncer.sync(watcher).await?;
+        self.fetch_share(before, synced, watcher).await
+    }
+
+    /// Ends a sync: learns what the members hold, and fetches this node's share if it has pledged.
+    async fn fetch_share(&self, before: Report, mut synced: Synced, watcher: Watcher<'_>) -> Result<Synced> {
+        let Parts { keeper, totals, federation, .. } = &self.parts;
+        if !federation.knowledge.takes_part() {
+            return Ok(synced);
+        }
+        let lacking = totals.report_during(before, watcher, keeper.catch_up()).await?;
+        synced.report.level &= lacking.is_empty();
+        synced.unreached.extend(lacking);
+        Ok(totals.with_growth_since(before, synced))
     }
 
     /// Gives a line for each member that answered the last sync but did not finish fetching from this node, with the
@@ -153,6 +178,33 @@ impl Mesh {
 
     /// Asks every member in reach what it holds within `scope`, as far as this node may see that.
     pub async fn coverage(&self, scope: &Scope) -> Result<Coverage> {
-        self.survey.run(scope).await
+        let absent = self.parts.keeper.take_census().await?;
+        self.survey.run(scope, &absent).await
+    }
+
+    /// Asks every member what it holds of each shard, so that [`Federation::keeping`] is up to date.
+    pub async fn take_census(&self) -> Result<()> {
+        self.parts.keeper.take_census().await.map(drop)
+    }
+
+    /// The keys of this node's articles that no member in reach has.
+    pub async fn last_copies(&self) -> Result<HashSet<ShortKey>> {
+        let absent = self.parts.keeper.take_census().await?;
+        self.survey.last_copies(&absent).await
+    }
+
+    /// Has each of these members show that it holds what it claims.
+    pub async fn audit(&self, nodes: Vec<NodeId>) -> Result<Vec<Audit>> {
+        self.parts.keeper.auditor.audit_each(nodes).await
+    }
+
+    /// Searches what this node and the members keep. Gives the results, and a line for each part out of reach.
+    pub async fn search(&self, terms: &SearchTerms, scope: &Scope) -> Result<(SearchAnswer, Vec<String>)> {
+        self.parts.read_through.search_all(terms, scope).await
+    }
+
+    /// What readers' views need in order to show the articles that other members keep.
+    pub fn elsewhere(&self) -> Arc<dyn Elsewhere> {
+        self.parts.read_through.clone()
     }
 }

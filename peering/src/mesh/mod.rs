@@ -10,15 +10,23 @@ pub(crate) mod keeping;
 pub(crate) mod membership;
 pub(crate) mod notices;
 pub(crate) mod offline_setup;
+pub(crate) mod reading;
 pub(crate) mod replication;
 pub(crate) mod tasks;
 pub(crate) mod transport;
 
-pub use crate::base::settings::mesh::{MemberRules, MeshRules};
 pub use error::MeshError;
 pub use federation::Federation;
 pub use handle::Mesh;
-pub use keeping::coverage::{Coverage, CoverageCell};
+pub use keeping::{
+    auditing::Audit,
+    coverage::{Coverage, CoverageCell},
+    knowledge::{
+        census::Presence,
+        gaps::Gap,
+        status::{KeeperStatus, KeepingStatus},
+    },
+};
 pub use membership::{
     guest_hosts::Host,
     roster::{Member, Profile, Roster},
@@ -33,4 +41,9 @@ pub use replication::{
 pub use transport::{
     network::{Event, Incoming, Network, Role, Route, Rumour},
     quotas::Usage,
+};
+
+pub use crate::base::settings::{
+    mesh::{MemberRules, MeshRules},
+    reading::ReadThroughRules,
 };

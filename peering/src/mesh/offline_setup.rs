@@ -28,6 +28,7 @@ pub fn convene(founder: &Federation, recruits: &[Recruit<'_>]) -> Result<()> {
         let chain = founder.admissions.admit(secret, node.identity().id())?;
         node.admissions.enter(&ticket, chain, wanted)?;
     }
+    founder.notices.publish_profile()?;
     let admits = own_notices(founder);
     let profiles: Vec<_> = recruits.iter().flat_map(|recruit| own_notices(recruit.node)).collect();
     for node in recruits.iter().map(|recruit| recruit.node).chain([founder]) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use compeer_protocol::ShortKey;
 use compeer_store::{Advance, Change, Result, Store};
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,26 @@ pub(super) fn watch_clock(site: &Site) -> Result<Option<Leap>> {
         Some(ages) => site.clock.look(ages),
         None => Ok(None),
     }
+}
+
+/// How many of these articles the rules would expire now.
+pub(super) fn count_due(
+    site: &Site,
+    rules: &[RetentionRule],
+    keys: &HashSet<ShortKey>,
+    advance: Advance<'_>,
+) -> Result<u64> {
+    let _alone = site.long_work.begin();
+    let mut timeline = timeline(site)?;
+    timeline.trust_leaps(ORDINARY_PAUSE_S);
+    let mut due = HashSet::new();
+    for rule in rules {
+        Sieve::new(site.store(), rule, &timeline, advance)?.for_each_due(None, |articles| {
+            due.extend(articles.iter().map(|article| article.key).filter(|key| keys.contains(key)));
+            Ok(())
+        })?;
+    }
+    Ok(due.len() as u64)
 }
 
 pub(super) fn try_rules(site: &Site, rules: &[RetentionRule], apply: bool, advance: Advance<'_>) -> Result<Expiry> {

@@ -1,7 +1,8 @@
 //! The calls of [`Site`] that upkeep answers. Each is passed to the file that has its logic.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
+use compeer_protocol::ShortKey;
 use compeer_store::{Advance, Error, Findings, Overgrowth};
 
 use super::{
@@ -44,6 +45,16 @@ impl Site {
     /// gives their disk space back.
     pub fn try_retention(&self, rules: &[RetentionRule], apply: bool, advance: Advance<'_>) -> Result<Expiry, Error> {
         retention::try_rules(self, rules, apply, advance)
+    }
+
+    /// Works out how many of these articles the rules would expire now, and changes nothing.
+    pub fn count_expiring(
+        &self,
+        rules: &[RetentionRule],
+        keys: &HashSet<ShortKey>,
+        advance: Advance<'_>,
+    ) -> Result<u64, Error> {
+        retention::count_due(self, rules, keys, advance)
     }
 
     /// The longest leap of the clock that expiry by age does not count, if there is one.

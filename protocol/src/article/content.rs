@@ -22,6 +22,11 @@ const TRACE_HEADERS: [&str; 13] = [
 ];
 
 pub(super) fn hash(head: &Head<'_>) -> ContentHash {
+    ContentHash::from(*blake3::hash(&canonical(head)).as_bytes())
+}
+
+/// Returns the bytes that are hashed, which are the same for copies that differ only in what relaying changes.
+pub(crate) fn canonical(head: &Head<'_>) -> Vec<u8> {
     let has_id = head.message_id().is_some();
     let is_hashed = |field: &&Field<'_>| !(is_trace(field) || (has_id && field.is("Message-ID")));
     let fields = head.fields();
@@ -40,7 +45,7 @@ pub(super) fn hash(head: &Head<'_>) -> ContentHash {
     }
     content.push(b'\n');
     content.extend_from_slice(without_outer_blank_lines(head.body()));
-    ContentHash::from(*blake3::hash(&content).as_bytes())
+    content
 }
 
 fn is_trace(field: &Field<'_>) -> bool {

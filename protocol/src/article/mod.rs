@@ -3,7 +3,7 @@
 pub(crate) mod author;
 pub(crate) mod cancel;
 pub(crate) mod chunk;
-mod content;
+pub(crate) mod content;
 pub mod control;
 pub(crate) mod head;
 pub(crate) mod inject;

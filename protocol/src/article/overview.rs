@@ -54,6 +54,11 @@ impl Overview<'_> {
         }
     }
 
+    /// Returns the overview with the size of another text: its bytes when served without a stamp, and its lines.
+    pub(crate) fn with_size(self, bytes: u32, lines: u32) -> Self {
+        Self { unstamped_bytes: bytes.max(1), lines, ..self }
+    }
+
     /// Returns an equal overview that borrows this one's text instead of copying it.
     pub fn borrowed(&self) -> Overview<'_> {
         Overview { text: Cow::Borrowed(&self.text), injected_at: Cow::Borrowed(&self.injected_at), ..*self }

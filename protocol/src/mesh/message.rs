@@ -40,6 +40,9 @@ impl Version {
     pub const FIRST: Self = Self(1);
     /// The version from which a batch may have [whole chunks](super::batch::WholeChunk) as its trailer.
     pub const WHOLE_CHUNKS: Self = Self(2);
+    /// The version from which a stream that is opened for [`Purpose::Coverage`] can carry
+    /// [questions](crate::keeping::Question) instead. Both the hello and the greeting then have it as their trailer.
+    pub const QUESTIONS: Self = Self(3);
 }
 
 /// The first message on a stream. The side that opened the stream, the "opener", sends it to the "responder".

@@ -2,7 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use compeer_protocol::mesh::{Batch, Hello, MAX_ARTICLE_BYTES, Purpose, Response, decode, encode};
+use compeer_protocol::{
+    keeping::{Nonce, Proof, Question},
+    mesh::{Batch, Hello, MAX_ARTICLE_BYTES, NodeId, Purpose, Response, decode, encode},
+};
+use parking_lot::Mutex;
+use serde::Serialize;
 
 use super::traffic::TrafficKind;
 use crate::scenario::Lie;
@@ -19,18 +24,28 @@ pub(super) struct MeshTap {
     /// Whether this end has sent its first message, which is its half of the handshake.
     has_greeted: bool,
     is_opener: bool,
-    /// How the responder lies, if it does. The opener's end ignores this.
+    /// How the responder lies, if it does.
     lie: Option<Lie>,
     /// Whether a responder that stalls has begun to do so.
     is_silent: bool,
+    /// The nonce and the number of keys of a question for proofs that has not been answered yet.
+    proofs_asked: Arc<Mutex<Option<(Nonce, usize)>>>,
 }
 
 impl Tap {
     /// Makes the taps of a mesh stream: one for the opener, and one for a responder that may lie.
     pub(super) fn of_mesh(lie: Option<Lie>) -> [Self; 2] {
         let purpose = Arc::new(OnceLock::new());
+        let proofs_asked = Arc::new(Mutex::new(None));
         [true, false].map(|is_opener| {
-            Self::Mesh(MeshTap { purpose: purpose.clone(), has_greeted: false, is_opener, lie, is_silent: false })
+            Self::Mesh(MeshTap {
+                purpose: purpose.clone(),
+                has_greeted: false,
+                is_opener,
+                lie,
+                is_silent: false,
+                proofs_asked: proofs_asked.clone(),
+            })
         })
     }
 
@@ -52,7 +67,10 @@ impl MeshTap {
             self.has_greeted = true;
             return Some((TrafficKind::Handshakes, message));
         }
-        // Only the responses in a pull can carry articles, or be lies.
+        if purpose == TrafficKind::Notices && self.lie == Some(Lie::Boasts) {
+            return Some((purpose, self.with_made_up_proofs(message)));
+        }
+        // Otherwise only the responses in a pull can carry articles, or be lies.
         if self.is_opener || purpose != TrafficKind::Reconcile {
             return Some((purpose, message));
         }
@@ -60,7 +78,7 @@ impl MeshTap {
             return None;
         }
         match (decode(body).ok()?, self.lie) {
-            (Response::Batch(_), Some(Lie::Withholds)) => None,
+            (Response::Batch(_), Some(Lie::Withholds | Lie::Boasts)) => None,
             (Response::Batch(_), Some(Lie::Stalls)) => {
                 self.is_silent = true;
                 None
@@ -71,18 +89,33 @@ impl MeshTap {
             _ => Some((purpose, message)),
         }
     }
+
+    /// Notes a question for proofs at the opener's end, and replaces the answer to it at the other.
+    fn with_made_up_proofs(&self, message: Vec<u8>) -> Vec<u8> {
+        let mut asked = self.proofs_asked.lock();
+        if self.is_opener {
+            if let Ok(Question::Prove(nonce, keys)) = decode(&message[size_of::<u32>()..]) {
+                *asked = Some((nonce, keys.len()));
+            }
+            return message;
+        }
+        match asked.take() {
+            Some((nonce, count)) => frame(&vec![Some(Proof::of(b"", nonce, NodeId::from([0; 32]))); count]),
+            None => message,
+        }
+    }
 }
 
 /// Returns the kind of traffic that a mesh stream will carry, given its opener's first message.
 fn purpose_of(hello: &[u8]) -> TrafficKind {
     match decode(hello) {
         Ok(Hello::Member(_, Purpose::Pull(_))) => TrafficKind::Reconcile,
-        Ok(Hello::Member(_, Purpose::Notices(_))) => TrafficKind::Notices,
+        Ok(Hello::Member(_, Purpose::Notices(_) | Purpose::Coverage(_) | Purpose::Keys(..))) => TrafficKind::Notices,
         _ => TrafficKind::News,
     }
 }
 
-fn frame(response: &Response) -> Vec<u8> {
+fn frame(response: &impl Serialize) -> Vec<u8> {
     let body = encode(response);
     [&(body.len() as u32).to_be_bytes()[..], &body].concat()
 }

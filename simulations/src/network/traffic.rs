@@ -10,7 +10,7 @@ pub(crate) enum TrafficKind {
     Reconcile,
     /// Telling a linked member the keys of new articles.
     News,
-    /// Spreading notices, by gossip or by a trade between two members.
+    /// Spreading notices, and asking a member what it keeps.
     Notices,
     Handshakes,
 }

@@ -2,14 +2,15 @@
 
 mod plot;
 
-use crate::{
-    outcome::{Outcome, format_duration},
-    scenario::Scenario,
-};
 use bytesize::ByteSize;
 use compeer_protocol::Edition;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plot::{Axis, bars, lines};
+
+use crate::{
+    outcome::{Outcome, format_duration},
+    scenario::Scenario,
+};
 
 /// About how many rows the histogram of copies has, apart from the row for a single copy.
 const BINS: usize = 6;
@@ -84,7 +85,7 @@ fn convergence(outcomes: &[Outcome]) -> Markup {
 fn delay(outcomes: &[Outcome]) -> Markup {
     let curve = |outcome: &Outcome| {
         let percentiles = outcome.delay_ms.iter().flat_map(|delays| &delays.percentiles);
-        percentiles.zip(0..).map(|(&ms, percent)| (f64::from(ms.max(1)).log10(), f64::from(percent) / 100.0)).collect()
+        percentiles.zip(0..).map(|(&ms, percent)| ((ms.max(1) as f64).log10(), percent as f64 / 100.0)).collect()
     };
     let curves: Vec<Vec<_>> = outcomes.iter().map(curve).collect();
     let powers = || curves.iter().flatten().map(|point| point.0);

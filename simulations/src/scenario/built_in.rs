@@ -15,10 +15,25 @@ pub const BUILT_IN: [(&str, &str); 5] = [
 /// The name of the built-in scenario that is generated at random from the seed.
 pub const RANDOM: &str = "random";
 
+/// The name of the built-in scenario in which members share an archive that none of them has room for.
+pub const KEEPING: &str = "keeping";
+/// Of every so many seeds, one gives a random scenario with pledges.
+const SEEDS_PER_KEEPING_SCENARIO: u64 = 3;
+/// About how much of a pledge a made-up article takes.
+const PLEDGE_PER_ARTICLE: f64 = 2000.0;
+
 /// Returns the TOML text of the built-in scenario that has this name. Only [`RANDOM`] depends on the seed.
 pub fn built_in(name: &str, seed: u64) -> Option<String> {
     if name == RANDOM {
-        return Some(Generator { random: random_for("scenario", seed) }.scenario());
+        let generator = Generator { random: random_for("scenario", seed) };
+        return Some(if seed.is_multiple_of(SEEDS_PER_KEEPING_SCENARIO) {
+            generator.keeping_scenario()
+        } else {
+            generator.scenario()
+        });
+    }
+    if name == KEEPING {
+        return Some(include_str!("../../scenarios/keeping.toml").into());
     }
     BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| text.to_string())
 }
@@ -63,6 +78,65 @@ impl Generator {
             text += &self.fault(&["clock", "forgery", "junk", "censor"]);
         }
         text
+    }
+
+    fn keeping_scenario(mut self) -> String {
+        let nodes = self.random.random_range(4..10);
+        let copies = self.random.random_range(1..4);
+        let history = self.random.random_range(20..120);
+        let posts = self.random.random_range(1..30);
+        let plenty = [0.7, 1.5, 2.5, 2.5, 4.0].choose(&mut self.random).copied().unwrap_or_default();
+        let space = (f64::from((history + posts) * copies) * PLEDGE_PER_ARTICLE * plenty / f64::from(nodes)) as u64;
+        let mut text = format!(
+            "about = \"Members with small disks share an archive, with faults drawn from the seed\"\nnodes = {nodes}\nduration = \"3h\"\n\n\
+             [network]\nlinks = {}\nlatency = \"{}\"\nloss = {}\n\n\
+             [workload]\nhistory = {history}\ncopies = {}\nposts = {posts}\ngroups = {}\n\n\
+             [keeping]\ncopies = {copies}\ngrace = \"{}\"\nspace = {space}\n",
+            self.pick(&["1", "2", "6"]),
+            self.pick(&["2ms", "40ms", "200ms"]),
+            self.pick(&["0.0", "0.0", "0.05"]),
+            self.random.random_range(1..3),
+            self.pick(&["2", "6"]),
+            self.pick(&["4m", "10m"])
+        );
+        text += &self.optional_line(0.4, "founder_space", &["\"20 kB\""]);
+        let founder_dies = self.optional_line(0.3, "founder_dies", &["\"1m\"", "\"70m\""]);
+        text += &founder_dies;
+
+        for _ in 0..self.random.random_range(0..3) {
+            text += &self.keeping_kind(space);
+        }
+        if copies > 1 && self.random.random_bool(0.4) {
+            text += &format!(
+                "\n[[kind]]\ncount = 1\nlie = \"{}\"\n",
+                self.pick(&["boasts", "boasts", "withholds", "stalls", "forges"])
+            );
+        }
+        let deaths = self.random.random_range(0..3);
+        for _ in 0..deaths {
+            let at = self.pick(&["2m", "80m", "160m"]);
+            text += &format!("\n[[death]]\nat = \"{at}\"\nlasts = \"1m\"\nshare = {}\n", 1.0 / f64::from(nodes));
+        }
+        // A takedown may die with the founder, or with the only member that has heard of it.
+        let sorts = ["partition", "crash", "churn", "flood", "takedown"];
+        let sorts = if deaths == 0 && founder_dies.is_empty() { &sorts[..] } else { &sorts[..4] };
+        for _ in 0..self.random.random_range(0..4) {
+            text += &self.fault(sorts);
+        }
+        text
+    }
+
+    fn keeping_kind(&mut self, usual_space: u64) -> String {
+        let space = usual_space * self.random.random_range(0..5) / 2;
+        [
+            format!("\n[[kind]]\ncount = {}\nspace = {space}\n", self.random.random_range(1..3)),
+            self.optional_line(0.3, "zone", &["\"east\"", "\"west\""]),
+            self.optional_line(0.2, "edition", &["\"pur\""]),
+            self.optional_line(0.2, "groups", &["\"*.sci.*\"", "\"*,!*.rec.*\""]),
+            self.optional_line(0.3, "joins", &["\"1s\"", "\"12m\""]),
+            self.optional_line(0.2, "nat", &["true"]),
+        ]
+        .concat()
     }
 
     fn kind(&mut self) -> String {

@@ -5,10 +5,13 @@ pub(crate) mod values;
 
 use std::{path::PathBuf, time::Duration};
 
-pub use built_in::{BUILT_IN, RANDOM, built_in};
+pub use built_in::{BUILT_IN, KEEPING, RANDOM, built_in};
 use bytesize::ByteSize;
 use compeer_peering::{line_at, parse_toml};
-use compeer_protocol::{Day, Edition, Wildmat};
+use compeer_protocol::{
+    Day, Edition, Wildmat,
+    keeping::{KeepingRules, Pledge},
+};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use values::{ClockError, Count, Rate, Share, Span};
@@ -16,6 +19,7 @@ use values::{ClockError, Count, Rate, Share, Span};
 const MAX_NODES: usize = 4000;
 const MAX_ARTICLES: usize = 1_000_000;
 const MAX_JUNK: usize = 10_000;
+const LONGEST_WITHOUT_KEEPING: Duration = Duration::from_secs(14 * 86_400);
 /// The limit on nodes times articles. The witness keeps a few bytes for each such pair.
 const MAX_PAIRS: usize = 100_000_000;
 /// The most `[[kind]]` sections that a scenario may have, and the most sections for each sort of fault.
@@ -37,10 +41,12 @@ pub struct Scenario {
     pub(crate) duration: Span,
     pub(crate) network: Network,
     pub(crate) workload: Load,
+    pub(crate) keeping: Option<Keeping>,
     pub(crate) kind: Vec<Spanned<Kind>>,
     pub(crate) partition: Vec<Spanned<Outage>>,
     pub(crate) crash: Vec<Spanned<Outage>>,
     pub(crate) churn: Vec<Spanned<Outage>>,
+    pub(crate) death: Vec<Spanned<Outage>>,
     pub(crate) flood: Vec<Spanned<Burst>>,
     pub(crate) takedown: Vec<Spanned<Burst>>,
     pub(crate) clock: Vec<Spanned<WrongClock>>,
@@ -96,6 +102,24 @@ pub(crate) struct Load {
     pub(crate) archive: Option<PathBuf>,
 }
 
+/// The `[keeping]` section. With it, members pledge, and want only their shares unless they have an `interest`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keeping {
+    pub(crate) copies: Count<1, { KeepingRules::MAX_COPIES as usize }>,
+    pub(crate) grace: Span,
+    /// What each member pledges, unless its kind says otherwise.
+    pub(crate) space: ByteSize,
+    pub(crate) founder_space: Option<ByteSize>,
+    pub(crate) founder_dies: Option<Span>,
+}
+
+impl Keeping {
+    pub(crate) fn rules(&self) -> KeepingRules {
+        KeepingRules { copies: self.copies.0 as u8, grace_s: self.grace.0.as_secs() as u32 }
+    }
+}
+
 /// A `[[kind]]` section, which describes some of the nodes. The founder is never among them.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -113,6 +137,9 @@ pub(crate) struct Kind {
     pub(crate) bandwidth: Option<Rate>,
     pub(crate) nat: bool,
     pub(crate) legacy: bool,
+    /// With `[keeping]`, a kind with a space of 0 pledges nothing, and wants what it would want without that section.
+    pub(crate) space: Option<ByteSize>,
+    pub(crate) zone: Option<String>,
     pub(crate) lie: Option<Lie>,
     pub(crate) defect: Option<Defect>,
 }
@@ -129,6 +156,8 @@ pub(crate) enum Lie {
     Forges,
     /// The member changes one bit in each message of answers.
     Babbles,
+    /// The member claims its share, but has thrown the texts away. It makes up its proofs, and sends nothing.
+    Boasts,
 }
 
 /// A deliberate fault in a node, which is there to prove that a check notices it.
@@ -143,9 +172,15 @@ pub(crate) enum Defect {
     Forgetful,
     /// The node syncs again and again, without end.
     Restless,
+    /// The node sheds all that it has, without any proof.
+    Hasty,
+    /// The node fetches everything, whatever it has pledged.
+    Overfull,
+    /// The node pledges, but never fetches its share.
+    Idle,
 }
 
-/// A `[[partition]]`, `[[crash]]` or `[[churn]]` section: a fault that strikes a share of the nodes for a time.
+/// A `[[partition]]`, `[[crash]]`, `[[churn]]` or `[[death]]` section: a fault that strikes a share of the nodes.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Outage {
@@ -193,10 +228,12 @@ impl Default for Scenario {
             duration: Span(Duration::from_secs(3600)),
             network: Network::default(),
             workload: Load::default(),
+            keeping: None,
             kind: Vec::new(),
             partition: Vec::new(),
             crash: Vec::new(),
             churn: Vec::new(),
+            death: Vec::new(),
             flood: Vec::new(),
             takedown: Vec::new(),
             clock: Vec::new(),
@@ -264,6 +301,25 @@ impl Scenario {
                 "it may have {MAX_ARTICLES} articles, and {MAX_PAIRS} nodes times articles: use fewer"
             ));
         }
+        if let Some(keeping) = &self.keeping {
+            if !keeping.rules().is_valid() {
+                return Err("[keeping] needs a grace from 1s to 366d".into());
+            }
+            if self.strategies != [Strategy::Pyramid] {
+                return Err("[keeping] works only with the strategy pyramid".into());
+            }
+            if keeping.founder_dies.is_some_and(|time| time.0 > self.duration.0) {
+                return Err("founder_dies is past the scenario's end: make it earlier".into());
+            }
+        } else if !self.death.is_empty()
+            || self.kind.iter().any(|kind| kind.get_ref().space.is_some() || kind.get_ref().zone.is_some())
+        {
+            return Err("[[death]], `space` and `zone` need a [keeping] section".into());
+        } else if self.duration.0 > LONGEST_WITHOUT_KEEPING {
+            return Err(
+                "the duration is over 14 days, which needs [keeping]: note that M is months, and m minutes".into()
+            );
+        }
         let are_distinct = self.strategies.iter().enumerate().all(|(n, one)| !self.strategies[..n].contains(one));
         if self.strategies.is_empty() || !are_distinct {
             return Err("strategies must name one or more of pyramid, nntp and ids, each once".into());
@@ -286,7 +342,7 @@ impl Scenario {
             }
             self.check_end(section, kind.joins.unwrap_or_default().0)?;
         }
-        for outages in [&self.partition, &self.crash, &self.churn] {
+        for outages in [&self.partition, &self.crash, &self.churn, &self.death] {
             self.check_faults(outages, |outage| outage.at.0 + outage.lasts.0)?;
         }
         self.check_faults(&self.clock, |clock| clock.at.0 + clock.lasts.0)?;
@@ -341,6 +397,8 @@ impl Kind {
             Some("give this kind either a `count` or a `share`")
         } else if self.legacy && needs_the_mesh {
             Some("a legacy node cannot have `nat`, `lie`, `since` or `until`: make it two kinds")
+        } else if self.zone.as_ref().is_some_and(|zone| !(1..=Pledge::MAX_ZONE_BYTES).contains(&zone.len())) {
+            Some("a `zone` has from 1 to 64 bytes")
         } else if self.groups.has_poison() {
             Some("`groups` cannot have a pattern with @: use ! instead")
         } else if self.until.is_some() && self.since > self.until {

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use humantime_serde::re::humantime;
 use serde::Deserialize;
 
-const MAX_SPAN: Duration = Duration::from_secs(14 * 86_400);
+const MAX_SPAN: Duration = Duration::from_secs(400 * 86_400);
 const MAX_CLOCK_ERROR: Duration = Duration::from_secs(100 * 31_557_600);
 const MIN_RATE: ByteSize = ByteSize::kb(16);
 
@@ -21,7 +21,7 @@ pub(crate) struct Count<const MIN: usize, const MAX: usize>(pub(crate) usize);
 #[serde(try_from = "f64")]
 pub(crate) struct Share(pub(crate) f64);
 
-/// A length of time, of up to 14 days.
+/// A length of time, of up to 400 days.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "humantime_serde::Serde<Duration>")]
 pub(crate) struct Span(pub(crate) Duration);
@@ -69,7 +69,7 @@ impl TryFrom<humantime_serde::Serde<Duration>> for Span {
 
     fn try_from(span: humantime_serde::Serde<Duration>) -> Result<Self, &'static str> {
         if *span > MAX_SPAN {
-            return Err("that is over 14 days: note that M is months, and m minutes");
+            return Err("that is over 400 days: note that M is months, and m minutes");
         }
         Ok(Self(*span))
     }

@@ -53,6 +53,8 @@ pub(crate) enum Event {
     /// These articles are refused until the next [`Lapse`](Self::Lapse).
     /// `numbers` has their highest number in each group.
     Expire { keys: Vec<ShortKey>, numbers: Numbers },
+    /// These articles or outlines are given up, since other members keep them. Each gets its numbers back if it returns.
+    Shed { articles: Vec<ShedArticle> },
     /// Articles that have expired may be stored again.
     Lapse,
     /// In any group, numbers up to this may have been shown: before a restore, or in a group that is forgotten.
@@ -74,9 +76,18 @@ impl Event {
             Self::Remove { key, .. } | Self::Move { key, .. } => vec![key.short()],
             Self::Grade { key, .. } | Self::Lost(Loss { key, .. }) => vec![*key],
             Self::Expire { keys, .. } => keys.clone(),
+            Self::Shed { articles } => articles.iter().map(|article| article.key).collect(),
             _ => Vec::new(),
         }
     }
+}
+
+/// What is remembered of an article that has been shed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ShedArticle {
+    pub(crate) key: ShortKey,
+    /// Each set of numbers, with the narrowest edition that had them. Raw's is first.
+    pub(crate) entries: Vec<(Edition, Numbers)>,
 }
 
 /// What is known of an article whose text is gone.

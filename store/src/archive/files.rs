@@ -20,6 +20,7 @@ use super::{
     findings::{CheckedPack, Findings},
     interface::Archive,
     local::{LocalFiles, Tail},
+    packs::PACK_BYTES,
     publish::Publisher,
     record::{Header, Numbers, Record, StoredChunk},
 };
@@ -111,6 +112,10 @@ impl Archive for Files {
 
     fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_> {
         Box::new(self.local.journal.lock().frames_after(n))
+    }
+
+    fn limit_packs(&self, bytes: u64) {
+        self.local.packs.full_bytes.store(bytes.min(PACK_BYTES), Ordering::Relaxed);
     }
 
     fn seal(&self) -> Result<()> {

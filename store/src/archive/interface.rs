@@ -33,6 +33,9 @@ pub(crate) trait Archive: Send + Sync {
     fn last_frame(&self) -> u64;
     fn append_frame(&self, frame: &Frame) -> Result<()>;
     fn frames_after(&self, n: u64) -> Box<dyn Iterator<Item = Result<Frame>> + '_>;
+    /// Has packs closed once they hold this much text, if that is less than usual.
+    fn limit_packs(&self, _bytes: u64) {}
+
     /// Compresses all records so far into sealed packs.
     fn seal(&self) -> Result<()>;
     /// The pack that a record belongs in: the sequence numbers that it is for, and whether it is sealed.

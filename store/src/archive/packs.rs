@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -32,7 +32,7 @@ use crate::base::{
 };
 
 /// A pack that holds this much text is closed, and then sealed.
-const PACK_BYTES: u64 = 64 << 20;
+pub(super) const PACK_BYTES: u64 = 64 << 20;
 const CACHED_BUNDLE_BYTES: u64 = 8 << 20;
 const CACHED_PACKS: usize = 64;
 
@@ -72,6 +72,8 @@ pub(super) struct Packs {
     current: RwLock<BTreeMap<Seq, Pack>>,
     writing_list: Mutex<()>,
     is_list_of_version_1: AtomicBool,
+    /// This is [`PACK_BYTES`], or less in a data directory whose size is limited.
+    pub(super) full_bytes: AtomicU64,
     files: Cache<PackName, Arc<PackFiles>>,
     pub(super) bundles: Cache<(PackName, u32), Arc<Bundle>, ByLength>,
 }
@@ -126,6 +128,7 @@ impl Packs {
             current: RwLock::default(),
             writing_list: Mutex::default(),
             is_list_of_version_1: is_of_version_1.into(),
+            full_bytes: PACK_BYTES.into(),
             files: Cache::new(CACHED_PACKS),
             bundles: Cache::with_weighter(1024, CACHED_BUNDLE_BYTES, ByLength),
         };
@@ -335,7 +338,7 @@ impl Packs {
 
     pub(super) fn is_full(&self, open: &OpenPack) -> bool {
         let text_bytes = self.current.read().get(&open.first).map_or(0, |pack| pack.text_bytes);
-        open.bytes().max(text_bytes) >= PACK_BYTES
+        open.bytes().max(text_bytes) >= self.full_bytes.load(Ordering::Relaxed)
     }
 
     /// Where each record of a pack is, from the pack's first on.

@@ -25,11 +25,20 @@ pub(crate) enum Kind {
     Variant,
     /// A later copy that is served in the first one's place, under the same numbers.
     Preferred,
+    /// The overview of an article whose text another member keeps. It has numbers, like an article.
+    Outline,
 }
 
+/// An outline has this in place of a content hash, in the index and in its pack's table.
+pub(crate) const OUTLINE_CONTENT: [u8; 16] = [0xff; 16];
+
 impl Kind {
-    const NAMES: [(Self, &str); 3] =
-        [(Self::Article, "article"), (Self::Variant, "variant"), (Self::Preferred, "preferred")];
+    const NAMES: [(Self, &str); 4] = [
+        (Self::Article, "article"),
+        (Self::Variant, "variant"),
+        (Self::Preferred, "preferred"),
+        (Self::Outline, "outline"),
+    ];
 }
 
 /// An article's number in each of its groups, written `a.b:1,c.d:7`.

@@ -18,7 +18,7 @@ use super::{
     names::PackName,
     pack_writer::PackWriter,
     packs::Packs,
-    record::{Header, RecordLine},
+    record::{Header, Kind, RecordLine},
     table::{self, TableRow},
 };
 use crate::base::{
@@ -124,7 +124,13 @@ impl Rewrite<'_> {
         draft.sound_records += records.len();
         records.retain(|(header, _)| !self.left_out.contains(&header.seq));
         records.sort_by_cached_key(|(header, _)| {
-            (header.numbers.0.first().map(|(group, _)| group.clone()), header.day, header.seq)
+            // Outlines are kept apart, since a chunk that has one cannot be passed on whole.
+            (
+                header.kind == Kind::Outline,
+                header.numbers.0.first().map(|(group, _)| group.clone()),
+                header.day,
+                header.seq,
+            )
         });
         for (header, article) in records {
             self.check_going_on()?;

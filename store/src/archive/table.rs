@@ -13,7 +13,7 @@ use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 use super::{
     bundle::RecordPlace,
     event::Loss,
-    record::{Header, Numbers},
+    record::{Header, Kind, Numbers, OUTLINE_CONTENT},
 };
 use crate::base::{
     disk,
@@ -54,6 +54,7 @@ impl TableRow {
         let key = header.id.key().short();
         let edition = header.edition;
         let numbers = header.numbers.clone();
+        let content = if header.kind == Kind::Outline { OUTLINE_CONTENT.into() } else { content };
         Self { place, key, content, edition, numbers }
     }
 

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use bytesize::ByteSize;
+
 use super::position::Seq;
 
 /// What the store's functions return.
@@ -49,6 +51,15 @@ pub enum Error {
     /// What was asked would do harm, or cannot be done. The text says what to do.
     #[error("{0}")]
     Refused(String),
+    /// The data directory is as large as its operator has pledged, which is this many bytes.
+    #[error("this node has filled the {} that it pledged: see `compeer doctor`, or pledge more with `compeer keep`", ByteSize(*.0).display().si())]
+    PledgeFull(u64),
+    /// The members that keep what was asked for cannot be reached. The text is fit to be shown to any reader.
+    #[error("{0}")]
+    OutOfReach(String),
+    /// The members that kept an article no longer have it, or no longer in the reader's edition.
+    #[error("the members that kept the article no longer serve it")]
+    Withdrawn,
     /// The caller has stopped the work, through its [`Advance`](super::advance::Advance) callback.
     #[error("it was interrupted")]
     Interrupted,
@@ -68,6 +79,15 @@ pub enum Error {
         "the ledger failed ({0}): stop the node and delete the folder ledger, which holds nothing of lasting value"
     )]
     Ledger(String),
+}
+
+impl Error {
+    /// Makes an [`OutOfReach`](Self::OutOfReach) that names the first few of these parts of the archive.
+    pub fn out_of_reach(parts: &[String]) -> Self {
+        const MAX_NAMED: usize = 3;
+        let more = if parts.len() > MAX_NAMED { "; and more" } else { "" };
+        Self::OutOfReach(format!("out of reach just now: {}{more}", parts[..parts.len().min(MAX_NAMED)].join("; ")))
+    }
 }
 
 /// Whether an error tells of a file that is missing, left over, cut short or garbled, and not of the machine.

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use compeer_protocol::Time;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use crate::{
     base::{error::Result, position::Mark},
@@ -35,6 +38,17 @@ impl Checkpoint {
     /// No other follower may ever have the same `id`, or it would start from this one's position.
     pub fn new(store: Arc<Store>, id: impl Into<String>) -> Self {
         Self { store, id: id.into() }
+    }
+
+    /// The position of the slowest of the followers whose ids start with one of these words, if there are any.
+    pub fn slowest(store: &Arc<Store>, kinds: &[&str]) -> Result<Option<Mark>> {
+        let mut marks = Vec::new();
+        for (id, _) in store.facts::<Mark>(TOPIC)? {
+            if kinds.iter().any(|kind| id.starts_with(kind)) {
+                marks.push(Self::new(store.clone(), id).load::<IgnoredAny>()?.mark);
+            }
+        }
+        Ok(marks.into_iter().min())
     }
 
     /// Gives what was last saved. A new follower is at the start of the log.

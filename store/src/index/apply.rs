@@ -139,7 +139,7 @@ impl Index {
     }
 
     /// Moves the groups' counters past these numbers.
-    fn spend(&mut self, numbers: &Numbers) -> Vec<(GroupId, ArticleNumber)> {
+    pub(super) fn spend(&mut self, numbers: &Numbers) -> Vec<(GroupId, ArticleNumber)> {
         let spend_one = |(name, number): &(_, ArticleNumber)| {
             let id = self.groups.intern(name);
             let group = self.groups.get_mut(id);
@@ -202,6 +202,7 @@ impl Index {
             (Event::Lift { key }, _) => self.lift(key.short())?,
             (Event::Lost(loss), held) => self.lose(loss, held, gathered)?,
             (Event::Expire { keys, numbers }, _) => self.expire(keys, numbers, gathered)?,
+            (Event::Shed { articles }, _) => self.shed(articles, gathered)?,
             (Event::Lapse, _) => {
                 self.progress.lapses += 1;
                 self.progress.forgettings += 1;

@@ -16,7 +16,7 @@ use super::{
     },
 };
 use crate::{
-    archive::event::Loss,
+    archive::{event::Loss, record::OUTLINE_CONTENT},
     base::{
         error::{Error, Result},
         place::Place,
@@ -73,9 +73,9 @@ impl Index {
         Ok(Self { kv, groups, progress, roots: Roots::default() })
     }
 
-    /// What the index has under an article's key. An expiry that has lapsed counts as nothing.
+    /// What the index has under an article's key. An outline, and an expiry that has lapsed, count as nothing.
     pub(crate) fn known(&self, key: ShortKey) -> Result<Option<Known>> {
-        if let Some(held) = self.held(key)? {
+        if let Some(held) = self.held(key)?.filter(|held| !held.is_outline()) {
             return Ok(Some(Known::Held(held)));
         }
         Ok(match TOMBSTONES.get(&self.kv, key)? {
@@ -86,6 +86,7 @@ impl Index {
         })
     }
 
+    /// The article or the outline with that key.
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
         for arrival in FINGERPRINTS.get(&self.kv, fingerprint(key))?.unwrap_or_default() {
             let held = self.arrived_with(arrival)?;
@@ -111,7 +112,7 @@ impl Index {
     pub(crate) fn grade(&self, key: ShortKey) -> Result<Option<Grade>> {
         for arrival in FINGERPRINTS.get(&self.kv, fingerprint(key))?.unwrap_or_default() {
             let start = self.start_of_row(arrival)?;
-            if start.key == key {
+            if start.key == key && *start.content.as_bytes() != OUTLINE_CONTENT {
                 return Ok(Some(start.grade));
             }
         }

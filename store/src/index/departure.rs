@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use compeer_protocol::{Key, ShortKey};
+use compeer_protocol::{Edition, Key, ShortKey};
 
 use super::{
     articles::Index,
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     archive::{
         event::{Event, Loss, Removal},
-        record::Numbers,
+        record::{Numbers, OUTLINE_CONTENT},
     },
     base::{
         error::Result,
@@ -112,13 +112,12 @@ impl Index {
     /// Describes a held article well enough to give it its numbers back, should its record be lost.
     pub(crate) fn loss_of(&self, held: &Held) -> Result<Loss> {
         let id = self.id(held)?;
-        let mut entries = Vec::new();
-        for entry in &held.entries {
-            if let Some(narrowest) = entry.editions.iter().min() {
-                entries.push((narrowest, self.named(entry)));
-            }
-        }
-        Ok(Loss { key: id.key().short(), id: Some(id), content: held.content, entries })
+        Ok(Loss { key: id.key().short(), id: Some(id), content: held.content, entries: self.named_entries(held) })
+    }
+
+    /// Each of an article's sets of numbers, with the narrowest edition that has them.
+    pub(crate) fn named_entries(&self, held: &Held) -> Vec<(Edition, Numbers)> {
+        held.entries.iter().filter_map(|entry| Some((entry.editions.iter().min()?, self.named(entry)))).collect()
     }
 
     /// Gives a `Lost` event for each held article whose record is in `range` and gone. The events are cut into frames.
@@ -176,6 +175,11 @@ impl Index {
         self.lose_trace(loss.key);
         for (_, numbers) in &loss.entries {
             self.retire(numbers);
+        }
+        // A lost outline is not awaited, since it is fetched again when its group is read.
+        if *loss.content.as_bytes() == OUTLINE_CONTENT {
+            self.remember_numbers(loss.key, &loss.entries);
+            return Ok(());
         }
         if self.known(loss.key)?.is_none() {
             self.progress.totals.damaged += u64::from(self.loss(loss.key)?.is_none());

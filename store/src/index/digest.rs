@@ -3,10 +3,11 @@
 use compeer_protocol::{
     Article, ContentPrefix, MessageId,
     article::{Lock, Overview},
+    keeping::Outline,
 };
 
 use super::bars::CancelRequest;
-use crate::archive::record::Origin;
+use crate::archive::record::{OUTLINE_CONTENT, Origin};
 
 #[derive(Debug)]
 pub(crate) struct Digest {
@@ -25,5 +26,13 @@ impl Digest {
             locks: Lock::all_on(&head),
             request: CancelRequest::of(article.key().short(), &head, origin),
         }
+    }
+}
+
+impl Digest {
+    /// An outline has no text that could be compared or cancelled, and cancels nothing.
+    pub(crate) fn of_outline(record: &Article, id: &MessageId) -> Self {
+        let overview = Outline::overview_in_record(&record.head(), id);
+        Self { content: OUTLINE_CONTENT.into(), overview, locks: Vec::new(), request: None }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, hash::Hash, ops::Bound};
 
-use compeer_protocol::{ArticleNumber, GroupName, Source, Time};
+use compeer_protocol::{ArticleNumber, GroupName, Source, Time, keeping::Band};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,7 @@ pub(crate) struct GroupId(pub(crate) u32);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct GroupState {
     pub(crate) name: GroupName,
+    pub(crate) band: Band,
     pub(crate) status: Status,
     /// The last number drawn, in any edition.
     pub(crate) last: ArticleNumber,
@@ -63,6 +64,7 @@ pub(crate) struct Groups {
 impl GroupState {
     fn new(name: GroupName) -> Self {
         Self {
+            band: Band::of(&name),
             name,
             status: Status::Unlisted,
             last: ArticleNumber(0),

@@ -18,4 +18,5 @@ mod remains;
 pub(crate) mod roots;
 pub(crate) mod rows;
 pub(crate) mod search;
+mod shedding;
 pub(crate) mod tables;

@@ -44,7 +44,13 @@ impl Index {
     pub(super) fn number_first_entry(&mut self, held: &Held, overview: &Overview<'_>) {
         let entry = &held.entries[0];
         let cross_posted = if entry.numbers.len() > 1 { entry.numbers.clone() } else { Vec::new() };
-        let row = OverviewRow { seq: held.seq, day: held.day, cross_posted, overview: overview.borrowed() };
+        let row = OverviewRow {
+            seq: held.seq,
+            day: held.day,
+            is_outline: held.is_outline(),
+            cross_posted,
+            overview: overview.borrowed(),
+        };
         let (with_overview, others) = entry.numbers.split_at(numbers_with_overview(entry).len());
         self.write_numbers(with_overview, entry.editions, NumberedArticle::Listed(row));
         self.write_numbers(others, entry.editions, NumberedArticle::Elsewhere(held.arrival().seq));

@@ -1,9 +1,10 @@
 //! Keeps the pyramid's sums and tallies, and the list of each group's articles for each day.
 
-use std::ops::RangeInclusive;
+use std::ops::{AddAssign, RangeInclusive};
 
 use compeer_protocol::{
     Day, Key,
+    keeping::Year,
     pyramid::{Period, Sum, Tally},
 };
 use foldhash::HashMap;
@@ -17,14 +18,34 @@ use super::{
         map::Kv,
         table::{RowKey, Table},
     },
-    rows::{Addend, ByEdition, Held},
-    tables::{GROUP_SUMS, GROUP_TALLIES, POSTINGS, TOTAL_TALLIES},
+    rows::{ByEdition, Held, ShardRow},
+    tables::{GROUP_SUMS, GROUP_TALLIES, OUTLINES, POSTINGS, SHARDS, TOTAL_TALLIES},
 };
 use crate::base::error::Result;
 
 /// The changes to the pyramid, gathered over a batch so that each cell's row is read and written once.
 #[derive(Default)]
-pub(super) struct Gathered(HashMap<(Day, GroupId), ByEdition<Sum>>);
+pub(super) struct Gathered(HashMap<(Day, GroupId), DayChange>);
+
+/// What a batch changes in one group on one day.
+#[derive(Default)]
+struct DayChange {
+    sums: ByEdition<Sum>,
+    firsts: i64,
+    bytes: i64,
+}
+
+impl Gathered {
+    /// Adds an article to the change of each of its groups. With a `sign` of -1 and a negated sum, it takes it away.
+    fn add(&mut self, held: &Held, sum: Sum, sign: i64) {
+        for (position, group) in held.groups().enumerate() {
+            let change = self.0.entry((held.day, group)).or_default();
+            change.sums.add(held.edition, sum);
+            change.firsts += if position == 0 { sign } else { 0 };
+            change.bytes += sign * i64::from(held.bytes);
+        }
+    }
+}
 
 fn posting(held: &Held, group: GroupId) -> Posting {
     Posting { group, day_code: held.day.code(), key_start: held.key.as_bytes()[0], arrival: held.arrival().seq }
@@ -36,22 +57,36 @@ pub(crate) fn group_tallies(level: usize) -> &'static Table<(u32, GroupId), ByEd
 }
 
 impl Index {
-    /// Puts an article into the pyramid and the totals.
+    /// Puts an article into the pyramid and the totals. An outline is only noted under its groups and day.
     pub(super) fn count_in(&mut self, key: Key, held: &Held, gathered: &mut Gathered) {
+        if held.is_outline() {
+            for group in held.groups() {
+                OUTLINES.put(&mut self.kv, posting(held, group), &());
+            }
+            self.progress.outlines += 1;
+            return;
+        }
         for group in held.groups() {
             POSTINGS.put(&mut self.kv, posting(held, group), &held.edition);
-            gathered.0.entry((held.day, group)).or_default().add(held.edition, Sum::of(key));
         }
+        gathered.add(held, Sum::of(key), 1);
         self.progress.totals.articles[held.edition as usize] += 1;
         self.progress.totals.bytes += u64::from(held.bytes);
     }
 
-    /// Takes an article out of the pyramid and the totals.
+    /// Undoes [`count_in`](Self::count_in).
     pub(super) fn count_out(&mut self, key: Key, held: &Held, gathered: &mut Gathered) {
+        if held.is_outline() {
+            for group in held.groups() {
+                OUTLINES.delete(&mut self.kv, posting(held, group));
+            }
+            self.progress.outlines -= 1;
+            return;
+        }
         for group in held.groups() {
             POSTINGS.delete(&mut self.kv, posting(held, group));
-            gathered.0.entry((held.day, group)).or_default().add(held.edition, -Sum::of(key));
         }
+        gathered.add(held, -Sum::of(key), -1);
         self.progress.totals.articles[held.edition as usize] -= 1;
         self.progress.totals.bytes -= u64::from(held.bytes);
     }
@@ -59,7 +94,10 @@ impl Index {
     pub(super) fn update_cells(&mut self, Gathered(days): Gathered) -> Result<()> {
         let mut group_sums = HashMap::<GroupId, ByEdition<Sum>>::default();
         let mut tallies = HashMap::<(Period, Option<GroupId>), ByEdition<Tally>>::default();
-        for ((day, group), change) in days {
+        let mut shards = HashMap::<(u32, u8), ShardRow>::default();
+        for ((day, group), DayChange { sums: change, firsts, bytes }) in days {
+            let shard = (Year::of(day).number().into(), self.groups.get(group).band.0);
+            *shards.entry(shard).or_default() += ShardRow { tallies: change.tallies(), firsts, bytes };
             self.roots.add(&self.groups.get(group).name, day, change.tallies());
             self.progress.sum += change;
             *group_sums.entry(group).or_default() += change;
@@ -67,6 +105,9 @@ impl Index {
                 *tallies.entry((period, Some(group))).or_default() += change.tallies();
                 *tallies.entry((period, None)).or_default() += change.tallies();
             }
+        }
+        for (shard, change) in shards {
+            add_to_row(&mut self.kv, &SHARDS, shard, change)?;
         }
         for (group, change) in group_sums {
             add_to_row(&mut self.kv, &GROUP_SUMS, group, change)?;
@@ -126,13 +167,13 @@ impl Index {
 }
 
 /// A row that comes to nothing is deleted.
-fn add_to_row<K: RowKey, T>(kv: &mut Kv, table: &Table<K, ByEdition<T>>, key: K, change: ByEdition<T>) -> Result<()>
+fn add_to_row<K: RowKey, T>(kv: &mut Kv, table: &Table<K, T>, key: K, change: T) -> Result<()>
 where
-    T: Addend + Serialize + DeserializeOwned,
+    T: AddAssign + Default + PartialEq + Serialize + DeserializeOwned,
 {
     let mut total = table.get(kv, key)?.unwrap_or_default();
     total += change;
-    if total == ByEdition::default() {
+    if total == T::default() {
         table.delete(kv, key);
     } else {
         table.put(kv, key, &total);

@@ -174,24 +174,31 @@ impl Replay<'_> {
         let Ok(article) = Article::parse(article) else { return self.skip_record_of(key, seq) };
         if header.kind == Kind::Preferred {
             self.batch_keys.insert(key);
-        } else if header.kind == Kind::Article {
+        } else if header.kind != Kind::Variant {
             let is_first_in_batch = self.batch_keys.insert(key);
-            if !is_first_in_batch || self.is_taken(key)? {
+            if !is_first_in_batch || self.is_taken(key, header.kind)? {
                 // This second record of one id was fetched while the first was missing, which has since been restored.
                 self.skip_record_of(key, seq)?;
                 self.index.write().retire(&header.numbers);
                 return Ok(());
             }
         }
-        let digest = Digest::of(&article, &header.id, &header.origin);
+        let digest = match header.kind {
+            Kind::Outline => Digest::of_outline(&article, &header.id),
+            _ => Digest::of(&article, &header.id, &header.origin),
+        };
         self.batch_bytes += article.bytes().len();
         self.batch.push((header, article, digest));
         if self.batch_bytes >= BATCH_BYTES { self.apply_batch() } else { Ok(()) }
     }
 
-    /// Whether the index would serve no further record under that key.
-    fn is_taken(&self, key: ShortKey) -> Result<bool> {
+    /// Whether the index would serve no further record of that kind under that key.
+    fn is_taken(&self, key: ShortKey, kind: Kind) -> Result<bool> {
         let index = self.index.read();
+        let has_outline = index.progress.outlines > 0 && index.outline(key)?.is_some();
+        if kind == Kind::Outline || has_outline {
+            return Ok(index.held(key)?.is_some());
+        }
         Ok(index.knows(key)? && !index.is_withheld(key)?)
     }
 

@@ -1,6 +1,7 @@
 //! Remembers where an article's text lies after the article has been taken out, for a purge that may follow.
 //!
-//! Expiry takes out so many articles that it leaves no such rows. Its tombstone stands for [`Remains::Untraced`].
+//! Expiry and shedding take out so many articles that they leave no such rows. What they do leave stands for
+//! [`Remains::Untraced`].
 
 use compeer_protocol::ShortKey;
 
@@ -42,7 +43,7 @@ impl Index {
     }
 
     fn remains(&self, key: ShortKey) -> Result<Remains> {
-        if matches!(TOMBSTONES.get(&self.kv, key)?, Some(Tombstone::Expired(_))) {
+        if matches!(TOMBSTONES.get(&self.kv, key)?, Some(Tombstone::Expired(_))) || self.was_shed(key)? {
             return Ok(Remains::Untraced);
         }
         Ok(REMAINS.get(&self.kv, key)?.unwrap_or(Remains::Traced(Traces::default())))

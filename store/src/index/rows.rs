@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{bar_id::BarId, groups::GroupId};
 use crate::{
-    archive::event::Removal,
+    archive::{event::Removal, record::OUTLINE_CONTENT},
     base::position::{Mark, Seq},
 };
 
@@ -42,6 +42,10 @@ pub(crate) struct Progress {
     pub(crate) latest: Option<Time>,
     /// Goes up whenever an article that was refused may be wanted again. What the ledger knows of peers is then void.
     pub(crate) forgettings: u64,
+    /// How many outlines there are. They count in no total, and not in the pyramid.
+    pub(crate) outlines: u64,
+    /// Whether any article or outline has ever been shed.
+    pub(crate) has_shed: bool,
 }
 
 impl Progress {
@@ -148,6 +152,11 @@ impl Held {
         self.entries[0].mark
     }
 
+    /// Whether this is only the outline of an article that another member keeps.
+    pub(crate) fn is_outline(&self) -> bool {
+        *self.content.as_bytes() == OUTLINE_CONTENT
+    }
+
     pub(crate) fn groups(&self) -> impl Iterator<Item = GroupId> {
         self.groups.iter().copied()
     }
@@ -156,7 +165,7 @@ impl Held {
 /// The stored form of [`Held`]. It leaves out what the row's key says, and what nearly all articles have in common.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ArticleRow {
-    pub(super) key: ShortKey,
+    pub(crate) key: ShortKey,
     grade: Grade,
     content: ContentPrefix,
     day: Day,
@@ -174,6 +183,7 @@ pub(crate) struct ArticleRow {
 pub(crate) struct ArticleRowStart {
     pub(crate) key: ShortKey,
     pub(crate) grade: Grade,
+    pub(crate) content: ContentPrefix,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -258,6 +268,7 @@ pub(crate) struct OverviewRow<'a> {
     /// The record that is served.
     pub(crate) seq: Seq,
     pub(crate) day: Day,
+    pub(crate) is_outline: bool,
     /// The numbers of a cross-post in all its groups. It is empty for an article in one group.
     pub(crate) cross_posted: Vec<(GroupId, ArticleNumber)>,
     #[serde(borrow)]
@@ -321,3 +332,23 @@ impl ByEdition<Sum> {
         ByEdition(self.0.map(|sum| sum.map(Sum::tally)))
     }
 }
+
+/// What a store holds of one shard. An article counts once for each of its groups in the shard.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ShardRow {
+    pub(crate) tallies: ByEdition<Tally>,
+    /// How many articles have their first group in the shard.
+    pub(crate) firsts: i64,
+    pub(crate) bytes: i64,
+}
+
+impl AddAssign for ShardRow {
+    fn add_assign(&mut self, other: Self) {
+        self.tallies += other.tallies;
+        self.firsts += other.firsts;
+        self.bytes += other.bytes;
+    }
+}
+
+/// The numbers that a shed article had, each set with the narrowest edition that had them. Raw's is first.
+pub(crate) type OldNumbers = Vec<(Edition, Vec<(GroupId, ArticleNumber)>)>;

@@ -13,14 +13,14 @@ use super::{
         layout::{Layout, Layouts},
         table::Table,
     },
-    rows::{ArticleRow, Bar, ByEdition, Numbered, Progress, Remains, Tombstone},
+    rows::{ArticleRow, Bar, ByEdition, Numbered, OldNumbers, Progress, Remains, ShardRow, Tombstone},
 };
 use crate::{
     archive::event::Loss,
     base::position::{Mark, Seq},
 };
 
-pub(super) const VERSION: u32 = 5;
+pub(super) const VERSION: u32 = 6;
 
 /// Its one row says how far the index has come.
 pub(crate) const PROGRESS: Table<[u8; 0], Progress> = Table::new(b'P');
@@ -50,6 +50,12 @@ pub(crate) const GROUP_TALLIES: [Table<(u32, GroupId), ByEdition<Tally>>; 3] =
 /// The tallies over all groups, by the period's level and code.
 pub(crate) const TOTAL_TALLIES: Table<(u8, u32), ByEdition<Tally>> = Table::new(b'T');
 
+/// What is held of each shard, by its year and its band.
+pub(crate) const SHARDS: Table<(u32, u8), ShardRow> = Table::new(b'W');
+/// The outlines of each group and day.
+pub(crate) const OUTLINES: Table<Posting, ()> = Table::new(b'J');
+/// The numbers of the articles and outlines that have been shed. A row means nothing while its article is held.
+pub(crate) const SHED: Table<ShortKey, OldNumbers> = Table::new(b'Q');
 /// The articles that only a notice has removed, each with its last record if it was ever held.
 pub(crate) const WITHHELD: Table<ShortKey, (Key, Option<Seq>)> = Table::new(b'H');
 pub(crate) const BARS: Table<BarId, Bar> = Table::new(b'B');
@@ -78,6 +84,8 @@ pub(super) fn layouts() -> Layouts {
         (NUMBERS.kind, Layout::TEXT),
         (CHANGES.kind, Layout::SCANNED),
         (POSTINGS.kind, Layout::SCANNED),
+        (OUTLINES.kind, Layout::SCANNED),
+        (SHED.kind, Layout::LOOKED_UP),
         (GROUPS.kind, Layout::SCANNED),
         (GROUP_TALLIES[0].kind, tallies),
         (GROUP_TALLIES[1].kind, tallies),

@@ -99,7 +99,7 @@ impl Store {
                 Article::parse(article.to_vec()).is_ok_and(|one| one.content_hash().prefix() == loss.content)
             }
             // A tombstone that has lapsed still has its row.
-            (None, None) => header.kind != Kind::Variant && !TOMBSTONES.has(&index.kv, key)?,
+            (None, None) => header.kind != Kind::Variant && !TOMBSTONES.has(&index.kv, key)? && !index.was_shed(key)?,
         })
     }
 
@@ -107,7 +107,8 @@ impl Store {
     pub fn find_copies(&self, folder: &Path, mut take: impl FnMut(Arrival)) -> Result<()> {
         let may_list = Arc::new(Scope::of(Edition::Raw));
         scan_copy(folder, |header, bytes| {
-            if self.fate(header.id.key().short()).is_ok_and(|fate| fate == Fate::Damaged)
+            if header.kind != Kind::Outline
+                && self.fate(header.id.key().short()).is_ok_and(|fate| fate == Fate::Damaged)
                 && let Ok(article) = Article::parse(bytes.to_vec())
             {
                 take(Arrival::new(article, Origin { live: false, ..header.origin }, may_list.clone()));

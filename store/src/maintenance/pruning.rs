@@ -111,7 +111,9 @@ impl Store {
 /// Whether an article is in Raw alone, and in more groups without anything in Pur than an ordinary article would be.
 fn is_of_a_flood(index: &Index, held: &Held) -> bool {
     let has_no_readers = |&id: &GroupId| index.groups.get(id).extents[Edition::Pur as usize].count == 0;
-    held.edition == Edition::Raw && held.groups().filter(has_no_readers).count() > MAX_ORDINARY_NAMES
+    !held.is_outline()
+        && held.edition == Edition::Raw
+        && held.groups().filter(has_no_readers).count() > MAX_ORDINARY_NAMES
 }
 
 /// Whether the name is known only from a few articles, and not by the operator's choice.

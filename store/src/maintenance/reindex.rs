@@ -45,6 +45,7 @@ impl Store {
     /// Rebuilds the index from the archive. Reading and writing go on meanwhile, but for a moment at the end.
     pub fn reindex(&self, now: Time) -> Result<()> {
         let _alone = self.reindexing.lock();
+        self.check_room_for_second_index()?;
         let mut draft = self.first_pass()?;
         for _ in 1..MAX_PASSES {
             let old = self.index.read();
@@ -112,6 +113,7 @@ impl Store {
             self.tables.join(INDEX).discard()?;
             fs::rename(folder.join(DRAFT), folder.join(INDEX)).at(folder)?;
             *index = Index::load(&self.tables.join(INDEX))?;
+            index.kv.limit_merges(&self.allowance.merge_bytes);
         }
         writer.is_index_behind = false;
         self.ledger.start_epoch(index.progress.epoch)

@@ -33,8 +33,32 @@ impl Store {
         Ok(self.index.read().kv.runs().cloned())
     }
 
-    /// Erases expired articles from the packs: all of them if that `is_urgent`, and else where it is worth the work.
+    /// Erases expired and shed articles from the packs: all of them if that `is_urgent`, and else where it is worth the work.
     pub fn reclaim(&self, is_urgent: bool, advance: Advance<'_>) -> Result<()> {
+        let has_erased = self.erase_expired(is_urgent, advance)?;
+        if is_urgent && has_erased { self.compact_index() } else { Ok(()) }
+    }
+
+    /// Does what [`reclaim`](Self::reclaim) does, and shrinks the search index too, all within the limit on the size.
+    pub fn give_back_room(&self, is_urgent: bool, advance: Advance<'_>) -> Result<()> {
+        if is_urgent {
+            self.seal()?;
+        }
+        let has_erased = self.erase_expired(is_urgent, advance)?;
+        if !has_erased {
+            return Ok(());
+        }
+        self.shrink_search(advance)?;
+        // A data directory that is past its limit already can only get back under it this way.
+        let is_past_limit = self.size_limit().is_some_and(|limit| self.used_bytes() > limit);
+        if is_urgent && (is_past_limit || self.check_room_for_second_index().is_ok()) {
+            self.compact_index()?;
+        }
+        Ok(())
+    }
+
+    /// Gives whether any record was erased.
+    fn erase_expired(&self, is_urgent: bool, advance: Advance<'_>) -> Result<bool> {
         let mut next = Seq(0);
         let mut has_erased = false;
         while let Some(&first) = self.expired_records(next, Seq(u64::MAX), 1)?.first() {
@@ -58,7 +82,7 @@ impl Store {
                 has_erased = true;
             }
         }
-        if is_urgent && has_erased { self.compact_index() } else { Ok(()) }
+        Ok(has_erased)
     }
 
     /// Gives up to `limit` records from `first` to `last` that have expired and are still to be erased.

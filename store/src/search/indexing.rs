@@ -17,6 +17,7 @@ use crate::{
     base::{
         advance::{Advance, report},
         error::{Error, Result},
+        place::Place,
         position::Mark,
     },
     follow::follower::Follower,
@@ -25,6 +26,7 @@ use crate::{
         search::{
             catalogue::Catalogue,
             draft::Draft,
+            rows::Row,
             schema::{FIELDS, halves, key_prefix, year_of},
         },
     },
@@ -32,6 +34,8 @@ use crate::{
 };
 
 const MARKS_AT_ONCE: usize = 256;
+/// If search is behind by this many entries of the log, some are taken to be articles.
+const MAX_MARKS_CHECKED: usize = 4096;
 /// Indexing commits this often, which shows its work to searches. Each commit also cuts a segment short.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(30);
 /// An update of at least this many records has two threads to index words. Each thread makes segments of its own.
@@ -54,6 +58,19 @@ impl Store {
     /// How many records have come that search cannot find yet.
     pub fn search_lag(&self) -> Result<u64> {
         Ok(self.last_seq().0.saturating_sub(self.catalogue()?.indexed().seq.0))
+    }
+
+    /// Whether any article has come that search cannot find yet. Outlines do not count.
+    pub fn search_lacks_articles(&self) -> Result<bool> {
+        let indexed = self.catalogue()?.indexed();
+        let index = self.index.read();
+        let changes = index.marks_after(indexed, MAX_MARKS_CHECKED)?;
+        for &(mark, key) in &changes {
+            if index.held(key)?.is_some_and(|held| held.arrival() == mark && !held.is_outline()) {
+                return Ok(true);
+            }
+        }
+        Ok(changes.len() == MAX_MARKS_CHECKED)
     }
 
     /// Returns once search knows all that had been committed when it was called. Intake and reading go on meanwhile.
@@ -91,6 +108,19 @@ impl Store {
         }
     }
 
+    /// Gives back the room that articles which have gone take in the search index.
+    pub(crate) fn shrink_search(&self, advance: Advance<'_>) -> Result<()> {
+        if matches!(self.tables, Place::Memory(_)) {
+            return Ok(());
+        }
+        match self.update_search(advance) {
+            Ok(()) | Err(Error::PledgeFull(_)) => {}
+            Err(error) => return Err(error),
+        }
+        let _writing = self.search.writing.lock();
+        self.catalogue()?.shrink().map_err(|error| self.blame(error))
+    }
+
     fn is_purge_waiting(&self) -> bool {
         self.search.waiting_purges.load(Ordering::Relaxed) > 0
     }
@@ -111,8 +141,12 @@ impl Store {
         if catalogue.indexed() >= update.end && settled.is_empty() {
             return Ok(catalogue.indexed());
         }
+        self.check_room_for_search()?;
         let records = update.end.seq.0.saturating_sub(catalogue.indexed().seq.0);
         let mut draft = catalogue.draft(if records < MIN_RECORDS_FOR_TWO_THREADS { 1 } else { 2 })?;
+        if self.size_limit().is_some() {
+            draft.limit_merges(self.allowance.merge_bytes.load(Ordering::Relaxed));
+        }
         let filled = self.fill_and_commit(&catalogue, &mut draft, update, from, settled);
         let Draft { writer, indexed, .. } = draft;
         if filled.is_err() || self.is_purge_waiting() {
@@ -253,7 +287,7 @@ fn document(id: &MessageId, held: &Held, article: &[u8]) -> TantivyDocument {
     let mut document = TantivyDocument::with_capacity(article.len().min(MAX_TEXT_BYTES));
     document.add_u64(fields.key_high, high);
     document.add_u64(fields.key_low, low);
-    document.add_u64(fields.edition, held.edition as u64);
+    document.add_u64(fields.edition, Row::edition_byte(held.edition, held.is_outline()).into());
     document.add_u64(fields.day, held.day.code().into());
     document.add_u64(fields.year, year_of(held.day.code()));
     document.add_u64(fields.author, u64::from_be_bytes(*AuthorId::of(from).as_bytes()));

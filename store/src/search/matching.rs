@@ -28,6 +28,9 @@ pub(super) struct Matcher<'a> {
     pub(super) snapshot: Snapshot,
     /// Whether the view is limited to some groups or dates. It is then asked about every match.
     is_partial: bool,
+    shows_outlines: bool,
+    /// Whether the store has outlines that the view does not show.
+    hides_outlines: bool,
     /// For each value of a key's first two bytes, whether the key of some stale article starts so.
     may_be_stale: Vec<bool>,
 }
@@ -47,7 +50,9 @@ impl<'a> Matcher<'a> {
         for &key_high in snapshot.stale.keys() {
             may_be_stale[usize::from(key_start(key_high))] = true;
         }
-        Ok(Self { view, snapshot, is_partial, may_be_stale })
+        let shows_outlines = view.elsewhere().is_some();
+        let hides_outlines = !shows_outlines && view.store.outline_count() > 0;
+        Ok(Self { view, snapshot, is_partial, shows_outlines, hides_outlines, may_be_stale })
     }
 
     pub(super) fn segments(&self) -> impl Iterator<Item = Segment<'_>> {
@@ -114,7 +119,7 @@ impl<'a> Matcher<'a> {
         }
         let edition = self.view.scope().edition;
         let stale = &self.snapshot.stale;
-        if edition == Edition::Raw && stale.is_empty() && !self.is_partial {
+        if edition == Edition::Raw && stale.is_empty() && !self.is_partial && !self.hides_outlines {
             return Ok(());
         }
         let mut kept = 0;
@@ -122,7 +127,11 @@ impl<'a> Matcher<'a> {
             let found = Match { columns, doc: docs[position] };
             let row = columns.rows.get(found.doc);
             let is_stale = self.may_be_stale[usize::from(row.key_start)] && stale.contains_key(&found.key_high());
-            let is_in_view = if self.is_partial || is_stale { self.view_has(found)? } else { row.is_in(edition) };
+            let is_in_view = if self.is_partial || is_stale {
+                self.view_has(found)?
+            } else {
+                row.is_in(edition, self.shows_outlines)
+            };
             // Editions are mixed at random, so a branch here would often be mispredicted.
             docs[kept] = found.doc;
             kept += usize::from(is_in_view);

@@ -4,8 +4,11 @@
 
 pub(crate) mod counts;
 pub(crate) mod cursor;
+pub(crate) mod everywhere;
 pub(crate) mod indexing;
 pub(crate) mod matching;
+pub(crate) mod part;
+pub(crate) mod part_filter;
 pub(crate) mod plan;
 pub(crate) mod query;
 pub(crate) mod results;
@@ -14,6 +17,7 @@ pub(crate) mod snippet;
 pub(crate) mod threads;
 pub(crate) mod window;
 
+pub use everywhere::WideResults;
 pub use query::{BadQuery, Query};
 pub use results::{Ranking, Results};
 pub use snippet::Piece;

@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, str::FromStr};
 
-use compeer_protocol::{AuthorId, Day, GroupName, InvalidValue, Wildmat, pyramid::Period};
+use compeer_protocol::{AuthorId, Day, GroupName, InvalidValue, Wildmat, keeping::SearchTerms, pyramid::Period};
 
 use crate::index::search::words::words_of;
 
@@ -70,6 +70,18 @@ pub enum BadQuery {
 }
 
 impl Query {
+    /// Makes the query that the terms of a search stand for.
+    pub fn of_terms(terms: &SearchTerms) -> Result<Self, BadQuery> {
+        let mut query = if terms.query.is_empty() { Self::default() } else { terms.query.parse()? };
+        if let Some(group) = &terms.group {
+            query = query.in_group(group.clone());
+        }
+        if let Some(author) = terms.author {
+            query = query.by(author);
+        }
+        Ok(query.during(terms.period))
+    }
+
     /// Limits the query to articles that are filed in that group.
     pub fn in_group(self, group: GroupName) -> Self {
         self.and(Condition::Group(group))

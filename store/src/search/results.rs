@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// A search names at most this many groups, and this many authors.
-const MAX_COUNTED: usize = 10;
+pub(super) const MAX_COUNTED: usize = 10;
 
 /// The order of hits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,8 +93,8 @@ impl View {
             total: months.values().sum(),
             hits: hits.collect::<Result<_>>()?,
             months,
-            groups: self.main_groups(counts::by_group(&counts)),
-            authors: self.main_authors(&counts)?,
+            groups: self.main_groups(counts::by_group(&counts), MAX_COUNTED),
+            authors: self.main_authors(&counts, MAX_COUNTED)?,
         })
     }
 
@@ -110,19 +110,19 @@ impl View {
         Ok(counts::by_month(&counts))
     }
 
-    fn main_groups(&self, counts: FxHashMap<GroupId, u64>) -> Vec<(GroupName, u64)> {
+    pub(super) fn main_groups(&self, counts: FxHashMap<GroupId, u64>, limit: usize) -> Vec<(GroupName, u64)> {
         let lens = self.lens();
         let listed = counts.into_iter().filter(|&(id, _)| lens.has_group(id)).filter_map(|(id, count)| {
             let group = lens.index.groups.get(id);
             matches!(group.status, Status::Listed { .. }).then_some((&group.name, count))
         });
-        let main = first_by(listed.collect(), MAX_COUNTED, |&(name, count)| (Reverse(count), name));
+        let main = first_by(listed.collect(), limit, |&(name, count)| (Reverse(count), name));
         main.into_iter().map(|(name, count)| (name.clone(), count)).collect()
     }
 
-    fn main_authors(&self, counts: &[Counts<'_>]) -> Result<Vec<(Heading, u64)>> {
+    pub(super) fn main_authors(&self, counts: &[Counts<'_>], limit: usize) -> Result<Vec<(Heading, u64)>> {
         let mut authors = Vec::new();
-        for AuthorCount { count, example, .. } in counts::main_authors(counts, MAX_COUNTED) {
+        for AuthorCount { count, example, .. } in counts::main_authors(counts, limit) {
             if let Some(heading) = self.heading(example.key())? {
                 authors.push((heading, count));
             }
@@ -132,16 +132,16 @@ impl View {
 }
 
 /// The first hits of one segment.
-struct TopHits {
-    limit: usize,
-    is_oldest_first: bool,
+pub(super) struct TopHits {
+    pub(super) limit: usize,
+    pub(super) is_oldest_first: bool,
     /// The hits, ordered by score and then by date. The worst is on top of the heap.
-    ranks: BinaryHeap<(Reverse<u32>, i64, ShortKey)>,
+    pub(super) ranks: BinaryHeap<(Reverse<u32>, i64, ShortKey)>,
 }
 
 impl TopHits {
     /// Offers the matches of one window. Most are turned down by their scores, without reading anything of them.
-    fn offer_by_score(&mut self, columns: &Columns, docs: &[DocId], scores: &mut Scores) {
+    pub(super) fn offer_by_score(&mut self, columns: &Columns, docs: &[DocId], scores: &mut Scores) {
         let (mut lowest_score, _) = self.worst();
         if scores.highest < lowest_score {
             return;
@@ -158,7 +158,7 @@ impl TopHits {
     }
 
     /// Offers the matches of one window, which have no scores.
-    fn offer_by_date(&mut self, columns: &Columns, docs: &[DocId]) {
+    pub(super) fn offer_by_date(&mut self, columns: &Columns, docs: &[DocId]) {
         if self.limit == 0 {
             return;
         }

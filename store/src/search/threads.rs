@@ -89,20 +89,20 @@ impl Relative {
 }
 
 /// The matches that have been seen so far of one thread.
-struct ThreadTally<'a> {
-    first: Match<'a>,
+pub(super) struct ThreadTally<'a> {
+    pub(super) first: Match<'a>,
     earliest: Time,
-    latest: Time,
-    articles: u64,
+    pub(super) latest: Time,
+    pub(super) articles: u64,
 }
 
 impl<'a> ThreadTally<'a> {
-    fn starting_with(first: Match<'a>) -> Self {
+    pub(super) fn starting_with(first: Match<'a>) -> Self {
         let time = first.time();
         Self { first, earliest: time, latest: time, articles: 0 }
     }
 
-    fn add(&mut self, found: Match<'a>) {
+    pub(super) fn add(&mut self, found: Match<'a>) {
         let time = found.time();
         if time < self.earliest {
             self.first = found;
@@ -110,6 +110,16 @@ impl<'a> ThreadTally<'a> {
         }
         self.latest = self.latest.max(time);
         self.articles += 1;
+    }
+
+    /// Adds the matches that another segment has of the same thread.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        if other.earliest < self.earliest {
+            self.first = other.first;
+            self.earliest = other.earliest;
+        }
+        self.latest = self.latest.max(other.latest);
+        self.articles += other.articles;
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use compeer_protocol::{Article, Edition, Scope};
+use compeer_protocol::{Article, Edition, Grade, Scope, Source, keeping::Outline};
 
 use crate::{
-    archive::record::{Numbers, Origin},
+    archive::record::{Numbers, OUTLINE_CONTENT, Origin},
     index::digest::Digest,
 };
 
@@ -38,6 +38,25 @@ impl Arrival {
             is_restored: false,
             is_preferred: false,
         }
+    }
+
+    /// Prepares an outline for committing, unless it is malformed. It lists no group.
+    pub fn of_outline(outline: &Outline, source: Source) -> Option<Self> {
+        let record = outline.to_record()?;
+        Some(Self {
+            digest: Digest::of_outline(&record, record.id()),
+            article: record,
+            origin: Origin { source, live: false, grade: Grade::Mixed },
+            edition: outline.edition,
+            may_list: Arc::new(Scope::nothing()),
+            old_numbers: Numbers::default(),
+            is_restored: false,
+            is_preferred: false,
+        })
+    }
+
+    pub(super) fn is_outline(&self) -> bool {
+        *self.digest.content.as_bytes() == OUTLINE_CONTENT
     }
 
     /// Asks for the numbers in the article's `Xref` header. It gets those that have never meant another article here.

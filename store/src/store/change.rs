@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::state::Store;
 use crate::{
     archive::{
-        event::{Event, Listing, Removal},
+        event::{Event, Listing, Removal, ShedArticle},
         record::Numbers,
     },
     base::error::{Error, Result},
@@ -37,6 +37,11 @@ pub enum Change {
     Expire(Vec<ShortKey>),
     /// Lets articles that have expired be stored again.
     Lapse,
+    /// Gives up these articles, which other members keep. They can be stored again, and then get their numbers back.
+    /// [`Store::reclaim`] erases them. An article that has variants stays, since no other member has those.
+    Shed(Vec<ShortKey>),
+    /// Does for the outlines with these keys what [`Shed`](Self::Shed) does for articles.
+    ForgetOutlines(Vec<ShortKey>),
     /// Keeps a value under a topic and a name. Make one with [`Change::fact`].
     Fact(&'static str, String, serde_json::Value),
 }
@@ -74,6 +79,14 @@ impl Store {
                 Change::Reserve(name, number) => Event::Reserved { numbers: Numbers(vec![(name, number)]) },
                 Change::Expire(keys) => self.expiry(keys)?,
                 Change::Lapse => Event::Lapse,
+                Change::Shed(keys) => match self.shedding(keys, false)? {
+                    Some(event) => event,
+                    None => continue,
+                },
+                Change::ForgetOutlines(keys) => match self.shedding(keys, true)? {
+                    Some(event) => event,
+                    None => continue,
+                },
                 Change::Fact(topic, name, _) if name.len() > MAX_FACT_NAME_BYTES => {
                     return Err(Error::Refused(format!("the name of a {topic} is over {MAX_FACT_NAME_BYTES} bytes")));
                 }
@@ -109,13 +122,26 @@ impl Store {
         Ok(Some(Event::Move { key: index.full_key(&held)?, edition, numbers }))
     }
 
+    /// The event that sheds the articles with these keys, or else the outlines. It is `None` if there are none.
+    pub(super) fn shedding(&self, keys: Vec<ShortKey>, are_outlines: bool) -> Result<Option<Event>> {
+        let index = self.index.read();
+        let mut articles = Vec::new();
+        for key in BTreeSet::from_iter(keys) {
+            let Some(held) = index.held(key)?.filter(|held| held.is_outline() == are_outlines) else { continue };
+            if are_outlines || index.copies(key)?.is_empty() {
+                articles.push(ShedArticle { key, entries: index.named_entries(&held) });
+            }
+        }
+        Ok(if articles.is_empty() { None } else { Some(Event::Shed { articles }) })
+    }
+
     /// The event that expires those of these articles that are held.
     fn expiry(&self, wanted: Vec<ShortKey>) -> Result<Event> {
         let index = self.index.read();
         let mut keys = Vec::new();
         let mut highest = BTreeMap::new();
         for key in BTreeSet::from_iter(wanted) {
-            let Some(held) = index.held(key)? else { continue };
+            let Some(held) = index.held(key)?.filter(|held| !held.is_outline()) else { continue };
             for (group, number) in held.entries.iter().flat_map(|entry| index.named(entry).0) {
                 let in_group = highest.entry(group).or_insert(number);
                 *in_group = number.max(*in_group);

@@ -5,7 +5,7 @@ use compeer_protocol::{GroupName, Time};
 use super::{
     arrival::{Arrival, Outcome},
     plan::Plan,
-    state::Store,
+    state::{Store, Writer},
 };
 use crate::{
     archive::event::{Event, Listing},
@@ -19,6 +19,8 @@ impl Store {
     pub fn commit(&self, arrivals: &[Arrival], now: Time) -> Result<Vec<Outcome>> {
         let writer = &mut *self.writer.lock();
         self.prepare(writer)?;
+        self.take_room_for(arrivals)?;
+        self.shed_outlines_of(writer, arrivals, now)?;
         let now = self.index.read().progress.stamp(now);
         let plan = Plan::new(&self.index.read(), arrivals, self.archive.last_seq().next(), now)?;
         let listed = |&name: &&GroupName| Event::Group { name: name.clone(), listing: Some(Listing::default()) };
@@ -39,5 +41,20 @@ impl Store {
             tracing::warn!("repaired articles will have new numbers in some editions: {error}");
         }
         Ok(plan.outcomes)
+    }
+
+    /// Sheds the outlines of articles that are about to be stored, so that those get the outlines' numbers.
+    fn shed_outlines_of(&self, writer: &mut Writer, arrivals: &[Arrival], now: Time) -> Result<()> {
+        if self.outline_count() == 0 {
+            return Ok(());
+        }
+        let mut keys = Vec::new();
+        for arrival in arrivals.iter().filter(|arrival| !arrival.is_outline()) {
+            let key = arrival.article().key().short();
+            if !self.knows(key)? {
+                keys.push(key);
+            }
+        }
+        self.journal(writer, self.shedding(keys, true)?.into_iter().collect(), now)
     }
 }

@@ -45,7 +45,7 @@ impl Derived {
         let hashed = hashed_kinds.iter().map(|&kind| (kind, Layout::LOOKED_UP));
         let layouts = Layouts::new(hashed.chain(list_kinds.iter().map(|&kind| (kind, Layout::SCANNED))));
         match Kv::open(&place, layouts.clone()).and_then(|kv| Ok((kv.get(VERSION)?, kv))) {
-            Ok((Some(found), kv)) if *found == *version => return Ok(Self(kv)),
+            Ok((Some(found), kv)) if *found == *version => return Ok(Self::within_limit(kv, store)),
             Ok((_, outdated)) => drop(outdated),
             Err(Error::Index(cause)) => tracing::warn!("the table {name} is being rebuilt: {cause}"),
             Err(passing) => return Err(passing),
@@ -53,9 +53,14 @@ impl Derived {
         place.discard()?;
         let mut kv = Kv::open(&place, layouts.clone())?;
         kv.set(VERSION, Some(version));
-        let mut table = Self(kv);
+        let mut table = Self::within_limit(kv, store);
         table.flush()?;
         Ok(table)
+    }
+
+    fn within_limit(kv: Kv, store: &Store) -> Self {
+        kv.limit_merges(&store.allowance.merge_bytes);
+        Self(kv)
     }
 
     /// Deletes the tables whose names start with `prefix`, except the one called `name`.

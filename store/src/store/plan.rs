@@ -38,6 +38,8 @@ enum Verdict {
     Replace(Held),
     /// The copy takes the place of this lost record.
     Repair(Loss),
+    /// The article was shed when it had these numbers.
+    Return(Vec<(Edition, Numbers)>),
 }
 
 /// The decisions for one batch, made before anything is written.
@@ -81,20 +83,26 @@ impl<'a> Plan<'a> {
     fn add(&mut self, index: &Index, arrival: &'a Arrival, seq: Seq, now: Time) -> Result<Outcome> {
         let article = &arrival.article;
         let mut origin = arrival.origin.clone();
+        let new_kind = if arrival.is_outline() { Kind::Outline } else { Kind::Article };
         let (kind, edition, numbers) = match self.judge(index, arrival)? {
             Verdict::Drop(outcome) => return Ok(outcome),
             Verdict::KeepBeside => (Kind::Variant, arrival.edition, Numbers::default()),
             Verdict::Add => match self.draw_numbers(index, arrival)? {
-                Some(numbers) => (Kind::Article, arrival.edition, numbers),
+                Some(numbers) => (new_kind, arrival.edition, numbers),
                 None => return Ok(Outcome::NoRoom),
             },
+            Verdict::Return(old) => {
+                let Some(entries) = self.complete_numbers(index, arrival, old) else { return Ok(Outcome::NoRoom) };
+                let (edition, numbers) = self.keep_numbers(arrival, entries, arrival.edition);
+                (new_kind, edition, numbers)
+            }
             Verdict::Replace(held) => {
                 // The new record repeats the numbers, in case the one that it replaces is ever lost.
-                let (edition, numbers) = self.keep_numbers(arrival, index.loss_of(&held)?, Edition::Cur);
+                let (edition, numbers) = self.keep_numbers(arrival, index.named_entries(&held), Edition::Cur);
                 (Kind::Preferred, edition, numbers)
             }
             Verdict::Repair(loss) => {
-                let (edition, numbers) = self.keep_numbers(arrival, loss, arrival.edition);
+                let (edition, numbers) = self.keep_numbers(arrival, loss.entries, arrival.edition);
                 // The article has gone out as news once already.
                 origin.live = false;
                 (Kind::Article, edition, numbers)
@@ -107,7 +115,7 @@ impl<'a> Plan<'a> {
             Header { kind, seq, id: article.id().clone(), arrived: now, day: article.day(), origin, edition, numbers };
         self.records.push((header, arrival));
         Ok(match kind {
-            Kind::Article => Outcome::Stored,
+            Kind::Article | Kind::Outline => Outcome::Stored,
             Kind::Variant => Outcome::Variant,
             Kind::Preferred => Outcome::Preferred,
         })
@@ -115,20 +123,70 @@ impl<'a> Plan<'a> {
 
     /// Gives the edition and the old numbers for a record, and plans the moves that restore the article's other
     /// numbers, in editions down to `narrowest`.
-    fn keep_numbers(&mut self, arrival: &Arrival, old: Loss, narrowest: Edition) -> (Edition, Numbers) {
-        let mut entries = old.entries;
+    fn keep_numbers(
+        &mut self,
+        arrival: &Arrival,
+        mut entries: Vec<(Edition, Numbers)>,
+        narrowest: Edition,
+    ) -> (Edition, Numbers) {
         let (first_edition, first_numbers) = entries.remove(0);
+        let mut reached = first_edition.max(narrowest);
         for (edition, numbers) in entries {
-            if edition.holds(narrowest) {
+            let edition = edition.max(narrowest);
+            if edition < reached {
                 self.moves.push(Event::Move { key: arrival.article.key(), edition, numbers });
+                reached = edition;
             }
         }
         (first_edition.max(narrowest), first_numbers)
     }
 
+    /// Fits the numbers that a shed article had to the groups of its arrival, since an outline may have named other groups.
+    /// Gives `None` if there is no room for its names or numbers.
+    fn complete_numbers(
+        &mut self,
+        index: &Index,
+        arrival: &'a Arrival,
+        old: Vec<(Edition, Numbers)>,
+    ) -> Option<Vec<(Edition, Numbers)>> {
+        if !self.take_new_names(index, arrival) {
+            return None;
+        }
+        let mut entries = Vec::new();
+        for (edition, old_numbers) in old {
+            let mut numbers = Numbers::default();
+            for name in arrival.article.filed_in() {
+                let last = self.last_number(index, name);
+                let number = match old_numbers.0.iter().find(|(group, _)| group == name) {
+                    Some(&(_, number)) => number,
+                    None if last < ArticleNumber::MAX => last.next(),
+                    None => return None,
+                };
+                self.note_drawn(index, arrival, name, number);
+                numbers.0.push((name.clone(), number));
+            }
+            entries.push((edition, numbers));
+        }
+        Some(entries)
+    }
+
+    /// An outline is stored only if the store has nothing else of its article, and has not taken it down.
+    fn judge_outline(&self, index: &Index, key: ShortKey) -> Result<Verdict> {
+        if self.copies.contains_key(&key) || index.held(key)?.is_some() || index.loss(key)?.is_some() {
+            return Ok(Verdict::Drop(Outcome::Duplicate));
+        }
+        if matches!(index.known(key)?, Some(Known::Removed)) {
+            return Ok(Verdict::Drop(Outcome::Removed));
+        }
+        Ok(index.old_numbers(key)?.map_or(Verdict::Add, Verdict::Return))
+    }
+
     /// Compares an arrival with what the index, and the batch so far, have under its id.
     fn judge(&self, index: &Index, arrival: &Arrival) -> Result<Verdict> {
         let key = arrival.article.key().short();
+        if arrival.is_outline() {
+            return self.judge_outline(index, key);
+        }
         let content = arrival.digest.content;
         let known = index.known(key)?;
         let is_cancelled = known.is_some() && index.is_cancelled(key, content, &arrival.digest.locks)?;
@@ -157,7 +215,7 @@ impl<'a> Plan<'a> {
                 Verdict::Repair(loss)
             }
             (None, Some(_)) => self.judge_other_copy(index, key, content)?,
-            (None, None) => Verdict::Add,
+            (None, None) => index.old_numbers(key)?.map_or(Verdict::Add, Verdict::Return),
         })
     }
 
@@ -175,7 +233,7 @@ impl<'a> Plan<'a> {
 
     /// Numbers an article in each of its groups. Gives `None` if there is no room for its names or numbers.
     fn draw_numbers(&mut self, index: &Index, arrival: &'a Arrival) -> Result<Option<Numbers>> {
-        let Arrival { article, may_list, .. } = arrival;
+        let article = &arrival.article;
         if !self.take_new_names(index, arrival) {
             return Ok(None);
         }
@@ -189,15 +247,19 @@ impl<'a> Plan<'a> {
             }
         }
         for (name, &(_, number)) in article.filed_in().iter().zip(&numbers.0) {
-            self.last_numbers.insert(name, self.last_number(index, name).max(number));
-            self.drawn.insert((name, number));
-            let is_unlisted =
-                index.groups.named(name.as_str()).is_none_or(|(_, state)| state.status == Status::Unlisted);
-            if is_unlisted && !arrival.is_restored && may_list.has_group(name) {
-                self.groups_to_list.insert(name);
-            }
+            self.note_drawn(index, arrival, name, number);
         }
         Ok(Some(numbers))
+    }
+
+    /// Notes that an arrival has a number in a group, which is listed if the arrival may list it.
+    fn note_drawn(&mut self, index: &Index, arrival: &Arrival, name: &'a GroupName, number: ArticleNumber) {
+        self.last_numbers.insert(name, self.last_number(index, name).max(number));
+        self.drawn.insert((name, number));
+        let is_unlisted = index.groups.named(name.as_str()).is_none_or(|(_, state)| state.status == Status::Unlisted);
+        if is_unlisted && !arrival.is_restored && arrival.may_list.has_group(name) {
+            self.groups_to_list.insert(name);
+        }
     }
 
     /// Charges the names that an article brings to its source. Gives false if there is no room for them.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs::File, sync::Arc};
 use compeer_protocol::Time;
 use parking_lot::{Mutex, RwLock};
 
-use super::ledger::Ledger;
+use super::{allowance::Allowance, ledger::Ledger};
 use crate::{
     archive::{
         event::{Event, Frame},
@@ -35,6 +35,7 @@ pub struct Store {
     /// Records that reading has found damaged, and that nobody has looked into.
     pub(crate) suspects: Mutex<BTreeSet<Seq>>,
     pub(crate) search: Search,
+    pub(crate) allowance: Allowance,
     /// The lock on the data directory is the last field, so that it is released last.
     _lock: Option<File>,
 }
@@ -83,6 +84,8 @@ impl Store {
         let epoch = index.read().progress.epoch;
         archive.resume_after(last)?;
         let ledger = Ledger::open(&home.join("ledger"), last, epoch)?;
+        let allowance = Allowance::default();
+        index.read().kv.limit_merges(&allowance.merge_bytes);
         Ok(Arc::new(Self {
             tables,
             writer: Mutex::new(Writer { is_index_behind: false }),
@@ -92,6 +95,7 @@ impl Store {
             ledger,
             suspects: Mutex::default(),
             search: Search::default(),
+            allowance,
             _lock: lock,
         }))
     }

@@ -6,7 +6,7 @@ use compeer_protocol::{Article, Edition, Key, Scope};
 
 use super::{arrival::Arrival, state::Store};
 use crate::{
-    archive::record::Origin,
+    archive::record::{Kind, Origin},
     base::error::{Error, Result},
     index::tables::WITHHELD,
 };
@@ -28,6 +28,9 @@ impl Store {
             Err(Error::Damaged(_)) => return Ok(None),
             record => record?,
         };
+        if record.header.kind == Kind::Outline {
+            return Ok(None);
+        }
         let Ok(article) = Article::parse(record.article) else { return Ok(None) };
         // The article has gone out as news once already.
         let origin = Origin { live: false, ..record.header.origin };

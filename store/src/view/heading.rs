@@ -5,10 +5,11 @@ use std::cell::LazyCell;
 use compeer_protocol::{
     AuthorId, GroupName, MessageId, ShortKey, Time,
     article::{Author, Decoded},
+    keeping::Caption,
 };
 
 use super::scoped::{Handle, View};
-use crate::base::error::Result;
+use crate::base::{error::Result, position::Seq};
 
 /// An article's overview, decoded.
 #[derive(Debug, Clone)]
@@ -36,6 +37,19 @@ impl Heading {
     }
 }
 
+impl From<Heading> for Caption {
+    fn from(Heading { id, subject, from, author_id, time, groups, .. }: Heading) -> Self {
+        Self { id, subject, from, author_id, time, groups }
+    }
+}
+
+/// The handle of such a heading names no record, and cannot be read.
+impl From<Caption> for Heading {
+    fn from(Caption { id, subject, from, author_id, time, groups }: Caption) -> Self {
+        Self { handle: Handle(Seq(0)), id, subject, from, author_id, time, groups }
+    }
+}
+
 impl View {
     /// The heading of the article with that key.
     pub fn heading(&self, key: ShortKey) -> Result<Option<Heading>> {
@@ -47,7 +61,7 @@ impl View {
         let Some((handle, id, groups, [subject, from, date])) = row.flatten() else { return Ok(None) };
         // The text is read only if a header needs it for decoding.
         // A failure is ignored, so that it does not spoil a whole list.
-        let article = LazyCell::new(|| self.read(handle).map(|stored| stored.bytes).unwrap_or_default());
+        let article = LazyCell::new(|| self.store.read(handle.0).map(|stored| stored.bytes).unwrap_or_default());
         let text = |value: &[u8]| Decoded::lone_value(value).unwrap_or_else(|| Decoded::of(&article).value(value));
         let author_id = AuthorId::of(&from);
         let time = Time::from_header(&date);

@@ -26,7 +26,7 @@ const PAGE_ROWS: usize = 8192;
 
 impl View {
     /// Goes through a range of a table's rows in pages, and lets go of the index between them.
-    fn pages<K: RowKey + PartialOrd, V: Serialize + DeserializeOwned, T>(
+    pub(super) fn pages<K: RowKey + PartialOrd, V: Serialize + DeserializeOwned, T>(
         &self,
         table: &'static Table<K, V>,
         keys: RangeInclusive<K>,
@@ -263,7 +263,14 @@ impl Lens<'_> {
     /// The period's years, months or days that have something in scope.
     fn parts(&self, period: Period) -> Result<Vec<(Period, Tally)>> {
         let mut parts = Vec::new();
-        for (part, whole) in self.tallies_at(period.level() + 1, period.codes())? {
+        // The years that the scope leaves out are not even read.
+        let in_scope = codes_in_scope(self.scope, period);
+        if in_scope.is_empty() {
+            return Ok(parts);
+        }
+        let first_year = Day::from_code(*in_scope.start()).map_or(0, |day| Period::holding(day)[1].code());
+        let codes = first_year.max(period.code())..=*in_scope.end();
+        for (part, whole) in self.tallies_at(period.level() + 1, codes)? {
             let tally = if codes_in_scope(self.scope, part) == part.codes() { whole } else { self.tally(part)? };
             if tally.count > 0 {
                 parts.push((part, tally));

@@ -8,10 +8,11 @@ use compeer_protocol::{
 };
 use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
 
+use super::elsewhere::Elsewhere;
 use crate::{
     archive::{
         event::Listing,
-        record::{Origin, Record},
+        record::{Kind, Origin, Record},
     },
     base::{
         error::{Error, Result},
@@ -19,7 +20,7 @@ use crate::{
     },
     index::{
         articles::Index,
-        groups::{GroupId, GroupState, Status},
+        groups::{Extent, GroupId, GroupState, Status},
         kv::{merge::Order, table::decode},
         rows::{Entry, Held, Numbered, NumberedArticle},
         tables::NUMBERS,
@@ -32,6 +33,8 @@ pub struct View {
     pub(crate) store: Arc<Store>,
     scope: Scope,
     matches: Mutex<Matches>,
+    /// Only a view that has this shows outlines.
+    elsewhere: Option<Arc<dyn Elsewhere>>,
 }
 
 /// Remembers which groups are in a view's scope, so that each name is matched only once.
@@ -124,7 +127,7 @@ pub struct Stored {
 }
 
 impl Found {
-    fn of(held: &Held) -> Self {
+    pub(super) fn of(held: &Held) -> Self {
         let &Held { key, seq, day, edition, grade, live, bytes, .. } = held;
         let arrival = held.arrival();
         let is_replaced = held.arrival().seq != seq;
@@ -149,6 +152,7 @@ pub(crate) struct Lens<'a> {
     pub(crate) index: RwLockReadGuard<'a, Index>,
     pub(crate) scope: &'a Scope,
     matches: MutexGuard<'a, Matches>,
+    elsewhere: Option<&'a dyn Elsewhere>,
 }
 
 impl Lens<'_> {
@@ -158,10 +162,15 @@ impl Lens<'_> {
 
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
         let Some(held) = self.index.held(key)? else { return Ok(None) };
-        let is_in_scope = self.scope.edition.holds(held.edition)
+        let is_in_scope = self.shows(held.is_outline())
+            && self.scope.edition.holds(held.edition)
             && self.scope.has_day(held.day)
             && held.groups().any(|group| self.has_group(group));
         Ok(is_in_scope.then_some(held))
+    }
+
+    fn shows(&self, is_outline: bool) -> bool {
+        !is_outline || self.elsewhere.is_some()
     }
 
     /// Those of an article's numbers that are in the listed groups of the view.
@@ -179,7 +188,8 @@ impl Lens<'_> {
     }
 
     fn is_wholly_within(&self, held: &Held) -> bool {
-        self.scope.edition.holds(held.edition)
+        !held.is_outline()
+            && self.scope.edition.holds(held.edition)
             && self.scope.has_day(held.day)
             && held.groups().all(|group| self.has_group(group))
     }
@@ -189,7 +199,12 @@ impl Lens<'_> {
         if !self.has_group(id) {
             return None;
         }
-        let extent = state.extents[self.scope.edition as usize];
+        let mut extent = state.extents[self.scope.edition as usize];
+        // A newsreader would never open a group that seems to be empty.
+        let estimate = self.elsewhere.map_or(0, |elsewhere| elsewhere.unopened_count(&state.name, self.scope.edition));
+        if estimate > extent.count {
+            extent = Extent { count: estimate, low: ArticleNumber(1), high: extent.high.max(ArticleNumber(estimate)) };
+        }
         Some(Group {
             id,
             name: state.name.clone(),
@@ -218,7 +233,7 @@ impl Lens<'_> {
                 return self.row_of(&self.index.arrived_with(arrival)?, Some(place), visit);
             }
         };
-        if !self.scope.has_day(listed.day) {
+        if !self.scope.has_day(listed.day) || !self.shows(listed.is_outline) {
             return Ok(None);
         }
         let numbers = if listed.cross_posted.is_empty() { &[place][..] } else { &listed.cross_posted };
@@ -238,7 +253,8 @@ impl Lens<'_> {
         place: Option<(GroupId, ArticleNumber)>,
         visit: impl FnOnce(&Row<'_>) -> T,
     ) -> Result<Option<T>> {
-        let Some(numbers) = self.numbers_of(held).filter(|_| self.scope.has_day(held.day)) else { return Ok(None) };
+        let is_shown = self.scope.has_day(held.day) && self.shows(held.is_outline());
+        let Some(numbers) = self.numbers_of(held).filter(|_| is_shown) else { return Ok(None) };
         let overview = self.index.overview(held, place.map(|(group, _)| group))?;
         let number = place.map_or(ArticleNumber(0), |(_, number)| number);
         Ok(Some(visit(&Row { handle: Handle(held.seq), number, overview: overview.decode()?, numbers, lens: self })))
@@ -251,8 +267,13 @@ impl Store {
         View::new(self.clone(), scope)
     }
 
-    /// Reads a record, whatever the scope. A damaged one is noted, so that its pack gets verified.
+    /// Reads a record, whatever the scope.
     pub(crate) fn read(&self, seq: Seq) -> Result<Stored> {
+        self.read_record(seq).map(Stored::from)
+    }
+
+    /// A damaged record is noted, so that its pack gets verified.
+    fn read_record(&self, seq: Seq) -> Result<Record> {
         const MAX_SUSPECTS: usize = 4096;
         let record = self.archive.read(seq);
         if let Err(Error::Damaged(_)) = record {
@@ -261,15 +282,30 @@ impl Store {
                 suspects.insert(seq);
             }
         }
-        let Record { header, article } = record?;
-        Ok(Stored { id: header.id, origin: header.origin, arrived: header.arrived, bytes: article })
+        record
+    }
+}
+
+impl From<Record> for Stored {
+    fn from(Record { header, article }: Record) -> Self {
+        Self { id: header.id, origin: header.origin, arrived: header.arrived, bytes: article }
     }
 }
 
 /// Callbacks run while the index is locked: they must be quick, and must not call the view.
 impl View {
     pub(crate) fn new(store: Arc<Store>, scope: Scope) -> Self {
-        Self { store, scope, matches: Mutex::default() }
+        Self { store, scope, matches: Mutex::default(), elsewhere: None }
+    }
+
+    /// Makes the view show outlines, and fetch their texts, whenever `elsewhere` is on. Give such a view only to readers.
+    pub fn reading_through(self, elsewhere: Arc<dyn Elsewhere>) -> Self {
+        Self { elsewhere: Some(elsewhere), ..self }
+    }
+
+    /// The members that this view reads through to, if it does so just now.
+    pub fn elsewhere(&self) -> Option<&dyn Elsewhere> {
+        self.elsewhere.as_deref().filter(|elsewhere| elsewhere.is_on())
     }
 
     pub(crate) fn lens(&self) -> Lens<'_> {
@@ -278,7 +314,7 @@ impl View {
         if !self.scope.groups.is_empty() {
             matches.update(&index, &self.scope);
         }
-        Lens { index, scope: &self.scope, matches }
+        Lens { index, scope: &self.scope, matches, elsewhere: self.elsewhere() }
     }
 
     /// The edition, groups and dates that the view is limited to.
@@ -347,9 +383,14 @@ impl View {
         Ok(Some((Found::of(&held), named)))
     }
 
-    /// Reads an article from its pack, and checks it.
+    /// Reads an article from its pack, and checks it. For an outline, this waits for a member to send the text.
     pub fn read(&self, handle: Handle) -> Result<Stored> {
-        self.store.read(handle.0)
+        let mut record = self.store.read_record(handle.0)?;
+        if record.header.kind == Kind::Outline {
+            let elsewhere = self.elsewhere().ok_or(Error::Withdrawn)?;
+            record.article = elsewhere.text(record.header.id.key().short(), &self.scope)?;
+        }
+        Ok(record.into())
     }
 
     /// When the last article came, or was moved or removed.

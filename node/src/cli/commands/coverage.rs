@@ -1,6 +1,6 @@
 //! `compeer coverage`: prints a table of the copies in each group and year.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use compeer_peering::mesh::{Coverage, CoverageCell};
 use indicatif::HumanCount;
 
@@ -9,12 +9,26 @@ use crate::{
         connection::Connection,
         terminal::{Output, elapsed_bar},
     },
-    service::{operations::coverage::GetCoverage, text::counted},
+    service::{keeping, operations::coverage::GetCoverage, text::counted},
 };
 
 pub(crate) async fn run(node: &mut Connection, request: GetCoverage, output: Output) -> Result<()> {
-    let coverage = node.call_with_bar(request, elapsed_bar("Asking")).await?;
-    output.show_as(&coverage, table(&coverage))
+    let must_be_safe = request.check;
+    let report = node.call_with_bar(request, elapsed_bar("Asking")).await?;
+    let mut lines = vec![table(&report.coverage)];
+    if report.keeping.members.len() > 1 || report.keeping.lost > 0 {
+        lines.extend(
+            keeping::verdicts(&report.keeping)
+                .iter()
+                .map(|verdict| format!("In the whole federation, {}.", verdict.text)),
+        );
+    }
+    output.show_as(&report, lines.join("\n"))?;
+    ensure!(
+        !must_be_safe || report.keeping.at_risk + report.keeping.lost == 0,
+        "some articles are lost or have too few copies"
+    );
+    Ok(())
 }
 
 fn table(Coverage { cells, reached, unreached }: &Coverage) -> String {

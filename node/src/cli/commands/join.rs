@@ -36,6 +36,9 @@ pub(crate) async fn run(node: &mut Connection, request: Join, output: Output) ->
     }
     remark(&preview);
     sync::perform_and_show(node, request, output).await?;
+    if preview.space.is_some() {
+        remark("Run `compeer serve`, and leave it running: the members count on this node's copies.");
+    }
     if preview.guest {
         remark(
             "This node follows that host as a guest, in `compeer serve` and `compeer sync`, until `compeer leave --hosts`.",
@@ -83,6 +86,18 @@ impl fmt::Display for Estimate {
 
 impl fmt::Display for JoinPreview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(space) = self.space {
+            let [pledged, free] = [space, self.estimate.free_bytes].map(|bytes| ByteSize(bytes).display().si());
+            let warning = if space > self.estimate.free_bytes {
+                " That is less than the pledge: free some, or pledge less."
+            } else {
+                ""
+            };
+            return write!(
+                f,
+                "This node will keep its share of the archive within {pledged}; {free} is free.{warning}"
+            );
+        }
         if self.estimate.articles == 0 {
             f.write_str("The other node has nothing in those groups and dates.")?;
         } else {

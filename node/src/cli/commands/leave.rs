@@ -13,10 +13,13 @@ use crate::{
 
 pub(crate) async fn run(node: &mut Connection, request: Leave, output: Output) -> Result<()> {
     match node.call(request).await? {
-        Departure::Federation { is_told } => {
+        Departure::Federation { is_told, last_copies } => {
             let members = if is_told { "The members know" } else { "No member was told" };
-            let text = format!("This node has left, and keeps its articles. {members}.");
-            output.show_as(&json!({ "told": is_told }), text)
+            let mut text = format!("This node has left, and keeps its articles. {members}.");
+            if last_copies > 0 {
+                text += &format!(" No member in reach has a copy of {}.", counted(last_copies, "article"));
+            }
+            output.show_as(&json!({ "told": is_told, "last_copies": last_copies }), text)
         }
         Departure::Hosts { count } => {
             let text = format!("This node has stopped following {}, and keeps its articles.", counted(count, "host"));

@@ -2,17 +2,20 @@
 //!
 //! The node's half is in the file of the same name in `service/operations`.
 
+pub(crate) mod audit;
 pub(crate) mod author;
 pub(crate) mod backup;
 pub(crate) mod coverage;
 pub(crate) mod doctor;
 pub(crate) mod export;
+pub(crate) mod federation;
 pub(crate) mod fetch;
 pub(crate) mod group;
 pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod invite;
 pub(crate) mod join;
+pub(crate) mod keep;
 pub(crate) mod leave;
 pub(crate) mod library;
 pub(crate) mod mail;

@@ -15,6 +15,12 @@ pub(crate) async fn run(node: &mut Connection, request: RetentionRequest, output
     let verb = if effect.applied { "Erased" } else { "`compeer retention apply` would erase" };
     let mut lines = vec![format!("{verb} {} with {} of text.", counted(*articles, "article"), ByteSize(*bytes))];
     lines.extend(examples.iter().map(|example| format!("    {example}")));
+    if effect.last_copies > 0 {
+        lines.push(format!(
+            "Warning: that includes the federation's last copies of {}, which no member in reach has.",
+            counted(effect.last_copies, "article")
+        ));
+    }
     if *widened {
         lines.push("These rules are wider than the last, so what has expired may come again.".into());
     }

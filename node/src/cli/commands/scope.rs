@@ -9,8 +9,9 @@ use crate::{
 
 pub(crate) async fn run(node: &mut Connection, request: ChangeScope, output: Output) -> Result<()> {
     let scope = node.call(request).await?;
-    let mut text = format!("This node wants {}.", scope.wants);
-    if scope.wants != scope.asked {
+    let besides = if scope.pledged { ", besides its share" } else { "" };
+    let mut text = format!("This node wants {}{besides}.", scope.wants);
+    if scope.wants != scope.asked && !scope.asked.is_nothing() {
         text += &format!(" You asked for {}; its invitation sets the rest.", scope.asked);
     }
     if !scope.members {

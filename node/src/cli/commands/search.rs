@@ -6,7 +6,10 @@ use anyhow::Result;
 use compeer_protocol::GroupName;
 
 use crate::{
-    cli::{connection::Connection, terminal::Output},
+    cli::{
+        connection::Connection,
+        terminal::{Output, remark},
+    },
     service::{
         operations::search::{Hit, Search, SearchResults},
         text::counted,
@@ -14,7 +17,12 @@ use crate::{
 };
 
 pub(crate) async fn run(node: &mut Connection, request: Search, output: Output) -> Result<()> {
-    output.show(&node.call_with_percent(request, "Indexing").await?)
+    let results = node.call_with_percent(request, "Indexing").await?;
+    output.show(&results)?;
+    if results.local_only && !output.is_json {
+        remark("Only this node was searched: --federation searches the members too.");
+    }
+    Ok(())
 }
 
 impl fmt::Display for SearchResults {
@@ -23,6 +31,9 @@ impl fmt::Display for SearchResults {
             let day = date.as_deref().and_then(|date| date.get(.."YYYY-MM-DD".len())).unwrap_or("undated");
             let groups: Vec<_> = groups.iter().map(GroupName::as_str).collect();
             writeln!(f, "{day}  {subject}\n    {from} in {}\n    {message_id}\n    {snippet}\n", groups.join(", "))?;
+        }
+        for part in &self.unsearched {
+            writeln!(f, "Not searched, since it is out of reach: {part}.")?;
         }
         let ending = if self.total > self.hits.len() as u64 { ": --limit shows more" } else { "." };
         write!(f, "Found {}{ending}", counted(self.total, "article"))

@@ -15,6 +15,7 @@ use crate::{
         terminal::{Output, elapsed_bar, remark},
     },
     service::{
+        keeping::{self, Verdict},
         operations::{
             status::{BucketStatus, GetStatus, HostStatus, MemberOrPeer, Membership, Status},
             verify::Reindex,
@@ -104,6 +105,14 @@ fn write_members_and_peers(f: &mut fmt::Formatter<'_>, status: &Status) -> fmt::
         Some(Membership { tenure: Tenure::Member, wants, .. }) => writeln!(f, "Wants     {wants}")?,
         Some(_) => writeln!(f, "Members   none: this node has been revoked, and needs a new ticket")?,
         None => {}
+    }
+    if let Some(keeping) = &status.keeping {
+        if let Some(pledge) = keeping::pledge(keeping) {
+            writeln!(f, "Pledge    {pledge}")?;
+        }
+        for Verdict { text, .. } in keeping::verdicts(keeping) {
+            writeln!(f, "Copies    {text}")?;
+        }
     }
     let names_all = status.peers.len() <= MAX_LISTED;
     let mut unlinked = 0;

@@ -3,7 +3,7 @@
 use imap_codec::imap_types::{mailbox::Mailbox as MailboxName, status::StatusDataItemName};
 
 use crate::imap::{
-    mailbox::{Mailbox, name_bytes},
+    mailbox::{Mailbox, group_name, name_bytes},
     reply::{Output, Refusal, Result},
     session::Session,
 };
@@ -16,6 +16,11 @@ pub(super) fn select(
     out: &mut Vec<u8>,
 ) -> Result<&'static str> {
     session.selected = None;
+    if let Some(opened) = session.reader.view.open_group(&group_name(name_bytes(name)))?
+        && !opened.unreached.is_empty()
+    {
+        out.line("* OK [ALERT] A part of this group is out of reach just now, and may be missing");
+    }
     let mailbox = Mailbox::open(&session.reader.view, session.group(name)?, keeps_flags)?;
     let permanent_flags = if keeps_flags { "\\Seen" } else { "" };
     out.line("* FLAGS (\\Seen)");
@@ -48,7 +53,10 @@ pub(super) fn status(
             StatusDataItemName::UidValidity => ("UIDVALIDITY", mailbox.uid_validity),
             StatusDataItemName::Unseen => {
                 let with_messages = Mailbox::open(view, group.clone(), false)?;
-                ("UNSEEN", unseen_positions(session, &with_messages)?.len() as u32)
+                // A group that other members keep has no numbers for its messages until it is first selected.
+                let unnumbered =
+                    group.as_ref().map_or(0, |group| group.count).saturating_sub(with_messages.uids.len() as u32);
+                ("UNSEEN", unnumbered + unseen_positions(session, &with_messages)?.len() as u32)
             }
             _ => return Err(Refusal("BAD That item is not offered")),
         });

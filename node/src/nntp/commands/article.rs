@@ -1,10 +1,11 @@
 //! `ARTICLE`, `HEAD`, `BODY` and `STAT` (RFC 3977 section 6.2).
 
 use compeer_protocol::{
+    ArticleNumber,
     article::Head,
     nntp::{Part, Pick, write_stuffed},
 };
-use compeer_store::Order;
+use compeer_store::{Error, Order};
 
 use crate::nntp::{
     reader::{FoundArticle, NO_SUCH_NUMBER, Reader},
@@ -17,10 +18,22 @@ pub(super) fn find(reader: &mut Reader, pick: Pick) -> Result<FoundArticle> {
         Pick::Current => reader.find_selected(),
         Pick::Id(id) => reader.find_by_id(&id),
         Pick::Number(number) => {
-            let article = reader.find_first(number..=number, Order::Up)?.ok_or(NO_SUCH_NUMBER)?;
+            let article = match reader.find_first(number..=number, Order::Up)? {
+                Some(article) => article,
+                None => find_after_reopening(reader, number)?,
+            };
             reader.selected_number = Some(number);
             Ok(article)
         }
+    }
+}
+
+fn find_after_reopening(reader: &Reader, number: ArticleNumber) -> Result<FoundArticle> {
+    let unreached = reader.reopen_group()?;
+    match reader.find_first(number..=number, Order::Up)? {
+        Some(article) => Ok(article),
+        None if unreached.is_empty() || number > reader.require_group()?.high => Err(NO_SUCH_NUMBER.into()),
+        None => Err(Error::out_of_reach(&unreached).into()),
     }
 }
 
@@ -35,7 +48,10 @@ pub(super) fn write(reader: &Reader, part: Part, article: &FoundArticle, out: &m
     if part == Part::Nothing {
         return Ok(());
     }
-    let text = reader.read(article)?;
+    let text = match reader.read(article) {
+        Err(Error::Withdrawn) if article.number != ArticleNumber(0) => return Err(NO_SUCH_NUMBER.into()),
+        text => text?,
+    };
     if part != Part::Body {
         write_stuffed(&text.served_head, out);
     }

@@ -1,18 +1,23 @@
 //! `GROUP`, `LISTGROUP`, `NEXT` and `LAST`, which select a group or an article in it (RFC 3977 section 6.1).
 
 use compeer_protocol::{ArticleNumber, nntp::NumberRange};
-use compeer_store::Order;
+use compeer_store::{Error, OpenedGroup, Order};
 
 use super::overview::RowListing;
 use crate::nntp::{
     reader::Reader,
-    reply::{Output, Result},
+    reply::{Output, Result, brief},
 };
 
 /// Selects a group, and its first article if it has any.
 pub(super) fn select(reader: &mut Reader, name: &str, out: &mut Vec<u8>) -> Result {
-    let group = reader.view.group(name).ok_or("411 No such group")?;
-    out.line(format_args!("211 {} {} {} {}", group.count, group.low, group.high, group.name));
+    let OpenedGroup { group, unreached } = reader.view.open_group(name)?.ok_or("411 No such group")?;
+    let remark = if unreached.is_empty() {
+        String::new()
+    } else {
+        format!(" without what is {}", Error::out_of_reach(&unreached))
+    };
+    out.line(format_args!("211 {} {} {} {}{}", group.count, group.low, group.high, group.name, brief(&remark)));
     reader.selected_number = if group.count > 0 { Some(group.low) } else { None };
     reader.selected_group = Some(group);
     Ok(())

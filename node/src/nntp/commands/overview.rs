@@ -96,6 +96,7 @@ impl Articles {
                 number..=number
             }
             Span::Range(numbers) => {
+                reader.reopen_group()?;
                 // Older clients expect the legacy commands to answer an empty range with an empty list.
                 if !is_legacy && reader.find_first(numbers.clone(), Order::Up)?.is_none() {
                     return Err(NO_SUCH_NUMBER.into());
@@ -218,6 +219,7 @@ impl<'a> PartWriter<'a> {
                     self.write_value(article.number, head.get(name).unwrap_or_default(), out);
                 }
                 Err(error @ Error::Damaged(_)) => tracing::warn!("{error}"),
+                Err(Error::Withdrawn) => {}
                 Err(error) => return Err(error),
             }
         }

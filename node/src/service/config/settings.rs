@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use compeer_peering::{
     GateRules, Limits, Network, NntpPeer, Policy, RetentionRule, Scrub, Settings, curation,
     mail::MailSettings,
-    mesh::{MemberRules, MeshRules},
+    mesh::{MemberRules, MeshRules, ReadThroughRules},
     nntp::{PullOptions, ServerAddress},
     subscriber::Subscriber,
 };
@@ -36,6 +36,7 @@ pub(crate) struct Config {
     pub(crate) mesh: MeshRules,
     pub(crate) members: BTreeMap<NodeId, MemberRules>,
     pub(crate) readers: Readers,
+    pub(crate) read_through: ReadThroughRules,
     pub(crate) web: Web,
     pub(crate) limits: Limits,
     pub(crate) tls: Tls,
@@ -109,6 +110,10 @@ impl Config {
         self.curation.check().map_err(anyhow::Error::msg)?;
         self.mesh.check().map_err(anyhow::Error::msg)?;
         RetentionRule::check_all(&self.retention).map_err(anyhow::Error::msg)?;
+        ensure!(
+            !self.read_through.groups.has_poison(),
+            "[read_through]: groups cannot have a pattern with @: use ! instead"
+        );
         ensure!(
             !self.members.values().any(|rules| rules.groups.has_poison()),
             "a member's groups cannot have a pattern with @: use ! instead"

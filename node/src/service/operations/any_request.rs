@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    author, backup, coverage, doctor, export, fetch, group, import, invite, join, leave, mail, member, metrics,
-    operation::Operation, peer, policy, post, pull, retention, retransfer, scope, search, settings, status, subscriber,
-    sync, takedown, user, variant, verify, why,
+    audit, author, backup, coverage, doctor, export, federation, fetch, group, import, invite, join, keep, leave, mail,
+    member, metrics, operation::Operation, peer, policy, post, pull, retention, retransfer, scope, search, settings,
+    status, subscriber, sync, takedown, user, variant, verify, why,
 };
 use crate::service::{node::Node, progress::Watcher};
 
@@ -80,4 +80,7 @@ requests! {
     BackUp(backup::BackUp),
     Variant(variant::VariantRequest),
     Retention(retention::RetentionRequest),
+Keep(keep::Keep),
+    Federation(federation::FederationRequest),
+    Audit(audit::AuditMembers),
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use compeer_peering::mesh::Coverage;
+use compeer_peering::mesh::{Coverage, KeepingStatus};
 use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
 
 use super::{
     operation::Operation,
@@ -19,17 +20,37 @@ pub(crate) struct GetCoverage {
     /// Only the years in which some article has a single copy
     #[arg(long)]
     single: bool,
+    /// Fail if any article is lost or has too few copies
+    #[arg(long)]
+    pub(crate) check: bool,
+    /// Stop counting as lost what only absent members had
+    #[arg(long)]
+    accept_losses: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CoverageReport {
+    #[serde(flatten)]
+    pub(crate) coverage: Coverage,
+    /// This is about the whole federation, whatever part the cells are of.
+    #[serde(flatten)]
+    pub(crate) keeping: KeepingStatus,
 }
 
 impl Operation for GetCoverage {
-    type Response = Coverage;
+    type Response = CoverageReport;
 
-    async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<Coverage> {
+    async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<CoverageReport> {
         check_mesh_groups(&self.part.groups)?;
-        let mut coverage = node.mesh().await?.coverage(&self.part.scope()?).await?;
+        let scope = self.part.scope()?;
+        let mesh = node.mesh().await?;
+        let mut coverage = mesh.coverage(&scope).await?;
         if self.single {
             coverage.cells.retain(|cell| cell.single > 0);
         }
-        Ok(coverage)
+        if self.accept_losses {
+            block_in_place(|| node.federation.accept_losses())?;
+        }
+        Ok(CoverageReport { coverage, keeping: block_in_place(|| node.federation.keeping())? })
     }
 }

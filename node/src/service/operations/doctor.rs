@@ -24,7 +24,14 @@ use super::{
     operation::Operation,
     subscriber::{self, SubscriberStatus},
 };
-use crate::service::{listener::certificate::Certificate, node::Node, progress::Watcher, subscriptions, text::counted};
+use crate::service::{
+    keeping::{self, Gravity, Verdict},
+    listener::certificate::Certificate,
+    node::Node,
+    progress::Watcher,
+    subscriptions,
+    text::counted,
+};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_SKEW_S: i64 = 120;
@@ -65,6 +72,7 @@ impl Operation for Examine {
         block_in_place(|| doctor.check_feeds())?;
         block_in_place(|| doctor.check_subscriptions())?;
         doctor.check_members().await?;
+        block_in_place(|| doctor.check_copies())?;
         doctor.check_tasks();
         block_in_place(|| doctor.check_subscribers())?;
         doctor.check_gpgv().await;
@@ -256,7 +264,7 @@ impl Doctor<'_> {
             return Ok(());
         }
         let mesh = node.mesh().await?;
-        let reached = mesh.tell_all().await?;
+        let (reached, ()) = tokio::try_join!(mesh.tell_all(), mesh.take_census())?;
         if reached == 0 {
             self.problem("peers", "no member answers: see that UDP can leave this machine, and `compeer member list`");
         } else {
@@ -270,6 +278,27 @@ impl Doctor<'_> {
                  can be called. Or else serve with --mesh 0.0.0.0:4119, and behind a router forward that port and set \
                  public_addresses",
             ),
+        }
+        Ok(())
+    }
+
+    /// Losses are a problem only for a node that has pledged, since scripts rely on the status that others exit with.
+    fn check_copies(&mut self) -> Result<()> {
+        let Some(status) = self.node.keeping()? else { return Ok(()) };
+        if let (Some(pledge), Some(text)) = (&status.pledge, keeping::pledge(&status)) {
+            if status.used_bytes > Some(pledge.space) {
+                self.warning("pledge", format!("{text}: go on serving, and it sheds what others have copied"));
+            } else {
+                self.ok("pledge", text);
+            }
+        }
+        for Verdict { gravity, text } in keeping::verdicts(&status) {
+            let level = match gravity {
+                Gravity::Fine => Level::Ok,
+                Gravity::Lost if status.pledge.is_some() => Level::Problem,
+                Gravity::Lost | Gravity::AtRisk => Level::Warning,
+            };
+            self.add("copies", level, text);
         }
         Ok(())
     }

@@ -1,20 +1,26 @@
 //! Stores the articles of an import, which the command has read and sorted, one batch at a time.
 
-use std::sync::Arc;
+use compeer_store::Error;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
-use compeer_peering::Submission;
+use compeer_peering::IntakeError;
 use compeer_protocol::{Article, Edition, Grade, Scope, Source, Wildmat};
 use compeer_store::{Arrival, Origin, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use tokio::task::block_in_place;
+use tokio::{task::block_in_place, time::sleep};
 
 use super::operation::{BlockingOperation, Operation};
 use crate::service::{node::Node, progress::Watcher};
 
 /// A batch is submitted in parts of this many articles, so that one part is committed while the next is parsed.
 const ARTICLES_IN_PART: usize = 512;
+const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(120);
+const ROOM_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ImportBatch {
@@ -65,11 +71,9 @@ impl ImportCounts {
 }
 
 impl ImportBatch {
-    fn submit(self, node: &Node) -> Result<Vec<Submission>> {
-        let may_list = Arc::new(Scope::of(Edition::Raw).in_groups(&self.groups));
-        let mut submissions = Vec::new();
-        let mut part = Vec::new();
-        for (source, bytes) in self.articles {
+    fn arrivals_of(&self, part: Vec<(Source, ByteBuf)>, may_list: &Arc<Scope>) -> Result<Vec<Arrival>> {
+        let mut arrivals = Vec::new();
+        for (source, bytes) in part {
             let origin = Origin { source, live: false, grade: self.grade };
             let mut arrival = Arrival::new(Article::parse(bytes.into_vec())?, origin, may_list.clone());
             if self.prefer {
@@ -78,22 +82,39 @@ impl ImportBatch {
             if self.keep_numbers {
                 arrival = arrival.keeping_numbers();
             }
-            part.push(arrival);
-            if part.len() == ARTICLES_IN_PART {
-                submissions.push(node.site.submit(std::mem::take(&mut part)));
-            }
+            arrivals.push(arrival);
         }
-        submissions.push(node.site.submit(part));
-        Ok(submissions)
+        Ok(arrivals)
     }
+
+/// Stores a part, and waits a while for room within the pledge, which comes free as the members take articles over.
+async fn store_when_room_is_free(&self, node: &Node, part: Vec<(Source, ByteBuf)>, may_list: &Arc<Scope>) -> Result<Vec<Outcome>> {
+let started = Instant::now();
+loop {
+let arrivals = block_in_place(|| self.arrivals_of(part.clone(), may_list))?;
+match node.site.submit(arrivals).outcomes().await {
+Err(IntakeError::Store(error)) if matches!(*error, Error::PledgeFull(_)) && started.elapsed() < LONGEST_WAIT_FOR_ROOM => sleep(ROOM_POLL_INTERVAL).await,
+outcomes => return Ok(outcomes?),
+}}}
 }
 
 impl Operation for ImportBatch {
     type Response = ImportCounts;
 
-    async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<ImportCounts> {
+    async fn perform(mut self, node: &Arc<Node>, _: Watcher<'_>) -> Result<ImportCounts> {
+        let may_list = Arc::new(Scope::of(Edition::Raw).in_groups(&self.groups));
+        let can_shed = node.is_serving() && node.federation.pledge().is_some() && !node.federation.members().is_empty();
+        let mut articles = std::mem::take(&mut self.articles).into_iter();
+        let mut submissions = Vec::new();
         let mut outcomes = Vec::new();
-        for mut submission in block_in_place(|| self.submit(node))? {
+        while articles.len() > 0 {
+            let part: Vec<_> = articles.by_ref().take(ARTICLES_IN_PART).collect();
+            if can_shed {
+                outcomes.extend(self.store_when_room_is_free(node, part, &may_list).await?);
+} else {
+submissions.push(node.site.submit(block_in_place(|| self.arrivals_of(part, &may_list))?));
+}}
+for mut submission in submissions {
             outcomes.extend(submission.outcomes().await?);
         }
         let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count() as u64;

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use compeer_protocol::{Scope, mesh::Ticket};
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+use compeer_protocol::{Edition, Scope, keeping::Pledge, mesh::Ticket};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::{
     import::Seal,
+    keep::Keep,
     operation::{BlockingOperation, Operation},
     part::{Part, check_mesh_groups},
     sync::{SyncResult, backfill_watcher},
@@ -24,12 +26,35 @@ pub(crate) struct Join {
     /// Only show the size against free space; the ticket stays good
     #[arg(long)]
     pub(crate) dry_run: bool,
+    /// Keep a share of the archive in this much disk, such as "200 GB", and read the rest through
+    #[arg(long, value_name = "SIZE")]
+    pub(crate) space: Option<ByteSize>,
+    /// With --space: a name that members share if they could fail together
+    #[arg(long, value_name = "NAME", requires = "space")]
+    pub(crate) zone: Option<String>,
 }
 
 impl Join {
-    fn ticket_and_scope(&self) -> Result<(Ticket, Scope)> {
+    fn ticket_and_scope(&self, node: &Node) -> Result<(Ticket, Scope)> {
         check_mesh_groups(&self.part.groups)?;
-        Ok((self.ticket.parse()?, self.part.scope()?))
+        let scope = self.part.scope()?;
+        let has_pledge = self.space.is_some() || node.federation.pledge().is_some();
+        let ticket: Ticket = self.ticket.parse()?;
+        let wants_only_share = has_pledge && ticket.secret.is_some() && scope == Scope::of(Edition::Raw);
+        Ok((ticket, if wants_only_share { Scope::nothing() } else { scope }))
+    }
+
+    fn pledge(&self, node: &Node, ticket: &Ticket) -> Result<Option<Pledge>> {
+        if self.space.is_none() {
+            return Ok(node.federation.pledge());
+        }
+        ensure!(
+            ticket.secret.is_some(),
+            "that ticket is for guests, who keep no share: leave out --space, or ask for a member's ticket"
+        );
+        Keep { space: self.space, zone: self.zone.clone(), ..Keep::default() }
+            .pledge(node.federation.pledge())
+            .map(Some)
     }
 }
 
@@ -38,8 +63,13 @@ impl Operation for Join {
 
     async fn perform(self, node: &Arc<Node>, watcher: Watcher<'_>) -> Result<SyncResult> {
         let watcher = backfill_watcher(node, watcher);
-        let (ticket, wanted) = self.ticket_and_scope()?;
+        let (ticket, wanted) = self.ticket_and_scope(node)?;
         let mesh = node.mesh().await?;
+        if self.space.is_some() {
+            let pledge = self.pledge(node, &ticket)?;
+            block_in_place(|| node.federation.set_pledge(pledge))?;
+            node.index_if_pledged();
+        }
         let result = SyncResult::of(mesh, mesh.join(&ticket, &wanted, &watcher)).await?;
         block_in_place(|| Seal.run(node))?;
         Ok(result)
@@ -68,17 +98,21 @@ pub(crate) struct JoinPreview {
     pub(crate) held: u64,
     /// Whether the ticket is for guests. A guest fetches from that one node, and from no further members.
     pub(crate) guest: bool,
+    /// The space within which this node will stay, if it pledges.
+    pub(crate) space: Option<u64>,
 }
 
 impl Operation for PreviewJoin {
     type Response = JoinPreview;
 
     async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<JoinPreview> {
-        let (ticket, wanted) = self.0.ticket_and_scope()?;
+        let (ticket, wanted) = self.0.ticket_and_scope(node)?;
+        let space = self.0.pledge(node, &ticket)?.map(|pledge| pledge.space);
+        let wanted = if wanted.is_nothing() { Scope::of(Edition::Raw) } else { wanted };
         let theirs = node.mesh().await?.preview(&ticket, wanted.clone()).await?;
         let ours = block_in_place(|| node.store().view(wanted).size())?;
         let free_bytes = node.store().free_bytes()?;
         let estimate = Estimate { articles: theirs.articles, bytes: theirs.bytes, free_bytes };
-        Ok(JoinPreview { estimate, held: ours.articles, guest: ticket.secret.is_none() })
+        Ok(JoinPreview { estimate, held: ours.articles, guest: ticket.secret.is_none(), space })
     }
 }

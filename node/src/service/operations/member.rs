@@ -12,7 +12,7 @@ use compeer_protocol::{
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::{operation::Operation, part::check_mesh_groups};
+use super::{keep::tell_members, operation::Operation, part::check_mesh_groups};
 use crate::service::{
     config::sections::{remove_section, set_section},
     node::Node,
@@ -116,20 +116,14 @@ impl Operation for MemberRequest {
     type Response = Vec<MemberStatus>;
 
     async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<Vec<MemberStatus>> {
-        // A serving node spreads a revoke by itself. Any other must tell the members now, before it exits.
-        let must_tell = matches!(self, Self::Revoke(_)) && !node.is_serving();
+        let is_revoke = matches!(self, Self::Revoke(_));
         let named = block_in_place(|| self.apply(node))?;
         let mut members = block_in_place(|| list(node))?;
         if let Some(id) = named {
             members.retain(|member| member.node == id);
         }
-        if must_tell {
-            let reached = node.mesh().await?.tell_all().await?;
-            if reached == 0 && !node.federation.members().is_empty() {
-                tracing::warn!(
-                    "no member can be reached: they will be told at the next `compeer serve` or `compeer sync`"
-                );
-            }
+        if is_revoke {
+            tell_members(node).await?;
         }
         Ok(members)
     }
@@ -157,7 +151,7 @@ impl MemberRequest {
     }
 }
 
-fn find(node: &Node, NamedMember { member }: &NamedMember) -> Result<NodeId> {
+pub(super) fn find(node: &Node, member: &str) -> Result<NodeId> {
     match node.federation.find(member) {
         Ok(id) => Ok(id),
         Err(candidates) if candidates.is_empty() => bail!("there is no member {member:?}: see `compeer member list`"),
@@ -170,7 +164,7 @@ fn find(node: &Node, NamedMember { member }: &NamedMember) -> Result<NodeId> {
 
 /// Rewrites a member's section of `compeer.toml`. A section that would hold only the defaults is removed.
 fn change_rules(node: &Node, who: &NamedMember, changed: impl FnOnce(MemberRules) -> MemberRules) -> Result<NodeId> {
-    let id = find(node, who)?;
+    let id = find(node, &who.member)?;
     let rules = changed(node.config().members.get(&id).cloned().unwrap_or_default());
     if rules == MemberRules::default() {
         node.edit_config(|document| remove_section(document, "members", &id.to_string()))?;
@@ -195,7 +189,7 @@ fn limit(node: &Node, Limit { target, edition, groups, grade, quota }: Limit) ->
 }
 
 fn revoke(node: &Node, Revoke { target, keep_invited }: &Revoke) -> Result<NodeId> {
-    let id = find(node, &target.who)?;
+    let id = find(node, &target.who.member)?;
     let roster = node.federation.roster();
     let Some((Member { chain, .. }, _)) = roster.get(id) else { bail!("it is no longer in the list of members") };
     if !roster.can_revoke(chain) {
@@ -242,4 +236,12 @@ pub(crate) fn list(node: &Node) -> Result<Vec<MemberStatus>> {
     }
     members.sort_by(|a, b| (a.tenure, &a.name).cmp(&(b.tenure, &b.name)));
     Ok(members)
+}
+
+/// The name of this node or of a member, or else the start of its key.
+pub(crate) fn name_of(node: &Node, id: NodeId) -> String {
+    if id == node.federation.identity().id() {
+        return node.site.settings().name.to_string();
+    }
+    node.federation.roster().profile(id).map_or_else(|| id.brief(), |profile| profile.name.to_string())
 }

@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use compeer_peering::{Flow, mesh::LinkStatus, now};
+use compeer_peering::{
+    Flow,
+    mesh::{KeepingStatus, LinkStatus},
+    now,
+};
 use compeer_protocol::{Edition, mesh::Tenure};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +33,7 @@ pub(crate) struct Metrics {
     pub(crate) peers: Vec<LinkMetrics>,
     pub(crate) flows: Vec<FlowMetrics>,
     pub(crate) paths: Vec<PathMetrics>,
+    pub(crate) keeping: Option<KeepingStatus>,
 }
 
 /// The state of the link with one member, peer or subscriber.
@@ -100,6 +105,7 @@ impl Metrics {
             peers,
             flows,
             paths,
+            keeping: node.keeping()?,
         })
     }
 }

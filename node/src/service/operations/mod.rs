@@ -5,16 +5,19 @@
 
 pub(crate) mod absolute_path;
 pub(crate) mod any_request;
+pub(crate) mod audit;
 pub(crate) mod author;
 pub(crate) mod backup;
 pub(crate) mod coverage;
 pub(crate) mod doctor;
 pub(crate) mod export;
+pub(crate) mod federation;
 pub(crate) mod fetch;
 pub(crate) mod group;
 pub(crate) mod import;
 pub(crate) mod invite;
 pub(crate) mod join;
+pub(crate) mod keep;
 pub(crate) mod leave;
 pub(crate) mod login;
 pub(crate) mod mail;

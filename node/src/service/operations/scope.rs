@@ -25,6 +25,9 @@ pub(crate) struct ChangeScope {
     /// Everything, but for the other flags given
     #[arg(long)]
     all: bool,
+    /// Nothing but this node's share; it must have pledged
+    #[arg(long, conflicts_with_all = ["groups", "since", "until", "edition", "all"])]
+    share_only: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +40,8 @@ pub(crate) struct ScopeStatus {
     pub(crate) serving: bool,
     /// Whether the node has any member to fetch from.
     pub(crate) members: bool,
+    /// Whether the node keeps a share besides.
+    pub(crate) pledged: bool,
 }
 
 impl BlockingOperation for ChangeScope {
@@ -44,7 +49,16 @@ impl BlockingOperation for ChangeScope {
 
     fn run(self, node: &Node) -> Result<ScopeStatus> {
         let old = node.federation.asked();
-        let mut asked = if self.all { Scope::of(Edition::Raw) } else { old.clone() };
+        ensure!(!self.share_only || node.federation.pledge().is_some(), "this node has no share: see `compeer keep`");
+        let has_choice =
+            self.groups.is_some() || self.since.is_some() || self.until.is_some() || self.edition.is_some();
+        let mut asked = if self.share_only {
+            Scope::nothing()
+        } else if self.all || (has_choice && old.is_nothing()) {
+            Scope::of(Edition::Raw)
+        } else {
+            old.clone()
+        };
         if let Some(groups) = &self.groups {
             check_mesh_groups(groups)?;
             asked.groups = Scope::of(Edition::Raw).in_groups(groups).groups;
@@ -64,6 +78,7 @@ impl BlockingOperation for ChangeScope {
             wants: node.federation.wanted(),
             serving: node.is_serving(),
             members: !node.federation.members().is_empty(),
+            pledged: node.federation.pledge().is_some(),
         })
     }
 }

@@ -2,11 +2,15 @@
 
 use std::{collections::BTreeMap, io::ErrorKind, sync::Arc};
 
-use anyhow::{Result, bail};
-use compeer_protocol::{Edition, GroupName, MessageId, Scope, Time, article::Decoded};
+use anyhow::{Result, bail, ensure};
+use compeer_protocol::{
+    Edition, GroupName, MessageId, Scope, Time,
+    article::Decoded,
+    keeping::{HitOrder, SearchTerms},
+};
 use compeer_store::{
-    Advance, Error, Heading, View,
-    search::{Query, Ranking},
+    Advance, Error, Heading,
+    search::{Piece, Query, Ranking, Results, WideResults},
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +32,9 @@ pub(crate) struct Search {
     /// Where to look: cur, pur or raw
     #[arg(long, value_name = "E", default_value = "raw")]
     edition: Edition,
+    /// Also search what other members keep
+    #[arg(long)]
+    federation: bool,
 }
 
 /// The best hits of a search, and counts of its matches by year, group and author.
@@ -38,6 +45,10 @@ pub(crate) struct SearchResults {
     years: BTreeMap<String, u64>,
     groups: BTreeMap<GroupName, u64>,
     authors: BTreeMap<String, u64>,
+    /// A line for each part of the federation's archive that could not be searched.
+    pub(crate) unsearched: Vec<String>,
+    /// Whether only this node was searched, although it has members.
+    pub(crate) local_only: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,23 +66,60 @@ impl Operation for Search {
     type Response = SearchResults;
 
     async fn perform(self, node: &Arc<Node>, watcher: Watcher<'_>) -> Result<SearchResults> {
-        run_with_progress(node, watcher, move |node, advance| self.find(node, advance)).await
+        if !self.federation {
+            return run_with_progress(node, watcher, move |node, advance| self.find(node, advance)).await;
+        }
+        let query = self.text();
+        query.parse::<Query>()?;
+        ensure!(
+            self.limit <= SearchTerms::MAX_HITS,
+            "with --federation, --limit may be up to {}",
+            SearchTerms::MAX_HITS
+        );
+        if node.store().search_lacks_articles()? {
+            run_with_progress(node, watcher, update_index).await?;
+        }
+        let mesh = node.mesh().await?;
+        // Only a node that serves, and pledges or reads through, always knows who holds what.
+        if !node.is_serving() || !node.federation.reads_through() {
+            mesh.take_census().await?;
+        }
+        let terms = SearchTerms { query, order: HitOrder::Best, hits: self.limit, ..SearchTerms::everything() };
+        let (sum, unsearched) = mesh.search(&terms, &Scope::of(self.edition)).await?;
+        let WideResults { results, snippets, unsearched, .. } = WideResults::new(sum, &terms, unsearched);
+        Ok(SearchResults { unsearched, ..SearchResults::of(results, snippets) })
     }
 }
 
 impl Search {
+    fn text(&self) -> String {
+        format!("{} {}", self.query, self.more.join(" "))
+    }
+
     fn find(&self, node: &Node, advance: Advance<'_>) -> Result<SearchResults> {
-        let query: Query = format!("{} {}", self.query, self.more.join(" ")).parse()?;
+        let query: Query = self.text().parse()?;
         update_index(node, advance)?;
         let view = node.store().view(Scope::of(self.edition));
         let results = view.search(&query, Ranking::Best, 0..self.limit as usize)?;
-        Ok(SearchResults {
+        let body_of = |heading: &Heading| {
+            view.read(heading.handle).map(|stored| Decoded::of(&stored.bytes).text()).unwrap_or_default()
+        };
+        let snippets = results.hits.iter().map(|heading| query.snippet(&body_of(heading))).collect();
+        Ok(SearchResults { local_only: !node.federation.members().is_empty(), ..SearchResults::of(results, snippets) })
+    }
+}
+
+impl SearchResults {
+    fn of(results: Results, snippets: Vec<Vec<Piece>>) -> Self {
+        Self {
             total: results.total,
             years: results.years().into_iter().map(|(year, count)| (year.to_string(), count)).collect(),
-            hits: results.hits.into_iter().map(|heading| hit_for(heading, &view, &query)).collect(),
+            hits: results.hits.into_iter().zip(snippets).map(|(heading, snippet)| hit_for(heading, snippet)).collect(),
             groups: results.groups.into_iter().collect(),
             authors: results.authors.into_iter().map(|(heading, count)| (heading.from, count)).collect(),
-        })
+            unsearched: Vec::new(),
+            local_only: false,
+        }
     }
 }
 
@@ -85,9 +133,7 @@ fn update_index(node: &Node, advance: Advance<'_>) -> Result<()> {
     Ok(updated?)
 }
 
-fn hit_for(heading: Heading, view: &View, query: &Query) -> Hit {
-    let Heading { handle, id, subject, from, time, groups, .. } = heading;
-    let body = view.read(handle).map(|stored| Decoded::of(&stored.bytes).text()).unwrap_or_default();
-    let snippet = query.snippet(&body).into_iter().map(|piece| piece.text).collect();
+fn hit_for(Heading { id, subject, from, time, groups, .. }: Heading, snippet: Vec<Piece>) -> Hit {
+    let snippet = snippet.into_iter().map(|piece| piece.text).collect();
     Hit { message_id: id, subject, from, date: time.map(Time::to_rfc3339), groups, snippet }
 }

@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use compeer_peering::{Leap, RetentionRule, TaskFailure, mesh::Report, nntp::ServerAddress};
+use compeer_peering::{
+    Leap, RetentionRule, TaskFailure,
+    mesh::{KeepingStatus, Report},
+    nntp::ServerAddress,
+};
 use compeer_protocol::{
     Edition, PathName, Scope, Time,
     mesh::{NodeId, Tenure},
@@ -53,6 +57,8 @@ pub(crate) struct Status {
     pub(crate) hosts: Vec<HostStatus>,
     /// The tasks that have failed since the node started.
     pub(crate) failed_tasks: Vec<TaskFailure>,
+    /// How safely the federation keeps its archive.
+    pub(crate) keeping: Option<KeepingStatus>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,6 +135,7 @@ impl BlockingOperation for GetStatus {
             subscriptions: node.config().subscriptions.keys().cloned().collect(),
             hosts: hosts(node)?,
             failed_tasks: node.site.tasks().failures(),
+            keeping: node.keeping()?,
         })
     }
 }

@@ -120,6 +120,12 @@ impl SearchHit {
         }
         Ok(hits)
     }
+
+    /// The snippet is made anew, since addresses can be masked only in its whole text.
+    pub(super) fn from_member(request: &Request, query: &Query, heading: &Heading, snippet: Vec<Piece>) -> Self {
+        let text: String = snippet.into_iter().map(|piece| piece.text).collect();
+        Self { heading: ShownHeading::of(request, heading), snippet: query.snippet(&request.masked(&text)) }
+    }
 }
 
 impl Render for SearchHit {
@@ -182,6 +188,10 @@ impl ShownArticle {
     pub(in crate::web) fn of(request: &Request, heading: &Heading) -> Result<Self> {
         let bytes = match request.view()?.read(heading.handle) {
             Err(compeer_store::Error::Damaged(_)) => DAMAGED_ARTICLE.to_vec(),
+            Err(compeer_store::Error::OutOfReach(_)) => {
+                b"\r\n[The members that keep this article are out of reach just now.]".to_vec()
+            }
+            Err(compeer_store::Error::Withdrawn) => b"\r\n[This article has been withdrawn.]".to_vec(),
             stored => stored?.bytes,
         };
         Ok(Self::from_decoded(request, heading, &Decoded::of(&bytes)))

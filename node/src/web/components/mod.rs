@@ -3,6 +3,7 @@
 pub(crate) mod activity_chart;
 pub(crate) mod article;
 pub(crate) mod article_text;
+pub(crate) mod findings;
 pub(crate) mod forms;
 pub(crate) mod layout;
 pub(crate) mod result_counts;

@@ -54,3 +54,8 @@ pub(in crate::web) fn ranking(title: &str, rows: impl Iterator<Item = (Markup, u
         } }
     } }
 }
+
+/// Names the parts of the archive that a page had to do without.
+pub(in crate::web) fn out_of_reach(parts: &[String]) -> Markup {
+    html! { @if !parts.is_empty() { p.notice role="status" { "This page may lack articles. Out of reach just now: " (parts.join("; ")) "." } } }
+}

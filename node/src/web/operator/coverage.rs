@@ -9,7 +9,11 @@ use maud::{Markup, html};
 use tokio::runtime::Handle;
 
 use crate::{
-    service::{node::Node, text::counted},
+    service::{
+        keeping::{self, Gravity},
+        node::Node,
+        text::counted,
+    },
     web::{
         components::{layout::Document, widgets::pager},
         failure::{Failure, Result},
@@ -34,6 +38,7 @@ pub(in crate::web) fn coverage(request: &Request) -> Result<Response> {
         }
         None => (own_cells(node, scope)?, Vec::new()),
     };
+    let verdicts = node.keeping()?.as_ref().map(keeping::verdicts).unwrap_or_default();
     let mut rows = BTreeMap::<_, BTreeMap<_, _>>::new();
     for cell in &cells {
         rows.entry(&cell.group).or_default().insert(cell.year, cell);
@@ -43,6 +48,9 @@ pub(in crate::web) fn coverage(request: &Request) -> Result<Response> {
     let main = html! {
         nav.trail { a href="/operator" { "Operator" } }
         h1 { "Coverage" }
+        @for verdict in &verdicts {
+            p.notice[verdict.gravity != Gravity::Fine] { "In the whole federation, " (verdict.text) "." }
+        }
         form.filter {
             label { "Groups " input name="groups" value=(groups); }
             button { "Here" }

@@ -1,7 +1,7 @@
 //! The page of one author, with their standing and their articles.
 
-use compeer_protocol::pyramid::Period;
-use compeer_store::search::{Query, Ranking};
+use compeer_protocol::{keeping::SearchTerms, pyramid::Period};
+use compeer_store::Error;
 use maud::html;
 use serde::Serialize;
 
@@ -12,9 +12,10 @@ use crate::{
         components::{
             activity_chart::period_name,
             article::{SearchHit, ShownAuthor},
+            findings::Findings,
             layout::Document,
             result_counts::ResultCounts,
-            widgets::pager,
+            widgets::{out_of_reach, pager},
         },
         failure::{Failure, Result},
         links,
@@ -36,26 +37,34 @@ pub(crate) struct AuthorPage {
     page: usize,
     pages: usize,
     articles: Vec<SearchHit>,
+    unsearched: Vec<String>,
 }
 
 impl Page for AuthorPage {
     fn load(request: &Request) -> Result<Self> {
-        let view = request.view()?;
+        request.view()?;
         let (page, positions) = request.page(HITS_ON_A_PAGE)?;
         let author_id = request.path_argument.parse().map_err(|_| Failure::not_found("author"))?;
-        let query = Query::default().by(author_id);
+        let terms = SearchTerms { author: Some(author_id), ..SearchTerms::everything() };
         let period = request.period()?;
-        let all = view.search(&query, Ranking::Newest, 0..1)?;
-        let latest = all.hits.first().ok_or_else(|| Failure::not_found("author"))?;
-        let listed = view.search(&query.clone().during(period), Ranking::Newest, positions)?;
+        let Findings { results: all, unsearched, .. } = Findings::of(request, &terms, 0..1)?;
+        let Some(latest) = all.hits.first() else {
+            return Err(if unsearched.is_empty() {
+                Failure::not_found("author")
+            } else {
+                Error::out_of_reach(&unsearched).into()
+            });
+        };
+        let listed = Findings::of(request, &SearchTerms { period, ..terms }, positions)?;
         Ok(Self {
             author: ShownAuthor::of(request, latest),
             standing: Reasons::of(request, &latest.id)?,
             period,
             counts: ResultCounts::of(request, &all),
             page,
-            pages: (listed.total as usize).div_ceil(HITS_ON_A_PAGE),
-            articles: SearchHit::all(request, &query, &listed.hits)?,
+            pages: (listed.results.total as usize).div_ceil(HITS_ON_A_PAGE),
+            articles: listed.hits,
+            unsearched,
         })
     }
 
@@ -63,6 +72,7 @@ impl Page for AuthorPage {
         let main = html! {
             h1 { bdi { (self.author.name) } }
             p.meta { (self.author.address) " · " (counted(self.counts.total, "article")) }
+            (out_of_reach(&self.unsearched))
             details.standing { summary { (self.standing.badge()) } (self.standing) }
             (self.counts.months.chart(self.period, |period| request.link_with("period", period)))
             .beside {

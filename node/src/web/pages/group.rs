@@ -1,7 +1,10 @@
 //! The page of one group, which lists its threads of all time or of one period.
 
 use compeer_protocol::{GroupName, pyramid::Period};
-use compeer_store::search::{Query, ThreadOrder};
+use compeer_store::{
+    OpenedGroup,
+    search::{Query, ThreadOrder},
+};
 use maud::html;
 use serde::Serialize;
 
@@ -13,7 +16,7 @@ use crate::{
             activity_chart::{Activity, period_name},
             article::ListedThread,
             layout::Document,
-            widgets::{breadcrumbs, pager},
+            widgets::{breadcrumbs, out_of_reach, pager},
         },
         failure::Result,
         links,
@@ -35,12 +38,13 @@ pub(crate) struct GroupPage {
     pages: usize,
     total: u64,
     threads: Vec<ListedThread>,
+    unreached: Vec<String>,
 }
 
 impl Page for GroupPage {
     fn load(request: &Request) -> Result<Self> {
         let view = request.view()?;
-        let group = request.group(&request.path_argument)?;
+        let OpenedGroup { group, unreached } = request.open_group(&request.path_argument)?;
         let (page, positions) = request.page(THREADS_ON_A_PAGE)?;
         let period = request.period()?;
         let all = Query::default().in_group(group.name.clone());
@@ -54,6 +58,7 @@ impl Page for GroupPage {
             page,
             pages: (threads.total as usize).div_ceil(THREADS_ON_A_PAGE),
             total: threads.total,
+            unreached,
             threads: threads.list.iter().map(|thread| ListedThread::of(request, thread)).collect(),
         })
     }
@@ -70,6 +75,7 @@ impl Page for GroupPage {
                 " · " a href=(links::summary(name, self.period)) { "Summary" }
                 " · " a href=(feed) { "Atom feed" }
             }
+            (out_of_reach(&self.unreached))
             (self.months.chart(self.period, |period| links::group(name, period)))
             h2 { (counted(self.total, "thread")) @if self.period != Period::ALL { ", " (period_name(self.period)) } }
             ol.entries { @for thread in &self.threads { (thread) } }

@@ -1,7 +1,10 @@
 //! The page of a search's results.
 
-use compeer_protocol::pyramid::Period;
-use compeer_store::search::{Query, Ranking};
+use compeer_protocol::{
+    keeping::{HitOrder, SearchTerms},
+    pyramid::Period,
+};
+use compeer_store::search::Query;
 use maud::html;
 use serde::Serialize;
 
@@ -10,8 +13,13 @@ use crate::{
     service::text::counted,
     web::{
         components::{
-            activity_chart::period_name, article::SearchHit, forms::search_help, layout::Document,
-            result_counts::ResultCounts, widgets::pager,
+            activity_chart::period_name,
+            article::SearchHit,
+            findings::Findings,
+            forms::search_help,
+            layout::Document,
+            result_counts::ResultCounts,
+            widgets::{out_of_reach, pager},
         },
         failure::{Failure, Result},
         links,
@@ -20,14 +28,14 @@ use crate::{
 };
 
 pub(super) const HITS_ON_A_PAGE: usize = 20;
-const RANKINGS: [(&str, Ranking); 3] =
-    [("best", Ranking::Best), ("newest", Ranking::Newest), ("oldest", Ranking::Oldest)];
+const RANKINGS: [(&str, HitOrder); 3] =
+    [("best", HitOrder::Best), ("newest", HitOrder::Newest), ("oldest", HitOrder::Oldest)];
 
 #[derive(Serialize)]
 pub(crate) struct SearchPage {
     query: String,
     #[serde(skip)]
-    ranking: Ranking,
+    ranking: HitOrder,
     #[serde(skip)]
     period: Period,
     #[serde(flatten)]
@@ -35,6 +43,7 @@ pub(crate) struct SearchPage {
     page: usize,
     pages: usize,
     hits: Vec<SearchHit>,
+    unsearched: Vec<String>,
 }
 
 /// The search in the field `q`, both as the visitor typed it and parsed.
@@ -45,15 +54,16 @@ pub(in crate::web) fn query_of(request: &Request) -> Result<(&str, Query)> {
 
 impl Page for SearchPage {
     fn load(request: &Request) -> Result<Self> {
-        let view = request.view()?;
-        let (text, query) = query_of(request)?;
+        request.view()?;
+        let (text, _) = query_of(request)?;
         let (page, positions) = request.page(HITS_ON_A_PAGE)?;
         let order = request.field::<String>("order")?.unwrap_or("best".into());
         let Some(&(_, ranking)) = RANKINGS.iter().find(|(name, _)| *name == order) else {
             return Err(Failure::bad_request("order: it is best, newest or oldest"));
         };
         let period = request.period()?;
-        let results = view.search(&query.clone().during(period), ranking, positions)?;
+        let terms = SearchTerms { query: text.into(), period, order: ranking, ..SearchTerms::everything() };
+        let Findings { results, hits, unsearched, .. } = Findings::of(request, &terms, positions)?;
         Ok(Self {
             query: text.into(),
             ranking,
@@ -61,7 +71,8 @@ impl Page for SearchPage {
             counts: ResultCounts::of(request, &results),
             page,
             pages: (results.total as usize).div_ceil(HITS_ON_A_PAGE),
-            hits: SearchHit::all(request, &query, &results.hits)?,
+            hits,
+            unsearched,
         })
     }
 
@@ -69,6 +80,7 @@ impl Page for SearchPage {
         let feed = links::with_fields("/atom", [("q", &*self.query)]);
         let main = html! {
             h1 { (counted(self.counts.total, "article")) " for " q { (self.query) } }
+            (out_of_reach(&self.unsearched))
             @if self.period != Period::ALL {
                 p.meta { "Only " (period_name(self.period)) ". " a href=(request.link_with("period", "")) { "Search all time" } }
             }

@@ -1,7 +1,6 @@
 //! The page that sums up who wrote, and about what, in a group or a period.
 
-use compeer_protocol::{GroupName, pyramid::Period};
-use compeer_store::search::{Query, Ranking, ThreadOrder};
+use compeer_protocol::{GroupName, keeping::SearchTerms, pyramid::Period};
 use maud::html;
 use serde::Serialize;
 
@@ -10,8 +9,12 @@ use crate::{
     service::text::counted,
     web::{
         components::{
-            activity_chart::period_name, article::ListedThread, layout::Document, result_counts::ResultCounts,
-            widgets::breadcrumbs,
+            activity_chart::period_name,
+            article::ListedThread,
+            findings::Findings,
+            layout::Document,
+            result_counts::ResultCounts,
+            widgets::{breadcrumbs, out_of_reach},
         },
         failure::Result,
         links,
@@ -21,7 +24,7 @@ use crate::{
 
 const THREADS_SHOWN: usize = 15;
 /// The distinctive terms come from the subjects of this many of the longest threads.
-const THREADS_READ: usize = 300;
+const THREADS_READ: u32 = 300;
 
 #[derive(Serialize)]
 pub(crate) struct SummaryPage {
@@ -32,6 +35,7 @@ pub(crate) struct SummaryPage {
     counts: ResultCounts,
     threads: Vec<ListedThread>,
     terms: Vec<String>,
+    unsearched: Vec<String>,
 }
 
 impl Page for SummaryPage {
@@ -42,15 +46,13 @@ impl Page for SummaryPage {
             Some(name) => Some(request.group(&name)?.name),
             None => None,
         };
-        let mut query = Query::default().during(period);
-        if let Some(group) = &group {
-            query = query.in_group(group.clone());
-        }
-        let threads = view.conversations(&query, ThreadOrder::Longest, 0..THREADS_READ)?.list;
+        let terms = SearchTerms { group: group.clone(), period, threads: THREADS_READ, ..SearchTerms::everything() };
+        let Findings { results, longest_threads: threads, unsearched, .. } = Findings::of(request, &terms, 0..0)?;
         Ok(Self {
             group,
             period,
-            counts: ResultCounts::of(request, &view.search(&query, Ranking::Newest, 0..0)?),
+            counts: ResultCounts::of(request, &results),
+            unsearched,
             terms: view.distinctive_terms(&threads)?,
             threads: threads.iter().take(THREADS_SHOWN).map(|thread| ListedThread::of(request, thread)).collect(),
         })
@@ -70,6 +72,7 @@ impl Page for SummaryPage {
         let main = html! {
             (breadcrumbs(group))
             h1 { (title) }
+            (out_of_reach(&self.unsearched))
             p.meta {
                 "A summary of " (counted(self.counts.total, "article"))
                 @if !group.is_empty() { " · " a href=(links::group(group, self.period)) { "All threads" } }

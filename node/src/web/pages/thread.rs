@@ -15,7 +15,7 @@ use crate::{
         components::{
             article::{ShownArticle, ShownHeading},
             layout::Document,
-            widgets::pager,
+            widgets::{out_of_reach, pager},
         },
         failure::Result,
         links,
@@ -36,6 +36,7 @@ pub(crate) struct ThreadPage {
     page: usize,
     pages: usize,
     articles: Vec<ThreadItem>,
+    unreached: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -64,6 +65,7 @@ impl Page for ThreadPage {
     fn load(request: &Request) -> Result<Self> {
         let named = request.article()?;
         let view = request.view()?;
+        let unreached = view.bring_thread(named.id.key().short())?;
         let relatives = view.thread(named.id.key().short())?;
         let heading_of = |index: Option<usize>| match index {
             Some(index) => view.heading(relatives[index].id.key().short()),
@@ -88,6 +90,7 @@ impl Page for ThreadPage {
         Ok(Self {
             first: ShownHeading::of(request, first.as_ref().unwrap_or(&named)),
             total: relatives.len(),
+            unreached,
             page,
             pages: places.len().div_ceil(ITEMS_ON_A_PAGE),
             articles,
@@ -106,7 +109,8 @@ impl Page for ThreadPage {
                 @if self.total >= MAX_THREAD { ", the nearest of a longer thread" }
                 " · " a href=(links::article("mbox", &self.first.message_id)) { "Download as mbox" }
             }
-            .beside.thread {
+            (out_of_reach(&self.unreached))
+            div.beside.thread {
                 @if self.articles.len() > 1 { aside { nav.outline aria-label="Outline" { ol { @for item in &self.articles {
                     li class=(indent(item)) aria-level=(item.depth + 1) { @match &item.article {
                         Some(ShownArticle { heading, .. }) => a href={ "#" (links::anchor(&heading.message_id)) } { bdi { (heading.author.name) } },

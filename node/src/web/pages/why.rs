@@ -21,20 +21,31 @@ use crate::web::{
 #[derive(Serialize)]
 pub(super) struct Reasons {
     edition: Edition,
-    standing: Standing,
+    /// This is not known of an article that another member keeps.
+    standing: Option<Standing>,
     reasons: Vec<String>,
 }
 
 impl Reasons {
     /// Explains an article. This does not check access, so the caller must have found the article in the visitor's view.
     pub(super) fn of(request: &Request, id: &MessageId) -> Result<Self> {
-        let Explanation { edition, standing, reasons, .. } =
-            request.node().site.explain(id.key())?.ok_or_else(|| Failure::not_found("article"))?;
-        Ok(Self { edition, standing, reasons: reasons.iter().map(|reason| request.masked(reason)).collect() })
+        let Some(Explanation { edition, standing, reasons, .. }) = request.node().site.explain(id.key())? else {
+            let view = request.view()?;
+            view.bring(id.key().short())?;
+            let edition = view.find(id.key().short())?.ok_or_else(|| Failure::not_found("article"))?.edition;
+            let reason = "Another member keeps this article, and has judged it. This node's own bans hold too.";
+            return Ok(Self { edition, standing: None, reasons: vec![reason.into()] });
+        };
+        Ok(Self {
+            edition,
+            standing: Some(standing),
+            reasons: reasons.iter().map(|reason| request.masked(reason)).collect(),
+        })
     }
 
     pub(super) fn badge(&self) -> Markup {
-        let meaning = match self.standing {
+        let Some(standing) = self.standing else { return html! { "Judged by another member" } };
+        let meaning = match standing {
             Standing::New => "in conversation with an established author, or vouched for",
             Standing::Old => "an established correspondent",
             Standing::Off => "established, but off-topic here for now",
@@ -42,7 +53,7 @@ impl Reasons {
             Standing::Non => "not yet known",
             Standing::Bad => "a flooder, or banned",
         };
-        html! { "Standing " b.badge { (self.standing) } " " (meaning) }
+        html! { "Standing " b.badge { (standing) } " " (meaning) }
     }
 }
 

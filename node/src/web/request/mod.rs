@@ -4,14 +4,23 @@ pub(crate) mod connection;
 pub(crate) mod sessions;
 pub(crate) mod visitor;
 
-use std::{collections::BTreeMap, fmt::Display, ops::Range, str::FromStr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    ops::Range,
+    str::FromStr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::{
     extract::{FromRequestParts, RawPathParams},
     http::{HeaderMap, StatusCode, header, request::Parts},
 };
 use compeer_protocol::{Edition, MessageId, Scope, pyramid::Period};
-use compeer_store::{Group, Heading, View};
+use compeer_store::{Group, Heading, OpenedGroup, View};
+use connection::Connection;
+use visitor::Visitor;
 
 use super::{
     failure::{Failure, Result},
@@ -19,8 +28,6 @@ use super::{
     links, mask,
 };
 use crate::service::node::Node;
-use connection::Connection;
-use visitor::Visitor;
 
 /// No list can be paged beyond this many items.
 const MAX_PAGED_ITEMS: usize = 100_000;
@@ -61,7 +68,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Request {
         // The chosen edition can only narrow what the visitor may read, so choosing none is the same as choosing Raw.
         let edition_name = fields.get("edition").map(String::as_str).or(cookie(node, &headers, "edition"));
         let chosen = Scope::of(edition_name.and_then(|name| name.parse().ok()).unwrap_or(Edition::Raw));
-        let view = visitor.read_scope.as_ref().map(|allowed| node.store().view(allowed.intersect(&chosen)));
+        let view = visitor.read_scope.as_ref().map(|allowed| node.reader_view(allowed.intersect(&chosen)));
         Ok(Self { connection, visitor, view, headers, path: parts.uri.path().into(), path_argument, fields })
     }
 }
@@ -104,7 +111,23 @@ impl Request {
         let view = self.view()?;
         let id = format!("<{}>", self.path_argument).parse::<MessageId>().or_else(|_| self.path_argument.parse());
         let Ok(id) = id else { return Err(Failure::not_found("article")) };
+        view.bring(id.key().short())?;
         view.heading(id.key().short())?.ok_or_else(|| Failure::not_found("article"))
+    }
+
+    /// Does what [`group`](Self::group) does, but also lists what other members keep of the group.
+    pub(super) fn open_group(&self, name: &str) -> Result<OpenedGroup> {
+        const LONGEST_INDEXING: Duration = Duration::from_secs(20);
+        let view = self.view()?;
+        let mut opened = view.open_group(name)?.ok_or_else(|| Failure::not_found("group"))?;
+        if view.elsewhere().is_some() {
+            // Lists of threads come from the search index.
+            let started = Instant::now();
+            if self.node().store().update_search(&|_, _| started.elapsed() < LONGEST_INDEXING).is_err() {
+                opened.unreached.push("articles that this node has not indexed yet".into());
+            }
+        }
+        Ok(opened)
     }
 
     pub(super) fn group(&self, name: &str) -> Result<Group> {

@@ -7,4 +7,5 @@ pub(crate) mod in_force;
 pub(crate) mod live;
 pub(crate) mod mesh;
 pub(crate) mod peer;
+pub(crate) mod reading;
 pub(crate) mod values;

@@ -74,6 +74,26 @@ impl TryFrom<String> for Age {
     }
 }
 
+impl FromStr for Age {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        text.to_owned().try_into()
+    }
+}
+
+impl From<Age> for Duration {
+    fn from(age: Age) -> Self {
+        age.0
+    }
+}
+
+impl From<Duration> for Age {
+    fn from(duration: Duration) -> Self {
+        Self(duration)
+    }
+}
+
 impl From<Age> for String {
     fn from(age: Age) -> Self {
         age.to_string()

@@ -1,33 +1,29 @@
 //! Finds out which members hold how much of each group and year, and how many articles have only one copy.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use compeer_protocol::{
     GroupName, Scope, ShortKey,
-    mesh::{NodeId, Purpose, Response},
+    mesh::NodeId,
     pyramid::{Period, Tally},
 };
+use compeer_store::View;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::{asking::Asker, knowledge::shared::Knowledge};
 use crate::{
     base::host::block_in_place,
-    intake::site::Site,
     mesh::{
-        error::{MeshError, OUT_OF_TURN, Result},
+        error::{MeshError, Result},
         membership::members::Members,
-        replication::{
-            contact::opener::StreamOpener,
-            roll_call::{CALLS_AT_ONCE, RollCall},
-        },
+        replication::{answering::questions::without_shards, roll_call::CALLS_AT_ONCE},
     },
 };
 
-/// The most cells, or keys of one cell, that are taken from one member.
-const MAX_LISTED: usize = 4_000_000;
 const CELLS_AT_ONCE: usize = 4;
 
 /// What the federation holds.
@@ -69,25 +65,66 @@ struct EqualHolders {
     count: u64,
 }
 
+/// The members that have just failed to answer, with the reasons. They are not waited for again.
+pub(crate) type Absent = BTreeMap<NodeId, MeshError>;
+
+/// What the members have said that they hold.
+struct Answers {
+    holders: HoldersByCell,
+    reached: u64,
+    unreached: Vec<String>,
+}
+
 pub(crate) struct CoverageSurvey {
-    pub(crate) site: Arc<Site>,
+    pub(crate) knowledge: Arc<Knowledge>,
     pub(crate) members: Arc<Members>,
-    pub(crate) opener: Arc<StreamOpener>,
-    pub(crate) roll_call: Arc<RollCall>,
+    pub(crate) asker: Arc<Asker>,
 }
 
 impl CoverageSurvey {
-    pub(crate) async fn run(&self, scope: &Scope) -> Result<Coverage> {
+    pub(crate) async fn run(&self, scope: &Scope, absent: &Absent) -> Result<Coverage> {
         let scope = &scope.intersect(&self.members.granted());
-        let mut holders = HoldersByCell::new();
-        let own_cells = block_in_place(|| self.site.store().view(scope.clone()).group_years())?;
-        add_holder(&mut holders, scope, self.members.own_id(), own_cells);
+        let Answers { holders, reached, unreached } = self.ask_all(scope, absent).await?;
+        let cells = stream::iter(holders).map(|((group, year), holders)| self.survey_cell(scope, group, year, holders));
+        Ok(Coverage { cells: cells.buffered(CELLS_AT_ONCE).try_collect().await?, reached, unreached })
+    }
 
-        let calls = self.roll_call.trade_with_all().await?;
+    /// Gives the keys of this node's articles that no member in reach has.
+    pub(crate) async fn last_copies(&self, absent: &Absent) -> Result<HashSet<ShortKey>> {
+        let own = self.members.own_id();
+        let scope = &self.members.granted();
+        let mut last_copies = HashSet::new();
+        for ((group, year), holders) in self.ask_all(scope, absent).await?.holders {
+            let equals = group_equal_holders(&holders, own);
+            let Some((_, others)) =
+                equals.split_first().filter(|(first, _)| first.representative == own && first.count == 1)
+            else {
+                continue;
+            };
+            let elsewhere = self.count_copies(scope, &group, year, others).await?;
+            let keys = block_in_place(|| self.own_view(scope).keys_in(&group, year))?;
+            last_copies.extend(keys.into_iter().filter(|key| !elsewhere.contains_key(key)));
+        }
+        Ok(last_copies)
+    }
+
+    fn own_view(&self, scope: &Scope) -> View {
+        self.knowledge.site.store().view(scope.clone())
+    }
+
+    async fn ask_all(&self, scope: &Scope, absent: &Absent) -> Result<Answers> {
+        let mut holders = HoldersByCell::new();
+        let handed_over = &block_in_place(|| self.knowledge.own.snapshot())?.handed_over;
+        let own_cells = block_in_place(|| self.own_view(scope).group_years())?;
+        add_holder(&mut holders, scope, self.members.own_id(), without_shards(own_cells, handed_over));
+
+        let mut present = self.members.current();
+        present.retain(|node| !absent.contains_key(node));
         let mut reached = 0;
-        let mut unreached = calls.unreached();
-        let ask = |node| async move { (node, self.ask_for_cells(node, scope).await) };
-        let mut answers = stream::iter(calls.reached()).map(ask).buffer_unordered(CALLS_AT_ONCE);
+        let mut unreached: Vec<_> =
+            absent.iter().map(|(&node, error)| self.members.describe_failure(node, error)).collect();
+        let ask = |node| async move { (node, self.asker.cells(node, scope).await) };
+        let mut answers = stream::iter(present).map(ask).buffer_unordered(CALLS_AT_ONCE);
         while let Some((node, answer)) = answers.next().await {
             match answer {
                 Ok(cells) => {
@@ -97,9 +134,7 @@ impl CoverageSurvey {
                 Err(error) => unreached.push(self.members.describe_failure(node, &error)),
             }
         }
-
-        let cells = stream::iter(holders).map(|((group, year), holders)| self.survey_cell(scope, group, year, holders));
-        Ok(Coverage { cells: cells.buffered(CELLS_AT_ONCE).try_collect().await?, reached, unreached })
+        Ok(Answers { holders, reached, unreached })
     }
 
     async fn survey_cell(
@@ -134,40 +169,15 @@ impl CoverageSurvey {
         let mut copies = HashMap::new();
         for equal in holders {
             let keys = if equal.representative == self.members.own_id() {
-                block_in_place(|| self.site.store().view(scope.clone()).keys_in(group, year))?
+                block_in_place(|| self.own_view(scope).keys_in(group, year))?
             } else {
-                let keys_in = |response| if let Response::Keys(keys) = response { Some(keys) } else { None };
-                self.receive_list(equal.representative, Purpose::Keys(scope.clone(), group.clone(), year), keys_in)
-                    .await?
+                self.asker.keys(equal.representative, scope, group, year).await?
             };
             for key in keys {
                 *copies.entry(key).or_default() += equal.count;
             }
         }
         Ok(copies)
-    }
-
-    async fn ask_for_cells(&self, node: NodeId, scope: &Scope) -> Result<Vec<(GroupName, Period, Tally)>> {
-        let cells_in = |response| if let Response::Cells(cells) = response { Some(cells) } else { None };
-        self.receive_list(node, Purpose::Coverage(scope.clone()), cells_in).await
-    }
-
-    /// Asks a member for a list that comes in pages. `page_in` gives `None` for a response of the wrong kind.
-    async fn receive_list<T>(
-        &self,
-        node: NodeId,
-        purpose: Purpose,
-        page_in: fn(Response) -> Option<Vec<T>>,
-    ) -> Result<Vec<T>> {
-        let (mut wire, _) = self.opener.open(node, purpose).await?;
-        let mut items = Vec::new();
-        while items.len() < MAX_LISTED {
-            match wire.receive().await? {
-                Response::End => return Ok(items),
-                response => items.extend(page_in(response).filter(|page| !page.is_empty()).ok_or(OUT_OF_TURN)?),
-            }
-        }
-        Err(MeshError::PeerMisbehaved("endless cells"))
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use compeer_protocol::{
     Edition, Scope,
+    keeping::{KeepingRules, Pledge},
     mesh::{Address, Chain, Identity, NodeId, Refusal, Tenure},
 };
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -19,6 +21,8 @@ use crate::{
 pub(crate) const FEDERATION_TOPIC: &str = "federation";
 /// The name of the fact that holds what the operator has asked for.
 pub(super) const WANTED_FACT: &str = "wanted";
+/// The name of the fact that holds this node's pledge.
+pub(super) const PLEDGE_FACT: &str = "pledge";
 
 /// The membership as every task reads it. Only the `RosterWriter` changes it.
 pub(crate) struct Members {
@@ -27,6 +31,8 @@ pub(crate) struct Members {
     /// This lock is never held while the disk is written.
     pub(super) roster: RwLock<Roster>,
     pub(super) asked: RwLock<Scope>,
+    /// This takes no lock to read, since views ask for it while the index is locked.
+    pub(super) pledge: ArcSwapOption<Pledge>,
     changes: Signal,
 }
 
@@ -35,7 +41,17 @@ impl Members {
     pub(crate) fn new(site: Arc<Site>, identity: Identity) -> Result<Self> {
         let asked = site.store().fact(FEDERATION_TOPIC, WANTED_FACT)?.unwrap_or_else(|| Scope::of(Edition::Raw));
         let roster = Roster::new(Chain::founded_by(identity.id(), 0));
-        Ok(Self { site, identity, roster: RwLock::new(roster), asked: RwLock::new(asked), changes: Signal::default() })
+        let pledge = site.store().fact::<Pledge>(FEDERATION_TOPIC, PLEDGE_FACT)?;
+        site.store().limit_size(pledge.as_ref().map(|pledge| pledge.space));
+        let pledge = ArcSwapOption::from_pointee(pledge);
+        Ok(Self {
+            site,
+            identity,
+            roster: RwLock::new(roster),
+            asked: RwLock::new(asked),
+            pledge,
+            changes: Signal::default(),
+        })
     }
 
     pub(crate) fn identity(&self) -> &Identity {
@@ -67,6 +83,25 @@ impl Members {
     /// The articles that the operator has asked for and that this node may have.
     pub(crate) fn wanted(&self) -> Scope {
         self.asked().intersect(&self.granted())
+    }
+
+    /// What this node has pledged.
+    pub(crate) fn pledge(&self) -> Option<Arc<Pledge>> {
+        self.pledge.load_full()
+    }
+
+    /// The articles that this node may be assigned.
+    pub(crate) fn keepable(&self) -> Scope {
+        self.pledge().map_or_else(Scope::nothing, |pledge| self.granted().in_groups(&pledge.groups))
+    }
+
+    pub(crate) fn rules(&self) -> KeepingRules {
+        self.roster().rules()
+    }
+
+    /// This count rises with each change that [`changes`](Self::changes) tells of.
+    pub(crate) fn version(&self) -> u64 {
+        self.changes.times_raised()
     }
 
     /// Listens for changes to who is a member or a host, and to what any of them or this node wants.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use compeer_protocol::{
     PathName, Scope,
+    keeping::{KeepingRules, Pledge},
     mesh::{Address, AdmitHash, Chain, MAX_ADDRESSES, NodeId, Position, Revocations, Revoke, Tenure},
 };
 use serde::{Deserialize, Serialize};
@@ -62,12 +63,22 @@ pub struct Roster {
     members: BTreeMap<NodeId, (Box<Member>, Tenure)>,
     /// Each profile has the position of its notice, so that an older one never replaces it.
     profiles: BTreeMap<NodeId, (Position, Box<Profile>)>,
+    /// A member that has withdrawn its pledge has `None`.
+    pledges: BTreeMap<NodeId, (Position, Option<Pledge>)>,
+    rules: Option<(Position, KeepingRules)>,
     revocations: Revocations,
 }
 
 impl Roster {
     pub(crate) fn new(own: Chain) -> Self {
-        Self { own, members: BTreeMap::new(), profiles: BTreeMap::new(), revocations: Revocations::default() }
+        Self {
+            own,
+            members: BTreeMap::new(),
+            profiles: BTreeMap::new(),
+            pledges: BTreeMap::new(),
+            rules: None,
+            revocations: Revocations::default(),
+        }
     }
 
     /// The chain that proves this node's own membership.
@@ -98,6 +109,21 @@ impl Roster {
     /// The latest profile of a node, which may be this one.
     pub fn profile(&self, node: NodeId) -> Option<&Profile> {
         self.profiles.get(&node).map(|(_, profile)| &**profile)
+    }
+
+    /// The latest pledge that a node has told of. The node may be this one.
+    pub fn pledge(&self, node: NodeId) -> Option<&Pledge> {
+        self.pledges.get(&node)?.1.as_ref()
+    }
+
+    /// The rules that the founder has last set, or else the defaults.
+    pub fn rules(&self) -> KeepingRules {
+        self.rules.map(|(_, rules)| rules).unwrap_or_default()
+    }
+
+    /// The nodes that have told of a pledge, whether or not they are still members.
+    pub(crate) fn pledges(&self) -> impl Iterator<Item = (NodeId, &Pledge)> {
+        self.pledges.iter().filter_map(|(&node, (_, pledge))| Some((node, pledge.as_ref()?)))
     }
 
     pub(crate) fn has_others(&self) -> bool {
@@ -172,11 +198,25 @@ impl Roster {
     pub(crate) fn remove(&mut self, node: NodeId) {
         self.members.remove(&node);
         self.profiles.remove(&node);
+        self.pledges.remove(&node);
     }
 
     pub(crate) fn set_profile(&mut self, node: NodeId, position: Position, profile: Profile) {
         if self.profiles.get(&node).is_none_or(|(old, _)| *old < position) {
             self.profiles.insert(node, (position, Box::new(profile)));
+        }
+    }
+
+    pub(crate) fn set_pledge(&mut self, node: NodeId, position: Position, pledge: Option<Pledge>) {
+        if self.pledges.get(&node).is_none_or(|(old, _)| *old < position) {
+            self.pledges.insert(node, (position, pledge));
+        }
+    }
+
+    /// Rules from anybody but the founder are ignored.
+    pub(crate) fn set_rules(&mut self, sender: NodeId, position: Position, rules: KeepingRules) {
+        if sender == self.own.founder() && self.rules.is_none_or(|(old, _)| old < position) {
+            self.rules = Some((position, rules));
         }
     }
 

@@ -4,13 +4,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use compeer_protocol::{
     Scope,
+    keeping::Pledge,
     mesh::{Chain, MAX_HELLO_BYTES, NodeId, Refusal, encode},
 };
 use compeer_store::Change;
 use tokio::time::Instant;
 
 use super::{
-    members::{FEDERATION_TOPIC, Members, WANTED_FACT},
+    members::{FEDERATION_TOPIC, Members, PLEDGE_FACT, WANTED_FACT},
     roster::{Member, Roster, ShownBy},
 };
 use crate::{
@@ -84,6 +85,15 @@ impl RosterWriter {
     pub(crate) fn set_asked(&mut self, scope: &Scope) -> Result<()> {
         self.site.store().change(vec![Change::fact(FEDERATION_TOPIC, WANTED_FACT, Some(scope))], now())?;
         self.members.asked.write().clone_from(scope);
+        Ok(())
+    }
+
+    /// Records what the operator pledges, and holds the store to it.
+    pub(crate) fn set_pledge(&mut self, pledge: Option<Pledge>) -> Result<()> {
+        let store = self.site.store();
+        store.change(vec![Change::fact(FEDERATION_TOPIC, PLEDGE_FACT, pledge.as_ref())], now())?;
+        store.limit_size(pledge.as_ref().map(|pledge| pledge.space));
+        self.members.pledge.store(pledge.map(Arc::new));
         Ok(())
     }
 

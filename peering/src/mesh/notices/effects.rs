@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use compeer_protocol::mesh::{Chain, Notice};
+use compeer_protocol::{
+    keeping::Pledge,
+    mesh::{Chain, Notice},
+};
 
 use super::{
     kinds::{Body, is_revoke},
@@ -25,6 +28,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct RosterChanges {
     pub(super) revokes: bool,
+    /// Whether a profile, a pledge or the rules have changed.
     pub(super) profiles: bool,
 }
 
@@ -41,11 +45,11 @@ pub(super) fn effect_of(notice: &Notice) -> Effect {
     match Body::of(notice) {
         Some(Body::Admit(chain)) => Effect::LearnMember(chain),
         Some(Body::Verdict(..) | Body::Takedown(_)) => Effect::ObeyIfTrusted,
-        Some(Body::News | Body::Revoke(_) | Body::Profile(_) | Body::Retransfer(_)) | None => Effect::None,
+        _ => Effect::None,
     }
 }
 
-/// Puts the revokes and profiles among the notices into the roster.
+/// Puts the revokes, profiles, pledges and rules among the notices into the roster.
 pub(super) fn apply_to_roster(roster: &mut Roster, notices: &[Arc<Notice>]) -> RosterChanges {
     let mut changes = RosterChanges::default();
     let mut revokes = Vec::new();
@@ -54,6 +58,14 @@ pub(super) fn apply_to_roster(roster: &mut Roster, notices: &[Arc<Notice>]) -> R
             Some(Body::Revoke(revoke)) => revokes.push((notice, revoke)),
             Some(Body::Profile(profile)) if is_modest(&profile.wanted) => {
                 roster.set_profile(notice.thread.sender, notice.position(), profile);
+                changes.profiles = true;
+            }
+            Some(Body::Pledge(pledge)) if pledge.as_ref().is_none_or(Pledge::is_valid) => {
+                roster.set_pledge(notice.thread.sender, notice.position(), pledge);
+                changes.profiles = true;
+            }
+            Some(Body::Rules(rules)) if rules.is_valid() => {
+                roster.set_rules(notice.thread.sender, notice.position(), rules);
                 changes.profiles = true;
             }
             _ => {}

@@ -5,7 +5,8 @@
 
 use compeer_protocol::{
     Key, Scope,
-    mesh::{Chain, Notice, Revoke, decode},
+    keeping::{KeepingRules, Pledge},
+    mesh::{Chain, NodeId, Notice, Revoke, decode},
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,12 @@ pub enum Body {
     Takedown(Key),
     /// The sender asks every member to send it these articles, as `X-RETRANSFER-TO` does.
     Retransfer(Scope),
+    /// The sender makes or changes its pledge, or with `None` withdraws it.
+    Pledge(Option<Pledge>),
+    /// The founder sets the number of copies and the grace period.
+    Rules(KeepingRules),
+    /// This member has failed an audit by the sender. Others take nobody's word for that, and audit it themselves.
+    Doubt(NodeId),
 }
 
 impl Body {

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use compeer_protocol::{
     Scope, Time,
+    keeping::{KeepingRules, Pledge},
     mesh::{Chain, NodeId, Notice, Refusal},
 };
 use compeer_store::{Change, Listing};
@@ -75,13 +76,34 @@ impl Notices {
         Ok(())
     }
 
-    /// Tells the members this node's name and what it wants, unless they have been told.
+    /// Tells the members this node's name, what it wants and what it pledges, unless they have been told.
     pub(crate) fn publish_profile(&self) -> Result<()> {
-        let profile = Profile { name: self.site.settings().name.clone(), wanted: self.members.wanted() };
-        if self.members.roster().profile(self.members.own_id()) == Some(&profile) {
-            return Ok(());
+        let own = self.members.own_id();
+        let pledge = self.members.pledge().as_deref().cloned();
+        if self.members.roster().pledge(own) != pledge.as_ref() {
+            self.publish(Body::Pledge(pledge))?;
         }
-        self.publish(Body::Profile(profile))
+        let profile = Profile { name: self.site.settings().name.clone(), wanted: self.members.wanted() };
+        if self.members.roster().profile(own) != Some(&profile) {
+            self.publish(Body::Profile(profile))?;
+        }
+        Ok(())
+    }
+
+    /// Makes, changes or withdraws this node's pledge, and tells the members.
+    pub(crate) fn pledge(&self, pledge: Option<Pledge>) -> Result<()> {
+        self.lock().roster_writer.set_pledge(pledge)?;
+        self.members.signal_change();
+        let has_others = self.members.roster().has_others();
+        if has_others { self.publish_profile() } else { Ok(()) }
+    }
+
+    /// Sets the federation's rules, which only its founder can.
+    pub(crate) fn set_rules(&self, rules: KeepingRules) -> Result<()> {
+        if self.members.own_chain().founder() != self.members.own_id() {
+            return Err(MeshError::NotFounder);
+        }
+        self.publish(Body::Rules(rules))
     }
 
     /// Takes notices from another node, with their sender's chain if that came too.

@@ -43,7 +43,7 @@ impl Joiner {
         self.admissions.tickets.check_before_use(ticket)?;
         let hello = Hello::Preview(ticket.secret, wanted);
         match self.opener.greet(ticket.inviter.member(), &ticket.addresses, &hello).await? {
-            (_, Greeting::Preview(size)) => Ok(size),
+            (_, Greeting::Preview(size), _) => Ok(size),
             _ => Err(OUT_OF_TURN),
         }
     }
@@ -59,7 +59,7 @@ impl Joiner {
             return self.syncer.sync_host(before, host, watcher).await;
         };
         let inviter = ticket.inviter.member();
-        let (_, Greeting::Admitted(chain)) =
+        let (_, Greeting::Admitted(chain), _) =
             self.opener.greet(inviter, &ticket.addresses, &Hello::Join(secret)).await?
         else {
             return Err(OUT_OF_TURN);

@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{
     answering::news::MAX_ANNOUNCED,
-    contact::{opener::StreamOpener, status::Contacts},
+    contact::{hints::Sign, opener::StreamOpener, status::Contacts},
     fetching::fetcher::{Fetcher, Target},
     notice_trade::NoticeTrader,
     planning::planner::Planner,
@@ -94,6 +94,9 @@ impl LinkRunner {
         if let Err(error) = &ended {
             self.contacts.note_failure(node, error);
         }
+        if self.planner.is_linked(node) {
+            self.contacts.signs.give(node, Sign::Unlinked);
+        }
         let is_full = is_chosen && matches!(ended, Err(MeshError::Refused(Refusal::Busy)));
         let now = self.planner.clock();
         self.planner.change(|plans| {
@@ -112,6 +115,7 @@ impl LinkRunner {
         let (mut wire, _) = self.opener.open(node, Purpose::Watch { scope: scope.clone(), is_chosen }).await?;
         wire.remove_time_limit();
         self.planner.change(|plans| plans.links.handle_up(node));
+        self.contacts.signs.give(node, Sign::Linked);
         let news = NewsQueue::default();
         news.compare_next_time();
         let (large_sender, mut large_receiver) = mpsc::channel(MAX_ANNOUNCED);

@@ -4,7 +4,14 @@ use std::sync::Arc;
 
 use compeer_protocol::mesh::{Chain, Notice};
 
-use super::{planning::planner::Planner, retransfer_jobs::answer_retransfer_request};
+use super::{
+    contact::{
+        hints::{Doubt, Sign},
+        status::Contacts,
+    },
+    planning::planner::Planner,
+    retransfer_jobs::answer_retransfer_request,
+};
 use crate::{
     base::{settings::mesh::is_modest, signal::Signal},
     intake::site::Site,
@@ -20,6 +27,7 @@ pub(crate) struct NoticeIntake {
     pub(crate) members: Arc<Members>,
     pub(crate) notices: Arc<Notices>,
     pub(crate) planner: Arc<Planner>,
+    pub(crate) contacts: Arc<Contacts>,
     /// Raising this has every link trade notices with its member.
     pub(crate) trade_due: Signal,
 }
@@ -53,7 +61,13 @@ impl NoticeIntake {
             }
             match Body::of(notice) {
                 // A profile may be from a newcomer, which may bring articles with it.
-                Some(Body::News | Body::Profile(_)) => self.planner.note_news(sender),
+                Some(Body::News | Body::Profile(_)) => {
+                    self.planner.note_news(sender);
+                    self.contacts.signs.give(sender, Sign::News);
+                }
+                Some(Body::Doubt(node)) if self.members.is_member(node) => {
+                    self.contacts.doubts.give(node, Doubt::Hearsay)
+                }
                 Some(Body::Retransfer(scope)) if is_modest(&scope) && self.notices.may_request_be_open(notice) => {
                     answer_retransfer_request(&self.site, &self.members, sender, scope)?;
                 }

@@ -143,8 +143,9 @@ impl PlanRunner {
     }
 
     async fn trade_and_pull(&self, node: NodeId, reason: VisitReason, report: &mut Report) -> Result<()> {
-        // Any link keeps the notices up to date, so with one only a routine visit trades.
-        if reason == VisitReason::Routine || !self.planner.has_any_link() {
+        // Any link keeps the notices up to date, so with one only a routine visit trades, and only if it is made anyway.
+        let is_worth_a_trade = reason == VisitReason::Routine && !self.members.wanted().is_nothing();
+        if is_worth_a_trade || !self.planner.has_any_link() {
             self.trader.trade(node).await?;
         }
         self.fetcher.pull_until_level(node, &Target::Wanted, report, None).await

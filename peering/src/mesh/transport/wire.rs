@@ -63,10 +63,15 @@ impl Wire {
 
     /// Ends the handshake of a stream that the other node opened, and widens the limits for its requests.
     pub(crate) async fn send_welcome(&mut self, chain: Chain, size: Size) -> Result<()> {
+        self.send_welcome_with(chain, size, ()).await
+    }
+
+    /// Does what [`send_welcome`](Self::send_welcome) does, with a trailer.
+    pub(crate) async fn send_welcome_with(&mut self, chain: Chain, size: Size, trailer: impl Serialize) -> Result<()> {
         self.max_frame_bytes = MAX_REQUEST_BYTES;
         self.time_limit = REQUEST_TIMEOUT;
         self.has_sent_welcome = true;
-        self.send(&Greeting::Welcome { chain, size }).await
+        self.send(&(Greeting::Welcome { chain, size }, trailer)).await
     }
 
     /// Once the welcome has been sent, it is too late to send a refusal.

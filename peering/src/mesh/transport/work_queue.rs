@@ -1,6 +1,7 @@
 //! Bounds how much of this machine another node can occupy with its questions.
 
 use tokio::{
+    sync::Semaphore,
     task::yield_now,
     time::{Instant, sleep_until},
 };
@@ -13,6 +14,7 @@ pub(crate) struct WorkQueue {
     /// This lock is held while a piece runs. It holds the time before which the next piece may not start.
     rest_ends: tokio::sync::Mutex<Option<Instant>>,
     has_rests: bool,
+    waiting_for_place: tokio::sync::Mutex<()>,
 }
 
 impl WorkQueue {
@@ -35,6 +37,16 @@ impl WorkQueue {
             *rest_ends = Some(Instant::now() + started.elapsed());
         }
         result
+    }
+
+    /// Does what [`run`](Self::run) does, once one of `places` is free. Each queue waits for a place with only one
+    /// piece at a time, so the queues that share the places take turns.
+    pub(crate) async fn run_among<T>(&self, places: &Semaphore, work: impl FnOnce() -> T) -> T {
+        let _first_in_queue = self.waiting_for_place.lock().await;
+        // The rest after the last piece is taken before the place, so that it keeps nobody else waiting.
+        self.run(|| ()).await;
+        let _place = places.acquire().await;
+        self.run(work).await
     }
 
     /// Runs a further piece of a long answer. It yields first, so that the answer can be cancelled, as by a revoke.

@@ -1,6 +1,9 @@
 //! The map itself: the rows that are pending in memory, over the runs on disk.
 
-use std::{iter, sync::Arc};
+use std::{
+    iter,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use byteview::ByteView;
 
@@ -71,6 +74,18 @@ impl Kv {
     /// The runs on disk, which can be merged without access to the map. A map in memory has none.
     pub(crate) fn runs(&self) -> Option<&Arc<Runs>> {
         if let Backing::Disk { runs, .. } = &self.backing { Some(runs) } else { None }
+    }
+
+    /// Keeps merges below a size, which may change later.
+    pub(crate) fn limit_merges(&self, bytes: &Arc<AtomicU64>) {
+        if let Some(runs) = self.runs() {
+            runs.merge_limit.get_or_init(|| bytes.clone());
+        }
+    }
+
+    /// How much memory the rows take that have not been written yet.
+    pub(crate) fn pending_bytes(&self) -> usize {
+        self.pending_bytes
     }
 
     /// The rows that are in memory, newest first.

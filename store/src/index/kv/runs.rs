@@ -7,8 +7,8 @@ use std::{
     fs::{File, TryLockError},
     path::{Path, PathBuf},
     sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     thread,
     time::{Duration, Instant},
@@ -51,6 +51,8 @@ pub(crate) struct Runs {
     newest_first: ArcSwap<Vec<Arc<Run>>>,
     merge_ended: Condvar,
     is_closing: AtomicBool,
+    /// No merge that starts by itself takes this many bytes. All maps of a store share the value.
+    pub(super) merge_limit: OnceLock<Arc<AtomicU64>>,
 }
 
 #[derive(Clone)]
@@ -140,6 +142,7 @@ impl Runs {
             newest_first: ArcSwap::default(),
             merge_ended: Condvar::new(),
             is_closing: AtomicBool::new(false),
+            merge_limit: OnceLock::new(),
         };
         runs.show_to_readers(&runs.entries.lock());
         Ok(Arc::new(runs))
@@ -180,12 +183,13 @@ impl Runs {
     }
 
     fn start_due_merges(self: &Arc<Self>) {
-        if let Some(small) = self.claim_due_merge(MIN_BACKGROUND_MERGE_BYTES) {
+        let limit = self.merge_limit.get().map_or(u64::MAX, |limit| limit.load(Ordering::Relaxed));
+        if let Some(small) = self.claim_due_merge(limit.min(MIN_BACKGROUND_MERGE_BYTES)) {
             small.run_and_log();
         }
         // A merge needs room for a second copy of its runs, and must leave as much again for the archive.
         let room = fs4::available_space(&self.folder).unwrap_or_default();
-        let Some(large) = self.claim_due_merge(room / 2) else { return };
+        let Some(large) = self.claim_due_merge(limit.min(room / 2)) else { return };
         if let Err(error) = thread::Builder::new().name("merge".into()).spawn(|| large.run_and_log()) {
             tracing::warn!("cannot start merging the index's files: {error}");
         }
@@ -212,6 +216,10 @@ impl Runs {
             return None;
         }
         Some(Merge::claim(self, inputs))
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.newest_first().iter().map(|run| run.bytes()).sum()
     }
 
     /// Merges all runs into one, so that no deleted or replaced row stays on the disk. Reads and flushes go on meanwhile.

@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 
 use compeer_protocol::ShortKey;
-use tantivy::{IndexWriter, TantivyDocument, indexer::IndexWriterOptions};
+use tantivy::{
+    IndexWriter, TantivyDocument,
+    index::SegmentMeta,
+    indexer::{IndexWriterOptions, LogMergePolicy},
+};
 
 use super::{
     catalogue::{Catalogue, Unread},
@@ -16,6 +20,10 @@ const MEMORY_BYTES: usize = 64 << 20;
 /// At most this many damaged articles are remembered, to be tried again. That is two packs of ordinary articles.
 const MAX_UNREAD: usize = 65_536;
 
+/// Tantivy merges this many segments at a time.
+const SEGMENTS_IN_MERGE: u64 = 8;
+const BYTES_FOR_AN_ARTICLE: u64 = 800;
+
 /// Changes to the index that are not committed yet.
 pub(crate) struct Draft {
     pub(crate) writer: IndexWriter,
@@ -24,6 +32,13 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    /// Keeps each merge from writing much more than this many bytes.
+    pub(crate) fn limit_merges(&self, bytes: u64) {
+        let mut policy = LogMergePolicy::default();
+        policy.set_max_docs_before_merge((bytes / (SEGMENTS_IN_MERGE * BYTES_FOR_AN_ARTICLE)) as usize);
+        self.writer.set_merge_policy(Box::new(policy));
+    }
+
     pub(crate) fn add(&mut self, document: TantivyDocument) -> Result<()> {
         if let Err(error) = self.writer.add_document(document) {
             // This error says only that the writer's thread has ended. Waiting for the thread gives the cause.
@@ -77,12 +92,27 @@ impl Catalogue {
             draft.delete(key)?;
         }
         self.commit(&mut draft)?;
+        self.rewrite_segments(draft, SegmentMeta::has_deletes)
+    }
+
+    /// Rewrites the segments of which an eighth or more has been deleted, to give that room back.
+    pub(crate) fn shrink(&self) -> Result<()> {
+        let draft = self.draft(1)?;
+        draft.writer.set_merge_policy(Box::new(tantivy::indexer::NoMergePolicy));
+        self.rewrite_segments(draft, |segment| {
+            segment.has_deletes() && segment.num_deleted_docs() >= segment.max_doc() / 8
+        })
+    }
+
+    fn rewrite_segments(&self, mut draft: Draft, is_due: fn(&SegmentMeta) -> bool) -> Result<()> {
         // A segment's files are kept for as long as anything describes it, so only the ids are held.
         let segments = self.index.searchable_segment_metas()?.into_iter();
-        let with_deletes: Vec<_> =
-            segments.filter(|segment| segment.has_deletes()).map(|segment| segment.id()).collect();
-        for segment in with_deletes {
+        let due: Vec<_> = segments.filter(is_due).map(|segment| segment.id()).collect();
+        for segment in due {
             draft.writer.merge(&[segment]).wait()?;
+            // The old files go only once no search uses them, and there may be no room for a second copy of all.
+            self.publish(draft.indexed)?;
+            draft.writer.garbage_collect_files().wait()?;
         }
         self.publish(draft.indexed)?;
         draft.writer.garbage_collect_files().wait()?;

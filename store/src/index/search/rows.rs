@@ -15,6 +15,7 @@ use crate::index::groups::GroupId;
 
 pub(super) const EXTENSION: &str = "rows";
 const ROW_BYTES: usize = 14;
+const OUTLINE_BIT: u8 = 4;
 
 /// What searches count and filter by, for one article.
 #[derive(Clone, Copy)]
@@ -53,9 +54,15 @@ impl Row {
         }
     }
 
+    /// The value of a row's `edition`. An outline's is above every edition, so that it is in none unless asked for.
+    pub(crate) fn edition_byte(edition: Edition, is_outline: bool) -> u8 {
+        edition as u8 | if is_outline { OUTLINE_BIT } else { 0 }
+    }
+
     #[inline(always)]
-    pub(crate) fn is_in(self, edition: Edition) -> bool {
-        self.edition <= edition as u8
+    pub(crate) fn is_in(self, edition: Edition, with_outlines: bool) -> bool {
+        let ignored_bits = if with_outlines { OUTLINE_BIT } else { 0 };
+        self.edition & !ignored_bits <= edition as u8
     }
 }
 

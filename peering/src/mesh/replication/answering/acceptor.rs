@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compeer_protocol::{
     Scope,
-    mesh::{Greeting, Hello, NodeId, Purpose},
+    mesh::{Greeting, Hello, NodeId, Purpose, Version, decode, decode_with_trailer},
 };
 use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -59,13 +59,15 @@ impl Acceptor {
     }
 
     async fn answer(&self, node: NodeId, wire: &mut Wire, handshake_place: OwnedSemaphorePermit) -> Result<()> {
-        let hello = wire.receive().await?;
+        let frame = wire.receive_frame().await?;
+        let (hello, trailer) = decode_with_trailer(&frame)?;
+        let version = decode(trailer).unwrap_or(Version::FIRST);
         drop(handshake_place);
         if scope_in(&hello).is_some_and(|scope| !is_modest(scope)) {
             return Err(MeshError::PeerMisbehaved("a scope with too many wildmats"));
         }
         match hello {
-            Hello::Member(chain, purpose) => self.to_members.answer(node, &chain, purpose, wire).await,
+            Hello::Member(chain, purpose) => self.to_members.answer(node, &chain, purpose, version, wire).await,
             Hello::Join(secret) => self.to_strangers.answer_join(node, secret, wire).await,
             Hello::Preview(secret, wanted) => self.to_strangers.answer_preview(node, secret, &wanted, wire).await,
             Hello::Guest(terms) => self.to_strangers.answer_guest(node, terms, wire).await,

@@ -5,5 +5,6 @@ pub(crate) mod articles;
 pub(crate) mod news;
 mod packer;
 pub(crate) mod permission;
+pub(crate) mod questions;
 pub(crate) mod to_members;
 pub(crate) mod to_strangers;

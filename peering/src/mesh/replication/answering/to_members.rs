@@ -4,11 +4,16 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use compeer_protocol::{
     Scope,
-    mesh::{Chain, NodeId, Purpose, Refusal, Response, Size},
+    mesh::{Chain, NodeId, Purpose, Refusal, Response, Size, Version},
 };
 use tokio::time::timeout;
 
-use super::{articles::ArticleServer, news::send_news, permission::while_allowed};
+use super::{
+    articles::ArticleServer,
+    news::send_news,
+    permission::while_allowed,
+    questions::{QuestionAnswerer, Questioner, without_shards},
+};
 use crate::{
     base::host::block_in_place,
     intake::site::Site,
@@ -54,18 +59,35 @@ pub(crate) struct MemberAnswerer {
     pub(crate) trader: Arc<NoticeTrader>,
     pub(crate) fetcher: Arc<Fetcher>,
     pub(crate) articles: Arc<ArticleServer>,
+    pub(crate) questions: Arc<dyn QuestionAnswerer>,
 }
 
 impl MemberAnswerer {
     /// Checks that `chain` makes the node a member, and answers it for as long as it may have the same articles.
-    pub(super) async fn answer(&self, node: NodeId, chain: &Chain, purpose: Purpose, wire: &mut Wire) -> Result<()> {
+    pub(super) async fn answer(
+        &self,
+        node: NodeId,
+        chain: &Chain,
+        purpose: Purpose,
+        version: Version,
+        wire: &mut Wire,
+    ) -> Result<()> {
         let allowed = block_in_place(|| self.notices.check_member(node, chain))?;
         if self.network.route(node).is_none() {
             return Err(MeshError::Refused(Refusal::Reconnect));
         }
         let contact = self.contacts.get(node);
         let _place = contact.incoming_streams.try_acquire().or(Err(MeshError::Refused(Refusal::Busy)))?;
-        let work = self.answer_purpose(node, purpose, &allowed, &contact.work_queue, wire);
+        let work = async {
+            match purpose {
+                Purpose::Coverage(scope) if version >= Version::QUESTIONS => {
+                    let questioner =
+                        Questioner { node, scope: allowed.intersect(&scope), is_narrowed: allowed != chain.scope() };
+                    self.questions.converse(questioner, wire).await
+                }
+                purpose => self.answer_purpose(node, purpose, &allowed, &contact.work_queue, wire).await,
+            }
+        };
         while_allowed(&self.site, &self.members, &allowed, || self.members.allowed_scope(chain), work).await
     }
 
@@ -93,8 +115,10 @@ impl MemberAnswerer {
             }
             Purpose::Coverage(scope) => {
                 let view = self.site.store().view(allowed.intersect(&scope));
+                let handed_over = queue.run(|| self.questions.handed_over()).await?;
+                let pages = view.group_year_pages().map(|page| Ok(without_shards(page?, &handed_over)));
                 self.welcome(wire).await?;
-                wire.send_pages(view.group_year_pages(), Response::Cells, queue).await
+                wire.send_pages(pages, Response::Cells, queue).await
             }
             Purpose::Keys(scope, group, year) => {
                 let view = self.site.store().view(allowed.intersect(&scope));

@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::Ordering, time::Duration};
 
-use compeer_protocol::mesh::{NodeId, Purpose};
+use compeer_protocol::mesh::{NodeId, Purpose, Refusal};
 use tokio::{
     sync::SetOnce,
     time::{sleep, timeout},
@@ -15,6 +15,8 @@ use crate::mesh::error::{MeshError, Result};
 const QUIET_TIME: Duration = Duration::from_secs(2);
 /// How long the test greeting may take. It leaves time for a dial that fails, and for a lookup after it.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(6);
+const TRIES_WHILE_BUSY: u32 = 40;
+const PAUSE_WHILE_BUSY: Duration = Duration::from_millis(50);
 
 /// Does work with a member, but gives up if that member falls silent once `another_answers` is set.
 pub(crate) async fn unless_silent<T>(
@@ -50,4 +52,18 @@ async fn wait_for_silence(opener: &StreamOpener, node: NodeId, another_answers: 
             }
         }
     }
+}
+
+/// Opens a stream, but takes a member that has not greeted after `patience` for silent. A busy one is tried again.
+pub(crate) async fn open_within<T, Opening>(patience: Duration, open: impl Fn() -> Opening) -> Result<T>
+where
+    Opening: Future<Output = Result<T>>,
+{
+    for _ in 1..TRIES_WHILE_BUSY {
+        match timeout(patience, open()).await.unwrap_or(Err(MeshError::Silent)) {
+            Err(MeshError::Refused(Refusal::Busy)) => sleep(PAUSE_WHILE_BUSY).await,
+            opened => return opened,
+        }
+    }
+    timeout(patience, open()).await.unwrap_or(Err(MeshError::Silent))
 }

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
+use super::hints::{Doubt, Hints, Sign};
 use crate::{
     base::host::now,
     mesh::{
@@ -49,6 +50,8 @@ pub(crate) struct Contact {
     pub(crate) incoming_streams: Semaphore,
     /// The disk work that the node's questions cause goes through this queue.
     pub(crate) work_queue: WorkQueue,
+    /// The questions that it asks in order to keep and read the archive go through this one.
+    pub(crate) question_queue: WorkQueue,
     /// This count rises whenever anything comes from the node on a stream that this one opened.
     pub(crate) parts_received: Arc<AtomicU64>,
     pub(crate) status: Mutex<LinkStatus>,
@@ -60,6 +63,7 @@ impl Default for Contact {
             exchanging: Default::default(),
             incoming_streams: Semaphore::new(MAX_STREAMS),
             work_queue: WorkQueue::default(),
+            question_queue: WorkQueue::with_rests(),
             parts_received: Arc::default(),
             status: Mutex::default(),
         }
@@ -75,6 +79,8 @@ impl Contact {
 #[derive(Default)]
 pub(crate) struct Contacts {
     by_node: Mutex<BTreeMap<NodeId, Arc<Contact>>>,
+    pub(crate) signs: Hints<Sign>,
+    pub(crate) doubts: Hints<Doubt>,
 }
 
 impl Contacts {

@@ -49,6 +49,8 @@ pub(crate) enum Target {
     Damaged(Vec<ShortKey>),
     /// The articles in this scope, even if this node does not otherwise want them.
     Part(Scope),
+    /// The articles in this scope, which is assigned to this node. They do not wait for other exchanges with the member.
+    Share(Scope),
     /// The articles that this node wants from a host, of which it is a guest.
     AsGuest(Host),
 }
@@ -91,10 +93,21 @@ impl Fetcher {
         report: &mut Report,
         watcher: Option<Watcher<'_>>,
     ) -> Result<()> {
-        report.level = false;
+        report.level = self.scope_of(target).is_nothing();
+        if report.level {
+            return Ok(());
+        }
         let contact = self.contacts.get(node);
-        let _exchanging = if matches!(target, Target::Large(_)) { None } else { Some(contact.exchanging.lock().await) };
-        let local = block_in_place(|| LocalSide::open(&self.site, &self.members, node, self.scope_of(target)))?;
+        let _exchanging = if matches!(target, Target::Large(_) | Target::Share(_)) {
+            None
+        } else {
+            Some(contact.exchanging.lock().await)
+        };
+        let scope = self.scope_of(target);
+        let local = match target {
+            Target::Share(_) => LocalSide::without_memory(&self.site, &self.members, node, scope),
+            _ => block_in_place(|| LocalSide::open(&self.site, &self.members, node, scope))?,
+        };
         let terms = Terms {
             scope: local.view.scope().clone(),
             salt: Salt(random()),
@@ -110,7 +123,7 @@ impl Fetcher {
         let reconcile_bytes = wire.as_ref().map_or(0, Wire::bytes) - (report.article_bytes - article_bytes_before);
         report.reconcile_bytes += reconcile_bytes;
         self.totals.add_reconcile_bytes(reconcile_bytes);
-        report.level = is_level?;
+        report.level = is_level? && !local.must_ask_again();
         // The other targets are only a part of what this node wants, and having a part says nothing of the whole.
         if report.level && matches!(target, Target::Wanted | Target::AsGuest(_)) {
             self.contacts.note_level(node);
@@ -125,7 +138,7 @@ impl Fetcher {
         match target {
             Target::Wanted | Target::Keys(_) | Target::Large(_) => self.members.wanted(),
             Target::Damaged(_) => self.members.granted(),
-            Target::Part(scope) => scope.intersect(&self.members.granted()),
+            Target::Part(scope) | Target::Share(scope) => scope.intersect(&self.members.granted()),
             Target::AsGuest(host) => host.wanted.clone(),
         }
     }
@@ -159,7 +172,7 @@ impl Exchange<'_> {
                 let wants = BTreeSet::from_iter(keys).into_iter().map(|&key| (Want::Key(key), key)).collect();
                 Ok(self.fetch(wants).await?.is_empty())
             }
-            Target::Wanted | Target::Part(_) | Target::AsGuest(_) => self.reconcile().await,
+            Target::Wanted | Target::Part(_) | Target::Share(_) | Target::AsGuest(_) => self.reconcile().await,
         }
     }
 
@@ -209,7 +222,7 @@ impl Exchange<'_> {
 
     fn next_step(&self, puller: &mut Puller) -> Result<Step> {
         let step = puller.poll(self.local)?;
-        self.local.memory.settle(&puller.take_settled())?;
+        self.local.note_settled(&puller.take_settled())?;
         Ok(step)
     }
 

@@ -1,6 +1,13 @@
 //! The store's side of one exchange: what this node holds for comparison, and committing the articles that come.
 
-use std::{io, sync::Arc};
+use std::{
+    collections::HashSet,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use compeer_protocol::{
     Article, Day, Edition, Grade, Scope, ShortKey, Source,
@@ -10,6 +17,7 @@ use compeer_protocol::{
     reconcile::{Holdings, Memory},
 };
 use compeer_store::{Arrival, Origin, Outcome, PeerMemory, View};
+use parking_lot::Mutex;
 
 use super::unloading::Delivery;
 use crate::{
@@ -21,12 +29,19 @@ use crate::{
 pub(super) struct LocalSide {
     site: Arc<Site>,
     pub(super) view: View,
-    /// What earlier exchanges with the same node have settled or refused.
-    pub(super) memory: PeerMemory,
+    memory: Recall,
     source: Source,
     best_grade: Grade,
     scope: Arc<Scope>,
     sizes: SizeLimits,
+}
+
+/// What is remembered of the other node.
+enum Recall {
+    /// What earlier exchanges with the node have settled or refused.
+    Lasting(PeerMemory),
+    /// Only what this exchange has refused. The ledger remembers one scope for each node, which shares would displace.
+    Passing { refused: Mutex<HashSet<ShortKey>>, has_put_off: AtomicBool },
 }
 
 /// The articles of one frame, while they are on their way to the disk.
@@ -58,15 +73,52 @@ impl LocalSide {
         let terms = (&scope, sizes.text_bytes, sizes.data_bytes, &sizes.data_groups, settings.policy.x_no_archive);
         let memory = PeerMemory::open(store.clone(), node, &terms)?;
         memory.reopen_cancelled(now())?;
-        Ok(Self {
+        Ok(Self { memory: Recall::Lasting(memory), ..Self::without_memory(site, members, node, scope) })
+    }
+
+    pub(super) fn without_memory(site: &Arc<Site>, members: &Members, node: NodeId, scope: Scope) -> Self {
+        let settings = site.settings();
+        Self {
             site: site.clone(),
-            view: store.view(scope.clone()),
-            memory,
+            view: site.store().view(scope.clone()),
+            memory: Recall::Passing { refused: Mutex::default(), has_put_off: false.into() },
             source: Source::new(compeer_protocol::Route::Mesh, &node.to_string()[..32]),
             best_grade: members.roster().chain_of(node).map_or(Grade::Good, |chain| settings.best_grade(chain)),
             scope: Arc::new(scope),
-            sizes,
-        })
+            sizes: settings.limits.sizes(),
+        }
+    }
+
+    pub(super) fn note_settled(&self, cells: &[(Cell, Tally)]) -> Result<()> {
+        if let Recall::Lasting(memory) = &self.memory {
+            memory.settle(cells)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the node has sent a cancelled text, and nothing but the caller remembers to ask for that id again.
+    pub(super) fn must_ask_again(&self) -> bool {
+        matches!(&self.memory, Recall::Passing { has_put_off, .. } if has_put_off.load(Ordering::Relaxed))
+    }
+
+    fn refuse(&self, key: ShortKey) -> Result<()> {
+        match &self.memory {
+            Recall::Lasting(memory) => memory.refuse(key)?,
+            Recall::Passing { refused, .. } => {
+                refused.lock().insert(key);
+            }
+        }
+        Ok(())
+    }
+
+    fn put_off(&self, key: ShortKey, day: Day) -> Result<()> {
+        match &self.memory {
+            Recall::Lasting(memory) => Ok(memory.put_off(key, day, now())?),
+            Recall::Passing { has_put_off, .. } => {
+                has_put_off.store(true, Ordering::Relaxed);
+                self.refuse(key)
+            }
+        }
     }
 
     pub(super) fn max_article_bytes(&self) -> usize {
@@ -124,12 +176,12 @@ impl LocalSide {
                 Outcome::Duplicate | Outcome::Variant | Outcome::Preferred => report.duplicates += 1,
                 Outcome::NoRoom | Outcome::Declined => refused.push(key),
                 // Only this text is cancelled, and the member may come to have another under the same key.
-                Outcome::Removed if !store.knows(key)? => self.memory.put_off(key, day, now())?,
+                Outcome::Removed if !store.knows(key)? => self.put_off(key, day)?,
                 Outcome::Removed => {}
             }
         }
         for &key in &refused {
-            self.memory.refuse(key)?;
+            self.refuse(key)?;
         }
         Ok(Settled { report: Report { refused: refused.len() as u64, ..report }, passed_through })
     }
@@ -155,10 +207,16 @@ impl Holdings for LocalSide {
 
 impl Memory for LocalSide {
     fn knows(&self, key: ShortKey) -> io::Result<bool> {
-        self.memory.knows(key)
+        match &self.memory {
+            Recall::Lasting(memory) => memory.knows(key),
+            Recall::Passing { refused, .. } => Ok(self.site.store().knows(key)? || refused.lock().contains(&key)),
+        }
     }
 
     fn settled(&self, cell: Cell) -> io::Result<Option<Tally>> {
-        self.memory.settled(cell)
+        match &self.memory {
+            Recall::Lasting(memory) => memory.settled(cell),
+            Recall::Passing { .. } => Ok(None),
+        }
     }
 }

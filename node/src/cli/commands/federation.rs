@@ -1,0 +1,45 @@
+//! `compeer federation`: prints the rules, and what each member does for the archive.
+
+use anyhow::Result;
+use compeer_peering::{Age, mesh::Presence};
+
+use crate::{
+    cli::{connection::Connection, terminal::Output},
+    service::{keeping, operations::federation::FederationRequest, text::counted},
+};
+
+pub(crate) async fn run(node: &mut Connection, request: FederationRequest, output: Output) -> Result<()> {
+    let status = node.call(request).await?;
+    let rules = status.keeping.rules;
+    let mut lines = vec![
+        format!("Founder   {}", status.names[&status.founder]),
+        format!(
+            "Rules     {} of each article, and a grace period of {}",
+            keeping::copies(rules.copies),
+            Age::from(rules.grace())
+        ),
+    ];
+    lines.extend(keeping::verdicts(&status.keeping).iter().map(|verdict| format!("Copies    {}", verdict.text)));
+    for member in &status.keeping.members {
+        let pledge = member
+            .pledge
+            .as_ref()
+            .map_or("no pledge".into(), |pledge| format!("pledges {}", keeping::size(pledge.space)));
+        let zone = member
+            .pledge
+            .as_ref()
+            .and_then(|pledge| pledge.zone.as_ref())
+            .map_or(String::new(), |zone| format!(" in zone {zone}"));
+        let held = member
+            .articles
+            .map_or("not heard from yet".into(), |count| format!("holds about {}", counted(count, "article")));
+        let presence = match member.presence {
+            Presence::Away => ", away",
+            Presence::Gone => ", away past the grace period",
+            Presence::Failed => ", failed its last audit",
+            _ => "",
+        };
+        lines.push(format!("Member    {}: {pledge}{zone}, {held}{presence}", status.names[&member.node]));
+    }
+    output.show_as(&status, lines.join("\n"))
+}

@@ -1,0 +1,61 @@
+//! Runs a page's search: on the whole federation if this node reads through, and else on this node.
+
+use std::ops::Range;
+
+use compeer_protocol::keeping::{HitOrder, SearchTerms};
+use compeer_store::search::{Conversation, Query, Ranking, Results, ThreadOrder, WideResults};
+
+use super::article::SearchHit;
+use crate::web::{
+    failure::{Failure, Result},
+    request::Request,
+};
+
+pub(in crate::web) struct Findings {
+    /// Its headings are those of the hits.
+    pub(in crate::web) results: Results,
+    pub(in crate::web) hits: Vec<SearchHit>,
+    pub(in crate::web) longest_threads: Vec<Conversation>,
+    pub(in crate::web) unsearched: Vec<String>,
+}
+
+impl Findings {
+    /// Gives the hits at these positions. The number of hits in the terms is not heeded.
+    pub(in crate::web) fn of(request: &Request, terms: &SearchTerms, positions: Range<usize>) -> Result<Self> {
+        let view = request.view()?;
+        let query =
+            Query::of_terms(terms).map_err(|error| Failure::bad_request(format!("In this search, {error}.")))?;
+        let Some(elsewhere) = view.elsewhere() else {
+            let ranking = match terms.order {
+                HitOrder::Best => Ranking::Best,
+                HitOrder::Newest => Ranking::Newest,
+                HitOrder::Oldest => Ranking::Oldest,
+            };
+            let results = view.search(&query, ranking, positions)?;
+            let mut longest_threads = Vec::new();
+            if terms.threads > 0 {
+                longest_threads = view.conversations(&query, ThreadOrder::Longest, 0..terms.threads as usize)?.list;
+            }
+            return Ok(Self {
+                hits: SearchHit::all(request, &query, &results.hits)?,
+                results,
+                longest_threads,
+                unsearched: Vec::new(),
+            });
+        };
+
+        if positions.end > SearchTerms::MAX_HITS as usize {
+            return Err(Failure::bad_request(format!(
+                "Only the first {} articles can be listed. Narrow the list to see more.",
+                SearchTerms::MAX_HITS
+            )));
+        }
+        let terms = &SearchTerms { hits: positions.end as u32, ..terms.clone() };
+        let (sum, unsearched) = elsewhere.search(terms, view.scope())?;
+        let WideResults { mut results, snippets, threads, unsearched } = WideResults::new(sum, terms, unsearched);
+        results.hits.drain(..positions.start.min(results.hits.len()));
+        let hits = results.hits.iter().zip(snippets.into_iter().skip(positions.start));
+        let hits = hits.map(|(heading, snippet)| SearchHit::from_member(request, &query, heading, snippet)).collect();
+        Ok(Self { results, hits, longest_threads: threads, unsearched })
+    }
+}

@@ -1,0 +1,72 @@
+//! What a member promises to keep, and the rules by which a federation keeps its archive.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::wildmat::Wildmat;
+
+/// What an article takes in the index, and in its record's line.
+const BYTES_BESIDE_TEXT: u64 = 480;
+
+/// Estimates the disk that articles take with their index and their search index, from their number and their text.
+pub fn disk_cost(articles: u64, text_bytes: u64) -> u64 {
+    (text_bytes / 20 * 17).saturating_add(articles.saturating_mul(BYTES_BESIDE_TEXT))
+}
+
+/// A member's offer of disk space to its federation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pledge {
+    /// The most bytes that the member's whole data directory may take.
+    pub space: u64,
+    /// The member is assigned only these groups.
+    pub groups: Wildmat,
+    /// Members in one zone, such as a household, are given no two copies of a shard if that can be avoided.
+    pub zone: Option<String>,
+}
+
+impl Pledge {
+    /// The largest space that can be pledged, which is a petabyte.
+    pub const MAX_SPACE: u64 = 1_000_000_000_000_000;
+    /// The longest name of a zone.
+    pub const MAX_ZONE_BYTES: usize = 64;
+
+    /// Returns whether the pledge is within the limits. Members pay no heed to any other.
+    pub fn is_valid(&self) -> bool {
+        (1..=Self::MAX_SPACE).contains(&self.space)
+            && !self.groups.has_poison()
+            && self.zone.as_ref().is_none_or(|zone| (1..=Self::MAX_ZONE_BYTES).contains(&zone.len()))
+    }
+}
+
+/// What the founder has set for the whole federation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeepingRules {
+    /// How many members are to hold each shard.
+    pub copies: u8,
+    /// For how many seconds a member may be away before others copy its shards.
+    pub grace_s: u32,
+}
+
+impl Default for KeepingRules {
+    fn default() -> Self {
+        Self { copies: 3, grace_s: 7 * 86_400 }
+    }
+}
+
+impl KeepingRules {
+    /// The most copies that can be asked for.
+    pub const MAX_COPIES: u8 = 16;
+    /// The longest grace period, which is a year.
+    pub const MAX_GRACE_S: u32 = 366 * 86_400;
+
+    /// Returns whether the rules are within the limits. Members pay no heed to any others.
+    pub fn is_valid(self) -> bool {
+        (1..=Self::MAX_COPIES).contains(&self.copies) && (1..=Self::MAX_GRACE_S).contains(&self.grace_s)
+    }
+
+    /// Returns the grace period.
+    pub fn grace(self) -> Duration {
+        Duration::from_secs(self.grace_s.into())
+    }
+}

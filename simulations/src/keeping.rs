@@ -1,0 +1,131 @@
+//! The checks on a federation that keeps copies: none is shed too early, none is lost, and all are made.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use compeer_protocol::keeping::disk_cost;
+use serde::Serialize;
+
+use crate::{
+    scenario::Lie,
+    violation::Check,
+    witness::{CopyState, Witness},
+};
+
+/// How long repairs may take after the grace period. That leaves time for a liar to be found out by an audit.
+const TIME_TO_REPAIR: Duration = Duration::from_secs(3600);
+/// A member's proof may be this old when it is acted on, and the member dead by then.
+const OLDEST_PROOF: Duration = Duration::from_secs(300);
+/// Every copy is due if the pledges are this many times what the copies take. A pledge is never planned in full, and
+/// shards are dealt whole.
+const AMPLE: f64 = 1.8;
+
+/// What a run with pledges has cost and lost.
+#[derive(Debug, Serialize)]
+pub(crate) struct KeepingOutcome {
+    pub(crate) copies: usize,
+    pub(crate) deaths: usize,
+    /// The articles of which no living node has a copy.
+    pub(crate) lost: usize,
+    /// The articles that have copies, but too few.
+    pub(crate) at_risk: usize,
+    /// The bytes of articles that were sent after the first death. They include those of later posts.
+    pub(crate) repair_bytes: u64,
+}
+
+impl KeepingOutcome {
+    pub(crate) fn of(witness: &Witness, article_bytes: u64) -> Option<Self> {
+        let copies = witness.rules?.copies.into();
+        let mut counts = BTreeMap::<usize, usize>::new();
+        for article in kept_articles(witness) {
+            *counts.entry(living_holders(witness, article).count()).or_default() += 1;
+        }
+        Some(Self {
+            copies,
+            deaths: witness.deaths.len(),
+            lost: counts.get(&0).copied().unwrap_or(0),
+            at_risk: counts.range(1..copies).map(|(_, count)| count).sum(),
+            repair_bytes: witness.sent_before_deaths.map_or(0, |before| article_bytes - before),
+        })
+    }
+}
+
+/// The articles that have been acknowledged, and not taken down.
+fn kept_articles(witness: &Witness) -> impl Iterator<Item = usize> {
+    (0..witness.article_count())
+        .filter(|article| witness.first_stored[*article].is_some() && !witness.taken_down.contains(article))
+}
+
+/// The nodes that have an article's text, or had it when they died.
+fn holders(witness: &Witness, article: usize) -> impl Iterator<Item = usize> {
+    let holds = move |&node: &usize| {
+        matches!(witness.copies[node][article].state, CopyState::Held(_))
+            && witness.profiles[node].kind.lie != Some(Lie::Boasts)
+    };
+    (0..witness.profiles.len()).filter(holds)
+}
+
+fn living_holders(witness: &Witness, article: usize) -> impl Iterator<Item = usize> {
+    holders(witness, article).filter(|node| !witness.deaths.contains_key(node))
+}
+
+/// Returns whether a node that has just given an article up was allowed to.
+pub(crate) fn may_shed(witness: &Witness, node: usize, article: usize, time: Duration) -> bool {
+    let Some(rules) = witness.rules.filter(|_| witness.profiles[node].pledge.is_some()) else { return false };
+    let may_have_proven = |holder: &usize| witness.deaths.get(holder).is_none_or(|&death| time < death + OLDEST_PROOF);
+    witness.taken_down.contains(&article)
+        || holders(witness, article).filter(may_have_proven).count() >= rules.copies.into()
+}
+
+/// Returns whether the living, honest members that may have everything have ample room for every copy.
+fn has_ample_room(witness: &Witness, copies: usize) -> bool {
+    let costs = witness
+        .script
+        .articles
+        .iter()
+        .map(|article| disk_cost(1, article.bytes().len() as u64) * article.groups().len() as u64);
+    let for_one_copy = costs.sum::<u64>() as f64 * AMPLE;
+    let mut pledged = 0.0;
+    for (node, profile) in witness.profiles.iter().enumerate() {
+        let is_in = !witness.deaths.contains_key(&node) && (!profile.is_newcomer() || witness.joined.contains(&node));
+        if is_in && profile.is_honest() && profile.is_unlimited() {
+            pledged += profile.pledge.as_ref().map_or(0.0, |pledge| for_one_copy.min(pledge.space as f64));
+        }
+    }
+    pledged >= for_one_copy * copies as f64 * (1.0 - f64::EPSILON * 8.0)
+}
+
+/// Records a death, and reports an article that is lost with it although the members had the time and the room.
+pub(crate) fn note_death(witness: &mut Witness, node: usize, time: Duration, article_bytes: u64) {
+    let Some(rules) = witness.rules.filter(|_| !witness.deaths.contains_key(&node)) else { return };
+    let had_room = has_ample_room(witness, rules.copies.into());
+    witness.deaths.insert(node, time);
+    witness.sent_before_deaths.get_or_insert(article_bytes);
+    let Some(since) = time.checked_sub(rules.grace() + TIME_TO_REPAIR) else { return };
+    if !had_room || witness.unsettled_until > since {
+        return;
+    }
+
+    let is_needless_loss = |&article: &usize| {
+        let has_just_died = |holder: &usize| witness.deaths.get(holder).is_some_and(|&death| death > since);
+        // What only a liar had could not be copied.
+        let was_in_reach = witness.profiles[node].is_honest() && holders(witness, article).any(|holder| holder == node);
+        was_in_reach
+            && witness.first_stored[article].is_some_and(|(written, _)| written < since)
+            && living_holders(witness, article).next().is_none()
+            && holders(witness, article).filter(has_just_died).count() < rules.copies.into()
+    };
+    let lost = kept_articles(witness).find(is_needless_loss);
+    if let Some(article) = lost {
+        let what = format!("has died with the last copy of {}", witness.script.articles[article].id());
+        witness.report(Check::Loss, time, node, what);
+    }
+}
+
+/// Finds an article that has too few copies, though an honest member has it and there is room. Returns that member too.
+pub(crate) fn first_with_too_few_copies(witness: &Witness) -> Option<(usize, usize)> {
+    let copies = witness.rules.map(|rules| rules.copies.into()).filter(|&copies| has_ample_room(witness, copies))?;
+    let is_source = |&node: &usize| witness.profiles[node].is_honest() && witness.profiles[node].is_member;
+    kept_articles(witness)
+        .filter(|&article| living_holders(witness, article).count() < copies)
+        .find_map(|article| Some((living_holders(witness, article).find(is_source)?, article)))
+}
