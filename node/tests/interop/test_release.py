@@ -500,6 +500,25 @@ class Peers(Case):
         self.assert_news_passes(client, server)
         self.assert_level(server, client, 402)
 
+    def test_members_that_pledge_share_what_the_release_holds_and_it_syncs_as_before(self) -> None:
+        old = Node(self, "old.test", RELEASE)
+        old.load(articles(1, 200))
+        serve(old)
+        keeper = Node(self, "keeper.test")
+        self.assertEqual(keeper.json("join", old.json("invite")["ticket"], "--space", "50 MB")["fetched"], 200)
+        serve(keeper)
+        self.assert_news_passes(old, keeper)
+        self.assert_news_passes(keeper, old)
+        self.assert_level(old, keeper, 202)
+        self.assertEqual(keeper.json("audit")["passed"], 1)
+        self.assertEqual((old.json("coverage")["reached"], old.json("sync")["level"]), (1, True))
+
+        # What only the release holds is read through by its id.
+        keeper.json("keep", "--groups", "made.up")
+        old.load([article(900, groups="made.elsewhere")])
+        eventually("it is read through", lambda: has(keeper, id_of(900)))
+        self.assertEqual(keeper.count(), 202)
+
     def test_by_the_mesh_with_the_release_as_founder(self) -> None:
         self.stay_level_by_the_mesh(RELEASE, COMPEER)
 

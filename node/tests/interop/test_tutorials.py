@@ -1,6 +1,8 @@
 """Follows each page of docs/tutorials, and plays the friend or the provider that the page assumes."""
 
 import json
+import os
+import signal
 import re
 from pathlib import Path
 from typing import Any
@@ -107,6 +109,26 @@ class Home(WithProvider):
             self.assertIn("Found 1 article.", self.host.run(f"compeer search '{word} from:ann@example.org'"))
 
 
+class Share(Tutorial):
+    def test_page(self) -> None:
+        self.follow(PAGES / "share.md")
+
+    def there_is_an_archive(self) -> None:
+        (self.reader.home / "old.rnews").write_text(made_up_news.as_rnews(made_up_news.archive()))
+
+    def the_founder_sheds(self) -> None:
+        def held(node: str) -> int:
+            return int(json.loads(self.reader.run(f"compeer --data {node} --json status"))["articles"])
+
+        everything = len(made_up_news.archive())
+        eventually("the founder has shed some", lambda: 0 < held("alder") < everything)
+
+    def the_founder_dies(self) -> None:
+        founder = self.reader.running.pop(0)
+        os.killpg(founder.pid, signal.SIGINT)
+        founder.wait()
+
+
 class Simulate(Tutorial):
     def test_page(self) -> None:
         self.follow(PAGES / "simulate.md")
@@ -117,7 +139,7 @@ class Checks(Tutorial):
     """A page that is wrong, or that would go unchecked, must fail."""
 
     def test_every_page_has_a_test(self) -> None:
-        self.assertEqual({page.stem for page in PAGES.glob("*.md")}, {"backfill", "home", "join", "simulate"})
+        self.assertEqual({page.stem for page in PAGES.glob("*.md")}, {"backfill", "home", "join", "share", "simulate"})
 
     def test_faulty_pages_fail(self) -> None:
         true_block = "```console\n$ echo one\none\n```\n"

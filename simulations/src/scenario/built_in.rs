@@ -103,8 +103,14 @@ impl Generator {
         let founder_dies = self.optional_line(0.3, "founder_dies", &["\"1m\"", "\"70m\""]);
         text += &founder_dies;
 
+        let deaths = self.random.random_range(0..3);
+        let all_survive = deaths == 0 && founder_dies.is_empty();
         for _ in 0..self.random.random_range(0..3) {
             text += &self.keeping_kind(space);
+            // Members behind routers cannot reach each other once all the others are dead.
+            if all_survive {
+                text += &self.optional_line(0.4, "nat", &["true"]);
+            }
         }
         if copies > 1 && self.random.random_bool(0.4) {
             text += &format!(
@@ -112,14 +118,13 @@ impl Generator {
                 self.pick(&["boasts", "boasts", "withholds", "stalls", "forges"])
             );
         }
-        let deaths = self.random.random_range(0..3);
         for _ in 0..deaths {
             let at = self.pick(&["2m", "80m", "160m"]);
             text += &format!("\n[[death]]\nat = \"{at}\"\nlasts = \"1m\"\nshare = {}\n", 1.0 / f64::from(nodes));
         }
         // A takedown may die with the founder, or with the only member that has heard of it.
         let sorts = ["partition", "crash", "churn", "flood", "takedown"];
-        let sorts = if deaths == 0 && founder_dies.is_empty() { &sorts[..] } else { &sorts[..4] };
+        let sorts = if all_survive { &sorts[..] } else { &sorts[..4] };
         for _ in 0..self.random.random_range(0..4) {
             text += &self.fault(sorts);
         }
@@ -134,7 +139,6 @@ impl Generator {
             self.optional_line(0.2, "edition", &["\"pur\""]),
             self.optional_line(0.2, "groups", &["\"*.sci.*\"", "\"*,!*.rec.*\""]),
             self.optional_line(0.3, "joins", &["\"1s\"", "\"12m\""]),
-            self.optional_line(0.2, "nat", &["true"]),
         ]
         .concat()
     }

@@ -6,6 +6,7 @@ use std::io;
 
 use compeer_protocol::{
     Article, ShortKey,
+    keeping::{Inventory, Outline, Question},
     mesh::{Greeting, Hello, Notice, Request, Response, Trade, WholeChunk, decode},
     pyramid::{Cell, Item, Tally},
     reconcile::{Holdings, Memory, Puller, Responder, Salt, Step, Tuning},
@@ -46,6 +47,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(Hello::Member(chain, _)) = decode(bytes) {
         _ = (chain.verify(), chain.scope(), chain.steps());
     }
+    _ = (
+        decode::<Question>(bytes).map(|question| question.is_modest()),
+        decode::<Outline>(bytes).map(|outline| outline.to_record()),
+    );
+    _ = decode(bytes).map(|update| Inventory::default().apply(update));
     _ = (decode::<Greeting>(bytes), decode::<Trade>(bytes), decode::<Notice>(bytes).map(|notice| notice.is_genuine()));
     match decode(bytes) {
         Ok(Request::Ask(asks)) => _ = Responder::new(salt, tuning).answer(&Empty, &asks),

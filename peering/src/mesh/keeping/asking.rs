@@ -18,6 +18,8 @@ use crate::mesh::{
 
 /// How long a member has to answer a greeting, if nobody is waiting for it. That leaves time to look the member up.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+/// How long it has while a reader or the operator waits.
+pub(crate) const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 /// The most cells, or keys of one cell, that are taken from one member.
 const MAX_LISTED: usize = 4_000_000;
 

@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use super::{
-    asking::{Asker, Cells, Opened, PATIENCE, group_years, receive_cells},
+    asking::{Asker, Cells, Opened, PATIENCE, SHORT_PATIENCE, group_years, receive_cells},
     call_plan::{CallPlan, Pace},
     knowledge::{own_inventory::holdings_of, shared::Knowledge},
 };
@@ -71,10 +71,11 @@ impl Caller {
         self.follow_members();
         loop {
             let mut longest_wait = Duration::MAX;
+            let patience = (self.knowledge.members.rules().grace() / 2).clamp(SHORT_PATIENCE, PATIENCE);
             while calls.len() < CALLS_AT_ONCE {
                 let now = self.started.elapsed();
                 match self.plan.lock().poll(now) {
-                    Ok(node) => calls.push(self.call(node, PATIENCE)),
+                    Ok(node) => calls.push(self.call(node, patience)),
                     Err(due) => {
                         longest_wait = due - now;
                         break;

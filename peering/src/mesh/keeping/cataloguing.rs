@@ -33,7 +33,7 @@ use crate::{
 const LARGE_SHARD_ARTICLES: u64 = 4096;
 const LARGE_SHARD_PAUSE: Duration = Duration::from_secs(3600);
 const PAUSE: Duration = Duration::from_millis(500);
-const AFTER_FAILURE: Duration = Duration::from_secs(30);
+const LONGEST_RETRY: Duration = Duration::from_secs(600);
 /// The most groups that one member can have listed here in one run. All of Usenet has under half as many.
 const MAX_LISTED_FOR_A_MEMBER: usize = 250_000;
 
@@ -57,6 +57,14 @@ struct Round {
     has_put_off: bool,
 }
 
+/// When the next round is due.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Next {
+    Retry,
+    AfterChange,
+    AfterChangeOrPause,
+}
+
 pub(crate) struct Cataloguer {
     knowledge: Arc<Knowledge>,
     asker: Arc<Asker>,
@@ -71,20 +79,26 @@ impl Cataloguer {
     /// A standing task.
     pub(crate) async fn run(self: Arc<Self>) {
         let mut reviews = self.knowledge.reviewed.listen();
+        let mut pause = PAUSE;
         loop {
-            let longest_wait = self.catch_up().await.unwrap_or_else(|error| {
+            let next = self.catch_up().await.unwrap_or_else(|error| {
                 error.log("the list of the members' groups");
-                AFTER_FAILURE
+                Next::Retry
             });
-            sleep(PAUSE).await;
-            timeout(longest_wait, reviews.changed()).await.ok();
+            pause = if next == Next::Retry { LONGEST_RETRY.min(pause * 2) } else { PAUSE };
+            sleep(pause).await;
+            match next {
+                Next::Retry => {}
+                Next::AfterChange => reviews.changed().await,
+                Next::AfterChangeOrPause => drop(timeout(LARGE_SHARD_PAUSE, reviews.changed()).await),
+            }
         }
     }
 
-    /// Asks about the shards that have changed. Gives after how long that is due again, even if nothing changes.
-    pub(crate) async fn catch_up(&self) -> Result<Duration> {
+    /// Asks about the shards that have changed. Gives when that is due again.
+    pub(crate) async fn catch_up(&self) -> Result<Next> {
         if !self.knowledge.takes_part() {
-            return Ok(Duration::MAX);
+            return Ok(Next::AfterChange);
         }
         let progress = &mut *self.progress.lock().await;
         let readable = if self.knowledge.reads_through() { self.knowledge.readable() } else { Scope::nothing() };
@@ -92,17 +106,17 @@ impl Cataloguer {
             progress.asked.clear();
         }
         let Round { mut states, by_source, shared, has_put_off } = block_in_place(|| self.next_round(progress))?;
-        let mut longest_wait = if has_put_off { LARGE_SHARD_PAUSE } else { Duration::MAX };
+        let mut next = if has_put_off { Next::AfterChangeOrPause } else { Next::AfterChange };
         for (node, shards) in by_source {
             let listed = progress.listed_for.entry(node).or_default();
             if let Err(error) = self.catalogue(node, &shards, &shared, &readable, listed).await {
                 error.log(node.brief());
                 states.retain(|shard, _| !shards.contains(shard));
-                longest_wait = AFTER_FAILURE;
+                next = Next::Retry;
             }
         }
         progress.asked.extend(states.into_iter().map(|(shard, state)| (shard, (state, Instant::now()))));
-        Ok(longest_wait)
+        Ok(next)
     }
 
     fn next_round(&self, progress: &Progress) -> Result<Round> {

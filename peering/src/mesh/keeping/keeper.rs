@@ -1,11 +1,11 @@
 //! Puts the parts of keeping together, and has them work: as standing tasks, or once for a command.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, stream};
 
 use super::{
-    asking::Asker,
+    asking::{Asker, SHORT_PATIENCE},
     auditing::Auditor,
     calling::Caller,
     cataloguing::Cataloguer,
@@ -28,9 +28,6 @@ use crate::{
         tasks::MeshTasks,
     },
 };
-
-/// How long a member has to answer a greeting, while a reader or the operator waits.
-pub(crate) const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Keeper {
     pub(crate) knowledge: Arc<Knowledge>,

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     asking::Asker,
-    knowledge::{atlas::Atlas, dealer::Deal, own_inventory::Remainder, shared::Knowledge},
+    knowledge::{atlas::Atlas, dealer::Deal, holders::Skipped, own_inventory::Remainder, shared::Knowledge},
     leaving_articles::LeavingArticles,
     proving::{Provers, batches},
     room,
@@ -210,9 +210,10 @@ impl Shedder {
         provers.close().await;
 
         if !leftover.has_unproven {
+            let missing = atlas.holders(shard).missing(&Skipped::new());
             own.set_remainder(
                 shard,
-                Remainder { tally: leftover.tally, proven_until: start, is_handed_over: !leftover.has_kept },
+                Remainder { tally: leftover.tally, proven_until: start, is_handed_over: !leftover.has_kept, missing },
             );
         }
         Ok(Some(leftover))

@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use compeer_protocol::{Edition, GroupName, Route, ShortKey, Source, keeping::Outline, mesh::NodeId, pyramid::Period};
+use compeer_protocol::{
+    Edition, GroupName, Route, ShortKey, Source,
+    keeping::{Outline, disk_cost},
+    mesh::NodeId,
+    pyramid::Period,
+};
 use compeer_store::{Arrival, Change, Store};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -47,7 +52,7 @@ impl OutlineCache {
         let mut bytes = self.knowledge.read_through_rules().cache.as_u64();
         if let Some(pledge) = self.knowledge.members.pledge() {
             let totals = self.store().totals();
-            let held = compeer_protocol::keeping::disk_cost(totals.articles(Edition::Raw), totals.bytes);
+            let held = disk_cost(totals.articles(Edition::Raw), totals.bytes);
             let share = self.knowledge.deal().own.values().map(|share| share.bytes).sum();
             bytes = bytes.min(
                 room::for_outlines(&pledge) + room::planned(self.store(), &pledge).saturating_sub(held.max(share)),
@@ -81,7 +86,7 @@ impl OutlineCache {
             groups.retain(|group| Some(group) != spared);
             groups.sort_by_cached_key(|group| self.uses.lock().get(group).and_then(|used| used.last));
             for group in groups.iter().take_while(|_| is_short()) {
-                self.forget_group(group)?;
+                self.forget_group(group, spared)?;
             }
             if !groups.is_empty() {
                 room::give_back(&self.knowledge.site, self.knowledge.members.pledge().is_some(), &|_, _| true)?;
@@ -90,10 +95,15 @@ impl OutlineCache {
         Ok(count.min(capacity.saturating_sub(self.store().outline_count()) as usize))
     }
 
-    fn forget_group(&self, group: &GroupName) -> Result<()> {
-        let keys: Vec<_> = self.store().outlines_in(group, Period::ALL)?.into_iter().map(|(key, _)| key).collect();
-        for &key in &keys {
-            self.note_upheaval(self.store().outline(key)?.into_iter().flat_map(|outline| outline.groups));
+    /// Cross-posts to the spared group stay.
+    fn forget_group(&self, group: &GroupName, spared: Option<&GroupName>) -> Result<()> {
+        let mut keys = Vec::new();
+        for (key, _) in self.store().outlines_in(group, Period::ALL)? {
+            let Some(outline) = self.store().outline(key)? else { continue };
+            if spared.is_none_or(|spared| !outline.groups.contains(spared)) {
+                keys.push(key);
+                self.note_upheaval(outline.groups);
+            }
         }
         self.forget(&keys)
     }
@@ -166,7 +176,7 @@ impl OutlineCache {
         let bans = self.rules.bans()?;
         for group in self.store().groups_with_outlines()? {
             if !self.knowledge.reads_through() || !readable.has_group(&group) {
-                self.forget_group(&group)?;
+                self.forget_group(&group, None)?;
                 continue;
             }
             let mut moves = Vec::new();

@@ -19,11 +19,7 @@ use crate::{
     intake::pipeline::IntakeError,
     mesh::{
         error::{MeshError, Result},
-        keeping::{
-            calling::Caller,
-            keeper::{Keeper, SHORT_PATIENCE},
-            knowledge::shared::Knowledge,
-        },
+        keeping::{asking::SHORT_PATIENCE, calling::Caller, keeper::Keeper, knowledge::shared::Knowledge},
         replication::fetching::fetcher::Fetcher,
     },
 };

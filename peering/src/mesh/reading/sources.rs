@@ -14,8 +14,8 @@ use crate::{
     mesh::{
         error::Result,
         keeping::{
+            asking::SHORT_PATIENCE,
             calling::Caller,
-            keeper::SHORT_PATIENCE,
             knowledge::{
                 atlas::Atlas,
                 gaps::describe,

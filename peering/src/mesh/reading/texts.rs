@@ -17,7 +17,7 @@ use crate::{
     base::host::block_in_place,
     mesh::{
         error::Result,
-        keeping::{calling::Caller, keeper::SHORT_PATIENCE, knowledge::holders::Holder},
+        keeping::{asking::SHORT_PATIENCE, calling::Caller, knowledge::holders::Holder},
         replication::{
             fetching::{borrowing::Borrowed, fetcher::Fetcher},
             roll_call::CALLS_AT_ONCE,

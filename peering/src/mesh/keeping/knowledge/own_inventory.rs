@@ -38,6 +38,8 @@ pub(crate) struct Remainder {
     pub(crate) proven_until: Mark,
     /// Whether only cross-posts have stayed, for the sake of their other groups. Nobody is then told of the shard.
     pub(crate) is_handed_over: bool,
+    /// How many of the shard's articles were out of reach at the time of the proof.
+    pub(crate) missing: u64,
 }
 
 /// This node's holdings at one moment.

@@ -15,8 +15,8 @@ use super::{
     catalogue::Catalogue,
     census::{Census, Record},
     dealer::{Deal, Dealer},
-    holders::Holders,
-    own_inventory::{OwnInventory, Stance},
+    holders::{Holders, Skipped},
+    own_inventory::{OwnInventory, Remainder, Stance},
 };
 use crate::{
     base::{settings::reading::ReadThroughRules, signal::Signal},
@@ -190,9 +190,11 @@ impl Knowledge {
         }
         self.own.take_stance(Stance { assigned: assigned_in(&deal), room, is_full });
         // Cross-posts may be the last of a shard whose keepers are gone, so the members must hear of them again.
-        self.own.forget_remainders(|shard, _| {
-            atlas.unheard.is_empty() && atlas.holders(shard).missing(&Default::default()) > 0
-        });
+        let has_new_losses =
+            |shard, remainder: &Remainder| atlas.holders(shard).missing(&Skipped::new()) > remainder.missing;
+        if atlas.unheard.is_empty() {
+            self.own.forget_remainders(has_new_losses);
+        }
         self.deal.store(deal);
         self.reviewed.raise();
         Ok(due)
@@ -232,12 +234,14 @@ impl Knowledge {
             .sum::<u64>()
             .max(disk_cost(totals.articles(Edition::Raw), totals.bytes));
         let mut ceiling = self.ceiling.lock();
-let is_known = ceiling.as_ref().is_some_and(|old| old.pledge == pledge && old.bytes <= bytes && old.found.elapsed() < CEILING_LIFETIME);
-if !is_known {
-*ceiling = Some(Ceiling { pledge, bytes, found: Instant::now() });
-self.review_due.raise();
-}
-Ok(())
+        let is_known = ceiling
+            .as_ref()
+            .is_some_and(|old| old.pledge == pledge && old.bytes <= bytes && old.found.elapsed() < CEILING_LIFETIME);
+        if !is_known {
+            *ceiling = Some(Ceiling { pledge, bytes, found: Instant::now() });
+            self.review_due.raise();
+        }
+        Ok(())
     }
 
     /// Stops counting as lost what only absent members had. Their holdings count again if they answer again.
