@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Six members, each too small for the archive, keep two copies, lose two of their number, and read all that there is."""
+"""Six members, each too small for the archive, keep two copies, lose two members, and still read all of it."""
 
 import argparse
 import json
@@ -16,10 +16,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from articles import articles, rnews
-from nodes import Client, Server, run, serving
+from nodes import Client, Json, Server, run, serving
 
 MEMBERS, COPIES, GRACE_S = 6, 2, 5
-PATIENCE_S = 900
+PATIENCE_S = 600
 WORDS = ["the", "computer", "question", "windows", "government", "hockey", "orbit", "bicycle", "encryption", "doctor"]
 
 
@@ -38,18 +38,23 @@ def watch_sizes(nodes: list[Path], peaks: dict[Path, int], stop: threading.Event
             peaks[node] = max(peaks.get(node, 0), size_of(node))
 
 
-def seconds_until(holds: Callable[[], bool]) -> float:
+def wait_until(holds: Callable[[], bool]) -> None:
     started = time.monotonic()
     while not holds():
         assert time.monotonic() - started < PATIENCE_S, "it never happened"
         time.sleep(0.5)
-    return time.monotonic() - started
 
 
-def is_safe(node: Path, count: int, members: int) -> bool:
-    status = run(node, "federation", "show")
-    present = sum(member["presence"] == "here" for member in status["members"])
-    return bool(present == members and status["articles"] >= count and status["at_risk"] == status["lost"] == 0)
+def wait_until_settled(nodes: list[Path], count: int) -> Json:
+    """Waits until the living nodes have made every copy that has room. Returns what the last of them says."""
+
+    def is_settled(status: Json) -> bool:
+        counted = sum(member["presence"] in ("here", "away") for member in status["members"])
+        is_done = status["at_risk"] == 0 or (status["room_needed"] > 0 and status["lacking_bytes"] == 0)
+        return bool(counted == len(nodes) and status["articles"] >= count and status["lost"] == 0 and is_done)
+
+    wait_until(lambda: all(is_settled(run(node, "federation", "show")) for node in nodes))
+    return run(nodes[-1], "federation", "show")
 
 
 def fetch(client: Client, message_id: bytes) -> bytes:
@@ -64,7 +69,8 @@ def api(server: Server, path: str) -> tuple[int, list[str]]:
 
 
 def percentiles(times: list[float]) -> str:
-    return f"median {statistics.median(times) * 1000:.1f} ms, 95th percentile {statistics.quantiles(times, n=20)[-1] * 1000:.1f} ms"
+    median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+    return f"median {median * 1000:.1f} ms, 95th percentile {slow * 1000:.1f} ms"
 
 
 def measure_reading(node: Path, server: Server, texts: dict[bytes, bytes]) -> None:
@@ -79,7 +85,7 @@ def measure_reading(node: Path, server: Server, texts: dict[bytes, bytes]) -> No
         times.append(time.monotonic() - started)
     print(f"Reading through, by id: {percentiles(times)}", flush=True)
 
-    seconds_until(lambda: api(server, "/summary") == (len(texts), []))
+    wait_until(lambda: api(server, "/summary") == (len(texts), []))
     times = []
     for word in WORDS * 10:
         started = time.monotonic()
@@ -92,12 +98,16 @@ def read_everything(server: Server, texts: dict[bytes, bytes]) -> None:
     client, unread, started = Client(server), set(texts), time.monotonic()
     assert client.ask(b"LIST ACTIVE\r\n").startswith(b"215")
     for line in list(iter(client.replies.readline, b".\r\n")):
-        assert (reply := client.ask(b"GROUP %s\r\n" % line.split()[0])).startswith(b"211") and len(reply.split()) == 5, reply
+        assert (reply := client.ask(b"GROUP %s\r\n" % line.split()[0])).startswith(b"211") and len(
+            reply.split()
+        ) == 5, reply
         assert client.ask(b"XHDR Message-ID 1-\r\n").startswith(b"221")
         for row in list(iter(client.replies.readline, b".\r\n")):
             if (message_id := row.split()[1]) in unread:
                 body = texts[message_id].partition(b"\n\n")[2]
-                assert (b"\n" + fetch(client, message_id)).replace(b"\r\n", b"\n").replace(b"\n..", b"\n.") == b"\n" + body
+                assert (b"\n" + fetch(client, message_id)).replace(b"\r\n", b"\n").replace(
+                    b"\n..", b"\n."
+                ) == b"\n" + body
                 unread.remove(message_id)
     assert not unread, f"{len(unread)} articles are in no group"
     print(f"One member lists and reads every article in {time.monotonic() - started:.0f} s", flush=True)
@@ -111,7 +121,9 @@ def main(count: int, share: float) -> None:
         run(folder / "whole", "import", str(folder / "input"))
         run(folder / "whole", "search", "anything")
         space = int(size_of(folder / "whole") * share)
-        print(f"The archive takes {size_of(folder / 'whole') / 1e6:.0f} MB at one node; each pledges {space / 1e6:.0f} MB")
+        print(
+            f"The archive takes {size_of(folder / 'whole') / 1e6:.0f} MB at one node; each pledges {space / 1e6:.0f} MB"
+        )
 
         nodes = [folder / f"member{number}" for number in range(MEMBERS)]
         run(nodes[0], "federation", "set", "--copies", str(COPIES), "--grace", f"{GRACE_S}s")
@@ -128,17 +140,21 @@ def main(count: int, share: float) -> None:
 
         started = time.monotonic()
         run(nodes[0], "import", str(folder / "input"))
-        seconds_until(lambda: is_safe(nodes[-1], count, MEMBERS))
-        print(f"From the start of the import until all have {COPIES} copies: {time.monotonic() - started:.0f} s", flush=True)
-        seconds_until(lambda: api(servers[-1], "/summary") == (count, []))
+        assert wait_until_settled(nodes, count)["at_risk"] == 0
+        print(
+            f"From the start of the import until all have {COPIES} copies: {time.monotonic() - started:.0f} s",
+            flush=True,
+        )
+        wait_until(lambda: api(servers[-1], "/summary") == (count, []))
         for dead in range(2):
             os.kill(servers[dead].pid, signal.SIGKILL)
             killed = time.monotonic()
-            run(nodes[-1], "coverage", "--groups", "no.such.group")
-            seconds_until(lambda alive=MEMBERS - dead - 1: is_safe(nodes[-1], count, alive))  # type: ignore[misc]
-            print(f"From death {dead + 1} until repaired, with {GRACE_S} s of grace: {time.monotonic() - killed:.0f} s", flush=True)
+            status = wait_until_settled(nodes[dead + 1 :], count)
+            took = f"{time.monotonic() - killed:.0f} s, with {GRACE_S} s of grace"
+            short = f"{status['at_risk']:,} articles at risk, {status['room_needed'] / 1e6:.0f} MB needed"
+            print(f"From death {dead + 1} until repaired: {took}; {short}", flush=True)
 
-        seconds_until(lambda: api(servers[-1], "/summary") == (count, []))
+        wait_until(lambda: api(servers[-1], "/summary") == (count, []))
         measure_reading(nodes[-1], servers[-1], texts)
         read_everything(servers[-1], texts)
         print(f"The fullest data directory ever took {max(peaks.values()) / space:.0%} of its pledge")

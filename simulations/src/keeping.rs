@@ -1,20 +1,14 @@
-//! The checks on a federation that keeps copies: none is shed too early, none is lost, and all are made.
+//! The checks on a federation that keeps copies: that no article is lost needlessly, and that all copies are made.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use compeer_protocol::keeping::disk_cost;
 use serde::Serialize;
 
-use crate::{
-    scenario::Lie,
-    violation::Check,
-    witness::{CopyState, Witness},
-};
+use crate::{violation::Check, witness::Witness};
 
 /// How long repairs may take after the grace period. That leaves time for a liar to be found out by an audit.
 const TIME_TO_REPAIR: Duration = Duration::from_secs(3600);
-/// A member's proof may be this old when it is acted on, and the member dead by then.
-const OLDEST_PROOF: Duration = Duration::from_secs(300);
 /// Every copy is due if the pledges are this many times what the copies take. A pledge is never planned in full, and
 /// shards are dealt whole.
 const AMPLE: f64 = 1.8;
@@ -55,25 +49,8 @@ fn kept_articles(witness: &Witness) -> impl Iterator<Item = usize> {
         .filter(|article| witness.first_stored[*article].is_some() && !witness.taken_down.contains(article))
 }
 
-/// The nodes that have an article's text, or had it when they died.
-fn holders(witness: &Witness, article: usize) -> impl Iterator<Item = usize> {
-    let holds = move |&node: &usize| {
-        matches!(witness.copies[node][article].state, CopyState::Held(_))
-            && witness.profiles[node].kind.lie != Some(Lie::Boasts)
-    };
-    (0..witness.profiles.len()).filter(holds)
-}
-
 fn living_holders(witness: &Witness, article: usize) -> impl Iterator<Item = usize> {
-    holders(witness, article).filter(|node| !witness.deaths.contains_key(node))
-}
-
-/// Returns whether a node that has just given an article up was allowed to.
-pub(crate) fn may_shed(witness: &Witness, node: usize, article: usize, time: Duration) -> bool {
-    let Some(rules) = witness.rules.filter(|_| witness.profiles[node].pledge.is_some()) else { return false };
-    let may_have_proven = |holder: &usize| witness.deaths.get(holder).is_none_or(|&death| time < death + OLDEST_PROOF);
-    witness.taken_down.contains(&article)
-        || holders(witness, article).filter(may_have_proven).count() >= rules.copies.into()
+    witness.holders(article).filter(|node| !witness.deaths.contains_key(node))
 }
 
 /// Returns whether the living, honest members that may have everything have ample room for every copy.
@@ -108,11 +85,11 @@ pub(crate) fn note_death(witness: &mut Witness, node: usize, time: Duration, art
     let is_needless_loss = |&article: &usize| {
         let has_just_died = |holder: &usize| witness.deaths.get(holder).is_some_and(|&death| death > since);
         // What only a liar had could not be copied.
-        let was_in_reach = witness.profiles[node].is_honest() && holders(witness, article).any(|holder| holder == node);
+        let was_in_reach = witness.profiles[node].is_honest() && witness.holders(article).any(|holder| holder == node);
         was_in_reach
             && witness.first_stored[article].is_some_and(|(written, _)| written < since)
             && living_holders(witness, article).next().is_none()
-            && holders(witness, article).filter(has_just_died).count() < rules.copies.into()
+            && witness.holders(article).filter(has_just_died).count() < rules.copies.into()
     };
     let lost = kept_articles(witness).find(is_needless_loss);
     if let Some(article) = lost {

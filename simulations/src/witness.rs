@@ -11,9 +11,8 @@ use compeer_protocol::{Article, Edition, Scope, ShortKey, keeping::KeepingRules}
 use compeer_store::{Found, Mark, Result, Store, View};
 
 use crate::{
-    keeping::may_shed,
     profile::NodeProfile,
-    scenario::{Keeping, Scenario},
+    scenario::{Keeping, Lie, Scenario},
     script::Script,
     violation::{Check, Violation},
 };
@@ -22,6 +21,8 @@ use crate::{
 pub(crate) const OUTSIDE: &str = "outside";
 /// The most violations that are recorded for each check.
 const MAX_VIOLATIONS: usize = 5;
+/// A member's proof may be this old when it is acted on, and the member dead by then.
+const OLDEST_PROOF: Duration = Duration::from_secs(300);
 
 /// Whether a node has an article.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -139,6 +140,23 @@ impl Witness {
         }
     }
 
+    /// The nodes that have an article's text, or had it when they died.
+    pub(crate) fn holders(&self, article: usize) -> impl Iterator<Item = usize> {
+        let holds = move |&node: &usize| {
+            matches!(self.copies[node][article].state, CopyState::Held(_))
+                && self.profiles[node].kind.lie != Some(Lie::Boasts)
+        };
+        (0..self.profiles.len()).filter(holds)
+    }
+
+    /// Returns whether a node that has just given an article up was allowed to.
+    fn may_shed(&self, node: usize, article: usize, time: Duration) -> bool {
+        let Some(rules) = self.rules.filter(|_| self.profiles[node].pledge.is_some()) else { return false };
+        let may_have_proven = |holder: &usize| self.deaths.get(holder).is_none_or(|&death| time < death + OLDEST_PROOF);
+        self.taken_down.contains(&article)
+            || self.holders(article).filter(may_have_proven).count() >= rules.copies.into()
+    }
+
     /// Records that the federation is disturbed until this time.
     pub(crate) fn note_disturbance(&mut self, until: Duration) {
         self.unsettled_until = self.unsettled_until.max(until);
@@ -188,7 +206,7 @@ impl Witness {
         }
 
         let (check, what) = match (previous, state, &genuine) {
-            (CopyState::Held(_), CopyState::Absent, _) if may_shed(self, node, article, time) => return Ok(()),
+            (CopyState::Held(_), CopyState::Absent, _) if self.may_shed(node, article, time) => return Ok(()),
             (CopyState::Held(_), CopyState::Absent, _) => (Check::Loss, "has lost"),
             (CopyState::Held(_) | CopyState::Absent, CopyState::Removed, _) if !self.taken_down.contains(&article) => {
                 (Check::Loss, "refuses for good")

@@ -2,8 +2,8 @@
 
 import json
 import os
-import signal
 import re
+import signal
 from pathlib import Path
 from typing import Any
 
