@@ -230,17 +230,23 @@ fn endless_cells_are_cut_off() {
         }
 
         let coverage = node.command(&["--json", "coverage"]).stdout(std::process::Stdio::piped()).spawn().unwrap();
-        let cells = Response::Cells(vec![("a.b".parse().unwrap(), Period::ALL, Tally::default()); 8192]);
-        loop {
-            let (purpose, mut wire) =
-                liar.accept(|purpose| matches!(purpose, Purpose::Notices(_) | Purpose::Coverage(_))).await;
-            if matches!(purpose, Purpose::Coverage(_)) {
-                while wire.send(&cells).await {}
-                break;
+        let cells =
+            std::sync::Arc::new(Response::Cells(vec![("a.b".parse().unwrap(), Period::ALL, Tally::default()); 8192]));
+        // The node also asks by itself, so every stream gets the same answer.
+        tokio::spawn(async move {
+            loop {
+                let (purpose, mut wire) =
+                    liar.accept(|purpose| matches!(purpose, Purpose::Notices(_) | Purpose::Coverage(_))).await;
+                let cells = cells.clone();
+                if matches!(purpose, Purpose::Coverage(_)) {
+                    tokio::spawn(async move { while wire.send(&*cells).await {} });
+                } else {
+                    wire.send(&Trade::End).await;
+                }
             }
-            wire.send(&Trade::End).await;
-        }
-        assert!(String::from_utf8_lossy(&coverage.wait_with_output().unwrap().stdout).contains("endless cells"));
+        });
+        let output = tokio::task::spawn_blocking(|| coverage.wait_with_output()).await.unwrap().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("endless cells"));
     });
 }
 

@@ -20,6 +20,9 @@ use crate::base::{
     place::Place,
 };
 
+const ARTICLES_PERCENT: u64 = 90;
+/// A node that takes no more articles must still serve its readers.
+const OUTLINES_PERCENT: u64 = 96;
 const PACKS_IN_LIMIT: u64 = 32;
 const MERGES_IN_LIMIT: u64 = 32;
 /// What an empty node takes, with room for its ledger to grow.
@@ -70,8 +73,12 @@ impl Store {
 
     /// Fails if the size is limited, and the data directory has no room for this many more bytes of articles.
     pub fn check_room(&self, bytes: u64) -> Result<()> {
+        self.check_room_within(ARTICLES_PERCENT, bytes)
+    }
+
+    fn check_room_within(&self, percent: u64, bytes: u64) -> Result<()> {
         let Some(limit) = self.size_limit() else { return Ok(()) };
-        let fits = |size: u64| size + bytes <= limit / 10 * 9;
+        let fits = |size: u64| size + bytes <= limit / 100 * percent;
         let estimate = *self.allowance.estimate.lock();
         let is_clear = estimate.is_some_and(|(measured, size)| measured.elapsed() < ESTIMATE_LIFETIME && fits(size));
         if is_clear || fits(self.foreseen_bytes()) { Ok(()) } else { Err(Error::PledgeFull(limit)) }
@@ -92,7 +99,8 @@ impl Store {
             }
         }
         if bytes > 0 {
-            self.check_room(bytes)?;
+            let are_outlines = arrivals.iter().all(Arrival::is_outline);
+            self.check_room_within(if are_outlines { OUTLINES_PERCENT } else { ARTICLES_PERCENT }, bytes)?;
         }
         if let Some((_, size)) = &mut *self.allowance.estimate.lock() {
             *size += bytes;

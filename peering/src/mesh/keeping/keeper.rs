@@ -1,8 +1,8 @@
 //! Puts the parts of keeping together, and has them work: as standing tasks, or once for a command.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::try_join, stream};
 
 use super::{
     asking::{Asker, SHORT_PATIENCE},
@@ -28,6 +28,9 @@ use crate::{
         tasks::MeshTasks,
     },
 };
+
+/// How long the operator waits for a member that is not known to be away. It may have to be dialled through a relay.
+const CENSUS_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Keeper {
     pub(crate) knowledge: Arc<Knowledge>,
@@ -97,7 +100,12 @@ impl Keeper {
                 break;
             }
             called.extend(nodes.iter().copied());
-            absent.extend(self.caller.call_each(nodes.clone(), SHORT_PATIENCE).await?);
+            let (away, others) =
+                nodes.iter().partition(|&&node| self.knowledge.census.read(node, |record| record.away.is_some()));
+            let (still_away, newly_away) =
+                try_join(self.caller.call_each(away, SHORT_PATIENCE), self.caller.call_each(others, CENSUS_PATIENCE))
+                    .await?;
+            absent.extend(still_away.into_iter().chain(newly_away));
             nodes.retain(|node| !absent.contains_key(node));
             let trades = stream::iter(nodes).map(|node| self.trader.trade_with_retries(node));
             let outcomes: Vec<_> = trades.buffer_unordered(CALLS_AT_ONCE).collect().await;

@@ -8,7 +8,7 @@ use compeer_protocol::{
     mesh::NodeId,
     pyramid::Period,
 };
-use compeer_store::{Arrival, Change, Store};
+use compeer_store::{Arrival, Change, Error, Store};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -17,7 +17,7 @@ use crate::{
     base::host::now,
     mesh::{
         error::Result,
-        keeping::{knowledge::shared::Knowledge, room},
+        keeping::{answering::update_search_briefly, knowledge::shared::Knowledge, room},
     },
 };
 
@@ -82,13 +82,14 @@ impl OutlineCache {
         let capacity = self.capacity();
         let is_short = || self.store().outline_count() + count as u64 > capacity;
         if is_short() {
+            let before = self.store().outline_count();
             let mut groups = Vec::from_iter(self.store().groups_with_outlines()?);
             groups.retain(|group| Some(group) != spared);
             groups.sort_by_cached_key(|group| self.uses.lock().get(group).and_then(|used| used.last));
             for group in groups.iter().take_while(|_| is_short()) {
                 self.forget_group(group, spared)?;
             }
-            if !groups.is_empty() {
+            if self.store().outline_count() < before {
                 room::give_back(&self.knowledge.site, self.knowledge.members.pledge().is_some(), &|_, _| true)?;
             }
         }
@@ -145,10 +146,33 @@ impl OutlineCache {
                 arrivals.extend(Arrival::of_outline(&outline, source.clone()));
             }
         }
-        if !arrivals.is_empty() {
-            self.knowledge.site.editor.consult(|_curator| self.store().commit(&arrivals, now()))?;
+        if arrivals.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let commit = || self.knowledge.site.editor.consult(|_curator| self.store().commit(&arrivals, now()));
+        match commit() {
+            Err(Error::PledgeFull(_)) => self.clear_for(&arrivals)?,
+            committed => return Ok(committed.map(drop)?),
+        }
+        match commit() {
+            Err(Error::PledgeFull(_)) => {
+                Err(Error::out_of_reach(&["what others keep, since this node has no room to list it".into()]).into())
+            }
+            committed => Ok(committed.map(drop)?),
+        }
+    }
+
+    /// Frees all the room that can be freed, when the pledge is used up before the cache is.
+    fn clear_for(&self, arrivals: &[Arrival]) -> Result<()> {
+        let uses = |group: &&GroupName| self.uses.lock().get(*group).and_then(|used| used.last);
+        let spared = arrivals.iter().flat_map(|arrival| arrival.article().groups()).max_by_key(uses);
+        for group in self.store().groups_with_outlines()? {
+            if Some(&group) != spared {
+                self.forget_group(&group, spared)?;
+            }
+        }
+        update_search_briefly(self.store())?;
+        room::give_back(&self.knowledge.site, true, &|_, _| true)
     }
 
     /// Does what [`add`](Self::add) does for the outlines that are new here, and makes room for them.
