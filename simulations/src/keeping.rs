@@ -22,12 +22,12 @@ pub(crate) struct KeepingOutcome {
     pub(crate) lost: usize,
     /// The articles that have copies, but too few.
     pub(crate) at_risk: usize,
-    /// The bytes of articles that were sent after the first death. They include those of later posts.
+    /// The uncompressed size of the copies that were made after the first death, of articles that are older than that.
     pub(crate) repair_bytes: u64,
 }
 
 impl KeepingOutcome {
-    pub(crate) fn of(witness: &Witness, article_bytes: u64) -> Option<Self> {
+    pub(crate) fn of(witness: &Witness) -> Option<Self> {
         let copies = witness.rules?.copies.into();
         let mut counts = BTreeMap::<usize, usize>::new();
         for article in kept_articles(witness) {
@@ -38,7 +38,7 @@ impl KeepingOutcome {
             deaths: witness.deaths.len(),
             lost: counts.get(&0).copied().unwrap_or(0),
             at_risk: counts.range(1..copies).map(|(_, count)| count).sum(),
-            repair_bytes: witness.sent_before_deaths.map_or(0, |before| article_bytes - before),
+            repair_bytes: witness.repair_bytes,
         })
     }
 }
@@ -72,11 +72,11 @@ fn has_ample_room(witness: &Witness, copies: usize) -> bool {
 }
 
 /// Records a death, and reports an article that is lost with it although the members had the time and the room.
-pub(crate) fn note_death(witness: &mut Witness, node: usize, time: Duration, article_bytes: u64) {
+pub(crate) fn note_death(witness: &mut Witness, node: usize, time: Duration) {
     let Some(rules) = witness.rules.filter(|_| !witness.deaths.contains_key(&node)) else { return };
     let had_room = has_ample_room(witness, rules.copies.into());
     witness.deaths.insert(node, time);
-    witness.sent_before_deaths.get_or_insert(article_bytes);
+
     let Some(since) = time.checked_sub(rules.grace() + TIME_TO_REPAIR) else { return };
     if !had_room || witness.unsettled_until > since {
         return;

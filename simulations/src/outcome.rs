@@ -141,7 +141,7 @@ impl Outcome {
             relayed_bytes: traffic.relayed,
             copies: articles_by_copy_count(witness),
             spam: Spam::of(world, witness),
-            keeping: KeepingOutcome::of(witness, traffic.bytes_of(TrafficKind::Articles)),
+            keeping: KeepingOutcome::of(witness),
             convergence: convergence(&due, &arrived, last_ms.max(world.scenario.duration.0.as_millis() as u64)),
         }
     }
@@ -175,7 +175,7 @@ impl Outcome {
                 ("Members dead", keeping.deaths.to_string()),
                 ("Articles lost", keeping.lost.to_string()),
                 ("Articles at risk", keeping.at_risk.to_string()),
-                ("Bytes since a death", size(keeping.repair_bytes)),
+                ("Copied since a death", size(keeping.repair_bytes)),
             ]);
         }
         if self.spam.posted > 0 {

@@ -62,8 +62,8 @@ pub(crate) struct Witness {
     pub(crate) rules: Option<KeepingRules>,
     /// When each of the dead nodes died.
     pub(crate) deaths: BTreeMap<usize, Duration>,
-    /// The bytes of articles that had been sent when the first node died.
-    pub(crate) sent_before_deaths: Option<u64>,
+    /// The size of the copies that have been made since the first death, of articles that are older than that.
+    pub(crate) repair_bytes: u64,
     /// When the latest outage, partition or join so far ends. Repairs are due only from then on.
     pub(crate) unsettled_until: Duration,
     /// What each node's disk held when it was last looked at.
@@ -87,7 +87,7 @@ impl Witness {
             violations: Vec::new(),
             rules: scenario.keeping.as_ref().map(Keeping::rules),
             deaths: BTreeMap::new(),
-            sent_before_deaths: None,
+            repair_bytes: 0,
             unsettled_until: Duration::ZERO,
             used_bytes: vec![u64::MAX; profiles.len()],
             script,
@@ -202,6 +202,11 @@ impl Witness {
             copy.narrowest = Some(copy.narrowest.map_or(edition, |old| old.min(edition)));
             if previous == CopyState::Absent {
                 copy.arrived_ms = time.as_millis() as u64;
+                if let (Some(&death), Some((written, _))) = (self.deaths.values().min(), self.first_stored[article])
+                    && written < death
+                {
+                    self.repair_bytes += self.script.articles[article].bytes().len() as u64;
+                }
             }
         }
 

@@ -22,7 +22,6 @@ use crate::{
         feeds::{FeedDialer, take_feeds},
         mesh::MeshPort,
         net::Net,
-        traffic::TrafficKind,
     },
     profile::{FOUNDER, NodeProfile, draw_profiles},
     random::random_for,
@@ -313,8 +312,8 @@ impl World {
     /// Switches a node off for good.
     pub(crate) async fn kill(&self, node: usize) -> Result<(), Error> {
         self.switch_off(node).await?;
-        let sent = self.net.traffic().bytes_of(TrafficKind::Articles);
-        note_death(&mut self.witness.lock(), node, self.net.elapsed(), sent);
+
+        note_death(&mut self.witness.lock(), node, self.net.elapsed());
         Ok(())
     }
 
