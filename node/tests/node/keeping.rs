@@ -18,8 +18,14 @@ pub(crate) fn archive(count: u32) -> Vec<String> {
         let second = if n.is_multiple_of(5) { format!(",kept.g{}", (n + 1) % GROUPS) } else { String::new() };
         let text = article(n, &format!("kept.g{}{second}", n % GROUPS), &format!("Lantern word{n} of {}.\n", n * 7919));
         let date = compeer_protocol::Time(915_148_800 + 60 * i64::from(MINUTES_IN_TWO_YEARS / count * n)).to_header();
-        let parent = n.checked_sub(GROUPS).map(|parent| format!("References: <{}@made-up.example> <{parent}@made-up.example>\n", n % GROUPS));
-        text.replace(crate::harness::header(&text, "Date"), &date).replacen("Subject:", &(parent.unwrap_or_default() + "Subject:"), 1)
+        let parent = n
+            .checked_sub(GROUPS)
+            .map(|parent| format!("References: <{}@made-up.example> <{parent}@made-up.example>\n", n % GROUPS));
+        text.replace(crate::harness::header(&text, "Date"), &date).replacen(
+            "Subject:",
+            &(parent.unwrap_or_default() + "Subject:"),
+            1,
+        )
     };
     (0..count).map(write).collect()
 }
@@ -148,7 +154,9 @@ fn a_member_whose_packs_have_rotted_fails_an_audit() {
 
 #[test]
 fn with_too_little_room_a_member_stays_within_its_pledge_and_says_what_is_needed() {
-    let noise = |n: u32| (0..60).map(|line| format!("{}\n", blake3::hash(format!("{n} {line}").as_bytes()))).collect::<String>();
+    let noise = |n: u32| {
+        (0..60).map(|line| format!("{}\n", blake3::hash(format!("{n} {line}").as_bytes()))).collect::<String>()
+    };
     let all: Vec<_> = (0..2400).map(|n| article(n, &format!("kept.g{}", n % 24), &noise(n))).collect();
     let founder = member("alder", &all, None);
     founder.json(&["federation", "set", "--copies", "2"]);
@@ -175,7 +183,8 @@ fn members_of_one_zone_do_not_both_get_a_shard() {
     let founder = member("alder", &all, None);
     founder.json(&["federation", "set", "--copies", "2", "--grace", "2s"]);
     founder.json(&["keep", "--space", "20 MB", "--zone", "attic"]);
-    let nodes = [keeper("birch", &founder, &["--zone", "attic"]), keeper("cedar", &founder, &["--zone", "cellar"]), founder];
+    let nodes =
+        [keeper("birch", &founder, &["--zone", "attic"]), keeper("cedar", &founder, &["--zone", "cellar"]), founder];
     wait_for_copies(&nodes, all.len(), 2);
     assert_eq!(nodes[1].count(), all.len());
 }

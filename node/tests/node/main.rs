@@ -1,8 +1,6 @@
 //! The built program, as its users run it: real processes, sockets and disks.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
-mod reading_through;
-mod keeping;
 mod archiving;
 mod bad_members;
 mod bad_senders;
@@ -18,6 +16,7 @@ mod harness;
 mod http;
 mod imap;
 mod intruder;
+mod keeping;
 mod member_clocks;
 mod mesh;
 mod mock;
@@ -30,6 +29,7 @@ mod pull_faults;
 mod pulling;
 mod purging;
 mod reader;
+mod reading_through;
 mod relaying;
 mod searching;
 mod security;

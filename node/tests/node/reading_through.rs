@@ -49,7 +49,10 @@ fn every_member_reads_lists_and_finds_the_whole_archive() {
         node.connect().expect("STAT <absent@made-up.example>", "430");
         for group in (0..GROUPS).map(|number| format!("kept.g{number}")) {
             let listed = numbers(node, &group);
-            assert_eq!(BTreeSet::from_iter(listed.lines().map(|line| line.split_once(' ').unwrap().1)), in_group(&all, &group));
+            assert_eq!(
+                BTreeSet::from_iter(listed.lines().map(|line| line.split_once(' ').unwrap().1)),
+                in_group(&all, &group)
+            );
         }
     }
 }
@@ -104,8 +107,14 @@ fn what_is_out_of_reach_is_named_and_never_passed_off_as_absent() {
 #[test]
 fn grants_editions_takedowns_and_the_operator_s_groups_hold() {
     let banned = article(4, "a.b", "Lantern four.\n").replace("Ansa <ansa", "Ciro <ciro");
-    let all = [article(1, "a.b", "Lantern one.\n"), article(2, "a.private", "Lantern two.\n"), article(3, "c.d", "Lantern three.\n"), banned,
-        article(5, "a.b", "Lantern five.\n"), article(6, "a.b", "Lantern six.\n")];
+    let all = [
+        article(1, "a.b", "Lantern one.\n"),
+        article(2, "a.private", "Lantern two.\n"),
+        article(3, "c.d", "Lantern three.\n"),
+        banned,
+        article(5, "a.b", "Lantern five.\n"),
+        article(6, "a.b", "Lantern six.\n"),
+    ];
     let holder = member("alder", &all, None);
     holder.json(&["author", "ban", id_of(&all[3])]);
     let node = window(&holder.invite(&["--edition", "pur", "--groups", "*,!a.private"]), "groups = \"a.*\"");
@@ -130,5 +139,9 @@ fn a_member_that_has_not_pledged_does_not_read_through_unless_told_to() {
     node.json(&["join", &holder.invite(&[]), "--groups", "no.such.group"]);
     assert!(!node.has(&all[0]));
     node.connect().expect("GROUP kept.g1", "411");
-    assert_eq!([&["lantern"][..], &["--federation", "lantern"]].map(|args| node.json(&[&["search"], args].concat())["total"].clone()), [0, 12]);
+    assert_eq!(
+        [&["lantern"][..], &["--federation", "lantern"]]
+            .map(|args| node.json(&[&["search"], args].concat())["total"].clone()),
+        [0, 12]
+    );
 }

@@ -87,15 +87,26 @@ impl ImportBatch {
         Ok(arrivals)
     }
 
-/// Stores a part, and waits a while for room within the pledge, which comes free as the members take articles over.
-async fn store_when_room_is_free(&self, node: &Node, part: Vec<(Source, ByteBuf)>, may_list: &Arc<Scope>) -> Result<Vec<Outcome>> {
-let started = Instant::now();
-loop {
-let arrivals = block_in_place(|| self.arrivals_of(part.clone(), may_list))?;
-match node.site.submit(arrivals).outcomes().await {
-Err(IntakeError::Store(error)) if matches!(*error, Error::PledgeFull(_)) && started.elapsed() < LONGEST_WAIT_FOR_ROOM => sleep(ROOM_POLL_INTERVAL).await,
-outcomes => return Ok(outcomes?),
-}}}
+    /// Stores a part, and waits a while for room within the pledge, which comes free as the members take articles over.
+    async fn store_when_room_is_free(
+        &self,
+        node: &Node,
+        part: Vec<(Source, ByteBuf)>,
+        may_list: &Arc<Scope>,
+    ) -> Result<Vec<Outcome>> {
+        let started = Instant::now();
+        loop {
+            let arrivals = block_in_place(|| self.arrivals_of(part.clone(), may_list))?;
+            match node.site.submit(arrivals).outcomes().await {
+                Err(IntakeError::Store(error))
+                    if matches!(*error, Error::PledgeFull(_)) && started.elapsed() < LONGEST_WAIT_FOR_ROOM =>
+                {
+                    sleep(ROOM_POLL_INTERVAL).await
+                }
+                outcomes => return Ok(outcomes?),
+            }
+        }
+    }
 }
 
 impl Operation for ImportBatch {
@@ -111,10 +122,11 @@ impl Operation for ImportBatch {
             let part: Vec<_> = articles.by_ref().take(ARTICLES_IN_PART).collect();
             if can_shed {
                 outcomes.extend(self.store_when_room_is_free(node, part, &may_list).await?);
-} else {
-submissions.push(node.site.submit(block_in_place(|| self.arrivals_of(part, &may_list))?));
-}}
-for mut submission in submissions {
+            } else {
+                submissions.push(node.site.submit(block_in_place(|| self.arrivals_of(part, &may_list))?));
+            }
+        }
+        for mut submission in submissions {
             outcomes.extend(submission.outcomes().await?);
         }
         let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count() as u64;
