@@ -38,8 +38,15 @@ pub(super) struct FoundArticle {
     /// The size does not include what this node adds to the header.
     pub(super) size_bytes: usize,
     pub(super) id: String,
-    handle: Handle,
+    text: Text,
     xref: Vec<u8>,
+}
+
+/// Where an article's text is.
+enum Text {
+    Stored(Handle),
+    /// Another member has just sent it.
+    Borrowed(MessageId, Vec<u8>),
 }
 
 /// An article that has been read from its pack.
@@ -89,6 +96,23 @@ impl Reader {
             .unwrap_or_default())
     }
 
+    /// Finds an article that is to be sent. One that this node does not list is borrowed, and so takes no room here.
+    pub(super) fn find_or_borrow(&self, id: &MessageId) -> Result<FoundArticle> {
+        let key = id.key().short();
+        let elsewhere = match self.view.elsewhere() {
+            Some(elsewhere) if self.view.find(key)?.is_none() => elsewhere,
+            _ => return self.find_by_id(id),
+        };
+        let text = elsewhere.borrow(key, self.view.scope())?.ok_or(NO_SUCH_ID)?;
+        Ok(FoundArticle {
+            number: ArticleNumber(0),
+            size_bytes: text.len(),
+            id: id.to_string(),
+            text: Text::Borrowed(id.clone(), text),
+            xref: Vec::new(),
+        })
+    }
+
     pub(super) fn find_by_id(&self, id: &MessageId) -> Result<FoundArticle> {
         self.view.bring(id.key().short())?;
         let (found, numbers) = self.view.find_numbered(id.key().short())?.ok_or(NO_SUCH_ID)?;
@@ -98,7 +122,7 @@ impl Reader {
             number: ArticleNumber(0),
             size_bytes: found.bytes,
             id: id.to_string(),
-            handle: found.handle,
+            text: Text::Stored(found.handle),
             xref,
         })
     }
@@ -115,7 +139,7 @@ impl Reader {
             number: row.number,
             size_bytes: row.overview().bytes(Stamp { node: "", xref: b"" }),
             id: String::from_utf8_lossy(row.overview().field(MESSAGE_ID_FIELD)).into(),
-            handle: row.handle,
+            text: Text::Stored(row.handle),
             xref,
         }
     }
@@ -138,10 +162,13 @@ impl Reader {
     }
 
     pub(super) fn read(&self, article: &FoundArticle) -> compeer_store::Result<ArticleText> {
-        let stored = self.view.read(article.handle)?;
+        let (id, stored) = match &article.text {
+            Text::Stored(handle) => self.view.read(*handle).map(|stored| (stored.id, stored.bytes))?,
+            Text::Borrowed(id, text) => (id.clone(), text.clone()),
+        };
         let stamp = Stamp { node: self.node_name.as_str(), xref: &article.xref };
         let mut served_head = Vec::with_capacity(2048);
-        write_served_head(&Head::parse(&stored.bytes), &stored.id, stamp, &mut served_head);
-        Ok(ArticleText { served_head, stored: stored.bytes })
+        write_served_head(&Head::parse(&stored), &id, stamp, &mut served_head);
+        Ok(ArticleText { served_head, stored })
     }
 }

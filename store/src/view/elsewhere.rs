@@ -25,6 +25,9 @@ pub trait Elsewhere: Send + Sync {
     /// Stores an outline of the article with that key, if a member has it.
     fn bring(&self, key: ShortKey, scope: &Scope) -> Result<()>;
 
+    /// Gives the text of an article that is not held here, if a member has it within the scope. This stores nothing.
+    fn borrow(&self, key: ShortKey, scope: &Scope) -> Result<Option<Vec<u8>>>;
+
     /// Stores an outline of each article that references join to any of these.
     fn bring_thread(&self, keys: &[ShortKey], scope: &Scope) -> Result<Vec<String>>;
 

@@ -16,7 +16,7 @@ use crate::nntp::{
 pub(super) fn find(reader: &mut Reader, pick: Pick) -> Result<FoundArticle> {
     match pick {
         Pick::Current => reader.find_selected(),
-        Pick::Id(id) => reader.find_by_id(&id),
+        Pick::Id(id) => reader.find_or_borrow(&id),
         Pick::Number(number) => {
             let article = match reader.find_first(number..=number, Order::Up)? {
                 Some(article) => article,

@@ -144,6 +144,10 @@ impl Elsewhere for ReadThrough {
         self.wait_for(self.texts.bring(key, scope))
     }
 
+    fn borrow(&self, key: ShortKey, scope: &Scope) -> std::result::Result<Option<Vec<u8>>, Error> {
+        self.wait_for(self.texts.borrow(key, scope))
+    }
+
     fn bring_thread(&self, keys: &[ShortKey], scope: &Scope) -> std::result::Result<Vec<String>, Error> {
         self.wait_for(threads::bring_thread(&self.caller, &self.outlines, keys, scope))
     }

@@ -62,11 +62,30 @@ impl Texts {
         Self { caller, fetcher, outlines, cache }
     }
 
-    /// Looks for an article of which only the key is known. A key names no shard, so all of them are asked for.
+    /// Stores an outline of an article of which only the key is known, if a member has it.
     pub(super) async fn bring(&self, key: ShortKey, scope: &Scope) -> Result<()> {
+        match self.look_for(key, scope).await? {
+            Some((node, borrowed)) => block_in_place(|| self.file(node, borrowed)),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives the text of an article of which only the key is known, if a member has it and the scope takes it in.
+    pub(super) async fn borrow(&self, key: ShortKey, scope: &Scope) -> Result<Option<Vec<u8>>> {
+        let Some((_, Borrowed { article, edition })) = self.look_for(key, scope).await? else { return Ok(None) };
+        let edition = block_in_place(|| self.outlines.rules.edition_of(&article, edition))?;
+        let scope = self.caller.knowledge.readable().intersect(scope);
+        let is_in_scope = edition.is_some_and(|edition| scope.edition.holds(edition))
+            && scope.has_day(article.day())
+            && scope.admits(article.groups());
+        Ok(if is_in_scope { Some(article.bytes().into()) } else { None })
+    }
+
+    /// A key names no shard, so enough members are asked to cover them all.
+    async fn look_for(&self, key: ShortKey, scope: &Scope) -> Result<Option<(NodeId, Borrowed)>> {
         let knowledge = &self.caller.knowledge;
         if knowledge.site.store().knows(key)? {
-            return Ok(());
+            return Ok(None);
         }
         let readable = knowledge.readable();
         let mut sources = Sources::for_texts(&self.caller)?;
@@ -82,13 +101,13 @@ impl Texts {
             let mut loans = stream::iter(nodes).map(borrow).buffer_unordered(CALLS_AT_ONCE);
             while let Some((node, loan)) = loans.next().await {
                 if let Some(borrowed) = sources.take(node, loan)?.and_then(|loan| loan.into_iter().next()) {
-                    return block_in_place(|| self.file(node, borrowed));
+                    return Ok(Some((node, borrowed)));
                 }
             }
         }
         let unreached = sources
             .unreached(atlas.shards.iter().map(|(&shard, holders)| (shard, holders)), &readable.intersect(scope));
-        if unreached.is_empty() { Ok(()) } else { Err(Error::out_of_reach(&unreached).into()) }
+        if unreached.is_empty() { Ok(None) } else { Err(Error::out_of_reach(&unreached).into()) }
     }
 
     fn file(&self, node: NodeId, borrowed: Borrowed) -> Result<()> {
