@@ -11,6 +11,8 @@ from articles import articles, rnews, takethis
 from nodes import Client, Json, run, serving
 
 HISTORY, POSTS, DURATION_S, TOLERANCE = 5000, 100, 40, 0.15
+# The cost of comparing depends much on who invites a newcomer, so the simulator's figure is a mean.
+SEEDS = range(1, 11)
 # For each newcomer: the second at which it joins, its groups, and the share of their articles that it holds already.
 NEWCOMERS = [(5, "*", 0.0), (15, "bench.g00*", 0.0), (25, "*", 0.9)]
 
@@ -25,10 +27,20 @@ def simulated(folder: Path, written: list[tuple[bytes, bytes]]) -> Json:
         f"nodes = {1 + len(NEWCOMERS)}\nduration = '{DURATION_S}s'\n[network]\nlatency = '1ms'\nbandwidth = '100 MB'\n"
         f"[workload]\narchive = 'all.rnews'\nhistory = {HISTORY}\nposts = {POSTS}\n{kinds}"
     )
-    result = run(folder, "sim", "run", str(folder / "scenario.toml"))
-    assert result["converged"]
-    spent: Json = result["bytes"]
-    return spent
+    results = [run(folder, "sim", "run", str(folder / "scenario.toml"), "--seed", str(seed)) for seed in SEEDS]
+    assert all(result["converged"] for result in results)
+    return {kind: sum(result["bytes"][kind] for result in results) // len(results) for kind in results[0]["bytes"]}
+
+
+def load_unsealed(node: Path, history: list[tuple[bytes, bytes]]) -> None:
+    """Feeds a node. An import would seal its pack, whose whole chunks the simulator does not model."""
+    run(node, "peer", "add", "feeder.example", "--from", "127.0.0.1")
+    with serving(node) as server:
+        feeder = Client(server)
+        for start in range(0, len(history), 100):
+            batch = history[start : start + 100]
+            feeder.link.sendall(b"".join(takethis(*old) for old in batch))
+            assert all(feeder.replies.readline().startswith(b"239") for _ in batch)
 
 
 def real(folder: Path, written: list[tuple[bytes, bytes]]) -> Json:
@@ -36,8 +48,7 @@ def real(folder: Path, written: list[tuple[bytes, bytes]]) -> Json:
     founder, *newcomers = nodes = [folder / f"node{n}" for n in range(1 + len(NEWCOMERS))]
     for node, holds in zip(nodes, [1.0] + [holds for *_, holds in NEWCOMERS], strict=True):
         if holds:
-            run(node, "import", "-", stdin=b"".join(rnews(*old) for old in history if chance.random() < holds))
-    run(founder, "peer", "add", "feeder.example", "--from", "127.0.0.1")
+            load_unsealed(node, [old for old in history if chance.random() < holds])
     with ExitStack() as stack:
         feeder, start = Client(stack.enter_context(serving(founder))), time.monotonic()
         waiting = list(zip(newcomers, NEWCOMERS, strict=True))
