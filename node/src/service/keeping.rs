@@ -19,7 +19,7 @@ pub(crate) struct Verdict {
     pub(crate) text: String,
 }
 
-/// Pledges are typed in units of ten, and so are shown in them.
+/// Uses MB and GB, not MiB and GiB, so that a pledge of "200 GB" is shown as it was typed.
 pub(crate) fn size(bytes: u64) -> String {
     ByteSize(bytes).display().si().to_string()
 }

@@ -1,4 +1,4 @@
-//! Members that pledge: how copies are made, shed, audited and mourned.
+//! Members that pledge: how copies are made, shed and audited, and how losses are reported.
 
 use std::path::Path;
 

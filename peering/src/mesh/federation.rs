@@ -98,7 +98,7 @@ impl Federation {
         self.forget_proofs()
     }
 
-    /// What has stayed of a shard for the old terms may have to go under the new.
+    /// Has the shedder look at shards again, since articles that stayed under the old scope or pledge may now go.
     fn forget_proofs(&self) -> Result<()> {
         self.knowledge
             .own

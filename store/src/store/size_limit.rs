@@ -1,7 +1,7 @@
 //! Keeps the data directory within the size that its operator has pledged.
 //!
-//! Articles are refused at nine tenths of the limit. The rest is for work that writes a new file before it deletes the
-//! old one, and packs and merges are kept small enough for that.
+//! Articles are refused at 90% of the limit, and outlines at 96%. The rest is for work that writes a new file before it
+//! deletes the old one, and packs and merges are kept small enough for that.
 
 use std::{
     os::unix::fs::MetadataExt,

@@ -1,4 +1,4 @@
-//! `compeer keep`: prints this node's pledge, and how safely the archive is kept.
+//! `compeer keep`: prints this node's pledge, and what the node holds under it.
 
 use anyhow::Result;
 

@@ -282,7 +282,7 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    /// Losses are a problem only for a node that has pledged, since scripts rely on the status that others exit with.
+    /// A loss makes `doctor` fail only if this node has pledged. Scripts on other nodes rely on the old exit status.
     fn check_copies(&mut self) -> Result<()> {
         let Some(status) = self.node.keeping()? else { return Ok(()) };
         if let (Some(pledge), Some(text)) = (&status.pledge, keeping::pledge(&status)) {

@@ -32,13 +32,14 @@ use crate::{
 /// How many shards an audit looks into, when the operator asks for it and otherwise.
 const SHARDS_ON_REQUEST: usize = 64;
 const SHARDS_IN_ROUTINE: usize = 6;
-/// Each shard gives at least the first number of articles, and few shards together give up to the second.
+/// An audit asks for at least this many articles of each shard that it looks into.
 const ARTICLES_OF_A_SHARD: usize = 8;
+/// If it looks into few shards, it asks for more of each, up to this many in all.
 const ARTICLES_OF_AN_AUDIT: usize = 256;
 const MEMBERS_AT_ONCE: usize = 4;
 /// Some texts may differ from this node's, but not this many in a shard without a single one that agrees.
 const TOO_MANY_RIVALS: usize = 8;
-/// One member is audited after each such part of the grace period.
+/// How many members a node audits by itself in one grace period.
 const ROUTINE_AUDITS_IN_GRACE: u32 = 7;
 const LEAST_ROUTINE_PAUSE: Duration = Duration::from_secs(600);
 /// The pause between two audits of one member doubles from this, for as long as there is a reason for more.

@@ -37,7 +37,7 @@ use crate::{
 pub(super) const LANES: [Lane; 3] = [Lane::Any, Lane::Any, Lane::Quick];
 /// A wildmat may have 8,192 bytes, and a group's name 255.
 const MAX_NAMES_BYTES: usize = 7900;
-/// How soon a node without room looks again, since room can come free without a word.
+/// How soon a node without room looks again, since no signal tells it when the disk has more room.
 const WHILE_FULL: Duration = Duration::from_secs(60);
 
 pub(crate) struct Filler {

@@ -37,7 +37,7 @@ pub enum Body {
     Pledge(Option<Pledge>),
     /// The founder sets the number of copies and the grace period.
     Rules(KeepingRules),
-    /// This member has failed an audit by the sender. Others take nobody's word for that, and audit it themselves.
+    /// This member has failed the sender's audit, or has passed after failing. Each receiver audits it for itself.
     Doubt(NodeId),
 }
 

@@ -194,7 +194,7 @@ impl OutlineCache {
         self.add(node, new)
     }
 
-    /// Brings the outlines into line with the settings and the bans. Say whether those may have become laxer.
+    /// Brings the outlines into line with the settings and the bans. Set the flag if a ban may have been lifted.
     pub(super) fn sweep(&self, may_editions_rise: bool) -> Result<()> {
         let readable = self.knowledge.readable();
         let bans = self.rules.bans()?;

@@ -43,7 +43,7 @@ impl<'a> Sources<'a> {
         Ok(Self { skipped: sources.atlas.old_members(), ..sources })
     }
 
-    /// The fewest holders that have all that can be reached of a shard. This node is liked best, and then those that
+    /// The fewest holders that have all that can be reached of a shard. This node is preferred, and then those that
     /// are `chosen` already.
     pub(super) fn of<'h>(&self, holders: &'h Holders, chosen: &BTreeSet<NodeId>) -> Vec<&'h Holder> {
         holders.sources(&self.skipped, |holder| (holder.node == self.atlas.own, chosen.contains(&holder.node)))

@@ -143,7 +143,8 @@ impl PlanRunner {
     }
 
     async fn trade_and_pull(&self, node: NodeId, reason: VisitReason, report: &mut Report) -> Result<()> {
-        // Any link keeps the notices up to date, so with one only a routine visit trades, and only if it is made anyway.
+        // Any link keeps the notices up to date. So a node with a link trades only on a routine visit, and not even
+        // then if it wants no articles, since the trade would be the visit's only reason to connect.
         let is_worth_a_trade = reason == VisitReason::Routine && !self.members.wanted().is_nothing();
         if is_worth_a_trade || !self.planner.has_any_link() {
             self.trader.trade(node).await?;

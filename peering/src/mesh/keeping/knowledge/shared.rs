@@ -118,7 +118,7 @@ impl Knowledge {
         self.members.granted().in_groups(&self.read_through.load().groups)
     }
 
-    /// Whether this node needs to know, and not just to remember, where everything is.
+    /// Whether this node pledges or reads through, and so needs an up-to-date picture of who holds what.
     pub(crate) fn takes_part(&self) -> bool {
         self.members.pledge().is_some() || self.reads_through()
     }
