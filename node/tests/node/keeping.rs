@@ -146,9 +146,12 @@ fn a_member_whose_packs_have_rotted_fails_an_audit() {
             std::fs::write(pack.path(), bytes).unwrap();
         }
     }
-    assert_eq!(nodes[0].json_of_failure(&["audit", "m1"])["failed"], 1);
-    // It mends itself from the other member, and can then clear its name.
+    // While the only other member is away, it cannot mend itself.
+    nodes[0].stop();
     nodes[1].serve(&[]);
+    let audit = nodes[0].json_of_failure(&["audit", "m1"]);
+    assert!(audit["members"][0]["failure"].as_str().unwrap().contains("than it claims"), "{audit}");
+    nodes[0].serve(&[]);
     eventually("it passes again", || nodes[0].run(&["audit"], b"").status.success() && nodes[1].count() == all.len());
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     federation::member,
-    harness::{Node, article, body_of, eventually, header, id_of},
+    harness::{Node, article, body_of, bytes_in, eventually, header, id_of},
     keeping::{GROUPS, archive, sharing},
 };
 
@@ -61,7 +61,7 @@ fn every_member_reads_lists_and_finds_the_whole_archive() {
 fn numbers_outlast_a_restart_a_rebuild_a_full_cache_and_the_articles_themselves() {
     let all = archive(240);
     let holder = member("alder", &all, None);
-    let mut node = window(&holder.invite(&[]), "cache = \"60 kB\"");
+    let mut node = window(&holder.invite(&[]), "cache = \"150 kB\"");
     let first = numbers(&node, "kept.g1");
     assert_eq!((first.lines().count(), node.count()), (in_group(&all, "kept.g1").len(), 0));
 
@@ -69,16 +69,47 @@ fn numbers_outlast_a_restart_a_rebuild_a_full_cache_and_the_articles_themselves(
     let mut imap = node.imap("ansa");
     assert!(imap.ok("SELECT kept.g1").contains(&format!("* {} EXISTS", first.lines().count())));
     assert!(imap.ok("FETCH 2 BODY[TEXT]").contains(body_of(&all[1]).trim_end()));
-    // The cache has room for one group at a time.
-    for group in ["kept.g3", "kept.g4", "kept.g1", "kept.g5"] {
+    // The cache has room for three groups at a time.
+    for group in ["kept.g3", "kept.g4", "kept.g5", "kept.g0"] {
         assert_eq!(numbers(&node, group).lines().count(), in_group(&all, group).len());
     }
+    assert!(node.json(&["federation", "show"])["spent_cache_bytes"].as_u64() > Some(0));
     node.serve(&[]);
     node.json(&["reindex"]);
     assert_eq!(numbers(&node, "kept.g1"), first);
     node.json(&["scope", "--all"]);
     eventually("it holds everything", || node.count() == all.len());
     assert_eq!(numbers(&node, "kept.g1"), first);
+}
+
+#[test]
+fn a_reader_who_goes_round_and_round_cannot_grow_the_node_past_its_cache() {
+    let holder = member("alder", &archive(240), None);
+    let mut node = window(&holder.invite(&[]), "cache = \"100 kB\"");
+    let go_round = |node: &Node| {
+        let mut reader = node.connect();
+        for number in 0..GROUPS * 10 {
+            reader.ask(&format!("GROUP kept.g{}", number % GROUPS));
+        }
+        bytes_in(&node.data.join("archive/journal-a"), |_| true) + bytes_in(&node.data.join("archive/packs"), |_| true)
+    };
+    let size = go_round(&node);
+    assert!((1..100_000).contains(&size) && go_round(&node) == size, "{size}");
+    assert!(node.connect().ask("GROUP kept.g1").contains("cache is too small"));
+    assert!(String::from_utf8_lossy(&node.run(&["doctor"], b"").stdout).contains("raise `cache`"));
+
+    node.configure("[read_through]\nenabled = true\n");
+    node.serve(&[]);
+    node.connect().expect("GROUP kept.g1", "211 48 ");
+}
+
+#[test]
+fn a_search_of_the_federation_offers_no_page_that_it_cannot_list() {
+    let holder = member("alder", &archive(1100), None);
+    let node = window(&holder.invite(&[]), "");
+    holder.json(&["search", "lantern"]);
+    let last = node.api("/search?q=lantern&page=50");
+    assert!(last["total"] == 1100 && last["pages"] == 50, "{last}");
 }
 
 #[test]

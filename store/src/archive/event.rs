@@ -54,7 +54,11 @@ pub(crate) enum Event {
     /// `numbers` has their highest number in each group.
     Expire { keys: Vec<ShortKey>, numbers: Numbers },
     /// These articles or outlines are given up, since other members keep them. Each gets its numbers back if it returns.
-    Shed { articles: Vec<ShedArticle> },
+    Shed {
+        articles: Vec<ShedArticle>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        outlines: bool,
+    },
     /// Articles that have expired may be stored again.
     Lapse,
     /// In any group, numbers up to this may have been shown: before a restore, or in a group that is forgotten.
@@ -76,7 +80,7 @@ impl Event {
             Self::Remove { key, .. } | Self::Move { key, .. } => vec![key.short()],
             Self::Grade { key, .. } | Self::Lost(Loss { key, .. }) => vec![*key],
             Self::Expire { keys, .. } => keys.clone(),
-            Self::Shed { articles } => articles.iter().map(|article| article.key).collect(),
+            Self::Shed { articles, .. } => articles.iter().map(|article| article.key).collect(),
             _ => Vec::new(),
         }
     }

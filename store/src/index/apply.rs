@@ -202,7 +202,10 @@ impl Index {
             (Event::Lift { key }, _) => self.lift(key.short())?,
             (Event::Lost(loss), held) => self.lose(loss, held, gathered)?,
             (Event::Expire { keys, numbers }, _) => self.expire(keys, numbers, gathered)?,
-            (Event::Shed { articles }, _) => self.shed(articles, gathered)?,
+            (Event::Shed { articles, outlines }, _) => {
+                self.progress.dropped_outlines += if *outlines { articles.len() as u64 } else { 0 };
+                self.shed(articles, gathered)?
+            }
             (Event::Lapse, _) => {
                 self.progress.lapses += 1;
                 self.progress.forgettings += 1;

@@ -44,6 +44,8 @@ pub(crate) struct Progress {
     pub(crate) forgettings: u64,
     /// How many outlines there are. They count in no total, and not in the pyramid.
     pub(crate) outlines: u64,
+    /// How often an outline has been given up. Each time leaves a note of its numbers for good.
+    pub(crate) dropped_outlines: u64,
     /// Whether any article or outline has ever been shed.
     pub(crate) has_shed: bool,
 }

@@ -132,7 +132,7 @@ impl Store {
                 articles.push(ShedArticle { key, entries: index.named_entries(&held) });
             }
         }
-        Ok(if articles.is_empty() { None } else { Some(Event::Shed { articles }) })
+        Ok(if articles.is_empty() { None } else { Some(Event::Shed { articles, outlines: are_outlines }) })
     }
 
     /// The event that expires those of these articles that are held.

@@ -68,6 +68,11 @@ impl Store {
         self.index.read().progress.outlines
     }
 
+    /// How often an outline has been given up. Each time leaves a note of its numbers for good.
+    pub fn dropped_outline_count(&self) -> u64 {
+        self.index.read().progress.dropped_outlines
+    }
+
     /// The outline with that key, if the store has no more than that of the article.
     pub fn outline(&self, key: ShortKey) -> Result<Option<FiledOutline>> {
         let index = self.index.read();

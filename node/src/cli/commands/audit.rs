@@ -17,7 +17,7 @@ pub(crate) async fn run(node: &mut Connection, request: AuditMembers, output: Ou
     let results = node.call_with_bar(request, elapsed_bar("Auditing")).await?;
     let lines: Vec<_> = results.members.iter().map(line).collect();
     output.show_as(&results, lines.join("\n"))?;
-    ensure!(results.failed == 0, "{} could not prove their copies", counted(results.failed, "member"));
+    ensure!(results.failed == 0, "{} failed the audit", counted(results.failed, "member"));
     Ok(())
 }
 

@@ -292,6 +292,15 @@ impl Doctor<'_> {
                 self.ok("pledge", text);
             }
         }
+        if self.node.federation.reads_through() && status.spent_cache_bytes * 2 > status.cache_bytes {
+            let detail = format!(
+                "about {} of its {} hold the numbers of groups that were listed earlier, so large groups are cut \
+                 short: raise `cache` under [read_through], or the pledge",
+                keeping::size(status.spent_cache_bytes),
+                keeping::size(status.cache_bytes)
+            );
+            self.warning("cache", detail);
+        }
         for Verdict { gravity, text } in keeping::verdicts(&status) {
             let level = match gravity {
                 Gravity::Fine => Level::Ok,

@@ -15,6 +15,8 @@ pub(in crate::web) struct Findings {
     /// Its headings are those of the hits.
     pub(in crate::web) results: Results,
     pub(in crate::web) hits: Vec<SearchHit>,
+    /// How many of the articles that were found can be listed.
+    pub(in crate::web) listable: usize,
     pub(in crate::web) longest_threads: Vec<Conversation>,
     pub(in crate::web) unsearched: Vec<String>,
 }
@@ -38,6 +40,7 @@ impl Findings {
             }
             return Ok(Self {
                 hits: SearchHit::all(request, &query, &results.hits)?,
+                listable: results.total as usize,
                 results,
                 longest_threads,
                 unsearched: Vec::new(),
@@ -56,6 +59,7 @@ impl Findings {
         results.hits.drain(..positions.start.min(results.hits.len()));
         let hits = results.hits.iter().zip(snippets.into_iter().skip(positions.start));
         let hits = hits.map(|(heading, snippet)| SearchHit::from_member(request, &query, heading, snippet)).collect();
-        Ok(Self { results, hits, longest_threads: threads, unsearched })
+        let listable = results.total.min(SearchTerms::MAX_HITS.into()) as usize;
+        Ok(Self { results, hits, listable, longest_threads: threads, unsearched })
     }
 }

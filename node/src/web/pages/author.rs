@@ -62,7 +62,7 @@ impl Page for AuthorPage {
             period,
             counts: ResultCounts::of(request, &all),
             page,
-            pages: (listed.results.total as usize).div_ceil(HITS_ON_A_PAGE),
+            pages: listed.listable.div_ceil(HITS_ON_A_PAGE),
             articles: listed.hits,
             unsearched,
         })

@@ -63,14 +63,14 @@ impl Page for SearchPage {
         };
         let period = request.period()?;
         let terms = SearchTerms { query: text.into(), period, order: ranking, ..SearchTerms::everything() };
-        let Findings { results, hits, unsearched, .. } = Findings::of(request, &terms, positions)?;
+        let Findings { results, hits, listable, unsearched, .. } = Findings::of(request, &terms, positions)?;
         Ok(Self {
             query: text.into(),
             ranking,
             period,
             counts: ResultCounts::of(request, &results),
             page,
-            pages: (results.total as usize).div_ceil(HITS_ON_A_PAGE),
+            pages: listable.div_ceil(HITS_ON_A_PAGE),
             hits,
             unsearched,
         })

@@ -13,12 +13,12 @@ pub struct ReadThroughRules {
     pub enabled: Option<bool>,
     /// Only the articles of these groups are read through.
     pub groups: Wildmat,
-    /// The most disk that the outlines of such articles take.
+    /// The most disk that the outlines of such articles take, with the notes of those that have been dropped.
     pub cache: ByteSize,
 }
 
 impl Default for ReadThroughRules {
     fn default() -> Self {
-        Self { enabled: None, groups: Wildmat::default(), cache: ByteSize::gb(1) }
+        Self { enabled: None, groups: Wildmat::default(), cache: ByteSize::gb(5) }
     }
 }

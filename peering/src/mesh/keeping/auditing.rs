@@ -106,6 +106,7 @@ impl Auditor {
                 doubts.extend(self.routine_choice().into_iter().map(|node| (node, Doubt::OwnExperience)));
             }
             if knowledge.members.roster().pledges().next().is_none() && !knowledge.takes_part() {
+                appointments.clear();
                 continue;
             }
 

@@ -12,6 +12,8 @@ const PLANNED_PERCENT: u64 = 76;
 const CRAMPED_PERCENT: u64 = 80;
 const FETCHED_PERCENT: u64 = 84;
 const OUTLINE_PERCENT: u64 = 5;
+/// What stays of a dropped outline: its numbers in both journals and in the index, and an empty row in its pack's table.
+const DROPPED_OUTLINE_BYTES: u64 = 350;
 
 /// How many bytes of articles a pledge has room for.
 pub(crate) fn planned(store: &Store, pledge: &Pledge) -> u64 {
@@ -26,6 +28,11 @@ pub(crate) fn pledge_for(bytes: u64) -> u64 {
 /// The room that outlines have even if the share takes all that is planned.
 pub(crate) fn for_outlines(pledge: &Pledge) -> u64 {
     pledge.space * OUTLINE_PERCENT / 100
+}
+
+/// The part of the cache that the notes of dropped outlines take. It is never freed.
+pub(crate) fn of_dropped_outlines(store: &Store) -> u64 {
+    store.dropped_outline_count() * DROPPED_OUTLINE_BYTES
 }
 
 /// How many more bytes of its share this node can fetch just now. This measures the data directory.

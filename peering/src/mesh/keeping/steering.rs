@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     call_plan::CallPlan,
     calling::Caller,
-    knowledge::{census::Presence, own_inventory::Snapshot},
+    knowledge::{census::Presence, own_inventory::Snapshot, shared::Knowledge},
 };
 use crate::{base::host::block_in_place, mesh::error::Result};
 
@@ -16,6 +16,10 @@ use crate::{base::host::block_in_place, mesh::error::Result};
 const PAUSE: Duration = Duration::from_millis(200);
 const REST_FACTOR: u32 = 10;
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
+/// A change to shards in which this node has no part waits this long for each pair of members, so that the answers of
+/// many members are reviewed together. It waits for no more than a small part of the grace period.
+const LEISURE_PER_PAIR: Duration = Duration::from_millis(100);
+const LEISURES_IN_GRACE: u32 = 64;
 
 /// A standing task.
 pub(crate) async fn keep_steering(caller: Arc<Caller>) {
@@ -28,7 +32,8 @@ pub(crate) async fn keep_steering(caller: Arc<Caller>) {
     let mut told = None;
     loop {
         let started = Instant::now();
-        let due = match block_in_place(|| steer(&caller, &mut told)) {
+        knowledge.census.take_changes();
+        let mut due = match block_in_place(|| steer(&caller, &mut told)) {
             Ok(due) => due,
             Err(error) => {
                 error.log("keeping");
@@ -36,19 +41,38 @@ pub(crate) async fn keep_steering(caller: Arc<Caller>) {
             }
         };
         sleep(PAUSE.max(started.elapsed() * REST_FACTOR)).await;
-        let longest_wait = due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
-        tokio::select! {
-            biased;
-            () = census_changes.changed() => {}
-            () = own_changes.changed() => {}
-            () = member_changes.changed() => {}
-            () = other_reasons.changed() => {}
-            _ = timeout(longest_wait, news.changed()) => {}
+        loop {
+            let longest_wait = due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+            tokio::select! {
+                biased;
+                () = own_changes.changed() => break,
+                () = member_changes.changed() => break,
+                () = other_reasons.changed() => break,
+                _ = timeout(longest_wait, news.changed()) => break,
+                () = census_changes.changed() => {}
+            }
+            let latest = Instant::now() + leisure(knowledge, told.as_deref());
+            due = Some(due.map_or(latest, |due| due.min(latest)));
         }
         for listener in [&mut census_changes, &mut own_changes, &mut member_changes, &mut other_reasons, &mut news] {
             listener.catch_up();
         }
     }
+}
+
+/// How long the latest changes to the census can wait for a review.
+fn leisure(knowledge: &Knowledge, own: Option<&Snapshot>) -> Duration {
+    let changes = knowledge.census.take_changes();
+    let deal = knowledge.deal();
+    let has_part_in = |shard: &Shard| {
+        let is_new = !deal.keepers.contains_key(shard);
+        is_new || deal.own.contains_key(shard) || own.is_none_or(|own| own.listed.contains_key(shard))
+    };
+    if changes.is_about_members || changes.shards.iter().any(has_part_in) {
+        return Duration::ZERO;
+    }
+    let members = knowledge.members.roster().all().count() as u32;
+    (LEISURE_PER_PAIR * members * members).min(knowledge.members.rules().grace() / LEISURES_IN_GRACE)
 }
 
 /// `told` is the inventory of which the members were last told. Gives when the next review is due in any case.

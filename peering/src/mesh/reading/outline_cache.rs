@@ -2,12 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use compeer_protocol::{
-    Edition, GroupName, Route, ShortKey, Source,
-    keeping::{Outline, disk_cost},
-    mesh::NodeId,
-    pyramid::Period,
-};
+use compeer_protocol::{Edition, GroupName, Route, ShortKey, Source, keeping::Outline, mesh::NodeId, pyramid::Period};
 use compeer_store::{Arrival, Change, Error, Store};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -47,18 +42,9 @@ impl OutlineCache {
         self.knowledge.site.store()
     }
 
-    /// How many outlines there may be. Under a pledge they have a small part of it, and what the share leaves free.
+    /// How many outlines there may be, beside the notes of those that have been dropped.
     pub(super) fn capacity(&self) -> u64 {
-        let mut bytes = self.knowledge.read_through_rules().cache.as_u64();
-        if let Some(pledge) = self.knowledge.members.pledge() {
-            let totals = self.store().totals();
-            let held = disk_cost(totals.articles(Edition::Raw), totals.bytes);
-            let share = self.knowledge.deal().own.values().map(|share| share.bytes).sum();
-            bytes = bytes.min(
-                room::for_outlines(&pledge) + room::planned(self.store(), &pledge).saturating_sub(held.max(share)),
-            );
-        }
-        bytes / OUTLINE_BYTES
+        self.knowledge.cache_bytes().saturating_sub(room::of_dropped_outlines(self.store())) / OUTLINE_BYTES
     }
 
     pub(super) fn note_use(&self, group: &GroupName) {
@@ -79,8 +65,7 @@ impl OutlineCache {
 
     /// Forgets the outlines of groups other than `spared`, until there is room for `count` more. Gives how many fit.
     pub(super) fn make_room(&self, count: usize, spared: Option<&GroupName>) -> Result<usize> {
-        let capacity = self.capacity();
-        let is_short = || self.store().outline_count() + count as u64 > capacity;
+        let is_short = || self.store().outline_count() + count as u64 > self.capacity();
         if is_short() {
             let before = self.store().outline_count();
             let mut groups = Vec::from_iter(self.store().groups_with_outlines()?);
@@ -93,7 +78,7 @@ impl OutlineCache {
                 room::give_back(&self.knowledge.site, self.knowledge.members.pledge().is_some(), &|_, _| true)?;
             }
         }
-        Ok(count.min(capacity.saturating_sub(self.store().outline_count()) as usize))
+        Ok(count.min(self.capacity().saturating_sub(self.store().outline_count()) as usize))
     }
 
     /// Cross-posts to the spared group stay.

@@ -101,9 +101,19 @@ pub(crate) struct Settlement {
     pub(crate) has_vanished: bool,
 }
 
+/// What has changed in the census.
+#[derive(Default)]
+pub(crate) struct CensusChanges {
+    /// The shards of which some member's holding has changed.
+    pub(crate) shards: BTreeSet<Shard>,
+    /// Whether a member's presence or room has changed, which can move any shard.
+    pub(crate) is_about_members: bool,
+}
+
 pub(crate) struct Census {
     store: Arc<Store>,
     records: Mutex<BTreeMap<NodeId, Record>>,
+    changes: Mutex<CensusChanges>,
     pub(crate) changed: Signal,
 }
 
@@ -118,7 +128,17 @@ impl Census {
                 records.insert(node, record);
             }
         }
-        Ok(Self { store, records: Mutex::new(records), changed: Signal::default() })
+        Ok(Self { store, records: Mutex::new(records), changes: Mutex::default(), changed: Signal::default() })
+    }
+
+    /// Gives what has changed since the last call.
+    pub(crate) fn take_changes(&self) -> CensusChanges {
+        std::mem::take(&mut self.changes.lock())
+    }
+
+    fn signal_change_of_members(&self) {
+        self.changes.lock().is_about_members = true;
+        self.changed.raise();
     }
 
     /// Locks the records. Nothing can be noted while the result is held.
@@ -161,8 +181,14 @@ impl Census {
         if record.away.is_none() && head == Some(&update) {
             return Ok(true);
         }
-        let ended = record.inventory.get_or_insert_default().apply(update)?;
-        for (shard, holding) in ended {
+        let has_new_room = head.is_some_and(|head| (head.room, head.is_full) != (update.room, update.is_full));
+        let mut changes = self.changes.lock();
+        changes.is_about_members |= has_new_room || record.away.is_some();
+        let inventory = record.inventory.get_or_insert_default();
+        let changed = update.holdings.iter().filter(|(shard, holding)| inventory.holdings.get(shard) != Some(holding));
+        changes.shards.extend(changed.map(|&(shard, _)| shard));
+        for (shard, holding) in inventory.apply(update)? {
+            changes.shards.insert(shard);
             if record.vanished.get(&shard).is_none_or(|earlier| earlier.tally.count < holding.tally.count) {
                 record.vanished.insert(shard, holding);
             }
@@ -192,7 +218,7 @@ impl Census {
         record.is_unsaved |= before.is_none_or(|before| before < grace);
         if before.is_none_or(|before| before < grace && away >= grace) {
             record.last_saved = None;
-            self.changed.raise();
+            self.signal_change_of_members();
         }
         away
     }
@@ -208,7 +234,7 @@ impl Census {
         record.covered.clear();
         record.is_unsaved = true;
         record.last_saved = None;
-        self.changed.raise();
+        self.signal_change_of_members();
         true
     }
 

@@ -118,6 +118,17 @@ impl Knowledge {
         self.members.granted().in_groups(&self.read_through.load().groups)
     }
 
+    /// The most disk that reading through may take. Under a pledge that is a small part, and what the share leaves free.
+    pub(crate) fn cache_bytes(&self) -> u64 {
+        let bytes = self.read_through_rules().cache.as_u64();
+        let Some(pledge) = self.members.pledge() else { return bytes };
+        let totals = self.site.store().totals();
+        let held = disk_cost(totals.articles(Edition::Raw), totals.bytes);
+        let share = self.deal().own.values().map(|share| share.bytes).sum();
+        let left_free = room::planned(self.site.store(), &pledge).saturating_sub(held.max(share));
+        bytes.min(room::for_outlines(&pledge) + left_free)
+    }
+
     /// Whether this node pledges or reads through, and so needs an up-to-date picture of who holds what.
     pub(crate) fn takes_part(&self) -> bool {
         self.members.pledge().is_some() || self.reads_through()

@@ -38,6 +38,10 @@ pub struct KeepingStatus {
     pub share_bytes: u64,
     /// About how much of that has still to be fetched.
     pub lacking_bytes: u64,
+    /// The most disk that reading through may take at this node.
+    pub cache_bytes: u64,
+    /// About how much of that holds the numbers of outlines that have been dropped.
+    pub spent_cache_bytes: u64,
     /// Every member, and this node.
     pub members: Vec<KeeperStatus>,
 }
@@ -91,6 +95,8 @@ impl Knowledge {
             pledge,
             share_bytes: deal.own.values().map(|share| share.bytes).sum(),
             lacking_bytes,
+            cache_bytes: self.cache_bytes(),
+            spent_cache_bytes: room::of_dropped_outlines(self.site.store()),
             members: keeper_statuses(&atlas),
         })
     }
