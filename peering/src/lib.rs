@@ -27,6 +27,7 @@ pub use intake::gate::Class;
 pub use intake::jobs::{Job, JobError};
 pub use intake::pass::Pass;
 pub use intake::posting::{PostError, Poster};
+pub use intake::rivals::ChoiceReason;
 pub use intake::traffic::{Counts, Flow, Latency, POSTED_MS, Traffic};
 pub use intake::{
     pipeline::{IntakeError, Submission},

@@ -90,6 +90,15 @@ hex_value!(
     /// the pyramid stores.
     ShortKey, 16
 );
+
+impl ShortKey {
+    /// Returns the key of one copy of the article. It starts as the article's key does, so it lies in the same slice.
+    pub fn of_copy(self, content: ContentPrefix) -> Self {
+        let content = u64::from_be_bytes(content.0.as_chunks().0[0]);
+        Self::from_number(self.number() ^ u128::from(content))
+    }
+}
+
 hex_value!(
     /// The BLAKE3 hash of those parts of an article that do not change when servers relay it.
     ContentHash, 32

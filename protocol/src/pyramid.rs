@@ -317,6 +317,25 @@ impl ops::Sub for Tally {
     }
 }
 
+/// The difference between two tallies. If their sums are close, it is stored in fewer bytes than a tally.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offset {
+    count: i64,
+    sum: i128,
+}
+
+impl From<Tally> for Offset {
+    fn from(difference: Tally) -> Self {
+        Self { count: difference.count.cast_signed(), sum: difference.sum.cast_signed() }
+    }
+}
+
+impl From<Offset> for Tally {
+    fn from(offset: Offset) -> Self {
+        Self { count: offset.count.cast_unsigned(), sum: offset.sum.cast_unsigned() }
+    }
+}
+
 impl<T: Into<Self>> iter::Sum<T> for Tally {
     fn sum<I: Iterator<Item = T>>(parts: I) -> Self {
         parts.fold(Self::default(), |total, part| total + part.into())

@@ -31,13 +31,8 @@ fn demands(random: &mut Xoshiro256PlusPlus) -> Vec<Demand> {
 
 fn keeper(zone: usize, random: &mut Xoshiro256PlusPlus) -> Keeper {
     let space = random.random_range(20 * GB..500 * GB);
-    Keeper {
-        node: NodeId::from(random.random::<[u8; 32]>()),
-        weight: space,
-        room: space / 4 * 3,
-        zone,
-        is_limited: false,
-    }
+    let node = NodeId::from(random.random::<[u8; 32]>());
+    Keeper { node, place: node, weight: space, room: space / 4 * 3, zone, is_limited: false }
 }
 
 fn deal(keepers: &[Keeper], demands: &[Demand]) -> Vec<Assignment> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use compeer_protocol::Edition;
 
 use crate::{
+    disputes::first_disagreement,
     keeping::first_with_too_few_copies,
     profile::FOUNDER,
     scenario::Strategy,
@@ -38,6 +39,7 @@ impl Audit<'_> {
         profile.is_member
             && (!profile.is_newcomer() || self.witness.joined.contains(&node))
             && !self.witness.deaths.contains_key(&node)
+            && !(node == FOUNDER && self.witness.is_founder_revoked)
     }
 
     /// Returns whether others can rely on getting a node's articles. Without the mesh every node counts, so that the
@@ -93,6 +95,10 @@ impl Audit<'_> {
         if copies[article].state == CopyState::Removed || self.witness.taken_down.contains(&article) {
             return true;
         }
+        // A rival that is served is left to the check of agreement.
+        if copies[article].is_forged && self.world.script.rivals.contains_key(&article) {
+            return true;
+        }
         // A forgery that arrived before the real article stays until its cancel arrives.
         let lacks_cancel = |forgery: &Forgery| !matches!(copies[forgery.cancel].state, CopyState::Held(_));
         copies[article].is_forged && self.world.script.forgeries.get(&article).is_some_and(lacks_cancel)
@@ -120,7 +126,7 @@ impl Audit<'_> {
                 |offer: Option<Edition>| offer.is_some_and(|edition| profile.grant.edition.holds(edition));
             for article in (0..script.articles.len()).filter(|&article| wants[node][article]) {
                 // A feed offers an article only once, and the node may have held a forgery of it at that time.
-                let can_be_fed = is_in_edition(from_peers[article]) && !script.forgeries.contains_key(&article);
+                let can_be_fed = is_in_edition(from_peers[article]) && !script.is_contested(article);
                 let can_be_synced =
                     is_in_edition(from_neighbours[article]) || (reaches_anyone && is_in_edition(from_anyone[article]));
                 if (can_be_fed || can_be_synced) && !self.is_excused(node, article) {
@@ -166,6 +172,9 @@ pub(crate) fn check_holdings(world: &World) {
     let missing = audit.missing_copies();
     let unheeded = audit.unheeded_takedown();
     let short = first_with_too_few_copies(witness);
+    if let Some((node, what)) = first_disagreement(world, witness) {
+        witness.report(Check::Agreement, world.net.elapsed(), node, what);
+    }
     if world.strategy == Strategy::Pyramid
         && let Some((node, article)) = missing.first
     {

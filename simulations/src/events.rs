@@ -14,10 +14,11 @@ use rand::{
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
 use crate::{
+    disputes::{play_coup, prefer_real_text, try_backdating},
     error::Error,
     profile::FOUNDER,
     random::{Random, random_for},
-    scenario::{Burst, Outage, WrongClock, values::Share},
+    scenario::{Burst, Coup, Outage, WrongClock, values::Share},
     script::ArticleKind,
     world::{RunningNode, World},
 };
@@ -69,6 +70,10 @@ impl Scheduler {
             scheduler.add_censor(burst.get_ref());
         }
         scheduler.add_forgeries();
+        scheduler.add_rivals();
+        if let Some(coup) = scenario.coup {
+            scheduler.add_coup(coup);
+        }
         for outage in &scenario.death {
             scheduler.add_deaths(outage.get_ref());
         }
@@ -240,6 +245,31 @@ impl Scheduler {
         }
     }
 
+    /// Schedules each rival, and for one that is not just masked, the trusted operator's preference for the real text.
+    fn add_rivals(&mut self) {
+        for (&real, rival) in &self.world.script.clone().rivals {
+            let entry = self.pick_entry_node(real);
+            self.at(rival.time, move |world| async move {
+                let text = &world.script.rivals[&real].text;
+                world.admit_unwitnessed(entry, &when_running(&world, entry).await.site, [text], Route::Feed).map(drop)
+            });
+            if !rival.is_masked {
+                let time = self.world.scenario.duration.0.mul_f64(self.random.random());
+                self.at(time, move |world| async move { prefer_real_text(&world, real).await });
+            }
+        }
+    }
+
+    fn add_coup(&mut self, coup: Coup) {
+        let [first, second] = ["coup", "backdating"].map(|purpose| random_for(purpose, self.random.random()));
+        let twins = [(); 2].map(|()| self.world.twin_of_founder());
+        self.at(Duration::ZERO, move |world| async move {
+            let [for_coup, for_backdating] = twins;
+            play_coup(&world, coup, &*for_coup?, first).await?;
+            try_backdating(&world, &*for_backdating?, second)
+        });
+    }
+
     fn add_forgeries(&mut self) {
         for (&real, forgery) in &self.world.script.clone().forgeries {
             let entry = self.pick_entry_node(real);
@@ -302,7 +332,12 @@ async fn join(world: &World, node: usize, mut random: Random) -> Result<(), Erro
     }
     let may_invite = |&other: &usize| {
         let inviter = &world.profiles[other];
-        inviter.is_member && !inviter.is_newcomer() && inviter.is_unlimited() && profile.can_reach(other)
+        let is_to_be_revoked = other == FOUNDER && world.scenario.coup.is_some();
+        !is_to_be_revoked
+            && inviter.is_member
+            && !inviter.is_newcomer()
+            && inviter.is_unlimited()
+            && profile.can_reach(other)
     };
     let inviters: Vec<_> = (0..world.profiles.len()).filter(may_invite).collect();
     while let Some(&inviter) = inviters.choose(&mut random) {
@@ -314,7 +349,9 @@ async fn join(world: &World, node: usize, mut random: Random) -> Result<(), Erro
         drop(federation);
         let offer = Offer { grant: profile.configured_grant(), expires: now().plus(Time::DAY_S), uses: 1 };
         let mut ticket = None;
-        if let Some((inviters_federation, _)) = world.running(inviter).and_then(|running| running.member) {
+        if let Some((inviters_federation, _)) = world.running(inviter).and_then(|running| running.member)
+            && inviters_federation.roster().is_in()
+        {
             ticket = Some(world.clocks[inviter].during(|| inviters_federation.invite(offer, Vec::new()))?);
         }
         let wanted = profile.requested_scope();

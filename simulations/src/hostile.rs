@@ -1,4 +1,4 @@
-//! Writes the articles of a hostile sender: forgeries, and junk that is meant to exhaust a node.
+//! Writes the articles of a hostile sender: forgeries, rival copies, and junk that is meant to exhaust a node.
 
 use compeer_protocol::{Article, GroupName, Time};
 
@@ -29,6 +29,21 @@ pub(crate) fn forgery(real: &Article, number: usize) -> (Article, Article) {
     let cancel_headers =
         format!("Message-ID: <cancel{number}@hostile.example>\nControl: cancel {id}\nCancel-Key: {KEY}\n");
     (article_with(&forged_headers, &groups, time), article_with(&cancel_headers, &groups, time))
+}
+
+/// Returns another text under the real article's Message-ID, and whether it is only masked. Depending on `number`, it
+/// has the author's address masked, has spam appended, or is spam in another group and year.
+pub(crate) fn rival(real: &Article, number: usize, group: &GroupName) -> (Article, bool) {
+    let text = String::from_utf8_lossy(real.bytes());
+    let parse = |text: String| Article::parse(text.into_bytes()).expect("made-up articles are sound");
+    let author_at = text.find("\nFrom: ").and_then(|start| Some(start + text[start..].find('@')?));
+    match (number % 3, author_at) {
+        (0, Some(at)) if text[..at].ends_with(|c: char| c.is_ascii_alphanumeric()) => {
+            (parse(format!("{}...{}", &text[..at - 1], &text[at..])), true)
+        }
+        (1, _) => (article_with(&format!("Message-ID: {}\n", real.id()), group.as_str(), Time(number as i64)), false),
+        _ => (parse(format!("{text}Only {number} left: http://shop.example/\r\n")), false),
+    }
 }
 
 /// Returns an article of junk. Depending on `number`, it has a very long header, is cross-posted to 500 new groups, or

@@ -3,6 +3,7 @@
 //! Read a [`Scenario`], [`run`] it, and draw a [`report`] of the [`Outcome`]s.
 
 mod checks;
+mod disputes;
 mod error;
 mod events;
 mod hostile;
@@ -25,7 +26,7 @@ pub use error::Error;
 pub use outcome::Outcome;
 pub use report::report;
 pub use run::run;
-pub use scenario::{BUILT_IN, KEEPING, RANDOM, Scenario, Strategy, built_in};
+pub use scenario::{BUILT_IN, DISPUTES, KEEPING, RANDOM, Scenario, Strategy, built_in};
 pub use sweep::sweep;
 pub use violation::{Check, Violation};
 pub use workload::Workload;

@@ -9,6 +9,7 @@ use tokio::{
 
 use crate::{
     checks::{Audit, check_holdings, check_quiet},
+    disputes::first_disagreement,
     error::Error,
     events::Scheduler,
     keeping::first_with_too_few_copies,
@@ -84,6 +85,7 @@ async fn settle(world: &Arc<World>) -> bool {
         audit.unheeded_takedown().is_none()
             && audit.missing_copies().count == 0
             && first_with_too_few_copies(audit.witness).is_none()
+            && first_disagreement(world, audit.witness).is_none()
     };
     let start = world.net.elapsed();
     while !is_settled() && world.net.elapsed() < start + settling_limit(world) {

@@ -44,6 +44,14 @@ pub(crate) struct Forgery {
     pub(crate) cancel: usize,
 }
 
+/// An article with other text under the Message-ID of a real post. Nobody cancels it.
+pub(crate) struct Rival {
+    pub(crate) text: Article,
+    pub(crate) time: Duration,
+    /// Whether it differs only by a masked address, so that it must lose without anybody's preference.
+    pub(crate) is_masked: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Script {
     pub(crate) articles: Vec<Article>,
@@ -53,6 +61,8 @@ pub(crate) struct Script {
     pub(crate) groups: Vec<GroupName>,
     /// The forgeries, by the index of the real article.
     pub(crate) forgeries: BTreeMap<usize, Forgery>,
+    /// The rivals, by the index of the real article.
+    pub(crate) rivals: BTreeMap<usize, Rival>,
     /// Each article's index, by its key.
     pub(crate) by_key: HashMap<ShortKey, usize>,
     /// For each article, its day and the indices of its groups in `groups`.
@@ -73,6 +83,9 @@ impl Script {
         }
         for burst in &scenario.forgery {
             script.add_forgeries(burst.get_ref(), random);
+        }
+        for burst in &scenario.rival {
+            script.add_rivals(burst.get_ref(), random);
         }
         script.build_lookups();
         Ok(script)
@@ -128,11 +141,26 @@ impl Script {
         }
     }
 
+    /// Whether some other text than the article's own is sent under its Message-ID.
+    pub(crate) fn is_contested(&self, article: usize) -> bool {
+        self.forgeries.contains_key(&article) || self.rivals.contains_key(&article)
+    }
+
+    fn uncontested_posts(&self) -> Vec<usize> {
+        let is_post = |&n: &usize| matches!(self.kinds[n], ArticleKind::Post(_));
+        (0..self.articles.len()).filter(is_post).filter(|&n| !self.is_contested(n)).collect()
+    }
+
+    fn add_rivals(&mut self, burst: &Burst, random: &mut Random) {
+        for &post in self.uncontested_posts().sample(random, burst.articles.0) {
+            let group = self.groups.choose(random).expect("there is one");
+            let (text, is_masked) = hostile::rival(&self.articles[post], post, group);
+            self.rivals.insert(post, Rival { text, time: burst.time_at(random.random()), is_masked });
+        }
+    }
+
     fn add_forgeries(&mut self, burst: &Burst, random: &mut Random) {
-        let is_unforged_post =
-            |n: &usize| matches!(self.kinds[*n], ArticleKind::Post(_)) && !self.forgeries.contains_key(n);
-        let unforged: Vec<_> = (0..self.articles.len()).filter(is_unforged_post).collect();
-        for &post in unforged.sample(random, burst.articles.0) {
+        for &post in self.uncontested_posts().sample(random, burst.articles.0) {
             let (text, cancel) = hostile::forgery(&self.articles[post], self.articles.len());
             let time = burst.time_at(random.random());
             self.forgeries.insert(post, Forgery { text, time, cancel: self.articles.len() });

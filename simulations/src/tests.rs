@@ -13,7 +13,11 @@ fn outcome(text: &str, strategy: Strategy) -> Outcome {
 }
 
 fn random(seed: u64) -> Result<Scenario, String> {
-    let mut scenario = Scenario::parse(&built_in(RANDOM, seed).unwrap())?;
+    drawn(RANDOM, seed)
+}
+
+fn drawn(name: &str, seed: u64) -> Result<Scenario, String> {
+    let mut scenario = Scenario::parse(&built_in(name, seed).unwrap())?;
     scenario.seed = seed;
     Ok(scenario)
 }
@@ -66,6 +70,28 @@ fn each_check_on_keeping_fails_on_a_broken_node_and_on_no_sound_one() {
         assert!(broken.iter().any(|violation| violation.detail.contains(expected)), "{defect}: {broken:?}");
         assert_eq!(violations("").len(), 0, "{rest}");
     }
+}
+
+#[test]
+fn the_check_of_agreement_fails_on_a_broken_node_and_on_no_sound_one() {
+    for (defect, rest, expected) in [
+        ("distrustful", "[[rival]]\nat = '0s'\narticles = 20", "serves a rival"),
+        ("loyal", "[coup]\nstewards = 3\nat = '1m'\nlasts = '1m'", "takes the founder for a member"),
+    ] {
+        let violations = |defect: &str| {
+            let five_nodes = SMALL.replace("nodes = 4", "nodes = 5");
+            outcome(&format!("{five_nodes}[[kind]]\ncount = 1\n{defect}\n{rest}"), Strategy::Pyramid).violations
+        };
+        let broken = violations(&format!("defect = '{defect}'"));
+        assert!(broken.iter().any(|violation| violation.detail.contains(expected)), "{defect}: {broken:?}");
+        assert_eq!(violations("").len(), 0, "{rest}");
+    }
+}
+
+#[test]
+fn a_short_sweep_of_disputes_passes() {
+    let disputes = |seed| drawn(DISPUTES, seed);
+    assert_eq!(sweep(1..20, &disputes, &|| ()), []);
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub enum Check {
     Loss,
     /// Traffic between nodes dies down once nothing new happens.
     Quiet,
+    /// The honest members end up serving the real texts, and agreeing on the stewards and on who is a member.
+    Agreement,
 }
 
 /// One failure of a [`Check`].

@@ -7,7 +7,8 @@ use std::{
     time::Duration,
 };
 
-use compeer_protocol::{Article, Edition, Scope, ShortKey, keeping::KeepingRules};
+use compeer_peering::mesh::member_behind;
+use compeer_protocol::{Edition, Scope, ShortKey, keeping::KeepingRules};
 use compeer_store::{Found, Mark, Result, Store, View};
 
 use crate::{
@@ -56,6 +57,9 @@ pub(crate) struct Witness {
     pub(crate) first_stored: Vec<Option<(Duration, usize)>>,
     /// The articles that the founder has taken down.
     pub(crate) taken_down: BTreeSet<usize>,
+    /// The articles with rivals whose real texts have been written.
+    pub(crate) contested: BTreeSet<usize>,
+    pub(crate) is_founder_revoked: bool,
     /// The newcomers that have become members.
     pub(crate) joined: BTreeSet<usize>,
     /// The federation's rules, if its members pledge.
@@ -83,6 +87,8 @@ impl Witness {
             copies: vec![vec![NodeCopy::default(); script.articles.len()]; profiles.len()],
             first_stored: vec![None; script.articles.len()],
             taken_down: BTreeSet::new(),
+            contested: BTreeSet::new(),
+            is_founder_revoked: false,
             joined: BTreeSet::new(),
             violations: Vec::new(),
             rules: scenario.keeping.as_ref().map(Keeping::rules),
@@ -183,10 +189,7 @@ impl Witness {
             }
             return Ok(());
         };
-        let is_forged = match &found {
-            Some(found) => self.is_forgery(article, view, found)?,
-            None => false,
-        };
+        let is_forged = self.is_forgery(article, view, key)?;
         let genuine = if is_forged { None } else { found };
         let state = match &genuine {
             Some(found) => CopyState::Held(found.edition),
@@ -228,11 +231,10 @@ impl Witness {
         Ok(())
     }
 
-    /// Returns whether the text that a node has under an article's Message-ID is the script's forgery of that article.
-    fn is_forgery(&self, article: usize, view: &View, found: &Found) -> Result<bool> {
-        let Some(forgery) = self.script.forgeries.get(&article) else { return Ok(false) };
-        let held = Article::parse(view.read(found.handle)?.bytes);
-        Ok(held.is_ok_and(|held| held.content_hash() == forgery.text.content_hash()))
+    /// Returns whether the text that a node serves under an article's Message-ID is a forgery or rival of that article.
+    fn is_forgery(&self, article: usize, view: &View, key: ShortKey) -> Result<bool> {
+        let real = || self.script.articles[article].content_hash().prefix();
+        Ok(self.script.is_contested(article) && view.contents(key)?.first().is_some_and(|served| *served != real()))
     }
 
     /// Returns whether a node was allowed to receive an article. The article must be in the node's groups, and must at
@@ -240,8 +242,10 @@ impl Witness {
     fn may_have(&self, node: usize, article: usize, view: &View, found: &Found) -> Result<bool> {
         let source = view.read(found.handle)?.origin.source;
         let grant = &self.profiles[node].grant;
-        let Some(&sender) = self.senders.get(source.name()) else { return Ok(source.name() == OUTSIDE) };
+        let name = member_behind(&source).map_or(source.name(), |(digits, _)| digits);
+        let Some(&sender) = self.senders.get(name) else { return Ok(source.name() == OUTSIDE) };
         let is_in_edition = grant.edition == Edition::Raw
+            || self.script.rivals.contains_key(&article)
             || self.copies[sender][article].narrowest.is_some_and(|edition| grant.edition.holds(edition));
         Ok(is_in_edition && grant.groups.admits(self.script.articles[article].groups()))
     }

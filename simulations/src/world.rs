@@ -9,7 +9,11 @@ use compeer_peering::{
     nntp::Outfeeds,
     now, parse_toml,
 };
-use compeer_protocol::{Article, Edition, Grade, Route, Scope, Source};
+use compeer_protocol::{
+    Article, Edition, Grade, Route, Scope, Source,
+    keeping::KeepingRules,
+    mesh::{Act, NodeId},
+};
 use compeer_store::{Arrival, Change, MemoryDisk, Origin, Outcome, Store};
 use parking_lot::Mutex;
 use rand::{RngExt, seq::IndexedRandom};
@@ -47,6 +51,8 @@ pub(crate) struct World {
     pub(crate) net: Arc<Net>,
     pub(crate) witness: Arc<Mutex<Witness>>,
     pub(crate) clocks: Vec<WallClock>,
+    /// The nodes that are to be stewards, the founder first.
+    pub(crate) stewards: Vec<usize>,
     machines: Vec<Mutex<Machine>>,
 }
 
@@ -84,6 +90,17 @@ impl World {
         let simulated = Simulated::begin(START, scenario.seed);
         let script = Arc::new(Script::of(scenario)?);
         let profiles: Arc<[_]> = draw_profiles(scenario, strategy, &script.groups).into();
+        let is_fit = |&node: &usize| {
+            let profile = &profiles[node];
+            profile.is_member && profile.is_honest() && !profile.is_newcomer() && profile.kind.defect.is_none()
+        };
+        let seats = scenario.coup.map_or(1, |coup| coup.stewards.0);
+        let stewards: Vec<_> = (0..profiles.len()).filter(is_fit).take(seats).collect();
+        if scenario.coup.is_some() && stewards.len() < seats {
+            return Err(
+                std::io::Error::other("[coup] has more stewards than there are honest members at the start").into()
+            );
+        }
         let blank = MemoryDisk::default();
         let machine =
             |_| Mutex::new(Machine { disk: blank.copy(), initial_disk: None, outages: 1, opened: None, running: None });
@@ -95,6 +112,7 @@ impl World {
             witness: Arc::new(Mutex::new(Witness::new(script.clone(), profiles.clone(), scenario))),
             clocks: profiles.iter().map(|_| WallClock::default()).collect(),
             machines: profiles.iter().map(machine).collect(),
+            stewards,
             script,
             profiles,
         };
@@ -147,7 +165,8 @@ impl World {
         if let Some((founder, recruits)) = members.split_first() {
             if let Some(keeping) = &self.scenario.keeping {
                 founder.node.ask_for(&founder.wanted)?;
-                founder.node.set_rules(keeping.rules())?;
+                let KeepingRules { copies, grace_s } = keeping.rules();
+                founder.node.vote(Act::Rules { copies: Some(copies), grace_s: Some(grace_s) })?;
             }
             convene(founder.node, recruits)?;
         }
@@ -188,6 +207,9 @@ impl World {
         let outcomes = self.admit_unwitnessed(node, site, articles.iter().map(|&n| &self.script.articles[n]), route)?;
         let mut witness = self.witness.lock();
         for (&article, outcome) in articles.iter().zip(outcomes) {
+            if self.script.rivals.contains_key(&article) {
+                witness.contested.insert(article);
+            }
             if outcome == Outcome::Stored {
                 witness.note_acknowledged(node, article, self.net.elapsed());
             }
@@ -229,11 +251,30 @@ impl World {
             gate: Default::default(),
             peers: self.profiles[node].peers.iter().map(feed).collect(),
             mesh: MeshRules { links: self.scenario.network.links.0 as u8, ..MeshRules::default() },
-            members: BTreeMap::from([(
-                self.profiles[FOUNDER].id,
-                MemberRules { trusted: true, ..MemberRules::default() },
-            )]),
+            members: self.member_rules(node),
         }
+    }
+
+    fn member_rules(&self, node: usize) -> BTreeMap<NodeId, MemberRules> {
+        let trusted = (self.profiles[self.arbiter()].id, MemberRules { trusted: true, ..MemberRules::default() });
+        let blocked =
+            |&other: &usize| (self.profiles[other].id, MemberRules { blocked: true, ..MemberRules::default() });
+        match self.profiles[node].kind.defect {
+            Some(Defect::Distrustful) => BTreeMap::new(),
+            Some(Defect::Loyal) => self.stewards.iter().skip(1).map(blocked).collect(),
+            _ => BTreeMap::from([trusted]),
+        }
+    }
+
+    /// The node whose takedowns and preferences all others obey. That is the founder, unless it is to turn hostile.
+    pub(crate) fn arbiter(&self) -> usize {
+        self.stewards.last().copied().unwrap_or(FOUNDER)
+    }
+
+    /// Opens a copy of the founder as it is now, which is on no network.
+    pub(crate) fn twin_of_founder(&self) -> Result<Arc<Federation>, Error> {
+        let disk = self.machines[FOUNDER].lock().disk.copy();
+        Ok(self.open(FOUNDER, &disk)?.federation.expect("the founder of a coup is a member"))
     }
 
     fn open(&self, node: usize, disk: &Arc<MemoryDisk>) -> Result<OpenedNode, Error> {

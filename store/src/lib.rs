@@ -31,7 +31,7 @@ pub use base::{
 };
 pub use formats::{export, import};
 pub use index::{kv::merge::Order, rows::Totals};
-pub use maintenance::{damage::Damaged, pruning::Overgrowth, purge::Purged, variants::Variant};
+pub use maintenance::{damage::Damaged, pruning::Overgrowth, purge::Purged};
 pub use store::{
     arrival::{Arrival, Outcome},
     change::Change,
@@ -47,6 +47,7 @@ pub use view::{
     heading::Heading,
     opening::OpenedGroup,
     scoped::{Found, Group, Handle, Row, Stored, View},
+    variants::{CopyFate, Variant},
 };
 
 #[cfg(test)]

@@ -7,14 +7,14 @@ use clap::{Parser, Subcommand};
 use super::commands::{
     backup, export, fetch, group, import, init, library, manifest,
     serve::{DemoArgs, ServeArgs},
-    sim, verify,
+    sim, variant, verify,
 };
 use crate::service::operations::{
     audit::AuditMembers, author::AuthorRequest, backup::Restore, coverage::GetCoverage, federation::FederationRequest,
-    invite::Invite, join::Join, keep::Keep, leave::Leave, mail::PostMail, member::MemberRequest,
+    invite::Invite, join::Join, keep::Keep, key::KeyRequest, leave::Leave, mail::PostMail, member::MemberRequest,
     named_article::NamedArticle, peer::PeerRequest, policy::PolicyRequest, post::Post, pull::PullRequest,
-    retention::RetentionRequest, retransfer::Retransfer, scope::ChangeScope, search::Search,
-    subscriber::SubscriberRequest, takedown::Takedown, user::UserRequest, variant::VariantRequest,
+    retention::RetentionRequest, retransfer::Retransfer, scope::ChangeScope, search::Search, steward::StewardRequest,
+    subscriber::SubscriberRequest, takedown::Takedown, ticket::TicketRequest, user::UserRequest,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -59,6 +59,9 @@ pub(crate) enum Command {
     Library(library::Command),
     /// Print a ticket with which another node can join this one's federation
     Invite(Invite),
+    /// List the tickets that this node has issued, and withdraw one
+    #[command(subcommand)]
+    Ticket(TicketRequest),
     /// Join a federation, and fetch what it has
     Join(Join),
     /// Pull from every member in reach until level
@@ -77,6 +80,12 @@ pub(crate) enum Command {
     /// See the members, and trust, limit, block or revoke one
     #[command(subcommand)]
     Member(MemberRequest),
+    /// See the stewards, who decide for the federation by majority, and appoint or dismiss one
+    #[command(subcommand)]
+    Steward(StewardRequest),
+    /// Replace this node's key, as when somebody else may have it
+    #[command(subcommand)]
+    Key(KeyRequest),
     /// Leave the federation, keeping the articles
     Leave(Leave),
     /// Set up news servers to exchange articles with
@@ -107,7 +116,7 @@ pub(crate) enum Command {
     Takedown(Takedown),
     /// See copies of an article that differ, and choose which is served
     #[command(subcommand)]
-    Variant(VariantRequest),
+    Variant(variant::Command),
     /// Preview or apply the [[retention]] rules, by which articles expire
     #[command(subcommand)]
     Retention(RetentionRequest),

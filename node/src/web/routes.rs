@@ -60,6 +60,8 @@ pub(super) fn router() -> Router {
         .route("/operator", reading(operator::overview))
         .route("/operator/coverage", reading(operator::coverage::coverage))
         .route("/operator/verdict", changing(operator::purgatory::verdict))
+        .route("/operator/variants", reading(operator::variants::variants))
+        .route("/operator/prefer", changing(operator::variants::prefer))
         .route("/metrics", reading(monitoring::metrics))
         .route("/health", reading(monitoring::health))
         .route("/robots.txt", get(async || ROBOTS))

@@ -130,21 +130,21 @@ fn a_backup_of_a_running_node_restores_it() {
 #[test]
 fn a_better_copy_is_compared_and_preferred() {
     let better = [1, 2].map(|n| article(n, "demo.rec.bread", &format!("Write to ansa@made-up.example about {n}.\n")));
-    let masked = better.clone().map(|article| article.replace("ansa@", "an...@"));
-    let node = Node::serving(&masked);
+    let garbled = better.clone().map(|article| article.replace("ansa@", "an?a@"));
+    let node = Node::serving(&garbled);
     assert_eq!(node.import(&better)["variants"], 2);
     assert_eq!(node.json(&["variant", "list"]).as_array().unwrap().len(), 4);
     let difference = node.json(&["variant", "diff", "1@made-up.example"])["diff"].as_str().unwrap().to_owned();
-    assert!(difference.contains("\n-Write to an...@") && difference.contains("\n+Write to ansa@"), "{difference}");
+    assert!(difference.contains("\n-Write to an?a@") && difference.contains("\n+Write to ansa@"), "{difference}");
 
     node.json(&["variant", "prefer", "1@made-up.example"]);
-    node.connect().assert_has([&better[0], &masked[1]]);
+    node.connect().assert_has([&better[0], &garbled[1]]);
     assert!(node.json(&["why", "1@made-up.example"])["author"].as_str().unwrap().contains("ansa@"));
     assert_eq!(node.json_with(&["import", "--prefer", "-"], batch(&better).as_bytes())["preferred"], 1);
     node.json(&["reindex"]);
     node.connect().assert_has(&better);
     assert!(node.overview().starts_with("1\tNumber 1\tAnsa <ansa@") && node.status("variants") == 2);
-    assert_eq!(node.json(&["variant", "show", "2@made-up.example", "1"])["text"], masked[1]);
+    assert_eq!(node.json(&["variant", "show", "2@made-up.example", "1"])["text"], garbled[1]);
     node.fails(&["variant", "show", "2@made-up.example", "3"], "from 1 to 2");
 }
 

@@ -347,7 +347,7 @@ fn a_member_is_found_by_the_start_of_its_name_and_mistakes_get_advice_that_helps
     let _twin = member("eve.other", &[], Some(&alder));
     alder.fails(&["member", "trust", "eve"], "could be any of");
     eventually("there is somebody else under the founder", || !entry(&eve, "eve.other").is_null());
-    eve.fails(&["member", "revoke", "alder.example"], "nobody can revoke it");
+    eve.fails(&["member", "revoke", "alder.example"], "only a majority of the stewards");
     let misspelt = Node::new();
     misspelt.configure("[mesh]\nupload_rate = \"x\"\n");
     misspelt.fails(&["status"], "line 3: invalid value: string \"x\", expected a size such as");

@@ -200,7 +200,7 @@ fn mistakes_with_pledges_and_rules_are_refused_with_their_cause() {
     birch.fails(&["keep", "--space", "200"], "with its unit");
     birch.fails(&["keep", "--stop"], "pledged nothing");
     birch.fails(&["scope", "--share-only"], "no share");
-    birch.fails(&["federation", "set", "--copies", "2"], "only the founder");
+    birch.fails(&["federation", "set", "--copies", "2"], "only the stewards");
     alder.fails(&["federation", "set", "--grace", "2y"], "--grace must be");
     alder.fails(&["audit", "nobody"], "there is no member");
     Node::new().fails(&["join", &alder.invite(&["--anyone"]), "--space", "1 GB"], "for guests");

@@ -4,7 +4,7 @@
 
 use compeer_store::{Arrival, Result};
 
-use super::editor::Editor;
+use super::{choosing::serve_best, editor::Editor};
 use crate::{base::host::now, curation::curator::Curator};
 
 /// Withdraws what these arrivals cancel. Gives for each arrival whether its own text has been cancelled.
@@ -39,8 +39,10 @@ fn commit_successors(editor: &Editor, curator: &mut Curator, coming: &[Arrival])
         let before = store.last_mark();
         let are_cancelled = store.obey_cancels(&successors, now())?;
         let has_cancelled_more = store.last_mark() != before;
+        let keys: Vec<_> = successors.iter().map(|successor| successor.article().key().short()).collect();
         let standing = successors.into_iter().zip(are_cancelled).filter(|(_, is_cancelled)| !is_cancelled);
         curator.read_and_commit(standing.map(|(successor, _)| successor).collect())?;
+        serve_best(editor, curator, keys)?;
         if !has_cancelled_more {
             return Ok(());
         }

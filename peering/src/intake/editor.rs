@@ -1,12 +1,14 @@
 //! The one lock under which articles are added, moved and removed, and the signals that tell of it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use arc_swap::ArcSwap;
+use compeer_protocol::ShortKey;
 use compeer_store::{Change, Error, Result, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
+use super::rivals::Preference;
 use crate::{
     base::{
         host::now,
@@ -15,6 +17,9 @@ use crate::{
     },
     curation::curator::Curator,
 };
+
+/// For each article, the preference that counts among those in the notices of this node and of trusted members.
+pub(crate) type SharedPreferences = BTreeMap<ShortKey, Preference>;
 
 /// Lets one caller at a time change articles, so that curation always agrees with the store.
 ///
@@ -29,12 +34,15 @@ pub(crate) struct Editor {
     clearing_backlog: Mutex<()>,
     /// The curator's policy, which can be read here without waiting for the curator.
     applied_policy: ArcSwap<Policy>,
+    pub(super) shared_preferences: ArcSwap<SharedPreferences>,
     /// Raised when there is something new to pass on.
     pub(crate) news: Signal,
     /// Raised when articles that were held or refused are wanted again, so that the members are asked for them.
     pub(crate) wanted_again: Signal,
     /// Raised when the verdicts in force may have changed.
     pub(crate) verdicts_changed: Signal,
+    /// Raised when other copies are preferred than before.
+    pub(crate) preferences_changed: Signal,
 }
 
 /// One caller's turn at changing articles. It ends when it is dropped.
@@ -62,9 +70,11 @@ impl Editor {
             curator: Mutex::new(curator),
             clearing_backlog: Mutex::default(),
             applied_policy: ArcSwap::new(applied_policy),
+            shared_preferences: ArcSwap::default(),
             news: Signal::default(),
             wanted_again: Signal::default(),
             verdicts_changed: Signal::default(),
+            preferences_changed: Signal::default(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! The one way in: who may connect, and how an article gets from any route into the store.
 
 pub(crate) mod cancels;
+pub(crate) mod choosing;
 pub(crate) mod claims;
 pub(crate) mod editor;
 pub(crate) mod gate;
@@ -10,5 +11,6 @@ pub(crate) mod moderation;
 pub(crate) mod pass;
 pub(crate) mod pipeline;
 pub(crate) mod posting;
+pub(crate) mod rivals;
 pub(crate) mod site;
 pub(crate) mod traffic;

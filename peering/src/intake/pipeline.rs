@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::{
-    cancels,
+    cancels, choosing,
     editor::{Editor, Turn},
     traffic::{Sample, Traffic},
 };
@@ -326,7 +326,12 @@ impl Pipeline {
                 places_of_wanted.push(place);
             }
         }
-        let committed = curator.commit(wanted, readings)?;
+        let copies: Vec<_> =
+            wanted.iter().map(|arrival| (arrival.article().key().short(), arrival.content())).collect();
+        let mut committed = curator.commit(wanted, readings)?;
+        if let Err(error) = choosing::follow_commit(&self.editor, curator, &copies, &mut committed) {
+            tracing::warn!("a better copy of an article is not served yet: {error}");
+        }
         self.traffic.note_received(samples, &committed);
         for (place, outcome) in places_of_wanted.into_iter().zip(committed) {
             outcomes[place] = outcome;

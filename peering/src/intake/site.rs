@@ -10,8 +10,9 @@ use compeer_store::{Arrival, Change, Error, Outcome, Purged, Removal, Store};
 
 use super::{
     cancels,
+    choosing::{self, Rivals},
     claims::Claims,
-    editor::Editor,
+    editor::{Editor, SharedPreferences},
     gate::Class,
     jobs::{Job, JobError, Jobs},
     long_work::LongWork,
@@ -19,6 +20,7 @@ use super::{
     pass::{Pass, SharedGate},
     pipeline::{Batch, IntakeError, Pipeline, Submission},
     posting::{self, PostError, Poster},
+    rivals::ChoiceReason,
     traffic::Traffic,
 };
 use crate::{
@@ -215,6 +217,18 @@ impl Site {
         let obeyed = moderation::obey_trusted(&self.editor, rulings, takedowns);
         self.editor.verdicts_changed.raise();
         obeyed
+    }
+
+    /// Makes these the copies that trusted members prefer, and undoes any earlier preferences that are not among them.
+    pub(crate) fn follow_preferences(&self, preferences: SharedPreferences) -> Result<(), Error> {
+        if self.store().is_read_only() { Ok(()) } else { choosing::follow_preferences(&self.editor, preferences) }
+    }
+
+    /// Says why the served copy of an article is served, if the rule for rival copies names that copy.
+    pub fn why_served(&self, key: ShortKey) -> Result<Option<ChoiceReason>, Error> {
+        let Some(rivals) = Rivals::of(&self.editor, key)? else { return Ok(None) };
+        let (position, reason) = rivals.choice();
+        Ok(if rivals.copies[position].1.is_served { Some(reason) } else { None })
     }
 
     /// The curation policy that was last applied.

@@ -70,6 +70,7 @@ impl Parts {
             network: network.clone(),
             members: members.clone(),
             notices: notices.clone(),
+            stewardship: federation.stewardship.clone(),
             contacts: contacts.clone(),
         });
         let intake = Arc::new(NoticeIntake {
@@ -169,7 +170,13 @@ impl Parts {
                 self.quotas.clone(),
             )),
         };
-        let to_strangers = StrangerAnswerer::new(site.clone(), members.clone(), admissions.clone(), articles);
+        let to_strangers = StrangerAnswerer::new(
+            site.clone(),
+            members.clone(),
+            admissions.clone(),
+            self.federation.stewardship.clone(),
+            articles,
+        );
         Acceptor { tasks: self.tasks.clone(), to_members, to_strangers, streams: streams.into() }
     }
 

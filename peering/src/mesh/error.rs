@@ -45,18 +45,26 @@ pub enum MeshError {
     /// No member answered. The text names each that was dialled, with the reason.
     #[error("{0}")]
     NobodyReached(String),
-    /// This node is to leave, but can reach no member to tell.
-    #[error("no member can be reached, to be told: try again later, or leave without a word by --force")]
+    /// This node is to leave or replace its key, but can reach no member to tell.
+    #[error("no member can be reached, to be told: try again later, or go on without a word by --force")]
     NobodyToTell,
     /// This node has left its federation, or has been revoked.
     #[error("this node is no longer a member of its federation: join one with a new ticket")]
     NoMember,
     /// A node can revoke only the members that came in through it.
-    #[error("that member did not come in through this node: ask its inviter, or use `compeer member block`")]
+    #[error(
+        "that member did not come in through this node: ask its inviter or the stewards, or use `compeer member block`"
+    )]
     NotElder,
-    /// Only the founder sets the number of copies and the grace period.
-    #[error("only the founder can change that: `compeer federation show` names it")]
-    NotFounder,
+    /// Only stewards vote.
+    #[error("only the stewards can do that: `compeer steward list` names them")]
+    NotSteward,
+    /// The act has been decided already, or is past the limits on stewards or decisions.
+    #[error("the stewards cannot decide that: it holds already, or they have reached 9 seats or 1,024 decisions")]
+    NotDecidable,
+    /// This node's chain is as long as a chain may be.
+    #[error("this node is 64 invitations and new keys away from the founder: leave, and join with a new ticket")]
+    TooDeep,
     /// The member runs a release that answers no questions.
     #[error("it runs an older release, which cannot do that")]
     TooOld,

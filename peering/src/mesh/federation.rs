@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use compeer_protocol::{
-    Key, Scope,
-    keeping::{KeepingRules, Pledge},
-    mesh::{Address, Identity, NodeId, Ticket},
+    ContentPrefix, Key, Scope, ShortKey,
+    keeping::Pledge,
+    mesh::{Act, Address, Identity, NodeId, Ticket},
 };
 use parking_lot::RwLockReadGuard;
 
@@ -16,9 +16,14 @@ use super::{
         guest_hosts::{GuestHosts, Host},
         members::Members,
         roster::Roster,
-        tickets::{Offer, Tickets},
+        tickets::{IssuedTicket, Offer, Tickets},
     },
-    notices::{admissions::Admissions, kinds::Body, shared::Notices},
+    notices::{
+        admissions::Admissions,
+        kinds::Body,
+        shared::Notices,
+        stewardship::{Motion, Stewardship},
+    },
     replication::retransfer_jobs::order_member_job,
     transport::bandwidth::Bandwidth,
 };
@@ -37,6 +42,7 @@ pub struct Federation {
     pub(super) members: Arc<Members>,
     pub(super) notices: Arc<Notices>,
     pub(super) admissions: Arc<Admissions>,
+    pub(super) stewardship: Arc<Stewardship>,
     pub(super) hosts: Arc<GuestHosts>,
     pub(super) knowledge: Arc<Knowledge>,
     /// The rates are shared by the mesh and by the relay in its network, which is started before it.
@@ -56,8 +62,9 @@ impl Federation {
         }
         let tickets = Tickets { site: site.clone(), members: members.clone() };
         let admissions = Arc::new(Admissions { members: members.clone(), notices: notices.clone(), tickets });
+        let stewardship = Arc::new(Stewardship { members: members.clone(), notices: notices.clone() });
         let knowledge = Arc::new(Knowledge::open(site.clone(), members.clone())?);
-        Ok(Arc::new(Self { site, members, notices, admissions, hosts, knowledge, bandwidth }))
+        Ok(Arc::new(Self { site, members, notices, admissions, stewardship, hosts, knowledge, bandwidth }))
     }
 
     /// This node's key.
@@ -117,9 +124,19 @@ impl Federation {
         self.forget_proofs()
     }
 
-    /// Sets the number of copies and the grace period, which only the founder can.
-    pub fn set_rules(&self, rules: KeepingRules) -> Result<()> {
-        self.notices.set_rules(rules)
+    /// Votes as a steward. Gives the motion if it needs more votes, and `None` if it has been decided.
+    pub fn vote(&self, act: Act) -> Result<Option<Motion>> {
+        self.stewardship.vote(act)
+    }
+
+    /// Takes back this node's votes that have not led to a decision, and gives the acts that they were for.
+    pub fn withdraw_votes(&self) -> Result<Vec<Act>> {
+        self.stewardship.withdraw()
+    }
+
+    /// The acts that await further votes.
+    pub fn motions(&self) -> Vec<Motion> {
+        self.stewardship.motions()
     }
 
     /// Says how far this node shows its readers what other members keep. It is not remembered.
@@ -152,6 +169,16 @@ impl Federation {
         self.admissions.tickets.issue(offer, addresses)
     }
 
+    /// The tickets that this node has issued to admit members, oldest first.
+    pub fn tickets(&self) -> Result<Vec<IssuedTicket>> {
+        self.admissions.tickets.list()
+    }
+
+    /// Lets no further node join with the ticket that has this id. Those that have joined stay.
+    pub fn withdraw_ticket(&self, id: &str) -> Result<()> {
+        self.admissions.withdraw_ticket(id)
+    }
+
     /// Ends the membership of a node that came in through this one and, unless they are spared, of all that it let in.
     pub fn revoke(&self, node: NodeId, spares_invited: bool) -> Result<()> {
         self.admissions.revoke(node, spares_invited)
@@ -165,6 +192,11 @@ impl Federation {
     /// Tells the members of a takedown made here, if the settings say so. They get its key, and not its Message-ID.
     pub fn share_takedown(&self, key: Key) -> Result<()> {
         self.notices.share_moderation(Body::Takedown(key))
+    }
+
+    /// Tells the members that the operator prefers these copies to their rivals, if the settings say so.
+    pub fn share_preferences(&self, copies: &[(ShortKey, ContentPrefix)]) -> Result<()> {
+        self.notices.share_preferences(copies)
     }
 
     /// Orders a job that offers a part of the archive to a member, which takes what it wants and may have of it.

@@ -15,6 +15,7 @@ use super::{
     federation::Federation,
     keeping::{
         auditing::Audit,
+        comparing::MemberCopies,
         coverage::{Coverage, CoverageSurvey},
     },
     membership::access::MemberAccess,
@@ -104,6 +105,11 @@ impl Mesh {
         self.parts.totals.passed_through()
     }
 
+    /// How many differing copies of held articles have been fetched and kept since the mesh started.
+    pub fn variants_fetched(&self) -> u64 {
+        self.parts.totals.variants()
+    }
+
     /// How things stand with a member.
     pub fn status(&self, node: NodeId) -> Result<LinkStatus> {
         Ok(LinkStatus {
@@ -135,6 +141,17 @@ impl Mesh {
         Ok(is_told)
     }
 
+    /// Hands this node's place over to a new key, with which it must then be opened again. Gives whether any member
+    /// was told. Unless it is forced, nothing changes if no member can be reached.
+    pub async fn hand_over(&self, new_key: NodeId, is_forced: bool) -> Result<bool> {
+        self.joiner.hand_over(new_key, is_forced).await
+    }
+
+    /// Asks the members which copies they have of these articles.
+    pub async fn copies_at_members(&self, keys: &[ShortKey]) -> Vec<MemberCopies> {
+        self.parts.keeper.comparer.ask_all(keys).await
+    }
+
     /// Fetches from every member and host in reach until level, and has each member fetch from this node.
     pub async fn sync(&self, watcher: Watcher<'_>) -> Result<Synced> {
         let before = self.totals();
@@ -142,9 +159,10 @@ impl Mesh {
         self.fetch_share(before, synced, watcher).await
     }
 
-    /// Ends a sync: learns what the members hold, and fetches this node's share if it has pledged.
+    /// Ends a sync: fetches the preferred copies that are still lacking, and this node's share if it has pledged.
     async fn fetch_share(&self, before: Report, mut synced: Synced, watcher: Watcher<'_>) -> Result<Synced> {
         let Parts { keeper, totals, federation, .. } = &self.parts;
+        keeper.comparer.meet_preferences().await?;
         if !federation.knowledge.takes_part() {
             return Ok(synced);
         }

@@ -20,6 +20,7 @@ pub use federation::Federation;
 pub use handle::Mesh;
 pub use keeping::{
     auditing::Audit,
+    comparing::MemberCopies,
     coverage::{Coverage, CoverageCell},
     knowledge::{
         census::Presence,
@@ -30,12 +31,13 @@ pub use keeping::{
 pub use membership::{
     guest_hosts::Host,
     roster::{Member, Profile, Roster},
-    tickets::Offer,
+    tickets::{IssuedTicket, Offer, TicketState},
 };
-pub use notices::kinds::Body;
-pub use offline_setup::{Recruit, convene};
+pub use notices::{kinds::Body, stewardship::Motion};
+pub use offline_setup::{Recruit, convene, hand_notices};
 pub use replication::{
     contact::status::LinkStatus,
+    fetching::rivals::{member_behind, source_of_member},
     report::{Progress, Report, Synced, Watcher},
 };
 pub use transport::{

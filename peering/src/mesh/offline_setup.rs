@@ -38,6 +38,13 @@ pub fn convene(founder: &Federation, recruits: &[Recruit<'_>]) -> Result<()> {
     Ok(())
 }
 
+/// Gives a node all that another can tell it of its own: its notices, and its line of decisions.
+pub fn hand_notices(from: &Federation, to: &Federation) -> Result<()> {
+    to.notices.receive(None, own_notices(from))?;
+    let line = from.roster().council().line().to_vec();
+    to.stewardship.hear_line(&line)
+}
+
 fn own_notices(node: &Federation) -> Vec<Arc<Notice>> {
     node.notices.read(|table| table.sent_by(node.identity().id()).cloned().collect())
 }

@@ -69,6 +69,10 @@ pub struct Holding {
     pub firsts: u64,
     /// The size of the text of the articles in the tally.
     pub bytes: u64,
+    /// This covers the texts of all the copies. It is all zeros if the member does not say.
+    pub texts: Fingerprint,
+    /// How many further copies there are of the articles in the tally.
+    pub variants: u64,
     /// Whether the member takes the shard to be assigned to it, and so fetches whatever others have of it.
     pub is_assigned: bool,
     /// A member that holds only some groups names them. This is empty otherwise.

@@ -15,6 +15,8 @@ const SIZE_BITS: u32 = 4;
 pub struct Keeper {
     /// The member's key.
     pub node: NodeId,
+    /// The member's first key. Shards rank the members by this, so that none moves when a key is replaced.
+    pub place: NodeId,
     /// The member's share of the shards is in proportion to this.
     pub weight: u64,
     /// The most bytes that the member can be assigned.
@@ -79,7 +81,7 @@ pub fn place(
 ) -> Vec<Assignment> {
     let mut placer = Placer {
         keepers,
-        seeds: keepers.iter().map(|keeper| u64::from_be_bytes(keeper.node.as_bytes().as_chunks().0[0])).collect(),
+        seeds: keepers.iter().map(|keeper| u64::from_be_bytes(keeper.place.as_bytes().as_chunks().0[0])).collect(),
         free: keepers.iter().map(|keeper| keeper.room).collect(),
         copies,
         portion,
@@ -186,7 +188,7 @@ mod tests {
 
     fn keeper(number: usize, room: u64) -> Keeper {
         let node = NodeId::from(*blake3::hash(&number.to_be_bytes()).as_bytes());
-        Keeper { node, weight: room, room, zone: number, is_limited: false }
+        Keeper { node, place: node, weight: room, room, zone: number, is_limited: false }
     }
 
     fn demands(sizes: impl IntoIterator<Item = u64>) -> Vec<Demand> {

@@ -39,7 +39,7 @@ impl Pledge {
     }
 }
 
-/// What the founder has set for the whole federation.
+/// What the stewards have set for the whole federation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeepingRules {
     /// How many members are to hold each shard.
@@ -63,6 +63,11 @@ impl KeepingRules {
     /// Returns whether the rules are within the limits. Members pay no heed to any others.
     pub fn is_valid(self) -> bool {
         (1..=Self::MAX_COPIES).contains(&self.copies) && (1..=Self::MAX_GRACE_S).contains(&self.grace_s)
+    }
+
+    /// Returns the rules with whatever is given in place of the present values.
+    pub fn with(self, copies: Option<u8>, grace_s: Option<u32>) -> Self {
+        Self { copies: copies.unwrap_or(self.copies), grace_s: grace_s.unwrap_or(self.grace_s) }
     }
 
     /// Returns the grace period.

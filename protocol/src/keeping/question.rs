@@ -52,6 +52,9 @@ pub enum Question {
     Thread(Vec<ShortKey>),
     /// Asks for a search. The answer is a [`SearchAnswer`](super::search::SearchAnswer).
     Search(SearchTerms, SearchPart),
+    /// Asks which copies the member has of these articles. The answer has a list of content hashes for each, with the
+    /// served copy first.
+    Copies(Vec<ShortKey>),
 }
 
 impl Question {
@@ -70,7 +73,7 @@ impl Question {
             Self::Inventory { known, .. } => known.len() <= Self::MAX_YEARS,
             Self::Groups(shards) => shards.len() <= Self::MAX_SHARDS,
             Self::Listings(names) => names.len() <= Self::MAX_KEYS,
-            Self::Prove(_, keys) | Self::Outlines(keys) => keys.len() <= Self::MAX_KEYS,
+            Self::Prove(_, keys) | Self::Outlines(keys) | Self::Copies(keys) => keys.len() <= Self::MAX_KEYS,
             Self::Entries { years, known, limit, .. } => {
                 years.len() <= Self::MAX_YEARS && known.len() <= 12 * Self::MAX_YEARS && *limit <= Self::MAX_ENTRIES
             }

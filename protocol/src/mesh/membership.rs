@@ -16,6 +16,8 @@ use crate::{day::Time, edition::Edition, key::hex_value, scope::Scope, wildmat::
 const MAX_ADMITS: usize = 64;
 /// The prefix of the bytes that are hashed, so that an admit's signature is not valid for anything but an admit.
 const ADMIT_CONTEXT: &[u8] = b"compeer admit 1\n";
+/// An admit with this date hands its issuer's place over to a new key of the same node.
+const SUCCESSION_DATE: Time = Time(-1);
 const FOUNDING_CONTEXT: &[u8] = b"compeer federation 1\n";
 
 hex_value!(
@@ -106,6 +108,33 @@ impl Chain {
         steps
     }
 
+    /// Iterates over the keys that the member has had, from the present one back to the first.
+    pub fn keys(&self) -> impl Iterator<Item = NodeId> {
+        let replacements = self.successions().rev().take_while(|&is_succession| is_succession).count();
+        self.nodes().rev().take(1 + replacements)
+    }
+
+    /// Returns the member's first key, which stands for the member whichever key it has now.
+    pub fn place(&self) -> NodeId {
+        self.keys().last().unwrap_or(self.founder)
+    }
+
+    /// Says for each node on the chain whether it is only a new key of the node before it.
+    pub fn successions(&self) -> impl DoubleEndedIterator<Item = bool> {
+        iter::once(false).chain(self.admits.iter().map(|admit| admit.terms.issued == SUCCESSION_DATE))
+    }
+
+    /// Returns the admit by which a member, under any of its keys, has let in the next node on this chain.
+    pub fn admit_by(&self, place: NodeId) -> Option<AdmitHash> {
+        let from_place = self.steps().into_iter().zip(self.successions()).skip_while(|&((node, _), _)| node != place);
+        from_place.skip(1).find(|&(_, is_succession)| !is_succession).map(|((_, admit), _)| admit)
+    }
+
+    /// Returns the chain for a new key of the same member. `old` must be the member's present key.
+    pub fn hand_over(&self, old: &Identity, new: NodeId) -> Result<Self, BrokenChain> {
+        self.admit(old, new, Grant { edition: Edition::Raw, groups: Wildmat::default() }, SUCCESSION_DATE)
+    }
+
     /// Returns the hash of the chain's last admit.
     pub fn hash(&self) -> AdmitHash {
         self.admits.iter().fold(self.federation(), |parent, admit| admit_hash(parent, &admit.terms))
@@ -181,6 +210,16 @@ mod tests {
         let has = |group: &str| scope.has_group(&group.parse().unwrap());
         assert_eq!(scope.edition, Edition::Pur);
         assert_eq!([has("comp.lisp"), has("net.lisp"), has("comp.c")], [true, false, false]);
+    }
+
+    #[test]
+    fn a_new_key_keeps_the_place_and_the_grant() {
+        let replaced = two_deep().hand_over(&node(3), node(4).id()).unwrap();
+        assert_eq!(Vec::from_iter(replaced.keys()), [node(4).id(), node(3).id()]);
+        assert_eq!((replaced.place(), replaced.scope()), (node(3).id(), two_deep().scope()));
+        let invited = replaced.admit(&node(4), node(5).id(), grant(Edition::Raw, "*"), Time(9)).unwrap();
+        assert_eq!(invited.place(), node(5).id());
+        assert_eq!((replaced.admit_by(node(3).id()), invited.admit_by(node(3).id())), (None, Some(invited.hash())));
     }
 
     #[test]

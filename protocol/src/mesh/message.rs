@@ -43,6 +43,12 @@ impl Version {
     /// The version from which a stream that is opened for [`Purpose::Coverage`] can carry
     /// [questions](crate::keeping::Question) instead. Both the hello and the greeting then have it as their trailer.
     pub const QUESTIONS: Self = Self(3);
+    /// The version from which a stream that is opened for [`Purpose::Pull`] can compare copies and not articles. Both
+    /// the hello and the greeting then have it as their trailer.
+    pub const COPIES: Self = Self(4);
+    /// The version from which a stream that is opened for [`Purpose::Notices`] can carry the stewards'
+    /// [decisions](super::decision::Decision) instead. Both the hello and the greeting then have it as their trailer.
+    pub const APPEALS: Self = Self(4);
 }
 
 /// The first message on a stream. The side that opened the stream, the "opener", sends it to the "responder".
@@ -133,8 +139,8 @@ pub enum Refusal {
     /// The responder has no record of the ticket.
     #[error("it did not issue this ticket")]
     UnknownTicket,
-    /// The ticket's time has run out.
-    #[error("the ticket has expired; ask for a new one")]
+    /// The ticket's time has run out, or its issuer has ended it.
+    #[error("the ticket has expired or been withdrawn; ask for a new one")]
     ExpiredTicket,
     /// Other nodes have already redeemed the ticket as often as it allows.
     #[error("the ticket has been used; ask for a new one")]

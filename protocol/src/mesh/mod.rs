@@ -2,6 +2,8 @@
 
 pub(crate) mod address;
 pub(crate) mod batch;
+pub(crate) mod council;
+pub(crate) mod decision;
 pub(crate) mod encoding;
 pub(crate) mod identity;
 pub(crate) mod membership;
@@ -13,6 +15,8 @@ pub(crate) mod ticket;
 
 pub use address::{Address, MAX_ADDRESSES};
 pub use batch::{Batch, Parcel, WholeChunk};
+pub use council::Council;
+pub use decision::{Act, AdmitTag, Decision, DecisionHash, Vote};
 pub use encoding::{Malformed, decode, decode_with_trailer, encode};
 pub use identity::{Identity, NodeId};
 pub use membership::{AdmitHash, BrokenChain, Chain, Grant};

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    council::Council,
+    decision::{Act, AdmitTag},
     identity::NodeId,
     membership::{AdmitHash, Chain},
     notice::Position,
@@ -34,14 +36,20 @@ pub enum Tenure {
 }
 
 /// All the revokes that a node knows of.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Revocations {
     by_admit: BTreeMap<AdmitHash, Vec<IssuedRevoke>>,
     /// The nodes whose revokes can end no membership but their own.
     ignored: BTreeSet<NodeId>,
+    /// The stewards' places and keys. No revoke by a single member counts against them.
+    stewards: BTreeSet<NodeId>,
+    /// The places that the stewards have revoked, each with the admits that it has issued and that stay valid.
+    revoked_by_stewards: BTreeMap<NodeId, BTreeSet<AdmitTag>>,
+    /// For each key that has been replaced, its member's later keys with their admits.
+    heirs: BTreeMap<NodeId, Vec<(NodeId, AdmitHash)>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct IssuedRevoke {
     issuer: NodeId,
     position: Position,
@@ -105,34 +113,113 @@ impl Revocations {
         self.by_admit.get(&admit).into_iter().flatten()
     }
 
+    /// Takes in the stewards and their revokes. A revoke that needed an ignored node's vote does not count.
+    pub fn follow_council(&mut self, council: &Council) {
+        self.stewards = council.seats().iter().flat_map(|(&place, &key)| [place, key]).collect();
+        self.revoked_by_stewards.clear();
+        for decision in council.line() {
+            if let Act::Revoke { place, .. } = decision.act
+                && !decision.votes.iter().any(|vote| self.ignored.contains(&vote.voter))
+            {
+                self.revoked_by_stewards.insert(place, decision.spared());
+            }
+        }
+    }
+
+    /// Acts as if the stewards had revoked a member, until the next [`follow_council`](Self::follow_council).
+    pub fn suppose_revoked(&mut self, place: NodeId, spared: Vec<AdmitTag>) {
+        self.stewards.remove(&place);
+        self.revoked_by_stewards.insert(place, spared.into_iter().collect());
+    }
+
+    /// Lets each of these members revoke whomever it has invited under its earlier keys.
+    pub fn follow_successions<'a>(&mut self, chains: impl Iterator<Item = &'a Chain>) {
+        self.heirs.clear();
+        let mut heirs = BTreeMap::<_, Vec<_>>::new();
+        for chain in chains.filter(|chain| chain.place() != chain.member()) {
+            if self.tenure(chain) != Tenure::Revoked && !chain.keys().any(|key| self.ignored.contains(&key)) {
+                for earlier in chain.keys().skip(1) {
+                    heirs.entry(earlier).or_default().push((chain.member(), chain.hash()));
+                }
+            }
+        }
+        self.heirs = heirs;
+    }
+
     /// Decides whether a chain's node is still a member. The caller must have checked the chain's signatures.
     pub fn tenure(&self, chain: &Chain) -> Tenure {
         let mut tenure = Tenure::Member;
-        if self.by_admit.is_empty() {
+        if self.by_admit.is_empty() && self.revoked_by_stewards.is_empty() {
             return tenure;
         }
-        let mut ancestors: Vec<Ancestor> = Vec::new();
-        // These revokes ended the previous admit on the chain. The next admit is valid only if each lists it as a survivor.
-        let mut binding: Vec<&IssuedRevoke> = Vec::new();
-        for (node, admit) in chain.steps() {
-            if binding.iter().any(|revoke| !revoke.survivors.contains(&admit)) {
+        let mut walk = Walk::default();
+        for ((node, admit), is_succession) in chain.steps().into_iter().zip(chain.successions()) {
+            walk.enter(admit, is_succession);
+            tenure = self.judge(&mut walk, chain, node, admit);
+        }
+        tenure
+    }
+
+    /// Gives the tenure of the node that the walk has reached, and notes what follows from it for the next.
+    fn judge<'a>(&'a self, walk: &mut Walk<'a>, chain: &Chain, node: NodeId, admit: AdmitHash) -> Tenure {
+        if self.stewards.contains(&node) {
+            walk.is_steward = true;
+            walk.is_cut_off = false;
+            walk.spared_by_stewards = None;
+        }
+        walk.is_ignored |= self.ignored.contains(&node);
+        walk.spared_by_stewards = walk.spared_by_stewards.or(self.revoked_by_stewards.get(&node));
+        if walk.is_cut_off || walk.spared_by_stewards.is_some() {
+            return Tenure::Revoked;
+        }
+        if !walk.is_steward {
+            let is_from_ancestor = |revoke: &&IssuedRevoke| walk.ancestors.iter().any(|one| one.has_issued(revoke));
+            walk.binding = self.revokes_of(admit).filter(is_from_ancestor).collect();
+            if !walk.binding.is_empty() {
                 return Tenure::Revoked;
             }
-            let is_from_ancestor =
-                |revoke: &&IssuedRevoke| ancestors.iter().any(|ancestor| ancestor.has_issued(revoke));
-            binding = self.revokes_of(admit).filter(is_from_ancestor).collect();
-            if !binding.is_empty() {
-                tenure = Tenure::Revoked;
-                continue;
-            }
-            let ancestor = Ancestor { node, left_at: self.left_at(node, admit) };
-            tenure = if ancestor.left_at.is_some() { Tenure::Left } else { Tenure::Member };
-            if !self.ignored.contains(&node) {
-                binding = self.revokes_of(admit).filter(|revoke| ancestor.has_issued(revoke)).collect();
-                ancestors.push(ancestor);
+        }
+
+        let ancestor = Ancestor { node, left_at: self.left_at(node, admit) };
+        let tenure = if ancestor.left_at.is_some() { Tenure::Left } else { Tenure::Member };
+        if !walk.is_ignored {
+            walk.binding = self.revokes_of(admit).filter(|revoke| ancestor.has_issued(revoke)).collect();
+            walk.ancestors.push(ancestor);
+            for &(heir, admit) in self.heirs.get(&node).into_iter().flatten() {
+                if !chain.nodes().any(|other| other == heir) {
+                    walk.ancestors.push(Ancestor { node: heir, left_at: self.left_at(heir, admit) });
+                }
             }
         }
         tenure
+    }
+}
+
+/// What is known while going along a chain from the founder.
+#[derive(Default)]
+struct Walk<'a> {
+    ancestors: Vec<Ancestor>,
+    /// These revokes have ended the previous admit. The next one is valid only if each lists it as a survivor.
+    binding: Vec<&'a IssuedRevoke>,
+    /// If the stewards have revoked the present member, these are its admits that stay valid.
+    spared_by_stewards: Option<&'a BTreeSet<AdmitTag>>,
+    /// Whether an admit so far has ended together with its issuer's.
+    is_cut_off: bool,
+    is_steward: bool,
+    is_ignored: bool,
+}
+
+impl Walk<'_> {
+    /// Moves on to the next admit. A new key is still the same member.
+    fn enter(&mut self, admit: AdmitHash, is_succession: bool) {
+        self.is_cut_off |= self.binding.iter().any(|revoke| !revoke.survivors.contains(&admit));
+        self.binding.clear();
+        if !is_succession {
+            let spared = self.spared_by_stewards.take();
+            self.is_cut_off |= spared.is_some_and(|spared| !spared.contains(&AdmitTag::of(admit)));
+            self.is_steward = false;
+            self.is_ignored = false;
+        }
     }
 }
 
@@ -144,7 +231,11 @@ mod tests {
     use crate::{
         day::Time,
         edition::Edition,
-        mesh::{identity::Identity, membership::Grant},
+        mesh::{
+            decision::{Decision, Vote},
+            identity::Identity,
+            membership::Grant,
+        },
     };
 
     /// Returns the chains of five members, each admitted by the one before.
@@ -204,6 +295,52 @@ mod tests {
         assert_eq!(tenures(&revocations), [Left, Revoked, Revoked, Revoked, Revoked]);
         revocations.ignore([founder].into());
         assert_eq!(tenures(&revocations), [Left, Member, Member, Member, Member]);
+    }
+
+    /// Has the first three members of the line decide an act together, as far as they are stewards.
+    fn decide(council: &mut Council, act: Act, spared: &[&Chain]) {
+        let spared: Vec<_> = spared.iter().map(|chain| AdmitTag::of(chain.hash())).collect();
+        let voters = (0..3).map(|n| Identity::from_seed([n; 32])).filter(|voter| council.has_key(voter.id()));
+        let votes = voters.map(|voter| Vote::new(&voter, act, council.head(), 0, spared.clone())).collect();
+        assert!(council.extend(Decision { after: council.head(), act, votes }));
+    }
+
+    #[test]
+    fn only_the_stewards_revoke_a_steward_and_they_revoke_the_founder_too() {
+        let line = line();
+        let place = |n: usize| line[n].member();
+        let mut revocations = Revocations::default();
+        revocations.add(place(0), Revoke { admit: line[1].hash(), survivors: Vec::new() });
+        revocations.add(place(0), Revoke { admit: line[2].hash(), survivors: Vec::new() });
+        let mut council = Council::of(&line[0]);
+        decide(&mut council, Act::Seat { place: place(2), key: place(2) }, &[]);
+        let mut tenures_after = |act, spared: &[&Chain], blocked: &[NodeId]| {
+            let mut council = council.clone();
+            decide(&mut council, act, spared);
+            revocations.ignore(blocked.iter().copied().collect());
+            revocations.follow_council(&council);
+            line.iter().map(|chain| revocations.tenure(chain)).collect::<Vec<_>>()
+        };
+        let revoke = |n, spares_invited| Act::Revoke { place: place(n), spares_invited };
+        assert_eq!(tenures_after(revoke(4, false), &[], &[]), [Member, Revoked, Member, Member, Revoked]);
+        assert_eq!(tenures_after(revoke(0, true), &[&line[1]], &[]), [Revoked, Member, Member, Member, Member]);
+        assert_eq!(tenures_after(revoke(0, false), &[&line[1]], &[]), [Revoked, Revoked, Member, Member, Member]);
+        assert_eq!(tenures_after(Act::Dismiss(place(2)), &[], &[]), [Member, Revoked, Revoked, Revoked, Revoked]);
+        assert_eq!(tenures_after(revoke(4, false), &[], &[place(0)]), [Member; 5]);
+    }
+
+    #[test]
+    fn a_new_key_revokes_whom_the_old_one_invited_and_a_thief_of_the_old_one_gets_nothing() {
+        let line = line();
+        let [old, new, thief] = [1, 8, 9].map(|n| Identity::from_seed([n; 32]));
+        let [heir, stolen] = [&new, &thief].map(|key| line[1].hand_over(&old, key.id()).unwrap());
+        let mut revocations = Revocations::default();
+        revocations.add(old.id(), Revoke { admit: line[1].hash(), survivors: vec![line[2].hash(), heir.hash()] });
+        revocations.add(new.id(), Revoke { admit: line[4].hash(), survivors: Vec::new() });
+        revocations.add(thief.id(), Revoke { admit: line[2].hash(), survivors: Vec::new() });
+        revocations.follow_successions([&heir, &stolen].into_iter());
+        let tenures: Vec<_> = line.iter().chain([&heir, &stolen]).map(|chain| revocations.tenure(chain)).collect();
+        assert_eq!(tenures, [Member, Left, Member, Member, Revoked, Member, Revoked]);
     }
 
     proptest! {

@@ -17,12 +17,14 @@ pub const RANDOM: &str = "random";
 
 /// The name of the built-in scenario in which members share an archive that none of them has room for.
 pub const KEEPING: &str = "keeping";
+/// The name of the built-in scenario that is generated from the seed, with forgers and often a hostile founder.
+pub const DISPUTES: &str = "disputes";
 /// Of every so many seeds, one gives a random scenario with pledges.
 const SEEDS_PER_KEEPING_SCENARIO: u64 = 3;
 /// About how much of a pledge a made-up article takes.
 const PLEDGE_PER_ARTICLE: f64 = 2000.0;
 
-/// Returns the TOML text of the built-in scenario that has this name. Only [`RANDOM`] depends on the seed.
+/// Returns the TOML text of the built-in scenario that has this name. Only [`RANDOM`] and [`DISPUTES`] depend on the seed.
 pub fn built_in(name: &str, seed: u64) -> Option<String> {
     if name == RANDOM {
         let generator = Generator { random: random_for("scenario", seed) };
@@ -31,6 +33,9 @@ pub fn built_in(name: &str, seed: u64) -> Option<String> {
         } else {
             generator.scenario()
         });
+    }
+    if name == DISPUTES {
+        return Some(Generator { random: random_for("disputes", seed) }.disputes_scenario());
     }
     if name == KEEPING {
         return Some(include_str!("../../scenarios/keeping.toml").into());
@@ -131,6 +136,43 @@ impl Generator {
         text
     }
 
+    fn disputes_scenario(mut self) -> String {
+        let nodes = self.random.random_range(5..10);
+        let mut text = format!(
+            "about = \"Forgers and a hostile founder, with faults drawn from the seed\"\nnodes = {nodes}\nduration = \"30m\"\n\n\
+             [network]\nlinks = {}\nlatency = \"{}\"\nloss = {}\n\n\
+             [workload]\nhistory = {}\nposts = {}\ngroups = 6\n",
+            self.pick(&["1", "2", "6"]),
+            self.pick(&["2ms", "40ms", "400ms"]),
+            self.pick(&["0.0", "0.0", "0.05"]),
+            self.pick(&["0", "20", "60"]),
+            self.random.random_range(5..30),
+        );
+        if self.random.random_bool(0.75) {
+            let stewards = self.random.random_range(3..nodes.min(6));
+            let at = self.pick(&["1s", "4m", "9m"]);
+            text += &format!(
+                "\n[coup]\nstewards = {stewards}\nat = \"{at}\"\nlasts = \"{}\"\n",
+                self.pick(&["0s", "20s", "11m"])
+            );
+        } else {
+            text += &format!(
+                "\n[keeping]\ncopies = {}\ngrace = \"10m\"\nspace = \"1 MB\"\n",
+                self.random.random_range(1..4)
+            );
+        }
+        if self.random.random_bool(0.4) {
+            text += &format!("\n[[kind]]\ncount = 1\njoins = \"{}\"\n", self.pick(&["1s", "4m", "12m", "25m"]));
+        }
+        for _ in 0..self.random.random_range(1..3) {
+            text += &self.fault(&["rival"]);
+        }
+        for _ in 0..self.random.random_range(1..5) {
+            text += &self.fault(&["partition", "partition", "crash", "churn", "flood", "censor"]);
+        }
+        text
+    }
+
     fn keeping_kind(&mut self, usual_space: u64) -> String {
         let space = usual_space * self.random.random_range(0..5) / 2;
         [
@@ -168,7 +210,7 @@ impl Generator {
         let size = match sort {
             "flood" => format!("articles = {}", self.random.random_range(5..130)),
             "takedown" | "censor" | "junk" => format!("articles = {}", self.random.random_range(1..6)),
-            "forgery" => format!("articles = {}", self.random.random_range(1..20)),
+            "forgery" | "rival" => format!("articles = {}", self.random.random_range(1..20)),
             "clock" => {
                 let share = self.pick(&["0.3", "0.5", "1.0"]);
                 format!("share = {share}\nby = \"{}\"", self.pick(&["-1min", "-1y", "3h", "1y", "60y"]))

@@ -5,7 +5,7 @@ pub(crate) mod values;
 
 use std::{path::PathBuf, time::Duration};
 
-pub use built_in::{BUILT_IN, KEEPING, RANDOM, built_in};
+pub use built_in::{BUILT_IN, DISPUTES, KEEPING, RANDOM, built_in};
 use bytesize::ByteSize;
 use compeer_peering::{line_at, parse_toml};
 use compeer_protocol::{
@@ -53,6 +53,8 @@ pub struct Scenario {
     pub(crate) forgery: Vec<Spanned<Burst>>,
     pub(crate) junk: Vec<Spanned<Burst>>,
     pub(crate) censor: Vec<Spanned<Burst>>,
+    pub(crate) rival: Vec<Spanned<Burst>>,
+    pub(crate) coup: Option<Coup>,
 }
 
 /// The way in which articles spread between the nodes of a run.
@@ -120,6 +122,17 @@ impl Keeping {
     }
 }
 
+/// The `[coup]` section. The founder appoints stewards, and later turns against them, who then revoke it.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Coup {
+    /// How many stewards there are to be, with the founder.
+    pub(crate) stewards: Count<3, 7>,
+    pub(crate) at: Span,
+    /// How long the stewards take to start voting.
+    pub(crate) lasts: Span,
+}
+
 /// A `[[kind]]` section, which describes some of the nodes. The founder is never among them.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -178,6 +191,10 @@ pub(crate) enum Defect {
     Overfull,
     /// The node pledges, but never fetches its share.
     Idle,
+    /// The node trusts nobody, though it is meant to.
+    Distrustful,
+    /// The node blocks the stewards, and so ignores whom they revoke.
+    Loyal,
 }
 
 /// A `[[partition]]`, `[[crash]]`, `[[churn]]` or `[[death]]` section: a fault that strikes a share of the nodes.
@@ -200,7 +217,7 @@ pub(crate) struct WrongClock {
 }
 
 /// A section for a fault that concerns a number of articles, spread over a time: `[[flood]]`, `[[takedown]]`,
-/// `[[forgery]]`, `[[junk]]` or `[[censor]]`.
+/// `[[forgery]]`, `[[rival]]`, `[[junk]]` or `[[censor]]`.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Burst {
@@ -240,6 +257,8 @@ impl Default for Scenario {
             forgery: Vec::new(),
             junk: Vec::new(),
             censor: Vec::new(),
+            rival: Vec::new(),
+            coup: None,
         }
     }
 }
@@ -320,11 +339,26 @@ impl Scenario {
                 "the duration is over 14 days, which needs [keeping]: note that M is months, and m minutes".into()
             );
         }
+        if let Some(coup) = &self.coup {
+            self.check_coup(coup)?;
+        }
         let are_distinct = self.strategies.iter().enumerate().all(|(n, one)| !self.strategies[..n].contains(one));
         if self.strategies.is_empty() || !are_distinct {
             return Err("strategies must name one or more of pyramid, nntp and ids, each once".into());
         }
         Ok(())
+    }
+
+    fn check_coup(&self, coup: &Coup) -> Result<(), String> {
+        if self.strategies != [Strategy::Pyramid] || self.network.topology != Topology::Open {
+            Err("[coup] works only with the strategy pyramid and the topology open".into())
+        } else if self.keeping.is_some() || !self.takedown.is_empty() {
+            Err("[coup] cannot go with [keeping] or [[takedown]], whose checks rely on the founder".into())
+        } else if coup.at.0 + coup.lasts.0 > self.duration.0 {
+            Err("[coup] goes on past the scenario's end: make it earlier, or `duration` longer".into())
+        } else {
+            Ok(())
+        }
     }
 
     /// Checks the sections for kinds and for faults, and returns the first mistake.
@@ -346,7 +380,7 @@ impl Scenario {
             self.check_faults(outages, |outage| outage.at.0 + outage.lasts.0)?;
         }
         self.check_faults(&self.clock, |clock| clock.at.0 + clock.lasts.0)?;
-        for bursts in [&self.flood, &self.takedown, &self.forgery, &self.junk, &self.censor] {
+        for bursts in [&self.flood, &self.takedown, &self.forgery, &self.junk, &self.censor, &self.rival] {
             self.check_faults(bursts, |burst| burst.at.0 + burst.lasts.0)?;
         }
         Ok(())

@@ -23,22 +23,29 @@ pub(crate) enum Kind {
     Article,
     /// A later copy that differs in substance. It has no numbers.
     Variant,
-    /// A later copy that is served in the first one's place, under the same numbers.
+    /// A later copy that the operator has had served in the first one's place, under the same numbers.
     Preferred,
     /// The overview of an article whose text another member keeps. It has numbers, like an article.
     Outline,
+    /// A later copy that is served in the first one's place, as a preferred one is, but by the rule for rival copies.
+    Chosen,
 }
 
 /// An outline has this in place of a content hash, in the index and in its pack's table.
 pub(crate) const OUTLINE_CONTENT: [u8; 16] = [0xff; 16];
 
 impl Kind {
-    const NAMES: [(Self, &str); 4] = [
+    const NAMES: [(Self, &str); 5] = [
         (Self::Article, "article"),
         (Self::Variant, "variant"),
         (Self::Preferred, "preferred"),
         (Self::Outline, "outline"),
+        (Self::Chosen, "chosen"),
     ];
+
+    pub(crate) fn is_replacement(self) -> bool {
+        matches!(self, Self::Preferred | Self::Chosen)
+    }
 }
 
 /// An article's number in each of its groups, written `a.b:1,c.d:7`.

@@ -1,5 +1,7 @@
 //! How records and events change the index: the same when they are new as when they are replayed.
 
+use std::collections::BTreeSet;
+
 use compeer_protocol::{Article, ArticleNumber, ContentPrefix, Edition, Editions, GroupName, Key, ShortKey, Time};
 
 use super::{
@@ -9,7 +11,7 @@ use super::{
     groups::{GroupId, Status},
     pyramid::Gathered,
     rows::{Entry, Held, Known},
-    tables::{COPIES, fact_key},
+    tables::{CHOICES, COPIES, TOMBSTONES, fact_key},
 };
 use crate::{
     archive::{
@@ -38,9 +40,14 @@ impl Index {
             self.progress.seq = header.seq;
             self.progress.step = 0;
             let key = key_of(header, article).short();
-            let replaced = if header.kind == Kind::Preferred { self.held(key)? } else { None };
+            let replaced = if header.kind.is_replacement() { self.held(key)? } else { None };
+            if header.kind == Kind::Preferred {
+                CHOICES.put(&mut self.kv, key, &digest.content);
+            }
             match (header.kind, replaced) {
-                (Kind::Variant, _) => self.note_copy(key, header.seq, digest.content, true)?,
+                (Kind::Variant, _) => {
+                    self.add_variant(key_of(header, article), header.seq, digest.content, &mut gathered)?
+                }
                 (_, Some(old)) => self.replace(old, header, article, digest, &mut gathered)?,
                 (_, None) => self.add(header, article, digest, &mut gathered)?,
             }
@@ -56,6 +63,7 @@ impl Index {
         if let Some(request) = &digest.request {
             self.add_request(request)?;
         }
+        let variants = self.earlier_copies(key.short(), content)?;
         self.note_succession(key.short(), content)?;
         self.note_time(header.arrived);
         let held = Held {
@@ -71,11 +79,33 @@ impl Index {
             entries: vec![Entry { mark: header.seq.into(), editions, numbers }],
             locks: BarId::of_locks(key.short(), &digest.locks),
             requested_bars: digest.request.as_ref().map(|request| request.bars.clone()).unwrap_or_default(),
+            variants,
         };
         self.number_first_entry(&held, &digest.overview);
         self.count_in(key, &held, gathered);
         self.insert_held(held)?;
         self.forget_loss(key.short())
+    }
+
+    /// The other copies that have been kept of an article which returns after a removal or damage.
+    fn earlier_copies(&self, key: ShortKey, content: ContentPrefix) -> Result<Vec<ContentPrefix>> {
+        if self.progress.totals.variants == 0 || !(TOMBSTONES.has(&self.kv, key)? || self.loss(key)?.is_some()) {
+            return Ok(Vec::new());
+        }
+        let contents: BTreeSet<_> = self.copies(key)?.into_iter().map(|(_, content)| content).collect();
+        Ok(contents.into_iter().filter(|&other| other != content).collect())
+    }
+
+    fn add_variant(&mut self, key: Key, seq: Seq, content: ContentPrefix, gathered: &mut Gathered) -> Result<()> {
+        self.note_copy(key.short(), seq, content, true)?;
+        let Some(mut held) = self.held(key.short())?.filter(|held| !held.is_outline()) else { return Ok(()) };
+        if held.contents().all(|other| other != content) {
+            self.count_out(key, &held, gathered);
+            held.variants.push(content);
+            self.count_in(key, &held, gathered);
+            self.update_held(held);
+        }
+        Ok(())
     }
 
     /// A text that follows a cancelled one fills its vacancy. If it was a variant, it ceases to count as one.
@@ -105,7 +135,7 @@ impl Index {
         Ok(())
     }
 
-    /// Serves another copy under the same numbers.
+    /// Serves another copy. In the groups that both copies have, the numbers stay.
     fn replace(
         &mut self,
         old: Held,
@@ -120,7 +150,9 @@ impl Index {
         self.note_copy(key.short(), header.seq, content, true)?;
         self.take_out(key, &old, gathered)?;
         self.log_change(key.short(), header.arrived);
-        let held = Held {
+        let variants = old.contents().filter(|&other| other != content).collect();
+        let mut held = Held {
+            variants,
             seq: header.seq,
             content,
             day: header.day,
@@ -130,6 +162,13 @@ impl Index {
             requested_bars: Vec::new(),
             ..old
         };
+        if self.named(&held.entries[0]) != header.numbers {
+            // The copy is in other groups. The moves that follow its record give it the rest of its numbers.
+            let editions = Editions::holding(header.edition);
+            held.entries = vec![Entry { mark: held.arrival(), editions, numbers: self.spend(&header.numbers) }];
+            held.edition = header.edition;
+            self.lose_trace(key.short());
+        }
         self.number_first_entry(&held, &digest.overview);
         for entry in &held.entries[1..] {
             self.number_later_entry(&held, entry);

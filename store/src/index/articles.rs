@@ -97,6 +97,17 @@ impl Index {
         Ok(None)
     }
 
+    /// The held article of which this could be the key of a copy.
+    pub(crate) fn held_for_copy(&self, copy: ShortKey) -> Result<Option<Held>> {
+        for arrival in FINGERPRINTS.get(&self.kv, fingerprint(copy))?.unwrap_or_default() {
+            let held = self.arrived_with(arrival)?;
+            if held.key.as_bytes()[..8] == copy.as_bytes()[..8] && !held.is_outline() {
+                return Ok(Some(held));
+            }
+        }
+        Ok(None)
+    }
+
     /// The held article that first arrived with a record. Another row must have named that record.
     pub(crate) fn arrived_with(&self, arrival: Seq) -> Result<Held> {
         let row = ARTICLES.get(&self.kv, arrival)?.ok_or_else(no_article_row)?;
@@ -192,7 +203,7 @@ impl Index {
     pub(crate) fn articles_in(&self, id: GroupId) -> Result<u64> {
         let sums = GROUP_SUMS.get(&self.kv, id)?.unwrap_or_default();
         let numbered = self.groups.get(id).extents[Edition::Raw as usize].count;
-        Ok(sums.within(Edition::Raw).tally().count.max(numbered.into()))
+        Ok(sums.articles.within(Edition::Raw).tally().count.max(numbered.into()))
     }
 
     /// Whether an article has been removed by a notice alone, so that the removal can be undone.

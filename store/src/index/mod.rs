@@ -4,6 +4,7 @@ pub(crate) mod apply;
 pub(crate) mod articles;
 pub(crate) mod bar_id;
 pub(crate) mod bars;
+pub(crate) mod cell_rows;
 pub(crate) mod departure;
 pub(crate) mod digest;
 pub(crate) mod groups;

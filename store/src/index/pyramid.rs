@@ -12,13 +12,14 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     articles::Index,
+    cell_rows::{CellRow, ShardRow},
     groups::GroupId,
     keys::Posting,
     kv::{
         map::Kv,
         table::{RowKey, Table},
     },
-    rows::{ByEdition, Held, ShardRow},
+    rows::Held,
     tables::{GROUP_SUMS, GROUP_TALLIES, OUTLINES, POSTINGS, SHARDS, TOTAL_TALLIES},
 };
 use crate::base::error::Result;
@@ -30,17 +31,23 @@ pub(super) struct Gathered(HashMap<(Day, GroupId), DayChange>);
 /// What a batch changes in one group on one day.
 #[derive(Default)]
 struct DayChange {
-    sums: ByEdition<Sum>,
+    sums: CellRow<Sum>,
     firsts: i64,
     bytes: i64,
 }
 
 impl Gathered {
-    /// Adds an article to the change of each of its groups. With a `sign` of -1 and a negated sum, it takes it away.
-    fn add(&mut self, held: &Held, sum: Sum, sign: i64) {
+    /// Adds an article to the change of each of its groups. With a `sign` of -1, it takes it away.
+    fn add(&mut self, key: Key, held: &Held, sign: i64) {
+        let (sum, excess) = if sign > 0 {
+            (Sum::of(key), held.excess_of_copies())
+        } else {
+            (-Sum::of(key), Tally::default() - held.excess_of_copies())
+        };
         for (position, group) in held.groups().enumerate() {
             let change = self.0.entry((held.day, group)).or_default();
-            change.sums.add(held.edition, sum);
+            change.sums.articles.add(held.edition, sum);
+            change.sums.copies.add(held.edition, excess.into());
             change.firsts += if position == 0 { sign } else { 0 };
             change.bytes += sign * i64::from(held.bytes);
         }
@@ -52,7 +59,7 @@ fn posting(held: &Held, group: GroupId) -> Posting {
 }
 
 /// The table of the groups' tallies at one level below the top.
-pub(crate) fn group_tallies(level: usize) -> &'static Table<(u32, GroupId), ByEdition<Tally>> {
+pub(crate) fn group_tallies(level: usize) -> &'static Table<(u32, GroupId), CellRow<Tally>> {
     &GROUP_TALLIES[level - 1]
 }
 
@@ -69,7 +76,7 @@ impl Index {
         for group in held.groups() {
             POSTINGS.put(&mut self.kv, posting(held, group), &held.edition);
         }
-        gathered.add(held, Sum::of(key), 1);
+        gathered.add(key, held, 1);
         self.progress.totals.articles[held.edition as usize] += 1;
         self.progress.totals.bytes += u64::from(held.bytes);
     }
@@ -86,19 +93,19 @@ impl Index {
         for group in held.groups() {
             POSTINGS.delete(&mut self.kv, posting(held, group));
         }
-        gathered.add(held, -Sum::of(key), -1);
+        gathered.add(key, held, -1);
         self.progress.totals.articles[held.edition as usize] -= 1;
         self.progress.totals.bytes -= u64::from(held.bytes);
     }
 
     pub(super) fn update_cells(&mut self, Gathered(days): Gathered) -> Result<()> {
-        let mut group_sums = HashMap::<GroupId, ByEdition<Sum>>::default();
-        let mut tallies = HashMap::<(Period, Option<GroupId>), ByEdition<Tally>>::default();
+        let mut group_sums = HashMap::<GroupId, CellRow<Sum>>::default();
+        let mut tallies = HashMap::<(Period, Option<GroupId>), CellRow<Tally>>::default();
         let mut shards = HashMap::<(u32, u8), ShardRow>::default();
         for ((day, group), DayChange { sums: change, firsts, bytes }) in days {
             let shard = (Year::of(day).number().into(), self.groups.get(group).band.0);
             *shards.entry(shard).or_default() += ShardRow { tallies: change.tallies(), firsts, bytes };
-            self.roots.add(&self.groups.get(group).name, day, change.tallies());
+            self.roots.add(&self.groups.get(group).name, day, change.articles.tallies());
             self.progress.sum += change;
             *group_sums.entry(group).or_default() += change;
             for &period in &Period::holding(day)[1..] {
@@ -126,7 +133,7 @@ impl Index {
         &self,
         level: usize,
         codes: RangeInclusive<u32>,
-        mut visit: impl FnMut(Period, ByEdition<Tally>),
+        mut visit: impl FnMut(Period, CellRow<Tally>),
     ) -> Result<()> {
         if level == 0 {
             visit(Period::ALL, self.progress.sum.tallies());
@@ -146,7 +153,7 @@ impl Index {
         &self,
         level: usize,
         codes: RangeInclusive<u32>,
-        mut visit: impl FnMut(Period, GroupId, ByEdition<Tally>),
+        mut visit: impl FnMut(Period, GroupId, CellRow<Tally>),
     ) -> Result<()> {
         if level == 0 {
             for row in GROUP_SUMS.scan_all(&self.kv) {

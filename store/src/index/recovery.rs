@@ -172,7 +172,7 @@ impl Replay<'_> {
         };
         let key = header.id.key().short();
         let Ok(article) = Article::parse(article) else { return self.skip_record_of(key, seq) };
-        if header.kind == Kind::Preferred {
+        if header.kind.is_replacement() {
             self.batch_keys.insert(key);
         } else if header.kind != Kind::Variant {
             let is_first_in_batch = self.batch_keys.insert(key);

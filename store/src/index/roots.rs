@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use compeer_protocol::{Day, GroupName, Scope, pyramid::Tally};
 use parking_lot::Mutex;
 
-use super::rows::ByEdition;
+use super::cell_rows::ByEdition;
 use crate::base::error::Result;
 
 /// This is more scopes than a node has links to other members.

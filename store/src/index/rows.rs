@@ -1,15 +1,13 @@
 //! The values in the index's tables.
 
-use std::ops::AddAssign;
-
 use compeer_protocol::{
     ArticleNumber, ContentPrefix, Day, Edition, Editions, Grade, ShortKey, Time,
     article::Overview,
-    pyramid::{Sum, Tally},
+    pyramid::{Item, Sum, Tally},
 };
 use serde::{Deserialize, Serialize};
 
-use super::{bar_id::BarId, groups::GroupId};
+use super::{bar_id::BarId, cell_rows::CellRow, groups::GroupId};
 use crate::{
     archive::{event::Removal, record::OUTLINE_CONTENT},
     base::position::{Mark, Seq},
@@ -29,7 +27,7 @@ pub(crate) struct Progress {
     pub(crate) frame: u64,
     pub(crate) totals: Totals,
     /// The top of the pyramid, over all groups.
-    pub(crate) sum: ByEdition<Sum>,
+    pub(crate) sum: CellRow<Sum>,
     /// In every group, new numbers are above this.
     pub(crate) floor: ArticleNumber,
     /// How often retention has been widened, which lets expired articles come again.
@@ -138,6 +136,8 @@ pub(crate) struct Held {
     pub(crate) locks: Vec<BarId>,
     /// If the article is a cancel or `Supersedes` that is obeyed, these are the bars that it keeps up.
     pub(crate) requested_bars: Vec<BarId>,
+    /// The contents of the article's other copies.
+    pub(crate) variants: Vec<ContentPrefix>,
 }
 
 /// The numbers that an article drew when it entered some editions.
@@ -161,6 +161,21 @@ impl Held {
 
     pub(crate) fn groups(&self) -> impl Iterator<Item = GroupId> {
         self.groups.iter().copied()
+    }
+
+    /// The contents of all the article's copies, the served one first.
+    pub(crate) fn contents(&self) -> impl Iterator<Item = ContentPrefix> {
+        [self.content].into_iter().chain(self.variants.iter().copied())
+    }
+
+    pub(crate) fn copy_keys(&self) -> impl Iterator<Item = ShortKey> {
+        self.contents().map(|content| self.key.of_copy(content))
+    }
+
+    /// By how much the tally of the article's copies exceeds that of the article.
+    pub(crate) fn excess_of_copies(&self) -> Tally {
+        let item = |key| Item { key, weight: 1 };
+        self.copy_keys().map(item).sum::<Tally>() - item(self.key).into()
     }
 }
 
@@ -196,6 +211,7 @@ struct Particulars {
     groups: Option<Vec<GroupId>>,
     locks: Vec<BarId>,
     requested_bars: Vec<BarId>,
+    variants: Vec<ContentPrefix>,
 }
 
 impl ArticleRow {
@@ -208,6 +224,7 @@ impl ArticleRow {
             groups: has_own_groups.then_some(held.groups),
             locks: held.locks,
             requested_bars: held.requested_bars,
+            variants: held.variants,
         };
         Self {
             key: held.key,
@@ -244,6 +261,7 @@ impl ArticleRow {
             entries,
             locks: particulars.locks,
             requested_bars: particulars.requested_bars,
+            variants: particulars.variants,
         }
     }
 }
@@ -285,71 +303,6 @@ pub(crate) struct Bar {
     pub(super) requests: u32,
     /// Whether the bar has met its text, and so is in the journal for good.
     pub(crate) is_lasting: bool,
-}
-
-/// A part of the pyramid: a [`Sum`] or a [`Tally`].
-pub(crate) trait Addend: Copy + Default + PartialEq {
-    fn plus(self, other: Self) -> Self;
-}
-
-impl Addend for Sum {
-    fn plus(mut self, other: Self) -> Self {
-        self += other;
-        self
-    }
-}
-
-impl Addend for Tally {
-    fn plus(self, other: Self) -> Self {
-        self + other
-    }
-}
-
-/// A cell's sum or tally, kept apart by the narrowest edition of the articles. An edition without any takes one byte.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ByEdition<T>([Option<T>; 3]);
-
-impl<T: Addend> ByEdition<T> {
-    pub(super) fn add(&mut self, edition: Edition, change: T) {
-        let slot = &mut self.0[edition as usize];
-        *slot = Some(slot.unwrap_or_default().plus(change)).filter(|total| *total != T::default());
-    }
-
-    /// The total of the articles that an edition serves.
-    pub(crate) fn within(self, edition: Edition) -> T {
-        self.0.into_iter().take(edition as usize + 1).flatten().fold(T::default(), T::plus)
-    }
-}
-
-impl<T: Addend> AddAssign for ByEdition<T> {
-    fn add_assign(&mut self, other: Self) {
-        for (edition, change) in Edition::ALL.into_iter().zip(other.0) {
-            self.add(edition, change.unwrap_or_default());
-        }
-    }
-}
-
-impl ByEdition<Sum> {
-    pub(crate) fn tallies(self) -> ByEdition<Tally> {
-        ByEdition(self.0.map(|sum| sum.map(Sum::tally)))
-    }
-}
-
-/// What a store holds of one shard. An article counts once for each of its groups in the shard.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct ShardRow {
-    pub(crate) tallies: ByEdition<Tally>,
-    /// How many articles have their first group in the shard.
-    pub(crate) firsts: i64,
-    pub(crate) bytes: i64,
-}
-
-impl AddAssign for ShardRow {
-    fn add_assign(&mut self, other: Self) {
-        self.tallies += other.tallies;
-        self.firsts += other.firsts;
-        self.bytes += other.bytes;
-    }
 }
 
 /// The numbers that a shed article had, each set with the narrowest edition that had them. Raw's is first.

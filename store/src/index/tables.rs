@@ -7,13 +7,14 @@ use compeer_protocol::{
 
 use super::{
     bar_id::BarId,
+    cell_rows::{CellRow, ShardRow},
     groups::{GroupId, GroupState},
     keys::{Fingerprint, Posting},
     kv::{
         layout::{Layout, Layouts},
         table::Table,
     },
-    rows::{ArticleRow, Bar, ByEdition, Numbered, OldNumbers, Progress, Remains, ShardRow, Tombstone},
+    rows::{ArticleRow, Bar, Numbered, OldNumbers, Progress, Remains, Tombstone},
 };
 use crate::{
     archive::event::Loss,
@@ -43,12 +44,12 @@ pub(crate) const TIMES: Table<Time, Mark> = Table::new(b'A');
 /// The articles of each group and day, each with the narrowest edition that holds it.
 pub(crate) const POSTINGS: Table<Posting, Edition> = Table::new(b'I');
 /// The top of the pyramid for each group. Below the top only tallies are kept, which take half the room.
-pub(crate) const GROUP_SUMS: Table<GroupId, ByEdition<Sum>> = Table::new(b'C');
+pub(crate) const GROUP_SUMS: Table<GroupId, CellRow<Sum>> = Table::new(b'C');
 /// The tallies of years, of months and of days, each by the period's code and the group.
-pub(crate) const GROUP_TALLIES: [Table<(u32, GroupId), ByEdition<Tally>>; 3] =
+pub(crate) const GROUP_TALLIES: [Table<(u32, GroupId), CellRow<Tally>>; 3] =
     [Table::new(b'Y'), Table::new(b'M'), Table::new(b'D')];
 /// The tallies over all groups, by the period's level and code.
-pub(crate) const TOTAL_TALLIES: Table<(u8, u32), ByEdition<Tally>> = Table::new(b'T');
+pub(crate) const TOTAL_TALLIES: Table<(u8, u32), CellRow<Tally>> = Table::new(b'T');
 
 /// What is held of each shard, by its year and its band.
 pub(crate) const SHARDS: Table<(u32, u8), ShardRow> = Table::new(b'W');
@@ -65,6 +66,8 @@ pub(crate) const CANCELLATIONS: Table<Mark, (ShortKey, Day)> = Table::new(b'X');
 pub(crate) const VACANCIES: Table<ShortKey, ()> = Table::new(b'U');
 /// The records of each article that has had more than one.
 pub(crate) const COPIES: Table<(ShortKey, Seq), ContentPrefix> = Table::new(b'V');
+/// The copy of each article that the operator has last preferred.
+pub(crate) const CHOICES: Table<ShortKey, ContentPrefix> = Table::new(b'c');
 /// The articles whose records are damaged.
 pub(crate) const LOSSES: Table<ShortKey, Loss> = Table::new(b'L');
 /// Where the text of an article that has been taken out may still lie, so that a purge need not search for it.

@@ -6,4 +6,3 @@ pub(crate) mod pruning;
 pub(crate) mod purge;
 pub(crate) mod reindex;
 pub(crate) mod upkeep;
-pub(crate) mod variants;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use compeer_protocol::{Article, Edition, Grade, Scope, Source, keeping::Outline};
+use compeer_protocol::{Article, ContentPrefix, Edition, Grade, Scope, Source, keeping::Outline};
 
 use crate::{
-    archive::record::{Numbers, OUTLINE_CONTENT, Origin},
+    archive::record::{Kind, Numbers, OUTLINE_CONTENT, Origin},
     index::digest::Digest,
 };
 
@@ -22,7 +22,8 @@ pub struct Arrival {
     pub(super) old_numbers: Numbers,
     /// Whether this is the store's own copy of an article that a notice had removed.
     pub(crate) is_restored: bool,
-    pub(super) is_preferred: bool,
+    /// The kind of record that this copy is to have, if it is to be served in place of another.
+    pub(super) replaces_as: Option<Kind>,
 }
 
 impl Arrival {
@@ -36,7 +37,7 @@ impl Arrival {
             may_list,
             old_numbers: Numbers::default(),
             is_restored: false,
-            is_preferred: false,
+            replaces_as: None,
         }
     }
 
@@ -51,7 +52,7 @@ impl Arrival {
             may_list: Arc::new(Scope::nothing()),
             old_numbers: Numbers::default(),
             is_restored: false,
-            is_preferred: false,
+            replaces_as: None,
         })
     }
 
@@ -65,9 +66,19 @@ impl Arrival {
         self
     }
 
-    /// Asks for this copy to be served in place of a held one that differs, if both are filed in the same groups.
+    /// Asks for this copy to be served in place of a held one that differs, as the operator's own choice.
     pub fn preferred(self) -> Self {
-        Self { is_preferred: true, ..self }
+        Self { replaces_as: Some(Kind::Preferred), ..self }
+    }
+
+    /// Asks for this copy to be served in place of a held one that differs, because it wins by the rule.
+    pub fn chosen(self) -> Self {
+        Self { replaces_as: Some(Kind::Chosen), ..self }
+    }
+
+    /// The hash that tells this copy from the article's others.
+    pub fn content(&self) -> ContentPrefix {
+        self.digest.content
     }
 
     /// Whether this copy is from [`Store::withheld_copy`](super::state::Store::withheld_copy), and so may pass its tombstone.

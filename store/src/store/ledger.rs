@@ -21,6 +21,7 @@ use crate::{
 /// Every key starts with the format's version, so another version's rows are not seen.
 pub(super) const NOTE: &[u8] = b"1 note ";
 pub(super) const PEER: &[u8] = b"1 peer ";
+pub(super) const COPIES_OF_PEER: &[u8] = b"1 copies ";
 
 /// This row has the index's epoch and the last record that the other rows rely on.
 /// It sorts first, and so is cleared last.

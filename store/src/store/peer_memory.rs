@@ -11,7 +11,7 @@ use compeer_protocol::{
 use serde::Serialize;
 
 use super::{
-    ledger::{PEER, Rows},
+    ledger::{COPIES_OF_PEER, PEER, Rows},
     state::Store,
 };
 use crate::{base::error::Result, index::kv::table::encode};
@@ -45,8 +45,17 @@ impl PeerMemory {
     /// Opens the memory of one peer.
     /// It is emptied if it was learnt under other `terms`, or if an article has since ceased to be known.
     pub fn open(store: Arc<Store>, peer: NodeId, terms: &impl Serialize) -> Result<Self> {
+        Self::open_at(store, [PEER, peer.as_bytes()].concat(), terms)
+    }
+
+    /// Opens a second memory of one peer, for comparing copies and not articles.
+    pub fn open_for_copies(store: Arc<Store>, peer: NodeId, terms: &impl Serialize) -> Result<Self> {
+        Self::open_at(store, [COPIES_OF_PEER, peer.as_bytes()].concat(), terms)
+    }
+
+    fn open_at(store: Arc<Store>, prefix: Vec<u8>, terms: &impl Serialize) -> Result<Self> {
         let forgettings = store.index.read().progress.forgettings;
-        let memory = Self { store, prefix: [PEER, peer.as_bytes()].concat() };
+        let memory = Self { store, prefix };
         let rows = memory.rows();
         let terms = blake3::hash(&encode(&(forgettings, terms))).as_bytes()[..16].to_vec();
         if rows.get(&memory.prefix)?.is_none_or(|old| old != terms) {

@@ -17,7 +17,7 @@ use crate::{
         groups::Status,
         name_shares::{NameShares, Share},
         rows::{Held, Known},
-        tables::NUMBERS,
+        tables::{CHOICES, NUMBERS},
     },
 };
 
@@ -34,8 +34,8 @@ enum Verdict {
     Add,
     /// The copy is kept as a variant.
     KeepBeside,
-    /// The copy is served in place of this one.
-    Replace(Held),
+    /// The copy is served in place of this one, by a record of this kind.
+    Replace(Held, Kind),
     /// The copy takes the place of this lost record.
     Repair(Loss),
     /// The article was shed when it had these numbers.
@@ -96,10 +96,12 @@ impl<'a> Plan<'a> {
                 let (edition, numbers) = self.keep_numbers(arrival, entries, arrival.edition);
                 (new_kind, edition, numbers)
             }
-            Verdict::Replace(held) => {
+            Verdict::Replace(held, kind) => {
+                let old = index.named_entries(&held);
+                let Some(entries) = self.complete_numbers(index, arrival, old) else { return Ok(Outcome::NoRoom) };
                 // The new record repeats the numbers, in case the one that it replaces is ever lost.
-                let (edition, numbers) = self.keep_numbers(arrival, index.named_entries(&held), Edition::Cur);
-                (Kind::Preferred, edition, numbers)
+                let (edition, numbers) = self.keep_numbers(arrival, entries, Edition::Cur);
+                (kind, edition, numbers)
             }
             Verdict::Repair(loss) => {
                 let (edition, numbers) = self.keep_numbers(arrival, loss.entries, arrival.edition);
@@ -117,7 +119,7 @@ impl<'a> Plan<'a> {
         Ok(match kind {
             Kind::Article | Kind::Outline => Outcome::Stored,
             Kind::Variant => Outcome::Variant,
-            Kind::Preferred => Outcome::Preferred,
+            Kind::Preferred | Kind::Chosen => Outcome::Preferred,
         })
     }
 
@@ -141,7 +143,7 @@ impl<'a> Plan<'a> {
         (first_edition.max(narrowest), first_numbers)
     }
 
-    /// Fits the numbers that a shed article had to the groups of its arrival, since an outline may have named other groups.
+    /// Fits the numbers that an article has had to the groups of its arrival, since an outline or a rival may name others.
     /// Gives `None` if there is no room for its names or numbers.
     fn complete_numbers(
         &mut self,
@@ -191,7 +193,10 @@ impl<'a> Plan<'a> {
         let known = index.known(key)?;
         let is_cancelled = known.is_some() && index.is_cancelled(key, content, &arrival.digest.locks)?;
         let loss = index.loss(key)?;
-        if matches!(&known, Some(Known::Held(held)) if held.content == content) {
+        if let Some(Known::Held(held)) = &known
+            && held.content == content
+            && !self.is_new_choice(index, arrival, held)?
+        {
             return Ok(Verdict::Drop(Outcome::Duplicate));
         }
         if is_cancelled {
@@ -201,22 +206,28 @@ impl<'a> Plan<'a> {
             return self.judge_other_copy(index, key, content);
         }
         Ok(match (known, loss) {
-            (Some(Known::Held(held)), _)
-                if arrival.is_preferred && has_same_groups(arrival, &index.named(&held.entries[0])) =>
-            {
-                Verdict::Replace(held)
-            }
-            (Some(Known::Held(_)), _) => self.judge_other_copy(index, key, content)?,
+            (Some(Known::Held(held)), _) => match arrival.replaces_as {
+                Some(kind) => Verdict::Replace(held, kind),
+                None => self.judge_other_copy(index, key, content)?,
+            },
             (Some(Known::Cancelled), _) => Verdict::Add,
             (Some(_), _) if arrival.is_restored && index.is_withheld(key)? => Verdict::Add,
             (Some(_), _) => Verdict::Drop(Outcome::Removed),
             (None, Some(loss)) if loss.content == content => Verdict::Repair(loss),
-            (None, Some(loss)) if arrival.is_preferred && has_same_groups(arrival, &loss.entries[0].1) => {
+            (None, Some(loss)) if arrival.replaces_as.is_some() && has_same_groups(arrival, &loss.entries[0].1) => {
                 Verdict::Repair(loss)
             }
             (None, Some(_)) => self.judge_other_copy(index, key, content)?,
             (None, None) => index.old_numbers(key)?.map_or(Verdict::Add, Verdict::Return),
         })
+    }
+
+    /// Whether the operator prefers the served copy to its rivals, which takes a record if it is to outlast the rule.
+    fn is_new_choice(&self, index: &Index, arrival: &Arrival, held: &Held) -> Result<bool> {
+        let is_preferred = arrival.replaces_as == Some(Kind::Preferred) && !held.variants.is_empty();
+        Ok(is_preferred
+            && !self.copies.contains_key(&held.key)
+            && CHOICES.get(&index.kv, held.key)? != Some(held.content))
     }
 
     /// A copy that will not be served is kept as a variant, unless it is known or the article has enough of them.

@@ -56,7 +56,8 @@ impl View {
     /// How many articles a group has in a month, and their fingerprint, unless it has none.
     fn month_state(&self, group: GroupId, month: Period) -> Result<Option<(u64, Fingerprint)>> {
         let lens = self.lens();
-        let tallies = group_tallies(MONTH_LEVEL).get(&lens.index.kv, (month.code(), group))?.unwrap_or_default();
+        let tallies =
+            group_tallies(MONTH_LEVEL).get(&lens.index.kv, (month.code(), group))?.unwrap_or_default().articles;
         let by_edition = Edition::ALL.map(|edition| tallies.within(edition.min(lens.scope.edition)));
         let count = tallies.within(lens.scope.edition).count;
         Ok(if count == 0 { None } else { Some((count, Fingerprint::of(&by_edition))) })

@@ -13,10 +13,12 @@ use super::scoped::{Found, Lens, View};
 use crate::{
     base::{error::Result, position::Seq},
     index::{
+        cell_rows::Counted,
         groups::GroupId,
         keys::Posting,
         kv::table::{RowKey, Table},
         pyramid::group_tallies,
+        rows::Held,
         tables::{GROUP_SUMS, POSTINGS},
     },
 };
@@ -54,13 +56,13 @@ impl View {
         }
         let lens = self.lens();
         if scope.groups.is_empty() {
-            return Ok(lens.index.progress.sum.within(scope.edition));
+            return Ok(lens.index.progress.sum.articles.within(scope.edition));
         }
         let mut sum = Sum::default();
         for row in GROUP_SUMS.scan_all(&lens.index.kv) {
             let (group, sums) = row?;
             if lens.has_group(group) {
-                sum += sums.within(scope.edition);
+                sum += sums.articles.within(scope.edition);
             }
         }
         Ok(sum)
@@ -91,7 +93,7 @@ impl View {
         let keys = (*codes.start(), GroupId(0))..=(*codes.end(), GroupId(u32::MAX));
         self.pages(group_tallies(1), keys, |lens, (code, group), tallies| {
             let Some(year) = Period::from_code(code) else { return Ok(None) };
-            let tally = tallies.within(lens.scope.edition);
+            let tally = tallies.articles.within(lens.scope.edition);
             let is_in_view = tally.count > 0 && lens.has_group(group);
             if !is_in_view {
                 return Ok(None);
@@ -138,7 +140,13 @@ impl View {
         let groups = self.lens().groups_in(cell.period())?;
         for page in groups.into_iter().flat_map(|group| self.pages_of_group(cell, group)) {
             for key in page? {
-                visit(key);
+                match self.counted {
+                    Counted::Articles => visit(key),
+                    Counted::Copies => {
+                        let held = self.lens().index.held(key)?;
+                        held.iter().flat_map(Held::copy_keys).for_each(&mut visit);
+                    }
+                }
             }
         }
         Ok(())
@@ -225,7 +233,11 @@ impl Holdings for View {
 
     fn has(&self, cell: Cell, item: Item) -> io::Result<bool> {
         let lens = self.lens();
-        Ok(lens.held(item.key)?.is_some_and(|held| {
+        let held = match self.counted {
+            Counted::Articles => lens.held(item.key)?,
+            Counted::Copies => lens.held_with_copy(item.key)?,
+        };
+        Ok(held.is_some_and(|held| {
             cell.holds(held.day, item.key)
                 && held.groups().filter(|&id| lens.has_group(id)).count() == usize::from(item.weight)
         }))
@@ -242,7 +254,7 @@ impl Holdings for View {
 impl Lens<'_> {
     /// The tally of what is in scope in a period.
     pub(super) fn tally(&self, period: Period) -> Result<Tally> {
-        if period == Period::ALL && !self.scope.groups.is_empty() {
+        if period == Period::ALL && !self.scope.groups.is_empty() && self.counted == Counted::Articles {
             self.index.roots.of(self.scope, || self.add_up(period))
         } else {
             self.add_up(period)
@@ -284,13 +296,13 @@ impl Lens<'_> {
         let mut totals = BTreeMap::<Period, Tally>::new();
         if self.scope.groups.is_empty() {
             self.index.visit_total_tallies(level, codes, |period, tallies| {
-                totals.insert(period, tallies.within(self.scope.edition));
+                totals.insert(period, tallies.within(self.scope.edition, self.counted));
             })?;
         } else {
             self.index.visit_group_tallies(level, codes, |period, group, tallies| {
                 if self.has_group(group) {
                     let total = totals.entry(period).or_default();
-                    *total = *total + tallies.within(self.scope.edition);
+                    *total = *total + tallies.within(self.scope.edition, self.counted);
                 }
             })?;
         }

@@ -1,6 +1,7 @@
 //! The `View`, through which every reader and peer gets articles, limited to an edition, groups and dates.
 
 pub(crate) mod chunks;
+mod copies;
 pub(crate) mod elsewhere;
 pub(crate) mod entries;
 pub(crate) mod group_arrivals;
@@ -10,3 +11,4 @@ pub(crate) mod holdings;
 pub(crate) mod opening;
 pub(crate) mod scoped;
 pub(crate) mod shards;
+pub(crate) mod variants;

@@ -20,6 +20,7 @@ use crate::{
     },
     index::{
         articles::Index,
+        cell_rows::Counted,
         groups::{Extent, GroupId, GroupState, Status},
         kv::{merge::Order, table::decode},
         rows::{Entry, Held, Numbered, NumberedArticle},
@@ -35,6 +36,8 @@ pub struct View {
     matches: Mutex<Matches>,
     /// Only a view that has this shows outlines.
     elsewhere: Option<Arc<dyn Elsewhere>>,
+    /// What the view's pyramid adds up.
+    pub(super) counted: Counted,
 }
 
 /// Remembers which groups are in a view's scope, so that each name is matched only once.
@@ -151,6 +154,7 @@ impl Row<'_> {
 pub(crate) struct Lens<'a> {
     pub(crate) index: RwLockReadGuard<'a, Index>,
     pub(crate) scope: &'a Scope,
+    pub(super) counted: Counted,
     matches: MutexGuard<'a, Matches>,
     elsewhere: Option<&'a dyn Elsewhere>,
 }
@@ -295,7 +299,7 @@ impl From<Record> for Stored {
 /// Callbacks run while the index is locked: they must be quick, and must not call the view.
 impl View {
     pub(crate) fn new(store: Arc<Store>, scope: Scope) -> Self {
-        Self { store, scope, matches: Mutex::default(), elsewhere: None }
+        Self { store, scope, matches: Mutex::default(), elsewhere: None, counted: Counted::Articles }
     }
 
     /// Makes the view show outlines, and fetch their texts, whenever `elsewhere` is on. Give such a view only to readers.
@@ -314,7 +318,7 @@ impl View {
         if !self.scope.groups.is_empty() {
             matches.update(&index, &self.scope);
         }
-        Lens { index, scope: &self.scope, matches, elsewhere: self.elsewhere() }
+        Lens { index, scope: &self.scope, counted: self.counted, matches, elsewhere: self.elsewhere() }
     }
 
     /// The edition, groups and dates that the view is limited to.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use compeer_protocol::{
     Edition, GroupName, ShortKey,
-    keeping::{Band, GroupYear, Holding, Shard, Year},
+    keeping::{Band, Fingerprint, GroupYear, Holding, Shard, Year},
     pyramid::Tally,
 };
 
@@ -12,9 +12,9 @@ use super::scoped::{Found, View};
 use crate::{
     base::error::Result,
     index::{
+        cell_rows::{ByEdition, ShardRow},
         groups::{GroupId, Status},
         pyramid::group_tallies,
-        rows::{ByEdition, ShardRow},
         tables::SHARDS,
     },
     store::state::Store,
@@ -27,8 +27,17 @@ impl Store {
         for row in SHARDS.scan_all(&self.index.read().kv) {
             let ((year, band), ShardRow { tallies, firsts, bytes }) = row?;
             let Ok(year) = Year::try_from(year as u16) else { continue };
-            let (tally, narrower) = within(tallies, Edition::Raw);
-            let holding = Holding { tally, narrower, firsts: firsts as u64, bytes: bytes as u64, ..Holding::default() };
+            let (tally, narrower) = within(tallies.articles, Edition::Raw);
+            let excess = Tally::from(tallies.copies.within(Edition::Raw));
+            let holding = Holding {
+                tally,
+                narrower,
+                texts: Fingerprint::of(&excess),
+                variants: excess.count,
+                firsts: firsts as u64,
+                bytes: bytes as u64,
+                ..Holding::default()
+            };
             holdings.insert(Shard { year, band: Band(band) }, holding);
         }
         Ok(holdings)
@@ -53,7 +62,7 @@ impl View {
             let keys = (code, GroupId(0))..=(code, GroupId(u32::MAX));
             for page in self.pages(group_tallies(1), keys, |lens, (_, id), tallies| {
                 let state = lens.index.groups.get(id);
-                let (tally, narrower) = within(tallies, lens.scope.edition);
+                let (tally, narrower) = within(tallies.articles, lens.scope.edition);
                 if tally.count == 0 || !bands.contains(&state.band) || !lens.has_group(id) {
                     return Ok(None);
                 }

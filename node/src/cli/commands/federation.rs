@@ -3,6 +3,7 @@
 use anyhow::Result;
 use compeer_peering::{Age, mesh::Presence};
 
+use super::steward::outcome_of;
 use crate::{
     cli::{connection::Connection, terminal::Output},
     service::{keeping, operations::federation::FederationRequest, text::counted},
@@ -10,9 +11,14 @@ use crate::{
 
 pub(crate) async fn run(node: &mut Connection, request: FederationRequest, output: Output) -> Result<()> {
     let status = node.call(request).await?;
+    if let Some(vote) = status.vote.as_ref().filter(|vote| !vote.decided) {
+        return output.show_as(&status, outcome_of(vote));
+    }
     let rules = status.keeping.rules;
+    let stewards: Vec<_> = status.stewards.iter().map(|key| status.names[key].as_str()).collect();
     let mut lines = vec![
         format!("Founder   {}", status.names[&status.founder]),
+        format!("Stewards  {}", if stewards.is_empty() { "none".into() } else { stewards.join(", ") }),
         format!(
             "Rules     {} of each article, and a grace period of {}",
             keeping::copies(rules.copies),

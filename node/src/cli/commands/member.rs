@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use anyhow::Result;
 use compeer_protocol::mesh::Tenure;
 
+use super::steward::outcome_of;
 use crate::{
     cli::{
         connection::Connection,
@@ -29,6 +30,17 @@ pub(crate) async fn run(node: &mut Connection, request: MemberRequest, output: O
         _ => node.call(request).await?,
     };
     match &members[..] {
+        [member @ MemberStatus { vote: Some(vote), returning, .. }] => {
+            let mut lines = vec![outcome_of(vote)];
+            if !returning.is_empty() {
+                let verb = if vote.decided { "are" } else { "would be" };
+                lines.push(format!(
+                    "Its revokes then cease to count, so these {verb} members again: {}.",
+                    returning.join(", ")
+                ));
+            }
+            output.show_as(member, lines.join("\n"))
+        }
         [member] => output.show(member),
         _ => show_all(&members, output),
     }
@@ -58,6 +70,9 @@ fn remark_on_tenures(before: &[MemberStatus], after: &[MemberStatus]) {
 /// Describes a member and its link in one line.
 pub(super) fn heading(member: &MemberStatus) -> String {
     let mut text = format!("{} ({}), {}", member.name, member.node.brief(), member.state());
+    if member.steward {
+        text += ", steward";
+    }
     if member.trusted {
         text += ", trusted";
     }

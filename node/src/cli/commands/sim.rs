@@ -7,7 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use compeer_simulations::{self as simulations, BUILT_IN, KEEPING, Outcome, RANDOM, Scenario, Strategy, built_in};
+use compeer_simulations::{
+    self as simulations, BUILT_IN, DISPUTES, KEEPING, Outcome, RANDOM, Scenario, Strategy, built_in,
+};
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
 use serde_json::json;
 
@@ -98,7 +100,7 @@ pub(crate) fn run(command: Command, output: Output) -> Result<()> {
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
-    BUILT_IN.iter().map(|&(name, _)| name).chain([KEEPING, RANDOM])
+    BUILT_IN.iter().map(|&(name, _)| name).chain([KEEPING, RANDOM, DISPUTES])
 }
 
 fn choices() -> String {

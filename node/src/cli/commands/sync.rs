@@ -33,7 +33,7 @@ pub(super) async fn perform_and_show(
     output.show_as(&result, describe(&result))
 }
 
-pub(crate) fn describe(SyncResult { synced, unsent, .. }: &SyncResult) -> String {
+pub(crate) fn describe(SyncResult { synced, unsent, variants, .. }: &SyncResult) -> String {
     let Report { fetched, reconcile_bytes, article_bytes, refused, sent, level, .. } = synced.report;
     let mut lines = vec![format!(
         "Fetched {} in {}, and sent {sent}. Comparing took {}.",
@@ -41,6 +41,12 @@ pub(crate) fn describe(SyncResult { synced, unsent, .. }: &SyncResult) -> String
         ByteSize(article_bytes),
         ByteSize(reconcile_bytes)
     )];
+    if *variants > 0 {
+        lines.push(format!(
+            "Fetched {} of articles that this node holds: see `compeer variant list`.",
+            counted(*variants, "other text")
+        ));
+    }
     if refused > 0 {
         lines.push(format!("Refused {} for being too large, or not as described.", counted(refused, "article")));
     }

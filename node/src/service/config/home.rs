@@ -22,6 +22,8 @@ pub(crate) struct Home(PathBuf);
 
 impl Home {
     pub(crate) const KEY: &str = "node.key";
+    /// The key that is about to replace the node's.
+    const NEXT_KEY: &str = "node.key.next";
     /// The files that a backup needs besides the archive: the key, and all that the operator has set up.
     pub(crate) const FILES: [&str; 7] = [
         Self::KEY,
@@ -59,9 +61,24 @@ impl Home {
         self.0.join(Self::KEY).exists()
     }
 
+    pub(crate) fn key(&self) -> Result<Identity> {
+        key::load_or_make(&self.0.join(Self::KEY))
+    }
+
+    /// Gives the key that is to replace the node's, and makes it unless an earlier try has.
+    pub(crate) fn next_key(&self) -> Result<Identity> {
+        key::load_or_make(&self.0.join(Self::NEXT_KEY))
+    }
+
+    pub(crate) fn take_next_key(&self) -> Result<()> {
+        let path = self.0.join(Self::KEY);
+        let renamed = fs::rename(self.0.join(Self::NEXT_KEY), &path).and_then(|()| fs::File::open(&self.0)?.sync_all());
+        renamed.with_context(|| format!("cannot replace {path:?}: mend that, and run this command again"))
+    }
+
     /// Makes the key and the settings file if they are missing, and gives the key. The caller must hold the store's lock.
     pub(crate) fn create_missing_files(&self) -> Result<Identity> {
-        let identity = key::load_or_make(&self.0.join(Self::KEY))?;
+        let identity = self.key()?;
         if is_absent(&self.config_path()) {
             let text = TEMPLATE.replace("{name}", default_name(&identity).as_str());
             compeer_store::write_whole(&self.config_path(), text.as_bytes())?;

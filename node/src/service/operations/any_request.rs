@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    audit, author, backup, coverage, doctor, export, federation, fetch, group, import, invite, join, keep, leave, mail,
-    member, metrics, operation::Operation, peer, policy, post, pull, retention, retransfer, scope, search, settings,
-    status, subscriber, sync, takedown, user, variant, verify, why,
+    audit, author, backup, coverage, doctor, export, federation, fetch, group, import, invite, join, keep, key, leave,
+    mail, member, metrics, operation::Operation, peer, policy, post, prefer, pull, retention, retransfer, scope,
+    search, settings, status, steward, subscriber, sync, takedown, ticket, user, variant, verify, why,
 };
 use crate::service::{node::Node, progress::Watcher};
 
@@ -80,7 +80,12 @@ requests! {
     BackUp(backup::BackUp),
     Variant(variant::VariantRequest),
     Retention(retention::RetentionRequest),
-Keep(keep::Keep),
+    Keep(keep::Keep),
     Federation(federation::FederationRequest),
     Audit(audit::AuditMembers),
+    Steward(steward::StewardRequest),
+    Ticket(ticket::TicketRequest),
+    Key(key::KeyRequest),
+    PreferSource(prefer::PreferSource),
+    ListSources(variant::ListSources),
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use compeer_peering::mesh::Audit;
 use serde::{Deserialize, Serialize};
 
-use super::{member, operation::Operation, sync::check_membership};
+use super::{naming, operation::Operation, sync::check_membership};
 use crate::service::{node::Node, progress::Watcher};
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -36,14 +36,14 @@ impl Operation for AuditMembers {
         check_membership(node)?;
         let mut nodes = node.federation.members();
         if let Some(name) = &self.member {
-            let named = member::find(node, name)?;
+            let named = naming::find(node, name)?;
             nodes.retain(|&id| id == named);
         }
         ensure!(!nodes.is_empty(), "there is no such member to audit: see `compeer member list`");
         let audits = node.mesh().await?.audit(nodes).await?;
         let failed = audits.iter().filter(|audit| audit.failure.is_some()).count() as u64;
         let passed = audits.len() as u64 - failed;
-        let members = audits.into_iter().map(|audit| NamedAudit { name: member::name_of(node, audit.node), audit });
+        let members = audits.into_iter().map(|audit| NamedAudit { name: naming::name_of(node, audit.node), audit });
         Ok(AuditResults { passed, failed, members: members.collect() })
     }
 }

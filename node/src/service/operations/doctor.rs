@@ -22,6 +22,8 @@ use tokio::{net::TcpStream, process::Command, task::block_in_place, time::timeou
 
 use super::{
     operation::Operation,
+    rivalry::{SourceRecord, source_records},
+    steward::Stewards,
     subscriber::{self, SubscriberStatus},
 };
 use crate::service::{
@@ -73,6 +75,8 @@ impl Operation for Examine {
         block_in_place(|| doctor.check_subscriptions())?;
         doctor.check_members().await?;
         block_in_place(|| doctor.check_copies())?;
+        block_in_place(|| doctor.check_stewards());
+        block_in_place(|| doctor.check_texts())?;
         doctor.check_tasks();
         block_in_place(|| doctor.check_subscribers())?;
         doctor.check_gpgv().await;
@@ -308,6 +312,24 @@ impl Doctor<'_> {
                 Gravity::Lost | Gravity::AtRisk => Level::Warning,
             };
             self.add("copies", level, text);
+        }
+        Ok(())
+    }
+
+    fn check_stewards(&mut self) {
+        if self.node.federation.members().is_empty() {
+            return;
+        }
+        let council = Stewards::of(self.node);
+        match council.warning() {
+            Some(warning) => self.warning("stewards", warning),
+            None => self.ok("stewards", format!("{} of {} decide", council.majority, council.stewards.len())),
+        }
+    }
+
+    fn check_texts(&mut self) -> Result<()> {
+        for warning in source_records(self.node)?.iter().filter_map(SourceRecord::warning) {
+            self.warning("texts", warning);
         }
         Ok(())
     }

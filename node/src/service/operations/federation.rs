@@ -4,18 +4,26 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use compeer_peering::{Age, mesh::KeepingStatus};
-use compeer_protocol::{keeping::KeepingRules, mesh::NodeId};
+use compeer_protocol::{
+    keeping::KeepingRules,
+    mesh::{Act, NodeId},
+};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::{keep::tell_members, member::name_of, operation::Operation};
+use super::{
+    keep::hear_members,
+    naming::name_of,
+    operation::Operation,
+    steward::{Proposal, cast_vote},
+};
 use crate::service::{node::Node, progress::Watcher};
 
 #[derive(clap::Subcommand, Serialize, Deserialize)]
 pub(crate) enum FederationRequest {
     /// Show the rules, the pledges, and how safely the archive is kept
     Show,
-    /// Change the rules; only the founder can
+    /// Vote to change the rules; it takes a majority of the stewards
     #[command(arg_required_else_help = true)]
     Set {
         /// How many members are to hold each article
@@ -30,6 +38,10 @@ pub(crate) enum FederationRequest {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct FederationStatus {
     pub(crate) founder: NodeId,
+    pub(crate) stewards: Vec<NodeId>,
+    /// What this command has voted for, if it has voted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) vote: Option<Proposal>,
     #[serde(flatten)]
     pub(crate) keeping: KeepingStatus,
     pub(crate) names: BTreeMap<NodeId, String>,
@@ -39,18 +51,20 @@ impl Operation for FederationRequest {
     type Response = FederationStatus;
 
     async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<FederationStatus> {
+        let mut vote = None;
         if let Self::Set { copies, grace } = self {
-            let old = node.federation.roster().rules();
-            let grace_s =
-                grace.map_or(old.grace_s, |grace| Duration::from(grace).as_secs().try_into().unwrap_or(u32::MAX));
-            let rules = KeepingRules { copies: copies.unwrap_or(old.copies), grace_s };
-            ensure!(rules.is_valid(), "--grace must be from 1s to 366d");
-            block_in_place(|| node.federation.set_rules(rules))?;
-            tell_members(node).await?;
+            let grace_s = grace.map(|grace| Duration::from(grace).as_secs().try_into().unwrap_or(u32::MAX));
+            ensure!(KeepingRules::default().with(copies, grace_s).is_valid(), "--grace must be from 1s to 366d");
+            hear_members(node).await?;
+            vote = Some(cast_vote(node, Act::Rules { copies, grace_s }).await?);
         }
         let keeping = block_in_place(|| node.federation.keeping())?;
-        let founder = node.federation.roster().own().founder();
-        let nodes = keeping.members.iter().map(|member| member.node).chain([founder]);
-        Ok(FederationStatus { founder, names: nodes.map(|id| (id, name_of(node, id))).collect(), keeping })
+        let roster = node.federation.roster();
+        let founder = roster.own().founder();
+        let stewards: Vec<_> = roster.council().seats().values().copied().collect();
+        drop(roster);
+        let nodes = keeping.members.iter().map(|member| member.node).chain([founder]).chain(stewards.iter().copied());
+        let names = nodes.map(|id| (id, name_of(node, id))).collect();
+        Ok(FederationStatus { founder, stewards, vote, names, keeping })
     }
 }

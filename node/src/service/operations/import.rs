@@ -14,7 +14,10 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::{task::block_in_place, time::sleep};
 
-use super::operation::{BlockingOperation, Operation};
+use super::{
+    operation::{BlockingOperation, Operation},
+    prefer::share_those_served,
+};
 use crate::service::{node::Node, progress::Watcher};
 
 /// A batch is submitted in parts of this many articles, so that one part is committed while the next is parsed.
@@ -117,9 +120,14 @@ impl Operation for ImportBatch {
         let can_shed = node.is_serving() && node.federation.pledge().is_some() && !node.federation.members().is_empty();
         let mut articles = std::mem::take(&mut self.articles).into_iter();
         let mut submissions = Vec::new();
+        let mut preferred = Vec::new();
         let mut outcomes = Vec::new();
         while articles.len() > 0 {
             let part: Vec<_> = articles.by_ref().take(ARTICLES_IN_PART).collect();
+            if self.prefer {
+                let arrivals = block_in_place(|| self.arrivals_of(part.clone(), &may_list))?;
+                preferred.extend(arrivals.iter().map(|arrival| (arrival.article().key().short(), arrival.content())));
+            }
             if can_shed {
                 outcomes.extend(self.store_when_room_is_free(node, part, &may_list).await?);
             } else {
@@ -129,6 +137,7 @@ impl Operation for ImportBatch {
         for mut submission in submissions {
             outcomes.extend(submission.outcomes().await?);
         }
+        block_in_place(|| share_those_served(node, preferred))?;
         let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count() as u64;
         Ok(ImportCounts {
             stored: count(Outcome::Stored),

@@ -100,3 +100,11 @@ pub(super) async fn tell_members(node: &Node) -> Result<()> {
     }
     Ok(())
 }
+
+/// Has a node that is not serving fetch the members' notices, so that it goes by the stewards' latest votes.
+pub(super) async fn hear_members(node: &Node) -> Result<()> {
+    if !node.is_serving() && !node.federation.members().is_empty() && !node.store().is_read_only() {
+        node.mesh().await?.tell_all().await?;
+    }
+    Ok(())
+}

@@ -12,7 +12,7 @@ use crate::service::{node::Node, progress::Watcher, text::counted};
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct Leave {
-    /// Leave even if no member can be reached, to be told, and even with the last copies of articles
+    /// Leave even if no member can be reached, to be told, even as a steward, and even with the last copies of articles
     #[arg(long)]
     force: bool,
     /// Only stop following the hosts that this node is a guest of
@@ -26,7 +26,7 @@ pub(crate) struct Leave {
 /// What the node has left.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Departure {
-    Federation { is_told: bool, last_copies: u64 },
+    Federation { is_told: bool, last_copies: u64, ends_council: bool },
     Hosts { count: u64 },
 }
 
@@ -49,6 +49,11 @@ impl Operation for Leave {
 impl Leave {
     async fn leave_federation(&self, node: &Node) -> Result<Departure> {
         let mesh = node.mesh().await?;
+        let council = node.federation.roster().council().clone();
+        ensure!(
+            !council.has_key(node.federation.identity().id()) || council.seats().len() == 1 || self.force,
+            "this node is a steward, and its seat would count without ever voting: first have it dismissed with `compeer steward remove`, or add --force"
+        );
         let has_pledged = node.federation.pledge().is_some();
         let has_members = node.federation.roster().is_in() && !node.federation.members().is_empty();
         let last_copies = if has_members { mesh.last_copies().await?.len() as u64 } else { 0 };
@@ -58,6 +63,8 @@ impl Leave {
             counted(last_copies, "article")
         );
 
+        let ends_council =
+            has_members && council.seats().len() == 1 && council.has_key(node.federation.identity().id());
         let is_told = mesh.leave(self.force).await?;
         if has_pledged {
             block_in_place(|| node.federation.set_pledge(None))?;
@@ -65,6 +72,6 @@ impl Leave {
         if node.federation.asked().is_nothing() {
             block_in_place(|| node.federation.ask_for(&Scope::of(Edition::Raw)))?;
         }
-        Ok(Departure::Federation { is_told, last_copies })
+        Ok(Departure::Federation { is_told, last_copies, ends_council })
     }
 }

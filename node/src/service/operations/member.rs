@@ -1,18 +1,24 @@
 //! Lists the members of the federation, and changes how this node deals with one.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use bytesize::ByteSize;
 use compeer_peering::mesh::{LinkStatus, Member, MemberRules, MeshError};
 use compeer_protocol::{
     Edition, Grade, Scope, Wildmat,
-    mesh::{Address, NodeId, Tenure},
+    mesh::{Act, Address, NodeId, Tenure},
 };
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::{keep::tell_members, operation::Operation, part::check_mesh_groups};
+use super::{
+    keep::{hear_members, tell_members},
+    naming::{find, name_of},
+    operation::Operation,
+    part::check_mesh_groups,
+    steward::{Proposal, cast_vote},
+};
 use crate::service::{
     config::sections::{remove_section, set_section},
     node::Node,
@@ -24,7 +30,7 @@ use crate::service::{
 pub(crate) enum MemberRequest {
     /// Show the members, and those who were
     List,
-    /// Obey a member's verdicts and takedowns, also its earlier ones
+    /// Obey a member's verdicts, takedowns and preferred copies, also its earlier ones
     Trust(NamedMember),
     /// Stop obeying them, and undo them
     Distrust(NamedMember),
@@ -34,7 +40,7 @@ pub(crate) enum MemberRequest {
     Unblock(NamedMember),
     /// Narrow what a member gets from this node; what is not given stays as it is
     Limit(Limit),
-    /// End a membership for everyone; only those before it on its chain of invitations can
+    /// End a membership for everyone; a member that did not come in through this node takes a majority of the stewards
     Revoke(Revoke),
     /// Undo `compeer invite --anyone`
     NoGuests,
@@ -92,6 +98,17 @@ pub(crate) struct MemberStatus {
     pub(crate) may_have: Option<Scope>,
     pub(crate) wants: Option<Scope>,
     pub(crate) trusted: bool,
+    #[serde(default)]
+    pub(crate) steward: bool,
+    /// The key that has taken this one's place, if the member has replaced it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replaced_by: Option<NodeId>,
+    /// The vote that this command has cast to revoke the member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) vote: Option<Proposal>,
+    /// The nodes that the member has revoked, and that are members again if that vote carries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) returning: Vec<String>,
     addresses: Vec<String>,
     #[serde(flatten)]
     pub(crate) link: LinkStatus,
@@ -101,6 +118,7 @@ impl MemberStatus {
     /// Says in a word or two how this node stands with the member.
     pub(crate) fn state(&self) -> &str {
         match self.tenure {
+            Tenure::Left if self.replaced_by.is_some() => "has replaced this key",
             Tenure::Left => "has left",
             Tenure::Revoked => "revoked",
             Tenure::Member if self.may_have.is_none() => "blocked",
@@ -116,14 +134,13 @@ impl Operation for MemberRequest {
     type Response = Vec<MemberStatus>;
 
     async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<Vec<MemberStatus>> {
-        let is_revoke = matches!(self, Self::Revoke(_));
+        if let Self::Revoke(request) = &self {
+            return Ok(Vec::from_iter(revoke(node, request).await?));
+        }
         let named = block_in_place(|| self.apply(node))?;
         let mut members = block_in_place(|| list(node))?;
         if let Some(id) = named {
             members.retain(|member| member.node == id);
-        }
-        if is_revoke {
-            tell_members(node).await?;
         }
         Ok(members)
     }
@@ -133,7 +150,7 @@ impl MemberRequest {
     /// Makes the change, and gives the member that the request names, if it names one.
     fn apply(self, node: &Node) -> Result<Option<NodeId>> {
         let id = match self {
-            Self::List => return Ok(None),
+            Self::List | Self::Revoke(_) => return Ok(None),
             Self::NoGuests => {
                 node.edit_config(|document| remove_section(document, "mesh", "guests"))?;
                 return Ok(None);
@@ -145,31 +162,23 @@ impl MemberRequest {
             }
             Self::Unblock(who) => change_rules(node, &who, |old| MemberRules { blocked: false, ..old })?,
             Self::Limit(request) => limit(node, request)?,
-            Self::Revoke(request) => revoke(node, &request)?,
         };
         Ok(Some(id))
-    }
-}
-
-pub(super) fn find(node: &Node, member: &str) -> Result<NodeId> {
-    match node.federation.find(member) {
-        Ok(id) => Ok(id),
-        Err(candidates) if candidates.is_empty() => bail!("there is no member {member:?}: see `compeer member list`"),
-        Err(candidates) => {
-            let keys: Vec<_> = candidates.iter().map(NodeId::brief).collect();
-            bail!("{member:?} could be any of {}: give its key", keys.join(", "))
-        }
     }
 }
 
 /// Rewrites a member's section of `compeer.toml`. A section that would hold only the defaults is removed.
 fn change_rules(node: &Node, who: &NamedMember, changed: impl FnOnce(MemberRules) -> MemberRules) -> Result<NodeId> {
     let id = find(node, &who.member)?;
-    let rules = changed(node.config().members.get(&id).cloned().unwrap_or_default());
+    // The rules for any of a member's keys hold for it, so they are changed where they stand.
+    let keys: Vec<_> = node.federation.roster().get(id).iter().flat_map(|(member, _)| member.chain.keys()).collect();
+    let config = node.config();
+    let key = keys.into_iter().find(|key| config.members.contains_key(key)).unwrap_or(id);
+    let rules = changed(config.members.get(&key).cloned().unwrap_or_default());
     if rules == MemberRules::default() {
-        node.edit_config(|document| remove_section(document, "members", &id.to_string()))?;
+        node.edit_config(|document| remove_section(document, "members", &key.to_string()))?;
     } else {
-        node.edit_config(|document| set_section(document, "members", &id.to_string(), &rules))?;
+        node.edit_config(|document| set_section(document, "members", &key.to_string(), &rules))?;
     }
     Ok(id)
 }
@@ -188,32 +197,90 @@ fn limit(node: &Node, Limit { target, edition, groups, grade, quota }: Limit) ->
     })
 }
 
-fn revoke(node: &Node, Revoke { target, keep_invited }: &Revoke) -> Result<NodeId> {
-    let id = find(node, &target.who.member)?;
-    let roster = node.federation.roster();
-    let Some((Member { chain, .. }, _)) = roster.get(id) else { bail!("it is no longer in the list of members") };
-    if !roster.can_revoke(chain) {
-        ensure!(
-            chain.inviter().is_some(),
-            "the founder did not come in through this node, and nobody can revoke it: use `compeer member block`"
-        );
-        bail!(MeshError::NotElder);
+/// Revokes a member that came in through this node, or else votes for that. Gives the member as it is afterwards.
+async fn revoke(node: &Node, Revoke { target, keep_invited }: &Revoke) -> Result<Option<MemberStatus>> {
+    let is_own_affair = find(node, &target.who.member).is_ok_and(|id| {
+        let roster = node.federation.roster();
+        roster.get(id).is_some_and(|(member, _)| roster.can_revoke(&member.chain))
+    });
+    if !is_own_affair {
+        hear_members(node).await?;
     }
-    let invited = roster.descendants(chain.hash()).count();
-    drop(roster);
+    let id = find(node, &target.who.member)?;
+    let Prospect { needs_vote, place, invited } = Prospect::of(node, id)?;
     ensure!(
         invited == 0 || *keep_invited || target.with_invited,
         "{} came in through it: add --keep-invited or --with-invited",
-        counted(invited as u64, "member")
+        counted(invited, "member")
     );
-    node.federation.revoke(id, *keep_invited)?;
-    Ok(id)
+    let mut vote = None;
+    let mut returning = Vec::new();
+    if needs_vote {
+        // Without anybody to spare, the stewards' commands are the same whatever their flags.
+        let spares_invited = *keep_invited && invited > 0;
+        returning = returning_without(node, place, spares_invited);
+        vote = Some(cast_vote(node, Act::Revoke { place, spares_invited }).await?);
+    } else {
+        block_in_place(|| node.federation.revoke(id, *keep_invited))?;
+        tell_members(node).await?;
+    }
+    let member = block_in_place(|| list(node))?.into_iter().find(|member| member.node == id);
+    Ok(member.map(|member| MemberStatus { vote, returning, ..member }))
+}
+
+/// What it takes to revoke one member.
+struct Prospect {
+    needs_vote: bool,
+    place: NodeId,
+    /// How many others the choice between the two flags bears on.
+    invited: u64,
+}
+
+impl Prospect {
+    fn of(node: &Node, id: NodeId) -> Result<Self> {
+        let roster = node.federation.roster();
+        let Some((Member { chain, .. }, _)) = roster.get(id) else { bail!("it is no longer in the list of members") };
+        let place = chain.place();
+        let council = roster.council();
+        let needs_vote = !roster.can_revoke(chain);
+        if needs_vote {
+            ensure!(place != roster.own().place(), "that is an earlier key of this node");
+            ensure!(!council.has_revoked(place), "the stewards have revoked it already");
+            let is_beyond_inviters = place == chain.founder() || council.seats().contains_key(&place);
+            match (council.has_key(roster.own().member()), is_beyond_inviters) {
+                (true, _) => {}
+                (false, true) => {
+                    bail!("only a majority of the stewards can revoke it: ask them, or use `compeer member block`")
+                }
+                (false, false) => bail!(MeshError::NotElder),
+            }
+        }
+        // A vote also decides on those whom the member has itself revoked.
+        let is_affected = |&(_, member, tenure): &(NodeId, &Member, Tenure)| {
+            member.chain.admit_by(place).is_some() && (needs_vote || tenure != Tenure::Revoked)
+        };
+        let own = u64::from(roster.own().admit_by(place).is_some());
+        Ok(Self { needs_vote, place, invited: own + roster.all().filter(is_affected).count() as u64 })
+    }
+}
+
+/// Names the revoked nodes that would be members again if the stewards revoked this one.
+fn returning_without(node: &Node, place: NodeId, spares_invited: bool) -> Vec<String> {
+    let roster = node.federation.roster();
+    let mut tenures = roster.tenures_without(place, spares_invited);
+    tenures.retain(|&(id, tenure)| {
+        tenure == Tenure::Member && roster.get(id).is_some_and(|(_, now)| now == Tenure::Revoked)
+    });
+    drop(roster);
+    tenures.into_iter().map(|(id, _)| format!("{} ({})", name_of(node, id), id.brief())).collect()
 }
 
 /// Lists the present and former members, by tenure and then by name.
 pub(crate) fn list(node: &Node) -> Result<Vec<MemberStatus>> {
     let settings = node.site.settings();
     let roster = node.federation.roster();
+    let chains = roster.all().map(|(_, member, _)| &member.chain).chain([roster.own()]);
+    let heirs: BTreeMap<_, _> = chains.filter_map(|chain| Some((chain.keys().nth(1)?, chain.member()))).collect();
     let mut members = Vec::new();
     for (id, member, tenure) in roster.all() {
         let profile = roster.profile(id);
@@ -221,10 +288,14 @@ pub(crate) fn list(node: &Node) -> Result<Vec<MemberStatus>> {
             name: profile.map_or_else(|| id.brief(), |profile| profile.name.to_string()),
             node: id,
             tenure,
-            inviter: member.chain.inviter(),
+            inviter: member.chain.nodes().rev().nth(member.chain.keys().count()),
             may_have: if tenure == Tenure::Member { settings.allows(&member.chain) } else { None },
             wants: profile.map(|profile| profile.wanted.clone()),
-            trusted: settings.members.get(&id).is_some_and(|rules| rules.trusted),
+            trusted: settings.trusts(&member.chain),
+            steward: roster.council().has_key(id),
+            replaced_by: heirs.get(&id).copied(),
+            vote: None,
+            returning: Vec::new(),
             addresses: member.addresses().iter().map(Address::to_string).collect(),
             link: LinkStatus::default(),
         });
@@ -236,12 +307,4 @@ pub(crate) fn list(node: &Node) -> Result<Vec<MemberStatus>> {
     }
     members.sort_by(|a, b| (a.tenure, &a.name).cmp(&(b.tenure, &b.name)));
     Ok(members)
-}
-
-/// The name of this node or of a member, or else the start of its key.
-pub(crate) fn name_of(node: &Node, id: NodeId) -> String {
-    if id == node.federation.identity().id() {
-        return node.site.settings().name.to_string();
-    }
-    node.federation.roster().profile(id).map_or_else(|| id.brief(), |profile| profile.name.to_string())
 }

@@ -21,7 +21,7 @@ impl NamedArticle {
 }
 
 /// Parses a Message-ID that may lack its angle brackets.
-pub(super) fn parse_message_id(text: &str) -> Result<MessageId, InvalidValue> {
+pub(crate) fn parse_message_id(text: &str) -> Result<MessageId, InvalidValue> {
     let text = text.trim();
     if text.starts_with('<') { text.parse() } else { format!("<{text}>").parse() }
 }

@@ -24,13 +24,22 @@ pub(crate) struct SyncResult {
     /// How many of the fetched articles came in whole chunks.
     #[serde(default)]
     pub(crate) passed_through: u64,
+    /// How many differing copies of held articles came.
+    #[serde(default)]
+    pub(crate) variants: u64,
 }
 
 impl SyncResult {
     pub(super) async fn of(mesh: &Mesh, sync: impl Future<Output = Result<Synced, MeshError>>) -> Result<Self> {
         let passed_before = mesh.passed_through();
+        let variants_before = mesh.variants_fetched();
         let synced = sync.await?;
-        Ok(Self { synced, unsent: mesh.take_unsent(), passed_through: mesh.passed_through() - passed_before })
+        Ok(Self {
+            synced,
+            unsent: mesh.take_unsent(),
+            passed_through: mesh.passed_through() - passed_before,
+            variants: mesh.variants_fetched() - variants_before,
+        })
     }
 }
 

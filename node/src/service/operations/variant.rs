@@ -3,41 +3,45 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use compeer_protocol::{Article, ContentPrefix, Edition, MessageId, Scope, Source, Time};
-use compeer_store::{Arrival, Origin, Outcome, Variant};
+use compeer_peering::ChoiceReason;
+use compeer_protocol::{Article, ContentPrefix, MessageId, ShortKey, Source, Time};
+use compeer_store::{Outcome, Variant};
 use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
 
 use super::{
+    keep::tell_members,
     named_article::{absence_error, parse_message_id},
-    operation::BlockingOperation,
+    naming::name_of,
+    operation::{BlockingOperation, Operation},
+    prefer::prefer,
+    rivalry::{SourceRecord, because, sender_of, source_records},
 };
-use crate::service::node::Node;
+use crate::service::{node::Node, progress::Watcher};
 
-#[derive(Clone, clap::Subcommand, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum VariantRequest {
-    /// List an article's copies, or those of all articles that have several
-    List {
-        #[arg(value_name = "MESSAGE-ID", value_parser = parse_message_id)]
-        message_id: Option<MessageId>,
-        /// Of articles
-        #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=100_000))]
-        limit: u32,
-    },
-    /// Print one copy
+    List { message_id: Option<MessageId>, limit: u32 },
     Show(NamedCopy),
-    /// Show how a copy differs from the one that is served
     Diff(NamedCopy),
-    /// Serve a copy from now on, under the same numbers
     Prefer(NamedCopy),
 }
 
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 pub(crate) struct NamedCopy {
     #[arg(value_name = "MESSAGE-ID", value_parser = parse_message_id)]
-    message_id: MessageId,
+    pub(crate) message_id: MessageId,
     /// Its number in `compeer variant list` [default: the only one that is not served]
-    copy: Option<usize>,
+    pub(crate) copy: Option<usize>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Copies {
+    /// For `Show` and `Diff`, this has the named copy and then the served one, if any is served.
+    pub(crate) copies: Vec<ListedCopy>,
+    /// A line for each member that did not say which copies it has, with the reason.
+    pub(crate) unasked: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,8 +50,16 @@ pub(crate) struct ListedCopy {
     /// The number of this copy among those of its article, counted from 1.
     pub(crate) copy: usize,
     pub(crate) served: bool,
-    content: ContentPrefix,
+    /// Why the copy is served, if it is and has rivals: for a program, and in words that follow "because".
+    pub(crate) reason: Option<ChoiceReason>,
+    pub(crate) because: Option<String>,
+    pub(crate) content: ContentPrefix,
     pub(crate) source: Source,
+    /// The name of the member that the copy came from.
+    pub(crate) member: Option<String>,
+    /// The members in reach that serve this copy, and those that have it as a variant.
+    pub(crate) served_by: Vec<String>,
+    pub(crate) kept_by: Vec<String>,
     pub(crate) arrived: Time,
     pub(crate) bytes: usize,
     /// The copy's text in Base64. Only the responses to `Show` and `Diff` have it.
@@ -56,49 +68,56 @@ pub(crate) struct ListedCopy {
 }
 
 impl ListedCopy {
-    fn new(variant: &Variant, index: usize) -> Self {
+    fn new(node: &Node, variant: &Variant, index: usize) -> Self {
+        let source = variant.stored.origin.source.clone();
         Self {
             message_id: variant.stored.id.clone(),
             copy: index + 1,
             served: variant.is_served,
+            reason: None,
+            because: None,
             content: variant.content,
-            source: variant.stored.origin.source.clone(),
+            member: sender_of(node, &source).map(|id| name_of(node, id)),
+            source,
+            served_by: Vec::new(),
+            kept_by: Vec::new(),
             arrived: variant.stored.arrived,
             bytes: variant.stored.bytes.len(),
             text: String::new(),
         }
     }
 
-    fn with_text(variant: &Variant, index: usize) -> Result<Self> {
+    fn with_text(node: &Node, variant: &Variant, index: usize) -> Result<Self> {
         let text = Article::parse(variant.stored.bytes.clone())?.to_text();
-        Ok(Self { text: BASE64.encode(&text), ..Self::new(variant, index) })
+        Ok(Self { text: BASE64.encode(&text), ..Self::new(node, variant, index) })
     }
 
     pub(crate) fn text(&self) -> Result<Vec<u8>> {
         Ok(BASE64.decode(self.text.as_bytes())?)
     }
+
+    fn key(&self) -> ShortKey {
+        self.message_id.key().short()
+    }
 }
 
-impl BlockingOperation for VariantRequest {
-    /// For `Show` and `Diff`, the response has the named copy and then the served one, if any is served.
-    type Response = Vec<ListedCopy>;
+impl Operation for VariantRequest {
+    type Response = Copies;
 
-    fn run(self, node: &Node) -> Result<Vec<ListedCopy>> {
-        match self {
-            Self::List { message_id: Some(id), .. } => Ok(list(&copies_of(node, &id)?)),
-            Self::List { message_id: None, limit } => {
-                let mut all = Vec::new();
-                for key in node.store().with_variants(limit as usize)? {
-                    all.extend(list(&node.store().variants(key)?));
-                }
-                Ok(all)
+    async fn perform(self, node: &Arc<Node>, _: Watcher<'_>) -> Result<Copies> {
+        let copies = match self {
+            Self::List { message_id, limit } => {
+                let copies = block_in_place(|| list_some(node, message_id.as_ref(), limit as usize))?;
+                return with_holders(node, copies).await;
             }
-            Self::Show(named) | Self::Diff(named) => named_and_served(node, &named),
+            Self::Show(named) | Self::Diff(named) => block_in_place(|| named_and_served(node, &named))?,
             Self::Prefer(named) => {
-                prefer(node, &named)?;
-                Ok(list(&copies_of(node, &named.message_id)?))
+                block_in_place(|| prefer_one(node, &named))?;
+                tell_members(node).await?;
+                block_in_place(|| list_some(node, Some(&named.message_id), 1))?
             }
-        }
+        };
+        Ok(Copies { copies, unasked: Vec::new() })
     }
 }
 
@@ -121,32 +140,92 @@ fn copies_of(node: &Node, id: &MessageId) -> Result<Vec<Variant>> {
     Ok(copies)
 }
 
-fn list(copies: &[Variant]) -> Vec<ListedCopy> {
-    copies.iter().enumerate().map(|(index, variant)| ListedCopy::new(variant, index)).collect()
+/// Lists the copies of one article, or else of up to `limit` articles that have several.
+pub(crate) fn list_some(node: &Node, id: Option<&MessageId>, limit: usize) -> Result<Vec<ListedCopy>> {
+    if let Some(id) = id {
+        return list(node, id.key().short(), &copies_of(node, id)?);
+    }
+    let mut all = Vec::new();
+    for key in node.store().with_variants(limit)? {
+        all.extend(list(node, key, &node.store().variants(key)?)?);
+    }
+    Ok(all)
+}
+
+fn list(node: &Node, key: ShortKey, copies: &[Variant]) -> Result<Vec<ListedCopy>> {
+    let mut listed: Vec<_> =
+        copies.iter().enumerate().map(|(index, copy)| ListedCopy::new(node, copy, index)).collect();
+    if copies.len() > 1
+        && let Some(served) = listed.iter_mut().find(|copy| copy.served)
+    {
+        served.reason = node.site.why_served(key)?;
+        served.because = served.reason.map(|reason| because(reason, Some(node)));
+    }
+    Ok(listed)
+}
+
+/// Asks the members which of these copies they have.
+pub(crate) async fn with_holders(node: &Node, mut copies: Vec<ListedCopy>) -> Result<Copies> {
+    let mut unasked = Vec::new();
+    if copies.is_empty() || node.federation.members().is_empty() || node.store().is_read_only() {
+        return Ok(Copies { copies, unasked });
+    }
+    let mut keys: Vec<_> = copies.iter().map(ListedCopy::key).collect();
+    keys.dedup();
+    for member in node.mesh().await?.copies_at_members(&keys).await {
+        let name = name_of(node, member.node);
+        let lists = match member.copies {
+            Ok(lists) => lists,
+            Err(error) => {
+                unasked.push(format!("{name}: {error}"));
+                continue;
+            }
+        };
+        for (of_article, theirs) in copies.chunk_by_mut(|a, b| a.message_id == b.message_id).zip(lists) {
+            for copy in of_article {
+                match theirs.iter().position(|&content| content == copy.content) {
+                    Some(0) => copy.served_by.push(name.clone()),
+                    Some(_) => copy.kept_by.push(name.clone()),
+                    None => {}
+                }
+            }
+        }
+    }
+    Ok(Copies { copies, unasked })
 }
 
 fn named_and_served(node: &Node, named: &NamedCopy) -> Result<Vec<ListedCopy>> {
     let copies = copies_of(node, &named.message_id)?;
     let index = named.index_in(&copies)?;
-    let mut listed = vec![ListedCopy::with_text(&copies[index], index)?];
+    let mut listed = vec![ListedCopy::with_text(node, &copies[index], index)?];
     if let Some(served) = copies.iter().position(|copy| copy.is_served) {
-        listed.push(ListedCopy::with_text(&copies[served], served)?);
+        listed.push(ListedCopy::with_text(node, &copies[served], served)?);
     }
     Ok(listed)
 }
 
-/// Has a copy served from now on, by passing it through intake again as the preferred one.
-fn prefer(node: &Node, named: &NamedCopy) -> Result<()> {
+pub(crate) fn prefer_one(node: &Node, named: &NamedCopy) -> Result<()> {
     let id = &named.message_id;
     let mut copies = copies_of(node, id)?;
-    let Variant { stored, is_served, .. } = copies.swap_remove(named.index_in(&copies)?);
-    let origin = Origin { live: false, ..stored.origin };
-    let arrival = Arrival::new(Article::parse(stored.bytes)?, origin, Arc::new(Scope::of(Edition::Raw)));
-    match node.site.admit(vec![arrival.preferred()])?[..] {
+    let copy = copies.swap_remove(named.index_in(&copies)?);
+    let was_served = copy.is_served;
+    match prefer(node, vec![copy])?[..] {
         [Outcome::Declined] => bail!("that copy of {id} asks not to be archived, and x_no_archive refuses it"),
-        [Outcome::Duplicate] if !is_served => {
-            bail!("that copy of {id} is in other groups, so it cannot have the same numbers")
+        [Outcome::NoRoom] => bail!("that copy of {id} names more new groups than its source may bring"),
+        [Outcome::Duplicate] if !was_served => {
+            bail!("the served copy of {id} is damaged, and that one is in other groups: run `compeer repair`")
         }
         _ => Ok(()),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ListSources;
+
+impl BlockingOperation for ListSources {
+    type Response = Vec<SourceRecord>;
+
+    fn run(self, node: &Node) -> Result<Vec<SourceRecord>> {
+        source_records(node)
     }
 }

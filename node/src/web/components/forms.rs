@@ -24,7 +24,7 @@ pub(in crate::web) fn login_form(request: &Request) -> Markup {
     let back = match &*request.path {
         "/login" => request.fields.get("back").cloned().unwrap_or_default(),
         // These addresses accept only forms, so a visitor cannot be sent back to them.
-        "/logout" | "/operator/verdict" => String::new(),
+        "/logout" | "/operator/verdict" | "/operator/prefer" => String::new(),
         _ => request.link_to_first_page(),
     };
     html! {

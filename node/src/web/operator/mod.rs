@@ -2,6 +2,7 @@
 
 pub(crate) mod coverage;
 pub(crate) mod purgatory;
+pub(crate) mod variants;
 
 use std::time::Duration;
 
@@ -37,6 +38,8 @@ pub(super) fn overview(request: &Request) -> Result<Response> {
         (peers(node)?)
         h2 { "Backfills" }
         (backfills(node)?)
+        h2 { "Copies that differ" }
+        (variants::summary(node)?)
         h2 #purgatory { "Purgatory" }
         (purgatory::queue(request)?)
     };

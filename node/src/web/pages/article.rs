@@ -5,6 +5,7 @@ use maud::html;
 use serde::Serialize;
 
 use super::Page;
+use crate::service::{operations::rivalry::because, text::counted};
 use crate::web::{
     components::{
         article::{ShownArticle, ShownHeading},
@@ -12,6 +13,7 @@ use crate::web::{
     },
     failure::Result,
     links, mask,
+    operator::variants,
     request::Request,
 };
 
@@ -26,6 +28,10 @@ pub(crate) struct ArticlePage {
     /// The article that this one replies to, if the visitor may see it.
     parent: Option<ShownHeading>,
     headers: Vec<(String, String)>,
+    /// How many copies with another text this node has under the same id.
+    variants: u64,
+    /// Why this copy is served and not those, in words that follow "because".
+    served_because: Option<String>,
 }
 
 impl Page for ArticlePage {
@@ -45,7 +51,12 @@ impl Page for ArticlePage {
             let value = decoded.value(field.value());
             (request.masked(&name), if mask::is_id_header(&name) { value } else { request.masked(&value) })
         });
+        let key = heading.id.key().short();
+        let variants = view.contents(key)?.len().saturating_sub(1) as u64;
+        let reason = if variants > 0 { request.node().site.why_served(key)? } else { None };
         Ok(Self {
+            variants,
+            served_because: reason.map(|reason| because(reason, None)),
             article: ShownArticle::from_decoded(request, &heading, &decoded),
             references,
             parent: parent.map(|parent| ShownHeading::of(request, &parent)),
@@ -53,7 +64,7 @@ impl Page for ArticlePage {
         })
     }
 
-    fn render(&self, _: &Request) -> Document {
+    fn render(&self, request: &Request) -> Document {
         let heading = &self.article.heading;
         let id = &heading.message_id;
         let main = html! { article.single {
@@ -65,6 +76,11 @@ impl Page for ArticlePage {
                     " · in reply to " a href=(links::article("id", &parent.message_id)) { bdi { (parent.author.name) } }
                 }
             }
+            @if self.variants > 0 { p.notice {
+                "This node has " (counted(self.variants, "other text")) " under this Message-ID."
+                @if let Some(because) = &self.served_because { " It shows this one because " (because) "." }
+                @if request.visitor.is_operator { " " a href=(variants::link_to(id)) { "See who has which" } }
+            } }
             (self.article.body(MAX_SHOWN_BYTES))
             p.meta {
                 a href=(links::in_thread(id)) { "Whole thread" }

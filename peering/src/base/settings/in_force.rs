@@ -103,7 +103,8 @@ impl Settings {
 
     /// The rules for a member itself, and the rules for its inviters that extend to those they invited.
     fn rules_on(&self, chain: &Chain) -> impl Iterator<Item = &MemberRules> {
-        let applies = move |node| self.members.get(&node).filter(|rules| rules.with_invited || node == chain.member());
+        let is_own_key = |node| chain.keys().any(|key| key == node);
+        let applies = move |node| self.members.get(&node).filter(|rules| rules.with_invited || is_own_key(node));
         chain.nodes().filter_map(applies)
     }
 
@@ -117,6 +118,11 @@ impl Settings {
             scope = scope.intersect(&Scope::of(rules.edition).in_groups(&rules.groups));
         }
         Some(scope)
+    }
+
+    /// Whether the operator has chosen to obey a member, under its present key or an earlier one.
+    pub fn trusts(&self, chain: &Chain) -> bool {
+        chain.keys().any(|key| self.members.get(&key).is_some_and(|rules| rules.trusted))
     }
 
     pub(crate) fn blocks(&self, chain: &Chain) -> bool {

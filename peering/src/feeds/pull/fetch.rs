@@ -291,8 +291,8 @@ impl<'a> Fetcher<'a> {
         let mut put_off = 0;
         for (number, outcome) in numbers.into_iter().zip(outcomes) {
             match outcome {
-                Outcome::Stored => stored += 1,
-                Outcome::Duplicate | Outcome::Variant | Outcome::Preferred | Outcome::Removed => {}
+                Outcome::Stored | Outcome::Preferred => stored += 1,
+                Outcome::Duplicate | Outcome::Variant | Outcome::Removed => {}
                 Outcome::Declined => declined += 1,
                 // The store has no room for the article now. That may change, so a later run asks for it again.
                 _ => {

@@ -1,7 +1,7 @@
 //! Picks, from the articles that a server lists, those that a pull should fetch.
 
-use compeer_protocol::{Grade, ShortKey};
-use compeer_store::Result;
+use compeer_protocol::{Edition, Grade, Scope, ShortKey, article::has_mask};
+use compeer_store::{Result, View};
 
 use super::{context::Context, reader::RemoteArticle};
 
@@ -17,6 +17,7 @@ pub(super) fn find_lacking(context: &Context<'_>, listed: &[RemoteArticle]) -> R
         context.site.note_offers(&offers)?;
     }
     let max_bytes = context.max_article_bytes();
+    let held = context.site.store().view(Scope::of(Edition::Raw));
     let mut lacking = Vec::new();
     let mut too_large = 0;
     for article in listed {
@@ -25,7 +26,7 @@ pub(super) fn find_lacking(context: &Context<'_>, listed: &[RemoteArticle]) -> R
         }
         if let Some(key) = article.key() {
             let is_first_meeting = note_meeting(context, key);
-            if !is_first_meeting || context.site.store().knows(key)? {
+            if !is_first_meeting || (context.site.store().knows(key)? && !may_unmask(&held, key, article)?) {
                 continue;
             }
         }
@@ -42,6 +43,12 @@ pub(super) fn find_lacking(context: &Context<'_>, listed: &[RemoteArticle]) -> R
         report.lacking_bytes += lacking_bytes;
     });
     Ok(lacking)
+}
+
+/// Whether the server may have the original of an article that is held here in one copy, with its author masked.
+fn may_unmask(held: &View, key: ShortKey, listed: &RemoteArticle) -> Result<bool> {
+    let is_masked = listed.has_plain_author && held.row(key, |row| has_mask(row.overview().field(1)))? == Some(true);
+    Ok(is_masked && held.contents(key)?.len() == 1)
 }
 
 /// Returns false if a dry run has already met the article in another group.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use compeer_protocol::{Day, GroupName, MessageId, ShortKey, Time};
+use compeer_protocol::{Day, GroupName, MessageId, ShortKey, Time, article::has_mask};
 
 use super::compression::{Overviews, negotiate};
 use crate::{
@@ -32,11 +32,13 @@ pub(super) struct RemoteArticle {
     pub(super) id: Option<MessageId>,
     pub(super) day: Option<Day>,
     pub(super) bytes: Option<u64>,
+    /// Whether the server has listed the article's author, and with no address masked.
+    pub(super) has_plain_author: bool,
 }
 
 impl RemoteArticle {
     fn new(number: u64, id: Option<MessageId>) -> Self {
-        Self { number, id, day: None, bytes: None }
+        Self { number, id, day: None, bytes: None, has_plain_author: false }
     }
 
     /// Parses a line of `OVER`, whose fields are: number, subject, from, date, Message-ID, references, bytes, lines.
@@ -48,6 +50,7 @@ impl RemoteArticle {
             id: field(4).and_then(parse_id),
             day: field(3).and_then(Time::from_header).map(Time::day),
             bytes: field(6).and_then(parse_number),
+            has_plain_author: field(2).is_some_and(|from| from.contains(&b'@') && !has_mask(from)),
         })
     }
 

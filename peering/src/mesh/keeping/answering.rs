@@ -112,6 +112,10 @@ impl Answerer {
             Question::Thread(keys) => {
                 self.send_charged(questioner, &queue.run_among(places, || thread(site, view, &keys)).await?, wire).await
             }
+            Question::Copies(keys) => {
+                let contents = || keys.iter().map(|&key| view.contents(key)).collect::<compeer_store::Result<Vec<_>>>();
+                wire.send(&queue.run_among(places, contents).await?).await
+            }
             Question::Search(terms, part) => {
                 let answer = queue.run_among(places, || search(site, view, &terms, &part)).await?;
                 self.send_charged(questioner, &answer, wire).await

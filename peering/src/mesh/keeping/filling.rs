@@ -202,6 +202,15 @@ impl Filler {
                 return Err(MeshError::PeerMisbehaved("less than it offered"));
             }
         }
+        // What has not come may be held here under the same id, as a rival with other groups or another date.
+        let ours = block_in_place(|| view.groups_in_shards(shards.iter().copied()))?;
+        let ours: BTreeMap<_, _> = ours.iter().map(|cell| (&cell.group, cell.tally.count)).collect();
+        let short = theirs
+            .iter()
+            .filter(|cell| keepable.has_group(&cell.group) && ours.get(&cell.group) < Some(&cell.tally.count));
+        for scope in scopes_of(year, short.map(|cell| &cell.group).collect()) {
+            self.fetcher.compare_share_copies(job.source, &scope).await?;
+        }
         // A member may offer far less than its inventory says, and so take up the others' room with shards that it made up.
         let claimed: u64 = job.shards.values().map(|tally| tally.count).sum();
         let offered = theirs.iter().map(|cell| cell.tally.count).fold(0, u64::saturating_add);
@@ -213,7 +222,7 @@ impl Filler {
 }
 
 /// Gives scopes that together have exactly these groups in a year.
-fn scopes_of(year: Year, groups: Vec<&GroupName>) -> Vec<Scope> {
+pub(super) fn scopes_of(year: Year, groups: Vec<&GroupName>) -> Vec<Scope> {
     let mut lists = Vec::<String>::new();
     for group in groups {
         match lists.last_mut().filter(|list| list.len() < MAX_NAMES_BYTES) {

@@ -9,6 +9,7 @@ use super::{
     auditing::Auditor,
     calling::Caller,
     cataloguing::Cataloguer,
+    comparing::Comparer,
     coverage::Absent,
     filling::{Filler, LANES},
     knowledge::shared::Knowledge,
@@ -37,6 +38,7 @@ pub(crate) struct Keeper {
     pub(crate) caller: Arc<Caller>,
     pub(crate) auditor: Arc<Auditor>,
     pub(crate) cataloguer: Arc<Cataloguer>,
+    pub(crate) comparer: Arc<Comparer>,
     pub(crate) leaving: Arc<LeavingArticles>,
     filler: Arc<Filler>,
     trader: Arc<NoticeTrader>,
@@ -55,6 +57,11 @@ impl Keeper {
         Self {
             auditor: Arc::new(Auditor { caller: caller.clone(), fetcher: fetcher.clone(), notices }),
             cataloguer: Arc::new(Cataloguer::new(knowledge.clone(), asker.clone())),
+            comparer: Arc::new(Comparer {
+                knowledge: knowledge.clone(),
+                asker: asker.clone(),
+                fetcher: fetcher.clone(),
+            }),
             filler: Arc::new(Filler::new(knowledge.clone(), asker, fetcher)),
             leaving: Arc::default(),
             trader,
@@ -76,6 +83,7 @@ impl Keeper {
         let shedder = Arc::new(Shedder {
             knowledge: self.knowledge.clone(),
             asker: self.caller.asker.clone(),
+            fetcher: self.comparer.fetcher.clone(),
             leaving: self.leaving.clone(),
         });
         tasks.keep_running("asking the members what they hold", &self.caller, Caller::run);
@@ -86,6 +94,8 @@ impl Keeper {
         }
         tasks.keep_running("shedding what others keep", &shedder, Shedder::run);
         tasks.keep_running("auditing members", &self.auditor, Auditor::run);
+        tasks.keep_running("comparing the texts of this node's share", &self.comparer, Comparer::run);
+        tasks.keep_running("fetching preferred copies", &self.comparer, Comparer::keep_meeting_preferences);
     }
 
     /// Asks every member what it holds, and works out what follows. Gives those that did not answer, with the reasons.
@@ -127,6 +137,12 @@ impl Keeper {
     /// Takes a census, and fetches this node's share. Gives a line for each reason why some of that is still lacking.
     pub(crate) async fn catch_up(&self) -> Result<Vec<String>> {
         self.take_census().await?;
-        Ok(self.filler.catch_up().await?.into_iter().collect())
+        let mut reasons = Vec::from_iter(self.filler.catch_up().await?);
+        match self.comparer.catch_up().await {
+            Err(error) if error.is_local() => return Err(error),
+            Err(error) => reasons.push(format!("some differing copies of this node's share: {error}")),
+            Ok(()) => {}
+        }
+        Ok(reasons)
     }
 }

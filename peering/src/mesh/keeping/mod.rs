@@ -9,6 +9,7 @@ pub(crate) mod auditing;
 pub(crate) mod call_plan;
 pub(crate) mod calling;
 pub(crate) mod cataloguing;
+pub(crate) mod comparing;
 pub(crate) mod coverage;
 pub(crate) mod fill_plan;
 pub(crate) mod filling;

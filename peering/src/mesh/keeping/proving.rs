@@ -1,6 +1,9 @@
 //! Has the keepers of a shard prove that they hold the same texts as this node.
 
+use std::collections::BTreeMap;
+
 use compeer_protocol::{
+    ShortKey,
     keeping::{Nonce, Proof, Question, Shard},
     mesh::NodeId,
 };
@@ -68,6 +71,8 @@ pub(super) struct Provers<'a> {
     asker: &'a Asker,
     provers: Vec<Prover>,
     copies: usize,
+    /// For each member, the articles for which it has given the proof of another text.
+    disputed: BTreeMap<NodeId, Vec<ShortKey>>,
 }
 
 impl<'a> Provers<'a> {
@@ -83,7 +88,7 @@ impl<'a> Provers<'a> {
                 return None;
             }
         }
-        if provers.len() < copies { None } else { Some(Self { asker, provers, copies }) }
+        if provers.len() < copies { None } else { Some(Self { asker, provers, copies, disputed: BTreeMap::new() }) }
     }
 
     /// Gives those of the articles that every needed member has proven, and enough members in all.
@@ -95,7 +100,7 @@ impl<'a> Provers<'a> {
     }
 
     fn check(
-        &self,
+        &mut self,
         view: &View,
         articles: &[Found],
         nonce: Nonce,
@@ -118,6 +123,7 @@ impl<'a> Provers<'a> {
                 lacks_needed |= prover.is_needed;
                 if proof.is_some() {
                     self.asker.opener.contacts.doubts.give(prover.node, Doubt::OwnExperience);
+                    self.disputed.entry(prover.node).or_default().push(found.key);
                 }
             }
             if copies >= self.copies && !lacks_needed {
@@ -125,6 +131,10 @@ impl<'a> Provers<'a> {
             }
         }
         Ok(proven)
+    }
+
+    pub(super) fn take_disputed(&mut self) -> BTreeMap<NodeId, Vec<ShortKey>> {
+        std::mem::take(&mut self.disputed)
     }
 
     pub(super) async fn close(self) {

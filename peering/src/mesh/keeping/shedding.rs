@@ -11,7 +11,7 @@ use compeer_store::{Change, Found, Mark, View, follow::Checkpoint};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    asking::Asker,
+    asking::{Asker, PATIENCE},
     knowledge::{atlas::Atlas, dealer::Deal, holders::Skipped, own_inventory::Remainder, shared::Knowledge},
     leaving_articles::LeavingArticles,
     proving::{Provers, batches},
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     base::host::{block_in_place, now},
-    mesh::error::Result,
+    mesh::{error::Result, replication::fetching::fetcher::Fetcher},
 };
 
 /// A shard is not shed at once, since the deal may change back as more members are heard.
@@ -53,6 +53,8 @@ struct Candidate {
     found: Found,
     is_kept_in_shard: bool,
     is_kept_as_cross_post: bool,
+    /// A proof covers only the served copy, so an article with others cannot go.
+    has_variants: bool,
 }
 
 /// What one try at a shard has left.
@@ -89,6 +91,7 @@ impl Kept {
 pub(crate) struct Shedder {
     pub(crate) knowledge: Arc<Knowledge>,
     pub(crate) asker: Arc<Asker>,
+    pub(crate) fetcher: Arc<Fetcher>,
     pub(crate) leaving: Arc<LeavingArticles>,
 }
 
@@ -193,8 +196,8 @@ impl Shedder {
             let mut unproven = Vec::new();
             for candidate in block_in_place(|| candidates(&view, &cell.group, shard.year, &kept))? {
                 let was_proven = candidate.is_kept_as_cross_post && candidate.found.arrival <= proven_until;
-                if candidate.is_kept_in_shard || was_proven {
-                    leftover.has_kept |= candidate.is_kept_in_shard;
+                if candidate.is_kept_in_shard || candidate.has_variants || was_proven {
+                    leftover.has_kept |= candidate.is_kept_in_shard || candidate.has_variants;
                     leftover.add(&candidate.found);
                 } else {
                     unproven.push(candidate.found);
@@ -205,6 +208,12 @@ impl Shedder {
                 let proven = provers.prove(&view, batch).await?;
                 leftover.has_unproven |= proven.len() < batch.len();
                 block_in_place(|| self.shed_proven(&view, &proven, &mut leftover))?;
+                // With both texts, this node serves the better one, and the keepers hear that it has a variant.
+                for (node, keys) in provers.take_disputed() {
+                    if let Err(error) = self.fetcher.fetch_served_copies(node, &keys, PATIENCE).await {
+                        error.log(node.brief());
+                    }
+                }
             }
         }
         provers.close().await;
@@ -268,7 +277,12 @@ fn candidates(view: &View, group: &GroupName, year: Year, kept: &Kept) -> Result
     for key in view.keys_in(group, year.period())? {
         let Some((found, groups)) = view.find_with_groups(key)? else { continue };
         let is_kept_as_cross_post = groups.iter().any(|other| kept.has(other, &found));
-        candidates.push(Candidate { is_kept_in_shard: kept.has(group, &found), is_kept_as_cross_post, found });
+        candidates.push(Candidate {
+            is_kept_in_shard: kept.has(group, &found),
+            is_kept_as_cross_post,
+            has_variants: view.contents(key)?.len() > 1,
+            found,
+        });
     }
     candidates.sort_unstable_by_key(|candidate| candidate.found.handle);
     Ok(candidates)

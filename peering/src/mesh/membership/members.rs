@@ -127,11 +127,12 @@ impl Members {
         }
     }
 
-    /// Whether the operator has chosen to obey a member's verdicts and takedowns.
+    /// Whether the operator has chosen to obey a member's verdicts, takedowns and preferences.
     pub(crate) fn is_trusted(&self, node: NodeId) -> bool {
         let settings = self.site.settings();
-        settings.members.get(&node).is_some_and(|rules| rules.trusted)
-            && self.roster().get(node).is_some_and(|(member, _)| !settings.blocks(&member.chain))
+        self.roster()
+            .get(node)
+            .is_some_and(|(member, _)| settings.trusts(&member.chain) && !settings.blocks(&member.chain))
     }
 
     pub(crate) fn addresses(&self, node: NodeId) -> Vec<Address> {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use compeer_protocol::{
     PathName, Scope,
     keeping::{KeepingRules, Pledge},
-    mesh::{Address, AdmitHash, Chain, MAX_ADDRESSES, NodeId, Position, Revocations, Revoke, Tenure},
+    mesh::{
+        Act, Address, AdmitHash, AdmitTag, Chain, Council, MAX_ADDRESSES, NodeId, Position, Revocations, Revoke, Tenure,
+    },
 };
 use serde::{Deserialize, Serialize};
 
@@ -65,20 +67,22 @@ pub struct Roster {
     profiles: BTreeMap<NodeId, (Position, Box<Profile>)>,
     /// A member that has withdrawn its pledge has `None`.
     pledges: BTreeMap<NodeId, (Position, Option<Pledge>)>,
-    rules: Option<(Position, KeepingRules)>,
+    council: Council,
     revocations: Revocations,
 }
 
 impl Roster {
     pub(crate) fn new(own: Chain) -> Self {
-        Self {
+        let mut roster = Self {
+            council: Council::of(&own),
             own,
             members: BTreeMap::new(),
             profiles: BTreeMap::new(),
             pledges: BTreeMap::new(),
-            rules: None,
             revocations: Revocations::default(),
-        }
+        };
+        roster.update_tenures();
+        roster
     }
 
     /// The chain that proves this node's own membership.
@@ -108,7 +112,9 @@ impl Roster {
 
     /// The latest profile of a node, which may be this one.
     pub fn profile(&self, node: NodeId) -> Option<&Profile> {
-        self.profiles.get(&node).map(|(_, profile)| &**profile)
+        let profile_of = |key| self.profiles.get(&key).map(|(_, profile)| &**profile);
+        // A member that has just replaced its key has said nothing under the new one yet.
+        profile_of(node).or_else(|| self.get(node)?.0.chain.keys().find_map(profile_of))
     }
 
     /// The latest pledge that a node has told of. The node may be this one.
@@ -116,9 +122,46 @@ impl Roster {
         self.pledges.get(&node)?.1.as_ref()
     }
 
-    /// The rules that the founder has last set, or else the defaults.
+    /// The rules that the stewards have last set, or else the defaults.
     pub fn rules(&self) -> KeepingRules {
-        self.rules.map(|(_, rules)| rules).unwrap_or_default()
+        self.council.rules()
+    }
+
+    /// The stewards, and what they have decided.
+    pub fn council(&self) -> &Council {
+        &self.council
+    }
+
+    /// The first key of the member that has, or has had, this key.
+    pub fn place_of(&self, node: NodeId) -> NodeId {
+        self.chain_of(node).map_or(node, Chain::place)
+    }
+
+    /// The latest key of the member whose first key this is.
+    pub fn key_of(&self, place: NodeId) -> NodeId {
+        let keys = self.chains().filter(|chain| chain.place() == place);
+        keys.max_by_key(|chain| (self.tenure(chain) == Tenure::Member, chain.keys().count()))
+            .map_or(place, Chain::member)
+    }
+
+    /// This node's chain, and those of all the others.
+    fn chains(&self) -> impl Iterator<Item = &Chain> {
+        self.all().map(|(_, member, _)| &member.chain).chain([&self.own])
+    }
+
+    /// The admits that a vote for an act is to name as staying valid. Those that a revoked member had itself revoked
+    /// are among them, since its revokes may be the very reason for the vote.
+    pub(crate) fn spared_by(&self, act: Act) -> Vec<AdmitTag> {
+        let Act::Revoke { place, spares_invited: true } = act else { return Vec::new() };
+        let tags: BTreeSet<_> = self.chains().filter_map(|chain| chain.admit_by(place)).map(AdmitTag::of).collect();
+        tags.into_iter().collect()
+    }
+
+    /// The tenure that each other node would have if the stewards decided to revoke a member now.
+    pub fn tenures_without(&self, place: NodeId, spares_invited: bool) -> Vec<(NodeId, Tenure)> {
+        let mut revocations = self.revocations.clone();
+        revocations.suppose_revoked(place, self.spared_by(Act::Revoke { place, spares_invited }));
+        self.all().map(|(node, member, _)| (node, revocations.tenure(&member.chain))).collect()
     }
 
     /// The nodes that have told of a pledge, whether or not they are still members.
@@ -213,11 +256,9 @@ impl Roster {
         }
     }
 
-    /// Rules from anybody but the founder are ignored.
-    pub(crate) fn set_rules(&mut self, sender: NodeId, position: Position, rules: KeepingRules) {
-        if sender == self.own.founder() && self.rules.is_none_or(|(old, _)| old < position) {
-            self.rules = Some((position, rules));
-        }
+    pub(super) fn set_council(&mut self, council: Council) {
+        self.council = council;
+        self.update_tenures();
     }
 
     /// Changes the revokes in force, and works out every member's tenure again.
@@ -237,6 +278,8 @@ impl Roster {
     }
 
     fn update_tenures(&mut self) {
+        self.revocations.follow_council(&self.council);
+        self.revocations.follow_successions(self.members.values().map(|(member, _)| &member.chain).chain([&self.own]));
         for (member, tenure) in self.members.values_mut() {
             *tenure = self.revocations.tenure(&member.chain);
         }
@@ -244,18 +287,20 @@ impl Roster {
 
     /// Gives the position of the first notice, at or after `after`, by which a node left. It may have joined again since.
     pub(crate) fn next_leave(&self, node: NodeId, after: Position) -> Option<Position> {
-        let chains = self.all().map(|(_, member, _)| &member.chain).chain([&self.own]);
-        let steps = chains.filter(|chain| chain.nodes().any(|other| other == node)).flat_map(Chain::steps);
+        let steps = self.chains().filter(|chain| chain.nodes().any(|other| other == node)).flat_map(Chain::steps);
         let admits = steps.filter(|&(other, _)| other == node).map(|(_, admit)| admit);
         let leaves = admits.filter_map(|admit| self.revocations.left_at(node, admit));
         leaves.filter(|&left_at| left_at >= after).min()
     }
 
-    /// Whether a chain's member came in through this node, under an admit that this node has not given up.
+    /// Whether a chain's member is no steward, and came in through this node: under an admit that this node has not
+    /// given up, or under an earlier key of this node's.
     pub fn can_revoke(&self, chain: &Chain) -> bool {
         let own = self.own.member();
         let is_held = |(node, admit)| node == own && self.revocations.left_at(own, admit).is_none();
-        chain.member() != own && chain.steps().into_iter().any(is_held)
+        let is_inherited = |(node, _)| node != own && self.is_in() && self.own.keys().any(|key| key == node);
+        let is_out_of_reach = chain.place() == self.own.place() || self.council.seats().contains_key(&chain.place());
+        !is_out_of_reach && chain.steps().into_iter().any(|step| is_held(step) || is_inherited(step))
     }
 
     /// The nodes that came in through an admit and have not been revoked, each with the next admit on its chain.

@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use compeer_protocol::{
     Scope,
     keeping::Pledge,
-    mesh::{Chain, MAX_HELLO_BYTES, NodeId, Refusal, encode},
+    mesh::{Chain, Decision, MAX_HELLO_BYTES, NodeId, Refusal, decode, encode},
 };
 use compeer_store::Change;
+use data_encoding::BASE64;
 use tokio::time::Instant;
 
 use super::{
@@ -15,13 +16,17 @@ use super::{
     roster::{Member, Roster, ShownBy},
 };
 use crate::{
-    base::host::now,
+    base::host::{now, now_ms},
     intake::site::Site,
     mesh::error::{MeshError, Result},
 };
 
 const MEMBER_TOPIC: &str = "member";
 const OWN_CHAIN_FACT: &str = "chain";
+/// The name of the fact that holds the chain of the key which is to replace this node's.
+const SUCCESSOR_FACT: &str = "successor";
+/// The facts of this topic hold the stewards' decisions, each named by its position in the line.
+const DECISION_TOPIC: &str = "decision";
 /// How often in [`REWRITE_PERIOD`] a member's new addresses or chain go to the journal. Further ones stay in memory.
 const MAX_REWRITES: u8 = 16;
 const REWRITE_PERIOD: Duration = Duration::from_secs(3600);
@@ -64,14 +69,25 @@ impl RosterWriter {
     pub(crate) fn read_journal(&self) -> Result<Roster> {
         let store = self.site.store();
         let own_id = self.members.own_id();
-        let own = store.fact::<Chain>(FEDERATION_TOPIC, OWN_CHAIN_FACT)?.filter(|chain| chain.member() == own_id);
+        let chains = [store.fact(FEDERATION_TOPIC, OWN_CHAIN_FACT)?, store.fact(FEDERATION_TOPIC, SUCCESSOR_FACT)?];
+        let own = chains.into_iter().flatten().find(|chain: &Chain| chain.member() == own_id);
         let mut roster = Roster::new(own.unwrap_or_else(|| Chain::founded_by(own_id, 0)));
         let federation = roster.own().federation();
         for (_, member) in store.facts::<Member>(MEMBER_TOPIC)? {
-            if member.chain.federation() == federation {
+            if member.chain.federation() == federation && member.chain.member() != own_id {
                 roster.insert(member);
             }
         }
+        // What is left of another line, or of another federation's, does not fit and is passed over.
+        let mut council = roster.council().clone();
+        for (_, text) in store.facts::<String>(DECISION_TOPIC)? {
+            if let Ok(bytes) = BASE64.decode(text.as_bytes())
+                && let Ok(decision) = decode(&bytes)
+            {
+                council.extend(decision);
+            }
+        }
+        roster.set_council(council);
         roster.set_blocked(self.site.settings().blocked());
         Ok(roster)
     }
@@ -79,6 +95,38 @@ impl RosterWriter {
     /// Locks the roster for a change that needs no write to the journal.
     pub(crate) fn in_memory(&mut self) -> parking_lot::RwLockWriteGuard<'_, Roster> {
         self.members.roster.write()
+    }
+
+    /// Takes the line that ends with the last of these decisions, if it is to stand. Gives whether it has.
+    pub(crate) fn consider(&mut self, offered: &[Decision]) -> Result<bool> {
+        if offered.is_empty() || self.site.store().is_read_only() {
+            return Ok(false);
+        }
+        let old = self.members.roster().council().clone();
+        let Some(new) = old.consider(offered, now_ms()) else { return Ok(false) };
+        let mut changes = Vec::new();
+        for position in 0..old.line().len().max(new.line().len()) {
+            let decision = new.line().get(position);
+            if decision != old.line().get(position) {
+                let text = decision.map(|decision| BASE64.encode(&encode(decision)));
+                changes.push(Change::fact(DECISION_TOPIC, format!("{position:04}"), text.as_ref()));
+            }
+        }
+        self.site.store().change(changes, now())?;
+        self.in_memory().set_council(new);
+        self.members.signal_change();
+        Ok(true)
+    }
+
+    /// Writes what this node needs in order to open under either its present key or that of `successor`.
+    pub(crate) fn write_successor(&mut self, successor: &Chain) -> Result<()> {
+        let own = self.members.own_chain();
+        let changes = vec![
+            Change::fact(FEDERATION_TOPIC, OWN_CHAIN_FACT, Some(&own)),
+            Change::fact(FEDERATION_TOPIC, SUCCESSOR_FACT, Some(successor)),
+            Change::fact(MEMBER_TOPIC, own.member(), Some(&Member::new(own.clone()))),
+        ];
+        Ok(self.site.store().change(changes, now())?)
     }
 
     /// Records what the operator asks for.
@@ -120,7 +168,13 @@ impl RosterWriter {
         }
         match self.entry_of(chain.member()) {
             Some(old) => self.rewrite(Member { chain: chain.clone(), ..old })?,
-            None => self.add(Member::new(chain.clone()), forget_notices)?,
+            None => {
+                // A member that has replaced its key is still where it was.
+                let earlier = chain.keys().nth(1).and_then(|key| self.entry_of(key));
+                let member =
+                    earlier.map_or_else(|| Member::new(chain.clone()), |old| Member { chain: chain.clone(), ..old });
+                self.add(member, forget_notices)?
+            }
         }
         self.members.signal_change();
         Ok(())

@@ -38,6 +38,45 @@ pub(crate) struct Invitation {
     #[serde(default)]
     issued: Option<Time>,
     pub(crate) admitted: Vec<Chain>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_withdrawn: bool,
+    /// The key that the ticket leads to. The first release did not record it.
+    #[serde(default)]
+    inviter: Option<NodeId>,
+}
+
+/// Whether a further node can join with a ticket, and if not, why not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TicketState {
+    /// A further node can join.
+    Open,
+    /// As many nodes have joined as may.
+    Used,
+    /// The ticket's time has run out.
+    Expired,
+    /// The operator has withdrawn the ticket.
+    Withdrawn,
+    /// A node that joined with the ticket has been revoked, or this node has left or replaced its key since.
+    Ended,
+}
+
+/// A ticket that this node has issued. The ticket's text cannot be made from this.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct IssuedTicket {
+    /// The [fingerprint](Secret::fingerprint) of the ticket's secret.
+    pub id: String,
+    /// The ticket's terms.
+    #[serde(flatten)]
+    pub offer: Offer,
+    /// When the ticket was issued, if that is known.
+    pub issued: Option<Time>,
+    /// The nodes that have joined with the ticket.
+    pub admitted: Vec<NodeId>,
+    /// Whether the ticket can still be used.
+    pub state: TicketState,
 }
 
 impl Invitation {
@@ -55,15 +94,29 @@ impl Invitation {
         if let Some(chain) = self.chain_given_to(node) {
             return if roster.tenure(chain) == Tenure::Member { None } else { Some(Refusal::Revoked) };
         }
-        if self.admitted.len() >= self.offer.uses as usize {
-            return Some(Refusal::UsedTicket);
+        match self.state(roster) {
+            TicketState::Open => None,
+            TicketState::Used => Some(Refusal::UsedTicket),
+            TicketState::Expired | TicketState::Withdrawn | TicketState::Ended => Some(Refusal::ExpiredTicket),
         }
+    }
+
+    fn state(&self, roster: &Roster) -> TicketState {
         // A revoked member still has the ticket, and could come back under a new key.
         let has_revoked_user = self.admitted.iter().any(|chain| roster.tenure(chain) == Tenure::Revoked);
-        if self.offer.expires < now() || has_revoked_user {
-            return Some(Refusal::ExpiredTicket);
+        let own = roster.own();
+        let is_of_earlier_key = self.inviter.unwrap_or(own.place()) != own.member();
+        if self.admitted.len() >= self.offer.uses as usize {
+            TicketState::Used
+        } else if self.is_withdrawn {
+            TicketState::Withdrawn
+        } else if self.offer.expires < now() {
+            TicketState::Expired
+        } else if has_revoked_user || is_of_earlier_key || !roster.is_in() {
+            TicketState::Ended
+        } else {
+            TicketState::Open
         }
-        None
     }
 }
 
@@ -82,10 +135,36 @@ impl Tickets {
         let secret = if offer.uses > 0 { Some(Secret::from(random::<[u8; 16]>())) } else { None };
         let inviter = self.members.own_chain();
         let ticket = Ticket { inviter, addresses, secret, expires: offer.expires, grant: offer.grant.clone() };
-        let invitation = Invitation { offer, issued: Some(now()), admitted: Vec::new() };
+        let invitation = Invitation {
+            offer,
+            issued: Some(now()),
+            admitted: Vec::new(),
+            is_withdrawn: false,
+            inviter: Some(self.members.own_id()),
+        };
         let fact = secret.map(|secret| Change::fact(INVITATION_TOPIC, secret.fingerprint(), Some(&invitation)));
         self.site.store().change(fact.into_iter().collect(), now())?;
         Ok(ticket)
+    }
+
+    /// Lists the tickets that admit members, oldest first.
+    pub(crate) fn list(&self) -> Result<Vec<IssuedTicket>> {
+        let mut tickets = Vec::new();
+        for (id, invitation) in self.site.store().facts::<Invitation>(INVITATION_TOPIC)? {
+            let state = invitation.state(&self.members.roster());
+            let admitted = invitation.admitted.iter().map(Chain::member).collect();
+            tickets.push(IssuedTicket { id, offer: invitation.offer, issued: invitation.issued, admitted, state });
+        }
+        tickets.sort_by_key(|ticket| ticket.issued);
+        Ok(tickets)
+    }
+
+    /// Lets no further node join with a ticket. The caller must hold the lock on the notices.
+    pub(crate) fn withdraw(&self, id: &str) -> Result<()> {
+        let invitation = self.site.store().fact::<Invitation>(INVITATION_TOPIC, id)?;
+        let invitation =
+            Invitation { is_withdrawn: true, ..invitation.ok_or(MeshError::Refused(Refusal::UnknownTicket))? };
+        Ok(self.site.store().change(vec![Change::fact(INVITATION_TOPIC, id, Some(&invitation))], now())?)
     }
 
     /// Moves back the dates of tickets that seem to have been issued in the future.

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use compeer_protocol::{
     Scope,
-    mesh::{AdmitHash, Chain, Grant, NodeId, Refusal, Revoke, Secret, Tenure, Ticket},
+    mesh::{Act, AdmitHash, Chain, Grant, NodeId, Refusal, Revoke, Secret, Tenure, Ticket},
 };
 use tokio::time::sleep;
 
-use super::{kinds::Body, shared::Notices, table::NoticeTable};
+use super::{kinds::Body, shared::Notices, table::NoticeTable, writer::NoticeWriter};
 use crate::{
     base::host::{block_in_place, now, now_ms},
     mesh::{
@@ -61,12 +61,15 @@ impl Admissions {
     pub(crate) fn enter(&self, ticket: &Ticket, chain: Chain, wanted: &Scope) -> Result<()> {
         self.tickets.check_before_use(ticket)?;
         chain.verify()?;
-        if chain.member() != self.members.own_id() || chain.federation() != ticket.inviter.federation() {
+        if chain.place() != self.members.own_id()
+            || chain.member() != chain.place()
+            || chain.federation() != ticket.inviter.federation()
+        {
             return Err(MeshError::PeerMisbehaved("an admit for another node or federation"));
         }
         let present_chain = self.members.own_chain();
         let is_founder = self.members.roster().is_in() && present_chain.hash() == chain.federation();
-        let own_chain = if is_founder { present_chain } else { chain };
+        let own_chain = if is_founder || self.has_replaced_key_in(&chain) { present_chain } else { chain };
         let inviter = Member { reached: ticket.addresses.clone(), ..Member::new(ticket.inviter.clone()) };
         // The scope is set before joining, so that a serving node does not start to fetch what it wanted earlier.
         self.notices.ask_for(wanted)?;
@@ -75,13 +78,25 @@ impl Admissions {
         self.notices.ask_for(wanted)
     }
 
+    /// Whether this node is still a member of a chain's federation, under a key that has replaced an earlier one.
+    /// A ticket then only tells it where to reach the inviter, since a new admit would cost it its place.
+    fn has_replaced_key_in(&self, chain: &Chain) -> bool {
+        let roster = self.members.roster();
+        let own = roster.own();
+        roster.is_in() && own.federation() == chain.federation() && own.place() != own.member()
+    }
+
     /// Ends the membership of a node that came in through this one and, unless they are spared, of all that it let in.
     pub(crate) fn revoke(&self, node: NodeId, spares_invited: bool) -> Result<()> {
         let mut writer = self.notices.lock();
         let roster = self.members.roster();
-        let admits = revocable_admits(writer.table(), &roster, node);
+        let mut admits = revocable_admits(writer.table(), &roster, node);
         if admits.is_empty() {
             return Err(MeshError::NotElder);
+        }
+        if !spares_invited {
+            // The member may have invited others under earlier keys.
+            admits.extend(revocable_admits(writer.table(), &roster, roster.place_of(node)));
         }
         let mut revokes = Vec::new();
         for admit in admits {
@@ -108,6 +123,38 @@ impl Admissions {
     /// Gives up this node's own admit. The members that it let in stay.
     pub(crate) fn resign(&self) -> Result<()> {
         let mut writer = self.notices.lock();
+        if let Some(place) = self.own_seat() {
+            // An only steward thereby ends the council, so that its key can never decide anything again.
+            writer.vote(Act::Dismiss(place))?;
+        }
+        self.give_up_admit(&mut writer)
+    }
+
+    /// Admits a new key to this node's place, and gives up the admit of the present key. Repeating this does no harm.
+    pub(crate) fn hand_over(&self, new_key: NodeId) -> Result<()> {
+        let mut writer = self.notices.lock();
+        let chain = self.members.own_chain().hand_over(self.members.identity(), new_key).or(Err(MeshError::TooDeep))?;
+        if !self.members.roster().is_in() {
+            let is_done = self.members.roster().get(new_key).is_some_and(|(_, tenure)| tenure == Tenure::Member);
+            return if is_done { Ok(()) } else { Err(MeshError::NoMember) };
+        }
+        writer.roster_writer.write_successor(&chain)?;
+        writer.publish(&[Body::Admit(chain)])?;
+        if let Some(place) = self.own_seat() {
+            writer.vote(Act::Seat { place, key: new_key })?;
+        }
+        self.give_up_admit(&mut writer)
+    }
+
+    /// This node's place, if it is a steward who can still vote.
+    fn own_seat(&self) -> Option<NodeId> {
+        let roster = self.members.roster();
+        let place = roster.own().place();
+        let can_vote = roster.is_in() && roster.council().has_key(roster.own().member());
+        if can_vote && roster.council().allows(Act::Dismiss(place)) { Some(place) } else { None }
+    }
+
+    fn give_up_admit(&self, writer: &mut NoticeWriter) -> Result<()> {
         let roster = self.members.roster();
         if !roster.is_in() {
             return Ok(());
@@ -130,6 +177,11 @@ impl Admissions {
     pub(crate) fn found_new_federation(&self) -> Result<()> {
         let chain = Chain::founded_by(self.members.own_id(), now_ms());
         self.notices.lock().set_own_chain(&chain, None)
+    }
+
+    pub(crate) fn withdraw_ticket(&self, id: &str) -> Result<()> {
+        let _writer = self.notices.lock();
+        self.tickets.withdraw(id)
     }
 
     /// A standing task that keeps a clock that was set back from making tickets last longer.

@@ -17,7 +17,11 @@ use super::{
 use crate::{
     base::settings::mesh::is_modest,
     curation::verdict::Ruling,
-    intake::site::Site,
+    intake::{
+        editor::SharedPreferences,
+        rivals::{ChoiceReason, Preference},
+        site::Site,
+    },
     mesh::{
         error::Result,
         membership::{members::Members, roster::Roster},
@@ -28,7 +32,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct RosterChanges {
     pub(super) revokes: bool,
-    /// Whether a profile, a pledge or the rules have changed.
+    /// Whether a profile or a pledge has changed.
     pub(super) profiles: bool,
 }
 
@@ -39,17 +43,26 @@ pub(super) enum Effect {
     LearnMember(Chain),
     /// If the sender is trusted, [`obey_trusted_members`] is to run again.
     ObeyIfTrusted,
+    /// The same is to run if the sender is trusted, or is this node.
+    FollowPreferences,
+    /// The sender's line of decisions is to be considered.
+    ConsiderLine,
+    /// If the sender is a steward, the votes are to be counted again.
+    CountVotes,
 }
 
 pub(super) fn effect_of(notice: &Notice) -> Effect {
     match Body::of(notice) {
         Some(Body::Admit(chain)) => Effect::LearnMember(chain),
         Some(Body::Verdict(..) | Body::Takedown(_)) => Effect::ObeyIfTrusted,
+        Some(Body::Prefer(_)) => Effect::FollowPreferences,
+        Some(Body::Decision(_)) => Effect::ConsiderLine,
+        Some(Body::Vote(..)) => Effect::CountVotes,
         _ => Effect::None,
     }
 }
 
-/// Puts the revokes, profiles, pledges and rules among the notices into the roster.
+/// Puts the revokes, profiles and pledges among the notices into the roster.
 pub(super) fn apply_to_roster(roster: &mut Roster, notices: &[Arc<Notice>]) -> RosterChanges {
     let mut changes = RosterChanges::default();
     let mut revokes = Vec::new();
@@ -62,10 +75,6 @@ pub(super) fn apply_to_roster(roster: &mut Roster, notices: &[Arc<Notice>]) -> R
             }
             Some(Body::Pledge(pledge)) if pledge.as_ref().is_none_or(Pledge::is_valid) => {
                 roster.set_pledge(notice.thread.sender, notice.position(), pledge);
-                changes.profiles = true;
-            }
-            Some(Body::Rules(rules)) if rules.is_valid() => {
-                roster.set_rules(notice.thread.sender, notice.position(), rules);
                 changes.profiles = true;
             }
             _ => {}
@@ -97,33 +106,54 @@ pub(super) fn undo_revokes(roster: &mut Roster, notices: &[Arc<Notice>]) -> bool
     true
 }
 
-/// Puts the verdicts and takedowns of all trusted members into force. Where they disagree, the later verdict counts.
+/// Puts the verdicts, takedowns and preferences of all trusted members into force. Where they disagree, the later counts.
 pub(super) fn obey_trusted_members(site: &Site, members: &Members, table: &NoticeTable) -> Result<()> {
-    let mut rulings = Vec::new();
+    let mut senders = table.senders();
+    senders.retain(|&sender| members.is_trusted(sender) && members.roster().counts_notices_of(sender));
+    // A member's notices under its later keys follow those under its earlier ones.
+    senders.sort_by_cached_key(|&sender| members.roster().chain_of(sender).map(|chain| chain.keys().count()));
+
+    let mut latest_verdicts = BTreeMap::new();
+    let mut latest_preferences = BTreeMap::new();
     let mut takedowns = BTreeSet::new();
-    for sender in table.senders() {
-        if !members.is_trusted(sender) || !members.roster().counts_notices_of(sender) {
-            continue;
-        }
-        let mut latest_verdicts = BTreeMap::new();
+    for sender in senders {
+        let place = members.roster().place_of(sender);
         for (issued, body) in table.bodies_of(sender) {
             match body {
                 Body::Verdict(subject, verdict) => {
-                    latest_verdicts.insert(subject, (issued, verdict));
+                    latest_verdicts.insert((place, subject), (issued, sender, verdict));
                 }
                 Body::Takedown(key) => {
                     takedowns.insert(key);
                 }
+                Body::Prefer(copies) => {
+                    latest_preferences
+                        .extend(copies.into_iter().map(|(key, content)| ((key, place), (issued, sender, content))));
+                }
                 _ => {}
             }
         }
-        for (subject, (issued, verdict)) in latest_verdicts {
-            if let Some(verdict) = verdict {
-                rulings.push((issued, Ruling { subject, verdict, by: Some(sender) }));
-            }
-        }
+    }
+
+    let mut rulings = Vec::new();
+    for ((_, subject), (issued, sender, verdict)) in latest_verdicts {
+        rulings.extend(verdict.map(|verdict| (issued, Ruling { subject, verdict, by: Some(sender) })));
     }
     rulings.sort_by_key(|&(issued, _)| issued);
-    let rulings = rulings.into_iter().map(|(_, ruling)| ruling).collect();
-    Ok(site.obey(rulings, &takedowns)?)
+    site.obey(rulings.into_iter().map(|(_, ruling)| ruling).collect(), &takedowns)?;
+
+    let mut by_date = Vec::from_iter(latest_preferences);
+    by_date.sort_by_key(|&(_, (issued, ..))| issued);
+    let mut preferences = SharedPreferences::new();
+    for ((key, _), (_, sender, content)) in by_date {
+        preferences.insert(key, Preference { content, reason: ChoiceReason::TrustedMember(sender) });
+    }
+    // The operator's own preferences must hold for an article that is shed and fetched again, too.
+    for (_, body) in table.bodies_of(members.own_id()) {
+        let Body::Prefer(copies) = body else { continue };
+        for (key, content) in copies {
+            preferences.insert(key, Preference { content, reason: ChoiceReason::Operator });
+        }
+    }
+    Ok(site.follow_preferences(preferences)?)
 }

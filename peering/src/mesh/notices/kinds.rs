@@ -4,9 +4,9 @@
 //! for work with its sender, act on it in `replication/notice_intake.rs`.
 
 use compeer_protocol::{
-    Key, Scope,
-    keeping::{KeepingRules, Pledge},
-    mesh::{Chain, NodeId, Notice, Revoke, decode},
+    ContentPrefix, Key, Scope, ShortKey,
+    keeping::Pledge,
+    mesh::{Act, Chain, Decision, NodeId, Notice, Revoke, Vote, decode},
 };
 use serde::{Deserialize, Serialize};
 
@@ -35,10 +35,16 @@ pub enum Body {
     Retransfer(Scope),
     /// The sender makes or changes its pledge, or with `None` withdraws it.
     Pledge(Option<Pledge>),
-    /// The founder sets the number of copies and the grace period.
-    Rules(KeepingRules),
+    /// The stewards have decided this. Its votes prove that, and not its sender.
+    Decision(Decision),
     /// This member has failed the sender's audit, or has passed after failing. Each receiver audits it for itself.
     Doubt(NodeId),
+    /// The sender, who is a steward, votes for an act.
+    Vote(Act, Vote),
+    /// The sender takes back its votes that have not led to a decision.
+    Withdrawal,
+    /// The sender's operator prefers these copies to their rivals.
+    Prefer(Vec<(ShortKey, ContentPrefix)>),
 }
 
 impl Body {

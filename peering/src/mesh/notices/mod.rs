@@ -4,7 +4,9 @@
 pub(crate) mod admissions;
 pub(crate) mod effects;
 pub(crate) mod kinds;
+pub(crate) mod motions;
 pub(crate) mod retention;
 pub(crate) mod shared;
+pub(crate) mod stewardship;
 pub(crate) mod table;
 pub(crate) mod writer;

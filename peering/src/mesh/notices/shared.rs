@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use compeer_protocol::{
-    Scope, Time,
-    keeping::{KeepingRules, Pledge},
+    ContentPrefix, Scope, ShortKey, Time,
+    keeping::Pledge,
     mesh::{Chain, NodeId, Notice, Refusal},
 };
 use compeer_store::{Change, Listing};
@@ -30,6 +30,7 @@ use crate::{
 
 /// How many of this node's own notices can wait to be gossiped. Members fetch any that are lost here by a trade.
 const MAX_UNGOSSIPED: usize = 256;
+const PREFERENCES_IN_A_NOTICE: usize = 1024;
 /// For how long members answer a request to retransfer.
 const REQUEST_LIFETIME_S: i64 = 7 * Time::DAY_S;
 
@@ -98,12 +99,13 @@ impl Notices {
         if has_others { self.publish_profile() } else { Ok(()) }
     }
 
-    /// Sets the federation's rules, which only its founder can.
-    pub(crate) fn set_rules(&self, rules: KeepingRules) -> Result<()> {
-        if self.members.own_chain().founder() != self.members.own_id() {
-            return Err(MeshError::NotFounder);
+    /// Publishes the operator's choice of these copies, unless the settings keep that private.
+    pub(crate) fn share_preferences(&self, copies: &[(ShortKey, ContentPrefix)]) -> Result<()> {
+        if copies.is_empty() || !self.site.settings().mesh.share_verdicts {
+            return Ok(());
         }
-        self.publish(Body::Rules(rules))
+        self.lock()
+            .publish(&Vec::from_iter(copies.chunks(PREFERENCES_IN_A_NOTICE).map(|some| Body::Prefer(some.into()))))
     }
 
     /// Takes notices from another node, with their sender's chain if that came too.

@@ -1,14 +1,15 @@
 //! Records notices, both this node's and other members': each is put in order, journalled, and then takes effect.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use compeer_protocol::mesh::{Chain, MAX_NOTICE_BYTES, MAX_SET, Notice, Outbox, encode};
+use compeer_protocol::mesh::{Act, Chain, Decision, MAX_NOTICE_BYTES, MAX_SET, NodeId, Notice, Outbox, Vote, encode};
 use compeer_store::Change;
 use tokio::sync::broadcast;
 
 use super::{
     effects::{Effect, apply_to_roster, effect_of, obey_trusted_members, undo_revokes},
     kinds::{Body, is_revoke},
+    motions::{decisions_of, move_to_second, next_decision, open_motions, unsent_by},
     retention::{KeptNotices, journal_addition, journal_removal, read_journalled_notices},
     table::{Inserted, NoticeTable},
 };
@@ -27,6 +28,8 @@ use crate::{
 
 /// The name of the fact that holds this node's latest epoch.
 const EPOCH_FACT: &str = "epoch";
+
+type NoticeList = Vec<Arc<Notice>>;
 
 /// Numbers this node's own notices. Each run of the program has its own epoch, so that no id is ever used twice, not
 /// even after a restore.
@@ -114,8 +117,98 @@ impl NoticeWriter {
         if has_changed {
             self.members.signal_change();
         }
+        // A crash may have come between a notice and what follows from it.
+        self.consider_lines_of(self.table().senders())?;
         self.forget_revoked_senders()?;
-        self.obey_trusted()
+        self.obey_trusted()?;
+        self.do_stewards_business();
+        Ok(())
+    }
+
+    /// Votes for an act, and decides it if this vote makes a majority.
+    pub(super) fn vote(&mut self, act: Act) -> Result<()> {
+        let roster = self.members.roster();
+        let council = roster.council();
+        if !council.has_key(self.members.own_id()) || !roster.is_in() {
+            return Err(MeshError::NotSteward);
+        }
+        if !council.allows(act) {
+            return Err(MeshError::NotDecidable);
+        }
+        let vote = Vote::new(self.members.identity(), act, council.head(), now_ms(), roster.spared_by(act));
+        drop(roster);
+        self.publish(&[Body::Vote(act, vote)])?;
+        // This reports a failure to decide, which putting the vote into force has only logged.
+        self.decide_next()
+    }
+
+    pub(super) fn hear_line(&mut self, line: &[Decision]) -> Result<()> {
+        if self.roster_writer.consider(line)? {
+            self.forget_revoked_senders()?;
+            self.obey_trusted()?;
+            self.do_stewards_business();
+        }
+        Ok(())
+    }
+
+    /// Gives whether the council has changed.
+    fn consider_lines_of(&mut self, senders: impl IntoIterator<Item = NodeId>) -> Result<bool> {
+        let mut has_changed = false;
+        for sender in senders {
+            has_changed |= self.roster_writer.consider(&decisions_of(&self.kept.table, sender))?;
+        }
+        Ok(has_changed)
+    }
+
+    /// A failure is only logged, since other nodes can do the same, and it must not stop notices from coming in.
+    fn do_stewards_business(&mut self) {
+        if self.site.store().is_read_only() || !self.members.roster().is_in() {
+            return;
+        }
+        if let Err(error) = self.decide_next().and_then(|()| self.pass_line_on()) {
+            tracing::warn!("the stewards' business is not done: {error}");
+        }
+    }
+
+    /// Takes the next step that is due of a steward. Its notice leads to this being called again.
+    fn decide_next(&mut self) -> Result<()> {
+        let roster = self.members.roster();
+        let council = roster.council();
+        if !council.has_key(self.members.own_id()) {
+            return Ok(());
+        }
+        let motions = open_motions(council, self.table());
+        let to_second = move_to_second(&roster, &motions);
+        let Some(decision) = next_decision(council, motions) else {
+            drop(roster);
+            return match to_second {
+                Some(act) => self.vote(act),
+                None => Ok(()),
+            };
+        };
+        let mut decided = council.clone();
+        drop(roster);
+        if !decided.extend(decision) {
+            return Err(MeshError::NotDecidable);
+        }
+        self.publish_decisions(unsent_by(&decided, self.table(), self.members.own_id()))
+    }
+
+    /// Sees to it that some member's notices have the whole line. Those of a revoked member no longer count.
+    fn pass_line_on(&mut self) -> Result<()> {
+        let roster = self.members.roster();
+        let council = roster.council();
+        let mut senders = council.seats().values().copied().chain(self.table().senders());
+        if council.line().is_empty() || senders.any(|sender| unsent_by(council, self.table(), sender).is_empty()) {
+            return Ok(());
+        }
+        let unsent = unsent_by(council, self.table(), self.members.own_id());
+        drop(roster);
+        self.publish_decisions(unsent)
+    }
+
+    fn publish_decisions(&mut self, decisions: Vec<Decision>) -> Result<()> {
+        self.publish(&Vec::from_iter(decisions.into_iter().map(Body::Decision)))
     }
 
     /// Has this node's next notice begin a new epoch, so that members need no earlier notice before they act on it.
@@ -149,7 +242,7 @@ impl NoticeWriter {
         Ok(signed)
     }
 
-    /// Signs notices of this node's own, makes them durable, puts them into force and hands them to gossip.
+    /// Signs notices of this node's own, makes them durable, hands them to gossip and puts them into force.
     pub(super) fn publish(&mut self, bodies: &[Body]) -> Result<()> {
         let mut due = Vec::new();
         for notice in self.sign(bodies)? {
@@ -164,12 +257,12 @@ impl NoticeWriter {
             };
             due.extend(more);
         }
-        self.commit(&due)?;
+        let (added, evicted) = self.journal(&due)?;
         for notice in &due {
             // Nobody listens unless the node is serving. Members then get the notice by a trade.
             self.to_gossip.send(encode(&**notice)).ok();
         }
-        Ok(())
+        self.put_into_force(&added, &evicted)
     }
 
     /// Takes notices from another node, with their sender's chain if that came too.
@@ -185,7 +278,8 @@ impl NoticeWriter {
         if received.due.iter().any(|notice| notice.thread.sender == self.members.own_id()) {
             self.start_epoch();
         }
-        self.commit(&received.due)?;
+        let (added, evicted) = self.journal(&received.due)?;
+        self.put_into_force(&added, &evicted)?;
         Ok(received)
     }
 
@@ -219,8 +313,9 @@ impl NoticeWriter {
         received
     }
 
-    /// Brings the journal into line with notices that have just entered the table, and puts them into force.
-    fn commit(&mut self, due: &[Arc<Notice>]) -> Result<()> {
+    /// Brings the journal into line with notices that have just entered the table. Gives those that it has
+    /// added, and those that have had to make way.
+    fn journal(&mut self, due: &[Arc<Notice>]) -> Result<(NoticeList, NoticeList)> {
         let added: Vec<_> = due.iter().filter(|notice| notice.place.delivery).cloned().collect();
         let evicted = self.kept.take_evicted();
         let additions = added.iter().map(|notice| journal_addition(notice));
@@ -229,7 +324,7 @@ impl NoticeWriter {
             self.reload()?;
             return Err(error.into());
         }
-        self.put_into_force(&added, &evicted)
+        Ok((added, evicted))
     }
 
     fn put_into_force(&mut self, added: &[Arc<Notice>], evicted: &[Arc<Notice>]) -> Result<()> {
@@ -244,19 +339,31 @@ impl NoticeWriter {
         if changed.revokes || changed.profiles {
             self.members.signal_change();
         }
+        let effects: Vec<_> = added.iter().map(|notice| (notice.thread.sender, effect_of(notice))).collect();
+        let with_lines = effects.iter().filter(|(_, effect)| matches!(effect, Effect::ConsiderLine));
+        changed.revokes |= self.consider_lines_of(BTreeSet::from_iter(with_lines.map(|&(sender, _)| sender)))?;
+
         let mut must_obey = evicted.iter().any(|notice| self.members.is_trusted(notice.thread.sender));
+        let mut has_business = changed.revokes;
         if changed.revokes {
             must_obey |= self.forget_revoked_senders()?;
         }
-        for notice in added {
-            match effect_of(notice) {
-                Effect::None => {}
+        for (sender, effect) in effects {
+            match effect {
+                Effect::None | Effect::ConsiderLine => {}
                 Effect::LearnMember(chain) => self.learn_second_hand(&chain)?,
-                Effect::ObeyIfTrusted => must_obey |= self.members.is_trusted(notice.thread.sender),
+                Effect::ObeyIfTrusted => must_obey |= self.members.is_trusted(sender),
+                Effect::FollowPreferences => {
+                    must_obey |= self.members.is_trusted(sender) || sender == self.members.own_id()
+                }
+                Effect::CountVotes => has_business |= self.members.roster().council().has_key(sender),
             }
         }
         if must_obey {
             self.obey_trusted()?;
+        }
+        if has_business {
+            self.do_stewards_business();
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use compeer_protocol::{Edition, GroupName, Route, ShortKey, Source, keeping::Outline, mesh::NodeId, pyramid::Period};
+use compeer_protocol::{Edition, GroupName, ShortKey, keeping::Outline, mesh::NodeId, pyramid::Period};
 use compeer_store::{Arrival, Change, Error, Store};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -13,6 +13,7 @@ use crate::{
     mesh::{
         error::Result,
         keeping::{answering::update_search_briefly, knowledge::shared::Knowledge, room},
+        replication::fetching::rivals::source_of_member,
     },
 };
 
@@ -122,7 +123,7 @@ impl OutlineCache {
     pub(super) fn add(&self, node: NodeId, outlines: Vec<Outline>) -> Result<()> {
         let readable = self.knowledge.readable();
         let bans = self.rules.bans()?;
-        let source = Source::new(Route::Mesh, &node.to_string()[..32]);
+        let source = source_of_member(node);
         let mut arrivals = Vec::new();
         for mut outline in outlines {
             outline.groups.retain(|group| readable.has_group(group));

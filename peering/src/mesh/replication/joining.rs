@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compeer_protocol::{
     Scope,
-    mesh::{Greeting, Hello, Refusal, Size, Ticket},
+    mesh::{Greeting, Hello, NodeId, Refusal, Size, Ticket},
 };
 
 use super::{
@@ -70,12 +70,24 @@ impl Joiner {
 
     /// Gives whether any member is known to have learnt that this node is out.
     pub(crate) async fn leave(&self, is_forced: bool) -> Result<bool> {
+        let is_told = self.retire_key(is_forced, || self.admissions.resign()).await?;
+        block_in_place(|| self.admissions.found_new_federation())?;
+        Ok(is_told)
+    }
+
+    /// Gives whether any member is known to have learnt of the new key.
+    pub(crate) async fn hand_over(&self, new_key: NodeId, is_forced: bool) -> Result<bool> {
+        self.retire_key(is_forced, || self.admissions.hand_over(new_key)).await
+    }
+
+    /// Has `resign` end the admit of this node's key, and tells the members in reach.
+    async fn retire_key(&self, is_forced: bool, resign: impl FnOnce() -> Result<()>) -> Result<bool> {
         let CallResults { answered, failed } = self.roll_call.trade_with_all().await?;
         let mut is_told = failed.iter().any(|call| says_node_is_out(&call.error)) || !self.members.roster().is_in();
         if answered.is_empty() && !failed.is_empty() && !is_told && !is_forced {
             return Err(MeshError::NobodyToTell);
         }
-        block_in_place(|| self.admissions.resign())?;
+        block_in_place(resign)?;
         for (node, ()) in answered {
             is_told |= match self.trader.trade_with_retries(node).await {
                 Ok(()) => true,
@@ -83,7 +95,6 @@ impl Joiner {
                 Err(error) => says_node_is_out(&error),
             };
         }
-        block_in_place(|| self.admissions.found_new_federation())?;
         Ok(is_told)
     }
 }

@@ -1,10 +1,10 @@
 //! This node's half of a link: it watches one member for news, and fetches the articles that the member names.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, iter, sync::Arc, time::Duration};
 
 use compeer_protocol::{
-    ShortKey,
-    mesh::{NodeId, Purpose, Refusal, Response},
+    Edition, Scope, ShortKey,
+    mesh::{NodeId, Purpose, Refusal, Response, decode, decode_with_trailer},
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{
-    answering::news::MAX_ANNOUNCED,
+    answering::news::{MAX_ANNOUNCED, TextTag, text_tag},
     contact::{hints::Sign, opener::StreamOpener, status::Contacts},
     fetching::fetcher::{Fetcher, Target},
     notice_trade::NoticeTrader,
@@ -34,12 +34,14 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
 /// The longest that a member's news is ignored after fetching from it has failed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// Copies are compared this long after a reason has come, so that both sides have fetched what they lack.
+const COPIES_DELAY: Duration = Duration::from_secs(2);
 /// If more keys than this wait to be fetched, further ones are left to a comparison of holdings.
 const MAX_PENDING_KEYS: usize = 16 * MAX_ANNOUNCED;
 
 #[derive(Default)]
 struct PendingNews {
-    keys: Vec<ShortKey>,
+    articles: Vec<(ShortKey, TextTag)>,
     /// Whether the member may have articles that are not among the keys, so that holdings must be compared.
     must_compare: bool,
 }
@@ -49,16 +51,17 @@ struct PendingNews {
 struct NewsQueue {
     pending: Mutex<PendingNews>,
     arrived: Notify,
+    copies_may_differ: Notify,
 }
 
 impl NewsQueue {
     /// News without keys means that the member had too many to name.
-    fn push(&self, keys: Vec<ShortKey>) {
+    fn push(&self, keys: Vec<ShortKey>, tags: Vec<TextTag>) {
         let mut pending = self.pending.lock();
-        if keys.is_empty() || pending.keys.len() + keys.len() > MAX_PENDING_KEYS {
+        if keys.is_empty() || pending.articles.len() + keys.len() > MAX_PENDING_KEYS {
             pending.must_compare = true;
         } else {
-            pending.keys.extend(keys);
+            pending.articles.extend(keys.into_iter().zip(tags.into_iter().chain(iter::repeat(None))));
         }
         self.arrived.notify_one();
     }
@@ -131,6 +134,7 @@ impl LinkRunner {
             () = self.fetch_large(node, &mut large_receiver, &news) => Ok(()),
             never = self.trader.keep_trading(node) => match never {},
             never = self.keep_fetching(node, &news) => match never {},
+            never = self.keep_comparing_copies(node, &news) => match never {},
         }
     }
 
@@ -152,7 +156,10 @@ impl LinkRunner {
         loop {
             let pending = news.take();
             let has_compared = pending.must_compare;
-            let is_level = self.fetch_news(node, pending).await;
+            let is_level = self.fetch_news(node, &pending).await;
+            if (is_level && has_compared) || block_in_place(|| self.has_other_text(&pending.articles)) {
+                news.copies_may_differ.notify_one();
+            }
             if !is_level {
                 retry_at = Some(Instant::now() + retry);
                 sleep(retry.min(LONGEST_PAUSE)).await;
@@ -171,11 +178,29 @@ impl LinkRunner {
         }
     }
 
+    /// Whether this node serves another text for any of these articles than the member has announced.
+    fn has_other_text(&self, announced: &[(ShortKey, TextTag)]) -> bool {
+        let view = self.site.store().view(Scope::of(Edition::Raw));
+        let differs = |key, theirs| matches!(text_tag(&view, key), Ok(Some(ours)) if ours != theirs);
+        announced.iter().any(|&(key, tag)| tag.is_some_and(|theirs| differs(key, theirs)))
+    }
+
+    async fn keep_comparing_copies(&self, node: NodeId, news: &NewsQueue) -> Infallible {
+        loop {
+            news.copies_may_differ.notified().await;
+            sleep(COPIES_DELAY).await;
+            if let Err(error) = self.fetcher.compare_wanted_copies(node, &mut Report::default()).await {
+                self.contacts.note_failure(node, &error);
+            }
+        }
+    }
+
     /// Gives whether this node now has all the articles that the news was about.
-    async fn fetch_news(&self, node: NodeId, PendingNews { mut keys, must_compare }: PendingNews) -> bool {
+    async fn fetch_news(&self, node: NodeId, news: &PendingNews) -> bool {
+        let mut keys: Vec<_> = news.articles.iter().map(|&(key, _)| key).collect();
         // Most of the articles have come by another link already.
         block_in_place(|| keys.retain(|&key| !self.site.store().knows(key).unwrap_or(false)));
-        if must_compare {
+        if news.must_compare {
             self.try_pull(node, &Target::Wanted).await
         } else if keys.is_empty() {
             true
@@ -196,9 +221,11 @@ impl LinkRunner {
 
 /// Reads a member's announcements until it closes the stream.
 async fn receive_news(wire: &mut Wire, news: &NewsQueue, large: &mpsc::Sender<ShortKey>) -> Result<()> {
-    while let Some(response) = wire.receive_or_end().await? {
+    while let Some(frame) = wire.receive_frame_or_end().await? {
+        let (response, trailer) = decode_with_trailer(&frame)?;
         match response {
-            Response::News(keys) => news.push(keys),
+            // The first release sends no tags.
+            Response::News(keys) => news.push(keys, decode(trailer).unwrap_or_default()),
             Response::LargeNews(keys) => {
                 for key in keys {
                     // If too many large articles wait already, comparing holdings will find the rest.

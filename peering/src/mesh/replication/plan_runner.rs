@@ -149,6 +149,10 @@ impl PlanRunner {
         if is_worth_a_trade || !self.planner.has_any_link() {
             self.trader.trade(node).await?;
         }
-        self.fetcher.pull_until_level(node, &Target::Wanted, report, None).await
+        self.fetcher.pull_until_level(node, &Target::Wanted, report, None).await?;
+        if reason == VisitReason::Routine && report.level {
+            self.fetcher.compare_wanted_copies(node, report).await?;
+        }
+        Ok(())
     }
 }

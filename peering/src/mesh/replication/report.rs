@@ -85,6 +85,8 @@ pub(crate) struct Totals {
     report: Mutex<Report>,
     /// How many of the fetched articles came in whole chunks.
     passed_through: AtomicU64,
+    /// How many differing copies of held articles have been kept.
+    variants: AtomicU64,
     batch_fetched: Signal,
 }
 
@@ -95,6 +97,14 @@ impl Totals {
 
     pub(crate) fn passed_through(&self) -> u64 {
         self.passed_through.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn variants(&self) -> u64 {
+        self.variants.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn add_variants(&self, count: u64) {
+        self.variants.fetch_add(count, Ordering::Relaxed);
     }
 
     pub(crate) fn add_batch(&self, batch: Report, passed_through: u64) {

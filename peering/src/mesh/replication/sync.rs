@@ -142,8 +142,32 @@ impl Syncer {
             return Err(MeshError::NobodyReached(unreached.join("; ")));
         }
         let reached = calls.answered.len() as u64;
-        let report = self.have_each_member_pull(calls.answered, target, watcher).await;
+        let nodes = calls.reached();
+        let mut report = self.have_each_member_pull(calls.answered, target, watcher).await;
+        // Copies are compared last, when both sides have the same articles and so only their texts can differ.
+        if matches!(target, Target::Wanted) && self.compare_copies(&nodes, &mut report).await? > 0 && nodes.len() > 1 {
+            let again = nodes.into_iter().map(|node| (node, Report::default())).collect();
+            self.have_each_member_pull(again, target, watcher).await;
+        }
         Ok(self.totals.with_growth_since(before, Synced { report, reached, unreached }))
+    }
+
+    /// Gives how many differing copies have come. A member that fails leaves this node not level.
+    async fn compare_copies(&self, nodes: &[NodeId], report: &mut Report) -> Result<u64> {
+        let has_others = SetOnce::new_with(if nodes.len() > 1 { Some(()) } else { None });
+        let mut kept = 0;
+        for &node in nodes {
+            let comparison = self.fetcher.compare_wanted_copies(node, report);
+            match unless_silent(&self.opener, node, &has_others, comparison).await {
+                Ok(count) => kept += count,
+                Err(error) if error.is_local() => return Err(error),
+                Err(error) => {
+                    self.contacts.note_failure(node, &error);
+                    report.level = false;
+                }
+            }
+        }
+        Ok(kept)
     }
 
     /// Has the members fetch from this node one after another, so that the later ones can get from the earlier what

@@ -22,6 +22,7 @@ use crate::mesh::membership::members::Members;
 /// What the roster and the census together say of one member, or of this node.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Standing {
+    pub(crate) place: NodeId,
     pub(crate) presence: Presence,
     pub(crate) wanted: Scope,
     pub(crate) pledge: Option<Pledge>,
@@ -43,9 +44,20 @@ pub(crate) struct Atlas {
 
 /// Reads from the roster what each member wants and pledges. All count as being here so far.
 pub(super) fn standings(members: &Members) -> BTreeMap<NodeId, Standing> {
-    let standing =
-        |wanted, pledge, keepable| Standing { presence: Presence::Here, wanted, pledge, keepable, room: None };
-    let own = standing(members.wanted(), members.pledge().as_deref().cloned(), members.keepable());
+    let standing = |place, wanted, pledge, keepable| Standing {
+        place,
+        presence: Presence::Here,
+        wanted,
+        pledge,
+        keepable,
+        room: None,
+    };
+    let own = standing(
+        members.own_chain().place(),
+        members.wanted(),
+        members.pledge().as_deref().cloned(),
+        members.keepable(),
+    );
     let mut standings = BTreeMap::from([(members.own_id(), own)]);
     let current = members.current();
     let roster = members.roster();
@@ -54,7 +66,7 @@ pub(super) fn standings(members: &Members) -> BTreeMap<NodeId, Standing> {
         let wanted = roster.profile(node).map_or_else(Scope::nothing, |profile| profile.wanted.clone());
         let pledge = roster.pledge(node).cloned();
         let keepable = pledge.as_ref().map_or_else(Scope::nothing, |pledge| chain.scope().in_groups(&pledge.groups));
-        standings.insert(node, standing(wanted, pledge, keepable));
+        standings.insert(node, standing(chain.place(), wanted, pledge, keepable));
     }
     standings
 }

@@ -159,6 +159,7 @@ fn keepers_of(atlas: &Atlas, room_of: impl Fn(&Pledge) -> u64) -> (Vec<Keeper>, 
         let own_zone = keepers.len();
         keepers.push(Keeper {
             node,
+            place: standing.place,
             weight: pledge.map_or(0, |pledge| pledge.space),
             room: pledge.map_or(0, |pledge| standing.room.unwrap_or_else(|| room_of(pledge)).min(pledge.space)),
             zone: pledge

@@ -195,7 +195,7 @@ pub(crate) fn holdings_of(cells: Vec<GroupYear>) -> BTreeMap<Shard, Holding> {
 fn scaled(part: Holding, whole: &Holding) -> Holding {
     let share_of =
         |amount: u64| (u128::from(amount) * u128::from(part.tally.count) / u128::from(whole.tally.count)) as u64;
-    Holding { firsts: share_of(whole.firsts), bytes: share_of(whole.bytes), ..part }
+    Holding { firsts: share_of(whole.firsts), bytes: share_of(whole.bytes), texts: whole.texts, ..part }
 }
 
 /// No member would remember more names than an inventory may have.

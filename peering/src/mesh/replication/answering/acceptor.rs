@@ -67,6 +67,9 @@ impl Acceptor {
             return Err(MeshError::PeerMisbehaved("a scope with too many wildmats"));
         }
         match hello {
+            Hello::Member(chain, Purpose::Notices(_)) if version >= Version::APPEALS => {
+                self.to_strangers.answer_appeal(node, &chain, wire).await
+            }
             Hello::Member(chain, purpose) => self.to_members.answer(node, &chain, purpose, version, wire).await,
             Hello::Join(secret) => self.to_strangers.answer_join(node, secret, wire).await,
             Hello::Preview(secret, wanted) => self.to_strangers.answer_preview(node, secret, &wanted, wire).await,

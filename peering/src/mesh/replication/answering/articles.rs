@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use compeer_protocol::{
-    Route, Scope, Source,
-    mesh::{Request, Response, Size, Terms, Version, decode, decode_with_trailer},
+    Edition, Route, Scope, ShortKey, Source,
+    mesh::{Batch, Parcel, Request, Response, Size, Terms, Version, decode, decode_with_trailer},
     reconcile::{Answer, Ask, Responder, Tuning},
 };
 use compeer_store::View;
+use serde::Serialize;
 
 use super::packer::{Load, Packer, find_oldest_first};
 use crate::{
     base::host::block_in_place,
     intake::site::Site,
     mesh::{
-        error::Result,
+        error::{MeshError, Result},
         membership::members::Members,
         replication::report::Totals,
         transport::{
@@ -73,6 +74,40 @@ impl ArticleServer {
         Ok(())
     }
 
+    /// Does what [`serve`](Self::serve) does, but with each copy of an article counted and sent by its own key.
+    pub(super) async fn serve_copies(
+        &self,
+        wire: &mut Wire,
+        account: Account,
+        queue: &WorkQueue,
+        allowed: &Scope,
+        terms: Terms,
+    ) -> Result<()> {
+        let view = self.site.store().view(allowed.intersect(&terms.scope)).counting_copies();
+        wire.send_welcome_with(self.members.own_chain(), Size::default(), Version::COPIES).await?;
+        let mut responder = Responder::new(terms.salt, Tuning::default());
+        while let Some(request) = wire.receive_or_end().await? {
+            match request {
+                Request::Ask(asks) => {
+                    let answers = answer_in_pieces(&mut responder, &view, &asks, queue).await?;
+                    wire.send(&Response::Answers(answers)).await?;
+                }
+                Request::Fetch(wants) => {
+                    let keys = responder.resolve(&wants)?;
+                    let mut waiting = (0..).zip(keys);
+                    let max_bytes = terms.max_article_bytes as usize;
+                    while let Some((batch, are_served)) =
+                        queue.run(|| pack_copies(&view, &mut waiting, max_bytes)).await?
+                    {
+                        self.send_charged(wire, account, &(Response::Batch(batch), are_served)).await?;
+                    }
+                    wire.send(&Response::End).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn send_articles(&self, wire: &mut Wire, account: Account, mut packer: Packer<'_>) -> Result<()> {
         while let Some(load) = block_in_place(|| packer.next_load())? {
             let articles = load.articles;
@@ -85,20 +120,49 @@ impl ArticleServer {
     }
 
     async fn send_load(&self, wire: &mut Wire, account: Account, Load { batch, chunks, .. }: Load) -> Result<()> {
+        if chunks.is_empty() {
+            self.send_charged(wire, account, &Response::Batch(batch)).await
+        } else {
+            self.send_charged(wire, account, &(Response::Batch(batch), chunks)).await
+        }
+    }
+
+    /// Sends a frame of articles within the operator's rates and the account's quota.
+    async fn send_charged(&self, wire: &mut Wire, account: Account, frame: &(impl Serialize + Sync)) -> Result<()> {
         if let Err(spent) = self.quotas.check(account, |usage| usage.sent) {
             wire.send(&Response::QuotaSpent).await?;
             return Err(spent);
         }
         let bytes_before = wire.bytes();
         let settings = self.site.settings();
-        let delay = |bytes| self.bandwidth.send(bytes, &settings.mesh);
-        if chunks.is_empty() {
-            wire.send_paced(&Response::Batch(batch), delay).await?;
-        } else {
-            wire.send_paced(&(Response::Batch(batch), chunks), delay).await?;
-        }
+        wire.send_paced(frame, |bytes| self.bandwidth.send(bytes, &settings.mesh)).await?;
         self.quotas.charge(account, Usage { sent: wire.bytes() - bytes_before, ..Usage::default() })
     }
+}
+
+/// Packs the next copies that can be sent, each with its position in the request. Says of each whether it is served here.
+fn pack_copies(
+    view: &View,
+    waiting: &mut impl Iterator<Item = (u32, ShortKey)>,
+    max_article_bytes: usize,
+) -> Result<Option<(Batch, Vec<bool>)>> {
+    let mut parcels = Vec::new();
+    let mut are_served = Vec::new();
+    let mut bytes = 0;
+    while bytes < Batch::FULL_BYTES {
+        let Some((want, key)) = waiting.next() else { break };
+        let Some((article, is_served)) = view.read_copy(key)? else { continue };
+        if article.bytes().len() <= max_article_bytes {
+            let parcel = Parcel { want, edition: Edition::Raw, live: false, article: article.bytes().to_vec() };
+            bytes += parcel.size();
+            parcels.push(parcel);
+            are_served.push(is_served);
+        }
+    }
+    if parcels.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some((Batch::pack(&parcels).map_err(MeshError::Local)?, are_served)))
 }
 
 fn source_of(account: Account) -> Source {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use compeer_protocol::{
-    Scope,
+    Scope, ShortKey,
     mesh::{Batch, Request, Response, Size},
 };
 use compeer_store::{Found, Mark, Store, View, follow::Follower};
@@ -29,6 +29,7 @@ pub(super) async fn send_news(site: &Site, members: &Members, wire: &mut Wire, s
     let store = site.store();
     let mut news = site.news();
     let mut follower = Follower::after(store.last_mark());
+    let mut variants = store.totals().variants;
     let view = store.view(scope);
     wire.send_welcome(members.own_chain(), Size::default()).await?;
     wire.remove_time_limit();
@@ -41,10 +42,11 @@ pub(super) async fn send_news(site: &Site, members: &Members, wire: &mut Wire, s
             },
             _ = news.changed() => {}
         }
+        let earlier_variants = std::mem::replace(&mut variants, store.totals().variants);
         match block_in_place(|| read_arrivals(&mut follower, store, &view))? {
-            Some(arrivals) => announce(wire, &arrivals).await?,
-            None => {
-                // News without keys tells the member to compare holdings.
+            Some(arrivals) if variants <= earlier_variants => announce(wire, &view, &arrivals).await?,
+            _ => {
+                // News without keys tells the member to compare holdings, and then copies.
                 wire.send(&Response::News(Vec::new())).await?;
                 sleep(BACKFILL_PAUSE).await;
             }
@@ -62,8 +64,15 @@ fn read_arrivals(follower: &mut Follower, store: &Store, view: &View) -> Result<
     Ok(if has_more { None } else { Some(arrivals) })
 }
 
+/// The start of the content hash of an article's served copy. By this, a member that has the article sees if its text differs.
+pub(crate) type TextTag = Option<[u8; 4]>;
+
+pub(crate) fn text_tag(view: &View, key: ShortKey) -> Result<TextTag> {
+    Ok(view.contents(key)?.first().map(|content| content.as_bytes().as_chunks().0[0]))
+}
+
 /// Large articles are named apart, so that the member can fetch them without holding up the small ones.
-async fn announce(wire: &mut Wire, arrivals: &[(Mark, Found)]) -> Result<()> {
+async fn announce(wire: &mut Wire, view: &View, arrivals: &[(Mark, Found)]) -> Result<()> {
     let mut small = Vec::new();
     let mut large = Vec::new();
     for (_, article) in arrivals {
@@ -74,7 +83,8 @@ async fn announce(wire: &mut Wire, arrivals: &[(Mark, Found)]) -> Result<()> {
         }
     }
     if !small.is_empty() {
-        wire.send(&Response::News(small)).await?;
+        let tags = block_in_place(|| small.iter().map(|&key| text_tag(view, key)).collect::<Result<Vec<_>>>())?;
+        wire.send(&(Response::News(small), tags)).await?;
     }
     if !large.is_empty() {
         wire.send(&Response::LargeNews(large)).await?;

@@ -85,6 +85,9 @@ impl MemberAnswerer {
                         Questioner { node, scope: allowed.intersect(&scope), is_narrowed: allowed != chain.scope() };
                     self.questions.converse(questioner, wire).await
                 }
+                Purpose::Pull(terms) if version >= Version::COPIES => {
+                    self.articles.serve_copies(wire, Account::Member(node), &contact.work_queue, &allowed, terms).await
+                }
                 purpose => self.answer_purpose(node, purpose, &allowed, &contact.work_queue, wire).await,
             }
         };
@@ -154,7 +157,13 @@ impl MemberAnswerer {
         let contact = self.contacts.get(node);
         let fetched_before = contact.articles_fetched();
         let mut report = Report::default();
-        let mut pull = pin!(self.fetcher.pull_until_level(node, &target, &mut report, None));
+        let mut pull = pin!(async {
+            self.fetcher.pull_until_level(node, &target, &mut report, None).await?;
+            if report.level && matches!(target, Target::Wanted) {
+                self.fetcher.compare_wanted_copies(node, &mut report).await?;
+            }
+            Ok(())
+        });
         loop {
             let done = match timeout(PROGRESS_INTERVAL, &mut pull).await {
                 Ok(Ok(())) => true,

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use compeer_protocol::{
     Scope,
     mesh::{
-        Address, Chain, Greeting, Hello, NodeId, Purpose, Refusal, Size, Terms, Version, decode, decode_with_trailer,
+        Address, Chain, Decision, Greeting, Hello, NodeId, Purpose, Refusal, Size, Terms, Version, decode,
+        decode_with_trailer,
     },
 };
 use serde::Serialize;
@@ -17,7 +18,7 @@ use crate::{
     mesh::{
         error::{MeshError, OUT_OF_TURN, Result},
         membership::members::Members,
-        notices::shared::Notices,
+        notices::{shared::Notices, stewardship::Stewardship},
         transport::{network::Network, wire::Wire},
     },
 };
@@ -29,6 +30,7 @@ pub(crate) struct StreamOpener {
     pub(crate) network: Arc<dyn Network>,
     pub(crate) members: Arc<Members>,
     pub(crate) notices: Arc<Notices>,
+    pub(crate) stewardship: Arc<Stewardship>,
     pub(crate) contacts: Arc<Contacts>,
 }
 
@@ -47,8 +49,54 @@ impl StreamOpener {
         Ok((wire, version))
     }
 
+    /// Opens a stream on which to compare copies. Gives `None` if the member is too old for that.
+    pub(crate) async fn open_for_copies(&self, node: NodeId, terms: Terms) -> Result<Option<Wire>> {
+        let hello = Hello::Member(self.members.own_chain(), Purpose::Pull(terms));
+        let (wire, _, version) = self.open_as_member(node, &(hello, Version::COPIES)).await?;
+        if version >= Version::COPIES {
+            return Ok(Some(wire));
+        }
+        wire.close().await;
+        Ok(None)
+    }
+
+    /// Trades lines of decisions with a member that takes this node for revoked, since either may not have heard the
+    /// stewards' latest. Gives false if that has been done already, or the member is too old for it.
+    async fn appeal(&self, node: NodeId) -> Result<bool> {
+        let council = self.members.roster().council().clone();
+        let contact = self.contacts.get(node);
+        if *contact.appealed_with.lock() == Some(council.head()) {
+            return Ok(false);
+        }
+        let hello = Hello::Member(self.members.own_chain(), Purpose::Notices([0; 16]));
+        let welcome = self.get_welcome(node, &self.members.addresses(node), &(hello, Version::APPEALS)).await;
+        let is_heard = match welcome {
+            Ok((mut wire, _, _, version)) if version >= Version::APPEALS => {
+                wire.send(&council.line()).await?;
+                let theirs: Vec<Decision> = wire.receive().await?;
+                wire.close().await;
+                block_in_place(|| self.stewardship.hear_line(&theirs))?;
+                true
+            }
+            Ok(_) | Err(MeshError::Refused(Refusal::Revoked)) => false,
+            Err(error) => return Err(error),
+        };
+        *contact.appealed_with.lock() = Some(council.head());
+        Ok(is_heard)
+    }
+
     async fn open_as_member(&self, node: NodeId, hello: &(impl Serialize + Sync)) -> Result<(Wire, Size, Version)> {
-        let (wire, chain, size, version) = self.get_welcome(node, &self.members.addresses(node), hello).await?;
+        let addresses = self.members.addresses(node);
+        let mut welcome = self.get_welcome(node, &addresses, hello).await;
+        if matches!(welcome, Err(MeshError::Refused(Refusal::Revoked))) {
+            // An appeal holds much state and is rare, so it is kept out of every other stream's future.
+            match Box::pin(self.appeal(node)).await {
+                Ok(true) => welcome = self.get_welcome(node, &addresses, hello).await,
+                Ok(false) => {}
+                Err(error) => error.log("an appeal"),
+            }
+        }
+        let (wire, chain, size, version) = welcome?;
         match block_in_place(|| self.notices.check_member(node, &chain)) {
             Ok(_) => Ok((wire, size, version)),
             Err(MeshError::Refused(_)) => Err(MeshError::PeerMisbehaved("no proof that it is still a member")),

@@ -7,7 +7,7 @@ use std::{
 
 use compeer_protocol::{
     Time,
-    mesh::{NodeId, Refusal},
+    mesh::{DecisionHash, NodeId, Refusal},
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,10 @@ pub(crate) struct Contact {
     /// This count rises whenever anything comes from the node on a stream that this one opened.
     pub(crate) parts_received: Arc<AtomicU64>,
     pub(crate) status: Mutex<LinkStatus>,
+    /// The end of the line of decisions that this node has last shown the other in an appeal.
+    pub(super) appealed_with: Mutex<Option<DecisionHash>>,
+    /// This lock is held while copies are compared with the node.
+    pub(crate) comparing_copies: tokio::sync::Mutex<()>,
 }
 
 impl Default for Contact {
@@ -66,6 +70,8 @@ impl Default for Contact {
             question_queue: WorkQueue::with_rests(),
             parts_received: Arc::default(),
             status: Mutex::default(),
+            appealed_with: Mutex::default(),
+            comparing_copies: Default::default(),
         }
     }
 }

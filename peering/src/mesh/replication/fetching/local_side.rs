@@ -19,7 +19,7 @@ use compeer_protocol::{
 use compeer_store::{Arrival, Origin, Outcome, PeerMemory, View};
 use parking_lot::Mutex;
 
-use super::unloading::Delivery;
+use super::{rivals::source_of_member, unloading::Delivery};
 use crate::{
     base::host::{block_in_place, now},
     intake::{pipeline::Submission, site::Site},
@@ -82,7 +82,7 @@ impl LocalSide {
             site: site.clone(),
             view: site.store().view(scope.clone()),
             memory: Recall::Passing { refused: Mutex::default(), has_put_off: false.into() },
-            source: Source::new(compeer_protocol::Route::Mesh, &node.to_string()[..32]),
+            source: source_of_member(node),
             best_grade: members.roster().chain_of(node).map_or(Grade::Good, |chain| settings.best_grade(chain)),
             scope: Arc::new(scope),
             sizes: settings.limits.sizes(),

@@ -2,8 +2,10 @@
 
 pub(crate) mod assignments;
 pub(crate) mod borrowing;
+mod comparing;
 pub(crate) mod fetcher;
 pub(crate) mod in_flight;
 pub(crate) mod local_side;
+pub(crate) mod rivals;
 mod transfer;
 mod unloading;
