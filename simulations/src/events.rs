@@ -235,7 +235,8 @@ impl Scheduler {
 
     /// Schedules false takedowns: a node that nobody trusts tells the members that some articles are taken down.
     fn add_censor(&mut self, burst: &Burst) {
-        let censor = self.random.random_range(FOUNDER + 1..self.world.profiles.len());
+        let drawn = self.random.random_range(FOUNDER + 1..self.world.profiles.len());
+        let censor = if drawn == self.world.arbiter() { FOUNDER } else { drawn };
         let all = self.world.script.articles.len();
         for article in index::sample(&mut self.random, all, burst.articles.0.min(all)) {
             let time = burst.time_at(self.random.random());

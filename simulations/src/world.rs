@@ -207,7 +207,9 @@ impl World {
         let outcomes = self.admit_unwitnessed(node, site, articles.iter().map(|&n| &self.script.articles[n]), route)?;
         let mut witness = self.witness.lock();
         for (&article, outcome) in articles.iter().zip(outcomes) {
-            if self.script.rivals.contains_key(&article) {
+            // What a founder takes in may reach nobody before the stewards revoke it.
+            let is_stranded = node == FOUNDER && self.scenario.coup.is_some();
+            if self.script.rivals.contains_key(&article) && !is_stranded {
                 witness.contested.insert(article);
             }
             if outcome == Outcome::Stored {

@@ -78,6 +78,10 @@ class Server:
     def reader(self) -> nntplib.NNTP:
         return nntplib.NNTP("127.0.0.1", self.port, readermode=True, timeout=PATIENCE_S)
 
+    def lists(self, group: str) -> bool:
+        with self.reader() as reader:
+            return bool(reader.list(group)[1])
+
 
 class Node(Server):
     def __init__(self, case: Case, name: str = "node.test", program: str = COMPEER) -> None:
@@ -94,6 +98,10 @@ class Node(Server):
 
     def count(self) -> int:
         return self.json("status")["articles"]
+
+    def configure(self, section: str) -> None:
+        with (self.data / "compeer.toml").open("a") as settings:
+            settings.write(f"\n{section}\n")
 
     def load(self, articles: list[bytes]) -> None:
         self.json("import", "-", stdin=b"".join(b"#! rnews %d\n%s" % (len(text), text) for text in articles))

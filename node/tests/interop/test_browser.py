@@ -4,7 +4,7 @@ import os
 import urllib.request
 from xml.etree import ElementTree
 
-from harness import CORPORA, PATIENCE_S, Case, Node
+from harness import CORPORA, PATIENCE_S, Case, Node, eventually
 from selenium.webdriver import Chrome, ChromeOptions, ChromeService, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.remote.webelement import WebElement
@@ -94,6 +94,39 @@ class Browser(Case):
         self.assertNotIn(author["author"], self.find(".queue").text)
         self.follow("Coverage by group and year")
         self.assertIn("comp.lang.lisp", self.find(".map").text)
+
+    def test_browse_and_search_at_a_member_that_holds_nothing_and_is_told_when_the_holder_is_dead(self) -> None:
+        member = Node(self, "member.test")
+        member.configure("[read_through]\nenabled = true")
+        member.json("join", self.node.json("invite")["ticket"], "--groups", "no.such.group")
+        member.serve("--http", "127.0.0.1:0")
+        eventually("the group is listed", lambda: member.lists("comp.lang.lisp"))
+        self.browser.get(f"http://{member.listen['http']}")
+        self.follow("comp.lang.lisp")
+        subject = self.find(".entries .title").text
+        self.press(self.find(".entries .title"))
+        self.assertIn(subject.removeprefix("Re: "), self.find("h1").text)
+        self.press(self.find("[name=q]"), "lisp")
+        total = self.node.json("search", "--edition", "pur", "lisp")["total"]
+        self.assertEqual((self.find("h1").text, member.count()), (f"{total:,} articles for lisp", 0))
+
+        self.node.stop()
+        self.press(self.find("[name=q]"), " macro")
+        self.assertIn("node.test", self.find(".notice").text)
+
+    def test_the_operator_serves_another_copy(self) -> None:
+        head = b"From: ansa@made-up.example\nNewsgroups: made.up\nSubject: Tides\nMessage-ID: <1@made-up.example>\n\n"
+        self.node.load([head + b"Cheap watches!\n"])
+        self.node.load([head + b"High water came late.\n"])
+        self.follow("Log in")
+        self.find("[name=name]").send_keys("op")
+        self.press(self.find("[name=password]"), "sesame")
+        self.follow("Operator")
+        self.follow("1 further text")
+        self.press(self.find("button[name=content]"))
+        self.follow("<1@made-up.example>")
+        self.assertIn("High water came late.", self.find("article").text)
+        self.assertIn("operator", self.find(".notice").text)
 
     def test_a_feed_is_xml_whose_links_lead_to_its_articles(self) -> None:
         with urllib.request.urlopen(f"{self.site}/atom/comp.lang.lisp") as response:

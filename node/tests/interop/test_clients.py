@@ -113,6 +113,27 @@ class Clients(Case):
         self.assertIn(b"XOVER 1-5", tap.sent)
         self.assertNotIn(b"HEAD", tap.sent)
 
+    def test_slrn_and_tin_open_a_group_that_another_member_keeps(self) -> None:
+        for program in ("slrn", "tin"):
+            member, home = Node(self, f"{program}.test"), self.folder()
+            member.configure("[read_through]\nenabled = true")
+            member.json("join", self.node.json("invite")["ticket"], "--groups", "no.such.group")
+            member.serve()
+            eventually("the group is listed", lambda member=member: member.lists("made.up"))
+            (home / ".tin").mkdir()
+            (home / ".tin/tinrc").touch()
+            (home / ".newsrc").write_text("made.up:\n")
+            (home / ".slrnrc").write_text('set hostname "made-up.example"\nset check_new_groups 0\n')
+            server = {
+                "slrn": ["--nntp", "-h", f"news://127.0.0.1:{member.port}", "-f", home / ".newsrc"],
+                "tin": ["-r", "-g", "127.0.0.1", "-p", member.port],
+            }
+            reader = Terminal(self, home, program, *server[program])
+            reader.expect("made.up", "Enter")
+            reader.expect("Tides 5", "Space")
+            reader.expect(".High water came late.")
+            self.assertEqual(member.count(), 0)
+
     def test_slrn(self) -> None:
         for server in (f"news://127.0.0.1:{self.node.port}", f"snews://localhost:{self.tls_port}"):
             home = self.folder()

@@ -78,11 +78,6 @@ def serve(node: Node, *args: object) -> Node:
     return node
 
 
-def configure(node: Node, section: str) -> None:
-    with (node.data / "compeer.toml").open("a") as settings:
-        settings.write(f"\n{section}\n")
-
-
 def bucket_section(s3: ScriptedS3) -> str:
     keys = 'access_key_id = "made-up-id"\nsecret_access_key = "made-up-secret"'
     return f'[bucket]\nurl = "s3://{BUCKET}"\nendpoint = "{s3.url}"\n{keys}\n'
@@ -321,7 +316,7 @@ class Tour:
             self.ask("author show", id_of(writer))
             self.ask("why", id_of(writer))
         self.ask("author verdicts")
-        configure(self.node, '[[curation.rules]]\nkind = "no"\nsubject = "Number 1?"')
+        self.node.configure('[[curation.rules]]\nkind = "no"\nsubject = "Number 1?"')
         self.ask("policy preview")
         self.ask("policy apply")
         self.ask("variant list")
@@ -401,7 +396,7 @@ class Tour:
 
     def keep_the_archive(self, s3: ScriptedS3) -> None:
         self.node.shut_down()
-        configure(self.node, '[[retention]]\ngroups = "made.brief"\nmax_size = "1 MB"\nmax_age = "1y"')
+        self.node.configure('[[retention]]\ngroups = "made.brief"\nmax_size = "1 MB"\nmax_age = "1y"')
         self.ask("retention preview")
         self.ask("retention apply")
         self.ask("status")
@@ -413,7 +408,7 @@ class Tour:
         pack.write_bytes(pack.read_bytes()[:-20] + bytes(20))
         self.ask("verify", status=1)
         self.ask("repair", "--from", self.files / "backup")
-        configure(self.node, bucket_section(s3))
+        self.node.configure(bucket_section(s3))
         self.ask("status")
 
     def simulate(self) -> None:
@@ -519,6 +514,41 @@ class Peers(Case):
         eventually("it is read through", lambda: has(keeper, id_of(900)))
         self.assertEqual(keeper.count(), 202)
 
+    def test_a_federation_that_the_release_has_founded_appoints_stewards_who_can_revoke_its_founder(self) -> None:
+        def stewards(node: Node) -> list[str]:
+            return sorted(one["name"] for one in node.json("steward", "list")["stewards"])
+
+        def members(node: Node) -> list[str]:
+            return [one["name"] for one in node.json("member", "list") if one["state"] != "revoked"]
+
+        alder, birch, cedar, old = (Node(self, f"{name}.test", RELEASE) for name in ("alder", "birch", "cedar", "old"))
+        alder.load(articles(1, 20))
+        serve(alder, "--mesh", f"127.0.0.1:{alder.port}")
+        for node in (birch, cedar, old):
+            node.json("join", alder.json("invite")["ticket"])
+            serve(node, "--mesh", f"127.0.0.1:{node.port}")
+        for node in (alder, birch, cedar):
+            node.shut_down()
+            node.program = COMPEER
+            serve(node, "--mesh", f"127.0.0.1:{node.port}")
+        eventually("all know each other", lambda: all(len(members(node)) >= 3 for node in (alder, birch, cedar, old)))
+        self.assertEqual(stewards(cedar), ["alder.test"])
+
+        alder.json("steward", "add", "birch.test")
+        alder.json("steward", "add", "cedar.test")
+        eventually("it is a steward", lambda: "birch.test" in stewards(birch))
+        birch.json("steward", "add", "cedar.test")
+        eventually("there are three", lambda: len(stewards(cedar)) == 3)
+        for node in (birch, cedar):
+            node.json("member", "revoke", "alder.test", "--keep-invited")
+        eventually("the founder is out", lambda: all("alder.test" not in members(node) for node in (birch, cedar)))
+        self.assertEqual(stewards(birch), ["birch.test", "cedar.test"])
+
+        # The release goes on with both sides, as the manual says.
+        self.assert_news_passes(birch, old)
+        self.assert_news_passes(old, cedar)
+        self.assertIn("alder.test", members(old))
+
     def test_by_the_mesh_with_the_release_as_founder(self) -> None:
         self.stay_level_by_the_mesh(RELEASE, COMPEER)
 
@@ -534,9 +564,9 @@ class Peers(Case):
     def test_through_a_bucket_that_the_release_writes_and_after_its_writer_is_upgraded(self) -> None:
         section = bucket_section(ScriptedS3(self))
         writer, reader, old_reader = Node(self, program=RELEASE), Node(self), Node(self, program=RELEASE)
-        configure(writer, section)
+        writer.configure(section)
         for node in (reader, old_reader):
-            configure(node, f"{section}read_only = true")
+            node.configure(f"{section}read_only = true")
         writer.load(articles(1, 100))
         self.assert_level(writer, reader, 100)
         for program, purged in [(RELEASE, 1), (COMPEER, 2)]:

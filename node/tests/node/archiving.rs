@@ -82,12 +82,11 @@ fn a_member_whose_copy_differs_repairs_nothing() {
     let other = Node::serving(&Vec::from_iter(articles.iter().map(|article| format!("{article}Added.\n"))));
     let node = Node::new();
     node.import(&articles);
-    node.json(&["join", &other.invite(&[])]);
     flip_a_byte(&node);
+    node.json(&["join", &other.invite(&[])]);
     let left = node.json_of_failure(&["repair"]);
-    assert!(
-        left["repaired"] == 0 && left["damaged"] == node.status("variants") && node.json(&["sync"])["level"] == true
-    );
+    assert!(left["repaired"] == 0 && left["damaged"].as_u64() > Some(1), "{left}");
+    assert!(node.status("variants") == articles.len() && node.json(&["sync"])["level"] == true);
     node.json(&["variant", "prefer", left["articles"][0]["message_id"].as_str().unwrap()]);
     assert_eq!(node.import(&articles)["stored"], left["damaged"].as_u64().unwrap() - 1);
     assert_eq!(node.json(&["verify"])["damaged"], 0);

@@ -91,10 +91,10 @@ fn a_reader_who_goes_round_and_round_cannot_grow_the_node_past_its_cache() {
         for number in 0..GROUPS * 10 {
             reader.ask(&format!("GROUP kept.g{}", number % GROUPS));
         }
-        bytes_in(&node.data.join("archive/journal-a"), |_| true) + bytes_in(&node.data.join("archive/packs"), |_| true)
+        ["archive/journal-a", "archive/packs"].map(|folder| bytes_in(&node.data.join(folder), |_| true))
     };
-    let size = go_round(&node);
-    assert!((1..100_000).contains(&size) && go_round(&node) == size, "{size}");
+    let [journal, packs] = go_round(&node);
+    assert!((1..50_000).contains(&journal) && go_round(&node) == [journal, packs], "{journal} {packs}");
     assert!(node.connect().ask("GROUP kept.g1").contains("cache is too small"));
     assert!(String::from_utf8_lossy(&node.run(&["doctor"], b"").stdout).contains("raise `cache`"));
 

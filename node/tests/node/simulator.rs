@@ -22,7 +22,7 @@ fn each_built_in_can_be_saved_and_run_as_a_file() {
         let name = entry["name"].as_str().unwrap();
         let file = node.file("saved.toml", node.run(&["sim", "show", name], b"").stdout);
         let [built_in, saved] =
-            [name, &file].map(|name| node.json(&["sim", "run", name, "--nodes", "3", "--strategy", "pyramid"]));
+            [name, &file].map(|name| node.json(&["sim", "run", name, "--nodes", "5", "--strategy", "pyramid"]));
         assert!(saved["converged"] == true && saved["trace_hash"] == built_in["trace_hash"], "{name}");
     }
     node.fails(&["sim", "run", "backfil"], "choose from backfill");

@@ -84,14 +84,16 @@ fn a_majority_decides_while_the_founder_is_dead() {
 
 #[test]
 fn a_founder_that_turns_on_the_others_from_an_old_backup_is_revoked() {
-    let [mut alder, mut birch, cedar, mut dove] = federation(["alder", "birch", "cedar", "dove"]);
+    let [mut alder, mut birch, mut cedar, mut dove] = federation(["alder", "birch", "cedar", "dove"]);
     dove.stop();
     alder.stop();
     let mut usurper = copy_of(&alder);
     alder.serve(&[]);
     appoint_two(&alder, &birch, &cedar);
     assert_eq!(alder.json(&["member", "revoke", "birch"])["tenure"], "member");
-    alder.kill();
+    for node in [&mut alder, &mut birch, &mut cedar] {
+        node.kill();
+    }
 
     // In the backup it is the only steward. Dove has heard nothing else, so it believes the revokes.
     for name in ["birch", "cedar"] {
@@ -100,9 +102,9 @@ fn a_founder_that_turns_on_the_others_from_an_old_backup_is_revoked() {
     usurper.json(&["federation", "set", "--copies", "1"]);
     usurper.serve(&["--mesh", &alder.address("mesh").to_string()]);
     dove.serve(&[]);
-    eventually("it hears the founder", || {
-        dove.json(&["federation", "show"])["copies"] == 1 || stewards(&dove).len() == 3
-    });
+    eventually("it hears the founder", || dove.json(&["federation", "show"])["copies"] == 1);
+    birch.serve(&[]);
+    cedar.serve(&[]);
 
     birch.fails(&["member", "revoke", "alder"], "add --keep-invited or --with-invited");
     birch.json(&["member", "revoke", "alder", "--keep-invited"]);

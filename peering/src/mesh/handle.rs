@@ -15,7 +15,7 @@ use super::{
     federation::Federation,
     keeping::{
         auditing::Audit,
-        comparing::MemberCopies,
+        comparing::{ANSWER_PATIENCE, MemberCopies},
         coverage::{Coverage, CoverageSurvey},
     },
     membership::access::MemberAccess,
@@ -149,7 +149,7 @@ impl Mesh {
 
     /// Asks the members which copies they have of these articles.
     pub async fn copies_at_members(&self, keys: &[ShortKey]) -> Vec<MemberCopies> {
-        self.parts.keeper.comparer.ask_all(keys).await
+        self.parts.keeper.comparer.ask_all(keys, ANSWER_PATIENCE).await
     }
 
     /// Fetches from every member and host in reach until level, and has each member fetch from this node.
@@ -162,7 +162,7 @@ impl Mesh {
     /// Ends a sync: fetches the preferred copies that are still lacking, and this node's share if it has pledged.
     async fn fetch_share(&self, before: Report, mut synced: Synced, watcher: Watcher<'_>) -> Result<Synced> {
         let Parts { keeper, totals, federation, .. } = &self.parts;
-        keeper.comparer.meet_preferences().await?;
+        keeper.comparer.meet_preferences(ANSWER_PATIENCE).await?;
         if !federation.knowledge.takes_part() {
             return Ok(synced);
         }

@@ -42,7 +42,7 @@ pub(crate) enum Command {
     /// Print a built-in scenario, to start your own from
     Show {
         name: String,
-        /// For the scenario `random`
+        /// For the scenarios `random` and `disputes`
         #[arg(long, value_name = "N", default_value_t = 1)]
         seed: u64,
     },

@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    asking::{Asker, PATIENCE, SHORT_PATIENCE},
+    asking::{Asker, PATIENCE},
     filling::scopes_of,
     knowledge::shared::Knowledge,
 };
@@ -34,7 +34,7 @@ const AFTER_NEWS: Duration = Duration::from_secs(600);
 /// The most preferred copies that are sought at a time.
 const MAX_SOUGHT: usize = 16_384;
 /// How long the operator waits for one member to say which copies it has.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What one member has said of its copies.
 #[derive(Debug)]
@@ -96,7 +96,7 @@ impl Comparer {
         loop {
             // This leaves time for a link to bring them.
             sleep(FIRST_RETRY).await;
-            let is_any_unmet = self.meet_preferences().await.unwrap_or_else(|error| {
+            let is_any_unmet = self.meet_preferences(PATIENCE).await.unwrap_or_else(|error| {
                 error.log("preferred copies");
                 true
             });
@@ -119,14 +119,14 @@ impl Comparer {
     }
 
     /// Fetches the preferred copies that this node lacks from members that serve them. Gives whether any was lacking.
-    pub(crate) async fn meet_preferences(&self) -> Result<bool> {
+    pub(crate) async fn meet_preferences(&self, patience: Duration) -> Result<bool> {
         let Knowledge { site, .. } = &*self.knowledge;
         let unmet = block_in_place(|| unmet_preferences(&site.editor, MAX_SOUGHT))?;
         if unmet.is_empty() {
             return Ok(false);
         }
         let keys: Vec<_> = unmet.iter().map(|&(key, _)| key).collect();
-        for MemberCopies { node, copies } in self.ask_all(&keys).await {
+        for MemberCopies { node, copies } in self.ask_all(&keys, patience).await {
             let mut served = Vec::new();
             for (&(key, content), theirs) in unmet.iter().zip(copies.unwrap_or_default()) {
                 if theirs.first() == Some(&content)
@@ -186,16 +186,16 @@ impl Comparer {
         Ok(())
     }
 
-    pub(crate) async fn ask_all(&self, keys: &[ShortKey]) -> Vec<MemberCopies> {
+    pub(crate) async fn ask_all(&self, keys: &[ShortKey], patience: Duration) -> Vec<MemberCopies> {
         let ask = |node| async move {
-            let copies = timeout(ANSWER_PATIENCE, self.ask(node, keys)).await.unwrap_or(Err(MeshError::Silent));
+            let copies = timeout(patience, self.ask(node, keys, patience)).await.unwrap_or(Err(MeshError::Silent));
             MemberCopies { node, copies }
         };
         stream::iter(self.knowledge.members.current()).map(ask).buffered(CALLS_AT_ONCE).collect().await
     }
 
-    async fn ask(&self, node: NodeId, keys: &[ShortKey]) -> Result<Vec<Vec<ContentPrefix>>> {
-        let mut conversation = self.asker.converse(node, &self.knowledge.members.granted(), SHORT_PATIENCE).await?;
+    async fn ask(&self, node: NodeId, keys: &[ShortKey], patience: Duration) -> Result<Vec<Vec<ContentPrefix>>> {
+        let mut conversation = self.asker.converse(node, &self.knowledge.members.granted(), patience).await?;
         let mut copies = Vec::new();
         for some in keys.chunks(Question::MAX_KEYS) {
             let answer: Vec<Vec<ContentPrefix>> = conversation.ask(&Question::Copies(some.into())).await?;

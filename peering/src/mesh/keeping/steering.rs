@@ -103,8 +103,8 @@ fn concerned(caller: &Caller, earlier: &Snapshot, latest: &Snapshot) -> Result<B
         return Ok(nodes);
     }
     let atlas = caller.knowledge.atlas()?;
-    let tally_in = |snapshot: &Snapshot, shard: &Shard| snapshot.listed.get(shard).map(|holding| holding.tally);
-    for (shard, keepers) in deal.keepers.iter().filter(|(shard, _)| tally_in(earlier, shard) != tally_in(latest, shard))
+    let state_in = |snapshot: &Snapshot, shard: &Shard| snapshot.listed.get(shard).map(|held| (held.tally, held.texts));
+    for (shard, keepers) in deal.keepers.iter().filter(|(shard, _)| state_in(earlier, shard) != state_in(latest, shard))
     {
         nodes.extend(keepers.whole.iter().chain(&keepers.partial));
         nodes.extend(atlas.holders(*shard).here().map(|holder| holder.node));

@@ -123,7 +123,10 @@ impl OwnInventory {
         let mut handed_over = BTreeSet::new();
         for (shard, holding) in self.store.holdings()? {
             let is_assigned = assigned.contains(&shard);
-            let is_proven = |remainder: Remainder| remainder.is_handed_over && remainder.tally == holding.tally;
+            // The shard's keepers must hear of a variant that a cross-post has got since the proof.
+            let is_proven = |remainder: Remainder| {
+                remainder.is_handed_over && remainder.tally == holding.tally && holding.variants == 0
+            };
             if has_pledged && !is_assigned && self.remainder(shard).is_some_and(is_proven) {
                 handed_over.insert(shard);
             } else {
@@ -195,7 +198,8 @@ pub(crate) fn holdings_of(cells: Vec<GroupYear>) -> BTreeMap<Shard, Holding> {
 fn scaled(part: Holding, whole: &Holding) -> Holding {
     let share_of =
         |amount: u64| (u128::from(amount) * u128::from(part.tally.count) / u128::from(whole.tally.count)) as u64;
-    Holding { firsts: share_of(whole.firsts), bytes: share_of(whole.bytes), texts: whole.texts, ..part }
+    let &Holding { firsts, bytes, texts, variants, .. } = whole;
+    Holding { firsts: share_of(firsts), bytes: share_of(bytes), texts, variants, ..part }
 }
 
 /// No member would remember more names than an inventory may have.
