@@ -17,8 +17,9 @@ use cli::{
     arguments::{Cli, Command},
     commands::{
         audit, author, backup, coverage, doctor, export, federation, fetch, group, import, init, invite, join, keep,
-        key, leave, library, mail, manifest, member, peer, policy, post, pull, reload, retention, retransfer, scope,
-        search, sim, status, steward, subscriber, sync, takedown, ticket, top, user, variant, verify, why,
+        key, leave, library, mail, manifest, member, missing, peer, policy, post, pull, pull_ids, reload, retention,
+        retransfer, scope, search, sim, source, status, steward, subscriber, sync, takedown, ticket, top, user,
+        variant, verify, why,
     },
     data_directory::DataDirectory,
     manual,
@@ -138,7 +139,10 @@ async fn dispatch(
         Command::Member(command) => data.with_node(async |node| member::run(node, command, output).await).await,
         Command::Peer(command) => data.with_node(async |node| peer::run(node, command, output).await).await,
         Command::Policy(command) => data.with_node(async |node| policy::run(node, command, output).await).await,
-        Command::Pull(args) => data.with_node(async |node| pull::run(node, *args, output).await).await,
+        Command::Pull(mut args) => match args.ids.take() {
+            Some(list) => pull_ids::run(&data.home()?, *args, &list, output).await,
+            None => data.with_node(async |node| pull::run(node, *args, output).await).await,
+        },
         Command::Reindex => data.with_node(async |node| status::reindex(node, output).await).await,
         Command::Reload => data.with_node(async |node| reload::run(node, output).await).await,
         Command::Repair(args) => data.with_node(async |node| verify::repair(node, args, output).await).await,
@@ -155,6 +159,8 @@ async fn dispatch(
         Command::Top => data.with_node(async |node| top::run(node, output).await).await,
         Command::Variant(command) => data.with_node(async |node| variant::run(node, command, output).await).await,
         Command::Verify => data.with_node(async |node| verify::run(node, output).await).await,
+        Command::Source(command) => data.with_node(async |node| source::run(node, command, output).await).await,
+        Command::Missing(args) => data.with_node(async |node| missing::run(node, args, output).await).await,
         Command::Why(args) => data.with_node(async |node| why::run(node, args, output).await).await,
     }
 }

@@ -29,6 +29,7 @@ pub use intake::pass::Pass;
 pub use intake::posting::{PostError, Poster};
 pub use intake::rivals::ChoiceReason;
 pub use intake::traffic::{Counts, Flow, Latency, POSTED_MS, Traffic};
+pub use intake::undoing::{SourceCounts, Undone};
 pub use intake::{
     pipeline::{IntakeError, Submission},
     site::Site,

@@ -7,6 +7,14 @@ use crate::day::{Day, Time};
 const MAX_DATE_BYTES: usize = 200;
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+/// How the months start in other languages of Europe, where that is not as in English. Accented letters are left out.
+#[rustfmt::skip]
+const LOCAL_MONTHS: [&[&str]; 12] = [
+    &["ene", "gen", "sty", "jn"], &["fev", "fv", "lut"], &["mr", "maar"], &["abr", "avr", "kwi"],
+    &["mai", "maj", "mei", "mag"], &["juin", "giu", "cze"], &["juil", "lug", "lip"], &["ago", "aot", "aou", "sie"],
+    &["set", "wrz", "szep"], &["okt", "ott", "out", "paz"], &["lis"], &["dez", "dic", "des", "dc", "gru"],
+];
+const MARCH: i8 = 3;
 
 /// The names of time zones, by their offset in minutes east of UTC. A name that has several meanings is listed under
 /// the commonest on Usenet, or is left out.
@@ -36,6 +44,7 @@ impl Time {
 }
 
 /// Returns a header's value in lower case, with spaces in place of comments in parentheses and of non-ASCII bytes.
+/// An accented letter within a word leaves no space.
 fn without_comments(value: &[u8]) -> String {
     let mut text = String::with_capacity(value.len());
     let mut depth = 0u32;
@@ -44,6 +53,10 @@ fn without_comments(value: &[u8]) -> String {
             b'(' => depth += 1,
             b')' => depth = depth.saturating_sub(1),
             _ => {}
+        }
+        let is_in_word = text.ends_with(|c: char| c.is_ascii_lowercase()) && !b"\xc2\xa0".contains(&byte);
+        if !byte.is_ascii() && is_in_word {
+            continue;
         }
         let is_kept = depth == 0 && byte != b')' && byte.is_ascii();
         text.push(if is_kept { char::from(byte.to_ascii_lowercase()) } else { ' ' });
@@ -96,8 +109,12 @@ impl<'a> DateParts<'a> {
             _ => {
                 if let Some((minutes, _)) = ZONES.iter().find(|(_, names)| names.contains(&word)) {
                     self.named_zone_minutes = *minutes;
-                } else if let Some(index) = MONTHS.iter().position(|month| word.starts_with(month)) {
-                    self.month.get_or_insert(index as i8 + 1);
+                } else if let Some(month) = month_named(word) {
+                    // In French, Spanish and Italian, "mar" is also Tuesday.
+                    let was_weekday = self.month == Some(MARCH) && self.clock.is_none() && self.numbers.len() < 2;
+                    if self.month.is_none() || was_weekday {
+                        self.month = Some(month);
+                    }
                 }
             }
         }
@@ -117,10 +134,13 @@ impl<'a> DateParts<'a> {
             },
             _ => return None,
         };
-        // Years of two or three digits are read as RFC 5322 section 4.3 says.
+        // Years of two or three digits are read as RFC 5322 section 4.3 says. Programs that counted years from 1900
+        // wrote 2000 as 0100 or as 19100.
         let year = match (year.len(), year.parse::<i16>().ok()?) {
             (..=2, year @ ..50) => year + 2000,
             (..=3, year) => year + 1900,
+            (4, year @ 70..200) => year + 1900,
+            (5, year @ 19_100..19_200) => year - 19_000 + 1900,
             (_, year) => year,
         };
         let [hour, minute, second] = self.clock.unwrap_or_default();
@@ -128,6 +148,13 @@ impl<'a> DateParts<'a> {
         let zone_minutes = self.numeric_zone_minutes.unwrap_or(self.named_zone_minutes);
         Some(Time::from_utc(local)?.plus(-60 * zone_minutes))
     }
+}
+
+fn month_named(word: &str) -> Option<i8> {
+    let is_local = |starts: &&[&str]| starts.iter().any(|start| word.starts_with(start));
+    let index =
+        MONTHS.iter().position(|month| word.starts_with(month)).or_else(|| LOCAL_MONTHS.iter().position(is_local));
+    Some(index? as i8 + 1)
 }
 
 /// Splits ASCII text after its first character and all the following ones that `continues` accepts.
@@ -180,6 +207,12 @@ mod tests {
             ("31 Dec 1998 23:59:60 +0000", "1998-12-31 23:59:59"),
             ("6/16/99 10:00", "1999-06-16 10:00:00"),
             ("5 Jan 1995 10:00:00", "1995-01-05 10:00:00"),
+            ("jue ago 30 13:55:12 2007", "2007-08-30 13:55:12"),
+            ("mar, 28 déc. 1999 10:00:00 +0100", "1999-12-28 09:00:00"),
+            ("Mi, 14 Okt 1998 10:00:00 +0200", "1998-10-14 08:00:00"),
+            ("Di, 3 Mär 1998 10:00:00", "1998-03-03 10:00:00"),
+            ("Mon, 3 Jan 19100 10:00:00 GMT", "2000-01-03 10:00:00"),
+            ("Tue, 04 Jun 0102 05:58:14 +1000", "2002-06-03 19:58:14"),
             ("5 Jan 1995 10:00:00 XYZ", "1995-01-05 10:00:00"),
             ("5 Jan 1995 10:00:00 +3000", "1995-01-05 10:00:00"),
         ] {

@@ -107,6 +107,11 @@ impl Day {
         if code == Self::UNDATED.0 { Some(Self::UNDATED) } else { Self(code).date().and_then(Self::from_date) }
     }
 
+    /// Returns the day's year, or `None` for [`UNDATED`](Self::UNDATED).
+    pub fn year(self) -> Option<u32> {
+        (self != Self::UNDATED).then_some(self.code() >> 9)
+    }
+
     /// Returns the first second of the day. [`Day::UNDATED`] has none.
     pub fn start(self) -> Option<Time> {
         if self == Self::UNDATED {

@@ -8,6 +8,7 @@ mod day;
 mod edition;
 mod group;
 pub mod keeping;
+mod keeping_rules;
 mod key;
 pub mod manifest;
 pub mod mesh;

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use crate::value::{InvalidValue, serde_as_text};
 
 /// The place from which a copy of an article came. As text it is `route:name`, such as `feed:news.example.org`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source {
     route: Route,
     name: Box<str>,
 }
 
 /// A way by which articles enter a node.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Route {
     /// The article was read from a file.
     Import,
@@ -56,6 +56,11 @@ impl Source {
     /// Returns the name of the file, peer, server, member or account from which the article came.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Returns the source without what follows its first slash. For an import, that is the path within its input.
+    pub fn whole(&self) -> Self {
+        Self::new(self.route, self.name.split('/').next().unwrap_or_default())
     }
 }
 

@@ -213,7 +213,12 @@ impl Witness {
             }
         }
 
+        // A member that is told that the trusted operator is revoked serves its first copy again, and loses nothing.
+        let real = self.script.articles[article].content_hash().prefix();
+        let is_kept_as_variant =
+            is_forged && self.script.rivals.contains_key(&article) && view.contents(key)?.contains(&real);
         let (check, what) = match (previous, state, &genuine) {
+            (CopyState::Held(_), CopyState::Absent, _) if is_kept_as_variant => return Ok(()),
             (CopyState::Held(_), CopyState::Absent, _) if self.may_shed(node, article, time) => return Ok(()),
             (CopyState::Held(_), CopyState::Absent, _) => (Check::Loss, "has lost"),
             (CopyState::Held(_) | CopyState::Absent, CopyState::Removed, _) if !self.taken_down.contains(&article) => {

@@ -43,7 +43,9 @@ pub use store::{
 };
 pub use view::{
     chunks::{Chunk, ChunkedArticle},
+    citations::CitedShare,
     elsewhere::Elsewhere,
+    givers::GivenCopy,
     heading::Heading,
     opening::OpenedGroup,
     scoped::{Found, Group, Handle, Row, Stored, View},

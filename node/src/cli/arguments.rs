@@ -7,14 +7,15 @@ use clap::{Parser, Subcommand};
 use super::commands::{
     backup, export, fetch, group, import, init, library, manifest,
     serve::{DemoArgs, ServeArgs},
-    sim, variant, verify,
+    sim, source, variant, verify,
 };
 use crate::service::operations::{
     audit::AuditMembers, author::AuthorRequest, backup::Restore, coverage::GetCoverage, federation::FederationRequest,
     invite::Invite, join::Join, keep::Keep, key::KeyRequest, leave::Leave, mail::PostMail, member::MemberRequest,
-    named_article::NamedArticle, peer::PeerRequest, policy::PolicyRequest, post::Post, pull::PullRequest,
-    retention::RetentionRequest, retransfer::Retransfer, scope::ChangeScope, search::Search, steward::StewardRequest,
-    subscriber::SubscriberRequest, takedown::Takedown, ticket::TicketRequest, user::UserRequest,
+    missing::ListMissing, named_article::NamedArticle, peer::PeerRequest, policy::PolicyRequest, post::Post,
+    pull::PullRequest, retention::RetentionRequest, retransfer::Retransfer, scope::ChangeScope, search::Search,
+    steward::StewardRequest, subscriber::SubscriberRequest, takedown::Takedown, ticket::TicketRequest,
+    user::UserRequest,
 };
 
 /// A peer-to-peer archive node for text Usenet.
@@ -45,9 +46,14 @@ pub(crate) enum Command {
     Reload,
     /// Find articles by their words, author, subject, group or date
     Search(Search),
-    /// Read articles from mboxes, rnews batches and folders, also within gzip, zstd, tar and zip
+    /// Read articles or list mail from mailboxes, rnews batches and folders, however they are packed
     Import(import::Args),
-    /// Write articles as mbox, rnews, maildir, BFF or LFF, with a signed manifest
+    /// See where the articles came from, or take back what one source gave
+    #[command(subcommand)]
+    Source(source::Command),
+    /// List the Message-IDs that held articles refer to and this node lacks, the most cited first
+    Missing(ListMissing),
+    /// Write articles as mbox, rnews, maildir, BFF, LFF, JSON Lines or Parquet, with a signed manifest
     Export(export::Args),
     /// Write only the manifest: a signed list of what this node holds
     Attest(export::AttestArgs),

@@ -8,7 +8,7 @@ use compeer_store::{Listing, Posting};
 use flate2::read::MultiGzDecoder;
 
 use super::terminal::remark;
-use crate::service::{operations::group::GroupUpdate, text::counted};
+use crate::service::operations::group::GroupUpdate;
 
 /// The largest file that is read. It is twenty times the size of the list of all Usenet's groups.
 const MAX_FILE_BYTES: u64 = 48 << 20;
@@ -40,19 +40,12 @@ fn parse_active_line(line: &[u8]) -> Option<(&[u8], ArticleNumber, &[u8])> {
 
 /// Reads a `newsgroups` file, and gives its descriptions to those of `groups` that it names.
 pub(super) fn add_descriptions(path: &Path, groups: &mut BTreeMap<GroupName, GroupUpdate>) -> Result<()> {
-    let mut not_utf8 = 0;
     for (_, line) in read_lines(path)? {
         if let Some((name, description)) = Listing::parse_description(&line)
             && let Some(update) = groups.get_mut(&name)
         {
             update.description = Some(description);
         }
-        if str::from_utf8(&line).is_err() {
-            not_utf8 += 1;
-        }
-    }
-    if not_utf8 > 0 {
-        remark(format_args!("In {}, letters that are not UTF-8 were replaced.", counted(not_utf8, "description")));
     }
     Ok(())
 }

@@ -24,6 +24,7 @@ pub(super) struct Message<'a> {
     pub(super) size: usize,
     handle: Handle,
     overview: Vec<u8>,
+    time: Time,
     /// The text is read from its pack the first time that it is needed.
     bytes: OnceCell<Vec<u8>>,
 }
@@ -35,14 +36,15 @@ pub(super) struct UnloadedMessage {
     size: usize,
     handle: Handle,
     overview: Vec<u8>,
+    time: Time,
 }
 
 impl Reader {
     /// Makes a message readable again. This works even if the article has left the view in the meantime.
     pub(super) fn reload(&self, unloaded: &UnloadedMessage) -> Message<'_> {
-        let &UnloadedMessage { position, uid, size, handle, .. } = unloaded;
+        let &UnloadedMessage { position, uid, size, handle, time, .. } = unloaded;
         let overview = unloaded.overview.clone();
-        Message { reader: self, position, uid, size, handle, overview, bytes: OnceCell::new() }
+        Message { reader: self, position, uid, size, handle, overview, time, bytes: OnceCell::new() }
     }
 
     /// Finds the message at a position. Returns `None` if it has left the view since the mailbox was last refreshed.
@@ -57,6 +59,7 @@ impl Reader {
                 size: row.overview().bytes(self.stamp()),
                 handle: row.handle,
                 overview: row.overview().text().to_vec(),
+                time: row.overview().time().unwrap_or_default(),
                 bytes: OnceCell::new(),
             })
         })?)
@@ -71,8 +74,8 @@ impl Reader {
 
 impl Message<'_> {
     pub(super) fn unload(self) -> UnloadedMessage {
-        let Self { position, uid, size, handle, overview, .. } = self;
-        UnloadedMessage { position, uid, size, handle, overview }
+        let Self { position, uid, size, handle, overview, time, .. } = self;
+        UnloadedMessage { position, uid, size, handle, overview, time }
     }
 
     /// The message's UID or its sequence number, whichever the command uses.
@@ -93,6 +96,10 @@ impl Message<'_> {
         Ok(self.bytes.get_or_init(|| bytes))
     }
 
+    pub(super) fn decoded(&self) -> Result<Decoded<'_>> {
+        Ok(self.reader.view.decode(self.bytes()?))
+    }
+
     /// The undecoded value of a header, if it is one of the overview's.
     pub(super) fn overview_field(&self, name: &str) -> Option<&[u8]> {
         let index = Overview::HEADERS.iter().position(|listed| listed.eq_ignore_ascii_case(name))?;
@@ -104,7 +111,7 @@ impl Message<'_> {
         if let Some(value) = self.overview_field(name).filter(|value| !value.is_empty()).and_then(Decoded::lone_value) {
             return Ok(vec![value]);
         }
-        let decoded = Decoded::of(self.bytes()?);
+        let decoded = self.decoded()?;
         let fields = decoded.head().fields().iter().filter(|field| field.is(name));
         Ok(fields.map(|field| decoded.value(field.value())).collect())
     }
@@ -114,9 +121,9 @@ impl Message<'_> {
         Ok(self.header_values(name)?.into_iter().next().unwrap_or_default())
     }
 
-    /// The time in the `Date` header. It also serves as IMAP's internal date, since the time at which an old article
+    /// When the article was written. That also serves as IMAP's internal date, since the time at which an old article
     /// reached this node means nothing to a reader.
     pub(super) fn time(&self) -> Time {
-        self.overview_field("Date").and_then(Time::from_header).unwrap_or_default()
+        self.time
     }
 }

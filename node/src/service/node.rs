@@ -81,6 +81,7 @@ impl Node {
         };
         let identity = home.create_missing_files()?;
         let config = home.config()?;
+        store.set_charsets(config.charsets.clone());
         let site = Site::new(store, config.settings(&identity))?;
         let upkeep = Upkeep::new(site.clone());
         if site.store().is_read_only() {
@@ -173,6 +174,7 @@ impl Node {
         if !self.store().is_read_only() {
             self.site.enrol(&config.subscribers)?;
         }
+        self.store().set_charsets(config.charsets.clone());
         self.site.configure(config.settings(self.federation.identity()));
         self.federation.follow_settings()?;
         self.federation.set_read_through_rules(config.read_through.clone());

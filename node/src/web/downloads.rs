@@ -4,7 +4,10 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use compeer_protocol::{Article, article::Decoded};
+use compeer_protocol::{
+    Article,
+    article::{Attachment, split_off_files},
+};
 use compeer_store::{Error, Stored, export::write_mbox};
 
 use super::{
@@ -36,12 +39,19 @@ pub(super) fn raw(request: &Request) -> Result<Response> {
     Ok(with_content_type("text/plain; charset=utf-8", masked_article(request, stored)))
 }
 
-/// Serves one attachment of an article. Attachments are numbered from 1.
+/// Serves one attachment of an article. Attachments are numbered from 1, with the uuencoded ones last.
 pub(super) fn part(request: &Request) -> Result<Response> {
     let stored = request.view()?.read(request.article()?.handle)?;
-    let decoded = Decoded::of(&stored.bytes);
+    let decoded = request.view()?.decode(&stored.bytes);
+    let (_, pasted_files) = split_off_files(&decoded.text());
+    let pasted =
+        pasted_files.iter().map(|file| Attachment { name: Some(&file.name), kind: String::new(), bytes: &file.bytes });
     let number: usize = request.field("number")?.unwrap_or(1);
-    let part = decoded.attachments().nth(number.wrapping_sub(1)).ok_or_else(|| Failure::not_found("attachment"))?;
+    let part = decoded
+        .attachments()
+        .chain(pasted)
+        .nth(number.wrapping_sub(1))
+        .ok_or_else(|| Failure::not_found("attachment"))?;
     let bytes = if request.visitor.sees_addresses {
         part.bytes.to_vec()
     } else if part.kind == "message/rfc822" {

@@ -11,6 +11,8 @@ import tarfile
 import tempfile
 import time
 import unittest
+import urllib.parse
+import urllib.request
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -103,6 +105,12 @@ class Node(Server):
         with (self.data / "compeer.toml").open("a") as settings:
             settings.write(f"\n{section}\n")
 
+    def read_through(self, holder: "Node") -> None:
+        """Joins the holder's federation as a member that keeps nothing."""
+        settings = self.data / "compeer.toml"
+        settings.write_text(settings.read_text().replace("\n[read_through]\n", "\n[read_through]\nenabled = true\n"))
+        self.json("join", holder.json("invite")["ticket"], "--groups", "no.such.group")
+
     def load(self, articles: list[bytes]) -> None:
         self.json("import", "-", stdin=b"".join(b"#! rnews %d\n%s" % (len(text), text) for text in articles))
 
@@ -114,6 +122,10 @@ class Node(Server):
         environment = {"COMPEER_LOG": log, **os.environ}
         self.process = subprocess.Popen([*wrapper, *command], stdout=subprocess.PIPE, env=environment)
         self.listen = json.loads(self.process.stdout.readline())["listen"]
+
+    def api(self, path: str) -> Any:  # noqa: ANN401
+        with urllib.request.urlopen(f"http://{self.listen['http']}/api/v1/{urllib.parse.quote(path)}") as response:
+            return json.load(response)
 
     def port_of(self, service: str) -> int:
         return int(self.listen[service].rpartition(":")[2])

@@ -97,8 +97,7 @@ class Browser(Case):
 
     def test_browse_and_search_at_a_member_that_holds_nothing_and_is_told_when_the_holder_is_dead(self) -> None:
         member = Node(self, "member.test")
-        member.configure("[read_through]\nenabled = true")
-        member.json("join", self.node.json("invite")["ticket"], "--groups", "no.such.group")
+        member.read_through(self.node)
         member.serve("--http", "127.0.0.1:0")
         eventually("the group is listed", lambda: member.lists("comp.lang.lisp"))
         self.browser.get(f"http://{member.listen['http']}")

@@ -116,8 +116,7 @@ class Clients(Case):
     def test_slrn_and_tin_open_a_group_that_another_member_keeps(self) -> None:
         for program in ("slrn", "tin"):
             member, home = Node(self, f"{program}.test"), self.folder()
-            member.configure("[read_through]\nenabled = true")
-            member.json("join", self.node.json("invite")["ticket"], "--groups", "no.such.group")
+            member.read_through(self.node)
             member.serve()
             eventually("the group is listed", lambda member=member: member.lists("made.up"))
             (home / ".tin").mkdir()

@@ -519,7 +519,7 @@ class Peers(Case):
             return sorted(one["name"] for one in node.json("steward", "list")["stewards"])
 
         def members(node: Node) -> list[str]:
-            return [one["name"] for one in node.json("member", "list") if one["state"] != "revoked"]
+            return [one["name"] for one in node.json("member", "list") if one["tenure"] != "revoked"]
 
         alder, birch, cedar, old = (Node(self, f"{name}.test", RELEASE) for name in ("alder", "birch", "cedar", "old"))
         alder.load(articles(1, 20))
@@ -548,6 +548,31 @@ class Peers(Case):
         self.assert_news_passes(birch, old)
         self.assert_news_passes(old, cedar)
         self.assertIn("alder.test", members(old))
+
+    def test_articles_that_today_are_dated_better_settle_with_the_release_and_keep_their_numbers(self) -> None:
+        def numbers(node: Node) -> list[tuple[int, str]]:
+            with node.reader() as reader:
+                return [(number, row["message-id"]) for number, row in reader.over(reader.group("field.x")[2:4])[1]]
+
+        cases = Path(__file__).parents[1] / "cases"
+        text = b"".join(path.read_bytes() for path in sorted(cases.glob("*date*.mbox")))
+        old, new = Node(self, "old.test", RELEASE), Node(self, "new.test")
+        old.json("import", "-", stdin=re.sub(rb"Newsgroups: .*", b"Newsgroups: field.x", text))
+        serve(old)
+        self.assertEqual(new.json("join", old.json("invite")["ticket"])["fetched"], 9)
+        self.assertEqual([node.json("search", "--edition", "raw", "date:2007")["total"] for node in (old, new)], [0, 1])
+        serve(new)
+        for node in (old, new):
+            node.json("sync")
+            synced = node.json("sync")
+            self.assertEqual((synced["level"], synced["fetched"], synced["duplicates"]), (True, 0, 0))
+            self.assertLess(synced["reconcile_bytes"], 100)
+
+        before = numbers(old)
+        old.shut_down()
+        old.program = COMPEER
+        self.assertEqual((numbers(serve(old)), holdings(old)), (before, holdings(new)))
+        self.assertEqual(old.json("search", "--edition", "raw", "date:2007")["total"], 1)
 
     def test_by_the_mesh_with_the_release_as_founder(self) -> None:
         self.stay_level_by_the_mesh(RELEASE, COMPEER)

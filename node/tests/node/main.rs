@@ -2,8 +2,10 @@
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod archiving;
+mod archivist;
 mod bad_members;
 mod bad_senders;
+mod cases;
 mod client;
 mod commands;
 mod crashes;

@@ -142,7 +142,7 @@ fn a_server_is_replaced_with_its_groups_and_numbers() {
     node.json(&["group", "remove", "a.mod"]);
     let mut client = node.connect();
     assert_eq!(client.list("LIST", "215"), "a.b 71 42 y\na.old 0 1 n\n");
-    assert_eq!(client.list("LIST NEWSGROUPS", "215"), "a.b\tBees \u{fffd}\n");
+    assert_eq!(client.list("LIST NEWSGROUPS", "215"), "a.b\tBees é\n");
     client.expect("GROUP a.old", "211 0 1 0 a.old");
     client.expect("NEXT", "420");
     node.fails(&["group", "load", &node.file("wrong", "a.b\tBees\n")], "line 1");

@@ -50,7 +50,8 @@ fn a_thread_is_a_tree_whichever_article_names_it() {
         node.page("/id/2@made-up.example").contains("<meta name=\"DC.identifier\" content=\"news:2@made-up.example\">")
     );
     let group = node.api("/group/a.b?period=1999-01");
-    assert_eq!((&group["months"], &group["threads"][3]["articles"]), (&json!({"1999-01": 7}), &json!(4)));
+    let sizes = Vec::from_iter(group["threads"].as_array().unwrap().iter().map(|thread| &thread["articles"]));
+    assert!(group["months"] == json!({"1999-01": 7}) && sizes == [2, 5], "{group}");
     assert_eq!(node.api("/group/a.b?period=1998")["total"], 0);
 }
 

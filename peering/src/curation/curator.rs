@@ -24,7 +24,7 @@ use super::{
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it with any change to the rules or the rows, and the table is built again.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";
@@ -44,8 +44,7 @@ pub(super) struct Progress {
 
 /// An article's Message-ID and subject, to show as an example.
 pub(crate) fn title(view: &View, key: ShortKey) -> Result<Option<String>> {
-    let title = view.row(key, |row| [row.overview().field(3), row.overview().field(0)].join(&b' '))?;
-    Ok(title.map(|title| String::from_utf8_lossy(&title).chars().take(160).collect()))
+    Ok(view.heading(key)?.map(|heading| format!("{} {}", heading.id, heading.subject).chars().take(160).collect()))
 }
 
 pub(crate) struct Curator {

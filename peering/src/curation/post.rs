@@ -2,7 +2,10 @@
 //!
 //! This file holds no rule. `rules.rs` finds whether the article is excluded, and `fingerprint.rs` what it may repeat.
 
-use compeer_protocol::{Article, Day, Grade, MessageId, ShortKey, article::Head};
+use compeer_protocol::{
+    Article, Day, Grade, MessageId, ShortKey,
+    article::{Decoded, Head},
+};
 
 use super::{
     author::{Id, Subject},
@@ -26,17 +29,18 @@ pub(super) struct Post {
 
 impl Post {
     pub(super) fn of(article: &Article, grade: Grade, policy: &Policy) -> Self {
-        let head = article.head();
-        let [author, address, site] = Subject::all_of(&head);
+        let decoded = Decoded::of(article.bytes());
+        let head = decoded.head();
+        let [author, address, site] = Subject::all_of(head);
         let mut post = Self {
             subjects: [author.id(), address.id(), site.id()],
             day: article.day(),
-            parent: parent_of(article, &head),
+            parent: parent_of(article, head),
             grade,
             exclusion: None,
             fingerprints: Vec::new(),
         };
-        let content = Content::new(article, &head, site.text());
+        let content = Content::new(article, &decoded, site.text());
         if content.is_exempt(policy) {
             return post;
         }
@@ -49,11 +53,9 @@ impl Post {
     }
 }
 
-/// An article's parent is the last Message-ID in its `References`, or else in its `In-Reply-To`.
+/// A parent that is only inferred from the subject is no evidence of who answers whom, and does not count here.
 fn parent_of(article: &Article, head: &Head<'_>) -> Option<ShortKey> {
-    let last_id_in = |header: &str| MessageId::all_in(head.get(header)?).next_back();
-    let text = last_id_in("References").or_else(|| last_id_in("In-Reply-To"))?;
-    let parent: MessageId = text.parse().ok()?;
+    let parent: MessageId = MessageId::all_in(&head.references()).next_back()?.parse().ok()?;
     if parent == *article.id() {
         return None;
     }

@@ -11,13 +11,10 @@
 //!
 //! A new pattern for the operator's `[[curation.rules]]` is a field of `Rule`, checked in [`Content::satisfies`].
 
-use std::{borrow::Cow, cell::OnceCell};
+use std::cell::OnceCell;
 
-use compeer_protocol::{
-    Article,
-    article::{Head, parse_mime},
-};
-use mail_parser::{HeaderName, HeaderValue, Message, MessagePart, MimeHeaders};
+use compeer_protocol::{Article, article::Decoded};
+use mail_parser::{MessagePart, MimeHeaders};
 use serde::{Deserialize, Serialize};
 use unicode_script::Script;
 
@@ -40,10 +37,8 @@ pub(super) enum Exclusion {
 /// The decoded parts of one article that the rules look at.
 pub(super) struct Content<'a> {
     article: &'a Article,
-    head: &'a Head<'a>,
-    /// The article's MIME parts. Most old articles have no MIME headers, and are parsed only if a rule asks.
-    message: OnceCell<Message<'a>>,
-    body: OnceCell<Cow<'a, str>>,
+    decoded: &'a Decoded<'a>,
+    body: OnceCell<String>,
     /// The server at which the article was injected.
     site: &'a str,
     /// The article's main script is costly to find, so that is done only when a rule asks for it.
@@ -51,35 +46,17 @@ pub(super) struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    pub(super) fn new(article: &'a Article, head: &'a Head<'a>, site: &'a str) -> Self {
-        Self { article, head, message: OnceCell::new(), body: OnceCell::new(), site, script: OnceCell::new() }
+    pub(super) fn new(article: &'a Article, decoded: &'a Decoded<'a>, site: &'a str) -> Self {
+        Self { article, decoded, body: OnceCell::new(), site, script: OnceCell::new() }
     }
 
-    fn message(&self) -> &Message<'a> {
-        self.message.get_or_init(|| parse_mime(self.article.bytes()))
-    }
-
-    /// The text of the article's body, or of its first part that has text.
     pub(super) fn body(&self) -> &str {
-        self.body.get_or_init(|| match self.plain_body() {
-            Some(text) => text.into(),
-            None => self.message().body_text(0).unwrap_or_default().into_owned().into(),
-        })
-    }
-
-    /// The body as it is, if it needs no decoding.
-    fn plain_body(&self) -> Option<&'a str> {
-        if self.is_mime() { None } else { str::from_utf8(self.head.body()).ok() }
-    }
-
-    fn is_mime(&self) -> bool {
-        let is_mime_header = |name: &[u8]| name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case(b"Content-"));
-        self.head.fields().iter().any(|field| is_mime_header(field.lines()))
+        self.body.get_or_init(|| self.decoded.text())
     }
 
     /// If an article has several Subject headers, newsreaders show the first.
-    fn subject_header(&self) -> &str {
-        self.message().header_values(HeaderName::Subject).next().and_then(HeaderValue::as_text).unwrap_or_default()
+    fn subject_header(&self) -> String {
+        self.decoded.header("Subject").unwrap_or_default()
     }
 
     /// Whether one of the operator's `sure` rules holds. That exempts an article from exclusions and repeat limits.
@@ -104,8 +81,7 @@ impl<'a> Content<'a> {
 
     /// Counts the bytes of attached files, and of encoded data that is pasted into the body.
     fn has_more_binary_than(&self, max_bytes: usize) -> bool {
-        let parts = if self.is_mime() { &self.message().parts[..] } else { &[] };
-        let files = parts.iter().filter(|part| is_binary_file(part));
+        let files = self.decoded.parts().iter().filter(|part| is_binary_file(part));
         let attached_bytes: usize = files.map(MessagePart::len).sum();
         // The first test spares short articles the search for encoded lines.
         attached_bytes + self.body().len() > max_bytes && attached_bytes + text::encoded_bytes(self.body()) > max_bytes
@@ -116,7 +92,7 @@ impl<'a> Content<'a> {
     }
 
     fn is_automatic(&self) -> bool {
-        self.head.get("Auto-Submitted").is_some_and(|value| value.to_ascii_lowercase().starts_with(b"auto-"))
+        self.decoded.head().get("Auto-Submitted").is_some_and(|value| value.to_ascii_lowercase().starts_with(b"auto-"))
     }
 
     /// Returns the index of the first `no` rule that holds, or else of the first `yes` rule that does not hold.
@@ -133,14 +109,17 @@ impl<'a> Content<'a> {
 
     /// Whether the article matches every pattern that an operator's rule has.
     fn satisfies(&self, rule: &Rule) -> bool {
-        rule.subject.as_ref().is_none_or(|pattern| matches(pattern, self.subject_header()))
+        rule.subject.as_ref().is_none_or(|pattern| matches(pattern, &self.subject_header()))
             && rule.site.as_ref().is_none_or(|pattern| matches(pattern, self.site))
             && rule.mime_type.as_ref().is_none_or(|pattern| self.has_mime_type(pattern))
             && rule.script.as_ref().is_none_or(|name| self.is_written_in(name))
     }
 
     fn has_mime_type(&self, pattern: &str) -> bool {
-        self.message().parts.iter().any(|part| matches(pattern, &mime_type(part)))
+        match self.decoded.parts() {
+            [] => matches(pattern, "text/plain"),
+            parts => parts.iter().any(|part| matches(pattern, &mime_type(part))),
+        }
     }
 
     fn is_written_in(&self, script_name: &str) -> bool {

@@ -14,3 +14,4 @@ pub(crate) mod posting;
 pub(crate) mod rivals;
 pub(crate) mod site;
 pub(crate) mod traffic;
+pub(crate) mod undoing;

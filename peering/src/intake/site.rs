@@ -2,11 +2,15 @@
 //!
 //! The layers above add their calls in `feeds/site.rs` and `upkeep/site.rs`.
 
-use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+};
 
 use bytesize::ByteSize;
-use compeer_protocol::{Grade, Key, MessageId, ShortKey, mesh::Identity};
-use compeer_store::{Arrival, Change, Error, Outcome, Purged, Removal, Store};
+use compeer_protocol::{Grade, Key, MessageId, ShortKey, Source, mesh::Identity};
+use compeer_store::{Advance, Arrival, Change, Error, Outcome, Purged, Removal, Store};
 
 use super::{
     cancels,
@@ -22,6 +26,7 @@ use super::{
     posting::{self, PostError, Poster},
     rivals::ChoiceReason,
     traffic::Traffic,
+    undoing::{self, SourceCounts, Undone},
 };
 use crate::{
     base::{
@@ -261,6 +266,17 @@ impl Site {
     pub fn finish_purges(&self) -> Result<Purged, Error> {
         let _alone = self.long_work.begin();
         self.store().finish_purges(now())
+    }
+
+    /// Counts what each source has given. This reads the whole archive.
+    pub fn count_sources(&self, advance: Advance<'_>) -> Result<BTreeMap<Source, SourceCounts>, Error> {
+        undoing::count_sources(self.store(), advance)
+    }
+
+    /// Takes back the copies that only this source has given, or without `apply` only counts them. Nothing is barred.
+    pub fn undo_source(&self, source: &Source, apply: bool, advance: Advance<'_>) -> Result<Undone, Error> {
+        let _alone = self.long_work.begin();
+        undoing::undo(&self.editor, &source.whole(), apply, advance)
     }
 
     /// Rebuilds the index and curation's evidence from the archive. Intake goes on meanwhile.

@@ -80,6 +80,7 @@ impl Parts {
             planner: planner.clone(),
             contacts: contacts.clone(),
             trade_due: Signal::default(),
+            check_due: Signal::default(),
         });
         let trader = Arc::new(NoticeTrader {
             members: members.clone(),

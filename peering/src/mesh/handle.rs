@@ -188,6 +188,11 @@ impl Mesh {
         self.syncer.repair().await
     }
 
+    /// Asks every member in reach for these articles, and stores them. Gives a line for each member that failed.
+    pub async fn seek(&self, keys: Vec<ShortKey>) -> Result<Vec<String>> {
+        self.syncer.seek(keys).await
+    }
+
     /// Trades notices with every member in reach, and gives how many were reached.
     /// A node that is not serving calls this when it has something to tell, since it does not gossip.
     pub async fn tell_all(&self) -> Result<usize> {

@@ -1,5 +1,7 @@
 //! Splits an article into its header fields and its body, and reads the headers that a node acts on.
 
+use std::borrow::Cow;
+
 use super::newsgroups::MAX_GROUPS;
 use crate::{
     day::Time,
@@ -9,6 +11,13 @@ use crate::{
 
 /// The headers from which an article's date may be taken, in order of preference.
 const DATE_HEADERS: [&str; 4] = ["Date", "Injection-Date", "Posted", "NNTP-Posting-Date"];
+/// The headers in which servers say when they got an article, in order of preference.
+const SERVER_DATE_HEADERS: [&str; 4] = ["Injection-Date", "NNTP-Posting-Date", "Date-Received", "Received"];
+/// No article is older than Usenet, and a server's clock that shows 1980 or earlier has been reset.
+const START_OF_1979: Time = Time(283_996_800);
+const START_OF_1981: Time = Time(347_155_200);
+/// A writer's clock is taken to be wrong if it is further ahead of the server's than this.
+const MAX_LEAD_S: i64 = 300 * Time::DAY_S;
 
 /// An article's header fields, and the body after them. Nothing is decoded.
 #[derive(Debug)]
@@ -109,11 +118,53 @@ impl<'a> Head<'a> {
         words.skip(1).filter_map(parse_entry).take(MAX_GROUPS).collect()
     }
 
-    /// Returns the time in the `Date` header. If that is absent or unreadable, other headers that date the article are
-    /// tried.
+    /// Returns the time in the `Date` header. If that is absent, unreadable or impossible, other headers that date the
+    /// article are tried.
     pub fn time(&self) -> Option<Time> {
-        DATE_HEADERS.iter().find_map(|name| Time::from_header(self.get(name)?))
+        let written = DATE_HEADERS.iter().find_map(|name| Time::from_header(self.get(name)?));
+        match (written, self.server_time()) {
+            (Some(written), Some(received)) if (START_OF_1979..received.plus(MAX_LEAD_S)).contains(&written) => {
+                Some(written)
+            }
+            (_, received) => received.or(written),
+        }
     }
+
+    fn server_time(&self) -> Option<Time> {
+        // In `Received`, the date follows the last semicolon.
+        let time_in = |name| Time::from_header(self.get(name)?.rsplit(|&byte| byte == b';').next()?);
+        SERVER_DATE_HEADERS.into_iter().filter_map(time_in).find(|&time| time >= START_OF_1981)
+    }
+
+    /// Returns the text that names the article's ancestors, with its parent last. That is `References`, with any folded
+    /// ids made whole, or else the id in `In-Reply-To`. [`MessageId::all_in`] finds the ids in it.
+    pub fn references(&self) -> Cow<'a, [u8]> {
+        let references = with_whole_ids(self.get("References").unwrap_or_default());
+        if MessageId::all_in(&references).next().is_some() {
+            return references;
+        }
+        // This header may have prose before the id, with names and addresses in brackets.
+        let in_reply_to = with_whole_ids(self.get("In-Reply-To").unwrap_or_default());
+        let parent = MessageId::all_in(&in_reply_to).rfind(|id| id.contains(['@', '.']));
+        parent.unwrap_or_default().as_bytes().to_vec().into()
+    }
+}
+
+/// Takes out the white space that folding has put between an id's brackets.
+fn with_whole_ids(value: &[u8]) -> Cow<'_, [u8]> {
+    // Each piece has at most one id, at its end.
+    let pieces = || value.split_inclusive(|&byte| byte == b'>');
+    let start_of_id =
+        |piece: &[u8]| memchr::memrchr(b'<', piece).filter(|_| piece.ends_with(b">")).unwrap_or(piece.len());
+    if !pieces().any(|piece| piece[start_of_id(piece)..].iter().any(u8::is_ascii_whitespace)) {
+        return value.into();
+    }
+    let mut whole = Vec::with_capacity(value.len());
+    for (before, id) in pieces().map(|piece| piece.split_at(start_of_id(piece))) {
+        whole.extend_from_slice(before);
+        whole.extend(id.iter().filter(|byte| !byte.is_ascii_whitespace()));
+    }
+    whole.into()
 }
 
 impl<'a> Field<'a> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod author;
 pub(crate) mod cancel;
+pub(crate) mod charset;
 pub(crate) mod chunk;
 pub(crate) mod content;
 pub mod control;
@@ -15,11 +16,14 @@ pub(crate) mod overview;
 pub(crate) mod parsed;
 pub(crate) mod product;
 pub(crate) mod served;
+mod seven_bit;
 pub(crate) mod size;
 pub mod text;
+pub(crate) mod uuencoded;
 
 pub use author::Author;
 pub use cancel::{Lock, Withdrawal};
+pub use charset::{Charsets, undeclared_text};
 pub use chunk::{BadChunk, ContentChunk, Seat, Unpacked};
 pub use head::{Field, Head};
 pub use inject::{BadPost, Injector, as_post};
@@ -31,6 +35,7 @@ pub use parsed::Article;
 pub use product::{BadChecksum, Product};
 pub use served::{Stamp, write_served_head};
 pub use size::SizeLimits;
+pub use uuencoded::{PastedFile, split_off_files};
 
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,7 @@ use super::{
     head::Head,
     served::{READER_HEADERS, Stamp, write_served_head},
 };
-use crate::message_id::MessageId;
+use crate::{day::Time, message_id::MessageId};
 
 /// The length at which an overview's field is cut, so that one article cannot swell the overviews of its groups.
 const MAX_FIELD_BYTES: usize = 4096;
@@ -25,6 +25,8 @@ pub struct Overview<'a> {
     /// The size of the article if it is served with an empty [`Stamp`].
     unstamped_bytes: u32,
     lines: u32,
+    /// When the article was written, if that is not what its `Date` says.
+    other_time: Option<Time>,
 }
 
 impl Overview<'_> {
@@ -44,13 +46,16 @@ impl Overview<'_> {
         }
         text.extend_from_slice(id.as_str().as_bytes());
         text.push(b'\t');
-        write_references(head.get("References").unwrap_or_default(), &mut text);
+        write_references(&head.references(), &mut text);
         let injected_at = head.injected_at().unwrap_or_default().iter().take(MAX_FIELD_BYTES).copied().collect();
         Self {
             text: text.into(),
             injected_at,
             unstamped_bytes,
             lines: memchr::memchr_iter(b'\n', head.body()).count() as u32,
+            other_time: head
+                .time()
+                .filter(|&time| head.get("Date").is_some_and(|date| Time::from_header(date) != Some(time))),
         }
     }
 
@@ -77,6 +82,16 @@ impl Overview<'_> {
     /// Returns the article's Message-ID.
     pub fn id(&self) -> Option<MessageId> {
         MessageId::from_bytes(self.field(3))
+    }
+
+    /// Returns when the article was written, as [`Head::time`] gives it.
+    pub fn time(&self) -> Option<Time> {
+        self.other_time.or_else(|| Time::from_header(self.field(2)))
+    }
+
+    /// Iterates over the ids of the article's ancestors, with its parent last.
+    pub fn references(&self) -> impl DoubleEndedIterator<Item = &str> {
+        MessageId::all_in(self.field(4))
     }
 
     /// Returns the size that the article has when it is served with this stamp.

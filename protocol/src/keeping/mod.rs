@@ -11,7 +11,9 @@ pub(crate) mod shard;
 pub use inventory::{Fingerprint, GroupCounts, Holding, Inventory, InventoryUpdate};
 pub use outline::Outline;
 pub use placement::{Assignment, Demand, Keeper, Portion, place};
-pub use pledge::{KeepingRules, Pledge, disk_cost};
+pub use pledge::{Pledge, disk_cost};
 pub use question::{GroupListing, GroupYear, MonthEntries, Nonce, Proof, Question};
 pub use search::{Caption, HitOrder, RankedHit, SearchAnswer, SearchPart, SearchTerms, ThreadCount};
 pub use shard::{Band, Shard, Year};
+
+pub use crate::keeping_rules::KeepingRules;

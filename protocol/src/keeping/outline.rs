@@ -68,9 +68,13 @@ impl Outline {
         self.field(1)
     }
 
-    /// Returns the time in the article's `Date` header, if that can be read.
+    /// Returns the time in the article's `Date` header, or the start of its day if it is not filed by that header.
     pub fn time(&self) -> Option<Time> {
-        Time::from_header(self.field(2))
+        self.time_in_header().or(self.day.start())
+    }
+
+    fn time_in_header(&self) -> Option<Time> {
+        Time::from_header(self.field(2)).filter(|time| time.day() == self.day)
     }
 
     fn field(&self, index: usize) -> &[u8] {
@@ -96,7 +100,7 @@ impl Outline {
         }
         write("Newsgroups", self.groups.iter().map(GroupName::as_str).collect::<Vec<_>>().join(",").as_bytes());
         write("Control", &self.control);
-        if let (None, Some(start)) = (self.time(), self.day.start()) {
+        if let (None, Some(start)) = (self.time_in_header(), self.day.start()) {
             write("Injection-Date", start.to_header().as_bytes());
         }
         write(BYTES_HEADER, self.bytes.to_string().as_bytes());
@@ -122,7 +126,8 @@ mod tests {
     fn a_record_has_the_overview_and_the_filing_of_the_real_article() {
         for headers in [
             "Subject: Tides\r\n\tand moths\r\nFrom: Ansa <a@b.example>\r\nDate: 5 Apr 1993 10:00 GMT\r\nReferences: <0@b>\r\n",
-            "Date: soon\r\nInjection-Date: 5 Apr 1993 10:00 GMT\r\n",
+            "Date: soon\r\nInjection-Date: 5 Apr 1993 00:00 GMT\r\n",
+            "Date: 5 Apr 2093 10:00 GMT\r\nNNTP-Posting-Date: 5 Apr 1993 00:00 GMT\r\nIn-Reply-To: <0@b>\r\n",
             "Control: cancel <0@b>\r\n",
         ] {
             let text = format!("{headers}Newsgroups: a.b,c.d\r\nMessage-ID: <1@b>\r\n\r\nOne\r\nTwo\r\n");

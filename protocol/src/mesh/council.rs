@@ -10,7 +10,7 @@ use super::{
     identity::NodeId,
     membership::Chain,
 };
-use crate::keeping::pledge::KeepingRules;
+use crate::keeping_rules::KeepingRules;
 
 /// A lone steward can sign a second line at any time, and give it any date. So after this long its decision is final.
 const FINAL_AFTER_MS: u64 = 7 * 86_400_000;

@@ -1,6 +1,9 @@
 //! What the journal records.
 
-use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, Grade, GroupName, Key, MessageId, ShortKey, Time};
+use compeer_protocol::{
+    ArticleNumber, ContentPrefix, Edition, Grade, GroupName, Key, MessageId, ShortKey, Source, Time,
+    article::undeclared_text,
+};
 use serde::{Deserialize, Serialize};
 
 use super::record::{Numbers, Record};
@@ -59,6 +62,12 @@ pub(crate) enum Event {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         outlines: bool,
     },
+    /// A source has given these copies too, which were held already. Each is named by its own key.
+    Gave { source: Source, copies: Vec<ShortKey> },
+    /// These articles are taken back with all their copies. Each gets its numbers back if it comes again.
+    Undo { articles: Vec<ShedArticle> },
+    /// A copy that is not served is taken back.
+    Retract { key: ShortKey, content: ContentPrefix },
     /// Articles that have expired may be stored again.
     Lapse,
     /// In any group, numbers up to this may have been shown: before a restore, or in a group that is forgotten.
@@ -78,15 +87,17 @@ impl Event {
     pub(crate) fn articles(&self) -> Vec<ShortKey> {
         match self {
             Self::Remove { key, .. } | Self::Move { key, .. } => vec![key.short()],
-            Self::Grade { key, .. } | Self::Lost(Loss { key, .. }) => vec![*key],
+            Self::Grade { key, .. } | Self::Retract { key, .. } | Self::Lost(Loss { key, .. }) => vec![*key],
             Self::Expire { keys, .. } => keys.clone(),
-            Self::Shed { articles, .. } => articles.iter().map(|article| article.key).collect(),
+            Self::Shed { articles, .. } | Self::Undo { articles } => {
+                articles.iter().map(|article| article.key).collect()
+            }
             _ => Vec::new(),
         }
     }
 }
 
-/// What is remembered of an article that has been shed.
+/// What is remembered of an article that has been shed or taken back.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ShedArticle {
     pub(crate) key: ShortKey,
@@ -138,7 +149,9 @@ impl Listing {
     /// Reads a line of `LIST NEWSGROUPS`, or of INN's `newsgroups` file.
     pub fn parse_description(line: &[u8]) -> Option<(GroupName, String)> {
         let (name, text) = line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(line.len()));
-        Some((GroupName::from_bytes(name)?, Self::clean_description(&String::from_utf8_lossy(text))))
+        let name = GroupName::from_bytes(name)?;
+        let description = Self::clean_description(&undeclared_text(text, &name));
+        Some((name, description))
     }
 }
 

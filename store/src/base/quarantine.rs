@@ -15,7 +15,7 @@ use super::{
 };
 
 /// Only this much of a rejected piece is kept, since the imported file still has all of it.
-const MAX_KEPT_BYTES: usize = 256 << 10;
+pub(crate) const MAX_KEPT_BYTES: usize = 256 << 10;
 
 /// Something that could not be read as an article.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -70,7 +70,7 @@ impl Index {
             key: key.short(),
             seq: header.seq,
             content,
-            day: header.day,
+            day: article.day(),
             edition: header.edition,
             grade: header.origin.grade,
             live: header.origin.live,
@@ -155,7 +155,7 @@ impl Index {
             variants,
             seq: header.seq,
             content,
-            day: header.day,
+            day: article.day(),
             bytes: article.bytes().len() as u32,
             groups: self.groups.intern_from(&header.origin.source, article.groups()),
             locks: BarId::of_locks(key.short(), &digest.locks),
@@ -245,6 +245,9 @@ impl Index {
                 self.progress.dropped_outlines += if *outlines { articles.len() as u64 } else { 0 };
                 self.shed(articles, gathered)?
             }
+            (Event::Gave { source, copies }, _) => self.add_giver(source, copies)?,
+            (Event::Undo { articles }, _) => self.undo(articles, gathered)?,
+            (Event::Retract { key, content }, held) => self.retract(*key, *content, held, gathered)?,
             (Event::Lapse, _) => {
                 self.progress.lapses += 1;
                 self.progress.forgettings += 1;

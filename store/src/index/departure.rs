@@ -197,21 +197,26 @@ impl Index {
         Ok(())
     }
 
+    /// Forgets an article's copies, and has the records of all of them erased from their packs.
+    pub(super) fn give_up_records(&mut self, key: ShortKey, held: Option<&Held>) -> Result<()> {
+        let copies = self.copies(key)?;
+        let mut variants: BTreeSet<_> = copies.iter().map(|&(_, content)| content).collect();
+        if let Some(held) = held {
+            variants.remove(&held.content);
+        }
+        self.progress.totals.variants = self.progress.totals.variants.saturating_sub(variants.len() as u64);
+        for seq in copies.iter().map(|copy| copy.0).chain(held.map(|held| held.seq)) {
+            COPIES.delete(&mut self.kv, (key, seq));
+            EXPIRED_RECORDS.put(&mut self.kv, seq, &());
+        }
+        Ok(())
+    }
+
     pub(super) fn expire(&mut self, keys: &[ShortKey], numbers: &Numbers, gathered: &mut Gathered) -> Result<()> {
         let mut is_any_erased = false;
         for &key in keys {
             let held = self.held(key)?;
-            let copies = self.copies(key)?;
-            let mut variants: BTreeSet<_> = copies.iter().map(|&(_, content)| content).collect();
-            if let Some(held) = &held {
-                variants.remove(&held.content);
-            }
-            let variants = variants.len() as u64;
-            self.progress.totals.variants = self.progress.totals.variants.saturating_sub(variants);
-            for seq in copies.iter().map(|copy| copy.0).chain(held.as_ref().map(|held| held.seq)) {
-                COPIES.delete(&mut self.kv, (key, seq));
-                EXPIRED_RECORDS.put(&mut self.kv, seq, &());
-            }
+            self.give_up_records(key, held.as_ref())?;
             match held {
                 Some(held) => self.take_out(self.full_key(&held)?, &held, gathered)?,
                 None => is_any_erased = true,

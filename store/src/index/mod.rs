@@ -21,3 +21,4 @@ pub(crate) mod rows;
 pub(crate) mod search;
 mod shedding;
 pub(crate) mod tables;
+mod undoing;

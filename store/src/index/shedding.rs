@@ -6,7 +6,7 @@ use super::{
     articles::Index,
     pyramid::Gathered,
     rows::Held,
-    tables::{EXPIRED_RECORDS, SHED},
+    tables::{EXPIRED_RECORDS, SHED, UNDONE},
 };
 use crate::{
     archive::{event::ShedArticle, record::Numbers},
@@ -32,6 +32,9 @@ impl Index {
             }
             self.remember_numbers(*key, entries);
             self.forget_loss(*key)?;
+            if self.was_undone(*key)? {
+                UNDONE.delete(&mut self.kv, *key);
+            }
         }
         Ok(())
     }
@@ -45,6 +48,10 @@ impl Index {
     /// Whether an article, or its outline, has ever been shed.
     pub(crate) fn was_shed(&self, key: ShortKey) -> Result<bool> {
         Ok(self.progress.has_shed && SHED.has(&self.kv, key)?)
+    }
+
+    pub(crate) fn was_undone(&self, key: ShortKey) -> Result<bool> {
+        UNDONE.has(&self.kv, key)
     }
 
     /// The numbers that an article had when it was last shed, each set with the narrowest edition that had them.

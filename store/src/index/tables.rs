@@ -1,7 +1,7 @@
 //! The index's tables. Changing any of them, or their rows, needs a new [`VERSION`], which rebuilds the index.
 
 use compeer_protocol::{
-    ArticleNumber, ContentPrefix, Day, Edition, Key, ShortKey, Time,
+    ArticleNumber, ContentPrefix, Day, Edition, Key, ShortKey, Source, Time,
     pyramid::{Sum, Tally},
 };
 
@@ -21,7 +21,7 @@ use crate::{
     base::position::{Mark, Seq},
 };
 
-pub(super) const VERSION: u32 = 7;
+pub(super) const VERSION: u32 = 8;
 
 /// Its one row says how far the index has come.
 pub(crate) const PROGRESS: Table<[u8; 0], Progress> = Table::new(b'P');
@@ -68,6 +68,10 @@ pub(crate) const VACANCIES: Table<ShortKey, ()> = Table::new(b'U');
 pub(crate) const COPIES: Table<(ShortKey, Seq), ContentPrefix> = Table::new(b'V');
 /// The copy of each article that the operator has last preferred.
 pub(crate) const CHOICES: Table<ShortKey, ContentPrefix> = Table::new(b'c');
+/// The sources that have given a copy after its first, by the copy's key. Each has the frame that says so.
+pub(crate) const GIVERS: Table<ShortKey, Vec<(Source, u64)>> = Table::new(b'g');
+/// Those of the articles in [`SHED`] that no member keeps for this node, since their source was undone.
+pub(crate) const UNDONE: Table<ShortKey, ()> = Table::new(b'u');
 /// The articles whose records are damaged.
 pub(crate) const LOSSES: Table<ShortKey, Loss> = Table::new(b'L');
 /// Where the text of an article that has been taken out may still lie, so that a purge need not search for it.
@@ -89,6 +93,7 @@ pub(super) fn layouts() -> Layouts {
         (POSTINGS.kind, Layout::SCANNED),
         (OUTLINES.kind, Layout::SCANNED),
         (SHED.kind, Layout::LOOKED_UP),
+        (GIVERS.kind, Layout::LOOKED_UP),
         (GROUPS.kind, Layout::SCANNED),
         (GROUP_TALLIES[0].kind, tallies),
         (GROUP_TALLIES[1].kind, tallies),

@@ -8,11 +8,12 @@ use std::{
 };
 
 use compeer_protocol::{
-    AuthorId, MessageId, ShortKey,
-    article::{Decoded, Overview, text},
+    AuthorId, ShortKey,
+    article::{Decoded, Head, Overview, text},
 };
 use tantivy::{TantivyDocument, indexer::NoMergePolicy};
 
+use super::rethreading::Threading;
 use crate::{
     base::{
         advance::{Advance, report},
@@ -31,6 +32,7 @@ use crate::{
         },
     },
     store::state::Store,
+    view::lineage::Kin,
 };
 
 const MARKS_AT_ONCE: usize = 256;
@@ -125,10 +127,10 @@ impl Store {
         self.search.waiting_purges.load(Ordering::Relaxed) > 0
     }
 
-    /// Closes the search index if the store's index has been rebuilt since it was opened. It is then rebuilt too.
+    /// Closes the search index if the store's index has been rebuilt or the character sets have changed.
     fn close_outdated_catalogue(&self) {
         let mut open = self.search.open.lock();
-        if open.as_ref().is_some_and(|catalogue| catalogue.epoch != self.epoch()) {
+        if open.as_ref().is_some_and(|catalogue| catalogue.epoch != self.search_epoch()) {
             *open = None;
         }
     }
@@ -172,26 +174,37 @@ impl Store {
         from: Mark,
         settled: Vec<ShortKey>,
     ) -> Result<()> {
-        for key in settled {
-            let held = self.index.read().held(key)?;
-            draft.delete(key)?;
-            if let Some(held) = held.filter(|held| held.arrival() <= draft.indexed) {
-                self.index_article(draft, key, &held)?;
-            }
-        }
+        self.index_again(draft, &mut Threading::new(self, catalogue), settled)?;
         // The draft is kept from one commit to the next, so that its merges go on beside the indexing.
         loop {
-            self.index_one_step(draft, update, from)?;
+            self.index_one_step(draft, Threading::new(self, catalogue), update, from)?;
             catalogue.commit(draft)?;
-            let must_give_way = self.is_purge_waiting() || catalogue.epoch != self.epoch();
+            let must_give_way = self.is_purge_waiting() || catalogue.epoch != self.search_epoch();
             if draft.indexed >= update.end || must_give_way || update.report(draft.indexed).is_err() {
                 return Ok(());
             }
         }
     }
 
+    fn index_again(&self, draft: &mut Draft, threading: &mut Threading<'_>, keys: Vec<ShortKey>) -> Result<()> {
+        for key in keys {
+            let held = self.index.read().held(key)?;
+            draft.delete(key)?;
+            if let Some(held) = held.filter(|held| held.arrival() <= draft.indexed) {
+                self.index_article(draft, threading, &held)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Follows the log until it is time to commit, or a purge waits.
-    fn index_one_step(&self, draft: &mut Draft, update: &Update<'_>, from: Mark) -> Result<()> {
+    fn index_one_step(
+        &self,
+        draft: &mut Draft,
+        mut threading: Threading<'_>,
+        update: &Update<'_>,
+        from: Mark,
+    ) -> Result<()> {
         let started = Instant::now();
         let mut follower = Follower::after(draft.indexed).up_to(update.end);
         // What has been done is committed even if the caller wants to stop.
@@ -201,14 +214,15 @@ impl Store {
                 break;
             };
             for (mark, key) in changes {
-                self.index_change(draft, mark, key, from)?;
+                self.index_change(draft, &mut threading, (mark, key), from)?;
             }
             draft.indexed = follower.position();
             if started.elapsed() >= update.commit_interval || self.is_purge_waiting() {
                 break;
             }
         }
-        Ok(())
+        let misplaced = threading.take_misplaced()?;
+        self.index_again(draft, &mut threading, misplaced)
     }
 
     /// The articles that could not be read, and have since been mended or have gone.
@@ -226,7 +240,13 @@ impl Store {
     }
 
     /// Follows one entry of the log: indexes an article that has come, reindexes one that has changed, or deletes it.
-    fn index_change(&self, draft: &mut Draft, mark: Mark, key: ShortKey, from: Mark) -> Result<()> {
+    fn index_change(
+        &self,
+        draft: &mut Draft,
+        threading: &mut Threading<'_>,
+        (mark, key): (Mark, ShortKey),
+        from: Mark,
+    ) -> Result<()> {
         let held = self.index.read().held(key)?.filter(|held| held.arrival() <= mark);
         match held.as_ref().map(Held::arrival) {
             Some(arrival) if arrival == mark => {}
@@ -234,21 +254,23 @@ impl Store {
             _ => draft.delete(key)?,
         }
         match held {
-            Some(held) => self.index_article(draft, key, &held),
+            Some(held) => self.index_article(draft, threading, &held),
             None => Ok(()),
         }
     }
 
-    fn index_article(&self, draft: &mut Draft, key: ShortKey, held: &Held) -> Result<()> {
+    fn index_article(&self, draft: &mut Draft, threading: &mut Threading<'_>, held: &Held) -> Result<()> {
         let stored = match self.read(held.seq) {
             Err(Error::Damaged(_)) => {
-                draft.note_unread(key);
+                draft.note_unread(held.key);
                 return Ok(());
             }
             stored => stored?,
         };
+        let overview = Overview::of(&Head::parse(&stored.bytes), &stored.id);
+        let root = threading.add(&Kin::of(stored.id.clone(), &overview, held))?;
         // Decoding meets any sender's text, and one article must not keep all later ones from being found.
-        match panic::catch_unwind(AssertUnwindSafe(|| document(&stored.id, held, &stored.bytes))) {
+        match panic::catch_unwind(AssertUnwindSafe(|| document(held, &overview, root, &self.decode(&stored.bytes)))) {
             Ok(document) => draft.add(document),
             Err(_) => {
                 tracing::error!("{} cannot be searched, which is a fault in Compeer", stored.id);
@@ -273,41 +295,28 @@ impl Update<'_> {
     }
 }
 
-fn document(id: &MessageId, held: &Held, article: &[u8]) -> TantivyDocument {
+fn document(held: &Held, overview: &Overview<'_>, root: u64, decoded: &Decoded<'_>) -> TantivyDocument {
     let fields = &*FIELDS;
-    let decoded = Decoded::of(article);
-    let overview = Overview::of(decoded.head(), id);
-    let key = id.key().short();
+    let key = held.key;
     let [high, low] = halves(key);
-    let mut references = MessageId::all_in(overview.field(4));
-    let root = references.next().and_then(high_half_of_id);
-    let parent = references.next_back().and_then(high_half_of_id);
     let from = overview.field(1);
 
-    let mut document = TantivyDocument::with_capacity(article.len().min(MAX_TEXT_BYTES));
+    let mut document = TantivyDocument::with_capacity(MAX_TEXT_BYTES.min(held.bytes as usize));
     document.add_u64(fields.key_high, high);
     document.add_u64(fields.key_low, low);
     document.add_u64(fields.edition, Row::edition_byte(held.edition, held.is_outline()).into());
     document.add_u64(fields.day, held.day.code().into());
     document.add_u64(fields.year, year_of(held.day.code()));
     document.add_u64(fields.author, u64::from_be_bytes(*AuthorId::of(from).as_bytes()));
-    document.add_u64(fields.root, root.unwrap_or(high));
+    document.add_u64(fields.root, root);
     for (group, _) in &held.entries[0].numbers {
         document.add_u64(fields.group, group.0.into());
     }
-    for ancestor in root.into_iter().chain(parent) {
-        document.add_u64(fields.answers, ancestor);
-    }
     document.add_bytes(fields.key_prefix, &key_prefix(key));
-    document.add_i64(fields.time, decoded.head().time().unwrap_or_default().0);
+    document.add_i64(fields.time, overview.time().unwrap_or_default().0);
     document.add_text(fields.from, decoded.value(from));
     add_words(&mut document, &decoded.value(overview.field(0)), &decoded.text());
     document
-}
-
-fn high_half_of_id(id: &str) -> Option<u64> {
-    let [high, _] = halves(id.parse::<MessageId>().ok()?.key().short());
-    Some(high)
 }
 
 /// Adds the subject and the body, keeping the author's own words apart from those that are quoted.

@@ -12,6 +12,7 @@ pub(crate) mod part_filter;
 pub(crate) mod plan;
 pub(crate) mod query;
 pub(crate) mod results;
+pub(crate) mod rethreading;
 pub(crate) mod snapshot;
 pub(crate) mod snippet;
 pub(crate) mod threads;

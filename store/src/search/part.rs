@@ -4,7 +4,6 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use compeer_protocol::{
     ShortKey,
-    article::Decoded,
     keeping::{HitOrder, RankedHit, SearchAnswer, SearchPart, SearchTerms, ThreadCount},
 };
 use rustc_hash::FxHashMap;
@@ -160,7 +159,8 @@ impl<'a> Searching<'a> {
     fn hit(&self, key: ShortKey, rank: (i64, i64)) -> Result<Option<RankedHit>> {
         let Some(heading) = self.view.heading(key)? else { return Ok(None) };
         // A damaged article is still a hit.
-        let body = self.view.read(heading.handle).map(|stored| Decoded::of(&stored.bytes).text()).unwrap_or_default();
+        let body =
+            self.view.read(heading.handle).map(|stored| self.view.decode(&stored.bytes).text()).unwrap_or_default();
         let snippet = self.query.snippet(&body).into_iter().map(|piece| (piece.text, piece.is_match)).collect();
         Ok(Some(RankedHit { rank, caption: heading.into(), snippet }))
     }

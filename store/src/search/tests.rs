@@ -150,7 +150,36 @@ fn matches_are_counted_and_threaded() {
         assert_eq!(thread.iter().map(|heading| number(&heading.id)).collect::<Vec<_>>(), [4, 1, 2]);
     }
     let longest = view.conversations(&Query::default(), ThreadOrder::Longest, 0..1).unwrap().list.remove(0);
-    assert_eq!((number(&longest.first.id), longest.articles), (1, 2));
+    assert_eq!(longest.articles, 3);
+}
+
+proptest! {
+    #![proptest_config(seeded(12))]
+
+    #[test]
+    fn a_thread_has_one_size_everywhere_in_any_order_of_arrival(order in Just(Vec::from_iter(0..8usize)).prop_shuffle()) {
+        let headers = [
+            "Subject: Ferry",
+            "Subject: Re: Ferry\nIn-Reply-To: <0@made-up.example>",
+            "Subject: Tides\nIn-Reply-To: Your note of Monday\n <1@made-up.example>",
+            "Subject: Re: Tides\nReferences: <lost@made-up.example> <2@made-\n up.example>",
+            "Subject: RE: re: ferry - (nf)",
+            "Subject: Re: Ferry\nReferences: <4@made-up.example>",
+            "Subject: Re: Moorings",
+            "Subject: Re: Moorings",
+        ];
+        let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+        for id in order {
+            let text = format!("{}\nNewsgroups: a.b\nDate: {} Jan 1985\nMessage-ID: <{id}@made-up.example>\n\nx\n", headers[id], id + 1);
+            store.commit(&[arrival_of(text)], NOW).unwrap();
+            update(&store);
+        }
+        let view = everything(&store);
+        let threads = view.conversations(&Query::default(), ThreadOrder::Longest, 0..9).unwrap().list;
+        prop_assert_eq!(Vec::from_iter(threads.iter().map(|one| (number(&one.first.id), one.articles))), [(0, 6), (6, 2)]);
+        let thread = view.thread(key(3).short()).unwrap();
+        prop_assert_eq!(Vec::from_iter(thread.iter().map(|one| one.has_inferred_parent)), [false, false, false, false, true, false]);
+    }
 }
 
 #[test]

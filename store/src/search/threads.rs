@@ -2,24 +2,27 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeSet, HashMap, HashSet},
     ops::Range,
 };
 
 use compeer_protocol::{MessageId, ShortKey, Time, article::text::topic};
 use rustc_hash::FxHashMap;
-use tantivy::{Term, schema::IndexRecordOption};
+use tantivy::Term;
 
 use super::{matching::Matcher, query::Query, results::first_by};
 use crate::{
-    base::error::{Error, Result},
+    base::error::Result,
     index::search::{
         columns::Match,
+        key_query::docs_with_key,
         schema::{FIELDS, halves},
+        thread_members::{docs_with_root, root_value},
         words::words_of,
     },
     view::{
         heading::Heading,
+        lineage::Lineage,
         scoped::{Handle, Row, View},
     },
 };
@@ -39,7 +42,7 @@ pub enum ThreadOrder {
     Longest,
 }
 
-/// The articles that match a query and have the same first reference.
+/// The articles that match a query and are in one thread.
 #[derive(Debug)]
 pub struct Conversation {
     /// The earliest of the articles.
@@ -66,6 +69,8 @@ pub struct Relative {
     pub handle: Handle,
     /// The article's Message-ID.
     pub id: MessageId,
+    /// Whether the article names no parent, and has been given one by its subject.
+    pub has_inferred_parent: bool,
     time: Option<Time>,
     references: Vec<u8>,
 }
@@ -77,7 +82,8 @@ impl Relative {
         Some(Self {
             handle,
             id: overview.id()?,
-            time: Time::from_header(overview.field(2)),
+            has_inferred_parent: false,
+            time: overview.time(),
             references: overview.field(4).into(),
         })
     }
@@ -172,26 +178,29 @@ impl View {
         Ok(first_by(scored, MAX_TERMS, Clone::clone).into_iter().map(|(_, word)| word).collect())
     }
 
-    /// The articles that references join to one, oldest first. Past [`MAX_THREAD`], the farthest are left out.
+    /// The articles of one article's thread, oldest first. Past [`MAX_THREAD`], some are left out.
+    ///
+    /// The article need not be held, if it is the one that the thread starts with.
     pub fn thread(&self, key: ShortKey) -> Result<Vec<Relative>> {
         let matcher = Matcher::of(self)?;
+        let mut lineage = Lineage::new(&self.store);
+        let root = match (matcher.root_in_index(key)?, lineage.kin(key)?) {
+            (Some(root), _) => root,
+            (None, Some(article)) => root_value(&*lineage.root_of(&article)?),
+            (None, None) => halves(key)[0],
+        };
+        let mut keys = matcher.thread(root)?;
+        keys.insert(key);
         let mut articles = Vec::new();
-        let mut waiting = VecDeque::from([key]);
-        let mut seen = HashSet::from([key]);
-        while articles.len() < MAX_THREAD
-            && let Some(key) = waiting.pop_front()
-        {
-            let mut relatives = matcher.replies(key)?;
-            if let Some(article) = self.row(key, Relative::of)?.flatten() {
-                let ends = [article.references().next(), article.references().next_back()];
-                relatives.extend(ends.into_iter().filter_map(|id| Some(id?.parse::<MessageId>().ok()?.key().short())));
-                articles.push(article);
+        for key in keys {
+            let Some(mut article) = self.row(key, Relative::of)?.flatten() else { continue };
+            if article.references.is_empty()
+                && let Some(parent) = self.inferred_parent_by(&mut lineage, key)?
+            {
+                article.references = parent.as_str().into();
+                article.has_inferred_parent = true;
             }
-            for relative in relatives {
-                if seen.insert(relative) {
-                    waiting.push_back(relative);
-                }
-            }
+            articles.push(article);
         }
         articles.sort_by_key(|article| (article.time, article.handle));
         Ok(articles)
@@ -199,22 +208,28 @@ impl View {
 }
 
 impl Matcher<'_> {
-    /// The articles in view that have this one as their first or last reference.
-    fn replies(&self, key: ShortKey) -> Result<Vec<ShortKey>> {
-        let term = Term::from_field_u64(FIELDS.answers, halves(key)[0]);
-        let mut keys = Vec::new();
+    fn root_in_index(&self, key: ShortKey) -> Result<Option<u64>> {
         for segment in self.segments() {
-            let index = segment.reader.inverted_index(FIELDS.answers)?;
-            let blocks = index.read_block_postings(&term, IndexRecordOption::Basic);
-            let Some(mut blocks) = blocks.map_err(|error| Error::Search(error.to_string()))? else { continue };
-            while !blocks.docs().is_empty() && keys.len() < MAX_THREAD {
-                let mut docs = blocks.docs().to_vec();
-                self.keep_in_view(segment, &mut docs)?;
-                keys.extend(docs.into_iter().map(|doc| Match { columns: segment.columns, doc }.key()));
-                blocks.advance();
+            if let Some(doc) =
+                docs_with_key(segment.reader, key)?.into_iter().find(|&doc| !segment.reader.is_deleted(doc))
+            {
+                return Ok(Some(Match { columns: segment.columns, doc }.root()));
             }
         }
-        keys.truncate(MAX_THREAD);
+        Ok(None)
+    }
+
+    /// The articles in view that have this root.
+    fn thread(&self, root: u64) -> Result<BTreeSet<ShortKey>> {
+        let mut keys = BTreeSet::new();
+        for segment in self.segments() {
+            let mut all = docs_with_root(segment.reader, root)?.peekable();
+            while all.peek().is_some() && keys.len() < MAX_THREAD {
+                let mut docs = Vec::from_iter(all.by_ref().take(MAX_THREAD - keys.len()));
+                self.keep_in_view(segment, &mut docs)?;
+                keys.extend(docs.into_iter().map(|doc| Match { columns: segment.columns, doc }.key()));
+            }
+        }
         Ok(keys)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use compeer_protocol::{ArticleNumber, Edition, Grade, GroupName, Key, ShortKey, Time};
+use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, Grade, GroupName, Key, ShortKey, Source, Time};
 use serde::Serialize;
 
 use super::state::Store;
@@ -42,6 +42,12 @@ pub enum Change {
     Shed(Vec<ShortKey>),
     /// Does for the outlines with these keys what [`Shed`](Self::Shed) does for articles.
     ForgetOutlines(Vec<ShortKey>),
+    /// Notes that a source has given these held copies too. Each is named by [its own key](ShortKey::of_copy).
+    Gave(Source, Vec<ShortKey>),
+    /// Takes back these articles with all their copies. They can be stored again, and then get their numbers back.
+    Undo(Vec<ShortKey>),
+    /// Takes back one copy of an article, unless it is the served one.
+    Retract(ShortKey, ContentPrefix),
     /// Keeps a value under a topic and a name. Make one with [`Change::fact`].
     Fact(&'static str, String, serde_json::Value),
 }
@@ -87,6 +93,9 @@ impl Store {
                     Some(event) => event,
                     None => continue,
                 },
+                Change::Gave(source, copies) => Event::Gave { source, copies },
+                Change::Undo(keys) => self.undoing(keys)?,
+                Change::Retract(key, content) => Event::Retract { key, content },
                 Change::Fact(topic, name, _) if name.len() > MAX_FACT_NAME_BYTES => {
                     return Err(Error::Refused(format!("the name of a {topic} is over {MAX_FACT_NAME_BYTES} bytes")));
                 }
@@ -133,6 +142,15 @@ impl Store {
             }
         }
         Ok(if articles.is_empty() { None } else { Some(Event::Shed { articles, outlines: are_outlines }) })
+    }
+
+    fn undoing(&self, keys: Vec<ShortKey>) -> Result<Event> {
+        let index = self.index.read();
+        let mut articles = Vec::new();
+        for key in BTreeSet::from_iter(keys) {
+            articles.extend(index.held(key)?.map(|held| ShedArticle { key, entries: index.named_entries(&held) }));
+        }
+        Ok(Event::Undo { articles })
     }
 
     /// The event that expires those of these articles that are held.

@@ -5,6 +5,7 @@ pub(crate) mod arrival;
 pub(crate) mod cancels;
 pub(crate) mod change;
 pub(crate) mod commit;
+pub(crate) mod decoding;
 pub(crate) mod derived;
 pub(crate) mod ledger;
 pub(crate) mod lookup;

@@ -140,7 +140,8 @@ impl Store {
 
     /// Whether an article, or its outline, has ever been shed here.
     pub fn was_shed(&self, key: ShortKey) -> Result<bool> {
-        self.index.read().was_shed(key)
+        let index = self.index.read();
+        Ok(index.was_shed(key)? && !index.was_undone(key)?)
     }
 
     /// Whether an arrival may get back the numbers and editions that it had before it was damaged or shed.

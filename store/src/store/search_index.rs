@@ -19,6 +19,11 @@ use crate::{
 };
 
 impl Store {
+    /// The search index is made anew whenever this changes.
+    pub(crate) fn search_epoch(&self) -> u64 {
+        self.epoch() ^ self.charsets.load().fingerprint()
+    }
+
     /// Gives the search index, and opens it if this is the first use.
     pub(crate) fn catalogue(&self) -> Result<Arc<Catalogue>> {
         let mut open = self.search.open.lock();
@@ -26,7 +31,7 @@ impl Store {
             return Ok(catalogue.clone());
         }
         let opened = match self.tables.join(FOLDER) {
-            Place::Memory(_) => Catalogue::create_in_memory(self.epoch()),
+            Place::Memory(_) => Catalogue::create_in_memory(self.search_epoch()),
             Place::Folder(folder) => self.open_catalogue(&folder),
         };
         let catalogue = Arc::new(opened.map_err(|error| self.blame(error))?);
@@ -36,9 +41,9 @@ impl Store {
 
     /// Starts afresh if the search index is absent, corrupt or outdated, but not if it is merely out of reach.
     fn open_catalogue(&self, folder: &Path) -> Result<Catalogue> {
-        match Catalogue::resume(folder, self.epoch(), self.last_mark()).map_err(|error| self.blame(error)) {
+        match Catalogue::resume(folder, self.search_epoch(), self.last_mark()).map_err(|error| self.blame(error)) {
             Ok(Some(catalogue)) => Ok(catalogue),
-            Ok(None) | Err(Error::Search(_)) => Catalogue::create(folder, self.epoch()),
+            Ok(None) | Err(Error::Search(_)) => Catalogue::create(folder, self.search_epoch()),
             Err(error) => Err(error),
         }
     }

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, fs::File, sync::Arc};
 
-use compeer_protocol::Time;
+use arc_swap::ArcSwap;
+use compeer_protocol::{Time, article::Charsets};
 use parking_lot::{Mutex, RwLock};
 
 use super::{allowance::Allowance, ledger::Ledger};
@@ -36,6 +37,7 @@ pub struct Store {
     pub(crate) suspects: Mutex<BTreeSet<Seq>>,
     pub(crate) search: Search,
     pub(crate) allowance: Allowance,
+    pub(super) charsets: ArcSwap<Charsets>,
     /// The lock on the data directory is the last field, so that it is released last.
     _lock: Option<File>,
 }
@@ -96,6 +98,7 @@ impl Store {
             suspects: Mutex::default(),
             search: Search::default(),
             allowance,
+            charsets: ArcSwap::default(),
             _lock: lock,
         }))
     }

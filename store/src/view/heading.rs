@@ -24,7 +24,7 @@ pub struct Heading {
     pub from: String,
     /// Identifies the author, however the `From` header is written.
     pub author_id: AuthorId,
-    /// When the article was written, if its `Date` is readable.
+    /// When the article was written, if any header says so.
     pub time: Option<Time>,
     /// The listed groups of the view that the article is filed in.
     pub groups: Vec<GroupName>,
@@ -51,20 +51,30 @@ impl From<Caption> for Heading {
 }
 
 impl View {
+    /// Decodes an article for people to read.
+    pub fn decode<'a>(&self, article: &'a [u8]) -> Decoded<'a> {
+        self.store.decode(article)
+    }
+
     /// The heading of the article with that key.
     pub fn heading(&self, key: ShortKey) -> Result<Option<Heading>> {
         let row = self.row(key, |row| {
-            // The first three fields of an overview are the subject, the author and the date.
-            let fields = [0, 1, 2].map(|index| row.overview().field(index).to_vec());
-            Some((row.handle, row.overview().id()?, row.numbers().map(|(name, _)| name.clone()).collect(), fields))
+            // The first two fields of an overview are the subject and the author.
+            let fields = [0, 1].map(|index| row.overview().field(index).to_vec());
+            Some((
+                row.handle,
+                row.overview().id()?,
+                row.numbers().map(|(name, _)| name.clone()).collect(),
+                fields,
+                row.overview().time(),
+            ))
         })?;
-        let Some((handle, id, groups, [subject, from, date])) = row.flatten() else { return Ok(None) };
+        let Some((handle, id, groups, [subject, from], time)) = row.flatten() else { return Ok(None) };
         // The text is read only if a header needs it for decoding.
         // A failure is ignored, so that it does not spoil a whole list.
         let article = LazyCell::new(|| self.store.read(handle.0).map(|stored| stored.bytes).unwrap_or_default());
-        let text = |value: &[u8]| Decoded::lone_value(value).unwrap_or_else(|| Decoded::of(&article).value(value));
+        let text = |value: &[u8]| Decoded::lone_value(value).unwrap_or_else(|| self.decode(&article).value(value));
         let author_id = AuthorId::of(&from);
-        let time = Time::from_header(&date);
         Ok(Some(Heading { handle, id, subject: text(&subject), from: text(&from), author_id, time, groups }))
     }
 }

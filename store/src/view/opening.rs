@@ -41,7 +41,7 @@ impl View {
     /// Asks the members for the rest of an article's thread. Gives a line for each part that could not be reached.
     pub fn bring_thread(&self, key: ShortKey) -> Result<Vec<String>> {
         let Some(elsewhere) = self.elsewhere() else { return Ok(Vec::new()) };
-        let root = self.row(key, |row| MessageId::all_in(row.overview().field(4)).next()?.parse::<MessageId>().ok())?;
+        let root = self.row(key, |row| row.overview().references().next()?.parse::<MessageId>().ok())?;
         let keys: Vec<_> = root.flatten().map(|root| root.key().short()).into_iter().chain([key]).collect();
         elsewhere.bring_thread(&keys, self.scope())
     }

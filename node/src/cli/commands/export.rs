@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use compeer_protocol::{Edition, Scope};
-use compeer_store::export::{Exported, Format};
+use compeer_store::export::Exported;
 use serde_json::json;
 
 use crate::{
@@ -19,22 +19,26 @@ use crate::{
     },
     service::{
         config::home::Home,
-        operations::{absolute_path::AbsolutePath, export::ExportRequest, part::Part},
+        operations::{
+            absolute_path::AbsolutePath,
+            export::{AnyFormat, ExportRequest},
+            part::Part,
+        },
         text::counted,
     },
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// mbox, rnews, maildir, bff or lff
+    /// mbox, rnews, maildir, bff or lff; or for a table with a row for each article, jsonl or parquet
     #[arg(long)]
-    format: Format,
+    format: AnyFormat,
     #[command(flatten)]
     shared: SharedArgs,
     /// Where the manifest goes [default: OUT.manifest]
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
-    /// For mbox and rnews, a file or - for standard output. For the others, a folder, which is added to.
+    /// For maildir, bff and lff, a folder, which is added to. For the others, a file or - for standard output.
     out: PathBuf,
 }
 
@@ -69,7 +73,7 @@ pub(crate) async fn run(home: &Home, Args { format, shared, manifest, out }: Arg
     let scratch = tempfile::tempdir_in(home.path())?;
     let is_piped = is_standard_stream(&out);
     if is_piped {
-        ensure!(format.is_one_file(), "only mbox and rnews can go to standard output: name a folder");
+        ensure!(format.is_one_file(), "that format cannot go to standard output: name a folder");
         ensure!(!output.is_json, "--json needs standard output too: name a file");
     }
     ensure!(!manifest.as_deref().is_some_and(is_standard_stream), "--manifest must name a file");

@@ -94,6 +94,6 @@ fn compare(listed: Listed, paths: &[PathBuf]) -> Result<ManifestDifferences> {
         unescape_from: false,
         keep_numbers: false,
     };
-    let (summary, sorted) = import::read(Import::new(scratch.path(), options), paths)?;
+    let (summary, _, sorted) = import::read(Import::new(scratch.path(), options), paths)?;
     Ok(ManifestDifferences::between(listed, &summary, sorted)?)
 }

@@ -9,10 +9,12 @@ use crate::{
 };
 
 pub(crate) async fn run(node: &mut Connection, article: NamedArticle, output: Output) -> Result<()> {
-    let explanation = node.call(Explain(article)).await?;
+    let explained = node.call(Explain(article)).await?;
+    let explanation = &explained.explanation;
     let site = if explanation.site.is_empty() { "no known site" } else { &explanation.site };
-    let text = format!("By {}, posted at {site}\n{}", explanation.author, describe(&explanation));
-    output.show_as(&explanation, text)
+    let sources = explained.sources.join(", ");
+    let text = format!("By {}, posted at {site}\n{}\nGiven by {sources}", explanation.author, describe(explanation));
+    output.show_as(&explained, text)
 }
 
 pub(super) fn describe(Explanation { edition, standing, reasons, .. }: &Explanation) -> String {

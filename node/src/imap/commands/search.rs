@@ -2,7 +2,7 @@
 //!
 //! IMAP looks for substrings, which the search index cannot find, so every message of the mailbox is tested.
 
-use compeer_protocol::{Day, article::Decoded};
+use compeer_protocol::Day;
 use imap_codec::imap_types::{
     core::{AString, Charset},
     datetime::NaiveDate,
@@ -141,7 +141,7 @@ impl<'a> Compiler<'a> {
 fn in_text<'a>(text: &AString<'_>, includes_headers: bool) -> Predicate<'a> {
     let text = lowercase(text);
     Box::new(move |message| {
-        let decoded = Decoded::of(message.bytes()?);
+        let decoded = message.decoded()?;
         if includes_headers {
             for field in decoded.head().fields() {
                 let line = decoded.value(field.lines().trim_ascii_end());

@@ -56,11 +56,7 @@ struct ThreadedMessage {
 impl ThreadedMessage {
     fn of(message: &Message<'_>, is_by_uid: bool) -> Result<Self> {
         let subject = message.first_header_value("Subject")?;
-        let mut references = message.overview_field("References").unwrap_or_default().to_vec();
-        if references.is_empty() {
-            let in_reply_to = message.first_header_value("In-Reply-To")?;
-            references = MessageId::all_in(in_reply_to.as_bytes()).next().unwrap_or_default().into();
-        }
+        let references = message.overview_field("References").unwrap_or_default().to_vec();
         Ok(Self {
             number: message.number(is_by_uid),
             time: message.time(),

@@ -13,6 +13,7 @@ use compeer_peering::{
 };
 use compeer_protocol::{
     Edition, GroupName, PathName,
+    article::Charsets,
     mesh::{Identity, MAX_ARTICLE_BYTES, NodeId},
 };
 use compeer_store::BucketSettings;
@@ -41,6 +42,7 @@ pub(crate) struct Config {
     pub(crate) limits: Limits,
     pub(crate) tls: Tls,
     policy: Policy,
+    pub(crate) charsets: Charsets,
     pub(crate) curation: curation::Policy,
     gate: GateRules,
     pub(crate) scrub: Scrub,

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::{
     audit, author, backup, coverage, doctor, export, federation, fetch, group, import, invite, join, keep, key, leave,
-    mail, member, metrics, operation::Operation, peer, policy, post, prefer, pull, retention, retransfer, scope,
-    search, settings, status, steward, subscriber, sync, takedown, ticket, user, variant, verify, why,
+    mail, member, metrics, missing, operation::Operation, peer, policy, post, prefer, pull, retention, retransfer,
+    scope, search, settings, source, status, steward, subscriber, sync, takedown, ticket, user, variant, verify, why,
 };
 use crate::service::{node::Node, progress::Watcher};
 
@@ -88,4 +88,10 @@ requests! {
     Key(key::KeyRequest),
     PreferSource(prefer::PreferSource),
     ListSources(variant::ListSources),
+    PreviewImport(import::PreviewImport),
+    CountSources(source::CountSources),
+    UndoSource(source::UndoSource),
+    ListMissing(missing::ListMissing),
+    CitedShares(missing::CitedShares),
+    PullIds(pull::PullIds),
 }

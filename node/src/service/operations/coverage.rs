@@ -16,7 +16,10 @@ use crate::service::{node::Node, progress::Watcher};
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct GetCoverage {
     #[command(flatten)]
-    part: Part,
+    pub(crate) part: Part,
+    /// Show instead how many of the articles that held ones refer to are held, as a measure of completeness
+    #[arg(long, conflicts_with_all = ["single", "check", "accept_losses"])]
+    pub(crate) cited: bool,
     /// Only the years in which some article has a single copy
     #[arg(long)]
     single: bool,

@@ -1,15 +1,15 @@
 //! Stores the articles of an import, which the command has read and sorted, one batch at a time.
 
-use compeer_store::Error;
 use std::{
+    collections::HashSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use compeer_peering::IntakeError;
-use compeer_protocol::{Article, Edition, Grade, Scope, Source, Wildmat};
-use compeer_store::{Arrival, Origin, Outcome};
+use compeer_peering::{IntakeError, now};
+use compeer_protocol::{Article, ContentPrefix, Edition, Grade, Scope, ShortKey, Source, Wildmat};
+use compeer_store::{Arrival, Error, Fate, Origin, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::{task::block_in_place, time::sleep};
@@ -53,6 +53,14 @@ pub(crate) struct ImportCounts {
     /// How many articles were refused because the node is at its limit of group names or article numbers.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) no_room: u64,
+    /// How many of the quarantined pieces are mail, which names no group.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) without_groups: u64,
+    /// How many files were not read, and the names of the first.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) passed_over: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) passed_over_files: Vec<String>,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -120,24 +128,30 @@ impl Operation for ImportBatch {
         let can_shed = node.is_serving() && node.federation.pledge().is_some() && !node.federation.members().is_empty();
         let mut articles = std::mem::take(&mut self.articles).into_iter();
         let mut submissions = Vec::new();
-        let mut preferred = Vec::new();
+        let mut copies = Vec::new();
         let mut outcomes = Vec::new();
         while articles.len() > 0 {
             let part: Vec<_> = articles.by_ref().take(ARTICLES_IN_PART).collect();
-            if self.prefer {
-                let arrivals = block_in_place(|| self.arrivals_of(part.clone(), &may_list))?;
-                preferred.extend(arrivals.iter().map(|arrival| (arrival.article().key().short(), arrival.content())));
-            }
-            if can_shed {
-                outcomes.extend(self.store_when_room_is_free(node, part, &may_list).await?);
-            } else {
-                submissions.push(node.site.submit(block_in_place(|| self.arrivals_of(part, &may_list))?));
+            let for_retries = can_shed.then(|| part.clone());
+            let arrivals = block_in_place(|| self.arrivals_of(part, &may_list))?;
+            copies.extend(arrivals.iter().map(given_copy));
+            match for_retries {
+                Some(part) => outcomes.extend(self.store_when_room_is_free(node, part, &may_list).await?),
+                None => submissions.push(node.site.submit(arrivals)),
             }
         }
         for mut submission in submissions {
             outcomes.extend(submission.outcomes().await?);
         }
-        block_in_place(|| share_those_served(node, preferred))?;
+        if self.prefer {
+            block_in_place(|| {
+                share_those_served(node, copies.iter().map(|&(key, content, _)| (key, content)).collect())
+            })?;
+        }
+        // A copy that is preferred may have been a variant already.
+        let may_have_been_held = |outcome: &Outcome| matches!(outcome, Outcome::Duplicate | Outcome::Preferred);
+        let held = copies.into_iter().zip(&outcomes).filter(|(_, outcome)| may_have_been_held(outcome));
+        block_in_place(|| node.store().note_givers(held.map(|(copy, _)| copy).collect(), now()))?;
         let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count() as u64;
         Ok(ImportCounts {
             stored: count(Outcome::Stored),
@@ -149,6 +163,38 @@ impl Operation for ImportBatch {
             skipped: count(Outcome::Declined),
             ..ImportCounts::default()
         })
+    }
+}
+
+fn given_copy(arrival: &Arrival) -> (ShortKey, ContentPrefix, Source) {
+    (arrival.article().key().short(), arrival.content(), arrival.origin().source.clone())
+}
+
+/// Counts what would become of these copies, each of which is named by its article's key and its content.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PreviewImport(pub(crate) Vec<(ShortKey, ContentPrefix)>);
+
+impl BlockingOperation for PreviewImport {
+    type Response = ImportCounts;
+
+    fn run(self, node: &Node) -> Result<ImportCounts> {
+        let view = node.store().view(Scope::of(Edition::Raw));
+        let mut counts = ImportCounts::default();
+        let mut coming = HashSet::new();
+        for (key, content) in self.0 {
+            let held = view.contents(key)?;
+            let is_first = coming.insert(key);
+            let is_removed = matches!(node.store().fate(key)?, Fate::Removed | Fate::Expired);
+            if is_removed || held.contains(&content) {
+                counts.duplicates += 1;
+                counts.removed += u64::from(is_removed);
+            } else if held.is_empty() && is_first {
+                counts.stored += 1;
+            } else {
+                counts.variants += 1;
+            }
+        }
+        Ok(counts)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use compeer_peering::mesh::source_of_member;
-use compeer_protocol::{Article, ContentPrefix, Edition, Scope, ShortKey, Source};
+use compeer_protocol::{Article, ContentPrefix, Edition, Route, Scope, ShortKey, Source};
 use compeer_store::{Advance, Arrival, Origin, Outcome, Variant};
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +79,11 @@ impl Operation for PreferSource {
     }
 }
 
+/// The name of an import stands for all its files. A member's does not stand for the copies that it only passed on.
+fn is_from(named: &Source, source: &Source) -> bool {
+    source == named || (source.route() == Route::Import && source.whole() == *named)
+}
+
 fn prefer_all_from(node: &Node, source: &Source, advance: Advance<'_>) -> Result<Preferred> {
     let total = node.store().totals().variants;
     let mut counts = Preferred::default();
@@ -91,7 +96,9 @@ fn prefer_all_from(node: &Node, source: &Source, advance: Advance<'_>) -> Result
         done += keys.len() as u64;
         let mut copies = Vec::new();
         for key in keys {
-            copies.extend(node.store().variants(key)?.into_iter().find(|copy| copy.stored.origin.source == *source));
+            copies.extend(
+                node.store().variants(key)?.into_iter().find(|copy| is_from(source, &copy.stored.origin.source)),
+            );
         }
         let were_served: Vec<_> = copies.iter().map(|copy| copy.is_served).collect();
         for (was_served, outcome) in were_served.into_iter().zip(prefer(node, copies)?) {

@@ -1,11 +1,11 @@
 //! Pulls once from a news server, and starts, changes or ends a subscription to it.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
 use compeer_peering::nntp::{ClientError, Pull, PullOptions, PullReport, ServerAddress, Shortfalls};
-use compeer_protocol::{Grade, Wildmat};
+use compeer_protocol::{Grade, MessageId, Wildmat};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
@@ -47,6 +47,10 @@ pub(crate) struct PullRequest {
     /// Keep the server's article numbers, when this node is to replace it
     #[arg(long)]
     keep_numbers: bool,
+    /// Ask only for the Message-IDs in this file, one a line; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["subscribe", "unsubscribe"])]
+    #[serde(skip)]
+    pub(crate) ids: Option<PathBuf>,
     /// Only show how much is lacking
     #[arg(long, conflicts_with = "subscribe")]
     pub(crate) dry_run: bool,
@@ -105,6 +109,28 @@ impl Operation for PullRequest {
             pulled.subscribed = Some(options.groups);
         }
         Ok(pulled)
+    }
+}
+
+/// A pull that asks for articles by their ids.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PullIds(pub(crate) PullRequest, pub(crate) Vec<MessageId>);
+
+impl Operation for PullIds {
+    type Response = Pulled;
+
+    async fn perform(self, node: &Arc<Node>, watcher: Watcher<'_>) -> Result<Pulled> {
+        let Self(request, ids) = self;
+        let (server, dry_run) = (request.server.clone(), request.dry_run);
+        let options = request.into_options(None)?;
+        let on_report = |report: &PullReport| {
+            watcher(Progress::Count { done: report.fetched + report.missing + report.refused, total: report.lacking })
+        };
+        let failure = |error| anyhow!("{server}: {error}");
+        let pull = Pull::start(&node.site, &server, &options, &on_report).await.map_err(failure)?;
+        let pull = if dry_run { pull.dry() } else { pull };
+        let (report, shortfalls) = pull.run_for_ids(ids).await.map_err(failure)?;
+        Ok(Pulled { report, shortfalls, free_bytes: node.store().free_bytes()?, ..Pulled::default() })
     }
 }
 

@@ -52,7 +52,7 @@ pub(crate) fn source_records(node: &Node) -> Result<Vec<SourceRecord>> {
         for copy in node.store().variants(key)? {
             let source = copy.stored.origin.source;
             if member_behind(&source).is_none_or(|(_, is_its_own)| is_its_own) {
-                let (_, won, lost) = counts.entry(source.to_string()).or_insert((source, 0, 0));
+                let (_, won, lost) = counts.entry(source.whole().to_string()).or_insert((source, 0, 0));
                 *if copy.is_served { won } else { lost } += 1;
             }
         }

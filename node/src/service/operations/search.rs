@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, io::ErrorKind, sync::Arc};
 use anyhow::{Result, bail, ensure};
 use compeer_protocol::{
     Edition, GroupName, MessageId, Scope, Time,
-    article::Decoded,
     keeping::{HitOrder, SearchTerms},
 };
 use compeer_store::{
@@ -102,7 +101,7 @@ impl Search {
         let view = node.store().view(Scope::of(self.edition));
         let results = view.search(&query, Ranking::Best, 0..self.limit as usize)?;
         let body_of = |heading: &Heading| {
-            view.read(heading.handle).map(|stored| Decoded::of(&stored.bytes).text()).unwrap_or_default()
+            view.read(heading.handle).map(|stored| view.decode(&stored.bytes).text()).unwrap_or_default()
         };
         let snippets = results.hits.iter().map(|heading| query.snippet(&body_of(heading))).collect();
         Ok(SearchResults { local_only: !node.federation.members().is_empty(), ..SearchResults::of(results, snippets) })

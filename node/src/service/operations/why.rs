@@ -1,4 +1,4 @@
-//! Explains which edition an article is in.
+//! Explains which edition an article is in, and where it came from.
 
 use anyhow::Result;
 use compeer_peering::curation::Explanation;
@@ -7,17 +7,26 @@ use serde::{Deserialize, Serialize};
 use super::{
     named_article::{NamedArticle, absence_error},
     operation::BlockingOperation,
+    source::sources_of,
 };
 use crate::service::node::Node;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Explain(pub(crate) NamedArticle);
 
-impl BlockingOperation for Explain {
-    type Response = Explanation;
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Explained {
+    #[serde(flatten)]
+    pub(crate) explanation: Explanation,
+    pub(crate) sources: Vec<String>,
+}
 
-    fn run(self, node: &Node) -> Result<Explanation> {
+impl BlockingOperation for Explain {
+    type Response = Explained;
+
+    fn run(self, node: &Node) -> Result<Explained> {
         let id = self.0.id()?;
-        node.site.explain(id.key())?.ok_or_else(|| absence_error(node, &id))
+        let explanation = node.site.explain(id.key())?.ok_or_else(|| absence_error(node, &id))?;
+        Ok(Explained { explanation, sources: sources_of(node, id.key().short())? })
     }
 }

@@ -2,7 +2,7 @@
 
 use compeer_protocol::{
     AuthorId, GroupName, MessageId, Time,
-    article::{Author, Decoded},
+    article::{Author, Decoded, split_off_files},
     pyramid::Period,
 };
 use compeer_store::{
@@ -194,19 +194,26 @@ impl ShownArticle {
             Err(compeer_store::Error::Withdrawn) => b"\r\n[This article has been withdrawn.]".to_vec(),
             stored => stored?.bytes,
         };
-        Ok(Self::from_decoded(request, heading, &Decoded::of(&bytes)))
+        Ok(Self::from_decoded(request, heading, &request.view()?.decode(&bytes)))
     }
 
     pub(in crate::web) fn from_decoded(request: &Request, heading: &Heading, decoded: &Decoded<'_>) -> Self {
-        let attachments = decoded.attachments().zip(1..=MAX_ATTACHMENTS).map(|(part, number)| Attachment {
-            name: part.name.map(|name| request.masked(name)),
-            kind: part.kind,
-            bytes: part.bytes.len(),
-            url: format!("{}?number={number}", links::article("part", &heading.id)),
+        let (text, pasted_files) = split_off_files(&decoded.text());
+        let attached = decoded.attachments().map(|part| (part.name, part.kind, part.bytes.len()));
+        let pasted =
+            pasted_files.iter().map(|file| (Some(&*file.name), "application/octet-stream".into(), file.bytes.len()));
+        let shown_as_text = decoded.attachment_shown_as_text();
+        let files =
+            attached.chain(pasted).take(MAX_ATTACHMENTS).enumerate().filter(|(index, _)| Some(*index) != shown_as_text);
+        let attachments = files.map(|(index, (name, kind, bytes))| Attachment {
+            name: name.map(|name| request.masked(name)),
+            kind,
+            bytes,
+            url: format!("{}?number={}", links::article("part", &heading.id), index + 1),
         });
         Self {
             heading: ShownHeading::of(request, heading),
-            text: request.masked(&decoded.text().replace("\r\n", "\n")),
+            text: request.masked(&text.replace("\r\n", "\n")),
             attachments: attachments.collect(),
         }
     }

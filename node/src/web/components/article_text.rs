@@ -96,16 +96,42 @@ fn has_many_signs(block: &[&str]) -> bool {
     sign_count * 100 > char_count * MAX_SIGNS_PERCENT
 }
 
-/// Renders text with its web addresses as links. Punctuation after an address is not part of the link.
+/// Renders text with its web addresses as links, and with a `_word_` underlined.
 fn linked(text: &str) -> Markup {
     html! {
-        @for word in text.split_inclusive(|c: char| c.is_whitespace() || "<>\"(".contains(c)) {
-            @if word.starts_with("http://") || word.starts_with("https://") {
-                @let (url, rest) = word.split_at(word.trim_end_matches(|c: char| !c.is_alphanumeric() && !"/=_-".contains(c)).len());
-                a href=(url) rel="nofollow ugc" { (url) } (rest)
+        @for word in text.split_inclusive(|c: char| c.is_whitespace() || "<>\"".contains(c)) {
+            @if let Some((before, url, after)) = split_at_link(word) {
+                (before) a href=(url) rel="nofollow ugc" { (url) } (after)
+            } @else if let Some((underlined, after)) = split_underlined(word) {
+                u { (underlined) } (after)
             } @else { (word) }
         }
     }
+}
+
+/// Punctuation after an address is not part of the link, but a bracket that closes one within the address is.
+fn split_at_link(word: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = word.split_at(["http://", "https://"].iter().filter_map(|scheme| word.find(scheme)).min()?);
+    let mut open_brackets = 0;
+    let mut end = 0;
+    for (at, c) in rest.char_indices() {
+        match c {
+            '(' => open_brackets += 1,
+            ')' if open_brackets == 0 => break,
+            ')' => open_brackets -= 1,
+            _ => {}
+        }
+        if c.is_alphanumeric() || "/=_-)".contains(c) {
+            end = at + c.len_utf8();
+        }
+    }
+    Some((before, &rest[..end], &rest[end..]))
+}
+
+fn split_underlined(word: &str) -> Option<(&str, &str)> {
+    let (letters, after) = word.strip_prefix('_')?.split_once('_')?;
+    let is_one_word = !letters.is_empty() && !after.contains(|c: char| c.is_alphanumeric() || c == '_');
+    is_one_word.then(|| word.split_at(word.len() - after.len()))
 }
 
 #[cfg(test)]
@@ -126,6 +152,17 @@ mod tests {
             "\"signature\">Ansa",
         ] {
             assert!(page.contains(expected), "{page}");
+        }
+    }
+
+    #[test]
+    fn a_link_ends_where_its_address_does() {
+        for (text, url) in [
+            ("See http://a.example/Ferry_(boat).", "http://a.example/Ferry_(boat)"),
+            ("(see http://a.example/Ferry_(boat))", "http://a.example/Ferry_(boat)"),
+            ("[here](https://a.example/b), or", "https://a.example/b"),
+        ] {
+            assert!(linked(text).0.contains(&format!("href=\"{url}\"")), "{text}");
         }
     }
 

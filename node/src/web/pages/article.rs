@@ -1,11 +1,14 @@
 //! The page of one article.
 
-use compeer_protocol::{MessageId, article::Decoded};
+use compeer_protocol::MessageId;
 use maud::html;
 use serde::Serialize;
 
 use super::Page;
-use crate::service::{operations::rivalry::because, text::counted};
+use crate::service::{
+    operations::{rivalry::because, source::sources_of},
+    text::counted,
+};
 use crate::web::{
     components::{
         article::{ShownArticle, ShownHeading},
@@ -27,6 +30,11 @@ pub(crate) struct ArticlePage {
     references: Vec<String>,
     /// The article that this one replies to, if the visitor may see it.
     parent: Option<ShownHeading>,
+    /// Whether the article names no parent, and has been given one by its subject.
+    parent_inferred: bool,
+    /// Only an operator is told where the article came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sources: Option<Vec<String>>,
     headers: Vec<(String, String)>,
     /// How many copies with another text this node has under the same id.
     variants: u64,
@@ -39,10 +47,12 @@ impl Page for ArticlePage {
         let view = request.view()?;
         let heading = request.article()?;
         let stored = view.read(heading.handle)?;
-        let decoded = Decoded::of(&stored.bytes);
-        let references: Vec<_> =
-            MessageId::all_in(decoded.head().get("References").unwrap_or_default()).map(String::from).collect();
-        let parent = match references.last().and_then(|id| id.parse::<MessageId>().ok()) {
+        let key = heading.id.key().short();
+        let decoded = view.decode(&stored.bytes);
+        let references: Vec<_> = MessageId::all_in(&decoded.head().references()).map(String::from).collect();
+        let inferred_parent = view.inferred_parent(key)?;
+        let parent_inferred = inferred_parent.is_some();
+        let parent = match references.last().and_then(|id| id.parse().ok()).or(inferred_parent) {
             Some(id) => view.heading(id.key().short())?,
             None => None,
         };
@@ -51,7 +61,6 @@ impl Page for ArticlePage {
             let value = decoded.value(field.value());
             (request.masked(&name), if mask::is_id_header(&name) { value } else { request.masked(&value) })
         });
-        let key = heading.id.key().short();
         let variants = view.contents(key)?.len().saturating_sub(1) as u64;
         let reason = if variants > 0 { request.node().site.why_served(key)? } else { None };
         Ok(Self {
@@ -59,6 +68,8 @@ impl Page for ArticlePage {
             served_because: reason.map(|reason| because(reason, None)),
             article: ShownArticle::from_decoded(request, &heading, &decoded),
             references,
+            parent_inferred,
+            sources: request.visitor.is_operator.then(|| sources_of(request.node(), key)).transpose()?,
             parent: parent.map(|parent| ShownHeading::of(request, &parent)),
             headers: headers.collect(),
         })
@@ -74,6 +85,7 @@ impl Page for ArticlePage {
                 (heading.byline())
                 @if let Some(parent) = &self.parent {
                     " · in reply to " a href=(links::article("id", &parent.message_id)) { bdi { (parent.author.name) } }
+                    @if self.parent_inferred { " (inferred from the subject)" }
                 }
             }
             @if self.variants > 0 { p.notice {
@@ -87,6 +99,7 @@ impl Page for ArticlePage {
                 " · " a href=(links::article("raw", id)) { "Original" }
                 " · " a href=(links::article("why", id)) { "Why is this here?" }
             }
+            @if let Some(sources) = self.sources.as_ref().filter(|sources| !sources.is_empty()) { p.meta { "Given by " (sources.join(", ")) } }
             details { summary { "Headers" } dl.headers { @for (name, value) in &self.headers { dt { (name) } dd { (value) } } } }
         } };
         Document::new(&heading.subject, main).with_metadata(heading)

@@ -2,7 +2,7 @@
 
 use compeer_protocol::{
     article::text::topic,
-    thread::{Missing, arrange},
+    thread::{Missing, Place, arrange},
 };
 use compeer_store::{Heading, search::MAX_THREAD};
 use maud::{Markup, html};
@@ -39,11 +39,16 @@ pub(crate) struct ThreadPage {
     unreached: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct ThreadItem {
     depth: usize,
     /// Whether this is a gap in the thread: replies name an article that the visitor cannot see.
     missing: bool,
+    /// The id by which the replies name that article.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    missing_id: Option<String>,
+    /// Whether the article names no parent, and has been given one by its subject.
+    parent_inferred: bool,
     /// Whether the article's text has been cut to [`MAX_SHOWN_BYTES`].
     cut: bool,
     #[serde(flatten)]
@@ -51,13 +56,15 @@ struct ThreadItem {
 }
 
 impl ThreadItem {
-    fn of(request: &Request, heading: Option<Heading>, depth: usize) -> Result<Self> {
-        let Some(heading) = heading else { return Ok(Self { depth, missing: true, cut: false, article: None }) };
+    fn of(request: &Request, heading: Option<Heading>, &Place { id, depth, .. }: &Place<'_>) -> Result<Self> {
+        let Some(heading) = heading else {
+            return Ok(Self { depth, missing: true, missing_id: Some(id.into()), ..Self::default() });
+        };
         let mut article = ShownArticle::of(request, &heading)?;
         let cut = article.text.len() > MAX_SHOWN_BYTES;
         // Copying the start frees the memory of the whole text.
         article.text = article.text[..article.text.floor_char_boundary(MAX_SHOWN_BYTES)].into();
-        Ok(Self { depth, missing: false, cut, article: Some(article) })
+        Ok(Self { depth, cut, article: Some(article), ..Self::default() })
     }
 }
 
@@ -85,7 +92,9 @@ impl Page for ThreadPage {
         let first = heading_of(places.iter().find_map(|place| place.article))?;
         let mut articles = Vec::new();
         for place in places.iter().skip((page - 1) * ITEMS_ON_A_PAGE).take(ITEMS_ON_A_PAGE) {
-            articles.push(ThreadItem::of(request, heading_of(place.article)?, place.depth)?);
+            let parent_inferred = place.article.is_some_and(|index| relatives[index].has_inferred_parent);
+            articles
+                .push(ThreadItem { parent_inferred, ..ThreadItem::of(request, heading_of(place.article)?, place)? });
         }
         Ok(Self {
             first: ShownHeading::of(request, first.as_ref().unwrap_or(&named)),
@@ -106,7 +115,7 @@ impl Page for ThreadPage {
             h1 { bdi { (self.first.subject) } }
             p.meta {
                 (counted(self.total as u64, "article"))
-                @if self.total >= MAX_THREAD { ", the nearest of a longer thread" }
+                @if self.total >= MAX_THREAD { ", a part of a longer thread" }
                 " · " a href=(links::article("mbox", &self.first.message_id)) { "Download as mbox" }
             }
             (out_of_reach(&self.unreached))
@@ -130,13 +139,13 @@ impl Page for ThreadPage {
 impl ThreadPage {
     fn render_item(&self, item: &ThreadItem) -> Markup {
         let Some(article) = &item.article else {
-            return html! { p.missing { "An article that this edition does not have" } };
+            return html! { p.missing { "An article that this edition does not have: " bdi { (item.missing_id.as_deref().unwrap_or_default()) } } };
         };
         let heading = &article.heading;
         let id = &heading.message_id;
         html! { article id=(links::anchor(id)) {
             header.meta {
-                span { (heading.byline()) }
+                span { (heading.byline()) @if item.parent_inferred { " · a reply, as inferred from its subject" } }
                 span { a href=(links::article("id", id)) { "Link" } " · " a href=(links::article("why", id)) title="Why is this here?" { "Why?" } }
             }
             @if topic(&heading.subject) != topic(&self.first.subject) { h2 { bdi { (heading.subject) } } }

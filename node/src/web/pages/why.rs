@@ -6,6 +6,7 @@ use maud::{Markup, Render, html};
 use serde::Serialize;
 
 use super::Page;
+use crate::service::operations::source::sources_of;
 use crate::web::{
     components::{
         article::ShownHeading,
@@ -69,12 +70,17 @@ pub(crate) struct WhyPage {
     heading: ShownHeading,
     #[serde(flatten)]
     reasons: Reasons,
+    /// Only an operator is told where the article came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sources: Option<Vec<String>>,
 }
 
 impl Page for WhyPage {
     fn load(request: &Request) -> Result<Self> {
         let heading = request.article()?;
-        Ok(Self { heading: ShownHeading::of(request, &heading), reasons: Reasons::of(request, &heading.id)? })
+        let sources =
+            request.visitor.is_operator.then(|| sources_of(request.node(), heading.id.key().short())).transpose()?;
+        Ok(Self { heading: ShownHeading::of(request, &heading), reasons: Reasons::of(request, &heading.id)?, sources })
     }
 
     fn render(&self, _: &Request) -> Document {
@@ -86,6 +92,7 @@ impl Page for WhyPage {
             p { "Edition " b.badge { (edition_name(edition)) } " is the narrowest that holds it. It has " (edition_meaning(edition)) "." }
             p { (self.reasons.badge()) "." }
             (self.reasons)
+            @if let Some(sources) = self.sources.as_ref().filter(|sources| !sources.is_empty()) { p.meta { "Given by " (sources.join(", ")) } }
         } };
         Document::new("Why is this here?", main)
     }

@@ -93,10 +93,10 @@ fn plan_batches(
     }
 }
 
-/// Fetches articles of one group.
+/// Fetches articles of one group by their numbers, or without a group by their ids.
 pub(super) struct Fetcher<'a> {
     context: &'a Context<'a>,
-    group: &'a GroupName,
+    group: Option<&'a GroupName>,
     /// Whether the articles are stored as news that has just come, and not as history that is being backfilled.
     is_news: bool,
     /// How many articles in a row have been given up for breaking their connections, over all batches.
@@ -105,7 +105,19 @@ pub(super) struct Fetcher<'a> {
 
 impl<'a> Fetcher<'a> {
     pub(super) fn new(context: &'a Context<'a>, group: &'a GroupName, is_news: bool) -> Self {
-        Self { context, group, is_news, broken_in_a_row: AtomicU32::new(0) }
+        Self { context, group: Some(group), is_news, broken_in_a_row: AtomicU32::new(0) }
+    }
+
+    pub(super) fn by_id(context: &'a Context<'a>) -> Self {
+        Self { context, group: None, is_news: false, broken_in_a_row: AtomicU32::new(0) }
+    }
+
+    /// How `ARTICLE` is to name an article.
+    fn name_of(&self, listed: &RemoteArticle) -> String {
+        match (&listed.id, self.group) {
+            (Some(id), None) => id.to_string(),
+            _ => listed.number.to_string(),
+        }
     }
 
     /// Fetches on several connections at once, and stores in the server's order. An error must end the whole pull.
@@ -136,7 +148,9 @@ impl<'a> Fetcher<'a> {
 
     /// Each batch costs a round trip, so there are as few as keep all connections busy.
     fn batch_articles(&self, lacking: usize) -> usize {
-        lacking.div_ceil(self.context.options.connections.into()).clamp(MIN_BATCH_ARTICLES, MAX_BATCH_ARTICLES)
+        // Commands with ids are long, so fewer fit into the buffers.
+        let most = if self.group.is_some() { MAX_BATCH_ARTICLES } else { MIN_BATCH_ARTICLES };
+        lacking.div_ceil(self.context.options.connections.into()).clamp(MIN_BATCH_ARTICLES, most)
     }
 
     /// Under a rate limit, the batches of all connections together hold about one second's worth of bytes.
@@ -205,8 +219,10 @@ impl<'a> Fetcher<'a> {
     async fn request_articles(&self, mut reader: Lease<'_>, count: usize, batch: &mut Batch<'_>) -> Result<()> {
         let max_bytes = self.max_text_bytes();
         let requested = &batch.pending[..count];
-        let commands: String = requested.iter().map(|listed| format!("ARTICLE {}\r\n", listed.number)).collect();
-        reader.ensure_selected(self.group).await?;
+        let commands: String = requested.iter().map(|listed| format!("ARTICLE {}\r\n", self.name_of(listed))).collect();
+        if let Some(group) = self.group {
+            reader.ensure_selected(group).await?;
+        }
         reader.client.send(commands.as_bytes()).await?;
         for listed in requested {
             let response = reader.client.response().await?;
@@ -246,7 +262,7 @@ impl<'a> Fetcher<'a> {
     fn note_missing(&self, listed: &RemoteArticle, cause: &ClientError, unfetched: &mut Unfetched) {
         let name = match &listed.id {
             Some(id) => id.to_string(),
-            None => format!("{}:{}", self.group, listed.number),
+            None => format!("{}:{}", self.group.map_or("", GroupName::as_str), listed.number),
         };
         unfetched.missed.push(listed.number);
         self.context.reporter.note_missing_article(Shortfall { name, cause: cause.to_string() });
@@ -264,7 +280,7 @@ impl<'a> Fetcher<'a> {
         };
         // An `@` pattern bars every article that is cross-posted to a group that it matches.
         let patterns = &context.options.groups;
-        let is_barred = patterns.has_poison() && !patterns.admits(article.groups());
+        let is_barred = (patterns.has_poison() || self.group.is_none()) && !patterns.admits(article.groups());
         if is_barred || !context.scope.has_day(article.day()) {
             return;
         }

@@ -37,7 +37,7 @@ pub(super) struct RemoteArticle {
 }
 
 impl RemoteArticle {
-    fn new(number: u64, id: Option<MessageId>) -> Self {
+    pub(super) fn new(number: u64, id: Option<MessageId>) -> Self {
         Self { number, id, day: None, bytes: None, has_plain_author: false }
     }
 

@@ -1,22 +1,27 @@
 //! Starts a pull, and takes it through all its groups.
 
-use std::time::Duration;
+use std::{collections::HashSet, io, time::Duration};
 
-use compeer_protocol::{Edition, GroupName, Scope};
+use compeer_protocol::{Edition, GroupName, MessageId, Scope};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::{
     connection_pool::ConnectionPool,
     context::Context,
+    fetch::Fetcher,
     one_group::{GroupOutcome, pull_group},
     options::PullOptions,
     rate_limit::RateLimit,
+    reader::RemoteArticle,
     report::{PullReport, Reporter, Shortfalls},
     wanted_groups,
 };
 use crate::{
-    base::settings::endpoint::{Endpoint, ServerAddress},
+    base::{
+        host::block_in_place,
+        settings::endpoint::{Endpoint, ServerAddress},
+    },
     feeds::client::error::{ClientError, Result, Shortfall},
     intake::site::Site,
 };
@@ -89,6 +94,45 @@ impl<'a> Pull<'a> {
         self.context.pool.close_idle().await;
         result?;
         Ok(self.context.reporter.finish())
+    }
+
+    /// Asks for those of these articles that this node lacks, in place of going through groups.
+    /// The report counts an article that the server does not have as missing.
+    pub async fn run_for_ids(self, ids: Vec<MessageId>) -> Result<(PullReport, Shortfalls)> {
+        let result = self.pull_ids(ids).await;
+        self.context.pool.close_idle().await;
+        result?;
+        Ok(self.context.reporter.finish())
+    }
+
+    async fn pull_ids(&self, ids: Vec<MessageId>) -> Result<()> {
+        let context = &self.context;
+        let lacking = block_in_place(|| self.lacking_among(ids))?;
+        context.reporter.update(|report| {
+            report.lacking = lacking.len() as u64;
+            report.lacking_bytes = lacking.iter().map(RemoteArticle::expected_bytes).sum();
+        });
+        if context.is_dry {
+            return Ok(());
+        }
+        let unfetched = Fetcher::by_id(context).fetch_all(&lacking).await?;
+        if unfetched.was_abandoned {
+            return Err(ClientError::Broken(io::Error::other("at one article after another")));
+        }
+        Ok(())
+    }
+
+    fn lacking_among(&self, ids: Vec<MessageId>) -> Result<Vec<RemoteArticle>> {
+        let mut seen = HashSet::new();
+        let mut lacking = Vec::new();
+        for id in ids {
+            let key = id.key().short();
+            let is_new = seen.insert(key);
+            if is_new && !self.context.site.store().knows(key)? {
+                lacking.push(RemoteArticle::new(lacking.len() as u64, Some(id)));
+            }
+        }
+        Ok(lacking)
     }
 
     async fn pull_all_groups(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use compeer_protocol::{
     PathName,
-    article::{Decoded, Product, valid_groups},
+    article::{Product, valid_groups},
 };
 use compeer_store::Stored;
 use tokio::time::timeout;
@@ -43,7 +43,7 @@ async fn deliver(
     mail: Option<&MailSettings>,
     stored: Stored,
 ) -> Result<bool, Setback> {
-    let decoded = block_in_place(|| Decoded::of(&stored.bytes));
+    let decoded = block_in_place(|| site.store().decode(&stored.bytes));
     let groups = valid_groups(decoded.head().get("Newsgroups").unwrap_or_default()).unwrap_or_default();
     if !subscriber.groups.admits(&groups) || decoded.head().get("Control").is_some() {
         return Ok(false);

@@ -39,7 +39,7 @@ pub fn extract_files(
             }
             stored => stored?,
         };
-        let article = Decoded::of(&stored.bytes);
+        let article = view.decode(&stored.bytes);
         let groups = valid_groups(article.head().get("Newsgroups").unwrap_or_default()).unwrap_or_default();
         // A view does not apply its `@` patterns, so they are applied here.
         if !view.scope().admits(&groups) || !is_wanted(&article) {

@@ -109,7 +109,12 @@ impl Gossiper {
         let mut own_notices = self.notices.subscribe_to_own();
         loop {
             match own_notices.recv().await {
-                Ok(bytes) => self.network.gossip(bytes).await,
+                Ok(bytes) => {
+                    if decode::<Notice>(&bytes).is_ok_and(|notice| notice.place.delivery) {
+                        self.intake.check_due.raise();
+                    }
+                    self.network.gossip(bytes).await
+                }
                 Err(RecvError::Lagged(_)) => self.intake.trade_due.raise(),
                 Err(RecvError::Closed) => return,
             }

@@ -30,6 +30,8 @@ pub(crate) struct NoticeIntake {
     pub(crate) contacts: Arc<Contacts>,
     /// Raising this has every link trade notices with its member.
     pub(crate) trade_due: Signal,
+    /// Raising this has every link trade after a while, since gossip may not have brought a notice to its member.
+    pub(crate) check_due: Signal,
 }
 
 impl NoticeIntake {
@@ -38,6 +40,9 @@ impl NoticeIntake {
         let received = self.notices.receive(None, notice.into_iter().map(Arc::new).collect())?;
         if received.has_gap {
             self.trade_due.raise();
+        }
+        if received.due.iter().any(|notice| notice.place.delivery) {
+            self.check_due.raise();
         }
         self.act_on(&received.due)?;
         Ok(received.has_new)

@@ -26,6 +26,8 @@ const MAX_TRADE_BYTES: u64 = 128 << 20;
 const TRADE_ATTEMPTS: usize = 4;
 /// This pause before a link trades again lets gaps close by themselves, and lets notices gather.
 const TRADE_PAUSE: Duration = Duration::from_millis(250);
+/// A member that has missed a sender's last notice sees no gap. So links compare notices this long after one has come.
+const CHECK_DELAY: Duration = Duration::from_secs(120);
 /// How soon a link repeats a trade that has failed, if nothing calls for one earlier.
 const FAILED_TRADE_RETRY: Duration = Duration::from_secs(60);
 
@@ -61,9 +63,10 @@ impl NoticeTrader {
         self.trade(node).await
     }
 
-    /// Trades with a linked member now, and again whenever gossip seems to have missed a notice.
+    /// Trades with a linked member now, and again whenever gossip may have missed a notice.
     pub(crate) async fn keep_trading(&self, node: NodeId) -> Infallible {
         let mut trade_due = self.intake.trade_due.listen();
+        let mut check_due = self.intake.check_due.listen();
         loop {
             let longest_wait = match self.trade(node).await {
                 Ok(()) => Duration::MAX,
@@ -72,9 +75,18 @@ impl NoticeTrader {
                     FAILED_TRADE_RETRY
                 }
             };
-            timeout(longest_wait, trade_due.changed()).await.ok();
+            let check_time = async {
+                check_due.changed().await;
+                sleep(CHECK_DELAY).await;
+            };
+            tokio::select! {
+                biased;
+                _ = timeout(longest_wait, trade_due.changed()) => {}
+                () = check_time => {}
+            }
             sleep(TRADE_PAUSE).await;
             trade_due.catch_up();
+            check_due.catch_up();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use compeer_protocol::{Scope, mesh::NodeId};
+use compeer_protocol::{Scope, ShortKey, mesh::NodeId};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, SetOnce},
@@ -82,11 +82,16 @@ impl Syncer {
 
     /// Asks every member in reach for the articles that are damaged here. Gives a line for each member that failed.
     pub(crate) async fn repair(&self) -> Result<Vec<String>> {
+        let damaged = block_in_place(|| self.site.store().damaged())?;
+        self.seek(damaged.into_iter().map(|article| article.key).collect()).await
+    }
+
+    /// Asks one member after another for those of these articles that have not come yet.
+    pub(crate) async fn seek(&self, keys: Vec<ShortKey>) -> Result<Vec<String>> {
         let calls = self.roll_call.trade_with_all().await?;
         let mut unreached = calls.unreached();
+        let target = Target::Sought(keys);
         for node in calls.reached() {
-            let damaged = block_in_place(|| self.site.store().damaged())?;
-            let target = Target::Damaged(damaged.into_iter().map(|article| article.key).collect());
             match self.fetcher.pull(node, &target, &mut Report::default(), None).await {
                 Ok(()) => {}
                 Err(error) if error.is_local() => return Err(error),

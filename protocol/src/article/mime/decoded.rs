@@ -1,33 +1,39 @@
 //! Decodes an article's headers, text and attachments from their character sets and transfer encodings.
 
-use mail_parser::{
-    Encoding, Message, MessagePart, MimeHeaders,
-    decoders::{
-        base64::base64_decode,
-        charsets::{DecoderFnc, map::charset_decoder},
-        quoted_printable::quoted_printable_decode,
-    },
-    parsers::MessageStream,
+use std::{borrow::Cow, sync::OnceLock};
+
+use mail_parser::{Encoding, Message, MessagePart, MimeHeaders, decoders::html::html_to_text, parsers::MessageStream};
+
+use super::{
+    markup::{rejoined, without_commands, without_controls},
+    parser::parse_mime,
+    words::decode_words,
 };
-
-use super::parser::parse_mime;
-use crate::article::{head::Head, overview::Overview};
-
-/// The byte with which 7-bit character sets such as ISO-2022-JP switch to other characters than ASCII.
-const ESCAPE: u8 = 0x1b;
+use crate::{
+    article::{
+        charset::{Charset, Charsets, as_plain_utf8},
+        head::{Field, Head},
+        newsgroups::valid_groups,
+        overview::Overview,
+    },
+    group::GroupName,
+};
 
 /// An article with its MIME encodings undone, so that people can read it.
 pub struct Decoded<'a> {
     head: Head<'a>,
-    message: Message<'a>,
-    /// The decoder for the first character set that the article declares.
-    decoder: Option<DecoderFnc>,
-    /// For each attachment that is text, its bytes in the character set in which it was sent. The parser itself keeps
-    /// only a conversion to UTF-8.
-    originals: Vec<Option<Vec<u8>>>,
+    /// The body as it was sent.
+    body: &'a [u8],
+    /// An article without MIME headers is not parsed.
+    message: Option<Message<'a>>,
+    /// For each part that is text, its bytes in the character set in which it was sent. The parser itself keeps only a
+    /// conversion to UTF-8.
+    originals: Vec<Option<Cow<'a, [u8]>>>,
+    /// The character set of whatever declares none. It is guessed only if some such text is not UTF-8.
+    undeclared: OnceLock<Charset>,
 }
 
-/// A part of an article that is not in its [`text`](Decoded::text).
+/// A part of an article that MIME does not count as its text.
 pub struct Attachment<'a> {
     /// The file name, as the sender gave it.
     pub name: Option<&'a str>,
@@ -38,14 +44,27 @@ pub struct Attachment<'a> {
 }
 
 impl<'a> Decoded<'a> {
-    /// Decodes an article by the character sets and encodings that it declares. Text without a declaration is read as
-    /// UTF-8.
+    /// Decodes an article by the character sets and encodings that it declares. For other text the set is guessed.
     pub fn of(article: &'a [u8]) -> Self {
-        let message = parse_mime(article);
-        let charset = message.parts.iter().find_map(|part| part.content_type()?.attribute("charset"));
-        let decoder = charset.and_then(|name| charset_decoder(name.as_bytes()));
-        let originals = message.attachments().map(|part| original_text(part, article)).collect();
-        Self { head: Head::parse(article), decoder, originals, message }
+        let head = Head::parse(article);
+        let inner = repeated_head(&head);
+        let (content, content_head) = inner.as_ref().map_or((article, &head), |inner| (head.body(), inner));
+        let body = content_head.body();
+        let message = content_head.fields().iter().any(is_mime_header).then(|| parse_mime(content));
+        let parts = message.iter().flat_map(|message| &message.parts);
+        let originals = parts.map(|part| original_text(part, content)).collect();
+        Self { head, body, message, originals, undeclared: OnceLock::new() }
+    }
+
+    /// Does what [`of`](Self::of) does, but guesses nothing if one of the article's hierarchies has a set named.
+    pub fn with_charsets(article: &'a [u8], charsets: &Charsets) -> Self {
+        let mut decoded = Self::of(article);
+        if *charsets != Charsets::default()
+            && let Some(charset) = decoded.groups().iter().find_map(|group| charsets.named_for(group))
+        {
+            decoded.undeclared = charset.into();
+        }
+        decoded
     }
 
     /// Returns the undecoded headers.
@@ -53,22 +72,24 @@ impl<'a> Decoded<'a> {
         &self.head
     }
 
+    /// Returns the MIME parts. An article without MIME headers has none.
+    pub fn parts(&self) -> &[MessagePart<'a>] {
+        self.message.as_ref().map_or(&[], |message| &message.parts)
+    }
+
     /// Decodes a header's value without the rest of its article. Returns `None` if that cannot be done, because the
     /// value may be in the character set of the body.
     pub fn lone_value(value: &[u8]) -> Option<String> {
-        if str::from_utf8(value).is_ok() && !value.contains(&ESCAPE) { Some(decode_words(value)) } else { None }
+        as_plain_utf8(value).map(header_line)
     }
 
     /// Decodes a header's value into one line of text. A value that is not plain UTF-8 is read in the character set of
     /// the body, as was usual before RFC 2047.
     pub fn value(&self, value: &[u8]) -> String {
-        if let Some(text) = Self::lone_value(value) {
-            return text;
-        }
-        match self.decoder {
-            Some(decode) => decode_words(decode(value).as_bytes()),
-            None => decode_words(value),
-        }
+        Self::lone_value(value).unwrap_or_else(|| {
+            let declared = self.parts().iter().find_map(declared_charset).filter(|set| set.suits_legacy_header());
+            header_line(&self.read(value, declared))
+        })
     }
 
     /// Returns the decoded value of the first header that has this name.
@@ -76,34 +97,125 @@ impl<'a> Decoded<'a> {
         self.head.get(name).map(|value| self.value(value))
     }
 
-    /// Returns the decoded text of the body. HTML is reduced to its words.
+    /// Returns the decoded text of the body. HTML and other markup is reduced to its words.
     pub fn text(&self) -> String {
-        let parts: Vec<_> =
-            (0..self.message.text_body.len()).filter_map(|index| self.message.body_text(index)).collect();
-        parts.join("\n")
+        let Some(message) = &self.message else { return without_controls(self.read(self.body, None).into()) };
+        let positions = message.text_body.iter().copied().chain(self.mislabelled_text());
+        let texts: Vec<_> = positions.filter_map(|position| self.text_of(position as usize)).collect();
+        without_controls(texts.join("\n"))
     }
 
-    /// Iterates over the parts of the article that are not in its [`text`](Self::text).
+    /// Iterates over the parts that MIME does not count as the article's text.
     pub fn attachments(&self) -> impl Iterator<Item = Attachment<'_>> {
-        self.message.attachments().zip(&self.originals).map(|(part, original)| Attachment {
-            name: part.attachment_name(),
-            kind: media_type(part),
-            bytes: original.as_deref().unwrap_or(part.contents()),
+        self.attached_positions().iter().filter_map(|&position| {
+            let part = self.parts().get(position as usize)?;
+            let bytes = self.originals[position as usize].as_deref().unwrap_or(part.contents());
+            Some(Attachment { name: part.attachment_name(), kind: media_type(part), bytes })
         })
+    }
+
+    /// If one of the [`attachments`](Self::attachments) is really the article's text, returns its index among them.
+    pub fn attachment_shown_as_text(&self) -> Option<usize> {
+        let shown = self.mislabelled_text()?;
+        self.attached_positions().iter().position(|&position| position == shown)
+    }
+
+    fn attached_positions(&self) -> &[u32] {
+        self.message.as_ref().map_or(&[], |message| &message.attachments)
+    }
+
+    /// In an article without text, finds a part that is text under a label which MIME does not take for that.
+    fn mislabelled_text(&self) -> Option<u32> {
+        let message = self.message.as_ref()?;
+        let part = |position: &u32| message.parts.get(*position as usize);
+        if message.text_body.iter().filter_map(part).any(MessagePart::is_text) {
+            return None;
+        }
+        message.attachments.iter().find(|position| part(position).is_some_and(is_readable)).copied()
+    }
+
+    fn text_of(&self, position: usize) -> Option<String> {
+        let part = self.parts().get(position).filter(|part| part.is_text() || is_readable(part))?;
+        let text = self.read(self.originals[position].as_deref().unwrap_or(part.contents()), declared_charset(part));
+        let has = |name, value: &str| parameter(part, name).is_some_and(|given| given.eq_ignore_ascii_case(value));
+        let kind = media_type(part);
+        Some(if kind.starts_with("text/html") {
+            html_to_text(&text)
+        } else if kind.starts_with("text/enriched") || kind.starts_with("text/richtext") {
+            without_commands(&text)
+        } else if has("format", "flowed") && has("delsp", "yes") {
+            rejoined(&text)
+        } else {
+            text.into()
+        })
+    }
+
+    /// This is where all of an article's bytes become text.
+    fn read<'b>(&self, bytes: &'b [u8], declared: Option<Charset>) -> Cow<'b, str> {
+        match declared {
+            Some(charset) => charset.decode(bytes),
+            None => as_plain_utf8(bytes).map_or_else(|| self.undeclared().decode(bytes), Cow::Borrowed),
+        }
+    }
+
+    fn undeclared(&self) -> Charset {
+        *self.undeclared.get_or_init(|| {
+            let headers = self.head.fields().iter().map(Field::lines);
+            let plain_body = if self.message.is_none() { Some(self.body) } else { None };
+            let parts = self.originals.iter().flatten().map(AsRef::as_ref);
+            Charset::guess(headers.chain(plain_body).chain(parts), self.groups().first())
+        })
+    }
+
+    fn groups(&self) -> Vec<GroupName> {
+        valid_groups(self.head.get("Newsgroups").unwrap_or_default()).unwrap_or_default()
     }
 }
 
+/// Scrapers have put an article's whole header at the start of its body again. Returns that second header.
+fn repeated_head<'a>(head: &Head<'a>) -> Option<Head<'a>> {
+    if Field::new(head.body()).name().is_empty() {
+        return None;
+    }
+    let id = head.message_id()?;
+    Some(Head::parse(head.body())).filter(|inner| inner.is_terminated() && inner.message_id() == Some(id))
+}
+
+fn is_mime_header(field: &Field<'_>) -> bool {
+    field.lines().get(.."Content-".len()).is_some_and(|start| start.eq_ignore_ascii_case(b"Content-"))
+}
+
+/// Whether a part is meant to be read in place. A multipart is, if it has come here, since its parts were not found.
+fn is_readable(part: &MessagePart<'_>) -> bool {
+    let is_file = part.attachment_name().is_some() || part.content_disposition().is_some_and(|how| how.is_attachment());
+    let is_text = match part.content_type().map(|kind| (kind.ctype(), kind.subtype())) {
+        Some(("text" | "multipart", _) | (_, None) | ("application", Some("pgp" | "x-pgp" | "x-pgp-message"))) => true,
+        _ => part.is_text(),
+    };
+    is_text && !is_file
+}
+
+fn parameter<'p>(part: &'p MessagePart<'_>, name: &str) -> Option<&'p str> {
+    part.content_type()?.attribute(name)
+}
+
+fn declared_charset(part: &MessagePart<'_>) -> Option<Charset> {
+    Charset::from_label(parameter(part, "charset")?)
+}
+
 /// If a part is text, returns it with the transfer encoding undone, but still in its own character set.
-fn original_text(part: &MessagePart<'_>, article: &[u8]) -> Option<Vec<u8>> {
+fn original_text<'a>(part: &MessagePart<'_>, article: &'a [u8]) -> Option<Cow<'a, [u8]>> {
     if !part.is_text() {
         return None;
     }
     let sent = article.get(part.offset_body as usize..part.offset_end as usize)?;
-    match part.encoding {
-        Encoding::None => Some(sent.to_vec()),
-        Encoding::QuotedPrintable => quoted_printable_decode(sent),
-        Encoding::Base64 => base64_decode(sent),
-    }
+    let (end, bytes) = match part.encoding {
+        Encoding::None => return Some(sent.into()),
+        Encoding::QuotedPrintable => MessageStream::new(sent).decode_quoted_printable_mime(b""),
+        Encoding::Base64 => MessageStream::new(sent).decode_base64_mime(b""),
+    };
+    // That is how the library tells of a broken encoding.
+    (end != usize::MAX).then_some(bytes)
 }
 
 fn media_type(part: &MessagePart<'_>) -> String {
@@ -111,12 +223,11 @@ fn media_type(part: &MessagePart<'_>) -> String {
         .map_or("text/plain".into(), |kind| format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or_default()))
 }
 
-/// Unfolds a header's value into one line, and decodes the encoded words of RFC 2047 in it.
-fn decode_words(value: &[u8]) -> String {
-    let mut line = Vec::with_capacity(value.len() + 1);
-    Overview::write_unfolded(value, &mut line);
-    line.push(b'\n');
-    MessageStream::new(&line).parse_unstructured().into_text().unwrap_or_default().replace(['\r', '\n', '\t'], " ")
+/// Unfolds a header's value into one line, and decodes the encoded words in it.
+fn header_line(value: &str) -> String {
+    let mut line = Vec::with_capacity(value.len());
+    Overview::write_unfolded(value.as_bytes(), &mut line);
+    decode_words(String::from_utf8_lossy(&line).trim_ascii()).replace(['\r', '\n', '\t'], " ")
 }
 
 #[cfg(test)]

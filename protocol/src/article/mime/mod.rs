@@ -1,8 +1,10 @@
 //! Decodes MIME, for display, search and curation. Articles are always stored and relayed undecoded.
 
 pub(crate) mod decoded;
+mod markup;
 pub(crate) mod parser;
 mod recode;
+mod words;
 
 pub use decoded::{Attachment, Decoded};
 pub use parser::parse_mime;

@@ -13,6 +13,7 @@ use super::{
     batch, bff,
     format::{Format, Sink},
     lff, maildir,
+    table::{Table, TableFormat},
 };
 use crate::{
     base::{
@@ -50,6 +51,16 @@ pub struct Exported {
 impl Export<'_> {
     /// Writes the articles, oldest first. The store may change meanwhile.
     pub fn run(self, now: Time, advance: Advance<'_>) -> Result<Exported> {
+        self.write(None, now, advance)
+    }
+
+    /// Does what [`run`](Self::run) does, and also writes a table with a row for each article.
+    pub fn run_with_table(self, format: TableFormat, out: &Path, now: Time, advance: Advance<'_>) -> Result<Exported> {
+        let table = Table::new(format, out, self.view)?;
+        self.write(Some(table), now, advance)
+    }
+
+    fn write(self, mut table: Option<Table<'_>>, now: Time, advance: Advance<'_>) -> Result<Exported> {
         let Self { view, out, manifest: path, signer, name } = self;
         let draft = disk::open_draft_of(&path)?;
         let total = view.size()?.articles;
@@ -78,12 +89,18 @@ impl Export<'_> {
                 if let Some(sink) = &mut sink {
                     sink.add(&article)?;
                 }
+                if let Some(table) = &mut table {
+                    table.add(&article, &found, &stored.origin.source)?;
+                }
                 manifest.add(&article, &stored.origin.source).at(&path)?;
                 exported.written += 1;
             }
         }
         if let Some(sink) = sink {
             sink.finish()?;
+        }
+        if let Some(table) = table {
+            table.finish()?;
         }
         if let Some((_, folder)) = out.filter(|(format, _)| !format.is_one_file()) {
             // The whole file system is synced at once, since syncing each of so many files would take far longer.

@@ -36,7 +36,7 @@ impl Parts {
 
     /// Joins the head and the body. The result has a fault if either file is missing.
     pub(super) fn join(self) -> Piece {
-        let absent = |name| Piece { offset: 0, bytes: Vec::new(), fault: Some(format!("it has no file {name}")) };
+        let absent = |name| Piece::faulty(0, format!("it has no file {name}"));
         let mut piece = self.head.unwrap_or_else(|| absent("hd"));
         let body = self.body.unwrap_or_else(|| absent("bd"));
         // Other programs may end the head with its empty line, or with no line end at all.

@@ -2,20 +2,25 @@
 
 use std::{
     collections::BTreeMap,
+    io,
     path::{Path, PathBuf},
 };
 
-use compeer_protocol::{Article, ArticleNumber, GroupName, Route, Source};
+use compeer_protocol::{Article, ArticleNumber, GroupName, Source, article::Head};
 
 use super::{
+    additions::{is_mail, with_envelope_time, with_group},
     bff::Parts,
+    naming::Naming,
+    omissions::Omissions,
     options::Options,
     piece::{Piece, too_large},
+    rejects::{Reject, Rejects},
     sort::{Sorted, Sorter, Waiting},
-    window::Window,
+    window::{Window, unreadable},
 };
 use crate::base::{
-    error::Result,
+    error::{At, Result},
     quarantine::{Quarantine, Rejection},
 };
 
@@ -41,67 +46,108 @@ pub struct Import {
     pub(super) data: PathBuf,
     pub(super) options: Options,
     pub(super) sorter: Sorter,
-    quarantine: Quarantine,
+    /// The group under which mail is filed.
+    pub(super) group_for_mail: Option<GroupName>,
+    pub(super) naming: Naming,
+    pub(super) omissions: Omissions,
+    rejects: Rejects,
     summary: Summary,
-    /// The BFF directory that is being read.
-    parts: Option<Parts>,
+    /// The BFF directory that is being read, with its source.
+    parts: Option<(Parts, Source)>,
 }
 
 impl Import {
-    const REJECTIONS_SHOWN: usize = 5;
-
     /// Starts an import for the data directory `data`.
     pub fn new(data: &Path, options: Options) -> Self {
-        let sorter = Sorter::new(data);
-        let quarantine = Quarantine::new(data);
-        Self { data: data.to_owned(), options, sorter, quarantine, summary: Summary::default(), parts: None }
+        Self {
+            data: data.to_owned(),
+            options,
+            sorter: Sorter::new(data),
+            group_for_mail: None,
+            naming: Naming::default(),
+            omissions: Omissions::default(),
+            rejects: Rejects::new(Quarantine::new(data)),
+            summary: Summary::default(),
+            parts: None,
+        }
+    }
+
+    /// Has messages without `Newsgroups` filed under a group.
+    pub fn file_mail_under(&mut self, group: GroupName) {
+        self.group_for_mail = Some(group);
+    }
+
+    /// Gives all inputs one name as a source, in place of their own names.
+    pub fn set_name(&mut self, name: &str) {
+        self.naming.chosen = Some(name.into());
+    }
+
+    /// Has nothing saved in quarantine.
+    pub fn skip_quarantine(&mut self) {
+        self.rejects.quarantine = None;
     }
 
     /// Gives the articles, oldest first and undated last. Those of one time stay in the order read.
-    pub fn finish(mut self) -> Result<(Summary, Sorted)> {
+    pub fn finish(self) -> Result<(Summary, Sorted)> {
+        self.finish_and_tell().map(|(summary, _, sorted)| (summary, sorted))
+    }
+
+    /// Does what [`finish`](Self::finish) does, and also tells what was left out.
+    pub fn finish_and_tell(mut self) -> Result<(Summary, Omissions, Sorted)> {
         self.finish_parts()?;
-        Ok((self.summary, self.sorter.finish()?))
+        self.rejects.close_file(&mut self.omissions)?;
+        Ok((Summary { rejections: self.rejects.shown, ..self.summary }, self.omissions, self.sorter.finish()?))
     }
 
     /// Takes one file of a BFF directory. The first file of another directory completes the article before it.
     pub(super) fn take_part(&mut self, (folder, name): (&str, &str), window: &mut Window<'_>) -> Result<()> {
-        if self.parts.as_ref().is_some_and(|parts| parts.folder != folder) {
+        if self.parts.as_ref().is_some_and(|(parts, _)| parts.folder != folder) {
             self.finish_parts()?;
         }
         let piece = window.take_rest(0, self.options.sizes.largest());
-        self.parts.get_or_insert_with(|| Parts::new(folder)).add(name, piece);
+        let (parts, _) = self.parts.get_or_insert_with(|| (Parts::new(folder), self.naming.source_of_input()));
+        parts.add(name, piece);
         Ok(())
     }
 
     fn finish_parts(&mut self) -> Result<()> {
-        let Some(parts) = self.parts.take() else { return Ok(()) };
+        let Some((parts, source)) = self.parts.take() else { return Ok(()) };
         if parts.is_removed {
             self.summary.skipped += 1;
             return Ok(());
         }
         let folder = parts.folder.clone();
-        self.take(&folder, &Source::new(Route::Import, "bff"), parts.join())
+        self.take(&folder, &source, parts.join())
     }
 
     /// Takes a piece of `file` that should be one article.
     pub(super) fn take(&mut self, file: &str, source: &Source, piece: Piece) -> Result<()> {
-        let parsed = match piece.fault {
-            Some(fault) => Err(fault),
-            None => self.parse(&piece.bytes),
-        };
-        match parsed {
-            Ok(article) => self.accept(source, article),
-            Err(reason) => self.reject(Rejection { file: file.to_owned(), offset: piece.offset, reason }, &piece.bytes),
+        self.rejects.enter(file, &mut self.omissions)?;
+        match piece.fault.clone().map_or_else(|| self.parse(&piece), Err) {
+            Ok(article) => {
+                self.rejects.note_article()?;
+                self.accept(source, article)
+            }
+            Err(reason) => {
+                self.summary.quarantined += 1;
+                let is_mail =
+                    piece.fault.is_none() && self.group_for_mail.is_none() && is_mail(&Head::parse(&piece.bytes));
+                let rejection = Rejection { file: file.to_owned(), offset: piece.offset, reason };
+                self.rejects.add(Reject { rejection, bytes: piece.bytes, is_mail })
+            }
         }
     }
 
-    fn reject(&mut self, rejection: Rejection, bytes: &[u8]) -> Result<()> {
-        self.quarantine.keep(&rejection, bytes)?;
-        self.summary.quarantined += 1;
-        if self.summary.rejections.len() < Self::REJECTIONS_SHOWN {
-            self.summary.rejections.push(rejection);
+    /// Damage to an archive costs only the rest of that archive; a failing disk ends the import.
+    pub(super) fn fail(&mut self, file: &str, offset: u64, failure: io::Error) -> Result<()> {
+        match failure.raw_os_error() {
+            Some(_) => Err(failure).at(Path::new(file)),
+            None => self.reject(file, offset, unreadable(&failure)),
         }
-        Ok(())
+    }
+
+    pub(super) fn reject(&mut self, file: &str, offset: u64, reason: String) -> Result<()> {
+        self.take(file, &self.naming.source_of(file), Piece::faulty(offset, reason))
     }
 
     fn accept(&mut self, source: &Source, article: Article) -> Result<()> {
@@ -122,11 +168,15 @@ impl Import {
         self.sorter.push(article.time(), Waiting { source: source.clone(), bytes: article.into_bytes() })
     }
 
-    fn parse(&self, bytes: &[u8]) -> std::result::Result<Article, String> {
-        if bytes.contains(&b'\r') && !bytes.contains(&b'\n') {
-            return Err("its lines end in CR alone: convert it with tr '\\r' '\\n'".into());
+    fn parse(&self, piece: &Piece) -> std::result::Result<Article, String> {
+        let parse = |bytes| Article::parse(bytes).map_err(|error| error.to_string());
+        let mut article = match &self.group_for_mail {
+            Some(group) if is_mail(&Head::parse(&piece.bytes)) => parse(with_group(&piece.bytes, group))?,
+            _ => parse(piece.bytes.clone())?,
+        };
+        if let (None, Some(time)) = (article.time(), piece.envelope_time) {
+            article = parse(with_envelope_time(article.bytes(), time))?;
         }
-        let article = Article::parse(bytes.to_vec()).map_err(|error| error.to_string())?;
         let head = article.head();
         let max_bytes = self.options.sizes.in_groups(article.groups());
         if article.bytes().len() > max_bytes {
@@ -138,9 +188,4 @@ impl Import {
             Ok(article)
         }
     }
-}
-
-/// An article's source is the file's last name: the rest says more of the operator's disk than of the article.
-pub(super) fn source_of(file: &str) -> Source {
-    Source::new(Route::Import, file.rsplit('/').next().unwrap_or(file))
 }

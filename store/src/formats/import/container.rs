@@ -1,21 +1,22 @@
-//! Tells formats apart by their first bytes, and unwraps one from another.
+//! Unwraps compressed files and archives from each other, until plain text is left.
 
 use std::{
     cell::Cell,
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, BufReader, Read, Seek},
     path::Path,
+    process::Command,
 };
 
-use flate2::read::MultiGzDecoder;
+use lzma_rust2::XzReader;
+use sevenz_rust2::{ArchiveReader, EntryDecision, Password};
 
 use super::{
     bff,
-    collect::{Import, source_of},
-    mbox,
-    piece::Piece,
-    rnews, single,
-    window::{Window, unreadable},
+    collect::Import,
+    packing::{Packing, Streams},
+    program::Printed,
+    window::Window,
 };
 use crate::{
     base::error::{At, Result},
@@ -25,20 +26,15 @@ use crate::{
     },
 };
 
-/// How deep containers may nest: enough for a gzipped mbox in a tar in a gzip in a zip.
-const MAX_DEPTH: usize = 4;
+/// How deep containers may nest. A gzipped mbox in a tar in a gzip in a zip is four deep.
+const MAX_DEPTH: usize = 16;
+/// The most memory that xz or 7z may ask for. Their strongest settings need a quarter of this.
+const MAX_DECODER_KIB: u32 = 1 << 20;
+/// The lines with which news servers have announced a compressed batch.
+const BATCH_LINES: [&[u8]; 3] = [b"#! gunbatch\n", b"#! cunbatch\n", b"#! bunbatch\n"];
 
-/// The first bytes of formats that cannot be read, each with advice for the user.
-const UNSUPPORTED: [(&[u8], &str); 8] = [
-    (b"\xfd7zXZ", "it is compressed with xz: pipe it in through xzcat"),
-    (b"BZh", "it is compressed with bzip2: pipe it in through bzcat"),
-    (b"\x1f\x9d", "it is compressed with compress: pipe it in through zcat"),
-    (b"#! cunbatch", "it is compressed with compress: pipe all but its first line in through zcat"),
-    (b"7z\xbc\xaf", "it is a 7z archive: unpack it first"),
-    (b"Rar!", "it is a RAR archive: unpack it first"),
-    (b"\xff\xfe", "it is UTF-16 text: convert it with iconv -f UTF-16 -t UTF-8"),
-    (b"\xfe\xff", "it is UTF-16 text: convert it with iconv -f UTF-16 -t UTF-8"),
-];
+pub(super) const HIDDEN: &str = "it is hidden";
+pub(super) const NO_FILE: &str = "it is no plain file";
 
 /// Whether a file is one that file managers and news servers leave among articles.
 pub(super) fn is_litter(path: &Path) -> bool {
@@ -82,7 +78,7 @@ impl Meter<'_> {
     }
 
     fn expand(&self, bytes: u64) -> io::Result<()> {
-        self.expanded_bytes.update(|total| total + bytes);
+        self.expanded_bytes.update(|total| total.saturating_add(bytes));
         if !is_plausible_expansion(self.read_bytes.get(), self.expanded_bytes.get()) {
             return Err(io::Error::other(format!("it expands to more than {MAX_EXPANSION} times its size")));
         }
@@ -117,44 +113,75 @@ impl Unwrapper<'_> {
     /// `depth` counts the containers around it.
     fn unwrap_stream(&mut self, name: &str, input: &mut dyn Read, file: Option<&File>, depth: usize) -> Result<()> {
         let mut window = Window::new(input);
-        if window.peek(12) == b"#! gunbatch\n" && bff::part(name).is_none() {
+        if BATCH_LINES.contains(&window.peek(BATCH_LINES[0].len())) && bff::part(name).is_none() {
             window.skip_line();
         }
-        let start = window.peek(512);
-        let is_gzip = start.starts_with(b"\x1f\x8b");
-        let is_zstd = start.starts_with(b"\x28\xb5\x2f\xfd");
-        let is_zip = start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06");
-        let is_tar = is_tar(start);
+        let start = window.peek(Packing::START_BYTES);
         let is_aid = is_finding_aid(name, start);
-        let unsupported = UNSUPPORTED.iter().find(|known| start.starts_with(known.0));
-        if let Some(part) = bff::part(name) {
-            self.import.take_part(part, &mut window)?;
-        } else if is_aid {
-            // Such a file holds no article.
-        } else if let Some((_, reason)) = unsupported {
-            self.reject(name, 0, reason.to_string())?;
-        } else if (is_gzip || is_zstd || is_zip || is_tar) && depth == MAX_DEPTH {
-            self.reject(name, 0, format!("it is packed more than {MAX_DEPTH} deep: unpack it first"))?;
-        } else if is_gzip {
-            self.expand(name, MultiGzDecoder::new(&mut window), depth)?;
-        } else if is_zstd {
-            self.expand(name, zstd::Decoder::new(&mut window).at(Path::new(name))?, depth)?;
-        } else if is_tar {
-            self.unwrap_tar(name, &mut window, depth)?;
-        } else if let Some(file) = file.filter(|_| is_zip) {
-            self.unwrap_zip(name, file, true, depth)?;
-        } else if is_zip {
-            // A zip's directory is at its end, so a stream is first copied to a file that can seek.
-            let mut copy = tempfile::tempfile_in(&self.import.data).at(&self.import.data)?;
-            match io::copy(&mut window, &mut copy) {
-                Ok(_) => self.unwrap_zip(name, &copy, false, depth)?,
-                Err(failure) => window.failure = Some(failure),
+        match (bff::part(name), Packing::of(start)) {
+            (Some(part), _) => self.import.take_part(part, &mut window)?,
+            _ if is_aid => self.import.omissions.pass_over(name, "it only helps to find or check articles"),
+            (_, Some(_)) if depth == MAX_DEPTH => {
+                self.import.reject(name, 0, format!("it is packed more than {MAX_DEPTH} deep: unpack it first"))?
             }
-        } else {
-            self.split(name, &mut window)?;
+            (_, Some(packing)) => self.unpack(name, packing, &mut window, file, depth)?,
+            (_, None) => self.import.split(name, &mut window)?,
         }
-        if let Some(failure) = window.failure.take() {
-            self.fail(name, window.offset(), failure)?;
+        window.failure.take().map_or(Ok(()), |failure| self.import.fail(name, window.offset(), failure))
+    }
+
+    fn unpack(
+        &mut self,
+        name: &str,
+        packing: Packing,
+        window: &mut Window<'_>,
+        file: Option<&File>,
+        depth: usize,
+    ) -> Result<()> {
+        match (packing, file) {
+            (Packing::Gzip | Packing::Bzip2, _) => self.expand_streams(name, window, depth),
+            (Packing::Xz, _) => self.expand(name, XzReader::new_mem_limit(window, true, MAX_DECODER_KIB), depth),
+            (Packing::Zstd, _) => self.expand(name, zstd::Decoder::new(window).at(Path::new(name))?, depth),
+            (Packing::Tar, _) => self.unwrap_tar(name, window, depth),
+            (Packing::Zip, Some(file)) => self.unwrap_zip(name, file, true, depth),
+            (Packing::SevenZip, Some(file)) => {
+                let unread = file.metadata().at(Path::new(name))?.len().saturating_sub(self.meter.read_bytes.get());
+                self.meter.read(unread).at(Path::new(name))?;
+                self.unwrap_7z(name, file, depth)
+            }
+            (Packing::Zip | Packing::SevenZip | Packing::Compress, _) => self.unpack_copy(name, packing, window, depth),
+            (Packing::Unsupported(advice), _) => self.import.reject(name, 0, advice.into()),
+        }
+    }
+
+    /// Unpacks a kind that needs a file: zip and 7z have their directories at the end, and `gzip` is another program.
+    fn unpack_copy(&mut self, name: &str, packing: Packing, window: &mut Window<'_>, depth: usize) -> Result<()> {
+        let mut copy = tempfile::tempfile_in(&self.import.data).at(&self.import.data)?;
+        if let Err(failure) = io::copy(window, &mut copy).and_then(|_| copy.rewind()) {
+            return self.import.fail(name, window.offset(), failure);
+        }
+        match packing {
+            Packing::Zip => self.unwrap_zip(name, &copy, false, depth),
+            Packing::SevenZip => self.unwrap_7z(name, &copy, depth),
+            // No library expands this kind as a stream, which it must be to stop a bomb.
+            _ => match Printed::by(Command::new("gzip").arg("-dc").stdin(copy)) {
+                Ok(text) => self.expand(name, text, depth),
+                Err(failure) => self.import.fail(name, 0, failure),
+            },
+        }
+    }
+
+    fn expand_streams(&mut self, name: &str, window: &mut Window<'_>, depth: usize) -> Result<()> {
+        let mut streams = Streams::next_in(window);
+        self.expand(name, &mut streams, depth)?;
+        let has_leftovers = matches!(streams, Streams::Ended { has_leftovers: true });
+        drop(streams);
+        if has_leftovers {
+            self.import.reject(
+                name,
+                window.offset(),
+                "something else follows the end of its compressed data".into(),
+            )?;
         }
         Ok(())
     }
@@ -171,10 +198,18 @@ impl Unwrapper<'_> {
         for entry in archive.entries().at(Path::new(name))? {
             let mut entry = match entry {
                 Ok(entry) => entry,
-                Err(failure) => return self.fail(name, window.offset(), failure),
+                Err(failure) => return self.import.fail(name, window.offset(), failure),
             };
             let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-            if entry.header().entry_type().is_file() && !is_litter(Path::new(&path)) {
+            let kind = entry.header().entry_type();
+            if kind.is_dir() || kind.is_pax_global_extensions() {
+                continue;
+            }
+            if !kind.is_file() || is_litter(Path::new(&path)) {
+                self.import
+                    .omissions
+                    .pass_over(&format!("{name}/{path}"), if kind.is_file() { HIDDEN } else { NO_FILE });
+            } else {
                 let size = entry.size();
                 let seen = Cell::new(0);
                 let check = |bytes| {
@@ -199,13 +234,15 @@ impl Unwrapper<'_> {
     fn unwrap_zip(&mut self, name: &str, file: &File, is_the_input: bool, depth: usize) -> Result<()> {
         let mut archive = match zip::ZipArchive::new(BufReader::new(file)) {
             Ok(archive) => archive,
-            Err(failure) => return self.fail(name, 0, failure.into()),
+            Err(failure) => return self.import.fail(name, 0, failure.into()),
         };
         for index in 0..archive.len() {
             let path = archive.name_for_index(index).and_then(std::result::Result::ok).unwrap_or_default().into_owned();
             let inner = format!("{name}/{path}");
             match archive.by_index(index) {
-                Ok(entry) if !entry.is_file() || is_litter(Path::new(&path)) => {}
+                Ok(entry) if entry.is_dir() => {}
+                Ok(entry) if !entry.is_file() => self.import.omissions.pass_over(&inner, NO_FILE),
+                Ok(_) if is_litter(Path::new(&path)) => self.import.omissions.pass_over(&inner, HIDDEN),
                 Ok(entry) => {
                     let unread = file.metadata().at(Path::new(name))?.len().saturating_sub(self.meter.read_bytes.get());
                     // The bytes of a zip inside another container were counted when that was read.
@@ -217,61 +254,40 @@ impl Unwrapper<'_> {
                         break;
                     }
                 }
-                Err(failure) => self.fail(&inner, 0, failure.into())?,
+                Err(failure) => self.import.fail(&inner, 0, failure.into())?,
             }
         }
         Ok(())
     }
 
-    /// Splits unpacked text into articles, by the format that it starts with. A new import format is recognised here.
-    fn split(&mut self, name: &str, window: &mut Window<'_>) -> Result<()> {
-        if window.peek(3) == "\u{feff}".as_bytes() {
-            window.skip(3);
+    fn unwrap_7z(&mut self, name: &str, mut file: &File, depth: usize) -> Result<()> {
+        file.rewind().at(Path::new(name))?;
+        let unreadable = |failure: sevenz_rust2::Error| io::Error::other(failure.to_string());
+        let mut archive = match ArchiveReader::new_with_memory_limit(file, Password::empty(), MAX_DECODER_KIB as usize)
+        {
+            Ok(archive) => archive,
+            Err(failure) => return self.import.fail(name, 0, unreadable(failure)),
+        };
+        // Even the files that are passed over must be expanded, so all are counted before any is.
+        let bytes = archive.archive().files.iter().map(|entry| entry.size).fold(0, u64::saturating_add);
+        if let Err(failure) = self.meter.expand(bytes) {
+            return self.import.fail(name, 0, failure);
         }
-        window.skip_blank_lines();
-        let options = self.import.options.clone();
-        let source = source_of(name);
-        let mut take = |piece| self.import.take(name, &source, piece);
-        if window.peek(1).is_empty() {
-            Ok(())
-        } else if window.peek(5) == b"From " && window.peek_line().ends_with(b"\n") {
-            mbox::split(window, &options, take)
-        } else if rnews::is_next(window) && window.peek_line().ends_with(b"\n") {
-            rnews::split(window, &options, take)
-        } else if single::is_next(window) {
-            take(single::read(window, &options))
-        } else {
-            // The text may be a batch that has lost its beginning, or has a note in front.
-            let starts_batch = |window: &mut Window<'_>, text: &[u8]| {
-                !text.is_empty()
-                    && (mbox::is_next(window) || rnews::is_next(window))
-                    && window.peek_line().ends_with(b"\n")
-            };
-            take(window.take_lines(window.offset(), options.sizes.largest(), starts_batch))?;
-            self.split(name, window)
-        }
+        let mut outcome = Ok(());
+        let unpacked = archive.for_each_entries_with_decision(|entry, contents| {
+            outcome = self.unwrap_7z_entry(&format!("{name}/{}", entry.name), entry.is_directory, contents, depth);
+            Ok(if outcome.is_ok() { EntryDecision::Continue } else { EntryDecision::Stop })
+        });
+        outcome?;
+        unpacked.or_else(|failure| self.import.fail(name, 0, unreadable(failure)))
     }
 
-    /// Damage to an archive costs only the rest of that archive; a failing disk ends the import.
-    fn fail(&mut self, name: &str, offset: u64, failure: io::Error) -> Result<()> {
-        match failure.raw_os_error() {
-            Some(_) => Err(failure).at(Path::new(name)),
-            None => self.reject(name, offset, unreadable(&failure)),
+    fn unwrap_7z_entry(&mut self, name: &str, is_folder: bool, contents: &mut dyn Read, depth: usize) -> Result<()> {
+        match (is_folder, is_litter(Path::new(name))) {
+            (true, _) => {}
+            (_, true) => self.import.omissions.pass_over(name, HIDDEN),
+            _ => self.unwrap_stream(name, contents, None, depth + 1)?,
         }
+        Ok(())
     }
-
-    fn reject(&mut self, name: &str, offset: u64, reason: String) -> Result<()> {
-        self.import.take(name, &source_of(name), Piece { offset, bytes: Vec::new(), fault: Some(reason) })
-    }
-}
-
-/// Recognises a tar by its header's checksum, since the tars of the 1980s have no magic number.
-fn is_tar(start: &[u8]) -> bool {
-    if start.len() != 512 {
-        return false;
-    }
-    let mut header = tar::Header::from_byte_slice(start).clone();
-    let stated = header.cksum().ok();
-    header.set_cksum();
-    stated.is_some() && stated == header.cksum().ok()
 }

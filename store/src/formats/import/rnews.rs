@@ -27,7 +27,7 @@ pub(super) fn split(
                 let bytes = window.peek(length).to_vec();
                 window.skip(length);
                 window.skip_blank_lines();
-                Piece { offset, bytes, fault: None }
+                Piece { offset, bytes, ..Piece::default() }
             }
             None => checked(window.take_lines(offset, options.sizes.largest(), |window, _| is_next(window)), length),
         };

@@ -6,7 +6,7 @@ use compeer_protocol::{
     nntp::{Block, BlockReader, LineEnd},
 };
 
-use super::{options::Options, piece::Piece, window::Window};
+use super::{additions::is_mail, options::Options, piece::Piece, window::Window};
 
 /// This much of a file is enough to recognise the five lines of A News, or a header of any later kind.
 const START_BYTES: usize = 8 << 10;
@@ -14,8 +14,8 @@ const START_BYTES: usize = 8 << 10;
 pub(super) fn is_next(window: &mut Window<'_>) -> bool {
     let start = window.peek(START_BYTES);
     let head = Head::parse(start);
-    let has_groups = !head.is_terminated() || head.get("Newsgroups").is_some();
-    !Field::new(start).name().is_empty() && has_groups || from_a_news(start).is_some()
+    let is_message = !head.is_terminated() || head.get("Newsgroups").is_some() || is_mail(&head);
+    !Field::new(start).name().is_empty() && is_message || from_a_news(start).is_some()
 }
 
 pub(super) fn read(window: &mut Window<'_>, options: &Options) -> Piece {

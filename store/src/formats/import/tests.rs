@@ -11,7 +11,10 @@ use compeer_protocol::{Wildmat, article::SizeLimits};
 use super::*;
 
 fn article(id: usize, body: &str) -> String {
-    format!("From: Ada <ada@made-up.example>\nNewsgroups: test.a\nMessage-ID: <{id}@made-up.example>\n\n{body}")
+    format!(
+        "From: Ada <ada@made-up.example>\nNewsgroups: test.a\nDate: 1 Jan 1990 00:00 GMT\n\
+         Message-ID: <{id}@made-up.example>\n\n{body}"
+    )
 }
 
 fn options() -> Options {
@@ -82,10 +85,74 @@ fn separators_of_different_styles_each_start_an_article() {
 }
 
 #[test]
+fn short_separators_start_an_article_only_before_headers() {
+    let articles = [0, 1, 2, 3, 4].map(|id| article(id, "Hello.\n\nFrom me\n\nFrom\n"));
+    let separators = [ENVELOPE, "From - ", "From", "From a@b.example", "From a Mon Jan 1 10:00 95\n>From b"];
+    assert_reads(
+        String::from_iter(separators.iter().zip(&articles).map(|(from, one)| format!("{from}\n{one}\n"))),
+        &articles,
+    );
+}
+
+#[test]
+fn a_stated_length_keeps_an_envelope_in_the_body() {
+    let body = format!("See below.\n\n{ENVELOPE}\n{}", article(9, "Old words.\n"));
+    let articles = [format!("Content-Length: {}\n{}", body.len(), article(1, &body)), article(2, "Next.\n")];
+    for line_end in ["\n", "\r\n", "\r"] {
+        assert_reads(mbox(ENVELOPE, &articles).replace('\n', line_end), &articles);
+    }
+}
+
+#[test]
+fn other_mailboxes_give_their_articles() {
+    let articles = [0, 1].map(|id| article(id, "Hello.\n\nArticle 1 of many: no.\n"));
+    let each = |wrap: &dyn Fn(&str) -> String| String::from_iter(articles.iter().map(|article| wrap(article)));
+    let reformatted = |article: &str| article.replacen("\n\n", "\n\n*** EOOH ***\nFrom: Ada\n\n", 1);
+    for input in [
+        each(&|article| format!("\x01\x01\x01\x01\n{article}\x01\x01\x01\x01\n")),
+        each(&|article| format!("\x01\x01\x01\x01\n{ENVELOPE}\n{article}\x01\x01\x01\x01\n")),
+        format!(
+            "BABYL OPTIONS:\nVersion: 5\n{}\x1f",
+            each(&|article| format!("\x1f\x0c\n0,,\n*** EOOH ***\n{article}"))
+        ),
+        format!("BABYL OPTIONS:\n{}\x1f", each(&|article| format!("\x1f\x0c\n1,,\n{}", reformatted(article)))),
+        each(&|article| format!("Article 300 of test.a:\n{article}\n")),
+        format!(">{}", mbox(ENVELOPE, &articles)),
+    ] {
+        assert_reads(&input, &articles);
+        assert_reads(input.replace('\n', "\r\n"), &articles);
+    }
+}
+
+#[test]
+fn what_follows_a_compressed_stream_costs_no_article() {
+    let articles = [0, 1].map(|id| article(id, "Hello.\n"));
+    let [first, second] = [0, 1].map(|at| gzip(mbox(ENVELOPE, &articles[at..=at]).as_bytes()));
+    let tape = [&first[..], &[0; 700], &second, &[0; 70_000]].concat();
+    assert_reads(&tape, &articles);
+    let (read, summary) = read_with(options(), &[&tape[..], b"noise"].concat());
+    assert!(read == articles && summary.rejections[0].reason.contains("follows the end"), "{summary:?}");
+}
+
+#[test]
+fn a_file_without_any_article_gets_one_entry_in_quarantine_and_mail_gets_none() {
+    let mail = Vec::from_iter((0..30).map(|id| article(id, "x\n").replace("Newsgroups: test.a\n", "")));
+    let noise = "#! rnews 6\nNoise\n".repeat(30);
+    let tar = tar_of(&[("mail", mbox(ENVELOPE, &mail).as_bytes()), ("noise", noise.as_bytes()), (".index", b"x")]);
+    let data = tempfile::tempdir().unwrap();
+    let mut import = Import::new(data.path(), options());
+    import.read_stream("input", &mut &tar[..], &|_| {}).unwrap();
+    let (summary, omissions, _) = import.finish_and_tell().unwrap();
+    assert_eq!((summary.quarantined, summary.rejections.len(), omissions.without_groups), (60, 1, 30));
+    assert_eq!(omissions.first_passed_over, [("input/.index".into(), "it is hidden")]);
+    assert_eq!(fs::read_dir(data.path().join("quarantine")).unwrap().count(), 1);
+}
+
+#[test]
 fn an_article_quoted_whole_stays_in_the_body() {
     let quote = format!("{ENVELOPE}\n{}", article(9, "Old words.\n"));
     let introduced = article(1, &format!("I found this:\n\n{quote}"));
-    let counted = format!("Lines: 8\n{}", article(1, &format!("See below.\n\n{quote}")));
+    let counted = format!("Lines: 9\n{}", article(1, &format!("See below.\n\n{quote}")));
     let bare = article(1, &format!("See below.\n\n{}", article(9, "Old words.\n")));
     for (separator, quoting) in [("From ...", introduced), (ENVELOPE, counted), (ENVELOPE, bare)] {
         let articles = [quoting, article(2, "Next.\n")];
@@ -154,13 +221,16 @@ fn containers_nest() {
 
 #[test]
 fn what_cannot_be_unpacked_says_why() {
-    let deep = (0..5).fold(article(1, "x\n").into_bytes(), |bytes, _| gzip(&bytes));
+    let deep = (0..17).fold(article(1, "x\n").into_bytes(), |bytes, _| gzip(&bytes));
     let bomb = gzip(&gzip(&[b'x'; 1 << 20]).repeat(2000));
     for (input, reason) in [
         (&deep[..], "deep"),
         (&bomb, "expands"),
-        (b"BZh91AY", "bzcat"),
-        (b"From ...\rNewsgroups: a.b\r\rx\r", "CR alone"),
+        (b"BZh91AY", "unpacked"),
+        (b"\xfd7zXZ\0", "unpacked"),
+        (b"7z\xbc\xaf", "unpacked"),
+        (b"\x1f\x9d\x7f", "gzip"),
+        (b"Rar!", "RAR"),
         (b"#! rnews 5", "header"),
         (b"PK\x03\x04..", "unpacked"),
     ] {

@@ -1,6 +1,6 @@
 //! Reads a stream line by line, and lets a format's reader look ahead in it.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 use super::piece::{Piece, too_large};
 
@@ -78,7 +78,7 @@ impl<'a> Window<'a> {
         max_bytes: usize,
         mut starts_next: impl FnMut(&mut Self, &[u8]) -> bool,
     ) -> Piece {
-        let mut piece = Piece { offset, bytes: Vec::new(), fault: None };
+        let mut piece = Piece { offset, ..Piece::default() };
         let mut is_line_start = true;
         while !self.peek(1).is_empty() {
             if is_line_start && starts_next(self, &piece.bytes) {
@@ -109,15 +109,25 @@ pub(super) fn unreadable(failure: &io::Error) -> String {
     format!("the rest of the file cannot be unpacked: {failure}")
 }
 
-impl Read for Window<'_> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let count = self.peek(out.len().min(READ_BYTES)).read(out)?;
-        self.skip(count);
-        if count == 0
+impl BufRead for Window<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.peek(1).is_empty()
             && let Some(failure) = self.failure.take()
         {
             return Err(failure);
         }
+        Ok(&self.buffer[self.start..])
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.skip(length);
+    }
+}
+
+impl Read for Window<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(out)?;
+        self.skip(count);
         Ok(count)
     }
 }

@@ -27,7 +27,7 @@ use crate::base::{
 
 /// Raise this with any change to the fields, to what counts as a word, or to [`SavedState`].
 /// The search index is then rebuilt.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 pub(crate) const FOLDER: &str = "search";
 const MAX_TRIES_TO_LOAD: u32 = 8;
 
@@ -44,7 +44,7 @@ pub(crate) struct Search {
 /// An open search index.
 pub(crate) struct Catalogue {
     pub(crate) index: Index,
-    /// The epoch of the store's index, whose ids for groups the search index uses.
+    /// This stands for all that the search index was made with: the store's ids for groups, and the character sets.
     pub(crate) epoch: u64,
     reader: IndexReader,
     pub(crate) state: Mutex<Snapshot>,

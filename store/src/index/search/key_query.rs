@@ -1,9 +1,9 @@
-//! Finds an article in the search index by its key, so that it can be deleted.
+//! Finds an article in the search index by its key.
 
 use compeer_protocol::ShortKey;
 use tantivy::{
     DocId, DocSet, Score, SegmentReader, TERMINATED, TantivyError, Term,
-    query::{ConstScorer, EmptyScorer, EnableScoring, Explanation, Query, Scorer, Weight},
+    query::{ConstScorer, EnableScoring, Explanation, Query, Scorer, Weight},
     schema::IndexRecordOption,
 };
 
@@ -20,25 +20,30 @@ impl Query for KeyQuery {
     }
 }
 
+/// Deleted articles are among them.
+pub(crate) fn docs_with_key(segment: &SegmentReader, key: ShortKey) -> tantivy::Result<Vec<DocId>> {
+    let fields = &*FIELDS;
+    let prefix = Term::from_field_bytes(fields.key_prefix, &key_prefix(key));
+    let postings = segment.inverted_index(fields.key_prefix)?.read_postings(&prefix, IndexRecordOption::Basic)?;
+    let Some(mut postings) = postings else { return Ok(Vec::new()) };
+
+    let highs = segment.fast_fields().u64(fields.name(fields.key_high))?;
+    let lows = segment.fast_fields().u64(fields.name(fields.key_low))?;
+    let [high, low] = halves(key);
+    let mut docs = Vec::new();
+    while postings.doc() != TERMINATED {
+        let doc = postings.doc();
+        if highs.first(doc) == Some(high) && lows.first(doc) == Some(low) {
+            docs.push(doc);
+        }
+        postings.advance();
+    }
+    Ok(docs)
+}
+
 impl Weight for KeyQuery {
     fn scorer(&self, segment: &SegmentReader, boost: Score) -> tantivy::Result<Box<dyn Scorer>> {
-        let fields = &*FIELDS;
-        let prefix = Term::from_field_bytes(fields.key_prefix, &key_prefix(self.0));
-        let postings = segment.inverted_index(fields.key_prefix)?.read_postings(&prefix, IndexRecordOption::Basic)?;
-        let Some(mut postings) = postings else { return Ok(Box::new(EmptyScorer)) };
-
-        let highs = segment.fast_fields().u64(fields.name(fields.key_high))?;
-        let lows = segment.fast_fields().u64(fields.name(fields.key_low))?;
-        let [high, low] = halves(self.0);
-        let mut docs = Vec::new();
-        while postings.doc() != TERMINATED {
-            let doc = postings.doc();
-            if highs.first(doc) == Some(high) && lows.first(doc) == Some(low) {
-                docs.push(doc);
-            }
-            postings.advance();
-        }
-        Ok(Box::new(ConstScorer::new(DocList { docs, position: 0 }, boost)))
+        Ok(Box::new(ConstScorer::new(DocList { docs: docs_with_key(segment, self.0)?, position: 0 }, boost)))
     }
 
     fn explain(&self, _: &SegmentReader, _: DocId) -> tantivy::Result<Explanation> {

@@ -7,4 +7,5 @@ pub(crate) mod key_query;
 pub(crate) mod rows;
 pub(crate) mod rows_writer;
 pub(crate) mod schema;
+pub(crate) mod thread_members;
 pub(crate) mod words;

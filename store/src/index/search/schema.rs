@@ -32,10 +32,8 @@ pub(crate) struct Fields {
     pub(crate) time: Field,
     pub(crate) author: Field,
     pub(crate) group: Field,
-    /// Identifies the thread: the high half of the key of the first reference, or else of the article's own.
+    /// Identifies the thread, by the high half of the key of the article that it starts with.
     pub(crate) root: Field,
-    /// The high halves of the keys of the first and the last reference, by which replies are found.
-    pub(crate) answers: Field,
 }
 
 impl Fields {
@@ -62,8 +60,7 @@ impl Fields {
             time: schema.add_i64_field("time", FAST),
             author: schema.add_u64_field("author", indexed.clone()),
             group: schema.add_u64_field("group", indexed.clone()),
-            root: schema.add_u64_field("root", FAST),
-            answers: schema.add_u64_field("answers", indexed),
+            root: schema.add_u64_field("root", indexed.set_fast()),
             schema: schema.build(),
         }
     }

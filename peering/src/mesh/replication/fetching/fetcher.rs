@@ -45,8 +45,8 @@ pub(crate) enum Target {
     Keys(Vec<ShortKey>),
     /// Large articles with these keys, if this node wants them. They do not wait for other exchanges with the member.
     Large(Vec<ShortKey>),
-    /// The articles with these keys, which are damaged here, even if this node no longer wants them.
-    Damaged(Vec<ShortKey>),
+    /// The articles with these keys, which are damaged or missing here, even if this node does not otherwise want them.
+    Sought(Vec<ShortKey>),
     /// The articles in this scope, even if this node does not otherwise want them.
     Part(Scope),
     /// The articles in this scope, which is assigned to this node. They do not wait for other exchanges with the member.
@@ -137,7 +137,7 @@ impl Fetcher {
     fn scope_of(&self, target: &Target) -> Scope {
         match target {
             Target::Wanted | Target::Keys(_) | Target::Large(_) => self.members.wanted(),
-            Target::Damaged(_) => self.members.granted(),
+            Target::Sought(_) => self.members.granted(),
             Target::Part(scope) | Target::Share(scope) => scope.intersect(&self.members.granted()),
             Target::AsGuest(host) => host.wanted.clone(),
         }
@@ -168,7 +168,7 @@ impl Exchange<'_> {
     /// Gives whether this node ends up with all of the target that the other one offers.
     async fn run(&mut self) -> Result<bool> {
         match self.target {
-            Target::Keys(keys) | Target::Large(keys) | Target::Damaged(keys) => {
+            Target::Keys(keys) | Target::Large(keys) | Target::Sought(keys) => {
                 let wants = BTreeSet::from_iter(keys).into_iter().map(|&key| (Want::Key(key), key)).collect();
                 Ok(self.fetch(wants).await?.is_empty())
             }
@@ -232,7 +232,7 @@ impl Exchange<'_> {
         let Self { fetcher, node, local, target, .. } = *self;
         let knows = |key| match target {
             // Earlier refusals are ignored for a repair, since a member whose copy differed may have another by now.
-            Target::Damaged(_) => Ok(fetcher.site.store().knows(key)?),
+            Target::Sought(_) => Ok(fetcher.site.store().knows(key)?),
             _ => local.knows(key),
         };
         let mut not_sent = HashSet::new();
