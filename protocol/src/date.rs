@@ -12,7 +12,7 @@ const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "au
 const LOCAL_MONTHS: [&[&str]; 12] = [
     &["ene", "gen", "sty", "jn"], &["fev", "fv", "lut"], &["mr", "maar"], &["abr", "avr", "kwi"],
     &["mai", "maj", "mei", "mag"], &["juin", "giu", "cze"], &["juil", "lug", "lip"], &["ago", "aot", "aou", "sie"],
-    &["set", "wrz", "szep"], &["okt", "ott", "out", "paz"], &["lis"], &["dez", "dic", "des", "dc", "gru"],
+    &["set", "wrz", "szep"], &["okt", "ott", "out", "paz"], &["lis", "marras"], &["dez", "dic", "des", "dc", "gru"],
 ];
 const MARCH: i8 = 3;
 
@@ -153,7 +153,7 @@ impl<'a> DateParts<'a> {
 fn month_named(word: &str) -> Option<i8> {
     let is_local = |starts: &&[&str]| starts.iter().any(|start| word.starts_with(start));
     let index =
-        MONTHS.iter().position(|month| word.starts_with(month)).or_else(|| LOCAL_MONTHS.iter().position(is_local));
+        LOCAL_MONTHS.iter().position(is_local).or_else(|| MONTHS.iter().position(|month| word.starts_with(month)));
     Some(index? as i8 + 1)
 }
 

@@ -71,7 +71,7 @@ fn a_source_is_undone_as_far_as_no_other_gave_the_same() {
     };
     let numbers_before = numbers(&node);
 
-    node.fails(&["source", "undo", "bda"], "no held article is from");
+    node.fails(&["source", "undo", "bda"], "no source is named");
     let dry = node.json(&["source", "undo", "--dry-run", "bad"]);
     assert!(dry["removed"] == 1 && dry["variants"] == 2 && dry["kept"] == 3 && node.count() == 5, "{dry}");
     assert_eq!(node.json(&["source", "undo", "import:bad"]), dry);
@@ -81,6 +81,7 @@ fn a_source_is_undone_as_far_as_no_other_gave_the_same() {
             !node.has(&plain(1)) && node.status("variants") == 0 && node.json(&["search", "L4nt3rn"])["total"] == 0
         );
         assert_eq!(sources(&node), json!([["import:first", 1, 1], ["import:good", 3, 3]]));
+        assert!(!String::from_utf8_lossy(&node.run(&["attest"], b"").stdout).contains("import:bad"));
         node.json(&["reindex"]);
         node.serve_readers(&[]);
     }

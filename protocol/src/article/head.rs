@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::newsgroups::MAX_GROUPS;
+use super::{
+    newsgroups::MAX_GROUPS,
+    references::{id_replied_to, tidied},
+};
 use crate::{
     day::Time,
     group::{ArticleNumber, GroupName, PathName},
@@ -139,32 +142,13 @@ impl<'a> Head<'a> {
     /// Returns the text that names the article's ancestors, with its parent last. That is `References`, with any folded
     /// ids made whole, or else the id in `In-Reply-To`. [`MessageId::all_in`] finds the ids in it.
     pub fn references(&self) -> Cow<'a, [u8]> {
-        let references = with_whole_ids(self.get("References").unwrap_or_default());
+        let references = tidied(self.get("References").unwrap_or_default());
         if MessageId::all_in(&references).next().is_some() {
             return references;
         }
-        // This header may have prose before the id, with names and addresses in brackets.
-        let in_reply_to = with_whole_ids(self.get("In-Reply-To").unwrap_or_default());
-        let parent = MessageId::all_in(&in_reply_to).rfind(|id| id.contains(['@', '.']));
-        parent.unwrap_or_default().as_bytes().to_vec().into()
+        let in_reply_to = tidied(self.get("In-Reply-To").unwrap_or_default());
+        id_replied_to(&in_reply_to).unwrap_or_default().as_bytes().to_vec().into()
     }
-}
-
-/// Takes out the white space that folding has put between an id's brackets.
-fn with_whole_ids(value: &[u8]) -> Cow<'_, [u8]> {
-    // Each piece has at most one id, at its end.
-    let pieces = || value.split_inclusive(|&byte| byte == b'>');
-    let start_of_id =
-        |piece: &[u8]| memchr::memrchr(b'<', piece).filter(|_| piece.ends_with(b">")).unwrap_or(piece.len());
-    if !pieces().any(|piece| piece[start_of_id(piece)..].iter().any(u8::is_ascii_whitespace)) {
-        return value.into();
-    }
-    let mut whole = Vec::with_capacity(value.len());
-    for (before, id) in pieces().map(|piece| piece.split_at(start_of_id(piece))) {
-        whole.extend_from_slice(before);
-        whole.extend(id.iter().filter(|byte| !byte.is_ascii_whitespace()));
-    }
-    whole.into()
 }
 
 impl<'a> Field<'a> {

@@ -15,6 +15,7 @@ pub(crate) mod newsgroups;
 pub(crate) mod overview;
 pub(crate) mod parsed;
 pub(crate) mod product;
+mod references;
 pub(crate) mod served;
 mod seven_bit;
 pub(crate) mod size;

@@ -72,6 +72,15 @@ impl Store {
         Ok(sources)
     }
 
+    /// The first source of an article's served copy. That is the one in its record, unless it has been undone.
+    pub(crate) fn standing_source(&self, key: ShortKey, recorded: Source) -> Result<Source> {
+        if self.fact::<Undone>(UNDONE, recorded.whole())?.is_none() {
+            return Ok(recorded);
+        }
+        let served = self.given_copies(key)?.into_iter().filter(|copy| copy.is_served);
+        Ok(served.flat_map(|copy| copy.sources).next().unwrap_or(recorded))
+    }
+
     /// Notes that these sources have given copies which were held already. Each source is noted once for a copy.
     pub fn note_givers(&self, duplicates: Vec<(ShortKey, ContentPrefix, Source)>, now: Time) -> Result<()> {
         let mut given = BTreeMap::<_, Vec<_>>::new();

@@ -44,7 +44,7 @@ async fn pull(node: &mut Connection, request: PullIds, output: Output) -> Result
         lines.push(format!("The server did not give {}.", counted(missing, "article")));
     }
     if refused > 0 {
-        lines.push(format!("Refused {} for size, form or policy.", counted(refused, "article")));
+        lines.push(format!("Refused {} for group, date, size, form or policy.", counted(refused, "article")));
     }
     if quota_reached {
         lines.push("The quota is used up: run this again for more.".into());

@@ -41,14 +41,11 @@ fn line(ListedSource { source, name, counts }: &ListedSource) -> String {
 fn describe(UndoneSource { source, undone, kept, has_members }: &UndoneSource, is_dry: bool) -> String {
     let verb = if is_dry { "Would remove" } else { "Removed" };
     let mut lines = vec![format!("{verb} {} that only {source} gave.", counted(undone.removed, "article"))];
-    if *kept > 0 {
-        lines.push(format!("Other sources gave {} too, so those stay.", counted(*kept, "article")));
-    }
     if undone.variants > 0 {
-        lines.push(format!(
-            "{verb} {} of those, which only this source gave.",
-            counted(undone.variants, "differing text")
-        ));
+        lines.push(format!("{verb} its differing text of {}.", counted(undone.variants, "further article")));
+    }
+    if *kept > 0 {
+        lines.push(format!("Still held, from other sources: {}.", counted(*kept, "article")));
     }
     if *has_members && undone.removed + undone.variants > 0 {
         lines.push("Members keep whatever they have fetched of it, and may send it here again.".into());

@@ -110,7 +110,7 @@ impl UndoSource {
         match (sources.pop(), sources.pop()) {
             (Some(source), None) => Ok(source),
             (Some(one), Some(other)) => bail!("{name:?} may be {} or {}: give one of those", other.source, one.source),
-            _ => bail!("no held article is from {name:?}: see `compeer source list`"),
+            _ => bail!("no source is named {name:?}: take its name from `compeer source list`"),
         }
     }
 }

@@ -282,6 +282,7 @@ impl<'a> Fetcher<'a> {
         let patterns = &context.options.groups;
         let is_barred = (patterns.has_poison() || self.group.is_none()) && !patterns.admits(article.groups());
         if is_barred || !context.scope.has_day(article.day()) {
+            context.reporter.update(|report| report.refused += u64::from(self.group.is_none()));
             return;
         }
         let source = Source::new(Route::Pull, &context.address.host);

@@ -61,8 +61,14 @@ pub(super) fn move_to_second(roster: &Roster, motions: &Motions) -> Option<Act> 
 
 /// The decisions among a sender's notices. The last is the latest on the sender's line.
 pub(super) fn decisions_of(table: &NoticeTable, sender: NodeId) -> Vec<Decision> {
-    let decision_in = |(_, body)| if let Body::Decision(decision) = body { Some(decision) } else { None };
-    table.bodies_of(sender).filter_map(decision_in).collect()
+    let mut decisions = BTreeMap::new();
+    // The notices of one set are kept in the order in which they arrived, which need not be the sender's.
+    for notice in table.sent_by(sender) {
+        if let Some(Body::Decision(decision)) = Body::of(notice) {
+            decisions.insert(notice.position(), decision);
+        }
+    }
+    decisions.into_values().collect()
 }
 
 /// The decisions that a sender must add to its notices, for those to give a newcomer the council's whole line.

@@ -98,7 +98,18 @@ impl<'a> Decoded<'a> {
     }
 
     /// Returns the decoded text of the body. HTML and other markup is reduced to its words.
+    ///
+    /// An article that has nothing but enclosed messages, such as a digest, gives their texts.
     pub fn text(&self) -> String {
+        let own = self.own_text();
+        if !own.trim().is_empty() {
+            return own;
+        }
+        let enclosed = self.parts().iter().filter(|part| part.is_message());
+        own + &Vec::from_iter(enclosed.map(|part| Decoded::of(part.contents()).own_text())).join("\n")
+    }
+
+    fn own_text(&self) -> String {
         let Some(message) = &self.message else { return without_controls(self.read(self.body, None).into()) };
         let positions = message.text_body.iter().copied().chain(self.mislabelled_text());
         let texts: Vec<_> = positions.filter_map(|position| self.text_of(position as usize)).collect();
@@ -152,8 +163,8 @@ impl<'a> Decoded<'a> {
 
     /// This is where all of an article's bytes become text.
     fn read<'b>(&self, bytes: &'b [u8], declared: Option<Charset>) -> Cow<'b, str> {
-        match declared {
-            Some(charset) => charset.decode(bytes),
+        match declared.map(|charset| charset.decode(bytes)).filter(|text| !belies_its_label(text)) {
+            Some(text) => text,
             None => as_plain_utf8(bytes).map_or_else(|| self.undeclared().decode(bytes), Cow::Borrowed),
         }
     }
@@ -170,6 +181,11 @@ impl<'a> Decoded<'a> {
     fn groups(&self) -> Vec<GroupName> {
         valid_groups(self.head.get("Newsgroups").unwrap_or_default()).unwrap_or_default()
     }
+}
+
+/// Whether decoding has met with errors, and has not made sense of anything but ASCII.
+fn belies_its_label(text: &str) -> bool {
+    text.contains(char::REPLACEMENT_CHARACTER) && text.chars().all(|c| c.is_ascii() || c == char::REPLACEMENT_CHARACTER)
 }
 
 /// Scrapers have put an article's whole header at the start of its body again. Returns that second header.
@@ -189,7 +205,8 @@ fn is_mime_header(field: &Field<'_>) -> bool {
 fn is_readable(part: &MessagePart<'_>) -> bool {
     let is_file = part.attachment_name().is_some() || part.content_disposition().is_some_and(|how| how.is_attachment());
     let is_text = match part.content_type().map(|kind| (kind.ctype(), kind.subtype())) {
-        Some(("text" | "multipart", _) | (_, None) | ("application", Some("pgp" | "x-pgp" | "x-pgp-message"))) => true,
+        Some(("text" | "multipart", _) | (_, None) | ("message", Some("partial" | "news"))) => true,
+        Some(("application", Some("pgp" | "x-pgp" | "x-pgp-message"))) => true,
         _ => part.is_text(),
     };
     is_text && !is_file
@@ -245,6 +262,22 @@ mod tests {
         assert_eq!(decoded.header("Subject").unwrap(), "При вет");
         assert_eq!(decoded.header("From").unwrap(), "René <r@made-up.example>");
         assert_eq!(decoded.text(), "мир\r\n");
+    }
+
+    #[test]
+    fn text_is_found_under_a_false_label_and_in_a_wrapper() {
+        for (article, expected) in [
+            (&b"Content-Type: text/plain; charset=utf-8\r\n\r\nSch\xf6ne Gr\xfc\xdfe"[..], "Schöne Grüße"),
+            (b"Content-Type: text/plain; charset=utf-8\r\n\r\nGr\xc3\xbc\xc3\x9fe \xc3", "Grüße \u{fffd}"),
+            (b"Content-Type: message/partial; number=1\r\n\r\nPart one.", "Part one."),
+            (b"Content-Type: message/rfc822\r\n\r\nSubject: Inner\r\n\r\nEnclosed.", "Enclosed."),
+            (
+                b"Content-Type: multipart/digest; boundary=b\r\n\r\n--b\r\n\r\nSubject: 1\r\n\r\nOne.\r\n--b--\r\n",
+                "One.",
+            ),
+        ] {
+            assert_eq!(Decoded::of(article).text().trim(), expected);
+        }
     }
 
     #[test]

@@ -19,6 +19,9 @@ pub(super) fn without_controls(text: String) -> String {
         if character == '\x1b' {
             rest = after_escape(rest);
         }
+        if character == '\x0c' && plain.ends_with(|c: char| !c.is_whitespace()) {
+            plain.push(' ');
+        }
         if u8::try_from(character).is_ok_and(is_control) {
             continue;
         }
@@ -90,6 +93,8 @@ pub(super) fn without_commands(mut text: &str) -> String {
         let (name, after) = rest.split_at(rest.bytes().take(MAX_COMMAND_BYTES).take_while(is_in_name).count());
         match after.strip_prefix('>') {
             Some(after) => {
+                // The older `text/richtext` has commands for these two characters.
+                plain.extend([("nl", '\n'), ("lt", '<')].into_iter().find(|&(known, _)| known == name).map(|(_, c)| c));
                 is_in_parameter = name.eq_ignore_ascii_case("param");
                 text = after;
             }

@@ -89,10 +89,11 @@ impl Export<'_> {
                 if let Some(sink) = &mut sink {
                     sink.add(&article)?;
                 }
+                let source = view.store.standing_source(found.key, stored.origin.source)?;
                 if let Some(table) = &mut table {
-                    table.add(&article, &found, &stored.origin.source)?;
+                    table.add(&article, &found, &source)?;
                 }
-                manifest.add(&article, &stored.origin.source).at(&path)?;
+                manifest.add(&article, &source).at(&path)?;
                 exported.written += 1;
             }
         }

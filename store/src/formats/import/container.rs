@@ -262,7 +262,8 @@ impl Unwrapper<'_> {
 
     fn unwrap_7z(&mut self, name: &str, mut file: &File, depth: usize) -> Result<()> {
         file.rewind().at(Path::new(name))?;
-        let unreadable = |failure: sevenz_rust2::Error| io::Error::other(failure.to_string());
+        let unreadable =
+            |failure: sevenz_rust2::Error| io::Error::other(format!("it is damaged, or encrypted ({failure})"));
         let mut archive = match ArchiveReader::new_with_memory_limit(file, Password::empty(), MAX_DECODER_KIB as usize)
         {
             Ok(archive) => archive,

@@ -1,5 +1,7 @@
 //! Splits the mailboxes that have other separators than an mbox: MMDF, Rmail's Babyl, and articles saved by rn.
 
+use compeer_protocol::article::Field;
+
 use super::{
     mbox::{is_envelope, leads_headers},
     options::Options,
@@ -9,6 +11,7 @@ use super::{
 use crate::base::error::Result;
 
 const MMDF: &[u8] = b"\x01\x01\x01\x01";
+const BABYL_START: &[u8] = b"BABYL OPTIONS:";
 const BABYL: &[u8] = b"\x1f";
 /// In Babyl, this line parts a message's own header from the one that Rmail has made for display.
 const END_OF_OWN_HEADER: &[u8] = b"*** EOOH ***";
@@ -22,7 +25,7 @@ pub(super) enum Mailbox {
 
 impl Mailbox {
     pub(super) fn next_in(window: &mut Window<'_>) -> Option<Self> {
-        if window.peek_line().starts_with(b"BABYL OPTIONS:") {
+        if window.peek(BABYL_START.len()).eq_ignore_ascii_case(BABYL_START) {
             return Some(Self::Babyl);
         }
         [Self::Mmdf, Self::Rn].into_iter().find(|mailbox| mailbox.is_at_separator(window))
@@ -84,7 +87,8 @@ fn without_babyl_lines(message: &[u8]) -> Vec<u8> {
         return lines.concat();
     };
     let is_blank = |line: &&[u8]| line.trim_ascii().is_empty();
-    let own_header: Vec<_> = lines[..mark].iter().copied().filter(|line| !is_blank(line)).collect();
+    let is_header = |line: &&[u8]| !is_blank(line) && !Field::new(line).is("Summary-line");
+    let own_header: Vec<_> = lines[..mark].iter().copied().filter(is_header).collect();
     let shown = &lines[mark + 1..];
     let body_start = if own_header.is_empty() { 0 } else { shown.iter().position(is_blank).unwrap_or(shown.len()) };
     [own_header.concat(), shown[body_start..].concat()].concat()

@@ -5,7 +5,7 @@ use compeer_protocol::{
     article::{Field, Head},
 };
 
-use super::{options::Options, piece::Piece, window::Window};
+use super::{additions::is_mail, options::Options, piece::Piece, window::Window};
 use crate::{base::error::Result, formats::signatures::MBOX_SENDER};
 
 /// How far to look for the headers after a separator.
@@ -15,7 +15,7 @@ const QUOTE_BYTES: usize = 256 << 10;
 /// After this many separators of one style, another style is suspect.
 const SETTLED_RUN: usize = 3;
 const ESCAPED: &[u8] = b">From ";
-const WEEKDAYS: [&[u8]; 7] = [b" Mon ", b" Tue ", b" Wed ", b" Thu ", b" Fri ", b" Sat ", b" Sun "];
+const WEEKDAYS: [&[u8]; 7] = [b" Mon", b" Tue", b" Wed", b" Thu", b" Fri", b" Sat", b" Sun"];
 
 /// The styles of a line that starts with `From `, and so may separate two messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,7 +66,7 @@ pub(super) fn split(
     while let Some(style) = Style::of(window.peek_line()) {
         splitter = Splitter { style, run: if style == splitter.style { splitter.run + 1 } else { 1 }, body: None };
         let offset = window.offset();
-        let envelope_time = if style == Style::Envelope { time_in_envelope(window.peek_line()) } else { None };
+        let envelope_time = time_in_envelope(window.peek_line()).filter(|_| style != Style::Own);
         window.skip_line();
         // Each mailer on the way has added an envelope, and escaped the one that was there.
         while window.peek(ESCAPED.len()) == ESCAPED {
@@ -99,7 +99,8 @@ pub(super) fn is_envelope(line: &[u8]) -> bool {
 }
 
 fn time_in_envelope(line: &[u8]) -> Option<Time> {
-    let start = line.windows(WEEKDAYS[0].len()).position(|word| WEEKDAYS.contains(&word))?;
+    let start =
+        line.windows(" Mon ".len()).position(|word| WEEKDAYS.contains(&&word[..4]) && b" ,".contains(&word[4]))?;
     Time::from_header(&line[start..])
 }
 
@@ -114,11 +115,15 @@ fn unescaped(line: &[u8]) -> &[u8] {
 
 /// Whether the first line is followed by a message's headers.
 pub(super) fn leads_headers(window: &mut Window<'_>) -> bool {
+    leads_header_among(window, ["Newsgroups", "Message-ID"])
+}
+
+fn leads_header_among(window: &mut Window<'_>, names: [&str; 2]) -> bool {
     let later = lines(window.peek(HEAD_BYTES)).skip(1).skip_while(|line| line.starts_with(ESCAPED));
     let headers = later.take_while(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"From "));
     let mut fields = headers.map(Field::new).peekable();
     fields.peek().is_some_and(|first| !first.name().is_empty())
-        && fields.any(|field| field.is("Newsgroups") || field.is("Message-ID"))
+        && fields.any(|field| names.iter().any(|name| field.is(name)))
 }
 
 /// Finds where one message ends.
@@ -132,6 +137,7 @@ struct Splitter {
 
 /// Counts a body's lines as the message grows, so that the text is read only once.
 struct BodyCount {
+    is_of_mail: bool,
     declared_lines: usize,
     declared_bytes: usize,
     lines: usize,
@@ -148,6 +154,7 @@ impl BodyCount {
         let declared = |name| str::from_utf8(head.get(name).filter(|_| head.is_terminated())?).ok()?.parse().ok();
         let start = text.len() - head.body().len();
         Self {
+            is_of_mail: is_mail(&head),
             declared_lines: declared("Lines").unwrap_or(0),
             declared_bytes: declared("Content-Length").unwrap_or(0),
             lines: 0,
@@ -186,7 +193,9 @@ impl Splitter {
         }
         let Some(style) = Style::of(window.peek_line()) else { return false };
         let follows_blank = lines(text).next_back().is_none_or(|line| line.trim_ascii().is_empty());
-        match (style, leads_headers(window)) {
+        // Old mail has no Message-ID. Among news, such a message is more likely to have been pasted into an article.
+        let is_among_mail = self.body.get_or_insert_with(|| BodyCount::of(text)).is_of_mail;
+        match (style, leads_headers(window) || (is_among_mail && leads_header_among(window, ["From", "Date"]))) {
             _ if self.style == Style::Own => window.peek(5) == b"From ",
             (Style::Own, leads_headers) => leads_headers,
             (Style::Dump, true) => true,
@@ -196,7 +205,10 @@ impl Splitter {
                 style == self.style && follows_blank && line.len() != "From 1985".len()
             }
             (Style::Short | Style::Prose, false) => false,
-            (Style::Envelope, false) => style == self.style && follows_blank && !self.is_within_body(window, text),
+            (Style::Envelope, false) => {
+                let is_sentence = time_in_envelope(window.peek_line()).is_none();
+                style == self.style && follows_blank && !is_sentence && !self.is_within_body(window, text)
+            }
             _ if style == self.style => !self.is_within_body(window, text),
             (Style::Prose, true) => false,
             (Style::Short, true) if self.style == Style::Dump => false,

@@ -113,7 +113,7 @@ fn other_mailboxes_give_their_articles() {
         each(&|article| format!("\x01\x01\x01\x01\n{ENVELOPE}\n{article}\x01\x01\x01\x01\n")),
         format!(
             "BABYL OPTIONS:\nVersion: 5\n{}\x1f",
-            each(&|article| format!("\x1f\x0c\n0,,\n*** EOOH ***\n{article}"))
+            each(&|article| format!("\x1f\x0c\n0,,\nSummary-line: x\n*** EOOH ***\n{article}"))
         ),
         format!("BABYL OPTIONS:\n{}\x1f", each(&|article| format!("\x1f\x0c\n1,,\n{}", reformatted(article)))),
         each(&|article| format!("Article 300 of test.a:\n{article}\n")),
@@ -146,6 +146,20 @@ fn a_file_without_any_article_gets_one_entry_in_quarantine_and_mail_gets_none() 
     assert_eq!((summary.quarantined, summary.rejections.len(), omissions.without_groups), (60, 1, 30));
     assert_eq!(omissions.first_passed_over, [("input/.index".into(), "it is hidden")]);
     assert_eq!(fs::read_dir(data.path().join("quarantine")).unwrap().count(), 1);
+}
+
+#[test]
+fn mail_without_ids_is_split_and_gets_its_group_and_the_date_of_its_envelope() {
+    let mail = Vec::from_iter((0..3).map(|n| format!("From: ada@made-up.example\nSubject: {n}\n\nHello.\n")));
+    for (separator, undated) in [("From -", 3), ("From a!b Thu Apr  1 12:00 EST 93", 0), (ENVELOPE, 0)] {
+        let data = tempfile::tempdir().unwrap();
+        let mut import = Import::new(data.path(), options());
+        import.file_mail_under("lists.a".parse().unwrap());
+        import.read_stream("input", &mut mbox(separator, &mail).as_bytes(), &|_| {}).unwrap();
+        let (articles, summary) = texts(import);
+        assert_eq!((articles.len(), summary.undated), (3, undated), "{separator}");
+        assert!(articles[2].ends_with(&format!("Newsgroups: lists.a\nX-Compeer-Added: Newsgroups\n{}", mail[2])));
+    }
 }
 
 #[test]
@@ -256,8 +270,18 @@ fn a_folder_gives_its_articles_and_nothing_of_the_node() {
 }
 
 fn articles() -> impl Strategy<Value = Vec<String>> {
-    let lines =
-        ["", "Words.", "From what I hear", ">From the manual", "From 1985", ".", "Subject: x", "#! rnews", "--"];
+    let lines = [
+        "",
+        "Words.",
+        "From what I hear",
+        ">From the manual",
+        "From 1985",
+        "From 10:30 on 3 May 1993 it is down",
+        ".",
+        "Subject: x",
+        "#! rnews",
+        "--",
+    ];
     let body = prop::collection::vec(prop::sample::select(lines.to_vec()), 0..8);
     prop::collection::vec(body, 1..6).prop_map(|bodies| {
         let text = |lines: &Vec<&str>| lines.iter().map(|line| format!("{line}\n")).collect::<String>() + "End.\n";
