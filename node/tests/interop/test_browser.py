@@ -111,7 +111,7 @@ class Browser(Case):
 
         self.node.stop()
         self.press(self.find("[name=q]"), " macro")
-        self.assertIn("node.test", self.find(".notice").text)
+        self.assertIn("Out of reach just now: 2016", self.find(".notice").text)
 
     def test_the_operator_serves_another_copy(self) -> None:
         head = b"From: ansa@made-up.example\nNewsgroups: made.up\nSubject: Tides\nMessage-ID: <1@made-up.example>\n\n"

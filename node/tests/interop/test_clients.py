@@ -129,7 +129,7 @@ class Clients(Case):
             }
             reader = Terminal(self, home, program, *server[program])
             reader.expect("made.up", "Enter")
-            reader.expect("Tides 5", "Space")
+            reader.expect("Tides 5", "Space" if program == "slrn" else "Enter")
             reader.expect(".High water came late.")
             self.assertEqual(member.count(), 0)
 

@@ -34,8 +34,8 @@ pub(super) enum Charset {
 
 impl Charset {
     /// Returns `None` for an unknown label. So it does for ASCII, which programs declared whatever the text was.
-    pub(super) fn from_label(label: &str) -> Option<Self> {
-        let label = label.trim().to_ascii_lowercase().replace('_', "-");
+    pub(super) fn from_label(given: &str) -> Option<Self> {
+        let label = given.trim().to_ascii_lowercase().replace('_', "-");
         let standard = |label: &str| Encoding::for_label_no_replacement(label.as_bytes()).map(Self::Standard);
         match label.strip_prefix("x-").unwrap_or(&label) {
             "us-ascii" | "ascii" | "ansi-x3.4-1968" | "user-defined" => None,
@@ -43,10 +43,7 @@ impl Charset {
             "iso-2022-kr" => Some(Self::Iso2022Kr),
             "hz-gb-2312" | "hz" => Some(Self::Hz),
             plain if plain.starts_with("iso-2022-jp") => Some(Self::Standard(ISO_2022_JP)),
-            plain => {
-                let spellings = [&label, plain, &plain.replace('-', "_"), &plain.replacen('-', "_", 2)];
-                spellings.into_iter().find_map(standard).or_else(|| Self::from_code_page(plain))
-            }
+            plain => [given, &label, plain].into_iter().find_map(standard).or_else(|| Self::from_code_page(plain)),
         }
     }
 

@@ -26,7 +26,7 @@ fn unmasks(mut original: &[u8], mut masked: &[u8]) -> bool {
         let (hidden, after) = rest.split_at(length);
         let Some(after) = after.strip_prefix(b"@") else { return false };
         if hidden != b"..." {
-            if hidden.is_empty() || hidden.len() > MAX_HIDDEN_BYTES || hidden.ends_with(b"...") {
+            if hidden.is_empty() || hidden.len() > MAX_HIDDEN_BYTES || hidden.ends_with(b".") {
                 return false;
             }
             has_revealed = true;

@@ -13,7 +13,7 @@ use compeer_protocol::{
 };
 use tantivy::{TantivyDocument, indexer::NoMergePolicy};
 
-use super::rethreading::Threading;
+use super::rethreading::{Placement, Threading};
 use crate::{
     base::{
         advance::{Advance, report},
@@ -268,9 +268,11 @@ impl Store {
             stored => stored?,
         };
         let overview = Overview::of(&Head::parse(&stored.bytes), &stored.id);
-        let root = threading.add(&Kin::of(stored.id.clone(), &overview, held))?;
+        let placement = threading.add(&Kin::of(stored.id.clone(), &overview, held))?;
         // Decoding meets any sender's text, and one article must not keep all later ones from being found.
-        match panic::catch_unwind(AssertUnwindSafe(|| document(held, &overview, root, &self.decode(&stored.bytes)))) {
+        match panic::catch_unwind(AssertUnwindSafe(|| {
+            document(held, &overview, placement, &self.decode(&stored.bytes))
+        })) {
             Ok(document) => draft.add(document),
             Err(_) => {
                 tracing::error!("{} cannot be searched, which is a fault in Compeer", stored.id);
@@ -295,7 +297,7 @@ impl Update<'_> {
     }
 }
 
-fn document(held: &Held, overview: &Overview<'_>, root: u64, decoded: &Decoded<'_>) -> TantivyDocument {
+fn document(held: &Held, overview: &Overview<'_>, placement: Placement, decoded: &Decoded<'_>) -> TantivyDocument {
     let fields = &*FIELDS;
     let key = held.key;
     let [high, low] = halves(key);
@@ -308,7 +310,10 @@ fn document(held: &Held, overview: &Overview<'_>, root: u64, decoded: &Decoded<'
     document.add_u64(fields.day, held.day.code().into());
     document.add_u64(fields.year, year_of(held.day.code()));
     document.add_u64(fields.author, u64::from_be_bytes(*AuthorId::of(from).as_bytes()));
-    document.add_u64(fields.root, root);
+    document.add_u64(fields.root, placement.root);
+    if let Some(parent) = placement.awaited_parent {
+        document.add_u64(fields.awaited_parent, parent);
+    }
     for (group, _) in &held.entries[0].numbers {
         document.add_u64(fields.group, group.0.into());
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use compeer_protocol::ShortKey;
+use tantivy::schema::Field;
 
 use super::threads::MAX_THREAD;
 use crate::{
@@ -10,8 +11,8 @@ use crate::{
     index::search::{
         catalogue::{Catalogue, Snapshot},
         columns::Match,
-        schema::halves,
-        thread_members::{docs_with_root, root_value},
+        schema::{FIELDS, halves},
+        thread_members::{docs_with, root_value},
     },
     store::state::Store,
     view::lineage::{Kin, Lineage},
@@ -27,34 +28,53 @@ pub(super) struct Threading<'a> {
     doubtful: BTreeMap<ShortKey, u64>,
 }
 
+/// The values of an article's fields for threads.
+#[derive(Clone, Copy)]
+pub(super) struct Placement {
+    pub(super) root: u64,
+    pub(super) awaited_parent: Option<u64>,
+}
+
 impl<'a> Threading<'a> {
     pub(super) fn new(store: &'a Store, catalogue: &Catalogue) -> Self {
         let committed = catalogue.state.lock().clone();
         Self { lineage: Lineage::new(store), committed, examined: HashSet::new(), doubtful: BTreeMap::new() }
     }
 
-    /// Gives the root of an article that is being indexed, and notes the articles that may now belong there too.
-    pub(super) fn add(&mut self, article: &Kin) -> Result<u64> {
+    /// Places an article that is being indexed, and notes the articles that may now belong in its thread too.
+    pub(super) fn add(&mut self, article: &Kin) -> Result<Placement> {
         let root = root_value(&*self.lineage.root_of(article)?);
         if self.committed.searcher.num_docs() > 0 {
-            for key in self.lineage.roots_without(article)? {
-                let [other, _] = halves(key);
-                if other != root && !self.examined.contains(&other) {
-                    self.doubt_thread(other)?;
-                }
+            let mut others: Vec<_> =
+                self.lineage.roots_without(article)?.into_iter().map(|key| halves(key)[0]).collect();
+            let replies = self.committed_with(FIELDS.awaited_parent, root_value(article.id()))?;
+            others.extend(replies.into_iter().map(|(_, reply_root)| reply_root));
+            for other in others.into_iter().filter(|&other| other != root) {
+                self.doubt_thread(other)?;
             }
         }
-        Ok(root)
+        let awaited_parent = self.lineage.missing_parent(article)?.map(root_value).filter(|&parent| parent != root);
+        Ok(Placement { root, awaited_parent })
     }
 
     fn doubt_thread(&mut self, root: u64) -> Result<()> {
-        for (segment, columns) in self.committed.searcher.segment_readers().iter().zip(&*self.committed.columns) {
-            for doc in docs_with_root(segment, root)?.filter(|&doc| !segment.is_deleted(doc)).take(MAX_THREAD) {
-                self.doubtful.insert(Match { columns, doc }.key(), root);
-                self.examined.insert(root);
-            }
+        if !self.examined.contains(&root) {
+            let articles = self.committed_with(FIELDS.root, root)?;
+            self.examined.extend(articles.first().map(|_| root));
+            self.doubtful.extend(articles);
         }
         Ok(())
+    }
+
+    /// The key and the root of each committed article that has this value in a field.
+    fn committed_with(&self, field: Field, value: u64) -> Result<Vec<(ShortKey, u64)>> {
+        let mut articles = Vec::new();
+        for (segment, columns) in self.committed.searcher.segment_readers().iter().zip(&*self.committed.columns) {
+            let docs = docs_with(segment, field, value)?.filter(|&doc| !segment.is_deleted(doc));
+            let matches = docs.take(MAX_THREAD - articles.len()).map(|doc| Match { columns, doc });
+            articles.extend(matches.map(|found| (found.key(), found.root())));
+        }
+        Ok(articles)
     }
 
     /// Takes the articles that the index has in the wrong thread.

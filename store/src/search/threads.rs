@@ -17,7 +17,7 @@ use crate::{
         columns::Match,
         key_query::docs_with_key,
         schema::{FIELDS, halves},
-        thread_members::{docs_with_root, root_value},
+        thread_members::{docs_with, root_value},
         words::words_of,
     },
     view::{
@@ -223,7 +223,7 @@ impl Matcher<'_> {
     fn thread(&self, root: u64) -> Result<BTreeSet<ShortKey>> {
         let mut keys = BTreeSet::new();
         for segment in self.segments() {
-            let mut all = docs_with_root(segment.reader, root)?.peekable();
+            let mut all = docs_with(segment.reader, FIELDS.root, root)?.peekable();
             while all.peek().is_some() && keys.len() < MAX_THREAD {
                 let mut docs = Vec::from_iter(all.by_ref().take(MAX_THREAD - keys.len()));
                 self.keep_in_view(segment, &mut docs)?;

@@ -52,11 +52,11 @@ fn a_backup_is_not_spoilt_by_damage_or_an_older_state() {
 }
 
 #[test]
-fn a_preferred_copy_must_be_in_the_same_groups_and_may_have_another_day() {
+fn a_preferred_copy_may_have_other_groups_and_another_day_and_keeps_its_number() {
     on_both(|store| {
-        let copies = [plain(1), arrival(1, "c.d", "", "Moved."), arrival(1, "a.b", "2 Feb 1992", "Better.")];
+        let copies = [plain(1), arrival(1, "c.d,a.b", "", "Moved."), arrival(1, "a.b", "2 Feb 1992", "Better.")];
         let outcomes = copies.map(|copy| store.commit(&[copy.preferred()], NOW).unwrap()[0]);
-        assert_eq!(outcomes, [Outcome::Stored, Outcome::Variant, Outcome::Preferred]);
+        assert_eq!(outcomes, [Outcome::Stored, Outcome::Preferred, Outcome::Preferred]);
         let served: Vec<_> = store.variants(key(1).short()).unwrap().iter().map(|copy| copy.is_served).collect();
         assert_eq!((served, store.totals().variants), (vec![false, false, true], 2));
         let later = store.view(Scope { since: "1992-01-01".parse().ok(), ..Scope::of(Edition::Raw) });

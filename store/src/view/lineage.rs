@@ -71,6 +71,10 @@ impl Kin {
         Self { early: Early::of(overview, held, references.is_empty()), id, references }
     }
 
+    pub(crate) fn id(&self) -> &MessageId {
+        &self.id
+    }
+
     pub(crate) fn named_parent(&self) -> Option<&MessageId> {
         self.references.last()
     }
@@ -158,6 +162,11 @@ impl<'a> Lineage<'a> {
 
     fn is_held(&self, key: ShortKey) -> Result<bool> {
         Ok(self.roots.contains_key(&key) || self.store.index.read().held(key)?.is_some())
+    }
+
+    pub(crate) fn missing_parent<'k>(&self, article: &'k Kin) -> Result<Option<&'k MessageId>> {
+        let Some(parent) = article.named_parent() else { return Ok(None) };
+        Ok(if self.is_held(parent.key().short())? { None } else { Some(parent) })
     }
 
     /// For an early reply that names no parent, the article that it is taken to answer.

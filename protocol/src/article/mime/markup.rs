@@ -28,6 +28,7 @@ pub(super) fn without_controls(text: String) -> String {
         let mut is_underlined = false;
         while let Some((struck, after)) = rest.strip_prefix('\x08').and_then(split_first)
             && !struck.is_control()
+            && !character.is_control()
         {
             is_underlined |= (character == '_') != (struck == '_');
             character = if struck == '_' { character } else { struck };

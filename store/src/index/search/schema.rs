@@ -34,6 +34,8 @@ pub(crate) struct Fields {
     pub(crate) group: Field,
     /// Identifies the thread, by the high half of the key of the article that it starts with.
     pub(crate) root: Field,
+    /// The same of the parent, if that was missing when the article was indexed, and is not the root.
+    pub(crate) awaited_parent: Field,
 }
 
 impl Fields {
@@ -60,7 +62,8 @@ impl Fields {
             time: schema.add_i64_field("time", FAST),
             author: schema.add_u64_field("author", indexed.clone()),
             group: schema.add_u64_field("group", indexed.clone()),
-            root: schema.add_u64_field("root", indexed.set_fast()),
+            root: schema.add_u64_field("root", indexed.clone().set_fast()),
+            awaited_parent: schema.add_u64_field("awaited_parent", indexed),
             schema: schema.build(),
         }
     }
