@@ -40,6 +40,8 @@ pub(crate) struct NodeCopy {
     pub(crate) state: CopyState,
     /// The narrowest edition that has ever held the article at this node.
     pub(crate) narrowest: Option<Edition>,
+    /// The same for whatever text the node has served under the id. A variant is passed on in that text's edition.
+    narrowest_under_id: Option<Edition>,
     pub(crate) arrived_ms: u64,
     /// Whether the node serves a forgery under the article's Message-ID.
     pub(crate) is_forged: bool,
@@ -190,6 +192,7 @@ impl Witness {
             return Ok(());
         };
         let is_forged = self.is_forgery(article, view, key)?;
+        let edition_under_id = found.as_ref().map(|found| found.edition);
         let genuine = if is_forged { None } else { found };
         let state = match &genuine {
             Some(found) => CopyState::Held(found.edition),
@@ -201,6 +204,7 @@ impl Witness {
         let previous = copy.state;
         copy.state = state;
         copy.is_forged = is_forged;
+        copy.narrowest_under_id = copy.narrowest_under_id.into_iter().chain(edition_under_id).min();
         if let CopyState::Held(edition) = state {
             copy.narrowest = Some(copy.narrowest.map_or(edition, |old| old.min(edition)));
             if previous == CopyState::Absent {
@@ -251,7 +255,7 @@ impl Witness {
         let Some(&sender) = self.senders.get(name) else { return Ok(source.name() == OUTSIDE) };
         let is_in_edition = grant.edition == Edition::Raw
             || self.script.rivals.contains_key(&article)
-            || self.copies[sender][article].narrowest.is_some_and(|edition| grant.edition.holds(edition));
+            || self.copies[sender][article].narrowest_under_id.is_some_and(|edition| grant.edition.holds(edition));
         Ok(is_in_edition && grant.groups.admits(self.script.articles[article].groups()))
     }
 }

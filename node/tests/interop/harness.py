@@ -81,8 +81,9 @@ class Server:
         return nntplib.NNTP("127.0.0.1", self.port, readermode=True, timeout=PATIENCE_S)
 
     def lists(self, group: str) -> bool:
+        """Whether the group is listed as having articles."""
         with self.reader() as reader:
-            return bool(reader.list(group)[1])
+            return any(int(listed.last) > 0 for listed in reader.list(group)[1])
 
 
 class Node(Server):
