@@ -39,6 +39,16 @@ def run(*command: object, stdin: bytes = b"", **options: object) -> bytes:
     return done.stdout
 
 
+def faking_time(setting: str) -> list[str]:
+    """A wrapper that becomes the program, with libfaketime loaded.
+
+    The `faketime` command would stay in between, and fails if a killed process once had its process id.
+    """
+    libraries = sorted(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    assert libraries, "install the package faketime"
+    return ["env", f"LD_PRELOAD={libraries[0]}", f"FAKETIME={setting}"]
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

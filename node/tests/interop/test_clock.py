@@ -6,7 +6,7 @@ import nntplib
 import subprocess
 import time
 
-from harness import PATIENCE_S, Case, Node, eventually, run
+from harness import PATIENCE_S, Case, Node, eventually, faking_time
 
 DAY_S = 86_400
 
@@ -20,9 +20,7 @@ def article(n: int, age_s: int = 0) -> bytes:
 
 
 def wrong_by(seconds: int) -> list[str]:
-    """A wrapper that becomes the program, which `faketime` itself does not."""
-    library = run("faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD").decode().strip()
-    return ["env", f"LD_PRELOAD={library}", f"FAKETIME={seconds:+}", "FAKETIME_DONT_FAKE_MONOTONIC=1"]
+    return [*faking_time(f"{seconds:+}"), "FAKETIME_DONT_FAKE_MONOTONIC=1"]
 
 
 class Clock(Case):

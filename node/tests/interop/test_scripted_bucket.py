@@ -8,13 +8,13 @@ import threading
 import time
 from random import Random
 
-from harness import PATIENCE_S, Case, Node, eventually
+from harness import PATIENCE_S, Case, Node, eventually, faking_time
 from scripted_s3 import BUCKET, Request, Response, ScriptedS3, error
 
 FIRST_PACK = "packs/000000000001-1.gz"
 JOURNAL = "journal-a/000000000001.log"
 # The program's minute passes in six seconds.
-HASTE = ["faketime", "-f", "+0 x10"]
+HASTE = faking_time("+0 x10")
 
 
 def article(n: int, body: str = "") -> bytes:

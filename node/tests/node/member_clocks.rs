@@ -1,6 +1,6 @@
-//! Members whose clocks are wrong. These tests need the program `faketime`.
+//! Members whose clocks are wrong. These tests need the package `faketime`.
 
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
 use compeer_protocol::mesh::{Notice, decode};
 
@@ -10,12 +10,17 @@ use crate::{
     intruder::{Intruder, intrude},
 };
 
+/// The `faketime` command would stay between the test and the node, and fails if a killed process once had its id.
+fn libfaketime() -> PathBuf {
+    let folders = std::fs::read_dir("/usr/lib").unwrap().flatten().map(|folder| folder.path());
+    let mut candidates = folders.chain(["/usr/lib".into()]).map(|folder| folder.join("faketime/libfaketimeMT.so.1"));
+    candidates.find(|library| library.exists()).expect("the package faketime is installed")
+}
+
 /// Serves with the wall clock moved by an offset such as `+1y`.
 fn serve_at(node: &mut Node, offset: &str) {
-    // The `faketime` program would stay between the test and the node, so only its library is used.
-    let library = Command::new("faketime").args(["-m", "now", "printenv", "LD_PRELOAD"]).output().unwrap().stdout;
     let mut command = Command::new(program());
-    command.env("LD_PRELOAD", String::from_utf8(library).unwrap().trim());
+    command.env("LD_PRELOAD", libfaketime());
     command.env("FAKETIME", offset).env("FAKETIME_DONT_FAKE_MONOTONIC", "1").arg("--data").arg(&node.data);
     node.serve_by(command, &[]);
 }
