@@ -5,6 +5,7 @@ mod control;
 mod imap;
 mod metrics;
 mod nntp;
+mod pop3;
 mod serve;
 mod service;
 mod web;

@@ -1,6 +1,6 @@
 //! Reads IMAP commands, and answers those that concern the connection itself: TLS, logins, `IDLE` and `LOGOUT`.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use imap_codec::{
     AuthenticateDataCodec, CommandCodec,
@@ -18,7 +18,6 @@ use tokio::{
 };
 
 use super::{
-    account::Quotas,
     commands::{self, CAPABILITIES, ResponseCode},
     reply::{Output, Refusal, Result},
     session::Session,
@@ -41,7 +40,6 @@ const MIN_IDLE_INTERVAL: Duration = Duration::from_millis(200);
 const MAX_IDLE_INTERVAL: Duration = Duration::from_secs(30);
 
 struct Connection {
-    quotas: Arc<Quotas>,
     caller: Caller,
     link: Link,
     input: Fragmentizer,
@@ -59,11 +57,10 @@ enum Next {
     Close,
 }
 
-pub(super) async fn converse(quotas: Arc<Quotas>, caller: Caller, link: Link) -> io::Result<()> {
+pub(super) async fn converse(caller: Caller, link: Link) -> io::Result<()> {
     let input = Fragmentizer::new(MAX_COMMAND_BYTES);
     let is_tls = caller.is_tls;
-    let mut connection =
-        Connection { quotas, caller, link, input, out: Vec::new(), is_tls, failed_logins: 0, session: None };
+    let mut connection = Connection { caller, link, input, out: Vec::new(), is_tls, failed_logins: 0, session: None };
     connection.out.line(format!("* OK [CAPABILITY {}] Compeer", connection.capabilities()));
     loop {
         match connection.answer_next_command().await {
@@ -277,7 +274,7 @@ impl Connection {
         self.failed_logins += 1;
         let login = self.caller.verify(offered.ok_or(WRONG)?).await.ok_or(WRONG)?;
         let scope = Access::of(self.caller.node(), self.caller.address, Some(&login)).read_scope.ok_or(WRONG)?;
-        self.session = Some(Session::new(self.caller.node(), self.quotas.clone(), login, scope));
+        self.session = Some(Session::new(self.caller.node(), login, scope));
         self.failed_logins = 0;
         Ok(())
     }

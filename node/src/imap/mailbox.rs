@@ -37,7 +37,7 @@ pub(super) struct Mailbox {
     /// The UIDs are in ascending order. A message's sequence number is its position here, plus one.
     pub(super) uids: Vec<u32>,
     pub(super) uid_validity: u32,
-    /// Whether the client can change which messages are seen.
+    /// Whether the client can change flags.
     pub(super) keeps_flags: bool,
 }
 

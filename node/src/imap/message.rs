@@ -3,12 +3,13 @@
 use std::{cell::OnceCell, ops::ControlFlow};
 
 use compeer_protocol::{
-    ArticleNumber, PathName, Time,
-    article::{Decoded, Head, Overview, Stamp, write_served_head},
+    ArticleNumber, MessageId, PathName, Time,
+    article::{Decoded, Overview},
 };
-use compeer_store::{Handle, Order, View};
+use compeer_store::{Handle, Order, View, search::Lacking};
 
 use super::{mailbox::Mailbox, reply::Result};
+use crate::service::reading::served::{mail_stamp, read_as_mail};
 
 /// Finds the messages that one client may read.
 pub(super) struct Reader {
@@ -56,19 +57,13 @@ impl Reader {
                 reader: self,
                 position,
                 uid,
-                size: row.overview().bytes(self.stamp()),
+                size: row.overview().bytes(mail_stamp(&self.node_name)),
                 handle: row.handle,
                 overview: row.overview().text().to_vec(),
                 time: row.overview().time().unwrap_or_default(),
                 bytes: OnceCell::new(),
             })
         })?)
-    }
-
-    /// What this node adds to a header. It adds no `Xref`, because that changes when a group is listed, and an IMAP
-    /// message must never change.
-    fn stamp(&self) -> Stamp<'_> {
-        Stamp { node: self.node_name.as_str(), xref: b"" }
     }
 }
 
@@ -87,13 +82,14 @@ impl Message<'_> {
         if let Some(bytes) = self.bytes.get() {
             return Ok(bytes);
         }
-        let stored = self.reader.view.read(self.handle)?;
-        let mut bytes = Vec::with_capacity(self.size);
-        let head = Head::parse(&stored.bytes);
-        write_served_head(&head, &stored.id, self.reader.stamp(), &mut bytes);
-        bytes.extend_from_slice(b"\r\n");
-        bytes.extend_from_slice(head.body());
+        let bytes = read_as_mail(&self.reader.view, self.handle, &self.reader.node_name)?;
         Ok(self.bytes.get_or_init(|| bytes))
+    }
+
+    /// Whether the search index has shown that the body lacks the text that it was asked about.
+    pub(super) fn is_among(&self, lacking: &Lacking) -> bool {
+        let id = self.overview_field("Message-ID").and_then(MessageId::from_bytes);
+        id.is_some_and(|id| lacking.includes(id.key().short(), self.handle))
     }
 
     pub(super) fn decoded(&self) -> Result<Decoded<'_>> {

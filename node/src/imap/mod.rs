@@ -2,10 +2,10 @@
 //!
 //! [`connection`] reads commands and handles TLS, logins and `IDLE`. Any other new command goes into [`commands`].
 
-pub(crate) mod account;
 pub(crate) mod body_structure;
 pub(crate) mod commands;
 pub(crate) mod connection;
+pub(crate) mod flags;
 pub(crate) mod mailbox;
 pub(crate) mod message;
 pub(crate) mod mime_parts;
@@ -16,19 +16,15 @@ pub(crate) mod utf8_strings;
 use std::{io, sync::Arc};
 
 use crate::service::listener::{Caller, Protocol, link::Link};
-use account::Quotas;
 
 /// The IMAP server, as a listener sees it.
-#[derive(Default)]
-pub(crate) struct Imap {
-    quotas: Arc<Quotas>,
-}
+pub(crate) struct Imap;
 
 impl Protocol for Imap {
     const NAME: &str = "IMAP";
     const BUSY: &str = "* BYE Too many connections; try again later\r\n";
 
     fn converse(self: Arc<Self>, caller: Caller, link: Link) -> impl Future<Output = io::Result<()>> + Send {
-        connection::converse(self.quotas.clone(), caller, link)
+        connection::converse(caller, link)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{fmt::Display, io::Write};
 
+use crate::service::reading::account::AccountError;
+
 pub(super) type Result<T = ()> = std::result::Result<T, Refusal>;
 
 /// A tagged response other than OK, without its tag.
@@ -20,6 +22,16 @@ impl From<compeer_store::Error> for Refusal {
                 tracing::warn!("an IMAP command failed: {error}");
                 Self("NO [UNAVAILABLE] The archive cannot be used just now")
             }
+        }
+    }
+}
+
+impl From<AccountError> for Refusal {
+    fn from(error: AccountError) -> Self {
+        match error {
+            AccountError::OverQuota => Self("NO [LIMIT] This account has changed too many flags; try again in an hour"),
+            AccountError::ListFull { .. } => Self("NO [LIMIT] This account has too many subscriptions"),
+            AccountError::Store(error) => error.into(),
         }
     }
 }

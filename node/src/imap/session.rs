@@ -7,14 +7,14 @@ use compeer_store::Group;
 use imap_codec::imap_types::mailbox::Mailbox as MailboxName;
 
 use super::{
-    account::{Account, Quotas},
     mailbox::{Mailbox, group_name},
     message::Reader,
     reply::{Refusal, Result},
 };
-use crate::service::{listener::login::VerifiedLogin, node::Node};
+use crate::service::{listener::login::VerifiedLogin, node::Node, reading::account::Account};
 
 pub(super) struct Session {
+    pub(super) node: Arc<Node>,
     pub(super) login: VerifiedLogin,
     pub(super) reader: Reader,
     pub(super) account: Account,
@@ -22,10 +22,10 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(node: &Node, quotas: Arc<Quotas>, login: VerifiedLogin, scope: Scope) -> Self {
+    pub(super) fn new(node: &Arc<Node>, login: VerifiedLogin, scope: Scope) -> Self {
         let reader = Reader { view: node.reader_view(scope), node_name: node.site.settings().name.clone() };
-        let account = Account::new(login.name.clone(), node.store().clone(), quotas);
-        Self { login, reader, account, selected: None }
+        let account = node.account(&login.name);
+        Self { node: node.clone(), login, reader, account, selected: None }
     }
 
     pub(super) fn require_mailbox(&self) -> Result<&Mailbox> {

@@ -9,8 +9,10 @@ use crate::{
     cli::{commands::serve::ServeArgs, terminal::remark},
     imap::Imap,
     nntp::connection::Nntp,
+    pop3::Pop3,
     service::{
         config::listen::{Listen, Listeners},
+        followed_groups::keep_followed_groups,
         listener::{Protocol, Service},
         mesh_address::start_mesh,
         node::{Bound, Node},
@@ -43,6 +45,9 @@ pub(super) async fn start(node: &Arc<Node>, args: &ServeArgs) -> Result<Bound> {
     if !node.store().is_read_only() {
         node.start_outfeeds(true);
         tokio::spawn(subscriptions::keep_subscriptions(node.clone()));
+        let fetcher = node.clone();
+        let fetch = move || keep_followed_groups(fetcher.clone());
+        tokio::spawn(node.site.tasks().supervise("the fetching of followed groups".into(), fetch));
     }
     node.upkeep.start(node.mesh.get().cloned(), config.scrub);
     Ok(*node.bound.get_or_init(|| bound))
@@ -52,7 +57,8 @@ fn start_servers(node: &Arc<Node>, args: &ServeArgs, settings: &Listeners) -> Re
     let mut ports = Ports { service: Service::new(node.clone())?, from_systemd: systemd::sockets()? };
     let nntp = Arc::new(Nntp);
     let web = Arc::new(Web::new());
-    let imap = Arc::new(Imap::default());
+    let imap = Arc::new(Imap);
+    let pop3 = Arc::new(Pop3);
     Ok(Bound {
         nntp: ports.open(&nntp, "nntp", args.nntp, settings.nntp)?,
         nntps: ports.open(&nntp, "nntps", args.nntps, settings.nntps)?,
@@ -60,6 +66,8 @@ fn start_servers(node: &Arc<Node>, args: &ServeArgs, settings: &Listeners) -> Re
         https: ports.open(&web, "https", args.https, settings.https)?,
         imap: ports.open(&imap, "imap", args.imap, settings.imap)?,
         imaps: ports.open(&imap, "imaps", args.imaps, settings.imaps)?,
+        pop3: ports.open(&pop3, "pop3", args.pop3, settings.pop3)?,
+        pop3s: ports.open(&pop3, "pop3s", args.pop3s, settings.pop3s)?,
         mesh: None,
     })
 }

@@ -23,6 +23,10 @@ use toml_edit::DocumentMut;
 use super::{
     config::{accounts::Accounts, home::Home, settings::Config},
     progress::Backfills,
+    reading::{
+        account::{Account, Quotas},
+        fetches::Fetches,
+    },
 };
 
 pub(crate) struct Node {
@@ -44,6 +48,8 @@ pub(crate) struct Node {
     pub(crate) bound: OnceLock<Bound>,
     pub(crate) mesh: OnceCell<Arc<Mesh>>,
     pub(crate) backfills: Backfills,
+    pub(crate) fetches: Fetches,
+    quotas: Quotas,
 }
 
 /// The addresses that a serving node has bound.
@@ -56,10 +62,12 @@ pub(crate) struct Bound {
     pub(crate) https: Option<SocketAddr>,
     pub(crate) imap: Option<SocketAddr>,
     pub(crate) imaps: Option<SocketAddr>,
+    pub(crate) pop3: Option<SocketAddr>,
+    pub(crate) pop3s: Option<SocketAddr>,
 }
 
 impl Bound {
-    pub(crate) fn by_service(&self) -> [(&'static str, Option<SocketAddr>); 7] {
+    pub(crate) fn by_service(&self) -> [(&'static str, Option<SocketAddr>); 9] {
         [
             ("nntp", self.nntp),
             ("nntps", self.nntps),
@@ -67,6 +75,8 @@ impl Bound {
             ("https", self.https),
             ("imap", self.imap),
             ("imaps", self.imaps),
+            ("pop3", self.pop3),
+            ("pop3s", self.pop3s),
             ("mesh", self.mesh),
         ]
     }
@@ -104,6 +114,8 @@ impl Node {
             bound: OnceLock::new(),
             mesh: OnceCell::new(),
             backfills: Backfills::default(),
+            fetches: Fetches::default(),
+            quotas: Quotas::default(),
         })))
     }
 
@@ -176,6 +188,7 @@ impl Node {
         }
         self.store().set_charsets(config.charsets.clone());
         self.site.configure(config.settings(self.federation.identity()));
+        self.fetches.wanted.notify_one();
         self.federation.follow_settings()?;
         self.federation.set_read_through_rules(config.read_through.clone());
         Ok(self.outfeeds.follow_settings()?)
@@ -183,6 +196,11 @@ impl Node {
 
     pub(crate) fn accounts(&self) -> Arc<Accounts> {
         self.accounts.load_full()
+    }
+
+    /// Gives what an account has read, follows and hides.
+    pub(crate) fn account(&self, name: &str) -> Account {
+        Account::new(name, self.store().clone(), &self.quotas)
     }
 
     /// Changes `accounts.toml`, and has open connections look at it again.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use listenfd::ListenFd;
 use sd_notify::NotifyState;
 
-const SERVICES: [&str; 6] = ["nntp", "nntps", "http", "https", "imap", "imaps"];
+const SERVICES: [&str; 8] = ["nntp", "nntps", "http", "https", "imap", "imaps", "pop3", "pop3s"];
 
 /// Gives the sockets that were passed to this process, by the name of their service.
 pub(crate) fn sockets() -> Result<BTreeMap<&'static str, Vec<TcpListener>>> {

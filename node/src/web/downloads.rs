@@ -6,9 +6,10 @@ use axum::{
 };
 use compeer_protocol::{
     Article,
-    article::{Attachment, split_off_files},
+    article::{Attachment, Decoded, Head, split_off_files},
 };
 use compeer_store::{Error, Stored, export::write_mbox};
+use mail_parser::MimeHeaders;
 
 use super::{
     failure::{Failure, Result},
@@ -22,7 +23,10 @@ const MAX_NAME_CHARS: usize = 100;
 
 /// The bytes of an article, with its mail addresses masked unless the visitor may see them.
 fn masked_article(request: &Request, Stored { bytes, .. }: Stored) -> Vec<u8> {
-    if request.visitor.sees_addresses { bytes } else { mask::article(&bytes) }
+    if request.visitor.sees_addresses {
+        return bytes;
+    }
+    mask::article(&bytes, &request.id_test(&Head::parse(&bytes).references()))
 }
 
 /// Makes a response that a browser saves as a file. `name` may come from an article, so it is made safe first.
@@ -36,7 +40,24 @@ fn download(kind: &'static str, name: &str, bytes: Vec<u8>) -> Response {
 /// Serves an article as it is stored.
 pub(super) fn raw(request: &Request) -> Result<Response> {
     let stored = request.view()?.read(request.article()?.handle)?;
-    Ok(with_content_type("text/plain; charset=utf-8", masked_article(request, stored)))
+    let charset = charset_of(&request.view()?.decode(&stored.bytes), &stored.bytes);
+    let content_type = charset.map_or("text/plain".into(), |name| format!("text/plain; charset={name}"));
+    Ok(([(header::CONTENT_TYPE, content_type)], masked_article(request, stored)).into_response())
+}
+
+/// Gives `None` for an article that is not UTF-8 and declares nothing else, so that the browser guesses.
+fn charset_of(decoded: &Decoded<'_>, bytes: &[u8]) -> Option<String> {
+    const ESCAPE: u8 = 0x1b;
+    // The old Japanese sets have only ASCII's bytes, and switch between alphabets with an escape.
+    if str::from_utf8(bytes).is_ok() && !bytes.contains(&ESCAPE) {
+        return Some("utf-8".into());
+    }
+    let declared =
+        decoded.parts().iter().find_map(|part| part.content_type()?.attribute("charset"))?.to_ascii_lowercase();
+    let is_name =
+        declared.len() <= 40 && declared.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let is_untrue = declared.starts_with("utf") || declared.contains("ascii");
+    if is_name && !is_untrue { Some(declared) } else { None }
 }
 
 /// Serves one attachment of an article. Attachments are numbered from 1, with the uuencoded ones last.
@@ -55,9 +76,9 @@ pub(super) fn part(request: &Request) -> Result<Response> {
     let bytes = if request.visitor.sees_addresses {
         part.bytes.to_vec()
     } else if part.kind == "message/rfc822" {
-        mask::article(part.bytes)
+        mask::article(part.bytes, &request.id_test(b""))
     } else {
-        mask::file(part.bytes)
+        mask::file(part.bytes, &request.id_test(b""))
     };
     Ok(download("application/octet-stream", &request.masked(part.name.unwrap_or("attachment")), bytes))
 }

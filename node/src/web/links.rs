@@ -32,6 +32,11 @@ pub(super) fn in_thread(id: &MessageId) -> String {
     format!("{}#{}", article("thread", id), anchor(id))
 }
 
+/// Leads to the first unread article of an article's thread.
+pub(super) fn first_unread(id: &MessageId) -> String {
+    format!("{}?at=unread#unread", article("thread", id))
+}
+
 pub(super) fn author(id: AuthorId) -> String {
     format!("/author/{id}")
 }
@@ -40,19 +45,16 @@ pub(super) fn group(name: &str, period: Period) -> String {
     with_fields(&named("group", name), [("period", &*period.to_string())])
 }
 
-pub(super) fn summary(group: &str, period: Period) -> String {
-    with_fields("/summary", [("group", group), ("period", &period.to_string())])
-}
-
-pub(super) fn search(query: &str) -> String {
-    with_fields("/search", [("q", query)])
-}
-
-/// Adds a query string to a path. Fields with an empty value are left out.
-pub(super) fn with_fields<'a>(path: &str, fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+/// Adds fields to an address's query string. Fields with an empty value are left out.
+pub(super) fn with_fields<'a>(address: &str, fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let fields = fields.into_iter().filter(|(_, value)| !value.is_empty());
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    if query.is_empty() { path.into() } else { format!("{path}?{query}") }
+    if query.is_empty() {
+        return address.into();
+    }
+    let (address, fragment) = address.split_at(address.find('#').unwrap_or(address.len()));
+    let separator = if address.contains('?') { '&' } else { '?' };
+    format!("{address}{separator}{query}{fragment}")
 }
 
 /// Returns `path`, or `/` if a browser might take the path for the address of another site.

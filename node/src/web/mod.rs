@@ -1,10 +1,13 @@
 //! The web reader and its JSON API. Pages are made on the server, and need no script.
 //!
-//! A new page goes into [`pages`], or into [`operator`] if it is for operators, and gets its address in [`routes`].
+//! A new page goes into [`pages`], into [`personal`] if it is an account's own, or into [`operator`] if it is for
+//! operators. It gets its address in [`routes`].
 
 pub(crate) mod atom;
 pub(crate) mod components;
+pub(crate) mod compose;
 pub(crate) mod downloads;
+pub(crate) mod edition_switch;
 pub(crate) mod failure;
 pub(crate) mod headers;
 pub(crate) mod links;
@@ -13,6 +16,7 @@ pub(crate) mod mask;
 pub(crate) mod monitoring;
 pub(crate) mod operator;
 pub(crate) mod pages;
+pub(crate) mod personal;
 pub(crate) mod request;
 pub(crate) mod respond;
 pub(crate) mod routes;

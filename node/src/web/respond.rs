@@ -1,10 +1,8 @@
 //! Runs the function that makes a page, and turns its failure into an error page.
 
-use std::time::Duration;
-
 use axum::{
-    http::{StatusCode, header},
-    response::{AppendHeaders, IntoResponse, Response},
+    http::{HeaderValue, StatusCode, header},
+    response::{AppendHeaders, IntoResponse, Redirect, Response},
 };
 use compeer_protocol::Edition;
 use maud::html;
@@ -17,29 +15,37 @@ use super::{
         layout::Document,
     },
     failure::{Failure, Result},
+    links,
     request::Request,
 };
-
-const EDITION_COOKIE_AGE: Duration = Duration::from_secs(365 * 86_400);
 
 /// Waits until few other pages are being made, and then answers with what `make` returns. `make` may block.
 pub(super) async fn respond(request: &Request, make: impl FnOnce(&Request) -> Result<Response>) -> Response {
     let _permit = request.connection.shared.page_permits.acquire().await;
-    make_response(request, make).unwrap_or_else(|failure| error_response(request, failure))
+    let mut response =
+        block_in_place(|| make_response(request, make).unwrap_or_else(|failure| error_response(request, failure)));
+    // Otherwise the browser's Back button would show an account's pages after the logout.
+    if request.visitor.account.is_some() {
+        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
+    response
 }
 
 fn make_response(request: &Request, make: impl FnOnce(&Request) -> Result<Response>) -> Result<Response> {
-    let chosen_edition = request.field::<Edition>("edition")?;
+    request.field::<Edition>("edition")?;
     if request.visitor.is_password_refused {
         return Err(Failure::new(StatusCode::UNAUTHORIZED, "The name or password is wrong, or came without TLS."));
     }
-    let cookie =
-        chosen_edition.map(|edition| request.cookie_header("edition", &edition.to_string(), EDITION_COOKIE_AGE));
-    let response = block_in_place(|| make(request))?;
-    Ok((AppendHeaders(cookie), response).into_response())
+    make(request)
 }
 
-fn error_response(request: &Request, Failure { status, message }: Failure) -> Response {
+fn error_response(request: &Request, failure: Failure) -> Response {
+    let status = failure.status;
+    let trimmed_path = request.path.trim_end_matches('/');
+    if status == StatusCode::NOT_FOUND && trimmed_path != request.path && request.is_for_showing() {
+        let fields = request.fields.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        return Redirect::temporary(&links::with_fields(links::local(trimmed_path), fields)).into_response();
+    }
     let is_api = request.path.starts_with("/api/");
     let is_for_program = is_api || request.path.starts_with("/atom");
     // Only programs are asked for a password by a header, since a browser would show a login dialogue of its own.
@@ -49,23 +55,24 @@ fn error_response(request: &Request, Failure { status, message }: Failure) -> Re
         None
     };
     let body = if is_api {
-        axum::Json(json!({ "error": message })).into_response()
+        axum::Json(json!({ "error": failure.message })).into_response()
     } else {
-        error_page(request, status, &message).respond(request)
+        error_page(request, &failure).respond(request)
     };
     (status, AppendHeaders(challenge), body).into_response()
 }
 
-fn error_page(request: &Request, status: StatusCode, message: &str) -> Document {
-    let title = match status {
+fn error_page(request: &Request, Failure { status, message, way_on }: &Failure) -> Document {
+    let title = match *status {
         StatusCode::UNAUTHORIZED => "Log in",
         StatusCode::NOT_FOUND => "Not found",
         _ => "That did not work",
     };
     let main = html! {
         h1 { (title) }
-        p.notice role="alert" { (message) }
-        @if status == StatusCode::UNAUTHORIZED { (login_form(request)) }
+        p.notice.trouble role="alert" { (message) }
+        @if let Some((text, address)) = way_on { p { a href=(address) { (text) } } }
+        @if *status == StatusCode::UNAUTHORIZED { (login_form(request, "")) }
         @if request.path == "/search" { (search_help()) }
     };
     Document::new(title, main)

@@ -5,25 +5,27 @@ use axum::{
     extract::DefaultBodyLimit,
     http::{HeaderValue, StatusCode},
     middleware::map_response,
-    response::Response,
-    routing::{MethodRouter, get, post},
+    response::{IntoResponse, Redirect, Response},
+    routing::{MethodRouter, get},
 };
 
 use super::{
-    atom, downloads,
+    atom, compose, downloads, edition_switch,
     failure::{Failure, Result},
     headers::with_content_type,
-    login, monitoring, operator,
+    links, login, monitoring, operator,
     pages::{
         Page, article::ArticlePage, author::AuthorPage, group::GroupPage, hierarchy::HierarchyPage, search::SearchPage,
         summary::SummaryPage, thread::ThreadPage, why::WhyPage,
     },
-    request::{Fields, Request},
+    personal,
+    request::{Fields, Request, value_in},
     respond::respond,
     streaming::{self, MakePage},
 };
 
 const MAX_FORM_BYTES: usize = 8 << 10;
+const MAX_POST_FORM_BYTES: usize = 512 << 10;
 /// Every response gets these headers. If an article's text ever slips through as markup, it still cannot run, load or
 /// send anything.
 const SECURITY_HEADERS: [(&str, &str); 4] = [
@@ -35,12 +37,13 @@ const SECURITY_HEADERS: [(&str, &str); 4] = [
     ("referrer-policy", "same-origin"),
     ("cache-control", "private, no-cache"),
 ];
-const ROBOTS: &str = "User-agent: *\nDisallow: /api/\nDisallow: /login\nDisallow: /mbox/\nDisallow: /operator\nDisallow: /part/\n\
-                      Disallow: /raw/\nDisallow: /search\nDisallow: /summary\nDisallow: /why/\nDisallow: /*edition=\n";
+const ROBOTS: &str = "User-agent: *\nDisallow: /api/\nDisallow: /edition/\nDisallow: /login\nDisallow: /mbox/\nDisallow: /my/\n\
+                      Disallow: /operator\nDisallow: /part/\nDisallow: /post\nDisallow: /raw/\nDisallow: /search\n\
+                      Disallow: /summary\nDisallow: /why/\nDisallow: /*edition=\n";
 
 pub(super) fn router() -> Router {
     Router::new()
-        .route("/", reading(html::<HierarchyPage>))
+        .route("/", reading(front_page))
         .merge(page::<HierarchyPage>("/groups"))
         .merge(page::<HierarchyPage>("/groups/{*name}"))
         .merge(page::<GroupPage>("/group/{*name}"))
@@ -56,10 +59,30 @@ pub(super) fn router() -> Router {
         .route("/atom", reading(atom::of_search))
         .route("/atom/{*name}", reading(atom::of_group))
         .route("/login", reading(login::page).post(login::log_in))
-        .route("/logout", changing(login::log_out))
+        .route("/logout", reading(back_to_form).post(login::log_out))
+        .route("/edition/{name}", reading(edition_switch::choose))
+        .route("/my/unread", reading(personal::lists::unread))
+        .route("/my/stars", reading(personal::lists::stars))
+        .route("/my/hidden", reading(personal::lists::hidden))
+        .route("/my/group", changing(personal::actions::on_group))
+        .route("/my/thread", changing(personal::actions::on_thread))
+        .route("/my/article", changing(personal::actions::on_article))
+        .route("/my/author", changing(personal::actions::on_author))
+        .route("/my/posts", reading(compose::own_posts::list))
+        .route("/my/post/{*id}", reading(compose::own_posts::delivery))
+        .route("/my/cancel", changing(compose::own_posts::cancel))
+        .route(
+            "/post",
+            reading(compose::form::begin)
+                .post(compose::sending::submit)
+                .layer(DefaultBodyLimit::max(MAX_POST_FORM_BYTES)),
+        )
         .route("/operator", reading(operator::overview))
         .route("/operator/coverage", reading(operator::coverage::coverage))
-        .route("/operator/verdict", changing(operator::purgatory::verdict))
+        .route("/operator/purgatory", reading(operator::purgatory::page))
+        .route("/operator/verdicts", reading(operator::verdicts::list))
+        .route("/operator/verdict", changing(operator::verdicts::give))
+        .route("/operator/outcome", reading(operator::verdicts::outcome))
         .route("/operator/variants", reading(operator::variants::variants))
         .route("/operator/prefer", changing(operator::variants::prefer))
         .route("/metrics", reading(monitoring::metrics))
@@ -81,17 +104,35 @@ fn page<P: Page + 'static>(path: &str) -> Router {
 }
 
 fn html<P: Page>(request: &Request) -> Result<Response> {
-    Ok(P::load(request)?.render(request).respond(request))
+    let page = P::load(request)?;
+    request.check_page(page.pages())?;
+    let response = page.render(request).respond(request);
+    if request.is_for_showing() {
+        page.note_shown(request);
+    }
+    Ok(response)
 }
 
-/// Routes `GET` to a function that changes nothing.
+fn front_page(request: &Request) -> Result<Response> {
+    match request.personal() {
+        Some(personal) if personal::news::follows_anything(&personal)? => personal::news::page(request, &personal),
+        _ => html::<HierarchyPage>(request),
+    }
+}
+
+/// Answers a `GET` of an address that only takes forms, such as a browser sends when it restores a tab.
+fn back_to_form(request: &Request) -> Result<Response> {
+    Ok(Redirect::to(links::local(value_in(&request.fields, "back"))).into_response())
+}
+
+/// Routes `GET` to a function that changes nothing but what the visitor has seen.
 fn reading(make: MakePage) -> MethodRouter {
     get(async move |request: Request| streaming::respond_in_pieces(request, make).await)
 }
 
 /// Routes `POST` to a function that changes something. The form must come from a page of the visitor's session.
 fn changing(change: fn(&Request, &Fields) -> Result<Response>) -> MethodRouter {
-    post(async move |request: Request, Form(fields): Form<Fields>| {
+    reading(back_to_form).post(async move |request: Request, Form(fields): Form<Fields>| {
         let check_and_change = |request: &Request| {
             request.check_form(&fields)?;
             change(request, &fields)
@@ -102,7 +143,7 @@ fn changing(change: fn(&Request, &Fields) -> Result<Response>) -> MethodRouter {
 
 async fn add_security_headers(mut response: Response) -> Response {
     for (name, value) in SECURITY_HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }

@@ -11,7 +11,8 @@ use axum::{
 use super::{failure::Result, request::Request, respond::respond};
 use crate::service::listener::replies::{LongReply, PIECE_BYTES, Piece};
 
-/// A function that makes a page. It must change nothing, since it may be called again for a client that reads slowly.
+/// A function that makes a page. It may be called again for a client that reads slowly, and if the page then differs,
+/// the connection is closed.
 pub(super) type MakePage = fn(&Request) -> Result<Response>;
 
 /// A page that is being sent, with what is needed to make it again.

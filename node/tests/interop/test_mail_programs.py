@@ -1,4 +1,4 @@
-"""IMAP clients."""
+"""IMAP and POP3 clients."""
 
 import email
 import imaplib
@@ -13,7 +13,8 @@ class MailPrograms(Case):
         self.node, self.home = Node(self), self.folder()
         self.node.load(articles)
         self.node.json("user", "add", "ansa", "--edition", "raw", "--password-stdin", stdin=password.encode())
-        self.node.serve("--imap", "127.0.0.1:0", "--imaps", "127.0.0.1:0")
+        ports = [word for flag in ("--imap", "--imaps", "--pop3", "--pop3s") for word in (flag, "127.0.0.1:0")]
+        self.node.serve(*ports)
         self.certificate = self.node.data / "tls-certificate.pem"
 
     def test_mbsync_mirrors_a_group_and_then_fetches_only_what_is_new(self) -> None:
@@ -35,6 +36,30 @@ class MailPrograms(Case):
         mirrored = [file.read_bytes() for file in (self.home / "sci/space/new").iterdir()]
         bodies = [{header(text, b"Message-ID"): body_lines(text) for text in all} for all in (mirrored, articles)]
         self.assertEqual(*bodies)
+
+    def test_mpop_downloads_a_followed_group_once_and_its_deletions_mark_as_read(self) -> None:
+        articles = [text for text in twenty_news().values() if b"sci.space" in header(text, b"Newsgroups").split(b",")]
+        self.start(articles[:-5])
+        imap = self.enterContext(imaplib.IMAP4("127.0.0.1", self.node.port_of("imap")))
+        imap.login("ansa", "sesame")
+        imap.subscribe("sci.space")
+        for folder in ("new", "cur", "tmp"):
+            (self.home / folder).mkdir()
+
+        def download(service: str, *flags: str) -> list[bytes]:
+            server = ["--host=localhost", f"--port={self.node.port_of(service)}", "--tls=on"]
+            login = [f"--tls-trust-file={self.certificate}", "--user=ansa", "--passwordeval=echo sesame"]
+            files = [f"--delivery=maildir,{self.home}", f"--uidls-file={self.home}/uidls"]
+            run("mpop", "-Q", *server, *login, *files, *flags)
+            return [file.read_bytes() for file in (self.home / "new").iterdir()]
+
+        self.assertEqual(len(download("pop3", "--keep=on")), len(articles) - 5)
+        self.node.load(articles[-5:])
+        downloaded = download("pop3s", "--tls-starttls=off", "--keep=off")
+        bodies = [{header(text, b"Message-ID"): body_lines(text) for text in all} for all in (downloaded, articles)]
+        self.assertEqual((len(downloaded), bodies[0]), (len(articles), bodies[1]))
+        counts = imap.status("sci.space", "(MESSAGES UNSEEN)")[1]
+        self.assertEqual(counts, [b'"sci.space" (MESSAGES %d UNSEEN 0)' % len(articles)])
 
     def test_mbsync_logs_in_with_a_password_that_is_not_ascii(self) -> None:
         self.start(ARTICLES, "passwörd1")

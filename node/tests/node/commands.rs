@@ -56,7 +56,7 @@ fn status_is_the_same_whether_or_not_the_node_serves() {
     node.serve(&[]);
     assert_eq!(fs::metadata(node.data.join("control.sock")).unwrap().permissions().mode() & 0o077, 0);
     direct["serving"] = true.into();
-    direct["listen"] = json!({"nntp": node.address("nntp"), "nntps": null, "mesh": node.address("mesh"), "http": null, "https": null, "imap": null, "imaps": null});
+    direct["listen"] = json!({"nntp": node.address("nntp"), "nntps": null, "mesh": node.address("mesh"), "http": null, "https": null, "imap": null, "imaps": null, "pop3": null, "pop3s": null});
     assert_eq!(node.json(&["status"]), direct);
     assert_eq!(
         (&direct["articles"], &direct["groups"], &direct["editions"]["raw"]),

@@ -166,6 +166,42 @@ fn search_the_web_and_imap_keep_to_the_edition_too() {
 }
 
 #[test]
+fn an_accounts_own_pages_and_pop3_keep_to_its_edition_also_after_that_is_narrowed() {
+    let mut node = Node::serving(&[]);
+    with_each_edition(&node);
+    node.add_user("ansa", &["--edition", "raw", "--post"]);
+    node.serve_readers(&["--reader-edition", "cur", "--pop3", "127.0.0.1:0"]);
+    let ids = [1, 2, 3, 4].map(|n| format!("<{n}@made-up.example>"));
+    let authors = node.visitor("ansa").page("/api/v1/summary");
+    let authors: serde_json::Value = serde_json::from_str(&authors).unwrap();
+    let told = || {
+        let ansa = node.visitor("ansa");
+        let get = |path: &str| node.request(path, &[&ansa.cookie], None).body;
+        let mut said = ansa.send("/my/group", &[("group", "a.b"), ("do", "follow")]).body;
+        let mut pop3 = node.pop3("ansa");
+        let messages = pop3.list("LIST", "+OK").lines().count();
+        let mailed: String = (1..=messages).map(|n| pop3.list(&format!("RETR {n}"), "+OK")).collect();
+        for id in &ids {
+            said += &ansa.send("/my/article", &[("id", id), ("do", "star")]).body;
+            said += &ansa.send("/my/thread", &[("id", id), ("do", "follow")]).body;
+            said += &get(&format!("/my/post/{}", &id[1..id.len() - 1]));
+            said += &get(&format!("/post?reply={}", id.replace('<', "%3C").replace('>', "%3E")));
+        }
+        said += &["/", "/my/stars", "/my/unread?group=a.b", "/my/posts"].map(get).concat();
+        for verb in ["hide", "unhide"] {
+            for author in authors["authors"].as_array().unwrap() {
+                said += &ansa.send("/my/author", &[("author", author["id"].as_str().unwrap()), ("do", verb)]).body;
+            }
+            said += &get("/my/hidden");
+        }
+        [told_of(&said), told_of(&mailed)]
+    };
+    assert_eq!(told(), [[1, 2, 3, 4]; 2]);
+    node.add_user("ansa", &["--edition", "cur", "--post"]);
+    assert_eq!(told(), [[2]; 2]);
+}
+
+#[test]
 fn a_promotion_is_news_to_readers_feeds_and_members_and_outlasts_a_reindex() {
     let mut node = Node::serving(&[]);
     let (peer, taken) = sink();

@@ -21,6 +21,58 @@ impl Reply {
         let value = self.head.lines().find_map(|line| line.strip_prefix("set-cookie: ")).expect("a cookie is set");
         format!("Cookie: {}", value.split(';').next().unwrap())
     }
+
+    #[track_caller]
+    pub(crate) fn location(&self) -> &str {
+        self.head.lines().find_map(|line| line.strip_prefix("location: ")).unwrap_or_else(|| panic!("{}", self.body))
+    }
+}
+
+/// A browser that has logged in.
+pub(crate) struct Visitor<'a> {
+    node: &'a Node,
+    pub(crate) cookie: String,
+    pub(crate) token: String,
+}
+
+impl Visitor<'_> {
+    #[track_caller]
+    pub(crate) fn page(&self, path: &str) -> String {
+        let reply = self.node.request(path, &[&self.cookie], None);
+        assert_eq!(reply.status, 200, "{path}: {}", reply.body);
+        reply.body
+    }
+
+    pub(crate) fn send(&self, path: &str, fields: &[(&str, &str)]) -> Reply {
+        self.node.request(path, &[&self.cookie], Some(&encoded(&[fields, &[("token", &self.token)]].concat())))
+    }
+
+    /// Sends a form that must succeed, and gives the page that it leads to.
+    #[track_caller]
+    pub(crate) fn submit(&self, path: &str, fields: &[(&str, &str)]) -> String {
+        self.page(self.send(path, fields).location())
+    }
+}
+
+pub(crate) fn encoded(fields: &[(&str, &str)]) -> String {
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+}
+
+/// The address and the text of each link in a page.
+pub(crate) fn links_in(page: &str) -> Vec<(String, String)> {
+    let link = |rest: &str| {
+        let (attributes, text) = rest.split_once("</a>")?.0.split_once('>')?;
+        let address = attributes.split_once("href=\"")?.1.split('"').next()?.replace("&amp;", "&");
+        Some((address, text.split('<').map(|piece| piece.rsplit('>').next().unwrap()).collect()))
+    };
+    page.split("<a ").skip(1).filter_map(link).collect()
+}
+
+/// The address of the first link whose text has `text`.
+#[track_caller]
+pub(crate) fn link_named(page: &str, text: &str) -> String {
+    let found = links_in(page).into_iter().find(|(_, shown)| shown.contains(text));
+    found.unwrap_or_else(|| panic!("no link has {text:?}: {page}")).0
 }
 
 /// The `Authorization` header for an account that [`Node::add_user`] has made.
@@ -57,6 +109,12 @@ impl Node {
         let reply = self.request(path, &[], None);
         assert_eq!(reply.status, 200, "{path}: {}", reply.body);
         reply.body
+    }
+
+    pub(crate) fn visitor(&self, name: &str) -> Visitor<'_> {
+        let cookie = self.request("/login", &[], Some(&format!("name={name}&password={name}+{name}"))).cookie();
+        let page = self.request("/groups", &[&cookie], None).body;
+        Visitor { node: self, cookie, token: page.split_once("name=\"token\" value=\"").unwrap().1[..64].into() }
     }
 
     #[track_caller]

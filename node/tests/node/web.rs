@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Node, article};
+use crate::{
+    harness::{Node, article},
+    http::link_named,
+};
 
 pub(crate) fn reply(n: u32, references: &[u32], body: &str) -> String {
     let references: Vec<_> = references.iter().map(|n| format!("<{n}@made-up.example>")).collect();
@@ -91,11 +94,14 @@ fn markup_and_control_characters_stay_text() {
          --b\nContent-Type: text/html\n\n&lt;evil&gt;<script>alert(1)</script>\n\
          --b\nContent-Type: text/html\nContent-Disposition: attachment; filename=\"{encoded}\"\n\n{EVIL}\n--b--\n"
     )]);
-    node.add_user("op", &["--operator"]);
+    node.add_user("op", &["--operator", "--post"]);
     node.serve_readers(&[]);
-    let paths = Node::every_path(1, &node.author_ids())
-        .into_iter()
-        .chain(["/operator".into(), "/search?q=%22%3Cevil%1B".into()]);
+    let paths = Node::every_path(1, &node.author_ids()).into_iter().chain([
+        "/post?reply=%3C1@made-up.example%3E".into(),
+        "/my/unread?group=a.b".into(),
+        "/operator".into(),
+        "/search?q=%22%3Cevil%1B".into(),
+    ]);
     for path in paths {
         let reply = node.request(&path, &[&crate::http::basic("op")], None);
         let has = |header: &str| reply.head.contains(header);
@@ -139,4 +145,49 @@ fn a_bad_request_names_its_cause() {
         }
     }
     assert!(node.page("/robots.txt").contains("Disallow: /search"));
+}
+
+#[test]
+fn each_article_of_a_deep_thread_links_to_its_parent_across_pages() {
+    let node = reading(&(1..=45).map(|n| reply(n, &[(n - 1).min(40)], &format!("Step {n}.\n"))).collect::<Vec<_>>());
+    let last_page = node.page("/thread/45@made-up.example");
+    assert_eq!(last_page.matches("Answers #40 ").count(), 5);
+    assert_eq!(last_page.matches("class=\"branch t4 d1\"").count(), 5);
+    let parent = link_named(&node.page("/thread/40@made-up.example"), "Answers #39 ");
+    let (address, anchor) = parent.split_once('#').unwrap();
+    assert!(node.page(address).split_once(&format!("id=\"{anchor}\"")).unwrap().1.contains("Step 39."));
+    assert_eq!(link_named(&last_page, "January 1999"), "/group/a.b?period=1999-01");
+    assert!(last_page.contains("1 Jan 1999, 00:45 UTC"));
+}
+
+#[test]
+fn a_thread_has_its_whole_size_in_the_list_of_any_month() {
+    let in_march = reply(2, &[1], "Two.\n").replace("Jan 1999", "Mar 1999");
+    let node = reading(&[article(1, "a.b", "One.\n"), in_march, reply(3, &[1], "Three.\n").replace("a.b", "c.d")]);
+    for path in ["/group/a.b", "/group/a.b?period=1999-03", "/group/c.d", "/summary?period=1999-01"] {
+        assert_eq!(node.api(path)["threads"][0]["articles"], 3, "{path}");
+    }
+}
+
+#[test]
+fn an_original_is_not_declared_utf_8_unless_it_is() {
+    let mut node = Node::new();
+    let latin = |n, header: &str| [header.as_bytes(), article(n, "a.b", "Br").as_bytes(), b"\xfccke\n"].concat();
+    node.json_with(&["import", "-"], &latin(1, "Content-Type: text/plain; charset=ISO-8859-1\n"));
+    node.json_with(&["import", "-"], &latin(2, ""));
+    node.import(&[article(3, "a.b", "Brücke\n")]);
+    node.serve_readers(&[]);
+    for (n, expected) in [(1, "; charset=iso-8859-1"), (2, ""), (3, "; charset=utf-8")] {
+        let head = node.request(&format!("/raw/{n}@made-up.example"), &[], None).head;
+        assert!(head.contains(&format!("content-type: text/plain{expected}\r")), "{head}");
+    }
+}
+
+#[test]
+fn a_slip_in_an_address_leads_on() {
+    let node = reading(&[article(1, "a.b", "Text.\n")]);
+    assert_eq!(node.request("/group/a.b/?period=1999", &[], None).location(), "/group/a.b?period=1999");
+    assert_eq!(node.request("/groups/", &[], None).location(), "/groups");
+    let beyond = node.request("/group/a.b?page=99", &[], None);
+    assert_eq!((beyond.status, &*link_named(&beyond.body, "last page")), (404, "/group/a.b?page=1"));
 }

@@ -4,7 +4,7 @@ use data_encoding::BASE64;
 
 use crate::{
     harness::{Node, article},
-    http::basic,
+    http::{basic, links_in},
 };
 
 const FORWARDED: &str = "X-Forwarded-For: 203.0.113.7";
@@ -37,7 +37,7 @@ fn strangers_need_a_login_unless_it_is_public_and_then_see_no_address() {
         assert!(by_tls.body.contains("ansa@made-up.example"));
         assert_eq!(closed.request("/", &[FORWARDED, &basic("bo")], None).status, 401);
         let as_cookie =
-            closed.request("/?edition=cur", &[&basic("bo")], None).cookie().replace("edition=cur", "session=");
+            closed.request("/edition/cur", &[&basic("bo")], None).cookie().replace("edition=cur", "session=");
         assert_eq!(closed.request("/", &[FORWARDED, &(as_cookie + &basic("bo")[15..])], None).status, 401);
         assert_eq!(closed.request("/login", &[FORWARDED], Some("name=bo&password=bo+bo")).status, 403);
     }
@@ -100,7 +100,14 @@ fn a_verdict_needs_an_operators_own_form() {
         let form = format!("verdict=vouch&article=%3C1@made-up.example%3E&token={token}");
         node.request("/operator/verdict", headers, Some(&form)).status
     };
-    for path in ["/operator", "/operator/coverage", "/operator/coverage?members=yes"] {
+    for path in [
+        "/operator",
+        "/operator/coverage",
+        "/operator/coverage?members=yes",
+        "/operator/purgatory",
+        "/operator/verdicts",
+        "/operator/outcome",
+    ] {
         assert_eq!(
             [&[][..], &[&*bo], &[&*op]].map(|headers| node.request(path, headers, None).status),
             [401, 403, 200]
@@ -120,4 +127,44 @@ fn a_verdict_needs_an_operators_own_form() {
     node.request("/logout", &[&bo], Some(&format!("token={}", token(&bo))));
     node.json(&["user", "remove", "op"]);
     assert_eq!([op, bo].map(|cookie| node.request("/operator", &[&cookie], None).status), [401, 401]);
+}
+
+#[test]
+fn a_verdict_is_named_listed_and_undone_and_a_second_click_changes_nothing() {
+    let node = node_with("");
+    let op = node.visitor("op");
+    let ban = [("verdict", "ban"), ("article", "<1@made-up.example>")];
+    assert!(op.page(&format!("/author/{}", node.author_ids()[0])).contains("value=\"ban\""));
+    for _ in 0..2 {
+        let page = op.submit("/operator/verdict", &ban);
+        assert!(page.contains("banned the author ansa") && page.contains("Pur has lost 1 article."), "{page}");
+        assert!(!page.contains("value=\"ban\""));
+    }
+    assert!(op.page("/operator/verdicts").contains("banned the author ansa"));
+    let undone =
+        op.submit("/operator/verdict", &[("verdict", "clear"), ("subject", "author ansa <ansa@made-up.example>")]);
+    assert!(undone.contains("no verdict on") && undone.contains("Pur has gained 1 article."), "{undone}");
+    assert_eq!(node.json(&["author", "verdicts"]), serde_json::json!([]));
+}
+
+#[test]
+fn an_ended_login_says_what_was_dropped_and_leads_back() {
+    let mut node = node_with("");
+    let (cookie, token) = {
+        let op = node.visitor("op");
+        assert!(node.request("/operator", &[&op.cookie], None).head.contains("cache-control: no-store"));
+        (op.cookie, op.token)
+    };
+    node.serve_readers(&[]);
+    let form = format!("verdict=ban&article=%3C1@made-up.example%3E&token={token}");
+    let refused = node.request("/operator/verdict?back=/groups", &[&cookie], Some(&form));
+    assert!(refused.status == 401 && refused.body.contains("Nothing was changed"));
+    for (address, _) in links_in(&refused.body).into_iter().filter(|(address, _)| address.starts_with('/')) {
+        assert!(node.request(&address, &[], None).status < 400, "{address}");
+    }
+    assert_eq!(node.request("/logout", &[&cookie], Some(&format!("token={token}"))).location(), "/");
+    assert_eq!(node.request("/operator/verdict", &[], None).location(), "/");
+
+    let failed = node.request("/login", &[], Some("name=op&password=wrong")).body;
+    assert!(failed.contains("You are not logged in") && failed.contains("name=\"name\" value=\"op\""));
 }

@@ -105,6 +105,7 @@ impl Curator {
             Standing::Non
         };
         reasons.push(conversation_reason(&author));
+        reasons.extend(self.standing_rule(standing, &author));
         if edition == Edition::Cur && standing == Standing::Non && self.graph.reprieves.has(subjects[0]) {
             reasons.push("The author was known until lately. It leaves Cur unless they soon converse again.".into());
         }
@@ -137,6 +138,29 @@ impl Curator {
             Rank::OneHop | Rank::TwoHops => Some(Standing::New),
             Rank::Non if verdict == Some(&Verdict::Vouch) => Some(Standing::New),
             Rank::Non => None,
+        }
+    }
+
+    /// States the rule by which an author has their standing, with its thresholds. A verdict needs no rule.
+    fn standing_rule(&self, standing: Standing, author: &Author) -> Vec<String> {
+        let Policy { old_correspondents, old_days, .. } = *self.graph.policy;
+        let others = counted(old_correspondents, "other author");
+        let days = counted(old_days, "day");
+        let old = format!(
+            "A regular, called Old, has answered {others}, has been answered by as many, and has conversed on {days}."
+        );
+        let share = if author.has_answered > 0 { "a quarter" } else { "half" };
+        let new = format!(
+            "An author is called New if {share} of their posts are in conversation, and they converse with a regular or with \
+             somebody who does."
+        );
+        match (standing, author.rank) {
+            (Standing::Old | Standing::Off, _) => vec![format!("{old} Their articles are in Cur.")],
+            (Standing::New, Rank::OneHop | Rank::TwoHops) => vec![format!("{new} Their articles are in Cur."), old],
+            (Standing::Non, _) => {
+                vec![format!("{new} That, or the operator's word, would put their articles in Cur."), old]
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -189,8 +213,17 @@ fn conversation_reason(author: &Author) -> String {
     let Author { posts, conversing, days, has_answered, answered_by, partners, .. } = author;
     let old = partners[Rank::Old as usize];
     let new = partners[Rank::OneHop as usize] + partners[Rank::TwoHops as usize];
+    if *conversing == 0 {
+        return "No post of the author that counts here answers somebody else, or has been answered.".into();
+    }
     format!(
-        "Of the author's posts that count, {conversing} of {posts} are in conversation, on {days} days. They answer {has_answered} \
-         and are answered by {answered_by} others. Of all those, {old} are Old and {new} New."
+        "Posts in conversation: {conversing} of {posts}, on {}. The author has answered {}, and been answered by {answered_by}. \
+         Regulars among those: {old}; New authors: {new}.",
+        counted(*days, "day"),
+        counted(*has_answered, "other author"),
     )
+}
+
+fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -183,6 +183,11 @@ impl Mesh {
         self.syncer.request(scope, watcher).await
     }
 
+    /// Fetches a part of the archive, wanted or not, from the members in reach.
+    pub async fn fetch(&self, scope: Scope, watcher: Watcher<'_>) -> Result<Synced> {
+        self.syncer.fetch(scope, watcher).await
+    }
+
     /// Asks every member in reach for the articles that are damaged here. Gives a line for each member that failed.
     pub async fn repair(&self) -> Result<Vec<String>> {
         self.syncer.repair().await

@@ -15,25 +15,57 @@ use tantivy::{
 
 use super::{
     plan::{Lookup, Plan},
+    term_range::DocBits,
     window::{Scores, Selection},
 };
 use crate::index::search::{
+    key_query::docs_with_key,
     rows::Rows,
     schema::{FIELDS, year_of},
 };
 
+/// Finds the articles of one segment that meet a plan. It must be given windows in rising order.
+pub(super) struct AllOf<'a> {
+    wanted: Vec<AnyOf<'a>>,
+    unwanted: AnyOf<'a>,
+}
+
+impl<'a> AllOf<'a> {
+    pub(super) fn open(plan: &'a Plan, segment: &SegmentReader, rows: &'a Rows) -> tantivy::Result<Self> {
+        let open = |lookups| AnyOf::open(plan, lookups, segment, rows);
+        let mut wanted = plan.wanted.iter().map(|lookups| open(lookups)).collect::<tantivy::Result<Vec<_>>>()?;
+        // The rarest condition goes first, so that the others have few candidates to look at.
+        wanted.sort_by_cached_key(AnyOf::cost);
+        Ok(Self { wanted, unwanted: open(&plan.unwanted)? })
+    }
+
+    fn cost(&self) -> u64 {
+        self.wanted.first().map_or(u32::MAX.into(), AnyOf::cost)
+    }
+
+    /// No article before this one is still to be found.
+    pub(super) fn next(&self) -> DocId {
+        self.wanted.iter().map(AnyOf::next).max().unwrap_or(0)
+    }
+
+    /// Gives those of the candidates that are found, and adds to their scores. It may add to other scores too.
+    pub(super) fn select(&mut self, mut candidates: Selection, scores: &mut Scores) -> Selection {
+        for condition in &mut self.wanted {
+            candidates = condition.select(&candidates, scores);
+        }
+        let excluded = self.unwanted.select(&candidates, scores);
+        candidates.remove_all(&excluded);
+        candidates
+    }
+}
+
 /// Finds the articles of one segment that any of several lookups finds. It must be given windows in rising order.
-pub(super) struct AnyOf<'a> {
+struct AnyOf<'a> {
     cursors: Vec<Cursor<'a>>,
 }
 
 impl<'a> AnyOf<'a> {
-    pub(super) fn open(
-        plan: &Plan,
-        lookups: &'a [Lookup],
-        segment: &SegmentReader,
-        rows: &'a Rows,
-    ) -> tantivy::Result<Self> {
+    fn open(plan: &Plan, lookups: &'a [Lookup], segment: &SegmentReader, rows: &'a Rows) -> tantivy::Result<Self> {
         let mut cursors = Vec::new();
         for lookup in lookups {
             match lookup {
@@ -63,23 +95,33 @@ impl<'a> AnyOf<'a> {
                     cursors.push(Cursor { next, source: Source::Scorer { scorer, is_scored: *is_scored } });
                 }
                 Lookup::Days(codes) => cursors.extend(year_cursors(codes, segment, rows)?),
+                Lookup::Terms(range) => cursors.push(Cursor::of_bits(range.docs(segment)?)),
+                Lookup::Key(key) => {
+                    let mut docs = DocBits::new(segment);
+                    docs.insert_all(&docs_with_key(segment, *key)?);
+                    cursors.push(Cursor::of_bits(docs));
+                }
+                Lookup::Nested(inner) => {
+                    let all = AllOf::open(inner, segment, rows)?;
+                    cursors.push(Cursor { next: all.next(), source: Source::Nested(all) });
+                }
             }
         }
         Ok(Self { cursors })
     }
 
     /// About how much work it is to find all the articles.
-    pub(super) fn cost(&self) -> u64 {
+    fn cost(&self) -> u64 {
         self.cursors.iter().map(Cursor::cost).sum()
     }
 
     /// No article before this one is still to be found.
-    pub(super) fn next(&self) -> DocId {
+    fn next(&self) -> DocId {
         self.cursors.iter().map(|cursor| cursor.next).min().unwrap_or(TERMINATED)
     }
 
     /// Gives those of the candidates that are found, and adds to their scores. It may add to other scores too.
-    pub(super) fn select(&mut self, candidates: &Selection, scores: &mut Scores) -> Selection {
+    fn select(&mut self, candidates: &Selection, scores: &mut Scores) -> Selection {
         let mut found = candidates.emptied();
         for cursor in &mut self.cursors {
             if cursor.next >= candidates.end() {
@@ -125,6 +167,8 @@ struct Cursor<'a> {
 enum Source<'a> {
     Blocks { blocks: Box<BlockSegmentPostings>, purpose: Purpose<'a> },
     Scorer { scorer: Box<dyn Scorer>, is_scored: bool },
+    Bits(DocBits),
+    Nested(AllOf<'a>),
 }
 
 /// What is done with each article in a term's list.
@@ -173,17 +217,25 @@ impl<'a> Cursor<'a> {
         Self { next: blocks.doc(0), source: Source::Blocks { blocks: Box::new(blocks), purpose } }
     }
 
+    fn of_bits(docs: DocBits) -> Self {
+        Self { next: docs.first_from(0), source: Source::Bits(docs) }
+    }
+
     fn cost(&self) -> u64 {
         match &self.source {
             Source::Blocks { blocks, .. } => blocks.doc_freq().into(),
             Source::Scorer { scorer, .. } => scorer.cost(),
+            Source::Bits(docs) => docs.count(),
+            Source::Nested(all) => all.cost(),
         }
     }
 
     fn is_scored(&self) -> bool {
         matches!(
             self.source,
-            Source::Blocks { purpose: Purpose::Score(..), .. } | Source::Scorer { is_scored: true, .. }
+            Source::Blocks { purpose: Purpose::Score(..), .. }
+                | Source::Scorer { is_scored: true, .. }
+                | Source::Nested(_)
         )
     }
 
@@ -193,6 +245,17 @@ impl<'a> Cursor<'a> {
         while let Some(candidate) = candidates.first_from(self.next) {
             self.next = match &mut self.source {
                 Source::Blocks { blocks, purpose } => read_block(blocks, purpose, candidate, &mut found, scores),
+                Source::Bits(docs) => match docs.first_from(candidate) {
+                    next if next > candidate => next,
+                    _ => {
+                        found.insert(candidate);
+                        candidate + 1
+                    }
+                },
+                Source::Nested(all) => {
+                    found = all.select(candidates.clone(), scores);
+                    all.next().max(candidates.end())
+                }
                 Source::Scorer { scorer, is_scored } => match scorer.seek_danger(candidate) {
                     SeekDangerResult::SeekLowerBound(bound) => bound,
                     SeekDangerResult::Found => {

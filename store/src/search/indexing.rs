@@ -8,7 +8,7 @@ use std::{
 };
 
 use compeer_protocol::{
-    AuthorId, ShortKey,
+    AuthorId, ShortKey, Time,
     article::{Decoded, Head, Overview, text},
 };
 use tantivy::{TantivyDocument, indexer::NoMergePolicy};
@@ -28,7 +28,7 @@ use crate::{
             catalogue::Catalogue,
             draft::Draft,
             rows::Row,
-            schema::{FIELDS, halves, key_prefix, year_of},
+            schema::{FIELDS, NO_TIME, halves, key_prefix, year_of},
         },
     },
     store::state::Store,
@@ -271,7 +271,7 @@ impl Store {
         let placement = threading.add(&Kin::of(stored.id.clone(), &overview, held))?;
         // Decoding meets any sender's text, and one article must not keep all later ones from being found.
         match panic::catch_unwind(AssertUnwindSafe(|| {
-            document(held, &overview, placement, &self.decode(&stored.bytes))
+            document(held, stored.arrived, &overview, placement, &self.decode(&stored.bytes))
         })) {
             Ok(document) => draft.add(document),
             Err(_) => {
@@ -297,7 +297,13 @@ impl Update<'_> {
     }
 }
 
-fn document(held: &Held, overview: &Overview<'_>, placement: Placement, decoded: &Decoded<'_>) -> TantivyDocument {
+fn document(
+    held: &Held,
+    arrived: Time,
+    overview: &Overview<'_>,
+    placement: Placement,
+    decoded: &Decoded<'_>,
+) -> TantivyDocument {
     let fields = &*FIELDS;
     let key = held.key;
     let [high, low] = halves(key);
@@ -318,7 +324,8 @@ fn document(held: &Held, overview: &Overview<'_>, placement: Placement, decoded:
         document.add_u64(fields.group, group.0.into());
     }
     document.add_bytes(fields.key_prefix, &key_prefix(key));
-    document.add_i64(fields.time, overview.time().unwrap_or_default().0);
+    document.add_i64(fields.time, overview.time().unwrap_or(NO_TIME).0);
+    document.add_u64(fields.arrived, arrived.day().code().into());
     document.add_text(fields.from, decoded.value(from));
     add_words(&mut document, &decoded.value(overview.field(0)), &decoded.text());
     document
@@ -334,14 +341,21 @@ fn add_words(document: &mut TantivyDocument, subject: &str, body: &str) {
     }
 
     // Neighbouring lines of one field are added as one text, so that a phrase may run across them.
+    let mut is_abridged = body.len() > MAX_TEXT_BYTES;
     let body = &body[..body.floor_char_boundary(MAX_TEXT_BYTES)];
     let mut passage = String::with_capacity(body.len() + 1);
     let mut passage_field = fields.own;
-    for line in body.lines().filter(|line| !text::is_encoded(line)) {
+    for line in body.lines() {
+        if text::is_encoded(line) {
+            is_abridged = true;
+            continue;
+        }
         let (field, words) = match text::quoted(line) {
             Some(quotation) => (fields.quoted, quotation),
             None => (fields.own, line),
         };
+        let quotation_mark = &line[..line.len() - words.len()];
+        is_abridged |= quotation_mark.contains(char::is_alphabetic);
         if field != passage_field && !passage.is_empty() {
             document.add_text(passage_field, &passage);
             passage.clear();
@@ -351,4 +365,7 @@ fn add_words(document: &mut TantivyDocument, subject: &str, body: &str) {
         passage.push('\n');
     }
     document.add_text(passage_field, &passage);
+    if is_abridged {
+        document.add_bool(fields.is_abridged, true);
+    }
 }

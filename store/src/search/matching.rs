@@ -4,7 +4,7 @@ use compeer_protocol::Edition;
 use tantivy::{DocId, Executor, SegmentReader};
 
 use super::{
-    cursor::AnyOf,
+    cursor::AllOf,
     plan::Plan,
     query::Query,
     window::{Scores, Selection},
@@ -81,29 +81,20 @@ impl<'a> Matcher<'a> {
         segment: Segment<'_>,
         mut visit: impl FnMut(&[DocId], &mut Scores),
     ) -> Result<()> {
-        let open = |lookups| AnyOf::open(plan, lookups, segment.reader, &segment.columns.rows);
-        let mut wanted = plan.wanted.iter().map(|lookups| open(lookups)).collect::<tantivy::Result<Vec<_>>>()?;
-        // The rarest condition goes first, so that the others have few candidates to look at.
-        wanted.sort_by_key(AnyOf::cost);
-        let mut unwanted = open(&plan.unwanted)?;
-
+        let mut conditions = AllOf::open(plan, segment.reader, &segment.columns.rows)?;
         let segment_docs = segment.reader.max_doc();
         let mut scores = Scores::new();
         let mut docs = Vec::new();
         let mut searched = 0;
         loop {
-            let next = wanted.iter().map(AnyOf::next).fold(searched, DocId::max);
+            let next = conditions.next().max(searched);
             if next >= segment_docs {
                 return Ok(());
             }
-            let mut matches = Selection::whole_window(next, segment_docs);
-            searched = matches.end();
+            let window = Selection::whole_window(next, segment_docs);
+            searched = window.end();
             scores.clear();
-            for condition in &mut wanted {
-                matches = condition.select(&matches, &mut scores);
-            }
-            let excluded = unwanted.select(&matches, &mut scores);
-            matches.remove_all(&excluded);
+            let matches = conditions.select(window, &mut scores);
             if !matches.is_empty() {
                 matches.list(&mut docs);
                 self.keep_in_view(segment, &mut docs)?;

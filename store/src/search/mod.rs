@@ -13,16 +13,22 @@ pub(crate) mod plan;
 pub(crate) mod query;
 pub(crate) mod results;
 pub(crate) mod rethreading;
+pub(crate) mod sifting;
 pub(crate) mod snapshot;
 pub(crate) mod snippet;
+pub(crate) mod syntax;
+pub(crate) mod term_range;
 pub(crate) mod threads;
+pub(crate) mod tokens;
+pub(crate) mod values;
 pub(crate) mod window;
 
 pub use everywhere::WideResults;
-pub use query::{BadQuery, Query};
+pub use query::{BadQuery, Query, ThreadId};
 pub use results::{Ranking, Results};
+pub use sifting::Lacking;
 pub use snippet::Piece;
-pub use threads::{Conversation, Conversations, MAX_THREAD, Relative, ThreadOrder};
+pub use threads::{Conversation, Conversations, MAX_THREAD, Relative, ThreadOrder, Threads};
 
 #[cfg(test)]
 mod tests;

@@ -2,14 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-use compeer_protocol::Edition;
+use compeer_protocol::{Edition, GroupName, ShortKey, Wildmat};
 use tantivy::{
     Searcher, Term,
     query::{Bm25Weight, EnableScoring, PhraseQuery, Query as _, TermSetQuery, Weight},
     schema::Field,
 };
 
-use super::query::{Condition, Query, Zone};
+use super::{
+    query::{Condition, Letters, Query, Zone},
+    term_range::TermRange,
+};
 use crate::{base::error::Result, index::search::schema::FIELDS, view::scoped::View};
 
 /// Up to this many groups are looked up one by one. More are looked up in one pass through the dictionary.
@@ -28,32 +31,45 @@ pub(super) struct Plan {
 /// One way to find articles in a segment.
 pub(super) enum Lookup {
     /// The articles that have a word, a group or an author. With `scoring`, the term adds to their scores.
-    Term { term: Term, scoring: Option<Bm25Weight> },
+    Term {
+        term: Term,
+        scoring: Option<Bm25Weight>,
+    },
     /// The articles that tantivy finds for a phrase, or for a large set of groups.
-    Delegated { weight: Box<dyn Weight>, is_scored: bool },
+    Delegated {
+        weight: Box<dyn Weight>,
+        is_scored: bool,
+    },
     /// The articles in a range of days, by their codes.
     Days(RangeInclusive<u32>),
+    Terms(TermRange),
+    Key(ShortKey),
+    Nested(Plan),
 }
 
 impl Plan {
     /// Unless `is_scored` is set, every match has a score of 0.
     pub(super) fn of(query: &Query, is_scored: bool, view: &View, searcher: &Searcher) -> Result<Self> {
-        let planner = Planner { view, searcher };
-        let wanted = query.wanted.iter().map(|choices| planner.any_of(choices, is_scored));
-        Ok(Self {
-            wanted: wanted.collect::<Result<_>>()?,
-            unwanted: planner.any_of(&query.unwanted, false)?,
-            has_one_phrase: query.phrases().count() == 1,
-        })
+        Planner { view, searcher, has_one_phrase: query.phrases().count() == 1 }.plan(query, is_scored)
     }
 }
 
 struct Planner<'a> {
     view: &'a View,
     searcher: &'a Searcher,
+    has_one_phrase: bool,
 }
 
 impl Planner<'_> {
+    fn plan(&self, query: &Query, is_scored: bool) -> Result<Plan> {
+        let wanted = query.wanted.iter().map(|choices| self.any_of(choices, is_scored));
+        Ok(Plan {
+            wanted: wanted.collect::<Result<_>>()?,
+            unwanted: self.any_of(&query.unwanted, false)?,
+            has_one_phrase: self.has_one_phrase,
+        })
+    }
+
     fn any_of(&self, conditions: &[Condition], is_scored: bool) -> Result<Vec<Lookup>> {
         let mut lookups = Vec::new();
         for condition in conditions {
@@ -74,6 +90,22 @@ impl Planner<'_> {
             ],
             Condition::Words(Zone::Subject, words) => vec![self.phrase(fields.subject, words, false)?],
             Condition::Words(Zone::From, words) => vec![self.phrase(fields.from, words, false)?],
+            Condition::Prefix(zone, prefix) => {
+                let in_zone = match zone {
+                    Zone::Text => vec![fields.own, fields.quoted, fields.subject],
+                    Zone::Subject => vec![fields.subject],
+                    Zone::From => vec![fields.from],
+                };
+                in_zone.into_iter().map(|field| Lookup::Terms(TermRange::starting_with(field, prefix))).collect()
+            }
+            Condition::IdOrWords(key, words) => match self.view.find(*key)? {
+                Some(_) => vec![Lookup::Key(*key)],
+                None => self.condition(&Condition::Words(Zone::Text, words.clone()), is_scored)?,
+            },
+            Condition::MayContain(letters) => may_contain(letters),
+            Condition::Thread(thread) => vec![unscored(Term::from_field_u64(fields.root, thread.0))],
+            Condition::Arrived(codes) => vec![Lookup::Terms(TermRange::of_numbers(fields.arrived, codes))],
+            Condition::Nested(query) => vec![Lookup::Nested(self.plan(query, is_scored)?)],
             Condition::Author(id) => {
                 vec![unscored(Term::from_field_u64(fields.author, u64::from_be_bytes(*id.as_bytes())))]
             }
@@ -86,7 +118,7 @@ impl Planner<'_> {
                 let groups = lens.index.groups.by_name().filter(|(id, group)| {
                     group.extents[Edition::Raw as usize].count > 0
                         && lens.has_group(*id)
-                        && wildmat.matches(&group.name)
+                        && matches_in_lower_case(wildmat, &group.name)
                 });
                 let ids = groups.map(|(id, _)| id.0).collect();
                 drop(lens);
@@ -124,4 +156,20 @@ impl Planner<'_> {
 
 fn unscored(term: Term) -> Lookup {
     Lookup::Term { term, scoring: None }
+}
+
+fn may_contain(Letters { text, starts_a_word }: &Letters) -> Vec<Lookup> {
+    let words_in = |field| {
+        let range =
+            if *starts_a_word { TermRange::starting_with(field, text) } else { TermRange::containing(field, text) };
+        Lookup::Terms(range)
+    };
+    vec![words_in(FIELDS.own), words_in(FIELDS.quoted), unscored(Term::from_field_bool(FIELDS.is_abridged, true))]
+}
+
+fn matches_in_lower_case(wildmat: &Wildmat, name: &GroupName) -> bool {
+    if !name.as_str().bytes().any(|byte| byte.is_ascii_uppercase()) {
+        return wildmat.matches(name);
+    }
+    name.as_str().to_ascii_lowercase().parse().is_ok_and(|name| wildmat.matches(&name))
 }

@@ -6,7 +6,7 @@ use std::{
     ops::Range,
 };
 
-use compeer_protocol::{GroupName, ShortKey, pyramid::Period};
+use compeer_protocol::{GroupName, ShortKey, Time, pyramid::Period};
 use rustc_hash::FxHashMap;
 use tantivy::{DocId, Score};
 
@@ -20,7 +20,10 @@ use crate::{
     base::error::Result,
     index::{
         groups::{GroupId, Status},
-        search::columns::{Columns, Match},
+        search::{
+            columns::{Columns, Match},
+            schema::NO_TIME,
+        },
     },
     view::{heading::Heading, scoped::View},
 };
@@ -175,9 +178,13 @@ impl TopHits {
         }
     }
 
-    /// Turns a time into a number that is lower for a better hit.
+    /// Turns a time into a number that is lower for a better hit. Undated articles come last in either order.
     fn age(&self, time: i64) -> i64 {
-        if self.is_oldest_first { time } else { -time }
+        match Time(time) {
+            NO_TIME => i64::MAX,
+            _ if self.is_oldest_first => time,
+            _ => -time,
+        }
     }
 
     /// The score and the age that a match must at least equal to be kept.

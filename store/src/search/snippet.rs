@@ -11,7 +11,10 @@ use crate::index::search::words::each_word;
 const SNIPPET_BYTES: usize = 240;
 /// This much text is shown before the first match.
 const LEAD_BYTES: usize = 70;
-const MAX_EXAMINED_BYTES: usize = 64 << 10;
+/// A long body is examined in stretches of this size, until one has a match.
+const STRETCH_BYTES: usize = 64 << 10;
+/// The search index has no more of a body than this many stretches.
+const MAX_STRETCHES: usize = 17;
 const MAX_MATCHES: usize = 200;
 
 /// A stretch of a snippet.
@@ -28,7 +31,15 @@ impl Query {
     /// Cuts a passage from a body to show the matches.
     /// It is from the author's own words, unless only a quotation matches.
     pub fn snippet(&self, body: &str) -> Vec<Piece> {
-        let lines = || body[..body.floor_char_boundary(MAX_EXAMINED_BYTES)].lines().filter(|line| !is_encoded(line));
+        let has_match = |pieces: &Vec<Piece>| pieces.iter().any(|piece| piece.is_match);
+        let mut snippets = stretches(body).take(MAX_STRETCHES).map(|stretch| self.snippet_of_stretch(stretch));
+        let first = snippets.next().unwrap_or_default();
+        let has_words = self.phrases().chain(self.prefixes()).next().is_some();
+        if has_match(&first) || !has_words { first } else { snippets.find(has_match).unwrap_or(first) }
+    }
+
+    fn snippet_of_stretch(&self, stretch: &str) -> Vec<Piece> {
+        let lines = || stretch.lines().filter(|line| !is_encoded(line));
         let own = one_line(lines().filter(|line| quoted(line).is_none()));
         let matches = self.matches_in(&own);
         if matches.is_empty() {
@@ -44,16 +55,23 @@ impl Query {
     /// Finds the query's phrases in a text. Gives the range of each match, with the number of its phrase.
     /// No two overlap.
     fn matches_in(&self, text: &str) -> Vec<(Range<usize>, usize)> {
-        // To spare copying, each word of the text is kept as the query's equal word, or as `None`.
+        let phrases: Vec<_> = self.phrases().chain(self.prefixes()).collect();
+        let whole_words: Vec<_> = self.phrases().flatten().collect();
+        let prefixes: Vec<_> = self.prefixes().flatten().collect();
+        // To spare copying, each word of the text is kept as the query's word that fits it, or as `None`.
         let mut words = Vec::new();
-        each_word(text, |word, range| words.push((self.phrases().flatten().find(|wanted| *wanted == word), range)));
+        each_word(text, |word, range| {
+            let equal = whole_words.iter().find(|wanted| **wanted == word);
+            let fitting = equal.or_else(|| prefixes.iter().find(|prefix| word.starts_with(prefix.as_str())));
+            words.push((fitting.copied(), range));
+        });
         let mut matches = Vec::new();
         let mut next = 0;
         while next < words.len() && matches.len() < MAX_MATCHES {
             let ahead = &words[next..];
             let starts_here =
                 |phrase: &[String]| ahead.iter().map(|(word, _)| *word).take(phrase.len()).eq(phrase.iter().map(Some));
-            let Some((number, phrase)) = self.phrases().enumerate().find(|(_, phrase)| starts_here(phrase)) else {
+            let Some((number, phrase)) = phrases.iter().enumerate().find(|(_, phrase)| starts_here(phrase)) else {
                 next += 1;
                 continue;
             };
@@ -64,6 +82,19 @@ impl Query {
         }
         matches
     }
+}
+
+/// Cuts a body into stretches, between words where it can.
+fn stretches(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let mut end = rest.floor_char_boundary(STRETCH_BYTES);
+        if end < rest.len() {
+            end = rest[..end].rfind(char::is_whitespace).filter(|&space| space > 0).unwrap_or(end);
+        }
+        let (stretch, after) = rest.split_at(end);
+        rest = after;
+        if stretch.is_empty() { None } else { Some(stretch) }
+    })
 }
 
 fn one_line<'a>(lines: impl Iterator<Item = &'a str>) -> String {

@@ -99,6 +99,25 @@ fn each_kind_of_query_finds_its_articles() {
         ("date:1993-05..1995-04-07", &[3, 2]),
         ("date:undated", &[4]),
         ("Re: crumbs &", &[4]),
+        ("jump NOT c++", &[1]),
+        ("jump AND even", &[1]),
+        ("jump and", &[]),
+        ("jump AND even OR loaf AND heel", &[1, 3]),
+        ("from:cy jump OR loaf", &[3]),
+        ("(jump -even) OR (crumbs NOT loaf)", &[4, 2]),
+        ("tail NOT(jump OR heel)", &[4]),
+        ("tail -jump OR heel", &[4]),
+        ("from:cy (heel OR NOT subject:café)", &[3, 4]),
+        ("(jump even", &[1]),
+        ("from:bo OR ansa", &[2, 1]),
+        ("from:(bo OR ansa)", &[2, 1]),
+        ("(from:bo) OR loaf", &[3, 2]),
+        ("crum*", &[4]),
+        ("*crum*", &[]),
+        ("from:ans* tail-cal*", &[1]),
+        ("<2@made-up.example>", &[2]),
+        ("3@made-up.example", &[3]),
+        ("group:COMP.Lang.*", &[2, 1]),
     ] {
         assert_eq!(found(&view, query), expected, "{query}");
     }
@@ -127,6 +146,9 @@ fn a_bad_query_says_what_to_do() {
         ("author:ansa", "use from:"),
         ("since:1993-13", "such as 1993"),
         ("date:1995..1993", "wrong way round"),
+        ("a AND", "write cat AND dog"),
+        ("NOT a", "only leaves things out"),
+        (&"(".repeat(40), "32 deep"),
         (&"a ".repeat(65), "64 words"),
     ] {
         let error = query.parse::<Query>().unwrap_err().to_string();
@@ -137,7 +159,7 @@ fn a_bad_query_says_what_to_do() {
 #[test]
 fn matches_are_counted_and_threaded() {
     let view = everything(&conversation());
-    let results = view.search(&"tail".parse().unwrap(), Ranking::Oldest, 1..2).unwrap();
+    let results = view.search(&"tail".parse().unwrap(), Ranking::Oldest, 0..1).unwrap();
     let years: Vec<_> = results.years().iter().map(|(year, count)| format!("{year} {count}")).collect();
     assert_eq!(
         (results.total, number(&results.hits[0].id), years.join(", ")),
@@ -147,7 +169,7 @@ fn matches_are_counted_and_threaded() {
     assert_eq!((&*results.authors[0].0.author().name, results.authors[0].1), ("Cy", 2));
     for id in [1, 2, 4] {
         let thread = view.thread(key(id).short()).unwrap();
-        assert_eq!(thread.iter().map(|heading| number(&heading.id)).collect::<Vec<_>>(), [4, 1, 2]);
+        assert_eq!(thread.iter().map(|heading| number(&heading.id)).collect::<Vec<_>>(), [1, 2, 4]);
     }
     let longest = view.conversations(&Query::default(), ThreadOrder::Longest, 0..1).unwrap().list.remove(0);
     assert_eq!(longest.articles, 3);
@@ -256,10 +278,13 @@ fn most_frequent<T: Ord>(values: impl Iterator<Item = T>) -> Vec<(T, u64)> {
 /// Checks the hits and every count of some queries, in a view that holds these samples.
 fn check_samples(view: &View, samples: &[Sample]) {
     type Test = fn(Sample) -> bool;
-    let queries: [(&str, Test); 10] = [
+    let queries: [(&str, Test); 13] = [
         ("all", |_| true),
         ("rare all", |it| it.says(2111)),
         ("two three", |it| it.says(6)),
+        ("two AND three OR rare", |it| it.says(6) || it.says(2111)),
+        ("thr* NOT (two NOT \"five times\")", |it| it.says(3) && (!it.says(2) || it.says(5))),
+        ("all (rare OR NOT ti*)", |it| it.says(2111) || !(it.says(5) || it.says(7))),
         ("rare|three -two", |it| (it.says(2111) || it.says(3)) && !it.says(2)),
         ("\"five times\" three", |it| it.says(15)),
         ("five -\"five times\"", |it| it.says(7) && !it.says(5)),
@@ -391,6 +416,8 @@ fn a_snippet_prefers_the_authors_own_words() {
     };
     assert_eq!(marked("\"rye rises\"", "> Rye rises?\nYes, rye\n  rises. Rye."), "Yes, [rye rises]. Rye.");
     assert_eq!(marked("rye", "> Rye rises?\nYes."), "[Rye] rises?");
+    assert_eq!(marked("ris*", "Rye rises."), "Rye [rises].");
+    assert!(marked("rye", &format!("{}Rye.", "Other words.\n".repeat(20_000))).ends_with("[Rye]."));
     let long = marked("rye", &format!("{0}rye {0}", "wörd ".repeat(99)));
     assert!(
         long.starts_with("… wörd") && long.ends_with("wörd …") && long.contains("[rye]") && long.len() < 260,
@@ -458,9 +485,10 @@ proptest! {
     #![proptest_config(seeded(1000))]
 
     #[test]
-    fn any_text_is_a_query_or_an_error(text in "(a|é|語|-|\\||\"| |from:|date:|group:|1993|\\.\\.|OR |\\*){0,12}", body in "(a|é|語| |\n|>){0,300}") {
+    fn any_text_is_a_query_or_an_error(text in "(a|é|語|-|\\||\"| |from:|date:|group:|1993|\\.\\.|OR |AND |NOT |\\(|\\)|<|@|>|arrived:|7d|\\*){0,12}", body in "(a|é|語| |\n|>){0,300}") {
         if let Ok(query) = text.parse::<Query>() {
             prop_assert!(!query.wanted.is_empty() && query.wanted.iter().all(|choices| !choices.is_empty()));
+            prop_assert!(!Query::parts_of(&text).unwrap().is_empty());
             prop_assert!(query.snippet(&body).iter().all(|piece| !piece.text.contains('\n')));
         }
     }
@@ -483,4 +511,58 @@ fn a_search_index_with_a_garbled_file_of_rows_is_built_again() {
     let store = open(folder.path());
     update(&store);
     assert_eq!(found(&everything(&store), "marmalade"), [1]);
+}
+
+#[test]
+fn dates_may_count_back_from_today_and_be_those_of_arrival() {
+    let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+    let days_on = |days: i64| NOW.plus(days * 86_400);
+    for (id, written, arrived) in [(1, 0, 0), (2, 8, 9), (3, 0, 10)] {
+        store.commit(&[arrival(id, "a.b", &days_on(written).to_header(), "Rye.")], days_on(arrived)).unwrap();
+    }
+    update(&store);
+    for (text, expected) in [
+        ("arrived:today", &[3][..]),
+        ("arrived:Yesterday", &[2]),
+        ("arrived:3d", &[2, 3]),
+        ("arrived:..3d", &[1]),
+        ("since:yesterday", &[]),
+        ("since:2d", &[2]),
+    ] {
+        let query = Query::parse_at(text, days_on(10)).unwrap();
+        let hits = everything(&store).search(&query, Ranking::Newest, 0..9).unwrap().hits;
+        assert_eq!(Vec::from_iter(hits.iter().map(|hit| number(&hit.id))), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_query_falls_into_the_parts_that_must_all_hold() {
+    let parts = Query::parts_of("-x a AND \"b c\" & from:d OR e NOT (f g)").unwrap();
+    assert_eq!(parts, ["a", "\"b c\"", "from:d OR e", "-x", "NOT (f g)"]);
+}
+
+proptest! {
+    #![proptest_config(seeded(30))]
+
+    #[test]
+    fn a_body_that_is_said_to_lack_a_text_lacks_it(
+        bodies in vec("(rye|RYE|oat|é|e\u{301}|-| |\n|\nrye> |\n> |x{58}|\n7{60}rye\n){1,8}", 12),
+        texts in vec("(rye|oat|ye|r|e| |-|xxx){1,3}", 12),
+    ) {
+        let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+        let bodies: Vec<_> = ["Barley.".into()].into_iter().chain(bodies).collect();
+        store.commit(&Vec::from_iter(bodies.iter().enumerate().map(|(id, body)| arrival(id, "a.b", "", body))), NOW).unwrap();
+        update(&store);
+        let view = everything(&store);
+        let said_to_lack = |text: &str, id: usize| {
+            let found = view.find(key(id).short()).unwrap().unwrap();
+            view.bodies_lacking(&"a.b".parse().unwrap(), text).unwrap().includes(found.key, found.handle)
+        };
+        prop_assert!(said_to_lack("rye", 0) && !said_to_lack("ARLE", 0));
+        for text in &texts {
+            for (id, _) in bodies.iter().enumerate().filter(|(_, body)| body.to_lowercase().contains(text)) {
+                prop_assert!(!said_to_lack(text, id), "{:?} in {:?}", text, bodies[id]);
+            }
+        }
+    }
 }

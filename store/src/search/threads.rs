@@ -10,13 +10,17 @@ use compeer_protocol::{MessageId, ShortKey, Time, article::text::topic};
 use rustc_hash::FxHashMap;
 use tantivy::Term;
 
-use super::{matching::Matcher, query::Query, results::first_by};
+use super::{
+    matching::Matcher,
+    query::{Query, ThreadId},
+    results::first_by,
+};
 use crate::{
     base::error::Result,
     index::search::{
         columns::Match,
         key_query::docs_with_key,
-        schema::{FIELDS, halves},
+        schema::{FIELDS, NO_TIME, halves},
         thread_members::{docs_with, root_value},
         words::words_of,
     },
@@ -110,7 +114,7 @@ impl<'a> ThreadTally<'a> {
 
     pub(super) fn add(&mut self, found: Match<'a>) {
         let time = found.time();
-        if time < self.earliest {
+        if undated_last(time) < undated_last(self.earliest) {
             self.first = found;
             self.earliest = time;
         }
@@ -120,7 +124,7 @@ impl<'a> ThreadTally<'a> {
 
     /// Adds the matches that another segment has of the same thread.
     pub(super) fn absorb(&mut self, other: &Self) {
-        if other.earliest < self.earliest {
+        if undated_last(other.earliest) < undated_last(self.earliest) {
             self.first = other.first;
             self.earliest = other.earliest;
         }
@@ -129,7 +133,41 @@ impl<'a> ThreadTally<'a> {
     }
 }
 
+fn undated_last(time: Time) -> (bool, Time) {
+    (time == NO_TIME, time)
+}
+
+/// Tells which articles of a view are in which thread, as the search index has them at one moment.
+pub struct Threads<'a> {
+    view: &'a View,
+    matcher: Matcher<'a>,
+}
+
+impl Threads<'_> {
+    /// The thread of an article. The article need not be held, if it is the one that the thread starts with.
+    pub fn id_of(&self, key: ShortKey) -> Result<ThreadId> {
+        if let Some(root) = self.matcher.root_in_index(key)? {
+            return Ok(ThreadId(root));
+        }
+        let mut lineage = Lineage::new(&self.view.store);
+        Ok(ThreadId(match lineage.kin(key)? {
+            Some(article) => root_value(&*lineage.root_of(&article)?),
+            None => halves(key)[0],
+        }))
+    }
+
+    /// The keys of a thread's articles. Past [`MAX_THREAD`], some are left out.
+    pub fn members(&self, thread: ThreadId) -> Result<BTreeSet<ShortKey>> {
+        self.matcher.thread(thread.0)
+    }
+}
+
 impl View {
+    /// Prepares to look up the threads of several articles.
+    pub fn threads(&self) -> Result<Threads<'_>> {
+        Ok(Threads { view: self, matcher: Matcher::of(self)? })
+    }
+
     /// Counts the threads that have a match, and gives those whose positions in the order are in `wanted`.
     pub fn conversations(&self, query: &Query, order: ThreadOrder, wanted: Range<usize>) -> Result<Conversations> {
         let matcher = Matcher::of(self)?;
@@ -182,14 +220,9 @@ impl View {
     ///
     /// The article need not be held, if it is the one that the thread starts with.
     pub fn thread(&self, key: ShortKey) -> Result<Vec<Relative>> {
-        let matcher = Matcher::of(self)?;
+        let threads = self.threads()?;
         let mut lineage = Lineage::new(&self.store);
-        let root = match (matcher.root_in_index(key)?, lineage.kin(key)?) {
-            (Some(root), _) => root,
-            (None, Some(article)) => root_value(&*lineage.root_of(&article)?),
-            (None, None) => halves(key)[0],
-        };
-        let mut keys = matcher.thread(root)?;
+        let mut keys = threads.members(threads.id_of(key)?)?;
         keys.insert(key);
         let mut articles = Vec::new();
         for key in keys {
@@ -202,7 +235,7 @@ impl View {
             }
             articles.push(article);
         }
-        articles.sort_by_key(|article| (article.time, article.handle));
+        articles.sort_by_key(|article| (undated_last(article.time.unwrap_or(NO_TIME)), article.handle));
         Ok(articles)
     }
 }

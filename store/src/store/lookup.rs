@@ -79,9 +79,14 @@ impl Store {
 
     /// Every name and value under a topic, by name.
     pub fn facts<T: DeserializeOwned>(&self, topic: &str) -> Result<Vec<(String, T)>> {
+        self.facts_starting_with(topic, "")
+    }
+
+    /// Every value under a topic whose name starts with `prefix`, with the rest of its name, by name.
+    pub fn facts_starting_with<T: DeserializeOwned>(&self, topic: &str, prefix: &str) -> Result<Vec<(String, T)>> {
         let index = self.index.read();
-        let first = fact_key(topic, b"");
-        let rows = index.kv.range(&first, &fact_key(topic, b"\xff"), Order::Up);
+        let first = fact_key(topic, prefix.as_bytes());
+        let rows = index.kv.range(&first, &fact_key(topic, &[prefix.as_bytes(), b"\xff"].concat()), Order::Up);
         rows.map(|row| {
             let (key, json) = row?;
             Ok((String::from_utf8_lossy(&key[first.len()..]).into_owned(), parse_fact(&json)?))

@@ -35,10 +35,8 @@ impl View {
         // A cross-post is met in each of its groups, with the same mark.
         let mut by_mark = BTreeMap::new();
         for key in keys {
-            let Some(held) = self.lens().held(key)? else { continue };
-            let entry = held.entries.iter().find(|entry| entry.editions.contains(self.scope().edition));
-            if let Some(entry) = entry.filter(|entry| entry.mark > after) {
-                by_mark.insert(entry.mark, key);
+            if let Some(mark) = self.entered(key)?.filter(|&mark| mark > after) {
+                by_mark.insert(mark, key);
             }
         }
         Ok(Some(by_mark.into_values().collect()))

@@ -80,6 +80,12 @@ pub struct Group {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handle(pub(super) Seq);
 
+impl Handle {
+    pub(crate) fn seq(self) -> Seq {
+        self.0
+    }
+}
+
 /// An article found by its key.
 #[derive(Debug, Clone)]
 pub struct Found {
@@ -385,6 +391,12 @@ impl View {
         let Some(numbers) = lens.numbers_of(&held) else { return Ok(None) };
         let named = lens.listed(numbers).map(|(name, number)| (name.clone(), number)).collect();
         Ok(Some((Found::of(&held), named)))
+    }
+
+    /// Where in the log the article with that key came into the view's edition.
+    pub fn entered(&self, key: ShortKey) -> Result<Option<Mark>> {
+        let Some(held) = self.lens().held(key)? else { return Ok(None) };
+        Ok(held.entries.iter().find(|entry| entry.editions.contains(self.scope.edition)).map(|entry| entry.mark))
     }
 
     /// Reads an article from its pack, and checks it. For an outline, this waits for a member to send the text.

@@ -19,6 +19,11 @@ use crate::{
 pub(crate) async fn run(node: &mut Connection, request: Search, output: Output) -> Result<()> {
     let results = node.call_with_percent(request, "Indexing").await?;
     output.show(&results)?;
+    if !output.is_json {
+        for culprit in &results.culprits {
+            remark(&culprit.reason);
+        }
+    }
     if results.local_only && !output.is_json {
         remark("Only this node was searched: --federation searches the members too.");
     }

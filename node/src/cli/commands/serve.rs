@@ -38,6 +38,12 @@ pub(crate) struct ServeArgs {
     /// The same, with TLS from the start: IP:PORT or off [default: off]
     #[arg(long, value_name = "ADDR")]
     pub(crate) imaps: Option<Listen>,
+    /// For mail programs that download the followed groups: IP:PORT or off [default: off]
+    #[arg(long, value_name = "ADDR")]
+    pub(crate) pop3: Option<Listen>,
+    /// The same, with TLS from the start: IP:PORT or off [default: off]
+    #[arg(long, value_name = "ADDR")]
+    pub(crate) pop3s: Option<Listen>,
     /// What readers without a login see: cur, pur or raw [default: pur]
     #[arg(long, value_name = "E")]
     pub(crate) reader_edition: Option<Edition>,
@@ -66,6 +72,8 @@ impl fmt::Display for Bound {
             ("mesh ", self.mesh, "/udp"),
             ("IMAP ", self.imap, ""),
             ("IMAP over TLS ", self.imaps, ""),
+            ("POP3 ", self.pop3, ""),
+            ("POP3 over TLS ", self.pop3s, ""),
             ("http://", self.http, "/"),
             ("https://", self.https, "/"),
         ];

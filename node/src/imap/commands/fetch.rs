@@ -11,12 +11,16 @@ use tokio::task::block_in_place;
 use crate::{
     imap::{
         body_structure,
+        flags::{MailboxFlags, flag_list},
         message::{Message, UnloadedMessage},
         mime_parts,
         reply::{Output, Refusal, Result},
         session::Session,
     },
-    service::listener::{link::Link, replies::lost_reply},
+    service::{
+        listener::{link::Link, replies::lost_reply},
+        reading::flags::Flag,
+    },
 };
 
 const MAX_ITEMS: usize = 32;
@@ -44,7 +48,7 @@ struct LongResponse<'a> {
     message: UnloadedMessage,
     position: usize,
     items: Vec<Item<'a>>,
-    is_seen: bool,
+    flags: Vec<Flag>,
     /// Whether sending this response sets the message's seen flag.
     is_newly_seen: bool,
 }
@@ -91,7 +95,7 @@ impl<'a> Fetch<'a> {
         let sets_seen_flag =
             mailbox.keeps_flags && self.items.iter().any(sets_seen) && session.account.has_quota_left();
         let texts_per_message = self.items.iter().filter(|item| needs_text(item)).count();
-        let seen = session.account.seen_flags(mailbox);
+        let kept_flags = MailboxFlags::new(&session.account, mailbox);
         let first = self.next_position;
         let mut newly_seen = Vec::new();
         let mut next = Next::End;
@@ -106,21 +110,23 @@ impl<'a> Fetch<'a> {
                 self.has_missed = true;
                 continue;
             };
-            let was_seen = seen.has(message.uid)?;
-            let is_seen = was_seen || sets_seen_flag;
-            let is_newly_seen = sets_seen_flag && !was_seen;
+            let mut flags = kept_flags.all_of(message.uid)?;
+            let is_newly_seen = sets_seen_flag && !flags.contains(&Flag::Seen);
+            if is_newly_seen {
+                flags.insert(0, Flag::Seen);
+            }
             // The client is told of a flag that changes, even if it did not ask for the flags.
             let extra_item =
                 if is_newly_seen && !self.items.contains(&Item::Flags) { Some(&Item::Flags) } else { None };
             let items = self.items.iter().chain(extra_item);
             if message.size * texts_per_message > part_bytes {
                 let items = items.cloned().collect();
-                next = Next::Long(LongResponse { message: message.unload(), position, items, is_seen, is_newly_seen });
+                next = Next::Long(LongResponse { message: message.unload(), position, items, flags, is_newly_seen });
                 break;
             }
             let start = out.len();
             out.put(format_args!("* {} FETCH (", position + 1));
-            if let Err(refusal) = write_items(items, &message, is_seen, out) {
+            if let Err(refusal) = write_items(items, &message, &flags, out) {
                 out.truncate(start);
                 return Err(refusal);
             }
@@ -129,7 +135,7 @@ impl<'a> Fetch<'a> {
                 newly_seen.push(position);
             }
         }
-        session.account.set_seen(mailbox, &newly_seen, true)?;
+        kept_flags.set(Flag::Seen, &newly_seen, true)?;
         Ok(next)
     }
 }
@@ -147,7 +153,7 @@ impl LongResponse<'_> {
                 } else {
                     out.put(" ");
                 }
-                write_items(run.iter(), &session.reader.reload(&self.message), self.is_seen, &mut out)?;
+                write_items(run.iter(), &session.reader.reload(&self.message), &self.flags, &mut out)?;
                 if index + 1 == runs.len() {
                     out.line(")");
                 }
@@ -163,7 +169,9 @@ impl LongResponse<'_> {
         if self.is_newly_seen
             && let Some(mailbox) = &session.selected
         {
-            return Ok(block_in_place(|| session.account.set_seen(mailbox, &[self.position], true)));
+            return Ok(block_in_place(|| {
+                MailboxFlags::new(&session.account, mailbox).set(Flag::Seen, &[self.position], true)
+            }));
         }
         Ok(Ok(()))
     }
@@ -180,26 +188,22 @@ fn needs_text(item: &Item<'_>) -> bool {
 fn write_items<'a, 'b: 'a>(
     items: impl Iterator<Item = &'a Item<'b>>,
     message: &Message<'_>,
-    is_seen: bool,
+    flags: &[Flag],
     out: &mut Vec<u8>,
 ) -> Result {
     for (index, item) in items.enumerate() {
         if index > 0 {
             out.put(" ");
         }
-        write_item(item, message, is_seen, out)?;
+        write_item(item, message, flags, out)?;
     }
     Ok(())
 }
 
-pub(super) fn flags_item(is_seen: bool) -> &'static str {
-    if is_seen { "FLAGS (\\Seen)" } else { "FLAGS ()" }
-}
-
-fn write_item(item: &Item<'_>, message: &Message<'_>, is_seen: bool, out: &mut Vec<u8>) -> Result {
+fn write_item(item: &Item<'_>, message: &Message<'_>, flags: &[Flag], out: &mut Vec<u8>) -> Result {
     match item {
         Item::Uid => out.put(format_args!("UID {}", message.uid)),
-        Item::Flags => out.put(flags_item(is_seen)),
+        Item::Flags => out.put(format_args!("FLAGS {}", flag_list(flags))),
         Item::InternalDate => out.put(format_args!("INTERNALDATE \"{}\"", message.time().to_imap())),
         Item::Rfc822Size => out.put(format_args!("RFC822.SIZE {}", message.size)),
         Item::Envelope => {

@@ -9,6 +9,7 @@ use crate::imap::{
     reply::{Output, Refusal, Result},
     session::Session,
 };
+use crate::service::reading::lists::FOLLOWED_GROUPS;
 
 const MAX_PATTERN_BYTES: usize = 1000;
 
@@ -30,8 +31,9 @@ pub(super) fn lsub(
     wildcard: &ListMailbox<'_>,
     out: &mut Vec<u8>,
 ) -> Result {
-    let subscriptions = session.account.subscriptions()?;
-    let names = subscriptions.iter().map(String::as_str).filter(|name| session.reader.view.group(name).is_some());
+    let subscriptions = FOLLOWED_GROUPS.of(&session.account)?;
+    let names =
+        subscriptions.iter().map(|group| group.as_str()).filter(|name| session.reader.view.group(name).is_some());
     write_folders("LSUB", names, &pattern(reference, wildcard)?, out);
     Ok(())
 }

@@ -12,14 +12,16 @@ pub(crate) mod thread;
 
 use std::io;
 
+use compeer_protocol::GroupName;
 use imap_codec::imap_types::{command::CommandBody, flag::StoreResponse, mailbox::Mailbox as MailboxName};
 use tokio::task::block_in_place;
 
 use super::{
+    mailbox::{group_name, name_bytes},
     reply::{Refusal, Result, UNCHANGEABLE},
     session::Session,
 };
-use crate::service::listener::link::Link;
+use crate::service::{listener::link::Link, reading::lists::FOLLOWED_GROUPS};
 use fetch::Fetch;
 
 /// The capabilities that every client is offered, before and after its login.
@@ -94,8 +96,17 @@ fn run_blocking(command: &CommandBody<'_>, session: &mut Session, out: &mut Vec<
 }
 
 fn set_subscribed(session: &Session, name: &MailboxName<'_>, is_subscribed: bool) -> Result {
-    if let Some(group) = session.group(name)? {
-        session.account.set_subscribed(&group.name, is_subscribed)?;
+    let named: Option<GroupName> = group_name(name_bytes(name)).parse().ok().filter(|_| *name != MailboxName::Inbox);
+    let group = match named {
+        Some(group) if session.node.would_fetch(&group) || FOLLOWED_GROUPS.has(&session.account, &group)? => {
+            Some(group)
+        }
+        _ => session.group(name)?.map(|group| group.name),
+    };
+    match group {
+        Some(group) if is_subscribed => session.node.follow(&session.account, &group)?,
+        Some(group) => FOLLOWED_GROUPS.remove(&session.account, &group)?,
+        None => {}
     }
     Ok(())
 }

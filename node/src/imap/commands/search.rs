@@ -1,8 +1,9 @@
 //! `SEARCH`, whose criteria `SORT` and `THREAD` use too.
 //!
-//! IMAP looks for substrings, which the search index cannot find, so every message of the mailbox is tested.
+//! IMAP looks for substrings, and not for words. So the search index only rules messages out, and the rest are read.
 
 use compeer_protocol::Day;
+use compeer_store::{View, search::Lacking};
 use imap_codec::imap_types::{
     core::{AString, Charset},
     datetime::NaiveDate,
@@ -10,14 +11,17 @@ use imap_codec::imap_types::{
 };
 
 use crate::imap::{
-    account::SeenFlags,
+    flags::MailboxFlags,
     mailbox::Mailbox,
     message::Message,
     reply::{Output, Refusal, Result},
     session::Session,
 };
+use crate::service::reading::flags::Flag;
 
 const MAX_KEYS: usize = 256;
+/// The index is asked about this many texts of one search. Each answer takes memory for the whole mailbox.
+const MAX_INDEX_LOOKUPS: usize = 4;
 const CHARSETS: [&str; 2] = ["UTF-8", "US-ASCII"];
 
 pub(super) fn search(
@@ -53,8 +57,9 @@ pub(super) fn map_matches<T>(
     {
         return Err(Refusal("NO [BADCHARSET (UTF-8 US-ASCII)] Use one of these"));
     }
-    let seen = session.account.seen_flags(mailbox);
-    let is_match = Compiler { mailbox, seen: &seen, key_count: 0 }.compile_all(keys)?;
+    let flags = MailboxFlags::new(&session.account, mailbox);
+    let is_match = Compiler { view: &session.reader.view, mailbox, flags: &flags, key_count: 0, index_lookups: 0 }
+        .compile_all(keys)?;
     let mut results = Vec::new();
     for position in 0..mailbox.uids.len() {
         if let Some(message) = session.reader.message(mailbox, position)?
@@ -71,7 +76,9 @@ type Predicate<'a> = Box<dyn Fn(&Message<'_>) -> Result<bool> + 'a>;
 /// Turns search keys into predicates, so that each key is prepared only once for the whole mailbox.
 struct Compiler<'a> {
     mailbox: &'a Mailbox,
-    seen: &'a SeenFlags<'a>,
+    view: &'a View,
+    flags: &'a MailboxFlags<'a>,
+    index_lookups: usize,
     key_count: usize,
 }
 
@@ -97,7 +104,6 @@ impl<'a> Compiler<'a> {
         if self.key_count > MAX_KEYS {
             return Err(Refusal("NO [LIMIT] That is too many criteria"));
         }
-        let seen = self.seen;
         Ok(match key {
             And(keys) => self.compile_all(keys.as_ref())?,
             Or(a, b) => {
@@ -117,10 +123,14 @@ impl<'a> Compiler<'a> {
                     Ok(range.is_some_and(|range| range.contains(&message.position)))
                 })
             }
-            All | Old | Unanswered | Undeleted | Undraft | Unflagged | Unkeyword(_) => Box::new(|_| Ok(true)),
-            Answered | Deleted | Draft | Flagged | Keyword(_) | New | Recent => Box::new(|_| Ok(false)),
-            Seen => Box::new(move |message| seen.has(message.uid)),
-            Unseen => Box::new(move |message| Ok(!seen.has(message.uid)?)),
+            All | Old | Undeleted | Undraft | Unkeyword(_) => Box::new(|_| Ok(true)),
+            Deleted | Draft | Keyword(_) | New | Recent => Box::new(|_| Ok(false)),
+            Seen => self.by_flag(Flag::Seen, true),
+            Unseen => self.by_flag(Flag::Seen, false),
+            Answered => self.by_flag(Flag::Answered, true),
+            Unanswered => self.by_flag(Flag::Answered, false),
+            Flagged => self.by_flag(Flag::Flagged, true),
+            Unflagged => self.by_flag(Flag::Flagged, false),
             &Larger(size) => Box::new(move |message| Ok(message.size > size as usize)),
             &Smaller(size) => Box::new(move |message| Ok(message.size < size as usize)),
             Before(date) | SentBefore(date) => by_day(date, |day, date| day < date),
@@ -132,26 +142,44 @@ impl<'a> Compiler<'a> {
             Cc(text) => in_header("Cc".into(), text),
             Bcc(text) => in_header("Bcc".into(), text),
             Header(name, text) => in_header(lowercase(name), text),
-            Body(text) => in_text(text, false),
-            Text(text) => in_text(text, true),
+            Body(text) => self.in_body(text),
+            Text(text) => {
+                let in_body = self.in_body(text);
+                let text = lowercase(text);
+                Box::new(move |message| Ok(is_in_any_header(message, &text)? || in_body(message)?))
+            }
         })
+    }
+
+    fn by_flag(&self, flag: Flag, is_set: bool) -> Predicate<'a> {
+        let flags = self.flags;
+        Box::new(move |message| Ok(flags.has(flag, message.uid)? == is_set))
+    }
+
+    fn in_body(&mut self, text: &AString<'_>) -> Predicate<'a> {
+        let text = lowercase(text);
+        let lacking = self.ask_index(&text);
+        Box::new(move |message| {
+            Ok(!message.is_among(&lacking) && message.decoded()?.text().to_lowercase().contains(&text))
+        })
+    }
+
+    /// Without the index, a search is slower but gives the same answer.
+    fn ask_index(&mut self, text: &str) -> Lacking {
+        self.index_lookups += 1;
+        match &self.mailbox.group {
+            Some(group) if self.index_lookups <= MAX_INDEX_LOOKUPS => {
+                self.view.bodies_lacking(&group.name, text).unwrap_or_default()
+            }
+            _ => Lacking::default(),
+        }
     }
 }
 
-fn in_text<'a>(text: &AString<'_>, includes_headers: bool) -> Predicate<'a> {
-    let text = lowercase(text);
-    Box::new(move |message| {
-        let decoded = message.decoded()?;
-        if includes_headers {
-            for field in decoded.head().fields() {
-                let line = decoded.value(field.lines().trim_ascii_end());
-                if line.to_lowercase().contains(&text) {
-                    return Ok(true);
-                }
-            }
-        }
-        Ok(decoded.text().to_lowercase().contains(&text))
-    })
+fn is_in_any_header(message: &Message<'_>, text: &str) -> Result<bool> {
+    let decoded = message.decoded()?;
+    let mut lines = decoded.head().fields().iter().map(|field| decoded.value(field.lines().trim_ascii_end()));
+    Ok(lines.any(|line| line.to_lowercase().contains(text)))
 }
 
 fn lowercase(text: &AString<'_>) -> String {

@@ -3,10 +3,12 @@
 use imap_codec::imap_types::{mailbox::Mailbox as MailboxName, status::StatusDataItemName};
 
 use crate::imap::{
+    flags::{MailboxFlags, flag_list},
     mailbox::{Mailbox, group_name, name_bytes},
     reply::{Output, Refusal, Result},
     session::Session,
 };
+use crate::service::reading::flags::Flag;
 
 /// Selects a mailbox, and returns the code for the tagged OK response. If it fails, no mailbox is selected.
 pub(super) fn select(
@@ -22,9 +24,9 @@ pub(super) fn select(
         out.line("* OK [ALERT] A part of this group is out of reach just now, and may be missing");
     }
     let mailbox = Mailbox::open(&session.reader.view, session.group(name)?, keeps_flags)?;
-    let permanent_flags = if keeps_flags { "\\Seen" } else { "" };
-    out.line("* FLAGS (\\Seen)");
-    out.line(format_args!("* OK [PERMANENTFLAGS ({permanent_flags})] Kept for this account"));
+    let permanent_flags = flag_list(if keeps_flags { &Flag::ALL } else { &[] });
+    out.line(format_args!("* FLAGS {}", flag_list(&Flag::ALL)));
+    out.line(format_args!("* OK [PERMANENTFLAGS {permanent_flags}] Kept for this account"));
     out.line(format_args!("* {} EXISTS\r\n* 0 RECENT", mailbox.uids.len()));
     if let Some(position) = unseen_positions(session, &mailbox)?.first() {
         out.line(format_args!("* OK [UNSEEN {}] The first unseen", position + 1));
@@ -70,10 +72,10 @@ pub(super) fn status(
 }
 
 fn unseen_positions(session: &Session, mailbox: &Mailbox) -> Result<Vec<usize>> {
-    let seen = session.account.seen_flags(mailbox);
+    let flags = MailboxFlags::new(&session.account, mailbox);
     let mut unseen = Vec::new();
     for (position, &uid) in mailbox.uids.iter().enumerate() {
-        if !seen.has(uid)? {
+        if !flags.has(Flag::Seen, uid)? {
             unseen.push(position);
         }
     }

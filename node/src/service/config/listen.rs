@@ -18,6 +18,8 @@ pub(crate) struct Listeners {
     pub(crate) https: Listen,
     pub(crate) imap: Listen,
     pub(crate) imaps: Listen,
+    pub(crate) pop3: Listen,
+    pub(crate) pop3s: Listen,
 }
 
 impl Default for Listeners {
@@ -31,12 +33,14 @@ impl Default for Listeners {
             https: Listen(None),
             imap: loopback(1143),
             imaps: Listen(None),
+            pop3: Listen(None),
+            pop3s: Listen(None),
         }
     }
 }
 
 impl Listeners {
-    pub(crate) fn by_service(&self) -> [(&'static str, Option<SocketAddr>); 7] {
+    pub(crate) fn by_service(&self) -> [(&'static str, Option<SocketAddr>); 9] {
         [
             ("nntp", self.nntp.0),
             ("nntps", self.nntps.0),
@@ -44,6 +48,8 @@ impl Listeners {
             ("https", self.https.0),
             ("imap", self.imap.0),
             ("imaps", self.imaps.0),
+            ("pop3", self.pop3.0),
+            ("pop3s", self.pop3s.0),
             ("mesh", self.mesh.0),
         ]
     }

@@ -12,7 +12,7 @@ use compeer_peering::{
     subscriber::Subscriber,
 };
 use compeer_protocol::{
-    Edition, GroupName, PathName,
+    Edition, GroupName, PathName, Wildmat,
     article::Charsets,
     mesh::{Identity, MAX_ARTICLE_BYTES, NodeId},
 };
@@ -76,12 +76,20 @@ pub(crate) struct Readers {
     pub(crate) from: Vec<Network>,
     pub(crate) motd: String,
     pub(crate) subscriptions: Vec<GroupName>,
+    /// The groups that the node fetches when an account follows them.
+    pub(crate) fetch_followed: Option<Wildmat>,
 }
 
 impl Default for Readers {
     fn default() -> Self {
         let loopback = ["127.0.0.0/8", "::1"].iter().flat_map(|text| text.parse()).collect();
-        Self { edition: Edition::Pur, from: loopback, motd: String::new(), subscriptions: Vec::new() }
+        Self {
+            edition: Edition::Pur,
+            from: loopback,
+            motd: String::new(),
+            subscriptions: Vec::new(),
+            fetch_followed: None,
+        }
     }
 }
 

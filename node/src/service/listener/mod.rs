@@ -1,4 +1,4 @@
-//! Accepts connections for NNTP, IMAP and HTTP, and gives them what they share: the gate, TLS, logins, access rights
+//! Accepts connections for NNTP, IMAP, POP3 and HTTP, and gives them what they share: the gate, TLS, logins, access rights
 //! and memory for replies.
 
 pub(crate) mod access;

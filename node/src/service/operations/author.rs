@@ -87,28 +87,25 @@ impl BlockingOperation for AuthorRequest {
     type Response = AuthorResponse;
 
     fn run(self, node: &Node) -> Result<AuthorResponse> {
+        let rule = |subject, verdict| set_verdict(node, subject, verdict).map(AuthorResponse::Ruled);
         match self {
             Self::Show { who } => Ok(AuthorResponse::Author(report_on(node, &find_author(node, &who)?)?)),
             Self::Review { limit } => Ok(AuthorResponse::Authors(node.site.purgatory(limit as usize)?)),
             Self::Verdicts => Ok(AuthorResponse::Verdicts(node.site.verdicts()?)),
-            Self::Vouch(whom) => set_verdict(node, whom.subject(node)?, Some(Verdict::Vouch)),
-            Self::Ban(whom) => set_verdict(node, whom.subject(node)?, Some(Verdict::Ban)),
-            Self::Bot(whom) => set_verdict(node, whom.subject(node)?, Some(Verdict::Bot)),
-            Self::Clear(whom) => set_verdict(node, whom.subject_to_clear(node)?, None),
+            Self::Vouch(whom) => rule(whom.subject(node)?, Some(Verdict::Vouch)),
+            Self::Ban(whom) => rule(whom.subject(node)?, Some(Verdict::Ban)),
+            Self::Bot(whom) => rule(whom.subject(node)?, Some(Verdict::Bot)),
+            Self::Clear(whom) => rule(whom.subject_to_clear(node)?, None),
             Self::Off { who, groups, days } => {
                 let subject = find_author(node, &who)?;
                 let verdict = off_topic_verdict(node, &subject, groups, days)?;
-                set_verdict(node, subject, Some(verdict))
+                rule(subject, Some(verdict))
             }
         }
     }
 }
 
 impl Whom {
-    pub(crate) fn named(who: &str) -> Self {
-        Self { who: Some(who.into()), site: None }
-    }
-
     fn subject(&self, node: &Node) -> Result<Subject> {
         match &self.site {
             Some(site) => Ok(Subject::Site(site.to_lowercase())),
@@ -168,7 +165,7 @@ fn off_topic_verdict(node: &Node, subject: &Subject, groups: Wildmat, days: u16)
 }
 
 /// Sets the operator's verdict, or with `None` withdraws it, and tells the members.
-fn set_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>) -> Result<AuthorResponse> {
+pub(crate) fn set_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>) -> Result<VerdictEffect> {
     let before = node.store().totals();
     let rulings = node.site.verdicts()?.into_iter().filter(|ruling| ruling.subject == subject);
     let (own, of_members): (Vec<_>, Vec<_>) = rulings.partition(|ruling| ruling.by.is_none());
@@ -181,7 +178,7 @@ fn set_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>) -> Resul
     let is_unknown = matches!(subject, Subject::Author(_)) && node.site.author(&subject)?.is_none();
     let after = node.store().totals();
     let gain = |edition| after.articles(edition) as i64 - before.articles(edition) as i64;
-    Ok(AuthorResponse::Ruled(VerdictEffect {
+    Ok(VerdictEffect {
         subject,
         verdict,
         cur: gain(Edition::Cur),
@@ -189,5 +186,5 @@ fn set_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>) -> Resul
         is_unknown,
         has_changed,
         remaining,
-    }))
+    })
 }

@@ -65,7 +65,7 @@ impl BlockingOperation for Post {
             Head::parse(&text).get("Newsgroups").and_then(|names| valid_groups(names).ok()).unwrap_or_default();
         let message_id =
             node.site.post(text, Poster::Operator, node.federation.identity()).context("the post is refused")?;
-        let upstream = await_upstream(node, &message_id, &groups);
+        let upstream = await_upstream(node, &message_id, &groups, WAIT_FOR_UPSTREAM);
         Ok(Posted { message_id, upstream })
     }
 }
@@ -127,9 +127,9 @@ fn add_missing<'a>(fields: &mut Vec<Field<'a>>, more: impl Iterator<Item = Field
 }
 
 /// Waits for each upstream peer to take or refuse a post. It never fails, since the post is already stored.
-fn await_upstream(node: &Node, id: &MessageId, groups: &[GroupName]) -> Vec<Upstream> {
+pub(crate) fn await_upstream(node: &Node, id: &MessageId, groups: &[GroupName], wait: Duration) -> Vec<Upstream> {
     // Only a serving node runs its feeds, so any other has nothing to wait for.
-    let wait = if node.is_serving() { WAIT_FOR_UPSTREAM } else { Duration::ZERO };
+    let wait = if node.is_serving() { wait } else { Duration::ZERO };
     let deadline = Instant::now() + wait;
     let settings = node.site.settings();
     let mut upstream = Vec::new();

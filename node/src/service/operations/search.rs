@@ -8,18 +8,22 @@ use compeer_protocol::{
     keeping::{HitOrder, SearchTerms},
 };
 use compeer_store::{
-    Advance, Error, Heading,
+    Advance, Error, Heading, View,
     search::{Piece, Query, Ranking, Results, WideResults},
 };
 use serde::{Deserialize, Serialize};
 
 use super::operation::{Operation, run_with_progress};
-use crate::service::{node::Node, progress::Watcher};
+use crate::service::{
+    blame::{Culprit, culprits},
+    node::Node,
+    progress::Watcher,
+};
 
 #[derive(clap::Args, Serialize, Deserialize)]
 #[command(after_help = "Example: compeer search '\"garbage collection\" lisp|scheme -java group:comp.* since:1990'")]
 pub(crate) struct Search {
-    /// Words, "phrases", a|b, -not, from:, subject:, group:, since:, until: and date:
+    /// Words, "phrases", starts*, AND, OR, NOT, brackets, from:, subject:, group:, since:, until:, date: and arrived:
     #[arg(allow_hyphen_values = true)]
     query: String,
     /// Joined to the query
@@ -48,6 +52,8 @@ pub(crate) struct SearchResults {
     pub(crate) unsearched: Vec<String>,
     /// Whether only this node was searched, although it has members.
     pub(crate) local_only: bool,
+    /// If a search of this node has found nothing, the parts of the query that are to blame.
+    pub(crate) culprits: Vec<Culprit>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,7 +110,12 @@ impl Search {
             view.read(heading.handle).map(|stored| view.decode(&stored.bytes).text()).unwrap_or_default()
         };
         let snippets = results.hits.iter().map(|heading| query.snippet(&body_of(heading))).collect();
-        Ok(SearchResults { local_only: !node.federation.members().is_empty(), ..SearchResults::of(results, snippets) })
+        let culprits = if results.total == 0 { blame(&view, &self.text())? } else { Vec::new() };
+        Ok(SearchResults {
+            local_only: !node.federation.members().is_empty(),
+            culprits,
+            ..SearchResults::of(results, snippets)
+        })
     }
 }
 
@@ -118,8 +129,18 @@ impl SearchResults {
             authors: results.authors.into_iter().map(|(heading, count)| (heading.from, count)).collect(),
             unsearched: Vec::new(),
             local_only: false,
+            culprits: Vec::new(),
         }
     }
+}
+
+fn blame(view: &View, text: &str) -> Result<Vec<Culprit>> {
+    let parts: Vec<_> = Query::parts_of(text)?.into_iter().map(String::from).collect();
+    culprits(&parts, |chosen| {
+        let text = Vec::from_iter(chosen.iter().map(|&position| parts[position].as_str())).join(" ");
+        let Ok(query) = text.parse() else { return Ok(None) };
+        Ok(Some(view.activity(&query)?.values().sum()))
+    })
 }
 
 fn update_index(node: &Node, advance: Advance<'_>) -> Result<()> {

@@ -43,7 +43,11 @@ pub(in crate::web) fn period_name(period: Period) -> String {
 }
 
 impl Activity {
-    fn count(&self, period: Period) -> u64 {
+    pub(in crate::web) fn total(&self) -> u64 {
+        self.0.values().sum()
+    }
+
+    pub(in crate::web) fn count(&self, period: Period) -> u64 {
         self.0
             .range(period..)
             .take_while(|(month, _)| period.codes().contains(&month.code()))
@@ -94,19 +98,37 @@ impl Activity {
     fn bars(&self, label: &str, periods: &[Period], chosen: Period, link: &impl Fn(Period) -> String) -> Markup {
         let Some(most) = periods.iter().map(|&period| self.count(period)).max() else { return html! {} };
         html! { nav.plot aria-label=(label) {
-            @for &period in periods {
+            @for (index, &period) in periods.iter().enumerate() {
+                @if index > 0 && is_after_gap(periods[index - 1], period) { span.gap title="Years without articles" { "⋯" } }
                 @let count = self.count(period);
                 @let name = period_name(period);
                 @let height = if count > 0 { (count * 100 / most).max(3) } else { 0 };
                 @let description = format!("{name}: {}", counted(count, "article"));
-                @let target = if count > 0 { Some(link(period)) } else { None };
-                @let caption = if period.month().is_some() { &name[..3] } else if period.year().is_some() { &name } else { "?" };
-                a href=[target] title=(description) aria-label=(description)
-                    aria-current=[period.codes().contains(&chosen.code()).then_some("true")] {
-                    svg viewBox="0 0 1 100" preserveAspectRatio="none" { rect y=(100 - height) width="1" height=(height) {} }
+                @let caption = if period.month().is_some() { &name[..3] } else if period.year().is_some() { &name } else { "no date" };
+                @let bar = html! {
+                    b { @if count > 0 { (brief(count)) } }
+                    svg viewBox="0 0 1 100" preserveAspectRatio="none" aria-hidden="true" { rect y=(100 - height) width="1" height=(height) {} }
                     span { (caption) }
+                };
+                @if count == 0 { span { (bar) } } @else {
+                    a href=(link(period)) title=(description)
+                        aria-current=[period.codes().contains(&chosen.code()).then_some("true")] { (bar) }
                 }
             }
         } }
+    }
+}
+
+fn is_after_gap(previous: Period, period: Period) -> bool {
+    previous.year().zip(period.year()).is_some_and(|(previous, year)| year > previous + 1)
+}
+
+/// Writes a count in at most four characters, to fit above its bar.
+fn brief(count: u64) -> String {
+    match count {
+        0..10_000 => count.to_string(),
+        10_000..1_000_000 => format!("{}k", count / 1000),
+        1_000_000..10_000_000 => format!("{}.{}M", count / 1_000_000, count / 100_000 % 10),
+        _ => format!("{}M", count / 1_000_000),
     }
 }

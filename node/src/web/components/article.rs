@@ -7,23 +7,20 @@ use compeer_protocol::{
 };
 use compeer_store::{
     Heading,
-    search::{Conversation, Piece, Query},
+    search::{Piece, Query},
 };
 use maud::{Markup, Render, html};
 use serde::Serialize;
 
-use super::article_text;
-use crate::{
-    service::text::counted,
-    web::{failure::Result, links, request::Request},
-};
+use super::{activity_chart::period_name, article_text};
+use crate::web::{failure::Result, links, request::Request};
 
 const MAX_GROUPS_NAMED: usize = 6;
 const MAX_ATTACHMENTS: usize = 200;
 /// This text is shown in place of an article that cannot be read.
 const DAMAGED_ARTICLE: &[u8] = b"Subject: damaged\n\n[This copy is damaged, and awaits repair.]";
 
-/// A time that a page shows as its day, and that JSON gives in the format of RFC 3339.
+/// A time that a page shows to the minute, and that JSON gives in the format of RFC 3339.
 #[derive(Clone, Copy)]
 pub(in crate::web) struct Date(pub(in crate::web) Time);
 
@@ -35,10 +32,11 @@ impl Serialize for Date {
 
 impl Render for Date {
     fn render(&self) -> Markup {
-        // The day is cut out of a date such as `Mon, 05 Apr 1993 …`.
+        // The parts are cut out of a date such as `Mon, 05 Apr 1993 10:00:00 +0000`.
         let header = self.0.to_header();
         let day = header.get(5..16).unwrap_or_default().trim_start_matches('0');
-        html! { time datetime=(self.0.to_rfc3339()) title=(self.0) { (day) } }
+        let minute = header.get(17..22).unwrap_or_default();
+        html! { time datetime=(self.0.to_rfc3339()) { (day) ", " (minute) " UTC" } }
     }
 }
 
@@ -87,6 +85,25 @@ impl ShownHeading {
         }
     }
 
+    /// Links to the article's groups, and to its month in the first of them.
+    pub(in crate::web) fn trail(&self) -> Markup {
+        html! { nav.trail aria-label="Groups" {
+            (self.group_links())
+            @if let (Some(group), Some(Date(time))) = (self.groups.first(), self.date) {
+                @let [_, _, month, _] = Period::holding(time.day());
+                " › " a href=(links::group(group.as_str(), month)) { (period_name(month)) }
+            }
+        } }
+    }
+
+    /// The article as a row of a list.
+    pub(in crate::web) fn row(&self) -> Markup {
+        html! {
+            a.title href=(links::in_thread(&self.message_id)) { bdi { (self.subject) } }
+            p.meta { (self.byline()) " · " (self.group_links()) }
+        }
+    }
+
     /// The article's author and date.
     pub(in crate::web) fn byline(&self) -> Markup {
         html! { (self.author) @if let Some(date) = self.date { " · " (date) } }
@@ -131,37 +148,8 @@ impl SearchHit {
 impl Render for SearchHit {
     fn render(&self) -> Markup {
         html! { li {
-            a.title href=(links::in_thread(&self.heading.message_id)) { bdi { (self.heading.subject) } }
-            p.meta { (self.heading.byline()) " · " (self.heading.group_links()) }
+            (self.heading.row())
             p.snippet { @for piece in &self.snippet { @if piece.is_match { mark { (piece.text) } } @else { (piece.text) } } }
-        } }
-    }
-}
-
-/// A thread in a list, where it is represented by its earliest article that the list covers.
-#[derive(Serialize)]
-pub(in crate::web) struct ListedThread {
-    #[serde(flatten)]
-    first: ShownHeading,
-    articles: u64,
-    latest: Date,
-}
-
-impl ListedThread {
-    pub(in crate::web) fn of(request: &Request, thread: &Conversation) -> Self {
-        Self { first: ShownHeading::of(request, &thread.first), articles: thread.articles, latest: Date(thread.latest) }
-    }
-}
-
-impl Render for ListedThread {
-    fn render(&self) -> Markup {
-        html! { li {
-            a.title href=(links::article("thread", &self.first.message_id)) { bdi { (self.first.subject) } }
-            p.meta {
-                (self.first.byline())
-                @if self.articles > 1 { " · " b { (counted(self.articles, "article")) } }
-                @if self.first.date.is_some_and(|date| date.0.day() != self.latest.0.day()) { " until " (self.latest) }
-            }
         } }
     }
 }
@@ -172,6 +160,9 @@ pub(in crate::web) struct ShownArticle {
     #[serde(flatten)]
     pub(in crate::web) heading: ShownHeading,
     pub(in crate::web) text: String,
+    /// Whether the visitor's account has posted the article.
+    #[serde(skip)]
+    pub(in crate::web) is_own: bool,
     attachments: Vec<Attachment>,
 }
 
@@ -186,7 +177,9 @@ struct Attachment {
 
 impl ShownArticle {
     pub(in crate::web) fn of(request: &Request, heading: &Heading) -> Result<Self> {
-        let bytes = match request.view()?.read(heading.handle) {
+        let stored = request.view()?.read(heading.handle);
+        let is_own = stored.as_ref().is_ok_and(|stored| request.has_posted(stored));
+        let bytes = match stored {
             Err(compeer_store::Error::Damaged(_)) => DAMAGED_ARTICLE.to_vec(),
             Err(compeer_store::Error::OutOfReach(_)) => {
                 b"\r\n[The members that keep this article are out of reach just now.]".to_vec()
@@ -194,7 +187,7 @@ impl ShownArticle {
             Err(compeer_store::Error::Withdrawn) => b"\r\n[This article has been withdrawn.]".to_vec(),
             stored => stored?.bytes,
         };
-        Ok(Self::from_decoded(request, heading, &request.view()?.decode(&bytes)))
+        Ok(Self { is_own, ..Self::from_decoded(request, heading, &request.view()?.decode(&bytes)) })
     }
 
     pub(in crate::web) fn from_decoded(request: &Request, heading: &Heading, decoded: &Decoded<'_>) -> Self {
@@ -213,7 +206,8 @@ impl ShownArticle {
         });
         Self {
             heading: ShownHeading::of(request, heading),
-            text: request.masked(&text.replace("\r\n", "\n")),
+            text: request.masked_citing(&text.replace("\r\n", "\n"), &decoded.head().references()),
+            is_own: false,
             attachments: attachments.collect(),
         }
     }

@@ -3,97 +3,126 @@
 use compeer_protocol::article::text::quoted;
 use maud::{Markup, html};
 
-/// Quotations that are nested deeper than this keep their `>` signs.
+use super::prose::{has_layout, is_wrapped, runs_on};
+
+/// `style.css` has a class for each depth of quotation up to this one.
 const MAX_QUOTE_DEPTH: usize = 4;
 /// A quotation with more lines than this is folded.
 const MAX_UNFOLDED_LINES: usize = 5;
-/// A line inside a paragraph that is shorter than this was broken on purpose, and not just wrapped.
-const FULL_LINE_CHARS: usize = 48;
-/// Text with a larger share of brackets, dashes and similar signs than this is not taken for prose.
-const MAX_SIGNS_PERCENT: usize = 8;
 /// A folded quotation shows this much of its last line.
 const PREVIEW_BYTES: usize = 70;
 
-pub(in crate::web) fn render(text: &str) -> Markup {
-    let lines: Vec<_> = text.lines().map(str::trim_end).collect();
-    let signature_start = lines.iter().rposition(|line| *line == "--").unwrap_or(lines.len());
-    let (body, signature) = lines.split_at(signature_start);
-    html! {
-        (passages(body, 0))
-        @if signature.len() > 1 { pre.signature { (linked(signature[1..].join("\n").trim_matches('\n'))) } }
+/// A line, with the signs at its start that may mark it as quoted.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    whole: &'a str,
+    /// What follows the marks.
+    text: &'a str,
+    /// The number of marks.
+    depth: usize,
+}
+
+impl<'a> Line<'a> {
+    fn of(whole: &'a str) -> Self {
+        let mut line = Self { whole: whole.trim_end(), text: whole.trim_end(), depth: 0 };
+        while let Some(text) = quoted(line.text).filter(|_| line.depth < MAX_QUOTE_DEPTH) {
+            line.text = text;
+            line.depth += 1;
+        }
+        line
+    }
+
+    fn marks(&self) -> &'a str {
+        &self.whole[..self.whole.len() - self.text.len()]
+    }
+
+    fn has_only_usual_marks(&self) -> bool {
+        self.marks().replace("|>", ">").chars().all(|c| c == '>' || c.is_whitespace())
     }
 }
 
-/// Renders lines that may alternate between quoted and unquoted. `depth` counts the quotations that enclose them.
-fn passages(lines: &[&str], depth: usize) -> Markup {
-    let is_quoted = |line: &str| depth < MAX_QUOTE_DEPTH && quoted(line).is_some();
-    html! {
-        @for run in lines.chunk_by(|a, b| is_quoted(a) == is_quoted(b)) {
-            @if is_quoted(run[0]) { (quotation(run, depth)) } @else { (paragraphs(run)) }
+pub(in crate::web) fn render(text: &str) -> Markup {
+    let mut lines: Vec<_> = text.lines().map(Line::of).collect();
+    for run in lines.chunk_by_mut(|a, b| (a.depth > 0) == (b.depth > 0)) {
+        if !is_quotation(run) {
+            for line in run {
+                *line = Line { whole: line.whole, text: line.whole, depth: 0 };
+            }
         }
     }
+    let signature_start = lines.iter().rposition(|line| line.whole == "--").unwrap_or(lines.len());
+    let (body, signature) = lines.split_at(signature_start);
+    html! {
+        @for run in body.chunk_by(|a, b| (a.depth > 0) == (b.depth > 0)) {
+            @if run[0].depth > 0 { (quotation(run)) } @else { (paragraphs(run)) }
+        }
+        @if !signature.is_empty() { pre.signature tabindex="0" { (linked(as_written(signature).trim_end())) } }
+    }
 }
 
-fn quotation(lines: &[&str], depth: usize) -> Markup {
-    let lines: Vec<_> = lines.iter().filter_map(|line| quoted(line)).collect();
-    let inner = html! { blockquote { (passages(&lines, depth + 1)) } };
-    if depth > 0 || lines.len() <= MAX_UNFOLDED_LINES {
+/// `|`, `:` and `NAME>` also start lines of grammars, drawings and programs, so they mark a quotation only before prose.
+fn is_quotation(run: &[Line<'_>]) -> bool {
+    let starts_with_usual_mark = |line: &Line<'_>| line.whole.trim_start().trim_start_matches('|').starts_with('>');
+    let mut paragraphs = run.split(|line| line.text.is_empty()).filter(|lines| !lines.is_empty());
+    let has_sentence = |lines: &[Line<'_>]| lines.iter().any(|line| line.text.split_whitespace().count() > 5);
+    run.iter().all(starts_with_usual_mark) || paragraphs.any(|lines| has_sentence(lines) && !has_layout(&texts(lines)))
+}
+
+fn texts<'a>(lines: &[Line<'a>]) -> Vec<&'a str> {
+    lines.iter().map(|line| line.text).collect()
+}
+
+fn as_written(lines: &[Line<'_>]) -> String {
+    Vec::from_iter(lines.iter().map(|line| line.whole)).join("\n")
+}
+
+fn quotation(lines: &[Line<'_>]) -> Markup {
+    let inner = html! { @for level in lines.chunk_by(|a, b| a.depth == b.depth) {
+        blockquote class={ "q" (level[0].depth) } { (paragraphs(level)) }
+    } };
+    if lines.len() <= MAX_UNFOLDED_LINES {
         return inner;
     }
     // The preview is the last line, since a reply usually answers the end of what it quotes.
-    let last = lines.iter().rev().map(|line| line.trim()).find(|line| !line.is_empty()).unwrap_or_default();
+    let last = lines.iter().rev().map(|line| line.text.trim()).find(|text| !text.is_empty()).unwrap_or_default();
     html! { details.quotation {
         summary { (lines.len()) " quoted lines: " q { "… " (&last[..last.floor_char_boundary(PREVIEW_BYTES)]) } }
         (inner)
     } }
 }
 
-/// A run of lines between blank lines.
-struct Block {
-    text: String,
-    has_layout: bool,
-    is_wrapped: bool,
-}
-
-/// Renders unquoted lines. Adjacent blocks with a layout share one `<pre>`, so that they scroll together on a narrow screen.
-fn paragraphs(lines: &[&str]) -> Markup {
-    let blocks: Vec<_> = lines
-        .split(|line| line.is_empty())
-        .filter(|lines| !lines.is_empty())
-        .map(|lines| Block { text: lines.join("\n"), has_layout: has_layout(lines), is_wrapped: is_wrapped(lines) })
-        .collect();
+/// Renders lines of one depth. Adjacent blocks with a layout share one `<pre>`, so that they scroll together.
+fn paragraphs(lines: &[Line<'_>]) -> Markup {
+    // Each block ends with the empty lines that follow it.
+    let blocks = lines.chunk_by(|a, b| !a.text.is_empty() || b.text.is_empty());
+    let blocks: Vec<_> = blocks.map(|block| (block, has_layout(&texts(without_empty_lines(block))))).collect();
     html! {
-        @for run in blocks.chunk_by(|a, b| a.has_layout && b.has_layout) {
-            @if let [prose @ Block { has_layout: false, .. }] = run {
-                p.lines[!prose.is_wrapped] dir="auto" { (linked(&prose.text)) }
-            } @else {
-                @let texts: Vec<_> = run.iter().map(|block| block.text.as_str()).collect();
-                pre { (linked(&texts.join("\n\n"))) }
+        @for run in blocks.chunk_by(|(_, a), (_, b)| *a && *b) {
+            @if let [(block, false)] = run { (prose(block)) } @else {
+                @let written = Vec::from_iter(run.iter().map(|(block, _)| as_written(block))).join("\n");
+                pre tabindex="0" { (linked(written.trim_end())) }
             }
         }
     }
 }
 
-/// Whether every line but the last is full, so that the line breaks mean nothing.
-fn is_wrapped(block: &[&str]) -> bool {
-    block[..block.len() - 1].iter().all(|line| line.chars().count() >= FULL_LINE_CHARS)
+fn without_empty_lines<'a, 'b>(block: &'a [Line<'b>]) -> &'a [Line<'b>] {
+    &block[..block.iter().take_while(|line| !line.text.is_empty()).count()]
 }
 
-/// Whether a block looks like code, a table or a drawing. Prose that is merely indented does not count.
-fn has_layout(block: &[&str]) -> bool {
-    let is_indented = |line: &&str| line.starts_with("  ") || line.starts_with('\t');
-    let has_gap = |line: &&str| line.trim_start().contains("    ") || line.trim_start().contains('\t');
-    block.iter().any(has_gap) || has_many_signs(block) || (block[1..].iter().any(is_indented) && !is_wrapped(block))
-}
-
-/// Whether a block has more signs than prose has. Ordinary punctuation, and web and mail addresses, do not count.
-fn has_many_signs(block: &[&str]) -> bool {
-    let is_address = |word: &str| word.contains("://") || word.contains('@');
-    let is_sign = |c: char| !c.is_alphanumeric() && !" \t.,'\"?!@:’、。".contains(c);
-    let words = block.iter().flat_map(|line| line.split(' ')).filter(|word| !is_address(word));
-    let sign_count = words.flat_map(str::chars).filter(|&c| is_sign(c)).count();
-    let char_count: usize = block.iter().map(|line| line.chars().count()).sum();
-    sign_count * 100 > char_count * MAX_SIGNS_PERCENT
+/// Joins the lines that were only wrapped. In a wrapped quotation, the bar at its side shows in place of the `>` signs.
+fn prose(block: &[Line<'_>]) -> Markup {
+    let lines = without_empty_lines(block);
+    let hides_marks = lines.len() > 1 && is_wrapped(&texts(lines)) && lines.iter().all(Line::has_only_usual_marks);
+    let keeps_breaks = block[0].depth > 0 && !hides_marks;
+    html! {
+        @if !lines.is_empty() { p dir="auto" { @for (index, line) in lines.iter().enumerate() {
+            @if index > 0 { @if keeps_breaks || !runs_on(lines[index - 1].text, line.text) { br; } "\n" }
+            @if line.depth > 0 { span class=(if hides_marks { "barred" } else { "marks" }) { (line.marks()) } }
+            (linked(line.text))
+        } } }
+        @for empty in block[lines.len()..].iter().filter(|line| line.depth > 0) { span.barred { (empty.whole) } }
+    }
 }
 
 /// Renders text with its web addresses as links, and with a `_word_` underlined.
@@ -148,11 +177,23 @@ mod tests {
             "<details",
             "6 quoted lines",
             "<a href=\"http://made-up.example/a\"",
-            "<pre>(if a\n    b)</pre>",
-            "\"signature\">Ansa",
+            ">(if a\n    b)</pre>",
+            ">--\nAnsa</pre>",
         ] {
             assert!(page.contains(expected), "{page}");
         }
+    }
+
+    #[test]
+    fn an_authors_own_signs_are_no_quotation_and_lists_keep_their_lines() {
+        for own in ["     | expr + term\n", "| box |\n", "TEST> (car x)\n", ": square dup * ;\n"] {
+            assert!(render(&own.repeat(8)).0.starts_with("<pre"), "{own}");
+        }
+        assert!(
+            render(&"| This is what somebody else has said about the tides.\n".repeat(8)).0.starts_with("<details")
+        );
+        let item = "is an item that is long enough to fill its whole line";
+        assert_eq!(render(&format!("1. This {item}\nand {item}.\n2. So {item}.")).0.matches("<br>").count(), 1);
     }
 
     #[test]
@@ -168,6 +209,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn no_character_is_dropped(text in "(a|b{50}|\\||:|X>|>|\n|\n\n|--|1\\. |\\(| |\t){0,60}") {
+            let page = render(&text).0;
+            let outside_previews: String = page.split("<summary>").map(|part| part.rsplit("</summary>").next().unwrap()).collect();
+            let outside_tags: String = outside_previews.split('<').map(|part| part.rsplit('>').next().unwrap()).collect();
+            let visible = |text: &str| String::from_iter(text.split_whitespace());
+            prop_assert_eq!(visible(&outside_tags.replace("&gt;", ">")), visible(&text));
+        }
 
         #[test]
         fn no_text_becomes_markup(text in "(<x|\"x=|>|\n|-- |http://|é| |\t|&){0,40}") {

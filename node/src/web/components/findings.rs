@@ -2,10 +2,20 @@
 
 use std::ops::Range;
 
-use compeer_protocol::keeping::{HitOrder, SearchTerms};
-use compeer_store::search::{Conversation, Query, Ranking, Results, ThreadOrder, WideResults};
+use compeer_protocol::{
+    keeping::{HitOrder, SearchTerms},
+    pyramid::Period,
+};
+use compeer_store::{
+    View,
+    search::{Conversation, Query, Ranking, Results, ThreadOrder, WideResults},
+};
 
-use super::article::SearchHit;
+use super::{
+    activity_chart::Activity,
+    article::SearchHit,
+    filters::{Filters, bad_query},
+};
 use crate::web::{
     failure::{Failure, Result},
     request::Request,
@@ -21,12 +31,29 @@ pub(in crate::web) struct Findings {
     pub(in crate::web) unsearched: Vec<String>,
 }
 
+/// Counts by month the articles that pass some filters.
+pub(in crate::web) fn activity(view: &View, filters: &Filters) -> Result<Activity> {
+    let terms = filters.terms();
+    let query = Query::of_terms(&terms).map_err(bad_query)?;
+    Ok(Activity(match view.elsewhere() {
+        Some(elsewhere) => elsewhere.search(&terms, view.scope())?.0.months.into_iter().collect(),
+        None => view.activity(&query)?,
+    }))
+}
+
 impl Findings {
+    /// The counts by month of what these filters would find in any period, so that a chart keeps its other years.
+    pub(in crate::web) fn in_all_periods(&self, request: &Request, filters: &Filters) -> Result<Activity> {
+        if filters.period == Period::ALL {
+            return Ok(Activity(self.results.months.clone()));
+        }
+        activity(request.view()?, &filters.during(Period::ALL))
+    }
+
     /// Gives the hits at these positions. The number of hits in the terms is not heeded.
     pub(in crate::web) fn of(request: &Request, terms: &SearchTerms, positions: Range<usize>) -> Result<Self> {
         let view = request.view()?;
-        let query =
-            Query::of_terms(terms).map_err(|error| Failure::bad_request(format!("In this search, {error}.")))?;
+        let query = Query::of_terms(terms).map_err(bad_query)?;
         let Some(elsewhere) = view.elsewhere() else {
             let ranking = match terms.order {
                 HitOrder::Best => Ranking::Best,

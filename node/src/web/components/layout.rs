@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::{
     article::ShownHeading,
-    forms::form_token,
+    forms::Action,
     widgets::{edition_meaning, edition_name},
 };
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
 
 /// The search index is always a little behind the archive. Readers are told when it lacks more articles than this.
 const NOTABLE_LAG: u64 = 200;
+/// These fields stay as they are when the visitor edits a search.
+const KEPT_IN_SEARCH: [&str; 5] = ["group", "author", "period", "order", "edition"];
 
 /// The title and the content of a page, before the frame is put around them.
 pub(in crate::web) struct Document {
@@ -82,9 +84,8 @@ impl Document {
                     }
                     footer.site {
                         span { "Compeer at " (name) }
-                        @match &request.visitor.account {
-                            Some((account, _)) => form method="post" action="/logout" { (form_token(request)) button { "Log out " (account) } },
-                            None => a href=(links::with_fields("/login", [("back", &*request.link_to_first_page())])) { "Log in" },
+                        @if let Some((account, _)) = &request.visitor.account {
+                            (Action { path: "/logout", back: &request.here(), fields: &[] }.form(request, html! { button { "Log out " (account) } }))
                         }
                     }
                 }
@@ -100,15 +101,41 @@ fn masthead(request: &Request) -> Markup {
         @if let (Ok(view), Some(allowed)) = (request.view(), &request.visitor.read_scope) {
             form role="search" action="/search" {
                 input type="search" name="q" value=[request.fields.get("q")] placeholder="Search the archive" aria-label="Search";
+                @for name in KEPT_IN_SEARCH {
+                    @if let Some(value) = request.fields.get(name).filter(|_| request.path == "/search") {
+                        input type="hidden" name=(name) value=(value);
+                    }
+                }
                 button { "Search" }
             }
             nav.editions aria-label="Edition" {
                 @for edition in Edition::ALL.into_iter().filter(|&edition| allowed.edition.holds(edition)) {
-                    a href=(request.link_with("edition", edition)) rel="nofollow" title={ "Show " (edition_meaning(edition)) }
+                    a href=(links::with_fields(&format!("/edition/{edition}"), [("back", &*request.here_with("edition", ""))])) rel="nofollow" title={ "Show " (edition_meaning(edition)) }
                         aria-current=[(edition == view.scope().edition).then_some("true")] { (edition_name(edition)) }
                 }
             }
         }
-        @if request.visitor.is_operator { a href="/operator" { "Operator" } }
+        (account_links(request))
+    } }
+}
+
+fn account_links(request: &Request) -> Markup {
+    let visitor = &request.visitor;
+    if visitor.account.is_none() {
+        return html! { a href=(links::with_fields("/login", [("back", &*request.here())])) { "Log in" } };
+    }
+    let keeps_marks = !request.node().store().is_read_only();
+    let pages = [
+        ("/", "Home", true),
+        ("/groups", "Groups", true),
+        ("/my/stars", "Stars", keeps_marks),
+        ("/my/posts", "My posts", keeps_marks && visitor.may_post),
+        ("/my/hidden", "Hidden", keeps_marks),
+        ("/operator", "Operator", visitor.is_operator),
+    ];
+    html! { nav.account aria-label="Your pages" {
+        @for (path, name, _) in pages.into_iter().filter(|&(.., is_offered)| is_offered) {
+            a href=(path) aria-current=[(path == request.path).then_some("page")] { (name) }
+        }
     } }
 }

@@ -1,8 +1,8 @@
 //! How many of the articles that a search has found are in each period, in each group and by each author.
 
-use compeer_protocol::GroupName;
+use compeer_protocol::{AuthorId, GroupName};
 use compeer_store::search::Results;
-use maud::{Markup, html};
+use maud::Markup;
 use serde::Serialize;
 
 use super::{activity_chart::Activity, article::ShownAuthor, widgets::ranking};
@@ -46,13 +46,20 @@ impl ResultCounts {
         }
     }
 
-    /// Renders the groups with their counts. `link` gives the address to which a group's name leads.
-    pub(in crate::web) fn groups(&self, link: impl Fn(&str) -> String) -> Markup {
-        let row = |group: &InGroup| (html! { a href=(link(group.name.as_str())) { (group.name) } }, group.articles);
-        ranking("Groups", self.groups.iter().map(row))
+    /// Renders the groups with their counts. `link` gives the address that lists a group's share of the articles.
+    pub(in crate::web) fn groups(&self, link: impl Fn(&GroupName) -> String) -> Markup {
+        ranking("Groups", self.groups.iter().map(|group| (group.name.as_str(), group.articles, link(&group.name))))
     }
 
-    pub(in crate::web) fn authors(&self) -> Markup {
-        ranking("Authors", self.authors.iter().map(|ByAuthor { author, articles }| (html! { (author) }, *articles)))
+    pub(in crate::web) fn authors(&self, link: impl Fn(AuthorId) -> String) -> Markup {
+        ranking(
+            "Authors",
+            self.authors.iter().map(|ByAuthor { author, articles }| (&*author.name, *articles, link(author.id))),
+        )
+    }
+
+    /// The name of the author who has the most articles.
+    pub(in crate::web) fn main_author(&self) -> Option<&str> {
+        self.authors.first().map(|row| &*row.author.name)
     }
 }

@@ -1,6 +1,7 @@
 //! Small pieces of markup and wording that several pages use.
 
 use compeer_protocol::Edition;
+use indicatif::HumanCount;
 use maud::{Markup, html};
 
 use crate::{
@@ -27,32 +28,42 @@ pub(in crate::web) fn edition_meaning(edition: Edition) -> &'static str {
 /// Links to each hierarchy above a group's name.
 pub(in crate::web) fn breadcrumbs(name: &str) -> Markup {
     html! { nav.trail aria-label="Hierarchy" {
-        a href="/" { "All groups" }
+        a href="/groups" { "All groups" }
         @for (dot, _) in name.match_indices('.') {
             " › " a href=(links::named("groups", &name[..dot])) { (name[..dot].rsplit('.').next().unwrap_or_default()) }
         }
     } }
 }
 
-/// Links to the previous and the next page of a list, if it has more than one.
-pub(in crate::web) fn pager(request: &Request, page: usize, pages: usize) -> Markup {
-    let previous = if page > 1 { Some(request.link_with("page", page - 1)) } else { None };
-    let next = if page < pages { Some(request.link_with("page", page + 1)) } else { None };
-    html! { @if pages > 1 { nav.pager aria-label="Pages" {
-        a rel="prev" href=[previous] { "← Previous" }
-        span { "Page " (page) " of " (indicatif::HumanCount(pages as u64)) }
-        a rel="next" href=[next] { "Next →" }
-    } } }
+/// Puts links to the other pages of a list above and below it, if it has more than one.
+pub(in crate::web) fn paged(request: &Request, page: usize, pages: usize, list: Markup) -> Markup {
+    let link = |page| request.link_with("page", page);
+    let pager = |label| {
+        html! { @if pages > 1 { nav.pager aria-label=(label) {
+            span { @if page > 1 { a href=(link(1)) { "First" } a rel="prev" href=(link(page - 1)) { "← Previous" } } }
+            span { "Page " (page) " of " (HumanCount(pages as u64)) }
+            span { @if page < pages { a rel="next" href=(link(page + 1)) { "Next →" } a href=(link(pages)) { "Last" } } }
+        } } }
+    };
+    html! { (pager("Pages")) (list) (pager("Pages, again")) }
 }
 
-/// A titled list of names, each with its number of articles.
-pub(in crate::web) fn ranking(title: &str, rows: impl Iterator<Item = (Markup, u64)>) -> Markup {
+/// A titled list of names. Each has its number of articles, and the address that lists those.
+pub(in crate::web) fn ranking<'a>(title: &str, rows: impl Iterator<Item = (&'a str, u64, String)>) -> Markup {
     html! { section {
         h2 { (title) }
-        ul.ranking { @for (name, count) in rows {
-            li { (name) span title=(counted(count, "article")) { (indicatif::HumanCount(count)) } }
+        ul.ranking { @for (name, count, link) in rows {
+            li { a href=(link) { bdi { (name) } " " span title=(counted(count, "article")) { (HumanCount(count)) } } }
         } }
     } }
+}
+
+/// Tells a visitor who has chosen a narrow edition how many more articles a page has in the widest that they may read.
+pub(in crate::web) fn more_in_wider_edition(request: &Request, more: u64) -> Markup {
+    html! { @if let Some(allowed) = request.visitor.read_scope.as_ref().filter(|_| more > 0) { p.notice {
+        (edition_name(allowed.edition)) " has " (counted(more, "more article")) " here. "
+        a href=(request.link_with("edition", allowed.edition)) { "Show this in " (edition_name(allowed.edition)) }
+    } } }
 }
 
 /// Names the parts of the archive that a page had to do without.

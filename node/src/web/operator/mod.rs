@@ -3,6 +3,7 @@
 pub(crate) mod coverage;
 pub(crate) mod purgatory;
 pub(crate) mod variants;
+pub(crate) mod verdicts;
 
 use std::time::Duration;
 
@@ -30,8 +31,15 @@ pub(super) fn overview(request: &Request) -> Result<Response> {
     let main = html! {
         h1 { (node.site.settings().name) }
         p.meta {
-            @for edition in Edition::ALL { (edition_name(edition)) " " b { (HumanCount(totals.articles(edition))) } " · " }
+            @for edition in Edition::ALL {
+                @let count = html! { (edition_name(edition)) " " (HumanCount(totals.articles(edition))) };
+                @if request.visitor.read_scope.as_ref().is_some_and(|allowed| allowed.edition.holds(edition)) {
+                    a href={ "/summary?edition=" (edition) } { (count) }
+                } @else { (count) }
+                " · "
+            }
             a href="/operator/coverage" { "Coverage by group and year" }
+            " · " a href="/operator/verdicts" { (counted(node.site.verdicts()?.len() as u64, "verdict")) }
         }
         @if totals.damaged > 0 { p.notice { "Damaged, and awaiting repair: " (counted(totals.damaged, "article")) } }
         h2 { "Peers" }
@@ -57,7 +65,7 @@ fn peers(node: &Node) -> Result<Markup> {
     Ok(html! {
         @if members.is_empty() && servers.is_empty() {
             p.meta { "There are none. See " code { "compeer invite" } " and " code { "compeer peer add" } "." }
-        } @else { .wide { table {
+        } @else { .wide tabindex="0" { table {
             tr { th { "Name" } th { "Link" } th { "Lag" } th { "Articles" } }
             @for member in &members { tr {
                 td { (member.name) }

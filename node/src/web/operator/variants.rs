@@ -15,7 +15,7 @@ use crate::{
         text::counted,
     },
     web::{
-        components::{forms::form_token, layout::Document},
+        components::{forms::Action, layout::Document},
         failure::{Failure, Result},
         links,
         request::{Fields, Request},
@@ -58,7 +58,7 @@ pub(in crate::web) fn variants(request: &Request) -> Result<Response> {
         @for of_article in articles {
             @let id = &of_article[0].message_id;
             h2 { a href=(links::article("id", id)) { bdi { (id) } } }
-            .wide { table {
+            .wide tabindex="0" { table {
                 tr { th { "Copy" } th { "From" } th { "Members" } th { "Here" } }
                 @for copy in of_article { (row(request, copy)) }
             } }
@@ -78,11 +78,8 @@ fn row(request: &Request, copy: &ListedCopy) -> Markup {
         td { @if copy.served {
             b { "Served" } @if let Some(because) = &copy.because { ", because " (because) }
         } @else {
-            form method="post" action="/operator/prefer" {
-                (form_token(request))
-                input type="hidden" name="article" value=(copy.message_id);
-                button name="content" value=(copy.content) { "Serve this copy" }
-            }
+            @let action = Action { path: "/operator/prefer", back: &request.here(), fields: &[("article", copy.message_id.as_str())] };
+            (action.form(request, html! { button name="content" value=(copy.content) { "Serve this copy" } }))
         } }
     } }
 }

@@ -12,6 +12,7 @@ use crate::service::{
 use crate::web::{
     components::{
         article::{ShownArticle, ShownHeading},
+        article_buttons::{ArticleMarks, mark_as_read},
         layout::Document,
     },
     failure::Result,
@@ -40,6 +41,8 @@ pub(crate) struct ArticlePage {
     variants: u64,
     /// Why this copy is served and not those, in words that follow "because".
     served_because: Option<String>,
+    #[serde(skip)]
+    marks: Option<ArticleMarks>,
 }
 
 impl Page for ArticlePage {
@@ -49,7 +52,8 @@ impl Page for ArticlePage {
         let stored = view.read(heading.handle)?;
         let key = heading.id.key().short();
         let decoded = view.decode(&stored.bytes);
-        let references: Vec<_> = MessageId::all_in(&decoded.head().references()).map(String::from).collect();
+        let cited = decoded.head().references();
+        let references: Vec<_> = MessageId::all_in(&cited).map(String::from).collect();
         let inferred_parent = view.inferred_parent(key)?;
         let parent_inferred = inferred_parent.is_some();
         let parent = match references.last().and_then(|id| id.parse().ok()).or(inferred_parent) {
@@ -59,14 +63,20 @@ impl Page for ArticlePage {
         let headers = decoded.head().fields().iter().take(MAX_HEADERS).map(|field| {
             let name = String::from_utf8_lossy(field.name());
             let value = decoded.value(field.value());
-            (request.masked(&name), if mask::is_id_header(&name) { value } else { request.masked(&value) })
+            (
+                request.masked(&name),
+                if mask::is_id_header(&name) { value } else { request.masked_citing(&value, &cited) },
+            )
         });
         let variants = view.contents(key)?.len().saturating_sub(1) as u64;
         let reason = if variants > 0 { request.node().site.why_served(key)? } else { None };
+        let mut article = ShownArticle::from_decoded(request, &heading, &decoded);
+        article.is_own = request.has_posted(&stored);
         Ok(Self {
             variants,
             served_because: reason.map(|reason| because(reason, None)),
-            article: ShownArticle::from_decoded(request, &heading, &decoded),
+            article,
+            marks: request.personal().map(|personal| ArticleMarks::of(&personal, key)).transpose()?,
             references,
             parent_inferred,
             sources: request.visitor.is_operator.then(|| sources_of(request.node(), key)).transpose()?,
@@ -79,7 +89,7 @@ impl Page for ArticlePage {
         let heading = &self.article.heading;
         let id = &heading.message_id;
         let main = html! { article.single {
-            nav.trail { (heading.group_links()) }
+            (heading.trail())
             h1 { bdi { (heading.subject) } }
             p.meta {
                 (heading.byline())
@@ -94,6 +104,7 @@ impl Page for ArticlePage {
                 @if request.visitor.is_operator { " " a href=(variants::link_to(id)) { "See who has which" } }
             } }
             (self.article.body(MAX_SHOWN_BYTES))
+            @if let Some(marks) = self.marks { .buttons id=(links::anchor(id)) { (marks.buttons(request, &self.article)) } }
             p.meta {
                 a href=(links::in_thread(id)) { "Whole thread" }
                 " · " a href=(links::article("raw", id)) { "Original" }
@@ -103,5 +114,9 @@ impl Page for ArticlePage {
             details { summary { "Headers" } dl.headers { @for (name, value) in &self.headers { dt { (name) } dd { (value) } } } }
         } };
         Document::new(&heading.subject, main).with_metadata(heading)
+    }
+
+    fn note_shown(&self, request: &Request) {
+        mark_as_read(request, [self.article.heading.message_id.key().short()]);
     }
 }

@@ -5,7 +5,7 @@ use compeer_store::{
     OpenedGroup,
     search::{Query, ThreadOrder},
 };
-use maud::html;
+use maud::{Markup, html};
 use serde::Serialize;
 
 use super::Page;
@@ -14,12 +14,14 @@ use crate::{
     web::{
         components::{
             activity_chart::{Activity, period_name},
-            article::ListedThread,
+            filters::Filters,
             layout::Document,
-            widgets::{breadcrumbs, out_of_reach, pager},
+            thread_list::ListedThread,
+            widgets::{breadcrumbs, more_in_wider_edition, out_of_reach, paged},
         },
         failure::Result,
         links,
+        personal::following,
         request::Request,
     },
 };
@@ -39,6 +41,13 @@ pub(crate) struct GroupPage {
     total: u64,
     threads: Vec<ListedThread>,
     unreached: Vec<String>,
+    #[serde(skip)]
+    more_in_wider: u64,
+    /// Whether the visitor's account hides any author or thread.
+    #[serde(skip)]
+    hides_some: bool,
+    #[serde(skip)]
+    buttons: Markup,
 }
 
 impl Page for GroupPage {
@@ -48,39 +57,73 @@ impl Page for GroupPage {
         let (page, positions) = request.page(THREADS_ON_A_PAGE)?;
         let period = request.period()?;
         let all = Query::default().in_group(group.name.clone());
-        let threads = view.conversations(&all.clone().during(period), ThreadOrder::Latest, positions)?;
+        let personal = request.personal();
+        let mut listed = all.clone().during(period);
+        let mut hides_some = false;
+        let mut buttons = html! {};
+        if let Some(personal) = &personal {
+            let hidden = personal.hidden()?;
+            hides_some = !hidden.is_empty();
+            listed = hidden.authors.iter().copied().fold(listed, Query::not_by);
+            listed = hidden.threads.iter().copied().fold(listed, Query::outside_thread);
+            buttons = following::group_buttons(request, personal, &group, &hidden)?;
+        }
+        let threads = view.conversations(&listed, ThreadOrder::Latest, positions)?;
+        let months = Activity(view.activity(&all)?);
+        let in_wider = match request.wider_view() {
+            Some(wider) => wider.activity(&all.during(period))?.values().sum(),
+            None => 0u64,
+        };
         Ok(Self {
+            more_in_wider: in_wider.saturating_sub(months.count(period)),
+            hides_some,
+            buttons,
             name: group.name,
             description: request.masked(&group.listing.description),
             articles: group.count,
-            months: Activity(view.activity(&all)?),
+            months,
             period,
             page,
             pages: (threads.total as usize).div_ceil(THREADS_ON_A_PAGE),
             total: threads.total,
             unreached,
-            threads: threads.list.iter().map(|thread| ListedThread::of(request, thread)).collect(),
+            threads: ListedThread::all(request, &threads.list)?,
         })
     }
 
     fn render(&self, request: &Request) -> Document {
         let name = self.name.as_str();
-        let feed = links::named("atom", name);
+        let whole = Filters::none().in_group(&self.name);
+        let filters = whole.during(self.period);
+        let feed = filters.feed(request);
+        let in_period = |period| request.in_same_edition(&links::group(name, period));
         let main = html! {
             (breadcrumbs(name))
-            h1 { a href=(links::group(name, Period::ALL)) { (name) } }
+            h1 { a href=(in_period(Period::ALL)) { (name) } }
             p.meta {
                 @if !self.description.is_empty() { (self.description) " · " }
-                (counted(self.articles.into(), "article"))
-                " · " a href=(links::summary(name, self.period)) { "Summary" }
+                a href=(whole.link(request, "/search")) { (counted(self.articles.into(), "article")) }
+                " · " a href=(filters.link(request, "/summary")) { "Summary" }
                 " · " a href=(feed) { "Atom feed" }
             }
+            .buttons { (self.buttons) }
             (out_of_reach(&self.unreached))
-            (self.months.chart(self.period, |period| links::group(name, period)))
-            h2 { (counted(self.total, "thread")) @if self.period != Period::ALL { ", " (period_name(self.period)) } }
-            ol.entries { @for thread in &self.threads { (thread) } }
-            (pager(request, self.page, self.pages))
+            (more_in_wider_edition(request, self.more_in_wider))
+            (self.months.chart(self.period, in_period))
+            h2 {
+                (counted(self.total, "thread"))
+                @if self.period != Period::ALL {
+                    " with " a href=(filters.link(request, "/search")) { (counted(self.months.count(self.period), "article")) }
+                    " dated " (period_name(self.period))
+                }
+            }
+            @if self.hides_some { p.meta { "What " a href="/my/hidden" { "you hide" } " is left out." } }
+            (paged(request, self.page, self.pages, html! { ol.entries { @for thread in &self.threads { (thread.row(request)) } } }))
         };
         Document::new(format!("{name} {}", period_name(self.period)).trim_end(), main).with_feed(&feed)
+    }
+
+    fn pages(&self) -> usize {
+        self.pages
     }
 }

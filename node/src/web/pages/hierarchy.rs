@@ -4,8 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use compeer_protocol::{Edition, pyramid::Period};
 use compeer_store::Group;
-use indicatif::HumanCount;
-use maud::html;
+use maud::{Markup, html};
 use serde::Serialize;
 
 use super::Page;
@@ -18,6 +17,7 @@ use crate::{
         },
         failure::{Failure, Result},
         links,
+        personal::following,
         request::Request,
     },
 };
@@ -88,34 +88,61 @@ impl Page for HierarchyPage {
         Ok(Self { name, edition: view.scope().edition, hierarchies, groups, largest })
     }
 
-    fn render(&self, _: &Request) -> Document {
+    fn render(&self, request: &Request) -> Document {
+        let group_link = |name: &str| request.in_same_edition(&links::group(name, Period::ALL));
         let title = if self.name.is_empty() { "All groups".into() } else { format!("{}.*", self.name) };
         let main = html! {
             @if !self.name.is_empty() { (breadcrumbs(&self.name)) }
             h1 { (title) }
+            @if self.name.is_empty() { (introduction(request)) }
             p.meta {
                 "You are reading " (edition_name(self.edition)) ": " (edition_meaning(self.edition)) ". "
                 a href="/summary" { "Summary of the archive" }
             }
-            @if self.groups.is_empty() && self.hierarchies.is_empty() {
+            @if self.groups.is_empty() && self.hierarchies.is_empty() && request.wider_view().is_some() {
+                p.notice { "This edition has no articles. Try a wider one, with the switch at the top." }
+            } @else if self.groups.is_empty() && self.hierarchies.is_empty() {
                 p.notice { "This edition has no articles yet. The operator can bring some with " code { "compeer import" } " or " code { "compeer join" } "." }
             }
-            div.beside[!self.largest.is_empty()] { ul.ranking.groups {
-                @for HierarchyRow { name, groups, articles } in &self.hierarchies { li {
-                    div { a href=(links::named("groups", name)) { b { (name) ".*" } } " " span.meta { (counted(*groups, "group")) } }
-                    span { (HumanCount(*articles)) }
+            div.beside[!self.largest.is_empty()] {
+                @if !self.largest.is_empty() { aside {
+                    (ranking("Largest groups", self.largest.iter().map(|(name, count)| (name.as_str(), *count, group_link(name)))))
                 } }
-                @for GroupRow { name, description, articles } in &self.groups { li {
-                    div { a href=(links::group(name, Period::ALL)) { (name) } " " span.meta { (description) } }
-                    span { (HumanCount(*articles)) }
-                } }
+                ul.ranking.groups {
+                    @for HierarchyRow { name, groups, articles } in &self.hierarchies { li {
+                        a href=(request.in_same_edition(&links::named("groups", name))) {
+                            div { b { (name) ".*" } " " span.meta { (counted(*groups, "group")) } }
+                            span { (counted(*articles, "article")) }
+                        }
+                    } }
+                    @for GroupRow { name, description, articles } in &self.groups { li {
+                        div { a href=(group_link(name)) { (name) } " " span.meta { (description) } }
+                        a.count href=(group_link(name)) { (counted(*articles, "article")) }
+                    } }
+                }
             }
-            @if !self.largest.is_empty() { aside {
-                @let link = |name| html! { a href=(links::group(name, Period::ALL)) { (name) } };
-                (ranking("Largest groups", self.largest.iter().map(|(name, count)| (link(name), *count))))
-            } } }
+            @if self.name.is_empty() && request.personal().is_some() { (following::by_name_form(request)) }
         };
         Document::new(title, main)
+    }
+}
+
+/// Tells a newcomer what the site is. It names only the editions that the visitor may read.
+fn introduction(request: &Request) -> Markup {
+    let widest = request.visitor.read_scope.as_ref().map_or(Edition::Cur, |allowed| allowed.edition);
+    html! {
+        p {
+            "This is an archive of Usenet, the public discussions that have run since 1980. Each group below has one topic. "
+            @if request.personal().is_some() { "Follow a group, and your front page shows what is new in it." }
+            @else { "With an account you can follow groups and keep track of what you have read." }
+        }
+        details.standing {
+            summary { "What are the editions?" }
+            p { "Nothing is deleted to keep spam away. The archive comes in editions instead, and the switch at the top chooses one." }
+            dl.help { @for edition in Edition::ALL.into_iter().filter(|&edition| widest.holds(edition)) {
+                dt { (edition_name(edition)) } dd { "It has " (edition_meaning(edition)) "." }
+            } }
+        }
     }
 }
 

@@ -19,4 +19,12 @@ pub(super) trait Page: serde::Serialize + Sized {
     fn load(request: &Request) -> Result<Self>;
 
     fn render(&self, request: &Request) -> Document;
+
+    /// The number of pages that the page's list has.
+    fn pages(&self) -> usize {
+        1
+    }
+
+    /// This is called when a person has been given the page.
+    fn note_shown(&self, _: &Request) {}
 }

@@ -10,19 +10,22 @@ use serde::Serialize;
 
 use super::Page;
 use crate::{
-    service::text::counted,
+    service::{
+        blame::{Culprit, culprits},
+        text::counted,
+    },
     web::{
         components::{
-            activity_chart::period_name,
+            activity_chart::Activity,
             article::SearchHit,
-            findings::Findings,
+            filters::{Filters, bad_query},
+            findings::{Findings, activity},
             forms::search_help,
             layout::Document,
             result_counts::ResultCounts,
-            widgets::{out_of_reach, pager},
+            widgets::{more_in_wider_edition, out_of_reach, paged},
         },
         failure::{Failure, Result},
-        links,
         request::Request,
     },
 };
@@ -37,53 +40,75 @@ pub(crate) struct SearchPage {
     #[serde(skip)]
     ranking: HitOrder,
     #[serde(skip)]
-    period: Period,
+    filters: Filters,
     #[serde(flatten)]
     counts: ResultCounts,
+    #[serde(skip)]
+    in_all_periods: Activity,
+    #[serde(skip)]
+    more_in_wider: u64,
     page: usize,
     pages: usize,
     hits: Vec<SearchHit>,
     unsearched: Vec<String>,
+    culprits: Vec<Blamed>,
 }
 
-/// The search in the field `q`, both as the visitor typed it and parsed.
-pub(in crate::web) fn query_of(request: &Request) -> Result<(&str, Query)> {
-    let text = request.fields.get("q").map_or("", |text| text.trim());
-    Ok((text, text.parse().map_err(|error| Failure::bad_request(format!("In this search, {error}.")))?))
+/// A part of a search that has found nothing.
+#[derive(Serialize)]
+struct Blamed {
+    #[serde(flatten)]
+    culprit: Culprit,
+    /// The search without that part, if one is left.
+    #[serde(skip)]
+    rest: Option<Filters>,
 }
 
 impl Page for SearchPage {
     fn load(request: &Request) -> Result<Self> {
         request.view()?;
-        let (text, _) = query_of(request)?;
+        let filters = Filters::of_search(request)?;
         let (page, positions) = request.page(HITS_ON_A_PAGE)?;
         let order = request.field::<String>("order")?.unwrap_or("best".into());
         let Some(&(_, ranking)) = RANKINGS.iter().find(|(name, _)| *name == order) else {
             return Err(Failure::bad_request("order: it is best, newest or oldest"));
         };
-        let period = request.period()?;
-        let terms = SearchTerms { query: text.into(), period, order: ranking, ..SearchTerms::everything() };
-        let Findings { results, hits, listable, unsearched, .. } = Findings::of(request, &terms, positions)?;
+        let findings = Findings::of(request, &SearchTerms { order: ranking, ..filters.terms() }, positions)?;
+        let total = findings.results.total;
+        let in_wider = match request.wider_view() {
+            Some(wider) => activity(&wider, &filters)?.total(),
+            None => 0,
+        };
+        let has_other_reason = in_wider > 0 || !findings.unsearched.is_empty();
         Ok(Self {
-            query: text.into(),
+            query: filters.query.clone(),
             ranking,
-            period,
-            counts: ResultCounts::of(request, &results),
+            counts: ResultCounts::of(request, &findings.results),
+            in_all_periods: findings.in_all_periods(request, &filters)?,
+            more_in_wider: in_wider.saturating_sub(total),
+            culprits: if total == 0 && !has_other_reason { blame(request, &filters)? } else { Vec::new() },
+            filters,
             page,
-            pages: listable.div_ceil(HITS_ON_A_PAGE),
-            hits,
-            unsearched,
+            pages: findings.listable.div_ceil(HITS_ON_A_PAGE),
+            hits: findings.hits,
+            unsearched: findings.unsearched,
         })
     }
 
     fn render(&self, request: &Request) -> Document {
-        let feed = links::with_fields("/atom", [("q", &*self.query)]);
+        let filters = &self.filters;
+        let link = |filters: Filters| filters.link(request, "/search");
+        let feed = filters.feed(request);
         let main = html! {
-            h1 { (counted(self.counts.total, "article")) " for " q { (self.query) } }
+            h1 { (counted(self.counts.total, "article")) @if !self.query.is_empty() { " for " q { (self.query) } } }
+            (filters.chips(request, "/search", self.counts.main_author().unwrap_or("one author")))
             (out_of_reach(&self.unsearched))
-            @if self.period != Period::ALL {
-                p.meta { "Only " (period_name(self.period)) ". " a href=(request.link_with("period", "")) { "Search all time" } }
-            }
+            (more_in_wider_edition(request, self.more_in_wider))
+            @for Blamed { culprit, rest } in &self.culprits { p.notice role="status" {
+                (culprit.reason)
+                @if let Some(rest) = rest { " " a href=(link(rest.clone())) { "Search without " (culprit.part) } }
+            } }
+            (self.in_all_periods.chart(filters.period, |period| link(filters.during(period))))
             @if self.counts.total == 0 { (search_help()) } @else {
                 p.meta {
                     @for (name, ranking) in RANKINGS {
@@ -92,16 +117,49 @@ impl Page for SearchPage {
                     }
                     a href=(feed) { "Atom feed" }
                 }
-                (self.counts.months.chart(self.period, |period| request.link_with("period", period)))
                 .beside {
-                    div { ol.entries { @for hit in &self.hits { (hit) } } (pager(request, self.page, self.pages)) }
                     aside {
-                        (self.counts.groups(|name| request.link_with("q", format_args!("{} group:{name}", self.query))))
-                        (self.counts.authors())
+                        (self.counts.groups(|name| link(filters.in_group(name))))
+                        (self.counts.authors(|author| link(filters.by(Some(author)))))
                     }
+                    div { (paged(request, self.page, self.pages, html! { ol.entries { @for hit in &self.hits { (hit) } } })) }
                 }
             }
         };
-        Document::new(&self.query, main).with_feed(&feed)
+        Document::new(filters.title(), main).with_feed(&feed)
     }
+
+    fn pages(&self) -> usize {
+        self.pages
+    }
+}
+
+/// Examines the parts of the query, and after them the other filters.
+fn blame(request: &Request, filters: &Filters) -> Result<Vec<Blamed>> {
+    let view = request.view()?;
+    let words = Query::parts_of(&filters.query).map_err(bad_query)?;
+    let mut parts: Vec<_> = words.iter().map(|&part| (part.to_owned(), Filters::none().with_words(part))).collect();
+    if let Some(group) = &filters.group {
+        parts.push((format!("group:{group}"), Filters::none().in_group(group)));
+    }
+    if filters.author.is_some() {
+        parts.push(("the chosen author".into(), Filters::none().by(filters.author)));
+    }
+    if filters.period != Period::ALL {
+        parts.push((format!("date:{}", filters.period), Filters::none().during(filters.period)));
+    }
+    let together = |positions: &[usize]| {
+        let all = positions.iter().fold(Filters::none(), |all, &position| all.and(&parts[position].1));
+        Some(all).filter(|all| *all != Filters::none() && Query::of_terms(&all.terms()).is_ok())
+    };
+    let names: Vec<_> = parts.iter().map(|(name, _)| name.clone()).collect();
+    let count = |positions: &[usize]| match together(positions) {
+        Some(filters) => Result::Ok(Some(activity(view, &filters)?.total())),
+        None => Ok(None),
+    };
+    let with_rest = |culprit: Culprit| {
+        let others = Vec::from_iter((0..parts.len()).filter(|&position| position != culprit.position));
+        Blamed { culprit, rest: together(&others) }
+    };
+    Ok(culprits(&names, count)?.into_iter().map(with_rest).collect())
 }

@@ -1,6 +1,6 @@
 //! The page that sums up who wrote, and about what, in a group or a period.
 
-use compeer_protocol::{GroupName, keeping::SearchTerms, pyramid::Period};
+use compeer_protocol::{GroupName, keeping::SearchTerms};
 use maud::html;
 use serde::Serialize;
 
@@ -9,11 +9,12 @@ use crate::{
     service::text::counted,
     web::{
         components::{
-            activity_chart::period_name,
-            article::ListedThread,
+            activity_chart::{Activity, period_name},
+            filters::Filters,
             findings::Findings,
             layout::Document,
             result_counts::ResultCounts,
+            thread_list::ListedThread,
             widgets::{breadcrumbs, out_of_reach},
         },
         failure::Result,
@@ -30,7 +31,9 @@ const THREADS_READ: u32 = 300;
 pub(crate) struct SummaryPage {
     group: Option<GroupName>,
     #[serde(skip)]
-    period: Period,
+    filters: Filters,
+    #[serde(skip)]
+    in_all_periods: Activity,
     #[serde(flatten)]
     counts: ResultCounts,
     threads: Vec<ListedThread>,
@@ -46,46 +49,47 @@ impl Page for SummaryPage {
             Some(name) => Some(request.group(&name)?.name),
             None => None,
         };
-        let terms = SearchTerms { group: group.clone(), period, threads: THREADS_READ, ..SearchTerms::everything() };
-        let Findings { results, longest_threads: threads, unsearched, .. } = Findings::of(request, &terms, 0..0)?;
+        let filters = Filters { group: group.clone(), period, ..Filters::none() };
+        let findings = Findings::of(request, &SearchTerms { threads: THREADS_READ, ..filters.terms() }, 0..0)?;
+        let threads = &findings.longest_threads;
         Ok(Self {
             group,
-            period,
-            counts: ResultCounts::of(request, &results),
-            unsearched,
-            terms: view.distinctive_terms(&threads)?,
-            threads: threads.iter().take(THREADS_SHOWN).map(|thread| ListedThread::of(request, thread)).collect(),
+            in_all_periods: findings.in_all_periods(request, &filters)?,
+            filters,
+            counts: ResultCounts::of(request, &findings.results),
+            terms: view.distinctive_terms(threads)?,
+            threads: ListedThread::all(request, &threads[..threads.len().min(THREADS_SHOWN)])?,
+            unsearched: findings.unsearched,
         })
     }
 
-    fn render(&self, _: &Request) -> Document {
+    fn render(&self, request: &Request) -> Document {
+        let filters = &self.filters;
         let group = self.group.as_ref().map_or("", GroupName::as_str);
-        let period = period_name(self.period);
-        let title = format!("{} {period}", if group.is_empty() { "The archive" } else { group });
-        // The link of a term searches for it in the same group and period.
-        let mut limits = String::new();
-        for (field, value) in [("group", group), ("date", &self.period.to_string())] {
-            if !value.is_empty() {
-                limits += &format!(" {field}:{value}");
-            }
-        }
+        let title = format!("{} {}", if group.is_empty() { "The archive" } else { group }, period_name(filters.period));
+        let share_of_group = |name: &GroupName| {
+            filters.in_group(name).link(request, if group.is_empty() { "/summary" } else { "/search" })
+        };
         let main = html! {
             (breadcrumbs(group))
             h1 { (title) }
             (out_of_reach(&self.unsearched))
             p.meta {
-                "A summary of " (counted(self.counts.total, "article"))
-                @if !group.is_empty() { " · " a href=(links::group(group, self.period)) { "All threads" } }
-                @if !period.is_empty() { " · " a href=(links::summary(group, Period::ALL)) { "All time" } }
+                "A summary of " a href=(filters.link(request, "/search")) { (counted(self.counts.total, "article")) }
+                @if !group.is_empty() { " · " a href=(request.in_same_edition(&links::group(group, filters.period))) { "All threads" } }
             }
-            (self.counts.months.chart(self.period, |period| links::summary(group, period)))
+            (filters.chips(request, "/summary", ""))
+            (self.in_all_periods.chart(filters.period, |period| filters.during(period).link(request, "/summary")))
             @if !self.terms.is_empty() {
                 h2 { "Distinctive terms" }
-                p.terms { @for term in &self.terms { a href=(links::search(&format!("{term}{limits}"))) { (term) } " " } }
+                p.terms { @for term in &self.terms { a href=(filters.with_words(term).link(request, "/search")) { (term) } " " } }
             }
             .beside {
-                section { h2 { "Longest threads" } ol.entries { @for thread in &self.threads { (thread) } } }
-                aside { (self.counts.authors()) (self.counts.groups(|name| links::summary(name, self.period))) }
+                aside {
+                    (self.counts.authors(|author| filters.link(request, &links::author(author))))
+                    (self.counts.groups(share_of_group))
+                }
+                section { h2 { "Busiest threads" } ol.entries { @for thread in &self.threads { (thread.row(request)) } } }
             }
         };
         Document::new(title.trim_end(), main)

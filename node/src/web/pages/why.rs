@@ -47,12 +47,12 @@ impl Reasons {
     pub(super) fn badge(&self) -> Markup {
         let Some(standing) = self.standing else { return html! { "Judged by another member" } };
         let meaning = match standing {
-            Standing::New => "in conversation with an established author, or vouched for",
-            Standing::Old => "an established correspondent",
-            Standing::Off => "established, but off-topic here for now",
-            Standing::Bot => "a declared automaton",
-            Standing::Non => "not yet known",
-            Standing::Bad => "a flooder, or banned",
+            Standing::New => "means in conversation with a regular, or vouched for",
+            Standing::Old => "means a regular",
+            Standing::Off => "means a regular who is off-topic here for now",
+            Standing::Bot => "means a program",
+            Standing::Non => "means not yet known, which is no accusation",
+            Standing::Bad => "means banned, or flooding",
         };
         html! { "Standing " b.badge { (standing) } " " (meaning) }
     }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::sessions::Sessions;
-use crate::service::listener::Caller;
+use crate::service::{listener::Caller, operations::author::VerdictEffect};
 
 const PAGES_AT_ONCE: usize = 8;
 
@@ -19,10 +20,19 @@ pub(in crate::web) struct Shared {
     pub(in crate::web) sessions: Sessions,
     /// A request holds one of these permits while its page is being made.
     pub(in crate::web) page_permits: Semaphore,
+    /// This is held while a post is made, so that the second of two clicks finds it made.
+    pub(in crate::web) posting: Mutex<()>,
+    /// What the last verdict from a page has changed. The page that follows it tells that.
+    pub(in crate::web) last_verdict: Mutex<Option<VerdictEffect>>,
 }
 
 impl Shared {
     pub(in crate::web) fn new() -> Self {
-        Self { sessions: Sessions::new(), page_permits: Semaphore::new(PAGES_AT_ONCE) }
+        Self {
+            sessions: Sessions::new(),
+            page_permits: Semaphore::new(PAGES_AT_ONCE),
+            posting: Mutex::new(()),
+            last_verdict: Mutex::new(None),
+        }
     }
 }

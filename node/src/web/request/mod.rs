@@ -5,7 +5,7 @@ pub(crate) mod sessions;
 pub(crate) mod visitor;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     fmt::Display,
     ops::Range,
     str::FromStr,
@@ -15,10 +15,10 @@ use std::{
 
 use axum::{
     extract::{FromRequestParts, RawPathParams},
-    http::{HeaderMap, StatusCode, header, request::Parts},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
 };
-use compeer_protocol::{Edition, MessageId, Scope, pyramid::Period};
-use compeer_store::{Group, Heading, OpenedGroup, View};
+use compeer_protocol::{Edition, MessageId, Route, Scope, Source, pyramid::Period};
+use compeer_store::{Group, Heading, OpenedGroup, Stored, View};
 use connection::Connection;
 use visitor::Visitor;
 
@@ -27,7 +27,7 @@ use super::{
     headers::{cookie, cookie_name, header_value, is_own_host},
     links, mask,
 };
-use crate::service::node::Node;
+use crate::service::{node::Node, reading::personal_view::PersonalView, text::counted};
 
 /// No list can be paged beyond this many items.
 const MAX_PAGED_ITEMS: usize = 100_000;
@@ -40,6 +40,7 @@ pub(super) struct Request {
     pub(super) visitor: Visitor,
     /// The view has the edition that the visitor chose. A visitor who may not read has no view.
     view: Option<View>,
+    method: Method,
     pub(super) headers: HeaderMap,
     pub(super) path: String,
     /// The decoded name or id that follows the fixed part of the path.
@@ -64,16 +65,39 @@ impl<S: Send + Sync> FromRequestParts<S> for Request {
         let query = parts.uri.query().unwrap_or_default();
         let fields: Fields = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let visitor = Visitor::identify(&connection, &headers).await;
-
-        // The chosen edition can only narrow what the visitor may read, so choosing none is the same as choosing Raw.
-        let edition_name = fields.get("edition").map(String::as_str).or(cookie(node, &headers, "edition"));
-        let chosen = Scope::of(edition_name.and_then(|name| name.parse().ok()).unwrap_or(Edition::Raw));
-        let view = visitor.read_scope.as_ref().map(|allowed| node.reader_view(allowed.intersect(&chosen)));
-        Ok(Self { connection, visitor, view, headers, path: parts.uri.path().into(), path_argument, fields })
+        let view = chosen_view(node, &visitor, &headers, &fields);
+        let path = parts.uri.path().into();
+        Ok(Self { connection, visitor, view, method: parts.method.clone(), headers, path, path_argument, fields })
     }
 }
 
+/// The chosen edition can only narrow what the visitor may read, so choosing none is the same as choosing Raw.
+fn chosen_view(node: &Node, visitor: &Visitor, headers: &HeaderMap, fields: &Fields) -> Option<View> {
+    let edition_name = fields.get("edition").map(String::as_str).or(cookie(node, headers, "edition"));
+    let chosen = Scope::of(edition_name.and_then(|name| name.parse().ok()).unwrap_or(Edition::Raw));
+    visitor.read_scope.as_ref().map(|allowed| node.reader_view(allowed.intersect(&chosen)))
+}
+
+/// The value of a form's field. One that is absent counts as empty.
+pub(super) fn value_in<'a>(form: &'a Fields, name: &str) -> &'a str {
+    form.get(name).map_or("", String::as_str)
+}
+
+/// Parses a field that a form must have.
+pub(super) fn parsed_in<T: FromStr<Err: Display>>(form: &Fields, name: &str) -> Result<T> {
+    value_in(form, name).trim().parse().map_err(|error| Failure::bad_request(format!("{name}: {error}")))
+}
+
 impl Request {
+    /// Goes on as if the request had come with the cookie of a session that has just begun.
+    pub(super) async fn enter_session(&mut self, secret: &str) {
+        let others = header_value(&self.headers, "cookie").unwrap_or_default();
+        let cookies = format!("{}={secret}; {others}", cookie_name(self.node(), "session"));
+        self.headers.insert(header::COOKIE, HeaderValue::try_from(cookies).expect("both parts are fit for a header"));
+        self.visitor = Visitor::identify(&self.connection, &self.headers).await;
+        self.view = chosen_view(self.node(), &self.visitor, &self.headers, &self.fields);
+    }
+
     pub(super) fn node(&self) -> &Node {
         self.connection.caller.node()
     }
@@ -81,6 +105,36 @@ impl Request {
     pub(super) fn view(&self) -> Result<&View> {
         let refusal = || Failure::new(StatusCode::UNAUTHORIZED, "This archive can be read only with a login.");
         self.view.as_ref().ok_or_else(refusal)
+    }
+
+    /// The most that the visitor may read, if they have chosen a narrower edition.
+    pub(super) fn wider_view(&self) -> Option<View> {
+        let allowed = self.visitor.read_scope.as_ref()?;
+        let is_narrowed = self.view.as_ref()?.scope().edition != allowed.edition;
+        if is_narrowed { Some(self.node().reader_view(allowed.clone())) } else { None }
+    }
+
+    /// The archive with the marks of the visitor's account. A read-only node keeps none.
+    pub(super) fn personal(&self) -> Option<PersonalView> {
+        let (name, _) = self.visitor.account.as_ref().filter(|_| !self.node().store().is_read_only())?;
+        let own_view = self.node().reader_view(self.visitor.read_scope.clone()?);
+        Some(PersonalView::new(self.node().account(name), own_view, self.view.as_ref()?.scope().edition))
+    }
+
+    pub(super) fn require_personal(&self) -> Result<PersonalView> {
+        self.personal().ok_or_else(|| match self.visitor.account {
+            Some(_) => Failure::new(StatusCode::FORBIDDEN, "This node is read-only, and keeps nothing for accounts."),
+            None => Failure::new(StatusCode::UNAUTHORIZED, "This page needs a login."),
+        })
+    }
+
+    pub(super) fn has_posted(&self, article: &Stored) -> bool {
+        self.visitor.account.as_ref().is_some_and(|(name, _)| article.origin.source == Source::new(Route::Post, name))
+    }
+
+    /// Whether a person is going to see the page. A browser also fetches pages in case they are wanted.
+    pub(super) fn is_for_showing(&self) -> bool {
+        self.method == Method::GET && !self.headers.contains_key("sec-purpose") && !self.headers.contains_key("purpose")
     }
 
     /// Parses a field of the query string. An empty field counts as absent.
@@ -106,13 +160,47 @@ impl Request {
         Ok((page, (page - 1) * items_per_page..page * items_per_page))
     }
 
-    /// The article whose Message-ID is in the path, with or without its angle brackets.
-    pub(super) fn article(&self) -> Result<Heading> {
-        let view = self.view()?;
+    /// Refuses a page after the last one of a list.
+    pub(super) fn check_page(&self, pages: usize) -> Result<()> {
+        let pages = pages.max(1);
+        if self.field("page")?.is_none_or(|page: usize| page <= pages) {
+            return Ok(());
+        }
+        let failure =
+            Failure::new(StatusCode::NOT_FOUND, format!("This list has only {}.", counted(pages as u64, "page")));
+        Err(failure.with_link("Go to the last page", self.link_with("page", pages)))
+    }
+
+    /// The Message-ID in the path, which may lack its angle brackets.
+    pub(super) fn id_in_path(&self) -> Result<MessageId> {
         let id = format!("<{}>", self.path_argument).parse::<MessageId>().or_else(|_| self.path_argument.parse());
-        let Ok(id) = id else { return Err(Failure::not_found("article")) };
+        id.map_err(|_| Failure::not_found("article"))
+    }
+
+    /// The article that the path names.
+    pub(super) fn article(&self) -> Result<Heading> {
+        self.view()?;
+        self.heading_of(&self.id_in_path()?)
+    }
+
+    pub(super) fn heading_of(&self, id: &MessageId) -> Result<Heading> {
+        let view = self.view()?;
         view.bring(id.key().short())?;
-        view.heading(id.key().short())?.ok_or_else(|| Failure::not_found("article"))
+        if let Some(heading) = view.heading(id.key().short())? {
+            return Ok(heading);
+        }
+        let Some(edition) = self.wider_edition_of(id)? else { return Err(Failure::not_found("article")) };
+        let message = format!("This article is in {edition:?}, and you are reading {:?}.", view.scope().edition);
+        Err(Failure::new(StatusCode::NOT_FOUND, message)
+            .with_link(format!("Show it in {edition:?}"), self.in_edition(edition)))
+    }
+
+    /// The edition of an article that the visitor may read, but has left out by choosing a narrower one.
+    pub(super) fn wider_edition_of(&self, id: &MessageId) -> Result<Option<Edition>> {
+        let Some(wider) = self.wider_view() else { return Ok(None) };
+        let edition = wider.find(id.key().short())?.map(|found| found.edition);
+        let shown = self.view()?.scope().edition;
+        Ok(edition.filter(|&edition| !shown.holds(edition)))
     }
 
     /// Does what [`group`](Self::group) does, but also lists what other members keep of the group.
@@ -136,19 +224,54 @@ impl Request {
 
     /// Masks the mail addresses in text from an article, unless this visitor may see them.
     pub(super) fn masked(&self, text: &str) -> String {
-        if self.visitor.sees_addresses { text.into() } else { mask::text(text) }
+        self.masked_citing(text, b"")
     }
 
-    /// A link to this address with one field changed. The link drops the fields `page` and `edition`.
-    pub(super) fn link_with(&self, changed_name: &str, value: impl Display) -> String {
-        let value = value.to_string();
+    /// Does the same for the text of an article with these references, which are ids even if they are not held.
+    pub(super) fn masked_citing(&self, text: &str, references: &[u8]) -> String {
+        if self.visitor.sees_addresses { text.into() } else { mask::text(text, &self.id_test(references)) }
+    }
+
+    /// Tells whether something that looks like an address is known to be a Message-ID.
+    pub(super) fn id_test<'a>(&'a self, references: &'a [u8]) -> impl Fn(&MessageId) -> bool + 'a {
+        let cited: HashSet<_> = MessageId::all_in(references).collect();
+        move |id| {
+            let is_held = |view: &View| view.find(id.key().short()).is_ok_and(|found| found.is_some());
+            cited.contains(id.as_str()) || self.view.as_ref().is_some_and(is_held)
+        }
+    }
+
+    fn link_without(&self, dropped: &[&str], added: (&str, &str)) -> String {
         let fields = self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let kept_fields = fields.filter(|(name, _)| ![changed_name, "page", "edition"].contains(name));
-        links::with_fields(links::local(&self.path), kept_fields.chain([(changed_name, value.as_str())]))
+        let kept_fields = fields.filter(|(name, _)| *name != added.0 && !dropped.contains(name));
+        links::with_fields(links::local(&self.path), kept_fields.chain([added]))
     }
 
-    pub(super) fn link_to_first_page(&self) -> String {
-        self.link_with("page", "")
+    /// A link to this address with one field changed. It leads to the first page, unless that field is `page`.
+    pub(super) fn link_with(&self, changed_name: &str, value: impl Display) -> String {
+        self.link_without(&["page", "at", "keep"], (changed_name, &value.to_string()))
+    }
+
+    /// The page that the visitor is on, with one field changed. For a form, that is the page that had the form.
+    pub(super) fn here_with(&self, changed_name: &str, value: &str) -> String {
+        if self.method == Method::POST || self.path == "/login" {
+            return links::local(value_in(&self.fields, "back")).into();
+        }
+        self.link_without(&["at"], (changed_name, value))
+    }
+
+    pub(super) fn here(&self) -> String {
+        self.here_with("at", "")
+    }
+
+    /// A link that shows this page in another edition, without changing the visitor's choice.
+    pub(super) fn in_edition(&self, edition: Edition) -> String {
+        self.here_with("edition", &edition.to_string())
+    }
+
+    /// Adds this address's `edition` to a link, so that the link leads to what this page has counted.
+    pub(super) fn in_same_edition(&self, link: &str) -> String {
+        links::with_fields(link, [("edition", value_in(&self.fields, "edition"))])
     }
 
     /// Makes the response header that sets one of this node's cookies.
@@ -186,11 +309,16 @@ impl Request {
     pub(super) fn check_form(&self, form: &Fields) -> Result<()> {
         self.check_origin()?;
         let Some((_, session_id)) = &self.visitor.account else {
-            return Err(Failure::new(StatusCode::UNAUTHORIZED, "That needs a login."));
+            return Err(Failure::new(
+                StatusCode::UNAUTHORIZED,
+                "Nothing was changed, since your login has ended. Log in, and then do that again.",
+            ));
         };
         let token = form.get("token").and_then(|token| token.parse().ok());
         if token != Some(*session_id) {
-            return Err(Failure::new(StatusCode::FORBIDDEN, "That form is out of date. Load its page again."));
+            let failure =
+                Failure::new(StatusCode::FORBIDDEN, "Nothing was changed, since that page is from an earlier login.");
+            return Err(failure.with_link("Load the page again", self.here()));
         }
         Ok(())
     }

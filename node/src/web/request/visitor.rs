@@ -20,6 +20,7 @@ pub(in crate::web) struct Visitor {
     /// The name of the account that the visitor has logged in to, and the id of their session.
     pub(in crate::web) account: Option<(String, SessionId)>,
     pub(in crate::web) is_operator: bool,
+    pub(in crate::web) may_post: bool,
     /// Whether the visitor is shown mail addresses unmasked.
     pub(in crate::web) sees_addresses: bool,
     /// Whether the visitor uses TLS, either to this node or to a proxy on this machine.
@@ -47,7 +48,7 @@ impl Visitor {
             Some(_) => None,
             None => cookie(node, headers, "session").map(|secret| shared.sessions.id_of(secret)),
         };
-        let Access { mut read_scope, account, is_operator, .. } = access_of(connection, session_id);
+        let Access { mut read_scope, account, is_operator, poster, .. } = access_of(connection, session_id);
         // A proxy's address may be allowed to read, but that must not extend to everybody behind the proxy.
         if is_proxied && account.is_none() {
             read_scope = None;
@@ -61,6 +62,7 @@ impl Visitor {
             is_password_refused: has_password && account.is_none(),
             account: account.zip(session_id),
             is_operator,
+            may_post: poster.is_some(),
             sees_addresses,
             is_secure,
             may_log_in,

@@ -75,9 +75,12 @@ impl Syncer {
 
     /// Publishes a request for a part of the archive, and fetches that part from the members in reach.
     pub(crate) async fn request(&self, scope: Scope, watcher: Watcher<'_>) -> Result<Synced> {
-        let before = self.totals.get();
         block_in_place(|| self.notices.publish(Body::Retransfer(scope.clone())))?;
-        self.sync_members(before, &Target::Part(scope), watcher).await
+        self.fetch(scope, watcher).await
+    }
+
+    pub(crate) async fn fetch(&self, scope: Scope, watcher: Watcher<'_>) -> Result<Synced> {
+        self.sync_members(self.totals.get(), &Target::Part(scope), watcher).await
     }
 
     /// Asks every member in reach for the articles that are damaged here. Gives a line for each member that failed.

@@ -27,7 +27,7 @@ use crate::base::{
 
 /// Raise this with any change to the fields, to what counts as a word, or to [`SavedState`].
 /// The search index is then rebuilt.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 pub(crate) const FOLDER: &str = "search";
 const MAX_TRIES_TO_LOAD: u32 = 8;
 
@@ -61,7 +61,7 @@ pub(crate) struct Snapshot {
     /// The columns of each segment, in the order of the searcher's segments.
     pub(crate) columns: Arc<[Columns]>,
     /// The search index has everything up to this mark.
-    indexed: Mark,
+    pub(crate) indexed: Mark,
     /// Articles that may have moved or gone since then, by the high half of their keys.
     pub(crate) stale: Arc<FxHashMap<u64, Mark>>,
     /// How far the log has been read for `stale`.

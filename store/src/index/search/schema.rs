@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
-use compeer_protocol::ShortKey;
+use compeer_protocol::{ShortKey, Time};
 use tantivy::schema::{
     BytesOptions, FAST, Field, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
 };
 
 pub(crate) const TOKENIZER: &str = "words";
+/// The value of [`Fields::time`] for an undated article.
+pub(crate) const NO_TIME: Time = Time(0);
 
 pub(crate) static FIELDS: LazyLock<Fields> = LazyLock::new(Fields::new);
 
@@ -30,6 +32,10 @@ pub(crate) struct Fields {
     /// The year is indexed, so that a dated query reads only the parts of the index that have its years.
     pub(crate) year: Field,
     pub(crate) time: Field,
+    /// The code of the day on which the article reached this node.
+    pub(crate) arrived: Field,
+    /// Only an article with some letters of its body in neither `own` nor `quoted` has this field.
+    pub(crate) is_abridged: Field,
     pub(crate) author: Field,
     pub(crate) group: Field,
     /// Identifies the thread, by the high half of the key of the article that it starts with.
@@ -60,6 +66,8 @@ impl Fields {
             day: schema.add_u64_field("day", NumericOptions::default()),
             year: schema.add_u64_field("year", indexed.clone()),
             time: schema.add_i64_field("time", FAST),
+            arrived: schema.add_u64_field("arrived", indexed.clone()),
+            is_abridged: schema.add_bool_field("is_abridged", indexed.clone()),
             author: schema.add_u64_field("author", indexed.clone()),
             group: schema.add_u64_field("group", indexed.clone()),
             root: schema.add_u64_field("root", indexed.clone().set_fast()),

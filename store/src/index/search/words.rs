@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, RawTokenizer, TextAnalyzer, Token, TokenStream, Tokenizer};
 
 /// A longer word is known by its start.
@@ -27,6 +28,34 @@ pub(crate) fn words_of(text: &str) -> Vec<String> {
     words
 }
 
+/// Whether an indexed word is so long that it may be only the start of the real one.
+pub(crate) fn may_be_cut(word: &[u8]) -> bool {
+    word.len() + char::MAX.len_utf8() > MAX_WORD_BYTES
+}
+
+/// Whether a character is an accent of Latin, Greek or Cyrillic that is written after its letter.
+fn is_accent(c: char) -> bool {
+    matches!(c, '\u{300}'..='\u{36f}')
+}
+
+/// Whether a character voices the Japanese syllable before it.
+fn is_voicing_mark(c: char) -> bool {
+    matches!(c, '\u{3099}' | '\u{309a}')
+}
+
+/// Writes a word in one way, however its accents were encoded, and takes them off.
+fn without_accents(word: &str) -> String {
+    let mut bare = String::with_capacity(word.len());
+    for c in DecomposingNormalizerBorrowed::new_nfd().normalize_iter(word.chars()) {
+        // The Cyrillic й is a letter of its own.
+        let is_short_i = c == '\u{306}' && bare.ends_with(['и', 'И']);
+        if !is_accent(c) || is_short_i {
+            bare.push(if c == 'ς' { 'σ' } else { c });
+        }
+    }
+    ComposingNormalizerBorrowed::new_nfc().normalize(&bare).into_owned()
+}
+
 /// In scripts without spaces each character is a word, so that any run of them can be found as a phrase.
 fn stands_alone(c: char) -> bool {
     matches!(c as u32, 0xe00..=0xeff | 0x2e80..=0x9fff | 0xac00..=0xd7af | 0xf900..=0xfaff | 0xff66..=0xff9f | 0x20000..)
@@ -37,10 +66,10 @@ fn next_word(text: &str, from: usize) -> Option<Range<usize>> {
     let (skipped, first) = text[from..].char_indices().find(|(_, c)| c.is_alphanumeric())?;
     let start = from + skipped;
     let rest = &text[start..];
-    let mut length = match stands_alone(first) {
-        true => first.len_utf8(),
-        false => rest.find(|c: char| !c.is_alphanumeric() || stands_alone(c)).unwrap_or(rest.len()),
+    let goes_on = |c| {
+        if stands_alone(first) { is_voicing_mark(c) } else { is_accent(c) || (c.is_alphanumeric() && !stands_alone(c)) }
     };
+    let mut length = rest.len() - rest[first.len_utf8()..].trim_start_matches(goes_on).len();
     // C++ and C# are not C.
     if length == 1 && first.is_alphabetic() {
         length += ["++", "#"].iter().find(|sign| rest[1..].starts_with(**sign)).map_or(0, |sign| sign.len());
@@ -120,13 +149,14 @@ impl Stream<'_> {
     /// Makes the token's text from a word in any script.
     #[inline(never)]
     fn fold(&mut self, word: &str) {
-        let word = &word[..word.floor_char_boundary(MAX_WORD_BYTES)];
+        let text = &mut self.token.text;
         if word.is_ascii() {
-            self.token.text.push_str(word);
-            self.token.text.make_ascii_lowercase();
-        } else if let Some(folded) = self.folder.token_stream(word).next() {
-            self.token.text.push_str(&folded.text);
+            text.push_str(word);
+            text.make_ascii_lowercase();
+        } else if let Some(folded) = self.folder.token_stream(&without_accents(word)).next() {
+            text.push_str(&folded.text);
         }
+        text.truncate(text.floor_char_boundary(MAX_WORD_BYTES));
     }
 }
 
@@ -171,6 +201,8 @@ mod tests {
         let text = "The CAFÉ of Ångström has C++, C# and ПРИВЕТ 日本 in 1993.";
         assert_eq!(words_of(text).join(" "), "the cafe of angstrom has c++ c# and привет 日 本 in 1993");
         assert_eq!(words_of(&format!("{} and so on", "X".repeat(70)))[0], "x".repeat(MAX_WORD_BYTES));
+        assert_eq!(words_of("cafe\u{301}s ΛΌΓΟΣ λόγος ёж か\u{3099}"), words_of("cafés λογος λογος еж が"));
+        assert_eq!(words_of("мои\u{306} мой мои が"), ["мой", "мой", "мои", "が"]);
     }
 
     proptest! {
