@@ -41,6 +41,9 @@ pub(crate) async fn run(home: &Home, args: ServeArgs, output: Output) -> Result<
     }
 
     systemd::tell(NotifyState::Ready);
+    // A thread of its own does not keep the node from stopping.
+    let upgraded = node.clone();
+    std::thread::spawn(move || policy::report_on_upgrade(&upgraded));
     loop {
         tokio::select! {
             () = &mut stop => break,

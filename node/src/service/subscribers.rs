@@ -55,6 +55,7 @@ fn enrol(node: &Node) -> Result<Vec<Duty>> {
     node.site.enrol(&config.subscribers)?;
     let trust = config.control.trust(node.home.path())?;
     node.site.note_trust(trust.is_some())?;
+    node.site.trust_nocem_issuers(trust.iter().flat_map(|trust| trust.nocem.keys().cloned()))?;
 
     let subscribers = config.subscribers.iter().map(|(name, subscriber)| Duty::Subscriber {
         name: name.clone(),

@@ -25,7 +25,6 @@ use super::{
 };
 
 const MAX_FORM_BYTES: usize = 8 << 10;
-const MAX_POST_FORM_BYTES: usize = 512 << 10;
 /// Every response gets these headers. If an article's text ever slips through as markup, it still cannot run, load or
 /// send anything.
 const SECURITY_HEADERS: [(&str, &str); 4] = [
@@ -75,7 +74,7 @@ pub(super) fn router() -> Router {
             "/post",
             reading(compose::form::begin)
                 .post(compose::sending::submit)
-                .layer(DefaultBodyLimit::max(MAX_POST_FORM_BYTES)),
+                .layer(DefaultBodyLimit::max(compose::sending::MAX_FORM_BYTES)),
         )
         .route("/operator", reading(operator::overview))
         .route("/operator/coverage", reading(operator::coverage::coverage))

@@ -143,8 +143,22 @@ class Control(Case):
             spam = text_of(self.headers("made.a", **{"Message-ID": f"<{name}@made.example>"}), f"Buy {name}.\n")
             self.feed(spam, text_of(self.headers("news.lists.filters"), text))
         self.groups()
-        held = {hit["message_id"] for hit in self.node.json("search", "group:made.a")["hits"]}
-        self.assertEqual(held, {f"<{name}@made.example>" for name in notices if name not in ("hidden", "named")})
+
+        def hidden() -> set[str]:
+            held = {hit["message_id"] for hit in self.node.json("search", "group:made.a")["hits"]}
+            return {name for name in notices if f"<{name}@made.example>" not in held}
+
+        def trust(old: str, new: str) -> None:
+            settings = self.node.data / "compeer.toml"
+            settings.write_text(settings.read_text().replace(old, new))
+            self.node.json("reload")
+
+        self.assertEqual(hidden(), {"hidden", "named"})
+        self.node.json("takedown", "<named@made.example>")
+        trust('"warden@made.example"', '"nobody@made.example"')
+        eventually("the issuer's notices are undone", lambda: hidden() == {"named"})
+        trust('"nobody@made.example"', '"warden@made.example"')
+        eventually("they are in force again", lambda: hidden() == {"hidden", "named"})
 
 
 def text_of(headers: dict[str, str], body: str) -> str:

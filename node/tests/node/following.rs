@@ -80,7 +80,7 @@ fn the_front_page_has_what_arrived_since_the_last_visit_whatever_its_date() {
 fn catching_up_leaves_later_arrivals_unread_and_counts_past_long_runs() {
     let node = home(&(1..=2100).map(|n| article(n, "a.b", &format!("Text {n}.\n"))).collect::<Vec<_>>());
     let ansa = node.visitor("ansa");
-    assert!(follow(&ansa, "a.b").contains(">999+ unread<"));
+    assert!(follow(&ansa, "a.b").contains(">300+ unread<"));
     let front = ansa.submit("/my/group", &[("group", "a.b"), ("last", "2098"), ("do", "catch-up")]);
     assert!(front.contains("group=a.b\">2 unread<"));
     let mut mail = node.imap("ansa");

@@ -2,11 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use compeer_protocol::{Edition, Grade, ShortKey};
+use compeer_protocol::{Edition, Grade, ShortKey, Time};
 use compeer_store::{Arrival, Change, Outcome, Result};
 use foldhash::{HashMap, HashMapExt};
 
-use super::{curator::Curator, graph::Graph, post::Post, rows::ArticleId};
+use super::{
+    curator::Curator,
+    graph::Graph,
+    post::Post,
+    rows::{ArticleId, Coming},
+};
 use crate::base::{host::now, settings::curation::Policy};
 
 /// What curation makes of one article's text. This is most of curation's work, and needs no lock.
@@ -34,7 +39,8 @@ impl Curator {
     pub(crate) fn commit(&mut self, mut arrivals: Vec<Arrival>, readings: Vec<Reading>) -> Result<Vec<Outcome>> {
         self.catch_up()?;
         let may_repair = self.store.may_restore_numbers();
-        let added = self.add_new(&arrivals, readings)?;
+        let arrived = now();
+        let added = self.add_new(&arrivals, readings, arrived)?;
         self.change_graph(Graph::settle_with_reprieves)?;
         for arrival in &mut arrivals {
             let key = arrival.article().key().short();
@@ -44,7 +50,7 @@ impl Curator {
                 None => Edition::Raw,
             };
         }
-        let outcomes = self.store.commit(&arrivals, now());
+        let outcomes = self.store.commit(&arrivals, arrived);
         self.progress.mark = self.store.last_mark();
         // The articles are durable, so their sender must hear that, whatever comes of the rest.
         if let Err(error) = self.follow_commit(&arrivals, outcomes.as_deref().unwrap_or_default(), added, may_repair) {
@@ -54,7 +60,12 @@ impl Curator {
     }
 
     /// Adds the articles that the store does not know to the graph.
-    fn add_new(&mut self, arrivals: &[Arrival], readings: Vec<Reading>) -> Result<HashMap<ShortKey, ArticleId>> {
+    fn add_new(
+        &mut self,
+        arrivals: &[Arrival],
+        readings: Vec<Reading>,
+        arrived: Time,
+    ) -> Result<HashMap<ShortKey, ArticleId>> {
         let mut added = HashMap::with_capacity(arrivals.len());
         for (arrival, reading) in arrivals.iter().zip(readings) {
             let key = arrival.article().key().short();
@@ -65,7 +76,8 @@ impl Curator {
             // Another policy may have been applied while the article waited.
             let is_current = Arc::ptr_eq(&reading.policy, self.policy());
             let post = if is_current { reading.post } else { Reading::of(arrival, self.policy()).post };
-            added.insert(key, self.change_graph(|graph| graph.set(key, post))?);
+            let coming = Coming::of(arrival.origin(), arrived);
+            added.insert(key, self.change_graph(|graph| graph.set(key, post, coming))?);
         }
         Ok(added)
     }

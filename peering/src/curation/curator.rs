@@ -17,19 +17,22 @@ use super::{
     backlog::{Backlog, MAX_TOUCHED, SLICE},
     graph::Graph,
     post::Post,
-    rows::ArticleId,
+    rows::{ArticleId, Coming},
     tables::Tables,
     verdict::Verdicts,
 };
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it with any change to the rules or the rows, and the table is built again.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";
 const REPRIEVED: &[u8] = b"reprieved";
-const POLICY: (&str, &str) = ("curation", "policy");
+const UNREVIEWED: &[u8] = b"unreviewed";
+const POLICY: (&str, &str) = ("curation", "policy 2");
+/// The first release kept its policy in this fact.
+const FIRST_POLICY: (&str, &str) = ("curation", "policy");
 /// A long catching up says this often how far it is.
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -55,6 +58,9 @@ pub(crate) struct Curator {
     pub(super) backlog: Backlog,
     /// The saved progress would have the next start go through articles that have been gone through.
     pub(super) has_unsaved_sweep: bool,
+    pub(super) has_unsaved_wordings: bool,
+    /// The next start would have to go through testimonies or reviews again.
+    pub(super) has_unsaved_evidence: bool,
     /// The epoch of the index that the graph was begun with.
     epoch: u64,
     /// The graph was left half changed, and must not be written.
@@ -69,7 +75,9 @@ fn table_name(policy: &Policy, epoch: u64) -> String {
 impl Curator {
     /// Opens the curator under the policy that was last applied. A store without articles takes `wanted` at once.
     pub(crate) fn open(store: &Arc<Store>, wanted: &Policy) -> Result<Self> {
-        let applied = store.fact::<Policy>(POLICY.0, POLICY.1)?.filter(|_| store.totals().articles(Edition::Raw) > 0);
+        // After an upgrade no article moves until the operator applies the newer rules.
+        let first = store.fact(FIRST_POLICY.0, FIRST_POLICY.1)?.map(Policy::without_newer_rules);
+        let applied = store.fact(POLICY.0, POLICY.1)?.or(first).filter(|_| store.totals().articles(Edition::Raw) > 0);
         let mut curator = Self::gather(store, applied.unwrap_or_else(|| wanted.clone()))?;
         // With a full disk the node must still open, to be read.
         if !store.is_read_only()
@@ -89,6 +97,7 @@ impl Curator {
         let demoted = tables.disk.get(REPRIEVED)?.unwrap_or_default();
         let mut graph = Graph::new(tables, Arc::new(policy), Verdicts::default());
         graph.touched = graph.tables.disk.get(TOUCHED)?.unwrap_or_default();
+        graph.unreviewed.waiting = graph.tables.disk.get(UNREVIEWED)?.unwrap_or_default();
         let mut curator = Self {
             graph,
             view: store.view(Scope::of(Edition::Raw)),
@@ -96,6 +105,8 @@ impl Curator {
             progress,
             backlog: Backlog { demoted, ..Backlog::default() },
             has_unsaved_sweep: false,
+            has_unsaved_wordings: false,
+            has_unsaved_evidence: false,
             epoch,
             is_torn: false,
         };
@@ -103,7 +114,12 @@ impl Curator {
         while !curator.backlog.unapplied_verdicts.is_empty() {
             curator.retry_some()?;
         }
+        curator.load_testimonies()?;
         curator.catch_up()?;
+        // A new table knows no wordings, and would bring back every article that is hidden for its words.
+        if curator.progress.sweep_from == Some(ArticleId(0)) {
+            curator.review_all()?;
+        }
         Ok(curator)
     }
 
@@ -124,8 +140,9 @@ impl Curator {
 
     /// Makes this curator's policy the one in force. The articles are then due to be moved, also after a crash.
     pub(crate) fn enact(&mut self) -> Result<()> {
-        // Verdicts may have been given since this curator was gathered.
+        // Verdicts may have been given since this curator was gathered, and witnesses heard.
         self.load_verdicts()?;
+        self.load_testimonies()?;
         let policy: &Policy = self.policy();
         if self.store.fact(POLICY.0, POLICY.1)?.as_ref() != Some(policy) {
             self.store.change(vec![Change::fact(POLICY.0, POLICY.1, Some(policy))], now())?;
@@ -252,11 +269,12 @@ impl Curator {
             Err(Error::Damaged(_)) => return Ok(()),
             stored => stored?,
         };
+        let coming = Coming::of(&stored.origin, stored.arrived);
         let Ok(article) = Article::parse(stored.bytes) else {
             return self.change_graph(|graph| graph.remove(found.key));
         };
         let post = Post::of(&article, found.grade, self.policy());
-        self.change_graph(|graph| graph.set(found.key, post))?;
+        self.change_graph(|graph| graph.set(found.key, post, coming))?;
         Ok(())
     }
 
@@ -286,6 +304,8 @@ impl Curator {
         self.hand_over_state()?;
         self.graph.tables.disk.flush()?;
         self.has_unsaved_sweep = false;
+        self.has_unsaved_wordings = false;
+        self.has_unsaved_evidence = false;
         Ok(())
     }
 
@@ -296,13 +316,14 @@ impl Curator {
         if self.progress.sweep_from == Some(ArticleId(0)) {
             self.graph.touched.clear();
         }
-        let Graph { tables, touched, reprieves, .. } = &mut self.graph;
+        let Graph { tables, touched, reprieves, unreviewed, .. } = &mut self.graph;
         let misplaced = self.backlog.misplaced.iter().map(|&(_, _, id)| id);
         let touched: Vec<_> = touched.iter().copied().chain(misplaced).collect();
         let reprieved: Vec<_> = reprieves.authors().chain(self.backlog.demoted.iter().copied()).collect();
         tables.write_back();
         tables.disk.set(PROGRESS, Some(&self.progress));
         tables.disk.set(TOUCHED, Some(&touched));
+        tables.disk.set(UNREVIEWED, Some(&unreviewed.all()));
         tables.disk.set(REPRIEVED, Some(&reprieved));
         Ok(())
     }
@@ -316,7 +337,8 @@ impl Curator {
 impl Drop for Curator {
     fn drop(&mut self) {
         self.graph.tables.write_back();
-        let is_worth_saving = self.has_unsaved_sweep || !self.graph.tables.disk.is_nearly_flushed();
+        let has_unsaved_work = self.has_unsaved_sweep || self.has_unsaved_wordings || self.has_unsaved_evidence;
+        let is_worth_saving = has_unsaved_work || !self.graph.tables.disk.is_nearly_flushed();
         if self.is_torn || !is_worth_saving {
             return;
         }

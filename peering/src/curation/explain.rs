@@ -1,6 +1,6 @@
 //! Explains in sentences why an article is in its edition, for `compeer why` and the web reader.
 //!
-//! This file decides no edition: `graph.rs` does. Every curation rule needs a sentence here. Those that `rules.rs`
+//! This file decides no edition: `grounds.rs` does. Every curation rule needs a sentence here. Those that `rules.rs`
 //! detects have theirs in [`exclusion_reason`].
 
 use std::fmt;
@@ -14,12 +14,18 @@ use super::{
     curator::Curator,
     fingerprint::Fingerprint,
     graph::FLOODER_FROM,
+    grounds::Ground,
     repeats::{self, RepeatLevel, Repetition, Span},
     rows::{Author, KeptPost, Quality, Rank},
     rules::Exclusion,
+    seats::{ESTABLISHED_FOR_TRACING, WEEKS_TO_BE_ESTABLISHED},
+    tables::TESTIMONIES,
     verdict::{Ruling, Verdict},
+    vocabulary::{BANNED_MIN_WORDS, BANNED_PERCENT, FAMILIAR_MIN_WORDS, FAMILIAR_PERCENT, FOREIGN_PERCENT},
 };
 use crate::base::settings::curation::Policy;
+
+const MAX_WITNESSES: usize = 3;
 
 /// How curation regards an author. The initials of the six standings give the scheme its name, NOOBNB.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,7 +92,8 @@ impl Curator {
         let subjects = &self.graph.tables.subjects(post.poster)?;
         let author = self.graph.tables.author(subjects[0])?;
 
-        let mut reasons = Vec::new();
+        let ground = self.graph.ground(id)?;
+        let mut reasons = Vec::from_iter(self.ground_reason(ground)?);
         if let Some(exclusion) = post.exclusion {
             reasons.push(exclusion_reason(exclusion, &self.graph.policy));
         }
@@ -105,8 +112,16 @@ impl Curator {
             Standing::Non
         };
         reasons.push(conversation_reason(&author));
-        reasons.extend(self.standing_rule(standing, &author));
-        if edition == Edition::Cur && standing == Standing::Non && self.graph.reprieves.has(subjects[0]) {
+        let is_by_own_evidence = author.rank == author.rank_by_conversation(&self.graph.policy);
+        if !is_by_own_evidence {
+            reasons.extend(self.outside_evidence(subjects[0], &author)?);
+        } else if matches!(
+            ground,
+            Ground::KnownAuthor | Ground::UnknownAuthor | Ground::Suspect | Ground::ForeignWords | Ground::LikeBanned
+        ) {
+            reasons.extend(self.standing_rule(standing, &author));
+        }
+        if edition == Edition::Cur && ground == Ground::UnknownAuthor && self.graph.reprieves.has(subjects[0]) {
             reasons.push("The author was known until lately. It leaves Cur unless they soon converse again.".into());
         }
         if node.quality != Quality::Clean {
@@ -115,6 +130,58 @@ impl Curator {
 
         let [name, _, site] = Subject::all_of(&article.head());
         Ok(Some(Explanation { edition, standing, author: name.text().into(), site: site.text().into(), reasons }))
+    }
+
+    /// States the rule that has decided, unless the other sentences do.
+    fn ground_reason(&mut self, ground: Ground) -> Result<Option<String>> {
+        Ok(Some(match ground {
+            Ground::Excluded | Ground::Vouched | Ground::KnownAuthor | Ground::Suspect | Ground::UnknownAuthor => {
+                return Ok(None);
+            }
+            Ground::OffTopic => "It is kept out of Cur as off-topic, until the operator withdraws that verdict.".into(),
+            Ground::Rootless(group) => {
+                let name = self.graph.tables.group(group)?.name.as_ref().map(ToString::to_string).unwrap_or_default();
+                format!(
+                    "It is not in Cur, since it came as news to {name}, which has {ESTABLISHED_FOR_TRACING} or more established \
+                     authors. It enters Cur once one of those answers the author, or they are a quarter of the people that the \
+                     author converses with, or the author is a regular who has conversed there in {WEEKS_TO_BE_ESTABLISHED} \
+                     different weeks."
+                )
+            }
+            Ground::BeforeSpam => format!(
+                "It is in Cur whoever wrote it, as history from before {}, when spam was rare.",
+                self.graph.policy.spam_free_before
+            ),
+            Ground::ForeignWords => format!(
+                "It is only in Raw, since its author is unknown, and over {FOREIGN_PERCENT}% of its words are ones that nobody \
+                 else in the group's conversations uses. That is also more than in 99 of 100 answers there."
+            ),
+            Ground::LikeBanned => format!(
+                "It is only in Raw, since its author is unknown, and it is like articles whose authors are banned. Of its words \
+                 that are new to the group, at least {BANNED_MIN_WORDS}, and at least {BANNED_PERCENT}%, are in those."
+            ),
+            Ground::FamiliarWords => format!(
+                "It is in Cur although its author is unknown, since it is history in the group's own words. It has at least \
+                 {FAMILIAR_MIN_WORDS}, of which at most {FAMILIAR_PERCENT}% are new there, and no more than in a usual answer."
+            ),
+        }))
+    }
+
+    /// Says whose evidence has given an author more standing than the articles here would.
+    fn outside_evidence(&self, id: Id, author: &Author) -> Result<Vec<String>> {
+        let mut reasons = Vec::new();
+        if author.local_answers > 0 {
+            reasons.push("The author is New by answering, or being answered by, one of this node's accounts.".into());
+        }
+        let testimonies = TESTIMONIES.of(&self.graph.tables.disk, id)?.into_iter().map(|(_, testimony)| testimony);
+        for testimony in testimonies.filter(|testimony| testimony.rank == author.rank).take(MAX_WITNESSES) {
+            let standing = if testimony.rank == Rank::Old { "a regular" } else { "New" };
+            reasons.push(format!(
+                "The author is {standing} by the conversations in {} that {} holds.",
+                testimony.group, testimony.witness
+            ));
+        }
+        Ok(reasons)
     }
 
     /// Returns `None` for an author who has no verdict, is not declared automatic, and has no rank in the reply graph.

@@ -1,15 +1,14 @@
-//! Decides each article's edition, from the graph of who answers whom and from what the other files have detected.
+//! Keeps the graph of who answers whom, and ranks the authors by it.
 //!
 //! [`Graph::quality`] combines an article's exclusion (`rules.rs`), its repeats (`repeats.rs`) and any verdict
-//! (`verdict.rs`). [`Graph::rerank`] ranks its author by the replies. [`Graph::edition`] decides from those two.
-//! A rule that looks at one article by itself needs no change here, and belongs in `rules.rs`.
+//! (`verdict.rs`). [`Graph::rerank`] ranks its author by the replies. `grounds.rs` decides the edition from those two.
 //!
 //! Every count is kept by taking an article's old share out and putting its new share in, so the result
 //! depends only on which articles are there. Call [`Graph::set`] for any number of articles, then [`Graph::settle`].
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use compeer_protocol::{Edition, Grade, ShortKey};
+use compeer_protocol::{Grade, GroupName, ShortKey};
 use compeer_store::Result;
 
 use super::{
@@ -17,7 +16,8 @@ use super::{
     post::Post,
     repeats::{self, RepeatLevel},
     reprieves::Reprieves,
-    rows::{ArticleId, Author, Exchange, KeptPost, Month, Node, PosterId, Quality, Rank, Step},
+    review::Unreviewed,
+    rows::{ArticleId, Author, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step, Wording},
     tables::{PARTNERS, REPLIES, Tables, WORKS},
     verdict::{Verdict, Verdicts},
 };
@@ -37,6 +37,7 @@ pub(super) struct Graph {
     /// The articles whose edition may have changed. The curator empties this set once it has dealt with them.
     pub(super) touched: BTreeSet<ArticleId>,
     pub(super) reprieves: Reprieves,
+    pub(super) unreviewed: Unreviewed,
 }
 
 /// When the earlier articles of an author who loses their rank are demoted.
@@ -76,35 +77,8 @@ impl Graph {
             unranked: BTreeSet::new(),
             touched: BTreeSet::new(),
             reprieves: Reprieves::default(),
+            unreviewed: Unreviewed::default(),
         }
-    }
-
-    /// Gives the edition that an article is to be put in, and remembers the article if its author has a reprieve.
-    pub(super) fn place(&mut self, id: ArticleId) -> Result<Edition> {
-        if let Some(&KeptPost { poster, .. }) = self.tables.post(id)? {
-            self.reprieves.note_placed(self.tables.author_of(poster)?, id);
-        }
-        self.edition(id)
-    }
-
-    /// Decides the narrowest edition that an article belongs in. Every curation rule takes effect here.
-    fn edition(&mut self, id: ArticleId) -> Result<Edition> {
-        let node = self.tables.node(id)?;
-        let quality = node.quality;
-        let Some(post) = &node.post else { return Ok(Edition::Raw) };
-        if matches!(quality, Quality::Excluded | Quality::Flood) {
-            return Ok(Edition::Raw);
-        }
-        let KeptPost { poster, grade, .. } = *post;
-        let subjects = self.tables.subjects(poster)?;
-        let is_vouched = grade == Grade::Good || self.verdicts.on(&subjects) == Some(&Verdict::Vouch);
-        Ok(if is_vouched || self.tables.author(subjects[0])?.rank > Rank::Non {
-            Edition::Cur
-        } else if quality == Quality::Clean && !self.is_by_a_flooder(id)? {
-            Edition::Pur
-        } else {
-            Edition::Raw
-        })
     }
 
     /// Whether an article's author has too many repeated posts in its month or the one before.
@@ -122,13 +96,15 @@ impl Graph {
     }
 
     /// Adds an article, or replaces what is known of it.
-    pub(super) fn set(&mut self, key: ShortKey, post: Post) -> Result<ArticleId> {
+    pub(super) fn set(&mut self, key: ShortKey, post: Post, coming: Coming) -> Result<ArticleId> {
         let id = self.tables.find_or_create(key)?;
         self.take_post_out(id)?;
-        let Post { subjects, day, parent, grade, exclusion, fingerprints } = post;
+        let Post { subjects, day, parent, grade, exclusion, fingerprints, groups } = post;
+        let groups = groups.into_iter().map(|name| self.add_post_in(name)).collect::<Result<_>>()?;
+
         let poster = self.tables.add_post_by(subjects)?;
         let parent = parent.map(|parent| self.tables.find_or_create(parent)).transpose()?;
-        let post = KeptPost { poster, day, parent, grade, exclusion, fingerprints };
+        let post = KeptPost { poster, day, parent, grade, exclusion, fingerprints, groups, coming };
         self.file(id, &post, Step::In)?;
         let quality = self.quality(&post)?;
         self.tables.node_mut(id)?.post = Some(post);
@@ -136,6 +112,14 @@ impl Graph {
         self.unranked.insert(subjects[0]);
         // The article is judged here and not in `settle`, so that the replies which follow it in a batch link at once.
         self.set_quality(id, quality)?;
+        Ok(id)
+    }
+
+    fn add_post_in(&mut self, name: GroupName) -> Result<GroupId> {
+        let id = GroupId::of(&name);
+        let group = self.tables.groups.edit(&self.tables.disk, id)?;
+        group.posts += 1;
+        group.name = Some(name);
         Ok(id)
     }
 
@@ -150,7 +134,16 @@ impl Graph {
         // An excluded article has no links, and no share in its author's counts.
         self.set_quality(id, Quality::Excluded)?;
         self.file(id, &post, Step::Out)?;
-        self.tables.node_mut(id)?.post = None;
+        let node = self.tables.node_mut(id)?;
+        node.post = None;
+        node.wording = Wording::Ordinary;
+        for &group in &post.groups {
+            let group = self.tables.groups.edit(&self.tables.disk, group)?;
+            if Step::Out.apply_to(&mut group.posts).crosses(1) {
+                group.name = None;
+            }
+        }
+        self.unranked.insert(self.tables.author_of(post.poster)?);
         self.tables.remove_post_by(post.poster)?;
         match post.parent {
             Some(parent) => self.tables.delete_if_unused(parent),
@@ -181,6 +174,8 @@ impl Graph {
             REPLIES.set(&mut self.tables.disk, parent, id, step.listing());
             step.apply_to(&mut self.tables.node_mut(parent)?.replies);
         }
+        self.count_news(author, post, step)?;
+        self.unreviewed.note_evidence(post, &self.policy);
         repeats::count(&mut self.tables, &self.policy, id, post, step, &mut self.unjudged)
     }
 
@@ -198,13 +193,16 @@ impl Graph {
         while let Some(id) = self.unjudged.pop_first() {
             let Some(post) = self.tables.post(id)?.cloned() else { continue };
             self.unranked.insert(self.tables.author_of(post.poster)?);
+            self.unreviewed.note_evidence(&post, &self.policy);
             let quality = self.quality(&post)?;
             self.set_quality(id, quality)?;
         }
+        let mut reranked = BTreeSet::new();
         while let Some(id) = self.unranked.pop_first() {
             self.rerank(id, demotion)?;
+            reranked.insert(id);
         }
-        Ok(())
+        self.reseat(reranked)
     }
 
     fn quality(&mut self, post: &KeptPost) -> Result<Quality> {
@@ -243,11 +241,11 @@ impl Graph {
     fn relink(&mut self, id: ArticleId) -> Result<()> {
         let reply = self.tables.node(id)?;
         let Node { quality, is_linked, .. } = *reply;
-        let Some(KeptPost { poster, parent: Some(parent_id), .. }) = reply.post else { return Ok(()) };
+        let Some(KeptPost { poster, parent: Some(parent_id), coming, .. }) = reply.post else { return Ok(()) };
         let parent = self.tables.node(parent_id)?;
         let are_both_clean = quality == Quality::Clean && parent.quality == Quality::Clean;
         // A link is always broken before either of its posts is taken out, so a parent without a post has none.
-        let Some(KeptPost { poster: parent_poster, .. }) = parent.post else { return Ok(()) };
+        let Some(KeptPost { poster: parent_poster, coming: parent_coming, .. }) = parent.post else { return Ok(()) };
         let author = self.tables.author_of(poster)?;
         let parent_author = self.tables.author_of(parent_poster)?;
         let should_link = are_both_clean && author != parent_author;
@@ -259,6 +257,14 @@ impl Graph {
             step.apply_to(&mut parent.linked_replies);
         })?;
         self.edit_node(id, |reply| reply.is_linked = should_link)?;
+        if let Some(reply) = self.tables.post(id)? {
+            self.unreviewed.note_evidence(reply, &self.policy);
+        }
+        for (own_coming, other) in [(coming, parent_author), (parent_coming, author)] {
+            if self.policy.trace_standing && matches!(own_coming, Coming::Posted { .. }) {
+                step.apply_to(&mut self.author_mut(other)?.local_answers);
+            }
+        }
         self.count_answer(author, parent_author, step)
     }
 
@@ -292,12 +298,12 @@ impl Graph {
         edit(node);
         let new_share = Share::of(node);
         let Some(post) = node.post.as_ref().filter(|_| new_share != old_share) else { return Ok(()) };
-        let dated = DatedPoster { poster: post.poster, day_code: post.day.code(), month: post.month() };
-        self.count_share(dated, old_share, Step::Out)?;
-        self.count_share(dated, new_share, Step::In)
+        let post = post.without_fingerprints();
+        self.count_share(&post, old_share, Step::Out)?;
+        self.count_share(&post, new_share, Step::In)
     }
 
-    fn count_share(&mut self, post: DatedPoster, share: Share, step: Step) -> Result<()> {
+    fn count_share(&mut self, post: &KeptPost, share: Share, step: Step) -> Result<()> {
         let author = self.tables.author_of(post.poster)?;
         let tables = &mut self.tables;
         match share {
@@ -306,18 +312,20 @@ impl Graph {
                 step.apply_to(&mut self.author_mut(author)?.posts);
             }
             Share::PostInConversation => {
-                let on_that_day = step.apply_to(tables.conversing_days.edit(&tables.disk, (author, post.day_code))?);
+                let day = if self.policy.trace_standing { post.counted_day() } else { post.day };
+                let on_that_day = step.apply_to(tables.conversing_days.edit(&tables.disk, (author, day.code()))?);
                 let counts = self.author_mut(author)?;
                 step.apply_to(&mut counts.posts);
                 step.apply_to(&mut counts.conversing);
                 if on_that_day.crosses(1) {
                     step.apply_to(&mut counts.days);
                 }
+                self.count_conversing(author, post, step)?;
             }
             Share::RepeatedPost => {
-                let in_month = step.apply_to(tables.repeated_posts.edit(&tables.disk, (author, post.month))?);
+                let in_month = step.apply_to(tables.repeated_posts.edit(&tables.disk, (author, post.month()))?);
                 if in_month.crosses(FLOODER_FROM) {
-                    for month in [post.month, post.month + 1] {
+                    for month in [post.month(), post.month() + 1] {
                         self.touched.extend(WORKS.part_of(&tables.disk, author, month)?);
                     }
                 }
@@ -327,7 +335,7 @@ impl Graph {
     }
 
     /// Gives an author's counts to be changed, and queues the author to be ranked again.
-    fn author_mut(&mut self, id: Id) -> Result<&mut Author> {
+    pub(super) fn author_mut(&mut self, id: Id) -> Result<&mut Author> {
         self.unranked.insert(id);
         self.tables.authors.edit(&self.tables.disk, id)
     }
@@ -373,28 +381,17 @@ impl Graph {
     }
 
     fn due_rank(&self, id: Id, author: &Author) -> Rank {
-        let correspondents = author.has_answered.min(author.answered_by);
-        if correspondents >= self.policy.old_correspondents && author.days >= self.policy.old_days {
-            return Rank::Old;
-        }
-        // Regulars scold spammers, so an author who never answers must be answered more to count as conversing.
-        let one_post_in = if author.has_answered > 0 { 4 } else { 2 };
-        let converses = u64::from(author.conversing) * one_post_in >= u64::from(author.posts);
-        let converses_with = |rank: Rank| converses && author.partners[rank as usize] > 0;
-        if converses_with(Rank::Old) || self.verdicts.on(&[id]) == Some(&Verdict::Vouch) {
+        let by_word = if self.is_vouched_for(id) {
             Rank::OneHop
-        } else if converses_with(Rank::OneHop) {
+        } else if author.local_answers > 0 {
             Rank::TwoHops
         } else {
             Rank::Non
-        }
+        };
+        author.rank_by_conversation(&self.policy).max(author.rank_by_testimony()).max(by_word)
     }
-}
 
-/// Who posted an article and when, which says whose counts its share goes to.
-#[derive(Clone, Copy)]
-struct DatedPoster {
-    poster: PosterId,
-    day_code: u32,
-    month: Month,
+    pub(super) fn is_vouched_for(&self, author: Id) -> bool {
+        self.verdicts.on(&[author]) == Some(&Verdict::Vouch)
+    }
 }

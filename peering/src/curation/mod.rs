@@ -1,14 +1,16 @@
 //! Curation decides which edition (Cur, Pur or Raw) each article is in. `docs/curation.md` explains the rules to users.
 //!
-//! An edition depends only on the articles held, the grades of their sources, the verdicts and the policy.
-//! There are four kinds of rule. Every one decides the edition in `graph.rs`, and is explained in `explain.rs`:
+//! An edition depends only on the articles held, their sources, the verdicts and the policy.
+//! Every rule decides the edition in `grounds.rs`, and is explained in `explain.rs`:
 //!
-//! | A rule about | Is detected in | Decides in `graph.rs` | Is explained in `explain.rs` |
-//! |---|---|---|---|
-//! | One article by itself | `rules.rs` | `quality`, `edition` | `exclusion_reason` |
-//! | Repeated bodies and links | `fingerprint.rs`, `repeats.rs` | `quality`, `edition` | `repetition_reason` |
-//! | Who answers whom | `graph.rs` (`rerank`) | `edition` | `conversation_reason` |
-//! | The operator's verdicts | `verdict.rs` | `quality`, `rerank`, `edition` | `explain` |
+//! | A rule about | Is detected in |
+//! |---|---|
+//! | One article by itself | `rules.rs` |
+//! | Repeated bodies and links | `fingerprint.rs`, `repeats.rs` |
+//! | Who answers whom | `graph.rs`, and for articles elsewhere `overheard.rs` and `testimony.rs` |
+//! | Who is established in a group | `seats.rs` |
+//! | An unknown author's words | `vocabulary.rs`, `review.rs` |
+//! | The operator's verdicts | `verdict.rs` |
 //!
 //! **To add a rule, start in `rules.rs`**, whose head lists the steps. Most new rules are of the first kind.
 //!
@@ -23,17 +25,23 @@ pub(crate) mod curator;
 pub(crate) mod explain;
 pub(crate) mod fingerprint;
 pub(crate) mod graph;
+pub(crate) mod grounds;
 pub(crate) mod moves;
+pub(crate) mod overheard;
 pub(crate) mod post;
 pub(crate) mod repeats;
 pub(crate) mod reprieves;
+pub(crate) mod review;
 pub(crate) mod rows;
 pub(crate) mod rules;
 pub(crate) mod rulings;
+pub(crate) mod seats;
 pub(crate) mod table;
 pub(crate) mod tables;
+pub(crate) mod testimony;
 pub(crate) mod text;
 pub(crate) mod verdict;
+pub(crate) mod vocabulary;
 
 pub use crate::base::settings::curation::Policy;
 pub use author::Subject;

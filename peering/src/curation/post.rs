@@ -3,13 +3,15 @@
 //! This file holds no rule. `rules.rs` finds whether the article is excluded, and `fingerprint.rs` what it may repeat.
 
 use compeer_protocol::{
-    Article, Day, Grade, MessageId, ShortKey,
+    Article, Day, Grade, GroupName, MessageId, Route, ShortKey, Time,
     article::{Decoded, Head},
 };
+use compeer_store::Origin;
 
 use super::{
     author::{Id, Subject},
     fingerprint::{Fingerprint, fingerprints},
+    rows::Coming,
     rules::{Content, Exclusion},
 };
 use crate::base::settings::curation::Policy;
@@ -25,6 +27,7 @@ pub(super) struct Post {
     pub(super) grade: Grade,
     pub(super) exclusion: Option<Exclusion>,
     pub(super) fingerprints: Vec<Fingerprint>,
+    pub(super) groups: Vec<GroupName>,
 }
 
 impl Post {
@@ -39,6 +42,8 @@ impl Post {
             grade,
             exclusion: None,
             fingerprints: Vec::new(),
+            // An article in more groups is excluded, and needs no rows for them.
+            groups: article.groups().iter().take(policy.max_groups as usize).cloned().collect(),
         };
         let content = Content::new(article, &decoded, site.text());
         if content.is_exempt(policy) {
@@ -50,6 +55,19 @@ impl Post {
             post.fingerprints = fingerprints(article, content.body(), &author, policy);
         }
         post
+    }
+}
+
+impl Coming {
+    pub(super) fn of(origin: &Origin, arrived: Time) -> Self {
+        let epoch_day = u32::try_from(arrived.0 / Time::DAY_S).unwrap_or_default();
+        if origin.source.route() == Route::Post && origin.grade == Grade::Good {
+            Self::Posted { epoch_day }
+        } else if origin.live {
+            Self::News { epoch_day }
+        } else {
+            Self::History
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Counts how many articles share each body or link, and detects those that are repeated too often.
 //!
 //! `fingerprint.rs` says what is counted, and [`Fingerprint::limits`] how many copies are too many.
-//! `Graph::quality` and `Graph::edition` in `graph.rs` decide the edition from the result.
+//! `Graph::quality` and `grounds.rs` decide the edition from the result.
 //! `repetition_reason` in `explain.rs` explains it.
 
 use std::collections::BTreeSet;

@@ -1,7 +1,10 @@
 //! The values in curation's tables.
 
-use compeer_protocol::{Day, Grade, ShortKey};
+use std::collections::BTreeMap;
+
+use compeer_protocol::{Day, Grade, GroupName, ShortKey, Time, keeping::Year};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     author::Id,
@@ -9,6 +12,7 @@ use super::{
     rules::Exclusion,
     table::{KeyBytes, KeyPart},
 };
+use crate::base::settings::curation::Policy;
 
 /// Curation's own number for an article, which is shorter than its key. Articles are numbered as they are first named.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -17,6 +21,26 @@ pub(super) struct ArticleId(pub(super) u64);
 /// The number of one combination of author, address and site.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct PosterId(pub(super) u64);
+
+/// A short hash of a group's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct GroupId(pub(super) [u8; 6]);
+
+impl GroupId {
+    pub(super) fn of(name: &GroupName) -> Self {
+        Self(xxh3_64(name.as_str().as_bytes()).to_le_bytes().as_chunks().0[0])
+    }
+}
+
+impl KeyPart for GroupId {
+    fn write(self, bytes: &mut KeyBytes) {
+        self.0.write(bytes);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        KeyPart::take(bytes).map(Self)
+    }
+}
 
 impl KeyPart for ArticleId {
     fn write(self, bytes: &mut KeyBytes) {
@@ -92,6 +116,41 @@ pub(super) struct Node {
     pub(super) linked_replies: u32,
     /// Whether this article is linked to its parent, which it is if both are clean and their authors differ.
     pub(super) is_linked: bool,
+    pub(super) wording: Wording,
+}
+
+/// How the words of an unknown author's article compare with those of its first group.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Wording {
+    /// Nothing follows from the words, or they have not been looked at.
+    #[default]
+    Ordinary,
+    Familiar,
+    Foreign,
+    LikeBanned,
+}
+
+/// How an article has come to this node.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Coming {
+    History,
+    News {
+        epoch_day: u32,
+    },
+    /// One of this node's accounts has posted it.
+    Posted {
+        epoch_day: u32,
+    },
+}
+
+impl Coming {
+    /// The number of days from the start of 1970 to the arrival of news.
+    pub(super) fn epoch_day(self) -> Option<u32> {
+        match self {
+            Self::History => None,
+            Self::News { epoch_day } | Self::Posted { epoch_day } => Some(epoch_day),
+        }
+    }
 }
 
 impl Node {
@@ -110,6 +169,8 @@ pub(super) struct KeptPost {
     pub(super) grade: Grade,
     pub(super) exclusion: Option<Exclusion>,
     pub(super) fingerprints: Vec<Fingerprint>,
+    pub(super) groups: Vec<GroupId>,
+    pub(super) coming: Coming,
 }
 
 /// One combination of author, address and site.
@@ -121,6 +182,9 @@ pub(super) struct Poster {
     pub(super) posts: u32,
 }
 
+/// News that is dated this long before its arrival counts on its own day.
+pub(super) const BACKFILL_FROM_DAYS: i64 = 30;
+
 /// The month of an article's own date, as a count of months since the year 0.
 pub(super) type Month = u32;
 
@@ -130,6 +194,23 @@ impl KeptPost {
         let year = self.day.code() >> 9;
         let month = (self.day.code() >> 5) & 15;
         year * 12 + month
+    }
+
+    /// A copy that is cheap to make.
+    pub(super) fn without_fingerprints(&self) -> Self {
+        Self { fingerprints: Vec::new(), groups: self.groups.clone(), ..*self }
+    }
+
+    pub(super) fn year(&self) -> Year {
+        Year::of(self.day)
+    }
+
+    /// The day on which the article counts as conversation. For news that is the day of arrival, which nobody can forge.
+    pub(super) fn counted_day(&self) -> Day {
+        let Some(epoch_day) = self.coming.epoch_day() else { return self.day };
+        let arrived = Time(i64::from(epoch_day) * Time::DAY_S);
+        // A peer may send its whole spool in one night.
+        if self.day < arrived.plus(-BACKFILL_FROM_DAYS * Time::DAY_S).day() { self.day } else { arrived.day() }
     }
 }
 
@@ -171,6 +252,70 @@ pub(super) struct Author {
     pub(super) answered_by: u32,
     /// How many other authors this one has answered or been answered by, for each [`Rank`].
     pub(super) partners: [u32; 4],
+    /// How many answers this author has given to, or got on, what this node's accounts have posted.
+    pub(super) local_answers: u32,
+    /// How many testimonies give the author each [`Rank`].
+    pub(super) heard: [u32; 4],
+}
+
+impl Author {
+    /// The rank that follows from the author's conversations alone.
+    pub(super) fn rank_by_conversation(&self, policy: &Policy) -> Rank {
+        let correspondents = self.has_answered.min(self.answered_by);
+        if correspondents >= policy.old_correspondents && self.days >= policy.old_days {
+            return Rank::Old;
+        }
+        // Regulars scold spammers, so an author who never answers must be answered more to count as conversing.
+        let one_post_in = if self.has_answered > 0 { 4 } else { 2 };
+        let converses = u64::from(self.conversing) * one_post_in >= u64::from(self.posts);
+        let converses_with = |rank: Rank| converses && self.partners[rank as usize] > 0;
+        if converses_with(Rank::Old) {
+            Rank::OneHop
+        } else if converses_with(Rank::OneHop) {
+            Rank::TwoHops
+        } else {
+            Rank::Non
+        }
+    }
+
+    pub(super) fn rank_by_testimony(&self) -> Rank {
+        let mut best_first = [Rank::Old, Rank::OneHop, Rank::TwoHops].into_iter();
+        best_first.find(|&rank| self.heard[rank as usize] > 0).unwrap_or_default()
+    }
+}
+
+/// An author's place in one group.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Seat {
+    /// The author's conversing posts here that came as history, and the testimonies that know the author here.
+    pub(super) past: u32,
+    /// The author's posts here that came as news.
+    pub(super) news: u32,
+    /// In how many different weeks conversing posts have arrived here as news.
+    pub(super) weeks: u32,
+    pub(super) is_established: bool,
+    /// Whether the author has a rank, but none that traces back to this group's established authors.
+    pub(super) is_rootless: bool,
+}
+
+pub(super) type Seats = BTreeMap<GroupId, Seat>;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Group {
+    /// The name is kept only while the group has posts.
+    pub(super) name: Option<GroupName>,
+    pub(super) posts: u32,
+    pub(super) established: u32,
+}
+
+/// What one server or member has shown of an author in one group.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Testimony {
+    pub(super) author: Id,
+    pub(super) rank: Rank,
+    pub(super) group: GroupName,
+    /// The source, as `compeer source list` names it.
+    pub(super) witness: String,
 }
 
 /// How often an author has answered one partner, and been answered by them.
@@ -193,6 +338,8 @@ pub(super) struct Uses {
 pub(super) enum Effect {
     Admits,
     Excludes,
+    /// The verdict keeps some articles out of Cur. The hash stands for its groups and its last day.
+    Hides(Id),
 }
 
 /// The verdicts on one subject by which its articles were last judged.

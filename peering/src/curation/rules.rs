@@ -4,7 +4,7 @@
 //!
 //! 1. Add a variant to [`Exclusion`], and detect it in [`Content::exclusion`]. Code that searches the body's text
 //!    belongs in `text.rs`, and a threshold in `Policy` (`base/settings/curation.rs`).
-//! 2. Leave `graph.rs` as it is: `Graph::quality` and `Graph::edition` keep an article with any exclusion to Raw.
+//! 2. Leave `graph.rs` and `grounds.rs` as they are: they keep an article with any exclusion to Raw.
 //! 3. Write the sentence that `compeer why` shows, in `exclusion_reason` in `explain.rs`.
 //! 4. Raise `VERSION` in `curator.rs`, so that the articles already held are judged again.
 //! 5. Add a case to `rules_exclude_what_they_should_and_no_more` in `tests.rs`, and the rule to `docs/curation.md`.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use compeer_protocol::{Day, Wildmat};
 use compeer_store::{Change, Result};
 
 use super::{
@@ -17,8 +18,29 @@ use crate::base::host::now;
 impl Curator {
     /// Sets or clears a verdict. It holds for new articles at once, and the older ones are left in the backlog.
     pub(crate) fn rule(&mut self, subject: Subject, verdict: Option<Verdict>) -> Result<()> {
+        self.set_hiding(&subject, false)?;
         let ruling = verdict.map(|verdict| Ruling { subject: subject.clone(), verdict, by: None });
         self.set_rulings(verdict::TOPIC, BTreeMap::from([(subject, ruling)]))
+    }
+
+    /// Finds an author off-topic, and keeps the articles that this is about out of Cur.
+    pub(crate) fn hide_off_topic(&mut self, subject: Subject, groups: Wildmat, until: Day) -> Result<()> {
+        self.set_hiding(&subject, true)?;
+        let ruling = Ruling { subject: subject.clone(), verdict: Verdict::Off { groups, until }, by: None };
+        self.set_rulings(verdict::TOPIC, BTreeMap::from([(subject, Some(ruling))]))
+    }
+
+    fn set_hiding(&mut self, subject: &Subject, hides: bool) -> Result<()> {
+        let hiding = &mut self.graph.verdicts.hiding;
+        if hiding.contains(&subject.id()) != hides {
+            self.store.change(vec![Change::fact(verdict::HIDING_TOPIC, subject, hides.then_some(subject))], now())?;
+        }
+        if hides {
+            hiding.insert(subject.id());
+        } else {
+            hiding.remove(&subject.id());
+        }
+        Ok(())
     }
 
     /// Makes these the verdicts of trusted members, in place of any before.

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     author::Id,
-    rows::{Applied, ArticleId, Author, Exchange, KeptPost, Month, Node, Poster, PosterId, Quality, Step, Uses},
+    rows::{
+        Applied, ArticleId, Author, Exchange, Group, GroupId, KeptPost, Month, Node, Poster, PosterId, Quality, Seats,
+        Step, Testimony, Uses, Wording,
+    },
     table::{Cached, Lists},
 };
 
@@ -26,6 +29,10 @@ pub(super) const PARTNERS: Lists<Id, Id, Exchange> = Lists::new(b'P');
 pub(super) const POSTERS_AT: Lists<Id, PosterId> = Lists::new(b'S');
 /// The articles that have each repeated body or link, by month and author.
 pub(super) const REPEATERS: Lists<Id, (Month, (Id, ArticleId))> = Lists::new(b'L');
+/// The authors who have news in each group.
+pub(super) const SEATED: Lists<GroupId, Id> = Lists::new(b'J');
+/// What has been heard of each author, by group and by the hash of the witness.
+pub(super) const TESTIMONIES: Lists<Id, (GroupId, Id), Testimony> = Lists::new(b'T');
 
 /// The start of an article's key. It is enough to find the article's node, which has the whole key.
 type KeyStart = [u8; 6];
@@ -54,6 +61,10 @@ pub(super) struct Tables {
     pub(super) uses_in_month: Cached<(Id, Month), u32>,
     pub(super) uses_by_author: Cached<((Id, Month), Id), u32>,
     pub(super) applied_verdicts: Cached<Id, Applied>,
+    pub(super) groups: Cached<GroupId, Group>,
+    pub(super) seats: Cached<Id, Seats>,
+    /// How many conversing posts of each author have arrived in each group in each week.
+    pub(super) conversing_weeks: Cached<((Id, GroupId), u32), u32>,
 }
 
 fn key_start(key: ShortKey) -> KeyStart {
@@ -76,7 +87,13 @@ impl Tables {
         let uses = Cached::new(b'E');
         let uses_in_month = Cached::new(b'M');
         let uses_by_author = Cached::new(b'U');
+        let groups = Cached::new(b'G');
+        let seats = Cached::new(b'H');
+        let conversing_weeks = Cached::new(b'C');
         let hashed = [
+            groups.kind,
+            seats.kind,
+            conversing_weeks.kind,
             article_ids.kind,
             nodes.kind,
             poster_ids.kind,
@@ -88,7 +105,7 @@ impl Tables {
             uses_in_month.kind,
             uses_by_author.kind,
         ];
-        let lists = [REPLIES.kind, WORKS.kind, POSTERS_AT.kind, REPEATERS.kind];
+        let lists = [REPLIES.kind, WORKS.kind, POSTERS_AT.kind, REPEATERS.kind, SEATED.kind];
         let disk = Derived::open_with_lists(store, name, version, &hashed, &lists)?;
         Ok(Self {
             counts: disk.get(COUNTS)?.unwrap_or_default(),
@@ -104,6 +121,9 @@ impl Tables {
             uses_in_month,
             uses_by_author,
             applied_verdicts: Cached::new(b'V'),
+            groups,
+            seats,
+            conversing_weeks,
         })
     }
 
@@ -122,6 +142,9 @@ impl Tables {
         self.uses_in_month.write_back(disk);
         self.uses_by_author.write_back(disk);
         self.applied_verdicts.write_back(disk);
+        self.groups.write_back(disk);
+        self.seats.write_back(disk);
+        self.conversing_weeks.write_back(disk);
     }
 
     /// Frees the caches if they have grown large. The tables that grow fastest stand for all.
@@ -157,8 +180,15 @@ impl Tables {
         let id = ArticleId(self.counts.articles);
         self.counts.articles += 1;
         self.article_ids.edit(&self.disk, key_start(key))?.push(id);
-        let node =
-            Node { key, post: None, quality: Quality::Excluded, replies: 0, linked_replies: 0, is_linked: false };
+        let node = Node {
+            key,
+            post: None,
+            quality: Quality::Excluded,
+            replies: 0,
+            linked_replies: 0,
+            is_linked: false,
+            wording: Wording::Ordinary,
+        };
         self.nodes.set(id, Some(node));
         Ok(id)
     }
@@ -243,6 +273,14 @@ impl Tables {
 
     pub(super) fn author(&mut self, id: Id) -> Result<Author> {
         self.authors.get(&self.disk, id).copied()
+    }
+
+    pub(super) fn group(&mut self, id: GroupId) -> Result<&Group> {
+        self.groups.get(&self.disk, id)
+    }
+
+    pub(super) fn seats_of(&mut self, author: Id) -> Result<&Seats> {
+        self.seats.get(&self.disk, author)
     }
 
     /// An author's articles, oldest month first.

@@ -1,5 +1,8 @@
 //! Tests curation as a whole, with made-up articles in a real store.
 
+mod roots;
+mod words;
+
 use std::{collections::BTreeMap, ops::ControlFlow, sync::Arc};
 
 use compeer_protocol::{
@@ -30,6 +33,7 @@ struct Draft {
     headers: String,
     body: String,
     grade: Grade,
+    route: Route,
 }
 
 fn id(n: usize) -> MessageId {
@@ -49,6 +53,7 @@ fn draft(n: usize, author: &str, day: i64, parent: Option<usize>) -> Draft {
         headers: String::new(),
         body: format!("Words {n}.\n"),
         grade: Grade::Mixed,
+        route: Route::Feed,
     }
 }
 
@@ -62,6 +67,10 @@ impl Draft {
         Self { body: body.into(), ..self }
     }
 
+    fn imported(self) -> Self {
+        Self { route: Route::Import, ..self }
+    }
+
     fn arrival(&self) -> Arrival {
         let Self { n, author, headers, body, .. } = self;
         let date = Time(915_148_800 + self.day * Time::DAY_S).to_header();
@@ -71,7 +80,8 @@ impl Draft {
             id(*n),
             parent.unwrap_or_default()
         );
-        let origin = Origin { source: Source::new(Route::Feed, "test"), live: true, grade: self.grade };
+        let origin =
+            Origin { source: Source::new(self.route, "test"), live: self.route != Route::Import, grade: self.grade };
         Arrival::new(Article::parse(text.into_bytes()).unwrap(), origin, Arc::new(Scope::of(Raw)))
     }
 }
@@ -100,6 +110,12 @@ impl Fixture {
     fn add(&mut self, drafts: impl IntoIterator<Item = Draft>) {
         self.add_with_reprieves(drafts);
         self.curator.end_reprieves(None);
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        self.curator.update().unwrap();
+        self.curator.review_all().unwrap();
         self.curator.update().unwrap();
     }
 
@@ -110,7 +126,7 @@ impl Fixture {
 
     fn rule(&mut self, subject: Subject, verdict: Option<Verdict>) {
         self.curator.rule(subject, verdict).unwrap();
-        self.curator.update().unwrap();
+        self.settle();
     }
 
     fn placement(&mut self, n: usize) -> Option<(Edition, Standing)> {
@@ -279,6 +295,8 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         let mut events = Vec::new();
         for (n, (author, day, parent, kind, grades, fate)) in posts.into_iter().enumerate() {
             let draft = draft(n, &format!("p{}", author * author / 20), day, parent);
+            // Some authors write only news, which must trace back to the history of the others.
+            let draft = if n % 3 > 0 && author < 10 { draft.imported() } else { draft };
             let draft = match kind {
                 0 | 1 => draft.saying("The same.\n"),
                 2..5 => draft.saying(&format!("{n} http://a.example/{}\n", kind % 2)),

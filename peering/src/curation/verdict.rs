@@ -2,7 +2,10 @@
 //!
 //! This file loads verdicts and looks them up. `graph.rs` applies them to editions, and `explain.rs` shows them.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use compeer_protocol::{Day, Wildmat, mesh::NodeId};
 use compeer_store::{Result, Store};
@@ -17,6 +20,8 @@ use super::{
 pub(super) const TOPIC: &str = "verdict";
 /// The store keeps the verdicts from trusted members' notices as facts under this topic.
 pub(super) const TRUSTED_TOPIC: &str = "trusted-verdict";
+/// A fact of this topic names a subject whose `Off` verdict hides articles. Members are told only the verdict.
+pub(super) const HIDING_TOPIC: &str = "hiding-verdict";
 
 /// An operator's decision about an author, an address or a site. It overrules what the reply graph says about them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,7 +33,7 @@ pub enum Verdict {
     Ban,
     /// The subject is a program, and its articles are in Raw only.
     Bot,
-    /// The author is off-topic for now. This shows in explanations, and changes no edition.
+    /// The author is off-topic for now. This shows in explanations, and by itself changes no edition.
     Off {
         /// The groups in which the author is off-topic.
         groups: Wildmat,
@@ -71,6 +76,7 @@ impl fmt::Display for Ruling {
 pub(super) struct Verdicts {
     own: BTreeMap<Id, Ruling>,
     from_trusted_members: BTreeMap<Id, Ruling>,
+    pub(super) hiding: BTreeSet<Id>,
 }
 
 impl Verdicts {
@@ -81,7 +87,16 @@ impl Verdicts {
                 verdicts.set(topic, ruling.subject.id(), Some(ruling));
             }
         }
+        verdicts.hiding = store.facts::<Subject>(HIDING_TOPIC)?.iter().map(|(_, subject)| subject.id()).collect();
         Ok(verdicts)
+    }
+
+    /// The groups in which the operator keeps an author out of Cur, and the last day for which that holds.
+    pub(super) fn hiding(&self, author: Id) -> Option<(&Wildmat, Day)> {
+        match &self.own.get(self.hiding.get(&author)?)?.verdict {
+            Verdict::Off { groups, until } => Some((groups, *until)),
+            _ => None,
+        }
     }
 
     /// Sets or clears one of the operator's own verdicts, or with [`TRUSTED_TOPIC`] one of a trusted member's.
@@ -105,7 +120,13 @@ impl Verdicts {
             Verdict::Ban | Verdict::Bot => Some(Effect::Excludes),
             Verdict::Off { .. } => None,
         };
-        Applied { own: effect_in(&self.own), trusted: effect_in(&self.from_trusted_members), is_unfinished: false }
+        let hides =
+            self.hiding(subject).map(|(groups, until)| Effect::Hides(Id::of("off", &format!("{groups} {until}"))));
+        Applied {
+            own: hides.or(effect_in(&self.own)),
+            trusted: effect_in(&self.from_trusted_members),
+            is_unfinished: false,
+        }
     }
 
     pub(super) fn all(&self) -> Vec<Ruling> {

@@ -50,6 +50,11 @@ impl Site {
         signed::note_trust(self.store(), is_given)
     }
 
+    /// Makes these the NoCeM issuers whose earlier notices are in force. The notices of all others are undone.
+    pub fn trust_nocem_issuers(&self, issuers: impl IntoIterator<Item = String>) -> Result<(), Error> {
+        crate::intake::nocem::trust(&self.editor, &issuers.into_iter().collect())
+    }
+
     /// Obeys trusted control messages and NoCeM notices as they come, until the future is dropped.
     pub async fn obey_signed(self: Arc<Self>, trust: Trust) {
         signed::obey(&self, &trust).await;

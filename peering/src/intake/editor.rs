@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use arc_swap::ArcSwap;
-use compeer_protocol::ShortKey;
+use compeer_protocol::{Edition, Scope, ShortKey};
 use compeer_store::{Change, Error, Result, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -15,7 +15,10 @@ use crate::{
         settings::{curation::Policy, live::LiveSettings},
         signal::Signal,
     },
-    curation::curator::Curator,
+    curation::{
+        curator::Curator,
+        review::{Steps, Volume, review},
+    },
 };
 
 /// For each article, the preference that counts among those in the notices of this node and of trusted members.
@@ -32,6 +35,8 @@ pub(crate) struct Editor {
     curator: Mutex<Option<Curator>>,
     /// Whoever holds this lock will go on taking turns until the curator's backlog is empty.
     clearing_backlog: Mutex<()>,
+    /// Two reviews at once could end in the wrong order.
+    reviewing: Mutex<()>,
     /// The curator's policy, which can be read here without waiting for the curator.
     applied_policy: ArcSwap<Policy>,
     pub(super) shared_preferences: ArcSwap<SharedPreferences>,
@@ -69,6 +74,7 @@ impl Editor {
             settings,
             curator: Mutex::new(curator),
             clearing_backlog: Mutex::default(),
+            reviewing: Mutex::default(),
             applied_policy: ArcSwap::new(applied_policy),
             shared_preferences: ArcSwap::default(),
             news: Signal::default(),
@@ -127,6 +133,30 @@ impl Editor {
         if curator.has_work() { self.end_turn_and_clear_backlog(turn) } else { Ok(()) }
     }
 
+    /// The volumes whose unknown authors are due to be judged by their words.
+    pub(crate) fn unreviewed(&self) -> Vec<Volume> {
+        let mut turn = self.take_turn();
+        turn.curator_if_open()
+            .filter(|_| !self.store.is_read_only())
+            .map(|curator| curator.unreviewed())
+            .unwrap_or_default()
+    }
+
+    /// Reviews these volumes, moves what that calls for, and gives how many articles they have.
+    pub(crate) fn review(&self, volumes: &[Volume]) -> Result<usize> {
+        if volumes.is_empty() {
+            return Ok(0);
+        }
+        let view = self.store.view(Scope::of(Edition::Raw));
+        let mut articles = 0;
+        for &volume in volumes {
+            let _alone = self.reviewing.lock();
+            articles += review(&mut { self }, &view, volume)?;
+        }
+        self.curate(Curator::save_wordings)?;
+        Ok(articles)
+    }
+
     /// Works off the curator's backlog, unless somebody else is at it.
     pub(crate) fn see_to_backlog(&self) -> Result<()> {
         match self.clearing_backlog.try_lock() {
@@ -146,6 +176,15 @@ impl Editor {
             }
             MutexGuard::unlock_fair(turn.curator);
         }
+    }
+}
+
+impl Steps for &Editor {
+    fn step<T>(&mut self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
+        let mut turn = self.take_turn();
+        let result = turn.curate(work);
+        MutexGuard::unlock_fair(turn.curator);
+        result
     }
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod gate;
 pub(crate) mod jobs;
 pub(crate) mod long_work;
 pub(crate) mod moderation;
+pub(crate) mod nocem;
 pub(crate) mod pass;
 pub(crate) mod pipeline;
 pub(crate) mod posting;

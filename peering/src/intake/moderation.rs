@@ -5,11 +5,26 @@ use std::collections::BTreeSet;
 use compeer_protocol::Key;
 use compeer_store::{Change, Removal, Result};
 
-use super::editor::Editor;
+use super::{editor::Editor, nocem};
 use crate::{
     base::{host::now, settings::curation::Policy},
     curation::{curator::Curator, moves::Shifts, verdict::Ruling},
 };
+
+const MAX_VOLUMES_AT_ONCE: usize = 64;
+
+/// Gives a verdict, and moves the articles that it bears on, with those that are like a banned author's.
+pub(super) fn rule(editor: &Editor, give: impl FnOnce(&mut Curator) -> Result<()>) -> Result<()> {
+    let ruled = editor.curate(give);
+    editor.verdicts_changed.raise();
+    ruled?;
+    // A longer queue comes from a backfill, and the operator is not to wait for that.
+    let volumes = editor.unreviewed();
+    if volumes.len() <= MAX_VOLUMES_AT_ONCE {
+        editor.review(&volumes)?;
+    }
+    Ok(())
+}
 
 /// Works out what a policy would move, and with `apply` moves it.
 pub(super) fn try_policy(editor: &Editor, policy: &Policy, apply: bool) -> Result<Shifts> {
@@ -49,25 +64,33 @@ pub(super) fn obey_trusted(editor: &Editor, rulings: Vec<Ruling>, takedowns: &BT
         return Ok(());
     }
     editor.curate(|curator| {
+        let mut lapsed = nocem::without_listed(store, store.withheld()?, takedowns)?;
+        lapsed.retain(|key| !takedowns.contains(key));
+        lift(editor, curator, &lapsed)?;
         let mut changes = Vec::new();
-        let lapsed: Vec<_> = store.withheld()?.into_iter().filter(|key| !takedowns.contains(key)).collect();
-        for &key in &lapsed {
-            if let Some(copy) = store.withheld_copy(key)? {
-                curator.read_and_commit(vec![copy])?;
-            }
-            changes.push(Change::Lift(key));
-        }
         for &key in takedowns {
             if !store.is_taken_down(key.short())? {
                 changes.push(Change::Remove(key, Removal::Notice));
             }
         }
         store.change(changes, now())?;
-        if !lapsed.is_empty() {
-            editor.wanted_again.raise();
-        }
         curator.trust(rulings)
     })
+}
+
+/// Serves again, or takes again, the articles that only a notice had removed.
+pub(super) fn lift(editor: &Editor, curator: &mut Curator, keys: &[Key]) -> Result<()> {
+    let store = editor.store();
+    for &key in keys {
+        if let Some(copy) = store.withheld_copy(key)? {
+            curator.read_and_commit(vec![copy])?;
+        }
+    }
+    store.change(keys.iter().map(|&key| Change::Lift(key)).collect(), now())?;
+    if !keys.is_empty() {
+        editor.wanted_again.raise();
+    }
+    Ok(())
 }
 
 /// The old index and the old evidence serve until the new ones are whole.

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use compeer_protocol::{Grade, Key, MessageId, ShortKey, Source, mesh::Identity};
+use compeer_protocol::{Day, Grade, Key, MessageId, ShortKey, Source, Wildmat, mesh::Identity};
 use compeer_store::{Advance, Arrival, Change, Error, Outcome, Purged, Removal, Store};
 
 use super::{
@@ -159,9 +159,11 @@ impl Site {
         self.pipeline.is_crowded()
     }
 
-    /// Demotes at once the articles of authors who have lately lost their standing, which otherwise waits a while.
+    /// Does at once what otherwise waits a while: demotes the articles of authors who have lately lost their standing,
+    /// and judges unknown authors' articles by their words.
     pub fn end_reprieves(&self) -> Result<(), Error> {
-        self.editor.end_reprieves(None)
+        self.editor.end_reprieves(None)?;
+        self.editor.review(&self.editor.unreviewed()).map(drop)
     }
 
     /// Raises the grade of held articles that a better source has now offered.
@@ -212,9 +214,12 @@ impl Site {
 
     /// Sets or clears a verdict, and moves the articles that it bears on.
     pub fn rule(&self, subject: Subject, verdict: Option<Verdict>) -> Result<(), Error> {
-        let ruled = self.editor.curate(|curator| curator.rule(subject, verdict));
-        self.editor.verdicts_changed.raise();
-        ruled
+        moderation::rule(&self.editor, |curator| curator.rule(subject, verdict))
+    }
+
+    /// Finds an author off-topic, and takes their articles in those groups, up to that day, out of Cur.
+    pub fn hide_off_topic(&self, subject: Subject, groups: Wildmat, until: Day) -> Result<(), Error> {
+        moderation::rule(&self.editor, |curator| curator.hide_off_topic(subject, groups, until))
     }
 
     /// Makes these the verdicts and takedowns of trusted members, and undoes any earlier ones that are not among them.

@@ -93,6 +93,7 @@ pub(super) fn undo(editor: &Editor, source: &Source, apply: bool, advance: Advan
     })?;
     if apply {
         editor.change(vec![disowning])?;
+        editor.curate(|curator| curator.forget_witness(source))?;
         editor.wanted_again.raise();
     }
     Ok(undone)

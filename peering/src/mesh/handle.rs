@@ -163,13 +163,14 @@ impl Mesh {
     async fn fetch_share(&self, before: Report, mut synced: Synced, watcher: Watcher<'_>) -> Result<Synced> {
         let Parts { keeper, totals, federation, .. } = &self.parts;
         keeper.comparer.meet_preferences(ANSWER_PATIENCE).await?;
-        if !federation.knowledge.takes_part() {
-            return Ok(synced);
+        if federation.knowledge.takes_part() {
+            let lacking = totals.report_during(before, watcher, keeper.catch_up()).await?;
+            synced.report.level &= lacking.is_empty();
+            synced.unreached.extend(lacking);
+            synced = totals.with_growth_since(before, synced);
         }
-        let lacking = totals.report_during(before, watcher, keeper.catch_up()).await?;
-        synced.report.level &= lacking.is_empty();
-        synced.unreached.extend(lacking);
-        Ok(totals.with_growth_since(before, synced))
+        keeper.inquirer.ask_trusted(ANSWER_PATIENCE).await;
+        Ok(synced)
     }
 
     /// Gives a line for each member that answered the last sync but did not finish fetching from this node, with the

@@ -1,5 +1,5 @@
 //! Runs what a serving node does for its archive unasked: scrubbing, repair, expiry, demotions that have waited,
-//! converting old packs, and the exchange with its bucket.
+//! reviews of words, converting old packs, and the exchange with its bucket.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,6 +22,8 @@ use crate::{
 /// How often each task looks whether it has work.
 const TICK: Duration = Duration::from_secs(2);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
+/// A review rests this long for each article that it has gone through, so that it leaves the processor to intake.
+const REST_PER_REVIEWED: Duration = Duration::from_micros(250);
 /// Expiry runs this often, or four times in the shortest `max_age` if that is more often.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -56,6 +58,7 @@ impl Upkeep {
         self.spawn("the scrub", move |upkeep| upkeep.keep_scrubbing(scrub));
         self.spawn("expiry", Self::keep_expiring);
         self.spawn("demotion", Self::keep_demoting);
+        self.spawn("the review of words", Self::keep_reviewing);
         self.spawn("the conversion of old packs", Self::convert_packs);
         if let Some(mesh) = mesh {
             self.spawn("repair", move |upkeep| upkeep.keep_repairing(mesh.clone()));
@@ -180,6 +183,21 @@ impl Upkeep {
             if let Err(error) = block_in_place(|| self.site.editor.end_reprieves(Some(Instant::now()))) {
                 tracing::warn!("editions are not up to date: {error}");
                 sleep(AFTER_FAILURE).await;
+            }
+        }
+    }
+
+    async fn keep_reviewing(self: Arc<Self>) {
+        loop {
+            sleep(TICK).await;
+            for volume in block_in_place(|| self.site.editor.unreviewed()) {
+                match block_in_place(|| self.site.editor.review(&[volume])) {
+                    Ok(articles) => sleep(REST_PER_REVIEWED * articles as u32).await,
+                    Err(error) => {
+                        tracing::warn!("editions are not up to date: {error}");
+                        sleep(AFTER_FAILURE).await;
+                    }
+                }
             }
         }
     }

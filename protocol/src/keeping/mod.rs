@@ -12,7 +12,7 @@ pub use inventory::{Fingerprint, GroupCounts, Holding, Inventory, InventoryUpdat
 pub use outline::Outline;
 pub use placement::{Assignment, Demand, Keeper, Portion, place};
 pub use pledge::{Pledge, disk_cost};
-pub use question::{GroupListing, GroupYear, MonthEntries, Nonce, Proof, Question};
+pub use question::{GroupListing, GroupYear, KnownAuthor, MonthEntries, Nonce, Proof, Question};
 pub use search::{Caption, HitOrder, RankedHit, SearchAnswer, SearchPart, SearchTerms, ThreadCount};
 pub use shard::{Band, Shard, Year};
 

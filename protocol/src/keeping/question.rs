@@ -55,6 +55,8 @@ pub enum Question {
     /// Asks which copies the member has of these articles. The answer has a list of content hashes for each, with the
     /// served copy first.
     Copies(Vec<ShortKey>),
+    /// Asks who is known in a group. The answer is a list of [`KnownAuthor`].
+    Standings(GroupName),
 }
 
 impl Question {
@@ -77,6 +79,7 @@ impl Question {
             Self::Entries { years, known, limit, .. } => {
                 years.len() <= Self::MAX_YEARS && known.len() <= 12 * Self::MAX_YEARS && *limit <= Self::MAX_ENTRIES
             }
+            Self::Standings(_) => true,
             Self::Thread(keys) => keys.len() <= 2,
             Self::Search(terms, part) => {
                 terms.hits.max(terms.threads) <= SearchTerms::MAX_HITS && part.counted.len() <= SearchPart::MAX_COUNTED
@@ -98,6 +101,20 @@ pub struct GroupYear {
     pub narrower: [u64; 2],
     /// Whether the member shows the group to its readers.
     pub is_listed: bool,
+}
+
+/// An author who is known by a group's conversations.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct KnownAuthor {
+    /// The start of the BLAKE3 of `author name <address>`, in lower case.
+    pub author: [u8; 10],
+    /// How many conversations lie between the author and a regular: 0, 1 or 2.
+    pub hops: u8,
+}
+
+impl KnownAuthor {
+    /// The most that an answer has.
+    pub const MAX_IN_GROUP: usize = 2000;
 }
 
 /// How a member shows a group to its readers.

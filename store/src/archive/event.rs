@@ -186,9 +186,9 @@ pub enum Removal {
     Supersede,
     /// The operator took the article down.
     Takedown,
-    /// A member whom the operator trusts sent a notice against the article. Only this kind of removal can be undone.
+    /// A member or a NoCeM issuer whom the operator trusts sent a notice against the article. Only this kind of removal can be undone.
     Notice,
-    /// An issuer whom the operator trusts listed the article in a NoCeM notice.
+    /// The first release obeyed a NoCeM notice against the article.
     Nocem,
 }
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use compeer_protocol::{Edition, GroupName, ShortKey, Wildmat};
 use tantivy::{
     Searcher, Term,
-    query::{Bm25Weight, EnableScoring, PhraseQuery, Query as _, TermSetQuery, Weight},
+    query::{Bm25Weight, EnableScoring, PhrasePrefixQuery, PhraseQuery, Query as _, TermSetQuery, Weight},
     schema::Field,
 };
 
@@ -17,6 +17,8 @@ use crate::{base::error::Result, index::search::schema::FIELDS, view::scoped::Vi
 
 /// Up to this many groups are looked up one by one. More are looked up in one pass through the dictionary.
 const MAX_SINGLE_GROUPS: usize = 16;
+/// The last part of a word such as `call/c*` stands for at most this many words of a segment.
+const MAX_ENDINGS: u32 = 20_000;
 
 /// A query, ready to be put to each segment.
 pub(super) struct Plan {
@@ -90,14 +92,14 @@ impl Planner<'_> {
             ],
             Condition::Words(Zone::Subject, words) => vec![self.phrase(fields.subject, words, false)?],
             Condition::Words(Zone::From, words) => vec![self.phrase(fields.from, words, false)?],
-            Condition::Prefix(zone, prefix) => {
-                let in_zone = match zone {
-                    Zone::Text => vec![fields.own, fields.quoted, fields.subject],
-                    Zone::Subject => vec![fields.subject],
-                    Zone::From => vec![fields.from],
-                };
-                in_zone.into_iter().map(|field| Lookup::Terms(TermRange::starting_with(field, prefix))).collect()
-            }
+            Condition::Prefix(zone, prefix) => fields_of(*zone)
+                .into_iter()
+                .map(|field| Lookup::Terms(TermRange::starting_with(field, prefix)))
+                .collect(),
+            Condition::OpenPhrase(zone, words, prefix) => fields_of(*zone)
+                .into_iter()
+                .map(|field| self.open_phrase(field, words, prefix))
+                .collect::<Result<_>>()?,
             Condition::IdOrWords(key, words) => match self.view.find(*key)? {
                 Some(_) => vec![Lookup::Key(*key)],
                 None => self.condition(&Condition::Words(Zone::Text, words.clone()), is_scored)?,
@@ -137,6 +139,13 @@ impl Planner<'_> {
         Ok(Lookup::Delegated { weight: PhraseQuery::new(terms).weight(self.scoring(is_scored))?, is_scored })
     }
 
+    fn open_phrase(&self, field: Field, words: &[String], prefix: &str) -> Result<Lookup> {
+        let terms = words.iter().map(String::as_str).chain([prefix]).map(|word| Term::from_field_text(field, word));
+        let mut query = PhrasePrefixQuery::new(terms.collect());
+        query.set_max_expansions(MAX_ENDINGS);
+        Ok(Lookup::Delegated { weight: query.weight(self.scoring(false))?, is_scored: false })
+    }
+
     fn groups(&self, ids: Vec<u32>) -> Result<Vec<Lookup>> {
         let terms = ids.iter().map(|&id| Term::from_field_u64(FIELDS.group, id.into()));
         if ids.len() <= MAX_SINGLE_GROUPS {
@@ -151,6 +160,14 @@ impl Planner<'_> {
         } else {
             EnableScoring::disabled_from_searcher(self.searcher)
         }
+    }
+}
+
+fn fields_of(zone: Zone) -> Vec<Field> {
+    match zone {
+        Zone::Text => vec![FIELDS.own, FIELDS.quoted, FIELDS.subject],
+        Zone::Subject => vec![FIELDS.subject],
+        Zone::From => vec![FIELDS.from],
     }
 }
 

@@ -27,6 +27,8 @@ pub(super) enum Condition {
     Words(Zone, Vec<String>),
     /// Any word that starts so.
     Prefix(Zone, String),
+    /// These words in a row, and then a word that starts so.
+    OpenPhrase(Zone, Vec<String>, String),
     /// The article with this key if it is in view, and otherwise the words of its id.
     IdOrWords(ShortKey, Vec<String>),
     /// The body may have these letters anywhere, as far as the index can tell.
@@ -143,7 +145,9 @@ impl Query {
     /// The words and phrases that are looked for in the subject or the body.
     pub(super) fn phrases(&self) -> impl Iterator<Item = &[String]> {
         self.wanted_conditions().into_iter().filter_map(|condition| match condition {
-            Condition::Words(Zone::Text, words) | Condition::IdOrWords(_, words) => Some(&words[..]),
+            Condition::Words(Zone::Text, words)
+            | Condition::OpenPhrase(Zone::Text, words, _)
+            | Condition::IdOrWords(_, words) => Some(&words[..]),
             _ => None,
         })
     }

@@ -90,6 +90,9 @@ impl Query {
     }
 
     fn negated(self) -> Self {
+        if self.wanted.is_empty() && !self.unwanted.is_empty() {
+            return Self { wanted: vec![self.unwanted], unwanted: Vec::new() };
+        }
         Self { wanted: Vec::new(), unwanted: self.into_choices() }
     }
 }

@@ -114,6 +114,8 @@ fn each_kind_of_query_finds_its_articles() {
         ("(from:bo) OR loaf", &[3, 2]),
         ("crum*", &[4]),
         ("*crum*", &[]),
+        ("calls-tai*", &[]),
+        ("NOT NOT crum*", &[4]),
         ("from:ans* tail-cal*", &[1]),
         ("<2@made-up.example>", &[2]),
         ("3@made-up.example", &[3]),

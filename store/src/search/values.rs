@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use compeer_protocol::{Day, InvalidValue, MessageId, Time, pyramid::Period};
 
 use super::{
-    query::{BadQuery, Condition, Query, Zone},
+    query::{BadQuery, Condition, Zone},
     tokens::Field,
 };
 use crate::index::search::words::words_of;
@@ -46,15 +46,13 @@ fn word(zone: Zone, text: &str) -> Option<Condition> {
         return Some(Condition::IdOrWords(id.key().short(), words));
     }
     // Stars on both sides are emphasis, or a name in Lisp.
-    let is_prefix = text.ends_with('*') && !text.starts_with('*') && last.chars().count() >= MIN_PREFIX_CHARS;
+    let is_long_enough = words.len() > 1 || last.chars().count() >= MIN_PREFIX_CHARS;
+    let is_prefix = text.ends_with('*') && !text.starts_with('*') && is_long_enough;
     if !is_prefix {
         return Some(Condition::Words(zone, words));
     }
-    let prefix = Condition::Prefix(zone, words.pop()?);
-    if words.is_empty() {
-        return Some(prefix);
-    }
-    Some(Condition::Nested(Query::default().and(Condition::Words(zone, words)).and(prefix)))
+    let prefix = words.pop()?;
+    Some(if words.is_empty() { Condition::Prefix(zone, prefix) } else { Condition::OpenPhrase(zone, words, prefix) })
 }
 
 /// The oldest ids have no `@`, and are known by their brackets.

@@ -25,5 +25,7 @@ pub(crate) async fn run(node: &mut Connection, request: PolicyRequest, output: O
 }
 
 pub(crate) fn warn_of_pending() {
-    remark("The [curation] settings have changed, and are not in force: see `compeer policy preview`.");
+    remark(
+        "The [curation] settings have changed, or this version has new ones, and they are not in force: see `compeer policy preview`.",
+    );
 }

@@ -37,6 +37,10 @@ pub(crate) enum AuthorRequest {
         /// For how long after the date of their latest article
         #[arg(long, value_name = "N", default_value_t = 30)]
         days: u16,
+        /// Also take those articles out of Cur
+        #[arg(long)]
+        #[serde(default)]
+        hide: bool,
     },
     /// Withdraw a verdict
     Clear(Whom),
@@ -96,10 +100,10 @@ impl BlockingOperation for AuthorRequest {
             Self::Ban(whom) => rule(whom.subject(node)?, Some(Verdict::Ban)),
             Self::Bot(whom) => rule(whom.subject(node)?, Some(Verdict::Bot)),
             Self::Clear(whom) => rule(whom.subject_to_clear(node)?, None),
-            Self::Off { who, groups, days } => {
+            Self::Off { who, groups, days, hide } => {
                 let subject = find_author(node, &who)?;
                 let verdict = off_topic_verdict(node, &subject, groups, days)?;
-                rule(subject, Some(verdict))
+                give_verdict(node, subject, Some(verdict), hide).map(AuthorResponse::Ruled)
             }
         }
     }
@@ -166,13 +170,23 @@ fn off_topic_verdict(node: &Node, subject: &Subject, groups: Wildmat, days: u16)
 
 /// Sets the operator's verdict, or with `None` withdraws it, and tells the members.
 pub(crate) fn set_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>) -> Result<VerdictEffect> {
+    give_verdict(node, subject, verdict, false)
+}
+
+/// With `hides`, an `Off` verdict takes articles out of Cur.
+fn give_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>, hides: bool) -> Result<VerdictEffect> {
     let before = node.store().totals();
     let rulings = node.site.verdicts()?.into_iter().filter(|ruling| ruling.subject == subject);
     let (own, of_members): (Vec<_>, Vec<_>) = rulings.partition(|ruling| ruling.by.is_none());
     let has_changed = own.first().map(|ruling| &ruling.verdict) != verdict.as_ref();
     let remaining = if verdict.is_none() { of_members.into_iter().next() } else { None };
     if has_changed || verdict.is_some() {
-        node.site.rule(subject.clone(), verdict.clone())?;
+        match verdict.clone() {
+            Some(Verdict::Off { groups, until }) if hides => {
+                node.site.hide_off_topic(subject.clone(), groups, until)?
+            }
+            verdict => node.site.rule(subject.clone(), verdict)?,
+        }
         node.federation.share_verdict(subject.clone(), verdict.clone())?;
     }
     let is_unknown = matches!(subject, Subject::Author(_)) && node.site.author(&subject)?.is_none();
@@ -184,7 +198,7 @@ pub(crate) fn set_verdict(node: &Node, subject: Subject, verdict: Option<Verdict
         cur: gain(Edition::Cur),
         pur: gain(Edition::Pur),
         is_unknown,
-        has_changed,
+        has_changed: has_changed || (hides && gain(Edition::Cur) != 0),
         remaining,
     })
 }

@@ -5,7 +5,7 @@ use compeer_peering::curation::Shifts;
 use serde::{Deserialize, Serialize};
 
 use super::operation::BlockingOperation;
-use crate::service::node::Node;
+use crate::service::{node::Node, text::counted};
 
 #[derive(Clone, Copy, PartialEq, clap::Subcommand, Serialize, Deserialize)]
 pub(crate) enum PolicyRequest {
@@ -32,4 +32,18 @@ impl BlockingOperation for PolicyRequest {
 /// Tells whether `compeer.toml` has curation settings that are not in force.
 pub(crate) fn is_pending(node: &Node) -> bool {
     node.home.config().is_ok_and(|config| config.curation != node.site.policy())
+}
+
+/// After an upgrade, works out and logs how many articles the newer rules would move.
+pub(crate) fn report_on_upgrade(node: &Node) {
+    if !node.site.policy().is_of_first_release() || !is_pending(node) || node.store().is_read_only() {
+        return;
+    }
+    match PolicyRequest::Preview.run(node) {
+        Ok(shifts) => {
+            let articles = counted(shifts.iter().map(|shift| shift.articles).sum(), "article");
+            tracing::warn!("the newer rules of curation will move {articles}, once you run `compeer policy apply`");
+        }
+        Err(error) => tracing::warn!("cannot tell what the newer rules of curation would move: {error}"),
+    }
 }

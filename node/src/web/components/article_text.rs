@@ -3,7 +3,7 @@
 use compeer_protocol::article::text::quoted;
 use maud::{Markup, html};
 
-use super::prose::{has_layout, is_wrapped, runs_on};
+use super::prose::{has_layout, indent_of, is_mostly_prose, is_wrapped, runs_on};
 
 /// `style.css` has a class for each depth of quotation up to this one.
 const MAX_QUOTE_DEPTH: usize = 4;
@@ -94,7 +94,7 @@ fn quotation(lines: &[Line<'_>]) -> Markup {
 /// Renders lines of one depth. Adjacent blocks with a layout share one `<pre>`, so that they scroll together.
 fn paragraphs(lines: &[Line<'_>]) -> Markup {
     // Each block ends with the empty lines that follow it.
-    let blocks = lines.chunk_by(|a, b| !a.text.is_empty() || b.text.is_empty());
+    let blocks = lines.chunk_by(|a, b| !a.text.is_empty() || b.text.is_empty()).flat_map(parts_of);
     let blocks: Vec<_> = blocks.map(|block| (block, has_layout(&texts(without_empty_lines(block))))).collect();
     html! {
         @for run in blocks.chunk_by(|(_, a), (_, b)| *a && *b) {
@@ -104,6 +104,15 @@ fn paragraphs(lines: &[Line<'_>]) -> Markup {
             }
         }
     }
+}
+
+/// Parts a paragraph of prose from the indented examples or greetings in it, so that the prose can still be wrapped.
+fn parts_of<'a, 'b>(block: &'a [Line<'b>]) -> Vec<&'a [Line<'b>]> {
+    let lines = texts(without_empty_lines(block));
+    if !has_layout(&lines) || !is_mostly_prose(&lines) {
+        return vec![block];
+    }
+    block.chunk_by(|a, b| b.text.is_empty() || (indent_of(a.text) > 0) == (indent_of(b.text) > 0)).collect()
 }
 
 fn without_empty_lines<'a, 'b>(block: &'a [Line<'b>]) -> &'a [Line<'b>] {
@@ -194,6 +203,14 @@ mod tests {
         );
         let item = "is an item that is long enough to fill its whole line";
         assert_eq!(render(&format!("1. This {item}\nand {item}.\n2. So {item}.")).0.matches("<br>").count(), 1);
+    }
+
+    #[test]
+    fn prose_is_wrapped_around_what_is_indented_in_it() {
+        let line = "This is a line of prose that is long enough to be wrapped anew\n";
+        let page = render(&format!("{line}{line}\t\t(tide (high) 1)\n{line}{line}    Thanks,\n      Ansa\n")).0;
+        assert!(page.starts_with("<p") && page.contains(">\t\t(tide (high) 1)</pre><p"), "{page}");
+        assert_eq!(render(&format!("\t{line}").repeat(3)).0.matches("<br>").count(), 2);
     }
 
     #[test]

@@ -14,13 +14,40 @@ const TAB_WIDTH: usize = 8;
 pub(super) fn has_layout(lines: &[&str]) -> bool {
     let is_indented_unevenly = BTreeSet::from_iter(lines.iter().map(|line| indent_of(line))).len() > 2;
     has_columns(lines)
+        || is_program(lines)
         || !is_mostly_words(lines)
         || (is_indented_unevenly && !is_wrapped(lines) && !ends_a_sentence(lines))
 }
 
+/// Whether at least half of the lines are full lines of prose, whatever is set off between them.
+pub(super) fn is_mostly_prose(lines: &[&str]) -> bool {
+    let is_full_prose = |line: &str| indent_of(line) == 0 && is_full(line) && !has_layout(&[line]);
+    !has_columns(lines) && lines.iter().filter(|line| is_full_prose(line)).count() * 2 >= lines.len()
+}
+
 /// Whether the line break after a line means nothing, because the line is full and no new item of a list follows.
 pub(super) fn runs_on(line: &str, next: &str) -> bool {
-    line.chars().count() >= FULL_LINE_CHARS && !starts_an_item(next)
+    let is_set_off = indent_of(next) > 0 && !next.trim_start().starts_with(char::is_lowercase);
+    is_full(line) && !starts_an_item(next) && !is_set_off
+}
+
+fn is_full(line: &str) -> bool {
+    line.chars().count() >= FULL_LINE_CHARS
+}
+
+/// Finds programs that are made of plain words, by their brackets and the ends of their statements.
+fn is_program(lines: &[&str]) -> bool {
+    let is_indented_form = |line: &&str| indent_of(line) > 0 && line.trim_start().starts_with('(');
+    let opens_a_form = |pair: &[&str]| {
+        let is_open = pair[0].matches('(').count() > pair[0].matches(')').count();
+        pair[0].trim_start().starts_with('(') && is_open && indent_of(pair[1]) > indent_of(pair[0])
+    };
+    let is_like_c = |line: &&str| line.trim_start().starts_with("/*") || line.ends_with("*/") || line.ends_with('{');
+    let statements = lines.iter().filter(|line| line.ends_with(';')).count();
+    (!lines.is_empty() && lines.iter().all(is_indented_form))
+        || lines.windows(2).any(opens_a_form)
+        || lines.iter().any(is_like_c)
+        || statements * 2 > lines.len()
 }
 
 pub(super) fn is_wrapped(lines: &[&str]) -> bool {
@@ -36,7 +63,7 @@ fn starts_an_item(line: &str) -> bool {
     matches!(marker, "-" | "*" | "o" | "+" | "•") || (label.len() < marker.len() && (is_number || is_letter))
 }
 
-fn indent_of(line: &str) -> usize {
+pub(super) fn indent_of(line: &str) -> usize {
     line.len() - line.trim_start().len()
 }
 
@@ -118,6 +145,9 @@ mod tests {
             ("Thanks,\nAnsa", false),
             ("(defun twice (x)\n  (* 2 x))", true),
             ("(setq a b)", true),
+            ("  (show it with name and scope)   ; no scope at all is given here\n  (show it)", true),
+            ("(loop for boat in harbour when boat is red\n      collect boat into red boats)", true),
+            ("int boats, ropes, anchors, oars, sails, masts, buoys;\nlong tide;", true),
             ("expr = term\n     | expr + term", true),
             (": square dup * ;", true),
             ("Rye        two cups\nWater      one cup", true),

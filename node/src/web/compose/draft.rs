@@ -11,6 +11,7 @@ const MAX_LINE_BYTES: usize = 998;
 const MAX_REFERENCES_BYTES: usize = 980;
 /// This many bytes make an encoded word that fits in a line beside a header's name (RFC 2047 section 2).
 const BYTES_IN_ENCODED_WORD: usize = 39;
+const MAX_SUBJECT_CHARS: usize = 900;
 const FOLDED_WIDTH: usize = 68;
 
 /// What the poster has typed.
@@ -40,6 +41,16 @@ impl Draft {
             text: value_in(form, "text").into(),
             parent: line("parent"),
             nonce: line("nonce"),
+        }
+    }
+
+    /// Puts the names of unknown groups in lower case, since phones put a capital at the start of a field.
+    pub(super) fn mend_capitals(&mut self, is_known: impl Fn(&str) -> bool) {
+        for names in [&mut self.groups, &mut self.followup_to] {
+            let mend = |name: &str| {
+                if is_known(name.trim_end_matches([',', ' '])) { name.into() } else { name.to_ascii_lowercase() }
+            };
+            *names = names.split_inclusive([',', ' ']).map(mend).collect();
         }
     }
 
@@ -83,6 +94,8 @@ impl Draft {
         let has_address = self.address.split_once('@').is_some_and(|(user, host)| is_part(user) && is_part(host));
         if self.subject.is_empty() {
             Err("it has no subject".into())
+        } else if self.subject.chars().count() > MAX_SUBJECT_CHARS {
+            Err(format!("its subject has over {MAX_SUBJECT_CHARS} characters"))
         } else if !has_address {
             Err("the address must look like name@example.org".into())
         } else if body.trim().is_empty() {

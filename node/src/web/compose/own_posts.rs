@@ -80,6 +80,9 @@ fn held_post(request: &Request, heading: &Heading) -> Result<Markup> {
         @if is_shown { (ShownHeading::of(request, heading).row()) } @else {
             p.title { bdi { (heading.subject) } }
             p.notice { "Curation keeps it out of the edition that you are reading." }
+            @if let Some(explanation) = request.node().site.explain(id.key())? {
+                ul { @for reason in &explanation.reasons { li { (reason) } } }
+            }
         }
         (whereabouts(request, id, "Where it has got to")?)
         .buttons { (after_second_click("Cancel this post", cancel.form(request, button("cancel", "Yes, withdraw it for good")))) }
@@ -118,7 +121,7 @@ fn fate_in_words(fate: PostFate) -> String {
         PostFate::Taken => "Has taken it.".into(),
         PostFate::Refused { reason } => format!("Has refused it: {reason}"),
         PostFate::Waiting { error: None } => "Has not answered yet.".into(),
-        PostFate::Waiting { error: Some(_) } => "Is out of reach. The node keeps trying.".into(),
+        PostFate::Waiting { error: Some(error) } => format!("Has not taken it, and the node keeps trying: {error}"),
         PostFate::Withheld => "Does not get it from this node, or its answer is too old to be remembered.".into(),
     }
 }

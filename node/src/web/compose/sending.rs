@@ -4,6 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use axum::{
     Form,
+    extract::rejection::FormRejection,
     http::StatusCode,
     response::{IntoResponse, Redirect, Response},
 };
@@ -31,10 +32,18 @@ use crate::{
     },
 };
 
+pub(in crate::web) const MAX_FORM_BYTES: usize = 512 << 10;
 /// The page after a post can tell a provider's answer that comes within this time.
 const WAIT_FOR_UPSTREAM: Duration = Duration::from_secs(1);
 
-pub(in crate::web) async fn submit(mut request: Request, Form(form): Form<Fields>) -> Response {
+pub(in crate::web) async fn submit(
+    mut request: Request,
+    form: std::result::Result<Form<Fields>, FormRejection>,
+) -> Response {
+    let form = match form {
+        Ok(Form(form)) => form,
+        Err(rejection) => return respond(&request, |_| Err(unreadable(&rejection))).await,
+    };
     let mut cookie = None;
     let permission = if request.visitor.account.is_some() {
         request
@@ -54,14 +63,24 @@ pub(in crate::web) async fn submit(mut request: Request, Form(form): Form<Fields
     };
     let answer = |request: &Request| {
         request.check_origin()?;
-        let draft = Draft::of(&form);
+        let mut draft = Draft::of(&form);
+        draft.mend_capitals(|name| request.view().is_ok_and(|view| view.group(name).is_some()));
         let outcome = permission.and_then(|()| preview_or_post(request, &draft, value_in(&form, "do") == "post"));
         Ok(outcome.unwrap_or_else(|Failure { status, message, .. }| {
-            let remark = Remark::Refusal(&format!("Nothing was posted. {message}"));
+            let remark = Remark::Refusal(&format!("Nothing was posted just now. {message}"));
             (status, form::page(request, &draft, &remark, value_in(&form, "name")).respond(request)).into_response()
         }))
     };
     (cookie, respond(&request, answer).await).into_response()
+}
+
+fn unreadable(rejection: &FormRejection) -> Failure {
+    if rejection.status() != StatusCode::PAYLOAD_TOO_LARGE {
+        return Failure::bad_request(rejection.body_text());
+    }
+    let limit = MAX_FORM_BYTES >> 10;
+    let text = format!("Nothing was posted, since the form is over {limit} KiB. Go back, and shorten the text.");
+    Failure::new(rejection.status(), text)
 }
 
 fn refusal(reason: impl Display) -> Failure {

@@ -29,16 +29,25 @@ pub(super) fn buttons(request: &Request, article: &MessageId) -> Markup {
     )
 }
 
-fn undo_button(request: &Request, subject: &Subject, back: &str) -> Markup {
-    let action = Action { path: "/operator/verdict", back, fields: &[("subject", &subject.to_string())] };
-    action.form(request, html! { button name="verdict" value="clear" { "Undo" } })
+/// The last change that the operator has made on these pages.
+pub(in crate::web) struct LastVerdict {
+    effect: VerdictEffect,
+    replaced: Option<Verdict>,
+}
+
+/// The button puts `earlier` in place of the verdict on a subject.
+fn undo_button(request: &Request, subject: &Subject, earlier: Option<&Verdict>, back: &str) -> Markup {
+    let earlier = serde_json::json!(earlier).to_string();
+    let fields = &[("subject", &*subject.to_string()), ("earlier", &*earlier)];
+    Action { path: "/operator/verdict", back, fields }
+        .form(request, html! { button name="verdict" value="clear" { "Undo" } })
 }
 
 /// A verdict in words, with a button to undo it if it is this operator's own.
 fn with_undo(request: &Request, ruling: &Ruling) -> Markup {
     html! {
         bdi { (ruling) }
-        @if ruling.by.is_none() { (undo_button(request, &ruling.subject, &request.here())) }
+        @if ruling.by.is_none() { (undo_button(request, &ruling.subject, None, &request.here())) }
     }
 }
 
@@ -76,13 +85,16 @@ fn own_ruling(request: &Request, subject: &str) -> Result<Option<Ruling>> {
 /// Leads to a page of its own. Back in a list, a second click would hit the author who has moved up.
 pub(in crate::web) fn give(request: &Request, form: &Fields) -> Result<Response> {
     request.require_operator()?;
-    let verdict = match value_in(form, "verdict") {
+    let verb = value_in(form, "verdict");
+    let verdict = match verb {
         "vouch" => Some(Verdict::Vouch),
         "ban" => Some(Verdict::Ban),
-        "clear" => None,
+        "clear" if value_in(form, "earlier").is_empty() => None,
+        "clear" => serde_json::from_str(value_in(form, "earlier"))
+            .map_err(|_| Failure::bad_request("earlier: it is not a verdict"))?,
         _ => return Err(Failure::bad_request("verdict: it is vouch, ban or clear")),
     };
-    let subject = if verdict.is_some() {
+    let subject = if verb != "clear" {
         let subjects = request.node().site.subjects(parsed_in::<MessageId>(form, "article")?.key())?;
         let [author, ..] = subjects.ok_or_else(|| Failure::not_found("article"))?;
         Some(author)
@@ -92,9 +104,10 @@ pub(in crate::web) fn give(request: &Request, form: &Fields) -> Result<Response>
     let name = subject.as_ref().map_or(value_in(form, "subject").into(), Subject::to_string);
     if let Some(subject) = subject {
         let mut last_verdict = request.connection.shared.last_verdict.lock();
+        let replaced = own_ruling(request, &name)?.map(|ruling| ruling.verdict).filter(|_| verb != "clear");
         let effect = set_verdict(request.node(), subject, verdict)?;
         if effect.has_changed {
-            *last_verdict = Some(effect);
+            *last_verdict = Some(LastVerdict { effect, replaced });
         }
     }
     let outcome = links::with_fields("/operator/outcome", [("subject", &*name), ("back", &request.here())]);
@@ -109,9 +122,11 @@ pub(in crate::web) fn outcome(request: &Request) -> Result<Response> {
     let ruling = own_ruling(request, subject)?;
     let verdict = ruling.as_ref().map(|ruling| &ruling.verdict);
     let last_verdict = request.connection.shared.last_verdict.lock();
-    let effect = last_verdict
+    let last = last_verdict
         .as_ref()
-        .filter(|effect| effect.subject.to_string() == subject && effect.verdict.as_ref() == verdict);
+        .filter(|last| last.effect.subject.to_string() == subject && last.effect.verdict.as_ref() == verdict);
+    let effect = last.map(|last| &last.effect);
+    let replaced = last.and_then(|last| last.replaced.as_ref());
     let main = html! { .single {
         h1 { "Verdict" }
         p.notice role="status" {
@@ -122,7 +137,7 @@ pub(in crate::web) fn outcome(request: &Request) -> Result<Response> {
             }
         }
         .buttons { a.button href=(back) { "Go on" } a href="/operator/verdicts" { "All verdicts" } }
-        @if let Some(ruling) = &ruling { .buttons { (undo_button(request, &ruling.subject, back)) } }
+        @if let Some(ruling) = &ruling { .buttons { (undo_button(request, &ruling.subject, replaced, back)) } }
     } };
     drop(last_verdict);
     Ok(Document::new("Verdict", main).respond(request))

@@ -121,6 +121,7 @@ impl Page for HierarchyPage {
                     } }
                 }
             }
+            @if !self.hierarchies.is_empty() { p.meta { "In the sum of several groups, a cross-post counts once for each." } }
             @if self.name.is_empty() && request.personal().is_some() { (following::by_name_form(request)) }
         };
         Document::new(title, main)

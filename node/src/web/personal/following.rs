@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A group's unread articles are counted, and can be listed, up to this many.
-pub(super) const MAX_UNREAD: usize = 999;
+pub(super) const MAX_UNREAD: usize = 300;
 
 /// A group's unread articles, from the one that arrived last. There is one more than [`MAX_UNREAD`] if it has more.
 pub(super) fn unread_in(personal: &PersonalView, group: &Group, hidden: &Hidden) -> Result<Vec<Entry>> {

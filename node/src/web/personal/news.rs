@@ -1,6 +1,6 @@
 //! An account's front page: what has arrived since its last visit, in the groups and threads that it follows.
 
-use std::collections::HashSet;
+use std::collections::{BinaryHeap, HashSet};
 
 use axum::response::Response;
 use compeer_protocol::{GroupName, ShortKey};
@@ -47,8 +47,8 @@ struct News<'a> {
     seen: Flags<'a>,
     threads: Threads<'a>,
     since: Mark,
-    /// The unread articles that have come since then, each with where it came.
-    arrivals: Vec<(Mark, ShortKey)>,
+    /// Unread articles that have come since then, each with where it came, and with the earlier ones of its group.
+    arrivals: BinaryHeap<(Mark, ShortKey, Vec<ShortKey>)>,
 }
 
 pub(in crate::web) fn page(request: &Request, personal: &PersonalView) -> Result<Response> {
@@ -60,7 +60,7 @@ pub(in crate::web) fn page(request: &Request, personal: &PersonalView) -> Result
         seen: personal.account.flags(Flag::Seen),
         threads: personal.view.threads()?,
         since: previous.map(|look| look.mark).unwrap_or_default(),
-        arrivals: Vec::new(),
+        arrivals: BinaryHeap::new(),
     };
     let groups = news.followed_groups()?;
     let threads = news.followed_threads()?;
@@ -79,11 +79,14 @@ pub(in crate::web) fn page(request: &Request, personal: &PersonalView) -> Result
 }
 
 impl News<'_> {
-    /// Notes an unread article, and gives whether it has come since the last visit.
-    fn note_if_new(&mut self, key: ShortKey) -> Result<bool> {
-        let entered = self.personal.view.entered(key)?.filter(|&mark| mark > self.since);
-        self.arrivals.extend(entered.map(|mark| (mark, key)));
-        Ok(entered.is_some())
+    /// Notes the last of these unread articles, if it has come since the last visit. The others wait behind it.
+    fn note_if_new(&mut self, mut oldest_first: Vec<ShortKey>) -> Result<()> {
+        if let Some(key) = oldest_first.pop()
+            && let Some(mark) = self.personal.view.entered(key)?.filter(|&mark| mark > self.since)
+        {
+            self.arrivals.push((mark, key, oldest_first));
+        }
+        Ok(())
     }
 
     fn followed_groups(&mut self) -> Result<Markup> {
@@ -96,12 +99,7 @@ impl News<'_> {
             };
             let unread = unread_in(self.personal, &group, &self.hidden)?;
             // Numbers are drawn in order of arrival, so the first old article ends the new ones.
-            for entry in &unread {
-                let is_new = self.note_if_new(entry.key)?;
-                if !is_new {
-                    break;
-                }
-            }
+            self.note_if_new(unread.iter().rev().map(|entry| entry.key).collect())?;
             rows.push(html! {
                 div { a href=(links::named("group", name.as_str())) { (name) } (self.fetch_trouble(name)) }
                 (link_to_unread(name, &unread))
@@ -139,7 +137,7 @@ impl News<'_> {
             let members = self.threads.members(self.threads.id_of(id.key().short())?)?;
             let unread = self.personal.unread_among(members, &self.seen, &self.hidden)?;
             for &(_, key) in &unread {
-                self.note_if_new(key)?;
+                self.note_if_new(vec![key])?;
             }
             rows.push(match self.request.view()?.heading(id.key().short())? {
                 Some(heading) => html! {
@@ -161,14 +159,14 @@ impl News<'_> {
     fn new_threads(&mut self) -> Result<Markup> {
         let request = self.request;
         let (page, positions) = request.page(THREADS_ON_A_PAGE)?;
-        self.arrivals.sort_unstable();
         let mut in_listed_thread = HashSet::new();
         let mut thread_count: usize = 0;
         let mut rows = Vec::new();
         // One thread more than the page has shows that there is a next page.
         while thread_count <= positions.end
-            && let Some((_, key)) = self.arrivals.pop()
+            && let Some((_, key, earlier)) = self.arrivals.pop()
         {
+            self.note_if_new(earlier)?;
             if in_listed_thread.contains(&key) {
                 continue;
             }

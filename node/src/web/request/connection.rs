@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::sessions::Sessions;
-use crate::service::{listener::Caller, operations::author::VerdictEffect};
+use crate::{service::listener::Caller, web::operator::verdicts::LastVerdict};
 
 const PAGES_AT_ONCE: usize = 8;
 
@@ -23,7 +23,7 @@ pub(in crate::web) struct Shared {
     /// This is held while a post is made, so that the second of two clicks finds it made.
     pub(in crate::web) posting: Mutex<()>,
     /// What the last verdict from a page has changed. The page that follows it tells that.
-    pub(in crate::web) last_verdict: Mutex<Option<VerdictEffect>>,
+    pub(in crate::web) last_verdict: Mutex<Option<LastVerdict>>,
 }
 
 impl Shared {

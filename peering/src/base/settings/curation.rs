@@ -28,6 +28,10 @@ pub struct Policy {
     pub(crate) max_binary_bytes: u32,
     pub(crate) binary_groups: Wildmat,
     pub(crate) rules: Vec<Rule>,
+    pub(crate) judge_words: bool,
+    pub(crate) trace_standing: bool,
+    pub(crate) learn_standings: bool,
+    pub(crate) spam_free_before: u16,
 }
 
 impl Default for Policy {
@@ -42,6 +46,10 @@ impl Default for Policy {
             max_binary_bytes: 16_384,
             binary_groups: "*.binaries,*.binaries.*,data.*".parse().expect("this is a wildmat"),
             rules: Vec::new(),
+            judge_words: true,
+            trace_standing: true,
+            learn_standings: true,
+            spam_free_before: 1994,
         }
     }
 }
@@ -73,6 +81,16 @@ pub(crate) enum Kind {
 impl Policy {
     const MAX_RULES: usize = 1000;
     const MAX_PATTERN_BYTES: usize = 256;
+
+    /// The same policy without the rules that the first release lacked.
+    pub(crate) fn without_newer_rules(self) -> Self {
+        Self { judge_words: false, trace_standing: false, learn_standings: false, spam_free_before: 0, ..self }
+    }
+
+    /// Whether this policy lacks every rule that the first release lacked, as it does right after an upgrade.
+    pub fn is_of_first_release(&self) -> bool {
+        *self == self.clone().without_newer_rules()
+    }
 
     /// Names the first setting that cannot work, if there is one.
     pub fn check(&self) -> Result<(), String> {

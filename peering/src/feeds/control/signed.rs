@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use compeer_protocol::{
-    Edition, Scope, Time,
+    Edition, MessageId, Scope, Time,
     article::{
         Head,
         control::{GroupOrder, Nocem, signed_parts},
     },
 };
-use compeer_store::{Change, Error, Removal, Store, Stored, follow::Checkpoint};
+use compeer_store::{Change, Error, Store, Stored, follow::Checkpoint};
 
 use super::{
     gpgv::{Signer, mentions, verify},
@@ -19,7 +19,10 @@ use super::{
 use crate::{
     base::host::{block_in_place, now},
     feeds::worker::{Setback, Worker},
-    intake::site::Site,
+    intake::{
+        nocem::{self, Issuers},
+        site::Site,
+    },
 };
 
 const CHECKPOINT_ID: &str = "control";
@@ -106,15 +109,11 @@ fn nocem_removals(store: &Store, trust: &Trust, signer: &Signer, text: &str) -> 
     let Some(notice) = Nocem::parse(text) else { return Ok(Vec::new()) };
     // The name that the operator trusts must be in the key too, since anybody can put it into a notice.
     let issuers = trust.nocem.iter().filter(|(name, _)| mentions(&notice.issuer, name) && signer.goes_by(name));
-    let mut trusted_kinds = issuers.flat_map(|(_, kinds)| kinds);
-    if !trusted_kinds.any(|kind| kind == "*" || kind.eq_ignore_ascii_case(&notice.kind)) {
+    let is_obeyed = |kind: &String| kind == "*" || kind.eq_ignore_ascii_case(&notice.kind);
+    let issuers: Issuers =
+        issuers.filter(|(_, kinds)| kinds.iter().any(is_obeyed)).map(|(name, _)| name.clone()).collect();
+    if issuers.is_empty() {
         return Ok(Vec::new());
     }
-    let mut changes = Vec::new();
-    for target in notice.targets {
-        if !store.is_taken_down(target.key().short())? {
-            changes.push(Change::Remove(target.key(), Removal::Nocem));
-        }
-    }
-    Ok(changes)
+    nocem::removals(store, &issuers, notice.targets.iter().map(MessageId::key).collect())
 }

@@ -9,6 +9,7 @@ mod connection_pool;
 pub(crate) mod context;
 pub(crate) mod fetch;
 pub(crate) mod lacking;
+pub(crate) mod learning;
 pub(crate) mod list_command;
 pub(crate) mod missed;
 pub(crate) mod one_group;

@@ -11,6 +11,7 @@ use super::{
     context::Context,
     fetch::Fetcher,
     lacking::find_lacking,
+    learning::Learner,
     missed::{Miss, MissedRange},
     reader::{ArticleList, GroupAnswer, RemoteArticle},
     resume_point::ResumePoint,
@@ -135,7 +136,9 @@ impl GroupPull<'_> {
         let mut scan = Scan::new(self.group, numbers, last_found);
         let context = self.context;
         let mut next_list = scan.next_list(context).await;
+        let mut overview = Learner::default();
         while let Some(list) = next_list?.filter(|_| !context.reporter.is_quota_reached()) {
+            overview.note(context, &list.articles);
             // The next articles are listed while these are fetched.
             let (outcome, listed) = try_join(self.fetch_lacking(list, miss), scan.next_list(context).map(Ok)).await?;
             next_list = listed;
@@ -151,7 +154,7 @@ impl GroupPull<'_> {
                 return Err(too_many_broken_articles());
             }
         }
-        Ok(())
+        Ok(block_in_place(|| overview.learn(context, self.group))?)
     }
 
     /// If articles are to keep the server's numbers, this stops the node from giving those numbers to other articles.

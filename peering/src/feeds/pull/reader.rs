@@ -7,6 +7,7 @@ use compeer_protocol::{Day, GroupName, MessageId, ShortKey, Time, article::has_m
 use super::compression::{Overviews, negotiate};
 use crate::{
     base::settings::endpoint::Endpoint,
+    curation::overheard::Line,
     feeds::client::{
         connection::Client,
         dialer::Tcp,
@@ -34,21 +35,25 @@ pub(super) struct RemoteArticle {
     pub(super) bytes: Option<u64>,
     /// Whether the server has listed the article's author, and with no address masked.
     pub(super) has_plain_author: bool,
+    pub(super) line: Option<Line>,
 }
 
 impl RemoteArticle {
     pub(super) fn new(number: u64, id: Option<MessageId>) -> Self {
-        Self { number, id, day: None, bytes: None, has_plain_author: false }
+        Self { number, id, day: None, bytes: None, has_plain_author: false, line: None }
     }
 
     /// Parses a line of `OVER`, whose fields are: number, subject, from, date, Message-ID, references, bytes, lines.
     fn from_overview_line(line: &[u8]) -> Option<Self> {
         let fields: Vec<_> = line.splitn(9, |&byte| byte == b'\t').collect();
         let field = |index: usize| fields.get(index).copied();
+        let id = field(4).and_then(parse_id);
+        let day = field(3).and_then(Time::from_header).map(Time::day);
         Some(Self {
             number: parse_number(fields[0])?,
-            id: field(4).and_then(parse_id),
-            day: field(3).and_then(Time::from_header).map(Time::day),
+            line: id.as_ref().zip(day).map(|(id, day)| Line::of(id, fields[2], field(5).unwrap_or_default(), day)),
+            id,
+            day,
             bytes: field(6).and_then(parse_number),
             has_plain_author: field(2).is_some_and(|from| from.contains(&b'@') && !has_mask(from)),
         })

@@ -16,7 +16,9 @@ use futures::future::BoxFuture;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use super::{calling::Caller, knowledge::shared::Knowledge, leaving_articles::LeavingArticles};
+use super::{
+    calling::Caller, knowledge::shared::Knowledge, leaving_articles::LeavingArticles, standings::known_authors,
+};
 use crate::{
     intake::site::Site,
     mesh::{
@@ -115,6 +117,10 @@ impl Answerer {
             Question::Copies(keys) => {
                 let contents = || keys.iter().map(|&key| view.contents(key)).collect::<compeer_store::Result<Vec<_>>>();
                 wire.send(&queue.run_among(places, contents).await?).await
+            }
+            Question::Standings(group) => {
+                let known = queue.run_among(places, || known_authors(site, &questioner.scope, &group)).await?;
+                self.send_charged(questioner, &known, wire).await
             }
             Question::Search(terms, part) => {
                 let answer = queue.run_among(places, || search(site, view, &terms, &part)).await?;

@@ -15,6 +15,7 @@ use super::{
     knowledge::shared::Knowledge,
     leaving_articles::LeavingArticles,
     shedding::Shedder,
+    standings::Inquirer,
     steering::keep_steering,
 };
 use crate::{
@@ -39,6 +40,7 @@ pub(crate) struct Keeper {
     pub(crate) auditor: Arc<Auditor>,
     pub(crate) cataloguer: Arc<Cataloguer>,
     pub(crate) comparer: Arc<Comparer>,
+    pub(crate) inquirer: Arc<Inquirer>,
     pub(crate) leaving: Arc<LeavingArticles>,
     filler: Arc<Filler>,
     trader: Arc<NoticeTrader>,
@@ -62,6 +64,7 @@ impl Keeper {
                 asker: asker.clone(),
                 fetcher: fetcher.clone(),
             }),
+            inquirer: Arc::new(Inquirer { knowledge: knowledge.clone(), asker: asker.clone() }),
             filler: Arc::new(Filler::new(knowledge.clone(), asker, fetcher)),
             leaving: Arc::default(),
             trader,
@@ -96,6 +99,7 @@ impl Keeper {
         tasks.keep_running("auditing members", &self.auditor, Auditor::run);
         tasks.keep_running("comparing the texts of this node's share", &self.comparer, Comparer::run);
         tasks.keep_running("fetching preferred copies", &self.comparer, Comparer::keep_meeting_preferences);
+        tasks.keep_running("learning standings from trusted members", &self.inquirer, Inquirer::run);
     }
 
     /// Asks every member what it holds, and works out what follows. Gives those that did not answer, with the reasons.

@@ -19,4 +19,5 @@ pub(crate) mod leaving_articles;
 pub(crate) mod proving;
 pub(crate) mod room;
 pub(crate) mod shedding;
+pub(crate) mod standings;
 pub(crate) mod steering;

@@ -6,6 +6,7 @@ use std::{
 };
 
 use compeer_protocol::{
+    Route,
     keeping::Pledge,
     mesh::{Chain, Notice},
 };
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     base::settings::mesh::is_modest,
-    curation::verdict::Ruling,
+    curation::{testimony::witnesses, verdict::Ruling},
     intake::{
         editor::SharedPreferences,
         rivals::{ChoiceReason, Preference},
@@ -25,6 +26,7 @@ use crate::{
     mesh::{
         error::Result,
         membership::{members::Members, roster::Roster},
+        replication::fetching::rivals::source_of_member,
     },
 };
 
@@ -141,6 +143,7 @@ pub(super) fn obey_trusted_members(site: &Site, members: &Members, table: &Notic
     }
     rulings.sort_by_key(|&(issued, _)| issued);
     site.obey(rulings.into_iter().map(|(_, ruling)| ruling).collect(), &takedowns)?;
+    forget_untrusted_witnesses(site, members)?;
 
     let mut by_date = Vec::from_iter(latest_preferences);
     by_date.sort_by_key(|&(_, (issued, ..))| issued);
@@ -156,4 +159,16 @@ pub(super) fn obey_trusted_members(site: &Site, members: &Members, table: &Notic
         }
     }
     Ok(site.follow_preferences(preferences)?)
+}
+
+/// Takes back the standings that were learnt from members that are no longer trusted.
+fn forget_untrusted_witnesses(site: &Site, members: &Members) -> Result<()> {
+    let trusted = members.current().into_iter().filter(|&node| members.is_trusted(node));
+    let trusted: Vec<_> = trusted.map(source_of_member).collect();
+    for witness in witnesses(site.store())? {
+        if witness.route() == Route::Mesh && !trusted.contains(&witness) && !site.store().is_read_only() {
+            site.editor.curate(|curator| curator.forget_witness(&witness))?;
+        }
+    }
+    Ok(())
 }

@@ -1,0 +1,85 @@
+//! Tests the rules that judge an unknown author's article by its words or its age.
+
+use std::ops::Range;
+
+use super::*;
+
+/// A text of made-up words, of which each number gives another.
+fn text(words: Range<usize>) -> String {
+    let letter = |n: usize| char::from(b'a' + (n % 26) as u8);
+    words.map(|n| format!("w{}{}{} ", letter(n), letter(n / 26), letter(n / 676))).collect::<String>() + "\n"
+}
+
+/// Twelve regulars converse in the words from 0 to 200. Three in four of the articles are answers.
+fn conversations(numbers: Range<usize>) -> impl Iterator<Item = Draft> {
+    numbers.map(|n| {
+        let author = format!("regular{}", (n / 4 * 5 + n) % 12);
+        draft(n, &author, n as i64 / 8, parent_in_thread_of_four(n)).saying(&text(n % 170..n % 170 + 30)).imported()
+    })
+}
+
+fn stranger(n: usize, body: &str) -> Draft {
+    draft(n, &format!("stranger{n}"), 30, None).saying(body).imported()
+}
+
+#[test]
+fn a_strangers_words_are_judged_only_once_the_groups_are_known() {
+    let mut fixture = Fixture::with(Policy::default());
+    let quoting = format!("> {}{}", text(0..100), text(1000..1020));
+    fixture.add(conversations(0..100).chain([
+        stranger(1000, &text(1000..1020)),
+        stranger(1001, &quoting),
+        stranger(1002, &(text(50..51) + &text(1000..1005))),
+        stranger(1003, &text(10..50)),
+        Draft { route: Route::Feed, ..stranger(1004, &text(20..60)) },
+    ]));
+    fixture.expect(1000..1005, Pur, Standing::Non);
+
+    fixture.add(conversations(100..200));
+    fixture.expect([1000, 1001], Raw, Standing::Non);
+    fixture.expect([1002, 1004], Pur, Standing::Non);
+    fixture.expect([1003], Cur, Standing::Non);
+
+    // The next year is judged by this one's words, and a vouch overrules them.
+    fixture.add([Draft { day: 370, ..stranger(1005, &text(1100..1120)) }]);
+    fixture.expect([1005], Raw, Standing::Non);
+    fixture.rule("stranger1000@made-up.example".parse().unwrap(), Some(Verdict::Vouch));
+    fixture.expect([1000], Cur, Standing::New);
+
+    let mark = fixture.store.last_mark();
+    let mut fixture = fixture.reopen();
+    let mut anew = Curator::gather(&fixture.store, Policy { max_groups: 13, ..Policy::default() }).unwrap();
+    assert!(anew.shifts().unwrap().is_empty() && fixture.store.last_mark() == mark);
+
+    fixture.store.change((100..200).map(|n| Change::Remove(id(n).key(), Removal::Cancel)).collect(), Time(0)).unwrap();
+    fixture.settle();
+    fixture.expect(1001..1006, Pur, Standing::Non);
+}
+
+#[test]
+fn a_ban_catches_its_like_until_it_is_withdrawn() {
+    let mut fixture = Fixture::with(Policy::default());
+    let offer = |n: usize, own: Range<usize>| stranger(n, &(text(n % 100..n % 100 + 40) + &text(own)));
+    fixture.add(conversations(0..200).chain([
+        offer(1000, 1000..1020),
+        offer(1001, 1010..1030),
+        offer(1002, 1100..1120),
+    ]));
+    fixture.expect(1000..1003, Pur, Standing::Non);
+    let example: Subject = "stranger1000@made-up.example".parse().unwrap();
+    fixture.rule(example.clone(), Some(Verdict::Ban));
+    fixture.expect([1001], Raw, Standing::Non);
+    fixture.expect([1002], Pur, Standing::Non);
+    fixture.rule(example, None);
+    fixture.expect(1000..1003, Pur, Standing::Non);
+}
+
+#[test]
+fn only_history_is_admitted_for_its_age() {
+    let mut fixture = Fixture::with(Policy::default());
+    let old = |n| draft(n, "goran", -3000, None);
+    fixture.add([old(0).imported(), old(1), Draft { grade: Grade::Bad, ..old(2).imported() }]);
+    fixture.expect([0], Cur, Standing::Non);
+    fixture.expect([1], Pur, Standing::Non);
+    fixture.expect([2], Raw, Standing::Non);
+}
