@@ -305,6 +305,8 @@ pub(super) struct Group {
     /// The name is kept only while the group has posts.
     pub(super) name: Option<GroupName>,
     pub(super) posts: u32,
+    /// How many authors have news here.
+    pub(super) seated: u32,
     pub(super) established: u32,
 }
 

@@ -36,6 +36,7 @@ impl Graph {
         for &group in &post.groups {
             if self.edit_seat(author, group, |seat| step.apply_to(&mut seat.news))?.crosses(1) {
                 SEATED.set(&mut self.tables.disk, group, author, step.listing());
+                step.apply_to(&mut self.tables.groups.edit(&self.tables.disk, group)?.seated);
             }
         }
         Ok(())
@@ -118,11 +119,10 @@ impl Graph {
             self.edit_seat(author, group, |seat| seat.is_established = is_established)?;
             let step = if is_established { Step::In } else { Step::Out };
             let row = self.tables.groups.edit(&self.tables.disk, group)?;
-            let has_crossed = step.apply_to(&mut row.established).crosses(ESTABLISHED_FOR_TRACING);
-            if has_crossed {
+            has_any_news |= row.seated > 0;
+            if step.apply_to(&mut row.established).crosses(ESTABLISHED_FOR_TRACING) {
                 affected.extend(SEATED.of(&self.tables.disk, group)?.into_iter().map(|(seated, ())| seated));
             }
-            has_any_news = has_any_news || SEATED.has_any(&self.tables.disk, group)?;
         }
         if has_any_news {
             affected.extend(PARTNERS.of(&self.tables.disk, author)?.into_iter().map(|(partner, _)| partner));

@@ -154,10 +154,6 @@ impl<Owner: KeyPart, Item: KeyPart, V: Serialize + DeserializeOwned> Lists<Owner
         scan(disk, self.kind, owner)
     }
 
-    pub(super) fn has_any(&self, disk: &Derived, owner: Owner) -> Result<bool> {
-        Ok(disk.scan::<V>(&row_key(self.kind, owner), b"").next().transpose()?.is_some())
-    }
-
     /// The values on all lists.
     pub(super) fn all(&self, disk: &Derived) -> Result<Vec<V>> {
         Ok(scan::<(Owner, Item), V>(disk, self.kind, [0u8; 0])?.into_iter().map(|(_, value)| value).collect())

@@ -7,13 +7,14 @@ use std::{
     time::Duration,
 };
 
-use compeer_store::{Error, Seq};
+use compeer_store::Error;
 use tokio::{
     sync::{Mutex, oneshot},
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
+use super::burst;
 use crate::intake::site::Site;
 
 /// The pause between two updates, so that a trickle of news does not keep the disk busy.
@@ -23,10 +24,6 @@ const AFTER_FAILURE: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// A node that stops waits this long for the indexer to save its work. What is not saved is indexed again later.
 const GRACE: Duration = Duration::from_secs(3);
-/// This many records in one [`PAUSE`] are a burst.
-const BURST_RECORDS: u64 = 4000;
-/// Indexing gives way to a burst for no longer than this at a time.
-const LONGEST_BURST: Duration = Duration::from_secs(60);
 const NICENESS: i32 = 19;
 
 #[derive(Default)]
@@ -65,22 +62,9 @@ async fn keep_indexing(site: Arc<Site>, stopping: CancellationToken, working: Ar
         let wait = async {
             let before = site.store().last_seq();
             _ = tokio::join!(sleep(pause), timeout(LONGEST_WAIT, news.changed()));
-            timeout(LONGEST_BURST, end_of_burst(&site, before)).await
+            burst::give_way(&site, before).await;
         };
         stopping.run_until_cancelled(wait).await;
-    }
-}
-
-/// Waits for as long as articles come faster than they could be indexed. Even at a low priority, indexing would take
-/// a fifth off the rate of such a feed.
-async fn end_of_burst(site: &Site, mut before: Seq) {
-    loop {
-        let now = site.store().last_seq();
-        if now.0.saturating_sub(before.0) < BURST_RECORDS {
-            return;
-        }
-        before = now;
-        sleep(PAUSE).await;
     }
 }
 

@@ -1,5 +1,6 @@
 //! Work on the whole archive that runs beside the node: scrubbing, repair, retention and pruning.
 
+mod burst;
 pub(crate) mod indexer;
 pub(crate) mod pruning;
 pub(crate) mod repair;

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    burst,
     indexer::Indexer,
     repair, retention,
     scrub::{self, Scrub},
@@ -189,8 +190,11 @@ impl Upkeep {
 
     async fn keep_reviewing(self: Arc<Self>) {
         loop {
+            let mut before = self.site.store().last_seq();
             sleep(TICK).await;
             for volume in block_in_place(|| self.site.editor.unreviewed()) {
+                burst::give_way(&self.site, before).await;
+                before = self.site.store().last_seq();
                 match block_in_place(|| self.site.editor.review(&[volume])) {
                     Ok(articles) => sleep(REST_PER_REVIEWED * articles as u32).await,
                     Err(error) => {
