@@ -111,7 +111,9 @@ async fn dispatch(
         Command::Library(command) => block_in_place(|| library::run(command, output)),
         Command::Man { folder } => manual::man(folder.as_deref()),
         Command::Manifest(command) => block_in_place(|| manifest::run(command, output)),
-        Command::Sim(command) => block_in_place(|| sim::run(command, output)),
+
+        // Only `sim draw` needs a node.
+        Command::Sim(command) => sim::command::run(command, data, output).await,
 
         // These commands read their input first, so that they do not hold the node while they wait for it.
         Command::Attest(args) => export::attest(&data.home()?, args, output).await,

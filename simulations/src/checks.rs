@@ -26,6 +26,14 @@ pub(crate) struct MissingCopies {
     first: Option<(usize, usize)>,
 }
 
+/// Whether a node can get an article that it wants.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    Due,
+    /// No honest node that this one can reach has the article.
+    OutOfReach,
+}
+
 /// Works out which articles each node is **due**: those that it wants, may have, and can get from an honest node.
 pub(crate) struct Audit<'a> {
     pub(crate) world: &'a World,
@@ -106,7 +114,17 @@ impl Audit<'_> {
 
     /// Calls `visit` with each node and each article that the node is due, whether or not it has that article yet.
     pub(crate) fn each_due(&self, mut visit: impl FnMut(usize, usize)) {
+        self.each_wanted(|node, article, reach| {
+            if reach == Reach::Due {
+                visit(node, article);
+            }
+        });
+    }
+
+    /// Calls `visit` with each node and each article that the node wants and may have, and that a living node holds.
+    pub(crate) fn each_wanted(&self, mut visit: impl FnMut(usize, usize, Reach)) {
         let World { profiles, wants, strategy, script, .. } = self.world;
+        let anywhere = self.on_offer((0..profiles.len()).filter(|node| !self.witness.deaths.contains_key(node)));
         let from_anyone = self.on_offer((0..profiles.len()).filter(|&node| self.is_source(node)));
         let components = self.components();
         for (node, profile) in profiles
@@ -129,8 +147,13 @@ impl Audit<'_> {
                 let can_be_fed = is_in_edition(from_peers[article]) && !script.is_contested(article);
                 let can_be_synced =
                     is_in_edition(from_neighbours[article]) || (reaches_anyone && is_in_edition(from_anyone[article]));
-                if (can_be_fed || can_be_synced) && !self.is_excused(node, article) {
-                    visit(node, article);
+                if self.is_excused(node, article) {
+                    continue;
+                }
+                if can_be_fed || can_be_synced {
+                    visit(node, article, Reach::Due);
+                } else if is_in_edition(anywhere[article]) {
+                    visit(node, article, Reach::OutOfReach);
                 }
             }
         }

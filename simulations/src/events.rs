@@ -153,8 +153,15 @@ impl Scheduler {
         index::sample(&mut self.random, nodes, share.of(nodes)).into_vec()
     }
 
+    fn pick_victims(&mut self, outage: &Outage) -> Vec<usize> {
+        match outage.share {
+            Some(share) => self.pick_nodes(share),
+            None => outage.nodes.clone(),
+        }
+    }
+
     fn add_partition(&mut self, number: usize, outage: &Outage) {
-        let nodes = self.pick_nodes(outage.share);
+        let nodes = self.pick_victims(outage);
         let lasts = outage.lasts.0;
         self.at(outage.at.0, move |world| async move {
             world.witness.lock().note_disturbance(world.net.elapsed() + lasts);
@@ -174,14 +181,17 @@ impl Scheduler {
         });
     }
 
-    /// Spreads the deaths evenly over the outage. They spare the founder, and newcomers that may not have joined yet.
+    /// Spreads the deaths evenly over the outage. A share spares the founder, and newcomers that may not have joined yet.
     fn add_deaths(&mut self, outage: &Outage) {
         let profiles = self.world.profiles.clone();
         let is_mortal = |&node: &usize| {
             node != FOUNDER && profiles[node].kind.joins.is_none_or(|joins| joins.0 + TIME_TO_JOIN < outage.at.0)
         };
         let mortals: Vec<_> = (0..profiles.len()).filter(is_mortal).collect();
-        let doomed: Vec<_> = mortals.sample(&mut self.random, outage.share.of(profiles.len())).copied().collect();
+        let doomed = match outage.share {
+            Some(share) => mortals.sample(&mut self.random, share.of(profiles.len())).copied().collect(),
+            None => outage.nodes.clone(),
+        };
         for (position, &node) in doomed.iter().enumerate() {
             let time = outage.at.0 + outage.lasts.0.mul_f64(position as f64 / doomed.len() as f64);
             self.at(time, move |world| async move { world.kill(node).await });
@@ -189,14 +199,14 @@ impl Scheduler {
     }
 
     fn add_crashes(&mut self, outage: &Outage) {
-        for node in self.pick_nodes(outage.share) {
+        for node in self.pick_victims(outage) {
             self.add_absence(node, outage.at.0, outage.lasts.0);
         }
     }
 
     fn add_churn(&mut self, outage: &Outage) {
         let slot = outage.lasts.0 / ABSENCES;
-        for node in self.pick_nodes(outage.share) {
+        for node in self.pick_victims(outage) {
             for n in 0..ABSENCES {
                 let lasts = slot.mul_f64(self.random.random_range(0.0..0.67));
                 let at = outage.at.0 + slot * n + (slot - lasts).mul_f64(self.random.random());

@@ -9,6 +9,7 @@ mod events;
 mod hostile;
 mod keeping;
 mod network;
+mod node_outcome;
 mod outcome;
 mod profile;
 mod random;
@@ -16,7 +17,7 @@ mod report;
 mod run;
 mod scenario;
 mod script;
-mod sweep;
+mod study;
 mod violation;
 mod witness;
 mod workload;
@@ -24,10 +25,17 @@ mod world;
 
 pub use error::Error;
 pub use outcome::Outcome;
-pub use report::report;
+pub use report::{comparison_report, report};
 pub use run::run;
-pub use scenario::{BUILT_IN, DISPUTES, KEEPING, RANDOM, Scenario, Strategy, built_in};
-pub use sweep::sweep;
+pub use scenario::{
+    BUILT_IN, DISPUTES, KEEPING, RANDOM, RealFederation, RealMember, RealShard, Scenario, Setting, Strategy, Variation,
+    built_in,
+};
+pub use study::{
+    comparison::Comparison,
+    tables::{Rows, Table},
+    trials::{Case, Trial, run_trials, sweep},
+};
 pub use violation::{Check, Violation};
 pub use workload::Workload;
 

@@ -10,6 +10,7 @@ use crate::{
     checks::Audit,
     keeping::KeepingOutcome,
     network::traffic::TrafficKind,
+    node_outcome::{NodeOutcome, delay_ms},
     scenario::Strategy,
     script::ArticleKind,
     violation::Violation,
@@ -29,6 +30,10 @@ pub struct Outcome {
     pub(crate) articles: usize,
     pub(crate) converged: bool,
     pub(crate) missing: u64,
+    /// The copies that nodes want and lack, but could not get from any honest node that they can reach.
+    pub(crate) unreachable: u64,
+    /// The copies at all living nodes together.
+    pub(crate) held: u64,
     pub(crate) trace_hash: String,
     /// The checks that failed, with the first few failures of each.
     pub violations: Vec<Violation>,
@@ -45,6 +50,7 @@ pub struct Outcome {
     /// The curve of convergence. Each point is a time in seconds, and the share of the copies due by then that had
     /// arrived.
     pub(crate) convergence: Vec<(f64, f64)>,
+    pub(crate) per_node: Vec<NodeOutcome>,
 }
 
 /// Statistics of the time from a post's first acknowledgement to its arrival at each other node.
@@ -97,7 +103,7 @@ impl CopyTimes {
     }
 
     fn add(&mut self, world: &World, witness: &Witness, node: usize, article: usize) {
-        let (written, first_node) = witness.first_stored[article].unwrap_or_default();
+        let (written, _) = witness.first_stored[article].unwrap_or_default();
         let written_ms = written.as_millis() as u64;
         let started_ms = world.profiles[node].kind.joins.unwrap_or_default().0.as_millis() as u64;
         self.due.push(written_ms.max(started_ms));
@@ -106,10 +112,7 @@ impl CopyTimes {
             return;
         }
         self.arrived.push(copy.arrived_ms.max(started_ms));
-        let is_post = matches!(world.script.kinds[article], ArticleKind::Post(_));
-        if is_post && node != first_node && started_ms <= written_ms {
-            self.delays.push(copy.arrived_ms - written_ms);
-        }
+        self.delays.extend(delay_ms(world, witness, node, article));
     }
 }
 
@@ -119,6 +122,7 @@ impl Outcome {
         let CopyTimes { due, arrived, delays } = CopyTimes::of(world, witness);
         let last_ms = arrived.last().copied().unwrap_or_default();
         let traffic = world.net.traffic();
+        let per_node = NodeOutcome::of_each(world, witness);
         Self {
             strategy: world.strategy,
             seed: world.scenario.seed,
@@ -126,6 +130,8 @@ impl Outcome {
             articles: world.script.articles.len(),
             converged: due.len() == arrived.len(),
             missing: (due.len() - arrived.len()) as u64,
+            unreachable: per_node.iter().map(|node| node.unreachable).sum(),
+            held: per_node.iter().map(|node| node.held).sum(),
             trace_hash: world.net.trace_hash(),
             violations: witness.violations.clone(),
             simulated_s: world.net.elapsed().as_secs(),
@@ -143,12 +149,13 @@ impl Outcome {
             spam: Spam::of(world, witness),
             keeping: KeepingOutcome::of(witness),
             convergence: convergence(&due, &arrived, last_ms.max(world.scenario.duration.0.as_millis() as u64)),
+            per_node,
         }
     }
 
     /// Returns the main figures, each with its name, formatted for a person to read.
     pub fn figures(&self) -> Vec<(&'static str, String)> {
-        let size = |bytes: u64| ByteSize(bytes).display().si().to_string();
+        let size = |bytes: u64| format_bytes(bytes as f64);
         let delay = |pick: fn(&Delays) -> u64| {
             self.delay_ms.as_ref().map_or("-".into(), |delays| format_duration(pick(delays) as f64))
         };
@@ -162,6 +169,7 @@ impl Outcome {
             ("Strategy", self.strategy.title().into()),
             ("Converged", converged.into()),
             ("Copies missing", self.missing.to_string()),
+            ("Copies out of reach", self.unreachable.to_string()),
             ("Last arrival", format_duration(self.last_arrival_s * 1000.0)),
             ("Delay, median", delay(|delays| delays.median)),
             ("Delay, 99th percentile", delay(|delays| delays.p99)),
@@ -190,6 +198,10 @@ impl Outcome {
     pub fn setting(&self) -> String {
         format!("{} nodes, {} articles, seed {}", self.nodes, self.articles, self.seed)
     }
+}
+
+pub(crate) fn format_bytes(bytes: f64) -> String {
+    ByteSize(bytes as u64).display().si().to_string()
 }
 
 /// Formats a number of milliseconds in the largest unit that it reaches, such as `1.5 min`.

@@ -2,7 +2,10 @@
 //!
 //! The rest of the simulator names a node by its index in the list of profiles.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use bytesize::ByteSize;
 use compeer_protocol::{
@@ -174,7 +177,7 @@ fn draw_profile(
 
 /// Gives each node its neighbours and its NNTP peers, as the topology says.
 fn connect(profiles: &mut [NodeProfile], network: &Network, strategy: Strategy, random: &mut Random) {
-    let edges = draw_edges(network.topology, profiles.len(), network.links.0, random);
+    let edges = draw_edges(network, profiles.len(), random);
     if network.topology != Topology::Open {
         for profile in profiles.iter_mut() {
             profile.neighbours = Some(BTreeSet::new());
@@ -192,27 +195,35 @@ fn connect(profiles: &mut [NodeProfile], network: &Network, strategy: Strategy, 
     }
 }
 
-/// Returns each node's kind. The scenario's kinds take their nodes in the order written, for as long as nodes are
+/// Returns each node's kind. The kinds that name no nodes take theirs in the order written, for as long as nodes are
 /// left. The founder, and any nodes left over, get the default kind.
 fn kind_of_each_node(scenario: &Scenario) -> Vec<Kind> {
     let others = scenario.nodes.0 - 1;
+    let mut named = BTreeMap::from([(FOUNDER, Kind::default())]);
     let mut kinds = Vec::new();
     for kind in scenario.kind.iter().map(|kind| kind.get_ref()) {
+        named.extend(kind.nodes.iter().map(|&node| (node, kind.clone())));
         let count = kind.count.map_or(kind.share.unwrap_or_default().of(others), |count| count.0);
-        kinds.extend(std::iter::repeat_n(kind.clone(), count));
+        kinds.extend(std::iter::repeat_n(kind.clone(), count.min(others.saturating_sub(kinds.len()))));
     }
-    kinds.resize(others, Kind::default());
+    kinds.resize(scenario.nodes.0 - named.len(), Kind::default());
     kinds.shuffle(&mut random_for("kinds", scenario.seed));
-    kinds.insert(FOUNDER, Kind::default());
+    for (node, kind) in named {
+        kinds.insert(node, kind);
+    }
     kinds
 }
 
-fn draw_edges(topology: Topology, nodes: usize, links: usize, random: &mut Random) -> Vec<(usize, usize)> {
+fn draw_edges(network: &Network, nodes: usize, random: &mut Random) -> Vec<(usize, usize)> {
+    let links = network.links.0;
     let ring = (0..nodes).map(|n| (n, (n + 1) % nodes));
-    match topology {
+    match network.topology {
         Topology::Ring => ring.collect(),
         Topology::Line => ring.take(nodes - 1).collect(),
         Topology::Star => (1..nodes).map(|n| (FOUNDER, n)).collect(),
+        Topology::List => network.list.iter().map(|&[a, b]| (a, b)).collect(),
+        // A ring would use up so few links. A tree has two for each node too, on average.
+        Topology::Random if links <= 2 => (1..nodes).map(|n| (random.random_range(0..n), n)).collect(),
         // Random edges are added to a ring, because the ring makes sure that the network is in one piece.
         Topology::Open | Topology::Random => {
             let mut edges: Vec<_> = ring.collect();

@@ -8,7 +8,7 @@ use std::{
 };
 
 use compeer_peering::Limits;
-use compeer_protocol::{Article, Day, GroupName, Scope, ShortKey, Time};
+use compeer_protocol::{Article, Day, GroupName, Scope, ShortKey, Time, keeping::Band};
 use compeer_store::import::{Import, Options};
 use rand::{RngExt, seq::IndexedRandom};
 
@@ -22,6 +22,8 @@ use crate::{
 
 /// The wall-clock time at which every run starts: 2020-01-01, which is when a generated history ends.
 pub(crate) const START: Time = Time(1_577_836_800);
+
+const BANDS: usize = 256;
 
 /// What an article is for. The durations say when it is written, counted from the start of the run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -192,11 +194,32 @@ impl Script {
 fn generate(scenario: &Scenario, post_times: &[Duration]) -> Vec<Article> {
     let load = &scenario.workload;
     let mut workload = Workload::new(scenario.seed, load.history.0 as u64).varied(load.groups.0);
-    let mut articles: Vec<_> = workload.by_ref().map(parse).collect();
+    let mut articles: Vec<_> = if load.shards.is_empty() { workload.by_ref().map(parse).collect() } else { Vec::new() };
+    let groups = group_for_each_band(load.shards.len());
+    for (number, shard) in load.shards.iter().enumerate() {
+        workload.move_to(groups[number % BANDS].clone());
+        // The middle of a year before the run's.
+        let time = START.plus(-(183 + (number / BANDS) as i64 * 365) * Time::DAY_S);
+        for _ in 0..shard.articles.0 {
+            articles.push(parse(workload.write(time)));
+        }
+    }
     for &time in post_times {
         articles.push(parse(workload.write(wall_time(time))));
     }
     articles
+}
+
+/// Names so many groups that no two are in one band, or one group for every band if that is fewer.
+fn group_for_each_band(count: usize) -> Vec<String> {
+    let mut by_band = BTreeMap::new();
+    let mut number = 0;
+    while by_band.len() < count.min(BANDS) {
+        let name = format!("demo.shard.g{number}");
+        by_band.entry(Band::of(&name.parse().expect("it is a name"))).or_insert(name);
+        number += 1;
+    }
+    by_band.into_values().collect()
 }
 
 /// Converts a time since the start of the run to the time on a correct wall clock.

@@ -126,6 +126,39 @@ fn the_network_sets_the_pace() {
 }
 
 #[test]
+fn what_a_narrow_node_cannot_pass_on_is_out_of_reach_and_not_missing() {
+    let with = |network: &str| {
+        outcome(&format!("{SMALL}[network]\n{network}\n[[kind]]\nnodes = [2]\ngroups = '*.sci.*'"), Strategy::Pyramid)
+    };
+    let open = with("");
+    let line = with("topology = 'list'\nlist = [[0, 1], [1, 2], [2, 3]]");
+    assert_eq!([open.missing, open.unreachable, line.missing], [0; 3]);
+    assert!(line.unreachable > 0 && line.held + line.unreachable == open.held);
+    assert!(line.per_node[2].unreachable == 0 && line.per_node[3].unreachable > 0);
+}
+
+#[test]
+fn a_random_network_with_two_links_is_no_ring() {
+    let scenario = Scenario::parse("[network]\ntopology = 'random'\nlinks = 2").unwrap();
+    let profiles = profile::draw_profiles(&scenario, Strategy::Pyramid, &[]);
+    let degrees = BTreeSet::from_iter(profiles.iter().map(|node| node.neighbours.as_ref().unwrap().len()));
+    assert!(degrees.first() == Some(&1) && degrees.last() > Some(&2), "{degrees:?}");
+}
+
+#[test]
+fn each_measure_is_a_field_of_a_run() {
+    let run = serde_json::json!(outcome(SMALL_DISKS, Strategy::Pyramid));
+    let posting = serde_json::json!(outcome(SMALL, Strategy::Pyramid));
+    for measure in study::measures::MEASURES {
+        assert!(
+            [&run, &posting].iter().any(|run| study::measures::field(run, measure.name).is_number()),
+            "{}",
+            measure.name
+        );
+    }
+}
+
+#[test]
 fn a_flood_ends_in_raw_alone() {
     let spam = outcome(&format!("{SMALL}[[flood]]\nat = '1m'\nlasts = '1m'\narticles = 60"), Strategy::Pyramid).spam;
     assert_eq!(Edition::ALL.map(|edition| spam.at_end[&edition]), [0.0, 0.0, 60.0]);
@@ -185,6 +218,11 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
         ("duration = '2y'", "line 1: that is over 400 days"),
         ("[[kind]]\ncount = 1\nspace = '1 MB'", "[[death]], `space` and `zone` need"),
         ("[[clock]]\nby = 'soon'", "line 2: \"soon\" is no step of a clock"),
+        ("[network]\nlist = [[0, 1]]", "topology = \"list\" and a `list`"),
+        ("[network]\ntopology = 'list'\nlist = [[0, 20]]", "`list` names node 20, but"),
+        ("[[kind]]\nnodes = [1]\n[[kind]]\nnodes = [1]", "[[kind]] names node 1 twice"),
+        ("[[kind]]\nnodes = [0]", "line 1: node 0 is the founder"),
+        ("[[crash]]\nat = '1s'\nlasts = '1s'", "line 1: give this fault either"),
         ("\nnodes = 1", "line 2: 1 is out of range"),
         ("\n\n[[kind]]\nnat = true", "line 3: give this kind either a `count` or a `share`"),
         ("\n[[crash]]\nat = '2h'\nlasts = '1s'\nshare = 1", "line 2: this goes on past"),

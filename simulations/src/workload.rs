@@ -89,6 +89,12 @@ impl Workload {
         Self { groups: (0..groups).map(name).collect(), stranger_share: 0.1, ..self }
     }
 
+    /// Has the articles from here on go to one group.
+    pub(crate) fn move_to(&mut self, group: String) {
+        self.groups = vec![group];
+        self.threads.clear();
+    }
+
     fn pick_group(&mut self) -> String {
         self.groups.choose(&mut self.random).cloned().unwrap_or_default()
     }

@@ -189,9 +189,13 @@ impl World {
         let random = &mut random_for("history", self.scenario.seed);
         let mut histories = vec![Vec::new(); self.profiles.len()];
         let history_length = self.script.kinds.iter().take_while(|&&kind| kind == ArticleKind::History).count();
+        let shards = &self.scenario.workload.shards;
+        let mut named = shards.iter().flat_map(|shard| std::iter::repeat_n(&shard.holders, shard.articles.0));
         for article in 0..history_length {
-            let holders: Vec<_> =
-                self.entry_nodes(article).sample(random, self.scenario.workload.copies.0).copied().collect();
+            let holders = match named.next() {
+                Some(holders) => holders.clone(),
+                None => self.entry_nodes(article).sample(random, self.scenario.workload.copies.0).copied().collect(),
+            };
             let may_hold = |&(node, _): &(usize, _)| self.wants[node][article] || holders.contains(&node);
             for (node, profile) in self.profiles.iter().enumerate().filter(may_hold) {
                 if holders.contains(&node) || random.random_bool(profile.kind.holds.0) {

@@ -148,7 +148,7 @@ pub(crate) enum Command {
     Demo(DemoArgs),
     /// Simulate a network of real nodes, under virtual time
     #[command(subcommand)]
-    Sim(sim::Command),
+    Sim(sim::command::Command),
     /// Print a script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page, or write one for each command into a folder

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import threading
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
@@ -188,6 +189,27 @@ class Data(Case):
                     member.json("join", node.json("invite")["ticket"])
                     self.assertTrue(has(member, newest))
                 node.stop()
+
+    def test_the_newer_rules_of_curation_say_what_they_will_move_and_wait_to_be_applied(self) -> None:
+        node = Node(self, program=RELEASE)
+        node.load(articles(1, 36))
+        node.program = COMPEER
+        with subprocess.Popen(
+            node.command("serve", "--nntp", "127.0.0.1:0", "--mesh", "off", "--http", "off", "--imap", "off"),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as serving:
+            stop = threading.Timer(PATIENCE_S, serving.terminate)
+            stop.start()
+            warning = next((line for line in serving.stderr if "newer rules" in line), "")
+            stop.cancel()
+            serving.terminate()
+        # Four of every nine are from before 1994.
+        self.assertIn("will move 16 articles", warning)
+        self.assertEqual(node.json("status")["editions"]["cur"], 0)
+        self.assertEqual(node.json("policy", "apply")["moved"], 16)
+        self.assertEqual(node.json("status")["editions"]["cur"], 16)
 
     def test_a_backup_of_the_release_is_restored_and_kept_up_and_the_release_refuses_what_is_converted(self) -> None:
         node, backup = Node(self, program=RELEASE), self.folder() / "backup"

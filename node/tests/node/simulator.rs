@@ -1,8 +1,13 @@
 //! `compeer sim`, as a user runs it.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
-use crate::harness::{Node, batch, workload};
+use crate::{
+    harness::{Node, batch, workload},
+    keeping::{archive, sharing},
+};
 
 #[test]
 fn the_same_seed_gives_the_same_trace_in_another_process() {
@@ -61,4 +66,93 @@ fn a_failure_prints_the_command_that_replays_it() {
         !replayed.status.success()
             && String::from_utf8(replayed.stderr).unwrap().contains(&format!("seed 5, {reason}"))
     );
+}
+
+const SMALL: &str = "nodes = 4\nduration = '10m'\n[workload]\nhistory = 20\nposts = 20\ngroups = 6\n";
+
+/// The rows of a table in which no cell needs quotes.
+fn rows_of(path: &str) -> Vec<BTreeMap<String, String>> {
+    let text = std::fs::read_to_string(path).unwrap();
+    let cells = |line: &str| Vec::from_iter(line.split(',').map(str::to_owned));
+    let names = cells(text.lines().next().unwrap());
+    text.lines().skip(1).map(|line| names.iter().cloned().zip(cells(line)).collect()).collect()
+}
+
+#[test]
+fn a_sweep_varies_keys_and_its_tables_have_the_figures_of_single_runs() {
+    let node = Node::new();
+    let scenario = node.file("small.toml", SMALL);
+    let [csv, node_csv, report] = ["runs.csv", "nodes.csv", "report.html"].map(|name| node.path(name));
+    let outputs = ["--csv", &csv, "--node-csv", &node_csv, "--report", &report];
+    let sweep = ["sim", "sweep", &scenario, "--seeds", "3", "--vary", "network.latency=10ms,1s", "--vary", "nodes=3,5"];
+    let result = node.json(&[&sweep[..], &outputs].concat());
+    assert!(result["passed"] == 3 && result["cases"].as_array().unwrap().len() == 4, "{result}");
+    let delay = |case: usize, bound| result["cases"][case]["measures"]["delay_ms.median"][bound].as_f64().unwrap();
+    assert!(delay(1, "low") <= delay(1, "mean") && delay(1, "high") < delay(3, "low"), "{result}");
+
+    let rows = rows_of(&csv);
+    let last = &rows[11];
+    assert_eq!((rows.len(), &*last["seed"], &*last["network.latency"], &*last["nodes"]), (12, "3", "1s", "5"));
+    let alone = node.json(&["sim", "run", &scenario, "--seed", "3", "--set", "network.latency=1s", "--nodes", "5"]);
+    assert!(
+        alone["delay_ms"]["median"] == last["delay_ms.median"].parse::<u64>().unwrap()
+            && alone["trace_hash"] == last["trace_hash"]
+    );
+    let nodes = rows_of(&node_csv);
+    assert!(nodes.len() == 3 * 2 * (3 + 5) && nodes.iter().all(|row| row["held"] == "40" && row["bytes_sent"] != "0"));
+    assert!(std::fs::read_to_string(report).unwrap().contains("1s, 5: "));
+}
+
+#[test]
+fn a_comparison_has_a_column_for_each_scenario_and_strategy() {
+    let node = Node::new();
+    let open = node.file("<open>.toml", SMALL);
+    let cut = format!("strategies = ['pyramid', 'ids']\n{SMALL}[network]\ntopology = 'list'\nlist = [[0, 1], [2, 3]]");
+    let cut = node.file("cut.toml", cut);
+    let report = node.path("report.html");
+    let result = node.json(&["sim", "compare", &open, &cut, "--seeds", "2", "--report", &report]);
+    let means = |name: &str| [0, 1, 2].map(|case| result["cases"][case]["measures"][name]["mean"].as_f64().unwrap());
+    assert_eq!([means("held"), means("unreachable")], [[160.0, 80.0, 80.0], [0.0, 80.0, 0.0]]);
+    assert_eq!(means("missing"), [0.0, 0.0, 80.0]);
+    let page = std::fs::read_to_string(report).unwrap();
+    assert!(page.contains("&lt;open&gt;") && !page.contains("<open>"));
+}
+
+#[test]
+fn a_mistake_in_a_sweep_is_found_before_a_file_is_overwritten() {
+    let node = Node::new();
+    let scenario = node.file("small.toml", SMALL);
+    let csv = node.file("earlier.csv", "earlier");
+    let many = format!("workload.posts={}", Vec::from_iter((0..201).map(|n| n.to_string())).join(","));
+    for (flags, cause) in [
+        (&["--vary", "network.latency=10ms,soon"][..], "with network.latency=soon"),
+        (&["--vary", "nodes=3,4", "--nodes", "5"], "`nodes` is given twice"),
+        (&["--vary", &many], "more than 200 cases"),
+        (&["--report", &scenario], "is the scenario"),
+        (&["--node-csv", &csv], "is named twice"),
+    ] {
+        node.fails(&[&["sim", "sweep", &scenario, "--csv", &csv], flags].concat(), cause);
+    }
+    assert_eq!([scenario, csv].map(|path| std::fs::read_to_string(path).unwrap()), [SMALL, "earlier"]);
+}
+
+#[test]
+fn a_scenario_drawn_from_a_federation_foretells_what_a_death_loses() {
+    let mut nodes = sharing(&archive(300), 3, "1", "1s");
+    let fullest = (0..3).max_by_key(|&number| nodes[number].count()).unwrap();
+    let asker = (fullest + 1) % 3;
+    let lost_in_model = |flags: &[&str], copies: &str| {
+        let drawn = nodes[asker].json(&[&["sim", "draw"], flags].concat());
+        let file = nodes[asker].file("drawn.toml", drawn["toml"].as_str().unwrap());
+        let run = nodes[asker].json(&["sim", "run", &file, "--set", &format!("keeping.copies={copies}")]);
+        run["keeping"]["lost"].as_f64().unwrap() / run["articles"].as_f64().unwrap()
+    };
+    let foretold = lost_in_model(&["--lose", &format!("m{fullest}")], "1");
+    assert_eq!([lost_in_model(&["--lose", "m0,m1,m2"], "1"), lost_in_model(&[], "2")], [1.0, 0.0]);
+    nodes[asker].fails(&["sim", "draw", "--lose", "nobody"], "there is no member");
+
+    nodes[fullest].kill();
+    let real = nodes[asker].json(&["coverage"])["lost"].as_f64().unwrap() / 300.0;
+    assert!(real > 0.3 && (foretold - real).abs() < 0.1, "{foretold} {real}");
+    nodes[asker].fails(&["sim", "draw", "--lose", &format!("m{fullest}")], "leaves out");
 }

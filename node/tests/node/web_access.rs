@@ -145,6 +145,14 @@ fn a_verdict_is_named_listed_and_undone_and_a_second_click_changes_nothing() {
         op.submit("/operator/verdict", &[("verdict", "clear"), ("subject", "author ansa <ansa@made-up.example>")]);
     assert!(undone.contains("no verdict on") && undone.contains("Pur has gained 1 article."), "{undone}");
     assert_eq!(node.json(&["author", "verdicts"]), serde_json::json!([]));
+
+    op.submit("/operator/verdict", &ban);
+    let overruled = op.submit("/operator/verdict", &[("verdict", "vouch"), ban[1]]);
+    let earlier = overruled.split("name=\"earlier\" value=\"").nth(1).unwrap().split('"').next().unwrap();
+    let undo = [("verdict", "clear"), ("subject", "author ansa <ansa@made-up.example>")];
+    let undone =
+        op.submit("/operator/verdict", &[&undo[..], &[("earlier", &*earlier.replace("&quot;", "\""))]].concat());
+    assert!(undone.contains("banned the author ansa"), "{undone}");
 }
 
 #[test]

@@ -16,10 +16,10 @@ use super::{
     post::Post,
     repeats::{self, RepeatLevel},
     reprieves::Reprieves,
-    review::Unreviewed,
     rows::{ArticleId, Author, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step, Wording},
     tables::{PARTNERS, REPLIES, Tables, WORKS},
     verdict::{Verdict, Verdicts},
+    volumes::Unreviewed,
 };
 use crate::base::settings::curation::Policy;
 

@@ -17,7 +17,8 @@ use crate::{
     },
     curation::{
         curator::Curator,
-        review::{Steps, Volume, review},
+        review::{Steps, review},
+        volumes::Volume,
     },
 };
 

@@ -6,6 +6,7 @@ pub(crate) mod claims;
 pub(crate) mod editor;
 pub(crate) mod gate;
 pub(crate) mod jobs;
+pub(crate) mod lifting;
 pub(crate) mod long_work;
 pub(crate) mod moderation;
 pub(crate) mod nocem;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use compeer_protocol::Key;
 use compeer_store::{Change, Removal, Result};
 
-use super::{editor::Editor, nocem};
+use super::{editor::Editor, lifting::lift, nocem};
 use crate::{
     base::{host::now, settings::curation::Policy},
     curation::{curator::Curator, moves::Shifts, verdict::Ruling},
@@ -76,21 +76,6 @@ pub(super) fn obey_trusted(editor: &Editor, rulings: Vec<Ruling>, takedowns: &BT
         store.change(changes, now())?;
         curator.trust(rulings)
     })
-}
-
-/// Serves again, or takes again, the articles that only a notice had removed.
-pub(super) fn lift(editor: &Editor, curator: &mut Curator, keys: &[Key]) -> Result<()> {
-    let store = editor.store();
-    for &key in keys {
-        if let Some(copy) = store.withheld_copy(key)? {
-            curator.read_and_commit(vec![copy])?;
-        }
-    }
-    store.change(keys.iter().map(|&key| Change::Lift(key)).collect(), now())?;
-    if !keys.is_empty() {
-        editor.wanted_again.raise();
-    }
-    Ok(())
 }
 
 /// The old index and the old evidence serve until the new ones are whole.

@@ -8,7 +8,7 @@ use compeer_protocol::Key;
 use compeer_store::{Change, Removal, Result, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{editor::Editor, moderation::lift};
+use super::{editor::Editor, lifting::lift};
 use crate::base::host::now;
 
 /// A fact of this topic is named by an article's key.

@@ -11,7 +11,10 @@ use parking_lot::RwLockReadGuard;
 
 use super::{
     error::Result,
-    keeping::knowledge::{shared::Knowledge, status::KeepingStatus},
+    keeping::knowledge::{
+        shared::Knowledge,
+        status::{KeepingStatus, ShardStatus},
+    },
     membership::{
         guest_hosts::{GuestHosts, Host},
         members::Members,
@@ -152,6 +155,11 @@ impl Federation {
     /// How safely the archive is kept, by what the members have last said. This asks nobody.
     pub fn keeping(&self) -> Result<KeepingStatus> {
         self.knowledge.status()
+    }
+
+    /// Who holds each shard, by what the members have last said. This asks nobody.
+    pub fn shards(&self) -> Result<Vec<ShardStatus>> {
+        self.knowledge.shards()
     }
 
     /// Stops counting as lost what only absent members had.

@@ -25,19 +25,19 @@ pub use keeping::{
     knowledge::{
         census::Presence,
         gaps::Gap,
-        status::{KeeperStatus, KeepingStatus},
+        status::{KeeperStatus, KeepingStatus, ShardStatus},
     },
 };
 pub use membership::{
     guest_hosts::Host,
     roster::{Member, Profile, Roster},
+    sources::{member_behind, source_of_member},
     tickets::{IssuedTicket, Offer, TicketState},
 };
 pub use notices::{kinds::Body, stewardship::Motion};
 pub use offline_setup::{Recruit, convene, hand_notices};
 pub use replication::{
     contact::status::LinkStatus,
-    fetching::rivals::{member_behind, source_of_member},
     report::{Progress, Report, Synced, Watcher},
 };
 pub use transport::{

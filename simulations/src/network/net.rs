@@ -12,7 +12,7 @@ use rand::RngExt;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    state::{State, is_path_up, pair},
+    state::{State, is_path_up},
     traffic::{Traffic, TrafficKind},
 };
 use crate::{profile::NodeProfile, random::random_for, scenario::Scenario};
@@ -108,7 +108,7 @@ impl Net {
 
     /// Adds a message to the counts of traffic and to the trace hash.
     pub(super) fn record(&self, state: &mut State, [from, to]: [usize; 2], kind: TrafficKind, message: &[u8]) {
-        state.traffic.add(pair(from, to), kind, message.len());
+        state.traffic.add([from, to], kind, message.len());
         let envelope = [self.elapsed().as_millis() as u64, from as u64, to as u64].map(u64::to_be_bytes);
         state.trace.update(envelope.as_flattened()).update(message);
     }
@@ -194,7 +194,7 @@ impl Net {
         let is_new_connection = state.connection(from, to).is_none();
         if is_new_connection {
             state.add_connection(ends, relay);
-            state.traffic.add(pair(from, to), TrafficKind::Handshakes, HANDSHAKE_BYTES);
+            state.traffic.add([from, to], TrafficKind::Handshakes, HANDSHAKE_BYTES);
         }
         Some(OpenedStream { id: state.add_stream(ends, relay), is_new_connection })
     }

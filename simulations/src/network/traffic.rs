@@ -15,12 +15,20 @@ pub(crate) enum TrafficKind {
     Handshakes,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct NodeTraffic {
+    pub(crate) sent: u64,
+    pub(crate) received: u64,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Traffic {
     /// The bytes sent so far, indexed by [`TrafficKind`].
     bytes: [u64; 5],
     /// How many of the bytes went through a relay.
     pub(crate) relayed: u64,
+    /// The bytes that each node has sent, and those that it has received. Gossip is not among them.
+    pub(crate) by_node: BTreeMap<usize, NodeTraffic>,
     /// The bytes between each pair of nodes. They are counted only while this is `Some`.
     pub(super) by_pair: Option<BTreeMap<[usize; 2], u64>>,
 }
@@ -30,11 +38,14 @@ impl Traffic {
         self.bytes[kind as usize]
     }
 
-    /// Counts bytes that are sent between a pair of nodes, of which the lower must be given first.
-    pub(super) fn add(&mut self, pair: [usize; 2], kind: TrafficKind, bytes: usize) {
+    pub(super) fn add(&mut self, [from, to]: [usize; 2], kind: TrafficKind, bytes: usize) {
         self.add_to_total(kind, bytes);
+        if from != to {
+            self.by_node.entry(from).or_default().sent += bytes as u64;
+            self.by_node.entry(to).or_default().received += bytes as u64;
+        }
         if let Some(by_pair) = &mut self.by_pair {
-            *by_pair.entry(pair).or_default() += bytes as u64;
+            *by_pair.entry([from.min(to), from.max(to)]).or_default() += bytes as u64;
         }
     }
 

@@ -3,6 +3,8 @@
 
 use maud::{Markup, html};
 
+/// How many series the style sheet has colours for.
+pub(super) const COLOURS: usize = 6;
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 260.0;
 /// The room for the axis labels beside a line plot.
@@ -66,6 +68,28 @@ pub(super) fn bars(rows: &[(String, Vec<f64>)], label: fn(f64) -> String) -> Mar
                 rect class={ "s" (n) } x=(BAR_NAMES_WIDTH) y=(top) width=(length(value)) height=(BAR_HEIGHT - 2.0) {}
                 text x=(BAR_NAMES_WIDTH + length(value) + 5.0) y=(top + BAR_HEIGHT - 3.0) { (label(value)) }
             }
+        }
+    } }
+}
+
+pub(super) struct Interval {
+    pub(super) label: String,
+    pub(super) mean: f64,
+    pub(super) margin: f64,
+}
+
+/// Draws a bar for each mean, under its label, with a whisker for its confidence interval.
+pub(super) fn intervals(rows: &[Interval]) -> Markup {
+    let most = rows.iter().map(|row| row.mean + row.margin).fold(f64::MIN_POSITIVE, f64::max);
+    let x = |value: f64| (value.max(0.0) / most * WIDTH).ceil();
+    let row_height = 2.0 * BAR_HEIGHT + 8.0;
+    html! { svg viewBox={ "0 0 " (WIDTH) " " (row_height * rows.len() as f64) } role="img" {
+        @for (n, row) in rows.iter().enumerate() {
+            @let top = n as f64 * row_height + BAR_HEIGHT + 3.0;
+            @let middle = top + BAR_HEIGHT / 2.0;
+            text x="0" y=(top - 4.0) { (row.label) }
+            rect class={ "s" (n % COLOURS) } x="0" y=(top) width=(x(row.mean)) height=(BAR_HEIGHT) {}
+            line.whisker x1=(x(row.mean - row.margin)) x2=(x(row.mean + row.margin)) y1=(middle) y2=(middle) {}
         }
     } }
 }

@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::{
     audit, author, backup, coverage, doctor, export, federation, fetch, group, import, invite, join, keep, key, leave,
     mail, member, metrics, missing, operation::Operation, peer, policy, post, prefer, pull, retention, retransfer,
-    scope, search, settings, source, status, steward, subscriber, sync, takedown, ticket, user, variant, verify, why,
+    scenario, scope, search, settings, source, status, steward, subscriber, sync, takedown, ticket, user, variant,
+    verify, why,
 };
 use crate::service::{node::Node, progress::Watcher};
 
@@ -94,4 +95,5 @@ requests! {
     ListMissing(missing::ListMissing),
     CitedShares(missing::CitedShares),
     PullIds(pull::PullIds),
+    DrawScenario(scenario::DrawScenario),
 }

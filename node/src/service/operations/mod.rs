@@ -37,6 +37,7 @@ pub(crate) mod pull;
 pub(crate) mod retention;
 pub(crate) mod retransfer;
 pub(crate) mod rivalry;
+pub(crate) mod scenario;
 pub(crate) mod scope;
 pub(crate) mod search;
 pub(crate) mod settings;

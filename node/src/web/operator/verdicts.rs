@@ -6,15 +6,12 @@ use compeer_protocol::MessageId;
 use maud::{Markup, html};
 
 use crate::{
-    service::{
-        operations::author::{VerdictEffect, set_verdict},
-        text::counted,
-    },
+    service::{operations::author::{VerdictEffect, set_verdict}, text::counted},
     web::{
         components::{forms::Action, layout::Document, widgets::paged},
         failure::{Failure, Result},
         links,
-        request::{Fields, Request, parsed_in, value_in},
+        request::{Fields, Request, connection::LastVerdict, parsed_in, value_in},
     },
 };
 
@@ -27,12 +24,6 @@ pub(super) fn buttons(request: &Request, article: &MessageId) -> Markup {
         request,
         html! { button name="verdict" value="vouch" { "Vouch" } button.grave name="verdict" value="ban" { "Ban" } },
     )
-}
-
-/// The last change that the operator has made on these pages.
-pub(in crate::web) struct LastVerdict {
-    effect: VerdictEffect,
-    replaced: Option<Verdict>,
 }
 
 /// The button puts `earlier` in place of the verdict on a subject.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use compeer_peering::curation::Verdict;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::sessions::Sessions;
-use crate::{service::listener::Caller, web::operator::verdicts::LastVerdict};
+use crate::service::{listener::Caller, operations::author::VerdictEffect};
 
 const PAGES_AT_ONCE: usize = 8;
 
@@ -24,6 +25,12 @@ pub(in crate::web) struct Shared {
     pub(in crate::web) posting: Mutex<()>,
     /// What the last verdict from a page has changed. The page that follows it tells that.
     pub(in crate::web) last_verdict: Mutex<Option<LastVerdict>>,
+}
+
+/// The last change that the operator has made on the pages for verdicts.
+pub(in crate::web) struct LastVerdict {
+    pub(in crate::web) effect: VerdictEffect,
+    pub(in crate::web) replaced: Option<Verdict>,
 }
 
 impl Shared {

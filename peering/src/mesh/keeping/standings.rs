@@ -23,7 +23,7 @@ use crate::{
     intake::site::Site,
     mesh::{
         error::{MeshError, Result},
-        replication::fetching::rivals::source_of_member,
+        membership::sources::source_of_member,
     },
 };
 

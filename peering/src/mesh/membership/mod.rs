@@ -6,4 +6,5 @@ pub(crate) mod guest_hosts;
 pub(crate) mod members;
 pub(crate) mod roster;
 pub(crate) mod roster_writer;
+pub(crate) mod sources;
 pub(crate) mod tickets;

@@ -25,8 +25,7 @@ use crate::{
     },
     mesh::{
         error::Result,
-        membership::{members::Members, roster::Roster},
-        replication::fetching::rivals::source_of_member,
+        membership::{members::Members, roster::Roster, sources::source_of_member},
     },
 };
 

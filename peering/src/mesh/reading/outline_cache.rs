@@ -13,7 +13,7 @@ use crate::{
     mesh::{
         error::Result,
         keeping::{answering::update_search_briefly, knowledge::shared::Knowledge, room},
-        replication::fetching::rivals::source_of_member,
+        membership::sources::source_of_member,
     },
 };
 

@@ -60,7 +60,30 @@ pub struct KeeperStatus {
     pub articles: Option<u64>,
 }
 
+/// What the members in reach hold of one shard.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ShardStatus {
+    /// How many articles the largest holding has.
+    pub articles: u64,
+    /// About how much disk that holding takes.
+    pub bytes: u64,
+    /// The nodes that have about as much.
+    pub holders: Vec<NodeId>,
+}
+
 impl Knowledge {
+    pub(crate) fn shards(&self) -> Result<Vec<ShardStatus>> {
+        let mut shards = Vec::new();
+        for holders in self.atlas()?.shards.values() {
+            let Some(largest) = holders.here().max_by_key(|holder| holder.count()) else { continue };
+            let whole = holders.here().filter(|holder| holder.has_nearly(largest.count()));
+            let holders = whole.map(|holder| holder.node).collect();
+            shards.push(ShardStatus { articles: largest.count(), bytes: largest.holding.cost(), holders });
+        }
+        Ok(shards)
+    }
+
     pub(crate) fn status(&self) -> Result<KeepingStatus> {
         self.review()?;
         let atlas = self.atlas()?;

@@ -19,11 +19,15 @@ use compeer_protocol::{
 use compeer_store::{Arrival, Origin, Outcome, PeerMemory, View};
 use parking_lot::Mutex;
 
-use super::{rivals::source_of_member, unloading::Delivery};
+use super::unloading::Delivery;
 use crate::{
     base::host::{block_in_place, now},
     intake::{pipeline::Submission, site::Site},
-    mesh::{error::Result, membership::members::Members, replication::report::Report},
+    mesh::{
+        error::Result,
+        membership::{members::Members, sources::source_of_member},
+        replication::report::Report,
+    },
 };
 
 pub(super) struct LocalSide {

@@ -7,7 +7,13 @@ use compeer_store::{Arrival, Origin, Outcome};
 
 use crate::{
     intake::{choosing::Rivals, rivals::ChoiceReason, site::Site},
-    mesh::{error::Result, membership::members::Members},
+    mesh::{
+        error::Result,
+        membership::{
+            members::Members,
+            sources::{NAME_DIGITS, PASSED_ON, member_behind},
+        },
+    },
 };
 
 /// How many copies of one article are kept from one member, and how many of those it may only be passing on.
@@ -16,27 +22,12 @@ const MAX_PASSED_ON: usize = 2;
 /// A member's copies that are not served may take this part of the archive, or of the pledge.
 const ALLOWANCE_ONE_IN: u64 = 50;
 const LEAST_ALLOWANCE_BYTES: u64 = 16 << 20;
-/// How many digits of a member's key are in the name of its source.
-const NAME_DIGITS: usize = 32;
-/// The name of the source of a copy that the member did not serve itself ends with this.
-const PASSED_ON: &str = "/variant";
 
 /// A copy that a member has sent.
 pub(crate) struct Rival {
     pub(crate) article: Article,
     /// Whether the member serves this copy to its own readers.
     pub(crate) is_served: bool,
-}
-
-/// The source of the articles that have come from a member.
-pub fn source_of_member(node: NodeId) -> Source {
-    Source::new(Route::Mesh, &node.to_string()[..NAME_DIGITS])
-}
-
-/// If a copy has come from a member, gives the start of that member's key, and whether it served the copy itself.
-pub fn member_behind(source: &Source) -> Option<(&str, bool)> {
-    let digits = source.name().get(..NAME_DIGITS).filter(|_| source.route() == Route::Mesh)?;
-    Some((digits, !source.name().ends_with(PASSED_ON)))
 }
 
 /// Stores the copies that are within `scope` and the bounds. Gives how many were new here.

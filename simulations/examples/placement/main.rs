@@ -1,4 +1,7 @@
 //! Times the deal of a billion articles' shards to 1,000 members, and shows how much moves when one more joins.
+//! It then plays out ten years in which those members die and are replaced.
+
+mod decade;
 
 use std::time::Instant;
 
@@ -62,4 +65,9 @@ fn main() {
     let mean = ratios.iter().sum::<f64>() / NEWCOMERS as f64;
     let most = ratios.into_iter().fold(0.0, f64::max);
     println!("One more member moves {mean:.2} times its fair share on average, and at most {most:.2} times");
+
+    decade::print_header();
+    for copies in 2..=5 {
+        decade::print_rows(MEMBERS, &demands, &place(&keepers, &demands, copies, |_, _| Portion::Whole), random);
+    }
 }
