@@ -182,6 +182,7 @@ impl Outcome {
             figures.extend([
                 ("Members dead", keeping.deaths.to_string()),
                 ("Articles lost", keeping.lost.to_string()),
+                ("Share lost", format!("{:.1}%", keeping.lost as f64 * 100.0 / self.articles.max(1) as f64)),
                 ("Articles at risk", keeping.at_risk.to_string()),
                 ("Copied since a death", size(keeping.repair_bytes)),
             ]);

@@ -120,17 +120,17 @@ class Curation(Case):
             in_pur = report(f"{name}, whatever its age, in Pur", within(rows, "cur", "pur"), set(rows))
             self.assertGreaterEqual(in_pur, 0.995)
 
-    def test_banning_a_few_spammers_catches_their_like(self) -> None:
+    def test_banning_a_spammer_catches_their_like(self) -> None:
         node = self.lisp_node()
         before = held(node)
-        left = SPAM & within(before, "pur")
-        examples = random.Random(1).sample(sorted(left), 3)
-        for example in examples:
+        served = within(before, "cur", "pur")
+        caught = set()
+        for author, example in {before[name]["author"]: name for name in sorted(SPAM)}.items():
             node.json("author", "ban", example)
-        served = within(held(node), "cur", "pur")
-        others = {name for name in left if before[name]["author"] not in {before[one]["author"] for one in examples}}
-        self.assertLess(report("after three bans, other authors' spam still in Pur", served, others), 1)
-        self.assertEqual(within(before, "cur", "pur") - served - LABELS.keys(), set())
+            caught |= {name for name in served - within(held(node), "cur", "pur") if before[name]["author"] != author}
+            node.json("author", "clear", example)
+        self.assertGreater(report("spam in Pur that a ban of another spammer catches", caught, SPAM & served), 0)
+        self.assertEqual(caught - LABELS.keys(), set())
 
     def test_a_short_pull_learns_standings_from_the_servers_overview(self) -> None:
         server = self.lisp_node("server.test")

@@ -114,7 +114,24 @@ fn a_slip_neither_lifts_a_ban_nor_makes_a_takedown() {
     node.fails(&["author", "off", "Ansa <ansa@made-up.example>"], "only an Old");
     assert_eq!(node.json(&["author", "verdicts"])[0]["verdict"], "ban");
     assert_eq!(node.json(&["author", "ban", "Anza <ansa@made-up.example>"])["unknown"], true);
+    let mistyped = node.run(&["author", "ban", "<11@made-up.example>"], b"");
+    assert!(String::from_utf8(mistyped.stderr).unwrap().contains("taken as a mail address"));
+    node.json(&["author", "ban", "ansa@made-up.example"]);
+    assert_eq!(node.json(&["author", "clear", "1@made-up.example"])["remaining"]["verdict"], "ban");
+    let reasons = node.json(&["why", "1@made-up.example"])["reasons"].to_string();
+    assert!(reasons.contains("author clear") && !reasons.contains("No post"), "{reasons}");
     node.fails(&["takedown", "typo"], "check the Message-ID");
+}
+
+#[test]
+fn an_off_topic_mark_takes_articles_out_of_cur_only_with_a_flag() {
+    let node = Node::new();
+    node.import(&crate::harness::workload(1, 2000));
+    let mark = ["author", "off", "<1.1999@made-up.example>", "--groups", "*", "--days", "30"];
+    assert_eq!(node.json(&mark)["cur"], 0);
+    let hidden = node.json(&[&mark[..], &["--hide"]].concat());
+    assert!(hidden["cur"].as_i64() < Some(0) && hidden["pur"] == 0, "{hidden}");
+    assert_eq!(node.json(&["author", "clear", mark[2]])["cur"].as_i64(), hidden["cur"].as_i64().map(|lost| -lost));
 }
 
 #[test]

@@ -144,7 +144,9 @@ fn a_scenario_drawn_from_a_federation_foretells_what_a_death_loses() {
     let lost_in_model = |flags: &[&str], copies: &str| {
         let drawn = nodes[asker].json(&[&["sim", "draw"], flags].concat());
         let file = nodes[asker].file("drawn.toml", drawn["toml"].as_str().unwrap());
-        let run = nodes[asker].json(&["sim", "run", &file, "--set", &format!("keeping.copies={copies}")]);
+        // With a grace of a second, members would call each other without rest.
+        let copies = format!("keeping.copies={copies}");
+        let run = nodes[asker].json(&["sim", "run", &file, "--set", &copies, "--set", "keeping.grace=6h"]);
         run["keeping"]["lost"].as_f64().unwrap() / run["articles"].as_f64().unwrap()
     };
     let foretold = lost_in_model(&["--lose", &format!("m{fullest}")], "1");

@@ -97,6 +97,9 @@ impl Curator {
         if let Some(exclusion) = post.exclusion {
             reasons.push(exclusion_reason(exclusion, &self.graph.policy));
         }
+        if matches!(post.exclusion, Some(Exclusion::OperatorRule(_))) {
+            reasons.push("The operator's rules are under [[curation.rules]] in compeer.toml, counted from 1.".into());
+        }
         reasons.extend(self.repetition_reason(post)?);
         reasons.extend(self.graph.verdicts.all_on(subjects).map(Ruling::to_string));
         reasons.extend(grade_reason(post.grade));
@@ -111,7 +114,13 @@ impl Curator {
         } else {
             Standing::Non
         };
-        reasons.push(conversation_reason(&author));
+        // A banned author's conversations are not counted, so the counts would mislead.
+        let is_ruled_out = matches!(self.graph.verdicts.on(subjects), Some(Verdict::Ban | Verdict::Bot));
+        if is_ruled_out {
+            reasons.push("It is only in Raw until that verdict is withdrawn, as with `compeer author clear`.".into());
+        } else {
+            reasons.push(conversation_reason(&author));
+        }
         let is_by_own_evidence = author.rank == author.rank_by_conversation(&self.graph.policy);
         if !is_by_own_evidence {
             reasons.extend(self.outside_evidence(subjects[0], &author)?);
@@ -124,8 +133,8 @@ impl Curator {
         if edition == Edition::Cur && ground == Ground::UnknownAuthor && self.graph.reprieves.has(subjects[0]) {
             reasons.push("The author was known until lately. It leaves Cur unless they soon converse again.".into());
         }
-        if node.quality != Quality::Clean {
-            reasons.push("This article counts neither for nor against that.".into());
+        if node.quality != Quality::Clean && !is_ruled_out {
+            reasons.push("This article itself is not counted for or against its author.".into());
         }
 
         let [name, _, site] = Subject::all_of(&article.head());
@@ -138,7 +147,7 @@ impl Curator {
             Ground::Excluded | Ground::Vouched | Ground::KnownAuthor | Ground::Suspect | Ground::UnknownAuthor => {
                 return Ok(None);
             }
-            Ground::OffTopic => "It is kept out of Cur as off-topic, until the operator withdraws that verdict.".into(),
+            Ground::OffTopic => "It is kept out of Cur, since its date is within an off-topic verdict. Withdrawing that would let it in.".into(),
             Ground::Rootless(group) => {
                 let name = self.graph.tables.group(group)?.name.as_ref().map(ToString::to_string).unwrap_or_default();
                 format!(
@@ -162,7 +171,8 @@ impl Curator {
             ),
             Ground::FamiliarWords => format!(
                 "It is in Cur although its author is unknown, since it is history in the group's own words. It has at least \
-                 {FAMILIAR_MIN_WORDS}, of which at most {FAMILIAR_PERCENT}% are new there, and no more than in a usual answer."
+                 {FAMILIAR_MIN_WORDS} different words, and at most {FAMILIAR_PERCENT}% of them are ones that nobody else there uses. \
+                 A quarter of the group's answers have that share or more."
             ),
         }))
     }
@@ -225,7 +235,7 @@ impl Curator {
             (Standing::Old | Standing::Off, _) => vec![format!("{old} Their articles are in Cur.")],
             (Standing::New, Rank::OneHop | Rank::TwoHops) => vec![format!("{new} Their articles are in Cur."), old],
             (Standing::Non, _) => {
-                vec![format!("{new} That, or the operator's word, would put their articles in Cur."), old]
+                vec![format!("{new} That, or the operator's vouching for them, would put their articles in Cur."), old]
             }
             _ => Vec::new(),
         }
@@ -281,7 +291,7 @@ fn conversation_reason(author: &Author) -> String {
     let old = partners[Rank::Old as usize];
     let new = partners[Rank::OneHop as usize] + partners[Rank::TwoHops as usize];
     if *conversing == 0 {
-        return "No post of the author that counts here answers somebody else, or has been answered.".into();
+        return "No post of the author answers somebody else, or has been answered.".into();
     }
     format!(
         "Posts in conversation: {conversing} of {posts}, on {}. The author has answered {}, and been answered by {answered_by}. \

@@ -4,6 +4,7 @@
 
 use compeer_protocol::{Edition, GroupName, Scope, ShortKey, keeping::Year};
 use compeer_store::{Error, Result, View};
+use rayon::prelude::*;
 
 use super::{
     author::Id,
@@ -18,6 +19,8 @@ use super::{
 /// A group's words are learnt from this many answers. Those with the lowest keys are taken, which is a fair sample.
 pub(super) const SAMPLED_ANSWERS: usize = 500;
 const SAMPLED_BANNED: usize = 100;
+/// The fewest articles that one core reads in a row.
+const READ_TOGETHER: usize = 32;
 
 /// A way to the curator, for one short step at a time.
 pub(crate) trait Steps {
@@ -99,7 +102,8 @@ fn vocabulary_for(view: &View, cast: &Cast) -> Result<Option<Vocabulary>> {
         }
         // Neighbours in the archive are unpacked together.
         held.sort_unstable();
-        held.into_iter()
+        held.into_par_iter()
+            .with_min_len(READ_TOGETHER)
             .filter_map(|(_, key, author)| words_of(view, key, author).transpose())
             .collect::<Result<Vec<_>>>()
     };

@@ -42,7 +42,7 @@ pub struct RealMember {
 /// A shard of a real federation.
 #[derive(Clone)]
 pub struct RealShard {
-    /// How many articles the shard has.
+    /// How many articles have their first group in the shard.
     pub articles: u64,
     /// The disk that one copy takes.
     pub bytes: u64,
@@ -89,18 +89,19 @@ impl RealFederation {
         let lost: Vec<_> = (0..self.members.len()).filter(|&n| self.members[n].is_lost).map(node_of).collect();
         let grace = self.rules.grace();
         let (duration, deaths) = if lost.is_empty() {
-            ("365d".to_owned(), "at = \"1d\"\nlasts = \"364d\"\nshare = 0.33".to_owned())
+            // The share is of all nodes, with the founder.
+            let share = (self.members.len() as f64 / 3.0).round().max(1.0) / (self.members.len() + 1) as f64;
+            ("365d".to_owned(), format!("at = \"1d\"\nlasts = \"364d\"\nshare = {share:.4}"))
         } else {
             let duration = format!("{}s", (grace + TIME_TO_REPAIR).as_secs());
             (duration, format!("at = \"1ms\"\nlasts = \"0s\"\nnodes = {lost:?}"))
         };
         format!(
-            "about = \"A model of {members} members, in which an article stands for {real_per_article:.1} real ones\"\n\
+            "about = \"A model of our federation, in which an article stands for {real_per_article:.2} real ones\"\n\
              nodes = {nodes}\nduration = \"{duration}\"\n\n\
              [keeping]\ncopies = {copies}\ngrace = \"{grace}\"\n\
              space = \"1 B\"  # Node 0 only founds the federation, and keeps nothing.\n\n\
              [[death]]\n{deaths}\n",
-            members = self.members.len(),
             nodes = self.members.len() + 1,
             copies = self.rules.copies,
             grace = format_duration(grace),

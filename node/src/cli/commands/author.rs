@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
-use compeer_peering::curation::{AuthorReport, Ruling};
+use compeer_peering::curation::{AuthorReport, Ruling, Subject};
 
 use super::why;
 use crate::{
@@ -27,6 +27,15 @@ pub(crate) async fn run(node: &mut Connection, request: AuthorRequest, output: O
         AuthorResponse::Ruled(effect) => {
             if effect.verdict.is_some() && effect.is_unknown {
                 remark("Warning: no article by that author is held. Give 'Name <address>' as it is in From.");
+            }
+            if effect.verdict.is_some()
+                && matches!(effect.subject, Subject::Address(_))
+                && effect.cur == 0
+                && effect.pur == 0
+            {
+                remark(
+                    "Warning: that was taken as a mail address, and moves no article. If it is a Message-ID, no such article is held.",
+                );
             }
             output.show(&effect)
         }

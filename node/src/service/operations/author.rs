@@ -82,7 +82,7 @@ pub(crate) struct VerdictEffect {
     /// Whether the operator's verdict on the subject differs from the one before.
     #[serde(rename = "changed")]
     pub(crate) has_changed: bool,
-    /// A trusted member's verdict on the same subject, which stays in force once the operator has none.
+    /// A verdict that stays in force once this one is cleared: a trusted member's, or one on the author's address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) remaining: Option<Ruling>,
 }
@@ -173,13 +173,20 @@ pub(crate) fn set_verdict(node: &Node, subject: Subject, verdict: Option<Verdict
     give_verdict(node, subject, verdict, false)
 }
 
+fn covers(wider: &Subject, subject: &Subject) -> bool {
+    match (wider, subject) {
+        (Subject::Address(address), Subject::Author(author)) => author.ends_with(&format!("<{address}>")),
+        _ => wider == subject,
+    }
+}
+
 /// With `hides`, an `Off` verdict takes articles out of Cur.
 fn give_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>, hides: bool) -> Result<VerdictEffect> {
     let before = node.store().totals();
-    let rulings = node.site.verdicts()?.into_iter().filter(|ruling| ruling.subject == subject);
-    let (own, of_members): (Vec<_>, Vec<_>) = rulings.partition(|ruling| ruling.by.is_none());
+    let rulings = node.site.verdicts()?.into_iter().filter(|ruling| covers(&ruling.subject, &subject));
+    let (own, others): (Vec<_>, Vec<_>) = rulings.partition(|ruling| ruling.by.is_none() && ruling.subject == subject);
     let has_changed = own.first().map(|ruling| &ruling.verdict) != verdict.as_ref();
-    let remaining = if verdict.is_none() { of_members.into_iter().next() } else { None };
+    let remaining = if verdict.is_none() { others.into_iter().next() } else { None };
     if has_changed || verdict.is_some() {
         match verdict.clone() {
             Some(Verdict::Off { groups, until }) if hides => {

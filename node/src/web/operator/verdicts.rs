@@ -6,7 +6,10 @@ use compeer_protocol::MessageId;
 use maud::{Markup, html};
 
 use crate::{
-    service::{operations::author::{VerdictEffect, set_verdict}, text::counted},
+    service::{
+        operations::author::{VerdictEffect, set_verdict},
+        text::counted,
+    },
     web::{
         components::{forms::Action, layout::Document, widgets::paged},
         failure::{Failure, Result},

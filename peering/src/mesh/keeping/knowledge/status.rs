@@ -64,7 +64,7 @@ pub struct KeeperStatus {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ShardStatus {
-    /// How many articles the largest holding has.
+    /// How many articles the largest holding has. A cross-post counts only in the shard of its first group.
     pub articles: u64,
     /// About how much disk that holding takes.
     pub bytes: u64,
@@ -79,7 +79,7 @@ impl Knowledge {
             let Some(largest) = holders.here().max_by_key(|holder| holder.count()) else { continue };
             let whole = holders.here().filter(|holder| holder.has_nearly(largest.count()));
             let holders = whole.map(|holder| holder.node).collect();
-            shards.push(ShardStatus { articles: largest.count(), bytes: largest.holding.cost(), holders });
+            shards.push(ShardStatus { articles: largest.holding.firsts, bytes: largest.holding.cost(), holders });
         }
         Ok(shards)
     }
