@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::{
-    harness::{Node, batch, workload},
+    harness::{Node, batch, header, workload},
     keeping::{archive, sharing},
 };
 
@@ -138,7 +138,10 @@ fn a_mistake_in_a_sweep_is_found_before_a_file_is_overwritten() {
 
 #[test]
 fn a_scenario_drawn_from_a_federation_foretells_what_a_death_loses() {
-    let mut nodes = sharing(&archive(300), 3, "1", "1s");
+    // The model has no cross-posts.
+    let mut all = archive(300);
+    all.retain(|text| !header(text, "Newsgroups").contains(','));
+    let mut nodes = sharing(&all, 3, "1", "1s");
     let fullest = (0..3).max_by_key(|&number| nodes[number].count()).unwrap();
     let asker = (fullest + 1) % 3;
     let lost_in_model = |flags: &[&str], copies: &str| {
@@ -146,7 +149,9 @@ fn a_scenario_drawn_from_a_federation_foretells_what_a_death_loses() {
         let file = nodes[asker].file("drawn.toml", drawn["toml"].as_str().unwrap());
         // With a grace of a second, members would call each other without rest.
         let copies = format!("keeping.copies={copies}");
-        let run = nodes[asker].json(&["sim", "run", &file, "--set", &copies, "--set", "keeping.grace=6h"]);
+        let settings =
+            [&*copies, "keeping.grace=6h", "duration=2d", "death.lasts=0s"].map(|setting| ["--set", setting]);
+        let run = nodes[asker].json(&[&["sim", "run", &file], settings.as_flattened()].concat());
         run["keeping"]["lost"].as_f64().unwrap() / run["articles"].as_f64().unwrap()
     };
     let foretold = lost_in_model(&["--lose", &format!("m{fullest}")], "1");
@@ -154,7 +159,7 @@ fn a_scenario_drawn_from_a_federation_foretells_what_a_death_loses() {
     nodes[asker].fails(&["sim", "draw", "--lose", "nobody"], "there is no member");
 
     nodes[fullest].kill();
-    let real = nodes[asker].json(&["coverage"])["lost"].as_f64().unwrap() / 300.0;
-    assert!(real > 0.3 && (foretold - real).abs() < 0.1, "{foretold} {real}");
+    let real = nodes[asker].json(&["coverage"])["lost"].as_f64().unwrap() / all.len() as f64;
+    assert!(real > 0.3 && (foretold - real).abs() < 0.05, "{foretold} {real}");
     nodes[asker].fails(&["sim", "draw", "--lose", &format!("m{fullest}")], "leaves out");
 }
