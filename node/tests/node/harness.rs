@@ -2,9 +2,11 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    net::SocketAddr,
+    net::{SocketAddr, TcpStream},
+    ops::Range,
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
+    sync::atomic::{AtomicU32, Ordering},
     thread,
     time::{Duration, Instant},
 };
@@ -21,6 +23,20 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 /// The program that cargo has built, unless `COMPEER_UNDER_TEST` names another, such as an earlier release.
 pub(crate) fn program() -> PathBuf {
     std::env::var_os("COMPEER_UNDER_TEST").map_or(env!("CARGO_BIN_EXE_compeer").into(), PathBuf::from)
+}
+
+/// A free address below the ports that the system hands out, so that no other socket gets it while its node is stopped.
+fn lasting_address() -> String {
+    const PORTS: Range<u32> = 20_000..32_000;
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    for _ in PORTS {
+        let turn = std::process::id() % 600 * 20 + TRIED.fetch_add(1, Ordering::Relaxed);
+        let address = format!("127.0.0.1:{}", PORTS.start + turn % PORTS.len() as u32);
+        if TcpStream::connect(&address).is_err() {
+            return address;
+        }
+    }
+    panic!("no port is free");
 }
 
 /// A process that is killed when dropped.
@@ -148,7 +164,7 @@ impl Node {
         }
         for (flag, service) in [("--nntp", "nntp"), ("--mesh", "mesh")] {
             if !args.contains(&flag) {
-                command.args([flag, self.listen[service].as_str().unwrap_or("127.0.0.1:0")]);
+                command.args([flag, &self.listen[service].as_str().map_or_else(lasting_address, str::to_owned)]);
             }
         }
         for flag in ["--http", "--imap"] {
