@@ -82,7 +82,10 @@ class Mail(Case):
             self.assertEqual((reader.group("made.up")[1], self.node.count()), (4, 4))
             gated = email.message_from_bytes(b"\n".join(reader.article(3)[1].lines))
         self.assertEqual([gated[name] for name in ("References", "Approved", "Control")], [first, None, None])
-        self.assertEqual(self.node.json("why", gated["Message-ID"])["edition"], "pur")
+        # Mail is no good source. Its author is New only by answering a post of this node.
+        reasons = " ".join(self.node.json("why", gated["Message-ID"])["reasons"])
+        self.assertIn("one of this node's accounts", reasons)
+        self.assertNotIn("good source", reasons)
 
         (self.node.data / "compeer.toml").write_text("broken")
         with self.assertRaises(smtplib.SMTPDataError) as refusal:
