@@ -46,6 +46,12 @@ impl Time {
 /// Returns a header's value in lower case, with spaces in place of comments in parentheses and of non-ASCII bytes.
 /// An accented letter within a word leaves no space.
 fn without_comments(value: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(value)
+        && text.is_ascii()
+        && memchr::memchr2(b'(', b')', value).is_none()
+    {
+        return text.to_ascii_lowercase();
+    }
     let mut text = String::with_capacity(value.len());
     let mut depth = 0u32;
     for &byte in value {
@@ -106,15 +112,17 @@ impl<'a> DateParts<'a> {
             ("pm", Some([hour @ 1..=11, ..])) => *hour += 12,
             ("am", Some([hour @ 12, ..])) => *hour = 0,
             ("dst", _) => self.named_zone_minutes += 60,
+            // Nearly every date has a weekday, so it is spared the search through all months and zones.
+            ("mon" | "tue" | "wed" | "thu" | "fri" | "sat" | "sun", _) => {}
             _ => {
-                if let Some((minutes, _)) = ZONES.iter().find(|(_, names)| names.contains(&word)) {
-                    self.named_zone_minutes = *minutes;
-                } else if let Some(month) = month_named(word) {
+                if let Some(month) = month_named(word) {
                     // In French, Spanish and Italian, "mar" is also Tuesday.
                     let was_weekday = self.month == Some(MARCH) && self.clock.is_none() && self.numbers.len() < 2;
                     if self.month.is_none() || was_weekday {
                         self.month = Some(month);
                     }
+                } else if let Some((minutes, _)) = ZONES.iter().find(|(_, names)| names.contains(&word)) {
+                    self.named_zone_minutes = *minutes;
                 }
             }
         }
@@ -152,8 +160,11 @@ impl<'a> DateParts<'a> {
 
 fn month_named(word: &str) -> Option<i8> {
     let is_local = |starts: &&[&str]| starts.iter().any(|start| word.starts_with(start));
-    let index =
-        LOCAL_MONTHS.iter().position(is_local).or_else(|| MONTHS.iter().position(|month| word.starts_with(month)));
+    let index = MONTHS
+        .iter()
+        .position(|&month| word == month)
+        .or_else(|| LOCAL_MONTHS.iter().position(is_local))
+        .or_else(|| MONTHS.iter().position(|month| word.starts_with(month)));
     Some(index? as i8 + 1)
 }
 
@@ -218,6 +229,13 @@ mod tests {
         ] {
             let time = Time::from_header(header.as_bytes()).map(|time| time.to_string());
             assert_eq!(time, Some(format!("{utc} UTC")), "{header}");
+        }
+    }
+
+    #[test]
+    fn no_zone_is_taken_for_a_month() {
+        for name in ZONES.iter().flat_map(|(_, names)| *names) {
+            assert_eq!(month_named(name), None, "{name}");
         }
     }
 

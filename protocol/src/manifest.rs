@@ -17,7 +17,7 @@ use crate::{
     mesh::identity::{Identity, NodeId},
     message_id::MessageId,
     scope::Scope,
-    source::{Route, Source},
+    source::Source,
 };
 
 const FORMAT: &str = "compeer-manifest";
@@ -96,8 +96,7 @@ impl<'a, W: Write> Writer<'a, W> {
 
     /// Writes the line for one article.
     pub fn add(&mut self, article: &Article, source: &Source) -> io::Result<()> {
-        // The source of a post is an account's name, which must not be published.
-        let source = if source.route() == Route::Post { "post:local".into() } else { source.to_string() };
+        let source = source.for_publication();
         let id = article.id();
         let day = article.day();
         let content = article.content_hash();
@@ -211,7 +210,7 @@ mod tests {
         let mut writer = Writer::new(&mut out, &signer, &name, &Scope::of(Edition::Raw), Time(0)).unwrap();
         for date in ["never", "2 Jan 1990", "1 Jan 1990", "no"] {
             let article = Article::parse(format!("Newsgroups: a.b\nDate: {date}\n\nText.\n").into()).unwrap();
-            writer.add(&article, &Source::new(Route::Post, "ansa")).unwrap();
+            writer.add(&article, &Source::new(crate::source::Route::Post, "ansa")).unwrap();
         }
         writer.finish().unwrap();
         String::from_utf8(out).unwrap()

@@ -49,6 +49,10 @@ impl fmt::Display for Period {
 impl Period {
     /// All time, which is the top of the pyramid.
     pub const ALL: Self = Self(0);
+    /// The level of the years.
+    pub const YEAR_LEVEL: usize = 1;
+    /// The level of the months.
+    pub const MONTH_LEVEL: usize = 2;
     /// The [`level`](Self::level) of a day.
     pub const DAY_LEVEL: usize = 3;
     /// For each level, how many low bits of a day's code vary within one period.

@@ -41,6 +41,11 @@ impl Route {
 }
 
 impl Source {
+    /// Returns the source as exports give it. The source of a post is an account's name, which must not be published.
+    pub fn for_publication(&self) -> String {
+        if self.route() == Route::Post { "post:local".into() } else { self.to_string() }
+    }
+
     /// Makes a source. The name is only a label, so it is cut to 100 characters, and every character that is not
     /// visible ASCII becomes `_`.
     pub fn new(route: Route, name: &str) -> Self {

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Feed one node, sync a second from it, and read and search on both, all at once.
 
-It fails if either node's heap or open files are still growing in the last third of the run.
+A third member keeps what fits in its pledge, and is killed and started again every two minutes.
+It fails if either of the first two still grows in heap or open files in the last third of the run.
 """
 
 import argparse
@@ -9,16 +10,20 @@ import http.client
 import itertools
 import os
 import random
+import signal
 import sys
+import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
 
 import load
 import servers
 from articles import articles, takethis, text_lines
-from nodes import Server, join, memory_bytes, run
+from nodes import Server, join, memory_bytes, run, serving
 
-ARTICLES_A_SECOND = 1000
+ARTICLES_A_SECOND = 300
+SECONDS_BETWEEN_RESTARTS = 120
 # Peak memory in the run's last third may be this far above the earlier peak, since merges and flushes are irregular.
 SLACK = 1.2
 
@@ -29,6 +34,19 @@ def feed(server: Server, seconds: int) -> None:
         batch = b"".join(takethis(*pair) for pair in itertools.islice(made, ARTICLES_A_SECOND))
         load.rate(server.port("nntp"), b"STREAM", batch, b"\n239 ", ARTICLES_A_SECOND)
         time.sleep(max(0, started + second + 1 - time.monotonic()))
+
+
+def keep(founder: Path, feeding: Future[None]) -> None:
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        keeper = Path(folder)
+        join(keeper, founder, "--space", "300 MB")
+        while not feeding.done():
+            with serving(keeper) as server:
+                wait([feeding], SECONDS_BETWEEN_RESTARTS)
+                os.kill(server.pid, signal.SIGKILL)
+        kept = run(keeper, "status")["articles"]
+        assert kept > 0 and run(keeper, "verify")["damaged"] == 0
+        print(f"The member that was killed has {kept} articles, in {servers.disk_bytes(keeper) / 1e6:.0f} MB.\n")
 
 
 def visit(server: Server, word: str, rng: random.Random) -> None:
@@ -50,13 +68,15 @@ def main(seconds: int) -> int:
     with servers.compeer() as (first, fed), servers.compeer() as (second, synced), ThreadPoolExecutor() as pool:
         join(second, first)
         feeding = pool.submit(feed, fed, seconds)
+        keeping = pool.submit(keep, first, feeding)
         while not feeding.done():
             for name, server in (("Fed node", fed), ("Syncing node", synced)):
                 visit(server, rng.choice(words).decode(), rng)
                 samples.setdefault(f"{name}: heap, MB", []).append(memory_bytes(server.pid, "RssAnon") / 1e6)
                 samples.setdefault(f"{name}: open files", []).append(len(os.listdir(f"/proc/{server.pid}/fd")))
-            time.sleep(0.1)
+            time.sleep(1)
         feeding.result()
+        keeping.result()
         run(second, "sync")
         assert run(second, "status")["articles"] == seconds * ARTICLES_A_SECOND
     is_growing = False
@@ -70,5 +90,5 @@ def main(seconds: int) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=600)
+    parser.add_argument("--seconds", type=int, default=3600)
     sys.exit(main(parser.parse_args().seconds))

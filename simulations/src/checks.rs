@@ -41,19 +41,11 @@ pub(crate) struct Audit<'a> {
 }
 
 impl Audit<'_> {
-    /// Returns whether a node is a member by now. A newcomer is one only once it has joined.
-    fn is_member(&self, node: usize) -> bool {
-        let profile = &self.world.profiles[node];
-        profile.is_member
-            && (!profile.is_newcomer() || self.witness.joined.contains(&node))
-            && !self.witness.deaths.contains_key(&node)
-            && !(node == FOUNDER && self.witness.is_founder_revoked)
-    }
-
     /// Returns whether others can rely on getting a node's articles. Without the mesh every node counts, so that the
     /// strategies can be compared.
     fn is_source(&self, node: usize) -> bool {
-        self.world.strategy != Strategy::Pyramid || (self.is_member(node) && self.world.profiles[node].is_honest())
+        self.world.strategy != Strategy::Pyramid
+            || (self.witness.is_member(node) && self.world.profiles[node].is_honest())
     }
 
     /// Splits the members into components, within which notices can reach everyone. Returns, for each member, the
@@ -61,7 +53,7 @@ impl Audit<'_> {
     fn components(&self) -> Vec<Option<usize>> {
         let profiles = &self.world.profiles;
         let mut components = vec![None; profiles.len()];
-        for first in (0..profiles.len()).filter(|&node| self.is_member(node)) {
+        for first in (0..profiles.len()).filter(|&node| self.witness.is_member(node)) {
             let mut to_visit = vec![first];
             while let Some(node) = to_visit.pop() {
                 if components[node].is_some() {
@@ -75,7 +67,7 @@ impl Audit<'_> {
                 for &other in neighbours {
                     // Two newcomers cannot link until some other path has made them known to each other.
                     let are_strangers = profiles[node].is_newcomer() && profiles[other].is_newcomer();
-                    if self.is_member(other) && !are_strangers {
+                    if self.witness.is_member(other) && !are_strangers {
                         to_visit.push(other);
                     }
                 }
@@ -133,9 +125,10 @@ impl Audit<'_> {
             .filter(|&(node, profile)| !profile.wants.is_nothing() && !self.witness.deaths.contains_key(&node))
         {
             let reaches_anyone =
-                *strategy != Strategy::Pyramid || (self.is_member(node) && profile.neighbours.is_none());
-            let can_sync_from =
-                |&other: &usize| self.is_member(node) && components[other] == components[node] && self.is_source(other);
+                *strategy != Strategy::Pyramid || (self.witness.is_member(node) && profile.neighbours.is_none());
+            let can_sync_from = |&other: &usize| {
+                self.witness.is_member(node) && components[other] == components[node] && self.is_source(other)
+            };
             let from_neighbours = self.on_offer(profile.neighbours.iter().flatten().copied().filter(can_sync_from));
             // Peers cannot connect to a node behind NAT, and so cannot feed it.
             let from_peers = self.on_offer(profile.peers.iter().copied().filter(|_| !profile.kind.nat));

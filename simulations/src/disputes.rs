@@ -125,20 +125,17 @@ fn tell_some(world: &World, twin: &Federation, random: &mut Random) -> Result<()
 
 /// Finds an honest member that is at odds with the others, and says how.
 pub(crate) fn first_disagreement(world: &World, witness: &Witness) -> Option<(usize, String)> {
-    let is_honest_member = |&node: &usize| {
-        let profile = &world.profiles[node];
-        let has_joined = !profile.is_newcomer() || witness.joined.contains(&node);
-        let is_out = witness.deaths.contains_key(&node) || (node == FOUNDER && witness.is_founder_revoked);
-        profile.is_member && profile.is_honest() && has_joined && !is_out
-    };
+    let is_honest_member = |&node: &usize| world.profiles[node].is_honest() && witness.is_member(node);
     let members: Vec<_> = (0..world.profiles.len()).filter(is_honest_member).collect();
     for &node in &members {
         if let Some(&article) = witness.contested.iter().find(|&&article| witness.copies[node][article].is_forged) {
             return Some((node, format!("serves a rival of {}", world.script.articles[article].id())));
         }
     }
-    world.scenario.coup?;
+    if world.scenario.coup.is_some() { first_dispute_of_council(world, &members) } else { None }
+}
 
+fn first_dispute_of_council(world: &World, members: &[usize]) -> Option<(usize, String)> {
     let heads: Vec<_> = members.iter().map(|&node| Some(world.federation(node)?.roster().council().head())).collect();
     for (&node, head) in members.iter().zip(&heads) {
         let Some(federation) = world.federation(node).filter(|_| *head == heads[0]) else {

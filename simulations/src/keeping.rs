@@ -12,6 +12,8 @@ const TIME_TO_REPAIR: Duration = Duration::from_secs(3600);
 /// Every copy is due if the pledges are this many times what the copies take. A pledge is never planned in full, and
 /// shards are dealt whole.
 const AMPLE: f64 = 1.8;
+/// Pledges that add up to just enough must count as that, although their sum is rounded.
+const ROUNDING_MARGIN: f64 = f64::EPSILON * 8.0;
 
 /// What a run with pledges has cost and lost.
 #[derive(Debug, Serialize)]
@@ -68,7 +70,7 @@ fn has_ample_room(witness: &Witness, copies: usize) -> bool {
             pledged += profile.pledge.as_ref().map_or(0.0, |pledge| for_one_copy.min(pledge.space as f64));
         }
     }
-    pledged >= for_one_copy * copies as f64 * (1.0 - f64::EPSILON * 8.0)
+    pledged >= for_one_copy * copies as f64 * (1.0 - ROUNDING_MARGIN)
 }
 
 /// Records a death, and reports an article that is lost with it although the members had the time and the room.

@@ -7,12 +7,12 @@ use std::{
     time::Duration,
 };
 
-use compeer_peering::mesh::member_behind;
+use compeer_peering::mesh::{member_behind, source_of_member};
 use compeer_protocol::{Edition, Scope, ShortKey, keeping::KeepingRules};
 use compeer_store::{Found, Mark, Result, Store, View};
 
 use crate::{
-    profile::NodeProfile,
+    profile::{FOUNDER, NodeProfile},
     scenario::{Keeping, Lie, Scenario},
     script::Script,
     violation::{Check, Violation},
@@ -82,7 +82,7 @@ impl Witness {
         let mut senders = HashMap::new();
         for (node, profile) in profiles.iter().enumerate() {
             senders.insert(profile.name.to_string(), node);
-            senders.insert(profile.id.to_string()[..32].to_owned(), node);
+            senders.insert(source_of_member(profile.id).name().to_owned(), node);
         }
         Self {
             senders,
@@ -101,6 +101,15 @@ impl Witness {
             script,
             profiles,
         }
+    }
+
+    /// Returns whether a node is a member by now. A newcomer is one only once it has joined.
+    pub(crate) fn is_member(&self, node: usize) -> bool {
+        let profile = &self.profiles[node];
+        profile.is_member
+            && (!profile.is_newcomer() || self.joined.contains(&node))
+            && !self.deaths.contains_key(&node)
+            && !(node == FOUNDER && self.is_founder_revoked)
     }
 
     pub(crate) fn article_count(&self) -> usize {

@@ -1,9 +1,6 @@
 //! Writes a message's `ENVELOPE` and `BODYSTRUCTURE` (RFC 3501 section 7.4.2).
 
-use std::borrow::Cow;
-
-use compeer_protocol::article::{Head, Overview, parse_mime};
-use data_encoding::BASE64;
+use compeer_protocol::article::{Decoded, Head, Overview, in_ascii, parse_mime};
 use mail_parser::{ContentType, MessagePart, MimeHeaders, parsers::MessageStream};
 
 use super::{mime_parts::Entity, reply::Output};
@@ -18,9 +15,13 @@ fn unfolded(head: &Head<'_>, name: &str) -> Option<Vec<u8>> {
 pub(super) fn write_envelope(message: &[u8], out: &mut Vec<u8>) {
     let head = Head::parse(message);
     let names = ["Date", "Subject", "From", "Sender", "Reply-To", "To", "Cc", "Bcc", "In-Reply-To", "Message-ID"];
+    let in_utf8 = |name| {
+        let value = unfolded(&head, name)?;
+        Some(if str::from_utf8(&value).is_ok() { value } else { Decoded::of(message).value(&value).into_bytes() })
+    };
     out.list(names, |out, name| match name {
-        "From" | "To" | "Cc" | "Bcc" => write_addresses(unfolded(&head, name), out),
-        "Sender" | "Reply-To" => write_addresses(unfolded(&head, name).or_else(|| unfolded(&head, "From")), out),
+        "From" | "To" | "Cc" | "Bcc" => write_addresses(in_utf8(name), out),
+        "Sender" | "Reply-To" => write_addresses(in_utf8(name).or_else(|| in_utf8("From")), out),
         _ => out.nstring(unfolded(&head, name)),
     });
 }
@@ -36,15 +37,11 @@ fn write_addresses(value: Option<Vec<u8>>, out: &mut Vec<u8>) {
     for address in addresses.iter() {
         let whole = address.address().unwrap_or_default();
         let (mailbox, host) = whole.rsplit_once('@').unwrap_or((whole, ""));
-        let name = address.name().map(encoded);
+        // The MIME parser has decoded the name, but clients expect to do that themselves.
+        let name = address.name().map(in_ascii);
         out.list([name.as_deref(), None, Some(mailbox), Some(host)], Vec::nstring);
     }
     out.put(")");
-}
-
-/// Encodes text that is not ASCII as in RFC 2047. The MIME parser has decoded it, but clients expect to do that themselves.
-fn encoded(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() { text.into() } else { format!("=?UTF-8?B?{}?=", BASE64.encode(text.as_bytes())).into() }
 }
 
 /// Writes the tree of a message's parts. `is_extended` adds the fields that `BODYSTRUCTURE` has and `BODY` lacks.
@@ -133,7 +130,23 @@ fn write_parameters(kind: Option<&ContentType<'_>>, out: &mut Vec<u8>) {
         out.put("NIL");
         return;
     };
-    let names_and_values =
-        parameters.iter().flat_map(|parameter| [parameter.name.to_ascii_uppercase(), encoded(&parameter.value).into()]);
+    let names_and_values = parameters
+        .iter()
+        .flat_map(|parameter| [parameter.name.to_ascii_uppercase(), in_ascii(&parameter.value).into()]);
     out.list(names_and_values, Vec::string);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_in_an_old_character_set_survives_in_the_envelope() {
+        let mut out = Vec::new();
+        write_envelope(
+            b"From: Ren\xe9 <r@made-up.example>\r\nContent-Type: text/plain; charset=latin1\r\n\r\n",
+            &mut out,
+        );
+        assert!(String::from_utf8_lossy(&out).contains("(\"=?UTF-8?B?UmVuw6k=?=\" NIL \"r\" \"made-up.example\")"));
+    }
 }

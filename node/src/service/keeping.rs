@@ -14,7 +14,7 @@ pub(crate) enum Gravity {
     Lost,
 }
 
-pub(crate) struct Verdict {
+pub(crate) struct Assessment {
     pub(crate) gravity: Gravity,
     pub(crate) text: String,
 }
@@ -45,9 +45,9 @@ pub(crate) fn pledge(status: &KeepingStatus) -> Option<String> {
 }
 
 /// Gives at least one line, and the gravest first. Each that is not fine ends with what to do.
-pub(crate) fn verdicts(status: &KeepingStatus) -> Vec<Verdict> {
-    let mut verdicts = Vec::new();
-    let mut add = |gravity, text| verdicts.push(Verdict { gravity, text });
+pub(crate) fn assessments(status: &KeepingStatus) -> Vec<Assessment> {
+    let mut assessments = Vec::new();
+    let mut add = |gravity, text| assessments.push(Assessment { gravity, text });
     let wanted = copies(status.rules.copies);
     if status.lost > 0 {
         let mut gaps: Vec<_> = status.gaps.iter().take(MAX_GAPS_NAMED).map(ToString::to_string).collect();
@@ -90,7 +90,7 @@ pub(crate) fn verdicts(status: &KeepingStatus) -> Vec<Verdict> {
             format!("about {} known, each in at least {wanted}{aside}", counted(status.articles, "article")),
         );
     }
-    verdicts
+    assessments
 }
 
 fn remedy(status: &KeepingStatus) -> String {

@@ -167,6 +167,14 @@ impl Node {
         self.enforce(&config)
     }
 
+    /// Puts `compeer.toml` into force as it is.
+    pub(crate) fn reread_config(&self) -> Result<()> {
+        let _editing = self.editing.lock();
+        let config = Arc::new(self.home.config()?);
+        self.config.store(config.clone());
+        self.enforce(&config)
+    }
+
     /// Reads the settings and the accounts again, and names the settings that need a restart.
     ///
     /// If any of the operator's files is invalid, nothing changes.

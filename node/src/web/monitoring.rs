@@ -14,9 +14,7 @@ use crate::{metrics::exposition, service::operations::metrics::Metrics};
 
 /// Serves the metrics to operators and to loopback only, since they name the node's peers and count withheld articles.
 pub(super) fn metrics(request: &Request) -> Result<Response> {
-    // Without an account, only a visitor on loopback sees addresses.
-    let is_local = request.visitor.sees_addresses && request.visitor.account.is_none();
-    if !is_local && !request.visitor.is_operator {
+    if !request.visitor.is_local && !request.visitor.is_operator {
         return Err(Failure::new(StatusCode::UNAUTHORIZED, "Off loopback, metrics need an operator's account."));
     }
     Ok(with_content_type("text/plain; version=0.0.4; charset=utf-8", exposition(Metrics::of(request.node())?)))

@@ -36,7 +36,7 @@ fn only_bounces_and_automatic_replies_are_dropped() {
 #[test]
 fn a_mail_to_two_addresses_reaches_the_groups_of_both_once() {
     let node = node();
-    let first = "Message-ID: <first@mail.example>";
+    let first = "Message-ID: <first@mail.example> (added by postmaster@mail.example)";
     let reply = "Message-ID: <reply@mail.example>\nIn-Reply-To: <first@mail.example>";
     for (headers, outcome) in [(first, "posted"), (first, "dropped"), (reply, "posted")] {
         for groups in ["a.b", "c.d"] {

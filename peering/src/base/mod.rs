@@ -1,5 +1,6 @@
 //! What all of peering stands on: the machine's clock, signals, the settings and the supervisor.
 
+pub(crate) mod checkpoints;
 pub(crate) mod host;
 pub(crate) mod leaps;
 pub(crate) mod settings;

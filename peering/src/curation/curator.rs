@@ -294,10 +294,16 @@ impl Curator {
         }
         self.graph.tables.trim_caches();
         if self.graph.tables.disk.is_full() {
-            self.hand_over_state()?;
-            self.graph.tables.disk.flush_in_background()?;
+            self.flush_in_background()?;
         }
         self.graph.tables.disk.free_flushed()
+    }
+
+    pub(super) fn flush_in_background(&mut self) -> Result<()> {
+        self.hand_over_state()?;
+        self.graph.tables.disk.flush_in_background()?;
+        self.has_unsaved_wordings = false;
+        Ok(())
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {

@@ -2,9 +2,12 @@
 //!
 //! This needs many articles to be read, so it comes after the commit, and holds the curator only for short steps.
 
+use std::{panic, thread};
+
 use compeer_protocol::{Edition, GroupName, Scope, ShortKey, keeping::Year};
-use compeer_store::{Error, Result, View};
-use rayon::prelude::*;
+use compeer_store::{Error, Handle, Result, View};
+use foldhash::HashMap;
+use parking_lot::Mutex;
 
 use super::{
     author::Id,
@@ -19,102 +22,167 @@ use super::{
 /// A group's words are learnt from this many answers. Those with the lowest keys are taken, which is a fair sample.
 pub(super) const SAMPLED_ANSWERS: usize = 500;
 const SAMPLED_BANNED: usize = 100;
-/// The fewest articles that one core reads in a row.
-const READ_TOGETHER: usize = 32;
 
 /// A way to the curator, for one short step at a time.
-pub(crate) trait Steps {
-    fn step<T>(&mut self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T>;
+pub(crate) trait Steps: Sync {
+    fn step<T>(&self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T>;
 }
 
-impl Steps for Curator {
-    fn step<T>(&mut self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
-        work(self)
+impl Steps for Mutex<&mut Curator> {
+    fn step<T>(&self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
+        work(&mut self.lock())
     }
 }
 
-/// The articles of a volume, each with its author, by the part that they have in a review.
+/// An article's key, and its author.
+type Authored = (ShortKey, Id);
+
+/// The articles of a volume, by the part that they have in a review.
 #[derive(Default)]
 struct Cast {
-    answers: Vec<(ShortKey, Id)>,
-    banned: Vec<(ShortKey, Id)>,
-    strangers: Vec<(ShortKey, Id)>,
+    articles: usize,
+    answers: Vec<Authored>,
+    banned: Vec<Authored>,
+    strangers: Vec<Authored>,
     /// These were judged before, but are no longer by strangers.
     released: Vec<ShortKey>,
 }
 
-/// Reviews a volume, and gives how many articles it has. Those that are to move are left in the curator's backlog.
-pub(crate) fn review(curator: &mut impl Steps, view: &View, volume: Volume) -> Result<usize> {
-    let (group, year) = volume;
-    let mut articles = 0;
-    if let Some(name) = curator.step(|curator| curator.begin_review(volume))? {
-        let keys = view.keys_in(&name, year.period())?;
-        articles = keys.len();
-        let mut cast = cast_of(curator, group, &keys)?;
-        if !cast.strangers.is_empty()
-            && let Ok(year_before) = Year::try_from(year.number() - 1)
-        {
-            let earlier = cast_of(curator, group, &view.keys_in(&name, year_before.period())?)?;
-            cast.answers.extend(earlier.answers);
-            cast.banned.extend(earlier.banned);
-        }
-        let vocabulary = vocabulary_for(view, &cast)?;
-        for strangers in cast.strangers.chunks(SLICE) {
-            let mut wordings = Vec::new();
-            for &(key, author) in strangers {
-                let wording = match &vocabulary {
-                    Some(vocabulary) => words_of(view, key, author)?.map(|words| vocabulary.judge(&words)),
-                    None => None,
-                };
-                wordings.push((key, wording.unwrap_or_default()));
-            }
-            curator.step(|curator| curator.set_wordings(wordings))?;
-        }
-        for released in cast.released.chunks(SLICE) {
-            curator.step(|curator| curator.set_wordings(released.iter().map(|&key| (key, Wording::Ordinary))))?;
-        }
+/// Reviews volumes, which must be in order, and gives how many articles they have. Two groups are reviewed at a time.
+/// The articles that are to move are left in the curator's backlog.
+pub(crate) fn review(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result<usize> {
+    let groups: Vec<_> = volumes.chunk_by(|one, next| one.0 == next.0).collect();
+    let has_several = groups.len() > 1;
+    let queue = Mutex::new(groups);
+    if !has_several {
+        return review_queued(curator, view, &queue);
     }
-    curator.step(|curator| {
-        curator.graph.unreviewed.begun.remove(&volume);
-        curator.has_unsaved_evidence |= articles >= MIN_ANSWERS;
-        Ok(articles)
+    thread::scope(|scope| {
+        let helper = scope.spawn(|| review_queued(curator, view, &queue));
+        let own = review_queued(curator, view, &queue);
+        Ok(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause))? + own?)
     })
 }
 
-fn cast_of(curator: &mut impl Steps, group: GroupId, keys: &[ShortKey]) -> Result<Cast> {
-    let mut cast = Cast::default();
-    for some in keys.chunks(SLICE) {
-        curator.step(|curator| curator.add_to_cast(group, some, &mut cast))?;
+fn review_queued(curator: &impl Steps, view: &View, queue: &Mutex<Vec<&[Volume]>>) -> Result<usize> {
+    let mut articles = 0;
+    loop {
+        let Some(volumes) = queue.lock().pop() else { return Ok(articles) };
+        articles += review_group(curator, view, volumes)?;
     }
-    cast.answers.sort_unstable();
-    cast.banned.sort_unstable();
-    Ok(cast)
 }
 
-fn vocabulary_for(view: &View, cast: &Cast) -> Result<Option<Vocabulary>> {
-    if cast.strangers.is_empty() || cast.answers.len() < MIN_ANSWERS {
-        return Ok(None);
+fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result<usize> {
+    let (group, _) = volumes[0];
+    // All years are begun at once. So a change to one that has been read queues the next one again.
+    let (name, years) = curator.step(|curator| curator.begin_review(volumes))?;
+    let mut reader =
+        name.map(|name| GroupReader { curator, view, group, name, last_cast: None, sampled: HashMap::default() });
+    let mut all_articles = 0;
+    for year in years {
+        let articles = match &mut reader {
+            Some(reader) => reader.review(year)?,
+            None => 0,
+        };
+        curator.step(|curator| {
+            curator.graph.unreviewed.begun.remove(&(group, year));
+            curator.has_unsaved_evidence |= articles >= MIN_ANSWERS;
+            Ok(())
+        })?;
+        all_articles += articles;
     }
-    let sample = |articles: &[(ShortKey, Id)], size| {
-        let mut held = Vec::new();
-        for &(key, author) in articles.iter().take(size) {
-            held.extend(view.find(key)?.map(|found| (found.handle, key, author)));
+    Ok(all_articles)
+}
+
+/// Goes through the years of one group. It keeps what it has read of each year for the next, which needs it too.
+struct GroupReader<'a, S> {
+    curator: &'a S,
+    view: &'a View,
+    group: GroupId,
+    name: GroupName,
+    last_cast: Option<(Year, Cast)>,
+    /// The words of the articles from which the last vocabulary was learnt.
+    sampled: HashMap<ShortKey, Words>,
+}
+
+impl<S: Steps> GroupReader<'_, S> {
+    /// Gives how many articles the year has.
+    fn review(&mut self, year: Year) -> Result<usize> {
+        let cast = self.cast_of(year)?;
+        let vocabulary = if cast.strangers.is_empty() { None } else { self.vocabulary_for(year, &cast)? };
+        for strangers in cast.strangers.chunks(SLICE) {
+            let mut wordings: HashMap<_, _> = strangers.iter().map(|&(key, _)| (key, Wording::Ordinary)).collect();
+            if let Some(vocabulary) = &vocabulary {
+                wordings.extend(self.read_words(strangers)?.iter().map(|(key, words)| (*key, vocabulary.judge(words))));
+            }
+            self.curator.step(|curator| curator.set_wordings(wordings))?;
+        }
+        for released in cast.released.chunks(SLICE) {
+            self.curator.step(|curator| curator.set_wordings(released.iter().map(|&key| (key, Wording::Ordinary))))?;
+        }
+        let articles = cast.articles;
+        self.last_cast = Some((year, cast));
+        Ok(articles)
+    }
+
+    fn cast_of(&self, year: Year) -> Result<Cast> {
+        let keys = self.view.keys_in(&self.name, year.period())?;
+        let mut cast = Cast { articles: keys.len(), ..Cast::default() };
+        for some in keys.chunks(SLICE) {
+            self.curator.step(|curator| curator.add_to_cast(self.group, some, &mut cast))?;
+        }
+        cast.answers.sort_unstable();
+        cast.banned.sort_unstable();
+        Ok(cast)
+    }
+
+    fn cast_before(&mut self, year: Year) -> Result<Cast> {
+        let Ok(year_before) = Year::try_from(year.number() - 1) else { return Ok(Cast::default()) };
+        match self.last_cast.take() {
+            Some((last_year, cast)) if last_year == year_before => Ok(cast),
+            _ => self.cast_of(year_before),
+        }
+    }
+
+    /// Learns from the year's own articles, and where those are few, from those of the year before.
+    fn vocabulary_for(&mut self, year: Year, cast: &Cast) -> Result<Option<Vocabulary>> {
+        let earlier = self.cast_before(year)?;
+        let answers: Vec<_> = cast.answers.iter().chain(&earlier.answers).take(SAMPLED_ANSWERS).copied().collect();
+        let banned: Vec<_> = cast.banned.iter().chain(&earlier.banned).take(SAMPLED_BANNED).copied().collect();
+        if answers.len() < MIN_ANSWERS {
+            return Ok(None);
+        }
+        let mut sampled_before = std::mem::take(&mut self.sampled);
+        let mut unread = Vec::new();
+        for &(key, author) in answers.iter().chain(&banned) {
+            if let Some(words) = sampled_before.remove(&key) {
+                self.sampled.insert(key, words);
+            } else {
+                unread.push((key, author));
+            }
+        }
+        self.sampled.extend(self.read_words(&unread)?);
+        let words_of =
+            |articles: &[Authored]| Vec::from_iter(articles.iter().filter_map(|(key, _)| self.sampled.get(key)));
+        Ok(Vocabulary::of(&words_of(&answers), &words_of(&banned)))
+    }
+
+    /// Leaves out the articles that have gone, or are damaged.
+    fn read_words(&self, articles: &[Authored]) -> Result<Vec<(ShortKey, Words)>> {
+        let mut held: Vec<(Handle, ShortKey, Id)> = Vec::new();
+        for &(key, author) in articles {
+            held.extend(self.view.find(key)?.map(|found| (found.handle, key, author)));
         }
         // Neighbours in the archive are unpacked together.
         held.sort_unstable();
-        held.into_par_iter()
-            .with_min_len(READ_TOGETHER)
-            .filter_map(|(_, key, author)| words_of(view, key, author).transpose())
-            .collect::<Result<Vec<_>>>()
-    };
-    Ok(Vocabulary::of(&sample(&cast.answers, SAMPLED_ANSWERS)?, &sample(&cast.banned, SAMPLED_BANNED)?))
-}
-
-fn words_of(view: &View, key: ShortKey, author: Id) -> Result<Option<Words>> {
-    let Some(found) = view.find(key)? else { return Ok(None) };
-    match view.read(found.handle) {
-        Err(Error::Damaged(_)) => Ok(None),
-        stored => Ok(Some(Words::of(author, &stored?.bytes))),
+        let mut words = Vec::new();
+        for (handle, key, author) in held {
+            match self.view.read(handle) {
+                Err(Error::Damaged(_)) => {}
+                stored => words.push((key, Words::of(author, &stored?.bytes))),
+            }
+        }
+        Ok(words)
     }
 }
 
@@ -126,23 +194,25 @@ impl Curator {
     /// Reviews all that is due, without a pause.
     pub(super) fn review_all(&mut self) -> Result<()> {
         let view = self.store.view(Scope::of(Edition::Raw));
-        for volume in self.unreviewed() {
-            review(self, &view, volume)?;
-        }
+        let volumes = self.unreviewed();
+        review(&Mutex::new(self), &view, &volumes)?;
         Ok(())
     }
 
-    /// Gives the group's name, unless there is nothing to review.
-    fn begin_review(&mut self, volume: Volume) -> Result<Option<GroupName>> {
+    /// Takes volumes of one group. Gives the group's name if it has articles, and the years that are still due.
+    fn begin_review(&mut self, volumes: &[Volume]) -> Result<(Option<GroupName>, Vec<Year>)> {
         let unreviewed = &mut self.graph.unreviewed;
-        if unreviewed.waiting.remove(&volume) {
-            unreviewed.begun.insert(volume);
+        let mut years = Vec::new();
+        for volume @ (_, year) in volumes {
+            if unreviewed.waiting.remove(volume) {
+                unreviewed.begun.insert(*volume);
+            }
+            if unreviewed.begun.contains(volume) {
+                years.push(*year);
+            }
         }
-        if !unreviewed.begun.contains(&volume) {
-            return Ok(None);
-        }
-        let group = self.graph.tables.group(volume.0)?;
-        Ok(group.name.clone())
+        let (group, _) = volumes[0];
+        Ok((self.graph.tables.group(group)?.name.clone(), years))
     }
 
     fn add_to_cast(&mut self, group: GroupId, keys: &[ShortKey], cast: &mut Cast) -> Result<()> {
@@ -185,6 +255,6 @@ impl Curator {
 
     /// Saves what reviews have changed. Otherwise a crash would bring hidden articles back until their next review.
     pub(crate) fn save_wordings(&mut self) -> Result<()> {
-        if self.has_unsaved_wordings { self.flush() } else { Ok(()) }
+        if self.has_unsaved_wordings { self.flush_in_background() } else { Ok(()) }
     }
 }

@@ -1,10 +1,7 @@
 //! Compares an article's own words with those that a group's conversations use.
 
-use std::collections::hash_map::Entry;
-
 use compeer_protocol::article::Decoded;
 use foldhash::{HashMap, HashSet};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{author::Id, rows::Wording};
 
@@ -27,6 +24,7 @@ pub(super) const BANNED_MIN_WORDS: usize = 5;
 /// Those must also be this share of its new words.
 pub(super) const BANNED_PERCENT: usize = 20;
 
+/// A hash of the first letters of a word, in lower case.
 type Stem = u64;
 
 /// The different words that an author has put in an article's subject and text, outside quotations and the signature.
@@ -42,18 +40,16 @@ impl Words {
         let text = decoded.text();
         let lines = text[..text.floor_char_boundary(READ_BYTES)].lines().map(str::trim);
         let own_lines = lines.take_while(|&line| line != "--").filter(|line| !line.starts_with(['>', '|']));
-        let pieces =
-            own_lines.chain([&subject[..subject.floor_char_boundary(READ_BYTES)]]).flat_map(str::split_whitespace);
-        let is_address = |piece: &str| piece.contains('@') || piece.contains("://");
-        let words =
-            pieces.filter(|piece| !is_address(piece)).flat_map(|piece| piece.split(|c: char| !c.is_alphabetic()));
-
-        let mut stems = Vec::new();
-        let mut stem = String::new();
-        for word in words.filter(|word| word.chars().nth(MIN_LETTERS - 1).is_some()) {
-            stem.clear();
-            stem.extend(word.chars().take(STEM_LETTERS).flat_map(char::to_lowercase));
-            stems.push(xxh3_64(stem.as_bytes()));
+        let mut stems = Vec::with_capacity(256);
+        for line in own_lines.chain([&subject[..subject.floor_char_boundary(READ_BYTES)]]) {
+            let may_have_address = memchr::memchr2(b'@', b'/', line.as_bytes()).is_some();
+            if may_have_address {
+                for piece in line.split_whitespace().filter(|piece| !is_address(piece)) {
+                    add_stems(piece, &mut stems);
+                }
+            } else {
+                add_stems(line, &mut stems);
+            }
         }
         stems.sort_unstable();
         stems.dedup();
@@ -61,6 +57,40 @@ impl Words {
     }
 }
 
+fn is_address(piece: &str) -> bool {
+    piece.contains('@') || piece.contains("://")
+}
+
+fn add_stems(text: &str, stems: &mut Vec<Stem>) {
+    let mut stem = 0;
+    let mut letters = 0;
+    for character in text.chars() {
+        if character.is_alphabetic() {
+            if letters < STEM_LETTERS {
+                stem = with_letter(stem, character);
+            }
+            letters += 1;
+        } else {
+            if letters >= MIN_LETTERS {
+                stems.push(stem);
+            }
+            stem = 0;
+            letters = 0;
+        }
+    }
+    if letters >= MIN_LETTERS {
+        stems.push(stem);
+    }
+}
+
+fn with_letter(stem: Stem, letter: char) -> Stem {
+    // An odd number near 2^64 divided by the golden ratio, which spreads the letters over all bits.
+    const SPREAD: Stem = 0x9e37_79b9_7f4a_7c15;
+    let mix = |stem: Stem, lower: char| stem.wrapping_mul(SPREAD).wrapping_add(lower.into());
+    if letter.is_ascii() { mix(stem, letter.to_ascii_lowercase()) } else { letter.to_lowercase().fold(stem, mix) }
+}
+
+#[derive(PartialEq)]
 enum Users {
     One(Id),
     Several,
@@ -78,7 +108,7 @@ pub(super) struct Vocabulary {
 
 impl Vocabulary {
     /// Gives `None` if the answers are too few to judge by.
-    pub(super) fn of(answers: &[Words], banned: &[Words]) -> Option<Self> {
+    pub(super) fn of(answers: &[&Words], banned: &[&Words]) -> Option<Self> {
         let telling: Vec<_> = answers.iter().filter(|words| words.stems.len() >= MIN_WORDS).collect();
         let authors: HashSet<_> = telling.iter().map(|words| words.author).collect();
         if telling.len() < MIN_ANSWERS || authors.len() < MIN_AUTHORS {
@@ -87,10 +117,9 @@ impl Vocabulary {
         let mut users = HashMap::default();
         for Words { author, stems } in answers {
             for &stem in stems {
-                match users.entry(stem) {
-                    Entry::Vacant(place) => drop(place.insert(Users::One(*author))),
-                    Entry::Occupied(known) if matches!(known.get(), Users::One(user) if user == author) => {}
-                    Entry::Occupied(mut known) => *known.get_mut() = Users::Several,
+                let known = users.entry(stem).or_insert(Users::One(*author));
+                if *known != Users::One(*author) {
+                    *known = Users::Several;
                 }
             }
         }
@@ -133,6 +162,28 @@ impl Vocabulary {
             Wording::Familiar
         } else {
             Wording::Ordinary
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stems(body: &str) -> Vec<Stem> {
+        Words::of(Id::of("author", "ines"), format!("Subject: \r\n\r\n{body}").as_bytes()).stems
+    }
+
+    #[test]
+    fn only_the_starts_of_own_words_count() {
+        let plain = stems("garden мостов and");
+        assert_eq!(plain.len(), 3);
+        for body in [
+            "Gardening, GARDENS: МОСТОВАЯ and/or a 42",
+            "garden ines@made-up.example мостов http://made-up.example/page and",
+            "> quoted words\r\ngarden\r\nмостов and\r\n-- \r\nsignature",
+        ] {
+            assert_eq!(stems(body), plain, "{body}");
         }
     }
 }

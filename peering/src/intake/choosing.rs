@@ -143,7 +143,7 @@ pub(super) fn follow_preferences(editor: &Editor, preferences: SharedPreferences
     let new = Arc::new(preferences);
     let old = editor.shared_preferences.swap(new.clone());
     let fingerprint = Fingerprint::of(&*new);
-    let (checked, variants) = editor.consult(|_curator| Ok((Checked::load(store)?, store.totals().variants)))?;
+    let (checked, variants) = editor.in_turn(|| Ok((Checked::load(store)?, store.totals().variants)))?;
     if checked.variants == variants && checked.preferences == fingerprint {
         return Ok(());
     }
@@ -159,7 +159,7 @@ pub(super) fn follow_preferences(editor: &Editor, preferences: SharedPreferences
     }
 
     let checked = || Checked { variants: store.totals().variants, preferences: fingerprint };
-    editor.consult(|_curator| store.set_note(NOTE, &checked()))?;
+    editor.in_turn(|| store.set_note(NOTE, &checked()))?;
     editor.preferences_changed.raise();
     Ok(())
 }

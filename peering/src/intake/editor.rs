@@ -103,6 +103,11 @@ impl Editor {
         self.take_turn().curate(question)
     }
 
+    /// Runs `work` while nobody else changes articles.
+    pub(crate) fn in_turn<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.take_turn().curate(|_curator| work())
+    }
+
     /// Runs `work` in a turn of its own, and returns once the articles whose editions it affects have been moved.
     pub(crate) fn curate<T>(&self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
         let mut turn = self.take_turn();
@@ -149,11 +154,9 @@ impl Editor {
             return Ok(0);
         }
         let view = self.store.view(Scope::of(Edition::Raw));
-        let mut articles = 0;
-        for &volume in volumes {
-            let _alone = self.reviewing.lock();
-            articles += review(&mut { self }, &view, volume)?;
-        }
+        let alone = self.reviewing.lock();
+        let articles = review(self, &view, volumes)?;
+        drop(alone);
         self.curate(Curator::save_wordings)?;
         Ok(articles)
     }
@@ -180,8 +183,8 @@ impl Editor {
     }
 }
 
-impl Steps for &Editor {
-    fn step<T>(&mut self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
+impl Steps for Editor {
+    fn step<T>(&self, work: impl FnOnce(&mut Curator) -> Result<T>) -> Result<T> {
         let mut turn = self.take_turn();
         let result = turn.curate(work);
         MutexGuard::unlock_fair(turn.curator);

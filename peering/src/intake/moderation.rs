@@ -82,6 +82,8 @@ pub(super) fn obey_trusted(editor: &Editor, rulings: Vec<Ruling>, takedowns: &BT
 pub(super) fn reindex(editor: &Editor) -> Result<()> {
     let store = editor.store();
     store.reindex(now())?;
+    // The ledger has been cleared, and feeds save their positions there again when they wake.
+    editor.news.raise();
     if store.is_read_only() {
         editor.take_turn().close_curator();
     }

@@ -109,7 +109,9 @@ impl Sample {
             peer,
             hierarchy: hierarchy(head.get("Newsgroups").unwrap_or_default()),
             bytes: arrival.article().bytes().len() as u64,
-            journey: origin.live.then(|| Journey { injected_ms: injected_ms(&head), path: path(&head) }),
+            journey: origin
+                .live
+                .then(|| Journey { injected_ms: injected_ms(&head, arrival.article().time()), path: path(&head) }),
         }
     }
 }
@@ -120,11 +122,11 @@ fn hierarchy(groups: &[u8]) -> String {
     first.take(32).map(|&byte| char::from(byte)).collect()
 }
 
-fn injected_ms(head: &Head<'_>) -> Option<u64> {
+fn injected_ms(head: &Head<'_>, written: Option<Time>) -> Option<u64> {
     if let Some(exact) = head.get(POSTED_MS).and_then(|value| str::from_utf8(value).ok()?.parse().ok()) {
         return Some(exact);
     }
-    let Time(seconds) = head.get("Injection-Date").and_then(Time::from_header).or(head.time())?;
+    let Time(seconds) = head.get("Injection-Date").and_then(Time::from_header).or(written)?;
     u64::try_from(seconds * 1000).ok()
 }
 

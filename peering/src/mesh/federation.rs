@@ -18,7 +18,7 @@ use super::{
     membership::{
         guest_hosts::{GuestHosts, Host},
         members::Members,
-        roster::Roster,
+        roster::{MIN_KEY_DIGITS, Roster},
         tickets::{IssuedTicket, Offer, Tickets},
     },
     notices::{
@@ -90,6 +90,14 @@ impl Federation {
     pub fn find(&self, name: &str) -> std::result::Result<NodeId, Vec<NodeId>> {
         let found = self.roster().find(name);
         if let [node] = found[..] { Ok(node) } else { Err(found) }
+    }
+
+    /// Whether a name would find this node, if [`find`](Self::find) looked at it too.
+    pub fn is_own_name(&self, name: &str) -> bool {
+        let name = name.trim().to_ascii_lowercase();
+        let own = self.site.settings().name.as_str().to_ascii_lowercase();
+        let is_key = name.len() >= MIN_KEY_DIGITS && self.identity().id().to_string().starts_with(&name);
+        is_key || own == name || own.starts_with(&format!("{name}."))
     }
 
     /// The articles that the operator has asked for.

@@ -70,10 +70,11 @@ pub(super) fn count_due(
     site: &Site,
     rules: &[RetentionRule],
     keys: &HashSet<ShortKey>,
+    trusts_clock: bool,
     advance: Advance<'_>,
 ) -> Result<u64> {
     let _alone = site.long_work.begin();
-    let mut timeline = timeline(site)?;
+    let mut timeline = if trusts_clock { Timeline::starting(now()) } else { timeline(site)? };
     timeline.trust_leaps(ORDINARY_PAUSE_S);
     let mut due = HashSet::new();
     for rule in rules {

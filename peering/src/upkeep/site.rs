@@ -48,13 +48,15 @@ impl Site {
     }
 
     /// Works out how many of these articles the rules would expire now, and changes nothing.
+    /// With `trusts_clock`, the time of the clock's leaps counts.
     pub fn count_expiring(
         &self,
         rules: &[RetentionRule],
         keys: &HashSet<ShortKey>,
+        trusts_clock: bool,
         advance: Advance<'_>,
     ) -> Result<u64, Error> {
-        retention::count_due(self, rules, keys, advance)
+        retention::count_due(self, rules, keys, trusts_clock, advance)
     }
 
     /// The longest leap of the clock that expiry by age does not count, if there is one.

@@ -12,8 +12,8 @@ use crate::{
     message_id::MessageId,
 };
 
-/// The headers from which an article's date may be taken, in order of preference.
-const DATE_HEADERS: [&str; 4] = ["Date", "Injection-Date", "Posted", "NNTP-Posting-Date"];
+/// The headers from which an article's date is taken if `Date` has none, in order of preference.
+const OTHER_DATE_HEADERS: [&str; 3] = ["Injection-Date", "Posted", "NNTP-Posting-Date"];
 /// The headers in which servers say when they got an article, in order of preference.
 const SERVER_DATE_HEADERS: [&str; 4] = ["Injection-Date", "NNTP-Posting-Date", "Date-Received", "Received"];
 /// No article is older than Usenet, and a server's clock that shows 1980 or earlier has been reset.
@@ -124,7 +124,16 @@ impl<'a> Head<'a> {
     /// Returns the time in the `Date` header. If that is absent, unreadable or impossible, other headers that date the
     /// article are tried.
     pub fn time(&self) -> Option<Time> {
-        let written = DATE_HEADERS.iter().find_map(|name| Time::from_header(self.get(name)?));
+        self.time_given(self.time_in("Date"))
+    }
+
+    pub(super) fn time_in(&self, name: &str) -> Option<Time> {
+        Time::from_header(self.get(name)?)
+    }
+
+    /// Does what [`time`](Self::time) does, for a caller that has read the `Date` header already.
+    pub(super) fn time_given(&self, date: Option<Time>) -> Option<Time> {
+        let written = date.or_else(|| OTHER_DATE_HEADERS.iter().find_map(|name| self.time_in(name)));
         match (written, self.server_time()) {
             (Some(written), Some(received)) if (START_OF_1979..received.plus(MAX_LEAD_S)).contains(&written) => {
                 Some(written)

@@ -3,7 +3,7 @@
 /// Makes every line end in CRLF, the last line too. A CR that is not before an LF stays as it is.
 pub(super) fn with_crlf(bytes: Vec<u8>) -> Vec<u8> {
     let lacks_cr = |at: usize| at == 0 || bytes[at - 1] != b'\r';
-    if bytes.is_empty() || (bytes.ends_with(b"\n") && !memchr::memchr_iter(b'\n', &bytes).any(lacks_cr)) {
+    if bytes.is_empty() || (bytes.ends_with(b"\n") && !has_bare_lf(&bytes)) {
         return bytes;
     }
     let mut converted = Vec::with_capacity(bytes.len() + bytes.len() / 16 + 2);
@@ -18,4 +18,10 @@ pub(super) fn with_crlf(bytes: Vec<u8>) -> Vec<u8> {
         converted.extend_from_slice(b"\r\n");
     }
     converted
+}
+
+fn has_bare_lf(bytes: &[u8]) -> bool {
+    let pairs = bytes.iter().zip(&bytes[1..]);
+    // Unlike `any`, this is compiled to look at many bytes at a time.
+    pairs.fold(bytes[0] == b'\n', |found, (&before, &byte)| found | (byte == b'\n') & (before != b'\r'))
 }

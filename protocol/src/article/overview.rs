@@ -48,14 +48,13 @@ impl Overview<'_> {
         text.push(b'\t');
         write_references(&head.references(), &mut text);
         let injected_at = head.injected_at().unwrap_or_default().iter().take(MAX_FIELD_BYTES).copied().collect();
+        let date = head.time_in("Date");
         Self {
             text: text.into(),
             injected_at,
             unstamped_bytes,
             lines: memchr::memchr_iter(b'\n', head.body()).count() as u32,
-            other_time: head
-                .time()
-                .filter(|&time| head.get("Date").is_some_and(|date| Time::from_header(date) != Some(time))),
+            other_time: head.time_given(date).filter(|&time| head.get("Date").is_some() && date != Some(time)),
         }
     }
 
@@ -79,6 +78,21 @@ impl Overview<'_> {
         self.text.split(|&byte| byte == b'\t').nth(index).unwrap_or_default()
     }
 
+    /// Returns the value of the `Subject` header, undecoded.
+    pub fn subject(&self) -> &[u8] {
+        self.field(0)
+    }
+
+    /// Returns the value of the `From` header, undecoded.
+    pub fn from(&self) -> &[u8] {
+        self.field(1)
+    }
+
+    /// Returns the ids of the article's ancestors as one text.
+    pub fn references_text(&self) -> &[u8] {
+        self.field(4)
+    }
+
     /// Returns the article's Message-ID.
     pub fn id(&self) -> Option<MessageId> {
         MessageId::from_bytes(self.field(3))
@@ -91,7 +105,7 @@ impl Overview<'_> {
 
     /// Iterates over the ids of the article's ancestors, with its parent last.
     pub fn references(&self) -> impl DoubleEndedIterator<Item = &str> {
-        MessageId::all_in(self.field(4))
+        MessageId::all_in(self.references_text())
     }
 
     /// Returns the size that the article has when it is served with this stamp.
@@ -116,7 +130,7 @@ impl Overview<'_> {
     /// Appends a header's value as `OVER` and `HDR` give it (RFC 3977 section 8.3.2). Each CRLF is dropped, and any
     /// other CR, LF, tab or NUL becomes a space.
     pub fn write_unfolded(mut value: &[u8], out: &mut Vec<u8>) {
-        while let Some(at) = value.iter().position(|byte| b"\r\n\t\0".contains(byte)) {
+        while let Some(at) = value.iter().position(|byte| matches!(byte, b'\r' | b'\n' | b'\t' | 0)) {
             out.extend_from_slice(&value[..at]);
             if let Some(rest) = value[at..].strip_prefix(b"\r\n") {
                 value = rest;

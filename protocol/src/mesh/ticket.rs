@@ -49,7 +49,9 @@ pub struct Ticket {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadTicket {
     /// The text does not start as a ticket of this version does.
-    #[error("this is no ticket that this version can read: those start with {PREFIX}")]
+    #[error(
+        "this is no ticket that this version can read: those start with {PREFIX}, and are given as text, not as a file"
+    )]
     Unknown,
     /// The text starts as a ticket does, but cannot be decoded or has the wrong checksum.
     #[error("the ticket is cut off or mistyped: copy all of it again")]

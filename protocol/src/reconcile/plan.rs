@@ -33,7 +33,6 @@ const DENSE_ONE_IN: u64 = 64;
 const MAX_MONTH_DIFFERENCE: u64 = 400;
 /// The size of one offer on the wire: a short key, and a byte for its weight.
 const OFFER_BITS: u64 = 17 * 8;
-const MONTH_LEVEL: usize = Period::DAY_LEVEL - 1;
 
 /// The kind of question that the puller will ask next about a cell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,7 +88,8 @@ impl Tuning {
         let larger = ours.max(theirs);
         let difference = ours.abs_diff(theirs);
         let level = cell.period().level();
-        let suits_a_bitmap = level == Period::DAY_LEVEL || (level == MONTH_LEVEL && difference < MAX_MONTH_DIFFERENCE);
+        let suits_a_bitmap =
+            level == Period::DAY_LEVEL || (level == Period::MONTH_LEVEL && difference < MAX_MONTH_DIFFERENCE);
         let is_dense = suits_a_bitmap && difference >= larger / DENSE_ONE_IN;
         if evidence.sifts > 0 || larger <= self.small_cell || (is_dense && larger <= self.largest_cell) {
             Plan::Sift

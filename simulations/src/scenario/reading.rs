@@ -14,7 +14,7 @@ impl Scenario {
         if let Err(Mistake { offset, message }) = scenario.check_sections() {
             return Err(format!("line {}: {message}", line_at(text, offset)));
         }
-        scenario.check_size()?;
+        scenario.check_whole()?;
         Ok(scenario)
     }
 
@@ -42,7 +42,7 @@ impl Scenario {
         if let Some(nodes) = nodes {
             self.nodes = Count::try_from(nodes as u64).map_err(|mistake| format!("nodes: {mistake}"))?;
         }
-        self.check_size()?;
+        self.check_whole()?;
         Ok(self)
     }
 

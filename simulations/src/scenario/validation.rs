@@ -15,7 +15,7 @@ const MAX_PAIRS: usize = 100_000_000;
 const MAX_SECTIONS: usize = 32;
 
 impl Scenario {
-    pub(super) fn check_size(&self) -> Result<(), String> {
+    pub(super) fn check_whole(&self) -> Result<(), String> {
         let junk: usize = self.junk.iter().map(|junk| junk.get_ref().articles.0).sum();
         if junk > MAX_JUNK {
             return Err(format!("it may have {MAX_JUNK} articles of junk, since each is large: use fewer"));

@@ -52,7 +52,7 @@ fn show(article: &Article) {
     assert!(!overview.text().iter().any(|byte| b"\r\n\0".contains(byte)));
 
     let decoded = Decoded::of(article.bytes());
-    _ = (decoded.text(), decoded.header("Subject"), Product::of(&decoded), Author::canonical(overview.field(1)));
+    _ = (decoded.text(), decoded.header("Subject"), Product::of(&decoded), Author::canonical(overview.from()));
     _ = (Lock::all_on(&head), Withdrawal::asked_by(&head), control::signed_parts(&head), head.xref_numbers());
 }
 

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// A cancel or `Supersedes` that this node obeys.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct CancelRequest {
     pub(crate) withdrawal: Withdrawal,
     pub(crate) reason: Removal,

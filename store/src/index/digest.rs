@@ -9,7 +9,7 @@ use compeer_protocol::{
 use super::bars::CancelRequest;
 use crate::archive::record::{OUTLINE_CONTENT, Origin};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Digest {
     pub(crate) content: ContentPrefix,
     pub(crate) overview: Overview<'static>,
@@ -27,9 +27,7 @@ impl Digest {
             request: CancelRequest::of(article.key().short(), &head, origin),
         }
     }
-}
 
-impl Digest {
     /// An outline has no text that could be compared or cancelled, and cancels nothing.
     pub(crate) fn of_outline(record: &Article, id: &MessageId) -> Self {
         let overview = Outline::overview_in_record(&record.head(), id);

@@ -307,7 +307,7 @@ fn document(
     let fields = &*FIELDS;
     let key = held.key;
     let [high, low] = halves(key);
-    let from = overview.field(1);
+    let from = overview.from();
 
     let mut document = TantivyDocument::with_capacity(MAX_TEXT_BYTES.min(held.bytes as usize));
     document.add_u64(fields.key_high, high);
@@ -327,7 +327,7 @@ fn document(
     document.add_i64(fields.time, overview.time().unwrap_or(NO_TIME).0);
     document.add_u64(fields.arrived, arrived.day().code().into());
     document.add_text(fields.from, decoded.value(from));
-    add_words(&mut document, &decoded.value(overview.field(0)), &decoded.text());
+    add_words(&mut document, &decoded.value(overview.subject()), &decoded.text());
     document
 }
 

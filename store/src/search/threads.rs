@@ -88,7 +88,7 @@ impl Relative {
             id: overview.id()?,
             has_inferred_parent: false,
             time: overview.time(),
-            references: overview.field(4).into(),
+            references: overview.references_text().into(),
         })
     }
 

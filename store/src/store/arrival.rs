@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// An article to be committed.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Arrival {
     pub(super) article: Article,
     pub(crate) digest: Digest,

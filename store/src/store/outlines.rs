@@ -49,7 +49,7 @@ fn filed(index: &Index, held: &Held) -> Result<FiledOutline> {
         groups: held.groups().map(|id| index.groups.get(id).name.clone()).collect(),
         day: held.day,
         edition: held.edition,
-        from: overview.field(1).into(),
+        from: overview.from().into(),
         bytes: overview.bytes(Stamp { node: "", xref: b"" }),
     })
 }
@@ -118,7 +118,7 @@ impl Store {
                     break;
                 }
                 let day = Day::from_code(posting.day_code).unwrap_or(Day::UNDATED);
-                outlines.push((index.start_of_row(posting.arrival)?.key, Period::holding(day)[2]));
+                outlines.push((index.start_of_row(posting.arrival)?.key, Period::holding(day)[Period::MONTH_LEVEL]));
             }
         }
         Ok(outlines)

@@ -14,8 +14,6 @@ use crate::{
     index::{groups::GroupId, pyramid::group_tallies, rows::Held},
 };
 
-const MONTH_LEVEL: usize = 2;
-
 /// A control message counts in the groups that it names, but readers do not find it there.
 fn is_control_message(held: &Held) -> bool {
     !held.groups().eq(held.entries[0].numbers.iter().map(|&(group, _)| group))
@@ -57,7 +55,7 @@ impl View {
     fn month_state(&self, group: GroupId, month: Period) -> Result<Option<(u64, Fingerprint)>> {
         let lens = self.lens();
         let tallies =
-            group_tallies(MONTH_LEVEL).get(&lens.index.kv, (month.code(), group))?.unwrap_or_default().articles;
+            group_tallies(Period::MONTH_LEVEL).get(&lens.index.kv, (month.code(), group))?.unwrap_or_default().articles;
         let by_edition = Edition::ALL.map(|edition| tallies.within(edition.min(lens.scope.edition)));
         let count = tallies.within(lens.scope.edition).count;
         Ok(if count == 0 { None } else { Some((count, Fingerprint::of(&by_edition))) })

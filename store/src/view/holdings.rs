@@ -91,7 +91,7 @@ impl View {
     pub fn group_year_pages(&self) -> impl Iterator<Item = Result<Vec<(GroupName, Period, Tally)>>> {
         let codes = Period::ALL.codes();
         let keys = (*codes.start(), GroupId(0))..=(*codes.end(), GroupId(u32::MAX));
-        self.pages(group_tallies(1), keys, |lens, (code, group), tallies| {
+        self.pages(group_tallies(Period::YEAR_LEVEL), keys, |lens, (code, group), tallies| {
             let Some(year) = Period::from_code(code) else { return Ok(None) };
             let tally = tallies.articles.within(lens.scope.edition);
             let is_in_view = tally.count > 0 && lens.has_group(group);
@@ -280,7 +280,8 @@ impl Lens<'_> {
         if in_scope.is_empty() {
             return Ok(parts);
         }
-        let first_year = Day::from_code(*in_scope.start()).map_or(0, |day| Period::holding(day)[1].code());
+        let first_year =
+            Day::from_code(*in_scope.start()).map_or(0, |day| Period::holding(day)[Period::YEAR_LEVEL].code());
         let codes = first_year.max(period.code())..=*in_scope.end();
         for (part, whole) in self.tallies_at(period.level() + 1, codes)? {
             let tally = if codes_in_scope(self.scope, part) == part.codes() { whole } else { self.tally(part)? };

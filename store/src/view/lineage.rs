@@ -84,7 +84,7 @@ impl Early {
     fn of(overview: &Overview<'_>, held: &Held, names_no_parent: bool) -> Option<Self> {
         let time = overview.time().filter(|&time| time < END_OF_EARLY_YEARS)?;
         // The gateway from notesfiles marked each subject at its end.
-        let subject = String::from_utf8_lossy(overview.field(0)).to_lowercase();
+        let subject = String::from_utf8_lossy(overview.subject()).to_lowercase();
         let subject = subject.trim().trim_end_matches("- (nf)");
         let words: Vec<_> = topic(subject).split_whitespace().collect();
         if matches!(words[..], [] | ["(no", "subject)"] | ["(none)"] | ["orphaned", "response"]) {

@@ -28,9 +28,9 @@ pub(crate) async fn run(node: &mut Connection, request: GetCoverage, output: Out
     let mut lines = vec![table(&report.coverage)];
     if report.keeping.members.len() > 1 || report.keeping.lost > 0 {
         lines.extend(
-            keeping::verdicts(&report.keeping)
+            keeping::assessments(&report.keeping)
                 .iter()
-                .map(|verdict| format!("In the whole federation, {}.", verdict.text)),
+                .map(|assessment| format!("In the whole federation, {}.", assessment.text)),
         );
     }
     output.show_as(&report, lines.join("\n"))?;

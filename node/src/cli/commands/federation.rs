@@ -25,7 +25,9 @@ pub(crate) async fn run(node: &mut Connection, request: FederationRequest, outpu
             Age::from(rules.grace())
         ),
     ];
-    lines.extend(keeping::verdicts(&status.keeping).iter().map(|verdict| format!("Copies    {}", verdict.text)));
+    lines.extend(
+        keeping::assessments(&status.keeping).iter().map(|assessment| format!("Copies    {}", assessment.text)),
+    );
     for member in &status.keeping.members {
         let pledge = member
             .pledge

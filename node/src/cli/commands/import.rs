@@ -113,6 +113,9 @@ pub(crate) async fn run(home: &Home, args: Args, output: Output) -> Result<()> {
         remark(format_args!("All that was quarantined is in {:?}.", home.path().join("quarantine")));
     }
     remark_on_omissions(&omissions);
+    if counts.read == 0 && counts.skipped == 0 && omissions.passed_over == 0 {
+        remark("Warning: the input is empty.");
+    }
     ensure!(
         counts.no_room == 0,
         "{} could not be stored, past the limit of new groups or of numbers ({} others were): see `compeer group prune`, \
@@ -242,7 +245,8 @@ fn describe(counts: &ImportCounts, is_dry: bool) -> String {
     let stored = if is_dry { "would be stored" } else { "stored" };
     let mut text = format!("Read {}: {} {stored}", counted(counts.read, "article"), HumanCount(counts.stored));
     let other_outcomes = [
-        (counts.duplicates - counts.removed, "already held"),
+        (counts.duplicates - counts.removed - counts.past_variant_limit, "already held"),
+        (counts.past_variant_limit, "dropped, past the limit on differing copies"),
         (counts.removed, "refused as taken down, cancelled or expired"),
         (counts.variants - counts.preferred, "kept as differing copies"),
         (counts.preferred, "now served in place of differing copies"),

@@ -67,11 +67,19 @@ pub(crate) fn run(Command::Check { manifest: path, paths, signer }: Command, out
     }
     output.show_as(&checked, text)?;
     ensure!(
+        differing == 0 || !paths.iter().any(|path| is_table(path)),
+        "a jsonl or parquet table cannot be compared with a manifest: name only the manifest, to check its signature"
+    );
+    ensure!(
         differing == 0,
         "the export differs from its manifest in {}: get another copy",
         counted(differing, "article")
     );
     Ok(())
+}
+
+fn is_table(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "jsonl" || extension == "parquet")
 }
 
 /// Checks a manifest's signature. Its list of articles can be large, so that is kept only if `keeps_list` is set.

@@ -23,7 +23,7 @@ use crate::{
     },
 };
 
-/// This is room for the longest list that `compeer missing` prints.
+/// This is room for the longest list that `compeer missing` prints, if its ids are of usual length.
 const MAX_FILE_BYTES: u64 = 48 << 20;
 
 /// The list is read before the node is opened, since it may come from another command on the same node.

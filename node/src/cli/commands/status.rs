@@ -15,7 +15,7 @@ use crate::{
         terminal::{Output, elapsed_bar, remark},
     },
     service::{
-        keeping::{self, Verdict},
+        keeping::{self, Assessment},
         operations::{
             status::{BucketStatus, GetStatus, HostStatus, MemberOrPeer, Membership, Status},
             verify::Reindex,
@@ -103,6 +103,10 @@ fn write_activity(f: &mut fmt::Formatter<'_>, status: &Status) -> fmt::Result {
 fn write_members_and_peers(f: &mut fmt::Formatter<'_>, status: &Status) -> fmt::Result {
     match &status.federation {
         Some(Membership { tenure: Tenure::Member, wants, .. }) => writeln!(f, "Wants     {wants}")?,
+        Some(Membership { tenure: Tenure::Left, .. }) => writeln!(
+            f,
+            "Members   none: this node has given up its key's place. After `compeer key replace`, restart it"
+        )?,
         Some(_) => writeln!(f, "Members   none: this node has been revoked, and needs a new ticket")?,
         None => {}
     }
@@ -110,7 +114,7 @@ fn write_members_and_peers(f: &mut fmt::Formatter<'_>, status: &Status) -> fmt::
         if let Some(pledge) = keeping::pledge(keeping) {
             writeln!(f, "Pledge    {pledge}")?;
         }
-        for Verdict { text, .. } in keeping::verdicts(keeping) {
+        for Assessment { text, .. } in keeping::assessments(keeping) {
             writeln!(f, "Copies    {text}")?;
         }
     }

@@ -5,7 +5,10 @@ use std::io::{self, BufRead, Read};
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    cli::{connection::with_node, terminal::Output},
+    cli::{
+        connection::with_node,
+        terminal::{Output, remark},
+    },
     service::{
         config::{accounts::Accounts, home::Home},
         operations::user::{User, UserRequest},
@@ -20,7 +23,13 @@ pub(crate) async fn run(home: &Home, mut request: UserRequest, output: Output) -
     if let UserRequest::Add { hash, .. } = &mut request {
         *hash = Accounts::hash(read_password()?.as_bytes())?;
     }
+    let is_removal = matches!(request, UserRequest::Remove { .. });
     let users = with_node(home, async |node| node.call(request).await).await?;
+    if is_removal {
+        remark(
+            "Do not give that name to somebody else: they would get its marks and lists, and could cancel its posts.",
+        );
+    }
     output.show_list(&users, line, "There are no accounts.")
 }
 

@@ -47,7 +47,7 @@ pub(super) fn sort(
 /// A subject in upper case, without prefixes such as `Re:`, and with single spaces between its words.
 pub(super) fn base_subject(subject: &str) -> String {
     let words: Vec<_> = thread_name(subject).split_whitespace().collect();
-    words.join(" ").to_ascii_uppercase()
+    words.join(" ").to_uppercase()
 }
 
 fn sort_values(message: &Message<'_>, criteria: &[SortCriterion]) -> Result<Vec<SortValue>> {

@@ -26,8 +26,8 @@ pub(crate) struct GetCoverage {
     /// Fail if any article is lost or has too few copies
     #[arg(long)]
     pub(crate) check: bool,
-    /// Stop counting as lost what only absent members had
-    #[arg(long)]
+    /// Stop counting as lost what only absent members had, in all groups and years
+    #[arg(long, conflicts_with_all = ["groups", "since", "until"])]
     accept_losses: bool,
 }
 

@@ -27,7 +27,7 @@ use super::{
     subscriber::{self, SubscriberStatus},
 };
 use crate::service::{
-    keeping::{self, Gravity, Verdict},
+    keeping::{self, Assessment, Gravity},
     listener::certificate::Certificate,
     node::Node,
     progress::Watcher,
@@ -263,8 +263,12 @@ impl Doctor<'_> {
     async fn check_members(&mut self) -> Result<()> {
         let node = self.node;
         let members = node.federation.members().len() as u64;
-        if members == 0 || node.store().is_read_only() {
+        if members == 0 {
             self.ok("peers", "it is in no federation");
+            return Ok(());
+        }
+        if node.store().is_read_only() {
+            self.ok("peers", "it is read-only, so it calls no member");
             return Ok(());
         }
         let mesh = node.mesh().await?;
@@ -305,7 +309,7 @@ impl Doctor<'_> {
             );
             self.warning("cache", detail);
         }
-        for Verdict { gravity, text } in keeping::verdicts(&status) {
+        for Assessment { gravity, text } in keeping::assessments(&status) {
             let level = match gravity {
                 Gravity::Fine => Level::Ok,
                 Gravity::Lost if status.pledge.is_some() => Level::Problem,

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::{
-    keep::hear_members,
     naming::name_of,
     operation::Operation,
     steward::{Proposal, cast_vote},
+    telling::hear_members,
 };
 use crate::service::{node::Node, progress::Watcher};
 

@@ -44,6 +44,9 @@ pub(crate) struct ImportCounts {
     /// How many of the duplicates had been cancelled, taken down or expired here.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) removed: u64,
+    /// How many of the duplicates differ from all held copies, and were dropped because their articles have enough variants.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) past_variant_limit: u64,
     pub(crate) variants: u64,
     /// How many of the variants are now served in place of the earlier copy.
     pub(crate) preferred: u64,
@@ -72,6 +75,7 @@ impl ImportCounts {
         self.stored += batch.stored;
         self.duplicates += batch.duplicates;
         self.removed += batch.removed;
+        self.past_variant_limit += batch.past_variant_limit;
         self.no_room += batch.no_room;
         self.variants += batch.variants;
         self.preferred += batch.preferred;
@@ -97,25 +101,19 @@ impl ImportBatch {
         }
         Ok(arrivals)
     }
+}
 
-    /// Stores a part, and waits a while for room within the pledge, which comes free as the members take articles over.
-    async fn store_when_room_is_free(
-        &self,
-        node: &Node,
-        part: Vec<(Source, ByteBuf)>,
-        may_list: &Arc<Scope>,
-    ) -> Result<Vec<Outcome>> {
-        let started = Instant::now();
-        loop {
-            let arrivals = block_in_place(|| self.arrivals_of(part.clone(), may_list))?;
-            match node.site.submit(arrivals).outcomes().await {
-                Err(IntakeError::Store(error))
-                    if matches!(*error, Error::PledgeFull(_)) && started.elapsed() < LONGEST_WAIT_FOR_ROOM =>
-                {
-                    sleep(ROOM_POLL_INTERVAL).await
-                }
-                outcomes => return Ok(outcomes?),
+/// Stores articles, and waits a while for room within the pledge, which comes free as the members take articles over.
+async fn store_when_room_is_free(node: &Node, arrivals: Vec<Arrival>) -> Result<Vec<Outcome>> {
+    let started = Instant::now();
+    loop {
+        match node.site.submit(arrivals.clone()).outcomes().await {
+            Err(IntakeError::Store(error))
+                if matches!(*error, Error::PledgeFull(_)) && started.elapsed() < LONGEST_WAIT_FOR_ROOM =>
+            {
+                sleep(ROOM_POLL_INTERVAL).await
             }
+            outcomes => return Ok(outcomes?),
         }
     }
 }
@@ -132,12 +130,12 @@ impl Operation for ImportBatch {
         let mut outcomes = Vec::new();
         while articles.len() > 0 {
             let part: Vec<_> = articles.by_ref().take(ARTICLES_IN_PART).collect();
-            let for_retries = can_shed.then(|| part.clone());
             let arrivals = block_in_place(|| self.arrivals_of(part, &may_list))?;
             copies.extend(arrivals.iter().map(given_copy));
-            match for_retries {
-                Some(part) => outcomes.extend(self.store_when_room_is_free(node, part, &may_list).await?),
-                None => submissions.push(node.site.submit(arrivals)),
+            if can_shed {
+                outcomes.extend(store_when_room_is_free(node, arrivals).await?);
+            } else {
+                submissions.push(node.site.submit(arrivals));
             }
         }
         for mut submission in submissions {
@@ -151,12 +149,15 @@ impl Operation for ImportBatch {
         // A copy that is preferred may have been a variant already.
         let may_have_been_held = |outcome: &Outcome| matches!(outcome, Outcome::Duplicate | Outcome::Preferred);
         let held = copies.into_iter().zip(&outcomes).filter(|(_, outcome)| may_have_been_held(outcome));
-        block_in_place(|| node.store().note_givers(held.map(|(copy, _)| copy).collect(), now()))?;
+        let held: Vec<_> = held.map(|(copy, _)| copy).collect();
+        let past_variant_limit = block_in_place(|| count_dropped_variants(node, &held))?;
+        block_in_place(|| node.store().note_givers(held, now()))?;
         let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count() as u64;
         Ok(ImportCounts {
             stored: count(Outcome::Stored),
             duplicates: count(Outcome::Duplicate) + count(Outcome::Removed),
             removed: count(Outcome::Removed),
+            past_variant_limit,
             no_room: count(Outcome::NoRoom),
             variants: count(Outcome::Variant) + count(Outcome::Preferred),
             preferred: count(Outcome::Preferred),
@@ -164,6 +165,16 @@ impl Operation for ImportBatch {
             ..ImportCounts::default()
         })
     }
+}
+
+fn count_dropped_variants(node: &Node, duplicates: &[(ShortKey, ContentPrefix, Source)]) -> Result<u64> {
+    let view = node.store().view(Scope::of(Edition::Raw));
+    let mut dropped = 0;
+    for (key, content, _) in duplicates {
+        let held = view.contents(*key)?;
+        dropped += u64::from(held.len() > 1 && !held.contains(content));
+    }
+    Ok(dropped)
 }
 
 fn given_copy(arrival: &Arrival) -> (ShortKey, ContentPrefix, Source) {

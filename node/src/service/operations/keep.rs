@@ -9,7 +9,7 @@ use compeer_protocol::{Edition, Scope, Wildmat, keeping::Pledge};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::{operation::Operation, part::check_mesh_groups};
+use super::{operation::Operation, part::check_mesh_groups, telling::tell_members};
 use crate::service::{node::Node, progress::Watcher};
 
 /// Below this, the files that every node has would take most of the pledge.
@@ -91,20 +91,4 @@ impl Operation for Keep {
         let keeping = block_in_place(|| node.federation.keeping())?;
         Ok(PledgeStatus { keeping, wants: node.federation.wanted(), serving: node.is_serving() })
     }
-}
-
-/// A serving node spreads its notices by itself. Any other must tell the members before it exits.
-pub(super) async fn tell_members(node: &Node) -> Result<()> {
-    if !node.is_serving() && !node.federation.members().is_empty() && node.mesh().await?.tell_all().await? == 0 {
-        tracing::warn!("no member can be reached: they will be told at the next `compeer serve` or `compeer sync`");
-    }
-    Ok(())
-}
-
-/// Has a node that is not serving fetch the members' notices, so that it goes by the stewards' latest votes.
-pub(super) async fn hear_members(node: &Node) -> Result<()> {
-    if !node.is_serving() && !node.federation.members().is_empty() && !node.store().is_read_only() {
-        node.mesh().await?.tell_all().await?;
-    }
-    Ok(())
 }

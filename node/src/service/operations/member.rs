@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::{
-    keep::{hear_members, tell_members},
     naming::{find, name_of},
     operation::Operation,
     part::check_mesh_groups,
     steward::{Proposal, cast_vote},
+    telling::{hear_members, tell_members},
 };
 use crate::service::{
     config::sections::{remove_section, set_section},
@@ -158,13 +158,20 @@ impl MemberRequest {
             Self::Trust(who) => change_rules(node, &who, |old| MemberRules { trusted: true, ..old })?,
             Self::Distrust(who) => change_rules(node, &who, |old| MemberRules { trusted: false, ..old })?,
             Self::Block(MemberAndInvited { who, with_invited }) => {
-                change_rules(node, &who, |old| MemberRules { blocked: true, with_invited, ..old })?
+                change_rules(node, &who, |old| blocking(old, with_invited))?
             }
             Self::Unblock(who) => change_rules(node, &who, |old| MemberRules { blocked: false, ..old })?,
             Self::Limit(request) => limit(node, request)?,
         };
         Ok(Some(id))
     }
+}
+
+/// One setting extends both a block and limits to those invited, and a block must not lift their limits.
+fn blocking(old: MemberRules, with_invited: bool) -> MemberRules {
+    let MemberRules { edition, groups, grade, .. } = MemberRules::default();
+    let has_limits = old.edition != edition || old.groups != groups || old.grade != grade;
+    MemberRules { blocked: true, with_invited: with_invited || (old.with_invited && has_limits), ..old }
 }
 
 /// Rewrites a member's section of `compeer.toml`. A section that would hold only the defaults is removed.
@@ -307,4 +314,16 @@ pub(crate) fn list(node: &Node) -> Result<Vec<MemberStatus>> {
     }
     members.sort_by(|a, b| (a.tenure, &a.name).cmp(&(b.tenure, &b.name)));
     Ok(members)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_does_not_lift_the_limits_on_those_invited() {
+        let extended = MemberRules { with_invited: true, ..MemberRules::default() };
+        assert!(blocking(MemberRules { edition: Edition::Cur, ..extended.clone() }, false).with_invited);
+        assert!(!blocking(extended, false).with_invited);
+    }
 }

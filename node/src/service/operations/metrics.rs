@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use compeer_peering::{
     Flow,
-    mesh::{KeepingStatus, LinkStatus},
+    mesh::{KeepingStatus, LinkStatus, source_of_member},
     now,
 };
 use compeer_protocol::{Edition, mesh::Tenure};
@@ -18,9 +18,6 @@ use super::{
     subscriber::{self, SubscriberStatus},
 };
 use crate::service::node::Node;
-
-/// The traffic counters name a member by this many digits of its key.
-const KEY_DIGITS_IN_TRAFFIC: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct GetMetrics;
@@ -81,8 +78,7 @@ impl Metrics {
 
         let mut member_labels = BTreeMap::new();
         for member in &members {
-            let traffic_name = format!("mesh:{}", &member.node.to_string()[..KEY_DIGITS_IN_TRAFFIC]);
-            member_labels.insert(traffic_name, member_label(member, &members));
+            member_labels.insert(source_of_member(member.node).to_string(), member_label(member, &members));
         }
         let label = |traffic_name: String| match member_labels.get(&traffic_name) {
             Some(label) => label.clone(),

@@ -47,6 +47,7 @@ pub(crate) mod steward;
 pub(crate) mod subscriber;
 pub(crate) mod sync;
 pub(crate) mod takedown;
+mod telling;
 pub(crate) mod ticket;
 pub(crate) mod user;
 pub(crate) mod variant;

@@ -9,9 +9,9 @@ use compeer_store::{Advance, Arrival, Origin, Outcome, Variant};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    keep::tell_members,
     naming::find,
     operation::{Operation, run_with_progress},
+    telling::tell_members,
 };
 use crate::service::{node::Node, progress::Watcher};
 
@@ -96,9 +96,10 @@ fn prefer_all_from(node: &Node, source: &Source, advance: Advance<'_>) -> Result
         done += keys.len() as u64;
         let mut copies = Vec::new();
         for key in keys {
-            copies.extend(
-                node.store().variants(key)?.into_iter().find(|copy| is_from(source, &copy.stored.origin.source)),
-            );
+            let mut given = node.store().given_copies(key)?.into_iter();
+            if let Some(given) = given.find(|copy| copy.sources.iter().any(|giver| is_from(source, giver))) {
+                copies.extend(node.store().variants(key)?.into_iter().find(|copy| copy.content == given.content));
+            }
         }
         let were_served: Vec<_> = copies.iter().map(|copy| copy.is_served).collect();
         for (was_served, outcome) in were_served.into_iter().zip(prefer(node, copies)?) {

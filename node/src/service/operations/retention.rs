@@ -57,10 +57,9 @@ impl RetentionRequest {
         only_here: &HashSet<ShortKey>,
         advance: Advance<'_>,
     ) -> Result<RetentionEffect> {
-        if let Self::Apply { trust_clock: true, .. } = self {
-            node.site.trust_clock()?;
-        }
-        let last_copies = if only_here.is_empty() { 0 } else { node.site.count_expiring(rules, only_here, advance)? };
+        let trusts_clock = matches!(self, Self::Apply { trust_clock: true, .. });
+        let last_copies =
+            if only_here.is_empty() { 0 } else { node.site.count_expiring(rules, only_here, trusts_clock, advance)? };
         let must_keep_them =
             matches!(self, Self::Apply { lose_last_copies: false, .. }) && node.federation.pledge().is_some();
         ensure!(
@@ -68,6 +67,10 @@ impl RetentionRequest {
             "that would erase the federation's last copies of {}, so nothing is erased: change the rules, or add --lose-last-copies",
             counted(last_copies, "article")
         );
+        // This comes after the refusal, since the rules in force go by the trusted clock from here on.
+        if trusts_clock {
+            node.site.trust_clock()?;
+        }
         let applied = matches!(self, Self::Apply { .. });
         let expiry = node.site.try_retention(rules, applied, advance)?;
         Ok(RetentionEffect { applied, expiry, last_copies, clock_leap: node.site.long_clock_leap()? })

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::{
-    naming::{find, name_of},
+    naming::{find_with_self, name_of},
     operation::Operation,
     sync::check_membership,
 };
@@ -38,19 +38,6 @@ impl Operation for DrawScenario {
         let lost = self.lose.iter().map(|name| find_with_self(node, name)).collect::<Result<Vec<_>>>()?;
         node.mesh().await?.take_census().await?;
         block_in_place(|| draw(node, &lost))
-    }
-}
-
-fn find_with_self(node: &Node, name: &str) -> Result<NodeId> {
-    let own = node.federation.identity().id();
-    let own_name = name_of(node, own);
-    let is_own = own_name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-    match (is_own, find(node, name)) {
-        (true, Ok(other)) if other != own => {
-            bail!("{name:?} could be this node or {}: give more of the name", other.brief())
-        }
-        (true, _) => Ok(own),
-        (false, found) => found,
     }
 }
 

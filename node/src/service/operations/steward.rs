@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::{
-    keep::{hear_members, tell_members},
-    naming::{find, name_of},
+    naming::{find_with_self, name_of},
     operation::Operation,
+    telling::{hear_members, tell_members},
 };
 use crate::service::{keeping::copies, node::Node, progress::Watcher};
 
@@ -94,22 +94,10 @@ impl Operation for StewardRequest {
 impl Candidate {
     /// Gives the member's place and its present key. The name may be this node's own.
     fn find(&self, node: &Node) -> Result<(NodeId, NodeId)> {
-        let own = node.federation.identity().id();
-        let key = match find(node, &self.member) {
-            Ok(key) => key,
-            Err(_) if self.is_own_name(node) => own,
-            Err(error) => return Err(error),
-        };
+        let key = find_with_self(node, &self.member)?;
         let roster = node.federation.roster();
         let place = roster.place_of(key);
         Ok((place, roster.key_of(place)))
-    }
-
-    fn is_own_name(&self, node: &Node) -> bool {
-        let typed = self.member.trim().to_ascii_lowercase();
-        let name = node.site.settings().name.as_str().to_ascii_lowercase();
-        let is_key = typed.len() >= 6 && node.federation.identity().id().to_string().starts_with(&typed);
-        is_key || name == typed || name.starts_with(&format!("{typed}."))
     }
 
     fn appointment(&self, node: &Node) -> Result<Act> {

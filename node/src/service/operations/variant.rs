@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::{
-    keep::tell_members,
     named_article::{absence_error, parse_message_id},
     naming::name_of,
     operation::{BlockingOperation, Operation},
     prefer::prefer,
     rivalry::{SourceRecord, because, sender_of, source_records},
+    telling::tell_members,
 };
 use crate::service::{node::Node, progress::Watcher};
 

@@ -54,7 +54,7 @@ impl Entry {
             handle: row.handle,
             number: row.number,
             places: row.numbers().map(|(group, number)| (group.clone(), number)).collect(),
-            from: row.overview().field(1).into(),
+            from: row.overview().from().into(),
         })
     }
 }

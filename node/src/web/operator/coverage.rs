@@ -41,7 +41,7 @@ pub(in crate::web) fn coverage(request: &Request) -> Result<Response> {
     if let Some(mesh) = mesh {
         unreached = add_members_cells(mesh, &scope, &mut cells)?;
     }
-    let verdicts = node.keeping()?.as_ref().map(keeping::verdicts).unwrap_or_default();
+    let assessments = node.keeping()?.as_ref().map(keeping::assessments).unwrap_or_default();
     let mut rows = BTreeMap::<_, BTreeMap<_, _>>::new();
     for cell in &cells {
         rows.entry(&cell.group).or_default().insert(cell.year, cell);
@@ -53,8 +53,8 @@ pub(in crate::web) fn coverage(request: &Request) -> Result<Response> {
     let main = html! {
         nav.trail { a href="/operator" { "Operator" } }
         h1 { "Coverage" }
-        @for verdict in &verdicts {
-            p.notice[verdict.gravity != Gravity::Fine] { "In the whole federation, " (verdict.text) "." }
+        @for assessment in &assessments {
+            p.notice[assessment.gravity != Gravity::Fine] { "In the whole federation, " (assessment.text) "." }
         }
         form.filter {
             label { "Groups " input name="groups" value=(groups); }

@@ -21,6 +21,8 @@ pub(in crate::web) struct Visitor {
     pub(in crate::web) account: Option<(String, SessionId)>,
     pub(in crate::web) is_operator: bool,
     pub(in crate::web) may_post: bool,
+    /// Whether the visitor is a reader on this machine, and not behind a proxy.
+    pub(in crate::web) is_local: bool,
     /// Whether the visitor is shown mail addresses unmasked.
     pub(in crate::web) sees_addresses: bool,
     /// Whether the visitor uses TLS, either to this node or to a proxy on this machine.
@@ -53,7 +55,8 @@ impl Visitor {
         if is_proxied && account.is_none() {
             read_scope = None;
         }
-        let sees_addresses = account.is_some() || (is_loopback && read_scope.is_some());
+        let is_local = is_loopback && !is_proxied && read_scope.is_some();
+        let sees_addresses = account.is_some() || is_local;
         if read_scope.is_none() && node.config().web.public {
             read_scope = Some(node.anonymous_scope());
         }
@@ -63,6 +66,7 @@ impl Visitor {
             account: account.zip(session_id),
             is_operator,
             may_post: poster.is_some(),
+            is_local,
             sees_addresses,
             is_secure,
             may_log_in,

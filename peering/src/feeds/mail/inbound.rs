@@ -215,8 +215,15 @@ fn references_header(site: &Site, head: &Head<'_>, groups: &[GroupName]) -> Resu
 
 fn as_article(own_headers: &str, head: &Head<'_>, left_out: &[&str]) -> Vec<u8> {
     let mut text = own_headers.as_bytes().to_vec();
+    let id = head.message_id();
     for name in KEPT_HEADERS.iter().filter(|name| !left_out.contains(name)) {
-        if let Some(value) = head.get(name).or((*name == "Subject").then_some(b"(no subject)")) {
+        let value = match *name {
+            "Subject" => head.get(name).or(Some(b"(no subject)")),
+            // Mail allows comments beside the id, and news does not.
+            "Message-ID" => id.as_ref().map(|id| id.as_str().as_bytes()),
+            _ => head.get(name),
+        };
+        if let Some(value) = value {
             text.extend([name.as_bytes(), b": ", value, b"\n"].concat());
         }
     }

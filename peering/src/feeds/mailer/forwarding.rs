@@ -2,7 +2,7 @@
 
 use compeer_protocol::{
     PathName,
-    article::{Decoded, Head, Stamp, write_served_head},
+    article::{Author, Decoded, Field, Head, Stamp, in_ascii, write_served_head},
 };
 use compeer_store::Stored;
 
@@ -31,15 +31,34 @@ impl MailSettings {
         let mut served = Vec::new();
         write_served_head(&stored, &article.id, Stamp { node: node.as_str(), xref: b"" }, &mut served);
         let mut message = format!("To: {to}\r\nSender: {}\r\n{CROSSED}: {node}\r\n", self.from).into_bytes();
+        let decoded = Decoded::of(&article.bytes);
         for field in Head::parse(&served).fields() {
             if field.is("Newsgroups") || KEPT_HEADERS.iter().any(|name| field.is(name)) {
-                message.extend_from_slice(field.lines());
+                write_field(field, &decoded, &mut message);
             }
         }
         message.extend_from_slice(b"\r\n");
         message.extend_from_slice(stored.body());
         message
     }
+}
+
+/// News has had 8-bit text in its headers, which mail servers may refuse (RFC 5322 section 2.2).
+fn write_field(field: &Field<'_>, article: &Decoded<'_>, out: &mut Vec<u8>) {
+    let is_text = field.is("Subject") || field.is("Organization");
+    let is_address = field.is("From") || field.is("Reply-To");
+    if field.value().is_ascii() || !(is_text || is_address) {
+        out.extend_from_slice(field.lines());
+        return;
+    }
+    let text = article.value(field.value());
+    let value = if is_address {
+        let Author { name, address } = Author::split(&text);
+        format!("{} <{address}>", in_ascii(&name))
+    } else {
+        in_ascii(&text).into()
+    };
+    out.extend([field.name(), b": ", value.as_bytes(), b"\r\n"].concat());
 }
 
 /// A part that SMTP cannot carry goes in base64, which loses nothing. Any other long line, as of a header, is folded.
@@ -95,6 +114,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn headers_of_eight_bits_are_encoded() {
+        let article = b"From: r@made-up.example (Ren\xe9)\r\nSubject: Caf\xe9\r\n\
+                        Content-Type: text/plain; charset=iso-8859-1\r\n\r\n";
+        let decoded = Decoded::of(article);
+        let mut mail = Vec::new();
+        for field in &decoded.head().fields()[..2] {
+            write_field(field, &decoded, &mut mail);
+        }
+        let expected = "From: =?UTF-8?B?UmVuw6k=?= <r@made-up.example>\r\nSubject: =?UTF-8?B?Q2Fmw6k=?=\r\n";
+        assert_eq!(String::from_utf8_lossy(&mail), expected);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(100))]

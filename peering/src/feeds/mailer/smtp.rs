@@ -1,10 +1,16 @@
 //! Hands a message to the operator's mail server.
 
+use std::time::Duration;
+
 use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Tokio1Executor, address::Envelope};
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::refusal::is_about_the_message;
 use crate::feeds::worker::Setback;
+
+/// A server may take this long to accept a message. Giving up sooner would send it twice (RFC 5321 section 4.5.3.2.6).
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// The `[mail]` settings.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -47,7 +53,11 @@ impl MailSettings {
         // `lettre` ends the last line itself.
         let message = message.strip_suffix(b"\r\n").unwrap_or(message);
         let transport = self.transport().map_err(Setback::Passing)?;
-        let Err(error) = transport.send_raw(&envelope, message).await else { return Ok(()) };
+        let error = match timeout(PATIENCE, transport.send_raw(&envelope, message)).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(error)) => error,
+            Err(_) => return Err(Setback::Passing(format!("the mail server took over {} s", PATIENCE.as_secs()))),
+        };
         let reason = format!("the mail server: {error}");
         let hits_only_this_message = match error.status() {
             Some(code) => is_about_the_message(&code.to_string(), &reason),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::FeedPlan;
 use crate::base::{
+    checkpoints::FEED_CHECKPOINT,
     host::{now, random},
     settings::in_force::Settings,
 };
@@ -42,7 +43,7 @@ pub(super) fn enrol(store: &Arc<Store>, settings: &Settings) -> Result<()> {
         }
     }
     for (name, peer) in without_feed {
-        let feed = Feed { id: format!("feed {:016x}", random::<u64>()), history: peer.history };
+        let feed = Feed { id: format!("{FEED_CHECKPOINT}{:016x}", random::<u64>()), history: peer.history };
         let start = if peer.history { Mark::default() } else { store.last_mark() };
         changes.push(Checkpoint::new(store.clone(), &feed.id).starting_at(start));
         changes.push(Change::fact(TOPIC, name, Some(&feed)));

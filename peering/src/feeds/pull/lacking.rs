@@ -47,7 +47,7 @@ pub(super) fn find_lacking(context: &Context<'_>, listed: &[RemoteArticle]) -> R
 
 /// Whether the server may have the original of an article that is held here in one copy, with its author masked.
 fn may_unmask(held: &View, key: ShortKey, listed: &RemoteArticle) -> Result<bool> {
-    let is_masked = listed.has_plain_author && held.row(key, |row| has_mask(row.overview().field(1)))? == Some(true);
+    let is_masked = listed.has_plain_author && held.row(key, |row| has_mask(row.overview().from()))? == Some(true);
     Ok(is_masked && held.contents(key)?.len() == 1)
 }
 

@@ -21,6 +21,10 @@ const PAUSE_BETWEEN_STARTS: Duration = Duration::from_secs(60);
 /// Runs for ever, unless the subscriber has not been enrolled.
 pub(crate) async fn serve(site: &Arc<Site>, name: &PathName, subscriber: &Subscriber, mail: Option<&MailSettings>) {
     let deliver_in_time = |stored| async {
+        // Sending mail has a time limit of its own.
+        if subscriber.mail.is_some() {
+            return deliver(site, subscriber, mail, stored).await;
+        }
         let patience = Duration::from_secs(subscriber.timeout_s.into());
         match timeout(patience, deliver(site, subscriber, mail, stored)).await {
             Ok(outcome) => outcome,

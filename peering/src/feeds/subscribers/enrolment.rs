@@ -8,7 +8,10 @@ use parking_lot::Mutex;
 
 use super::settings::Subscriber;
 use crate::{
-    base::host::{now, random},
+    base::{
+        checkpoints::SUBSCRIBER_CHECKPOINT,
+        host::{now, random},
+    },
     feeds::worker::Worker,
     intake::site::Site,
 };
@@ -32,7 +35,7 @@ pub(crate) fn enrol(store: &Arc<Store>, subscribers: &BTreeMap<PathName, Subscri
     }
     for (name, subscriber) in subscribers {
         if !known.contains_key(name.as_str()) {
-            let id = format!("subscriber {:016x}", random::<u64>());
+            let id = format!("{SUBSCRIBER_CHECKPOINT}{:016x}", random::<u64>());
             let start = if subscriber.history { Mark::default() } else { store.last_mark() };
             changes.push(Checkpoint::new(store.clone(), &id).starting_at(start));
             changes.push(Change::fact(TOPIC, name, Some(&id)));

@@ -34,7 +34,7 @@ const SHARDS_ON_REQUEST: usize = 64;
 const SHARDS_IN_ROUTINE: usize = 6;
 /// An audit asks for at least this many articles of each shard that it looks into.
 const ARTICLES_OF_A_SHARD: usize = 8;
-/// If it looks into few shards, it asks for more of each, up to this many in all.
+/// An audit of a single shard asks for this many. The number falls quickly as more shards are looked into.
 const ARTICLES_OF_AN_AUDIT: usize = 256;
 const MEMBERS_AT_ONCE: usize = 4;
 /// Some texts may differ from this node's, but not this many in a shard without a single one that agrees.

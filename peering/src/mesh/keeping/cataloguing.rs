@@ -38,7 +38,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(600);
 const MAX_LISTED_FOR_A_MEMBER: usize = 250_000;
 
 #[derive(Default)]
-struct Progress {
+struct Catalogued {
     /// For each shard, the state in which it was last asked about, and when.
     asked: BTreeMap<Shard, (Fingerprint, Instant)>,
     /// The groups that were to be listed at the time.
@@ -68,7 +68,7 @@ pub(crate) enum Next {
 pub(crate) struct Cataloguer {
     knowledge: Arc<Knowledge>,
     asker: Arc<Asker>,
-    progress: Mutex<Progress>,
+    progress: Mutex<Catalogued>,
 }
 
 impl Cataloguer {
@@ -102,7 +102,8 @@ impl Cataloguer {
         }
         let progress = &mut *self.progress.lock().await;
         let readable = if self.knowledge.reads_through() { self.knowledge.readable() } else { Scope::nothing() };
-        if progress.readable.replace(readable.clone()).as_ref() != Some(&readable) {
+        if progress.readable.as_ref() != Some(&readable) {
+            progress.readable = Some(readable.clone());
             progress.asked.clear();
         }
         let Round { mut states, by_source, shared, has_put_off } = block_in_place(|| self.next_round(progress))?;
@@ -119,7 +120,7 @@ impl Cataloguer {
         Ok(next)
     }
 
-    fn next_round(&self, progress: &Progress) -> Result<Round> {
+    fn next_round(&self, progress: &Catalogued) -> Result<Round> {
         let atlas = self.knowledge.atlas()?;
         let mut round = Round::default();
         for (&shard, holders) in &atlas.shards {

@@ -166,8 +166,12 @@ impl Comparer {
                     continue;
                 }
                 match self.compare(holder.node, shard).await {
-                    Ok(()) => drop(compared.insert((holder.node, shard), state)),
-                    Err(error) => drop(failures.insert(holder.node, error)),
+                    Ok(()) => {
+                        compared.insert((holder.node, shard), state);
+                    }
+                    Err(error) => {
+                        failures.insert(holder.node, error);
+                    }
                 }
             }
         }

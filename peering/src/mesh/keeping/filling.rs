@@ -179,7 +179,7 @@ impl Filler {
             return Ok(Step::NoRoom);
         }
         *tidied_at = Some(site.store().last_mark());
-        room::give_back(site, true, &|_, _| true)?;
+        room::give_back(site, true)?;
         Ok(Step::Worked)
     }
 

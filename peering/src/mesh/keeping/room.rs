@@ -4,7 +4,7 @@
 //! room. They are planned up to 76%, which leaves room for outlines, and for shards that are on their way out.
 
 use compeer_protocol::keeping::Pledge;
-use compeer_store::{Advance, Store};
+use compeer_store::Store;
 
 use crate::{intake::site::Site, mesh::error::Result};
 
@@ -48,7 +48,7 @@ pub(crate) fn is_cramped(store: &Store, pledge: &Pledge) -> bool {
 }
 
 /// Erases what has been shed: all of it if that `is_urgent`, and else where it is worth the work.
-pub(crate) fn give_back(site: &Site, is_urgent: bool, advance: Advance<'_>) -> Result<()> {
+pub(crate) fn give_back(site: &Site, is_urgent: bool) -> Result<()> {
     let _alone = site.long_work.begin();
-    Ok(site.store().give_back_room(is_urgent, advance)?)
+    Ok(site.store().give_back_room(is_urgent, &|_, _| true)?)
 }

@@ -18,7 +18,10 @@ use super::{
     room,
 };
 use crate::{
-    base::host::{block_in_place, now},
+    base::{
+        checkpoints::{FEED_CHECKPOINT, SUBSCRIBER_CHECKPOINT},
+        host::{block_in_place, now},
+    },
     mesh::{error::Result, replication::fetching::fetcher::Fetcher},
 };
 
@@ -28,9 +31,11 @@ const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(6 * 3600);
 const PAUSE: Duration = Duration::from_millis(200);
 /// Packs are rewritten at once when this part of the pledge has been shed.
-const WORTH_GIVING_BACK: u64 = 16;
+const GIVE_BACK_AT_ONCE_ONE_IN: u64 = 8;
+/// At the end of a round, this part is enough.
+const GIVE_BACK_AFTER_ROUND_ONE_IN: u64 = 16;
 /// The followers that must have passed an article on before it goes.
-const FOLLOWERS: [&str; 2] = ["feed ", "subscriber "];
+const FOLLOWERS: [&str; 2] = [FEED_CHECKPOINT, SUBSCRIBER_CHECKPOINT];
 
 /// A shard that is held here and is to go.
 struct Surplus {
@@ -42,7 +47,7 @@ struct Surplus {
 
 /// What the task remembers from one round to the next.
 #[derive(Default)]
-struct Progress {
+struct SheddingState {
     surplus: BTreeMap<Shard, Surplus>,
     /// The bytes that have been shed, and still take room in the packs.
     unerased_bytes: u64,
@@ -99,7 +104,7 @@ impl Shedder {
     /// A standing task.
     pub(crate) async fn run(self: Arc<Self>) {
         let mut reviews = self.knowledge.reviewed.listen();
-        let mut progress = Progress::default();
+        let mut progress = SheddingState::default();
         loop {
             let longest_wait = self.shed_what_is_due(&mut progress).await.unwrap_or_else(|error| {
                 error.log("shedding");
@@ -111,7 +116,7 @@ impl Shedder {
     }
 
     /// Gives how long it is until more is due.
-    async fn shed_what_is_due(&self, progress: &mut Progress) -> Result<Duration> {
+    async fn shed_what_is_due(&self, progress: &mut SheddingState) -> Result<Duration> {
         let Knowledge { site, members, own, .. } = &*self.knowledge;
         let Some(pledge) = members.pledge() else { return Ok(Duration::MAX) };
         let atlas = block_in_place(|| self.knowledge.atlas())?;
@@ -144,7 +149,7 @@ impl Shedder {
                 surplus.pause = LONGEST_RETRY.min(surplus.pause * 2);
             }
             progress.unerased_bytes += leftover.shed_bytes;
-            if progress.unerased_bytes > pledge.space / WORTH_GIVING_BACK * 2 {
+            if progress.unerased_bytes > pledge.space / GIVE_BACK_AT_ONCE_ONE_IN {
                 self.give_back_room(&mut progress.unerased_bytes)?;
             }
         }
@@ -152,14 +157,14 @@ impl Shedder {
         if has_tried {
             block_in_place(|| own.save_remainders())?;
         }
-        if progress.unerased_bytes > if is_cramped { 0 } else { pledge.space / WORTH_GIVING_BACK } {
+        if progress.unerased_bytes > if is_cramped { 0 } else { pledge.space / GIVE_BACK_AFTER_ROUND_ONE_IN } {
             self.give_back_room(&mut progress.unerased_bytes)?;
         }
         Ok(longest_wait)
     }
 
     fn give_back_room(&self, unerased_bytes: &mut u64) -> Result<()> {
-        block_in_place(|| room::give_back(&self.knowledge.site, true, &|_, _| true))?;
+        block_in_place(|| room::give_back(&self.knowledge.site, true))?;
         *unerased_bytes = 0;
         self.knowledge.review_due.raise();
         Ok(())

@@ -48,7 +48,7 @@ pub(super) fn known_authors(site: &Site, scope: &Scope, name: &GroupName) -> Res
             rows += 1;
             let overview = row.overview();
             if let Some((id, time)) = overview.id().zip(overview.time()) {
-                overheard.push(Line::of(&id, overview.field(1), overview.field(4), time.day()));
+                overheard.push(Line::of(&id, overview.from(), overview.references_text(), time.day()));
             }
             ControlFlow::Continue(())
         })?;

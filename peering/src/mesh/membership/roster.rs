@@ -16,7 +16,7 @@ use super::fair_share::{Claim, greediest};
 /// The roster is bounded so that a member who admits key after key cannot fill the journal.
 pub(crate) const MAX_MEMBERS: usize = 4096;
 /// A shorter start of a key is not taken to name a member.
-const MIN_KEY_DIGITS: usize = 6;
+pub(crate) const MIN_KEY_DIGITS: usize = 6;
 
 /// Another node of the federation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

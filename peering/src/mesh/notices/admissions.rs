@@ -23,6 +23,7 @@ use crate::{
 
 /// How soon the dates of tickets are corrected after the clock has been set back.
 const TICKET_CHECK_INTERVAL: Duration = Duration::from_secs(3600);
+const MAX_POSTDATING_S: i64 = 60;
 
 pub(crate) struct Admissions {
     pub(crate) members: Arc<Members>,
@@ -51,10 +52,14 @@ impl Admissions {
     /// later dates are tried until the admit is a new one.
     fn new_chain_for(&self, node: NodeId, grant: &Grant) -> Result<Chain> {
         let own = self.members.own_chain();
-        let admit_dated = |issued| own.admit(self.members.identity(), node, grant.clone(), issued);
-        let mut chains = (0..60).flat_map(|seconds| admit_dated(now().plus(seconds)));
-        let chain = chains.find(|chain| self.members.roster().tenure(chain) == Tenure::Member);
-        chain.ok_or(MeshError::Refused(Refusal::Busy))
+        for seconds in 0..MAX_POSTDATING_S {
+            let chain = own.admit(self.members.identity(), node, grant.clone(), now().plus(seconds));
+            let chain = chain.or(Err(MeshError::TooDeep))?;
+            if self.members.roster().tenure(&chain) == Tenure::Member {
+                return Ok(chain);
+            }
+        }
+        Err(MeshError::Refused(Refusal::Busy))
     }
 
     /// Makes this node a member, by the chain that a ticket's issuer gave it.

@@ -44,7 +44,7 @@ pub(super) enum Effect {
     LearnMember(Chain),
     /// If the sender is trusted, [`obey_trusted_members`] is to run again.
     ObeyIfTrusted,
-    /// The same is to run if the sender is trusted, or is this node.
+    /// [`obey_trusted_members`] is to run again if the sender is trusted, or is this node.
     FollowPreferences,
     /// The sender's line of decisions is to be considered.
     ConsiderLine,

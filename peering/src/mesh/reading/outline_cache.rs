@@ -76,7 +76,7 @@ impl OutlineCache {
                 self.forget_group(group, spared)?;
             }
             if self.store().outline_count() < before {
-                room::give_back(&self.knowledge.site, self.knowledge.members.pledge().is_some(), &|_, _| true)?;
+                room::give_back(&self.knowledge.site, self.knowledge.members.pledge().is_some())?;
             }
         }
         Ok(count.min(self.capacity().saturating_sub(self.store().outline_count()) as usize))
@@ -116,7 +116,7 @@ impl OutlineCache {
     }
 
     fn change(&self, changes: Vec<Change>) -> Result<()> {
-        Ok(self.knowledge.site.editor.consult(|_curator| self.store().change(changes, now()))?)
+        Ok(self.knowledge.site.editor.in_turn(|| self.store().change(changes, now()))?)
     }
 
     /// Stores a member's outlines, as far as they may be read through here. Make room for them first.
@@ -135,7 +135,7 @@ impl OutlineCache {
         if arrivals.is_empty() {
             return Ok(());
         }
-        let commit = || self.knowledge.site.editor.consult(|_curator| self.store().commit(&arrivals, now()));
+        let commit = || self.knowledge.site.editor.in_turn(|| self.store().commit(&arrivals, now()));
         match commit() {
             Err(Error::PledgeFull(_)) => self.clear_for(&arrivals)?,
             committed => return Ok(committed.map(drop)?),
@@ -158,7 +158,7 @@ impl OutlineCache {
             }
         }
         update_search_briefly(self.store())?;
-        room::give_back(&self.knowledge.site, true, &|_, _| true)
+        room::give_back(&self.knowledge.site, true)
     }
 
     /// Does what [`add`](Self::add) does for the outlines that are new here, and makes room for them.

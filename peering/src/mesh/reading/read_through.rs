@@ -64,10 +64,10 @@ impl ReadThrough {
         loop {
             let latest = terms();
             let is_sweep_due = swept_for.as_ref() != Some(&latest);
-            if let Err(error) = self.tend(is_sweep_due, swept_for.is_some()).await {
-                error.log("reading through");
+            match self.tend(is_sweep_due, swept_for.is_some()).await {
+                Ok(()) => swept_for = Some(latest),
+                Err(error) => error.log("reading through"),
             }
-            swept_for = Some(latest);
             tokio::select! {
                 biased;
                 () = verdict_changes.changed() => {}

@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-const NOT_INDEXED: &str = "some articles that a member has not indexed yet";
+const NOT_INDEXED: &str = "some articles that a member has not indexed yet, or has counted only roughly";
 
 type Answers = Vec<(NodeId, Result<SearchAnswer>)>;
 

@@ -76,7 +76,7 @@ impl Export<'_> {
                 report(advance, exported.written as usize, total as usize)?;
                 let stored = match view.read(found.handle) {
                     Err(Error::Damaged(_)) => {
-                        let id = view.row(found.key, |row| MessageId::from_bytes(row.overview().field(3)))?;
+                        let id = view.row(found.key, |row| row.overview().id())?;
                         exported.damaged.extend(id.flatten());
                         continue;
                     }

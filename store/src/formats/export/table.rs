@@ -6,7 +6,7 @@ use std::{
 };
 
 use compeer_protocol::{
-    Article, Route, Source,
+    Article, Source,
     article::{Author, Overview},
 };
 use serde::{Deserialize, Serialize};
@@ -70,7 +70,7 @@ impl<'a> Table<'a> {
     fn row_of(&mut self, article: &Article, found: &Found, source: &Source) -> Result<Row> {
         let decoded = self.view.decode(article.bytes());
         let overview = Overview::of(decoded.head(), article.id());
-        let from = decoded.value(overview.field(1));
+        let from = decoded.value(overview.from());
         let Author { name, address } = Author::split(&from.to_lowercase());
         let kin = self.lineage.kin(found.key)?;
         let root = kin.as_ref().map(|kin| self.lineage.root_of(kin)).transpose()?;
@@ -78,14 +78,13 @@ impl<'a> Table<'a> {
             message_id: article.id().clone(),
             date: article.time(),
             groups: article.groups().into(),
-            subject: decoded.value(overview.field(0)),
+            subject: decoded.value(overview.subject()),
             author: format!("{name} <{address}>").trim_start().into(),
             from,
             parent: kin.and_then(|kin| kin.named_parent().cloned()),
             thread: root.as_deref().unwrap_or(article.id()).clone(),
             edition: found.edition,
-            // The source of a post is an account's name, which must not be published.
-            source: if source.route() == Route::Post { "post:local".into() } else { source.to_string() },
+            source: source.for_publication(),
             text: decoded.text().replace("\r\n", "\n"),
         })
     }

@@ -138,6 +138,14 @@ impl Import {
         }
     }
 
+    /// Reports the failure at which the reading of a file has ended, if there was one.
+    pub(super) fn report_failure(&mut self, file: &str, window: &mut Window<'_>) -> Result<()> {
+        match window.failure.take() {
+            Some(failure) => self.fail(file, window.offset(), failure),
+            None => Ok(()),
+        }
+    }
+
     /// Damage to an archive costs only the rest of that archive; a failing disk ends the import.
     pub(super) fn fail(&mut self, file: &str, offset: u64, failure: io::Error) -> Result<()> {
         match failure.raw_os_error() {

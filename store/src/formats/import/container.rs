@@ -127,7 +127,7 @@ impl Unwrapper<'_> {
             (_, Some(packing)) => self.unpack(name, packing, &mut window, file, depth)?,
             (_, None) => self.import.split(name, &mut window)?,
         }
-        window.failure.take().map_or(Ok(()), |failure| self.import.fail(name, window.offset(), failure))
+        self.import.report_failure(name, &mut window)
     }
 
     fn unpack(

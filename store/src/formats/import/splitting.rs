@@ -31,7 +31,7 @@ impl Import {
         let mut converted = FromMacintosh(window);
         let mut window = Window::new(&mut converted);
         self.split_lines(name, &mut window)?;
-        window.failure.take().map_or(Ok(()), |failure| self.fail(name, window.offset(), failure))
+        self.report_failure(name, &mut window)
     }
 
     fn split_lines(&mut self, name: &str, window: &mut Window<'_>) -> Result<()> {

@@ -21,7 +21,7 @@ use crate::mesh::membership::members::Members;
 
 /// What the roster and the census together say of one member, or of this node.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Standing {
+pub(crate) struct MemberState {
     pub(crate) place: NodeId,
     pub(crate) presence: Presence,
     pub(crate) wanted: Scope,
@@ -36,15 +36,15 @@ pub(crate) struct Atlas {
     pub(crate) own: NodeId,
     /// What this node may have, and so all that it is told of.
     pub(crate) granted: Scope,
-    pub(crate) members: BTreeMap<NodeId, Standing>,
+    pub(crate) members: BTreeMap<NodeId, MemberState>,
     pub(crate) shards: BTreeMap<Shard, Holders>,
     /// The members that may hold anything, since they have never answered and have not been given up on.
     pub(crate) unheard: Vec<NodeId>,
 }
 
 /// Reads from the roster what each member wants and pledges. All count as being here so far.
-pub(super) fn standings(members: &Members) -> BTreeMap<NodeId, Standing> {
-    let standing = |place, wanted, pledge, keepable| Standing {
+pub(super) fn member_states(members: &Members) -> BTreeMap<NodeId, MemberState> {
+    let member_state = |place, wanted, pledge, keepable| MemberState {
         place,
         presence: Presence::Here,
         wanted,
@@ -52,13 +52,13 @@ pub(super) fn standings(members: &Members) -> BTreeMap<NodeId, Standing> {
         keepable,
         room: None,
     };
-    let own = standing(
+    let own = member_state(
         members.own_chain().place(),
         members.wanted(),
         members.pledge().as_deref().cloned(),
         members.keepable(),
     );
-    let mut standings = BTreeMap::from([(members.own_id(), own)]);
+    let mut member_states = BTreeMap::from([(members.own_id(), own)]);
     let current = members.current();
     let roster = members.roster();
     for node in current {
@@ -66,13 +66,13 @@ pub(super) fn standings(members: &Members) -> BTreeMap<NodeId, Standing> {
         let wanted = roster.profile(node).map_or_else(Scope::nothing, |profile| profile.wanted.clone());
         let pledge = roster.pledge(node).cloned();
         let keepable = pledge.as_ref().map_or_else(Scope::nothing, |pledge| chain.scope().in_groups(&pledge.groups));
-        standings.insert(node, standing(chain.place(), wanted, pledge, keepable));
+        member_states.insert(node, member_state(chain.place(), wanted, pledge, keepable));
     }
-    standings
+    member_states
 }
 
 impl Atlas {
-    pub(super) fn new(own: NodeId, granted: Scope, members: BTreeMap<NodeId, Standing>) -> Self {
+    pub(super) fn new(own: NodeId, granted: Scope, members: BTreeMap<NodeId, MemberState>) -> Self {
         Self { own, granted, members, shards: BTreeMap::new(), unheard: Vec::new() }
     }
 
@@ -81,11 +81,11 @@ impl Atlas {
     }
 
     pub(super) fn add_members(&mut self, records: &BTreeMap<NodeId, Record>, grace: Duration, catalogue: &Catalogue) {
-        for (&node, standing) in self.members.iter_mut().filter(|(node, _)| **node != self.own) {
+        for (&node, member) in self.members.iter_mut().filter(|(node, _)| **node != self.own) {
             let record = records.get(&node);
-            standing.presence = record.map_or(Presence::Here, |record| record.presence(grace));
+            member.presence = record.map_or(Presence::Here, |record| record.presence(grace));
             let is_unheard = record.is_none_or(|record| record.inventory.is_none() && !record.is_dial_only);
-            if is_unheard && standing.presence != Presence::Gone {
+            if is_unheard && member.presence != Presence::Gone {
                 self.unheard.push(node);
             }
         }
@@ -101,18 +101,18 @@ impl Atlas {
     }
 
     fn add_inventory(&mut self, node: NodeId, inventory: &Inventory, record: &Record, catalogue: &Catalogue) {
-        let mut standing = self.members.get_mut(&node);
-        if let Some(standing) = &mut standing {
-            standing.room = Some(inventory.head.room);
+        let mut member = self.members.get_mut(&node);
+        if let Some(member) = &mut member {
+            member.room = Some(inventory.head.room);
         }
         for (&shard, holding) in &inventory.holdings {
             let mut holder = Holder { is_covered: record.covered.contains(&shard), ..absent_holder(node, holding) };
-            if let Some(standing) = &standing {
+            if let Some(member) = &member {
                 let has_whole = |scope| !inventory.head.is_narrowed && catalogue.covers(scope, shard, &self.granted);
-                holder.presence = standing.presence;
+                holder.presence = member.presence;
                 holder.is_covered &= !holder.is_here();
-                holder.wants_whole = !standing.wanted.is_nothing() && has_whole(&standing.wanted);
-                holder.keeps_whole = holder.wants_whole || (holding.is_assigned && has_whole(&standing.keepable));
+                holder.wants_whole = !member.wanted.is_nothing() && has_whole(&member.wanted);
+                holder.keeps_whole = holder.wants_whole || (holding.is_assigned && has_whole(&member.keepable));
                 holder.is_full = inventory.head.is_full;
                 holder.is_old = record.is_old;
             }
@@ -142,7 +142,7 @@ impl Atlas {
     }
 
     pub(crate) fn has_pledges(&self) -> bool {
-        self.members.values().any(|standing| standing.pledge.is_some())
+        self.members.values().any(|member| member.pledge.is_some())
     }
 
     /// The members that run a release which answers no questions.

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::time::Instant;
 
 use super::{
-    atlas::{Atlas, standings},
+    atlas::{Atlas, member_states},
     catalogue::Catalogue,
     census::{Census, Record},
     dealer::{Deal, Dealer},
@@ -150,7 +150,7 @@ impl Knowledge {
         cache.own.apply(update)?;
 
         let grace = self.members.rules().grace();
-        let mut atlas = Atlas::new(self.members.own_id(), granted, standings(&self.members));
+        let mut atlas = Atlas::new(self.members.own_id(), granted, member_states(&self.members));
         let records = self.census.records();
         let catalogue = self.catalogue();
         atlas.add_own(&cache.own, &catalogue);

@@ -34,8 +34,6 @@ pub struct KeepingStatus {
     pub pledge: Option<Pledge>,
     /// The size of this node's data directory, if it has pledged.
     pub used_bytes: Option<u64>,
-    /// About how much disk this node's share takes.
-    pub share_bytes: u64,
     /// About how much of that has still to be fetched.
     pub lacking_bytes: u64,
     /// The most disk that reading through may take at this node.
@@ -116,7 +114,6 @@ impl Knowledge {
             members_needed: deal.members_needed,
             used_bytes: pledge.as_ref().map(|_| self.site.store().used_bytes()),
             pledge,
-            share_bytes: deal.own.values().map(|share| share.bytes).sum(),
             lacking_bytes,
             cache_bytes: self.cache_bytes(),
             spent_cache_bytes: room::of_dropped_outlines(self.site.store()),

@@ -16,7 +16,7 @@ use crate::{
     intake::site::Site,
     mesh::{
         error::{MeshError, Result},
-        membership::members::Members,
+        membership::{members::Members, sources::source_of_member},
         replication::report::Totals,
         transport::{
             bandwidth::Bandwidth,
@@ -167,7 +167,7 @@ fn pack_copies(
 
 fn source_of(account: Account) -> Source {
     match account {
-        Account::Member(node) => Source::new(Route::Mesh, &node.to_string()[..32]),
+        Account::Member(node) => source_of_member(node),
         Account::Guests => Source::new(Route::Mesh, "guests"),
     }
 }
