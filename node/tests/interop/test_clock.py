@@ -81,6 +81,17 @@ class Clock(Case):
         self.assertEqual(self.node.count(), 50)
         self.assertIn("Erased 0 articles", self.at(0, "retention", "apply", "--trust-clock"))
 
+    def test_a_refusal_to_lose_last_copies_leaves_the_clock_distrusted(self) -> None:
+        year_s = 365 * DAY_S
+        other = Node(self, "other.test")
+        other.serve()
+        self.node.json("join", other.json("invite")["ticket"], "--space", "1 GB")
+        other.stop()
+        self.keep_90_days()
+        self.node.load([article(1)])
+        self.assertIn("so nothing is erased", self.at(year_s, "retention", "apply", "--trust-clock"))
+        self.assertIn("expiry by age waits", self.at(year_s, "status").lower())
+
     def test_a_monthly_job_expires_without_a_flag(self) -> None:
         self.keep_90_days()
         self.node.load([article(1, 80 * DAY_S), article(2)])

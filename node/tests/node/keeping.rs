@@ -111,6 +111,7 @@ fn a_dead_member_s_only_copies_count_as_lost_until_it_is_back() {
     birch.serve(&[]);
     eventually("the loss is undone", || alder.json(&["coverage"])["lost"] == 0);
     birch.kill();
+    alder.fails(&["coverage", "--accept-losses", "--groups", "c.*"], "cannot be used with");
     assert_eq!(figures(alder.json(&["coverage", "--accept-losses"])), [1, 0]);
 }
 

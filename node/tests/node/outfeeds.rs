@@ -210,6 +210,9 @@ fn a_post_that_the_provider_refuses_is_told_to_the_poster_the_log_and_the_doctor
 
     node.json(&["retransfer", "far.example"]);
     assert!(!findings().contains("<quoted@"));
+
+    node.json(&["reindex"]);
+    eventually("nothing is shown as waiting", || node.json(&["peer", "list"])[0]["backlog"] == 0);
 }
 
 #[test]

@@ -62,6 +62,21 @@ fn the_operator_s_choice_outlasts_the_rule_a_restart_and_a_rebuild() {
 }
 
 #[test]
+fn an_import_says_how_many_copies_are_past_the_limit() {
+    let copies = Vec::from_iter((0..20).map(|n| format!("{}Copy {n}.\n", real(1))));
+    let counts = Node::new().import(&[&copies[..], &copies[..1]].concat());
+    assert_eq!([&counts["variants"], &counts["duplicates"], &counts["past_variant_limit"]], [16, 4, 3]);
+}
+
+#[test]
+fn a_source_is_preferred_also_for_a_copy_that_it_gave_second() {
+    let node = Node::serving(&[real(1), padded(1)]);
+    node.json(&["import", "--name", "tape", &node.file("tape", batch(&[padded(1)]))]);
+    assert_eq!(node.json(&["variant", "prefer", "--source", "import:tape"])["changed"], 1);
+    assert!(serves(&node, &padded(1)));
+}
+
+#[test]
 fn a_pull_fetches_the_original_of_a_masked_article() {
     let server = Node::serving(&[real(1), masked(2), real(3)]);
     let node = Node::serving(&[masked(1), masked(2), real(3)]);
