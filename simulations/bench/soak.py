@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
 import load
@@ -24,6 +25,8 @@ from nodes import Server, join, memory_bytes, run, serving
 
 ARTICLES_A_SECOND = 300
 SECONDS_BETWEEN_RESTARTS = 120
+# A node keeps up to 64 packs open, each with its table, and has a few more open while it writes and seals.
+MOST_FILES_OF_PACKS = 2 * 64 + 8
 # Peak memory in the run's last third may be this far above the earlier peak, since merges and flushes are irregular.
 SLACK = 1.2
 
@@ -62,6 +65,14 @@ def visit(server: Server, word: str, rng: random.Random) -> None:
             link.close()
 
 
+def open_files(pid: int) -> list[str]:
+    files = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            files.append(str(link.readlink()))
+    return files
+
+
 def main(seconds: int) -> int:
     rng, words = random.Random(1), [word for line in text_lines()[:9999] for word in line.split() if word.isalpha()]
     samples: dict[str, list[float]] = {}
@@ -71,9 +82,12 @@ def main(seconds: int) -> int:
         keeping = pool.submit(keep, first, feeding)
         while not feeding.done():
             for name, server in (("Fed node", fed), ("Syncing node", synced)):
-                visit(server, rng.choice(words).decode(), rng)
+                visit(server, rng.choice(words).decode().lower(), rng)
                 samples.setdefault(f"{name}: heap, MB", []).append(memory_bytes(server.pid, "RssAnon") / 1e6)
-                samples.setdefault(f"{name}: open files", []).append(len(os.listdir(f"/proc/{server.pid}/fd")))
+                files = open_files(server.pid)
+                of_packs = sum("/archive/packs/" in file for file in files)
+                assert of_packs <= MOST_FILES_OF_PACKS
+                samples.setdefault(f"{name}: open files, but for packs", []).append(len(files) - of_packs)
             time.sleep(1)
         feeding.result()
         keeping.result()
