@@ -37,6 +37,11 @@ def timed_import(node: Path, file: Path) -> tuple[float, int]:
     return time.monotonic() - started, heap
 
 
+def children_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def level_sync_ms(node: Path) -> float:
     """Times the whole `sync` command, on a serving node that already has all that the other member holds."""
     times = []
@@ -85,9 +90,12 @@ def main() -> None:
             with file.open("wb") as out:
                 out.writelines(rnews(*pair) for pair in itertools.islice(made, args.step))
             os.sync()
+            cpu_before = children_cpu_seconds()
             seconds, heap = timed_import(node, file)
+            cpu_us = (children_cpu_seconds() - cpu_before) / args.step * 1e6
             archive, index = (disk_bytes(node / part) / 1e6 for part in ("archive", "index"))
-            print(f"{step * args.step:,} articles: {args.step / seconds:,.0f} /s, heap {heap / 1e6:.0f} MB, ", end="")
+            print(f"{step * args.step:,} articles: {args.step / seconds:,.0f} /s, {cpu_us:.0f} us of processor each, ", end="")
+            print(f"heap {heap / 1e6:.0f} MB, ", end="")
             print(f"archive {archive:,.0f} MB, index {index:,.0f} MB; {measure_start(node)}", flush=True)
         if not args.short:
             measure_syncs(node, Path(folder) / "twin")

@@ -38,6 +38,8 @@ pub(crate) struct Editor {
     clearing_backlog: Mutex<()>,
     /// Two reviews at once could end in the wrong order.
     reviewing: Mutex<()>,
+    /// So could two changes of the trusted NoCeM issuers.
+    pub(super) trusting_issuers: Mutex<()>,
     /// The curator's policy, which can be read here without waiting for the curator.
     applied_policy: ArcSwap<Policy>,
     pub(super) shared_preferences: ArcSwap<SharedPreferences>,
@@ -76,6 +78,7 @@ impl Editor {
             curator: Mutex::new(curator),
             clearing_backlog: Mutex::default(),
             reviewing: Mutex::default(),
+            trusting_issuers: Mutex::default(),
             applied_policy: ArcSwap::new(applied_policy),
             shared_preferences: ArcSwap::default(),
             news: Signal::default(),

@@ -15,6 +15,8 @@ use crate::base::host::now;
 const TOPIC: &str = "nocem";
 /// The issuers that were trusted when the listings were last put into force.
 const ISSUERS: (&str, &str) = ("control", "nocem issuers");
+/// This is set while other issuers are put into force. So interrupted work is done again, even if the settings have gone back.
+const UNFINISHED: (&str, &str) = ("control", "nocem unfinished");
 const LISTINGS_IN_A_TURN: usize = 256;
 
 /// The names of issuers, as the settings have them.
@@ -78,9 +80,12 @@ pub(super) fn without_listed(store: &Store, withheld: Vec<Key>, takedowns: &BTre
 /// Undoes the notices of issuers that are no longer trusted, and obeys again those of issuers that are trusted again.
 pub(crate) fn trust(editor: &Editor, trusted: &Issuers) -> Result<()> {
     let store = editor.store();
-    if store.is_read_only() || trusted_issuers(store)? == *trusted {
+    let _alone = editor.trusting_issuers.lock();
+    let is_unfinished = store.fact(UNFINISHED.0, UNFINISHED.1)?.unwrap_or(false);
+    if store.is_read_only() || (!is_unfinished && trusted_issuers(store)? == *trusted) {
         return Ok(());
     }
+    store.change(vec![Change::fact(UNFINISHED.0, UNFINISHED.1, Some(&true))], now())?;
     let withheld = BTreeSet::from_iter(store.withheld()?);
     let mut lifted = 0;
     for listings in store.facts::<Listing>(TOPIC)?.chunks(LISTINGS_IN_A_TURN) {
@@ -101,6 +106,6 @@ pub(crate) fn trust(editor: &Editor, trusted: &Issuers) -> Result<()> {
     if lifted > 0 {
         tracing::warn!("NoCeM issuers that are no longer trusted had listed articles. No longer withheld: {lifted}");
     }
-    // This comes last, so that work which is interrupted is done again.
-    store.change(vec![Change::fact(ISSUERS.0, ISSUERS.1, Some(trusted))], now())
+    let finished = Change::fact(UNFINISHED.0, UNFINISHED.1, None::<&bool>);
+    store.change(vec![Change::fact(ISSUERS.0, ISSUERS.1, Some(trusted)), finished], now())
 }
