@@ -94,8 +94,8 @@ def main() -> None:
             seconds, heap = timed_import(node, file)
             cpu_us = (children_cpu_seconds() - cpu_before) / args.step * 1e6
             archive, index = (disk_bytes(node / part) / 1e6 for part in ("archive", "index"))
-            print(f"{step * args.step:,} articles: {args.step / seconds:,.0f} /s, {cpu_us:.0f} us of processor each, ", end="")
-            print(f"heap {heap / 1e6:.0f} MB, ", end="")
+            print(f"{step * args.step:,} articles: {args.step / seconds:,.0f} /s, ", end="")
+            print(f"{cpu_us:.0f} us of processor each, heap {heap / 1e6:.0f} MB, ", end="")
             print(f"archive {archive:,.0f} MB, index {index:,.0f} MB; {measure_start(node)}", flush=True)
         if not args.short:
             measure_syncs(node, Path(folder) / "twin")
