@@ -1,4 +1,4 @@
-//! How the names of checkpoints in the log start. Shedding waits for these followers, so it must know them.
+//! The prefixes of the checkpoints' names. Shedding finds feeds and subscribers by them, and waits for those.
 
 pub(crate) const FEED_CHECKPOINT: &str = "feed ";
 pub(crate) const SUBSCRIBER_CHECKPOINT: &str = "subscriber ";

@@ -74,7 +74,8 @@ fn review_queued(curator: &impl Steps, view: &View, queue: &Mutex<Vec<&[Volume]>
 
 fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result<usize> {
     let (group, _) = volumes[0];
-    // All years are begun at once. So a change to one that has been read queues the next one again.
+    // All years are marked as begun before any is read. If a year changes after it was read, the year after it is then
+    // queued again, and does not keep a result from outdated words.
     let (name, years) = curator.step(|curator| curator.begin_review(volumes))?;
     let mut reader =
         name.map(|name| GroupReader { curator, view, group, name, last_cast: None, sampled: HashMap::default() });

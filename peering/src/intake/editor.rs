@@ -38,7 +38,7 @@ pub(crate) struct Editor {
     clearing_backlog: Mutex<()>,
     /// Two reviews at once could end in the wrong order.
     reviewing: Mutex<()>,
-    /// So could two changes of the trusted NoCeM issuers.
+    /// Two changes of the trusted NoCeM issuers at once could end in the wrong order.
     pub(super) trusting_issuers: Mutex<()>,
     /// The curator's policy, which can be read here without waiting for the curator.
     applied_policy: ArcSwap<Policy>,

@@ -15,7 +15,8 @@ use crate::base::host::now;
 const TOPIC: &str = "nocem";
 /// The issuers that were trusted when the listings were last put into force.
 const ISSUERS: (&str, &str) = ("control", "nocem issuers");
-/// This is set while other issuers are put into force. So interrupted work is done again, even if the settings have gone back.
+/// This is set while a change of the trusted issuers is carried out. If that is interrupted, it is carried out again,
+/// even if the operator has gone back to the old issuers meanwhile.
 const UNFINISHED: (&str, &str) = ("control", "nocem unfinished");
 const LISTINGS_IN_A_TURN: usize = 256;
 

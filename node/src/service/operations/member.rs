@@ -167,7 +167,8 @@ impl MemberRequest {
     }
 }
 
-/// One setting extends both a block and limits to those invited, and a block must not lift their limits.
+/// `with_invited` extends both the block and the limits to a member's invitees. A plain block therefore keeps it set
+/// if the member has limits, since clearing it would lift those from the invitees.
 fn blocking(old: MemberRules, with_invited: bool) -> MemberRules {
     let MemberRules { edition, groups, grade, .. } = MemberRules::default();
     let has_limits = old.edition != edition || old.groups != groups || old.grade != grade;
