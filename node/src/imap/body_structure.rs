@@ -12,17 +12,17 @@ fn unfolded(head: &Head<'_>, name: &str) -> Option<Vec<u8>> {
     Some(value)
 }
 
-pub(super) fn write_envelope(message: &[u8], out: &mut Vec<u8>) {
-    let head = Head::parse(message);
+pub(super) fn write_envelope(message: &Decoded<'_>, out: &mut Vec<u8>) {
+    let head = message.head();
     let names = ["Date", "Subject", "From", "Sender", "Reply-To", "To", "Cc", "Bcc", "In-Reply-To", "Message-ID"];
     let in_utf8 = |name| {
-        let value = unfolded(&head, name)?;
-        Some(if str::from_utf8(&value).is_ok() { value } else { Decoded::of(message).value(&value).into_bytes() })
+        let value = unfolded(head, name)?;
+        Some(if str::from_utf8(&value).is_ok() { value } else { message.value(&value).into_bytes() })
     };
     out.list(names, |out, name| match name {
         "From" | "To" | "Cc" | "Bcc" => write_addresses(in_utf8(name), out),
         "Sender" | "Reply-To" => write_addresses(in_utf8(name).or_else(|| in_utf8("From")), out),
-        _ => out.nstring(unfolded(&head, name)),
+        _ => out.nstring(unfolded(head, name)),
     });
 }
 
@@ -115,7 +115,7 @@ fn write_leaf(entity: Entity<'_>, head: &Head<'_>, is_extended: bool, out: &mut 
     out.put(format_args!(" {}", head.body().len()));
     if let Some(inner) = entity.enclosed_message() {
         out.put(" ");
-        write_envelope(inner.bytes, out);
+        write_envelope(&Decoded::of(inner.bytes), out);
         out.put(" ");
         write_entity(inner, is_extended, out);
     }
@@ -143,10 +143,8 @@ mod tests {
     #[test]
     fn a_name_in_an_old_character_set_survives_in_the_envelope() {
         let mut out = Vec::new();
-        write_envelope(
-            b"From: Ren\xe9 <r@made-up.example>\r\nContent-Type: text/plain; charset=latin1\r\n\r\n",
-            &mut out,
-        );
+        let message = b"From: Ren\xe9 <r@made-up.example>\r\nContent-Type: text/plain; charset=latin1\r\n\r\n";
+        write_envelope(&Decoded::of(message), &mut out);
         assert!(String::from_utf8_lossy(&out).contains("(\"=?UTF-8?B?UmVuw6k=?=\" NIL \"r\" \"made-up.example\")"));
     }
 }

@@ -129,7 +129,10 @@ fn an_off_topic_mark_takes_articles_out_of_cur_only_with_a_flag() {
     node.import(&crate::harness::workload(1, 2000));
     let mark = ["author", "off", "<1.1999@made-up.example>", "--groups", "*", "--days", "30"];
     assert_eq!(node.json(&mark)["cur"], 0);
+    assert!(node.json(&["author", "verdicts"])[0]["hides"].is_null());
+    assert_eq!(node.json(&["author", "off", mark[2], "--groups", "no.such"])["matches_no_group"], true);
     let hidden = node.json(&[&mark[..], &["--hide"]].concat());
+    assert!(node.json(&["author", "verdicts"])[0]["hides"] == true && hidden["matches_no_group"].is_null());
     assert!(hidden["cur"].as_i64() < Some(0) && hidden["pur"] == 0, "{hidden}");
     assert_eq!(node.json(&["author", "clear", mark[2]])["cur"].as_i64(), hidden["cur"].as_i64().map(|lost| -lost));
 }

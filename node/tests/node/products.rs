@@ -55,8 +55,9 @@ fn files_are_selected_by_their_headers_and_come_back_whole() {
     ];
     for (index, (flags, expected)) in cases.into_iter().enumerate() {
         let folder = node.path(&format!("out{index}"));
-        for _ in 0..2 {
-            assert_eq!(node.json(&[&["fetch", &folder], flags].concat())["written"], expected.len());
+        for already_there in [0, expected.len()] {
+            let fetched = node.json(&[&["fetch", &folder], flags].concat());
+            assert!(fetched["written"] == expected.len() && fetched["already_there"] == already_there, "{fetched}");
         }
         assert_eq!(files_in(&folder).keys().collect::<Vec<_>>(), expected);
         for (name, bytes) in &files_in(&folder) {

@@ -77,6 +77,10 @@ impl Curator {
         self.graph.verdicts.all()
     }
 
+    pub(crate) fn is_hidden(&self, subject: &Subject) -> bool {
+        self.graph.verdicts.hiding(subject.id()).is_some()
+    }
+
     /// Returns an article's author, the author's address and the injecting site, in that order.
     pub(crate) fn subjects(&self, key: ShortKey) -> Result<Option<[Subject; 3]>> {
         let Some((article, _)) = self.read_article(key)? else { return Ok(None) };

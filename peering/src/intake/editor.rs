@@ -255,17 +255,7 @@ mod tests {
     #[test]
     fn a_curator_that_failed_in_mid_change_is_opened_again() {
         let store = Store::in_memory(&Arc::default(), Time(0)).unwrap();
-        let settings = Settings {
-            name: "made-up.example".parse().unwrap(),
-            limits: Default::default(),
-            policy: Default::default(),
-            curation: Default::default(),
-            gate: Default::default(),
-            peers: Default::default(),
-            mesh: Default::default(),
-            members: Default::default(),
-        };
-        let editor = Editor::open(store, Arc::new(LiveSettings::new(settings))).unwrap();
+        let editor = Editor::open(store, Arc::new(LiveSettings::new(Settings::made_up()))).unwrap();
         assert!(editor.consult(Curator::fail_in_mid_change).is_err());
         assert_eq!(editor.curate(|curator| curator.read_and_commit(Vec::new())).unwrap(), []);
     }

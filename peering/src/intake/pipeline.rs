@@ -24,10 +24,13 @@ use crate::{
         settings::{in_force::NoArchive, live::LiveSettings},
         tasks::{self, Tasks},
     },
-    curation::{commit::Reading, curator::Curator},
+    curation::{
+        commit::{Committed, Reading},
+        curator::Curator,
+    },
 };
 
-/// A commit takes no further batch once it has this many articles, so that it holds no lock for long.
+/// A turn takes no further batch once it has this many articles, so that it holds no lock for long.
 const COMMIT_ARTICLES: usize = 4096;
 /// While this many batches wait, no sender should read ahead.
 const CROWD: usize = 8;
@@ -238,23 +241,28 @@ impl Pipeline {
         let mut all = Batch::default();
         let mut findings = Vec::new();
         let mut answers = Vec::new();
+        let mut batch_ends = Vec::new();
         for waiter in waiters {
             answers.push((waiter.answer, waiter.batch.arrivals.len()));
             all.arrivals.extend(waiter.batch.arrivals);
+            batch_ends.push(all.arrivals.len());
             all.better_offers.extend(waiter.batch.better_offers);
             findings.extend(waiter.findings);
         }
-        let committed = self.surviving_panics(turn, |curator| self.commit(curator, all, findings));
-        if committed.is_ok()
+        let Committed { outcomes, failure } = self
+            .surviving_panics(turn, |curator| self.commit(curator, all, findings, &batch_ends))
+            .unwrap_or_else(|error| Committed { outcomes: Vec::new(), failure: Some(error) });
+        if failure.is_none()
             && let Err(error) = self.surviving_panics(turn, |curator| self.move_older(curator, is_any_blocked))
         {
             tracing::warn!("editions are not up to date: {error}");
         }
-        let mut committed = committed.map_err(IntakeError::from);
+        let failure = failure.map(IntakeError::from);
+        let mut outcomes = outcomes.into_iter();
         for (answer, count) in answers {
-            let own = match &mut committed {
-                Ok(outcomes) => Ok(outcomes.drain(..count).collect()),
-                Err(error) => Err(error.clone()),
+            let own = match &failure {
+                Some(error) if outcomes.len() < count.max(1) => Err(error.clone()),
+                _ => Ok(outcomes.by_ref().take(count).collect()),
             };
             // The sender may have gone.
             answer.send(own).ok();
@@ -295,19 +303,20 @@ impl Pipeline {
         }
     }
 
-    /// Gives an outcome for each arrival, in their order.
+    /// Gives an outcome for each arrival, in their order, up to the first batch that has failed.
     fn commit(
         &self,
         curator: &mut Curator,
         batch: Batch,
         findings: Vec<Findings>,
-    ) -> compeer_store::Result<Vec<Outcome>> {
+        batch_ends: &[usize],
+    ) -> compeer_store::Result<Committed> {
         let Batch { arrivals, better_offers } = batch;
         if let Err(error) = curator.regrade(&better_offers) {
             tracing::warn!("cannot raise the grade of articles: {error}");
         }
         if arrivals.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Committed { outcomes: Vec::new(), failure: None });
         }
         let are_cancelled = cancels::obey(&self.editor, curator, &arrivals)?;
         let refuses_no_archive = self.settings.get().policy.x_no_archive == NoArchive::Refuse;
@@ -328,14 +337,23 @@ impl Pipeline {
         }
         let copies: Vec<_> =
             wanted.iter().map(|arrival| (arrival.article().key().short(), arrival.content())).collect();
-        let mut committed = curator.commit(wanted, readings)?;
+        let wanted_before = |&end: &usize| places_of_wanted.partition_point(|&place| place < end);
+        let ends_of_wanted: Vec<_> = batch_ends.iter().map(wanted_before).collect();
+        let Committed { outcomes: mut committed, failure } = curator.commit(wanted, readings, &ends_of_wanted)?;
         if let Err(error) = choosing::follow_commit(&self.editor, curator, &copies, &mut committed) {
             tracing::warn!("a better copy of an article is not served yet: {error}");
         }
         self.traffic.note_received(samples, &committed);
+        if let Some(&first_failed) = places_of_wanted.get(committed.len()) {
+            let whole_batches = batch_ends.iter().copied().filter(|&end| end <= first_failed).max();
+            outcomes.truncate(whole_batches.unwrap_or_default());
+        }
         for (place, outcome) in places_of_wanted.into_iter().zip(committed) {
             outcomes[place] = outcome;
         }
-        Ok(outcomes)
+        Ok(Committed { outcomes, failure })
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -222,6 +222,11 @@ impl Site {
         moderation::rule(&self.editor, |curator| curator.hide_off_topic(subject, groups, until))
     }
 
+    /// Whether the operator's verdict on an author was given by [`hide_off_topic`](Self::hide_off_topic).
+    pub fn hides_off_topic(&self, subject: &Subject) -> Result<bool, Error> {
+        self.editor.consult(|curator| Ok(curator.is_hidden(subject)))
+    }
+
     /// Makes these the verdicts and takedowns of trusted members, and undoes any earlier ones that are not among them.
     pub(crate) fn obey(&self, rulings: Vec<Ruling>, takedowns: &BTreeSet<Key>) -> Result<(), Error> {
         let obeyed = moderation::obey_trusted(&self.editor, rulings, takedowns);

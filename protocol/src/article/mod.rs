@@ -29,7 +29,7 @@ pub use chunk::{BadChunk, ContentChunk, Seat, Unpacked};
 pub use head::{Field, Head};
 pub use inject::{BadPost, Injector, as_post};
 pub use masking::has_mask;
-pub use mime::{Attachment, Decoded, in_ascii, parse_mime};
+pub use mime::{Attachment, Decoded, encoded_words, in_ascii, parse_mime};
 pub use newsgroups::{MAX_GROUPS, NotAnArticle, valid_groups};
 pub use overview::Overview;
 pub use parsed::Article;

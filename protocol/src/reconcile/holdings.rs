@@ -21,6 +21,10 @@ pub trait Holdings {
     fn oldest_first(&self, items: Vec<Item>) -> io::Result<Vec<Item>> {
         Ok(items)
     }
+    /// Returns the cell's articles in the order in which they are best fetched.
+    fn items_oldest_first(&self, cell: Cell) -> io::Result<Vec<Item>> {
+        self.oldest_first(self.items(cell)?)
+    }
 }
 
 /// What a puller's node remembers beyond its holdings, so that it need not ask the responder the same things again.

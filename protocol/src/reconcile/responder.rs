@@ -112,7 +112,7 @@ impl Responder {
             Question::List if may_go_through_items => {
                 self.items_left -= tally.count;
                 self.count_work(tally.count);
-                return Ok(Reply::Listed(holdings.oldest_first(holdings.items(cell)?)?));
+                return Ok(Reply::Listed(holdings.items_oldest_first(cell)?));
             }
             Question::Sift { bitmap, send_yours } if may_go_through_items => {
                 self.items_left -= tally.count;

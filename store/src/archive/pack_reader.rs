@@ -48,8 +48,8 @@ impl Packs {
                 Err(error) => return Err(error),
             };
             let mut is_within = true;
-            for header in &chunk.headers {
-                is_within &= unseen.remove(&header.seq);
+            for filing in &chunk.filings {
+                is_within &= unseen.remove(&filing.seq);
             }
             if is_within {
                 chunks.push(chunk);
@@ -63,9 +63,9 @@ impl Packs {
         let (files, place) = self.locate(seq)?;
         let bytes = self.read_bundle(&files, seq, place)?;
         let Some(bundle) = Unopened::of(&bytes, place.offset) else { return Ok(None) };
-        let headers: Vec<_> = bundle.lines().map(RecordLine::header).collect::<Option<_>>().unwrap_or_default();
-        let is_fit = bundle.content.may_hold(headers.len()) && headers.iter().any(|header| header.seq == seq);
-        Ok(is_fit.then_some(StoredChunk { headers, content: bundle.content }))
+        let filings: Vec<_> = bundle.lines().map(RecordLine::filing).collect::<Option<_>>().unwrap_or_default();
+        let is_fit = bundle.content.may_hold(filings.len()) && filings.iter().any(|filing| filing.seq == seq);
+        Ok(is_fit.then_some(StoredChunk { filings, content: bundle.content }))
     }
 
     fn locate(&self, seq: Seq) -> Result<(Arc<PackFiles>, RecordPlace)> {

@@ -92,10 +92,16 @@ pub(crate) struct Record {
     pub(crate) article: Vec<u8>,
 }
 
-/// A compressed content chunk of a pack, with the header of each of its articles.
+/// A compressed content chunk of a pack, with the filing of each of its articles.
 pub(crate) struct StoredChunk {
-    pub(crate) headers: Vec<Header>,
+    pub(crate) filings: Vec<Filing>,
     pub(crate) content: ContentChunk,
+}
+
+/// The part of a [`Header`] that is needed to pass its record on unread.
+pub(crate) struct Filing {
+    pub(crate) seq: Seq,
+    pub(crate) first_group: Option<GroupName>,
 }
 
 impl Header {
@@ -130,6 +136,14 @@ impl<'a> RecordLine<'a> {
     pub(super) fn article_bytes(self) -> Option<usize> {
         let word = self.0.strip_prefix(b"#! ")?.split(|&byte| byte == b' ').nth(1)?;
         str::from_utf8(word).ok()?.parse().ok()
+    }
+
+    pub(super) fn filing(self) -> Option<Filing> {
+        let mut words = str::from_utf8(self.0).ok()?.split_ascii_whitespace();
+        let seq = words.clone().find_map(|word| word.strip_prefix("seq="))?.parse().ok()?;
+        let numbers = words.rfind(|word| word.starts_with("numbers="))?.strip_prefix("numbers=")?;
+        let first_group = numbers.split_once(':').and_then(|(group, _)| group.parse().ok());
+        Some(Filing { seq: Seq(seq), first_group })
     }
 
     /// Fields that this program does not know are passed over.
@@ -179,5 +193,7 @@ mod tests {
         let mut written = Vec::new();
         line.header().unwrap().write(line.article_bytes().unwrap(), &mut written);
         assert_eq!(String::from_utf8(written).unwrap(), LINE);
+        let Filing { seq, first_group } = line.filing().unwrap();
+        assert_eq!((seq, first_group), (Seq(7), "a.b".parse().ok()));
     }
 }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::scoped::{Handle, View};
 use crate::{
-    archive::record::{Header, StoredChunk},
+    archive::record::{Filing, StoredChunk},
     base::error::Result,
 };
 
@@ -31,12 +31,9 @@ impl View {
     pub fn chunks_within(&self, handles: &[Handle]) -> Result<Vec<Chunk>> {
         let records: Vec<_> = handles.iter().map(|handle| handle.0).collect();
         let positions: HashMap<_, _> = records.iter().copied().zip(0..).collect();
-        let article_of = |header: Header| ChunkedArticle {
-            position: positions[&header.seq],
-            first_group: header.numbers.0.into_iter().next().map(|(group, _)| group),
-        };
-        let chunk_of = |StoredChunk { headers, content }| Chunk {
-            articles: headers.into_iter().map(article_of).collect(),
+        let article_of = |Filing { seq, first_group }| ChunkedArticle { position: positions[&seq], first_group };
+        let chunk_of = |StoredChunk { filings, content }| Chunk {
+            articles: filings.into_iter().map(article_of).collect(),
             content,
         };
         Ok(self.store.archive.chunks_within(&records)?.into_iter().map(chunk_of).collect())

@@ -137,9 +137,8 @@ impl View {
 
     /// Visits a cell's keys, each as often as its article has groups in view.
     fn visit_keys(&self, cell: Cell, mut visit: impl FnMut(ShortKey)) -> Result<()> {
-        let groups = self.lens().groups_in(cell.period())?;
-        for page in groups.into_iter().flat_map(|group| self.pages_of_group(cell, group)) {
-            for key in page? {
+        for page in self.pages_of_cell(cell)? {
+            for (_, key) in page? {
                 match self.counted {
                     Counted::Articles => visit(key),
                     Counted::Copies => {
@@ -152,7 +151,12 @@ impl View {
         Ok(())
     }
 
-    fn pages_of_group(&self, cell: Cell, group: GroupId) -> impl Iterator<Item = Result<Vec<ShortKey>>> {
+    fn pages_of_cell(&self, cell: Cell) -> Result<impl Iterator<Item = Result<Vec<(Posting, ShortKey)>>>> {
+        let groups = self.lens().groups_in(cell.period())?;
+        Ok(groups.into_iter().flat_map(move |group| self.pages_of_group(cell, group)))
+    }
+
+    fn pages_of_group(&self, cell: Cell, group: GroupId) -> impl Iterator<Item = Result<Vec<(Posting, ShortKey)>>> {
         let days = codes_in_scope(self.scope(), cell.period());
         let keys = cell.keys();
         let first = Posting { group, day_code: *days.start(), key_start: keys.start().as_bytes()[0], arrival: Seq(0) };
@@ -163,7 +167,7 @@ impl View {
                 return Ok(None);
             }
             let key = lens.index.start_of_row(posting.arrival)?.key;
-            Ok(keys.contains(&key).then_some(key))
+            Ok(keys.contains(&key).then_some((posting, key)))
         })
     }
 
@@ -176,7 +180,8 @@ impl View {
     pub fn key_pages(&self, group: &GroupName, period: Period) -> impl Iterator<Item = Result<Vec<ShortKey>>> {
         let lens = self.lens();
         let id = lens.index.groups.named(group.as_str()).map(|(id, _)| id).filter(|&id| lens.has_group(id));
-        id.into_iter().flat_map(move |id| self.pages_of_group(period.into(), id))
+        let pages = id.into_iter().flat_map(move |id| self.pages_of_group(period.into(), id));
+        pages.map(|page| Ok(page?.into_iter().map(|(_, key)| key).collect()))
     }
 }
 
@@ -248,6 +253,17 @@ impl Holdings for View {
         let mut items = items.into_iter().map(dated).collect::<Result<Vec<_>>>()?;
         items.sort_unstable_by_key(|&(age, _)| age);
         Ok(items.into_iter().map(|(_, item)| item).collect())
+    }
+
+    /// The postings have each article's day and arrival, so no article is looked up by its key.
+    fn items_oldest_first(&self, cell: Cell) -> io::Result<Vec<Item>> {
+        if self.counted == Counted::Copies {
+            return self.oldest_first(self.items(cell)?);
+        }
+        let mut postings = concatenate(self.pages_of_cell(cell)?)?;
+        postings.sort_unstable_by_key(|(posting, _)| (posting.day_code, posting.arrival));
+        let of_one_article = postings.chunk_by(|a, b| a.1 == b.1);
+        Ok(of_one_article.map(|same| Item { key: same[0].1, weight: same.len() as u16 }).collect())
     }
 }
 

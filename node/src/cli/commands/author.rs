@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
-use compeer_peering::curation::{AuthorReport, Ruling, Subject};
+use compeer_peering::curation::{AuthorReport, Subject};
 
 use super::why;
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
         terminal::{Output, remark},
     },
     service::{
-        operations::author::{AuthorRequest, AuthorResponse, VerdictEffect},
+        operations::author::{AuthorRequest, AuthorResponse, ListedVerdict, VerdictEffect},
         text::counted,
     },
 };
@@ -23,7 +23,7 @@ pub(crate) async fn run(node: &mut Connection, request: AuthorRequest, output: O
             output.show_as(&report, format!("{}\n{}", heading(&report), why::describe(&report.explanation)))
         }
         AuthorResponse::Authors(reports) => output.show_list(&reports, heading, "Purgatory is empty."),
-        AuthorResponse::Verdicts(rulings) => output.show_list(&rulings, Ruling::to_string, "There are no verdicts."),
+        AuthorResponse::Verdicts(rulings) => output.show_list(&rulings, describe, "There are no verdicts."),
         AuthorResponse::Ruled(effect) => {
             if effect.verdict.is_some() && effect.is_unknown {
                 remark("Warning: no article by that author is held. Give 'Name <address>' as it is in From.");
@@ -37,9 +37,16 @@ pub(crate) async fn run(node: &mut Connection, request: AuthorRequest, output: O
                     "Warning: that was taken as a mail address, and moves no article. If it is a Message-ID, no such article is held.",
                 );
             }
+            if effect.matches_no_group {
+                remark("Warning: --groups matches none of this node's groups. See `compeer group list`.");
+            }
             output.show(&effect)
         }
     }
+}
+
+fn describe(ListedVerdict { ruling, hides }: &ListedVerdict) -> String {
+    if *hides { format!("{ruling} Those articles are kept out of Cur.") } else { ruling.to_string() }
 }
 
 fn heading(report: &AuthorReport) -> String {

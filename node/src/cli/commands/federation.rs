@@ -49,5 +49,8 @@ pub(crate) async fn run(node: &mut Connection, request: FederationRequest, outpu
         };
         lines.push(format!("Member    {}: {pledge}{zone}, {held}{presence}", status.names[&member.node]));
     }
+    if status.names.len() == 1 {
+        lines.push("This node is alone. It is its own founder, until it joins a federation.".into());
+    }
     output.show_as(&status, lines.join("\n"))
 }

@@ -37,7 +37,11 @@ pub(crate) async fn run(node: &mut Connection, Args { part, conditions, folder }
     for reason in &fetched.failed {
         remark(format_args!("Skipped {reason}."));
     }
-    output.show_as(&fetched, format!("Wrote {}.", counted(fetched.written, "file")))?;
+    let mut text = format!("Wrote {}.", counted(fetched.written - fetched.already_there, "file"));
+    if fetched.already_there > 0 {
+        text += &format!(" The folder had {} already.", counted(fetched.already_there, "file"));
+    }
+    output.show_as(&fetched, text)?;
     let failed = fetched.failed.len() as u64;
     ensure!(failed == 0, "{} could not be decoded: ask for a new post", counted(failed, "file"));
     Ok(())

@@ -5,7 +5,10 @@ use compeer_protocol::PathName;
 use serde_json::json;
 
 use crate::{
-    cli::{connection::Connection, terminal::Output},
+    cli::{
+        connection::Connection,
+        terminal::{Output, remark},
+    },
     service::operations::{
         settings::Rename,
         status::{GetStatus, Status},
@@ -21,7 +24,11 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(node: &mut Connection, args: Args, output: Output) -> Result<()> {
     if let Some(name) = args.name {
-        node.call(Rename(name)).await?;
+        let before = node.call(GetStatus).await?;
+        node.call(Rename(name.clone())).await?;
+        if before.articles > 0 && before.name != name {
+            remark(format_args!("Renamed the node, which was {}. Tell its peers the new name.", before.name));
+        }
     }
     let Status { node: id, name, data, .. } = node.call(GetStatus).await?;
     let text = format!("{name} is ready, with its settings in {data}/compeer.toml. Start it with `compeer serve`.");

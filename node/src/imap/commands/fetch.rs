@@ -208,7 +208,7 @@ fn write_item(item: &Item<'_>, message: &Message<'_>, flags: &[Flag], out: &mut 
         Item::Rfc822Size => out.put(format_args!("RFC822.SIZE {}", message.size)),
         Item::Envelope => {
             out.put("ENVELOPE ");
-            body_structure::write_envelope(message.bytes()?, out);
+            body_structure::write_envelope(&message.decoded()?, out);
         }
         Item::Body | Item::BodyStructure => {
             out.put(if *item == Item::Body { "BODY " } else { "BODYSTRUCTURE " });

@@ -29,7 +29,7 @@ use crate::service::listener::login::Login;
 use list::ListRest;
 use long_replies::{LargeReply, Listing};
 
-const NOT_A_PEER: &str = "502 Only a peer may feed this node";
+const NOT_A_PEER: &str = "502 Only a peer may feed this node; one that has an account must log in first";
 
 /// What is left for the session to do after a command has run.
 pub(super) enum Outcome {

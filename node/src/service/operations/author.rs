@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use compeer_peering::curation::{AuthorReport, Ruling, Standing, Subject, Verdict};
-use compeer_protocol::{Edition, Time, Wildmat};
+use compeer_protocol::{Edition, Scope, Time, Wildmat};
 use serde::{Deserialize, Serialize};
 
 use super::{named_article::parse_message_id, operation::BlockingOperation};
@@ -64,7 +64,16 @@ pub(crate) enum AuthorResponse {
     Author(AuthorReport),
     Authors(Vec<AuthorReport>),
     Ruled(VerdictEffect),
-    Verdicts(Vec<Ruling>),
+    Verdicts(Vec<ListedVerdict>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ListedVerdict {
+    #[serde(flatten)]
+    pub(crate) ruling: Ruling,
+    /// Whether this is an off-topic mark that takes articles out of Cur.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) hides: bool,
 }
 
 /// What giving or withdrawing a verdict has changed.
@@ -82,6 +91,9 @@ pub(crate) struct VerdictEffect {
     /// Whether the operator's verdict on the subject differs from the one before.
     #[serde(rename = "changed")]
     pub(crate) has_changed: bool,
+    /// Whether this is an off-topic mark whose pattern matches none of the node's groups.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) matches_no_group: bool,
     /// A verdict that stays in force once this one is cleared: a trusted member's, or one on the author's address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) remaining: Option<Ruling>,
@@ -95,7 +107,7 @@ impl BlockingOperation for AuthorRequest {
         match self {
             Self::Show { who } => Ok(AuthorResponse::Author(report_on(node, &find_author(node, &who)?)?)),
             Self::Review { limit } => Ok(AuthorResponse::Authors(node.site.purgatory(limit as usize)?)),
-            Self::Verdicts => Ok(AuthorResponse::Verdicts(node.site.verdicts()?)),
+            Self::Verdicts => Ok(AuthorResponse::Verdicts(listed_verdicts(node)?)),
             Self::Vouch(whom) => rule(whom.subject(node)?, Some(Verdict::Vouch)),
             Self::Ban(whom) => rule(whom.subject(node)?, Some(Verdict::Ban)),
             Self::Bot(whom) => rule(whom.subject(node)?, Some(Verdict::Bot)),
@@ -130,6 +142,15 @@ impl Whom {
         }
         self.subject(node)
     }
+}
+
+fn listed_verdicts(node: &Node) -> Result<Vec<ListedVerdict>> {
+    let mut listed = Vec::new();
+    for ruling in node.site.verdicts()? {
+        let is_own_mark = ruling.by.is_none() && matches!(ruling.verdict, Verdict::Off { .. });
+        listed.push(ListedVerdict { hides: is_own_mark && node.site.hides_off_topic(&ruling.subject)?, ruling });
+    }
+    Ok(listed)
 }
 
 /// Takes `who` as the Message-ID of an article that is held, or else as a name and address.
@@ -197,6 +218,9 @@ fn give_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>, hides: 
         node.federation.share_verdict(subject.clone(), verdict.clone())?;
     }
     let is_unknown = matches!(subject, Subject::Author(_)) && node.site.author(&subject)?.is_none();
+    let view = node.store().view(Scope::of(Edition::Raw));
+    let matches_no_group =
+        matches!(&verdict, Some(Verdict::Off { groups, .. }) if view.group_names(groups, None, 1).is_empty());
     let after = node.store().totals();
     let gain = |edition| after.articles(edition) as i64 - before.articles(edition) as i64;
     Ok(VerdictEffect {
@@ -206,6 +230,7 @@ fn give_verdict(node: &Node, subject: Subject, verdict: Option<Verdict>, hides: 
         pur: gain(Edition::Pur),
         is_unknown,
         has_changed: has_changed || (hides && gain(Edition::Cur) != 0),
+        matches_no_group,
         remaining,
     })
 }

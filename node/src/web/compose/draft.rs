@@ -1,7 +1,6 @@
 //! A post as the form has it, and the article that it becomes.
 
-use compeer_protocol::{GroupName, MessageId, PathName};
-use data_encoding::BASE64;
+use compeer_protocol::{GroupName, MessageId, PathName, article::encoded_words};
 
 use super::wrapping::wrapped;
 use crate::web::request::{Fields, value_in};
@@ -9,8 +8,6 @@ use crate::web::request::{Fields, value_in};
 const MAX_LINE_BYTES: usize = 998;
 /// Some servers take no longer `References`, even in several lines (RFC 5537 section 3.4.4).
 const MAX_REFERENCES_BYTES: usize = 980;
-/// This many bytes make an encoded word that fits in a line beside a header's name (RFC 2047 section 2).
-const BYTES_IN_ENCODED_WORD: usize = 39;
 const MAX_SUBJECT_CHARS: usize = 900;
 const FOLDED_WIDTH: usize = 68;
 
@@ -135,14 +132,7 @@ fn header_text(text: &str) -> String {
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         return textwrap::wrap(text, options).join("\n ");
     }
-    let mut words = Vec::new();
-    let mut rest = text;
-    while !rest.is_empty() {
-        let (piece, after) = rest.split_at(rest.floor_char_boundary(BYTES_IN_ENCODED_WORD));
-        words.push(format!("=?UTF-8?B?{}?=", BASE64.encode(piece.as_bytes())));
-        rest = after;
-    }
-    words.join("\n ")
+    encoded_words(text).join("\n ")
 }
 
 fn sender(name: &str, address: &str) -> String {

@@ -138,3 +138,19 @@ impl Settings {
         self.rules_on(chain).map(|rules| rules.grade).min().unwrap_or(Grade::Good)
     }
 }
+
+#[cfg(test)]
+impl Settings {
+    pub(crate) fn made_up() -> Self {
+        Self {
+            name: "made-up.example".parse().unwrap(),
+            limits: Default::default(),
+            policy: Default::default(),
+            curation: Default::default(),
+            gate: Default::default(),
+            peers: Default::default(),
+            mesh: Default::default(),
+            members: Default::default(),
+        }
+    }
+}

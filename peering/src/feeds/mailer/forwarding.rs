@@ -1,10 +1,9 @@
 //! Turns an article into a mail that SMTP can carry, and sends it.
 
 use compeer_protocol::{
-    PathName,
+    MessageId, PathName,
     article::{Author, Decoded, Field, Head, Stamp, in_ascii, write_served_head},
 };
-use compeer_store::Stored;
 
 use super::{
     headers::{CROSSED, KEPT_HEADERS},
@@ -17,24 +16,29 @@ const MAX_LINE_BYTES: usize = 998;
 
 impl MailSettings {
     /// Mails an article, unless it has come through a gateway. Gives whether it was mailed.
-    pub(crate) async fn forward(&self, node: &PathName, to: &str, article: &Stored) -> Result<bool, Setback> {
-        if Head::parse(&article.bytes).get(CROSSED).is_some() {
+    pub(crate) async fn forward(
+        &self,
+        node: &PathName,
+        to: &str,
+        id: &MessageId,
+        article: &Decoded<'_>,
+    ) -> Result<bool, Setback> {
+        if article.head().get(CROSSED).is_some() {
             return Ok(false);
         }
-        let message = block_in_place(|| fit_for_smtp(&self.as_mail(node, to, article)));
+        let message = block_in_place(|| fit_for_smtp(&self.as_mail(node, to, id, article)));
         self.send(to, &message).await?;
         Ok(true)
     }
 
-    fn as_mail(&self, node: &PathName, to: &str, article: &Stored) -> Vec<u8> {
-        let stored = Head::parse(&article.bytes);
+    fn as_mail(&self, node: &PathName, to: &str, id: &MessageId, article: &Decoded<'_>) -> Vec<u8> {
+        let stored = article.head();
         let mut served = Vec::new();
-        write_served_head(&stored, &article.id, Stamp { node: node.as_str(), xref: b"" }, &mut served);
+        write_served_head(stored, id, Stamp { node: node.as_str(), xref: b"" }, &mut served);
         let mut message = format!("To: {to}\r\nSender: {}\r\n{CROSSED}: {node}\r\n", self.from).into_bytes();
-        let decoded = Decoded::of(&article.bytes);
         for field in Head::parse(&served).fields() {
             if field.is("Newsgroups") || KEPT_HEADERS.iter().any(|name| field.is(name)) {
-                write_field(field, &decoded, &mut message);
+                write_field(field, article, &mut message);
             }
         }
         message.extend_from_slice(b"\r\n");

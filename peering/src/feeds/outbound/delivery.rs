@@ -258,9 +258,19 @@ fn count(tallies: &mut Tallies, verdict: Verdict) {
         Verdict::Rejected(reason) => {
             // After " -- " INN quotes from the article, which would make each reason differ from all others.
             let general_part = reason.split(" -- ").next().unwrap_or_default();
-            count_refusal(tallies, general_part.chars().take(60).collect());
+            count_refusal(tallies, shortened(general_part));
         }
     }
+}
+
+/// Cuts a long reason after a word, and shows that it is cut.
+fn shortened(reason: &str) -> String {
+    const MAX_BYTES: usize = 60;
+    if reason.len() <= MAX_BYTES {
+        return reason.into();
+    }
+    let start = &reason[..reason.floor_char_boundary(MAX_BYTES)];
+    format!("{}...", start.rsplit_once(' ').map_or(start, |(words, _)| words))
 }
 
 fn count_refusal(tallies: &mut Tallies, reason: String) {

@@ -53,7 +53,7 @@ async fn deliver(
         return Ok(false);
     }
     if let Some((mail, to)) = mail.zip(subscriber.mail.as_ref()) {
-        return mail.forward(&site.settings().name, to, &stored).await;
+        return mail.forward(&site.settings().name, to, &stored.id, &decoded).await;
     }
     let carried_file = block_in_place(|| Product::of(&decoded))
         .map_err(|error| Setback::Lasting(format!("{}: {error}", stored.id)))?;

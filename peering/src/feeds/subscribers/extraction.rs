@@ -6,7 +6,7 @@ use compeer_protocol::article::{Decoded, Product, valid_groups};
 use compeer_store::{Advance, Error, Handle, Order, Result, View};
 use serde::{Deserialize, Serialize};
 
-use super::folder::write_into;
+use super::folder::put_into;
 
 /// What [`extract_files`] has done.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ use super::folder::write_into;
 pub struct Extracted {
     /// How many files were written, or were found in the folder already.
     pub written: u64,
+    /// How many of those were in the folder already.
+    #[serde(default)]
+    pub already_there: u64,
     /// Each article that is damaged or whose file cannot be decoded, with the reason.
     pub failed: Vec<String>,
 }
@@ -47,7 +50,7 @@ pub fn extract_files(
         }
         match Product::of(&article) {
             Ok(Some(file)) => {
-                write_into(folder, &file)?;
+                extracted.already_there += u64::from(put_into(folder, &file)?.was_there);
                 extracted.written += 1;
             }
             Ok(None) => {}

@@ -17,10 +17,21 @@ const MAX_NAMES: u32 = 1_000_000;
 /// If another file has the name, part of a hash of the contents goes before the extension. A file that is there
 /// already is not written again.
 pub fn write_into(folder: &Path, file: &Product<'_>) -> Result<PathBuf> {
+    Ok(put_into(folder, file)?.path)
+}
+
+/// Where a file is in a folder.
+pub(super) struct Placed {
+    path: PathBuf,
+    pub(super) was_there: bool,
+}
+
+/// Does what [`write_into`] does, and also tells whether the file was there already.
+pub(super) fn put_into(folder: &Path, file: &Product<'_>) -> Result<Placed> {
     write_under_a_free_name(folder, file).map_err(|cause| Error::File { path: folder.into(), cause })
 }
 
-fn write_under_a_free_name(folder: &Path, file: &Product<'_>) -> io::Result<PathBuf> {
+fn write_under_a_free_name(folder: &Path, file: &Product<'_>) -> io::Result<Placed> {
     let name = file.safe_name();
     let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
     let hash = &blake3::hash(file.bytes).to_hex()[..16];
@@ -32,10 +43,10 @@ fn write_under_a_free_name(folder: &Path, file: &Product<'_>) -> io::Result<Path
         let path = folder.join(candidate);
         let Ok(existing) = fs::symlink_metadata(&path) else {
             write_new(folder, &path, file.bytes)?;
-            return Ok(path);
+            return Ok(Placed { path, was_there: false });
         };
         if existing.is_file() && existing.len() == file.bytes.len() as u64 && fs::read(&path)? == file.bytes {
-            return Ok(path);
+            return Ok(Placed { path, was_there: true });
         }
     }
     Err(io::Error::other(format!("all names for {name:?} are taken")))

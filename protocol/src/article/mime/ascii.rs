@@ -4,14 +4,16 @@ use std::borrow::Cow;
 
 use data_encoding::BASE64;
 
-/// An encoded word may have 75 characters, which is room for this many bytes.
-const BYTES_IN_WORD: usize = 45;
+/// A line with an encoded word may have 76 characters. A word of this many bytes leaves room for a header's name.
+const BYTES_IN_WORD: usize = 39;
 
 /// Returns ASCII text as it is, and any other text as encoded words with spaces between them.
 pub fn in_ascii(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() {
-        return text.into();
-    }
+    if text.is_ascii() { text.into() } else { encoded_words(text).join(" ").into() }
+}
+
+/// Returns any text as encoded words. White space must be put between them.
+pub fn encoded_words(text: &str) -> Vec<String> {
     let mut words = Vec::new();
     let mut rest = text;
     while !rest.is_empty() {
@@ -19,7 +21,7 @@ pub fn in_ascii(text: &str) -> Cow<'_, str> {
         words.push(format!("=?UTF-8?B?{}?=", BASE64.encode(piece.as_bytes())));
         rest = after;
     }
-    words.join(" ").into()
+    words
 }
 
 #[cfg(test)]

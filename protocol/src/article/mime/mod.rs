@@ -7,6 +7,6 @@ pub(crate) mod parser;
 mod recode;
 mod words;
 
-pub use ascii::in_ascii;
+pub use ascii::{encoded_words, in_ascii};
 pub use decoded::{Attachment, Decoded};
 pub use parser::parse_mime;
