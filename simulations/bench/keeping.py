@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Six members, each too small for the archive, keep two copies, lose two members, and still read all of it."""
+"""Six members, each too small for the archive, keep two copies, and lose two members. A seventh reads all of it."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from articles import articles, rnews
-from nodes import Client, Json, Server, run, serving
+from nodes import Client, Json, Server, join, run, serving
 
 MEMBERS, COPIES, GRACE_S = 6, 2, 5
 PATIENCE_S = 600
@@ -94,13 +94,25 @@ def measure_reading(node: Path, server: Server, texts: dict[bytes, bytes]) -> No
     print(f"Search of the federation, which counts all {len(texts):,} articles: {percentiles(times)}", flush=True)
 
 
+def list_until_full(server: Server) -> None:
+    """Opens group after group, until one is cut short because the notes of dropped outlines have used up the cache."""
+    client, groups, listed = Client(server), 0, 0
+    assert client.ask(b"LIST ACTIVE\r\n").startswith(b"215")
+    lines = list(iter(client.replies.readline, b".\r\n"))
+    for line in lines:
+        assert (reply := client.ask(b"GROUP %s\r\n" % line.split()[0])).startswith(b"211"), reply
+        if b"cache is too small" in reply:
+            break
+        groups, listed = groups + 1, listed + int(reply.split()[1])
+    print(f"A member whose pledge is full lists {groups} of {len(lines)} groups, with {listed:,} articles", flush=True)
+
+
 def read_everything(server: Server, texts: dict[bytes, bytes]) -> None:
     client, unread, started = Client(server), set(texts), time.monotonic()
     assert client.ask(b"LIST ACTIVE\r\n").startswith(b"215")
     for line in list(iter(client.replies.readline, b".\r\n")):
-        assert (reply := client.ask(b"GROUP %s\r\n" % line.split()[0])).startswith(b"211") and len(
-            reply.split()
-        ) == 5, reply
+        reply = client.ask(b"GROUP %s\r\n" % line.split()[0])
+        assert reply.startswith(b"211") and len(reply.split()) == 5, reply
         assert client.ask(b"XHDR Message-ID 1-\r\n").startswith(b"221")
         for row in list(iter(client.replies.readline, b".\r\n")):
             if (message_id := row.split()[1]) in unread:
@@ -110,7 +122,7 @@ def read_everything(server: Server, texts: dict[bytes, bytes]) -> None:
                 ) == b"\n" + body
                 unread.remove(message_id)
     assert not unread, f"{len(unread)} articles are in no group"
-    print(f"One member lists and reads every article in {time.monotonic() - started:.0f} s", flush=True)
+    print(f"A member that keeps nothing reads every article in {time.monotonic() - started:.0f} s", flush=True)
 
 
 def main(count: int, share: float) -> None:
@@ -156,8 +168,17 @@ def main(count: int, share: float) -> None:
 
         wait_until(lambda: api(servers[-1], "/summary") == (count, []))
         measure_reading(nodes[-1], servers[-1], texts)
-        read_everything(servers[-1], texts)
-        print(f"The fullest data directory ever took {max(peaks.values()) / space:.0%} of its pledge")
+        list_until_full(servers[-1])
+        print(f"The fullest data directory ever took {max(peaks.values()) / space:.0%} of its pledge", flush=True)
+
+        reader = folder / "reader"
+        run(reader, "init")
+        (reader / "compeer.toml").write_text('name = "reader.example"\n[read_through]\nenabled = true\n')
+        join(reader, nodes[-1], "--groups", "no.such.group")
+        with serving(reader, "--reader-edition", "raw", http="127.0.0.1:0") as server:
+            wait_until(lambda: api(server, "/summary") == (count, []))
+            read_everything(server, texts)
+        print(f"Its data directory then takes {size_of(reader) / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ use super::{
 use crate::base::{host::now, settings::curation::Policy};
 
 /// Batches are stored together until they have this many articles, which are worth an `fsync` of their own.
-const MIN_PART_ARTICLES: usize = 384;
+const MIN_PART_ARTICLES: usize = 768;
 
 /// What curation makes of one article's text. This is most of curation's work, and needs no lock.
 pub(crate) struct Reading {

@@ -19,6 +19,7 @@ use super::{
     rows::{ArticleId, Author, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step, Wording},
     tables::{PARTNERS, REPLIES, Tables, WORKS},
     verdict::{Verdict, Verdicts},
+    vocabulary::MIN_ANSWERS,
     volumes::Unreviewed,
 };
 use crate::base::settings::curation::Policy;
@@ -34,6 +35,8 @@ pub(super) struct Graph {
     unjudged: BTreeSet<ArticleId>,
     /// The authors whose rank may have changed.
     unranked: BTreeSet<Id>,
+    /// The seats whose counts have changed since they were last established.
+    pub(super) unestablished: BTreeSet<(Id, GroupId)>,
     /// The articles whose edition may have changed. The curator empties this set once it has dealt with them.
     pub(super) touched: BTreeSet<ArticleId>,
     pub(super) reprieves: Reprieves,
@@ -75,6 +78,7 @@ impl Graph {
             verdicts,
             unjudged: BTreeSet::new(),
             unranked: BTreeSet::new(),
+            unestablished: BTreeSet::new(),
             touched: BTreeSet::new(),
             reprieves: Reprieves::default(),
             unreviewed: Unreviewed::default(),
@@ -141,6 +145,7 @@ impl Graph {
             let group = self.tables.groups.edit(&self.tables.disk, group)?;
             if Step::Out.apply_to(&mut group.posts).crosses(1) {
                 group.name = None;
+                group.has_wordings = false;
             }
         }
         self.unranked.insert(self.tables.author_of(post.poster)?);
@@ -175,8 +180,24 @@ impl Graph {
             step.apply_to(&mut self.tables.node_mut(parent)?.replies);
         }
         self.count_news(author, post, step)?;
-        self.unreviewed.note_evidence(post, &self.policy);
+        self.note_evidence(post)?;
         repeats::count(&mut self.tables, &self.policy, id, post, step, &mut self.unjudged)
+    }
+
+    /// Queues the reviews that a change to this post may bear on.
+    fn note_evidence(&mut self, post: &KeptPost) -> Result<()> {
+        for &group in &post.groups {
+            if self.is_worth_reviewing(group)? {
+                self.unreviewed.note_evidence((group, post.year()), &self.policy);
+            }
+        }
+        Ok(())
+    }
+
+    /// Most groups are too small to judge words by. The post that makes one large enough queues its own years.
+    pub(super) fn is_worth_reviewing(&mut self, group: GroupId) -> Result<bool> {
+        let group = self.tables.group(group)?;
+        Ok(group.has_wordings || group.posts as usize >= MIN_ANSWERS)
     }
 
     /// Judges the articles, and then ranks the authors, that the changes since the last call may have affected.
@@ -193,7 +214,7 @@ impl Graph {
         while let Some(id) = self.unjudged.pop_first() {
             let Some(post) = self.tables.post(id)?.cloned() else { continue };
             self.unranked.insert(self.tables.author_of(post.poster)?);
-            self.unreviewed.note_evidence(&post, &self.policy);
+            self.note_evidence(&post)?;
             let quality = self.quality(&post)?;
             self.set_quality(id, quality)?;
         }
@@ -257,8 +278,8 @@ impl Graph {
             step.apply_to(&mut parent.linked_replies);
         })?;
         self.edit_node(id, |reply| reply.is_linked = should_link)?;
-        if let Some(reply) = self.tables.post(id)? {
-            self.unreviewed.note_evidence(reply, &self.policy);
+        if let Some(reply) = self.tables.post(id)?.map(KeptPost::without_fingerprints) {
+            self.note_evidence(&reply)?;
         }
         for (own_coming, other) in [(coming, parent_author), (parent_coming, author)] {
             if self.policy.trace_standing && matches!(own_coming, Coming::Posted { .. }) {

@@ -70,24 +70,26 @@ impl Graph {
         } else if is_linked {
             Ground::UnknownAuthor
         } else {
-            self.ground_by_words(&post, wording)
+            self.ground_by_words(&post, wording)?
         };
         let is_hidden = ground.edition() == Edition::Cur && self.is_hidden_as_off_topic(subjects[0], &post)?;
         Ok(if is_hidden { Ground::OffTopic } else { ground })
     }
 
-    fn ground_by_words(&mut self, post: &KeptPost, wording: Wording) -> Ground {
-        match wording {
+    fn ground_by_words(&mut self, post: &KeptPost, wording: Wording) -> Result<Ground> {
+        Ok(match wording {
             Wording::Foreign => Ground::ForeignWords,
             Wording::LikeBanned => Ground::LikeBanned,
             // Whoever writes news can read the group first, and copy its words.
             Wording::Familiar if post.coming == Coming::History => Ground::FamiliarWords,
             Wording::Familiar => Ground::UnknownAuthor,
             Wording::Ordinary => {
-                self.unreviewed.note_stranger(post, &self.policy);
+                if self.is_worth_reviewing(post.groups[0])? {
+                    self.unreviewed.note((post.groups[0], post.year()), &self.policy);
+                }
                 Ground::UnknownAuthor
             }
-        }
+        })
     }
 
     fn is_hidden_as_off_topic(&mut self, author: Id, post: &KeptPost) -> Result<bool> {

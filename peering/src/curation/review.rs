@@ -13,7 +13,7 @@ use super::{
     author::Id,
     backlog::SLICE,
     curator::Curator,
-    rows::{GroupId, Node, Quality, Rank, Wording},
+    rows::{Group, GroupId, Node, Quality, Rank, Wording},
     verdict::Verdict,
     vocabulary::{MIN_ANSWERS, Vocabulary, Words},
     volumes::Volume,
@@ -76,23 +76,24 @@ fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result
     let (group, _) = volumes[0];
     // All years are marked as begun before any is read. If a year changes after it was read, the year after it is then
     // queued again, and does not keep a result from outdated words.
-    let (name, years) = curator.step(|curator| curator.begin_review(volumes))?;
-    let mut reader =
-        name.map(|name| GroupReader { curator, view, group, name, last_cast: None, sampled: HashMap::default() });
-    let mut all_articles = 0;
-    for year in years {
-        let articles = match &mut reader {
-            Some(reader) => reader.review(year)?,
-            None => 0,
-        };
-        curator.step(|curator| {
-            curator.graph.unreviewed.begun.remove(&(group, year));
-            curator.has_unsaved_evidence |= articles >= MIN_ANSWERS;
-            Ok(())
-        })?;
-        all_articles += articles;
+    let (Group { name, has_wordings, .. }, years) = curator.step(|curator| curator.begin_review(volumes))?;
+    let mut articles = 0;
+    if let Some(name) = name {
+        let mut reader = GroupReader { curator, view, group, name, last_cast: None, sampled: HashMap::default() };
+        for &year in &years {
+            if has_wordings || reader.may_have_vocabulary(year)? {
+                articles += reader.review(year)?;
+            }
+        }
     }
-    Ok(all_articles)
+    curator.step(|curator| {
+        for &year in &years {
+            curator.graph.unreviewed.begun.remove(&(group, year));
+        }
+        curator.has_unsaved_evidence |= articles >= MIN_ANSWERS;
+        Ok(())
+    })?;
+    Ok(articles)
 }
 
 /// Goes through the years of one group. It keeps what it has read of each year for the next, which needs it too.
@@ -107,6 +108,14 @@ struct GroupReader<'a, S> {
 }
 
 impl<S: Steps> GroupReader<'_, S> {
+    fn may_have_vocabulary(&self, year: Year) -> Result<bool> {
+        let mut articles = self.view.count_in(&self.name, year)?;
+        if let Ok(year_before) = Year::try_from(year.number() - 1) {
+            articles += self.view.count_in(&self.name, year_before)?;
+        }
+        Ok(articles >= MIN_ANSWERS as u64)
+    }
+
     /// Gives how many articles the year has.
     fn review(&mut self, year: Year) -> Result<usize> {
         let cast = self.cast_of(year)?;
@@ -116,10 +125,11 @@ impl<S: Steps> GroupReader<'_, S> {
             if let Some(vocabulary) = &vocabulary {
                 wordings.extend(self.read_words(strangers)?.iter().map(|(key, words)| (*key, vocabulary.judge(words))));
             }
-            self.curator.step(|curator| curator.set_wordings(wordings))?;
+            self.curator.step(|curator| curator.set_wordings(self.group, wordings))?;
         }
         for released in cast.released.chunks(SLICE) {
-            self.curator.step(|curator| curator.set_wordings(released.iter().map(|&key| (key, Wording::Ordinary))))?;
+            let wordings = released.iter().map(|&key| (key, Wording::Ordinary));
+            self.curator.step(|curator| curator.set_wordings(self.group, wordings))?;
         }
         let articles = cast.articles;
         self.last_cast = Some((year, cast));
@@ -200,8 +210,8 @@ impl Curator {
         Ok(())
     }
 
-    /// Takes volumes of one group. Gives the group's name if it has articles, and the years that are still due.
-    fn begin_review(&mut self, volumes: &[Volume]) -> Result<(Option<GroupName>, Vec<Year>)> {
+    /// Takes volumes of one group. Gives the group's row, and the years that are still due.
+    fn begin_review(&mut self, volumes: &[Volume]) -> Result<(Group, Vec<Year>)> {
         let unreviewed = &mut self.graph.unreviewed;
         let mut years = Vec::new();
         for volume @ (_, year) in volumes {
@@ -213,7 +223,7 @@ impl Curator {
             }
         }
         let (group, _) = volumes[0];
-        Ok((self.graph.tables.group(group)?.name.clone(), years))
+        Ok((self.graph.tables.group(group)?.clone(), years))
     }
 
     fn add_to_cast(&mut self, group: GroupId, keys: &[ShortKey], cast: &mut Cast) -> Result<()> {
@@ -241,12 +251,14 @@ impl Curator {
         Ok(())
     }
 
-    fn set_wordings(&mut self, wordings: impl IntoIterator<Item = (ShortKey, Wording)>) -> Result<()> {
+    fn set_wordings(&mut self, group: GroupId, wordings: impl IntoIterator<Item = (ShortKey, Wording)>) -> Result<()> {
         for (key, wording) in wordings {
             if let Some(id) = self.graph.tables.find(key)?
                 && self.graph.tables.node(id)?.wording != wording
             {
-                self.graph.tables.node_mut(id)?.wording = wording;
+                let tables = &mut self.graph.tables;
+                tables.node_mut(id)?.wording = wording;
+                tables.groups.edit(&tables.disk, group)?.has_wordings = true;
                 self.graph.touched.insert(id);
                 self.has_unsaved_wordings = true;
             }

@@ -1,6 +1,6 @@
 //! The values in curation's tables.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use compeer_protocol::{Day, Grade, GroupName, ShortKey, Time, keeping::Year};
 use serde::{Deserialize, Serialize};
@@ -294,11 +294,32 @@ pub(super) struct Seat {
     /// In how many different weeks conversing posts have arrived here as news.
     pub(super) weeks: u32,
     pub(super) is_established: bool,
-    /// Whether the author has a rank, but none that traces back to this group's established authors.
-    pub(super) is_rootless: bool,
 }
 
-pub(super) type Seats = BTreeMap<GroupId, Seat>;
+impl Seat {
+    /// Whether the author needs roots here, if the group has enough established authors to ask for them.
+    pub(super) fn is_newcomer(&self) -> bool {
+        self.news > 0 && self.past == 0 && !self.is_established
+    }
+}
+
+/// What is kept of all an author's seats together, so that a new post need not go through each of them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Seating {
+    /// The footing by which the seats were last established.
+    pub(super) footing: Footing,
+    /// The groups in which the author [is a newcomer](Seat::is_newcomer).
+    pub(super) new_in: BTreeSet<GroupId>,
+    /// The groups in which the author has a rank, but none that traces back to the group's established authors.
+    pub(super) rootless_in: BTreeSet<GroupId>,
+}
+
+/// The part of an author's standing that establishes seats.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Footing {
+    pub(super) is_old: bool,
+    pub(super) is_vouched_for: bool,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Group {
@@ -308,6 +329,8 @@ pub(super) struct Group {
     /// How many authors have news here.
     pub(super) seated: u32,
     pub(super) established: u32,
+    /// Whether a review has ever judged a post here by its words, so that a later review may have that to take back.
+    pub(super) has_wordings: bool,
 }
 
 /// What one server or member has shown of an author in one group.

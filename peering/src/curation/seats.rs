@@ -10,8 +10,8 @@ use compeer_store::Result;
 use super::{
     author::Id,
     graph::Graph,
-    rows::{GroupId, KeptPost, Rank, Seat, Step},
-    tables::{PARTNERS, SEATED},
+    rows::{Counted, Footing, GroupId, KeptPost, Rank, Seat, Step},
+    tables::{PARTNERS, SEATED, SEATS, Tables},
 };
 
 /// With this many established authors, a group asks that the standing of others trace back to them.
@@ -20,6 +20,8 @@ pub(super) const ESTABLISHED_FOR_TRACING: u32 = 3;
 pub(super) const WEEKS_TO_BE_ESTABLISHED: u32 = 8;
 /// An author whom no established author has answered needs one partner in this many to be established.
 const ONE_PARTNER_IN: usize = 4;
+/// Looking up this many of an author's seats takes as long as listing them all.
+const FEW_GROUPS: usize = 8;
 
 /// An author's partners who are established in one group.
 #[derive(Default)]
@@ -34,7 +36,7 @@ impl Graph {
             return Ok(());
         }
         for &group in &post.groups {
-            if self.edit_seat(author, group, |seat| step.apply_to(&mut seat.news))?.crosses(1) {
+            if self.count_in_seat(author, group, step, |seat| &mut seat.news)?.crosses(1) {
                 SEATED.set(&mut self.tables.disk, group, author, step.listing());
                 step.apply_to(&mut self.tables.groups.edit(&self.tables.disk, group)?.seated);
             }
@@ -58,26 +60,51 @@ impl Graph {
         }
         let in_week = self.tables.conversing_weeks.edit(&self.tables.disk, ((author, group), week))?;
         if step.apply_to(in_week).crosses(1) {
-            self.edit_seat(author, group, |seat| step.apply_to(&mut seat.weeks))?;
+            self.count_in_seat(author, group, step, |seat| &mut seat.weeks)?;
         }
         Ok(())
     }
 
     pub(super) fn count_past(&mut self, author: Id, group: GroupId, step: Step) -> Result<()> {
         if self.policy.trace_standing {
-            self.edit_seat(author, group, |seat| step.apply_to(&mut seat.past))?;
+            self.count_in_seat(author, group, step, |seat| &mut seat.past)?;
         }
         Ok(())
     }
 
-    fn edit_seat<T>(&mut self, author: Id, group: GroupId, edit: impl FnOnce(&mut Seat) -> T) -> Result<T> {
-        let seats = self.tables.seats.edit(&self.tables.disk, author)?;
-        let seat = seats.entry(group).or_default();
-        let result = edit(seat);
-        if *seat == Seat::default() {
-            seats.remove(&group);
+    fn count_in_seat(
+        &mut self,
+        author: Id,
+        group: GroupId,
+        step: Step,
+        count: fn(&mut Seat) -> &mut u32,
+    ) -> Result<Counted> {
+        let mut seat = self.tables.seat(author, group)?;
+        let counted = step.apply_to(count(&mut seat));
+        self.set_seat(author, group, seat)?;
+        if counted.crosses(1) || counted.crosses(WEEKS_TO_BE_ESTABLISHED) {
+            self.unestablished.insert((author, group));
         }
-        Ok(result)
+        Ok(counted)
+    }
+
+    /// Changes a seat, and with it the rows by which it is found.
+    fn set_seat(&mut self, author: Id, group: GroupId, seat: Seat) -> Result<()> {
+        let tables = &mut self.tables;
+        let old = std::mem::replace(tables.seats.edit(&tables.disk, (author, group))?, seat);
+        let exists = seat != Seat::default();
+        if exists != (old != Seat::default()) {
+            SEATS.set(&mut tables.disk, author, group, exists.then_some(()));
+        }
+        if seat.is_newcomer() != old.is_newcomer() {
+            let new_in = &mut tables.seatings.edit(&tables.disk, author)?.new_in;
+            if seat.is_newcomer() {
+                new_in.insert(group);
+            } else {
+                new_in.remove(&group);
+            }
+        }
+        Ok(())
     }
 
     /// The first of an article's groups in which its author is rootless. History is never held to that.
@@ -85,8 +112,8 @@ impl Graph {
         if post.coming.epoch_day().is_none() {
             return Ok(None);
         }
-        let seats = self.tables.seats_of(author)?;
-        Ok(post.groups.iter().copied().find(|group| seats.get(group).is_some_and(|seat| seat.is_rootless)))
+        let rootless_in = &self.tables.seating(author)?.rootless_in;
+        Ok(post.groups.iter().copied().find(|group| rootless_in.contains(group)))
     }
 
     /// Brings seats up to date, after the counts or ranks of these authors have changed.
@@ -94,9 +121,13 @@ impl Graph {
         if !self.policy.trace_standing {
             return Ok(());
         }
-        let mut affected = BTreeSet::new();
         for &author in &changed {
-            self.establish(author, &mut affected)?;
+            self.renew_footing(author)?;
+        }
+        let mut affected = BTreeSet::new();
+        let seats = Vec::from_iter(std::mem::take(&mut self.unestablished));
+        for of_one_author in seats.chunk_by(|one, next| one.0 == next.0) {
+            self.establish(of_one_author, &mut affected)?;
         }
         for &author in changed.union(&affected) {
             self.trace(author)?;
@@ -104,19 +135,31 @@ impl Graph {
         Ok(())
     }
 
-    /// Adds those to `affected` whose tracing may come out differently now.
-    fn establish(&mut self, author: Id, affected: &mut BTreeSet<Id>) -> Result<()> {
+    /// Queues all of an author's seats, if the author's footing has changed.
+    fn renew_footing(&mut self, author: Id) -> Result<()> {
         let is_old = self.tables.author(author)?.rank == Rank::Old;
-        let is_vouched_for = self.is_vouched_for(author);
-        let is_due = |seat: &Seat| {
-            let has_lasted = seat.past > 0 || seat.weeks >= WEEKS_TO_BE_ESTABLISHED;
-            (is_old && has_lasted) || (is_vouched_for && (seat.past > 0 || seat.news > 0))
-        };
-        let seats = self.tables.seats_of(author)?.iter().filter(|(_, seat)| seat.is_established != is_due(seat));
-        let changes: Vec<_> = seats.map(|(&group, seat)| (group, is_due(seat))).collect();
+        let footing = Footing { is_old, is_vouched_for: self.is_vouched_for(author) };
+        let tables = &mut self.tables;
+        if tables.seating(author)?.footing != footing {
+            tables.seatings.edit(&tables.disk, author)?.footing = footing;
+            self.unestablished.extend(SEATS.of(&tables.disk, author)?.into_iter().map(|(group, ())| (author, group)));
+        }
+        Ok(())
+    }
+
+    /// Takes seats of one author. Adds those to `affected` whose tracing may come out differently now.
+    fn establish(&mut self, seats: &[(Id, GroupId)], affected: &mut BTreeSet<Id>) -> Result<()> {
+        let (author, _) = seats[0];
+        let Footing { is_old, is_vouched_for } = self.tables.seating(author)?.footing;
         let mut has_any_news = false;
-        for (group, is_established) in changes {
-            self.edit_seat(author, group, |seat| seat.is_established = is_established)?;
+        for &(_, group) in seats {
+            let seat = self.tables.seat(author, group)?;
+            let has_lasted = seat.past > 0 || seat.weeks >= WEEKS_TO_BE_ESTABLISHED;
+            let is_established = (is_old && has_lasted) || (is_vouched_for && (seat.past > 0 || seat.news > 0));
+            if is_established == seat.is_established {
+                continue;
+            }
+            self.set_seat(author, group, Seat { is_established, ..seat })?;
             let step = if is_established { Step::In } else { Step::Out };
             let row = self.tables.groups.edit(&self.tables.disk, group)?;
             has_any_news |= row.seated > 0;
@@ -133,42 +176,54 @@ impl Graph {
     fn trace(&mut self, author: Id) -> Result<()> {
         let counts = self.tables.author(author)?;
         let needs_roots = counts.rank > Rank::Non && counts.local_answers == 0;
-        let is_newcomer = |seat: &Seat| needs_roots && seat.news > 0 && seat.past == 0 && !seat.is_established;
-        let seats = self.tables.seats_of(author)?.iter().filter(|(_, seat)| seat.is_rootless || is_newcomer(seat));
-        let seats: Vec<_> = seats.map(|(&group, &seat)| (group, seat)).collect();
-
         let mut unproven = BTreeMap::new();
-        for (group, seat) in &seats {
-            if is_newcomer(seat) && self.tables.group(*group)?.established >= ESTABLISHED_FOR_TRACING {
-                unproven.insert(*group, Sponsors::default());
+        if needs_roots {
+            let Tables { seatings, groups, disk, .. } = &mut self.tables;
+            for &group in &seatings.get(disk, author)?.new_in {
+                if groups.get(disk, group)?.established >= ESTABLISHED_FOR_TRACING {
+                    unproven.insert(group, Sponsors::default());
+                }
             }
         }
         if !unproven.is_empty() {
             self.keep_unsponsored(author, &mut unproven)?;
         }
-        let mut has_changed = false;
-        for (group, seat) in seats {
-            let is_rootless = unproven.contains_key(&group);
-            if is_rootless != seat.is_rootless {
-                self.edit_seat(author, group, |seat| seat.is_rootless = is_rootless)?;
-                has_changed = true;
-            }
-        }
-        if has_changed {
-            self.touched.extend(self.tables.articles_of(author)?);
+        let rootless_in: BTreeSet<_> = unproven.into_keys().collect();
+        let tables = &mut self.tables;
+        if tables.seating(author)?.rootless_in != rootless_in {
+            tables.seatings.edit(&tables.disk, author)?.rootless_in = rootless_in;
+            self.touched.extend(tables.articles_of(author)?);
         }
         Ok(())
+    }
+
+    /// Those of these groups in which an author is established.
+    fn established_among(&mut self, author: Id, groups: &BTreeMap<GroupId, Sponsors>) -> Result<Vec<GroupId>> {
+        let candidates: Vec<_> = if self.tables.seating(author)?.footing == Footing::default() {
+            Vec::new()
+        } else if groups.len() <= FEW_GROUPS {
+            groups.keys().copied().collect()
+        } else {
+            let seats = SEATS.of(&self.tables.disk, author)?.into_iter().map(|(group, ())| group);
+            seats.filter(|group| groups.contains_key(group)).collect()
+        };
+        let mut established = Vec::new();
+        for group in candidates {
+            if self.tables.seat(author, group)?.is_established {
+                established.push(group);
+            }
+        }
+        Ok(established)
     }
 
     /// Takes out the groups in which the author's partners give them roots.
     fn keep_unsponsored(&mut self, author: Id, groups: &mut BTreeMap<GroupId, Sponsors>) -> Result<()> {
         let partners = PARTNERS.of(&self.tables.disk, author)?;
         for (partner, exchange) in &partners {
-            for (group, _) in self.tables.seats_of(*partner)?.iter().filter(|(_, seat)| seat.is_established) {
-                if let Some(sponsors) = groups.get_mut(group) {
-                    sponsors.count += 1;
-                    sponsors.have_answered |= exchange.received > 0;
-                }
+            for group in self.established_among(*partner, groups)? {
+                let sponsors = groups.entry(group).or_default();
+                sponsors.count += 1;
+                sponsors.have_answered |= exchange.received > 0;
             }
         }
         let are_enough = |sponsors: &Sponsors| sponsors.count > 0 && sponsors.count * ONE_PARTNER_IN >= partners.len();

@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::{
     author::Id,
     rows::{
-        Applied, ArticleId, Author, Exchange, Group, GroupId, KeptPost, Month, Node, Poster, PosterId, Quality, Seats,
-        Step, Testimony, Uses, Wording,
+        Applied, ArticleId, Author, Exchange, Group, GroupId, KeptPost, Month, Node, Poster, PosterId, Quality, Seat,
+        Seating, Step, Testimony, Uses, Wording,
     },
     table::{Cached, Lists},
 };
 
 /// Once this many rows are cached, they are written back and their memory is freed.
-const MAX_CACHED_ROWS: usize = 150_000;
+const MAX_CACHED_ROWS: usize = 180_000;
 const COUNTS: &[u8] = b"counts";
 
 /// Each article's replies.
@@ -29,6 +29,8 @@ pub(super) const PARTNERS: Lists<Id, Id, Exchange> = Lists::new(b'P');
 pub(super) const POSTERS_AT: Lists<Id, PosterId> = Lists::new(b'S');
 /// The articles that have each repeated body or link, by month and author.
 pub(super) const REPEATERS: Lists<Id, (Month, (Id, ArticleId))> = Lists::new(b'L');
+/// The groups in which each author has a seat.
+pub(super) const SEATS: Lists<Id, GroupId> = Lists::new(b'Q');
 /// The authors who have news in each group.
 pub(super) const SEATED: Lists<GroupId, Id> = Lists::new(b'J');
 /// What has been heard of each author, by group and by the hash of the witness.
@@ -62,7 +64,8 @@ pub(super) struct Tables {
     pub(super) uses_by_author: Cached<((Id, Month), Id), u32>,
     pub(super) applied_verdicts: Cached<Id, Applied>,
     pub(super) groups: Cached<GroupId, Group>,
-    pub(super) seats: Cached<Id, Seats>,
+    pub(super) seats: Cached<(Id, GroupId), Seat>,
+    pub(super) seatings: Cached<Id, Seating>,
     /// How many conversing posts of each author have arrived in each group in each week.
     pub(super) conversing_weeks: Cached<((Id, GroupId), u32), u32>,
 }
@@ -89,10 +92,12 @@ impl Tables {
         let uses_by_author = Cached::new(b'U');
         let groups = Cached::new(b'G');
         let seats = Cached::new(b'H');
+        let seatings = Cached::new(b'B');
         let conversing_weeks = Cached::new(b'C');
         let hashed = [
             groups.kind,
             seats.kind,
+            seatings.kind,
             conversing_weeks.kind,
             article_ids.kind,
             nodes.kind,
@@ -105,7 +110,7 @@ impl Tables {
             uses_in_month.kind,
             uses_by_author.kind,
         ];
-        let lists = [REPLIES.kind, WORKS.kind, POSTERS_AT.kind, REPEATERS.kind, SEATED.kind];
+        let lists = [REPLIES.kind, WORKS.kind, POSTERS_AT.kind, REPEATERS.kind, SEATS.kind, SEATED.kind];
         let disk = Derived::open_with_lists(store, name, version, &hashed, &lists)?;
         Ok(Self {
             counts: disk.get(COUNTS)?.unwrap_or_default(),
@@ -123,6 +128,7 @@ impl Tables {
             applied_verdicts: Cached::new(b'V'),
             groups,
             seats,
+            seatings,
             conversing_weeks,
         })
     }
@@ -144,6 +150,7 @@ impl Tables {
         self.applied_verdicts.write_back(disk);
         self.groups.write_back(disk);
         self.seats.write_back(disk);
+        self.seatings.write_back(disk);
         self.conversing_weeks.write_back(disk);
     }
 
@@ -152,6 +159,7 @@ impl Tables {
         let cached = self.article_ids.rows_in_memory()
             + self.nodes.rows_in_memory()
             + self.uses.rows_in_memory()
+            + self.seats.rows_in_memory()
             + self.authors.rows_in_memory();
         if cached > MAX_CACHED_ROWS {
             self.write_back();
@@ -279,8 +287,12 @@ impl Tables {
         self.groups.get(&self.disk, id)
     }
 
-    pub(super) fn seats_of(&mut self, author: Id) -> Result<&Seats> {
-        self.seats.get(&self.disk, author)
+    pub(super) fn seat(&mut self, author: Id, group: GroupId) -> Result<Seat> {
+        self.seats.get(&self.disk, (author, group)).copied()
+    }
+
+    pub(super) fn seating(&mut self, author: Id) -> Result<&Seating> {
+        self.seatings.get(&self.disk, author)
     }
 
     /// An author's articles, oldest month first.

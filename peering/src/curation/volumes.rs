@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use compeer_protocol::keeping::Year;
 
-use super::rows::{GroupId, KeptPost};
+use super::rows::GroupId;
 use crate::base::settings::curation::Policy;
 
 /// One year of one group.
@@ -20,24 +20,20 @@ pub(super) struct Unreviewed {
 
 impl Unreviewed {
     /// Notes a change to an article that may teach a group's words, to its own year and to the next.
-    pub(super) fn note_evidence(&mut self, post: &KeptPost, policy: &Policy) {
-        let next_year = Year::try_from(post.year().number() + 1).ok();
-        for year in [post.year()].into_iter().chain(next_year).filter(|&year| is_judged(year, policy)) {
-            self.waiting.extend(post.groups.iter().map(|&group| (group, year)));
+    pub(super) fn note_evidence(&mut self, (group, year): Volume, policy: &Policy) {
+        self.note((group, year), policy);
+        if let Ok(next_year) = Year::try_from(year.number() + 1) {
+            self.note((group, next_year), policy);
         }
     }
 
-    pub(super) fn note_stranger(&mut self, post: &KeptPost, policy: &Policy) {
-        if is_judged(post.year(), policy) {
-            self.waiting.insert((post.groups[0], post.year()));
+    pub(super) fn note(&mut self, volume @ (_, year): Volume, policy: &Policy) {
+        if policy.judge_words && year.number() >= policy.spam_free_before {
+            self.waiting.insert(volume);
         }
     }
 
     pub(super) fn all(&self) -> Vec<Volume> {
         self.waiting.union(&self.begun).copied().collect()
     }
-}
-
-fn is_judged(year: Year, policy: &Policy) -> bool {
-    policy.judge_words && year.number() >= policy.spam_free_before
 }

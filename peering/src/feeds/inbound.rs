@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// One connection may have this many batches on their way to the disk.
-const MAX_SUBMITTED: usize = 4;
+const MAX_SUBMITTED: usize = 8;
 
 /// The command that an article came by.
 #[derive(Clone, Copy, PartialEq, Eq)]

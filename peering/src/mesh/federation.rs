@@ -17,8 +17,9 @@ use super::{
     },
     membership::{
         guest_hosts::{GuestHosts, Host},
+        likeness::Likeness,
         members::Members,
-        roster::{MIN_KEY_DIGITS, Roster},
+        roster::Roster,
         tickets::{IssuedTicket, Offer, Tickets},
     },
     notices::{
@@ -94,10 +95,7 @@ impl Federation {
 
     /// Whether a name would find this node, if [`find`](Self::find) looked at it too.
     pub fn is_own_name(&self, name: &str) -> bool {
-        let name = name.trim().to_ascii_lowercase();
-        let own = self.site.settings().name.as_str().to_ascii_lowercase();
-        let is_key = name.len() >= MIN_KEY_DIGITS && self.identity().id().to_string().starts_with(&name);
-        is_key || own == name || own.starts_with(&format!("{name}."))
+        Likeness::of(name, self.identity().id(), Some(&self.site.settings().name)).is_some()
     }
 
     /// The articles that the operator has asked for.

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, io, iter, ops::RangeInclusive};
 
 use compeer_protocol::{
     Day, GroupName, Scope, ShortKey,
+    keeping::Year,
     pyramid::{Cell, Item, Period, Sum, Tally},
     reconcile::Holdings,
 };
@@ -100,6 +101,15 @@ impl View {
             }
             Ok(Some((lens.index.groups.get(group).name.clone(), year, tally)))
         })
+    }
+
+    /// How many articles one group has in a year, whatever the scope's dates.
+    pub fn count_in(&self, group: &GroupName, year: Year) -> Result<u64> {
+        let lens = self.lens();
+        let id = lens.index.groups.named(group.as_str()).map(|(id, _)| id).filter(|&id| lens.has_group(id));
+        let Some(id) = id else { return Ok(0) };
+        let tallies = group_tallies(Period::YEAR_LEVEL).get(&lens.index.kv, (year.period().code(), id))?;
+        Ok(tallies.map_or(0, |tallies| tallies.articles.within(lens.scope.edition).count))
     }
 
     /// The days that have articles, in order.

@@ -41,6 +41,23 @@ fn a_ring_stays_out_of_an_established_group_however_it_dates_and_cross_posts() {
 }
 
 #[test]
+fn a_newcomer_to_many_groups_gets_roots_only_where_a_partner_is_established() {
+    let in_groups = |count: usize, draft| {
+        let names = Vec::from_iter((0..count).map(|number| format!("a.g{number}")));
+        Draft { headers: format!("Newsgroups: {}\n", names.join(",")), ..draft }
+    };
+    let mut fixture = Fixture::with(Policy::default());
+    fixture.add(circle(0, "elder", 0).map(|draft| in_groups(9, draft.imported())));
+    fixture.add(circle(100, "dean", 0).map(|draft| in_groups(10, draft.imported())));
+    fixture.add(circle(200, "sock", 10).map(|draft| in_groups(10, draft)));
+    fixture.add([in_groups(9, draft(300, "sock0", 20, None)), in_groups(1, draft(301, "elder0", 20, Some(200)))]);
+    fixture.expect([200], Pur, Standing::Old);
+    fixture.expect([300], Cur, Standing::Old);
+    fixture.add([in_groups(1, draft(302, "dean0", 20, Some(200)))]);
+    fixture.expect([200], Cur, Standing::Old);
+}
+
+#[test]
 fn recent_news_counts_on_the_day_of_its_arrival() {
     let today = (now().0 - 915_148_800) / Time::DAY_S;
     let mut fixture = Fixture::with(Policy::default());

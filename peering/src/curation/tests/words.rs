@@ -51,7 +51,8 @@ fn a_strangers_words_are_judged_only_once_the_groups_are_known() {
     let mut anew = Curator::gather(&fixture.store, Policy { max_groups: 13, ..Policy::default() }).unwrap();
     assert!(anew.shifts().unwrap().is_empty() && fixture.store.last_mark() == mark);
 
-    fixture.store.change((100..200).map(|n| Change::Remove(id(n).key(), Removal::Cancel)).collect(), Time(0)).unwrap();
+    // So few are left that the group would be passed over, if it had never been judged.
+    fixture.store.change((60..200).map(|n| Change::Remove(id(n).key(), Removal::Cancel)).collect(), Time(0)).unwrap();
     fixture.settle();
     fixture.expect(1001..1006, Pur, Standing::Non);
 }

@@ -6,11 +6,11 @@ use compeer_store::{Origin, Store};
 use super::*;
 use crate::base::settings::in_force::Settings;
 
-const BATCH_ARTICLES: usize = 400;
+const BATCH_ARTICLES: usize = 800;
 
 /// Many of the authors answer only in a later batch than that of their first post, which then has to move.
 fn arrival(number: usize) -> Arrival {
-    let author = number * number % 499;
+    let author = number * number % 997;
     let date = Time(915_148_800 + number as i64 * 3600).to_header();
     let parent = if number.is_multiple_of(3) { number } else { number / 2 };
     let text = format!(

@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod fair_share;
 pub(crate) mod guest_hosts;
+pub(crate) mod likeness;
 pub(crate) mod members;
 pub(crate) mod roster;
 pub(crate) mod roster_writer;

@@ -11,12 +11,13 @@ use compeer_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::fair_share::{Claim, greediest};
+use super::{
+    fair_share::{Claim, greediest},
+    likeness::Likeness,
+};
 
 /// The roster is bounded so that a member who admits key after key cannot fill the journal.
 pub(crate) const MAX_MEMBERS: usize = 4096;
-/// A shorter start of a key is not taken to name a member.
-pub(crate) const MIN_KEY_DIGITS: usize = 6;
 
 /// Another node of the federation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -182,28 +183,15 @@ impl Roster {
         if node == self.own.member() { Some(&self.own) } else { self.get(node).map(|(member, _)| &member.chain) }
     }
 
-    /// Gives the nodes whose key starts with `name`, or else that have this name, or else whose name has it before a dot.
+    /// Gives the nodes that a name fits best. Among those, a member is preferred to a former one.
     pub(crate) fn find(&self, name: &str) -> Vec<NodeId> {
-        let name = name.trim().to_ascii_lowercase();
-        // Keys are tried first, since a member can take another's key for its name.
-        let by_key = self.best_matches(|node| name.len() >= MIN_KEY_DIGITS && node.to_string().starts_with(&name));
-        if !by_key.is_empty() {
-            return by_key;
+        let mut matches = Vec::new();
+        for (node, .., tenure) in self.all() {
+            let likeness = Likeness::of(name, node, self.profile(node).map(|profile| &profile.name));
+            matches.extend(likeness.map(|likeness| ((likeness, tenure), node)));
         }
-        let name_of = |node| self.profile(node).map(|profile| profile.name.as_str().to_ascii_lowercase());
-        let by_name = self.best_matches(|node| name_of(node).is_some_and(|own| own == name));
-        if !by_name.is_empty() {
-            return by_name;
-        }
-        let start = format!("{name}.");
-        self.best_matches(|node| name_of(node).is_some_and(|own| own.starts_with(&start)))
-    }
-
-    /// Of the nodes that match, gives those with the best tenure, so that a member is preferred to a former one.
-    fn best_matches(&self, is_match: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
-        let matches: Vec<_> = self.all().filter(|&(node, ..)| is_match(node)).collect();
-        let best = matches.iter().map(|&(.., tenure)| tenure).min();
-        matches.into_iter().filter(|&(.., tenure)| Some(tenure) == best).map(|(node, ..)| node).collect()
+        let best = matches.iter().map(|&(fit, _)| fit).min();
+        matches.into_iter().filter(|&(fit, _)| Some(fit) == best).map(|(_, node)| node).collect()
     }
 
     /// Whether a valid chain is to be recorded for its member. Anybody can admit a key that is in already,
