@@ -89,7 +89,10 @@ impl Curator {
     pub(crate) fn read_and_commit(&mut self, arrivals: Vec<Arrival>) -> Result<Vec<Outcome>> {
         let readings = arrivals.iter().map(|arrival| Reading::of(arrival, self.policy())).collect();
         let Committed { outcomes, failure } = self.commit(arrivals, readings, &[])?;
-        failure.map_or(Ok(outcomes), Err)
+        match failure {
+            Some(error) => Err(error),
+            None => Ok(outcomes),
+        }
     }
 
     /// Commits articles, each of which comes with its reading. Nothing else may change articles meanwhile.
@@ -153,6 +156,7 @@ impl Curator {
     ) {
         for part in parts {
             let result = self.change_graph(|graph| graph.place_new(part, placing));
+            // The storing thread has gone if a part has failed.
             placed.send(result.map(|()| &*part)).ok();
             self.graph.tables.trim_caches();
         }

@@ -35,8 +35,8 @@ pub(super) struct Graph {
     unjudged: BTreeSet<ArticleId>,
     /// The authors whose rank may have changed.
     unranked: BTreeSet<Id>,
-    /// The seats whose counts have changed since they were last established.
-    pub(super) unestablished: BTreeSet<(Id, GroupId)>,
+    /// The seats that may have become established, or ceased to be.
+    pub(super) seats_to_check: BTreeSet<(Id, GroupId)>,
     /// The articles whose edition may have changed. The curator empties this set once it has dealt with them.
     pub(super) touched: BTreeSet<ArticleId>,
     pub(super) reprieves: Reprieves,
@@ -78,7 +78,7 @@ impl Graph {
             verdicts,
             unjudged: BTreeSet::new(),
             unranked: BTreeSet::new(),
-            unestablished: BTreeSet::new(),
+            seats_to_check: BTreeSet::new(),
             touched: BTreeSet::new(),
             reprieves: Reprieves::default(),
             unreviewed: Unreviewed::default(),

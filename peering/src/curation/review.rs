@@ -48,8 +48,8 @@ struct Cast {
     released: Vec<ShortKey>,
 }
 
-/// Reviews volumes, which must be in order, and gives how many articles they have. Two groups are reviewed at a time.
-/// The articles that are to move are left in the curator's backlog.
+/// Reviews volumes, which must be in order, and gives how many articles it has gone through. Two groups are reviewed at
+/// a time. The articles that are to move are left in the curator's backlog.
 pub(crate) fn review(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result<usize> {
     let groups: Vec<_> = volumes.chunk_by(|one, next| one.0 == next.0).collect();
     let has_several = groups.len() > 1;

@@ -83,7 +83,7 @@ impl Graph {
         let counted = step.apply_to(count(&mut seat));
         self.set_seat(author, group, seat)?;
         if counted.crosses(1) || counted.crosses(WEEKS_TO_BE_ESTABLISHED) {
-            self.unestablished.insert((author, group));
+            self.seats_to_check.insert((author, group));
         }
         Ok(counted)
     }
@@ -125,7 +125,7 @@ impl Graph {
             self.renew_footing(author)?;
         }
         let mut affected = BTreeSet::new();
-        let seats = Vec::from_iter(std::mem::take(&mut self.unestablished));
+        let seats = Vec::from_iter(std::mem::take(&mut self.seats_to_check));
         for of_one_author in seats.chunk_by(|one, next| one.0 == next.0) {
             self.establish(of_one_author, &mut affected)?;
         }
@@ -142,7 +142,7 @@ impl Graph {
         let tables = &mut self.tables;
         if tables.seating(author)?.footing != footing {
             tables.seatings.edit(&tables.disk, author)?.footing = footing;
-            self.unestablished.extend(SEATS.of(&tables.disk, author)?.into_iter().map(|(group, ())| (author, group)));
+            self.seats_to_check.extend(SEATS.of(&tables.disk, author)?.into_iter().map(|(group, ())| (author, group)));
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// A turn takes no further batch once it has this many articles, so that it holds no lock for long.
-const COMMIT_ARTICLES: usize = 4096;
+const TURN_ARTICLES: usize = 4096;
 /// While this many batches wait, no sender should read ahead.
 const CROWD: usize = 16;
 /// Moving older articles costs two more `fsync`s, so a steady stream has them moved only after this many commits.
@@ -93,7 +93,7 @@ impl From<Vec<Arrival>> for Batch {
     }
 }
 
-/// Gathers the articles of all senders that wait at the same time, so that they share one `fsync`.
+/// Gathers the articles of all senders that wait at the same time, so that small batches share one `fsync`.
 ///
 /// Each sender reads its articles on its own thread. One thread at a time then commits them, in the order that they came.
 pub(super) struct Pipeline {
@@ -128,11 +128,11 @@ struct Waiter {
 }
 
 impl Queue {
-    /// Takes the waiters for one commit.
+    /// Takes the waiters for one turn.
     fn take_some(&mut self) -> Vec<Waiter> {
         let mut taken = Vec::new();
         let mut articles = 0;
-        while articles < COMMIT_ARTICLES {
+        while articles < TURN_ARTICLES {
             let Some(waiter) = self.waiters.pop_front() else { break };
             articles += waiter.batch.arrivals.len();
             taken.push(waiter);
@@ -260,8 +260,9 @@ impl Pipeline {
         let failure = failure.map(IntakeError::from);
         let mut outcomes = outcomes.into_iter();
         for (answer, count) in answers {
+            let is_before_failure = outcomes.len() > 0;
             let own = match &failure {
-                Some(error) if outcomes.len() < count.max(1) => Err(error.clone()),
+                Some(error) if !is_before_failure => Err(error.clone()),
                 _ => Ok(outcomes.by_ref().take(count).collect()),
             };
             // The sender may have gone.
