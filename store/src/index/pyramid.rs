@@ -105,7 +105,7 @@ impl Index {
         for ((day, group), DayChange { sums: change, firsts, bytes }) in days {
             let shard = (Year::of(day).number().into(), self.groups.get(group).band.0);
             *shards.entry(shard).or_default() += ShardRow { tallies: change.tallies(), firsts, bytes };
-            self.roots.add(&self.groups.get(group).name, day, change.articles.tallies());
+            self.roots.add(&self.groups.get(group).name, day, change.tallies());
             self.progress.sum += change;
             *group_sums.entry(group).or_default() += change;
             for &period in &Period::holding(day)[1..] {

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use compeer_protocol::{pyramid::Period, reconcile::Holdings};
+
 use super::*;
 
 fn back_up(store: &Store, folder: &Path) -> Result<u64> {
@@ -64,5 +66,24 @@ fn a_preferred_copy_may_have_other_groups_and_another_day_and_keeps_its_number()
             (numbered(&later, "a.b"), later.root().unwrap()),
             (vec![(1, 1)], everything(&store).root().unwrap())
         );
+    });
+}
+
+#[test]
+fn a_remembered_tally_of_copies_follows_every_change() {
+    on_both(|store| {
+        let tallies = |scope: Scope| {
+            let views = [store.view(scope.clone()), store.view(scope).counting_copies()];
+            views.map(|view| view.tally(Period::ALL.into()).unwrap())
+        };
+        // Only the tallies of a scope that names groups are remembered.
+        let limited = Scope::of(Edition::Raw).in_groups(&"a.*".parse().unwrap());
+        let preferred = arrival(1, "a.b", "2 Feb 1992", "Better.").preferred();
+        for copy in [plain(1), plain(2), arrival(1, "a.b", "", "Other."), preferred] {
+            store.commit(&[copy], NOW).unwrap();
+            let [articles, copies] = tallies(limited.clone());
+            assert_ne!(articles, copies);
+            assert_eq!([articles, copies], tallies(Scope::of(Edition::Raw)));
+        }
     });
 }

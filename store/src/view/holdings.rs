@@ -280,8 +280,8 @@ impl Holdings for View {
 impl Lens<'_> {
     /// The tally of what is in scope in a period.
     pub(super) fn tally(&self, period: Period) -> Result<Tally> {
-        if period == Period::ALL && !self.scope.groups.is_empty() && self.counted == Counted::Articles {
-            self.index.roots.of(self.scope, || self.add_up(period))
+        if period == Period::ALL && !self.scope.groups.is_empty() {
+            self.index.roots.of(self.scope, self.counted, || self.add_up(period))
         } else {
             self.add_up(period)
         }
