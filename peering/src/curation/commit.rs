@@ -22,7 +22,7 @@ use super::{
 };
 use crate::base::{host::now, settings::curation::Policy};
 
-/// Batches are stored together until they have this many articles, which are worth an `fsync` of their own.
+/// Each part of a commit costs an `fsync`, so a commit is not split into parts with fewer articles than this.
 const MIN_PART_ARTICLES: usize = 768;
 
 /// What curation makes of one article's text. This is most of curation's work, and needs no lock.
@@ -55,7 +55,7 @@ struct Placing {
     added: HashMap<ShortKey, ArticleId>,
 }
 
-/// Splits articles into parts that each have whole batches. There is always at least one part.
+/// Splits articles into parts, only where a batch ends. There is always at least one part.
 fn parts_of<'a>(mut arrivals: &'a mut [Arrival], batch_ends: &[usize]) -> Vec<&'a mut [Arrival]> {
     let mut parts = Vec::new();
     let mut start = 0;
@@ -147,7 +147,7 @@ impl Curator {
         })
     }
 
-    /// This goes on after the store has failed, so that the graph does not depend on which thread is quicker.
+    /// Places all parts, even after storing one has failed. Otherwise the graph would depend on the threads' timing.
     fn place_each<'a>(
         &mut self,
         parts: Vec<&'a mut [Arrival]>,

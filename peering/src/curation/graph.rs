@@ -194,7 +194,8 @@ impl Graph {
         Ok(())
     }
 
-    /// Most groups are too small to judge words by. The post that makes one large enough queues its own years.
+    /// Most groups are too small to judge words by, and are never queued. That misses no review, since a year can be
+    /// judged only once it and the year before have enough posts, and the last of those posts queues it.
     pub(super) fn is_worth_reviewing(&mut self, group: GroupId) -> Result<bool> {
         let group = self.tables.group(group)?;
         Ok(group.has_wordings || group.posts as usize >= MIN_ANSWERS)

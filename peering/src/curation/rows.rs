@@ -303,10 +303,10 @@ impl Seat {
     }
 }
 
-/// What is kept of all an author's seats together, so that a new post need not go through each of them.
+/// A summary of one author's seats, so that a new post need not go through each of them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Seating {
-    /// The footing by which the seats were last established.
+    /// The footing that the author had when the seats were last checked.
     pub(super) footing: Footing,
     /// The groups in which the author [is a newcomer](Seat::is_newcomer).
     pub(super) new_in: BTreeSet<GroupId>,
@@ -314,7 +314,7 @@ pub(super) struct Seating {
     pub(super) rootless_in: BTreeSet<GroupId>,
 }
 
-/// The part of an author's standing that establishes seats.
+/// The facts about an author that decide, with a seat's own counts, whether that seat is established.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Footing {
     pub(super) is_old: bool,
@@ -329,7 +329,8 @@ pub(super) struct Group {
     /// How many authors have news here.
     pub(super) seated: u32,
     pub(super) established: u32,
-    /// Whether a review has ever judged a post here by its words, so that a later review may have that to take back.
+    /// Whether a review has judged any post here by its words. If so, the group is reviewed however small it becomes,
+    /// since such a judgement may have to be taken back.
     pub(super) has_wordings: bool,
 }
 

@@ -20,7 +20,7 @@ pub(super) const ESTABLISHED_FOR_TRACING: u32 = 3;
 pub(super) const WEEKS_TO_BE_ESTABLISHED: u32 = 8;
 /// An author whom no established author has answered needs one partner in this many to be established.
 const ONE_PARTNER_IN: usize = 4;
-/// Looking up this many of an author's seats takes as long as listing them all.
+/// Up to this many of an author's seats are looked up one by one. For more, all the author's seats are listed.
 const FEW_GROUPS: usize = 8;
 
 /// An author's partners who are established in one group.

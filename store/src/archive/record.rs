@@ -92,7 +92,7 @@ pub(crate) struct Record {
     pub(crate) article: Vec<u8>,
 }
 
-/// A compressed content chunk of a pack, with the filing of each of its articles.
+/// A compressed content chunk of a pack, with a [`Filing`] for each of its articles.
 pub(crate) struct StoredChunk {
     pub(crate) filings: Vec<Filing>,
     pub(crate) content: ContentChunk,
