@@ -241,7 +241,15 @@ mod tests {
 
     #[test]
     fn what_is_no_date_gives_none() {
-        for header in ["", "yesterday", "31 Feb 1995 10:00", "01/02/1999", "1 Jan 9999", "1 Jan 1970 00:00:00 +0000"] {
+        for header in [
+            "",
+            "yesterday",
+            "31 Feb 1995 10:00",
+            "01/02/1999",
+            "1 Jan 9999",
+            "30 Dec 9999 21:00 -0500",
+            "1 Jan 1970 00:00:00 +0000",
+        ] {
             assert_eq!(Time::from_header(header.as_bytes()), None, "{header}");
         }
     }

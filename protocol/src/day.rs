@@ -19,8 +19,10 @@ impl Time {
         Some(Self(Offset::UTC.to_timestamp(moment).ok()?.as_second()))
     }
 
+    /// A time that is too early or too late for the calendar gives its first or last moment.
     fn utc(self) -> civil::DateTime {
-        Offset::UTC.to_datetime(Timestamp::from_second(self.0).unwrap_or_default())
+        let nearest = if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX };
+        Offset::UTC.to_datetime(Timestamp::from_second(self.0).unwrap_or(nearest))
     }
 
     /// Returns the time that is `seconds` later than this one.
