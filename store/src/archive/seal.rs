@@ -13,7 +13,7 @@ use std::{
 };
 
 use compeer_protocol::ContentPrefix;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::{names::PackName, packs::Packs, rewrite::Rewrite};
 use crate::base::{error::Result, position::Seq};
@@ -38,8 +38,10 @@ pub(super) struct Sealer {
 /// What the [`Sealer`] shares with its thread.
 struct Shared {
     packs: Arc<Packs>,
-    /// This is held while a pack is sealed, and while sealing is paused.
-    sealing: Mutex<()>,
+    /// Each thread that is sealing a pack holds this for reading. Holding it for writing pauses all sealing.
+    sealing: RwLock<()>,
+    /// The packs that are being sealed just now.
+    claimed: Mutex<BTreeSet<PackName>>,
     is_stopping: AtomicBool,
     /// Whether a burst has shown itself since the thread last looked.
     has_burst: AtomicBool,
@@ -47,11 +49,24 @@ struct Shared {
     failure: Mutex<Option<String>>,
 }
 
+/// One thread's right to seal a pack, which lasts until this is dropped.
+struct Claim<'a> {
+    claimed: &'a Mutex<BTreeSet<PackName>>,
+    name: PackName,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.claimed.lock().remove(&self.name);
+    }
+}
+
 impl Sealer {
     pub(super) fn start(packs: Arc<Packs>) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             packs,
-            sealing: Mutex::default(),
+            sealing: RwLock::default(),
+            claimed: Mutex::default(),
             is_stopping: false.into(),
             has_burst: false.into(),
             failure: Mutex::default(),
@@ -80,19 +95,30 @@ impl Sealer {
         }
     }
 
-    /// Returns once every pack but the open one is sealed. If several are due, a second thread helps.
+    /// Returns once every pack that is due now has been sealed. The caller shares that work with the sealing thread.
     pub(super) fn finish(&self) -> Result<()> {
-        let shared = &*self.shared;
-        let _sealing = shared.sealing.lock();
-        let due = shared.packs.due_for_sealing();
-        let (own, of_helper) = due.split_at(due.len().div_ceil(2));
-        if of_helper.is_empty() {
-            return shared.seal_each(own);
+        let sealed = self.seal_due();
+        if sealed.is_err() {
+            // The thread tries again, and reports its failure to `compeer status`.
+            self.wake();
         }
-        thread::scope(|scope| {
-            let helper = scope.spawn(|| shared.seal_each(of_helper));
-            let sealed = shared.seal_each(own);
-            sealed.and(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+        sealed
+    }
+
+    fn seal_due(&self) -> Result<()> {
+        let shared = &*self.shared;
+        let latest = shared.packs.due_for_sealing().last().map_or(Seq(0), |name| name.first);
+        self.wake();
+        let mut has_sealed = true;
+        while has_sealed {
+            has_sealed = shared.seal_oldest(latest)?;
+        }
+        // This waits for the thread's last pack, and tries that again if the thread has failed.
+        self.while_paused(|| {
+            for name in shared.packs.due_for_sealing().into_iter().filter(|name| name.first <= latest) {
+                shared.seal(name)?;
+            }
+            Ok(())
         })
     }
 
@@ -104,7 +130,7 @@ impl Sealer {
 
     /// Runs `work` while no pack can change its generation.
     pub(super) fn while_paused<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _sealing = self.shared.sealing.lock();
+        let _sealing = self.shared.sealing.write();
         work()
     }
 }
@@ -145,11 +171,29 @@ impl Shared {
     fn seal_all(&self) -> Result<()> {
         while !self.is_stopping.load(Ordering::Relaxed) {
             self.give_way_to_burst();
-            let _sealing = self.sealing.lock();
-            let Some(&oldest) = self.packs.due_for_sealing().first() else { break };
-            self.seal_each(&[oldest])?;
+            let has_sealed = self.seal_oldest(Seq(u64::MAX))?;
+            if !has_sealed {
+                break;
+            }
         }
         Ok(())
+    }
+
+    /// Seals the oldest due pack that no other thread has claimed, and gives whether there was one. Packs whose first
+    /// record is after `latest` are left alone.
+    fn seal_oldest(&self, latest: Seq) -> Result<bool> {
+        let _sealing = self.sealing.read();
+        let Some(claim) = self.claim_oldest(latest) else { return Ok(false) };
+        self.seal(claim.name)?;
+        Ok(true)
+    }
+
+    fn claim_oldest(&self, latest: Seq) -> Option<Claim<'_>> {
+        let mut claimed = self.claimed.lock();
+        let is_free = |name: &PackName| name.first <= latest && !claimed.contains(name);
+        let name = self.packs.due_for_sealing().into_iter().find(is_free)?;
+        claimed.insert(name);
+        Some(Claim { claimed: &self.claimed, name })
     }
 
     /// Even at a low priority, sealing would take a quarter off the rate of a feed that keeps two cores busy.
@@ -159,11 +203,8 @@ impl Shared {
         }
     }
 
-    fn seal_each(&self, names: &[PackName]) -> Result<()> {
-        for &name in names {
-            self.rewrite(name, &BTreeSet::new(), self.packs.known_contents(name))?;
-        }
-        Ok(())
+    fn seal(&self, name: PackName) -> Result<()> {
+        self.rewrite(name, &BTreeSet::new(), self.packs.known_contents(name))
     }
 
     /// Writes the next generation of a pack, without the records in `left_out`, and makes it the current one.

@@ -30,7 +30,7 @@ impl View {
         limit: u64,
     ) -> Result<Vec<MonthEntries>> {
         let lens = self.lens();
-        let id = lens.index.groups.named(group.as_str()).map(|(id, _)| id).filter(|&id| lens.has_group(id));
+        let id = lens.id_of(group);
         drop(lens);
         let Some(id) = id else { return Ok(Vec::new()) };
 

@@ -106,8 +106,7 @@ impl View {
     /// How many articles one group has in a year, whatever the scope's dates.
     pub fn count_in(&self, group: &GroupName, year: Year) -> Result<u64> {
         let lens = self.lens();
-        let id = lens.index.groups.named(group.as_str()).map(|(id, _)| id).filter(|&id| lens.has_group(id));
-        let Some(id) = id else { return Ok(0) };
+        let Some(id) = lens.id_of(group) else { return Ok(0) };
         let tallies = group_tallies(Period::YEAR_LEVEL).get(&lens.index.kv, (year.period().code(), id))?;
         Ok(tallies.map_or(0, |tallies| tallies.articles.within(lens.scope.edition).count))
     }
@@ -188,8 +187,7 @@ impl View {
 
     /// Gives what [`keys_in`](Self::keys_in) does, a page at a time. A page may be empty.
     pub fn key_pages(&self, group: &GroupName, period: Period) -> impl Iterator<Item = Result<Vec<ShortKey>>> {
-        let lens = self.lens();
-        let id = lens.index.groups.named(group.as_str()).map(|(id, _)| id).filter(|&id| lens.has_group(id));
+        let id = self.lens().id_of(group);
         let pages = id.into_iter().flat_map(move |id| self.pages_of_group(period.into(), id));
         pages.map(|page| Ok(page?.into_iter().map(|(_, key)| key).collect()))
     }

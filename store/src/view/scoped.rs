@@ -170,6 +170,11 @@ impl Lens<'_> {
         self.scope.groups.is_empty() || self.matches.by_group_id.get(id.0 as usize) == Some(&true)
     }
 
+    /// The id of a group that is in view, whether or not it is listed.
+    pub(super) fn id_of(&self, group: &GroupName) -> Option<GroupId> {
+        self.index.groups.named(group.as_str()).map(|(id, _)| id).filter(|&id| self.has_group(id))
+    }
+
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
         let Some(held) = self.index.held(key)? else { return Ok(None) };
         let is_in_scope = self.shows(held.is_outline())

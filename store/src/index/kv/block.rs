@@ -75,6 +75,11 @@ fn take_row<'a>(rest: &mut &'a [u8]) -> Result<StoredRow<'a>> {
         [shared @ ..0x80, own @ ..0x80, value @ ..0x80, ref after @ ..] => {
             (RowHeader { shared_key_bytes: shared.into(), own_key_bytes: own.into(), value_code: value.into() }, after)
         }
+        // The length of a longer value, such as an overview, takes two bytes, the low seven bits first.
+        [shared @ ..0x80, own @ ..0x80, low, high @ ..0x80, ref after @ ..] => {
+            let value_code = u32::from(high) << 7 | u32::from(low & 0x7f);
+            (RowHeader { shared_key_bytes: shared.into(), own_key_bytes: own.into(), value_code }, after)
+        }
         _ => postcard::take_from_bytes(rest).map_err(|_| garbled())?,
     };
     let (own_key, after) = after.split_at_checked(header.own_key_bytes as usize).ok_or_else(garbled)?;
@@ -108,26 +113,44 @@ pub(super) fn find<'a>(mut block: &'a [u8], key: &[u8]) -> Result<Option<Value<&
     Ok(None)
 }
 
-/// Appends the rows whose keys are from `first` to `last`, in order. Their values share the block's memory.
-pub(super) fn read_range(block: &ByteView, first: &[u8], last: &[u8], rows: &mut Vec<Row>) -> Result<()> {
-    let mut key = Vec::with_capacity(64);
-    let mut rest = &block[..];
-    let mut has_reached_first = false;
-    while !rest.is_empty() {
-        let row = take_row(&mut rest)?;
-        key.truncate(row.shared_key_bytes);
-        key.extend_from_slice(row.own_key);
-        if key[..] > *last {
-            break;
-        }
-        has_reached_first = has_reached_first || key[..] >= *first;
-        if has_reached_first {
-            let end = block.len() - rest.len();
-            let value = row.value.map(|value| block.slice(end - value.len()..end));
-            rows.push(Row { key: ByteView::new(&key), value });
-        }
+/// Goes through a block's rows in order. A scan that stops early then pays only for the rows that it has taken.
+#[derive(Default)]
+pub(super) struct BlockRows {
+    block: ByteView,
+    /// Where the next row starts.
+    position: usize,
+    key: Vec<u8>,
+    has_reached_first: bool,
+}
+
+impl BlockRows {
+    pub(super) fn begin(&mut self, block: ByteView) {
+        self.block = block;
+        self.position = 0;
+        self.has_reached_first = false;
     }
-    Ok(())
+
+    /// Gives the next row whose key is from `first` to `last`. Its value shares the block's memory.
+    pub(super) fn next_between(&mut self, first: &[u8], last: &[u8]) -> Result<Option<Row>> {
+        let mut rest = &self.block[self.position..];
+        while !rest.is_empty() {
+            let row = take_row(&mut rest)?;
+            self.key.truncate(row.shared_key_bytes);
+            self.key.extend_from_slice(row.own_key);
+            if self.key[..] > *last {
+                break;
+            }
+            self.has_reached_first = self.has_reached_first || self.key[..] >= *first;
+            if self.has_reached_first {
+                let end = self.block.len() - rest.len();
+                self.position = end;
+                let value = row.value.map(|value| self.block.slice(end - value.len()..end));
+                return Ok(Some(Row { key: ByteView::new(&self.key), value }));
+            }
+        }
+        self.position = self.block.len();
+        Ok(None)
+    }
 }
 
 fn common_prefix(a: &[u8], b: &[u8]) -> usize {

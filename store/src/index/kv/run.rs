@@ -5,7 +5,7 @@ use std::{ops::Range, path::Path, sync::Arc};
 use byteview::ByteView;
 
 use super::{
-    block::{self, Row, Value},
+    block::{BlockRows, Row, Value},
     filter::KeyHash,
     layout::kind_of,
     merge::Order,
@@ -66,8 +66,9 @@ pub(super) struct RunScan {
     file: usize,
     /// The blocks of the present file that have not been read.
     blocks: Range<usize>,
-    /// The rows of the present block that have not been given yet, with the next one last.
-    rows: Vec<Row>,
+    rows: BlockRows,
+    /// A block can be read only upwards. So a scan downwards gathers the block's rows here, and gives the last first.
+    gathered: Vec<Row>,
 }
 
 impl RunScan {
@@ -94,12 +95,16 @@ impl RunScan {
             files: run.file_for(first)..run.file_for(last) + 1,
             file: 0,
             blocks: 0..0,
-            rows: Vec::new(),
+            rows: BlockRows::default(),
+            gathered: Vec::new(),
         }
     }
 
     pub(super) fn next_row(&mut self) -> Result<Option<Row>> {
-        while self.rows.is_empty() {
+        loop {
+            if let Some(row) = self.next_in_block()? {
+                return Ok(Some(row));
+            }
             if let Some(block) = take_next(&mut self.blocks, self.order) {
                 self.load(block)?;
             } else if let Some(file) = take_next(&mut self.files, self.order) {
@@ -110,15 +115,21 @@ impl RunScan {
                 return Ok(None);
             }
         }
-        Ok(self.rows.pop())
+    }
+
+    fn next_in_block(&mut self) -> Result<Option<Row>> {
+        if self.order == Order::Up {
+            return self.rows.next_between(&self.first, &self.last);
+        }
+        while let Some(row) = self.rows.next_between(&self.first, &self.last)? {
+            self.gathered.push(row);
+        }
+        Ok(self.gathered.pop())
     }
 
     fn load(&mut self, block: usize) -> Result<()> {
         let section = self.run.files[self.file].section(kind_of(&self.first)).expect("the block is of this section");
-        block::read_range(&section.block(block, self.cache.as_deref())?, &self.first, &self.last, &mut self.rows)?;
-        if self.order == Order::Up {
-            self.rows.reverse();
-        }
+        self.rows.begin(section.block(block, self.cache.as_deref())?);
         Ok(())
     }
 }
