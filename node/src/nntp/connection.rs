@@ -17,6 +17,9 @@ use crate::service::listener::{
 const SHRINK_BUFFERS_AFTER: Duration = Duration::from_secs(1);
 /// Each byte of an unfinished command or article extends the client's deadline by this much.
 const TIME_PER_BYTE: Duration = Duration::from_millis(1);
+/// A connection that has more to do goes on for this long before it yields. Yielding after every part of a reply
+/// would be slow, since a yield can move the connection to another thread.
+const TIME_SLICE: Duration = Duration::from_millis(10);
 
 /// The NNTP server, as a listener sees it.
 pub(crate) struct Nntp;
@@ -40,6 +43,7 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
     let mut output = Vec::new();
     let mut next = session.greet(&mut output);
     let mut deadline = Instant::now();
+    let mut last_yield = Instant::now();
     loop {
         if !output.is_empty() {
             link.write(&mut output).await?;
@@ -58,8 +62,11 @@ async fn converse(caller: Caller, mut link: Link) -> io::Result<()> {
         }
         match next {
             Next::Close => break,
-            Next::Resume => tokio::task::yield_now().await,
-            Next::AwaitCommits => {}
+            Next::Resume if last_yield.elapsed() >= TIME_SLICE => {
+                tokio::task::yield_now().await;
+                last_yield = Instant::now();
+            }
+            Next::Resume | Next::AwaitCommits => {}
             Next::SendLarge(reply) => {
                 if let Err(failure) = link.write_long(|| session.make_large_reply(&reply)).await? {
                     session.write_failure(failure, &mut output);

@@ -9,13 +9,12 @@ use compeer_protocol::{
 };
 use compeer_store::{Group, Handle, Order, Row, View};
 
-use super::reply::{Output, Result};
+use super::reply::{NO_SUCH_ID, Output, Result};
 use crate::service::listener::replies::PIECE_BYTES;
 
 const NO_GROUP_SELECTED: &str = "412 No group is selected";
 const NO_ARTICLE_SELECTED: &str = "420 No article is selected";
 pub(super) const NO_SUCH_NUMBER: &str = "423 No article has that number";
-pub(super) const NO_SUCH_ID: &str = "430 No such article";
 
 /// The `Xref` header of nearly every article fits in this.
 const XREF_BYTES: usize = 128;
@@ -53,7 +52,14 @@ enum Text {
 pub(super) struct ArticleText {
     /// The header has this node's `Path` entry and `Xref`.
     pub(super) served_head: Vec<u8>,
-    pub(super) stored: Vec<u8>,
+    stored: Vec<u8>,
+    body_start: usize,
+}
+
+impl ArticleText {
+    pub(super) fn body(&self) -> &[u8] {
+        &self.stored[self.body_start..]
+    }
 }
 
 impl Reader {
@@ -168,7 +174,9 @@ impl Reader {
         };
         let stamp = Stamp { node: self.node_name.as_str(), xref: &article.xref };
         let mut served_head = Vec::with_capacity(2048);
-        write_served_head(&Head::parse(&stored), &id, stamp, &mut served_head);
-        Ok(ArticleText { served_head, stored })
+        let head = Head::parse(&stored);
+        write_served_head(&head, &id, stamp, &mut served_head);
+        let body_start = stored.len() - head.body().len();
+        Ok(ArticleText { served_head, stored, body_start })
     }
 }

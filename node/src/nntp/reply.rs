@@ -1,6 +1,8 @@
 //! Writes NNTP responses, and says how a command can fail.
 
-use std::{fmt::Display, io::Write};
+use std::{fmt::Display, io::Write, net::IpAddr};
+
+pub(super) const NO_SUCH_ID: &str = "430 No such article";
 
 /// Why a command has failed.
 pub(super) enum Failure {
@@ -11,6 +13,23 @@ pub(super) enum Failure {
 }
 
 pub(super) type Result<T = ()> = std::result::Result<T, Failure>;
+
+impl Failure {
+    /// Writes the response. A fault of this node's is also logged, with the client's address.
+    pub(super) fn write(self, client: IpAddr, out: &mut Vec<u8>) {
+        match self {
+            Self::Refused(response) => out.line(response),
+            Self::Store(error @ compeer_store::Error::OutOfReach(_)) => {
+                out.line(format_args!("403 {}", brief(&error.to_string())))
+            }
+            Self::Store(compeer_store::Error::Withdrawn) => out.line(NO_SUCH_ID),
+            Self::Store(error) => {
+                tracing::warn!("{client}: {error}");
+                out.line("403 The archive cannot be used just now");
+            }
+        }
+    }
+}
 
 impl From<&'static str> for Failure {
     fn from(response: &'static str) -> Self {

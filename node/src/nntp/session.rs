@@ -6,18 +6,20 @@ use compeer_peering::{nntp::Transit, now};
 use compeer_protocol::{
     PathName,
     article::SizeLimits,
-    nntp::{Block, BlockReader, Command, CommandError, LineEnd, MAX_COMMAND_BYTES},
+    nntp::{Block, BlockReader, Command, CommandError, LineEnd, MAX_COMMAND_BYTES, Part},
 };
 
 use super::{
     client::{Client, MAY_NOT_READ},
     commands::{
-        self, Incoming, Outcome, capabilities,
+        self, Incoming, Outcome,
+        article_queue::ArticleQueue,
+        capabilities,
         long_replies::{LargeReply, Listing},
         post,
     },
-    reader::NO_SUCH_ID,
-    reply::{Failure, Output, Result, brief},
+    reader::FoundArticle,
+    reply::{Failure, Output, Result},
     security::decode_sasl_plain,
 };
 use crate::service::{
@@ -67,12 +69,19 @@ pub(super) struct Session {
     /// This holds the articles that a peer has sent, and the responses to them, until they are committed.
     pub(super) transit: Transit,
     state: State,
+    /// This is empty between calls of [`Self::advance`].
+    articles: ArticleQueue,
 }
 
 impl Session {
     pub(super) fn new(node: Arc<Node>, address: IpAddr, is_tls: bool) -> Self {
         let transit = Transit::new(node.site.clone());
-        Self { client: Client::new(node, address, is_tls), transit, state: State::AwaitingCommand }
+        Self {
+            client: Client::new(node, address, is_tls),
+            transit,
+            state: State::AwaitingCommand,
+            articles: ArticleQueue::default(),
+        }
     }
 
     pub(super) fn peer_name(&self) -> Option<&PathName> {
@@ -112,13 +121,14 @@ impl Session {
             reader.part_bytes = part_bytes;
         }
         let next = loop {
-            if out.len() >= part_bytes {
+            if out.len() + self.articles.bytes() >= part_bytes {
                 break Next::Resume;
             }
             if let Some(next) = self.step(input, out) {
                 break next;
             }
         };
+        self.write_articles(out);
         self.transit.submit(out);
         next
     }
@@ -141,16 +151,23 @@ impl Session {
     }
 
     pub(super) fn write_failure(&self, failure: Failure, out: &mut Vec<u8>) {
-        match failure {
-            Failure::Refused(response) => out.line(response),
-            Failure::Store(error @ compeer_store::Error::OutOfReach(_)) => {
-                out.line(format_args!("403 {}", brief(&error.to_string())))
-            }
-            Failure::Store(compeer_store::Error::Withdrawn) => out.line(NO_SUCH_ID),
-            Failure::Store(error) => {
-                tracing::warn!("{}: {error}", self.client.address);
-                out.line("403 The archive cannot be used just now");
-            }
+        failure.write(self.client.address, out);
+    }
+
+    /// Queues an article's response, or writes it at once if this node reads through. There, a queued article could
+    /// keep a whole borrowed text in memory, or lose its outline to the next command.
+    fn queue_article(&mut self, part: Part, found: FoundArticle, out: &mut Vec<u8>) {
+        self.articles.push(part, found);
+        if self.client.reader.as_ref().is_some_and(|reader| reader.view.elsewhere().is_some()) {
+            self.write_articles(out);
+        }
+    }
+
+    /// Answers the queued requests for articles. To keep responses in order, call this before any other kind of command
+    /// runs, before a failure is written, and before the output is sent.
+    fn write_articles(&mut self, out: &mut Vec<u8>) {
+        if let Some(reader) = &self.client.reader {
+            self.articles.write(reader, self.client.address, out);
         }
     }
 
@@ -216,9 +233,13 @@ impl Session {
                 return Some(Next::AwaitCommits);
             }
             *input = rest;
+            if !matches!(command, Ok(Command::Article(..))) {
+                self.write_articles(out);
+            }
             return self.handle_line(line, command, matches!(state, State::AwaitingSaslResponse), out);
         }
         if input.len() >= MAX_LINE_BYTES {
+            self.write_articles(out);
             out.line(format_args!("400 A command may have at most {MAX_COMMAND_BYTES} bytes"));
             return Some(Next::Close);
         }
@@ -252,20 +273,22 @@ impl Session {
             }
         };
         match outcome {
-            Ok(outcome) => self.act_on(outcome, line),
+            Ok(outcome) => self.act_on(outcome, line, out),
             Err(failure) => {
                 out.truncate(response_start);
+                self.write_articles(out);
                 self.write_failure(failure, out);
                 None
             }
         }
     }
 
-    fn act_on(&mut self, outcome: Outcome, command_line: &[u8]) -> Option<Next> {
+    fn act_on(&mut self, outcome: Outcome, command_line: &[u8], out: &mut Vec<u8>) -> Option<Next> {
         match outcome {
             Outcome::Done => {}
             Outcome::ReceiveArticle(incoming) => self.expect_article(incoming, command_line),
             Outcome::ReceiveSaslResponse => self.state = State::AwaitingSaslResponse,
+            Outcome::SendArticle(part, found) => self.queue_article(part, found, out),
             Outcome::SendListing(listing) => self.state = State::SendingListing(listing),
             Outcome::SendLarge(reply) => return Some(Next::SendLarge(reply)),
             Outcome::StartTls => return Some(Next::StartTls),

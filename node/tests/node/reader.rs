@@ -50,6 +50,33 @@ fn responses_follow_the_standard() {
 }
 
 #[test]
+fn commands_that_are_sent_together_get_what_they_get_one_by_one() {
+    let body = |number| format!("{}Number {number}.\n", ".A line that begins with a dot.\n".repeat(150));
+    let node = Node::serving(&Vec::from_iter((1..=200).map(|number| article(number, "a.b", &body(number)))));
+    let mut commands = vec!["GROUP a.b".to_owned()];
+    for number in 1..=200 {
+        commands.push(format!("ARTICLE {number}"));
+        commands.push(format!("{} <{}@made-up.example>", ["HEAD", "BODY", "STAT"][number % 3], 201 - number));
+        if number % 30 == 0 {
+            let other = ["ARTICLE 999", "NEXT", "BODY", "ARTICLE one", "OVER", "GROUP a.b"][number / 30 - 1];
+            commands.push(other.into());
+        }
+    }
+    let response_from = |client: &mut Client| {
+        let line = client.line();
+        let has_block = ["220", "221", "222", "224"].contains(&&line[..3]);
+        if has_block { line + &client.block() } else { line }
+    };
+    let mut hasty = node.connect();
+    hasty.send(&(commands.join("\r\n") + "\r\n"));
+    let mut patient = node.connect();
+    for command in commands {
+        patient.send(&format!("{command}\r\n"));
+        assert_eq!(response_from(&mut hasty), response_from(&mut patient), "{command}");
+    }
+}
+
+#[test]
 fn lists_hold_what_they_should() {
     let node = three();
     let mut client = node.connect();

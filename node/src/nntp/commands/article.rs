@@ -2,7 +2,6 @@
 
 use compeer_protocol::{
     ArticleNumber,
-    article::Head,
     nntp::{Part, Pick, write_stuffed},
 };
 use compeer_store::{Error, Order};
@@ -60,8 +59,8 @@ pub(super) fn write(reader: &Reader, part: Part, article: &FoundArticle, out: &m
     }
     if part != Part::Head {
         // Reserving more than the body leaves room for the closing dot, which would otherwise double the buffer.
-        out.reserve(text.stored.len());
-        write_stuffed(Head::parse(&text.stored).body(), out);
+        out.reserve(text.served_head.len() + text.body().len());
+        write_stuffed(text.body(), out);
     }
     out.end_block();
     Ok(())

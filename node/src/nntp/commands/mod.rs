@@ -4,6 +4,7 @@
 //! and in [`capabilities`].
 
 pub(crate) mod article;
+pub(crate) mod article_queue;
 pub(crate) mod capabilities;
 pub(crate) mod group;
 pub(crate) mod list;
@@ -17,11 +18,15 @@ use compeer_peering::{
     nntp::{Offer, Transit},
     now,
 };
-use compeer_protocol::{MessageId, nntp::Command};
+use compeer_protocol::{
+    MessageId,
+    nntp::{Command, Part},
+};
 use compeer_store::Order;
 
 use super::{
     client::Client,
+    reader::FoundArticle,
     reply::{Output, Result},
     security::decode_sasl_plain,
 };
@@ -37,6 +42,8 @@ pub(super) enum Outcome {
     Done,
     ReceiveArticle(Incoming),
     ReceiveSaslResponse,
+    /// Nothing has been written yet, so that this article can be read together with those that are asked for next.
+    SendArticle(Part, FoundArticle),
     /// The response's first line has been written, and these lines follow it.
     SendListing(Listing),
     /// Nothing has been written yet, because the response may be too large for one part of the output.
@@ -141,7 +148,7 @@ pub(super) fn run(
             if article::is_large(reader, part, &found) {
                 return Ok(Outcome::SendLarge(LargeReply::Article(part, found)));
             }
-            article::write(reader, part, &found, out)?;
+            return Ok(Outcome::SendArticle(part, found));
         }
         Command::Over { span, legacy } => {
             let rows = overview::over(client.require_reader()?, span, legacy, out)?;
