@@ -50,7 +50,8 @@ def wait_until_settled(nodes: list[Path], count: int) -> Json:
 
     def is_settled(status: Json) -> bool:
         counted = sum(member["presence"] in ("here", "away") for member in status["members"])
-        is_done = status["at_risk"] == 0 or (status["room_needed"] > 0 and status["lacking_bytes"] == 0)
+        has_all_that_fits = status["lacking_bytes"] == 0 or status["out_of_room"]
+        is_done = status["at_risk"] == 0 or (status["room_needed"] > 0 and has_all_that_fits)
         return bool(counted == len(nodes) and status["articles"] >= count and status["lost"] == 0 and is_done)
 
     wait_until(lambda: all(is_settled(run(node, "federation", "show")) for node in nodes))

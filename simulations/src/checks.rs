@@ -95,7 +95,7 @@ impl Audit<'_> {
         if copies[article].state == CopyState::Removed || self.witness.taken_down.contains(&article) {
             return true;
         }
-        // A rival that is served is left to the check of agreement.
+        // A rival that is served is reported by `first_disagreement`.
         if copies[article].is_forged && self.world.script.rivals.contains_key(&article) {
             return true;
         }
@@ -189,7 +189,7 @@ pub(crate) fn check_holdings(world: &World) {
     let unheeded = audit.unheeded_takedown();
     let short = first_with_too_few_copies(witness);
     if let Some((node, what)) = first_disagreement(world, witness) {
-        witness.report(Check::Agreement, world.net.elapsed(), node, what);
+        witness.report(Check::Convergence, world.net.elapsed(), node, what);
     }
     if world.strategy == Strategy::Pyramid
         && let Some((node, article)) = missing.first

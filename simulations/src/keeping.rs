@@ -1,8 +1,14 @@
 //! The checks on a federation that keeps copies: that no article is lost needlessly, and that all copies are made.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use compeer_protocol::keeping::disk_cost;
+use compeer_protocol::{
+    Article,
+    keeping::{Shard, Year, disk_cost},
+};
 use serde::Serialize;
 
 use crate::{violation::Check, witness::Witness};
@@ -12,6 +18,8 @@ const TIME_TO_REPAIR: Duration = Duration::from_secs(3600);
 /// Every copy is due if the pledges are this many times what the copies take. A pledge is never planned in full, and
 /// shards are dealt whole.
 const AMPLE: f64 = 1.8;
+/// A shard is sure to fit a pledge that is this many times its size. Sizes are rounded up before they are dealt.
+const AMPLE_FOR_ONE_SHARD: f64 = 1.5;
 /// Pledges that add up to just enough must count as that, although their sum is rounded.
 const ROUNDING_MARGIN: f64 = f64::EPSILON * 8.0;
 
@@ -55,7 +63,19 @@ fn living_holders(witness: &Witness, article: usize) -> impl Iterator<Item = usi
     witness.holders(article).filter(|node| !witness.deaths.contains_key(node))
 }
 
-/// Returns whether the living, honest members that may have everything have ample room for every copy.
+/// The pledges of the living, honest members that may have everything.
+fn dependable_pledges(witness: &Witness) -> Vec<f64> {
+    let mut pledges = Vec::new();
+    for (node, profile) in witness.profiles.iter().enumerate() {
+        let is_in = !witness.deaths.contains_key(&node) && (!profile.is_newcomer() || witness.joined.contains(&node));
+        if is_in && profile.is_honest() && profile.is_unlimited() {
+            pledges.extend(profile.pledge.as_ref().map(|pledge| pledge.space as f64));
+        }
+    }
+    pledges
+}
+
+/// Returns whether the dependable pledges together have ample room for every copy.
 fn has_ample_room(witness: &Witness, copies: usize) -> bool {
     let costs = witness
         .script
@@ -63,14 +83,25 @@ fn has_ample_room(witness: &Witness, copies: usize) -> bool {
         .iter()
         .map(|article| disk_cost(1, article.bytes().len() as u64) * article.groups().len() as u64);
     let for_one_copy = costs.sum::<u64>() as f64 * AMPLE;
-    let mut pledged = 0.0;
-    for (node, profile) in witness.profiles.iter().enumerate() {
-        let is_in = !witness.deaths.contains_key(&node) && (!profile.is_newcomer() || witness.joined.contains(&node));
-        if is_in && profile.is_honest() && profile.is_unlimited() {
-            pledged += profile.pledge.as_ref().map_or(0.0, |pledge| for_one_copy.min(pledge.space as f64));
+    let pledged: f64 = dependable_pledges(witness).into_iter().map(|space| space.min(for_one_copy)).sum();
+    pledged >= for_one_copy * copies as f64 * (1.0 - ROUNDING_MARGIN)
+}
+
+fn shards_of(article: &Article) -> BTreeSet<Shard> {
+    article.groups().iter().map(|group| Shard::of(group, Year::of(article.day()))).collect()
+}
+
+/// The shards that fit into enough pledges for every copy. A shard is never split.
+fn shards_that_fit(witness: &Witness, copies: usize) -> BTreeSet<Shard> {
+    let mut costs = BTreeMap::<Shard, u64>::new();
+    for article in &witness.script.articles {
+        for shard in shards_of(article) {
+            *costs.entry(shard).or_default() += disk_cost(1, article.bytes().len() as u64);
         }
     }
-    pledged >= for_one_copy * copies as f64 * (1.0 - ROUNDING_MARGIN)
+    let pledges = dependable_pledges(witness);
+    let places_for = |cost: u64| pledges.iter().filter(|&&space| space >= cost as f64 * AMPLE_FOR_ONE_SHARD).count();
+    costs.into_iter().filter(|&(_, cost)| places_for(cost) >= copies).map(|(shard, _)| shard).collect()
 }
 
 /// Records a death, and reports an article that is lost with it although the members had the time and the room.
@@ -103,8 +134,10 @@ pub(crate) fn note_death(witness: &mut Witness, node: usize, time: Duration) {
 /// Finds an article that has too few copies, though an honest member has it and there is room. Returns that member too.
 pub(crate) fn first_with_too_few_copies(witness: &Witness) -> Option<(usize, usize)> {
     let copies = witness.rules.map(|rules| rules.copies.into()).filter(|&copies| has_ample_room(witness, copies))?;
+    let fitting = shards_that_fit(witness, copies);
     let is_source = |&node: &usize| witness.profiles[node].is_honest() && witness.profiles[node].is_member;
     kept_articles(witness)
         .filter(|&article| living_holders(witness, article).count() < copies)
+        .filter(|&article| !shards_of(&witness.script.articles[article]).is_disjoint(&fitting))
         .find_map(|article| Some((living_holders(witness, article).find(is_source)?, article)))
 }

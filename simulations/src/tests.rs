@@ -73,7 +73,7 @@ fn each_check_on_keeping_fails_on_a_broken_node_and_on_no_sound_one() {
 }
 
 #[test]
-fn the_check_of_agreement_fails_on_a_broken_node_and_on_no_sound_one() {
+fn a_disagreement_is_found_at_a_broken_node_and_at_no_sound_one() {
     for (defect, rest, expected) in [
         ("distrustful", "[[rival]]\nat = '0s'\narticles = 20", "serves a rival"),
         ("loyal", "[coup]\nstewards = 3\nat = '1m'\nlasts = '1m'", "takes the founder for a member"),
@@ -190,6 +190,24 @@ fn seeds_that_have_shown_faults_pass() {
     for seed in asked_too_often.into_iter().chain(strangers).chain(ended_early) {
         assert_eq!(sweep(seed..seed + 1, &without_malice, &|| ()), []);
     }
+}
+
+#[test]
+fn a_shard_that_fits_only_until_it_is_fetched_is_not_fetched_and_shed_for_ever() {
+    // With the second seed, the shard's articles are cross-posts, and are shed as part of another shard.
+    for seed in [2334, 14634] {
+        assert_eq!(sweep(seed..seed + 1, &random, &|| ()), []);
+    }
+}
+
+#[test]
+fn no_copy_is_due_of_a_shard_that_is_larger_than_every_pledge() {
+    assert_eq!(sweep(17985..17986, &random, &|| ()), []);
+}
+
+#[test]
+fn a_takedown_reaches_keepers_that_are_linked_only_with_each_other() {
+    assert_eq!(sweep(10896..10897, &random, &|| ()), []);
 }
 
 #[test]

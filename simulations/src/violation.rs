@@ -9,6 +9,7 @@ use serde::Serialize;
 #[serde(rename_all = "lowercase")]
 pub enum Check {
     /// Every node ends up with all the articles that it wants and may have, and every article with its copies.
+    /// The honest members end up serving the real texts, and agreeing on the stewards and on who is a member.
     Convergence,
     /// No article reaches a node whose groups and edition exclude it, or whose pledge is used up.
     Leak,
@@ -19,8 +20,6 @@ pub enum Check {
     Loss,
     /// Traffic between nodes dies down once nothing new happens.
     Quiet,
-    /// The honest members end up serving the real texts, and agreeing on the stewards and on who is a member.
-    Agreement,
 }
 
 /// One failure of a [`Check`].

@@ -38,7 +38,9 @@ pub(crate) fn pledge(status: &KeepingStatus) -> Option<String> {
     if let Some(zone) = &pledge.zone {
         text += &format!(", in zone {zone}");
     }
-    if status.lacking_bytes > 0 {
+    if status.out_of_room {
+        text += &format!("; there is no room for about {} of its share", size(status.lacking_bytes));
+    } else if status.lacking_bytes > 0 {
         text += &format!("; about {} of its share is still to come", size(status.lacking_bytes));
     }
     Some(text)

@@ -28,6 +28,20 @@ fn an_import_accounts_for_everything_and_can_be_repeated() {
 }
 
 #[test]
+fn init_tells_of_a_new_name_once_the_node_has_articles() {
+    let node = Node::new();
+    let tells_of_rename = |name| {
+        let output = node.run(&["init", "--name", name], b"");
+        assert!(output.status.success());
+        String::from_utf8_lossy(&output.stderr).contains("Renamed the node")
+    };
+    assert!(!tells_of_rename("first.example"));
+    node.import(&[article(1, "a.b", "x\n")]);
+    assert!(!tells_of_rename("first.example"));
+    assert!(tells_of_rename("second.example"));
+}
+
+#[test]
 fn a_failure_is_one_line_that_names_its_cause() {
     let node = Node::serving(&[]);
     let other = Node::new();

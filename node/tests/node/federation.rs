@@ -365,3 +365,17 @@ fn a_frozen_member_is_not_waited_for_once_another_has_answered() {
     let report = cedar.json(&["sync"]);
     assert!(report["level"] == true && report["unreached"][0].as_str().unwrap().contains("gone silent"), "{report}");
 }
+
+#[test]
+fn a_ticket_for_guests_warns_when_it_changes_the_terms_of_earlier_ones() {
+    let host = member("alder", &[], None);
+    let warns = |args: &[&str]| {
+        let output = host.run(&[&["invite"], args].concat(), b"");
+        assert!(output.status.success());
+        String::from_utf8_lossy(&output.stderr).contains("earlier tickets")
+    };
+    assert!(!warns(&["--anyone", "--groups", "a.*"]));
+    assert!(!warns(&["--anyone", "--groups", "a.*"]));
+    assert!(!warns(&[]));
+    assert!(warns(&["--anyone"]));
+}

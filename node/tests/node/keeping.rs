@@ -1,6 +1,6 @@
 //! Members that pledge: how copies are made, shed and audited, and how losses are reported.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use serde_json::Value;
 
@@ -116,6 +116,19 @@ fn a_dead_member_s_only_copies_count_as_lost_until_it_is_back() {
 }
 
 #[test]
+fn a_lone_node_and_a_member_that_wants_only_its_share_are_described_as_such() {
+    let founder = member("alder", &[], None);
+    let printed = |args| String::from_utf8(founder.run(args, b"").stdout).unwrap();
+    assert!(printed(&["federation", "show"]).contains("This node is alone"));
+
+    let _birch = keeper("birch", &founder, &[]);
+    eventually("the founder knows what the member wants", || {
+        printed(&["member", "list"]).contains("wants no groups apart from its share")
+    });
+    assert!(!printed(&["federation", "show"]).contains("This node is alone"));
+}
+
+#[test]
 fn a_pledged_member_needs_a_flag_to_lose_last_copies() {
     let all = archive(60);
     let nodes = sharing(&all, 2, "1", "1s");
@@ -154,6 +167,27 @@ fn a_member_whose_packs_have_rotted_fails_an_audit() {
     assert!(audit["members"][0]["failure"].as_str().unwrap().contains("than it claims"), "{audit}");
     nodes[0].serve(&[]);
     eventually("it passes again", || nodes[0].run(&["audit"], b"").status.success() && nodes[1].count() == all.len());
+}
+
+#[test]
+fn a_member_says_that_its_share_has_no_room_until_it_has() {
+    let one_in_each_group =
+        |numbers: Range<u32>| Vec::from_iter(numbers.map(|n| article(n, &format!("g.n{n}"), "x\n")));
+    let alder = member("alder", &one_in_each_group(0..40), None);
+    let mut birch = Node::new();
+    birch.import(&one_in_each_group(40..80));
+    let ballast = birch.data.join("ballast");
+    std::fs::write(&ballast, vec![0; 17_000_000]).unwrap();
+    birch.json(&["join", &alder.invite(&[]), "--space", "20 MB"]);
+    birch.serve(&[]);
+    eventually("it says that it has no room", || {
+        String::from_utf8_lossy(&birch.run(&["keep"], b"").stdout).contains("no room for about")
+    });
+
+    std::fs::remove_file(ballast).unwrap();
+    birch.json(&["keep", "--space", "21 MB"]);
+    eventually("it has its share", || birch.count() == 80);
+    assert_eq!(birch.json(&["keep"])["out_of_room"], false);
 }
 
 #[test]

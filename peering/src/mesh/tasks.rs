@@ -1,6 +1,6 @@
 //! Starts the mesh's tasks under the node's supervisor, and ends them when the mesh stops.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, pin::Pin, sync::Arc};
 
 use futures::FutureExt;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -25,7 +25,8 @@ impl MeshTasks {
 
     /// Spawns a task that ends when the mesh stops, if not before.
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        spawn(self.stopping.clone().run_until_cancelled_owned(task));
+        // Without the box, each wrapper would copy the whole task, and keep room for it twice.
+        spawn(self.stopping.clone().run_until_cancelled_owned(Box::pin(task)));
     }
 
     /// Spawns a standing task of `part`, which is started again after a panic until the mesh stops.
@@ -58,7 +59,7 @@ impl MeshTasks {
     }
 
     /// Does work that cannot be started again, and reports it to the supervisor if it panics.
-    pub(crate) async fn report_panic(&self, name: &str, work: impl Future<Output = ()>) {
+    pub(crate) async fn report_panic(&self, name: &str, work: Pin<&mut impl Future<Output = ()>>) {
         if AssertUnwindSafe(work).catch_unwind().await.is_err() {
             self.supervisor.note_failure(name, "it panicked, and the log says why");
         }

@@ -22,6 +22,9 @@ pub(crate) async fn run(node: &mut Connection, request: Invite, output: Output) 
     if invitation.withheld > 0 {
         remark(format_args!("Edition {edition} withholds about {}.", counted(invitation.withheld, "article")));
     }
+    if invitation.changes_guests_terms {
+        remark("Warning: all guests have the same terms, so these now hold for earlier tickets too.");
+    }
     if invitation.loopback {
         remark(
             "Warning: it has only loopback addresses, so it works on this machine alone. For others, run \

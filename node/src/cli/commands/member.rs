@@ -97,6 +97,9 @@ impl fmt::Display for MemberStatus {
             && wants != may_have
         {
             write!(f, "\n    wants {wants}")?;
+            if wants.is_nothing() {
+                f.write_str(" apart from its share, if it has pledged")?;
+            }
         }
         Ok(())
     }

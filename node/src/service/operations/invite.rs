@@ -47,6 +47,9 @@ pub(crate) struct Invitation {
     /// How many articles in the ticket's groups are outside its edition.
     pub(crate) withheld: u64,
     pub(crate) serving: bool,
+    /// Whether guests had other terms until now.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) changes_guests_terms: bool,
 }
 
 impl BlockingOperation for Invite {
@@ -62,6 +65,8 @@ impl BlockingOperation for Invite {
         let expires = now().plus(i64::from(self.days) * Time::DAY_S);
         let uses = if self.anyone { 0 } else { self.uses };
         let ticket = node.federation.invite(Offer { grant, expires, uses }, addresses)?;
+        let changes_guests_terms =
+            self.anyone && node.site.settings().mesh.guests.as_ref().is_some_and(|old| *old != ticket.grant);
         if self.anyone {
             node.edit_config(|document| set_section(document, "mesh", "guests", &ticket.grant))?;
         }
@@ -73,6 +78,7 @@ impl BlockingOperation for Invite {
             articles,
             withheld: articles_in_raw.saturating_sub(articles),
             serving: node.is_serving(),
+            changes_guests_terms,
         })
     }
 }

@@ -277,3 +277,15 @@ fn count_refusal(tallies: &mut Tallies, reason: String) {
     let has_room = tallies.refused.len() < MAX_REASONS || tallies.refused.contains_key(&reason);
     *tallies.refused.entry(if has_room { reason } else { "other".into() }).or_default() += 1;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_reason_is_cut_after_a_word_or_else_a_character() {
+        assert_eq!(shortened("Unwanted group"), "Unwanted group");
+        assert_eq!(shortened(&"too old ".repeat(9)), "too old ".repeat(7) + "too...");
+        assert_eq!(shortened(&format!("x{}", "é".repeat(40))), format!("x{}...", "é".repeat(29)));
+    }
+}

@@ -29,14 +29,19 @@ pub(crate) struct Pace {
 impl Pace {
     /// A federation in which nobody has pledged only remembers what the members hold, and so calls seldom.
     pub(crate) fn new(members: usize, grace: Duration, has_pledges: bool) -> Self {
+        let overall = Self::between_calls(members);
         let members = members.max(1) as u32;
         let routine = (grace / 2).max(LEAST_PAUSE);
-        let overall = Duration::from_millis(1) * members * members;
         if has_pledges {
             Self { routine, overall: overall.min(routine / members), per_member: Duration::from_secs(2) }
         } else {
             Self { routine, overall, per_member: Duration::from_secs(300) }
         }
+    }
+
+    /// The time between any two calls without hurry, in a federation without pledges.
+    pub(super) fn between_calls(members: usize) -> Duration {
+        Duration::from_millis(members.max(1).pow(2) as u64)
     }
 }
 

@@ -106,8 +106,7 @@ impl Caller {
         // Each node starts after its own key, so that a member is not called by all at once.
         let before_own = current.partition_point(|&node| node < members.own_id());
         current.rotate_left(before_own);
-        let has_pledges = self.knowledge.takes_part() || members.roster().pledges().next().is_some();
-        let pace = Pace::new(current.len(), members.rules().grace(), has_pledges);
+        let pace = Pace::new(current.len(), members.rules().grace(), self.knowledge.has_pledges_or_reads_through());
         self.change_plan(|plan, now| plan.set_members(&current, pace, now));
     }
 

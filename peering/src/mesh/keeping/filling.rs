@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
@@ -146,6 +146,7 @@ impl Filler {
             Next::NoRoom => return block_in_place(|| self.make_room()),
             Next::Wait(retry_at) => return Ok(Step::Idle(retry_at)),
         };
+        self.knowledge.is_out_of_room.store(false, Ordering::Relaxed);
         let source = taken.job.source;
         match self.fetch(&taken.job).await {
             Ok(()) => {
@@ -176,6 +177,7 @@ impl Filler {
         let mut tidied_at = self.tidied_at.lock();
         if *tidied_at == Some(site.store().last_mark()) {
             self.knowledge.note_no_room()?;
+            self.knowledge.is_out_of_room.store(true, Ordering::Relaxed);
             return Ok(Step::NoRoom);
         }
         *tidied_at = Some(site.store().last_mark());

@@ -17,6 +17,7 @@ pub(crate) mod keeper;
 pub(crate) mod knowledge;
 pub(crate) mod leaving_articles;
 pub(crate) mod proving;
+pub(crate) mod rebounds;
 pub(crate) mod room;
 pub(crate) mod shedding;
 pub(crate) mod standings;

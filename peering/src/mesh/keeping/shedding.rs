@@ -1,10 +1,14 @@
 //! Gives up the articles that this node neither wants nor is assigned, once their keepers have proven their copies.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use compeer_protocol::{
     Edition, GroupName, Scope,
-    keeping::{Fingerprint, Shard, Year},
+    keeping::{Fingerprint, Pledge, Shard, Year},
     pyramid::{Item, Tally},
 };
 use compeer_store::{Change, Found, Mark, View, follow::Checkpoint};
@@ -15,6 +19,7 @@ use super::{
     knowledge::{atlas::Atlas, dealer::Deal, holders::Skipped, own_inventory::Remainder, shared::Knowledge},
     leaving_articles::LeavingArticles,
     proving::{Provers, batches},
+    rebounds::Rebounds,
     room,
 };
 use crate::{
@@ -49,6 +54,9 @@ struct Surplus {
 #[derive(Default)]
 struct SheddingState {
     surplus: BTreeMap<Shard, Surplus>,
+    rebounds: Rebounds,
+    /// The pledge in the last round. When it changes, the rebounds are forgotten, so that a smaller pledge is met at once.
+    pledge: Option<Arc<Pledge>>,
     /// The bytes that have been shed, and still take room in the packs.
     unerased_bytes: u64,
 }
@@ -69,6 +77,8 @@ struct Leftover {
     has_kept: bool,
     has_unproven: bool,
     shed_bytes: u64,
+    /// Every shard that the articles chosen for shedding are in. A cross-post is in several.
+    touched: BTreeSet<Shard>,
 }
 
 impl Leftover {
@@ -120,7 +130,13 @@ impl Shedder {
         let Knowledge { site, members, own, .. } = &*self.knowledge;
         let Some(pledge) = members.pledge() else { return Ok(Duration::MAX) };
         let atlas = block_in_place(|| self.knowledge.atlas())?;
-        self.list_surplus(&atlas, &mut progress.surplus);
+        if progress.pledge.as_ref() != Some(&pledge) {
+            progress.pledge = Some(pledge.clone());
+            progress.rebounds = Rebounds::default();
+        }
+        let deal = self.knowledge.deal();
+        progress.rebounds.note_deal(|shard| deal.own.get(shard).is_some_and(|share| share.is_whole), Instant::now());
+        self.list_surplus(&atlas, &deal, &mut progress.surplus);
         if progress.surplus.is_empty() {
             return Ok(Duration::MAX);
         }
@@ -133,10 +149,13 @@ impl Shedder {
             let state = Fingerprint::of(&Vec::from_iter(
                 atlas.holders(shard).here().map(|holder| (holder.node, holder.holding.tally)),
             ));
-            let due = match surplus.setback {
+            let mut due = match surplus.setback {
                 Some((old_state, retry_at)) if old_state == state => retry_at,
                 _ => surplus.since + delay,
             };
+            if let Some(held_until) = progress.rebounds.held_until(shard) {
+                due = due.max(held_until);
+            }
             if due > Instant::now() {
                 longest_wait = longest_wait.min(due - Instant::now());
                 continue;
@@ -147,6 +166,9 @@ impl Shedder {
                 surplus.setback = Some((state, Instant::now() + surplus.pause));
                 longest_wait = longest_wait.min(surplus.pause);
                 surplus.pause = LONGEST_RETRY.min(surplus.pause * 2);
+            }
+            if leftover.shed_bytes > 0 {
+                progress.rebounds.note_shed(shard, leftover.touched, Instant::now());
             }
             progress.unerased_bytes += leftover.shed_bytes;
             if progress.unerased_bytes > pledge.space / GIVE_BACK_AT_ONCE_ONE_IN {
@@ -170,8 +192,7 @@ impl Shedder {
         Ok(())
     }
 
-    fn list_surplus(&self, atlas: &Atlas, surplus: &mut BTreeMap<Shard, Surplus>) {
-        let deal = self.knowledge.deal();
+    fn list_surplus(&self, atlas: &Atlas, deal: &Deal, surplus: &mut BTreeMap<Shard, Surplus>) {
         let mut earlier = std::mem::take(surplus);
         for (&shard, holders) in &atlas.shards {
             let Some(own) = holders.of(atlas.own) else { continue };
@@ -247,6 +268,7 @@ impl Shedder {
             } else if latest.handle != found.handle || passed_on.is_some_and(|mark| latest.arrival > mark) {
                 leftover.has_unproven = true;
             } else {
+                leftover.touched.extend(groups.iter().map(|group| Shard::of(group, Year::of(latest.day))));
                 leaving.push(found);
             }
         }

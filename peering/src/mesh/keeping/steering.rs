@@ -6,7 +6,7 @@ use compeer_protocol::{keeping::Shard, mesh::NodeId};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    call_plan::CallPlan,
+    call_plan::{CallPlan, Pace},
     calling::Caller,
     knowledge::{census::Presence, own_inventory::Snapshot, shared::Knowledge},
 };
@@ -41,17 +41,25 @@ pub(crate) async fn keep_steering(caller: Arc<Caller>) {
             }
         };
         sleep(PAUSE.max(started.elapsed() * REST_FACTOR)).await;
+        let delay_of_news = leisure_for_news(knowledge);
         loop {
             let longest_wait = due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
-            tokio::select! {
+            let longest_delay = tokio::select! {
                 biased;
                 () = own_changes.changed() => break,
                 () = member_changes.changed() => break,
                 () = other_reasons.changed() => break,
-                _ = timeout(longest_wait, news.changed()) => break,
-                () = census_changes.changed() => {}
+                outcome = timeout(longest_wait, news.changed()) => match outcome {
+                    Ok(()) if !knowledge.has_pledges_or_reads_through() => delay_of_news,
+                    _ => break,
+                },
+                () = census_changes.changed() => leisure(knowledge, told.as_deref()),
+            };
+            // A steady stream of news would keep the wait above from ever timing out.
+            if due.is_some_and(|due| due <= Instant::now()) {
+                break;
             }
-            let latest = Instant::now() + leisure(knowledge, told.as_deref());
+            let latest = Instant::now() + longest_delay;
             due = Some(due.map_or(latest, |due| due.min(latest)));
         }
         for listener in [&mut census_changes, &mut own_changes, &mut member_changes, &mut other_reasons, &mut news] {
@@ -73,6 +81,12 @@ fn leisure(knowledge: &Knowledge, own: Option<&Snapshot>) -> Duration {
     }
     let members = knowledge.members.roster().all().count() as u32;
     (LEISURE_PER_PAIR * members * members).min(knowledge.members.rules().grace() / LEISURES_IN_GRACE)
+}
+
+/// How long new articles can wait for a review, in a federation without pledges. It is at most the time between two
+/// calls to members.
+fn leisure_for_news(knowledge: &Knowledge) -> Duration {
+    Pace::between_calls(knowledge.members.current().len()).min(knowledge.members.rules().grace() / LEISURES_IN_GRACE)
 }
 
 /// `told` is the inventory of which the members were last told. Gives when the next review is due in any case.

@@ -212,7 +212,8 @@ impl LinkRunner {
     /// Runs one exchange, records any failure, and gives whether all of the target has come.
     async fn try_pull(&self, node: NodeId, target: &Target) -> bool {
         let mut report = Report::default();
-        if let Err(error) = self.fetcher.pull(node, target, &mut report, None).await {
+        // A link is mostly idle, so it should not keep room for an exchange.
+        if let Err(error) = Box::pin(self.fetcher.pull(node, target, &mut report, None)).await {
             self.contacts.note_failure(node, &error);
         }
         report.level

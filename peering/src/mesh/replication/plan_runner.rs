@@ -1,6 +1,6 @@
 //! Carries out the plans of a serving node: it starts and stops links, and visits the members that have none.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
 use compeer_protocol::{Scope, mesh::NodeId};
 use tokio::{
@@ -60,10 +60,12 @@ impl PlanRunner {
             let wanted = self.members.wanted();
             let members = self.members_and_whether_they_cover(&wanted);
             let wants_other_articles = last_wanted.as_ref() != Some(&wanted);
+            let wants_articles = !wanted.is_nothing();
             last_wanted = Some(wanted);
             self.planner.change(|plans| {
                 plans.links.set_members(&members, self.site.settings().mesh.links.into());
                 plans.visits.set_members(members.into_keys());
+                plans.visits.set_wants_articles(wants_articles);
                 if wants_other_articles {
                     plans.visits.sweep();
                 }
@@ -109,7 +111,7 @@ impl PlanRunner {
                     NextVisit::Now(node, reason) => {
                         let runner = self.clone();
                         visits.spawn(on_this_machine(async move {
-                            runner.tasks.report_panic("a visit to a member", runner.visit(node, reason)).await
+                            runner.tasks.report_panic("a visit to a member", pin!(runner.visit(node, reason))).await
                         }));
                     }
                     NextVisit::NotBefore(time) => {
@@ -143,10 +145,8 @@ impl PlanRunner {
     }
 
     async fn trade_and_pull(&self, node: NodeId, reason: VisitReason, report: &mut Report) -> Result<()> {
-        // Any link keeps the notices up to date. So a node with a link trades only on a routine visit, and not even
-        // then if it wants no articles, since the trade would be the visit's only reason to connect.
-        let is_worth_a_trade = reason == VisitReason::Routine && !self.members.wanted().is_nothing();
-        if is_worth_a_trade || !self.planner.has_any_link() {
+        // Links nearly always bring every notice, so a node that has one trades only on a routine visit.
+        if reason == VisitReason::Routine || !self.planner.has_any_link() {
             self.trader.trade(node).await?;
         }
         self.fetcher.pull_until_level(node, &Target::Wanted, report, None).await?;

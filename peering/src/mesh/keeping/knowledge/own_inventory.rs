@@ -150,6 +150,8 @@ impl OwnInventory {
     ) -> Result<InventoryUpdate> {
         let snapshot = self.snapshot()?;
         let sees_everything = *scope == Scope::of(Edition::Raw);
+        // One view serves all the years, since a view matches every group's name when it is first used.
+        let view = self.store.view(scope.clone());
         let mut update = InventoryUpdate { is_narrowed, ..snapshot.head.clone() };
         for (year, fingerprint) in &mut update.years {
             if !sees_everything {
@@ -167,7 +169,7 @@ impl OwnInventory {
                     by_groups.insert(shard, holding);
                 }
             }
-            let cells = self.store.view(scope.clone()).groups_in_shards(by_groups.keys().copied())?;
+            let cells = view.groups_in_shards(by_groups.keys().copied())?;
             for (shard, in_view) in holdings_of(cells) {
                 let whole = by_groups[&shard];
                 let groups = if needs_names(whole) { in_view.groups.clone() } else { Default::default() };

@@ -1,6 +1,9 @@
 //! Holds the census, the catalogue and this node's own inventory, and keeps the atlas and the deal up to date with them.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use arc_swap::ArcSwap;
 use compeer_protocol::{
@@ -60,6 +63,8 @@ pub(crate) struct Knowledge {
     dealer: Mutex<Dealer>,
     deal: ArcSwap<Deal>,
     ceiling: Mutex<Option<Ceiling>>,
+    /// Whether nothing fitted when this node last looked for a part of its share to fetch.
+    pub(crate) is_out_of_room: AtomicBool,
     /// Raised after the atlas and the deal have been brought up to date with a change.
     pub(crate) reviewed: Signal,
     /// Raised when there is a reason to review them that no other signal tells of.
@@ -80,6 +85,7 @@ impl Knowledge {
             dealer: Mutex::default(),
             deal: ArcSwap::default(),
             ceiling: Mutex::default(),
+            is_out_of_room: AtomicBool::default(),
             reviewed: Signal::default(),
             review_due: Signal::default(),
         })
@@ -134,6 +140,11 @@ impl Knowledge {
         self.members.pledge().is_some() || self.reads_through()
     }
 
+    /// Whether any member pledges, or this node reads through.
+    pub(crate) fn has_pledges_or_reads_through(&self) -> bool {
+        self.takes_part() || self.members.roster().pledges().next().is_some()
+    }
+
     /// The atlas as of now. This may read the index.
     pub(crate) fn atlas(&self) -> Result<Arc<Atlas>> {
         let cache = &mut *self.atlas.lock();
@@ -165,11 +176,9 @@ impl Knowledge {
 
     /// In a federation without pledges, a review has work only while some member is absent.
     pub(crate) fn has_anything_to_review(&self) -> bool {
-        let has_pledges = self.members.roster().pledges().next().is_some();
         let is_unsettled =
             |record: &Record| record.away.is_some() || record.has_failed_audit || !record.vanished.is_empty();
-        has_pledges
-            || self.takes_part()
+        self.has_pledges_or_reads_through()
             || !self.deal().keepers.is_empty()
             || self.census.records().values().any(is_unsettled)
     }

@@ -1,6 +1,6 @@
 //! Sums up how safely the federation keeps its archive, from what this node remembers. It asks nobody.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::atomic::Ordering};
 
 use compeer_protocol::{
     keeping::{KeepingRules, Pledge},
@@ -34,8 +34,10 @@ pub struct KeepingStatus {
     pub pledge: Option<Pledge>,
     /// The size of this node's data directory, if it has pledged.
     pub used_bytes: Option<u64>,
-    /// About how much of that has still to be fetched.
+    /// About how much of this node's share has still to be fetched.
     pub lacking_bytes: u64,
+    /// Whether there is no room to fetch any more of the share, for example because other articles cannot be shed yet.
+    pub out_of_room: bool,
     /// The most disk that reading through may take at this node.
     pub cache_bytes: u64,
     /// About how much of that holds the numbers of outlines that have been dropped.
@@ -115,6 +117,7 @@ impl Knowledge {
             used_bytes: pledge.as_ref().map(|_| self.site.store().used_bytes()),
             pledge,
             lacking_bytes,
+            out_of_room: lacking_bytes > 0 && self.is_out_of_room.load(Ordering::Relaxed),
             cache_bytes: self.cache_bytes(),
             spent_cache_bytes: room::of_dropped_outlines(self.site.store()),
             members: keeper_statuses(&atlas),

@@ -1,6 +1,6 @@
 //! Takes each stream that another node opens, reads its `Hello`, and hands it to the part that answers it.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use compeer_protocol::{
     Scope,
@@ -41,7 +41,7 @@ impl Acceptor {
             let Ok(place) = handshakes.clone().try_acquire_owned() else { continue };
             let acceptor = self.clone();
             self.tasks.spawn(async move {
-                let answer = acceptor.answer_and_close(node, Wire::new(stream), place);
+                let answer = pin!(acceptor.answer_and_close(node, Wire::new(stream), place));
                 acceptor.tasks.report_panic("an answer to another node", answer).await
             });
         }

@@ -78,7 +78,7 @@ impl MemberAnswerer {
         }
         let contact = self.contacts.get(node);
         let _place = contact.incoming_streams.try_acquire().or(Err(MeshError::Refused(Refusal::Busy)))?;
-        let work = async {
+        let work = pin!(async {
             match purpose {
                 Purpose::Coverage(scope) if version >= Version::QUESTIONS => {
                     let questioner =
@@ -90,7 +90,7 @@ impl MemberAnswerer {
                 }
                 purpose => self.answer_purpose(node, purpose, &allowed, &contact.work_queue, wire).await,
             }
-        };
+        });
         while_allowed(&self.site, &self.members, &allowed, || self.members.allowed_scope(chain), work).await
     }
 
@@ -110,7 +110,8 @@ impl MemberAnswerer {
             }
             Purpose::PullFromMe(scope) => {
                 self.welcome(wire).await?;
-                self.pull_on_request(node, scope, wire).await
+                // This rare answer is far larger than the others. The box keeps every stream from needing room for it.
+                Box::pin(self.pull_on_request(node, scope, wire)).await
             }
             Purpose::Notices(digest) => {
                 self.welcome(wire).await?;

@@ -13,6 +13,9 @@ use compeer_protocol::mesh::NodeId;
 
 /// The time between routine visits, which repair whatever links and gossip have missed.
 const ROUTINE_INTERVAL: Duration = Duration::from_secs(600);
+/// The time between routine visits of a linked node that wants no articles. Those visits only trade notices, which
+/// its links would miss if a few members were linked only with each other.
+const NOTICES_ONLY_INTERVAL: Duration = Duration::from_secs(3600);
 /// The pause between two owed visits, for each member of the federation, while links probably bring everything anyway.
 const PAUSE_WHEN_COVERED: Duration = Duration::from_millis(250);
 /// The pause between two owed visits, for each member of the federation, while links do not bring everything.
@@ -44,6 +47,7 @@ pub(crate) struct VisitPlan {
     last_in_round: NodeId,
     last_owed_visit_at: Duration,
     last_routine_at: Duration,
+    wants_articles: bool,
 }
 
 impl VisitPlan {
@@ -55,11 +59,16 @@ impl VisitPlan {
             last_in_round: own,
             last_owed_visit_at: Duration::ZERO,
             last_routine_at: Duration::ZERO,
+            wants_articles: true,
         }
     }
 
     pub(crate) fn set_members(&mut self, members: impl Iterator<Item = NodeId>) {
         self.owed = members.map(|node| (node, self.owed.get(&node).copied().flatten())).collect();
+    }
+
+    pub(crate) fn set_wants_articles(&mut self, wants_articles: bool) {
+        self.wants_articles = wants_articles;
     }
 
     /// Notes that a member has news. Gives whether that may bring the next visit forward.
@@ -98,7 +107,8 @@ impl VisitPlan {
 
     /// `is_covered` says whether all the articles that this node wants can be expected over its links.
     pub(crate) fn poll(&mut self, is_linked: impl Fn(NodeId) -> bool, is_covered: bool, now: Duration) -> NextVisit {
-        if now >= self.last_routine_at + ROUTINE_INTERVAL {
+        let interval = if is_covered && !self.wants_articles { NOTICES_ONLY_INTERVAL } else { ROUTINE_INTERVAL };
+        if now >= self.last_routine_at + interval {
             self.last_routine_at = now;
             let next = self.round().next();
             if let Some(node) = next {
@@ -109,7 +119,7 @@ impl VisitPlan {
         let pause_per_member = if is_covered { PAUSE_WHEN_COVERED } else { PAUSE_WHEN_UNCOVERED };
         let pause = ROUTINE_INTERVAL.min(pause_per_member * self.owed.len() as u32);
         let pause_ends = self.last_owed_visit_at + pause;
-        let next_routine = self.last_routine_at + ROUTINE_INTERVAL;
+        let next_routine = self.last_routine_at + interval;
         if now < pause_ends {
             return NextVisit::NotBefore(if self.is_idle() { next_routine } else { pause_ends.min(next_routine) });
         }
@@ -166,6 +176,24 @@ mod tests {
             prop_assert_eq!(due.iter().map(|visit| visit.0).collect::<BTreeSet<_>>(), all);
             prop_assert_eq!(routine.iter().map(|visit| visit.0).collect::<BTreeSet<_>>(), members.iter().map(id).collect());
         }
+    }
+
+    #[test]
+    fn a_node_that_wants_no_articles_still_visits_but_seldom_once_it_has_a_link() {
+        let mut plan = VisitPlan::new([0; 32].into());
+        plan.set_members([NodeId::from([1; 32])].into_iter());
+        plan.set_wants_articles(false);
+        let has_link = true;
+        assert!(matches!(
+            plan.poll(|_| false, has_link, ROUTINE_INTERVAL),
+            NextVisit::NotBefore(NOTICES_ONLY_INTERVAL)
+        ));
+        assert!(matches!(
+            plan.poll(|_| false, has_link, NOTICES_ONLY_INTERVAL),
+            NextVisit::Now(_, VisitReason::Routine)
+        ));
+        let later = NOTICES_ONLY_INTERVAL + ROUTINE_INTERVAL;
+        assert!(matches!(plan.poll(|_| false, !has_link, later), NextVisit::Now(_, VisitReason::Routine)));
     }
 
     #[test]
