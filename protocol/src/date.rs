@@ -170,7 +170,7 @@ fn month_named(word: &str) -> Option<i8> {
 
 /// Splits ASCII text after its first character and all the following ones that `continues` accepts.
 fn split_token(text: &str, continues: impl Fn(char) -> bool) -> (&str, &str) {
-    let end = text[1..].find(|c| !continues(c)).map_or(text.len(), |length| 1 + length);
+    let end = text.bytes().skip(1).position(|byte| !continues(byte.into())).map_or(text.len(), |length| 1 + length);
     text.split_at(end)
 }
 

@@ -16,6 +16,7 @@ mod message_id;
 pub mod nntp;
 pub mod pyramid;
 pub mod reconcile;
+mod scan;
 mod scope;
 mod source;
 pub mod thread;

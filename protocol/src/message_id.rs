@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use crate::{
     key::{ContentHash, Key},
+    scan::has_byte,
     value::{InvalidValue, serde_as_text},
 };
 
@@ -23,11 +24,27 @@ impl MessageId {
 
     /// Returns the bytes as text, without copying them, if they are exactly one Message-ID.
     pub(crate) fn validate(text: &[u8]) -> Option<&str> {
-        let inner = text.strip_prefix(b"<")?.strip_suffix(b">")?;
-        let is_valid = !inner.is_empty()
+        if Self::is_valid(text) { str::from_utf8(text).ok() } else { None }
+    }
+
+    fn is_valid(text: &[u8]) -> bool {
+        let [b'<', inner @ .., b'>'] = text else { return false };
+        !inner.is_empty()
             && text.len() <= Self::MAX_BYTES
-            && inner.iter().all(|&byte| byte.is_ascii_graphic() && byte != b'>');
-        if is_valid { str::from_utf8(text).ok() } else { None }
+            && !has_byte(inner, |byte| !byte.is_ascii_graphic() | (byte == b'>'))
+    }
+
+    /// Returns whether a text has nothing but Message-IDs, with white space between them.
+    pub(crate) fn is_list(text: &[u8]) -> bool {
+        let mut rest = text.trim_ascii_start();
+        while let Some(end) = memchr::memchr(b'>', rest) {
+            let (id, after) = rest.split_at(end + 1);
+            if !Self::is_valid(id) || after.first().is_some_and(|byte| !byte.is_ascii_whitespace()) {
+                return false;
+            }
+            rest = after.trim_ascii_start();
+        }
+        rest.is_empty()
     }
 
     /// Finds the id in a `Message-ID` header, where it may have lost its brackets or gained a suffix such as `#1/1`.
@@ -85,7 +102,18 @@ serde_as_text!(MessageId);
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+        #[test]
+        fn a_list_is_a_text_whose_every_word_is_an_id(text in "(<a>|<a>|<|>|b|é| | |\r\n\t){0,6}") {
+            let are_all_ids = text.split_ascii_whitespace().all(|word| word.parse::<MessageId>().is_ok());
+            prop_assert_eq!(MessageId::is_list(text.as_bytes()), are_all_ids);
+        }
+    }
 
     #[test]
     fn archive_ids_are_kept() {

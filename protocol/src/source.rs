@@ -49,7 +49,11 @@ impl Source {
     /// Makes a source. The name is only a label, so it is cut to 100 characters, and every character that is not
     /// visible ASCII becomes `_`.
     pub fn new(route: Route, name: &str) -> Self {
-        let name = name.chars().take(100).map(|c| if c.is_ascii_graphic() { c } else { '_' }).collect();
+        const MAX_CHARACTERS: usize = 100;
+        if name.len() <= MAX_CHARACTERS && name.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Self { route, name: name.into() };
+        }
+        let name = name.chars().take(MAX_CHARACTERS).map(|c| if c.is_ascii_graphic() { c } else { '_' }).collect();
         Self { route, name }
     }
 

@@ -27,8 +27,8 @@ impl Author {
         let address =
             bracketed.or_else(|| from.split_whitespace().find(|word| word.contains(['@', '!']))).unwrap_or_default();
         let rest = from.replace(address, "");
-        let words: Vec<_> =
-            rest.split(|c: char| c.is_whitespace() || "<>()\"\\".contains(c)).filter(|word| !word.is_empty()).collect();
+        let is_separator = |c: char| c.is_whitespace() || matches!(c, '<' | '>' | '(' | ')' | '"' | '\\');
+        let words: Vec<_> = rest.split(is_separator).filter(|word| !word.is_empty()).collect();
         Self { name: words.join(" "), address: address.trim().into() }
     }
 

@@ -2,7 +2,7 @@
 //! never change.
 
 use super::head::{Field, Head};
-use crate::key::ContentHash;
+use crate::{key::ContentHash, scan::is_singly_spaced};
 
 /// The headers that relays and archives add, rewrite or drop. The content hash leaves them out.
 const TRACE_HEADERS: [&str; 13] = [
@@ -58,9 +58,15 @@ fn is_trace(field: &Field<'_>) -> bool {
 fn write_canonical_line(field: &Field<'_>, line: &mut Vec<u8>) {
     line.extend(field.name().iter().map(u8::to_ascii_lowercase));
     line.push(b':');
-    for word in field.value().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
+    let value = field.value();
+    if is_singly_spaced(value) {
         line.push(b' ');
-        line.extend_from_slice(word);
+        line.extend_from_slice(value);
+    } else {
+        for word in value.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
+            line.push(b' ');
+            line.extend_from_slice(word);
+        }
     }
     line.push(b'\n');
 }

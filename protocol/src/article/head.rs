@@ -37,13 +37,24 @@ pub struct Field<'a> {
     name_length: usize,
 }
 
+/// A [`Field`] without its text, which can be kept beside the article.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct FieldSpan {
+    length: usize,
+    name_length: usize,
+}
+
+fn after_empty_line(text: &[u8]) -> Option<&[u8]> {
+    text.strip_prefix(b"\r\n").or_else(|| text.strip_prefix(b"\n"))
+}
+
 impl<'a> Head<'a> {
     /// Splits an article at its first empty line, and the part before that into fields. Lines may end in LF or CRLF.
     pub fn parse(article: &'a [u8]) -> Self {
         let mut fields = Vec::with_capacity(24);
         let mut rest = article;
         while !rest.is_empty() {
-            if let Some(body) = rest.strip_prefix(b"\r\n").or_else(|| rest.strip_prefix(b"\n")) {
+            if let Some(body) = after_empty_line(rest) {
                 return Self { fields, body: Some(body) };
             }
             // A field goes on for as long as the next line starts with white space.
@@ -54,6 +65,25 @@ impl<'a> Head<'a> {
             rest = after;
         }
         Self { fields, body: None }
+    }
+
+    /// Puts together again the head that has given these [`spans`](Self::spans). That is quicker than parsing it.
+    pub(super) fn from_spans(article: &'a [u8], spans: &[FieldSpan]) -> Self {
+        let mut fields = Vec::with_capacity(spans.len());
+        let mut rest = article;
+        for &FieldSpan { length, name_length } in spans {
+            let (lines, after) = rest.split_at(length);
+            fields.push(Field { lines, name_length });
+            rest = after;
+        }
+        Self { fields, body: after_empty_line(rest) }
+    }
+
+    pub(super) fn spans(&self) -> Vec<FieldSpan> {
+        self.fields
+            .iter()
+            .map(|field| FieldSpan { length: field.lines.len(), name_length: field.name_length })
+            .collect()
     }
 
     /// Returns the header fields, in the order in which the article has them.
@@ -173,7 +203,7 @@ impl<'a> Field<'a> {
     }
 
     /// Returns whether the header has this name, ignoring case.
-    #[inline]
+    #[inline(always)]
     pub fn is(&self, name: &str) -> bool {
         self.name_length == name.len() && self.name().eq_ignore_ascii_case(name.as_bytes())
     }

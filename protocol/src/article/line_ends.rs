@@ -1,5 +1,7 @@
 //! Converts line ends to CRLF, which is how articles are stored and sent.
 
+use crate::scan::has_pair;
+
 /// Makes every line end in CRLF, the last line too. A CR that is not before an LF stays as it is.
 pub(super) fn with_crlf(bytes: Vec<u8>) -> Vec<u8> {
     let lacks_cr = |at: usize| at == 0 || bytes[at - 1] != b'\r';
@@ -21,7 +23,5 @@ pub(super) fn with_crlf(bytes: Vec<u8>) -> Vec<u8> {
 }
 
 fn has_bare_lf(bytes: &[u8]) -> bool {
-    let pairs = bytes.iter().zip(&bytes[1..]);
-    // Unlike `any`, this is compiled to look at many bytes at a time.
-    pairs.fold(bytes[0] == b'\n', |found, (&before, &byte)| found | (byte == b'\n') & (before != b'\r'))
+    bytes[0] == b'\n' || has_pair(bytes, |before, byte| (byte == b'\n') & (before != b'\r'))
 }

@@ -1,6 +1,6 @@
 //! Reads the `Newsgroups` header, which is the one header that every article must have.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use crate::group::GroupName;
 
@@ -23,7 +23,7 @@ pub enum NotAnArticle {
 
 /// Returns the valid names in a `Newsgroups` header, each once. If there is none, returns the group `junk`.
 pub fn valid_groups(newsgroups: &[u8]) -> Result<Vec<GroupName>, NotAnArticle> {
-    let mut seen = HashSet::new();
+    let mut seen = BTreeSet::new();
     let mut groups = Vec::new();
     for name in newsgroups.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
         let is_new = seen.insert(name);

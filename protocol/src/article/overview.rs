@@ -8,7 +8,7 @@ use super::{
     head::Head,
     served::{READER_HEADERS, Stamp, write_served_head},
 };
-use crate::{day::Time, message_id::MessageId};
+use crate::{day::Time, message_id::MessageId, scan::has_byte};
 
 /// The length at which an overview's field is cut, so that one article cannot swell the overviews of its groups.
 const MAX_FIELD_BYTES: usize = 4096;
@@ -130,7 +130,8 @@ impl Overview<'_> {
     /// Appends a header's value as `OVER` and `HDR` give it (RFC 3977 section 8.3.2). Each CRLF is dropped, and any
     /// other CR, LF, tab or NUL becomes a space.
     pub fn write_unfolded(mut value: &[u8], out: &mut Vec<u8>) {
-        while let Some(at) = value.iter().position(|byte| matches!(byte, b'\r' | b'\n' | b'\t' | 0)) {
+        let has_controls = has_byte(value, |byte| byte < b' ');
+        while has_controls && let Some(at) = value.iter().position(|byte| matches!(byte, b'\r' | b'\n' | b'\t' | 0)) {
             out.extend_from_slice(&value[..at]);
             if let Some(rest) = value[at..].strip_prefix(b"\r\n") {
                 value = rest;
@@ -146,8 +147,7 @@ impl Overview<'_> {
 /// Appends the overview's `References` field. Newsreaders thread by it, so it is not simply cut. A damaged header is
 /// reduced to its valid ids, and an overlong one to the thread's root and the nearest ancestors.
 fn write_references(value: &[u8], out: &mut Vec<u8>) {
-    let mut words = value.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    if value.len() <= MAX_FIELD_BYTES && words.all(|word| MessageId::validate(word).is_some()) {
+    if value.len() <= MAX_FIELD_BYTES && MessageId::is_list(value) {
         Overview::write_unfolded(value, out);
         return;
     }

@@ -6,7 +6,7 @@ use super::{
     cancel,
     chunk::{Seat, Unpacked},
     content,
-    head::Head,
+    head::{FieldSpan, Head},
     line_ends::with_crlf,
     newsgroups::{NotAnArticle, valid_groups},
 };
@@ -21,6 +21,7 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Article {
     bytes: Vec<u8>,
+    fields: Vec<FieldSpan>,
     id: MessageId,
     key: Key,
     groups: Vec<GroupName>,
@@ -47,6 +48,7 @@ impl Article {
             id,
             groups,
             control_group,
+            fields: head.spans(),
             time: head.time(),
             content: OnceLock::new(),
             seat: None,
@@ -97,7 +99,7 @@ impl Article {
 
     /// Splits the article into its header fields and its body.
     pub fn head(&self) -> Head<'_> {
-        Head::parse(&self.bytes)
+        Head::from_spans(&self.bytes, &self.fields)
     }
 
     /// Returns the article's Message-ID. An article that has no usable one gets an id derived from its content.

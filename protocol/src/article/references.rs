@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::message_id::MessageId;
+use crate::{message_id::MessageId, scan::has_pair};
 
 /// Takes out comments, and the white space that folding has put between an id's brackets.
 pub(super) fn tidied(value: &[u8]) -> Cow<'_, [u8]> {
@@ -26,8 +26,13 @@ pub(super) fn tidied(value: &[u8]) -> Cow<'_, [u8]> {
     tidy.into()
 }
 
+/// Whether every word is in angle brackets.
 fn has_only_ids(value: &[u8]) -> bool {
-    value.split(u8::is_ascii_whitespace).all(|word| matches!(word, [] | [b'<', .., b'>']))
+    let is_space = |byte: u8| byte.is_ascii_whitespace();
+    let starts_badly = |before, byte| is_space(before) & !is_space(byte) & (byte != b'<');
+    let ends_badly = |byte, after| is_space(after) & !is_space(byte) & (byte != b'>');
+    matches!(value.trim_ascii(), [] | [b'<', .., b'>'])
+        && !has_pair(value, |first, second| starts_badly(first, second) | ends_badly(first, second))
 }
 
 /// Prose may stand before the id or after it. Whatever is in brackets within the prose is somebody's address.
@@ -40,7 +45,19 @@ pub(super) fn id_replied_to(value: &[u8]) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use crate::{article::head::Head, message_id::MessageId};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::article::head::Head;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+        #[test]
+        fn only_words_in_brackets_are_ids(text in "(<a>|<a>|<|>|b| | |\r\n\t){0,6}") {
+            let is_in_brackets = |word: &str| matches!(word.as_bytes(), [b'<', .., b'>']);
+            prop_assert_eq!(has_only_ids(text.as_bytes()), text.split_ascii_whitespace().all(is_in_brackets));
+        }
+    }
 
     #[test]
     fn ids_are_told_from_addresses() {

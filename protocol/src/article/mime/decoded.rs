@@ -15,6 +15,7 @@ use crate::{
         head::{Field, Head},
         newsgroups::valid_groups,
         overview::Overview,
+        parsed::Article,
     },
     group::GroupName,
 };
@@ -46,7 +47,15 @@ pub struct Attachment<'a> {
 impl<'a> Decoded<'a> {
     /// Decodes an article by the character sets and encodings that it declares. For other text the set is guessed.
     pub fn of(article: &'a [u8]) -> Self {
-        let head = Head::parse(article);
+        Self::with_head(article, Head::parse(article))
+    }
+
+    /// Does what [`of`](Self::of) does, for an article that has been parsed.
+    pub fn of_parsed(article: &'a Article) -> Self {
+        Self::with_head(article.bytes(), article.head())
+    }
+
+    fn with_head(article: &'a [u8], head: Head<'a>) -> Self {
         let inner = repeated_head(&head);
         let (content, content_head) = inner.as_ref().map_or((article, &head), |inner| (head.body(), inner));
         let body = content_head.body();

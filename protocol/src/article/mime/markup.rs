@@ -1,5 +1,7 @@
 //! Reduces the kinds of markup that text has had to plain text: terminal codes, flowed lines and enriched text.
 
+use crate::scan::has_byte;
+
 /// RFC 1896 allows no longer name for a command of enriched text.
 const MAX_COMMAND_BYTES: usize = 60;
 
@@ -7,8 +9,7 @@ const MAX_COMMAND_BYTES: usize = 60;
 /// `_this_`.
 pub(super) fn without_controls(text: String) -> String {
     let is_control = |byte: u8| (byte < b' ') & (byte != b'\t') & (byte != b'\n') & (byte != b'\r');
-    // Unlike `any`, this is compiled to look at many bytes at a time.
-    if !text.bytes().fold(false, |found, byte| found | is_control(byte)) {
+    if !has_byte(text.as_bytes(), is_control) {
         return text;
     }
     let mut plain = String::with_capacity(text.len());
