@@ -35,8 +35,8 @@ impl Pool {
         Arc::new(Self { capacity_bytes, contents: Mutex::default() })
     }
 
-    pub(super) fn is_half_full(&self) -> bool {
-        self.contents.lock().used_bytes > self.capacity_bytes / 2
+    pub(super) fn used_bytes(&self) -> usize {
+        self.contents.lock().used_bytes
     }
 
     /// Keeps `bytes`, and discards other entries to make room. If they exceed the capacity, all others are discarded.

@@ -17,8 +17,8 @@ const REPEATABLE_BYTES: usize = 48 << 20;
 const UNREPEATABLE_BYTES: usize = 16 << 20;
 /// Only this much is kept of a reply that is made again, so that several large replies do not keep displacing each other.
 const WINDOW_BYTES: usize = 2 << 20;
-/// A session normally makes this much output before it sends.
-const PART_BYTES: usize = 128 << 10;
+/// While hardly any client lags, a session makes this much output before it sends.
+const PART_BYTES: usize = 256 << 10;
 const LONG_REPLIES_AT_ONCE: usize = 4;
 
 pub(crate) struct Replies {
@@ -55,10 +55,14 @@ impl Replies {
         })
     }
 
-    /// How much output a session should make before it sends. When many clients lag, parts get so small that they
-    /// need no room in a pool, and so cannot be lost.
+    /// How much output a session should make before it sends. The more clients lag, the smaller the parts get. In
+    /// the end they need no room in a pool, and so cannot be lost.
     pub(crate) fn part_bytes(&self) -> usize {
-        if self.unrepeatable.is_half_full() { PIECE_BYTES / 2 } else { PART_BYTES }
+        match self.unrepeatable.used_bytes() {
+            used if used > UNREPEATABLE_BYTES / 2 => PIECE_BYTES / 2,
+            used if used > UNREPEATABLE_BYTES / 16 => PART_BYTES / 2,
+            _ => PART_BYTES,
+        }
     }
 
     /// Runs `make` when few other long replies are being made. `make` must never wait for a client.
