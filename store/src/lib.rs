@@ -30,12 +30,12 @@ pub use base::{
     position::{Mark, Seq},
 };
 pub use formats::{export, import};
-pub use index::{kv::merge::Order, rows::Totals};
+pub use index::{kv::order::Order, rows::Totals};
 pub use maintenance::{damage::Damaged, pruning::Overgrowth, purge::Purged};
 pub use store::{
     arrival::{Arrival, Outcome},
     change::Change,
-    derived::Derived,
+    derived::{Access, Derived},
     lookup::Fate,
     outlines::FiledOutline,
     peer_memory::PeerMemory,

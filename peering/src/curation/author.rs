@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_SITE_BYTES: usize = 400;
 
-/// A short hash that stands for an author, a body or a link.
+/// A short hash that stands for an author, an address or a site.
 /// Curation's table keeps such hashes in place of text, so purging an article leaves nothing to erase there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Id(pub(super) [u8; 10]);

@@ -7,10 +7,10 @@ use compeer_store::{Found, Heading, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    author::{Id, Subject},
+    author::Subject,
     curator::Curator,
     explain::Explanation,
-    rows::Rank,
+    rows::{AuthorNumber, Rank},
     tables::WORKS,
 };
 
@@ -41,10 +41,11 @@ struct AuthorInPurgatory {
 impl Curator {
     /// Reports on one author. A bare address finds only the author who posts from that address without a name.
     pub(crate) fn report(&mut self, subject: &Subject) -> Result<Option<AuthorReport>> {
-        let author = match subject {
+        let id = match subject {
             Subject::Address(address) => Subject::Author(format!("<{address}>")).id(),
             _ => subject.id(),
         };
+        let Some(author) = self.graph.tables.find_author(id)? else { return Ok(None) };
         let works = WORKS.of(&self.graph.tables.disk, author)?;
         // The articles are in order of months, but in no order of dates within a month.
         let Some(&((last_month, _), ())) = works.last() else { return Ok(None) };
@@ -73,14 +74,14 @@ impl Curator {
     /// Reports on the unknown authors who have the most articles that are in Pur but not in Cur.
     pub(crate) fn purgatory(&mut self, limit: usize) -> Result<Vec<AuthorReport>> {
         let mut top: Vec<AuthorInPurgatory> = Vec::new();
-        for (clean_posts, id) in self.unknown_authors()? {
+        for (clean_posts, number) in self.unknown_authors()? {
             // Only clean posts are in Pur, and the remaining authors have no more clean posts than this one.
             let is_final =
                 top.len() == limit && top.last().is_none_or(|last| last.articles_in_pur >= clean_posts as usize);
             if is_final {
                 break;
             }
-            if let Some(author) = self.author_in_purgatory(id)? {
+            if let Some(author) = self.author_in_purgatory(number)? {
                 top.push(author);
                 top.sort_by_key(|author| Reverse(author.articles_in_pur));
                 top.truncate(limit);
@@ -94,20 +95,21 @@ impl Curator {
     }
 
     /// Returns each unknown author who has clean posts, with the number of those posts. The most prolific come first.
-    fn unknown_authors(&mut self) -> Result<Vec<(u32, Id)>> {
+    fn unknown_authors(&mut self) -> Result<Vec<(u32, AuthorNumber)>> {
         let mut unknown = Vec::new();
         let tables = &mut self.graph.tables;
-        for (id, author) in tables.authors.all(&mut tables.disk)? {
+        for (number, author) in tables.authors.all(&mut tables.disk)? {
             if author.rank == Rank::Non && author.posts > 0 {
-                unknown.push((author.posts, id));
+                unknown.push((author.posts, author.id, number));
             }
         }
+        // Ties go by the id, which unlike the number is the same on every node.
         unknown.sort_unstable_by_key(|&author| Reverse(author));
-        Ok(unknown)
+        Ok(unknown.into_iter().map(|(posts, _, number)| (posts, number)).collect())
     }
 
     /// Returns `None` if the author has no article that is in Pur but not in Cur.
-    fn author_in_purgatory(&mut self, author: Id) -> Result<Option<AuthorInPurgatory>> {
+    fn author_in_purgatory(&mut self, author: AuthorNumber) -> Result<Option<AuthorInPurgatory>> {
         self.graph.tables.trim_caches();
         let articles = self.graph.tables.articles_of(author)?;
         let mut in_pur = Vec::new();

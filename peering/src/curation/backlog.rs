@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use compeer_protocol::Day;
 use compeer_store::Handle;
 
-use super::{author::Id, rows::ArticleId};
+use super::{
+    author::Id,
+    rows::{ArticleId, AuthorNumber},
+};
 
 /// One slice of work deals with about this many articles.
 pub(super) const SLICE: usize = 2048;
@@ -19,7 +22,7 @@ pub(super) struct Backlog {
     /// How far the work on one of those subjects has come.
     pub(super) retrial: Option<Retrial>,
     /// The authors whose reprieves have ended, and whose articles have not been looked at yet.
-    pub(super) demoted: BTreeSet<Id>,
+    pub(super) demoted: BTreeSet<AuthorNumber>,
     /// The articles that were found in the wrong edition, oldest first, which is the order in which they are moved.
     pub(super) misplaced: BTreeSet<(Day, Handle, ArticleId)>,
 }
@@ -27,7 +30,7 @@ pub(super) struct Backlog {
 /// The articles that are still to be judged again, after the verdicts on one subject have changed.
 pub(super) struct Retrial {
     pub(super) subject: Id,
-    pub(super) authors: BTreeSet<Id>,
+    pub(super) authors: BTreeSet<AuthorNumber>,
     /// These are by an author who has already been taken from `authors`.
     pub(super) articles: Vec<ArticleId>,
 }

@@ -24,7 +24,7 @@ use super::{
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it with any change to the rules or the rows, and the table is built again.
-const VERSION: u32 = 7;
+const VERSION: u32 = 8;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";

@@ -16,7 +16,7 @@ use super::{
     graph::FLOODER_FROM,
     grounds::Ground,
     repeats::{self, RepeatLevel, Repetition, Span},
-    rows::{Author, KeptPost, Quality, Rank},
+    rows::{Author, AuthorNumber, KeptPost, Quality, Rank},
     rules::Exclusion,
     seats::{ESTABLISHED_FOR_TRACING, WEEKS_TO_BE_ESTABLISHED},
     tables::TESTIMONIES,
@@ -94,7 +94,7 @@ impl Curator {
         let Some((article, edition)) = self.read_article(key)? else { return Ok(None) };
         let Some(post) = &node.post else { return Ok(None) };
         let subjects = &self.graph.tables.subjects(post.poster)?;
-        let author = self.graph.tables.author(subjects[0])?;
+        let author = self.graph.tables.author(post.author)?;
 
         let ground = self.graph.ground(id)?;
         let mut reasons = Vec::from_iter(self.ground_reason(ground)?);
@@ -127,14 +127,14 @@ impl Curator {
         }
         let is_by_own_evidence = author.rank == author.rank_by_conversation(&self.graph.policy);
         if !is_by_own_evidence {
-            reasons.extend(self.outside_evidence(subjects[0], &author)?);
+            reasons.extend(self.outside_evidence(post.author, &author)?);
         } else if matches!(
             ground,
             Ground::KnownAuthor | Ground::UnknownAuthor | Ground::Suspect | Ground::ForeignWords | Ground::LikeBanned
         ) {
             reasons.extend(self.standing_rule(standing, &author));
         }
-        if edition == Edition::Cur && ground == Ground::UnknownAuthor && self.graph.reprieves.has(subjects[0]) {
+        if edition == Edition::Cur && ground == Ground::UnknownAuthor && self.graph.reprieves.has(post.author) {
             reasons.push("The author was known until lately. It leaves Cur unless they soon converse again.".into());
         }
         if node.quality != Quality::Clean && !is_ruled_out {
@@ -182,12 +182,12 @@ impl Curator {
     }
 
     /// Says whose evidence has given an author more standing than the articles here would.
-    fn outside_evidence(&self, id: Id, author: &Author) -> Result<Vec<String>> {
+    fn outside_evidence(&self, number: AuthorNumber, author: &Author) -> Result<Vec<String>> {
         let mut reasons = Vec::new();
         if author.local_answers > 0 {
             reasons.push("The author is New by answering, or being answered by, one of this node's accounts.".into());
         }
-        let testimonies = TESTIMONIES.of(&self.graph.tables.disk, id)?.into_iter().map(|(_, testimony)| testimony);
+        let testimonies = TESTIMONIES.of(&self.graph.tables.disk, number)?.into_iter().map(|(_, testimony)| testimony);
         for testimony in testimonies.filter(|testimony| testimony.rank == author.rank).take(MAX_WITNESSES) {
             let standing = if testimony.rank == Rank::Old { "a regular" } else { "New" };
             reasons.push(format!(

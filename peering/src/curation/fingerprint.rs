@@ -7,20 +7,21 @@ use compeer_protocol::Article;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::{
-    author::{Id, Subject},
-    text,
-};
+use super::{author::Subject, text};
 use crate::base::settings::curation::Policy;
 
 /// The hash of something in an article that a flood would repeat.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Fingerprint {
-    Body(Id),
-    Link(Id),
+    Body(TextHash),
+    Link(TextHash),
     /// A link's host together with the article's first group. This catches floods that vary the rest of the link.
-    Host(Id),
+    Host(TextHash),
 }
+
+/// Among a billion different texts, about seven pairs share a hash. That only adds one to their counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(super) struct TextHash(pub(super) [u8; 7]);
 
 enum Kind {
     Body,
@@ -29,24 +30,24 @@ enum Kind {
 }
 
 /// The hash is quick, and not secure. Whoever could make a text with another's hash could as well repeat the text itself.
-fn id_of(kind: Kind, text: &str) -> Id {
+fn hash_of(kind: Kind, text: &str) -> TextHash {
     let hash = xxh3_128_with_seed(text.as_bytes(), kind as u64).to_le_bytes();
-    Id(*hash.first_chunk().expect("an id is shorter than the hash"))
+    TextHash(*hash.first_chunk().expect("the whole hash has 16 bytes"))
 }
 
 /// Returns an article's fingerprints, each of them once.
 pub(super) fn fingerprints(article: &Article, body: &str, author: &Subject, policy: &Policy) -> Vec<Fingerprint> {
     let mut fingerprints = Vec::new();
     if !body.trim().is_empty() {
-        fingerprints.push(Fingerprint::Body(id_of(Kind::Body, body.trim())));
+        fingerprints.push(Fingerprint::Body(hash_of(Kind::Body, body.trim())));
     }
     let first_name = author.text().split(' ').next().unwrap_or_default();
     for link in text::own_links(body, first_name) {
         let host = link.split(['/', '?', ':']).next().unwrap_or_default();
         if !policy.allows_site(host) {
             let first_group = article.groups()[0].as_str();
-            fingerprints.push(Fingerprint::Link(id_of(Kind::Link, &link)));
-            fingerprints.push(Fingerprint::Host(id_of(Kind::Host, &format!("{first_group} {host}"))));
+            fingerprints.push(Fingerprint::Link(hash_of(Kind::Link, &link)));
+            fingerprints.push(Fingerprint::Host(hash_of(Kind::Host, &format!("{first_group} {host}"))));
         }
     }
     fingerprints.sort_unstable();

@@ -12,12 +12,11 @@ use compeer_protocol::{Grade, GroupName, ShortKey};
 use compeer_store::Result;
 
 use super::{
-    author::Id,
     post::Post,
     repeats::{self, RepeatLevel},
     reprieves::Reprieves,
-    rows::{ArticleId, Author, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step, Wording},
-    tables::{PARTNERS, REPLIES, Tables, WORKS},
+    rows::{ArticleId, Author, AuthorNumber, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step, Wording},
+    tables::{CONVERSING_DAYS, PARTNERS, REPLIES, Tables, WORKS},
     verdict::{Verdict, Verdicts},
     vocabulary::MIN_ANSWERS,
     volumes::Unreviewed,
@@ -34,9 +33,9 @@ pub(super) struct Graph {
     /// The articles whose quality may have changed.
     unjudged: BTreeSet<ArticleId>,
     /// The authors whose rank may have changed.
-    unranked: BTreeSet<Id>,
+    unranked: BTreeSet<AuthorNumber>,
     /// The seats that may have become established, or ceased to be.
-    pub(super) seats_to_check: BTreeSet<(Id, GroupId)>,
+    pub(super) seats_to_check: BTreeSet<(AuthorNumber, GroupId)>,
     /// The articles whose edition may have changed. The curator empties this set once it has dealt with them.
     pub(super) touched: BTreeSet<ArticleId>,
     pub(super) reprieves: Reprieves,
@@ -88,9 +87,8 @@ impl Graph {
     /// Whether an article's author has too many repeated posts in its month or the one before.
     pub(super) fn is_by_a_flooder(&mut self, id: ArticleId) -> Result<bool> {
         let Some(post) = self.tables.post(id)? else { return Ok(false) };
-        let poster = post.poster;
+        let author = post.author;
         let own_month = post.month();
-        let author = self.tables.author_of(poster)?;
         for month in [own_month, own_month - 1] {
             if *self.tables.repeated_posts.get(&self.tables.disk, (author, month))? >= FLOODER_FROM {
                 return Ok(true);
@@ -106,14 +104,14 @@ impl Graph {
         let Post { subjects, day, parent, grade, exclusion, fingerprints, groups } = post;
         let groups = groups.into_iter().map(|name| self.add_post_in(name)).collect::<Result<_>>()?;
 
-        let poster = self.tables.add_post_by(subjects)?;
+        let (poster, author) = self.tables.add_post_by(subjects)?;
         let parent = parent.map(|parent| self.tables.find_or_create(parent)).transpose()?;
-        let post = KeptPost { poster, day, parent, grade, exclusion, fingerprints, groups, coming };
+        let post = KeptPost { author, poster, day, parent, grade, exclusion, fingerprints, groups, coming };
         self.file(id, &post, Step::In)?;
         let quality = self.quality(&post)?;
         self.tables.node_mut(id)?.post = Some(post);
         self.touched.insert(id);
-        self.unranked.insert(subjects[0]);
+        self.unranked.insert(author);
         // The article is judged here and not in `settle`, so that the replies which follow it in a batch link at once.
         self.set_quality(id, quality)?;
         Ok(id)
@@ -148,7 +146,7 @@ impl Graph {
                 group.has_wordings = false;
             }
         }
-        self.unranked.insert(self.tables.author_of(post.poster)?);
+        self.unranked.insert(post.author);
         self.tables.remove_post_by(post.poster)?;
         match post.parent {
             Some(parent) => self.tables.delete_if_unused(parent),
@@ -173,13 +171,12 @@ impl Graph {
 
     /// Puts an article on the lists of its author, its parent and its fingerprints, or takes it off them.
     fn file(&mut self, id: ArticleId, post: &KeptPost, step: Step) -> Result<()> {
-        let author = self.tables.author_of(post.poster)?;
-        WORKS.set(&mut self.tables.disk, author, (post.month(), id), step.listing());
+        WORKS.set(&mut self.tables.disk, post.author, (post.month(), id), step.listing());
         if let Some(parent) = post.parent {
             REPLIES.set(&mut self.tables.disk, parent, id, step.listing());
             step.apply_to(&mut self.tables.node_mut(parent)?.replies);
         }
-        self.count_news(author, post, step)?;
+        self.count_news(post, step)?;
         self.note_evidence(post)?;
         repeats::count(&mut self.tables, &self.policy, id, post, step, &mut self.unjudged)
     }
@@ -214,15 +211,15 @@ impl Graph {
     fn judge_and_rank(&mut self, demotion: Demotion) -> Result<()> {
         while let Some(id) = self.unjudged.pop_first() {
             let Some(post) = self.tables.post(id)?.cloned() else { continue };
-            self.unranked.insert(self.tables.author_of(post.poster)?);
+            self.unranked.insert(post.author);
             self.note_evidence(&post)?;
             let quality = self.quality(&post)?;
             self.set_quality(id, quality)?;
         }
         let mut reranked = BTreeSet::new();
-        while let Some(id) = self.unranked.pop_first() {
-            self.rerank(id, demotion)?;
-            reranked.insert(id);
+        while let Some(author) = self.unranked.pop_first() {
+            self.rerank(author, demotion)?;
+            reranked.insert(author);
         }
         self.reseat(reranked)
     }
@@ -263,13 +260,11 @@ impl Graph {
     fn relink(&mut self, id: ArticleId) -> Result<()> {
         let reply = self.tables.node(id)?;
         let Node { quality, is_linked, .. } = *reply;
-        let Some(KeptPost { poster, parent: Some(parent_id), coming, .. }) = reply.post else { return Ok(()) };
+        let Some(KeptPost { author, parent: Some(parent_id), coming, .. }) = reply.post else { return Ok(()) };
         let parent = self.tables.node(parent_id)?;
         let are_both_clean = quality == Quality::Clean && parent.quality == Quality::Clean;
         // A link is always broken before either of its posts is taken out, so a parent without a post has none.
-        let Some(KeptPost { poster: parent_poster, coming: parent_coming, .. }) = parent.post else { return Ok(()) };
-        let author = self.tables.author_of(poster)?;
-        let parent_author = self.tables.author_of(parent_poster)?;
+        let Some(KeptPost { author: parent_author, coming: parent_coming, .. }) = parent.post else { return Ok(()) };
         let should_link = are_both_clean && author != parent_author;
         if should_link == is_linked {
             return Ok(());
@@ -291,7 +286,7 @@ impl Graph {
     }
 
     /// Counts one answer by `author` to `other`, in the rows of both.
-    fn count_answer(&mut self, author: Id, other: Id, step: Step) -> Result<()> {
+    fn count_answer(&mut self, author: AuthorNumber, other: AuthorNumber, step: Step) -> Result<()> {
         let mut exchange = PARTNERS.get(&self.tables.disk, author, other)?.unwrap_or_default();
         let is_first_or_last = step.apply_to(&mut exchange.given).crosses(1);
         let mirrored = Exchange { given: exchange.received, received: exchange.given };
@@ -326,7 +321,7 @@ impl Graph {
     }
 
     fn count_share(&mut self, post: &KeptPost, share: Share, step: Step) -> Result<()> {
-        let author = self.tables.author_of(post.poster)?;
+        let author = post.author;
         let tables = &mut self.tables;
         match share {
             Share::Nothing => {}
@@ -335,14 +330,14 @@ impl Graph {
             }
             Share::PostInConversation => {
                 let day = if self.policy.trace_standing { post.counted_day() } else { post.day };
-                let on_that_day = step.apply_to(tables.conversing_days.edit(&tables.disk, (author, day.code()))?);
+                let on_that_day = CONVERSING_DAYS.count(&mut tables.disk, (author, day.code()), step)?;
                 let counts = self.author_mut(author)?;
                 step.apply_to(&mut counts.posts);
                 step.apply_to(&mut counts.conversing);
                 if on_that_day.crosses(1) {
                     step.apply_to(&mut counts.days);
                 }
-                self.count_conversing(author, post, step)?;
+                self.count_conversing(post, step)?;
             }
             Share::RepeatedPost => {
                 let in_month = step.apply_to(tables.repeated_posts.edit(&tables.disk, (author, post.month()))?);
@@ -357,33 +352,33 @@ impl Graph {
     }
 
     /// Gives an author's counts to be changed, and queues the author to be ranked again.
-    pub(super) fn author_mut(&mut self, id: Id) -> Result<&mut Author> {
-        self.unranked.insert(id);
-        self.tables.authors.edit(&self.tables.disk, id)
+    pub(super) fn author_mut(&mut self, number: AuthorNumber) -> Result<&mut Author> {
+        self.unranked.insert(number);
+        self.tables.authors.edit(&self.tables.disk, number)
     }
 
     /// Works out an author's rank again, and queues their partners if it has changed.
     /// That cannot go on for ever, because each rank depends only on the ranks above it.
-    fn rerank(&mut self, id: Id, demotion: Demotion) -> Result<()> {
-        let author = self.tables.author(id)?;
-        let rank = self.due_rank(id, &author);
+    fn rerank(&mut self, number: AuthorNumber, demotion: Demotion) -> Result<()> {
+        let author = self.tables.author(number)?;
+        let rank = self.due_rank(&author);
         if rank == author.rank {
             return Ok(());
         }
-        self.tables.authors.edit(&self.tables.disk, id)?.rank = rank;
-        for (partner, _) in PARTNERS.of(&self.tables.disk, id)? {
+        self.tables.authors.edit(&self.tables.disk, number)?.rank = rank;
+        for (partner, _) in PARTNERS.of(&self.tables.disk, number)? {
             let partners = &mut self.author_mut(partner)?.partners;
             Step::Out.apply_to(&mut partners[author.rank as usize]);
             Step::In.apply_to(&mut partners[rank as usize]);
         }
         match (author.rank, rank) {
-            (Rank::Non, _) => self.promote(id),
-            (_, Rank::Non) => self.demote(id, demotion),
+            (Rank::Non, _) => self.promote(number),
+            (_, Rank::Non) => self.demote(number, demotion),
             _ => Ok(()),
         }
     }
 
-    fn promote(&mut self, author: Id) -> Result<()> {
+    fn promote(&mut self, author: AuthorNumber) -> Result<()> {
         match self.reprieves.pardon(author) {
             Some(placed_meanwhile) => self.touched.extend(placed_meanwhile),
             None => self.touched.extend(self.tables.articles_of(author)?),
@@ -391,7 +386,7 @@ impl Graph {
         Ok(())
     }
 
-    fn demote(&mut self, author: Id, demotion: Demotion) -> Result<()> {
+    fn demote(&mut self, author: AuthorNumber, demotion: Demotion) -> Result<()> {
         if demotion == Demotion::AfterReprieve {
             let is_reprieved = self.reprieves.grant(author);
             if is_reprieved {
@@ -402,8 +397,8 @@ impl Graph {
         Ok(())
     }
 
-    fn due_rank(&self, id: Id, author: &Author) -> Rank {
-        let by_word = if self.is_vouched_for(id) {
+    fn due_rank(&self, author: &Author) -> Rank {
+        let by_word = if self.is_vouched_for(author) {
             Rank::OneHop
         } else if author.local_answers > 0 {
             Rank::TwoHops
@@ -413,7 +408,7 @@ impl Graph {
         author.rank_by_conversation(&self.policy).max(author.rank_by_testimony()).max(by_word)
     }
 
-    pub(super) fn is_vouched_for(&self, author: Id) -> bool {
-        self.verdicts.on(&[author]) == Some(&Verdict::Vouch)
+    pub(super) fn is_vouched_for(&self, author: &Author) -> bool {
+        self.verdicts.on(author.id.as_slice()) == Some(&Verdict::Vouch)
     }
 }

@@ -41,8 +41,8 @@ impl Ground {
 impl Graph {
     /// Gives the edition that an article is to be put in, and remembers the article if its author has a reprieve.
     pub(super) fn place(&mut self, id: ArticleId) -> Result<Edition> {
-        if let Some(&KeptPost { poster, .. }) = self.tables.post(id)? {
-            self.reprieves.note_placed(self.tables.author_of(poster)?, id);
+        if let Some(&KeptPost { author, .. }) = self.tables.post(id)? {
+            self.reprieves.note_placed(author, id);
         }
         Ok(self.ground(id)?.edition())
     }
@@ -55,8 +55,8 @@ impl Graph {
         let post = post.without_fingerprints();
         let subjects = self.tables.subjects(post.poster)?;
         let is_vouched = post.grade == Grade::Good || self.verdicts.on(&subjects) == Some(&Verdict::Vouch);
-        let has_rank = self.tables.author(subjects[0])?.rank > Rank::Non;
-        let rootless_in = if has_rank && !is_vouched { self.rootless_in(subjects[0], &post)? } else { None };
+        let has_rank = self.tables.author(post.author)?.rank > Rank::Non;
+        let rootless_in = if has_rank && !is_vouched { self.rootless_in(&post)? } else { None };
         let ground = if is_vouched {
             Ground::Vouched
         } else if has_rank && rootless_in.is_none() {

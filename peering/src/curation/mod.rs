@@ -26,6 +26,7 @@ pub(crate) mod explain;
 pub(crate) mod fingerprint;
 pub(crate) mod graph;
 pub(crate) mod grounds;
+pub(crate) mod keys;
 pub(crate) mod moves;
 pub(crate) mod overheard;
 pub(crate) mod post;

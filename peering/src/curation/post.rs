@@ -32,7 +32,7 @@ pub(super) struct Post {
 
 impl Post {
     pub(super) fn of(article: &Article, grade: Grade, policy: &Policy) -> Self {
-        let decoded = Decoded::of(article.bytes());
+        let decoded = Decoded::of_parsed(article);
         let head = decoded.head();
         let [author, address, site] = Subject::all_of(head);
         let mut post = Self {

@@ -9,10 +9,9 @@ use std::collections::BTreeSet;
 use compeer_store::Result;
 
 use super::{
-    author::Id,
-    fingerprint::Fingerprint,
-    rows::{ArticleId, Counted, KeptPost, Month, Step},
-    tables::{REPEATERS, Tables},
+    fingerprint::{Fingerprint, TextHash},
+    rows::{ArticleId, AuthorNumber, Counted, KeptPost, Month, Step},
+    tables::{REPEATERS, Tables, USES},
 };
 use crate::base::settings::curation::Policy;
 
@@ -52,14 +51,14 @@ struct Limits {
 #[derive(Clone, Copy)]
 struct Use {
     article: ArticleId,
-    author: Id,
+    author: AuthorNumber,
     month: Month,
 }
 
 impl Fingerprint {
-    fn id(self) -> Id {
-        let (Self::Body(id) | Self::Link(id) | Self::Host(id)) = self;
-        id
+    fn hash(self) -> TextHash {
+        let (Self::Body(hash) | Self::Link(hash) | Self::Host(hash)) = self;
+        hash
     }
 
     fn limits(self, span: Span, policy: &Policy) -> Limits {
@@ -92,8 +91,8 @@ impl Limits {
 }
 
 impl Use {
-    fn of(tables: &mut Tables, article: ArticleId, post: &KeptPost) -> Result<Self> {
-        Ok(Self { article, author: tables.author_of(post.poster)?, month: post.month() })
+    fn of(article: ArticleId, post: &KeptPost) -> Self {
+        Self { article, author: post.author, month: post.month() }
     }
 }
 
@@ -107,28 +106,29 @@ pub(super) fn count(
     step: Step,
     affected: &mut BTreeSet<ArticleId>,
 ) -> Result<()> {
-    let used = Use::of(tables, article, post)?;
+    let used = Use::of(article, post);
     for &fingerprint in &post.fingerprints {
-        let uses = tables.uses.edit(&tables.disk, fingerprint.id())?;
+        let mut uses = USES.get(&tables.disk, fingerprint.hash())?;
         let is_first = uses.count == 0;
         let earlier_only_use = uses.only;
         let ever = step.apply_to(&mut uses.count);
         uses.only = is_first.then_some(article);
+        USES.set(&mut tables.disk, fingerprint.hash(), &uses);
         if is_first || earlier_only_use == Some(article) {
             continue;
         }
         // The first use gets its rows now that there is a second. No limit is below two.
         if let Some(first) = earlier_only_use
-            && let Some(first_post) = tables.post(first)?.cloned()
+            && let Some(first_post) = tables.post(first)?
         {
-            let first_use = Use::of(tables, first, &first_post)?;
-            count_in_month(tables, fingerprint.id(), first_use, Step::In)?;
+            let first_use = Use::of(first, first_post);
+            count_in_month(tables, fingerprint.hash(), first_use, Step::In)?;
         }
-        let [in_month, by_author] = count_in_month(tables, fingerprint.id(), used, step)?;
+        let [in_month, by_author] = count_in_month(tables, fingerprint.hash(), used, step)?;
         for (span, counted) in [(Span::Ever, ever), (Span::Month, in_month), (Span::AuthorMonth, by_author)] {
             let limits = fingerprint.limits(span, policy);
             if counted.crosses(limits.common) || counted.crosses(limits.flood) {
-                affected.extend(articles_in_span(tables, fingerprint.id(), span, used)?);
+                affected.extend(articles_in_span(tables, fingerprint.hash(), span, used)?);
             }
         }
     }
@@ -136,7 +136,7 @@ pub(super) fn count(
 }
 
 /// Gives the steps of the count for the use's month, and of the count for its author in that month.
-fn count_in_month(tables: &mut Tables, fingerprint: Id, used: Use, step: Step) -> Result<[Counted; 2]> {
+fn count_in_month(tables: &mut Tables, fingerprint: TextHash, used: Use, step: Step) -> Result<[Counted; 2]> {
     REPEATERS.set(&mut tables.disk, fingerprint, (used.month, (used.author, used.article)), step.listing());
     let in_month = step.apply_to(tables.uses_in_month.edit(&tables.disk, (fingerprint, used.month))?);
     let by_author = step.apply_to(tables.uses_by_author.edit(&tables.disk, ((fingerprint, used.month), used.author))?);
@@ -144,7 +144,7 @@ fn count_in_month(tables: &mut Tables, fingerprint: Id, used: Use, step: Step) -
 }
 
 /// The articles with a fingerprint that are in the same span as `used`.
-fn articles_in_span(tables: &Tables, fingerprint: Id, span: Span, used: Use) -> Result<Vec<ArticleId>> {
+fn articles_in_span(tables: &Tables, fingerprint: TextHash, span: Span, used: Use) -> Result<Vec<ArticleId>> {
     let uses = if span == Span::Ever {
         REPEATERS.of(&tables.disk, fingerprint)?.into_iter().map(|((_, one_use), ())| one_use).collect()
     } else {
@@ -158,21 +158,18 @@ fn articles_in_span(tables: &Tables, fingerprint: Id, span: Span, used: Use) -> 
 pub(super) fn worst_repetition(tables: &mut Tables, policy: &Policy, post: &KeptPost) -> Result<Option<Repetition>> {
     let mut worst: Option<Repetition> = None;
     for &fingerprint in &post.fingerprints {
-        let ever = tables.uses.get(&tables.disk, fingerprint.id())?.count;
+        let ever = USES.get(&tables.disk, fingerprint.hash())?.count;
         for span in [Span::Month, Span::AuthorMonth, Span::Ever] {
             let limits = fingerprint.limits(span, policy);
             // No span has more uses than all time, so most fingerprints need no further row.
             if limits.level_at(ever).is_none() {
                 continue;
             }
-            let in_month = (fingerprint.id(), post.month());
+            let in_month = (fingerprint.hash(), post.month());
             let count = match span {
                 Span::Ever => ever,
                 Span::Month => *tables.uses_in_month.get(&tables.disk, in_month)?,
-                Span::AuthorMonth => {
-                    let author = tables.author_of(post.poster)?;
-                    *tables.uses_by_author.get(&tables.disk, (in_month, author))?
-                }
+                Span::AuthorMonth => *tables.uses_by_author.get(&tables.disk, (in_month, post.author))?,
             };
             if let Some(level) = limits.level_at(count)
                 && worst.is_none_or(|worst| level > worst.level)

@@ -10,7 +10,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{author::Id, rows::ArticleId};
+use super::rows::{ArticleId, AuthorNumber};
 
 /// How long an author's first reprieve lasts, their second, and so on. One that ends in a pardon does not count.
 const LENGTHS: [Duration; 4] =
@@ -22,9 +22,9 @@ const MAX_PLACED: usize = 500_000;
 
 #[derive(Default)]
 pub(super) struct Reprieves {
-    running: BTreeMap<Id, Reprieve>,
+    running: BTreeMap<AuthorNumber, Reprieve>,
     /// How many of each author's reprieves have run out.
-    demotions: BTreeMap<Id, usize>,
+    demotions: BTreeMap<AuthorNumber, usize>,
     placed_count: usize,
 }
 
@@ -36,7 +36,7 @@ struct Reprieve {
 
 impl Reprieves {
     /// Starts a reprieve, and gives whether there was room for it.
-    pub(super) fn grant(&mut self, author: Id) -> bool {
+    pub(super) fn grant(&mut self, author: AuthorNumber) -> bool {
         if self.running.len() >= MAX_AUTHORS {
             return false;
         }
@@ -46,16 +46,16 @@ impl Reprieves {
         true
     }
 
-    pub(super) fn has(&self, author: Id) -> bool {
+    pub(super) fn has(&self, author: AuthorNumber) -> bool {
         self.running.contains_key(&author)
     }
 
-    pub(super) fn authors(&self) -> impl Iterator<Item = Id> {
+    pub(super) fn authors(&self) -> impl Iterator<Item = AuthorNumber> {
         self.running.keys().copied()
     }
 
     /// Notes that an article has been given an edition by its author's present rank.
-    pub(super) fn note_placed(&mut self, author: Id, article: ArticleId) {
+    pub(super) fn note_placed(&mut self, author: AuthorNumber, article: ArticleId) {
         let Some(reprieve) = self.running.get_mut(&author) else { return };
         let Some(placed) = &mut reprieve.placed else { return };
         if self.placed_count < MAX_PLACED {
@@ -67,14 +67,14 @@ impl Reprieves {
     }
 
     /// Ends the reprieve of an author who has a rank again. Gives the only articles that may need promoting, if known.
-    pub(super) fn pardon(&mut self, author: Id) -> Option<BTreeSet<ArticleId>> {
+    pub(super) fn pardon(&mut self, author: AuthorNumber) -> Option<BTreeSet<ArticleId>> {
         let placed = self.running.remove(&author)?.placed?;
         self.placed_count -= placed.len();
         Some(placed)
     }
 
     /// Ends the reprieves that have run out by `now`, or with `None` all of them. Gives their authors.
-    pub(super) fn end(&mut self, now: Option<Instant>) -> Vec<Id> {
+    pub(super) fn end(&mut self, now: Option<Instant>) -> Vec<AuthorNumber> {
         let ended: Vec<_> =
             self.running.extract_if(.., |_, reprieve| now.is_none_or(|now| reprieve.ends <= now)).collect();
         if self.demotions.len() >= MAX_AUTHORS {
@@ -94,7 +94,7 @@ mod tests {
 
     #[test]
     fn each_demotion_makes_the_next_reprieve_longer_and_a_pardon_does_not() {
-        let author = Id::of("author", "ansa");
+        let author = AuthorNumber(3);
         let mut reprieves = Reprieves::default();
         for length in LENGTHS.into_iter().chain([LENGTHS[3]]) {
             assert!(reprieves.grant(author));

@@ -10,10 +10,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::{
-    author::Id,
     backlog::SLICE,
     curator::Curator,
-    rows::{Group, GroupId, Node, Quality, Rank, Wording},
+    rows::{AuthorNumber, Group, GroupId, KeptPost, Node, Quality, Rank, Wording},
     verdict::Verdict,
     vocabulary::{MIN_ANSWERS, Vocabulary, Words},
     volumes::Volume,
@@ -35,7 +34,7 @@ impl Steps for Mutex<&mut Curator> {
 }
 
 /// An article's key, and its author.
-type Authored = (ShortKey, Id);
+type Authored = (ShortKey, AuthorNumber);
 
 /// The articles of a volume, by the part that they have in a review.
 #[derive(Default)]
@@ -180,7 +179,7 @@ impl<S: Steps> GroupReader<'_, S> {
 
     /// Leaves out the articles that have gone, or are damaged.
     fn read_words(&self, articles: &[Authored]) -> Result<Vec<(ShortKey, Words)>> {
-        let mut held: Vec<(Handle, ShortKey, Id)> = Vec::new();
+        let mut held: Vec<(Handle, ShortKey, AuthorNumber)> = Vec::new();
         for &(key, author) in articles {
             held.extend(self.view.find(key)?.map(|found| (found.handle, key, author)));
         }
@@ -233,13 +232,13 @@ impl Curator {
             let Some(id) = tables.find(key)? else { continue };
             let Node { quality, is_linked, wording, post: Some(ref post), .. } = *tables.node(id)? else { continue };
             let is_first_group = post.groups[0] == group;
-            let poster = post.poster;
-            let subjects = tables.subjects(poster)?;
-            let author = subjects[0];
+            let KeptPost { author, poster, .. } = *post;
             let is_stranger = quality == Quality::Clean && !is_linked && tables.author(author)?.rank == Rank::Non;
             if is_linked {
                 cast.answers.push((key, author));
-            } else if quality == Quality::Excluded && self.graph.verdicts.on(&subjects) == Some(&Verdict::Ban) {
+            } else if quality == Quality::Excluded
+                && self.graph.verdicts.on(&tables.subjects(poster)?) == Some(&Verdict::Ban)
+            {
                 cast.banned.push((key, author));
             }
             if is_first_group && is_stranger {

@@ -6,17 +6,16 @@ use compeer_protocol::{Day, Grade, GroupName, ShortKey, Time, keeping::Year};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{
-    author::Id,
-    fingerprint::Fingerprint,
-    rules::Exclusion,
-    table::{KeyBytes, KeyPart},
-};
+use super::{author::Id, fingerprint::Fingerprint, rules::Exclusion};
 use crate::base::settings::curation::Policy;
 
 /// Curation's own number for an article, which is shorter than its key. Articles are numbered as they are first named.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct ArticleId(pub(super) u64);
+
+/// Curation's own number for an author, which is shorter than the author's [`Id`]. No number is used twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(super) struct AuthorNumber(pub(super) u64);
 
 /// The number of one combination of author, address and site.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -29,46 +28,6 @@ pub(crate) struct GroupId(pub(super) [u8; 6]);
 impl GroupId {
     pub(super) fn of(name: &GroupName) -> Self {
         Self(xxh3_64(name.as_str().as_bytes()).to_le_bytes().as_chunks().0[0])
-    }
-}
-
-impl KeyPart for GroupId {
-    fn write(self, bytes: &mut KeyBytes) {
-        self.0.write(bytes);
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        KeyPart::take(bytes).map(Self)
-    }
-}
-
-impl KeyPart for ArticleId {
-    fn write(self, bytes: &mut KeyBytes) {
-        self.0.to_be_bytes().write(bytes);
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        KeyPart::take(bytes).map(|own| Self(u64::from_be_bytes(own)))
-    }
-}
-
-impl KeyPart for PosterId {
-    fn write(self, bytes: &mut KeyBytes) {
-        self.0.to_be_bytes().write(bytes);
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        KeyPart::take(bytes).map(|own| Self(u64::from_be_bytes(own)))
-    }
-}
-
-impl KeyPart for Id {
-    fn write(self, bytes: &mut KeyBytes) {
-        self.0.write(bytes);
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        KeyPart::take(bytes).map(Self)
     }
 }
 
@@ -160,9 +119,10 @@ impl Node {
     }
 }
 
-/// A `Post` as it is stored, with short numbers in place of its poster and its parent.
+/// A `Post` as it is stored, with short numbers in place of its author, its poster and its parent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct KeptPost {
+    pub(super) author: AuthorNumber,
     pub(super) poster: PosterId,
     pub(super) day: Day,
     pub(super) parent: Option<ArticleId>,
@@ -178,6 +138,7 @@ pub(super) struct KeptPost {
 pub(super) struct Poster {
     /// The author, the address and the site, in that order. Verdicts name these.
     pub(super) subjects: [Id; 3],
+    pub(super) author: AuthorNumber,
     /// How many articles in the graph are by this poster. The poster's rows are deleted with the last.
     pub(super) posts: u32,
 }
@@ -240,6 +201,10 @@ pub(super) enum Rank {
 /// An author's rank, and the counts that decide it. Only clean articles are counted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Author {
+    /// This is `None` once the author has no mentions left.
+    pub(super) id: Option<Id>,
+    /// How many posters and testimonies name the author. The author's number is given up with the last.
+    pub(super) mentions: u32,
     pub(super) rank: Rank,
     pub(super) posts: u32,
     /// How many of the author's posts answer, or are answered by, someone else.

@@ -8,9 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use compeer_store::Result;
 
 use super::{
-    author::Id,
     graph::Graph,
-    rows::{Counted, Footing, GroupId, KeptPost, Rank, Seat, Step},
+    rows::{AuthorNumber, Counted, Footing, GroupId, KeptPost, Rank, Seat, Step},
     tables::{PARTNERS, SEATED, SEATS, Tables},
 };
 
@@ -31,7 +30,8 @@ struct Sponsors {
 }
 
 impl Graph {
-    pub(super) fn count_news(&mut self, author: Id, post: &KeptPost, step: Step) -> Result<()> {
+    pub(super) fn count_news(&mut self, post: &KeptPost, step: Step) -> Result<()> {
+        let author = post.author;
         if post.coming.epoch_day().is_none() || !self.policy.trace_standing {
             return Ok(());
         }
@@ -44,17 +44,17 @@ impl Graph {
         Ok(())
     }
 
-    pub(super) fn count_conversing(&mut self, author: Id, post: &KeptPost, step: Step) -> Result<()> {
+    pub(super) fn count_conversing(&mut self, post: &KeptPost, step: Step) -> Result<()> {
         for &group in &post.groups {
             match post.coming.epoch_day() {
-                Some(day) => self.count_week(author, group, day / 7, step)?,
-                None => self.count_past(author, group, step)?,
+                Some(day) => self.count_week(post.author, group, day / 7, step)?,
+                None => self.count_past(post.author, group, step)?,
             }
         }
         Ok(())
     }
 
-    fn count_week(&mut self, author: Id, group: GroupId, week: u32, step: Step) -> Result<()> {
+    fn count_week(&mut self, author: AuthorNumber, group: GroupId, week: u32, step: Step) -> Result<()> {
         if !self.policy.trace_standing {
             return Ok(());
         }
@@ -65,7 +65,7 @@ impl Graph {
         Ok(())
     }
 
-    pub(super) fn count_past(&mut self, author: Id, group: GroupId, step: Step) -> Result<()> {
+    pub(super) fn count_past(&mut self, author: AuthorNumber, group: GroupId, step: Step) -> Result<()> {
         if self.policy.trace_standing {
             self.count_in_seat(author, group, step, |seat| &mut seat.past)?;
         }
@@ -74,24 +74,25 @@ impl Graph {
 
     fn count_in_seat(
         &mut self,
-        author: Id,
+        author: AuthorNumber,
         group: GroupId,
         step: Step,
         count: fn(&mut Seat) -> &mut u32,
     ) -> Result<Counted> {
-        let mut seat = self.tables.seat(author, group)?;
-        let counted = step.apply_to(count(&mut seat));
-        self.set_seat(author, group, seat)?;
+        let seat = self.tables.seats.edit(&self.tables.disk, (author, group))?;
+        let old = *seat;
+        let counted = step.apply_to(count(seat));
+        let new = *seat;
+        self.follow_seat(author, group, old, new)?;
         if counted.crosses(1) || counted.crosses(WEEKS_TO_BE_ESTABLISHED) {
             self.seats_to_check.insert((author, group));
         }
         Ok(counted)
     }
 
-    /// Changes a seat, and with it the rows by which it is found.
-    fn set_seat(&mut self, author: Id, group: GroupId, seat: Seat) -> Result<()> {
+    /// Updates the rows by which a seat is found, after it has changed.
+    fn follow_seat(&mut self, author: AuthorNumber, group: GroupId, old: Seat, seat: Seat) -> Result<()> {
         let tables = &mut self.tables;
-        let old = std::mem::replace(tables.seats.edit(&tables.disk, (author, group))?, seat);
         let exists = seat != Seat::default();
         if exists != (old != Seat::default()) {
             SEATS.set(&mut tables.disk, author, group, exists.then_some(()));
@@ -108,16 +109,16 @@ impl Graph {
     }
 
     /// The first of an article's groups in which its author is rootless. History is never held to that.
-    pub(super) fn rootless_in(&mut self, author: Id, post: &KeptPost) -> Result<Option<GroupId>> {
+    pub(super) fn rootless_in(&mut self, post: &KeptPost) -> Result<Option<GroupId>> {
         if post.coming.epoch_day().is_none() {
             return Ok(None);
         }
-        let rootless_in = &self.tables.seating(author)?.rootless_in;
+        let rootless_in = &self.tables.seating(post.author)?.rootless_in;
         Ok(post.groups.iter().copied().find(|group| rootless_in.contains(group)))
     }
 
     /// Brings seats up to date, after the counts or ranks of these authors have changed.
-    pub(super) fn reseat(&mut self, changed: BTreeSet<Id>) -> Result<()> {
+    pub(super) fn reseat(&mut self, changed: BTreeSet<AuthorNumber>) -> Result<()> {
         if !self.policy.trace_standing {
             return Ok(());
         }
@@ -136,9 +137,9 @@ impl Graph {
     }
 
     /// Queues all of an author's seats, if the author's footing has changed.
-    fn renew_footing(&mut self, author: Id) -> Result<()> {
-        let is_old = self.tables.author(author)?.rank == Rank::Old;
-        let footing = Footing { is_old, is_vouched_for: self.is_vouched_for(author) };
+    fn renew_footing(&mut self, author: AuthorNumber) -> Result<()> {
+        let row = self.tables.author(author)?;
+        let footing = Footing { is_old: row.rank == Rank::Old, is_vouched_for: self.is_vouched_for(&row) };
         let tables = &mut self.tables;
         if tables.seating(author)?.footing != footing {
             tables.seatings.edit(&tables.disk, author)?.footing = footing;
@@ -148,7 +149,7 @@ impl Graph {
     }
 
     /// Takes seats of one author. Adds those to `affected` whose tracing may come out differently now.
-    fn establish(&mut self, seats: &[(Id, GroupId)], affected: &mut BTreeSet<Id>) -> Result<()> {
+    fn establish(&mut self, seats: &[(AuthorNumber, GroupId)], affected: &mut BTreeSet<AuthorNumber>) -> Result<()> {
         let (author, _) = seats[0];
         let Footing { is_old, is_vouched_for } = self.tables.seating(author)?.footing;
         let mut has_any_news = false;
@@ -159,7 +160,9 @@ impl Graph {
             if is_established == seat.is_established {
                 continue;
             }
-            self.set_seat(author, group, Seat { is_established, ..seat })?;
+            let changed = Seat { is_established, ..seat };
+            self.tables.seats.set((author, group), changed);
+            self.follow_seat(author, group, seat, changed)?;
             let step = if is_established { Step::In } else { Step::Out };
             let row = self.tables.groups.edit(&self.tables.disk, group)?;
             has_any_news |= row.seated > 0;
@@ -173,7 +176,7 @@ impl Graph {
         Ok(())
     }
 
-    fn trace(&mut self, author: Id) -> Result<()> {
+    fn trace(&mut self, author: AuthorNumber) -> Result<()> {
         let counts = self.tables.author(author)?;
         let needs_roots = counts.rank > Rank::Non && counts.local_answers == 0;
         let mut unproven = BTreeMap::new();
@@ -198,7 +201,11 @@ impl Graph {
     }
 
     /// Those of these groups in which an author is established.
-    fn established_among(&mut self, author: Id, groups: &BTreeMap<GroupId, Sponsors>) -> Result<Vec<GroupId>> {
+    fn established_among(
+        &mut self,
+        author: AuthorNumber,
+        groups: &BTreeMap<GroupId, Sponsors>,
+    ) -> Result<Vec<GroupId>> {
         let candidates: Vec<_> = if self.tables.seating(author)?.footing == Footing::default() {
             Vec::new()
         } else if groups.len() <= FEW_GROUPS {
@@ -217,7 +224,7 @@ impl Graph {
     }
 
     /// Takes out the groups in which the author's partners give them roots.
-    fn keep_unsponsored(&mut self, author: Id, groups: &mut BTreeMap<GroupId, Sponsors>) -> Result<()> {
+    fn keep_unsponsored(&mut self, author: AuthorNumber, groups: &mut BTreeMap<GroupId, Sponsors>) -> Result<()> {
         let partners = PARTNERS.of(&self.tables.disk, author)?;
         for (partner, exchange) in &partners {
             for group in self.established_among(*partner, groups)? {

@@ -1,54 +1,17 @@
-//! Two typed ways to keep rows in curation's [`Derived`] table: as cached values, and as lists.
+//! Three typed ways to keep rows in curation's [`Derived`] table: as plain values, as cached values, and as lists.
 
 use std::{collections::hash_map::Entry, hash::Hash, marker::PhantomData};
 
 use compeer_store::{Derived, Error, Result};
 use serde::{Serialize, de::DeserializeOwned};
-use smallvec::SmallVec;
 
-/// A key's bytes. They stay on the stack, since a commit makes dozens of keys for each article.
-pub(super) type KeyBytes = SmallVec<[u8; 64]>;
+use super::{
+    keys::{KeyBytes, KeyPart},
+    rows::{Counted, Step},
+};
 
-/// A value of fixed length whose bytes sort as the value does, so that it can be a key or a part of one.
-pub(super) trait KeyPart: Copy {
-    fn write(self, bytes: &mut KeyBytes);
-
-    /// Takes the value off the start of `bytes`.
-    fn take(bytes: &mut &[u8]) -> Option<Self>;
-}
-
-impl<const LENGTH: usize> KeyPart for [u8; LENGTH] {
-    fn write(self, bytes: &mut KeyBytes) {
-        bytes.extend_from_slice(&self);
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        let (&own, rest) = bytes.split_first_chunk()?;
-        *bytes = rest;
-        Some(own)
-    }
-}
-
-impl KeyPart for u32 {
-    fn write(self, bytes: &mut KeyBytes) {
-        self.to_be_bytes().write(bytes);
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        KeyPart::take(bytes).map(Self::from_be_bytes)
-    }
-}
-
-impl<A: KeyPart, B: KeyPart> KeyPart for (A, B) {
-    fn write(self, bytes: &mut KeyBytes) {
-        self.0.write(bytes);
-        self.1.write(bytes);
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        Some((A::take(bytes)?, B::take(bytes)?))
-    }
-}
+/// Once a table has this many rows cached, they are written back and forgotten.
+const MAX_CACHED_ROWS: usize = 45_000;
 
 fn row_key(kind: u8, key: impl KeyPart) -> KeyBytes {
     let mut bytes = KeyBytes::new();
@@ -68,8 +31,38 @@ fn scan<Rest: KeyPart, V: DeserializeOwned>(disk: &Derived, kind: u8, prefix: im
     Ok(rows)
 }
 
+/// Rows that are seldom needed twice, so that caching them would only add work. A row that does not exist reads as the
+/// default value, and a row with that value is deleted.
+pub(super) struct Plain<K, V> {
+    pub(super) kind: u8,
+    types: PhantomData<fn(K) -> V>,
+}
+
+impl<K: KeyPart, V: Default + PartialEq + Serialize + DeserializeOwned> Plain<K, V> {
+    pub(super) const fn new(kind: u8) -> Self {
+        Self { kind, types: PhantomData }
+    }
+
+    pub(super) fn get(&self, disk: &Derived, key: K) -> Result<V> {
+        Ok(disk.get(&row_key(self.kind, key))?.unwrap_or_default())
+    }
+
+    pub(super) fn set(&self, disk: &mut Derived, key: K, value: &V) {
+        disk.set(&row_key(self.kind, key), Some(value).filter(|value| **value != V::default()));
+    }
+}
+
+impl<K: KeyPart> Plain<K, u32> {
+    pub(super) fn count(&self, disk: &mut Derived, key: K, step: Step) -> Result<Counted> {
+        let mut count = self.get(disk, key)?;
+        let counted = step.apply_to(&mut count);
+        self.set(disk, key, &count);
+        Ok(counted)
+    }
+}
+
 /// Rows that are looked up and changed again and again. Each is decoded once, changed in memory, and encoded once when
-/// it is written back. A row that does not exist reads as the default value, and a row with that value is deleted.
+/// it is written back. Default values are treated as in [`Plain`].
 pub(super) struct Cached<K, V> {
     pub(super) kind: u8,
     rows: foldhash::HashMap<K, CachedRow<V>>,
@@ -110,23 +103,37 @@ impl<K: KeyPart + Eq + Hash, V: Default + PartialEq + Serialize + DeserializeOwn
         self.rows.insert(key, CachedRow { value, is_changed: true });
     }
 
-    pub(super) fn rows_in_memory(&self) -> usize {
-        self.rows.len()
-    }
-
-    /// Hands the changed rows to `disk`, and forgets all rows.
-    pub(super) fn write_back(&mut self, disk: &mut Derived) {
-        for (key, row) in self.rows.drain() {
-            if row.is_changed {
-                disk.set(&row_key(self.kind, key), Some(&row.value).filter(|value| **value != V::default()));
-            }
-        }
-    }
-
     /// Gives all rows, in order of key.
     pub(super) fn all(&mut self, disk: &mut Derived) -> Result<Vec<(K, V)>> {
         self.write_back(disk);
         scan(disk, self.kind, [0u8; 0])
+    }
+}
+
+/// What is done to every [`Cached`] table alike, whatever its types.
+pub(super) trait Cache {
+    /// Hands the changed rows to `disk`.
+    fn write_back(&mut self, disk: &mut Derived);
+
+    /// Writes the rows back and forgets them, if they are many.
+    fn trim(&mut self, disk: &mut Derived);
+}
+
+impl<K: KeyPart, V: Default + PartialEq + Serialize> Cache for Cached<K, V> {
+    fn write_back(&mut self, disk: &mut Derived) {
+        for (&key, row) in &mut self.rows {
+            if row.is_changed {
+                disk.set(&row_key(self.kind, key), Some(&row.value).filter(|value| **value != V::default()));
+                row.is_changed = false;
+            }
+        }
+    }
+
+    fn trim(&mut self, disk: &mut Derived) {
+        if self.rows.len() > MAX_CACHED_ROWS {
+            self.write_back(disk);
+            self.rows.clear();
+        }
     }
 }
 

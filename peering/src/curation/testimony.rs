@@ -10,7 +10,7 @@ use super::{
     author::Id,
     curator::Curator,
     graph::Graph,
-    rows::{GroupId, Rank, Step, Testimony},
+    rows::{AuthorNumber, GroupId, Rank, Step, Testimony},
     tables::TESTIMONIES,
 };
 use crate::base::host::now;
@@ -45,19 +45,22 @@ pub(crate) fn witnesses(store: &Store) -> Result<Vec<Source>> {
 }
 
 impl Graph {
-    fn count_testimony(&mut self, testimony: &Testimony, step: Step) -> Result<()> {
+    fn count_testimony(&mut self, author: AuthorNumber, testimony: &Testimony, step: Step) -> Result<()> {
         let item = testimony.item();
-        TESTIMONIES.set(&mut self.tables.disk, testimony.author, item, step.listing().map(|()| testimony.clone()));
-        step.apply_to(&mut self.author_mut(testimony.author)?.heard[testimony.rank as usize]);
-        self.count_past(testimony.author, item.0, step)
+        TESTIMONIES.set(&mut self.tables.disk, author, item, step.listing().map(|()| testimony.clone()));
+        step.apply_to(&mut self.author_mut(author)?.heard[testimony.rank as usize]);
+        self.count_past(author, item.0, step)
     }
 
     fn change_testimonies(&mut self, gone: &[Testimony], new: &[Testimony]) -> Result<()> {
         for testimony in gone {
-            self.count_testimony(testimony, Step::Out)?;
+            let Some(author) = self.tables.find_author(testimony.author)? else { continue };
+            self.count_testimony(author, testimony, Step::Out)?;
+            self.tables.remove_mention(author)?;
         }
         for testimony in new {
-            self.count_testimony(testimony, Step::In)?;
+            let author = self.tables.add_mention(testimony.author)?;
+            self.count_testimony(author, testimony, Step::In)?;
         }
         self.settle()
     }

@@ -29,7 +29,9 @@ pub(super) fn own_links(text: &str, first_name: &str) -> Vec<String> {
         if is_quotation {
             continue;
         }
-        for word in line.split(|c: char| c.is_whitespace() || "<>\"'()[]".contains(c)) {
+        for word in
+            line.split(|c: char| c.is_whitespace() || matches!(c, '<' | '>' | '"' | '\'' | '(' | ')' | '[' | ']'))
+        {
             if let Some(link) = link_in(word)
                 && !links.contains(&link)
             {

@@ -3,7 +3,7 @@
 use compeer_protocol::article::Decoded;
 use foldhash::{HashMap, HashSet};
 
-use super::{author::Id, rows::Wording};
+use super::rows::{AuthorNumber, Wording};
 
 const READ_BYTES: usize = 8 << 10;
 const MIN_LETTERS: usize = 3;
@@ -29,12 +29,12 @@ type Stem = u64;
 
 /// The different words that an author has put in an article's subject and text, outside quotations and the signature.
 pub(super) struct Words {
-    author: Id,
+    author: AuthorNumber,
     stems: Vec<Stem>,
 }
 
 impl Words {
-    pub(super) fn of(author: Id, article: &[u8]) -> Self {
+    pub(super) fn of(author: AuthorNumber, article: &[u8]) -> Self {
         let decoded = Decoded::of(article);
         let subject = decoded.header("Subject").unwrap_or_default();
         let text = decoded.text();
@@ -92,7 +92,7 @@ fn with_letter(stem: Stem, letter: char) -> Stem {
 
 #[derive(PartialEq)]
 enum Users {
-    One(Id),
+    One(AuthorNumber),
     Several,
 }
 
@@ -171,7 +171,7 @@ mod tests {
     use super::*;
 
     fn stems(body: &str) -> Vec<Stem> {
-        Words::of(Id::of("author", "ines"), format!("Subject: \r\n\r\n{body}").as_bytes()).stems
+        Words::of(AuthorNumber(0), format!("Subject: \r\n\r\n{body}").as_bytes()).stems
     }
 
     #[test]

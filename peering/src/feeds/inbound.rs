@@ -23,8 +23,9 @@ use crate::{
     },
 };
 
-/// One connection may have this many batches on their way to the disk.
-const MAX_SUBMITTED: usize = 8;
+/// One connection may have this many batches on their way to the disk. With half as many, it would often sit idle
+/// until a turn has ended.
+const MAX_SUBMITTED: usize = 16;
 
 /// The command that an article came by.
 #[derive(Clone, Copy, PartialEq, Eq)]

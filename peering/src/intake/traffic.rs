@@ -10,6 +10,7 @@ use std::{
 
 use compeer_protocol::{PathName, Route, Source, Time, article::Head};
 use compeer_store::{Arrival, Outcome};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +26,7 @@ pub const POSTED_MS: &str = "X-Posted-Ms";
 /// The node's counts of articles and connections. No article is counted until [`start`](Self::start) is called.
 #[derive(Default)]
 pub struct Traffic {
-    counts: OnceLock<Mutex<Counts>>,
+    counts: OnceLock<Mutex<Tallies>>,
     connections: Mutex<Vec<(PathName, Weak<AtomicUsize>)>>,
 }
 
@@ -36,6 +37,13 @@ pub struct Counts {
     pub flows: BTreeMap<(String, String), Flow>,
     /// How many articles came as news, for each pair of a peer and a `Path`. A path names the nearest server first.
     pub paths: BTreeMap<(String, String), u64>,
+}
+
+/// The [`Counts`] as they are kept, in maps that are quicker to update than ordered ones.
+#[derive(Default)]
+struct Tallies {
+    flows: HashMap<(String, String), Flow>,
+    paths: HashMap<(String, String), u64>,
 }
 
 /// The articles of one hierarchy that were exchanged with one peer.
@@ -134,12 +142,20 @@ fn injected_ms(head: &Head<'_>, written: Option<Time>) -> Option<u64> {
 fn path(head: &Head<'_>) -> String {
     let entries = head.get("Path").unwrap_or_default().split(|&byte| byte == b'!').map(<[u8]>::trim_ascii);
     let servers = entries.take_while(|entry| !entry.starts_with(b".POSTED") && entry != b"not-for-mail");
-    let servers: Vec<_> = servers.filter(|entry| entry.first().is_some_and(u8::is_ascii_alphanumeric)).collect();
-    servers.join(&b'!').into_iter().filter(u8::is_ascii_graphic).take(MAX_PATH_BYTES).map(char::from).collect()
+    let mut path = Vec::with_capacity(MAX_PATH_BYTES);
+    for server in servers.filter(|entry| entry.first().is_some_and(u8::is_ascii_alphanumeric)) {
+        if !path.is_empty() {
+            path.push(b'!');
+        }
+        path.extend_from_slice(server);
+    }
+    path.retain(u8::is_ascii_graphic);
+    path.truncate(MAX_PATH_BYTES);
+    String::from_utf8(path).expect("it is ASCII")
 }
 
 /// The entry for a key. Once the map has `limit` entries, a new key gets the peer's entry for "other".
-fn entry<T: Default>(map: &mut BTreeMap<(String, String), T>, key: (String, String), limit: usize) -> &mut T {
+fn entry<T: Default>(map: &mut HashMap<(String, String), T>, key: (String, String), limit: usize) -> &mut T {
     let has_room = map.len() < limit || map.contains_key(&key);
     map.entry(if has_room { key } else { (key.0, "other".into()) }).or_default()
 }
@@ -152,7 +168,9 @@ impl Traffic {
 
     /// A copy of the counts so far.
     pub fn counts(&self) -> Counts {
-        self.counts.get().map(|counts| counts.lock().clone()).unwrap_or_default()
+        let Some(counts) = self.counts.get() else { return Counts::default() };
+        let Tallies { flows, paths } = &*counts.lock();
+        Counts { flows: BTreeMap::from_iter(flows.clone()), paths: BTreeMap::from_iter(paths.clone()) }
     }
 
     /// Gives `None` unless articles are being counted.
@@ -162,6 +180,7 @@ impl Traffic {
 
     pub(crate) fn note_received(&self, samples: Vec<Option<Sample>>, outcomes: &[Outcome]) {
         let Some(counts) = self.counts.get() else { return };
+        let now_ms = now_ms();
         let mut counts = counts.lock();
         for (sample, outcome) in samples.into_iter().zip(outcomes) {
             let (Some(sample), Outcome::Stored) = (sample, outcome) else { continue };
@@ -170,7 +189,7 @@ impl Traffic {
             flow.received_bytes += sample.bytes;
             let Some(journey) = sample.journey else { continue };
             if let Some(injected_ms) = journey.injected_ms {
-                flow.latency.add(now_ms().saturating_sub(injected_ms));
+                flow.latency.add(now_ms.saturating_sub(injected_ms));
             }
             *entry(&mut counts.paths, (sample.peer, journey.path), MAX_PATHS) += 1;
         }

@@ -150,21 +150,56 @@ impl<'a> RecordLine<'a> {
     pub(super) fn header(self) -> Option<Header> {
         let mut words = str::from_utf8(self.0).ok()?.strip_prefix("#! ")?.split_ascii_whitespace();
         let kind = words.next().and_then(|word| Kind::NAMES.iter().find(|known| known.1 == word))?.0;
-        let mut fields = Vec::with_capacity(12);
-        fields.extend(words.filter_map(name_and_value));
+        let mut values = Values::default();
+        for (name, value) in words.filter_map(name_and_value) {
+            if let Some(slot) = values.slot(name) {
+                slot.get_or_insert(value);
+            }
+        }
         Some(Header {
             kind,
-            seq: Seq(field(&fields, "seq")?),
-            id: field(&fields, "id")?,
-            arrived: Time(field(&fields, "arrived")?),
-            day: field(&fields, "day")?,
+            seq: Seq(parsed(values.seq)?),
+            id: parsed(values.id)?,
+            arrived: Time(parsed(values.arrived)?),
+            day: parsed(values.day)?,
             origin: Origin {
-                source: field(&fields, "source")?,
-                live: field::<u8>(&fields, "live")? == 1,
-                grade: field(&fields, "grade")?,
+                source: parsed(values.source)?,
+                live: parsed::<u8>(values.live)? == 1,
+                grade: parsed(values.grade)?,
             },
-            edition: field(&fields, "edition")?,
-            numbers: field(&fields, "numbers")?,
+            edition: parsed(values.edition)?,
+            numbers: parsed(values.numbers)?,
+        })
+    }
+}
+
+/// The values of a line's fields, as text.
+#[derive(Default)]
+struct Values<'a> {
+    seq: Option<&'a str>,
+    id: Option<&'a str>,
+    arrived: Option<&'a str>,
+    day: Option<&'a str>,
+    source: Option<&'a str>,
+    live: Option<&'a str>,
+    grade: Option<&'a str>,
+    edition: Option<&'a str>,
+    numbers: Option<&'a str>,
+}
+
+impl<'a> Values<'a> {
+    fn slot(&mut self, name: &str) -> Option<&mut Option<&'a str>> {
+        Some(match name {
+            "seq" => &mut self.seq,
+            "id" => &mut self.id,
+            "arrived" => &mut self.arrived,
+            "day" => &mut self.day,
+            "source" => &mut self.source,
+            "live" => &mut self.live,
+            "grade" => &mut self.grade,
+            "edition" => &mut self.edition,
+            "numbers" => &mut self.numbers,
+            _ => return None,
         })
     }
 }
@@ -175,8 +210,8 @@ fn name_and_value(word: &str) -> Option<(&str, &str)> {
     Some((&word[..at], &word[at + 1..]))
 }
 
-fn field<T: FromStr>(fields: &[(&str, &str)], name: &str) -> Option<T> {
-    fields.iter().find(|field| field.0 == name)?.1.parse().ok()
+fn parsed<T: FromStr>(value: Option<&str>) -> Option<T> {
+    value?.parse().ok()
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::{
     articles::Index,
     groups::GroupId,
     kv::{
-        merge::Order,
+        order::Order,
         table::{decode, encode},
     },
     rows::{Entry, Held, Numbered, NumberedArticle, OverviewRow},
@@ -112,9 +112,9 @@ impl Index {
         from: ArticleNumber,
         to: ArticleNumber,
     ) -> Result<ArticleNumber> {
-        for row in NUMBERS.scan_encoded(&self.kv, (group, from)..=(group, to), Order::Up) {
-            let ((_, number), value) = row?;
-            if decode::<Numbered<'_>>(&value)?.editions.contains(edition) {
+        let mut rows = NUMBERS.scan_encoded(&self.kv, (group, from)..=(group, to), Order::Up);
+        while let Some(((_, number), value)) = rows.next_row()? {
+            if decode::<Numbered<'_>>(value)?.editions.contains(edition) {
                 return Ok(number);
             }
         }

@@ -14,7 +14,7 @@ use crate::{
     index::kv::{
         layout::{Layout, Layouts},
         map::Kv,
-        merge::Order,
+        order::Order,
         table::{decode, encode},
     },
 };
@@ -22,28 +22,43 @@ use crate::{
 /// An ordered map on disk. After a crash it is as it was at some [`flush`](Self::flush).
 pub struct Derived(Kv);
 
+/// How one kind of row in a [`Derived`] table is read.
+#[derive(Debug, Clone, Copy)]
+pub enum Access {
+    /// The rows are looked up at random, and seldom scanned.
+    LookedUp,
+    /// The rows are numbered as they come, and mostly the latest are looked up.
+    Numbered,
+    /// The rows are only ever scanned.
+    Scanned,
+}
+
+impl Access {
+    fn layout(self) -> Layout {
+        match self {
+            Self::LookedUp => Layout::LOOKED_UP,
+            Self::Numbered => Layout::NUMBERED,
+            Self::Scanned => Layout::SCANNED,
+        }
+    }
+}
+
 impl Derived {
     /// Opens or creates a table beside a store's index.
     /// If it is corrupt, or was made for another `version`, it starts empty.
     ///
     /// Rows whose keys start with one of `hashed_kinds` are quicker to get, and slower to scan.
     pub fn open(store: &Store, name: &str, version: &[u8], hashed_kinds: &'static [u8]) -> Result<Self> {
-        Self::open_with_lists(store, name, version, hashed_kinds, &[])
+        Self::open_for(store, name, version, &[(Access::LookedUp, hashed_kinds)])
     }
 
-    /// Does what [`open`](Self::open) does. Rows whose keys start with one of `list_kinds` are compressed, which suits
-    /// rows that are only ever scanned.
-    pub fn open_with_lists(
-        store: &Store,
-        name: &str,
-        version: &[u8],
-        hashed_kinds: &[u8],
-        list_kinds: &[u8],
-    ) -> Result<Self> {
+    /// Does what [`open`](Self::open) does. Each kind of row, which is the first byte of its keys, is laid out for the
+    /// access that it is listed under.
+    pub fn open_for(store: &Store, name: &str, version: &[u8], kinds: &[(Access, &[u8])]) -> Result<Self> {
         const VERSION: &[u8] = b"\0version";
         let place = store.tables.join(name);
-        let hashed = hashed_kinds.iter().map(|&kind| (kind, Layout::LOOKED_UP));
-        let layouts = Layouts::new(hashed.chain(list_kinds.iter().map(|&kind| (kind, Layout::SCANNED))));
+        let layouts =
+            Layouts::new(kinds.iter().flat_map(|(access, own)| own.iter().map(|&kind| (kind, access.layout()))));
         match Kv::open(&place, layouts.clone()).and_then(|kv| Ok((kv.get(VERSION)?, kv))) {
             Ok((Some(found), kv)) if *found == *version => return Ok(Self::within_limit(kv, store)),
             Ok((_, outdated)) => drop(outdated),
@@ -96,10 +111,8 @@ impl Derived {
         let first = [prefix, from].concat();
         let last = [prefix, &[0xff; 64]].concat();
         let prefix_length = prefix.len();
-        self.0.range(&first, &last, Order::Up).map(move |row| {
-            let (key, value) = row?;
-            Ok((key[prefix_length..].to_vec(), decode(&value)?))
-        })
+        self.0
+            .read_range(&first, &last, Order::Up, move |key, value| Ok((key[prefix_length..].to_vec(), decode(value)?)))
     }
 
     /// Whether enough has changed that memory should be freed by a flush.

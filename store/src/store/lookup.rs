@@ -12,7 +12,7 @@ use crate::{
     index::{
         articles::MAX_FACT_NAME_BYTES,
         groups::Status,
-        kv::merge::Order,
+        kv::order::Order,
         rows::{Known, Totals},
         tables::fact_key,
     },
@@ -86,12 +86,11 @@ impl Store {
     pub fn facts_starting_with<T: DeserializeOwned>(&self, topic: &str, prefix: &str) -> Result<Vec<(String, T)>> {
         let index = self.index.read();
         let first = fact_key(topic, prefix.as_bytes());
-        let rows = index.kv.range(&first, &fact_key(topic, &[prefix.as_bytes(), b"\xff"].concat()), Order::Up);
-        rows.map(|row| {
-            let (key, json) = row?;
-            Ok((String::from_utf8_lossy(&key[first.len()..]).into_owned(), parse_fact(&json)?))
-        })
-        .collect()
+        let last = fact_key(topic, &[prefix.as_bytes(), b"\xff"].concat());
+        let read = |key: &[u8], json: &[u8]| {
+            Ok((String::from_utf8_lossy(&key[first.len()..]).into_owned(), parse_fact(json)?))
+        };
+        index.kv.read_range(&first, &last, Order::Up, read).collect()
     }
 
     /// How much the store holds.

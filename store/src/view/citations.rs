@@ -14,7 +14,7 @@ use crate::{
         advance::{Advance, report},
         error::{Error, Result},
     },
-    index::kv::merge::Order,
+    index::kv::order::Order,
     store::lookup::Fate,
 };
 

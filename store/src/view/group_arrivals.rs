@@ -7,7 +7,7 @@ use compeer_protocol::{ShortKey, Wildmat};
 use super::scoped::View;
 use crate::{
     base::{error::Result, position::Mark},
-    index::kv::merge::Order,
+    index::kv::order::Order,
 };
 
 /// The groups are read only if they are at most this many, with at most this many articles, which bounds the memory.

@@ -22,7 +22,7 @@ use crate::{
         articles::Index,
         cell_rows::Counted,
         groups::{Extent, GroupId, GroupState, Status},
-        kv::{merge::Order, table::decode},
+        kv::{order::Order, table::decode},
         rows::{Entry, Held, Numbered, NumberedArticle},
         tables::NUMBERS,
     },
@@ -367,9 +367,9 @@ impl View {
             let Some(value) = NUMBERS.get_encoded(&lens.index.kv, place)? else { return Ok(None) };
             return Ok(lens.numbered_row(place, &value, visit)?.and_then(ControlFlow::break_value));
         }
-        for row in NUMBERS.scan_encoded(&lens.index.kv, (group.id, first)..=(group.id, last), order) {
-            let (place, value) = row?;
-            if let Some(ControlFlow::Break(result)) = lens.numbered_row(place, &value, &mut visit)? {
+        let mut rows = NUMBERS.scan_encoded(&lens.index.kv, (group.id, first)..=(group.id, last), order);
+        while let Some((place, value)) = rows.next_row()? {
+            if let Some(ControlFlow::Break(result)) = lens.numbered_row(place, value, &mut visit)? {
                 return Ok(Some(result));
             }
         }

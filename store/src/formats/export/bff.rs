@@ -17,7 +17,7 @@ use crate::{
         disk,
         error::{At, Result},
     },
-    index::kv::merge::Order,
+    index::kv::order::Order,
     store::lookup::Fate,
     view::scoped::{Group, View},
 };

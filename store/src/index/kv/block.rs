@@ -1,6 +1,6 @@
 //! A block is a few rows in order of key. Each row leaves out the bytes that its key shares with the key before.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, ops::Range};
 
 use byteview::ByteView;
 
@@ -9,10 +9,8 @@ use crate::base::error::{Error, Result};
 /// A row's value, or `None` for a row that has been deleted. The deletion hides the row in older runs.
 pub(super) type Value<T> = Option<T>;
 
-pub(super) struct Row {
-    pub(super) key: ByteView,
-    pub(super) value: Value<ByteView>,
-}
+/// A key and its value.
+pub(super) type Row<'a> = (&'a [u8], Value<&'a [u8]>);
 
 /// What stands before a row's bytes, as three varints.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -119,37 +117,39 @@ pub(super) struct BlockRows {
     block: ByteView,
     /// Where the next row starts.
     position: usize,
-    key: Vec<u8>,
-    has_reached_first: bool,
+    pub(super) row: FoundRow,
+}
+
+/// A row's whole key, and where in its block the value is.
+#[derive(Clone, Default)]
+pub(super) struct FoundRow {
+    pub(super) key: Vec<u8>,
+    value: Value<Range<usize>>,
 }
 
 impl BlockRows {
     pub(super) fn begin(&mut self, block: ByteView) {
         self.block = block;
         self.position = 0;
-        self.has_reached_first = false;
     }
 
-    /// Gives the next row whose key is from `first` to `last`. Its value shares the block's memory.
-    pub(super) fn next_between(&mut self, first: &[u8], last: &[u8]) -> Result<Option<Row>> {
-        let mut rest = &self.block[self.position..];
-        while !rest.is_empty() {
-            let row = take_row(&mut rest)?;
-            self.key.truncate(row.shared_key_bytes);
-            self.key.extend_from_slice(row.own_key);
-            if self.key[..] > *last {
-                break;
-            }
-            self.has_reached_first = self.has_reached_first || self.key[..] >= *first;
-            if self.has_reached_first {
-                let end = self.block.len() - rest.len();
-                self.position = end;
-                let value = row.value.map(|value| self.block.slice(end - value.len()..end));
-                return Ok(Some(Row { key: ByteView::new(&self.key), value }));
-            }
+    /// Goes on to the next row, and gives whether there is one.
+    pub(super) fn advance(&mut self) -> Result<bool> {
+        let block = &self.block[..];
+        let mut rest = &block[self.position..];
+        if rest.is_empty() {
+            return Ok(false);
         }
-        self.position = self.block.len();
-        Ok(None)
+        let row = take_row(&mut rest)?;
+        self.position = block.len() - rest.len();
+        self.row.key.truncate(row.shared_key_bytes);
+        self.row.key.extend_from_slice(row.own_key);
+        self.row.value = row.value.map(|value| self.position - value.len()..self.position);
+        Ok(true)
+    }
+
+    pub(super) fn value(&self) -> Value<&[u8]> {
+        self.row.value.clone().map(|place| &self.block[place])
     }
 }
 

@@ -69,7 +69,7 @@ impl Drop for Frozen {
 fn write(rows: &Pending, runs: &Arc<Runs>) -> Result<()> {
     runs.add(|writer| {
         for (key, value) in rows.in_order() {
-            writer.push(key, value.as_deref())?;
+            writer.push(key, value)?;
         }
         Ok(())
     })

@@ -9,19 +9,17 @@ pub(crate) struct Layout {
     pub(crate) is_compressed: bool,
     /// Whether each file has a filter, which answers most lookups of keys that the file lacks.
     pub(crate) is_filtered: bool,
-    /// Whether changed rows wait in a hash map. That is quicker to look into, but a scan must sort it first.
-    pub(crate) is_hashed: bool,
 }
 
 impl Layout {
     /// For rows that are looked up all the time, and seldom scanned.
-    pub(crate) const LOOKED_UP: Self =
-        Self { block_bytes: 512, is_compressed: false, is_filtered: true, is_hashed: true };
+    pub(crate) const LOOKED_UP: Self = Self { block_bytes: 512, is_compressed: false, is_filtered: true };
     /// For rows that are both looked up and scanned.
-    pub(crate) const MIXED: Self = Self { block_bytes: 1024, is_hashed: false, ..Self::LOOKED_UP };
+    pub(crate) const MIXED: Self = Self { block_bytes: 1024, ..Self::LOOKED_UP };
     /// For small rows that are mostly scanned, and that are much like their neighbours.
-    pub(crate) const SCANNED: Self =
-        Self { block_bytes: 4096, is_compressed: true, is_filtered: false, is_hashed: false };
+    pub(crate) const SCANNED: Self = Self { block_bytes: 4096, is_compressed: true, is_filtered: false };
+    /// For rows that are looked up, but mostly while they are new, and so still in memory.
+    pub(crate) const NUMBERED: Self = Self { block_bytes: 2048, is_compressed: true, is_filtered: true };
     /// For rows of text.
     pub(crate) const TEXT: Self = Self { block_bytes: 16_384, is_filtered: true, ..Self::SCANNED };
 }

@@ -8,12 +8,12 @@ use std::{
 use byteview::ByteView;
 
 use super::{
-    block::Row,
     filter::KeyHash,
     frozen::Frozen,
     layout::Layouts,
-    merge::{Merged, Order, Source},
-    pending::Pending,
+    merge::{Merged, Source},
+    order::Order,
+    pending::{NewValue, Pending},
     run::RunScan,
     run_file::BlockCache,
     runs::Runs,
@@ -26,13 +26,10 @@ use crate::base::{
 
 /// How much change is gathered in memory before it is written.
 const FLUSH_BYTES: usize = 24 << 20;
-/// What a pending row costs in memory beyond its key and value.
-const ROW_OVERHEAD_BYTES: usize = 96;
 
 pub(crate) struct Kv {
     backing: Backing,
     pending: Pending,
-    pending_bytes: usize,
     /// These rows are older than the pending ones, and at least as new as any run's.
     frozen: Option<Frozen>,
 }
@@ -65,10 +62,10 @@ impl Kv {
         let backing = match place {
             Place::Memory(pool) => Backing::Memory(pool.clone()),
             Place::Folder(folder) => {
-                Backing::Disk { runs: Runs::open(folder, layouts.clone()).map_err(classify)?, cache: Arc::default() }
+                Backing::Disk { runs: Runs::open(folder, layouts).map_err(classify)?, cache: Arc::default() }
             }
         };
-        Ok(Self { backing, pending: Pending::new(layouts), pending_bytes: 0, frozen: None })
+        Ok(Self { backing, pending: Pending::default(), frozen: None })
     }
 
     /// The runs on disk, which can be merged without access to the map. A map in memory has none.
@@ -85,7 +82,7 @@ impl Kv {
 
     /// How much memory the rows take that have not been written yet.
     pub(crate) fn pending_bytes(&self) -> usize {
-        self.pending_bytes
+        if self.runs().is_some() { self.pending.bytes() } else { 0 }
     }
 
     /// The rows that are in memory, newest first.
@@ -96,7 +93,7 @@ impl Kv {
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<ByteView>> {
         check_length(key);
         if let Some(value) = self.in_memory().find_map(|rows| rows.get(key)) {
-            return Ok(value.clone());
+            return Ok(value.map(ByteView::new));
         }
         let Backing::Disk { runs, cache } = &self.backing else { return Ok(None) };
         let hash = KeyHash::of(key);
@@ -111,7 +108,7 @@ impl Kv {
     /// Sets a row that other nodes of a simulation are likely to have too, so that they share its memory.
     pub(crate) fn set_common(&mut self, key: &[u8], value: Option<&[u8]>) {
         if let (Backing::Memory(pool), Some(value)) = (&self.backing, value) {
-            self.pending.insert(pool.share(key), Some(pool.share(value)));
+            self.pending.set(key, NewValue::Shared(pool.share(value)));
         } else {
             self.set(key, value);
         }
@@ -120,59 +117,41 @@ impl Kv {
     /// Sets a row. `None` deletes it.
     pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         check_length(key);
-        let is_on_disk = self.runs().is_some();
-        if !is_on_disk && value.is_none() {
-            self.pending.remove(key);
-            return;
-        }
-        let is_new = self.pending.insert(key.into(), value.map(ByteView::new));
-        if is_new && is_on_disk {
-            self.pending_bytes += key.len() + value.map_or(0, <[u8]>::len) + ROW_OVERHEAD_BYTES;
-        }
+        self.pending.set(key, value.map_or(NewValue::Deleted, NewValue::Own));
     }
 
-    /// Gives the keys and values from `first` to `last`, inclusive. It ends after an error.
+    /// Goes through the rows from `first` to `last`, inclusive, and lends each in turn.
     /// Both keys must be of one kind, and `first` must not be the greater.
-    pub(crate) fn range<'a>(
+    pub(crate) fn scan(&self, first: &[u8], last: &[u8], order: Order) -> Merged<'_> {
+        let mut sources: Vec<_> =
+            self.in_memory().flat_map(|rows| rows.range(first, last)).map(Source::pending).collect();
+        if let Backing::Disk { runs, cache } = &self.backing {
+            let runs = runs.newest_first();
+            sources.extend(runs.iter().map(|run| Source::Run(RunScan::new(run, first, last, order, Some(cache)))));
+        }
+        Merged::new(sources, order)
+    }
+
+    /// Does what [`scan`](Self::scan) does, and gives what `read` makes of each key and value.
+    pub(crate) fn read_range<'a, T, Read: FnMut(&[u8], &[u8]) -> Result<T>>(
         &'a self,
         first: &[u8],
         last: &[u8],
         order: Order,
-    ) -> impl Iterator<Item = Result<(ByteView, ByteView)>> + use<'a> {
-        let mut sources: Vec<Source<'a>> = Vec::new();
-        for rows in self.in_memory() {
-            let mut rows = rows.range(first, last).map(|(key, value)| Row { key: key.clone(), value: value.clone() });
-            sources.push(Box::new(move || Ok(if order == Order::Up { rows.next() } else { rows.next_back() })));
-        }
-        if let Backing::Disk { runs, cache } = &self.backing {
-            for run in runs.newest_first().iter() {
-                let mut scan = RunScan::new(run, first, last, order, Some(cache));
-                sources.push(Box::new(move || scan.next_row()));
-            }
-        }
-        let mut rows = Merged::new(sources, order);
-        iter::from_fn(move || {
-            loop {
-                match rows.next_row().transpose()? {
-                    Ok(Row { key, value: Some(value) }) => return Some(Ok((key, value))),
-                    Ok(Row { value: None, .. }) => {}
-                    Err(error) => {
-                        rows = Merged::new(Vec::new(), order);
-                        return Some(Err(error));
-                    }
-                }
-            }
-        })
+        mut read: Read,
+    ) -> impl Iterator<Item = Result<T>> + use<'a, T, Read> {
+        let mut rows = self.scan(first, last, order);
+        iter::from_fn(move || Some(rows.next_existing().transpose()?.and_then(|(key, value)| read(key, value))))
     }
 
     /// Whether so much has changed that it should be written.
     pub(crate) fn is_full(&self) -> bool {
-        self.pending_bytes >= FLUSH_BYTES
+        self.pending_bytes() >= FLUSH_BYTES
     }
 
     /// Whether what is not on the disk is quicker to work out again at the next start than to give a run of its own.
     pub(crate) fn is_nearly_flushed(&self) -> bool {
-        self.pending_bytes < 256 << 10 && self.frozen.is_none()
+        self.pending_bytes() < 256 << 10 && self.frozen.is_none()
     }
 
     /// Sets the pending changes aside, to be written as one run. Call [`write_frozen`](Self::write_frozen) first, so
@@ -180,8 +159,8 @@ impl Kv {
     pub(crate) fn freeze(&mut self) -> Result<()> {
         self.forget_frozen()?;
         if let Some(runs) = self.runs().cloned() {
-            self.frozen = Some(Frozen::new(self.pending.take(), runs));
-            self.pending_bytes = 0;
+            let next = if self.is_full() { self.pending.empty_like() } else { Pending::default() };
+            self.frozen = Some(Frozen::new(std::mem::replace(&mut self.pending, next), runs));
         }
         Ok(())
     }

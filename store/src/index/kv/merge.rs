@@ -1,73 +1,133 @@
 //! Makes one ordered sequence of the rows of several sources. Of the rows with one key, the newest counts.
+//!
+//! No row is copied on the way: each is lent from its source until the next is asked for.
 
-use std::cmp::Ordering;
-
-use super::block::Row;
+use super::{
+    block::{Row, Value},
+    order::Order,
+    pending::SortedRows,
+    run::RunScan,
+};
 use crate::base::error::Result;
 
-/// Which way a scan goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Order {
-    /// The lowest comes first.
-    Up,
-    /// The highest comes first.
-    Down,
+/// Stands at one row at a time. It starts before its first.
+pub(super) enum Source<'a> {
+    Pending { rows: SortedRows<'a>, row: Row<'a> },
+    Run(RunScan),
 }
 
-/// Gives its rows one at a time, in the order of the scan, and then `None`.
-pub(super) type Source<'a> = Box<dyn FnMut() -> Result<Option<Row>> + 'a>;
+impl<'a> Source<'a> {
+    pub(super) fn pending(rows: SortedRows<'a>) -> Self {
+        Self::Pending { rows, row: Default::default() }
+    }
 
-pub(super) struct Merged<'a> {
+    /// Gives whether there is another row.
+    fn advance(&mut self, order: Order) -> Result<bool> {
+        match self {
+            Self::Pending { rows, row } => {
+                let Some(next) = order.take_next(rows) else { return Ok(false) };
+                *row = next;
+                Ok(true)
+            }
+            Self::Run(scan) => scan.advance(),
+        }
+    }
+
+    fn key(&self) -> &[u8] {
+        match self {
+            Self::Pending { row: (key, _), .. } => key,
+            Self::Run(scan) => scan.key(),
+        }
+    }
+
+    fn value(&self) -> Value<&[u8]> {
+        match self {
+            Self::Pending { row: (_, value), .. } => *value,
+            Self::Run(scan) => scan.value(),
+        }
+    }
+}
+
+pub(crate) struct Merged<'a> {
     order: Order,
-    /// The sources that have not been read from yet, newest first.
-    unstarted: Vec<Source<'a>>,
-    /// Each source that has rows left, with its next row, newest first.
-    heads: Vec<(Row, Source<'a>)>,
+    /// Newest first.
+    sources: Vec<Source<'a>>,
+    /// The positions of the sources that have rows left, in the order in which those rows come. The present row's is first.
+    queue: Vec<usize>,
+    has_started: bool,
 }
 
 impl<'a> Merged<'a> {
     pub(super) fn new(newest_first: Vec<Source<'a>>, order: Order) -> Self {
-        Self { order, unstarted: newest_first, heads: Vec::new() }
+        Self { order, queue: Vec::with_capacity(newest_first.len()), sources: newest_first, has_started: false }
     }
 
-    pub(super) fn next_row(&mut self) -> Result<Option<Row>> {
-        for mut source in self.unstarted.drain(..) {
-            if let Some(row) = source()? {
-                self.heads.push((row, source));
-            }
+    /// Gives the next key with its value, and passes over deletions. It ends after an error.
+    pub(crate) fn next_existing(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        self.advance()?;
+        while let Some((_, None)) = self.row() {
+            self.advance()?;
         }
-        if self.heads.is_empty() {
-            return Ok(None);
-        }
-        let mut winner = 0;
-        let mut is_shared = false;
-        for place in 1..self.heads.len() {
-            let ordering = self.heads[place].0.key.cmp(&self.heads[winner].0.key);
-            match if self.order == Order::Up { ordering } else { ordering.reverse() } {
-                Ordering::Less => {
-                    winner = place;
-                    is_shared = false;
-                }
-                Ordering::Equal => is_shared = true,
-                Ordering::Greater => {}
-            }
-        }
-        if is_shared {
-            // Going backwards keeps the places right when a source that has ended is removed.
-            for older in (winner + 1..self.heads.len()).rev() {
-                if self.heads[older].0.key == self.heads[winner].0.key {
-                    self.take_head(older)?;
-                }
-            }
-        }
-        self.take_head(winner).map(Some)
+        Ok(self.row().and_then(|(key, value)| Some((key, value?))))
     }
 
-    fn take_head(&mut self, place: usize) -> Result<Row> {
-        let (head, source) = &mut self.heads[place];
-        Ok(match source()? {
-            Some(next) => std::mem::replace(head, next),
-            None => self.heads.remove(place).0,
-        })
+    /// Gives the next row, which may be a deletion. It ends after an error.
+    pub(super) fn next_row(&mut self) -> Result<Option<Row<'_>>> {
+        self.advance()?;
+        Ok(self.row())
+    }
+
+    fn row(&self) -> Option<Row<'_>> {
+        let source = &self.sources[*self.queue.first()?];
+        Some((source.key(), source.value()))
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        let result = if self.has_started { self.leave_row() } else { self.start() };
+        if result.is_err() {
+            self.queue.clear();
+        }
+        result
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.has_started = true;
+        for source in 0..self.sources.len() {
+            self.queue.insert(0, source);
+            self.advance_source(0)?;
+        }
+        Ok(())
+    }
+
+    /// Moves past the present row, and past the older rows with its key.
+    fn leave_row(&mut self) -> Result<()> {
+        while let [present, next, ..] = self.queue[..]
+            && self.sources[present].key() == self.sources[next].key()
+        {
+            self.advance_source(1)?;
+        }
+        if self.queue.is_empty() { Ok(()) } else { self.advance_source(0) }
+    }
+
+    /// Advances the source at a place in the queue, and moves it back to where its new row belongs.
+    fn advance_source(&mut self, mut place: usize) -> Result<()> {
+        let has_row = self.sources[self.queue[place]].advance(self.order)?;
+        if !has_row {
+            self.queue.remove(place);
+            return Ok(());
+        }
+        while let [source, next, ..] = self.queue[place..]
+            && self.comes_before(next, source)
+        {
+            self.queue.swap(place, place + 1);
+            place += 1;
+        }
+        Ok(())
+    }
+
+    fn comes_before(&self, one: usize, other: usize) -> bool {
+        let by_key = self.sources[one].key().cmp(self.sources[other].key());
+        let in_scan = if self.order == Order::Up { by_key } else { by_key.reverse() };
+        in_scan.then(one.cmp(&other)).is_lt()
     }
 }

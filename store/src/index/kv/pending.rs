@@ -1,117 +1,218 @@
 //! The rows of a map that have changed since its last flush.
+//!
+//! Rows lie one after another in a buffer, and are found by a hash table. They are sorted only when a scan or a flush
+//! asks for that, and then many at a time. That takes half the memory of a tree.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, hash::BuildHasher, ops::Range, slice, sync::OnceLock};
 
 use byteview::ByteView;
-use either::Either;
+use foldhash::fast::RandomState;
+use hashbrown::{HashTable, hash_table::Entry};
+use parking_lot::Mutex;
 
 use super::{
-    block::Value,
-    layout::{Layouts, kind_of},
+    block::{Row, Value},
+    layout::kind_of,
+    pending_order::{Keys, Piles, Place},
 };
 
-pub(super) type PendingRow<'a> = (&'a ByteView, &'a Value<ByteView>);
+/// What a row takes in memory beyond its key and value: its slot, its place in the order, and its part of the hash table.
+const ROW_OVERHEAD_BYTES: usize = 48;
 
 /// The changed rows, by their kind.
+#[derive(Default)]
 pub(super) struct Pending {
-    layouts: Layouts,
     kinds: BTreeMap<u8, Rows>,
+    hasher: RandomState,
 }
 
-enum Rows {
-    Hashed(foldhash::HashMap<ByteView, Value<ByteView>>),
-    Sorted(BTreeMap<SortedKey, Value<ByteView>>),
+/// What a row is set to.
+pub(super) enum NewValue<'a> {
+    Deleted,
+    Own(&'a [u8]),
+    /// These bytes are not copied, since other maps have them too.
+    Shared(ByteView),
 }
 
-/// A key that sorts as its bytes do among the keys of its kind. Most comparisons are settled by `start` alone.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct SortedKey {
-    /// The 16 bytes that follow the kind, with zeros for those that the key lacks.
-    start: (u64, u64),
-    bytes: ByteView,
+/// The rows of one kind.
+#[derive(Default)]
+struct Rows {
+    /// The keys and values.
+    bytes: Vec<u8>,
+    shared_values: Vec<ByteView>,
+    /// There is one slot for each key, in order of arrival.
+    slots: Vec<Slot>,
+    slots_by_hash: HashTable<u32>,
+    /// This is unset while some slots have not been sorted in.
+    order: OnceLock<Piles>,
+    /// The order as it was before those came.
+    outdated_order: Mutex<Piles>,
 }
 
-impl SortedKey {
-    fn new(bytes: ByteView) -> Self {
-        Self { start: start_of(&bytes), bytes }
+struct Slot {
+    key: Span,
+    value: SlotValue,
+}
+
+#[derive(Clone, Copy)]
+enum SlotValue {
+    Deleted,
+    Own(Span),
+    /// A position in [`Rows::shared_values`].
+    Shared(u32),
+}
+
+/// A part of [`Rows::bytes`].
+#[derive(Clone, Copy)]
+struct Span {
+    start: u32,
+    end: u32,
+}
+
+fn as_u32(position: usize) -> u32 {
+    position.try_into().expect("rows are flushed long before they take 4 GiB")
+}
+
+impl Span {
+    fn append(part: &[u8], bytes: &mut Vec<u8>) -> Self {
+        let start = as_u32(bytes.len());
+        bytes.extend_from_slice(part);
+        Self { start, end: as_u32(bytes.len()) }
     }
-}
 
-fn start_of(key: &[u8]) -> (u64, u64) {
-    let after_kind = key.get(1..).unwrap_or_default();
-    let length = after_kind.len().min(16);
-    let mut padded = [0; 16];
-    padded[..length].copy_from_slice(&after_kind[..length]);
-    let start = u128::from_be_bytes(padded);
-    ((start >> 64) as u64, start as u64)
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
 }
 
 impl Pending {
-    pub(super) fn new(layouts: Layouts) -> Self {
-        Self { layouts, kinds: BTreeMap::new() }
+    /// Gives `None` if the row has not changed.
+    pub(super) fn get(&self, key: &[u8]) -> Option<Value<&[u8]>> {
+        let rows = self.kinds.get(&kind_of(key))?;
+        let &slot = rows.slots_by_hash.find(self.hasher.hash_one(key), |&slot| rows.key(slot) == key)?;
+        Some(rows.value(slot))
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Option<&Value<ByteView>> {
-        match self.kinds.get(&kind_of(key))? {
-            Rows::Hashed(rows) => rows.get(key),
-            Rows::Sorted(rows) => rows.get(&SortedKey::new(key.into())),
-        }
+    pub(super) fn set(&mut self, key: &[u8], value: NewValue<'_>) {
+        let rows = self.kinds.entry(kind_of(key)).or_default();
+        let slot = rows.find_or_add(key, &self.hasher);
+        rows.set_value(slot, value);
     }
 
-    /// Gives whether the row is new.
-    pub(super) fn insert(&mut self, key: ByteView, value: Value<ByteView>) -> bool {
-        let kind = kind_of(&key);
-        let is_hashed = self.layouts.of(kind).is_hashed;
-        let empty = || if is_hashed { Rows::Hashed(Default::default()) } else { Rows::Sorted(BTreeMap::new()) };
-        let old = match self.kinds.entry(kind).or_insert_with(empty) {
-            Rows::Hashed(rows) => rows.insert(key, value),
-            Rows::Sorted(rows) => rows.insert(SortedKey::new(key), value),
-        };
-        old.is_none()
+    /// About how much memory the rows take.
+    pub(super) fn bytes(&self) -> usize {
+        self.kinds.values().map(|rows| rows.bytes.len() + rows.slots.len() * ROW_OVERHEAD_BYTES).sum()
     }
 
-    pub(super) fn remove(&mut self, key: &[u8]) {
-        match self.kinds.get_mut(&kind_of(key)) {
-            Some(Rows::Hashed(rows)) => rows.remove(key),
-            Some(Rows::Sorted(rows)) => rows.remove(&SortedKey::new(key.into())),
-            None => None,
-        };
-    }
-
-    /// Gives the rows from `first` to `last` in order of key. Both keys must be of one kind.
-    pub(super) fn range<'a>(
-        &'a self,
-        first: &[u8],
-        last: &[u8],
-    ) -> impl DoubleEndedIterator<Item = PendingRow<'a>> + use<'a> {
-        match self.kinds.get(&kind_of(first)) {
-            Some(Rows::Sorted(rows)) => {
-                let keys = SortedKey::new(first.into())..=SortedKey::new(last.into());
-                Either::Left(rows.range(keys).map(|(key, value)| (&key.bytes, value)))
-            }
-            Some(Rows::Hashed(rows)) => {
-                Either::Right(sorted(rows.iter().filter(|(key, _)| (first..=last).contains(&&key[..]))).into_iter())
-            }
-            None => Either::Right(Vec::new().into_iter()),
-        }
+    /// Gives the rows from `first` to `last`, in a few lists that are each in order. Both keys must be of one kind.
+    pub(super) fn range(&self, first: &[u8], last: &[u8]) -> Vec<SortedRows<'_>> {
+        let Some(rows) = self.kinds.get(&kind_of(first)) else { return Vec::new() };
+        let parts = rows.order().between(first, last, rows);
+        parts.into_iter().map(|part| SortedRows { rows, places: part.iter() }).collect()
     }
 
     /// Gives all rows in order of key.
-    pub(super) fn in_order(&self) -> impl Iterator<Item = PendingRow<'_>> {
-        self.kinds.values().flat_map(|rows| match rows {
-            Rows::Hashed(rows) => Either::Left(sorted(rows.iter()).into_iter()),
-            Rows::Sorted(rows) => Either::Right(rows.iter().map(|(key, value)| (&key.bytes, value))),
-        })
+    pub(super) fn in_order(&self) -> impl Iterator<Item = Row<'_>> {
+        self.kinds.values().flat_map(|rows| rows.order().whole(rows).into_iter().map(|place| rows.row_at(place)))
     }
 
-    /// Takes all rows out.
-    pub(super) fn take(&mut self) -> Self {
-        Self { layouts: self.layouts.clone(), kinds: std::mem::take(&mut self.kinds) }
+    /// An empty map with room for about as many rows of each kind as this has, so that it need not grow step by step.
+    pub(super) fn empty_like(&self) -> Self {
+        let with_slack = |length: usize| length + length / 8;
+        let room_like = |rows: &Rows| Rows {
+            bytes: Vec::with_capacity(with_slack(rows.bytes.len())),
+            slots: Vec::with_capacity(with_slack(rows.slots.len())),
+            slots_by_hash: HashTable::with_capacity(with_slack(rows.slots.len())),
+            ..Rows::default()
+        };
+        Self { kinds: self.kinds.iter().map(|(&kind, rows)| (kind, room_like(rows))).collect(), ..Self::default() }
     }
 }
 
-fn sorted<'a>(rows: impl Iterator<Item = PendingRow<'a>>) -> Vec<PendingRow<'a>> {
-    let mut rows: Vec<_> = rows.collect();
-    rows.sort_by_cached_key(|&(key, _)| (start_of(key), key));
-    rows
+impl Keys for Rows {
+    fn key(&self, slot: u32) -> &[u8] {
+        &self.bytes[self.slots[slot as usize].key.range()]
+    }
+}
+
+impl Rows {
+    fn row_at(&self, place: Place) -> Row<'_> {
+        (self.key(place.row()), self.value(place.row()))
+    }
+
+    fn value(&self, slot: u32) -> Value<&[u8]> {
+        match self.slots[slot as usize].value {
+            SlotValue::Deleted => None,
+            SlotValue::Own(span) => Some(&self.bytes[span.range()]),
+            SlotValue::Shared(position) => Some(&self.shared_values[position as usize]),
+        }
+    }
+
+    fn find_or_add(&mut self, key: &[u8], hasher: &RandomState) -> u32 {
+        let Self { bytes, slots, slots_by_hash, .. } = self;
+        let key_in = |slot: &u32| &bytes[slots[*slot as usize].key.range()];
+        let entry =
+            slots_by_hash.entry(hasher.hash_one(key), |slot| key_in(slot) == key, |slot| hasher.hash_one(key_in(slot)));
+        let slot = match entry {
+            Entry::Occupied(known) => return *known.get(),
+            Entry::Vacant(vacant) => *vacant.insert(as_u32(slots.len())).get(),
+        };
+        slots.push(Slot { key: Span::append(key, bytes), value: SlotValue::Deleted });
+        if let Some(order) = self.order.take() {
+            *self.outdated_order.get_mut() = order;
+        }
+        slot
+    }
+
+    /// A value takes the room of the one before it, if it fits there.
+    fn set_value(&mut self, slot: u32, new: NewValue<'_>) {
+        let value = &mut self.slots[slot as usize].value;
+        *value = match (new, *value) {
+            (NewValue::Deleted, _) => SlotValue::Deleted,
+            (NewValue::Own(new), SlotValue::Own(old)) if new.len() <= old.range().len() => {
+                let span = Span { start: old.start, end: old.start + as_u32(new.len()) };
+                self.bytes[span.range()].copy_from_slice(new);
+                SlotValue::Own(span)
+            }
+            (NewValue::Own(new), _) => SlotValue::Own(Span::append(new, &mut self.bytes)),
+            (NewValue::Shared(new), SlotValue::Shared(position)) => {
+                self.shared_values[position as usize] = new;
+                SlotValue::Shared(position)
+            }
+            (NewValue::Shared(new), _) => {
+                self.shared_values.push(new);
+                SlotValue::Shared(as_u32(self.shared_values.len() - 1))
+            }
+        };
+    }
+
+    fn order(&self) -> &Piles {
+        self.order.get_or_init(|| self.renewed_order())
+    }
+
+    fn renewed_order(&self) -> Piles {
+        let mut order = std::mem::take(&mut *self.outdated_order.lock());
+        order.catch_up(as_u32(self.slots.len()), self);
+        order
+    }
+}
+
+/// Some rows of one kind, in order of key.
+pub(super) struct SortedRows<'a> {
+    rows: &'a Rows,
+    places: slice::Iter<'a, Place>,
+}
+
+impl<'a> Iterator for SortedRows<'a> {
+    type Item = Row<'a>;
+
+    fn next(&mut self) -> Option<Row<'a>> {
+        Some(self.rows.row_at(*self.places.next()?))
+    }
+}
+
+impl DoubleEndedIterator for SortedRows<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        Some(self.rows.row_at(*self.places.next_back()?))
+    }
 }

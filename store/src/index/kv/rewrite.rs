@@ -8,10 +8,11 @@ use std::{
 use byteview::ByteView;
 
 use super::{
-    block::{Row, Value},
+    block::Value,
     filter::KeyHash,
     layout::Layouts,
-    merge::{Merged, Order, Source},
+    merge::{Merged, Source},
+    order::Order,
     run::{Run, RunScan},
     run_file::RunFile,
     run_writer::FileWriter,
@@ -22,14 +23,16 @@ use crate::base::error::Result;
 pub(super) type Rows = BTreeMap<ByteView, Value<ByteView>>;
 
 /// Visits the newest row of each key in these runs, in order of key. Deletions are visited too.
-pub(super) fn visit_merged(newest_first: &[Arc<Run>], mut visit: impl FnMut(Row) -> Result<()>) -> Result<()> {
+pub(super) fn visit_merged(
+    newest_first: &[Arc<Run>],
+    mut visit: impl FnMut(&[u8], Value<&[u8]>) -> Result<()>,
+) -> Result<()> {
     let kinds: BTreeSet<_> = newest_first.iter().flat_map(|run| &run.files).flat_map(|file| file.kinds()).collect();
     for kind in kinds {
         let scans = newest_first.iter().filter_map(|run| RunScan::of_kind(run, kind));
-        let sources = scans.map(|mut scan| Box::new(move || scan.next_row()) as Source<'_>);
-        let mut rows = Merged::new(sources.collect(), Order::Up);
-        while let Some(row) = rows.next_row()? {
-            visit(row)?;
+        let mut rows = Merged::new(scans.map(Source::Run).collect(), Order::Up);
+        while let Some((key, value)) = rows.next_row()? {
+            visit(key, value)?;
         }
     }
     Ok(())
@@ -61,9 +64,7 @@ pub(super) fn without_old_values(run: &Run, newest: &Rows, layouts: &Layouts) ->
     for position in outdated {
         let old = &files[position];
         let mut writer = FileWriter::create(&old.path, layouts, position)?;
-        visit_merged(&[Run::of(old)], |row| {
-            writer.push(&row.key, newest.get(&row.key).unwrap_or(&row.value).as_deref())
-        })?;
+        visit_merged(&[Run::of(old)], |key, value| writer.push(key, newest.get(key).map_or(value, Option::as_deref)))?;
         writer.finish(&old.path)?;
         files[position] = Arc::new(RunFile::open(&old.path)?);
     }

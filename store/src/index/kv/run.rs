@@ -5,10 +5,10 @@ use std::{ops::Range, path::Path, sync::Arc};
 use byteview::ByteView;
 
 use super::{
-    block::{BlockRows, Row, Value},
+    block::{BlockRows, FoundRow, Value},
     filter::KeyHash,
     layout::kind_of,
-    merge::Order,
+    order::Order,
     run_file::{BlockCache, RunFile},
     run_names::earlier_file,
 };
@@ -67,8 +67,11 @@ pub(super) struct RunScan {
     /// The blocks of the present file that have not been read.
     blocks: Range<usize>,
     rows: BlockRows,
+    /// Whether the rest of the present block may have keys below `first`, and whether it may have keys above `last`.
+    may_be_below: bool,
+    may_be_above: bool,
     /// A block can be read only upwards. So a scan downwards gathers the block's rows here, and gives the last first.
-    gathered: Vec<Row>,
+    gathered: Vec<FoundRow>,
 }
 
 impl RunScan {
@@ -96,44 +99,65 @@ impl RunScan {
             file: 0,
             blocks: 0..0,
             rows: BlockRows::default(),
+            may_be_below: false,
+            may_be_above: false,
             gathered: Vec::new(),
         }
     }
 
-    pub(super) fn next_row(&mut self) -> Result<Option<Row>> {
+    /// Goes on to the next row, and gives whether there is one.
+    pub(super) fn advance(&mut self) -> Result<bool> {
         loop {
-            if let Some(row) = self.next_in_block()? {
-                return Ok(Some(row));
+            let has_row = if self.order == Order::Up { self.advance_in_block()? } else { self.go_back_in_block() };
+            if has_row {
+                return Ok(true);
             }
-            if let Some(block) = take_next(&mut self.blocks, self.order) {
+            if let Some(block) = self.order.take_next(&mut self.blocks) {
                 self.load(block)?;
-            } else if let Some(file) = take_next(&mut self.files, self.order) {
+            } else if let Some(file) = self.order.take_next(&mut self.files) {
                 let section = self.run.files[file].section(kind_of(&self.first));
                 self.file = file;
                 self.blocks = section.map_or(0..0, |section| section.blocks_between(&self.first, &self.last));
             } else {
-                return Ok(None);
+                return Ok(false);
             }
         }
     }
 
-    fn next_in_block(&mut self) -> Result<Option<Row>> {
-        if self.order == Order::Up {
-            return self.rows.next_between(&self.first, &self.last);
+    pub(super) fn key(&self) -> &[u8] {
+        &self.rows.row.key
+    }
+
+    pub(super) fn value(&self) -> Value<&[u8]> {
+        self.rows.value()
+    }
+
+    fn advance_in_block(&mut self) -> Result<bool> {
+        while self.rows.advance()? {
+            self.may_be_below = self.may_be_below && *self.key() < *self.first;
+            if !self.may_be_below {
+                return Ok(!self.may_be_above || *self.key() <= *self.last);
+            }
         }
-        while let Some(row) = self.rows.next_between(&self.first, &self.last)? {
-            self.gathered.push(row);
-        }
-        Ok(self.gathered.pop())
+        Ok(false)
+    }
+
+    fn go_back_in_block(&mut self) -> bool {
+        let Some(row) = self.gathered.pop() else { return false };
+        self.rows.row = row;
+        true
     }
 
     fn load(&mut self, block: usize) -> Result<()> {
         let section = self.run.files[self.file].section(kind_of(&self.first)).expect("the block is of this section");
         self.rows.begin(section.block(block, self.cache.as_deref())?);
+        self.may_be_below = true;
+        self.may_be_above = *section.last_key(block) > *self.last;
+        if self.order == Order::Down {
+            while self.advance_in_block()? {
+                self.gathered.push(self.rows.row.clone());
+            }
+        }
         Ok(())
     }
-}
-
-fn take_next(positions: &mut Range<usize>, order: Order) -> Option<usize> {
-    if order == Order::Up { positions.next() } else { positions.next_back() }
 }

@@ -136,7 +136,7 @@ impl<'a> SectionReader<'a> {
         }
     }
 
-    fn last_key(self, block: usize) -> &'a [u8] {
+    pub(super) fn last_key(self, block: usize) -> &'a [u8] {
         let last_keys = &self.file[self.section.last_keys.clone()];
         &last_keys[self.entry_before(block).key_end..self.entry_before(block + 1).key_end]
     }

@@ -325,11 +325,11 @@ impl Merge {
     fn copy_rows(&self, writer: &mut RunWriter) -> Result<()> {
         // A deletion only hides rows of older runs, so the oldest run needs none.
         let keeps_deletions = *self.flushes().start() > 1;
-        visit_merged(&self.newest_first(), |row| {
+        visit_merged(&self.newest_first(), |key, value| {
             if self.runs.is_closing.load(Ordering::Relaxed) {
                 Err(Error::Interrupted)
-            } else if keeps_deletions || row.value.is_some() {
-                writer.push(&row.key, row.value.as_deref())
+            } else if keeps_deletions || value.is_some() {
+                writer.push(key, value)
             } else {
                 Ok(())
             }

@@ -1,16 +1,16 @@
 //! Gives each kind of row its types: a [`Table`] knows what its keys and values are.
 
-use std::{marker::PhantomData, ops::RangeInclusive};
+use std::{iter, marker::PhantomData, ops::RangeInclusive};
 
 use byteview::ByteView;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
-use super::{map::Kv, merge::Order};
+use super::{map::Kv, merge::Merged, order::Order};
 use crate::base::error::{Error, Result};
 
 pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
-    postcard::to_extend(value, Vec::with_capacity(64)).expect("postcard can write any value whose length is known")
+    postcard::to_io(value, Vec::with_capacity(64)).expect("postcard can write any value whose length is known")
 }
 
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
@@ -94,17 +94,25 @@ impl<K: RowKey, V> Table<K, V> {
     }
 
     /// Scans a range of keys without decoding the values. The range must not be empty.
-    pub(crate) fn scan_encoded<'a>(
-        &self,
-        kv: &'a Kv,
-        keys: RangeInclusive<K>,
-        order: Order,
-    ) -> impl Iterator<Item = Result<(K, ByteView)>> + use<'a, K, V> {
-        kv.range(&self.key_bytes(*keys.start()), &self.key_bytes(*keys.end()), order).map(|row| {
-            let (key, value) = row?;
-            let key = K::take(&mut &key[1..]).ok_or_else(|| Error::Index("a key is cut short".into()))?;
-            Ok((key, value))
-        })
+    pub(crate) fn scan_encoded<'a>(&self, kv: &'a Kv, keys: RangeInclusive<K>, order: Order) -> EncodedRows<'a, K> {
+        EncodedRows {
+            rows: kv.scan(&self.key_bytes(*keys.start()), &self.key_bytes(*keys.end()), order),
+            key: PhantomData,
+        }
+    }
+}
+
+/// A scan of a [`Table`] that lends each value as it is stored.
+pub(crate) struct EncodedRows<'a, K> {
+    rows: Merged<'a>,
+    key: PhantomData<K>,
+}
+
+impl<K: RowKey> EncodedRows<'_, K> {
+    pub(crate) fn next_row(&mut self) -> Result<Option<(K, &[u8])>> {
+        let Some((key, value)) = self.rows.next_existing()? else { return Ok(None) };
+        let key = K::take(&mut &key[1..]).ok_or_else(|| Error::Index("a key is cut short".into()))?;
+        Ok(Some((key, value)))
     }
 }
 
@@ -123,10 +131,8 @@ impl<K: RowKey, V: Serialize + DeserializeOwned> Table<K, V> {
         kv: &'a Kv,
         keys: RangeInclusive<K>,
     ) -> impl Iterator<Item = Result<(K, V)>> + use<'a, K, V> {
-        self.scan_encoded(kv, keys, Order::Up).map(|row| {
-            let (key, value) = row?;
-            Ok((key, decode(&value)?))
-        })
+        let mut rows = self.scan_encoded(kv, keys, Order::Up);
+        iter::from_fn(move || Some(rows.next_row().transpose()?.and_then(|(key, value)| Ok((key, decode(value)?)))))
     }
 
     pub(crate) fn scan_all<'a>(&self, kv: &'a Kv) -> impl Iterator<Item = Result<(K, V)>> + use<'a, K, V> {

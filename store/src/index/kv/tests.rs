@@ -6,7 +6,7 @@ use super::{
     filter::{KeyHash, filter_of, may_contain},
     layout::{Layout, Layouts},
     map::Kv,
-    merge::Order,
+    order::Order,
 };
 use crate::{
     base::{error::Error, place::Place},
@@ -39,12 +39,14 @@ fn names_in(folder: &Path) -> Vec<String> {
 type Row = (Vec<u8>, Vec<u8>);
 
 fn scan(kv: &Kv, first: &[u8], last: &[u8], order: Order) -> Result<Vec<Row>, Error> {
-    kv.range(first, last, order).map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec()))).collect()
+    kv.read_range(first, last, order, |key, value| Ok((key.to_vec(), value.to_vec()))).collect()
 }
 
 #[derive(Debug, Clone)]
 enum Step {
     Set(Vec<u8>, Option<Vec<u8>>),
+    /// A scan sorts the pending rows, so that later ones must be merged in.
+    ScanKind(u8),
     Flush,
     FlushInBackground,
     MergeAll,
@@ -54,13 +56,14 @@ enum Step {
 
 /// Some keys are padded, so that they differ only around the end of the part that pending rows are first sorted by.
 fn key() -> impl Strategy<Value = Vec<u8>> {
-    let padding = prop::sample::select(vec![0, 0, 14]);
+    let padding = prop::sample::select(vec![0, 0, 10]);
     (vec(0..3u8, 1..6), padding).prop_map(|(key, padding)| [&key[..1], &vec![0; padding], &key[1..]].concat())
 }
 
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         60 => (key(), prop::option::weighted(0.75, vec(any::<u8>(), 0..9))).prop_map(|(key, value)| Step::Set(key, value)),
+        8 => (0..3u8).prop_map(Step::ScanKind),
         2 => Just(Step::Flush),
         2 => Just(Step::FlushInBackground),
         1 => vec(key(), 0..20).prop_map(Step::EraseOldValues),
@@ -75,7 +78,7 @@ proptest! {
     fn it_reads_as_one_sorted_map_and_a_crash_goes_back_to_the_last_flush(steps in vec(step(), 0..400), probes in vec((key(), key()), 40)) {
         let folder = tempfile::tempdir().unwrap();
         let mut kv = open(folder.path()).unwrap();
-        let mut model = BTreeMap::new();
+        let mut model = BTreeMap::<Vec<u8>, Vec<u8>>::new();
         let mut flushed = model.clone();
         for step in steps {
             match step {
@@ -85,6 +88,10 @@ proptest! {
                         Some(value) => model.insert(key, value),
                         None => model.remove(&key),
                     };
+                }
+                Step::ScanKind(kind) => {
+                    let expected: Vec<_> = model.clone().into_iter().filter(|(key, _)| key[0] == kind).collect();
+                    prop_assert_eq!(scan(&kv, &[kind], &[kind, u8::MAX], Order::Up).unwrap(), expected);
                 }
                 Step::Flush => {
                     flush(&mut kv);
