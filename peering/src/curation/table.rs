@@ -11,7 +11,7 @@ use super::{
 };
 
 /// Once a table has this many rows cached, they are written back and forgotten.
-const MAX_CACHED_ROWS: usize = 45_000;
+const MAX_CACHED_ROWS: usize = 24_000;
 
 fn row_key(kind: u8, key: impl KeyPart) -> KeyBytes {
     let mut bytes = KeyBytes::new();

@@ -115,6 +115,10 @@ impl Sorter {
     }
 
     pub(super) fn finish(mut self) -> Result<Sorted> {
+        // The last run of a large import would otherwise take its memory for as long as the articles are being stored.
+        if self.writing.is_some() && !self.unsorted.is_empty() {
+            self.begin_writing().at(&self.scratch)?;
+        }
         let Levels(levels) = self.take_levels().at(&self.scratch)?;
         let runs = iter::once(self.take_run()).chain(levels.into_iter().flatten()).collect();
         Ok(Sorted { run: merge(runs).at(&self.scratch)?, scratch: self.scratch })

@@ -25,7 +25,7 @@ use crate::base::{
 };
 
 /// How much change is gathered in memory before it is written.
-const FLUSH_BYTES: usize = 24 << 20;
+const FLUSH_BYTES: usize = 22 << 20;
 
 pub(crate) struct Kv {
     backing: Backing,
