@@ -42,7 +42,7 @@ def submit(link: http.client.HTTPConnection, path: str, form: dict[str, str], co
     return response.getheader("Set-Cookie", "").split(";")[0]
 
 
-def measure(link: http.client.HTTPConnection, account: str) -> None:
+def measure(link: http.client.HTTPConnection, account: str, only: str | None) -> None:
     def get(path: str, cookie: str = "") -> bytes:
         link.request("GET", path, headers={"Cookie": cookie})
         response = link.getresponse()
@@ -101,13 +101,16 @@ def measure(link: http.client.HTTPConnection, account: str) -> None:
         "account: thread": lambda: article("thread"),
         "account: unread": lambda: f"/my/unread?group={rng.choice(groups)}",
     }
+    if only:
+        kinds = {only: kinds[only]}
     times: dict[str, list[float]] = {kind: [] for kind in kinds}
     for kind in list(kinds) * REQUESTS:
         path, started = kinds[kind](), time.perf_counter()
         get(path, session if kind.startswith("account") else "")
         times[kind].append((time.perf_counter() - started) * 1000)
     rows = list(times.values())
-    times |= {"all searches": sum(rows[:7], []), "all pages": sum(rows[7:], [])}
+    if not only:
+        times |= {"all searches": sum(rows[:7], []), "all pages": sum(rows[7:], [])}
     print(f"{'ms':20} {'median':>7} {'95%':>7} {'most':>7}")
     for kind, row in times.items():
         row.sort()
@@ -118,6 +121,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=1_000_000)
     parser.add_argument("--keep", type=Path, help="a data directory to use again, filled if it is new")
+    parser.add_argument("--only", help='one kind of request, such as "one word"')
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         node = args.keep or Path(scratch)
@@ -131,4 +135,4 @@ if __name__ == "__main__":
         account = f"reader{time.time_ns()}"
         run(node, "user", "add", account, "--password-stdin", stdin=b"sesame")
         with serving(node, http="127.0.0.1:0") as server:
-            measure(http.client.HTTPConnection("127.0.0.1", server.port("http")), account)
+            measure(http.client.HTTPConnection("127.0.0.1", server.port("http")), account, args.only)
