@@ -19,7 +19,7 @@ pub(super) enum Fingerprint {
     Host(TextHash),
 }
 
-/// Among a billion different texts, about seven pairs share a hash. That only adds one to their counts.
+/// A short hash of a body or a link. Among a billion texts, about seven pairs share a hash, and so are counted together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct TextHash(pub(super) [u8; 7]);
 

@@ -198,12 +198,13 @@ pub(super) enum Rank {
     Old,
 }
 
-/// An author's rank, and the counts that decide it. Only clean articles are counted.
+/// An author's rank, and the counts that decide it. Only clean articles count towards the rank.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Author {
     /// This is `None` once the author has no mentions left.
     pub(super) id: Option<Id>,
-    /// How many posters and testimonies name the author. The author's number is given up with the last.
+    /// How many posters and testimonies name the author. With none left the author is forgotten, and gets a new number
+    /// on returning.
     pub(super) mentions: u32,
     pub(super) rank: Rank,
     pub(super) posts: u32,

@@ -91,15 +91,15 @@ impl Graph {
     }
 
     /// Updates the rows by which a seat is found, after it has changed.
-    fn follow_seat(&mut self, author: AuthorNumber, group: GroupId, old: Seat, seat: Seat) -> Result<()> {
+    fn follow_seat(&mut self, author: AuthorNumber, group: GroupId, old: Seat, new: Seat) -> Result<()> {
         let tables = &mut self.tables;
-        let exists = seat != Seat::default();
+        let exists = new != Seat::default();
         if exists != (old != Seat::default()) {
             SEATS.set(&mut tables.disk, author, group, exists.then_some(()));
         }
-        if seat.is_newcomer() != old.is_newcomer() {
+        if new.is_newcomer() != old.is_newcomer() {
             let new_in = &mut tables.seatings.edit(&tables.disk, author)?.new_in;
-            if seat.is_newcomer() {
+            if new.is_newcomer() {
                 new_in.insert(group);
             } else {
                 new_in.remove(&group);

@@ -33,7 +33,7 @@ use crate::{
 /// A turn takes no further batch once it has this many articles, so that it holds no lock for long.
 const TURN_ARTICLES: usize = 4096;
 /// While this many batches wait, no sender should read ahead.
-const CROWD: usize = 16;
+const CROWD: usize = 32;
 /// Moving older articles costs two more `fsync`s, so a steady stream has them moved only after this many commits.
 const COMMITS_BETWEEN_MOVES: u32 = 8;
 /// A caller that waits for its commit has a batch of this many articles or more read on two threads.

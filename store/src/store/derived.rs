@@ -47,7 +47,7 @@ impl Derived {
     /// Opens or creates a table beside a store's index.
     /// If it is corrupt, or was made for another `version`, it starts empty.
     ///
-    /// Rows whose keys start with one of `hashed_kinds` are quicker to get, and slower to scan.
+    /// Rows whose keys start with one of `hashed_kinds` are laid out for [`Access::LookedUp`].
     pub fn open(store: &Store, name: &str, version: &[u8], hashed_kinds: &'static [u8]) -> Result<Self> {
         Self::open_for(store, name, version, &[(Access::LookedUp, hashed_kinds)])
     }

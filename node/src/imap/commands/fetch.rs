@@ -18,7 +18,10 @@ use crate::{
         session::Session,
     },
     service::{
-        listener::{link::Link, replies::lost_reply},
+        listener::{
+            link::Link,
+            replies::{MAX_ARTICLE_BYTES_IN_PART, lost_reply},
+        },
         reading::flags::Flag,
     },
 };
@@ -119,7 +122,7 @@ impl<'a> Fetch<'a> {
             let extra_item =
                 if is_newly_seen && !self.items.contains(&Item::Flags) { Some(&Item::Flags) } else { None };
             let items = self.items.iter().chain(extra_item);
-            if message.size * texts_per_message > part_bytes {
+            if message.size * texts_per_message > part_bytes.min(MAX_ARTICLE_BYTES_IN_PART) {
                 let items = items.cloned().collect();
                 next = Next::Long(LongResponse { message: message.unload(), position, items, flags, is_newly_seen });
                 break;

@@ -6,9 +6,12 @@ use compeer_protocol::{
 };
 use compeer_store::{Error, Order};
 
-use crate::nntp::{
-    reader::{FoundArticle, NO_SUCH_NUMBER, Reader},
-    reply::{Output, Result},
+use crate::{
+    nntp::{
+        reader::{FoundArticle, NO_SUCH_NUMBER, Reader},
+        reply::{Output, Result},
+    },
+    service::listener::replies::MAX_ARTICLE_BYTES_IN_PART,
 };
 
 /// Finds the article that a command names. An article that is named by its number becomes the selected one.
@@ -38,7 +41,7 @@ fn find_after_reopening(reader: &Reader, number: ArticleNumber) -> Result<FoundA
 
 /// Whether the response may be too large for one part of the output.
 pub(super) fn is_large(reader: &Reader, part: Part, article: &FoundArticle) -> bool {
-    part != Part::Nothing && article.size_bytes > reader.part_bytes
+    part != Part::Nothing && article.size_bytes > reader.part_bytes.min(MAX_ARTICLE_BYTES_IN_PART)
 }
 
 pub(super) fn write(reader: &Reader, part: Part, article: &FoundArticle, out: &mut Vec<u8>) -> Result {

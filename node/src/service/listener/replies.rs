@@ -19,6 +19,8 @@ const UNREPEATABLE_BYTES: usize = 16 << 20;
 const WINDOW_BYTES: usize = 2 << 20;
 /// While hardly any client lags, a session makes this much output before it sends.
 const PART_BYTES: usize = 256 << 10;
+/// A larger article is never put in a part, so that it can be made again if it is discarded.
+pub(crate) const MAX_ARTICLE_BYTES_IN_PART: usize = 128 << 10;
 const LONG_REPLIES_AT_ONCE: usize = 4;
 
 pub(crate) struct Replies {

@@ -10,7 +10,7 @@ use byteview::ByteView;
 use super::{
     filter::KeyHash,
     frozen::Frozen,
-    layout::Layouts,
+    layout::{Layouts, kind_of},
     merge::{Merged, Source},
     order::Order,
     pending::{NewValue, Pending},
@@ -118,6 +118,9 @@ impl Kv {
     pub(crate) fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         check_length(key);
         self.pending.set(key, value.map_or(NewValue::Deleted, NewValue::Own));
+        if self.runs().is_none() {
+            self.pending.tidy(kind_of(key));
+        }
     }
 
     /// Goes through the rows from `first` to `last`, inclusive, and lends each in turn.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::base::error::Result;
 
-/// Stands at one row at a time. It starts before its first.
+/// A source of rows, which stands at one row at a time. It starts before its first.
 pub(super) enum Source<'a> {
     Pending { rows: SortedRows<'a>, row: Row<'a> },
     Run(RunScan),

@@ -1,6 +1,7 @@
 //! An ordered map on disk, in which the index and curation keep their rows.
 //!
-//! Changes gather in memory (`pending.rs`, `pending_order.rs`). A flush writes them in order of key, as a run (`run_writer.rs`, `run.rs`).
+//! Changes gather in memory (`pending.rs`, `pending_order.rs`). A flush writes them in order of key, as a run
+//! (`run_writer.rs`, `run.rs`).
 //! Runs are merged in the background, so that there are only a few (`runs.rs`). A large run is split by key into
 //! several files (`run_file.rs`), which are never edited.
 //! The map needs no log of its own, because the archive is one: a crash loses the changes since the last flush, and

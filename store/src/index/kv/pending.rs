@@ -18,6 +18,8 @@ use super::{
 
 /// What a row takes in memory beyond its key and value: its slot, its place in the order, and its part of the hash table.
 const ROW_OVERHEAD_BYTES: usize = 48;
+/// Rows that take less memory than this are not worth tidying.
+const MIN_TIDIED_BYTES: usize = 4 << 10;
 
 /// The changed rows, by their kind.
 #[derive(Default)]
@@ -45,8 +47,10 @@ struct Rows {
     slots_by_hash: HashTable<u32>,
     /// This is unset while some slots have not been sorted in.
     order: OnceLock<Piles>,
-    /// The order as it was before those came.
+    /// The order of the slots that were sorted earlier. It is kept here while `order` is unset.
     outdated_order: Mutex<Piles>,
+    /// The memory that the rows took when they were last tidied.
+    tidied_bytes: usize,
 }
 
 struct Slot {
@@ -70,7 +74,7 @@ struct Span {
 }
 
 fn as_u32(position: usize) -> u32 {
-    position.try_into().expect("rows are flushed long before they take 4 GiB")
+    position.try_into().expect("pending rows take far less than 4 GiB")
 }
 
 impl Span {
@@ -101,7 +105,17 @@ impl Pending {
 
     /// About how much memory the rows take.
     pub(super) fn bytes(&self) -> usize {
-        self.kinds.values().map(|rows| rows.bytes.len() + rows.slots.len() * ROW_OVERHEAD_BYTES).sum()
+        self.kinds.values().map(Rows::memory_bytes).sum()
+    }
+
+    /// Frees the room of one kind's deletions and old values, if its memory has doubled since that was last done.
+    /// This is only for a map without runs, in which a deletion has nothing to hide.
+    pub(super) fn tidy(&mut self, kind: u8) {
+        if let Some(rows) = self.kinds.get_mut(&kind)
+            && rows.memory_bytes() > MIN_TIDIED_BYTES.max(2 * rows.tidied_bytes)
+        {
+            *rows = rows.tidied(&self.hasher);
+        }
     }
 
     /// Gives the rows from `first` to `last`, in a few lists that are each in order. Both keys must be of one kind.
@@ -136,6 +150,25 @@ impl Keys for Rows {
 }
 
 impl Rows {
+    fn memory_bytes(&self) -> usize {
+        self.bytes.len() + self.slots.len() * ROW_OVERHEAD_BYTES + size_of_val(&self.shared_values[..])
+    }
+
+    fn tidied(&self, hasher: &RandomState) -> Self {
+        let mut tidied = Self::default();
+        for Slot { key, value } in &self.slots {
+            let value = match *value {
+                SlotValue::Deleted => continue,
+                SlotValue::Own(span) => NewValue::Own(&self.bytes[span.range()]),
+                SlotValue::Shared(position) => NewValue::Shared(self.shared_values[position as usize].clone()),
+            };
+            let slot = tidied.find_or_add(&self.bytes[key.range()], hasher);
+            tidied.set_value(slot, value);
+        }
+        tidied.tidied_bytes = tidied.memory_bytes();
+        tidied
+    }
+
     fn row_at(&self, place: Place) -> Row<'_> {
         (self.key(place.row()), self.value(place.row()))
     }
@@ -214,5 +247,25 @@ impl<'a> Iterator for SortedRows<'a> {
 impl DoubleEndedIterator for SortedRows<'_> {
     fn next_back(&mut self) -> Option<Self::Item> {
         Some(self.rows.row_at(*self.places.next_back()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tidying_keeps_the_rows_that_exist_and_frees_all_else() {
+        let key = |number: u32| [&[7][..], &number.to_be_bytes()].concat();
+        let mut pending = Pending::default();
+        pending.set(&key(0), NewValue::Shared(ByteView::new(b"shared")));
+        for number in 2..10_000 {
+            pending.set(&key(number), NewValue::Own(b"own"));
+            pending.set(&key(number - 1), NewValue::Deleted);
+            pending.tidy(7);
+        }
+        assert!(pending.bytes() <= MIN_TIDIED_BYTES);
+        let existing: Vec<_> = pending.in_order().filter_map(|(key, value)| Some((key.to_vec(), value?))).collect();
+        assert_eq!(existing, [(key(0), &b"shared"[..]), (key(9999), b"own")]);
     }
 }
