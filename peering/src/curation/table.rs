@@ -64,7 +64,7 @@ impl<K: KeyPart> Plain<K, u32> {
 /// Rows that are looked up and changed again and again. Each is decoded once, changed in memory, and encoded once when
 /// it is written back. Default values are treated as in [`Plain`].
 pub(super) struct Cached<K, V> {
-    pub(super) kind: u8,
+    stored: Plain<K, V>,
     rows: foldhash::HashMap<K, CachedRow<V>>,
 }
 
@@ -75,16 +75,17 @@ struct CachedRow<V> {
 
 impl<K: KeyPart + Eq + Hash, V: Default + PartialEq + Serialize + DeserializeOwned> Cached<K, V> {
     pub(super) fn new(kind: u8) -> Self {
-        Self { kind, rows: Default::default() }
+        Self { stored: Plain::new(kind), rows: Default::default() }
+    }
+
+    pub(super) fn kind(&self) -> u8 {
+        self.stored.kind
     }
 
     fn load(&mut self, disk: &Derived, key: K) -> Result<&mut CachedRow<V>> {
         Ok(match self.rows.entry(key) {
             Entry::Occupied(row) => row.into_mut(),
-            Entry::Vacant(place) => {
-                let value = disk.get(&row_key(self.kind, key))?.unwrap_or_default();
-                place.insert(CachedRow { value, is_changed: false })
-            }
+            Entry::Vacant(place) => place.insert(CachedRow { value: self.stored.get(disk, key)?, is_changed: false }),
         })
     }
 
@@ -106,7 +107,7 @@ impl<K: KeyPart + Eq + Hash, V: Default + PartialEq + Serialize + DeserializeOwn
     /// Gives all rows, in order of key.
     pub(super) fn all(&mut self, disk: &mut Derived) -> Result<Vec<(K, V)>> {
         self.write_back(disk);
-        scan(disk, self.kind, [0u8; 0])
+        scan(disk, self.kind(), [0u8; 0])
     }
 }
 
@@ -119,11 +120,11 @@ pub(super) trait Cache {
     fn trim(&mut self, disk: &mut Derived);
 }
 
-impl<K: KeyPart, V: Default + PartialEq + Serialize> Cache for Cached<K, V> {
+impl<K: KeyPart, V: Default + PartialEq + Serialize + DeserializeOwned> Cache for Cached<K, V> {
     fn write_back(&mut self, disk: &mut Derived) {
         for (&key, row) in &mut self.rows {
             if row.is_changed {
-                disk.set(&row_key(self.kind, key), Some(&row.value).filter(|value| **value != V::default()));
+                self.stored.set(disk, key, &row.value);
                 row.is_changed = false;
             }
         }

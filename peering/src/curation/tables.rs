@@ -97,23 +97,24 @@ impl Tables {
         let seatings = Cached::new(b'B');
         let conversing_weeks = Cached::new(b'C');
         let looked_up = [
-            groups.kind,
-            seats.kind,
-            seatings.kind,
-            conversing_weeks.kind,
+            groups.kind(),
+            seats.kind(),
+            seatings.kind(),
+            conversing_weeks.kind(),
             ARTICLE_IDS.kind,
-            poster_ids.kind,
-            posters.kind,
-            author_numbers.kind,
-            authors.kind,
+            poster_ids.kind(),
+            posters.kind(),
+            author_numbers.kind(),
+            authors.kind(),
             CONVERSING_DAYS.kind,
-            repeated_posts.kind,
+            repeated_posts.kind(),
             USES.kind,
-            uses_in_month.kind,
-            uses_by_author.kind,
+            uses_in_month.kind(),
+            uses_by_author.kind(),
         ];
         let lists = [REPLIES.kind, WORKS.kind, POSTERS_AT.kind, REPEATERS.kind, SEATS.kind, SEATED.kind];
-        let kinds = [(Access::LookedUp, &looked_up[..]), (Access::Numbered, &[nodes.kind]), (Access::Scanned, &lists)];
+        let kinds =
+            [(Access::LookedUp, &looked_up[..]), (Access::Numbered, &[nodes.kind()]), (Access::Scanned, &lists)];
         let disk = Derived::open_for(store, name, version, &kinds)?;
         Ok(Self {
             counts: disk.get(COUNTS)?.unwrap_or_default(),

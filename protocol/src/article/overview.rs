@@ -130,8 +130,12 @@ impl Overview<'_> {
     /// Appends a header's value as `OVER` and `HDR` give it (RFC 3977 section 8.3.2). Each CRLF is dropped, and any
     /// other CR, LF, tab or NUL becomes a space.
     pub fn write_unfolded(mut value: &[u8], out: &mut Vec<u8>) {
-        let has_controls = has_byte(value, |byte| byte < b' ');
-        while has_controls && let Some(at) = value.iter().position(|byte| matches!(byte, b'\r' | b'\n' | b'\t' | 0)) {
+        // Few values have a control byte, and this test is much quicker than the search below.
+        if !has_byte(value, |byte| byte < b' ') {
+            out.extend_from_slice(value);
+            return;
+        }
+        while let Some(at) = value.iter().position(|byte| matches!(byte, b'\r' | b'\n' | b'\t' | 0)) {
             out.extend_from_slice(&value[..at]);
             if let Some(rest) = value[at..].strip_prefix(b"\r\n") {
                 value = rest;
