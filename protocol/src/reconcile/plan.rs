@@ -1,6 +1,6 @@
 //! Chooses the cheapest question to ask about a cell in which the two sides differ.
 
-use super::limits::MAX_PROBED_WEIGHT;
+use super::limits::{MAX_ITEMS, MAX_PROBED_WEIGHT};
 use crate::pyramid::{Cell, Period, Tally};
 
 /// Thresholds that change what an exchange costs, never its result.
@@ -20,7 +20,8 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { bitmap_bits_per_item: 10, small_cell: 160, largest_cell: 16_384, window: 65_536 }
+        // The line is idle for two round trips after each window, so a window is as large as a responder allows.
+        Self { bitmap_bits_per_item: 10, small_cell: 160, largest_cell: 16_384, window: MAX_ITEMS }
     }
 }
 

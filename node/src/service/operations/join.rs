@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
+use compeer_peering::mesh::Progress;
 use compeer_protocol::{Edition, Scope, keeping::Pledge, mesh::Ticket};
 use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
+use tokio::{
+    sync::Notify,
+    task::{block_in_place, spawn_blocking},
+};
 
 use super::{
     import::Seal,
@@ -62,7 +66,14 @@ impl Operation for Join {
     type Response = SyncResult;
 
     async fn perform(self, node: &Arc<Node>, watcher: Watcher<'_>) -> Result<SyncResult> {
-        let watcher = backfill_watcher(node, watcher);
+        let show = backfill_watcher(node, watcher);
+        let all_fetched = Notify::new();
+        let watcher = |progress| {
+            if matches!(progress, Progress::Sent(_)) {
+                all_fetched.notify_one();
+            }
+            show(progress);
+        };
         let (ticket, wanted) = self.ticket_and_scope(node)?;
         let mesh = node.mesh().await?;
         if self.space.is_some() {
@@ -70,10 +81,23 @@ impl Operation for Join {
             block_in_place(|| node.federation.set_pledge(pledge))?;
             node.index_if_pledged();
         }
-        let result = SyncResult::of(mesh, mesh.join(&ticket, &wanted, &watcher)).await?;
+        let joining = async {
+            let result = SyncResult::of(mesh, mesh.join(&ticket, &wanted, &watcher)).await?;
+            // A guest sends nothing, so its watcher never hears that fetching has ended.
+            all_fetched.notify_one();
+            Ok(result)
+        };
+        let (result, ()) = tokio::try_join!(joining, seal_when(&all_fetched, node.clone()))?;
+        // This sees to the differing texts, which are fetched last.
         block_in_place(|| Seal.run(node))?;
         Ok(result)
     }
+}
+
+/// A join ends with about ten round trips to each member, so sealing need not wait for the end.
+async fn seal_when(all_fetched: &Notify, node: Arc<Node>) -> Result<()> {
+    all_fetched.notified().await;
+    spawn_blocking(move || Seal.run(&node)).await?
 }
 
 /// A request to size up a join, which does not use up its ticket.

@@ -60,7 +60,7 @@ pub enum Progress {
     },
     /// The number of articles that this node has fetched so far.
     Fetched(u64),
-    /// The number of articles that the other node has fetched so far.
+    /// The number of articles that the other node has fetched so far. It is first reported when fetching has ended.
     Sent(u64),
 }
 

@@ -13,7 +13,7 @@ use super::{
     contact::{liveness::unless_silent, opener::StreamOpener, status::Contacts},
     fetching::fetcher::{Fetcher, Target},
     offering::have_member_pull,
-    report::{Report, Synced, Totals, Watcher},
+    report::{Progress, Report, Synced, Totals, Watcher},
     roll_call::RollCall,
 };
 use crate::{
@@ -151,6 +151,7 @@ impl Syncer {
         }
         let reached = calls.answered.len() as u64;
         let nodes = calls.reached();
+        watcher(Progress::Sent(0));
         let mut report = self.have_each_member_pull(calls.answered, target, watcher).await;
         // Copies are compared last, when both sides have the same articles and so only their texts can differ.
         if matches!(target, Target::Wanted) && self.compare_copies(&nodes, &mut report).await? > 0 && nodes.len() > 1 {
