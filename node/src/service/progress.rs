@@ -36,6 +36,8 @@ impl Completion {
                 self.total = self.total.max(self.done + lacking);
             }
             Progress::Mesh(mesh::Progress::Fetched(count)) => self.done = *count,
+            // The bar goes on showing what was fetched, until there is something to send.
+            Progress::Mesh(mesh::Progress::Sent(0)) => {}
             Progress::Mesh(mesh::Progress::Sent(count)) => {
                 self.is_sending = true;
                 self.done = *count;
