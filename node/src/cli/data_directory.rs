@@ -38,7 +38,7 @@ impl DataDirectory {
     pub(crate) fn mention_new_node(self, result: Result<()>) -> Result<()> {
         let Some(home) = self.found_empty.filter(Home::has_node) else { return result };
         // A failure is printed as a single line, so there the mention becomes part of the error.
-        result.with_context(|| format!("in a new, empty node at {:?}", home.path()))?;
+        result.with_context(|| format!("in a new node at {:?}", home.path()))?;
         remark_on_new_node(&home);
         Ok(())
     }

@@ -81,3 +81,26 @@ fn a_killed_backfill_fetches_only_the_rest() {
     joiner.serve(&[]);
     joiner.connect().expect(&format!("STAT {}", id_of(&articles[kept])), "223");
 }
+
+#[test]
+fn a_join_whose_inviter_is_killed_says_how_to_get_the_rest() {
+    let articles = workload(1, 9000);
+    let mut inviter = Node::serving(&articles);
+    // The upload is slow enough that the backfill is still under way when the inviter is killed.
+    inviter.configure("[mesh]\nupload_rate = \"64 KiB\"\n");
+    inviter.serve(&[]);
+    let joiner = Node::new();
+    let ticket = inviter.invite(&[]);
+    let join = joiner.command(&["join", &ticket]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    await_packs(&joiner, "backfilling", 50_000, |_| true);
+    inviter.kill();
+    let output = join.wait_with_output().unwrap();
+    let text = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && text.contains("run it again") && !text.contains("empty"), "{text}");
+
+    let kept = joiner.count();
+    assert!((1..articles.len()).contains(&kept));
+    inviter.configure("");
+    inviter.serve(&[]);
+    assert_eq!(joiner.json(&["join", &ticket])["fetched"], articles.len() - kept);
+}

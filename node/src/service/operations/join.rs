@@ -1,8 +1,11 @@
 //! Joins a federation with a ticket, or only finds out how much that would fetch.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use compeer_peering::mesh::Progress;
 use compeer_protocol::{Edition, Scope, keeping::Pledge, mesh::Ticket};
@@ -68,7 +71,9 @@ impl Operation for Join {
     async fn perform(self, node: &Arc<Node>, watcher: Watcher<'_>) -> Result<SyncResult> {
         let show = backfill_watcher(node, watcher);
         let all_fetched = Notify::new();
+        let has_begun = AtomicBool::new(false);
         let watcher = |progress| {
+            has_begun.store(true, Ordering::Relaxed);
             if matches!(progress, Progress::Sent(_)) {
                 all_fetched.notify_one();
             }
@@ -87,7 +92,11 @@ impl Operation for Join {
             all_fetched.notify_one();
             Ok(result)
         };
-        let (result, ()) = tokio::try_join!(joining, seal_when(&all_fetched, node.clone()))?;
+        let mut outcome = tokio::try_join!(joining, seal_when(&all_fetched, node.clone()));
+        if has_begun.load(Ordering::Relaxed) {
+            outcome = outcome.context("the join broke off (what it fetched is kept, so run it again for the rest)");
+        }
+        let (result, ()) = outcome?;
         // This sees to the differing texts, which are fetched last.
         block_in_place(|| Seal.run(node))?;
         Ok(result)
