@@ -10,7 +10,7 @@ mod serve;
 mod service;
 mod web;
 
-use std::{io, process::ExitCode};
+use std::{ffi::c_long, io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, error::ErrorKind};
@@ -34,11 +34,15 @@ use tracing_subscriber::EnvFilter;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The allocator keeps freed memory for this long, in case it is needed again. With its default of a second, that adds
+/// a third to the heap of an import.
+const KEEP_FREED_MEMORY_MS: c_long = 100;
 /// The most threads that may wait on the disk at once.
 const MAX_BLOCKING_THREADS: usize = 64;
 const USAGE_ERROR_STATUS: u8 = 2;
 
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, KEEP_FREED_MEMORY_MS);
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return report_usage(&error),

@@ -24,7 +24,7 @@ use super::{
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it with any change to the rules or the rows, and the table is built again.
-const VERSION: u32 = 8;
+const VERSION: u32 = 9;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";
@@ -118,9 +118,20 @@ impl Curator {
         curator.catch_up()?;
         // A new table knows no wordings, and would bring back every article that is hidden for its words.
         if curator.progress.sweep_from == Some(ArticleId(0)) {
+            curator.open_all_trials()?;
             curator.review_all()?;
         }
         Ok(curator)
+    }
+
+    fn open_all_trials(&mut self) -> Result<()> {
+        for number in 0..self.graph.tables.article_count() {
+            self.graph.update_trial(ArticleId(number))?;
+            if number.is_multiple_of(SLICE as u64) {
+                self.relieve()?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether opening the curator has meant going through every article.

@@ -15,10 +15,9 @@ use super::{
     post::Post,
     repeats::{self, RepeatLevel},
     reprieves::Reprieves,
-    rows::{ArticleId, Author, AuthorNumber, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step, Wording},
+    rows::{ArticleId, Author, AuthorNumber, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step},
     tables::{CONVERSING_DAYS, PARTNERS, REPLIES, Tables, WORKS},
     verdict::{Verdict, Verdicts},
-    vocabulary::MIN_ANSWERS,
     volumes::Unreviewed,
 };
 use crate::base::settings::curation::Policy;
@@ -110,6 +109,7 @@ impl Graph {
         self.file(id, &post, Step::In)?;
         let quality = self.quality(&post)?;
         self.tables.node_mut(id)?.post = Some(post);
+        self.update_ban(id)?;
         self.touched.insert(id);
         self.unranked.insert(author);
         // The article is judged here and not in `settle`, so that the replies which follow it in a batch link at once.
@@ -136,9 +136,9 @@ impl Graph {
         // An excluded article has no links, and no share in its author's counts.
         self.set_quality(id, Quality::Excluded)?;
         self.file(id, &post, Step::Out)?;
-        let node = self.tables.node_mut(id)?;
-        node.post = None;
-        node.wording = Wording::Ordinary;
+        self.set_banned(id, false)?;
+        self.set_on_trial(id, false)?;
+        self.tables.node_mut(id)?.post = None;
         for &group in &post.groups {
             let group = self.tables.groups.edit(&self.tables.disk, group)?;
             if Step::Out.apply_to(&mut group.posts).crosses(1) {
@@ -177,25 +177,7 @@ impl Graph {
             step.apply_to(&mut self.tables.node_mut(parent)?.replies);
         }
         self.count_news(post, step)?;
-        self.note_evidence(post)?;
         repeats::count(&mut self.tables, &self.policy, id, post, step, &mut self.unjudged)
-    }
-
-    /// Queues the reviews that a change to this post may bear on.
-    fn note_evidence(&mut self, post: &KeptPost) -> Result<()> {
-        for &group in &post.groups {
-            if self.is_worth_reviewing(group)? {
-                self.unreviewed.note_evidence((group, post.year()), &self.policy);
-            }
-        }
-        Ok(())
-    }
-
-    /// Most groups are too small to judge words by, and are never queued. That misses no review, since a year can be
-    /// judged only once it and the year before have enough posts, and the last of those posts queues it.
-    pub(super) fn is_worth_reviewing(&mut self, group: GroupId) -> Result<bool> {
-        let group = self.tables.group(group)?;
-        Ok(group.has_wordings || group.posts as usize >= MIN_ANSWERS)
     }
 
     /// Judges the articles, and then ranks the authors, that the changes since the last call may have affected.
@@ -212,7 +194,7 @@ impl Graph {
         while let Some(id) = self.unjudged.pop_first() {
             let Some(post) = self.tables.post(id)?.cloned() else { continue };
             self.unranked.insert(post.author);
-            self.note_evidence(&post)?;
+            self.update_ban(id)?;
             let quality = self.quality(&post)?;
             self.set_quality(id, quality)?;
         }
@@ -274,9 +256,7 @@ impl Graph {
             step.apply_to(&mut parent.linked_replies);
         })?;
         self.edit_node(id, |reply| reply.is_linked = should_link)?;
-        if let Some(reply) = self.tables.post(id)?.map(KeptPost::without_fingerprints) {
-            self.note_evidence(&reply)?;
-        }
+        self.count_as_answer(id, step)?;
         for (own_coming, other) in [(coming, parent_author), (parent_coming, author)] {
             if self.policy.trace_standing && matches!(own_coming, Coming::Posted { .. }) {
                 step.apply_to(&mut self.author_mut(other)?.local_answers);

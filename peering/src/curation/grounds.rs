@@ -29,6 +29,16 @@ pub(super) enum Ground {
 }
 
 impl Ground {
+    fn by_words(wording: Wording, coming: Coming) -> Self {
+        match wording {
+            Wording::Foreign => Self::ForeignWords,
+            Wording::LikeBanned => Self::LikeBanned,
+            // Whoever writes news can read the group first, and copy its words.
+            Wording::Familiar if coming == Coming::History => Self::FamiliarWords,
+            Wording::Familiar | Wording::Ordinary => Self::UnknownAuthor,
+        }
+    }
+
     fn edition(self) -> Edition {
         match self {
             Self::Vouched | Self::KnownAuthor | Self::BeforeSpam | Self::FamiliarWords => Edition::Cur,
@@ -39,16 +49,18 @@ impl Ground {
 }
 
 impl Graph {
-    /// Gives the edition that an article is to be put in, and remembers the article if its author has a reprieve.
+    /// Gives the edition that an article is to be put in. It also remembers the article if its author has a reprieve, and
+    /// begins or ends the trial of its words.
     pub(super) fn place(&mut self, id: ArticleId) -> Result<Edition> {
         if let Some(&KeptPost { author, .. }) = self.tables.post(id)? {
             self.reprieves.note_placed(author, id);
         }
+        self.update_trial(id)?;
         Ok(self.ground(id)?.edition())
     }
 
     pub(super) fn ground(&mut self, id: ArticleId) -> Result<Ground> {
-        let Node { quality, wording, is_linked, ref post, .. } = *self.tables.node(id)?;
+        let Node { quality, is_linked, ref post, .. } = *self.tables.node(id)?;
         let Some(post) = post.as_ref().filter(|_| !matches!(quality, Quality::Excluded | Quality::Flood)) else {
             return Ok(Ground::Excluded);
         };
@@ -70,26 +82,10 @@ impl Graph {
         } else if is_linked {
             Ground::UnknownAuthor
         } else {
-            self.ground_by_words(&post, wording)?
+            Ground::by_words(self.wording(id, &post)?, post.coming)
         };
         let is_hidden = ground.edition() == Edition::Cur && self.is_hidden_as_off_topic(subjects[0], &post)?;
         Ok(if is_hidden { Ground::OffTopic } else { ground })
-    }
-
-    fn ground_by_words(&mut self, post: &KeptPost, wording: Wording) -> Result<Ground> {
-        Ok(match wording {
-            Wording::Foreign => Ground::ForeignWords,
-            Wording::LikeBanned => Ground::LikeBanned,
-            // Whoever writes news can read the group first, and copy its words.
-            Wording::Familiar if post.coming == Coming::History => Ground::FamiliarWords,
-            Wording::Familiar => Ground::UnknownAuthor,
-            Wording::Ordinary => {
-                if self.is_worth_reviewing(post.groups[0])? {
-                    self.unreviewed.note((post.groups[0], post.year()), &self.policy);
-                }
-                Ground::UnknownAuthor
-            }
-        })
     }
 
     fn is_hidden_as_off_topic(&mut self, author: Id, post: &KeptPost) -> Result<bool> {

@@ -9,7 +9,7 @@
 //! | Repeated bodies and links | `fingerprint.rs`, `repeats.rs` |
 //! | Who answers whom | `graph.rs`, and for articles elsewhere `overheard.rs` and `testimony.rs` |
 //! | Who is established in a group | `seats.rs` |
-//! | An unknown author's words | `vocabulary.rs`, `review.rs`, `volumes.rs` |
+//! | An unknown author's words | `vocabulary.rs`, `trials.rs`, `review.rs`, `volumes.rs` |
 //! | The operator's verdicts | `verdict.rs` |
 //!
 //! **To add a rule, start in `rules.rs`**, whose head lists the steps. Most new rules are of the first kind.
@@ -41,6 +41,7 @@ pub(crate) mod table;
 pub(crate) mod tables;
 pub(crate) mod testimony;
 pub(crate) mod text;
+pub(crate) mod trials;
 pub(crate) mod verdict;
 pub(crate) mod vocabulary;
 pub(crate) mod volumes;

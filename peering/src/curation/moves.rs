@@ -126,6 +126,10 @@ impl Curator {
 
     /// What this curator would move if it took over. This looks at every article, so that taking over need not.
     pub(crate) fn shifts(&mut self) -> Result<Shifts> {
+        for id in self.graph.touched.clone() {
+            self.graph.tables.trim_caches();
+            self.graph.update_trial(id)?;
+        }
         self.review_all()?;
         let mut shifts = BTreeMap::new();
         let mut to_move = BTreeSet::new();
@@ -144,8 +148,6 @@ impl Curator {
         }
         self.progress.sweep_from = (to_move.len() == MAX_TOUCHED).then_some(ArticleId(0));
         self.graph.touched = to_move;
-        // Looking at the strangers' articles has queued their volumes again, but nothing has changed since the review.
-        self.graph.unreviewed.waiting.clear();
         self.has_unsaved_sweep = true;
         Ok(shifts.into_values().collect())
     }

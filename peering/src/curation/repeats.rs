@@ -10,7 +10,7 @@ use compeer_store::Result;
 
 use super::{
     fingerprint::{Fingerprint, TextHash},
-    rows::{ArticleId, AuthorNumber, Counted, KeptPost, Month, Step},
+    rows::{ArticleId, AuthorNumber, Counted, KeptPost, Month, Step, Uses, UsesRecord},
     tables::{REPEATERS, Tables, USES},
 };
 use crate::base::settings::curation::Policy;
@@ -30,6 +30,10 @@ pub(super) enum Span {
     Ever,
     Month,
     AuthorMonth,
+}
+
+impl Span {
+    const ALL: [Self; 3] = [Self::Month, Self::AuthorMonth, Self::Ever];
 }
 
 /// A fingerprint that has reached a limit.
@@ -76,6 +80,11 @@ impl Fingerprint {
             (Self::Host(_), _) => Limits { common: NEVER, flood: NEVER },
         }
     }
+
+    /// Whether this many uses are enough for any limit, if they were all in one span.
+    fn may_reach_a_limit(self, uses: u32, policy: &Policy) -> bool {
+        Span::ALL.into_iter().any(|span| self.limits(span, policy).level_at(uses).is_some())
+    }
 }
 
 impl Limits {
@@ -108,36 +117,58 @@ pub(super) fn count(
 ) -> Result<()> {
     let used = Use::of(article, post);
     for &fingerprint in &post.fingerprints {
-        let mut uses = USES.get(&tables.disk, fingerprint.hash())?;
-        let is_first = uses.count == 0;
-        let earlier_only_use = uses.only;
-        let ever = step.apply_to(&mut uses.count);
-        uses.only = is_first.then_some(article);
-        USES.set(&mut tables.disk, fingerprint.hash(), &uses);
-        if is_first || earlier_only_use == Some(article) {
+        let hash = fingerprint.hash();
+        let Uses { mut count, record: old_record } = USES.get(&tables.disk, hash)?;
+        let ever = step.apply_to(&mut count);
+        let record = match old_record {
+            UsesRecord::Unused => UsesRecord::Only(article),
+            UsesRecord::Counted => UsesRecord::Counted,
+            _ if fingerprint.may_reach_a_limit(count, policy) => UsesRecord::Counted,
+            _ => UsesRecord::Listed,
+        };
+        USES.set(&mut tables.disk, hash, &if count == 0 { Uses::default() } else { Uses { count, record } });
+        // An only use has no other rows. No limit is below two.
+        if old_record == UsesRecord::Unused || old_record == UsesRecord::Only(article) {
             continue;
         }
-        // The first use gets its rows now that there is a second. No limit is below two.
-        if let Some(first) = earlier_only_use
-            && let Some(first_post) = tables.post(first)?
-        {
-            let first_use = Use::of(first, first_post);
-            count_in_month(tables, fingerprint.hash(), first_use, Step::In)?;
+        extend_record(tables, hash, old_record, record)?;
+        list(tables, hash, used, step);
+        if record != UsesRecord::Counted {
+            continue;
         }
-        let [in_month, by_author] = count_in_month(tables, fingerprint.hash(), used, step)?;
+        let [in_month, by_author] = count_in_month(tables, hash, used, step)?;
         for (span, counted) in [(Span::Ever, ever), (Span::Month, in_month), (Span::AuthorMonth, by_author)] {
             let limits = fingerprint.limits(span, policy);
             if counted.crosses(limits.common) || counted.crosses(limits.flood) {
-                affected.extend(articles_in_span(tables, fingerprint.hash(), span, used)?);
+                affected.extend(articles_in_span(tables, hash, span, used)?);
             }
         }
     }
     Ok(())
 }
 
+/// Gives a fingerprint's earlier uses the rows that its `new` record has, and its `old` one lacked.
+fn extend_record(tables: &mut Tables, fingerprint: TextHash, old: UsesRecord, new: UsesRecord) -> Result<()> {
+    if let UsesRecord::Only(first) = old
+        && let Some(first_post) = tables.post(first)?
+    {
+        let first_use = Use::of(first, first_post);
+        list(tables, fingerprint, first_use, Step::In);
+    }
+    if new == UsesRecord::Counted && old != new {
+        for ((month, (author, article)), ()) in REPEATERS.of(&tables.disk, fingerprint)? {
+            count_in_month(tables, fingerprint, Use { article, author, month }, Step::In)?;
+        }
+    }
+    Ok(())
+}
+
+fn list(tables: &mut Tables, fingerprint: TextHash, used: Use, step: Step) {
+    REPEATERS.set(&mut tables.disk, fingerprint, (used.month, (used.author, used.article)), step.listing());
+}
+
 /// Gives the steps of the count for the use's month, and of the count for its author in that month.
 fn count_in_month(tables: &mut Tables, fingerprint: TextHash, used: Use, step: Step) -> Result<[Counted; 2]> {
-    REPEATERS.set(&mut tables.disk, fingerprint, (used.month, (used.author, used.article)), step.listing());
     let in_month = step.apply_to(tables.uses_in_month.edit(&tables.disk, (fingerprint, used.month))?);
     let by_author = step.apply_to(tables.uses_by_author.edit(&tables.disk, ((fingerprint, used.month), used.author))?);
     Ok([in_month, by_author])
@@ -159,7 +190,7 @@ pub(super) fn worst_repetition(tables: &mut Tables, policy: &Policy, post: &Kept
     let mut worst: Option<Repetition> = None;
     for &fingerprint in &post.fingerprints {
         let ever = USES.get(&tables.disk, fingerprint.hash())?.count;
-        for span in [Span::Month, Span::AuthorMonth, Span::Ever] {
+        for span in Span::ALL {
             let limits = fingerprint.limits(span, policy);
             // No span has more uses than all time, so most fingerprints need no further row.
             if limits.level_at(ever).is_none() {

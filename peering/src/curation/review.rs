@@ -2,18 +2,23 @@
 //!
 //! This needs many articles to be read, so it comes after the commit, and holds the curator only for short steps.
 
-use std::{panic, thread};
+use std::{
+    hash::{Hash, Hasher},
+    panic, thread,
+};
 
-use compeer_protocol::{Edition, GroupName, Scope, ShortKey, keeping::Year};
+use compeer_protocol::{Edition, GroupName, Scope, keeping::Year};
 use compeer_store::{Error, Handle, Result, View};
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
     backlog::SLICE,
     curator::Curator,
-    rows::{AuthorNumber, Group, GroupId, KeptPost, Node, Quality, Rank, Wording},
-    verdict::Verdict,
+    rows::{ArticleId, Group, GroupId, KeyStart, SampleHash, Trial, Wording},
+    table::Lists,
+    tables::{ANSWERS, BANNED, TRIALS},
     vocabulary::{MIN_ANSWERS, Vocabulary, Words},
     volumes::Volume,
 };
@@ -33,18 +38,26 @@ impl Steps for Mutex<&mut Curator> {
     }
 }
 
-/// An article's key, and its author.
-type Authored = (ShortKey, AuthorNumber);
+/// The articles from which a volume's vocabulary is learnt.
+#[derive(Hash)]
+struct Sample {
+    answers: Vec<Handle>,
+    banned: Vec<Handle>,
+}
 
-/// The articles of a volume, by the part that they have in a review.
-#[derive(Default)]
-struct Cast {
-    articles: usize,
-    answers: Vec<Authored>,
-    banned: Vec<Authored>,
-    strangers: Vec<Authored>,
-    /// These were judged before, but are no longer by strangers.
-    released: Vec<ShortKey>,
+impl Sample {
+    fn hash_of_all(&self) -> SampleHash {
+        let mut hasher = Xxh3Default::new();
+        self.hash(&mut hasher);
+        SampleHash(hasher.finish().to_le_bytes())
+    }
+}
+
+/// An article on trial, and the text that is served of it.
+struct Case {
+    id: ArticleId,
+    trial: Trial,
+    text: Handle,
 }
 
 /// Reviews volumes, which must be in order, and gives how many articles it has gone through. Two groups are reviewed at
@@ -78,12 +91,13 @@ fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result
     let (Group { name, has_wordings, .. }, years) = curator.step(|curator| curator.begin_review(volumes))?;
     let mut articles = 0;
     if let Some(name) = name {
-        let mut reader = GroupReader { curator, view, group, name, last_cast: None, sampled: HashMap::default() };
+        let mut reader = GroupReader { curator, view, group, name, sampled: HashMap::default(), handled: 0 };
         for &year in &years {
             if has_wordings || reader.may_have_vocabulary(year)? {
-                articles += reader.review(year)?;
+                reader.review(year)?;
             }
         }
+        articles = reader.handled;
     }
     curator.step(|curator| {
         for &year in &years {
@@ -101,9 +115,10 @@ struct GroupReader<'a, S> {
     view: &'a View,
     group: GroupId,
     name: GroupName,
-    last_cast: Option<(Year, Cast)>,
     /// The words of the articles from which the last vocabulary was learnt.
-    sampled: HashMap<ShortKey, Words>,
+    sampled: HashMap<Handle, Words>,
+    /// How many articles have been looked up.
+    handled: usize,
 }
 
 impl<S: Steps> GroupReader<'_, S> {
@@ -115,84 +130,108 @@ impl<S: Steps> GroupReader<'_, S> {
         Ok(articles >= MIN_ANSWERS as u64)
     }
 
-    /// Gives how many articles the year has.
-    fn review(&mut self, year: Year) -> Result<usize> {
-        let cast = self.cast_of(year)?;
-        let vocabulary = if cast.strangers.is_empty() { None } else { self.vocabulary_for(year, &cast)? };
-        for strangers in cast.strangers.chunks(SLICE) {
-            let mut wordings: HashMap<_, _> = strangers.iter().map(|&(key, _)| (key, Wording::Ordinary)).collect();
-            if let Some(vocabulary) = &vocabulary {
-                wordings.extend(self.read_words(strangers)?.iter().map(|(key, words)| (*key, vocabulary.judge(words))));
+    fn review(&mut self, year: Year) -> Result<()> {
+        let volume = (self.group, year);
+        let mut trials = self.trials(volume, None)?;
+        if trials.is_empty() {
+            return Ok(());
+        }
+        let sample = self.sample(year)?;
+        let judged_by = sample.as_ref().map(Sample::hash_of_all).unwrap_or_default();
+        let mut learnt = None;
+        while let Some(&(last, _)) = trials.last() {
+            trials.retain(|(_, trial)| trial.judged_by != judged_by);
+            let mut cases = self.cases_of(&trials)?;
+            if !cases.is_empty() && learnt.is_none() {
+                learnt = Some(self.learn(sample.as_ref())?);
             }
-            self.curator.step(|curator| curator.set_wordings(self.group, wordings))?;
+            for Case { trial, text, .. } in &mut cases {
+                trial.wording = self.judge(*text, learnt.as_ref().and_then(Option::as_ref))?;
+                trial.judged_by = judged_by;
+            }
+            self.curator.step(|curator| curator.record_judgements(volume, &cases))?;
+            trials = self.trials(volume, Some(last))?;
         }
-        for released in cast.released.chunks(SLICE) {
-            let wordings = released.iter().map(|&key| (key, Wording::Ordinary));
-            self.curator.step(|curator| curator.set_wordings(self.group, wordings))?;
-        }
-        let articles = cast.articles;
-        self.last_cast = Some((year, cast));
-        Ok(articles)
+        Ok(())
     }
 
-    fn cast_of(&self, year: Year) -> Result<Cast> {
-        let keys = self.view.keys_in(&self.name, year.period())?;
-        let mut cast = Cast { articles: keys.len(), ..Cast::default() };
-        for some in keys.chunks(SLICE) {
-            self.curator.step(|curator| curator.add_to_cast(self.group, some, &mut cast))?;
-        }
-        cast.answers.sort_unstable();
-        cast.banned.sort_unstable();
-        Ok(cast)
+    fn trials(&self, volume: Volume, after: Option<ArticleId>) -> Result<Vec<(ArticleId, Trial)>> {
+        self.curator.step(|curator| TRIALS.page(&curator.graph.tables.disk, volume, after, SLICE))
     }
 
-    fn cast_before(&mut self, year: Year) -> Result<Cast> {
-        let Ok(year_before) = Year::try_from(year.number() - 1) else { return Ok(Cast::default()) };
-        match self.last_cast.take() {
-            Some((last_year, cast)) if last_year == year_before => Ok(cast),
-            _ => self.cast_of(year_before),
+    /// Leaves out the articles that have gone.
+    fn cases_of(&mut self, trials: &[(ArticleId, Trial)]) -> Result<Vec<Case>> {
+        let mut cases = Vec::new();
+        for &(id, trial) in trials {
+            cases.extend(self.find(trial.key_start)?.map(|text| Case { id, trial, text }));
         }
+        Ok(cases)
     }
 
-    /// Learns from the year's own articles, and where those are few, from those of the year before.
-    fn vocabulary_for(&mut self, year: Year, cast: &Cast) -> Result<Option<Vocabulary>> {
-        let earlier = self.cast_before(year)?;
-        let answers: Vec<_> = cast.answers.iter().chain(&earlier.answers).take(SAMPLED_ANSWERS).copied().collect();
-        let banned: Vec<_> = cast.banned.iter().chain(&earlier.banned).take(SAMPLED_BANNED).copied().collect();
+    fn find(&mut self, key_start: KeyStart) -> Result<Option<Handle>> {
+        self.handled += 1;
+        Ok(self.view.find_by_start(key_start.0)?.map(|found| found.handle))
+    }
+
+    /// Gives `None` if the answers are too few.
+    fn sample(&mut self, year: Year) -> Result<Option<Sample>> {
+        let answers = self.first_held(&ANSWERS, year, SAMPLED_ANSWERS)?;
         if answers.len() < MIN_ANSWERS {
             return Ok(None);
         }
-        let mut sampled_before = std::mem::take(&mut self.sampled);
-        let mut unread = Vec::new();
-        for &(key, author) in answers.iter().chain(&banned) {
-            if let Some(words) = sampled_before.remove(&key) {
-                self.sampled.insert(key, words);
-            } else {
-                unread.push((key, author));
-            }
-        }
-        self.sampled.extend(self.read_words(&unread)?);
-        let words_of =
-            |articles: &[Authored]| Vec::from_iter(articles.iter().filter_map(|(key, _)| self.sampled.get(key)));
-        Ok(Vocabulary::of(&words_of(&answers), &words_of(&banned)))
+        Ok(Some(Sample { answers, banned: self.first_held(&BANNED, year, SAMPLED_BANNED)? }))
     }
 
-    /// Leaves out the articles that have gone, or are damaged.
-    fn read_words(&self, articles: &[Authored]) -> Result<Vec<(ShortKey, Words)>> {
-        let mut held: Vec<(Handle, ShortKey, AuthorNumber)> = Vec::new();
-        for &(key, author) in articles {
-            held.extend(self.view.find(key)?.map(|found| (found.handle, key, author)));
-        }
-        // Neighbours in the archive are unpacked together.
-        held.sort_unstable();
-        let mut words = Vec::new();
-        for (handle, key, author) in held {
-            match self.view.read(handle) {
-                Err(Error::Damaged(_)) => {}
-                stored => words.push((key, Words::of(author, &stored?.bytes))),
+    /// The first articles of a year's list that are held. Where those are too few, the year before has the rest.
+    fn first_held(&mut self, list: &Lists<Volume, KeyStart>, year: Year, wanted: usize) -> Result<Vec<Handle>> {
+        let mut held = Vec::new();
+        for year in [Some(year), Year::try_from(year.number() - 1).ok()].into_iter().flatten() {
+            let volume = (self.group, year);
+            let mut after = None;
+            while held.len() < wanted {
+                let page = self.curator.step(|curator| list.page(&curator.graph.tables.disk, volume, after, wanted))?;
+                for &(key_start, ()) in &page {
+                    if held.len() < wanted {
+                        held.extend(self.find(key_start)?);
+                    }
+                    after = Some(key_start);
+                }
+                if page.len() < wanted {
+                    break;
+                }
             }
         }
-        Ok(words)
+        Ok(held)
+    }
+
+    fn learn(&mut self, sample: Option<&Sample>) -> Result<Option<Vocabulary>> {
+        let Some(Sample { answers, banned }) = sample else { return Ok(None) };
+        let mut sampled_before = std::mem::take(&mut self.sampled);
+        let mut texts = [&answers[..], banned].concat();
+        // Neighbours in the archive are unpacked together.
+        texts.sort_unstable();
+        for text in texts {
+            let words = match sampled_before.remove(&text) {
+                None => self.read_words(text)?,
+                known => known,
+            };
+            self.sampled.extend(words.map(|words| (text, words)));
+        }
+        let words_of = |texts: &[Handle]| Vec::from_iter(texts.iter().filter_map(|text| self.sampled.get(text)));
+        Ok(Vocabulary::of(&words_of(answers), &words_of(banned)))
+    }
+
+    fn judge(&self, text: Handle, vocabulary: Option<&Vocabulary>) -> Result<Wording> {
+        let Some(vocabulary) = vocabulary else { return Ok(Wording::Ordinary) };
+        Ok(self.read_words(text)?.map_or(Wording::Ordinary, |words| vocabulary.judge(&words)))
+    }
+
+    /// Gives `None` if the article is damaged.
+    fn read_words(&self, text: Handle) -> Result<Option<Words>> {
+        match self.view.read(text) {
+            Err(Error::Damaged(_)) => Ok(None),
+            stored => Ok(Some(Words::of(&stored?.bytes))),
+        }
     }
 }
 
@@ -225,44 +264,22 @@ impl Curator {
         Ok((self.graph.tables.group(group)?.clone(), years))
     }
 
-    fn add_to_cast(&mut self, group: GroupId, keys: &[ShortKey], cast: &mut Cast) -> Result<()> {
-        let tables = &mut self.graph.tables;
-        tables.trim_caches();
-        for &key in keys {
-            let Some(id) = tables.find(key)? else { continue };
-            let Node { quality, is_linked, wording, post: Some(ref post), .. } = *tables.node(id)? else { continue };
-            let is_first_group = post.groups[0] == group;
-            let KeptPost { author, poster, .. } = *post;
-            let is_stranger = quality == Quality::Clean && !is_linked && tables.author(author)?.rank == Rank::Non;
-            if is_linked {
-                cast.answers.push((key, author));
-            } else if quality == Quality::Excluded
-                && self.graph.verdicts.on(&tables.subjects(poster)?) == Some(&Verdict::Ban)
-            {
-                cast.banned.push((key, author));
+    /// Passes over a case whose trial has ended, or whose text has been replaced, while it was being judged.
+    fn record_judgements(&mut self, volume @ (group, _): Volume, cases: &[Case]) -> Result<()> {
+        for &Case { id, trial, text } in cases {
+            let tables = &mut self.graph.tables;
+            let Some(old) = TRIALS.get(&tables.disk, volume, id)? else { continue };
+            if self.view.find_by_start(trial.key_start.0)?.is_none_or(|found| found.handle != text) {
+                continue;
             }
-            if is_first_group && is_stranger {
-                cast.strangers.push((key, author));
-            } else if is_first_group && wording != Wording::Ordinary {
-                cast.released.push(key);
-            }
-        }
-        Ok(())
-    }
-
-    fn set_wordings(&mut self, group: GroupId, wordings: impl IntoIterator<Item = (ShortKey, Wording)>) -> Result<()> {
-        for (key, wording) in wordings {
-            if let Some(id) = self.graph.tables.find(key)?
-                && self.graph.tables.node(id)?.wording != wording
-            {
-                let tables = &mut self.graph.tables;
-                tables.node_mut(id)?.wording = wording;
+            TRIALS.set(&mut tables.disk, volume, id, Some(trial));
+            if trial.wording != old.wording {
                 tables.groups.edit(&tables.disk, group)?.has_wordings = true;
                 self.graph.touched.insert(id);
                 self.has_unsaved_wordings = true;
             }
         }
-        Ok(())
+        self.relieve()
     }
 
     /// Saves what reviews have changed. Otherwise a crash would bring hidden articles back until their next review.

@@ -21,6 +21,16 @@ pub(super) struct AuthorNumber(pub(super) u64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct PosterId(pub(super) u64);
 
+/// The first half of an article's key, which is enough to find the article in the store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct KeyStart(pub(super) [u8; 8]);
+
+impl KeyStart {
+    pub(super) fn of(key: ShortKey) -> Self {
+        Self(key.as_bytes().as_chunks().0[0])
+    }
+}
+
 /// A short hash of a group's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct GroupId(pub(super) [u8; 6]);
@@ -75,8 +85,24 @@ pub(super) struct Node {
     pub(super) linked_replies: u32,
     /// Whether this article is linked to its parent, which it is if both are clean and their authors differ.
     pub(super) is_linked: bool,
-    pub(super) wording: Wording,
+    /// Whether a ban is about this article. It is then listed, so that its like can be recognised.
+    pub(super) is_banned: bool,
+    /// Whether this article has a [`Trial`].
+    pub(super) is_on_trial: bool,
 }
+
+/// What the words of an unknown author's article have shown.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Trial {
+    pub(super) key_start: KeyStart,
+    pub(super) wording: Wording,
+    /// The sample by which the words were judged. With the same sample they need not be read again.
+    pub(super) judged_by: SampleHash,
+}
+
+/// Stands for the articles from which a vocabulary was learnt. The default stands for too few to learn from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct SampleHash(pub(super) [u8; 8]);
 
 /// How the words of an unknown author's article compare with those of its first group.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,6 +164,13 @@ pub(super) struct KeptPost {
 pub(super) struct Poster {
     /// The author, the address and the site, in that order. Verdicts name these.
     pub(super) subjects: [Id; 3],
+    pub(super) author: AuthorNumber,
+}
+
+/// All that a new article needs to know of its poster.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct PosterCount {
+    pub(super) id: PosterId,
     pub(super) author: AuthorNumber,
     /// How many articles in the graph are by this poster. The poster's rows are deleted with the last.
     pub(super) posts: u32,
@@ -321,8 +354,20 @@ pub(super) struct Exchange {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Uses {
     pub(super) count: u32,
-    /// A fingerprint that has had only one use keeps it here, and needs no other rows. Nearly every body is like that.
-    pub(super) only: Option<ArticleId>,
+    pub(super) record: UsesRecord,
+}
+
+/// How much is kept of a fingerprint's uses. That grows with their number, and shrinks only when the last has gone.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum UsesRecord {
+    #[default]
+    Unused,
+    /// There has been only this use, which needs no other row. Nearly every body is like that.
+    Only(ArticleId),
+    /// The uses are listed, and have been too few for any limit.
+    Listed,
+    /// The uses are listed, and counted by month and author.
+    Counted,
 }
 
 /// What a verdict does to editions.
@@ -330,6 +375,8 @@ pub(super) struct Uses {
 pub(super) enum Effect {
     Admits,
     Excludes,
+    /// The verdict excludes, and also makes examples of the articles' words.
+    Bans,
     /// The verdict keeps some articles out of Cur. The hash stands for its groups and its last day.
     Hides(Id),
 }

@@ -79,24 +79,19 @@ impl Graph {
         step: Step,
         count: fn(&mut Seat) -> &mut u32,
     ) -> Result<Counted> {
-        let seat = self.tables.seats.edit(&self.tables.disk, (author, group))?;
-        let old = *seat;
-        let counted = step.apply_to(count(seat));
-        let new = *seat;
-        self.follow_seat(author, group, old, new)?;
+        let old = self.tables.seat(author, group)?;
+        let mut new = old;
+        let counted = step.apply_to(count(&mut new));
+        self.change_seat(author, group, old, new)?;
         if counted.crosses(1) || counted.crosses(WEEKS_TO_BE_ESTABLISHED) {
             self.seats_to_check.insert((author, group));
         }
         Ok(counted)
     }
 
-    /// Updates the rows by which a seat is found, after it has changed.
-    fn follow_seat(&mut self, author: AuthorNumber, group: GroupId, old: Seat, new: Seat) -> Result<()> {
+    fn change_seat(&mut self, author: AuthorNumber, group: GroupId, old: Seat, new: Seat) -> Result<()> {
         let tables = &mut self.tables;
-        let exists = new != Seat::default();
-        if exists != (old != Seat::default()) {
-            SEATS.set(&mut tables.disk, author, group, exists.then_some(()));
-        }
+        SEATS.set(&mut tables.disk, author, group, Some(new).filter(|new| *new != Seat::default()));
         if new.is_newcomer() != old.is_newcomer() {
             let new_in = &mut tables.seatings.edit(&tables.disk, author)?.new_in;
             if new.is_newcomer() {
@@ -143,7 +138,7 @@ impl Graph {
         let tables = &mut self.tables;
         if tables.seating(author)?.footing != footing {
             tables.seatings.edit(&tables.disk, author)?.footing = footing;
-            self.seats_to_check.extend(SEATS.of(&tables.disk, author)?.into_iter().map(|(group, ())| (author, group)));
+            self.seats_to_check.extend(SEATS.of(&tables.disk, author)?.into_iter().map(|(group, _)| (author, group)));
         }
         Ok(())
     }
@@ -160,9 +155,7 @@ impl Graph {
             if is_established == seat.is_established {
                 continue;
             }
-            let changed = Seat { is_established, ..seat };
-            self.tables.seats.set((author, group), changed);
-            self.follow_seat(author, group, seat, changed)?;
+            self.change_seat(author, group, seat, Seat { is_established, ..seat })?;
             let step = if is_established { Step::In } else { Step::Out };
             let row = self.tables.groups.edit(&self.tables.disk, group)?;
             has_any_news |= row.seated > 0;
@@ -206,21 +199,15 @@ impl Graph {
         author: AuthorNumber,
         groups: &BTreeMap<GroupId, Sponsors>,
     ) -> Result<Vec<GroupId>> {
-        let candidates: Vec<_> = if self.tables.seating(author)?.footing == Footing::default() {
+        let mut seats = if self.tables.seating(author)?.footing == Footing::default() {
             Vec::new()
         } else if groups.len() <= FEW_GROUPS {
-            groups.keys().copied().collect()
+            groups.keys().map(|&group| Ok((group, self.tables.seat(author, group)?))).collect::<Result<_>>()?
         } else {
-            let seats = SEATS.of(&self.tables.disk, author)?.into_iter().map(|(group, ())| group);
-            seats.filter(|group| groups.contains_key(group)).collect()
+            SEATS.of(&self.tables.disk, author)?
         };
-        let mut established = Vec::new();
-        for group in candidates {
-            if self.tables.seat(author, group)?.is_established {
-                established.push(group);
-            }
-        }
-        Ok(established)
+        seats.retain(|(group, seat)| seat.is_established && groups.contains_key(group));
+        Ok(seats.into_iter().map(|(group, _)| group).collect())
     }
 
     /// Takes out the groups in which the author's partners give them roots.

@@ -2,7 +2,7 @@
 
 use std::{collections::hash_map::Entry, hash::Hash, marker::PhantomData};
 
-use compeer_store::{Derived, Error, Result};
+use compeer_store::{Access, Derived, Error, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
     rows::{Counted, Step},
 };
 
-/// Once a table has this many rows cached, they are written back and forgotten.
+/// Once a table has this many rows cached, they are written back and forgotten, unless it has a limit of its own.
 const MAX_CACHED_ROWS: usize = 24_000;
 
 fn row_key(kind: u8, key: impl KeyPart) -> KeyBytes {
@@ -20,15 +20,22 @@ fn row_key(kind: u8, key: impl KeyPart) -> KeyBytes {
     bytes
 }
 
-/// Scans the rows of one kind whose keys start with `prefix`. Gives the rest of each key, with its value.
-fn scan<Rest: KeyPart, V: DeserializeOwned>(disk: &Derived, kind: u8, prefix: impl KeyPart) -> Result<Vec<(Rest, V)>> {
-    let mut rows = Vec::new();
-    for row in disk.scan(&row_key(kind, prefix), b"") {
+/// Scans the rows of one kind whose keys start with `prefix`, from `prefix` + `from` on. Gives the rest of each key, with
+/// its value.
+fn scan_from<Rest: KeyPart, V: DeserializeOwned>(
+    disk: &Derived,
+    prefix: &[u8],
+    from: &[u8],
+) -> impl Iterator<Item = Result<(Rest, V)>> {
+    disk.scan(prefix, from).map(|row| {
         let (rest, value) = row?;
         let rest = Rest::take(&mut &rest[..]).ok_or_else(|| Error::Index("a key of curation is cut short".into()))?;
-        rows.push((rest, value));
-    }
-    Ok(rows)
+        Ok((rest, value))
+    })
+}
+
+fn scan<Rest: KeyPart, V: DeserializeOwned>(disk: &Derived, kind: u8, prefix: impl KeyPart) -> Result<Vec<(Rest, V)>> {
+    scan_from(disk, &row_key(kind, prefix), b"").collect()
 }
 
 /// Rows that are seldom needed twice, so that caching them would only add work. A row that does not exist reads as the
@@ -66,6 +73,7 @@ impl<K: KeyPart> Plain<K, u32> {
 pub(super) struct Cached<K, V> {
     stored: Plain<K, V>,
     rows: foldhash::HashMap<K, CachedRow<V>>,
+    max_rows: usize,
 }
 
 struct CachedRow<V> {
@@ -75,7 +83,11 @@ struct CachedRow<V> {
 
 impl<K: KeyPart + Eq + Hash, V: Default + PartialEq + Serialize + DeserializeOwned> Cached<K, V> {
     pub(super) fn new(kind: u8) -> Self {
-        Self { stored: Plain::new(kind), rows: Default::default() }
+        Self { stored: Plain::new(kind), rows: Default::default(), max_rows: MAX_CACHED_ROWS }
+    }
+
+    pub(super) fn holding(self, max_rows: usize) -> Self {
+        Self { max_rows, ..self }
     }
 
     pub(super) fn kind(&self) -> u8 {
@@ -102,6 +114,11 @@ impl<K: KeyPart + Eq + Hash, V: Default + PartialEq + Serialize + DeserializeOwn
     /// Sets a row without reading what it was.
     pub(super) fn set(&mut self, key: K, value: V) {
         self.rows.insert(key, CachedRow { value, is_changed: true });
+    }
+
+    /// Caches a row whose value the caller knows, so that it need not be read.
+    pub(super) fn remember(&mut self, key: K, value: V) {
+        self.rows.entry(key).or_insert(CachedRow { value, is_changed: false });
     }
 
     /// Gives all rows, in order of key.
@@ -131,7 +148,7 @@ impl<K: KeyPart, V: Default + PartialEq + Serialize + DeserializeOwned> Cache fo
     }
 
     fn trim(&mut self, disk: &mut Derived) {
-        if self.rows.len() > MAX_CACHED_ROWS {
+        if self.rows.len() > self.max_rows {
             self.write_back(disk);
             self.rows.clear();
         }
@@ -140,13 +157,23 @@ impl<K: KeyPart, V: Default + PartialEq + Serialize + DeserializeOwned> Cache fo
 
 /// For each `Owner`, an ordered list of `Item`s, each with a value.
 pub(super) struct Lists<Owner, Item, V = ()> {
-    pub(super) kind: u8,
+    kind: u8,
     types: PhantomData<fn(Owner, Item) -> V>,
 }
 
 impl<Owner: KeyPart, Item: KeyPart, V: Serialize + DeserializeOwned> Lists<Owner, Item, V> {
     pub(super) const fn new(kind: u8) -> Self {
         Self { kind, types: PhantomData }
+    }
+
+    /// The kind and the access, for lists that are only ever scanned.
+    pub(super) fn scanned(&self) -> (u8, Access) {
+        (self.kind, Access::Scanned { name_bytes: 1 + Owner::BYTES })
+    }
+
+    /// The kind and the access, for lists whose items are also looked up.
+    pub(super) fn looked_up(&self) -> (u8, Access) {
+        (self.kind, Access::ScannedAndLookedUp { name_bytes: 1 + Owner::BYTES })
     }
 
     pub(super) fn get(&self, disk: &Derived, owner: Owner, item: Item) -> Result<Option<V>> {
@@ -160,6 +187,21 @@ impl<Owner: KeyPart, Item: KeyPart, V: Serialize + DeserializeOwned> Lists<Owner
 
     pub(super) fn of(&self, disk: &Derived, owner: Owner) -> Result<Vec<(Item, V)>> {
         scan(disk, self.kind, owner)
+    }
+
+    /// Up to `limit` items of a list: its first, or those that follow the item `after`.
+    pub(super) fn page(
+        &self,
+        disk: &Derived,
+        owner: Owner,
+        after: Option<Item>,
+        limit: usize,
+    ) -> Result<Vec<(Item, V)>> {
+        let mut from = KeyBytes::new();
+        if let Some(item) = after {
+            (item, [0u8]).write(&mut from);
+        }
+        scan_from(disk, &row_key(self.kind, owner), &from).take(limit).collect()
     }
 
     /// The values on all lists.

@@ -10,16 +10,19 @@ use super::{
     author::Id,
     fingerprint::TextHash,
     rows::{
-        Applied, ArticleId, Author, AuthorNumber, Exchange, Group, GroupId, KeptPost, Month, Node, Poster, PosterId,
-        Quality, Seat, Seating, Step, Testimony, Uses, Wording,
+        Applied, ArticleId, Author, AuthorNumber, Exchange, Group, GroupId, KeptPost, KeyStart, Month, Node, Poster,
+        PosterCount, PosterId, Quality, Seat, Seating, Step, Testimony, Trial, Uses,
     },
     table::{Cache, Cached, Lists, Plain},
+    volumes::Volume,
 };
 
 const COUNTS: &[u8] = b"counts";
+/// All groups of Usenet fit in the cache, since a backfill goes through them again and again.
+const MAX_CACHED_GROUPS: usize = 56_000;
 
 /// The articles whose keys start so. There is nearly always just one.
-const ARTICLE_IDS: Plain<KeyStart, Vec<ArticleId>> = Plain::new(b'K');
+const ARTICLE_IDS: Plain<KeyPrefix, Vec<ArticleId>> = Plain::new(b'K');
 /// How many posts in conversation each author has on each day, by the day's code.
 pub(super) const CONVERSING_DAYS: Plain<(AuthorNumber, u32), u32> = Plain::new(b'D');
 /// How many articles have each body or link.
@@ -35,15 +38,20 @@ pub(super) const PARTNERS: Lists<AuthorNumber, AuthorNumber, Exchange> = Lists::
 pub(super) const POSTERS_AT: Lists<Id, PosterId> = Lists::new(b'S');
 /// The articles that have each repeated body or link, by month and author.
 pub(super) const REPEATERS: Lists<TextHash, (Month, (AuthorNumber, ArticleId))> = Lists::new(b'L');
-/// The groups in which each author has a seat.
-pub(super) const SEATS: Lists<AuthorNumber, GroupId> = Lists::new(b'Q');
+/// Each author's seats.
+pub(super) const SEATS: Lists<AuthorNumber, GroupId, Seat> = Lists::new(b'Q');
 /// The authors who have news in each group.
 pub(super) const SEATED: Lists<GroupId, AuthorNumber> = Lists::new(b'J');
 /// What has been heard of each author, by group and by the hash of the witness.
 pub(super) const TESTIMONIES: Lists<AuthorNumber, (GroupId, Id), Testimony> = Lists::new(b'T');
+/// The linked replies in each volume, and the articles of banned authors. They are in order of key, which is random.
+pub(super) const ANSWERS: Lists<Volume, KeyStart> = Lists::new(b'H');
+pub(super) const BANNED: Lists<Volume, KeyStart> = Lists::new(b'Y');
+/// The articles that are judged by their words, in the volume of their first group.
+pub(super) const TRIALS: Lists<Volume, ArticleId, Trial> = Lists::new(b'Z');
 
 /// The start of an article's key. It is enough to find the article's node, which has the whole key.
-type KeyStart = [u8; 5];
+type KeyPrefix = [u8; 5];
 
 /// How many numbers have been given out.
 #[derive(Default, Serialize, Deserialize)]
@@ -57,7 +65,7 @@ pub(super) struct Tables {
     pub(super) disk: Derived,
     counts: Counts,
     nodes: Cached<ArticleId, Option<Node>>,
-    poster_ids: Cached<(Id, (Id, Id)), Option<PosterId>>,
+    poster_counts: Cached<(Id, (Id, Id)), Option<PosterCount>>,
     posters: Cached<PosterId, Option<Poster>>,
     author_numbers: Cached<Id, Option<AuthorNumber>>,
     pub(super) authors: Cached<AuthorNumber, Author>,
@@ -68,14 +76,17 @@ pub(super) struct Tables {
     pub(super) uses_by_author: Cached<((TextHash, Month), AuthorNumber), u32>,
     pub(super) applied_verdicts: Cached<Id, Applied>,
     pub(super) groups: Cached<GroupId, Group>,
-    pub(super) seats: Cached<(AuthorNumber, GroupId), Seat>,
     pub(super) seatings: Cached<AuthorNumber, Seating>,
     /// How many conversing posts of each author have arrived in each group in each week.
     pub(super) conversing_weeks: Cached<((AuthorNumber, GroupId), u32), u32>,
 }
 
-fn key_start(key: ShortKey) -> KeyStart {
+fn prefix_of(key: ShortKey) -> KeyPrefix {
     *key.as_bytes().first_chunk().expect("a key has 16 bytes")
+}
+
+fn poster_key([author, address, site]: [Id; 3]) -> (Id, (Id, Id)) {
+    (author, (address, site))
 }
 
 fn missing(what: &str) -> Error {
@@ -85,24 +96,22 @@ fn missing(what: &str) -> Error {
 impl Tables {
     pub(super) fn open(store: &Store, name: &str, version: &[u8]) -> Result<Self> {
         let nodes = Cached::new(b'N');
-        let poster_ids = Cached::new(b'I');
+        let poster_counts = Cached::new(b'I');
         let posters = Cached::new(b'O');
         let author_numbers = Cached::new(b'X');
         let authors = Cached::new(b'A');
         let repeated_posts = Cached::new(b'F');
         let uses_in_month = Cached::new(b'M');
         let uses_by_author = Cached::new(b'U');
-        let groups = Cached::new(b'G');
-        let seats = Cached::new(b'H');
+        let groups = Cached::new(b'G').holding(MAX_CACHED_GROUPS);
         let seatings = Cached::new(b'B');
         let conversing_weeks = Cached::new(b'C');
         let looked_up = [
             groups.kind(),
-            seats.kind(),
             seatings.kind(),
             conversing_weeks.kind(),
             ARTICLE_IDS.kind,
-            poster_ids.kind(),
+            poster_counts.kind(),
             posters.kind(),
             author_numbers.kind(),
             authors.kind(),
@@ -112,15 +121,27 @@ impl Tables {
             uses_in_month.kind(),
             uses_by_author.kind(),
         ];
-        let lists = [REPLIES.kind, WORKS.kind, POSTERS_AT.kind, REPEATERS.kind, SEATS.kind, SEATED.kind];
-        let kinds =
-            [(Access::LookedUp, &looked_up[..]), (Access::Numbered, &[nodes.kind()]), (Access::Scanned, &lists)];
-        let disk = Derived::open_for(store, name, version, &kinds)?;
+        let others = [
+            (nodes.kind(), Access::Numbered),
+            REPLIES.scanned(),
+            WORKS.scanned(),
+            POSTERS_AT.scanned(),
+            REPEATERS.scanned(),
+            SEATED.scanned(),
+            ANSWERS.scanned(),
+            BANNED.scanned(),
+            PARTNERS.looked_up(),
+            SEATS.looked_up(),
+            TESTIMONIES.looked_up(),
+            TRIALS.looked_up(),
+        ];
+        let kinds = looked_up.into_iter().map(|kind| (kind, Access::LookedUp)).chain(others);
+        let disk = Derived::open_for(store, name, version, kinds)?;
         Ok(Self {
             counts: disk.get(COUNTS)?.unwrap_or_default(),
             disk,
             nodes,
-            poster_ids,
+            poster_counts,
             posters,
             author_numbers,
             authors,
@@ -129,7 +150,6 @@ impl Tables {
             uses_by_author,
             applied_verdicts: Cached::new(b'V'),
             groups,
-            seats,
             seatings,
             conversing_weeks,
         })
@@ -152,10 +172,10 @@ impl Tables {
         }
     }
 
-    fn caches(&mut self) -> ([&mut dyn Cache; 13], &mut Derived) {
+    fn caches(&mut self) -> ([&mut dyn Cache; 12], &mut Derived) {
         let caches: [&mut dyn Cache; _] = [
             &mut self.nodes,
-            &mut self.poster_ids,
+            &mut self.poster_counts,
             &mut self.posters,
             &mut self.author_numbers,
             &mut self.authors,
@@ -164,7 +184,6 @@ impl Tables {
             &mut self.uses_by_author,
             &mut self.applied_verdicts,
             &mut self.groups,
-            &mut self.seats,
             &mut self.seatings,
             &mut self.conversing_weeks,
         ];
@@ -177,7 +196,7 @@ impl Tables {
     }
 
     pub(super) fn find(&mut self, key: ShortKey) -> Result<Option<ArticleId>> {
-        self.find_among(&ARTICLE_IDS.get(&self.disk, key_start(key))?, key)
+        self.find_among(&ARTICLE_IDS.get(&self.disk, prefix_of(key))?, key)
     }
 
     fn find_among(&mut self, ids: &[ArticleId], key: ShortKey) -> Result<Option<ArticleId>> {
@@ -191,14 +210,14 @@ impl Tables {
 
     /// Makes an empty node for an article that has none.
     pub(super) fn find_or_create(&mut self, key: ShortKey) -> Result<ArticleId> {
-        let mut ids = ARTICLE_IDS.get(&self.disk, key_start(key))?;
+        let mut ids = ARTICLE_IDS.get(&self.disk, prefix_of(key))?;
         if let Some(id) = self.find_among(&ids, key)? {
             return Ok(id);
         }
         let id = ArticleId(self.counts.articles);
         self.counts.articles += 1;
         ids.push(id);
-        ARTICLE_IDS.set(&mut self.disk, key_start(key), &ids);
+        ARTICLE_IDS.set(&mut self.disk, prefix_of(key), &ids);
         let node = Node {
             key,
             post: None,
@@ -206,7 +225,8 @@ impl Tables {
             replies: 0,
             linked_replies: 0,
             is_linked: false,
-            wording: Wording::Ordinary,
+            is_banned: false,
+            is_on_trial: false,
         };
         self.nodes.set(id, Some(node));
         Ok(id)
@@ -216,7 +236,7 @@ impl Tables {
     pub(super) fn delete_if_unused(&mut self, id: ArticleId) -> Result<()> {
         let node = self.node(id)?;
         if node.post.is_none() && node.replies == 0 {
-            let start = key_start(node.key);
+            let start = prefix_of(node.key);
             let mut ids = ARTICLE_IDS.get(&self.disk, start)?;
             ids.retain(|&other| other != id);
             ARTICLE_IDS.set(&mut self.disk, start, &ids);
@@ -241,24 +261,35 @@ impl Tables {
 
     /// Counts one more article by a combination of author, address and site, and gives that poster and its author.
     pub(super) fn add_post_by(&mut self, subjects: [Id; 3]) -> Result<(PosterId, AuthorNumber)> {
-        let [author, address, site] = subjects;
-        if let Some(id) = *self.poster_ids.get(&self.disk, (author, (address, site)))? {
-            let poster = self.poster_mut(id)?;
-            poster.posts += 1;
-            return Ok((id, poster.author));
-        }
+        let count = match self.poster_counts.edit(&self.disk, poster_key(subjects))? {
+            Some(count) => {
+                count.posts += 1;
+                *count
+            }
+            None => self.add_poster(subjects)?,
+        };
+        self.posters.remember(count.id, Some(Poster { subjects, author: count.author }));
+        Ok((count.id, count.author))
+    }
+
+    fn add_poster(&mut self, subjects: [Id; 3]) -> Result<PosterCount> {
         let id = PosterId(self.counts.posters);
         self.counts.posters += 1;
-        let number = self.add_mention(author)?;
-        self.posters.set(id, Some(Poster { subjects, author: number, posts: 1 }));
+        let author = self.add_mention(subjects[0])?;
+        let count = PosterCount { id, author, posts: 1 };
+        self.poster_counts.set(poster_key(subjects), Some(count));
+        self.posters.set(id, Some(Poster { subjects, author }));
         self.list_poster(id, subjects, Step::In);
-        Ok((id, number))
+        Ok(count)
     }
 
     pub(super) fn remove_post_by(&mut self, id: PosterId) -> Result<()> {
-        let poster = self.poster_mut(id)?;
-        poster.posts -= 1;
-        if let Poster { subjects, author, posts: 0 } = *poster {
+        let Poster { subjects, author } = *self.poster(id)?;
+        let row = self.poster_counts.edit(&self.disk, poster_key(subjects))?;
+        let count = row.as_mut().ok_or_else(|| missing("a poster"))?;
+        count.posts -= 1;
+        if count.posts == 0 {
+            *row = None;
             self.posters.set(id, None);
             self.list_poster(id, subjects, Step::Out);
             self.remove_mention(author)?;
@@ -266,19 +297,14 @@ impl Tables {
         Ok(())
     }
 
-    /// Writes or deletes the rows by which a poster is found.
-    fn list_poster(&mut self, id: PosterId, [author, address, site]: [Id; 3], step: Step) {
-        self.poster_ids.set((author, (address, site)), (step == Step::In).then_some(id));
+    /// Writes or deletes the rows by which a verdict finds a poster.
+    fn list_poster(&mut self, id: PosterId, [_, address, site]: [Id; 3], step: Step) {
         POSTERS_AT.set(&mut self.disk, address, id, step.listing());
         POSTERS_AT.set(&mut self.disk, site, id, step.listing());
     }
 
     fn poster(&mut self, id: PosterId) -> Result<&Poster> {
         self.posters.get(&self.disk, id)?.as_ref().ok_or_else(|| missing("a poster"))
-    }
-
-    fn poster_mut(&mut self, id: PosterId) -> Result<&mut Poster> {
-        self.posters.edit(&self.disk, id)?.as_mut().ok_or_else(|| missing("a poster"))
     }
 
     /// A poster's author, address and site, in that order.
@@ -330,8 +356,8 @@ impl Tables {
         self.groups.get(&self.disk, id)
     }
 
-    pub(super) fn seat(&mut self, author: AuthorNumber, group: GroupId) -> Result<Seat> {
-        self.seats.get(&self.disk, (author, group)).copied()
+    pub(super) fn seat(&self, author: AuthorNumber, group: GroupId) -> Result<Seat> {
+        Ok(SEATS.get(&self.disk, author, group)?.unwrap_or_default())
     }
 
     pub(super) fn seating(&mut self, author: AuthorNumber) -> Result<&Seating> {

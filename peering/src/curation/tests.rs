@@ -281,6 +281,21 @@ enum Event {
     Remove(usize),
 }
 
+impl Fixture {
+    fn play(&mut self, events: &[Event]) {
+        let mut removals = Vec::new();
+        let mut offers = Vec::new();
+        for event in events {
+            match event {
+                Event::Remove(n) => removals.push(Change::Remove(id(*n).key(), Removal::Cancel)),
+                Event::Offer(draft) => offers.push(draft.clone()),
+            }
+        }
+        self.store.change(removals, Time(0)).unwrap();
+        self.add_with_reprieves(offers);
+    }
+}
+
 fn events() -> impl Strategy<Value = Vec<Event>> {
     let grade = prop::sample::select([[Grade::Mixed; 6].as_slice(), &[Grade::Bad, Grade::Bad, Grade::Good]].concat());
     let post = (
@@ -318,16 +333,7 @@ fn outcome(events: &[Event], batch: usize, is_restarted: bool) -> BTreeMap<usize
     let mut fixture =
         Fixture::with(Policy { old_correspondents: 2, body_copies: 3, link_copies: 2, ..Policy::default() });
     for (index, some) in events.chunks(batch).enumerate() {
-        let mut removals = Vec::new();
-        let mut offers = Vec::new();
-        for event in some {
-            match event {
-                Event::Remove(n) => removals.push(Change::Remove(id(*n).key(), Removal::Cancel)),
-                Event::Offer(draft) => offers.push(draft.clone()),
-            }
-        }
-        fixture.store.change(removals, Time(0)).unwrap();
-        fixture.add_with_reprieves(offers);
+        fixture.play(some);
         if is_restarted && index * batch % 40 < batch {
             fixture.add([]);
             let mark = fixture.store.last_mark();

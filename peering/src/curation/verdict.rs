@@ -117,7 +117,8 @@ impl Verdicts {
     pub(super) fn effects_on(&self, subject: Id) -> Applied {
         let effect_in = |rulings: &BTreeMap<Id, Ruling>| match rulings.get(&subject)?.verdict {
             Verdict::Vouch => Some(Effect::Admits),
-            Verdict::Ban | Verdict::Bot => Some(Effect::Excludes),
+            Verdict::Ban => Some(Effect::Bans),
+            Verdict::Bot => Some(Effect::Excludes),
             Verdict::Off { .. } => None,
         };
         let hides =

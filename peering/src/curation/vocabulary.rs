@@ -3,7 +3,10 @@
 use compeer_protocol::article::Decoded;
 use foldhash::{HashMap, HashSet};
 
-use super::rows::{AuthorNumber, Wording};
+use super::{
+    author::{Id, Subject},
+    rows::Wording,
+};
 
 const READ_BYTES: usize = 8 << 10;
 const MIN_LETTERS: usize = 3;
@@ -29,12 +32,12 @@ type Stem = u64;
 
 /// The different words that an author has put in an article's subject and text, outside quotations and the signature.
 pub(super) struct Words {
-    author: AuthorNumber,
+    author: Id,
     stems: Vec<Stem>,
 }
 
 impl Words {
-    pub(super) fn of(author: AuthorNumber, article: &[u8]) -> Self {
+    pub(super) fn of(article: &[u8]) -> Self {
         let decoded = Decoded::of(article);
         let subject = decoded.header("Subject").unwrap_or_default();
         let text = decoded.text();
@@ -53,7 +56,8 @@ impl Words {
         }
         stems.sort_unstable();
         stems.dedup();
-        Self { author, stems }
+        let [author, _] = Subject::of_sender(decoded.head().get("From").unwrap_or_default());
+        Self { author: author.id(), stems }
     }
 }
 
@@ -92,7 +96,7 @@ fn with_letter(stem: Stem, letter: char) -> Stem {
 
 #[derive(PartialEq)]
 enum Users {
-    One(AuthorNumber),
+    One(Id),
     Several,
 }
 
@@ -171,7 +175,7 @@ mod tests {
     use super::*;
 
     fn stems(body: &str) -> Vec<Stem> {
-        Words::of(AuthorNumber(0), format!("Subject: \r\n\r\n{body}").as_bytes()).stems
+        Words::of(format!("Subject: \r\n\r\n{body}").as_bytes()).stems
     }
 
     #[test]

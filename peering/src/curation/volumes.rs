@@ -10,6 +10,10 @@ use crate::base::settings::curation::Policy;
 /// One year of one group.
 pub(crate) type Volume = (GroupId, Year);
 
+pub(super) fn is_judged_by_words(year: Year, policy: &Policy) -> bool {
+    policy.judge_words && year.number() >= policy.spam_free_before
+}
+
 /// The volumes in which a review may come to another result than the last.
 #[derive(Default)]
 pub(super) struct Unreviewed {
@@ -28,7 +32,7 @@ impl Unreviewed {
     }
 
     pub(super) fn note(&mut self, volume @ (_, year): Volume, policy: &Policy) {
-        if policy.judge_words && year.number() >= policy.spam_free_before {
+        if is_judged_by_words(year, policy) {
             self.waiting.insert(volume);
         }
     }

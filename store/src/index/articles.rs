@@ -99,9 +99,15 @@ impl Index {
 
     /// The held article of which this could be the key of a copy.
     pub(crate) fn held_for_copy(&self, copy: ShortKey) -> Result<Option<Held>> {
-        for arrival in FINGERPRINTS.get(&self.kv, fingerprint(copy))?.unwrap_or_default() {
+        self.held_with_start(*copy.as_bytes().first_chunk().expect("a key has 16 bytes"))
+    }
+
+    /// The first held article whose key starts with these bytes.
+    pub(crate) fn held_with_start(&self, start: [u8; 8]) -> Result<Option<Held>> {
+        let fingerprint = *start.first_chunk().expect("a fingerprint is shorter");
+        for arrival in FINGERPRINTS.get(&self.kv, fingerprint)?.unwrap_or_default() {
             let held = self.arrived_with(arrival)?;
-            if held.key.as_bytes()[..8] == copy.as_bytes()[..8] && !held.is_outline() {
+            if held.key.as_bytes().starts_with(&start) && !held.is_outline() {
                 return Ok(Some(held));
             }
         }

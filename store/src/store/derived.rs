@@ -15,7 +15,7 @@ use crate::{
         layout::{Layout, Layouts},
         map::Kv,
         order::Order,
-        table::{decode, encode},
+        table::decode,
     },
 };
 
@@ -29,8 +29,16 @@ pub enum Access {
     LookedUp,
     /// The rows are numbered as they come, and mostly the latest are looked up.
     Numbered,
-    /// The rows are only ever scanned.
-    Scanned,
+    /// The rows form lists, which are scanned one at a time. A list's name is the first bytes of its rows' keys.
+    Scanned {
+        /// The length of a list's name, with the kind.
+        name_bytes: usize,
+    },
+    /// The rows form such lists, and are also looked up.
+    ScannedAndLookedUp {
+        /// The length of a list's name, with the kind.
+        name_bytes: usize,
+    },
 }
 
 impl Access {
@@ -38,7 +46,10 @@ impl Access {
         match self {
             Self::LookedUp => Layout::LOOKED_UP,
             Self::Numbered => Layout::NUMBERED,
-            Self::Scanned => Layout::SCANNED,
+            Self::Scanned { name_bytes } => Layout { list_name_bytes: Some(name_bytes), ..Layout::SCANNED },
+            Self::ScannedAndLookedUp { name_bytes } => {
+                Layout { list_name_bytes: Some(name_bytes), ..Layout::LOOKED_UP }
+            }
         }
     }
 }
@@ -49,16 +60,20 @@ impl Derived {
     ///
     /// Rows whose keys start with one of `hashed_kinds` are laid out for [`Access::LookedUp`].
     pub fn open(store: &Store, name: &str, version: &[u8], hashed_kinds: &'static [u8]) -> Result<Self> {
-        Self::open_for(store, name, version, &[(Access::LookedUp, hashed_kinds)])
+        Self::open_for(store, name, version, hashed_kinds.iter().map(|&kind| (kind, Access::LookedUp)))
     }
 
     /// Does what [`open`](Self::open) does. Each kind of row, which is the first byte of its keys, is laid out for the
-    /// access that it is listed under.
-    pub fn open_for(store: &Store, name: &str, version: &[u8], kinds: &[(Access, &[u8])]) -> Result<Self> {
+    /// access that it is listed with. Changing that needs another `version`.
+    pub fn open_for(
+        store: &Store,
+        name: &str,
+        version: &[u8],
+        kinds: impl Iterator<Item = (u8, Access)>,
+    ) -> Result<Self> {
         const VERSION: &[u8] = b"\0version";
         let place = store.tables.join(name);
-        let layouts =
-            Layouts::new(kinds.iter().flat_map(|(access, own)| own.iter().map(|&kind| (kind, access.layout()))));
+        let layouts = Layouts::new(kinds.map(|(kind, access)| (kind, access.layout())));
         match Kv::open(&place, layouts.clone()).and_then(|kv| Ok((kv.get(VERSION)?, kv))) {
             Ok((Some(found), kv)) if *found == *version => return Ok(Self::within_limit(kv, store)),
             Ok((_, outdated)) => drop(outdated),
@@ -98,7 +113,10 @@ impl Derived {
 
     /// Sets the value under a key, or with `None` deletes it. Keys must not start with a zero byte.
     pub fn set(&mut self, key: &[u8], value: Option<&impl Serialize>) {
-        self.0.set(key, value.map(encode).as_deref());
+        match value {
+            Some(value) => self.0.encode_and_set(key, value),
+            None => self.0.set(key, None),
+        }
     }
 
     /// Scans the keys that start with `prefix`, from `prefix` + `from` on.

@@ -77,7 +77,7 @@ pub struct Group {
 }
 
 /// Permission to read one article. Only a view gives these out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle(pub(super) Seq);
 
 impl Handle {
@@ -176,12 +176,14 @@ impl Lens<'_> {
     }
 
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
-        let Some(held) = self.index.held(key)? else { return Ok(None) };
-        let is_in_scope = self.shows(held.is_outline())
+        Ok(self.index.held(key)?.filter(|held| self.admits(held)))
+    }
+
+    fn admits(&self, held: &Held) -> bool {
+        self.shows(held.is_outline())
             && self.scope.edition.holds(held.edition)
             && self.scope.has_day(held.day)
-            && held.groups().any(|group| self.has_group(group));
-        Ok(is_in_scope.then_some(held))
+            && held.groups().any(|group| self.has_group(group))
     }
 
     fn shows(&self, is_outline: bool) -> bool {
@@ -386,6 +388,12 @@ impl View {
     /// The article with that key.
     pub fn find(&self, key: ShortKey) -> Result<Option<Found>> {
         Ok(self.lens().held(key)?.as_ref().map(Found::of))
+    }
+
+    /// The article whose key starts with these bytes. Two keys start alike only if somebody has made them so.
+    pub fn find_by_start(&self, start: [u8; 8]) -> Result<Option<Found>> {
+        let lens = self.lens();
+        Ok(lens.index.held_with_start(start)?.filter(|held| lens.admits(held)).as_ref().map(Found::of))
     }
 
     /// The article with that key, and its number in each listed group of the view. This is quicker than

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use parking_lot::Mutex;
+
 use super::*;
+use crate::curation::review::{SAMPLED_ANSWERS, review};
 
 /// A text of made-up words, of which each number gives another.
 fn text(words: Range<usize>) -> String {
@@ -83,4 +86,74 @@ fn only_history_is_admitted_for_its_age() {
     fixture.expect([0], Cur, Standing::Non);
     fixture.expect([1], Pur, Standing::Non);
     fixture.expect([2], Raw, Standing::Non);
+}
+
+#[test]
+fn a_ban_that_follows_the_verdict_bot_catches_its_like() {
+    let mut fixture = Fixture::with(Policy::default());
+    let offer = |n: usize, own: Range<usize>| stranger(n, &(text(n % 100..n % 100 + 40) + &text(own)));
+    fixture.add(conversations(0..200).chain([offer(1000, 1000..1020), offer(1001, 1010..1030)]));
+    for (verdict, edition) in [(Verdict::Bot, Pur), (Verdict::Ban, Raw), (Verdict::Bot, Pur)] {
+        fixture.rule("stranger1000@made-up.example".parse().unwrap(), Some(verdict));
+        fixture.expect([1001], edition, Standing::Non);
+    }
+}
+
+#[test]
+fn a_review_looks_at_its_sample_and_at_new_strangers_alone() {
+    let mut fixture = Fixture::with(Policy::default());
+    let foreign = |n: usize| stranger(n, &text(n..n + 20));
+    fixture.add(conversations(0..2000).chain((3000..3300).map(foreign)));
+    fixture.add_with_reprieves([foreign(4000)]);
+    let view = fixture.store.view(Scope::of(Raw));
+    let volumes = fixture.curator.unreviewed();
+    assert_eq!(review(&Mutex::new(&mut fixture.curator), &view, &volumes).unwrap(), SAMPLED_ANSWERS + 1);
+    fixture.settle();
+    fixture.expect((3000..3300).chain([4000]), Raw, Standing::Non);
+}
+
+#[test]
+fn answers_that_have_expired_make_room_in_the_sample() {
+    let mut fixture = Fixture::with(Policy::default());
+    fixture.add(conversations(0..2000));
+    fixture.store.change(vec![Change::Expire((0..1800).map(key).collect())], Time(0)).unwrap();
+    fixture.add([stranger(3000, &text(1000..1020))]);
+    fixture.expect([3000], Raw, Standing::Non);
+}
+
+/// Conversations of which some have gone, and strangers whose words are foreign, mixed or familiar. Some of those answer
+/// an article, and some are answered.
+fn group_with_strangers() -> impl Strategy<Value = Vec<Event>> {
+    let strangers = prop::collection::vec((0..260usize, 0..400i64, prop::option::weighted(0.3, 0..180usize)), 30);
+    (strangers, prop::collection::vec(0..180usize, 0..30)).prop_map(|(strangers, gone)| {
+        let mut drafts: Vec<_> = conversations(0..180).collect();
+        for (n, (word, day, parent)) in (1000..).zip(strangers) {
+            drafts.push(Draft { day, parent, ..stranger(n, &text(word..word + 25)) });
+            if word % 5 == 0 {
+                drafts.push(draft(n + 100, "regular1", day, Some(n)).saying(&text(n % 99..n % 99 + 31)).imported());
+            }
+        }
+        drafts.into_iter().map(Event::Offer).chain(gone.into_iter().map(Event::Remove)).collect()
+    })
+}
+
+fn strangers_after(events: &[Event], batch: usize) -> Vec<Option<(Edition, Standing)>> {
+    let mut fixture = Fixture::with(Policy::default());
+    for some in events.chunks(batch) {
+        fixture.play(some);
+        fixture.settle();
+    }
+    fixture.add([]);
+    (1000..1030).map(|n| fixture.placement(n)).collect()
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(12))]
+    #[test]
+    fn reviews_on_the_way_end_as_one_review_at_the_end_does(
+        events in group_with_strangers().prop_shuffle(),
+        batch in 5..40usize,
+    ) {
+        prop_assert_eq!(strangers_after(&events, 1000), strangers_after(&events, batch));
+    }
 }

@@ -111,12 +111,22 @@ pub(super) fn find<'a>(mut block: &'a [u8], key: &[u8]) -> Result<Option<Value<&
     Ok(None)
 }
 
+pub(super) fn has_deletion(mut block: &[u8]) -> Result<bool> {
+    while !block.is_empty() {
+        if take_row(&mut block)?.value.is_none() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Goes through a block's rows in order. A scan that stops early then pays only for the rows that it has taken.
 #[derive(Default)]
 pub(super) struct BlockRows {
     block: ByteView,
     /// Where the next row starts.
     position: usize,
+    is_at_first: bool,
     pub(super) row: FoundRow,
 }
 
@@ -131,6 +141,7 @@ impl BlockRows {
     pub(super) fn begin(&mut self, block: ByteView) {
         self.block = block;
         self.position = 0;
+        self.is_at_first = false;
     }
 
     /// Goes on to the next row, and gives whether there is one.
@@ -141,6 +152,7 @@ impl BlockRows {
             return Ok(false);
         }
         let row = take_row(&mut rest)?;
+        self.is_at_first = self.position == 0;
         self.position = block.len() - rest.len();
         self.row.key.truncate(row.shared_key_bytes);
         self.row.key.extend_from_slice(row.own_key);
@@ -148,11 +160,16 @@ impl BlockRows {
         Ok(true)
     }
 
+    /// Gives the whole block, if the present row is its first.
+    pub(super) fn all_if_at_first(&self) -> Option<&ByteView> {
+        self.is_at_first.then_some(&self.block)
+    }
+
     pub(super) fn value(&self) -> Value<&[u8]> {
         self.row.value.clone().map(|place| &self.block[place])
     }
 }
 
-fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }

@@ -38,6 +38,7 @@ pub(super) fn filter_of(hashes: &[KeyHash]) -> Vec<u8> {
 }
 
 /// Gives false only if the key was never added. An empty filter lets every key pass.
+#[inline]
 pub(super) fn may_contain(filter: &[u8], hash: KeyHash) -> bool {
     let (words, _) = filter.as_chunks::<8>();
     let Some(&word) = words.get(hash.word_among(words.len())) else { return true };

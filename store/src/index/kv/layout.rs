@@ -1,4 +1,6 @@
 //! How the rows of one kind are kept, which depends on how they are read.
+//!
+//! A file does not say what its filters hold. So a map whose layouts have changed needs a new version.
 
 use std::sync::Arc;
 
@@ -9,19 +11,29 @@ pub(crate) struct Layout {
     pub(crate) is_compressed: bool,
     /// Whether each file has a filter, which answers most lookups of keys that the file lacks.
     pub(crate) is_filtered: bool,
+    /// Rows whose keys have this many first bytes in common form a list. The filter then also knows which lists a file
+    /// has rows of, so that a scan of one list passes over the other files.
+    pub(crate) list_name_bytes: Option<usize>,
 }
 
 impl Layout {
     /// For rows that are looked up all the time, and seldom scanned.
-    pub(crate) const LOOKED_UP: Self = Self { block_bytes: 512, is_compressed: false, is_filtered: true };
+    pub(crate) const LOOKED_UP: Self =
+        Self { block_bytes: 512, is_compressed: false, is_filtered: true, list_name_bytes: None };
     /// For rows that are both looked up and scanned.
     pub(crate) const MIXED: Self = Self { block_bytes: 1024, ..Self::LOOKED_UP };
     /// For small rows that are mostly scanned, and that are much like their neighbours.
-    pub(crate) const SCANNED: Self = Self { block_bytes: 4096, is_compressed: true, is_filtered: false };
+    pub(crate) const SCANNED: Self =
+        Self { block_bytes: 4096, is_compressed: true, is_filtered: false, list_name_bytes: None };
     /// For rows that are looked up, but mostly while they are new, and so still in memory.
-    pub(crate) const NUMBERED: Self = Self { block_bytes: 2048, is_compressed: true, is_filtered: true };
+    pub(crate) const NUMBERED: Self = Self { block_bytes: 2048, is_filtered: true, ..Self::SCANNED };
     /// For rows of text.
     pub(crate) const TEXT: Self = Self { block_bytes: 16_384, is_filtered: true, ..Self::SCANNED };
+
+    /// The name of the list that a row is on.
+    pub(super) fn list_of(self, key: &[u8]) -> Option<&[u8]> {
+        key.get(..self.list_name_bytes?)
+    }
 }
 
 /// The layout of each kind of row in one map.

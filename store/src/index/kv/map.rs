@@ -14,9 +14,9 @@ use super::{
     merge::{Merged, Source},
     order::Order,
     pending::{NewValue, Pending},
-    run::RunScan,
-    run_file::BlockCache,
+    run::{Run, RunScan},
     runs::Runs,
+    section::BlockCache,
 };
 use crate::base::{
     error::{Error, Result, means_damage},
@@ -32,6 +32,8 @@ pub(crate) struct Kv {
     pending: Pending,
     /// These rows are older than the pending ones, and at least as new as any run's.
     frozen: Option<Frozen>,
+    /// An empty buffer, which spares an allocation for each row that is set.
+    pub(super) room_for_value: Vec<u8>,
 }
 
 enum Backing {
@@ -65,7 +67,7 @@ impl Kv {
                 Backing::Disk { runs: Runs::open(folder, layouts).map_err(classify)?, cache: Arc::default() }
             }
         };
-        Ok(Self { backing, pending: Pending::default(), frozen: None })
+        Ok(Self { backing, pending: Pending::default(), frozen: None, room_for_value: Vec::new() })
     }
 
     /// The runs on disk, which can be merged without access to the map. A map in memory has none.
@@ -96,9 +98,12 @@ impl Kv {
             return Ok(value.map(ByteView::new));
         }
         let Backing::Disk { runs, cache } = &self.backing else { return Ok(None) };
+        let is_filtered = runs.layouts.of(kind_of(key)).is_filtered;
         let hash = KeyHash::of(key);
-        for run in runs.newest_first().iter() {
-            if let Some(value) = run.get(key, hash, Some(cache))? {
+        for section in runs.newest_first().iter().filter_map(|run| run.section_for(key)) {
+            if (!is_filtered || section.may_have(hash))
+                && let Some(value) = section.get(key, Some(cache))?
+            {
                 return Ok(value);
             }
         }
@@ -129,8 +134,14 @@ impl Kv {
         let mut sources: Vec<_> =
             self.in_memory().flat_map(|rows| rows.range(first, last)).map(Source::pending).collect();
         if let Backing::Disk { runs, cache } = &self.backing {
-            let runs = runs.newest_first();
-            sources.extend(runs.iter().map(|run| Source::Run(RunScan::new(run, first, last, order, Some(cache)))));
+            let only_list = runs.layouts.of(kind_of(first)).list_of(first).filter(|list| last.starts_with(list));
+            let hash = only_list.map(KeyHash::of);
+            let may_have_rows = |run: &&Arc<Run>| {
+                run.sections_between(first, last).iter().any(|section| hash.is_none_or(|hash| section.may_have(hash)))
+            };
+            for run in runs.newest_first().iter().filter(may_have_rows) {
+                sources.push(Source::Run(RunScan::new(run, first, last, order, Some(cache))));
+            }
         }
         Merged::new(sources, order)
     }

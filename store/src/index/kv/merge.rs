@@ -6,7 +6,7 @@ use super::{
     block::{Row, Value},
     order::Order,
     pending::SortedRows,
-    run::RunScan,
+    run::{RunScan, WholeBlock},
 };
 use crate::base::error::Result;
 
@@ -77,7 +77,21 @@ impl<'a> Merged<'a> {
         Ok(self.row())
     }
 
-    fn row(&self) -> Option<Row<'_>> {
+    /// The block that starts with the present row, if no other source has a key within it.
+    pub(super) fn whole_block(&self) -> Option<WholeBlock<'_>> {
+        let Source::Run(scan) = &self.sources[*self.queue.first()?] else { return None };
+        let block = scan.whole_block()?;
+        self.queue.get(1).is_none_or(|&next| block.last_key < self.sources[next].key()).then_some(block)
+    }
+
+    /// Passes over the other rows of the [`whole_block`](Self::whole_block).
+    pub(super) fn skip_rest_of_block(&mut self) {
+        if let Source::Run(scan) = &mut self.sources[self.queue[0]] {
+            scan.skip_rest_of_block();
+        }
+    }
+
+    pub(super) fn row(&self) -> Option<Row<'_>> {
         let source = &self.sources[*self.queue.first()?];
         Some((source.key(), source.value()))
     }

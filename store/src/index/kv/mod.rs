@@ -7,8 +7,8 @@
 //! The map needs no log of its own, because the archive is one: a crash loses the changes since the last flush, and
 //! they are worked out again.
 //!
-//! The first byte of a key is the row's kind. Each kind has its own section in a file, with a [`layout::Layout`] that
-//! suits how it is read.
+//! The first byte of a key is the row's kind. Each kind has its own section in a file (`section.rs`), with a
+//! [`layout::Layout`] that suits how it is read.
 
 pub(crate) mod block;
 pub(crate) mod filter;
@@ -26,6 +26,8 @@ pub(crate) mod run_format;
 mod run_names;
 pub(crate) mod run_writer;
 pub(crate) mod runs;
+mod search;
+mod section;
 pub(crate) mod table;
 
 #[cfg(test)]

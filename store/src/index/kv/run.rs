@@ -6,24 +6,26 @@ use byteview::ByteView;
 
 use super::{
     block::{BlockRows, FoundRow, Value},
-    filter::KeyHash,
     layout::kind_of,
     order::Order,
-    run_file::{BlockCache, RunFile},
+    run_file::RunFile,
     run_names::earlier_file,
+    section::{BlockCache, Section},
 };
 use crate::base::error::{Error, Result};
 
 pub(super) struct Run {
     /// The files, in order of key. There is at least one.
-    pub(super) files: Vec<Arc<RunFile>>,
+    files: Vec<Arc<RunFile>>,
+    /// For each kind, the sections of all files, in order of key.
+    sections: [Vec<Section>; 256],
 }
 
 impl Run {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let last = RunFile::open(path)?;
         let mut files = Vec::new();
-        for position in 0..last.contents.earlier_files {
+        for position in 0..last.earlier_files {
             let earlier = earlier_file(path, position);
             if !earlier.exists() {
                 return Err(Error::Index(format!("{earlier:?} is missing")));
@@ -31,16 +33,23 @@ impl Run {
             files.push(Arc::new(RunFile::open(&earlier)?));
         }
         files.push(Arc::new(last));
-        Ok(Self { files })
+        Ok(Self::of(files))
     }
 
-    /// A run that has the rows of one file alone.
-    pub(super) fn of(file: &Arc<RunFile>) -> Arc<Self> {
-        Arc::new(Self { files: vec![file.clone()] })
+    pub(super) fn of(files: Vec<Arc<RunFile>>) -> Self {
+        let mut sections = [const { Vec::new() }; 256];
+        for section in files.iter().flat_map(|file| &file.sections) {
+            sections[usize::from(section.kind)].push(section.clone());
+        }
+        Self { files, sections }
+    }
+
+    pub(super) fn files(&self) -> &[Arc<RunFile>] {
+        &self.files
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.length()).sum()
+        self.files.iter().map(|file| file.length).sum()
     }
 
     /// The position of the only file that can have a key.
@@ -48,9 +57,47 @@ impl Run {
         self.files[1..].partition_point(|file| file.first_key() <= key)
     }
 
+    fn sections_of(&self, kind: u8) -> &[Section] {
+        &self.sections[usize::from(kind)]
+    }
+
+    /// The sections that may have keys from `first` to `last`, which must be of one kind.
+    pub(super) fn sections_between(&self, first: &[u8], last: &[u8]) -> &[Section] {
+        let sections = self.sections_of(kind_of(first));
+        &sections[positions_between(sections, first, last)]
+    }
+
+    /// The only section that can have a key.
+    pub(super) fn section_for(&self, key: &[u8]) -> Option<&Section> {
+        let sections = self.sections_of(kind_of(key));
+        let later = sections.get(1..)?;
+        Some(&sections[later.partition_point(|section| *section.first_key <= *key)])
+    }
+
     /// Gives `None` if the run says nothing about the key.
-    pub(super) fn get(&self, key: &[u8], hash: KeyHash, cache: Option<&BlockCache>) -> Result<Option<Value<ByteView>>> {
-        self.files[self.file_for(key)].get(key, hash, cache)
+    pub(super) fn get(&self, key: &[u8]) -> Result<Option<Value<ByteView>>> {
+        self.section_for(key).map_or(Ok(None), |section| section.get(key, None))
+    }
+}
+
+fn positions_between(sections: &[Section], first: &[u8], last: &[u8]) -> Range<usize> {
+    let start = sections.partition_point(|section| *section.last_key < *first);
+    start..start + sections[start..].partition_point(|section| *section.first_key <= *last)
+}
+
+/// One block of a run, with all its rows.
+pub(super) struct WholeBlock<'a> {
+    pub(super) rows: &'a ByteView,
+    pub(super) first_key: &'a [u8],
+    pub(super) last_key: &'a [u8],
+    section: &'a Section,
+    position: usize,
+}
+
+impl WholeBlock<'_> {
+    /// The block as it lies in its file.
+    pub(super) fn stored(&self) -> Result<&[u8]> {
+        self.section.stored(self.position)
     }
 }
 
@@ -61,11 +108,12 @@ pub(super) struct RunScan {
     last: ByteView,
     order: Order,
     cache: Option<Arc<BlockCache>>,
-    /// The files that have not been begun.
-    files: Range<usize>,
-    file: usize,
-    /// The blocks of the present file that have not been read.
+    /// The sections that have not been begun.
+    sections: Range<usize>,
+    section: usize,
+    /// The blocks of the present section that have not been read.
     blocks: Range<usize>,
+    block: usize,
     rows: BlockRows,
     /// Whether the rest of the present block may have keys below `first`, and whether it may have keys above `last`.
     may_be_below: bool,
@@ -75,10 +123,11 @@ pub(super) struct RunScan {
 }
 
 impl RunScan {
-    /// Scans all rows of one kind. It uses no cache, where it would push out the blocks that readers use.
-    pub(super) fn of_kind(run: &Arc<Run>, kind: u8) -> Option<Self> {
-        let last_section = run.files.iter().rev().find_map(|file| file.section(kind))?;
-        Some(Self::new(run, &[kind], last_section.highest_key(), Order::Up, None))
+    /// Scans the rows from `first` to the end of its kind. It uses no cache, where it would push out the blocks that
+    /// readers use.
+    pub(super) fn rest_of_kind(run: &Arc<Run>, first: &[u8]) -> Option<Self> {
+        let last_section = run.sections_of(kind_of(first)).last()?;
+        Some(Self::new(run, first, &last_section.last_key, Order::Up, None))
     }
 
     /// Both keys must be of one kind.
@@ -95,9 +144,10 @@ impl RunScan {
             last: last.into(),
             order,
             cache: cache.cloned(),
-            files: run.file_for(first)..run.file_for(last) + 1,
-            file: 0,
+            sections: positions_between(run.sections_of(kind_of(first)), first, last),
+            section: 0,
             blocks: 0..0,
+            block: 0,
             rows: BlockRows::default(),
             may_be_below: false,
             may_be_above: false,
@@ -114,10 +164,9 @@ impl RunScan {
             }
             if let Some(block) = self.order.take_next(&mut self.blocks) {
                 self.load(block)?;
-            } else if let Some(file) = self.order.take_next(&mut self.files) {
-                let section = self.run.files[file].section(kind_of(&self.first));
-                self.file = file;
-                self.blocks = section.map_or(0..0, |section| section.blocks_between(&self.first, &self.last));
+            } else if let Some(section) = self.order.take_next(&mut self.sections) {
+                self.section = section;
+                self.blocks = self.section().blocks_between(&self.first, &self.last);
             } else {
                 return Ok(false);
             }
@@ -130,6 +179,23 @@ impl RunScan {
 
     pub(super) fn value(&self) -> Value<&[u8]> {
         self.rows.value()
+    }
+
+    /// The present block, if the present row is its first. This is for a scan upwards to the end of a kind.
+    pub(super) fn whole_block(&self) -> Option<WholeBlock<'_>> {
+        let rows = self.rows.all_if_at_first()?;
+        let section = self.section();
+        let last_key = section.last_key_of(self.block);
+        Some(WholeBlock { rows, first_key: self.key(), last_key, section, position: self.block })
+    }
+
+    /// Makes the next row the first of the next block.
+    pub(super) fn skip_rest_of_block(&mut self) {
+        self.rows.begin(ByteView::default());
+    }
+
+    fn section(&self) -> &Section {
+        &self.run.sections_of(kind_of(&self.first))[self.section]
     }
 
     fn advance_in_block(&mut self) -> Result<bool> {
@@ -149,10 +215,10 @@ impl RunScan {
     }
 
     fn load(&mut self, block: usize) -> Result<()> {
-        let section = self.run.files[self.file].section(kind_of(&self.first)).expect("the block is of this section");
-        self.rows.begin(section.block(block, self.cache.as_deref())?);
+        self.block = block;
+        self.rows.begin(self.section().rows_of(block, self.cache.as_deref())?);
         self.may_be_below = true;
-        self.may_be_above = *section.last_key(block) > *self.last;
+        self.may_be_above = *self.section().last_key_of(block) > *self.last;
         if self.order == Order::Down {
             while self.advance_in_block()? {
                 self.gathered.push(self.rows.row.clone());

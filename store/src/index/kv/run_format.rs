@@ -18,12 +18,12 @@ pub(super) struct Contents {
     /// How many files of the run come before this one.
     pub(super) earlier_files: usize,
     /// The sections, in order of kind.
-    pub(super) sections: Vec<Section>,
+    pub(super) sections: Vec<SectionParts>,
 }
 
 /// Where the parts of one section are. Each range is of bytes in the file.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Section {
+pub(super) struct SectionParts {
     pub(super) kind: u8,
     pub(super) is_compressed: bool,
     pub(super) first_key: Vec<u8>,

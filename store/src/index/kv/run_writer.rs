@@ -9,10 +9,12 @@ use std::{
 use tempfile::NamedTempFile;
 
 use super::{
-    block::{BlockBuilder, Value},
+    block::{BlockBuilder, BlockRows, Value},
     filter::{KeyHash, filter_of},
     layout::{Layout, Layouts, kind_of},
-    run_format::{BlockEntry, Contents, Section, checksum},
+    run::WholeBlock,
+    run_file::RunFile,
+    run_format::{BlockEntry, Contents, SectionParts, checksum},
     run_names::earlier_file,
 };
 use crate::base::{
@@ -21,10 +23,13 @@ use crate::base::{
 };
 
 const ZSTD_LEVEL: i32 = 3;
+/// A file of small rows ends early, once the hashes that wait for its filter take about 8 MB of memory.
+const MAX_WAITING_HASHES: usize = 1_000_000;
 
 pub(super) struct RunWriter {
     file: FileWriter,
     earlier: EarlierFiles,
+    lowest_key_to_come: Vec<u8>,
 }
 
 /// The files of an unfinished run. Dropping this deletes them.
@@ -40,19 +45,54 @@ impl Drop for EarlierFiles {
 
 impl RunWriter {
     pub(super) fn create(path: &Path, layouts: &Layouts) -> Result<Self> {
-        Ok(Self { file: FileWriter::create(path, layouts, 0)?, earlier: EarlierFiles(Vec::new()) })
+        let file = FileWriter::create(path, layouts, 0)?;
+        Ok(Self { file, earlier: EarlierFiles(Vec::new()), lowest_key_to_come: Vec::new() })
+    }
+
+    /// Goes on after the files that a [suspended](Self::suspend) or killed writer has left, if there are any.
+    pub(super) fn resume(path: &Path, layouts: &Layouts) -> Result<Self> {
+        let paths = (0..).map(|position| earlier_file(path, position));
+        let earlier = EarlierFiles(paths.take_while(|earlier| earlier.exists()).collect());
+        let mut lowest_key_to_come = Vec::new();
+        for earlier in &earlier.0 {
+            lowest_key_to_come = [RunFile::open(earlier)?.last_key(), &[0]].concat();
+        }
+        Ok(Self { file: FileWriter::create(path, layouts, earlier.0.len())?, earlier, lowest_key_to_come })
+    }
+
+    /// The rows with lower keys had been written before this writer was made.
+    pub(super) fn lowest_key_to_come(&self) -> &[u8] {
+        &self.lowest_key_to_come
     }
 
     /// Keys must come in ascending order.
     pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) -> Result<()> {
-        let FileWriter { output, layouts, contents, .. } = &self.file;
-        if output.written >= layouts.file_bytes {
+        self.end_file_if_full()?;
+        self.file.push(key, value)
+    }
+
+    /// Adds all rows of a block from another run with the same layouts.
+    pub(super) fn push_block(&mut self, block: &WholeBlock<'_>) -> Result<()> {
+        self.end_file_if_full()?;
+        let (section, output) = self.file.section_for(block.first_key)?;
+        section.push_block(block, output)
+    }
+
+    fn end_file_if_full(&mut self) -> Result<()> {
+        let FileWriter { output, layouts, contents, section } = &self.file;
+        let waiting_hashes = section.as_ref().map_or(0, |section| section.hashes.len());
+        if output.written >= layouts.file_bytes || waiting_hashes >= MAX_WAITING_HASHES {
             let path = earlier_file(&output.path, contents.earlier_files);
             let next = FileWriter::create(&output.path, layouts, contents.earlier_files + 1)?;
             self.earlier.0.push(path.clone());
             std::mem::replace(&mut self.file, next).finish(&path)?;
         }
-        self.file.push(key, value)
+        Ok(())
+    }
+
+    /// Ends the writing, and leaves the files that are whole.
+    pub(super) fn suspend(mut self) {
+        self.earlier.0.clear();
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
@@ -86,12 +126,18 @@ impl FileWriter {
 
     /// Keys must come in ascending order.
     pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) -> Result<()> {
+        let (section, output) = self.section_for(key)?;
+        section.push(key, value, output)
+    }
+
+    /// The section that is to take the row with this key next, and where it writes.
+    fn section_for(&mut self, key: &[u8]) -> Result<(&mut SectionWriter, &mut Output)> {
         let kind = kind_of(key);
         if self.section.as_ref().is_some_and(|section| section.kind != kind) {
             self.end_section()?;
         }
         let start_section = || SectionWriter::new(key, self.layouts.of(kind), self.output.written);
-        self.section.get_or_insert_with(start_section).push(key, value, &mut self.output)
+        Ok((self.section.get_or_insert_with(start_section), &mut self.output))
     }
 
     fn end_section(&mut self) -> Result<()> {
@@ -140,6 +186,7 @@ struct SectionWriter {
     last_keys: Vec<u8>,
     entries: Vec<u8>,
     hashes: Vec<KeyHash>,
+    last_list: Vec<u8>,
 }
 
 impl SectionWriter {
@@ -153,21 +200,62 @@ impl SectionWriter {
             last_keys: Vec::new(),
             entries: Vec::new(),
             hashes: Vec::new(),
+            last_list: Vec::new(),
         }
     }
 
     fn push(&mut self, key: &[u8], value: Value<&[u8]>, output: &mut Output) -> Result<()> {
-        if self.layout.is_filtered {
-            self.hashes.push(KeyHash::of(key));
-        }
+        self.add_to_filter(key);
         self.block.push(key, value);
         if self.block.bytes().len() >= self.layout.block_bytes {
-            self.write_block(output)?;
+            self.end_block(output)?;
         }
         Ok(())
     }
 
-    fn write_block(&mut self, output: &mut Output) -> Result<()> {
+    fn add_to_filter(&mut self, key: &[u8]) {
+        if self.layout.is_filtered {
+            self.hashes.push(KeyHash::of(key));
+        }
+        if let Some(list) = self.layout.list_of(key).filter(|&list| list != self.last_list) {
+            self.hashes.push(KeyHash::of(list));
+            list.clone_into(&mut self.last_list);
+        }
+    }
+
+    /// Copies a block as it is stored, unless that would leave a block that is far from the layout's size.
+    fn push_block(&mut self, block: &WholeBlock<'_>, output: &mut Output) -> Result<()> {
+        let half = self.layout.block_bytes / 2;
+        let mut rows = BlockRows::default();
+        rows.begin(block.rows.clone());
+        if !(half..self.layout.block_bytes * 2).contains(&block.rows.len()) {
+            while rows.advance()? {
+                self.push(&rows.row.key, rows.value(), output)?;
+            }
+            return Ok(());
+        }
+        // A few waiting rows are joined with this block. Ending there lets the next block be copied.
+        let is_joined = (1..half).contains(&self.block.bytes().len());
+        while rows.advance()? {
+            self.add_to_filter(&rows.row.key);
+            if is_joined {
+                self.block.push(&rows.row.key, rows.value());
+            }
+        }
+        self.end_block(output)?;
+        if !is_joined {
+            output.write(block.stored()?)?;
+            self.last_keys.extend_from_slice(block.last_key);
+            self.add_entry(output);
+        }
+        Ok(())
+    }
+
+    /// Writes the rows that wait, if there are any.
+    fn end_block(&mut self, output: &mut Output) -> Result<()> {
+        if self.block.bytes().is_empty() {
+            return Ok(());
+        }
         if self.layout.is_compressed {
             let compressed = output.compressor.compress(self.block.bytes()).at(&output.path)?;
             output.write(&compressed)?;
@@ -175,16 +263,19 @@ impl SectionWriter {
             output.write(self.block.bytes())?;
         }
         self.last_keys.extend_from_slice(self.block.last_key());
-        self.entries.extend(BlockEntry { block_end: output.written, key_end: self.last_keys.len() }.to_bytes());
+        self.add_entry(output);
         self.block.clear();
         Ok(())
     }
 
-    fn finish(mut self, output: &mut Output) -> Result<Section> {
-        if !self.block.bytes().is_empty() {
-            self.write_block(output)?;
-        }
-        Ok(Section {
+    /// Notes where the block that has just been written ends, and where its last key does.
+    fn add_entry(&mut self, output: &Output) {
+        self.entries.extend(BlockEntry { block_end: output.written, key_end: self.last_keys.len() }.to_bytes());
+    }
+
+    fn finish(mut self, output: &mut Output) -> Result<SectionParts> {
+        self.end_block(output)?;
+        Ok(SectionParts {
             kind: self.kind,
             is_compressed: self.layout.is_compressed,
             first_key: self.first_key,

@@ -2,9 +2,13 @@
 //!
 //! A run's name says which flushes it covers, and a merged run is durable before its inputs are deleted. So after a
 //! crash the names alone tell which files count, and no list of them is kept.
+//!
+//! A large merge takes longer than many a command runs. So one that is cut off leaves the files that it has finished,
+//! and the next process that flushes goes on from there.
 
 use std::{
     fs::{File, TryLockError},
+    ops::RangeInclusive,
     path::{Path, PathBuf},
     sync::{
         Arc, OnceLock,
@@ -20,9 +24,9 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{
     layout::Layouts,
-    rewrite::{newest_rows, visit_merged, without_old_values},
+    rewrite::{Copying, newest_rows, without_old_values},
     run::Run,
-    run_names::{Flushes, path_of_run, run_named, run_owning},
+    run_names::{Flushes, begun_runs, path_of_run, run_named, run_owning},
     run_writer::RunWriter,
 };
 use crate::base::{
@@ -44,11 +48,13 @@ pub(crate) struct Runs {
     folder: PathBuf,
     /// Two maps in one folder would overwrite each other's runs.
     folder_lock: File,
-    layouts: Layouts,
+    pub(super) layouts: Layouts,
     /// The runs, oldest first.
     entries: Mutex<Vec<Entry>>,
     /// The same runs, newest first, for readers, who take no lock.
     newest_first: ArcSwap<Vec<Arc<Run>>>,
+    /// The merges that an earlier process has left unfinished, and that have not been taken up again.
+    unfinished: Mutex<Vec<Flushes>>,
     merge_ended: Condvar,
     is_closing: AtomicBool,
     /// No merge that starts by itself takes this many bytes. All maps of a store share the value.
@@ -88,6 +94,21 @@ fn is_crowded(entries: &[Entry]) -> bool {
     entries.len() > MAX_RUNS && is_any_merging(entries)
 }
 
+/// The places of the runs that would be merged into a run of these flushes, if there are several.
+fn inputs_of(merged: &Flushes, entries: &[Entry]) -> Option<RangeInclusive<usize>> {
+    let first = entries.iter().position(|entry| entry.flushes.start() == merged.start())?;
+    let last = entries.iter().position(|entry| entry.flushes.end() == merged.end())?;
+    (first < last).then_some(first..=last)
+}
+
+/// The merges of these runs that have left files with these names. No two of them have an input in common.
+fn unfinished_merges(names: &[String], entries: &[Entry]) -> Vec<Flushes> {
+    let mut begun = begun_runs(names);
+    begun.retain(|flushes| inputs_of(flushes, entries).is_some());
+    begun.dedup_by(|later, earlier| later.start() <= earlier.end());
+    begun
+}
+
 fn lock(folder: &Path) -> Result<File> {
     disk::make_folder(folder)?;
     let lock = File::open(folder).at(folder)?;
@@ -105,6 +126,8 @@ fn delete_runs(folder: &Path, is_needless: impl Fn(&Flushes) -> bool) -> Result<
     if names.is_empty() {
         return Ok(());
     }
+    // A run's last file goes first, since it makes the others count.
+    names.sort();
     // A killed process may have named a merged run without making that name durable.
     disk::sync_folder(folder)?;
     for name in names {
@@ -133,13 +156,16 @@ impl Runs {
                 entries.push(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle });
             }
         }
-        delete_runs(folder, |flushes| entries.iter().all(|entry| entry.flushes != *flushes))?;
+        let unfinished = unfinished_merges(&names, &entries);
+        let is_current = |flushes: &Flushes| entries.iter().any(|entry| entry.flushes == *flushes);
+        delete_runs(folder, |flushes| !is_current(flushes) && !unfinished.contains(flushes))?;
         let runs = Self {
             folder: folder.to_owned(),
             folder_lock,
             layouts,
             entries: Mutex::new(entries),
             newest_first: ArcSwap::default(),
+            unfinished: Mutex::new(unfinished),
             merge_ended: Condvar::new(),
             is_closing: AtomicBool::new(false),
             merge_limit: OnceLock::new(),
@@ -159,7 +185,11 @@ impl Runs {
     /// Adds the run that `fill` writes, and starts a merge if one is due. Only one caller at a time may add.
     pub(super) fn add(self: &Arc<Self>, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<()> {
         let flush = self.entries.lock().last().map_or(1, |last| last.flushes.end() + 1);
-        let entry = self.write(flush..=flush, fill)?;
+        let path = path_of_run(&self.folder, &(flush..=flush));
+        let mut writer = RunWriter::create(&path, &self.layouts)?;
+        fill(&mut writer)?;
+        writer.finish()?;
+        let entry = Entry { flushes: flush..=flush, run: Arc::new(Run::open(&path)?), state: State::Idle };
         {
             let mut entries = self.entries.lock();
             entries.push(entry);
@@ -174,25 +204,41 @@ impl Runs {
         Ok(())
     }
 
-    fn write(&self, flushes: Flushes, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<Entry> {
-        let path = path_of_run(&self.folder, &flushes);
-        let mut writer = RunWriter::create(&path, &self.layouts)?;
-        fill(&mut writer)?;
-        writer.finish()?;
-        Ok(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle })
-    }
-
     fn start_due_merges(self: &Arc<Self>) {
         let limit = self.merge_limit.get().map_or(u64::MAX, |limit| limit.load(Ordering::Relaxed));
+        // A merge needs room for a second copy of its runs, and must leave as much again for the archive.
+        let limit_for_large = limit.min(fs4::available_space(&self.folder).unwrap_or_default() / 2);
+        let mut large = self.claim_unfinished(limit_for_large).unwrap_or_else(|error| {
+            tracing::warn!("cannot go on merging the index's files: {error}");
+            Vec::new()
+        });
         if let Some(small) = self.claim_due_merge(limit.min(MIN_BACKGROUND_MERGE_BYTES)) {
             small.run_and_log();
         }
-        // A merge needs room for a second copy of its runs, and must leave as much again for the archive.
-        let room = fs4::available_space(&self.folder).unwrap_or_default();
-        let Some(large) = self.claim_due_merge(limit.min(room / 2)) else { return };
-        if let Err(error) = thread::Builder::new().name("merge".into()).spawn(|| large.run_and_log()) {
-            tracing::warn!("cannot start merging the index's files: {error}");
+        large.extend(self.claim_due_merge(limit_for_large));
+        for merge in large {
+            if let Err(error) = thread::Builder::new().name("merge".into()).spawn(|| merge.run_and_log()) {
+                tracing::warn!("cannot start merging the index's files: {error}");
+            }
         }
+    }
+
+    /// Takes up the unfinished merges whose inputs have less than `max_bytes`, and deletes the files of the others.
+    fn claim_unfinished(self: &Arc<Self>, max_bytes: u64) -> Result<Vec<Merge>> {
+        let mut merges = Vec::new();
+        let mut given_up = Vec::new();
+        let mut entries = self.entries.lock();
+        for flushes in std::mem::take(&mut *self.unfinished.lock()) {
+            let inputs = inputs_of(&flushes, &entries).map(|places| &mut entries[places]);
+            match inputs.filter(|inputs| inputs.iter().map(|input| input.run.bytes()).sum::<u64>() < max_bytes) {
+                Some(inputs) => merges.push(Merge::claim(self, inputs, Start::Resumed)),
+                None => given_up.push(flushes),
+            }
+        }
+        if !given_up.is_empty() {
+            delete_runs(&self.folder, |flushes| given_up.contains(flushes))?;
+        }
+        Ok(merges)
     }
 
     /// The merge that is due starts with the oldest run that is no larger than all newer ones together. So each run
@@ -215,7 +261,7 @@ impl Runs {
         if inputs.len() < MIN_RUNS_IN_MERGE {
             return None;
         }
-        Some(Merge::claim(self, inputs))
+        Some(Merge::claim(self, inputs, Start::Anew))
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -225,7 +271,7 @@ impl Runs {
     /// Merges all runs into one, so that no deleted or replaced row stays on the disk. Reads and flushes go on meanwhile.
     pub(crate) fn merge_all(self: &Arc<Self>) -> Result<()> {
         match self.claim_all()? {
-            Some(all) if all.inputs.len() == 1 => all.delete_covered(),
+            Some(all) if all.inputs.len() == 1 => all.finish(),
             Some(all) => all.run(),
             None => Ok(()),
         }
@@ -242,7 +288,7 @@ impl Runs {
             entries[place].run = Arc::new(run);
             self.show_to_readers(&entries);
         }
-        all.delete_covered()
+        all.finish()
     }
 
     /// Waits for the merges that are under way, and then keeps all runs from being merged by anybody else.
@@ -252,11 +298,19 @@ impl Runs {
         if self.is_closing.load(Ordering::Relaxed) {
             return Err(Error::Interrupted);
         }
-        Ok(if entries.is_empty() { None } else { Some(Merge::claim(self, &mut entries)) })
+        if entries.is_empty() {
+            return Ok(None);
+        }
+        self.unfinished.lock().clear();
+        let all = Merge::claim(self, &mut entries, Start::Anew);
+        drop(entries);
+        // The files of an unfinished merge may have values that are about to be erased from its inputs.
+        all.delete_covered()?;
+        Ok(Some(all))
     }
 
-    /// Ends the merges that are under way, and lets go of the folder. If there are too many runs, as after a series of
-    /// short commands that each ended its merge, the merges are finished first.
+    /// Suspends the merges that are under way, and lets go of the folder. If there are too many runs, as after a series of
+    /// short commands whose merges got nowhere, the merges are finished first.
     pub(super) fn close(&self) {
         let mut entries = self.entries.lock();
         self.merge_ended.wait_while(&mut entries, |entries| is_crowded(entries));
@@ -271,15 +325,22 @@ impl Runs {
 struct Merge {
     runs: Arc<Runs>,
     inputs: Vec<Entry>,
+    start: Start,
     is_done: bool,
 }
 
+enum Start {
+    Anew,
+    /// The merge goes on after the files that an earlier process has left.
+    Resumed,
+}
+
 impl Merge {
-    fn claim(runs: &Arc<Runs>, inputs: &mut [Entry]) -> Self {
+    fn claim(runs: &Arc<Runs>, inputs: &mut [Entry], start: Start) -> Self {
         for input in inputs.iter_mut() {
             input.state = State::Merging;
         }
-        Self { runs: runs.clone(), inputs: inputs.to_vec(), is_done: false }
+        Self { runs: runs.clone(), inputs: inputs.to_vec(), start, is_done: false }
     }
 
     fn flushes(&self) -> Flushes {
@@ -299,8 +360,7 @@ impl Merge {
 
     fn run(self) -> Result<()> {
         let flushes = self.flushes();
-        let merged = self.runs.write(flushes.clone(), |writer| self.copy_rows(writer))?;
-        let merged = Entry { state: State::Merging, ..merged };
+        let merged = Entry { flushes: flushes.clone(), run: Arc::new(self.write()?), state: State::Merging };
         {
             let mut entries = self.runs.entries.lock();
             entries.retain(|entry| !flushes.contains(entry.flushes.start()));
@@ -308,32 +368,47 @@ impl Merge {
             entries.insert(place, merged);
             self.runs.show_to_readers(&entries);
         }
-        self.delete_covered()
+        self.finish()
     }
 
-    /// Ends the work by deleting the runs that others now cover. Going by the names also finds what an earlier merge
-    /// has failed to delete.
-    fn delete_covered(mut self) -> Result<()> {
-        let claimed = self.flushes();
-        let current: Vec<_> = self.runs.entries.lock().iter().map(|entry| entry.flushes.clone()).collect();
-        let is_within = |flushes: &Flushes| claimed.contains(flushes.start()) && claimed.contains(flushes.end());
-        delete_runs(&self.runs.folder, |flushes| is_within(flushes) && !current.contains(flushes))?;
+    fn write(&self) -> Result<Run> {
+        let Runs { folder, layouts, is_closing, .. } = &*self.runs;
+        let path = path_of_run(folder, &self.flushes());
+        let mut writer = match self.start {
+            Start::Anew => {
+                // Files of an earlier try must not be taken for this one's.
+                self.delete_covered()?;
+                RunWriter::create(&path, layouts)?
+            }
+            Start::Resumed => RunWriter::resume(&path, layouts)?,
+        };
+        // A deletion only hides rows of older runs, so the oldest run needs none.
+        let keeps_deletions = *self.flushes().start() > 1;
+        let copying = Copying { newest_first: &self.newest_first(), keeps_deletions, is_stopping: is_closing };
+        match copying.run(&mut writer) {
+            Ok(()) => writer.finish()?,
+            Err(Error::Interrupted) => {
+                writer.suspend();
+                return Err(Error::Interrupted);
+            }
+            Err(error) => return Err(error),
+        }
+        Run::open(&path)
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.delete_covered()?;
         self.is_done = true;
         Ok(())
     }
 
-    fn copy_rows(&self, writer: &mut RunWriter) -> Result<()> {
-        // A deletion only hides rows of older runs, so the oldest run needs none.
-        let keeps_deletions = *self.flushes().start() > 1;
-        visit_merged(&self.newest_first(), |key, value| {
-            if self.runs.is_closing.load(Ordering::Relaxed) {
-                Err(Error::Interrupted)
-            } else if keeps_deletions || value.is_some() {
-                writer.push(key, value)
-            } else {
-                Ok(())
-            }
-        })
+    /// Deletes the files within the claimed flushes that belong to no current run. Going by the names also finds what an
+    /// earlier merge has failed to delete.
+    fn delete_covered(&self) -> Result<()> {
+        let claimed = self.flushes();
+        let current: Vec<_> = self.runs.entries.lock().iter().map(|entry| entry.flushes.clone()).collect();
+        let is_within = |flushes: &Flushes| claimed.contains(flushes.start()) && claimed.contains(flushes.end());
+        delete_runs(&self.runs.folder, |flushes| is_within(flushes) && !current.contains(flushes))
     }
 }
 

@@ -2,15 +2,28 @@
 
 use std::{iter, marker::PhantomData, ops::RangeInclusive};
 
+use arrayvec::ArrayVec;
 use byteview::ByteView;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use smallvec::SmallVec;
 
 use super::{map::Kv, merge::Merged, order::Order};
 use crate::base::error::{Error, Result};
 
 pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
-    postcard::to_io(value, Vec::with_capacity(64)).expect("postcard can write any value whose length is known")
+    encode_onto(Vec::with_capacity(256), value)
+}
+
+fn encode_onto(bytes: Vec<u8>, value: &(impl Serialize + ?Sized)) -> Vec<u8> {
+    postcard::to_io(value, bytes).expect("postcard can write any value whose length is known")
+}
+
+impl Kv {
+    pub(crate) fn encode_and_set(&mut self, key: &[u8], value: &impl Serialize) {
+        let mut bytes = encode_onto(std::mem::take(&mut self.room_for_value), value);
+        self.set(key, Some(&bytes));
+        bytes.clear();
+        self.room_for_value = bytes;
+    }
 }
 
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
@@ -18,7 +31,7 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 }
 
 /// A key's bytes. They stay on the stack, since a commit makes dozens of keys for each article.
-pub(crate) type KeyBytes = SmallVec<[u8; 32]>;
+pub(crate) type KeyBytes = ArrayVec<u8, 48>;
 
 /// A value of fixed length whose bytes sort as the value does, so that it can be a key or a part of one.
 /// Any bytes of that length are such a value.
@@ -35,7 +48,7 @@ impl<const LENGTH: usize> RowKey for [u8; LENGTH] {
     const BYTES: usize = LENGTH;
 
     fn write(self, bytes: &mut KeyBytes) {
-        bytes.extend_from_slice(&self);
+        bytes.try_extend_from_slice(&self).expect("no table has keys as long as that");
     }
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
@@ -122,7 +135,7 @@ impl<K: RowKey, V: Serialize + DeserializeOwned> Table<K, V> {
     }
 
     pub(crate) fn put(&self, kv: &mut Kv, key: K, value: &V) {
-        self.put_encoded(kv, key, &encode(value));
+        kv.encode_and_set(&self.key_bytes(key), value);
     }
 
     /// Scans a range of keys upwards. The range must not be empty.

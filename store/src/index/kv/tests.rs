@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::Path, thread, time::Duration};
 
 use proptest::{collection::vec, prelude::*};
 
@@ -16,7 +16,8 @@ use crate::{
 /// The blocks and files are so small that a few rows fill several.
 fn open(folder: &Path) -> Result<Kv, Error> {
     let small = |layout| Layout { block_bytes: 24, ..layout };
-    let layouts = [Layout::LOOKED_UP, Layout::MIXED, Layout::SCANNED].map(small);
+    let in_lists = |layout| Layout { list_name_bytes: Some(2), ..layout };
+    let layouts = [in_lists(Layout::LOOKED_UP), Layout::MIXED, in_lists(Layout::SCANNED)].map(small);
     let mut layouts = Layouts::new((0..).zip(layouts));
     layouts.file_bytes = 300;
     Kv::open(&Place::Folder(folder.to_owned()), layouts)
@@ -190,6 +191,91 @@ fn the_files_of_an_unfinished_run_are_deleted_and_a_missing_one_is_noticed() {
 
     fs::remove_file(folder.path().join("1-1.run.3")).unwrap();
     assert!(matches!(open(folder.path()), Err(Error::Index(_))));
+}
+
+/// Row `[kind, n]` is in the first run if `n` is below 200, and the second run sets or deletes every 7th from 100 on.
+/// Gives the rows that result.
+fn two_large_runs(folder: &Path) -> Vec<Row> {
+    let mut kv = open(folder).unwrap();
+    let mut rows = BTreeMap::new();
+    for (age, numbers) in [("old", (0..200).step_by(1)), ("new", (100..255).step_by(7))] {
+        for key in numbers.flat_map(|number| [vec![1, number], vec![2, number]]) {
+            let value = (age == "old" || key[1] % 2 == 0).then(|| format!("{age} {:03}", key[1]).into_bytes());
+            kv.set(&key, value.as_deref());
+            rows.insert(key, value);
+        }
+        flush(&mut kv);
+    }
+    rows.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+fn all_rows(kv: &Kv) -> Vec<Row> {
+    [1, 2].into_iter().flat_map(|kind| scan(kv, &[kind], &[kind, 255], Order::Up).unwrap()).collect()
+}
+
+/// Makes [`two_large_runs`], and leaves these files of their merge, as a process that was cut off does.
+fn with_unfinished_merge(folder: &Path, files: impl IntoIterator<Item = usize>) -> Vec<Row> {
+    let merged = tempfile::tempdir().unwrap();
+    two_large_runs(merged.path());
+    open(merged.path()).unwrap().runs().unwrap().merge_all().unwrap();
+    let rows = two_large_runs(folder);
+    for name in files.into_iter().map(|position| format!("1-2.run.{position}")) {
+        fs::copy(merged.path().join(&name), folder.join(&name)).unwrap();
+    }
+    rows
+}
+
+fn count_files_of_merge(folder: &Path) -> usize {
+    names_in(folder).iter().filter(|name| name.starts_with("1-2.run")).count()
+}
+
+#[test]
+fn a_merge_that_is_cut_off_again_and_again_keeps_its_files_and_loses_no_row() {
+    for files in [1, 5, 12] {
+        let folder = tempfile::tempdir().unwrap();
+        let rows = with_unfinished_merge(folder.path(), 0..files);
+        let outside = tempfile::tempdir().unwrap();
+        fs::hard_link(folder.path().join("1-2.run.0"), outside.path().join("first")).unwrap();
+        let open_and_flush = || {
+            let mut kv = open(folder.path()).unwrap();
+            flush(&mut kv);
+            kv
+        };
+        let before = count_files_of_merge(folder.path());
+        drop(open_and_flush());
+        assert!(count_files_of_merge(folder.path()) >= before);
+
+        let kv = if folder.path().join("1-2.run").exists() { open(folder.path()).unwrap() } else { open_and_flush() };
+        for _ in (0..6000).take_while(|_| folder.path().join("1-1.run").exists()) {
+            thread::sleep(Duration::from_millis(10));
+        }
+        assert!(!folder.path().join("1-1.run").exists());
+        assert_eq!(fs::metadata(outside.path().join("first")).unwrap().nlink(), 2, "the first file was written anew");
+        assert_eq!(all_rows(&kv), rows);
+        assert!(rows.iter().all(|(key, value)| *kv.get(key).unwrap().unwrap() == **value));
+    }
+}
+
+#[test]
+fn an_unfinished_merge_is_given_up_if_it_has_a_gap_or_no_room_or_values_are_erased() {
+    let folder = tempfile::tempdir().unwrap();
+    with_unfinished_merge(folder.path(), [0, 1, 3]);
+    drop(open(folder.path()).unwrap());
+    assert_eq!(count_files_of_merge(folder.path()), 0);
+
+    let limit = |kv: &mut Kv| {
+        kv.limit_merges(&std::sync::Arc::new(100.into()));
+        flush(kv);
+    };
+    let erase = |kv: &mut Kv| kv.runs().unwrap().erase_old_values(&[[1, 5].into()]).unwrap();
+    for give_up in [limit, erase] {
+        let folder = tempfile::tempdir().unwrap();
+        let rows = with_unfinished_merge(folder.path(), 0..3);
+        let mut kv = open(folder.path()).unwrap();
+        assert_eq!(count_files_of_merge(folder.path()), 3);
+        give_up(&mut kv);
+        assert_eq!((count_files_of_merge(folder.path()), all_rows(&kv)), (0, rows));
+    }
 }
 
 #[test]

@@ -1,0 +1,99 @@
+//! Keeps the lists from which a review works: each volume's answers, its banned articles and its articles on trial.
+//!
+//! With these a review costs in proportion to its sample and to what it judges, however large the volume is.
+
+use compeer_store::Result;
+
+use super::{
+    graph::Graph,
+    rows::{ArticleId, GroupId, KeptPost, KeyStart, Node, Quality, Rank, SampleHash, Step, Trial, Wording},
+    table::Lists,
+    tables::{ANSWERS, BANNED, TRIALS},
+    verdict::Verdict,
+    vocabulary::MIN_ANSWERS,
+    volumes::{Volume, is_judged_by_words},
+};
+
+impl KeptPost {
+    /// A cross-post is compared with its first group.
+    fn first_volume(&self) -> Volume {
+        (self.groups[0], self.year())
+    }
+}
+
+impl Graph {
+    /// Puts a reply among the answers of its volumes, or takes it out.
+    pub(super) fn count_as_answer(&mut self, id: ArticleId, step: Step) -> Result<()> {
+        // An answer is not judged by its words.
+        if step == Step::Out || self.tables.node(id)?.is_on_trial {
+            self.touched.insert(id);
+        }
+        self.list_as_example(&ANSWERS, id, step)
+    }
+
+    /// Puts an article among the banned ones of its volumes, or takes it out, as the verdicts say.
+    pub(super) fn update_ban(&mut self, id: ArticleId) -> Result<()> {
+        let Some(&KeptPost { poster, .. }) = self.tables.post(id)? else { return Ok(()) };
+        let is_banned = self.verdicts.on(&self.tables.subjects(poster)?) == Some(&Verdict::Ban);
+        self.set_banned(id, is_banned)
+    }
+
+    pub(super) fn set_banned(&mut self, id: ArticleId, is_banned: bool) -> Result<()> {
+        if self.tables.node(id)?.is_banned == is_banned {
+            return Ok(());
+        }
+        self.tables.node_mut(id)?.is_banned = is_banned;
+        self.list_as_example(&BANNED, id, if is_banned { Step::In } else { Step::Out })
+    }
+
+    /// Changes a list that teaches words, and queues the reviews that this may bear on.
+    fn list_as_example(&mut self, list: &Lists<Volume, KeyStart>, id: ArticleId, step: Step) -> Result<()> {
+        let Node { key, ref post, .. } = *self.tables.node(id)?;
+        let Some(post) = post.as_ref().filter(|_| self.policy.judge_words) else { return Ok(()) };
+        let year = post.year();
+        for group in post.groups.clone() {
+            list.set(&mut self.tables.disk, (group, year), KeyStart::of(key), step.listing());
+            if self.is_worth_reviewing(group)? {
+                self.unreviewed.note_evidence((group, year), &self.policy);
+            }
+        }
+        Ok(())
+    }
+
+    /// Begins an article's trial if it is a clean one by an unknown author, and answers nobody. Otherwise it ends that.
+    pub(super) fn update_trial(&mut self, id: ArticleId) -> Result<()> {
+        let Some(post) = self.tables.post(id)? else { return Ok(()) };
+        let author = post.author;
+        let is_judged = is_judged_by_words(post.year(), &self.policy);
+        let Node { quality, is_linked, .. } = *self.tables.node(id)?;
+        let is_due =
+            is_judged && quality == Quality::Clean && !is_linked && self.tables.author(author)?.rank == Rank::Non;
+        self.set_on_trial(id, is_due)
+    }
+
+    pub(super) fn set_on_trial(&mut self, id: ArticleId, is_due: bool) -> Result<()> {
+        let Node { key, is_on_trial, ref post, .. } = *self.tables.node(id)?;
+        let Some(post) = post.as_ref().filter(|_| is_on_trial != is_due) else { return Ok(()) };
+        let volume @ (group, _) = post.first_volume();
+        if is_due && self.is_worth_reviewing(group)? {
+            self.unreviewed.note(volume, &self.policy);
+        }
+        self.tables.node_mut(id)?.is_on_trial = is_due;
+        let trial =
+            Trial { key_start: KeyStart::of(key), wording: Wording::Ordinary, judged_by: SampleHash::default() };
+        TRIALS.set(&mut self.tables.disk, volume, id, is_due.then_some(trial));
+        Ok(())
+    }
+
+    /// What an article's words have shown so far.
+    pub(super) fn wording(&self, id: ArticleId, post: &KeptPost) -> Result<Wording> {
+        Ok(TRIALS.get(&self.tables.disk, post.first_volume(), id)?.map(|trial| trial.wording).unwrap_or_default())
+    }
+
+    /// Most groups are too small to judge words by, and are never queued. That misses no review, since a year can be
+    /// judged only once it and the year before have enough answers, and the last of those answers queues it.
+    fn is_worth_reviewing(&mut self, group: GroupId) -> Result<bool> {
+        let group = self.tables.group(group)?;
+        Ok(group.has_wordings || group.posts as usize >= MIN_ANSWERS)
+    }
+}
