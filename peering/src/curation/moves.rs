@@ -126,6 +126,7 @@ impl Curator {
 
     /// What this curator would move if it took over. This looks at every article, so that taking over need not.
     pub(crate) fn shifts(&mut self) -> Result<Shifts> {
+        // The articles that have come since the table was made are not on trial yet.
         for id in self.graph.touched.clone() {
             self.graph.tables.trim_caches();
             self.graph.update_trial(id)?;

@@ -120,20 +120,21 @@ pub(super) fn count(
         let hash = fingerprint.hash();
         let Uses { mut count, record: old_record } = USES.get(&tables.disk, hash)?;
         let ever = step.apply_to(&mut count);
-        let record = match old_record {
-            UsesRecord::Unused => UsesRecord::Only(article),
-            UsesRecord::Counted => UsesRecord::Counted,
-            _ if fingerprint.may_reach_a_limit(count, policy) => UsesRecord::Counted,
-            _ => UsesRecord::Listed,
-        };
-        USES.set(&mut tables.disk, hash, &if count == 0 { Uses::default() } else { Uses { count, record } });
         // An only use has no other rows. No limit is below two.
-        if old_record == UsesRecord::Unused || old_record == UsesRecord::Only(article) {
+        if old_record == UsesRecord::Unused {
+            USES.set(&mut tables.disk, hash, &Uses { count, record: UsesRecord::Only(article) });
             continue;
         }
+        if old_record == UsesRecord::Only(article) {
+            USES.set(&mut tables.disk, hash, &Uses::default());
+            continue;
+        }
+        let needs_counts = old_record == UsesRecord::Counted || fingerprint.may_reach_a_limit(count, policy);
+        let record = if needs_counts { UsesRecord::Counted } else { UsesRecord::Listed };
+        USES.set(&mut tables.disk, hash, &if count == 0 { Uses::default() } else { Uses { count, record } });
         extend_record(tables, hash, old_record, record)?;
         list(tables, hash, used, step);
-        if record != UsesRecord::Counted {
+        if !needs_counts {
             continue;
         }
         let [in_month, by_author] = count_in_month(tables, hash, used, step)?;

@@ -60,7 +60,7 @@ struct Case {
     text: Handle,
 }
 
-/// Reviews volumes, which must be in order, and gives how many articles it has gone through. Two groups are reviewed at
+/// Reviews volumes, which must be in order, and gives how many articles it has looked at. Two groups are reviewed at
 /// a time. The articles that are to move are left in the curator's backlog.
 pub(crate) fn review(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result<usize> {
     let groups: Vec<_> = volumes.chunk_by(|one, next| one.0 == next.0).collect();
@@ -91,13 +91,13 @@ fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result
     let (Group { name, has_wordings, .. }, years) = curator.step(|curator| curator.begin_review(volumes))?;
     let mut articles = 0;
     if let Some(name) = name {
-        let mut reader = GroupReader { curator, view, group, name, sampled: HashMap::default(), handled: 0 };
+        let mut reader = GroupReader { curator, view, group, name, sampled: HashMap::default(), looked_at: 0 };
         for &year in &years {
             if has_wordings || reader.may_have_vocabulary(year)? {
                 reader.review(year)?;
             }
         }
-        articles = reader.handled;
+        articles = reader.looked_at;
     }
     curator.step(|curator| {
         for &year in &years {
@@ -109,7 +109,7 @@ fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result
     Ok(articles)
 }
 
-/// Goes through the years of one group. It keeps what it has read of each year for the next, which needs it too.
+/// Goes through the years of one group. A year's sample may take answers from the year before, which are then read once.
 struct GroupReader<'a, S> {
     curator: &'a S,
     view: &'a View,
@@ -117,8 +117,8 @@ struct GroupReader<'a, S> {
     name: GroupName,
     /// The words of the articles from which the last vocabulary was learnt.
     sampled: HashMap<Handle, Words>,
-    /// How many articles have been looked up.
-    handled: usize,
+    /// How many articles have been sampled or judged.
+    looked_at: usize,
 }
 
 impl<S: Steps> GroupReader<'_, S> {
@@ -138,15 +138,18 @@ impl<S: Steps> GroupReader<'_, S> {
         }
         let sample = self.sample(year)?;
         let judged_by = sample.as_ref().map(Sample::hash_of_all).unwrap_or_default();
-        let mut learnt = None;
+        // Reading the sample is the most work, so it waits until there is something to judge.
+        let mut is_learnt = false;
+        let mut vocabulary = None;
         while let Some(&(last, _)) = trials.last() {
             trials.retain(|(_, trial)| trial.judged_by != judged_by);
             let mut cases = self.cases_of(&trials)?;
-            if !cases.is_empty() && learnt.is_none() {
-                learnt = Some(self.learn(sample.as_ref())?);
+            if !is_learnt && !cases.is_empty() {
+                vocabulary = self.learn(sample.as_ref())?;
+                is_learnt = true;
             }
             for Case { trial, text, .. } in &mut cases {
-                trial.wording = self.judge(*text, learnt.as_ref().and_then(Option::as_ref))?;
+                trial.wording = self.judge(*text, vocabulary.as_ref())?;
                 trial.judged_by = judged_by;
             }
             self.curator.step(|curator| curator.record_judgements(volume, &cases))?;
@@ -163,14 +166,12 @@ impl<S: Steps> GroupReader<'_, S> {
     fn cases_of(&mut self, trials: &[(ArticleId, Trial)]) -> Result<Vec<Case>> {
         let mut cases = Vec::new();
         for &(id, trial) in trials {
-            cases.extend(self.find(trial.key_start)?.map(|text| Case { id, trial, text }));
+            cases.extend(self.view.find(trial.key)?.map(|found| Case { id, trial, text: found.handle }));
         }
+        // Neighbours in the archive are unpacked together.
+        cases.sort_unstable_by_key(|case| case.text);
+        self.looked_at += cases.len();
         Ok(cases)
-    }
-
-    fn find(&mut self, key_start: KeyStart) -> Result<Option<Handle>> {
-        self.handled += 1;
-        Ok(self.view.find_by_start(key_start.0)?.map(|found| found.handle))
     }
 
     /// Gives `None` if the answers are too few.
@@ -192,7 +193,7 @@ impl<S: Steps> GroupReader<'_, S> {
                 let page = self.curator.step(|curator| list.page(&curator.graph.tables.disk, volume, after, wanted))?;
                 for &(key_start, ()) in &page {
                     if held.len() < wanted {
-                        held.extend(self.find(key_start)?);
+                        held.extend(self.view.find_by_start(key_start.0)?.map(|found| found.handle));
                     }
                     after = Some(key_start);
                 }
@@ -201,6 +202,7 @@ impl<S: Steps> GroupReader<'_, S> {
                 }
             }
         }
+        self.looked_at += held.len();
         Ok(held)
     }
 
@@ -208,7 +210,6 @@ impl<S: Steps> GroupReader<'_, S> {
         let Some(Sample { answers, banned }) = sample else { return Ok(None) };
         let mut sampled_before = std::mem::take(&mut self.sampled);
         let mut texts = [&answers[..], banned].concat();
-        // Neighbours in the archive are unpacked together.
         texts.sort_unstable();
         for text in texts {
             let words = match sampled_before.remove(&text) {
@@ -266,10 +267,14 @@ impl Curator {
 
     /// Passes over a case whose trial has ended, or whose text has been replaced, while it was being judged.
     fn record_judgements(&mut self, volume @ (group, _): Volume, cases: &[Case]) -> Result<()> {
+        // Another curator may have taken over meanwhile. It numbers the articles otherwise, and has its own reviews.
+        if !self.graph.unreviewed.begun.contains(&volume) {
+            return Ok(());
+        }
         for &Case { id, trial, text } in cases {
             let tables = &mut self.graph.tables;
             let Some(old) = TRIALS.get(&tables.disk, volume, id)? else { continue };
-            if self.view.find_by_start(trial.key_start.0)?.is_none_or(|found| found.handle != text) {
+            if self.view.find(trial.key)?.is_none_or(|found| found.handle != text) {
                 continue;
             }
             TRIALS.set(&mut tables.disk, volume, id, Some(trial));

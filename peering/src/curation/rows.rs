@@ -21,8 +21,9 @@ pub(super) struct AuthorNumber(pub(super) u64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct PosterId(pub(super) u64);
 
-/// The first half of an article's key, which is enough to find the article in the store.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// The first half of an article's key, which is enough to find an example of a group's words in the store. A sender who
+/// makes two keys start alike only has one example less.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct KeyStart(pub(super) [u8; 8]);
 
 impl KeyStart {
@@ -94,7 +95,7 @@ pub(super) struct Node {
 /// What the words of an unknown author's article have shown.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Trial {
-    pub(super) key_start: KeyStart,
+    pub(super) key: ShortKey,
     pub(super) wording: Wording,
     /// The sample by which the words were judged. With the same sample they need not be read again.
     pub(super) judged_by: SampleHash,

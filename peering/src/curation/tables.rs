@@ -44,8 +44,9 @@ pub(super) const SEATS: Lists<AuthorNumber, GroupId, Seat> = Lists::new(b'Q');
 pub(super) const SEATED: Lists<GroupId, AuthorNumber> = Lists::new(b'J');
 /// What has been heard of each author, by group and by the hash of the witness.
 pub(super) const TESTIMONIES: Lists<AuthorNumber, (GroupId, Id), Testimony> = Lists::new(b'T');
-/// The linked replies in each volume, and the articles of banned authors. They are in order of key, which is random.
+/// The linked replies in each volume. They are in order of key, which is random.
 pub(super) const ANSWERS: Lists<Volume, KeyStart> = Lists::new(b'H');
+/// The articles in each volume that a ban is about.
 pub(super) const BANNED: Lists<Volume, KeyStart> = Lists::new(b'Y');
 /// The articles that are judged by their words, in the volume of their first group.
 pub(super) const TRIALS: Lists<Volume, ArticleId, Trial> = Lists::new(b'Z');

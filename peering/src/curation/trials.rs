@@ -1,6 +1,6 @@
 //! Keeps the lists from which a review works: each volume's answers, its banned articles and its articles on trial.
 //!
-//! With these a review costs in proportion to its sample and to what it judges, however large the volume is.
+//! With these a review looks up only its sample and the articles that it judges, and not the whole volume.
 
 use compeer_store::Result;
 
@@ -48,8 +48,10 @@ impl Graph {
 
     /// Changes a list that teaches words, and queues the reviews that this may bear on.
     fn list_as_example(&mut self, list: &Lists<Volume, KeyStart>, id: ArticleId, step: Step) -> Result<()> {
-        let Node { key, ref post, .. } = *self.tables.node(id)?;
-        let Some(post) = post.as_ref().filter(|_| self.policy.judge_words) else { return Ok(()) };
+        if !self.policy.judge_words {
+            return Ok(());
+        }
+        let Node { key, post: Some(ref post), .. } = *self.tables.node(id)? else { return Ok(()) };
         let year = post.year();
         for group in post.groups.clone() {
             list.set(&mut self.tables.disk, (group, year), KeyStart::of(key), step.listing());
@@ -72,15 +74,16 @@ impl Graph {
     }
 
     pub(super) fn set_on_trial(&mut self, id: ArticleId, is_due: bool) -> Result<()> {
-        let Node { key, is_on_trial, ref post, .. } = *self.tables.node(id)?;
-        let Some(post) = post.as_ref().filter(|_| is_on_trial != is_due) else { return Ok(()) };
+        let Node { key, is_on_trial, post: Some(ref post), .. } = *self.tables.node(id)? else { return Ok(()) };
+        if is_on_trial == is_due {
+            return Ok(());
+        }
         let volume @ (group, _) = post.first_volume();
         if is_due && self.is_worth_reviewing(group)? {
             self.unreviewed.note(volume, &self.policy);
         }
         self.tables.node_mut(id)?.is_on_trial = is_due;
-        let trial =
-            Trial { key_start: KeyStart::of(key), wording: Wording::Ordinary, judged_by: SampleHash::default() };
+        let trial = Trial { key, wording: Wording::Ordinary, judged_by: SampleHash::default() };
         TRIALS.set(&mut self.tables.disk, volume, id, is_due.then_some(trial));
         Ok(())
     }

@@ -151,7 +151,7 @@ impl Editor {
             .unwrap_or_default()
     }
 
-    /// Reviews these volumes, moves what that calls for, and gives how many articles the review has gone through.
+    /// Reviews these volumes, moves what that calls for, and gives how many articles the review has looked at.
     pub(crate) fn review(&self, volumes: &[Volume]) -> Result<usize> {
         if volumes.is_empty() {
             return Ok(0);

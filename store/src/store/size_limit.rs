@@ -36,6 +36,10 @@ impl Store {
         let limit = bytes.unwrap_or(u64::MAX);
         self.allowance.limit.store(limit, Ordering::Relaxed);
         self.allowance.merge_bytes.store(limit / MERGES_IN_LIMIT, Ordering::Relaxed);
+        let runs = self.index.read().kv.runs().cloned();
+        if let Some(runs) = runs {
+            runs.keep_unfinished_below(limit / MERGES_IN_LIMIT);
+        }
         self.archive.limit_packs(limit / PACKS_IN_LIMIT);
     }
 

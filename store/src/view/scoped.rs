@@ -390,7 +390,7 @@ impl View {
         Ok(self.lens().held(key)?.as_ref().map(Found::of))
     }
 
-    /// The article whose key starts with these bytes. Two keys start alike only if somebody has made them so.
+    /// The first article whose key starts with these bytes. A sender can make two of its own keys start alike.
     pub fn find_by_start(&self, start: [u8; 8]) -> Result<Option<Found>> {
         let lens = self.lens();
         Ok(lens.index.held_with_start(start)?.filter(|held| lens.admits(held)).as_ref().map(Found::of))

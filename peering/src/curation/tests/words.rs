@@ -5,7 +5,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use super::*;
-use crate::curation::review::{SAMPLED_ANSWERS, review};
+use crate::curation::review::{SAMPLED_ANSWERS, Steps, review};
 
 /// A text of made-up words, of which each number gives another.
 fn text(words: Range<usize>) -> String {
@@ -110,6 +110,40 @@ fn a_review_looks_at_its_sample_and_at_new_strangers_alone() {
     assert_eq!(review(&Mutex::new(&mut fixture.curator), &view, &volumes).unwrap(), SAMPLED_ANSWERS + 1);
     fixture.settle();
     fixture.expect((3000..3300).chain([4000]), Raw, Standing::Non);
+}
+
+/// Gives the first steps to one curator, and the rest to another.
+struct Succession<'a> {
+    curators: Mutex<[&'a mut Curator; 2]>,
+    steps_of_first: Mutex<usize>,
+}
+
+impl Steps for Succession<'_> {
+    fn step<T>(&self, work: impl FnOnce(&mut Curator) -> compeer_store::Result<T>) -> compeer_store::Result<T> {
+        let mut left = self.steps_of_first.lock();
+        let place = usize::from(*left == 0);
+        *left = left.saturating_sub(1);
+        work(self.curators.lock()[place])
+    }
+}
+
+#[test]
+fn a_review_changes_nothing_for_a_curator_that_takes_over_meanwhile() {
+    for steps in 1..8 {
+        let mut fixture = Fixture::with(Policy::default());
+        let foreign_if_even =
+            |n: usize| stranger(n, &if n.is_multiple_of(2) { text(n..n + 20) } else { text(n % 99..n % 99 + 33) });
+        fixture.add_with_reprieves(conversations(0..200).chain((1000..1100).map(foreign_if_even)));
+        let mut successor = Curator::gather(&fixture.store, Policy { max_groups: 13, ..Policy::default() }).unwrap();
+        let view = fixture.store.view(Scope::of(Raw));
+        let volumes = fixture.curator.unreviewed();
+        let curators = Mutex::new([&mut fixture.curator, &mut successor]);
+        review(&Succession { curators, steps_of_first: Mutex::new(steps) }, &view, &volumes).unwrap();
+        fixture.curator = successor;
+        fixture.settle();
+        fixture.expect((1000..1100).step_by(2), Raw, Standing::Non);
+        fixture.expect((1001..1100).step_by(2), Cur, Standing::Non);
+    }
 }
 
 #[test]

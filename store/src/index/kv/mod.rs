@@ -29,6 +29,7 @@ pub(crate) mod runs;
 mod search;
 mod section;
 pub(crate) mod table;
+mod unfinished;
 
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,6 @@
 //! which is written last. Any files before it are called `5-12.run.0`, `5-12.run.1` and so on.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
     path::{Path, PathBuf},
 };
@@ -31,16 +30,4 @@ pub(super) fn run_owning(name: &str) -> Option<Flushes> {
     let (flushes, _) = name.split_once(".run")?;
     let (first, last) = flushes.split_once('-')?;
     Some(first.parse().ok()?..=last.parse().ok()?)
-}
-
-/// The runs whose files among these are their first few, without a gap and without the last. They come in order.
-pub(super) fn begun_runs(names: &[String]) -> Vec<Flushes> {
-    let mut positions = BTreeMap::<_, BTreeSet<Option<usize>>>::new();
-    for name in names {
-        if let (Some(flushes), Some((_, extension))) = (run_owning(name), name.rsplit_once('.')) {
-            positions.entry(flushes.into_inner()).or_default().insert(extension.parse().ok());
-        }
-    }
-    positions.retain(|_, found| found.iter().copied().eq((0..found.len()).map(Some)));
-    positions.into_keys().map(|(first, last)| first..=last).collect()
 }

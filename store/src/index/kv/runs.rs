@@ -2,13 +2,9 @@
 //!
 //! A run's name says which flushes it covers, and a merged run is durable before its inputs are deleted. So after a
 //! crash the names alone tell which files count, and no list of them is kept.
-//!
-//! A large merge takes longer than many a command runs. So one that is cut off leaves the files that it has finished,
-//! and the next process that flushes goes on from there.
 
 use std::{
     fs::{File, TryLockError},
-    ops::RangeInclusive,
     path::{Path, PathBuf},
     sync::{
         Arc, OnceLock,
@@ -26,8 +22,9 @@ use super::{
     layout::Layouts,
     rewrite::{Copying, newest_rows, without_old_values},
     run::Run,
-    run_names::{Flushes, begun_runs, path_of_run, run_named, run_owning},
+    run_names::{Flushes, path_of_run, run_named, run_owning},
     run_writer::RunWriter,
+    unfinished::Unfinished,
 };
 use crate::base::{
     disk,
@@ -54,7 +51,7 @@ pub(crate) struct Runs {
     /// The same runs, newest first, for readers, who take no lock.
     newest_first: ArcSwap<Vec<Arc<Run>>>,
     /// The merges that an earlier process has left unfinished, and that have not been taken up again.
-    unfinished: Mutex<Vec<Flushes>>,
+    unfinished: Mutex<Vec<Unfinished>>,
     merge_ended: Condvar,
     is_closing: AtomicBool,
     /// No merge that starts by itself takes this many bytes. All maps of a store share the value.
@@ -94,21 +91,6 @@ fn is_crowded(entries: &[Entry]) -> bool {
     entries.len() > MAX_RUNS && is_any_merging(entries)
 }
 
-/// The places of the runs that would be merged into a run of these flushes, if there are several.
-fn inputs_of(merged: &Flushes, entries: &[Entry]) -> Option<RangeInclusive<usize>> {
-    let first = entries.iter().position(|entry| entry.flushes.start() == merged.start())?;
-    let last = entries.iter().position(|entry| entry.flushes.end() == merged.end())?;
-    (first < last).then_some(first..=last)
-}
-
-/// The merges of these runs that have left files with these names. No two of them have an input in common.
-fn unfinished_merges(names: &[String], entries: &[Entry]) -> Vec<Flushes> {
-    let mut begun = begun_runs(names);
-    begun.retain(|flushes| inputs_of(flushes, entries).is_some());
-    begun.dedup_by(|later, earlier| later.start() <= earlier.end());
-    begun
-}
-
 fn lock(folder: &Path) -> Result<File> {
     disk::make_folder(folder)?;
     let lock = File::open(folder).at(folder)?;
@@ -126,7 +108,7 @@ fn delete_runs(folder: &Path, is_needless: impl Fn(&Flushes) -> bool) -> Result<
     if names.is_empty() {
         return Ok(());
     }
-    // A run's last file goes first, since it makes the others count.
+    // A run's last file makes the others count, so it goes first. Its name is the start of theirs.
     names.sort();
     // A killed process may have named a merged run without making that name durable.
     disk::sync_folder(folder)?;
@@ -156,9 +138,11 @@ impl Runs {
                 entries.push(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle });
             }
         }
-        let unfinished = unfinished_merges(&names, &entries);
-        let is_current = |flushes: &Flushes| entries.iter().any(|entry| entry.flushes == *flushes);
-        delete_runs(folder, |flushes| !is_current(flushes) && !unfinished.contains(flushes))?;
+        let sizes: Vec<_> = entries.iter().map(|entry| (entry.flushes.clone(), entry.run.bytes())).collect();
+        let unfinished = Unfinished::find_all(folder, &names, &sizes);
+        let kept: Vec<_> =
+            entries.iter().map(|entry| &entry.flushes).chain(unfinished.iter().map(|merge| &merge.flushes)).collect();
+        delete_runs(folder, |flushes| !kept.contains(&flushes))?;
         let runs = Self {
             folder: folder.to_owned(),
             folder_lock,
@@ -207,15 +191,13 @@ impl Runs {
     fn start_due_merges(self: &Arc<Self>) {
         let limit = self.merge_limit.get().map_or(u64::MAX, |limit| limit.load(Ordering::Relaxed));
         // A merge needs room for a second copy of its runs, and must leave as much again for the archive.
-        let limit_for_large = limit.min(fs4::available_space(&self.folder).unwrap_or_default() / 2);
-        let mut large = self.claim_unfinished(limit_for_large).unwrap_or_else(|error| {
-            tracing::warn!("cannot go on merging the index's files: {error}");
-            Vec::new()
-        });
+        let room = fs4::available_space(&self.folder).unwrap_or_default() / 2;
+        self.give_up_unfinished(|merge| merge.input_bytes >= limit || merge.bytes_to_come() >= room);
+        let mut large = self.claim_unfinished();
         if let Some(small) = self.claim_due_merge(limit.min(MIN_BACKGROUND_MERGE_BYTES)) {
             small.run_and_log();
         }
-        large.extend(self.claim_due_merge(limit_for_large));
+        large.extend(self.claim_due_merge(limit.min(room)));
         for merge in large {
             if let Err(error) = thread::Builder::new().name("merge".into()).spawn(|| merge.run_and_log()) {
                 tracing::warn!("cannot start merging the index's files: {error}");
@@ -223,22 +205,29 @@ impl Runs {
         }
     }
 
-    /// Takes up the unfinished merges whose inputs have less than `max_bytes`, and deletes the files of the others.
-    fn claim_unfinished(self: &Arc<Self>, max_bytes: u64) -> Result<Vec<Merge>> {
-        let mut merges = Vec::new();
-        let mut given_up = Vec::new();
-        let mut entries = self.entries.lock();
-        for flushes in std::mem::take(&mut *self.unfinished.lock()) {
-            let inputs = inputs_of(&flushes, &entries).map(|places| &mut entries[places]);
-            match inputs.filter(|inputs| inputs.iter().map(|input| input.run.bytes()).sum::<u64>() < max_bytes) {
-                Some(inputs) => merges.push(Merge::claim(self, inputs, Start::Resumed)),
-                None => given_up.push(flushes),
+    /// Frees the room of the unfinished merges that are too large for a new limit.
+    pub(crate) fn keep_unfinished_below(&self, bytes: u64) {
+        self.give_up_unfinished(|merge| merge.input_bytes >= bytes);
+    }
+
+    fn give_up_unfinished(&self, is_too_large: impl Fn(&Unfinished) -> bool) {
+        let mut unfinished = self.unfinished.lock();
+        for merge in unfinished.extract_if(.., |merge| is_too_large(merge)) {
+            if let Err(error) = delete_runs(&self.folder, |flushes| *flushes == merge.flushes) {
+                tracing::warn!("cannot delete a part of the index that is of no more use: {error}");
             }
         }
-        if !given_up.is_empty() {
-            delete_runs(&self.folder, |flushes| given_up.contains(flushes))?;
+    }
+
+    fn claim_unfinished(self: &Arc<Self>) -> Vec<Merge> {
+        let mut entries = self.entries.lock();
+        let mut merges = Vec::new();
+        for Unfinished { flushes, .. } in std::mem::take(&mut *self.unfinished.lock()) {
+            let first = entries.partition_point(|entry| entry.flushes.start() < flushes.start());
+            let end = entries.partition_point(|entry| entry.flushes.end() <= flushes.end());
+            merges.push(Merge::claim(self, &mut entries[first..end], Start::Resumed));
         }
-        Ok(merges)
+        merges
     }
 
     /// The merge that is due starts with the oldest run that is no larger than all newer ones together. So each run

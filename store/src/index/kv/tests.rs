@@ -268,7 +268,8 @@ fn an_unfinished_merge_is_given_up_if_it_has_a_gap_or_no_room_or_values_are_eras
         flush(kv);
     };
     let erase = |kv: &mut Kv| kv.runs().unwrap().erase_old_values(&[[1, 5].into()]).unwrap();
-    for give_up in [limit, erase] {
+    let limit_later = |kv: &mut Kv| kv.runs().unwrap().keep_unfinished_below(100);
+    for give_up in [limit, limit_later, erase] {
         let folder = tempfile::tempdir().unwrap();
         let rows = with_unfinished_merge(folder.path(), 0..3);
         let mut kv = open(folder.path()).unwrap();
