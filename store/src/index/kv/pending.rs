@@ -3,7 +3,7 @@
 //! Rows lie one after another in a buffer, and are found by a hash table. They are sorted only when a scan or a flush
 //! asks for that, and then many at a time. That takes half the memory of a tree.
 
-use std::{collections::BTreeMap, hash::BuildHasher, ops::Range, slice, sync::OnceLock};
+use std::{hash::BuildHasher, ops::Range, slice, sync::OnceLock};
 
 use byteview::ByteView;
 use foldhash::fast::RandomState;
@@ -24,7 +24,8 @@ const MIN_TIDIED_BYTES: usize = 4 << 10;
 /// The changed rows, by their kind.
 #[derive(Default)]
 pub(super) struct Pending {
-    kinds: BTreeMap<u8, Rows>,
+    /// A kind is its own position here.
+    kinds: Vec<Option<Box<Rows>>>,
     hasher: RandomState,
 }
 
@@ -90,44 +91,53 @@ impl Span {
 }
 
 impl Pending {
+    fn of_kind(&self, kind: u8) -> Option<&Rows> {
+        self.kinds.get(usize::from(kind))?.as_deref()
+    }
+
     /// Gives `None` if the row has not changed.
     pub(super) fn get(&self, key: &[u8]) -> Option<Value<&[u8]>> {
-        let rows = self.kinds.get(&kind_of(key))?;
+        let rows = self.of_kind(kind_of(key))?;
         let &slot = rows.slots_by_hash.find(self.hasher.hash_one(key), |&slot| rows.key(slot) == key)?;
         Some(rows.value(slot))
     }
 
     pub(super) fn set(&mut self, key: &[u8], value: NewValue<'_>) {
-        let rows = self.kinds.entry(kind_of(key)).or_default();
+        let position = usize::from(kind_of(key));
+        if self.kinds.len() <= position {
+            self.kinds.resize_with(position + 1, || None);
+        }
+        let rows = self.kinds[position].get_or_insert_default();
         let slot = rows.find_or_add(key, &self.hasher);
         rows.set_value(slot, value);
     }
 
     /// About how much memory the rows take.
     pub(super) fn bytes(&self) -> usize {
-        self.kinds.values().map(Rows::memory_bytes).sum()
+        self.kinds.iter().flatten().map(|rows| rows.memory_bytes()).sum()
     }
 
     /// Frees the room of one kind's deletions and old values, if its memory has doubled since that was last done.
     /// This is only for a map without runs, in which a deletion has nothing to hide.
     pub(super) fn tidy(&mut self, kind: u8) {
-        if let Some(rows) = self.kinds.get_mut(&kind)
+        if let Some(Some(rows)) = self.kinds.get_mut(usize::from(kind))
             && rows.memory_bytes() > MIN_TIDIED_BYTES.max(2 * rows.tidied_bytes)
         {
-            *rows = rows.tidied(&self.hasher);
+            **rows = rows.tidied(&self.hasher);
         }
     }
 
     /// Gives the rows from `first` to `last`, in a few lists that are each in order. Both keys must be of one kind.
     pub(super) fn range(&self, first: &[u8], last: &[u8]) -> Vec<SortedRows<'_>> {
-        let Some(rows) = self.kinds.get(&kind_of(first)) else { return Vec::new() };
+        let Some(rows) = self.of_kind(kind_of(first)) else { return Vec::new() };
         let parts = rows.order().between(first, last, rows);
         parts.into_iter().map(|part| SortedRows { rows, places: part.iter() }).collect()
     }
 
     /// Gives all rows in order of key.
     pub(super) fn in_order(&self) -> impl Iterator<Item = Row<'_>> {
-        self.kinds.values().flat_map(|rows| rows.order().whole(rows).into_iter().map(|place| rows.row_at(place)))
+        let kinds = self.kinds.iter().filter_map(Option::as_deref);
+        kinds.flat_map(|rows| rows.order().whole(rows).into_iter().map(|place| rows.row_at(place)))
     }
 
     /// An empty map with room for about as many rows of each kind as this has, so that it need not grow step by step.
@@ -139,7 +149,10 @@ impl Pending {
             slots_by_hash: HashTable::with_capacity(with_slack(rows.slots.len())),
             ..Rows::default()
         };
-        Self { kinds: self.kinds.iter().map(|(&kind, rows)| (kind, room_like(rows))).collect(), ..Self::default() }
+        Self {
+            kinds: self.kinds.iter().map(|rows| rows.as_deref().map(room_like).map(Box::new)).collect(),
+            ..Self::default()
+        }
     }
 }
 
