@@ -34,8 +34,8 @@ use tracing_subscriber::EnvFilter;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// The allocator keeps freed memory for this long, in case it is needed again. With its default of a second, that adds
-/// a third to the heap of an import.
+/// The allocator keeps freed memory for this long, in case it is needed again. With its default of a second, an
+/// import's heap is up to a third larger.
 const KEEP_FREED_MEMORY_MS: c_long = 100;
 /// The most threads that may wait on the disk at once.
 const MAX_BLOCKING_THREADS: usize = 64;

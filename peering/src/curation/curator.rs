@@ -23,7 +23,7 @@ use super::{
 };
 use crate::base::{host::now, settings::curation::Policy};
 
-/// The version of curation's table. Raise it with any change to the rules or the rows, and the table is built again.
+/// The version of curation's table. Raise it when the rules, the rows or their layout change, to have it built again.
 const VERSION: u32 = 9;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";

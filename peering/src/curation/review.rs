@@ -109,7 +109,7 @@ fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result
     Ok(articles)
 }
 
-/// Goes through the years of one group. A year's sample may take answers from the year before, which are then read once.
+/// Goes through the years of one group. It keeps the words of each year's sample, since the next year may use them too.
 struct GroupReader<'a, S> {
     curator: &'a S,
     view: &'a View,
@@ -183,7 +183,7 @@ impl<S: Steps> GroupReader<'_, S> {
         Ok(Some(Sample { answers, banned: self.first_held(&BANNED, year, SAMPLED_BANNED)? }))
     }
 
-    /// The first articles of a year's list that are held. Where those are too few, the year before has the rest.
+    /// Takes the first `wanted` held articles from a year's list. If that has too few, it goes on with the year before.
     fn first_held(&mut self, list: &Lists<Volume, KeyStart>, year: Year, wanted: usize) -> Result<Vec<Handle>> {
         let mut held = Vec::new();
         for year in [Some(year), Year::try_from(year.number() - 1).ok()].into_iter().flatten() {

@@ -21,8 +21,8 @@ pub(super) struct AuthorNumber(pub(super) u64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct PosterId(pub(super) u64);
 
-/// The first half of an article's key, which is enough to find an example of a group's words in the store. A sender who
-/// makes two keys start alike only has one example less.
+/// The first half of an article's key, by which a sampled article is found in the store. If a sender makes two keys
+/// start alike, a sample has only one of those two articles.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct KeyStart(pub(super) [u8; 8]);
 
@@ -86,7 +86,7 @@ pub(super) struct Node {
     pub(super) linked_replies: u32,
     /// Whether this article is linked to its parent, which it is if both are clean and their authors differ.
     pub(super) is_linked: bool,
-    /// Whether a ban is about this article. It is then listed, so that its like can be recognised.
+    /// Whether this article's author, address or site is banned. Reviews then use its words to recognise similar articles.
     pub(super) is_banned: bool,
     /// Whether this article has a [`Trial`].
     pub(super) is_on_trial: bool,
@@ -101,7 +101,7 @@ pub(super) struct Trial {
     pub(super) judged_by: SampleHash,
 }
 
-/// Stands for the articles from which a vocabulary was learnt. The default stands for too few to learn from.
+/// A hash of the articles from which a vocabulary was learnt. The default value means that no vocabulary was used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct SampleHash(pub(super) [u8; 8]);
 
@@ -376,7 +376,7 @@ pub(super) enum UsesRecord {
 pub(super) enum Effect {
     Admits,
     Excludes,
-    /// The verdict excludes, and also makes examples of the articles' words.
+    /// The verdict excludes the articles, and reviews use their words to recognise similar ones.
     Bans,
     /// The verdict keeps some articles out of Cur. The hash stands for its groups and its last day.
     Hides(Id),

@@ -10,7 +10,7 @@ use super::{
     rows::{Counted, Step},
 };
 
-/// Once a table has this many rows cached, they are written back and forgotten, unless it has a limit of its own.
+/// By default, a table's cached rows are written back and forgotten once there are this many.
 const MAX_CACHED_ROWS: usize = 24_000;
 
 fn row_key(kind: u8, key: impl KeyPart) -> KeyBytes {
@@ -199,6 +199,7 @@ impl<Owner: KeyPart, Item: KeyPart, V: Serialize + DeserializeOwned> Lists<Owner
     ) -> Result<Vec<(Item, V)>> {
         let mut from = KeyBytes::new();
         if let Some(item) = after {
+            // A zero byte after a key gives the lowest key above it.
             (item, [0u8]).write(&mut from);
         }
         scan_from(disk, &row_key(self.kind, owner), &from).take(limit).collect()

@@ -24,7 +24,7 @@ impl KeptPost {
 impl Graph {
     /// Puts a reply among the answers of its volumes, or takes it out.
     pub(super) fn count_as_answer(&mut self, id: ArticleId, step: Step) -> Result<()> {
-        // An answer is not judged by its words.
+        // Answers are not judged by their words, so the reply's trial may have to begin or end.
         if step == Step::Out || self.tables.node(id)?.is_on_trial {
             self.touched.insert(id);
         }
@@ -46,7 +46,7 @@ impl Graph {
         self.list_as_example(&BANNED, id, if is_banned { Step::In } else { Step::Out })
     }
 
-    /// Changes a list that teaches words, and queues the reviews that this may bear on.
+    /// Puts an article on a list from which samples are taken, or takes it off. Queues the reviews that use that list.
     fn list_as_example(&mut self, list: &Lists<Volume, KeyStart>, id: ArticleId, step: Step) -> Result<()> {
         if !self.policy.judge_words {
             return Ok(());
@@ -62,7 +62,7 @@ impl Graph {
         Ok(())
     }
 
-    /// Begins an article's trial if it is a clean one by an unknown author, and answers nobody. Otherwise it ends that.
+    /// Begins or ends an article's trial. An article is on trial while it is clean, is by an unknown author, and answers nobody.
     pub(super) fn update_trial(&mut self, id: ArticleId) -> Result<()> {
         let Some(post) = self.tables.post(id)? else { return Ok(()) };
         let author = post.author;

@@ -24,7 +24,7 @@ const MIN_TIDIED_BYTES: usize = 4 << 10;
 /// The changed rows, by their kind.
 #[derive(Default)]
 pub(super) struct Pending {
-    /// A kind is its own position here.
+    /// This is indexed by kind.
     kinds: Vec<Option<Box<Rows>>>,
     hasher: RandomState,
 }

@@ -54,6 +54,7 @@ impl RunWriter {
         let paths = (0..).map(|position| earlier_file(path, position));
         let earlier = EarlierFiles(paths.take_while(|earlier| earlier.exists()).collect());
         let mut lowest_key_to_come = Vec::new();
+        // Opening each file checks it. A zero byte after a key gives the lowest key above it.
         for earlier in &earlier.0 {
             lowest_key_to_come = [RunFile::open(earlier)?.last_key(), &[0]].concat();
         }
@@ -234,7 +235,7 @@ impl SectionWriter {
             }
             return Ok(());
         }
-        // A few waiting rows are joined with this block. Ending there lets the next block be copied.
+        // If too few rows wait to make a block of their own, they and this block's rows are written as one block.
         let is_joined = (1..half).contains(&self.block.bytes().len());
         while rows.advance()? {
             self.add_to_filter(&rows.row.key);

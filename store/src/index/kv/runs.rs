@@ -108,7 +108,7 @@ fn delete_runs(folder: &Path, is_needless: impl Fn(&Flushes) -> bool) -> Result<
     if names.is_empty() {
         return Ok(());
     }
-    // A run's last file makes the others count, so it goes first. Its name is the start of theirs.
+    // Sorting puts `1-4.run` before `1-4.run.0`. So a crash cannot leave a run that seems whole and lacks a file.
     names.sort();
     // A killed process may have named a merged run without making that name durable.
     disk::sync_folder(folder)?;

@@ -1,6 +1,6 @@
 //! Finds the merges that an earlier process has left unfinished.
 //!
-//! A large merge takes longer than many a command runs. So one that is cut off leaves the files that it has finished,
+//! A large merge takes longer than most commands run. So one that is cut off leaves the files that it has finished,
 //! and the next process that flushes goes on from there.
 
 use std::{collections::BTreeMap, fs, path::Path};
@@ -15,8 +15,8 @@ pub(super) struct Unfinished {
 }
 
 impl Unfinished {
-    /// Goes by the `names` in a folder, and by the flushes and sizes of its whole `runs`. No two of the merges have an
-    /// input in common.
+    /// Finds the merges that have left files among the `names` in a folder. `runs` has the flushes and size of each
+    /// finished run. If two merges have an input in common, only the first is given.
     pub(super) fn find_all(folder: &Path, names: &[String], runs: &[(Flushes, u64)]) -> Vec<Self> {
         let mut file_counts = BTreeMap::<_, usize>::new();
         for flushes in names.iter().filter_map(|name| run_owning(name)) {
