@@ -30,7 +30,13 @@ pub use base::{
     position::{Mark, Seq},
 };
 pub use formats::{export, import};
-pub use index::{kv::order::Order, rows::Totals};
+pub use index::{
+    kv::{
+        order::Order,
+        row_key::{KeyBytes, RowKey},
+    },
+    rows::Totals,
+};
 pub use maintenance::{damage::Damaged, pruning::Overgrowth, purge::Purged};
 pub use store::{
     arrival::{Arrival, Outcome},

@@ -24,7 +24,7 @@ use super::{
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it when the rules, the rows or their layout change, to have it built again.
-const VERSION: u32 = 9;
+const VERSION: u32 = 10;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";
@@ -117,7 +117,7 @@ impl Curator {
         curator.load_testimonies()?;
         curator.catch_up()?;
         // A new table knows no wordings, and would bring back every article that is hidden for its words.
-        if curator.progress.sweep_from == Some(ArticleId(0)) {
+        if curator.policy().judge_words && curator.progress.sweep_from == Some(ArticleId(0)) {
             curator.open_all_trials()?;
             curator.review_all()?;
         }

@@ -1,6 +1,6 @@
 //! Keeps the graph of who answers whom, and ranks the authors by it.
 //!
-//! [`Graph::quality`] combines an article's exclusion (`rules.rs`), its repeats (`repeats.rs`) and any verdict
+//! [`Graph::assess`] combines an article's exclusion (`rules.rs`), its repeats (`repeats.rs`) and any verdict
 //! (`verdict.rs`). [`Graph::rerank`] ranks its author by the replies. `grounds.rs` decides the edition from those two.
 //!
 //! Every count is kept by taking an article's old share out and putting its new share in, so the result
@@ -46,6 +46,12 @@ pub(super) struct Graph {
 enum Demotion {
     AtOnce,
     AfterReprieve,
+}
+
+/// What speaks against one article.
+struct Assessment {
+    quality: Quality,
+    is_banned: bool,
 }
 
 /// What one article adds to its author's counts.
@@ -107,9 +113,9 @@ impl Graph {
         let parent = parent.map(|parent| self.tables.find_or_create(parent)).transpose()?;
         let post = KeptPost { author, poster, day, parent, grade, exclusion, fingerprints, groups, coming };
         self.file(id, &post, Step::In)?;
-        let quality = self.quality(&post)?;
+        let Assessment { quality, is_banned } = self.assess(&post)?;
         self.tables.node_mut(id)?.post = Some(post);
-        self.update_ban(id)?;
+        self.set_banned(id, is_banned)?;
         self.touched.insert(id);
         self.unranked.insert(author);
         // The article is judged here and not in `settle`, so that the replies which follow it in a batch link at once.
@@ -194,8 +200,8 @@ impl Graph {
         while let Some(id) = self.unjudged.pop_first() {
             let Some(post) = self.tables.post(id)?.cloned() else { continue };
             self.unranked.insert(post.author);
-            self.update_ban(id)?;
-            let quality = self.quality(&post)?;
+            let Assessment { quality, is_banned } = self.assess(&post)?;
+            self.set_banned(id, is_banned)?;
             self.set_quality(id, quality)?;
         }
         let mut reranked = BTreeSet::new();
@@ -206,18 +212,21 @@ impl Graph {
         self.reseat(reranked)
     }
 
-    fn quality(&mut self, post: &KeptPost) -> Result<Quality> {
+    fn assess(&mut self, post: &KeptPost) -> Result<Assessment> {
         let subjects = self.tables.subjects(post.poster)?;
-        if post.exclusion.is_some() || matches!(self.verdicts.on(&subjects), Some(Verdict::Ban | Verdict::Bot)) {
-            return Ok(Quality::Excluded);
+        let verdict = self.verdicts.on(&subjects);
+        let is_banned = verdict == Some(&Verdict::Ban);
+        if post.exclusion.is_some() || is_banned || verdict == Some(&Verdict::Bot) {
+            return Ok(Assessment { quality: Quality::Excluded, is_banned });
         }
         let repetition = repeats::worst_repetition(&mut self.tables, &self.policy, post)?;
-        Ok(match repetition.map(|repetition| repetition.level) {
+        let quality = match repetition.map(|repetition| repetition.level) {
             Some(RepeatLevel::Flood) => Quality::Flood,
             Some(RepeatLevel::Common) => Quality::Repeated,
             None if post.grade == Grade::Bad => Quality::FromBadSource,
             None => Quality::Clean,
-        })
+        };
+        Ok(Assessment { quality, is_banned })
     }
 
     fn set_quality(&mut self, id: ArticleId, quality: Quality) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Counts how many articles share each body or link, and detects those that are repeated too often.
 //!
 //! `fingerprint.rs` says what is counted, and [`Fingerprint::limits`] how many copies are too many.
-//! `Graph::quality` and `grounds.rs` decide the edition from the result.
+//! `Graph::assess` and `grounds.rs` decide the edition from the result.
 //! `repetition_reason` in `explain.rs` explains it.
 
 use std::collections::BTreeSet;
@@ -10,7 +10,7 @@ use compeer_store::Result;
 
 use super::{
     fingerprint::{Fingerprint, TextHash},
-    rows::{ArticleId, AuthorNumber, Counted, KeptPost, Month, Step, Uses, UsesRecord},
+    rows::{ArticleId, AuthorNumber, Counted, KeptPost, Month, Step, Uses},
     tables::{REPEATERS, Tables, USES},
 };
 use crate::base::settings::curation::Policy;
@@ -118,23 +118,23 @@ pub(super) fn count(
     let used = Use::of(article, post);
     for &fingerprint in &post.fingerprints {
         let hash = fingerprint.hash();
-        let Uses { mut count, record: old_record } = USES.get(&tables.disk, hash)?;
+        let old = USES.get(&tables.disk, hash)?;
+        let mut count = old.count();
         let ever = step.apply_to(&mut count);
+        let new = match old {
+            _ if count == 0 => Uses::Unused,
+            Uses::Unused => Uses::Only(article),
+            _ if old.are_counted() || fingerprint.may_reach_a_limit(count, policy) => Uses::Counted(count),
+            _ => Uses::Listed(count),
+        };
+        USES.set(&mut tables.disk, hash, &new);
         // An only use has no other rows. No limit is below two.
-        if old_record == UsesRecord::Unused {
-            USES.set(&mut tables.disk, hash, &Uses { count, record: UsesRecord::Only(article) });
+        if [old, new].contains(&Uses::Only(article)) {
             continue;
         }
-        if old_record == UsesRecord::Only(article) {
-            USES.set(&mut tables.disk, hash, &Uses::default());
-            continue;
-        }
-        let needs_counts = old_record == UsesRecord::Counted || fingerprint.may_reach_a_limit(count, policy);
-        let record = if needs_counts { UsesRecord::Counted } else { UsesRecord::Listed };
-        USES.set(&mut tables.disk, hash, &if count == 0 { Uses::default() } else { Uses { count, record } });
-        extend_record(tables, hash, old_record, record)?;
+        extend_record(tables, hash, old, new)?;
         list(tables, hash, used, step);
-        if !needs_counts {
+        if !old.are_counted() && !new.are_counted() {
             continue;
         }
         let [in_month, by_author] = count_in_month(tables, hash, used, step)?;
@@ -149,14 +149,14 @@ pub(super) fn count(
 }
 
 /// Gives a fingerprint's earlier uses the rows that its `new` record has, and its `old` one lacked.
-fn extend_record(tables: &mut Tables, fingerprint: TextHash, old: UsesRecord, new: UsesRecord) -> Result<()> {
-    if let UsesRecord::Only(first) = old
+fn extend_record(tables: &mut Tables, fingerprint: TextHash, old: Uses, new: Uses) -> Result<()> {
+    if let Uses::Only(first) = old
         && let Some(first_post) = tables.post(first)?
     {
         let first_use = Use::of(first, first_post);
         list(tables, fingerprint, first_use, Step::In);
     }
-    if new == UsesRecord::Counted && old != new {
+    if new.are_counted() && !old.are_counted() {
         for ((month, (author, article)), ()) in REPEATERS.of(&tables.disk, fingerprint)? {
             count_in_month(tables, fingerprint, Use { article, author, month }, Step::In)?;
         }
@@ -190,7 +190,7 @@ fn articles_in_span(tables: &Tables, fingerprint: TextHash, span: Span, used: Us
 pub(super) fn worst_repetition(tables: &mut Tables, policy: &Policy, post: &KeptPost) -> Result<Option<Repetition>> {
     let mut worst: Option<Repetition> = None;
     for &fingerprint in &post.fingerprints {
-        let ever = USES.get(&tables.disk, fingerprint.hash())?.count;
+        let ever = USES.get(&tables.disk, fingerprint.hash())?.count();
         for span in Span::ALL {
             let limits = fingerprint.limits(span, policy);
             // No span has more uses than all time, so most fingerprints need no further row.

@@ -351,24 +351,31 @@ pub(super) struct Exchange {
     pub(super) received: u32,
 }
 
-/// How many articles have one body or link.
+/// How many articles have one body or link. More is kept of them as they grow in number, and less only when the last has gone.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Uses {
-    pub(super) count: u32,
-    pub(super) record: UsesRecord,
-}
-
-/// How much is kept of a fingerprint's uses. That grows with their number, and shrinks only when the last has gone.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) enum UsesRecord {
+pub(super) enum Uses {
     #[default]
     Unused,
     /// There has been only this use, which needs no other row. Nearly every body is like that.
     Only(ArticleId),
-    /// The uses are listed, and have been too few for any limit.
-    Listed,
-    /// The uses are listed, and counted by month and author.
-    Counted,
+    /// This many uses are listed. They have been too few for any limit.
+    Listed(u32),
+    /// This many uses are listed, and counted by month and author.
+    Counted(u32),
+}
+
+impl Uses {
+    pub(super) fn count(self) -> u32 {
+        match self {
+            Self::Unused => 0,
+            Self::Only(_) => 1,
+            Self::Listed(count) | Self::Counted(count) => count,
+        }
+    }
+
+    pub(super) fn are_counted(self) -> bool {
+        matches!(self, Self::Counted(_))
+    }
 }
 
 /// What a verdict does to editions.

@@ -2,18 +2,15 @@
 
 use std::{collections::hash_map::Entry, hash::Hash, marker::PhantomData};
 
-use compeer_store::{Access, Derived, Error, Result};
+use compeer_store::{Access, Derived, Error, KeyBytes, Result, RowKey};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{
-    keys::{KeyBytes, KeyPart},
-    rows::{Counted, Step},
-};
+use super::rows::{Counted, Step};
 
 /// By default, a table's cached rows are written back and forgotten once there are this many.
 const MAX_CACHED_ROWS: usize = 24_000;
 
-fn row_key(kind: u8, key: impl KeyPart) -> KeyBytes {
+fn row_key(kind: u8, key: impl RowKey) -> KeyBytes {
     let mut bytes = KeyBytes::new();
     bytes.push(kind);
     key.write(&mut bytes);
@@ -22,7 +19,7 @@ fn row_key(kind: u8, key: impl KeyPart) -> KeyBytes {
 
 /// Scans the rows of one kind whose keys start with `prefix`, from `prefix` + `from` on. Gives the rest of each key, with
 /// its value.
-fn scan_from<Rest: KeyPart, V: DeserializeOwned>(
+fn scan_from<Rest: RowKey, V: DeserializeOwned>(
     disk: &Derived,
     prefix: &[u8],
     from: &[u8],
@@ -34,7 +31,7 @@ fn scan_from<Rest: KeyPart, V: DeserializeOwned>(
     })
 }
 
-fn scan<Rest: KeyPart, V: DeserializeOwned>(disk: &Derived, kind: u8, prefix: impl KeyPart) -> Result<Vec<(Rest, V)>> {
+fn scan<Rest: RowKey, V: DeserializeOwned>(disk: &Derived, kind: u8, prefix: impl RowKey) -> Result<Vec<(Rest, V)>> {
     scan_from(disk, &row_key(kind, prefix), b"").collect()
 }
 
@@ -45,7 +42,7 @@ pub(super) struct Plain<K, V> {
     types: PhantomData<fn(K) -> V>,
 }
 
-impl<K: KeyPart, V: Default + PartialEq + Serialize + DeserializeOwned> Plain<K, V> {
+impl<K: RowKey, V: Default + PartialEq + Serialize + DeserializeOwned> Plain<K, V> {
     pub(super) const fn new(kind: u8) -> Self {
         Self { kind, types: PhantomData }
     }
@@ -59,7 +56,7 @@ impl<K: KeyPart, V: Default + PartialEq + Serialize + DeserializeOwned> Plain<K,
     }
 }
 
-impl<K: KeyPart> Plain<K, u32> {
+impl<K: RowKey> Plain<K, u32> {
     pub(super) fn count(&self, disk: &mut Derived, key: K, step: Step) -> Result<Counted> {
         let mut count = self.get(disk, key)?;
         let counted = step.apply_to(&mut count);
@@ -81,7 +78,7 @@ struct CachedRow<V> {
     is_changed: bool,
 }
 
-impl<K: KeyPart + Eq + Hash, V: Default + PartialEq + Serialize + DeserializeOwned> Cached<K, V> {
+impl<K: RowKey + Eq + Hash, V: Default + PartialEq + Serialize + DeserializeOwned> Cached<K, V> {
     pub(super) fn new(kind: u8) -> Self {
         Self { stored: Plain::new(kind), rows: Default::default(), max_rows: MAX_CACHED_ROWS }
     }
@@ -137,7 +134,7 @@ pub(super) trait Cache {
     fn trim(&mut self, disk: &mut Derived);
 }
 
-impl<K: KeyPart, V: Default + PartialEq + Serialize + DeserializeOwned> Cache for Cached<K, V> {
+impl<K: RowKey, V: Default + PartialEq + Serialize + DeserializeOwned> Cache for Cached<K, V> {
     fn write_back(&mut self, disk: &mut Derived) {
         for (&key, row) in &mut self.rows {
             if row.is_changed {
@@ -161,7 +158,7 @@ pub(super) struct Lists<Owner, Item, V = ()> {
     types: PhantomData<fn(Owner, Item) -> V>,
 }
 
-impl<Owner: KeyPart, Item: KeyPart, V: Serialize + DeserializeOwned> Lists<Owner, Item, V> {
+impl<Owner: RowKey, Item: RowKey, V: Serialize + DeserializeOwned> Lists<Owner, Item, V> {
     pub(super) const fn new(kind: u8) -> Self {
         Self { kind, types: PhantomData }
     }
@@ -211,7 +208,7 @@ impl<Owner: KeyPart, Item: KeyPart, V: Serialize + DeserializeOwned> Lists<Owner
     }
 }
 
-impl<Owner: KeyPart, First: KeyPart, Rest: KeyPart> Lists<Owner, (First, Rest)> {
+impl<Owner: RowKey, First: RowKey, Rest: RowKey> Lists<Owner, (First, Rest)> {
     /// The part of a list whose items start with `first`.
     pub(super) fn part_of(&self, disk: &Derived, owner: Owner, first: First) -> Result<Vec<Rest>> {
         let rows = scan::<Rest, ()>(disk, self.kind, (owner, first))?;

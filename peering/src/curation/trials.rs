@@ -9,7 +9,6 @@ use super::{
     rows::{ArticleId, GroupId, KeptPost, KeyStart, Node, Quality, Rank, SampleHash, Step, Trial, Wording},
     table::Lists,
     tables::{ANSWERS, BANNED, TRIALS},
-    verdict::Verdict,
     vocabulary::MIN_ANSWERS,
     volumes::{Volume, is_judged_by_words},
 };
@@ -31,13 +30,7 @@ impl Graph {
         self.list_as_example(&ANSWERS, id, step)
     }
 
-    /// Puts an article among the banned ones of its volumes, or takes it out, as the verdicts say.
-    pub(super) fn update_ban(&mut self, id: ArticleId) -> Result<()> {
-        let Some(&KeptPost { poster, .. }) = self.tables.post(id)? else { return Ok(()) };
-        let is_banned = self.verdicts.on(&self.tables.subjects(poster)?) == Some(&Verdict::Ban);
-        self.set_banned(id, is_banned)
-    }
-
+    /// Puts an article among the banned ones of its volumes, or takes it out.
     pub(super) fn set_banned(&mut self, id: ArticleId, is_banned: bool) -> Result<()> {
         if self.tables.node(id)?.is_banned == is_banned {
             return Ok(());

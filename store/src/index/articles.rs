@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use super::{
     groups::{GroupId, Groups},
     keys::fingerprint,
-    kv::{map::Kv, table::decode},
+    kv::{map::Kv, values::decode},
     roots::Roots,
     rows::{ArticleRow, ArticleRowStart, Held, Known, Progress, Tombstone},
     tables::{

@@ -1,35 +1,17 @@
 //! How the index's values are written as keys, so that their bytes sort as they do.
 
-use compeer_protocol::{ArticleNumber, ShortKey, Time};
+use compeer_protocol::{ArticleNumber, ShortKey, Time, keeping::Year};
 
 use super::{
     bar_id::BarId,
     groups::GroupId,
-    kv::table::{KeyBytes, RowKey},
+    kv::row_key::{KeyBytes, RowKey},
 };
-use crate::base::position::{Mark, Seq};
+use crate::{
+    base::position::{Mark, Seq},
+    key_by_way_of,
+};
 
-/// Makes a type a key by converting it to and from another that is one.
-macro_rules! key_by_way_of {
-    ($type:ty, $plain:ty, $to_plain:expr, $from_plain:expr) => {
-        impl RowKey for $type {
-            const BYTES: usize = <$plain>::BYTES;
-
-            fn write(self, bytes: &mut KeyBytes) {
-                let to_plain: fn($type) -> $plain = $to_plain;
-                to_plain(self).write(bytes);
-            }
-
-            fn take(bytes: &mut &[u8]) -> Option<Self> {
-                <$plain>::take(bytes).map($from_plain)
-            }
-        }
-    };
-}
-
-key_by_way_of!(u8, [u8; 1], u8::to_be_bytes, u8::from_be_bytes);
-key_by_way_of!(u32, [u8; 4], u32::to_be_bytes, u32::from_be_bytes);
-key_by_way_of!(u64, [u8; 8], u64::to_be_bytes, u64::from_be_bytes);
 key_by_way_of!(Seq, u64, |seq| seq.0, Seq);
 key_by_way_of!(Mark, (Seq, u32), |mark| (mark.seq, mark.step), |(seq, step)| Mark { seq, step });
 key_by_way_of!(GroupId, u32, |group| group.0, GroupId);
@@ -44,6 +26,18 @@ key_by_way_of!(
     |posting| ((posting.group, posting.day_code), (posting.key_start, posting.arrival)),
     |((group, day_code), (key_start, arrival))| Posting { group, day_code, key_start, arrival }
 );
+
+impl RowKey for Year {
+    const BYTES: usize = 2;
+
+    fn write(self, bytes: &mut KeyBytes) {
+        self.number().to_be_bytes().write(bytes);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        u16::from_be_bytes(RowKey::take(bytes)?).try_into().ok()
+    }
+}
 
 /// Says that an article counts in a group on a day.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

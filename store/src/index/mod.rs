@@ -7,6 +7,7 @@ pub(crate) mod bars;
 pub(crate) mod cell_rows;
 pub(crate) mod departure;
 pub(crate) mod digest;
+pub(crate) mod group_cells;
 pub(crate) mod groups;
 pub(crate) mod keys;
 pub(crate) mod kv;

@@ -8,7 +8,7 @@ use super::{
     groups::GroupId,
     kv::{
         order::Order,
-        table::{decode, encode},
+        values::{decode, encode},
     },
     rows::{Entry, Held, Numbered, NumberedArticle, OverviewRow},
     tables::NUMBERS,

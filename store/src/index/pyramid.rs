@@ -13,16 +13,14 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{
     articles::Index,
     cell_rows::{CellRow, ShardRow},
+    group_cells::{CellChange, group_cells},
     groups::GroupId,
     keys::Posting,
-    kv::{
-        map::Kv,
-        table::{RowKey, Table},
-    },
+    kv::{map::Kv, order::Order, row_key::RowKey, table::Table, values::decode},
     rows::Held,
-    tables::{GROUP_SUMS, GROUP_TALLIES, OUTLINES, POSTINGS, SHARDS, TOTAL_TALLIES},
+    tables::{GROUP_SUMS, GROUP_YEARS, OUTLINES, POSTINGS, SHARDS, TOTAL_TALLIES},
 };
-use crate::base::error::Result;
+use crate::base::{error::Result, position::Seq};
 
 /// The changes to the pyramid, gathered over a batch so that each cell's row is read and written once.
 #[derive(Default)]
@@ -34,6 +32,8 @@ struct DayChange {
     sums: CellRow<Sum>,
     firsts: i64,
     bytes: i64,
+    came: Vec<Seq>,
+    went: Vec<Seq>,
 }
 
 impl Gathered {
@@ -50,17 +50,14 @@ impl Gathered {
             change.sums.copies.add(held.edition, excess.into());
             change.firsts += if position == 0 { sign } else { 0 };
             change.bytes += sign * i64::from(held.bytes);
+            let arrivals = if sign > 0 { &mut change.came } else { &mut change.went };
+            arrivals.push(held.arrival().seq);
         }
     }
 }
 
 fn posting(held: &Held, group: GroupId) -> Posting {
     Posting { group, day_code: held.day.code(), key_start: held.key.as_bytes()[0], arrival: held.arrival().seq }
-}
-
-/// The table of the groups' tallies at one level below the top.
-pub(crate) fn group_tallies(level: usize) -> &'static Table<(u32, GroupId), CellRow<Tally>> {
-    &GROUP_TALLIES[level - 1]
 }
 
 impl Index {
@@ -98,32 +95,43 @@ impl Index {
         self.progress.totals.bytes -= u64::from(held.bytes);
     }
 
+    /// The articles' own rows must have been changed already.
     pub(super) fn update_cells(&mut self, Gathered(days): Gathered) -> Result<()> {
-        let mut group_sums = HashMap::<GroupId, CellRow<Sum>>::default();
-        let mut tallies = HashMap::<(Period, Option<GroupId>), CellRow<Tally>>::default();
         let mut shards = HashMap::<(u32, u8), ShardRow>::default();
-        for ((day, group), DayChange { sums: change, firsts, bytes }) in days {
+        let mut totals = HashMap::<Period, CellRow<Tally>>::default();
+        let mut group_sums = HashMap::<GroupId, CellRow<Sum>>::default();
+        let mut group_years = HashMap::<(Period, GroupId), CellRow<Tally>>::default();
+        let mut group_months = HashMap::<(Period, GroupId), CellChange>::default();
+        for ((day, group), DayChange { sums, firsts, bytes, came, went }) in days {
+            let tallies = sums.tallies();
             let shard = (Year::of(day).number().into(), self.groups.get(group).band.0);
-            *shards.entry(shard).or_default() += ShardRow { tallies: change.tallies(), firsts, bytes };
-            self.roots.add(&self.groups.get(group).name, day, change.tallies());
-            self.progress.sum += change;
-            *group_sums.entry(group).or_default() += change;
-            for &period in &Period::holding(day)[1..] {
-                *tallies.entry((period, Some(group))).or_default() += change.tallies();
-                *tallies.entry((period, None)).or_default() += change.tallies();
+            *shards.entry(shard).or_default() += ShardRow { tallies, firsts, bytes };
+            self.roots.add(&self.groups.get(group).name, day, tallies);
+            self.progress.sum += sums;
+            let [_, year, month, day] = Period::holding(day);
+            for period in [year, month, day] {
+                *totals.entry(period).or_default() += tallies;
             }
+            let change = CellChange { tallies, came, went };
+            *group_sums.entry(group).or_default() += sums;
+            *group_years.entry((year, group)).or_default() += tallies;
+            *group_months.entry((month, group)).or_default() += &change;
+            self.change_cell(day, group, change)?;
         }
         for (shard, change) in shards {
             add_to_row(&mut self.kv, &SHARDS, shard, change)?;
         }
+        for (period, change) in totals {
+            add_to_row(&mut self.kv, &TOTAL_TALLIES, (period.level() as u8, period.code()), change)?;
+        }
         for (group, change) in group_sums {
             add_to_row(&mut self.kv, &GROUP_SUMS, group, change)?;
         }
-        for ((period, group), change) in tallies {
-            match group {
-                Some(group) => add_to_row(&mut self.kv, group_tallies(period.level()), (period.code(), group), change)?,
-                None => add_to_row(&mut self.kv, &TOTAL_TALLIES, (period.level() as u8, period.code()), change)?,
-            }
+        for ((year, group), change) in group_years {
+            add_to_row(&mut self.kv, &GROUP_YEARS, (year.code(), group), change)?;
+        }
+        for ((month, group), change) in group_months {
+            self.change_cell(month, group, change)?;
         }
         Ok(())
     }
@@ -148,29 +156,54 @@ impl Index {
         Ok(())
     }
 
-    /// Visits each group's tallies, of the periods at one level whose codes are in a range.
+    /// Visits the tallies of each wanted group, of the periods at one level whose codes are in a range.
     pub(crate) fn visit_group_tallies(
         &self,
         level: usize,
         codes: RangeInclusive<u32>,
-        mut visit: impl FnMut(Period, GroupId, CellRow<Tally>),
+        is_wanted: impl Fn(GroupId) -> bool,
+        mut visit: impl FnMut(Period, CellRow<Tally>),
     ) -> Result<()> {
         if level == 0 {
             for row in GROUP_SUMS.scan_all(&self.kv) {
                 let (group, sums) = row?;
-                visit(Period::ALL, group, sums.tallies());
+                if is_wanted(group) {
+                    visit(Period::ALL, sums.tallies());
+                }
             }
             return Ok(());
         }
-        for row in group_tallies(level).scan(&self.kv, (*codes.start(), GroupId(0))..=(*codes.end(), GroupId(u32::MAX)))
-        {
-            let ((code, group), tallies) = row?;
-            if let Some(period) = Period::from_code(code) {
-                visit(period, group, tallies);
+        let keys = of_all_groups(codes);
+        let mut rows = if level == Period::YEAR_LEVEL {
+            GROUP_YEARS.scan_encoded(&self.kv, keys, Order::Up)
+        } else {
+            group_cells(level).scan_encoded(&self.kv, keys, Order::Up)
+        };
+        while let Some(((code, group), value)) = rows.next_row()? {
+            if let Some(period) = Period::from_code(code).filter(|_| is_wanted(group)) {
+                visit(
+                    period,
+                    if level == Period::YEAR_LEVEL { decode(value)? } else { self.tallies_of(decode(value)?)? },
+                );
             }
         }
         Ok(())
     }
+
+    /// The groups that have articles in a period, in any edition.
+    pub(crate) fn groups_in(&self, period: Period) -> Result<Vec<GroupId>> {
+        let keys = of_all_groups(period.code()..=period.code());
+        match period.level() {
+            0 => GROUP_SUMS.scan_all(&self.kv).map(|row| Ok(row?.0)).collect(),
+            Period::YEAR_LEVEL => GROUP_YEARS.scan(&self.kv, keys).map(|row| Ok(row?.0.1)).collect(),
+            level => group_cells(level).scan(&self.kv, keys).map(|row| Ok(row?.0.1)).collect(),
+        }
+    }
+}
+
+/// The keys of all groups' rows, for the periods whose codes are in a range.
+pub(crate) fn of_all_groups(codes: RangeInclusive<u32>) -> RangeInclusive<(u32, GroupId)> {
+    (*codes.start(), GroupId(0))..=(*codes.end(), GroupId(u32::MAX))
 }
 
 /// A row that comes to nothing is deleted.

@@ -1,5 +1,7 @@
 //! The values in the index's tables.
 
+use std::ops::Range;
+
 use compeer_protocol::{
     ArticleNumber, ContentPrefix, Day, Edition, Editions, Grade, ShortKey, Time,
     article::Overview,
@@ -7,7 +9,7 @@ use compeer_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{bar_id::BarId, cell_rows::CellRow, groups::GroupId};
+use super::{bar_id::BarId, cell_rows::CellRow, groups::GroupId, kv::values::decode};
 use crate::{
     archive::{event::Removal, record::OUTLINE_CONTENT},
     base::position::{Mark, Seq},
@@ -141,7 +143,7 @@ pub(crate) struct Held {
 }
 
 /// The numbers that an article drew when it entered some editions.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub(crate) mark: Mark,
     pub(crate) editions: Editions,
@@ -189,9 +191,7 @@ pub(crate) struct ArticleRow {
     edition: Edition,
     live: bool,
     bytes: u32,
-    first_editions: Editions,
     first_numbers: Vec<(GroupId, ArticleNumber)>,
-    later_entries: Vec<Entry>,
     particulars: Option<Particulars>,
 }
 
@@ -205,6 +205,9 @@ pub(crate) struct ArticleRowStart {
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Particulars {
+    /// The editions in which the article has its first numbers, if those are not all that hold it.
+    first_editions: Option<Editions>,
+    later_entries: Vec<Entry>,
     /// The record that is served, if it is not the one with which the article first arrived.
     replacement: Option<Seq>,
     /// The groups that the article counts in, if they are not those that it is numbered in.
@@ -220,6 +223,8 @@ impl ArticleRow {
         let first = later_entries.remove(0);
         let has_own_groups = !held.groups.iter().eq(first.numbers.iter().map(|(group, _)| group));
         let particulars = Particulars {
+            first_editions: (first.editions != Editions::holding(held.edition)).then_some(first.editions),
+            later_entries,
             replacement: (held.seq != first.mark.seq).then_some(held.seq),
             groups: has_own_groups.then_some(held.groups),
             locks: held.locks,
@@ -234,9 +239,7 @@ impl ArticleRow {
             grade: held.grade,
             live: held.live,
             bytes: held.bytes,
-            first_editions: first.editions,
             first_numbers: first.numbers,
-            later_entries,
             particulars: Some(particulars).filter(|particulars| *particulars != Particulars::default()),
         }
     }
@@ -245,9 +248,9 @@ impl ArticleRow {
     pub(super) fn into_held(self, arrival: Seq) -> Held {
         let particulars = self.particulars.unwrap_or_default();
         let groups = particulars.groups.unwrap_or_else(|| self.first_numbers.iter().map(|&(group, _)| group).collect());
-        let mut entries =
-            vec![Entry { mark: arrival.into(), editions: self.first_editions, numbers: self.first_numbers }];
-        entries.extend(self.later_entries);
+        let editions = particulars.first_editions.unwrap_or(Editions::holding(self.edition));
+        let mut entries = vec![Entry { mark: arrival.into(), editions, numbers: self.first_numbers }];
+        entries.extend(particulars.later_entries);
         Held {
             key: self.key,
             seq: particulars.replacement.unwrap_or(arrival),
@@ -273,6 +276,17 @@ pub(crate) struct Numbered<'a> {
     pub(crate) editions: Editions,
     #[serde(borrow)]
     pub(crate) article: NumberedArticle<'a>,
+}
+
+impl Numbered<'_> {
+    /// Where the overview's text is in an encoded row, if the row has one.
+    pub(super) fn find_text(row: &[u8]) -> Range<usize> {
+        let Ok(Numbered { article: NumberedArticle::Listed(listed), .. }) = decode(row) else { return 0..0 };
+        // The decoded text is borrowed from the row.
+        let text = listed.overview.text();
+        let start = text.as_ptr().addr() - row.as_ptr().addr();
+        start..start + text.len()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

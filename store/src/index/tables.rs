@@ -8,6 +8,7 @@ use compeer_protocol::{
 use super::{
     bar_id::BarId,
     cell_rows::{CellRow, ShardRow},
+    group_cells::GroupCell,
     groups::{GroupId, GroupState},
     keys::{Fingerprint, Posting},
     kv::{
@@ -21,7 +22,7 @@ use crate::{
     base::position::{Mark, Seq},
 };
 
-pub(super) const VERSION: u32 = 8;
+pub(super) const VERSION: u32 = 9;
 
 /// Its one row says how far the index has come.
 pub(crate) const PROGRESS: Table<[u8; 0], Progress> = Table::new(b'P');
@@ -45,9 +46,10 @@ pub(crate) const TIMES: Table<Time, Mark> = Table::new(b'A');
 pub(crate) const POSTINGS: Table<Posting, Edition> = Table::new(b'I');
 /// The top of the pyramid for each group. Below the top only tallies are kept, which take half the room.
 pub(crate) const GROUP_SUMS: Table<GroupId, CellRow<Sum>> = Table::new(b'C');
-/// The tallies of years, of months and of days, each by the period's code and the group.
-pub(crate) const GROUP_TALLIES: [Table<(u32, GroupId), CellRow<Tally>>; 3] =
-    [Table::new(b'Y'), Table::new(b'M'), Table::new(b'D')];
+/// What each group has in each year, month and day, by the period's code and the group.
+pub(crate) const GROUP_YEARS: Table<(u32, GroupId), CellRow<Tally>> = Table::new(b'Y');
+pub(crate) const GROUP_MONTHS: Table<(u32, GroupId), GroupCell> = Table::new(b'M');
+pub(crate) const GROUP_DAYS: Table<(u32, GroupId), GroupCell> = Table::new(b'D');
 /// The tallies over all groups, by the period's level and code.
 pub(crate) const TOTAL_TALLIES: Table<(u8, u32), CellRow<Tally>> = Table::new(b'T');
 
@@ -88,15 +90,15 @@ pub(super) fn layouts() -> Layouts {
     let tallies = Layout { is_filtered: true, ..Layout::SCANNED };
     Layouts::new([
         (FINGERPRINTS.kind, Layout::LOOKED_UP),
-        (NUMBERS.kind, Layout::TEXT),
+        (NUMBERS.kind, Layout::text(Numbered::find_text)),
         (CHANGES.kind, Layout::SCANNED),
         (POSTINGS.kind, Layout::SCANNED),
         (OUTLINES.kind, Layout::SCANNED),
         (SHED.kind, Layout::LOOKED_UP),
         (GIVERS.kind, Layout::LOOKED_UP),
         (GROUPS.kind, Layout::SCANNED),
-        (GROUP_TALLIES[0].kind, tallies),
-        (GROUP_TALLIES[1].kind, tallies),
-        (GROUP_TALLIES[2].kind, tallies),
+        (GROUP_YEARS.kind, tallies),
+        (GROUP_MONTHS.kind, tallies),
+        (GROUP_DAYS.kind, tallies),
     ])
 }

@@ -15,7 +15,7 @@ use crate::{
         layout::{Layout, Layouts},
         map::Kv,
         order::Order,
-        table::decode,
+        values::decode,
     },
 };
 

@@ -15,7 +15,7 @@ use crate::{
         place::Place,
         position::Seq,
     },
-    index::kv::table::encode,
+    index::kv::values::encode,
 };
 
 /// Every key starts with the format's version, so another version's rows are not seen.

@@ -7,7 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::state::Store;
 use crate::{
     base::{disk, error::Result},
-    index::kv::table::encode,
+    index::kv::values::encode,
 };
 
 const FOLDER: &str = "memos";

@@ -14,7 +14,7 @@ use super::{
     ledger::{COPIES_OF_PEER, PEER, Rows},
     state::Store,
 };
-use crate::{base::error::Result, index::kv::table::encode};
+use crate::{base::error::Result, index::kv::values::encode};
 
 /// At most this many cells and refusals are remembered of one peer. Further ones are compared, or asked for, again.
 const MAX_ROWS_OF_A_PEER: u64 = 1_000_000;

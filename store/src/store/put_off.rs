@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::peer_memory::{PeerMemory, RowKind};
 use crate::{
     base::{error::Result, position::Mark},
-    index::kv::table::encode,
+    index::kv::values::encode,
     index::tables::CANCELLATIONS,
 };
 

@@ -11,7 +11,7 @@ use compeer_protocol::{
 use super::scoped::View;
 use crate::{
     base::error::Result,
-    index::{groups::GroupId, pyramid::group_tallies, rows::Held},
+    index::{groups::GroupId, rows::Held},
 };
 
 /// A control message counts in the groups that it names, but readers do not find it there.
@@ -54,8 +54,7 @@ impl View {
     /// How many articles a group has in a month, and their fingerprint, unless it has none.
     fn month_state(&self, group: GroupId, month: Period) -> Result<Option<(u64, Fingerprint)>> {
         let lens = self.lens();
-        let tallies =
-            group_tallies(Period::MONTH_LEVEL).get(&lens.index.kv, (month.code(), group))?.unwrap_or_default().articles;
+        let tallies = lens.index.tallies_in_month(month, group)?.articles;
         let by_edition = Edition::ALL.map(|edition| tallies.within(edition.min(lens.scope.edition)));
         let count = tallies.within(lens.scope.edition).count;
         Ok(if count == 0 { None } else { Some((count, Fingerprint::of(&by_edition))) })

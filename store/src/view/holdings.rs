@@ -17,10 +17,10 @@ use crate::{
         cell_rows::Counted,
         groups::GroupId,
         keys::Posting,
-        kv::table::{RowKey, Table},
-        pyramid::group_tallies,
+        kv::{row_key::RowKey, table::Table},
+        pyramid::of_all_groups,
         rows::Held,
-        tables::{GROUP_SUMS, POSTINGS},
+        tables::{GROUP_SUMS, GROUP_YEARS, POSTINGS},
     },
 };
 
@@ -90,9 +90,7 @@ impl View {
 
     /// Gives what [`group_years`](Self::group_years) does, a page at a time. A page may be empty.
     pub fn group_year_pages(&self) -> impl Iterator<Item = Result<Vec<(GroupName, Period, Tally)>>> {
-        let codes = Period::ALL.codes();
-        let keys = (*codes.start(), GroupId(0))..=(*codes.end(), GroupId(u32::MAX));
-        self.pages(group_tallies(Period::YEAR_LEVEL), keys, |lens, (code, group), tallies| {
+        self.pages(&GROUP_YEARS, of_all_groups(Period::ALL.codes()), |lens, (code, group), tallies| {
             let Some(year) = Period::from_code(code) else { return Ok(None) };
             let tally = tallies.articles.within(lens.scope.edition);
             let is_in_view = tally.count > 0 && lens.has_group(group);
@@ -107,19 +105,19 @@ impl View {
     pub fn count_in(&self, group: &GroupName, year: Year) -> Result<u64> {
         let lens = self.lens();
         let Some(id) = lens.id_of(group) else { return Ok(0) };
-        let tallies = group_tallies(Period::YEAR_LEVEL).get(&lens.index.kv, (year.period().code(), id))?;
+        let tallies = GROUP_YEARS.get(&lens.index.kv, (year.period().code(), id))?;
         Ok(tallies.map_or(0, |tallies| tallies.articles.within(lens.scope.edition).count))
     }
 
     /// The days that have articles, in order.
     pub(crate) fn days(&self) -> Result<Vec<Day>> {
-        let codes = self.scope().day_codes();
-        if codes.is_empty() {
-            return Ok(Vec::new());
+        let mut periods = vec![Period::ALL];
+        for _ in 0..Period::DAY_LEVEL {
+            // The index is let go between one period and the next.
+            let parts = concatenate(periods.iter().map(|&period| self.lens().parts(period)))?;
+            periods = parts.into_iter().map(|(part, _)| part).collect();
         }
-        let tallies = self.lens().tallies_at(Period::DAY_LEVEL, codes)?;
-        let with_articles = tallies.into_iter().filter(|(_, tally)| tally.count > 0);
-        Ok(with_articles.filter_map(|(day, _)| Day::from_code(day.code())).collect())
+        Ok(periods.into_iter().filter_map(|day| Day::from_code(day.code())).collect())
     }
 
     /// The keys of the articles in view, a day at a time. A key comes once for each of its article's groups in view.
@@ -324,11 +322,10 @@ impl Lens<'_> {
                 totals.insert(period, tallies.within(self.scope.edition, self.counted));
             })?;
         } else {
-            self.index.visit_group_tallies(level, codes, |period, group, tallies| {
-                if self.has_group(group) {
-                    let total = totals.entry(period).or_default();
-                    *total = *total + tallies.within(self.scope.edition, self.counted);
-                }
+            let is_wanted = |group| self.has_group(group);
+            self.index.visit_group_tallies(level, codes, is_wanted, |period, tallies| {
+                let total = totals.entry(period).or_default();
+                *total = *total + tallies.within(self.scope.edition, self.counted);
             })?;
         }
         Ok(totals)
@@ -336,9 +333,7 @@ impl Lens<'_> {
 
     /// The groups in scope that have articles in a period, in any edition.
     fn groups_in(&self, period: Period) -> Result<Vec<GroupId>> {
-        let mut groups = Vec::new();
-        self.index
-            .visit_group_tallies(period.level(), period.code()..=period.code(), |_, group, _| groups.push(group))?;
+        let mut groups = self.index.groups_in(period)?;
         groups.retain(|&group| self.has_group(group));
         Ok(groups)
     }

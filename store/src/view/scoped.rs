@@ -22,7 +22,7 @@ use crate::{
         articles::Index,
         cell_rows::Counted,
         groups::{Extent, GroupId, GroupState, Status},
-        kv::{order::Order, table::decode},
+        kv::{order::Order, values::decode},
         rows::{Entry, Held, Numbered, NumberedArticle},
         tables::NUMBERS,
     },

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use compeer_protocol::{
     Edition, GroupName, ShortKey,
     keeping::{Band, Fingerprint, GroupYear, Holding, Shard, Year},
-    pyramid::{Period, Tally},
+    pyramid::Tally,
 };
 
 use super::scoped::{Found, View};
@@ -14,7 +14,7 @@ use crate::{
     index::{
         cell_rows::{ByEdition, ShardRow},
         groups::{GroupId, Status},
-        pyramid::group_tallies,
+        tables::GROUP_YEARS,
         tables::SHARDS,
     },
     store::state::Store,
@@ -60,7 +60,7 @@ impl View {
         for (year, bands) in bands_by_year {
             let code = year.period().code();
             let keys = (code, GroupId(0))..=(code, GroupId(u32::MAX));
-            for page in self.pages(group_tallies(Period::YEAR_LEVEL), keys, |lens, (_, id), tallies| {
+            for page in self.pages(&GROUP_YEARS, keys, |lens, (_, id), tallies| {
                 let state = lens.index.groups.get(id);
                 let (tally, narrower) = within(tallies.articles, lens.scope.edition);
                 if tally.count == 0 || !bands.contains(&state.band) || !lens.has_group(id) {

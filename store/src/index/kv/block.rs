@@ -1,9 +1,14 @@
 //! A block is a few rows in order of key. Each row leaves out the bytes that its key shares with the key before.
+//!
+//! A row starts with one byte. Its high half is the number of shared bytes, and its low half is the value's code: 0 for a
+//! deletion, and otherwise one more than the value's length. A half that is [`FOLLOWS`] stands for varints after that
+//! byte. For the high half those are the numbers of shared and of own bytes. Without them, the key is as long as the one before.
 
 use std::{cmp::Ordering, ops::Range};
 
 use byteview::ByteView;
 
+use super::values::encode_onto;
 use crate::base::error::{Error, Result};
 
 /// A row's value, or `None` for a row that has been deleted. The deletion hides the row in older runs.
@@ -12,14 +17,7 @@ pub(super) type Value<T> = Option<T>;
 /// A key and its value.
 pub(super) type Row<'a> = (&'a [u8], Value<&'a [u8]>);
 
-/// What stands before a row's bytes, as three varints.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct RowHeader {
-    shared_key_bytes: u32,
-    own_key_bytes: u32,
-    /// One more than the value's length, or 0 for a deletion.
-    value_code: u32,
-}
+const FOLLOWS: usize = 15;
 
 #[derive(Default)]
 pub(super) struct BlockBuilder {
@@ -31,17 +29,25 @@ impl BlockBuilder {
     /// Keys must come in ascending order.
     pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) {
         let shared = if self.bytes.is_empty() { 0 } else { common_prefix(&self.last_key, key) };
-        let header = RowHeader {
-            shared_key_bytes: shared as u32,
-            own_key_bytes: (key.len() - shared) as u32,
-            value_code: value.map_or(0, |value| value.len() as u32 + 1),
-        };
-        let mut room = [0; 15];
-        self.bytes.extend_from_slice(postcard::to_slice(&header, &mut room).expect("three varints fit in 15 bytes"));
+        let is_like_last = !self.bytes.is_empty() && key.len() == self.last_key.len();
+        let key_half = if is_like_last { shared.min(FOLLOWS) } else { FOLLOWS };
+        let value_code = value.map_or(0, |value| value.len() + 1);
+        self.bytes.push((key_half << 4 | value_code.min(FOLLOWS)) as u8);
+        if key_half == FOLLOWS {
+            self.push_varint(shared);
+            self.push_varint(key.len() - shared);
+        }
+        if value_code >= FOLLOWS {
+            self.push_varint(value_code);
+        }
         self.bytes.extend_from_slice(&key[shared..]);
         self.bytes.extend_from_slice(value.unwrap_or_default());
         self.last_key.truncate(shared);
         self.last_key.extend_from_slice(&key[shared..]);
+    }
+
+    fn push_varint(&mut self, number: usize) {
+        self.bytes = encode_onto(std::mem::take(&mut self.bytes), &number);
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -64,35 +70,53 @@ struct StoredRow<'a> {
     value: Value<&'a [u8]>,
 }
 
-/// Takes the first row off `rest`.
-#[inline(always)]
-fn take_row<'a>(rest: &mut &'a [u8]) -> Result<StoredRow<'a>> {
-    let garbled = || Error::Index("a block is garbled".into());
-    let (header, after) = match **rest {
-        // Nearly every header is three single bytes, and a lookup passes over dozens of them.
-        [shared @ ..0x80, own @ ..0x80, value @ ..0x80, ref after @ ..] => {
-            (RowHeader { shared_key_bytes: shared.into(), own_key_bytes: own.into(), value_code: value.into() }, after)
-        }
-        // The length of a longer value, such as an overview, takes two bytes, the low seven bits first.
-        [shared @ ..0x80, own @ ..0x80, low, high @ ..0x80, ref after @ ..] => {
-            let value_code = u32::from(high) << 7 | u32::from(low & 0x7f);
-            (RowHeader { shared_key_bytes: shared.into(), own_key_bytes: own.into(), value_code }, after)
-        }
-        _ => postcard::take_from_bytes(rest).map_err(|_| garbled())?,
-    };
-    let (own_key, after) = after.split_at_checked(header.own_key_bytes as usize).ok_or_else(garbled)?;
-    let (value, after) = after.split_at_checked(header.value_code.saturating_sub(1) as usize).ok_or_else(garbled)?;
-    *rest = after;
-    let value = (header.value_code > 0).then_some(value);
-    Ok(StoredRow { shared_key_bytes: header.shared_key_bytes as usize, own_key, value })
+/// The rows of a block that are still to be read.
+struct Rest<'a> {
+    bytes: &'a [u8],
+    last_key_bytes: usize,
+}
+
+impl<'a> Rest<'a> {
+    fn of(block: &'a [u8]) -> Self {
+        Self { bytes: block, last_key_bytes: 0 }
+    }
+
+    #[inline(always)]
+    fn take_row(&mut self) -> Result<Option<StoredRow<'a>>> {
+        let Some(&halves) = self.bytes.split_off_first() else { return Ok(None) };
+        self.take_row_after(halves.into()).map(Some).ok_or_else(|| Error::Index("a block is garbled".into()))
+    }
+
+    #[inline(always)]
+    fn take_row_after(&mut self, halves: usize) -> Option<StoredRow<'a>> {
+        let (shared_key_bytes, own_key_bytes) = match halves >> 4 {
+            FOLLOWS => (self.take_varint()?, self.take_varint()?),
+            shared => (shared, self.last_key_bytes.checked_sub(shared)?),
+        };
+        let value_code = match halves & 15 {
+            FOLLOWS => self.take_varint()?,
+            code => code,
+        };
+        self.last_key_bytes = shared_key_bytes + own_key_bytes;
+        let own_key = self.bytes.split_off(..own_key_bytes)?;
+        let value = self.bytes.split_off(..value_code.saturating_sub(1))?;
+        Some(StoredRow { shared_key_bytes, own_key, value: (value_code > 0).then_some(value) })
+    }
+
+    #[inline(always)]
+    fn take_varint(&mut self) -> Option<usize> {
+        let (number, rest) = postcard::take_from_bytes::<u32>(self.bytes).ok()?;
+        self.bytes = rest;
+        Some(number as usize)
+    }
 }
 
 /// Finds the row with that key, without putting the keys before it together.
-pub(super) fn find<'a>(mut block: &'a [u8], key: &[u8]) -> Result<Option<Value<&'a [u8]>>> {
+pub(super) fn find<'a>(block: &'a [u8], key: &[u8]) -> Result<Option<Value<&'a [u8]>>> {
     // How many leading bytes the key has in common with the last row that was passed, whose key was lower.
     let mut matched = 0;
-    while !block.is_empty() {
-        let row = take_row(&mut block)?;
+    let mut rest = Rest::of(block);
+    while let Some(row) = rest.take_row()? {
         match row.shared_key_bytes.cmp(&matched) {
             // This row still has the byte by which the last one was lower.
             Ordering::Greater => continue,
@@ -111,13 +135,25 @@ pub(super) fn find<'a>(mut block: &'a [u8], key: &[u8]) -> Result<Option<Value<&
     Ok(None)
 }
 
-pub(super) fn has_deletion(mut block: &[u8]) -> Result<bool> {
-    while !block.is_empty() {
-        if take_row(&mut block)?.value.is_none() {
+pub(super) fn has_deletion(block: &[u8]) -> Result<bool> {
+    let mut rest = Rest::of(block);
+    while let Some(row) = rest.take_row()? {
+        if row.value.is_none() {
             return Ok(true);
         }
     }
     Ok(false)
+}
+
+/// Where in a block its values are.
+pub(super) fn value_places(block: &[u8]) -> Result<Vec<Range<usize>>> {
+    let mut places = Vec::new();
+    let mut rest = Rest::of(block);
+    while let Some(row) = rest.take_row()? {
+        let end = block.len() - rest.bytes.len();
+        places.extend(row.value.map(|value| end - value.len()..end));
+    }
+    Ok(places)
 }
 
 /// Goes through a block's rows in order. A scan that stops early then pays only for the rows that it has taken.
@@ -147,13 +183,10 @@ impl BlockRows {
     /// Goes on to the next row, and gives whether there is one.
     pub(super) fn advance(&mut self) -> Result<bool> {
         let block = &self.block[..];
-        let mut rest = &block[self.position..];
-        if rest.is_empty() {
-            return Ok(false);
-        }
-        let row = take_row(&mut rest)?;
+        let mut rest = Rest { bytes: &block[self.position..], last_key_bytes: self.row.key.len() };
+        let Some(row) = rest.take_row()? else { return Ok(false) };
         self.is_at_first = self.position == 0;
-        self.position = block.len() - rest.len();
+        self.position = block.len() - rest.bytes.len();
         self.row.key.truncate(row.shared_key_bytes);
         self.row.key.extend_from_slice(row.own_key);
         self.row.value = row.value.map(|value| self.position - value.len()..self.position);

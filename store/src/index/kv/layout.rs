@@ -1,14 +1,16 @@
 //! How the rows of one kind are kept, which depends on how they are read.
 //!
-//! A file does not say what its filters hold. So a map whose layouts have changed needs a new version.
+//! A file does not say how its blocks are packed, or what its filters hold. So a map whose layouts have changed needs a new version.
 
 use std::sync::Arc;
+
+use super::packing::{Packing, TextFinder};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Layout {
     /// A lookup reads through one block, so small blocks are quicker. Large ones compress better.
     pub(crate) block_bytes: usize,
-    pub(crate) is_compressed: bool,
+    pub(crate) packing: Packing,
     /// Whether each file has a filter, which answers most lookups of keys that the file lacks.
     pub(crate) is_filtered: bool,
     /// Rows whose keys have this many first bytes in common form a list. The filter then also knows which lists a file
@@ -19,16 +21,19 @@ pub(crate) struct Layout {
 impl Layout {
     /// For rows that are looked up all the time, and seldom scanned.
     pub(crate) const LOOKED_UP: Self =
-        Self { block_bytes: 512, is_compressed: false, is_filtered: true, list_name_bytes: None };
+        Self { block_bytes: 448, packing: Packing::Plain, is_filtered: true, list_name_bytes: None };
     /// For rows that are both looked up and scanned.
     pub(crate) const MIXED: Self = Self { block_bytes: 1024, ..Self::LOOKED_UP };
     /// For small rows that are mostly scanned, and that are much like their neighbours.
     pub(crate) const SCANNED: Self =
-        Self { block_bytes: 4096, is_compressed: true, is_filtered: false, list_name_bytes: None };
+        Self { block_bytes: 4096, packing: Packing::Compressed, is_filtered: false, list_name_bytes: None };
     /// For rows that are looked up, but mostly while they are new, and so still in memory.
     pub(crate) const NUMBERED: Self = Self { block_bytes: 2048, is_filtered: true, ..Self::SCANNED };
-    /// For rows of text.
-    pub(crate) const TEXT: Self = Self { block_bytes: 16_384, is_filtered: true, ..Self::SCANNED };
+
+    /// For rows that are mostly text.
+    pub(crate) fn text(find_text: TextFinder) -> Self {
+        Self { block_bytes: 32_768, packing: Packing::TextApart(find_text), ..Self::NUMBERED }
+    }
 
     /// The name of the list that a row is on.
     pub(super) fn list_of(self, key: &[u8]) -> Option<&[u8]> {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use byteview::ByteView;
+use serde::Serialize;
 
 use super::{
     filter::KeyHash,
@@ -17,6 +18,7 @@ use super::{
     run::{Run, RunScan},
     runs::Runs,
     section::BlockCache,
+    values::encode_onto,
 };
 use crate::base::{
     error::{Error, Result, means_damage},
@@ -33,7 +35,7 @@ pub(crate) struct Kv {
     /// These rows are older than the pending ones, and at least as new as any run's.
     frozen: Option<Frozen>,
     /// An empty buffer, which spares an allocation for each row that is set.
-    pub(super) room_for_value: Vec<u8>,
+    room_for_value: Vec<u8>,
 }
 
 enum Backing {
@@ -126,6 +128,13 @@ impl Kv {
         if self.runs().is_none() {
             self.pending.tidy(kind_of(key));
         }
+    }
+
+    pub(crate) fn encode_and_set(&mut self, key: &[u8], value: &impl Serialize) {
+        let mut bytes = encode_onto(std::mem::take(&mut self.room_for_value), value);
+        self.set(key, Some(&bytes));
+        bytes.clear();
+        self.room_for_value = bytes;
     }
 
     /// Goes through the rows from `first` to `last`, inclusive, and lends each in turn.

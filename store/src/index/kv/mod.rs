@@ -17,9 +17,11 @@ pub(crate) mod layout;
 pub(crate) mod map;
 pub(crate) mod merge;
 pub(crate) mod order;
+pub(crate) mod packing;
 pub(crate) mod pending;
 mod pending_order;
 mod rewrite;
+pub(crate) mod row_key;
 pub(crate) mod run;
 pub(crate) mod run_file;
 pub(crate) mod run_format;
@@ -30,6 +32,7 @@ mod search;
 mod section;
 pub(crate) mod table;
 mod unfinished;
+pub(crate) mod values;
 
 #[cfg(test)]
 mod tests;

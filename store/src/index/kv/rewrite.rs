@@ -104,7 +104,7 @@ pub(super) fn without_old_values(run: &Run, newest: &Rows, layouts: &Layouts) ->
             }
         }
         writer.finish(&old.path)?;
-        files[position] = Arc::new(RunFile::open(&old.path)?);
+        files[position] = Arc::new(RunFile::open(&old.path, layouts)?);
     }
     Ok(Run::of(files))
 }

@@ -6,7 +6,7 @@ use byteview::ByteView;
 
 use super::{
     block::{BlockRows, FoundRow, Value},
-    layout::kind_of,
+    layout::{Layouts, kind_of},
     order::Order,
     run_file::RunFile,
     run_names::earlier_file,
@@ -22,15 +22,15 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn open(path: &Path) -> Result<Self> {
-        let last = RunFile::open(path)?;
+    pub(super) fn open(path: &Path, layouts: &Layouts) -> Result<Self> {
+        let last = RunFile::open(path, layouts)?;
         let mut files = Vec::new();
         for position in 0..last.earlier_files {
             let earlier = earlier_file(path, position);
             if !earlier.exists() {
                 return Err(Error::Index(format!("{earlier:?} is missing")));
             }
-            files.push(Arc::new(RunFile::open(&earlier)?));
+            files.push(Arc::new(RunFile::open(&earlier, layouts)?));
         }
         files.push(Arc::new(last));
         Ok(Self::of(files))

@@ -9,7 +9,8 @@ use std::{
 use tantivy::directory::{Directory, MmapDirectory, OwnedBytes};
 
 use super::{
-    run_format::{CHECKSUM_BYTES, Contents, checked},
+    layout::Layouts,
+    run_format::{CHECKSUM_BYTES, Contents, FORMAT, checked},
     section::Section,
 };
 use crate::base::{
@@ -28,12 +29,16 @@ pub(super) struct RunFile {
 
 impl RunFile {
     /// Checks all but the blocks, each of which is checked when it is read.
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path, layouts: &Layouts) -> Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let bytes = map_into_memory(path)?;
         let cut_short = || Error::Index(format!("{path:?} is cut short"));
-        let (before, length) = bytes.split_last_chunk().ok_or_else(cut_short)?;
-        let start = before.len().checked_sub(u64::from_le_bytes(*length) as usize).ok_or_else(cut_short)?;
+        let (before, format) = bytes.split_last_chunk().ok_or_else(cut_short)?;
+        if u32::from_le_bytes(*format) != FORMAT {
+            return Err(Error::Index(format!("{path:?} is of another version, or is damaged")));
+        }
+        let (before, length) = before.split_last_chunk().ok_or_else(cut_short)?;
+        let start = before.len().checked_sub(u32::from_le_bytes(*length) as usize).ok_or_else(cut_short)?;
         let Contents { earlier_files, sections } =
             postcard::from_bytes(checked(&bytes, start..before.len())?).map_err(|_| cut_short())?;
         for section in &sections {
@@ -42,7 +47,7 @@ impl RunFile {
             }
         }
         let id = OPENED.fetch_add(1, Ordering::Relaxed);
-        let sections = sections.into_iter().map(|parts| Section::new(&bytes, id, parts)).collect();
+        let sections = sections.into_iter().map(|parts| Section::new(&bytes, id, parts, layouts)).collect();
         Ok(Self { path: path.to_owned(), length: bytes.len() as u64, earlier_files, sections })
     }
 

@@ -1,6 +1,6 @@
 //! What the writer and the reader of a run agree on.
 //!
-//! A run's file has a section for each kind of row, then its [`Contents`], then their length in 8 bytes.
+//! A run's file has a section for each kind of row, then its [`Contents`], then their length and the [`FORMAT`], in 4 bytes each.
 //! A section has its blocks, and then what is needed to find a key in them: the blocks' last keys, a [`BlockEntry`] for
 //! each block, and a filter. A checksum follows each block, each of those three parts, and the contents.
 
@@ -11,6 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::error::{Error, Result};
 
+/// Raise this with any change to the bytes of a file. Each map is then built anew.
+pub(super) const FORMAT: u32 = 1;
 pub(super) const CHECKSUM_BYTES: usize = 4;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -25,7 +27,6 @@ pub(super) struct Contents {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SectionParts {
     pub(super) kind: u8,
-    pub(super) is_compressed: bool,
     pub(super) first_key: Vec<u8>,
     pub(super) blocks_start: usize,
     pub(super) last_keys: Range<usize>,

@@ -14,8 +14,9 @@ use super::{
     layout::{Layout, Layouts, kind_of},
     run::WholeBlock,
     run_file::RunFile,
-    run_format::{BlockEntry, Contents, SectionParts, checksum},
+    run_format::{BlockEntry, Contents, FORMAT, SectionParts, checksum},
     run_names::earlier_file,
+    values::encode,
 };
 use crate::base::{
     disk,
@@ -56,7 +57,7 @@ impl RunWriter {
         let mut lowest_key_to_come = Vec::new();
         // Opening each file checks it. A zero byte after a key gives the lowest key above it.
         for earlier in &earlier.0 {
-            lowest_key_to_come = [RunFile::open(earlier)?.last_key(), &[0]].concat();
+            lowest_key_to_come = [RunFile::open(earlier, layouts)?.last_key(), &[0]].concat();
         }
         Ok(Self { file: FileWriter::create(path, layouts, earlier.0.len())?, earlier, lowest_key_to_come })
     }
@@ -152,8 +153,9 @@ impl FileWriter {
         self.end_section()?;
         let Self { mut output, contents, .. } = self;
         let contents_start = output.written;
-        output.write(&postcard::to_stdvec(&contents).expect("postcard can write any value whose length is known"))?;
-        output.draft.write_all(&((output.written - contents_start) as u64).to_le_bytes()).at(path)?;
+        output.write(&encode(&contents))?;
+        let contents_bytes = (output.written - contents_start) as u32;
+        output.draft.write_all([contents_bytes, FORMAT].map(u32::to_le_bytes).as_flattened()).at(path)?;
         disk::publish(output.draft.into_inner().map_err(io::IntoInnerError::into_error).at(path)?, path)
     }
 }
@@ -257,12 +259,8 @@ impl SectionWriter {
         if self.block.bytes().is_empty() {
             return Ok(());
         }
-        if self.layout.is_compressed {
-            let compressed = output.compressor.compress(self.block.bytes()).at(&output.path)?;
-            output.write(&compressed)?;
-        } else {
-            output.write(self.block.bytes())?;
-        }
+        let packed = self.layout.packing.pack(self.block.bytes(), &mut output.compressor).at(&output.path)?;
+        output.write(&packed)?;
         self.last_keys.extend_from_slice(self.block.last_key());
         self.add_entry(output);
         self.block.clear();
@@ -278,7 +276,6 @@ impl SectionWriter {
         self.end_block(output)?;
         Ok(SectionParts {
             kind: self.kind,
-            is_compressed: self.layout.is_compressed,
             first_key: self.first_key,
             blocks_start: self.blocks_start,
             last_keys: output.write(&self.last_keys)?,

@@ -135,7 +135,7 @@ impl Runs {
             if *flushes.start() > covered + 1 {
                 return Err(Error::Index(format!("the file before {path:?} is missing")));
             } else if *flushes.end() > covered {
-                entries.push(Entry { flushes, run: Arc::new(Run::open(&path)?), state: State::Idle });
+                entries.push(Entry { flushes, run: Arc::new(Run::open(&path, &layouts)?), state: State::Idle });
             }
         }
         let sizes: Vec<_> = entries.iter().map(|entry| (entry.flushes.clone(), entry.run.bytes())).collect();
@@ -173,7 +173,8 @@ impl Runs {
         let mut writer = RunWriter::create(&path, &self.layouts)?;
         fill(&mut writer)?;
         writer.finish()?;
-        let entry = Entry { flushes: flush..=flush, run: Arc::new(Run::open(&path)?), state: State::Idle };
+        let entry =
+            Entry { flushes: flush..=flush, run: Arc::new(Run::open(&path, &self.layouts)?), state: State::Idle };
         {
             let mut entries = self.entries.lock();
             entries.push(entry);
@@ -269,6 +270,8 @@ impl Runs {
     /// Erases from the disk every value but the newest that these keys have had. Reads and flushes go on meanwhile.
     pub(crate) fn erase_old_values(self: &Arc<Self>, keys: &[ByteView]) -> Result<()> {
         let Some(all) = self.claim_all()? else { return Ok(()) };
+        // The files of an unfinished merge may have values that are about to be erased from its inputs.
+        all.delete_covered()?;
         let newest = newest_rows(&all.newest_first(), keys)?;
         // The claimed runs are the oldest, and new ones are only added after them.
         for (place, input) in all.inputs.iter().enumerate() {
@@ -291,11 +294,7 @@ impl Runs {
             return Ok(None);
         }
         self.unfinished.lock().clear();
-        let all = Merge::claim(self, &mut entries, Start::Anew);
-        drop(entries);
-        // The files of an unfinished merge may have values that are about to be erased from its inputs.
-        all.delete_covered()?;
-        Ok(Some(all))
+        Ok(Some(Merge::claim(self, &mut entries, Start::Anew)))
     }
 
     /// Suspends the merges that are under way, and lets go of the folder. If there are too many runs, as after a series of
@@ -382,7 +381,7 @@ impl Merge {
             }
             Err(error) => return Err(error),
         }
-        Run::open(&path)
+        Run::open(&path, layouts)
     }
 
     fn finish(mut self) -> Result<()> {

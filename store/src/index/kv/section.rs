@@ -1,6 +1,6 @@
 //! Reads the rows of one kind in one file of a run.
 
-use std::{cell::RefCell, ops::Range};
+use std::ops::Range;
 
 use byteview::ByteView;
 use quick_cache::{Weighter, sync::Cache};
@@ -9,10 +9,12 @@ use tantivy::directory::OwnedBytes;
 use super::{
     block::{self, Value},
     filter::{KeyHash, may_contain},
+    layout::Layouts,
+    packing::Packing,
     run_format::{BlockEntry, SectionParts, checked},
     search::{first_not_below, fraction_between},
 };
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 
 /// The most bytes of expanded blocks that one map keeps. The cache fills only with use.
 const CACHE_BYTES: u64 = 16 << 20;
@@ -47,12 +49,12 @@ pub(super) struct Section {
     file: OwnedBytes,
     file_id: u64,
     blocks_start: usize,
-    is_compressed: bool,
+    packing: Packing,
 }
 
 impl Section {
     /// The parts must have been checked.
-    pub(super) fn new(file: &OwnedBytes, file_id: u64, parts: SectionParts) -> Self {
+    pub(super) fn new(file: &OwnedBytes, file_id: u64, parts: SectionParts, layouts: &Layouts) -> Self {
         let mut section = Self {
             kind: parts.kind,
             first_key: parts.first_key.into(),
@@ -63,7 +65,7 @@ impl Section {
             file: file.clone(),
             file_id,
             blocks_start: parts.blocks_start,
-            is_compressed: parts.is_compressed,
+            packing: layouts.of(parts.kind).packing,
         };
         section.last_key = section.last_key_of(section.entries().len() - 1).into();
         section
@@ -80,7 +82,11 @@ impl Section {
         }
         let block = self.first_block_reaching(key);
         let find_in = |rows: &[u8]| Ok(block::find(rows, key)?.map(|value| value.map(ByteView::new)));
-        if self.is_compressed { find_in(&self.rows_of(block, cache)?) } else { find_in(self.stored(block)?) }
+        if self.is_plain() { find_in(self.stored(block)?) } else { find_in(&self.rows_of(block, cache)?) }
+    }
+
+    fn is_plain(&self) -> bool {
+        matches!(self.packing, Packing::Plain)
     }
 
     fn entries(&self) -> &[[u8; BlockEntry::BYTES]] {
@@ -124,22 +130,12 @@ impl Section {
 
     /// Gives the rows of a block, checked and expanded.
     pub(super) fn rows_of(&self, block: usize, cache: Option<&BlockCache>) -> Result<ByteView> {
-        if !self.is_compressed {
-            return self.stored(block).map(ByteView::new);
+        let unpack = || self.packing.unpack(self.stored(block)?);
+        match cache {
+            Some(BlockCache(cache)) if !self.is_plain() => {
+                cache.get_or_insert_with(&(self.file_id, self.entry_before(block).block_end), unpack)
+            }
+            _ => unpack(),
         }
-        let Some(BlockCache(cache)) = cache else { return expand(self.stored(block)?) };
-        cache.get_or_insert_with(&(self.file_id, self.entry_before(block).block_end), || expand(self.stored(block)?))
     }
-}
-
-fn expand(compressed: &[u8]) -> Result<ByteView> {
-    // Making a decompressor takes as long as expanding a block, so each thread keeps one.
-    thread_local!(static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
-    let garbled = || Error::Index("a compressed block is garbled".into());
-    let length = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten().ok_or_else(garbled)?;
-    let mut rows = ByteView::builder(length as usize);
-    DECOMPRESSOR
-        .with_borrow_mut(|decompressor| decompressor.decompress_to_buffer(compressed, &mut rows[..]))
-        .map_err(|_| garbled())?;
-    Ok(rows.freeze())
 }

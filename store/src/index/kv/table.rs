@@ -2,74 +2,17 @@
 
 use std::{iter, marker::PhantomData, ops::RangeInclusive};
 
-use arrayvec::ArrayVec;
 use byteview::ByteView;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 
-use super::{map::Kv, merge::Merged, order::Order};
+use super::{
+    map::Kv,
+    merge::Merged,
+    order::Order,
+    row_key::{KeyBytes, RowKey},
+    values::decode,
+};
 use crate::base::error::{Error, Result};
-
-pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
-    encode_onto(Vec::with_capacity(256), value)
-}
-
-fn encode_onto(bytes: Vec<u8>, value: &(impl Serialize + ?Sized)) -> Vec<u8> {
-    postcard::to_io(value, bytes).expect("postcard can write any value whose length is known")
-}
-
-impl Kv {
-    pub(crate) fn encode_and_set(&mut self, key: &[u8], value: &impl Serialize) {
-        let mut bytes = encode_onto(std::mem::take(&mut self.room_for_value), value);
-        self.set(key, Some(&bytes));
-        bytes.clear();
-        self.room_for_value = bytes;
-    }
-}
-
-pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(|error| Error::Index(error.to_string()))
-}
-
-/// A key's bytes. They stay on the stack, since a commit makes dozens of keys for each article.
-pub(crate) type KeyBytes = ArrayVec<u8, 48>;
-
-/// A value of fixed length whose bytes sort as the value does, so that it can be a key or a part of one.
-/// Any bytes of that length are such a value.
-pub(crate) trait RowKey: Copy {
-    const BYTES: usize;
-
-    fn write(self, bytes: &mut KeyBytes);
-
-    /// Takes the value off the start of `bytes`.
-    fn take(bytes: &mut &[u8]) -> Option<Self>;
-}
-
-impl<const LENGTH: usize> RowKey for [u8; LENGTH] {
-    const BYTES: usize = LENGTH;
-
-    fn write(self, bytes: &mut KeyBytes) {
-        bytes.try_extend_from_slice(&self).expect("no table has keys as long as that");
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        let (&own, rest) = bytes.split_first_chunk()?;
-        *bytes = rest;
-        Some(own)
-    }
-}
-
-impl<A: RowKey, B: RowKey> RowKey for (A, B) {
-    const BYTES: usize = A::BYTES + B::BYTES;
-
-    fn write(self, bytes: &mut KeyBytes) {
-        self.0.write(bytes);
-        self.1.write(bytes);
-    }
-
-    fn take(bytes: &mut &[u8]) -> Option<Self> {
-        Some((A::take(bytes)?, B::take(bytes)?))
-    }
-}
 
 /// The rows of one kind, whose keys are `K` and whose values are `V`.
 pub(crate) struct Table<K, V> {
@@ -148,6 +91,7 @@ impl<K: RowKey, V: Serialize + DeserializeOwned> Table<K, V> {
         iter::from_fn(move || Some(rows.next_row().transpose()?.and_then(|(key, value)| Ok((key, decode(value)?)))))
     }
 
+    /// Any bytes of a key's length must be a `K`.
     pub(crate) fn scan_all<'a>(&self, kv: &'a Kv) -> impl Iterator<Item = Result<(K, V)>> + use<'a, K, V> {
         let key_of = |byte| K::take(&mut &vec![byte; K::BYTES][..]).expect("any bytes of that length are a key");
         self.scan(kv, key_of(0)..=key_of(u8::MAX))

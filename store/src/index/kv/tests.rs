@@ -17,7 +17,8 @@ use crate::{
 fn open(folder: &Path) -> Result<Kv, Error> {
     let small = |layout| Layout { block_bytes: 24, ..layout };
     let in_lists = |layout| Layout { list_name_bytes: Some(2), ..layout };
-    let layouts = [in_lists(Layout::LOOKED_UP), Layout::MIXED, in_lists(Layout::SCANNED)].map(small);
+    let with_text = Layout::text(|value| value.len() / 3..value.len() / 2);
+    let layouts = [in_lists(Layout::LOOKED_UP), Layout::MIXED, in_lists(Layout::SCANNED), with_text].map(small);
     let mut layouts = Layouts::new((0..).zip(layouts));
     layouts.file_bytes = 300;
     Kv::open(&Place::Folder(folder.to_owned()), layouts)
@@ -55,16 +56,17 @@ enum Step {
     Crash,
 }
 
-/// Some keys are padded, so that they differ only around the end of the part that pending rows are first sorted by.
+/// Some keys are padded, so that they differ only around the end of the part that pending rows are first sorted by,
+/// or share more bytes than a row's first byte can say.
 fn key() -> impl Strategy<Value = Vec<u8>> {
-    let padding = prop::sample::select(vec![0, 0, 10]);
-    (vec(0..3u8, 1..6), padding).prop_map(|(key, padding)| [&key[..1], &vec![0; padding], &key[1..]].concat())
+    let padding = prop::sample::select(vec![0, 0, 0, 10, 13]);
+    (vec(0..4u8, 1..6), padding).prop_map(|(key, padding)| [&key[..1], &vec![0; padding], &key[1..]].concat())
 }
 
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
-        60 => (key(), prop::option::weighted(0.75, vec(any::<u8>(), 0..9))).prop_map(|(key, value)| Step::Set(key, value)),
-        8 => (0..3u8).prop_map(Step::ScanKind),
+        60 => (key(), prop::option::weighted(0.75, vec(any::<u8>(), 0..18))).prop_map(|(key, value)| Step::Set(key, value)),
+        8 => (0..4u8).prop_map(Step::ScanKind),
         2 => Just(Step::Flush),
         2 => Just(Step::FlushInBackground),
         1 => vec(key(), 0..20).prop_map(Step::EraseOldValues),
