@@ -254,7 +254,7 @@ impl Curator {
 
     /// Says which body or link the article repeats too often, if any.
     fn repetition_reason(&mut self, post: &KeptPost) -> Result<Option<String>> {
-        let worst = repeats::worst_repetition(&mut self.graph.tables, &self.graph.policy, post)?;
+        let worst = repeats::worst_repetition(&mut self.graph.tables, &self.graph.policy, post, &Span::ALL)?;
         let Some(Repetition { level, fingerprint, span, count }) = worst else { return Ok(None) };
         let what = match fingerprint {
             Fingerprint::Body(_) => "Its body",

@@ -1,7 +1,7 @@
 //! Keeps the graph of who answers whom, and ranks the authors by it.
 //!
-//! [`Graph::assess`] combines an article's exclusion (`rules.rs`), its repeats (`repeats.rs`) and any verdict
-//! (`verdict.rs`). [`Graph::rerank`] ranks its author by the replies. `grounds.rs` decides the edition from those two.
+//! Only clean articles count, and `assessment.rs` says which those are. [`Graph::rerank`] ranks an author by the replies.
+//! `grounds.rs` decides an article's edition from its quality and its author's rank.
 //!
 //! Every count is kept by taking an article's old share out and putting its new share in, so the result
 //! depends only on which articles are there. Call [`Graph::set`] for any number of articles, then [`Graph::settle`].
@@ -12,8 +12,9 @@ use compeer_protocol::{Grade, GroupName, ShortKey};
 use compeer_store::Result;
 
 use super::{
+    assessment::Assessment,
     post::Post,
-    repeats::{self, RepeatLevel},
+    repeats,
     reprieves::Reprieves,
     rows::{ArticleId, Author, AuthorNumber, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step},
     tables::{CONVERSING_DAYS, PARTNERS, REPLIES, Tables, WORKS},
@@ -46,12 +47,6 @@ pub(super) struct Graph {
 enum Demotion {
     AtOnce,
     AfterReprieve,
-}
-
-/// What speaks against one article.
-struct Assessment {
-    quality: Quality,
-    is_banned: bool,
 }
 
 /// What one article adds to its author's counts.
@@ -113,13 +108,12 @@ impl Graph {
         let parent = parent.map(|parent| self.tables.find_or_create(parent)).transpose()?;
         let post = KeptPost { author, poster, day, parent, grade, exclusion, fingerprints, groups, coming };
         self.file(id, &post, Step::In)?;
-        let Assessment { quality, is_banned } = self.assess(&post)?;
+        let assessment = self.assess(&post)?;
         self.tables.node_mut(id)?.post = Some(post);
-        self.set_banned(id, is_banned)?;
         self.touched.insert(id);
         self.unranked.insert(author);
         // The article is judged here and not in `settle`, so that the replies which follow it in a batch link at once.
-        self.set_quality(id, quality)?;
+        self.set_assessment(id, assessment)?;
         Ok(id)
     }
 
@@ -139,10 +133,8 @@ impl Graph {
 
     fn take_post_out(&mut self, id: ArticleId) -> Result<()> {
         let Some(post) = self.tables.post(id)?.cloned() else { return Ok(()) };
-        // An excluded article has no links, and no share in its author's counts.
-        self.set_quality(id, Quality::Excluded)?;
+        self.set_assessment(id, Assessment::EXCLUDED)?;
         self.file(id, &post, Step::Out)?;
-        self.set_banned(id, false)?;
         self.set_on_trial(id, false)?;
         self.tables.node_mut(id)?.post = None;
         for &group in &post.groups {
@@ -200,9 +192,8 @@ impl Graph {
         while let Some(id) = self.unjudged.pop_first() {
             let Some(post) = self.tables.post(id)?.cloned() else { continue };
             self.unranked.insert(post.author);
-            let Assessment { quality, is_banned } = self.assess(&post)?;
-            self.set_banned(id, is_banned)?;
-            self.set_quality(id, quality)?;
+            let assessment = self.assess(&post)?;
+            self.set_assessment(id, assessment)?;
         }
         let mut reranked = BTreeSet::new();
         while let Some(author) = self.unranked.pop_first() {
@@ -213,30 +204,22 @@ impl Graph {
     }
 
     fn assess(&mut self, post: &KeptPost) -> Result<Assessment> {
-        let subjects = self.tables.subjects(post.poster)?;
-        let verdict = self.verdicts.on(&subjects);
-        let is_banned = verdict == Some(&Verdict::Ban);
-        if post.exclusion.is_some() || is_banned || verdict == Some(&Verdict::Bot) {
-            return Ok(Assessment { quality: Quality::Excluded, is_banned });
-        }
-        let repetition = repeats::worst_repetition(&mut self.tables, &self.policy, post)?;
-        let quality = match repetition.map(|repetition| repetition.level) {
-            Some(RepeatLevel::Flood) => Quality::Flood,
-            Some(RepeatLevel::Common) => Quality::Repeated,
-            None if post.grade == Grade::Bad => Quality::FromBadSource,
-            None => Quality::Clean,
-        };
-        Ok(Assessment { quality, is_banned })
+        Assessment::of(post, &mut self.tables, &self.policy, &self.verdicts)
     }
 
-    fn set_quality(&mut self, id: ArticleId, quality: Quality) -> Result<()> {
-        let Node { quality: old_quality, replies, .. } = *self.tables.node(id)?;
-        if old_quality == quality {
+    fn set_assessment(&mut self, id: ArticleId, assessment: Assessment) -> Result<()> {
+        let Assessment { quality, may_teach, is_banned } = assessment;
+        self.set_banned(id, is_banned)?;
+        let Node { quality: old_quality, may_teach: might_teach, replies, .. } = *self.tables.node(id)?;
+        if old_quality == quality && might_teach == may_teach {
             return Ok(());
         }
         self.touched.insert(id);
-        self.edit_node(id, |node| node.quality = quality)?;
-        if old_quality != Quality::Clean && quality != Quality::Clean {
+        self.edit_node(id, |node| {
+            node.quality = quality;
+            node.may_teach = may_teach;
+        })?;
+        if old_quality != Quality::Clean && quality != Quality::Clean && might_teach == may_teach {
             return Ok(());
         }
         if replies > 0 {
@@ -247,15 +230,17 @@ impl Graph {
         self.relink(id)
     }
 
-    /// Makes or breaks the link from a reply to its parent.
+    /// Makes or breaks the link from a reply to its parent, and decides whether the reply counts as an answer.
     fn relink(&mut self, id: ArticleId) -> Result<()> {
         let reply = self.tables.node(id)?;
-        let Node { quality, is_linked, .. } = *reply;
+        let Node { quality, is_linked, may_teach, .. } = *reply;
         let Some(KeptPost { author, parent: Some(parent_id), coming, .. }) = reply.post else { return Ok(()) };
         let parent = self.tables.node(parent_id)?;
         let are_both_clean = quality == Quality::Clean && parent.quality == Quality::Clean;
+        let may_both_teach = may_teach && parent.may_teach;
         // A link is always broken before either of its posts is taken out, so a parent without a post has none.
         let Some(KeptPost { author: parent_author, coming: parent_coming, .. }) = parent.post else { return Ok(()) };
+        self.set_answer(id, may_both_teach && author != parent_author)?;
         let should_link = are_both_clean && author != parent_author;
         if should_link == is_linked {
             return Ok(());
@@ -265,7 +250,6 @@ impl Graph {
             step.apply_to(&mut parent.linked_replies);
         })?;
         self.edit_node(id, |reply| reply.is_linked = should_link)?;
-        self.count_as_answer(id, step)?;
         for (own_coming, other) in [(coming, parent_author), (parent_coming, author)] {
             if self.policy.trace_standing && matches!(own_coming, Coming::Posted { .. }) {
                 step.apply_to(&mut self.author_mut(other)?.local_answers);

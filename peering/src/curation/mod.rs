@@ -17,6 +17,7 @@
 //! `post.rs` reduces an article to the facts that the rules need. The curator (`curator.rs`) feeds those to the graph,
 //! and moves articles in the store. Neither holds any rule.
 
+pub(crate) mod assessment;
 pub(crate) mod author;
 pub(crate) mod author_report;
 pub(crate) mod backlog;

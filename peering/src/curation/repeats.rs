@@ -1,7 +1,7 @@
 //! Counts how many articles share each body or link, and detects those that are repeated too often.
 //!
 //! `fingerprint.rs` says what is counted, and [`Fingerprint::limits`] how many copies are too many.
-//! `Graph::assess` and `grounds.rs` decide the edition from the result.
+//! `assessment.rs` and `grounds.rs` decide the edition from the result.
 //! `repetition_reason` in `explain.rs` explains it.
 
 use std::collections::BTreeSet;
@@ -33,7 +33,8 @@ pub(super) enum Span {
 }
 
 impl Span {
-    const ALL: [Self; 3] = [Self::Month, Self::AuthorMonth, Self::Ever];
+    pub(super) const ALL: [Self; 3] = [Self::Month, Self::AuthorMonth, Self::Ever];
+    pub(super) const WITHIN_MONTH: [Self; 2] = [Self::Month, Self::AuthorMonth];
 }
 
 /// A fingerprint that has reached a limit.
@@ -186,12 +187,17 @@ fn articles_in_span(tables: &Tables, fingerprint: TextHash, span: Span, used: Us
     Ok(in_span.map(|(_, article)| article).collect())
 }
 
-/// Finds the fingerprint of an article that is repeated most heavily, if any has reached a limit.
-pub(super) fn worst_repetition(tables: &mut Tables, policy: &Policy, post: &KeptPost) -> Result<Option<Repetition>> {
+/// Finds the fingerprint of an article that is repeated most heavily, if any has reached a limit in these spans.
+pub(super) fn worst_repetition(
+    tables: &mut Tables,
+    policy: &Policy,
+    post: &KeptPost,
+    spans: &[Span],
+) -> Result<Option<Repetition>> {
     let mut worst: Option<Repetition> = None;
     for &fingerprint in &post.fingerprints {
         let ever = USES.get(&tables.disk, fingerprint.hash())?.count();
-        for span in Span::ALL {
+        for &span in spans {
             let limits = fingerprint.limits(span, policy);
             // No span has more uses than all time, so most fingerprints need no further row.
             if limits.level_at(ever).is_none() {

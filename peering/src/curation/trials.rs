@@ -22,12 +22,17 @@ impl KeptPost {
 
 impl Graph {
     /// Puts a reply among the answers of its volumes, or takes it out.
-    pub(super) fn count_as_answer(&mut self, id: ArticleId, step: Step) -> Result<()> {
+    pub(super) fn set_answer(&mut self, id: ArticleId, is_answer: bool) -> Result<()> {
+        let Node { is_answer: was_answer, is_on_trial, .. } = *self.tables.node(id)?;
+        if was_answer == is_answer {
+            return Ok(());
+        }
+        self.tables.node_mut(id)?.is_answer = is_answer;
         // Answers are not judged by their words, so the reply's trial may have to begin or end.
-        if step == Step::Out || self.tables.node(id)?.is_on_trial {
+        if was_answer || is_on_trial {
             self.touched.insert(id);
         }
-        self.list_as_example(&ANSWERS, id, step)
+        self.list_as_example(&ANSWERS, id, if is_answer { Step::In } else { Step::Out })
     }
 
     /// Puts an article among the banned ones of its volumes, or takes it out.
@@ -55,14 +60,14 @@ impl Graph {
         Ok(())
     }
 
-    /// Begins or ends an article's trial. An article is on trial while it is clean, is by an unknown author, and answers nobody.
+    /// Begins or ends an article's trial. An article is on trial while it is clean, is by an unknown author, and is no answer.
     pub(super) fn update_trial(&mut self, id: ArticleId) -> Result<()> {
         let Some(post) = self.tables.post(id)? else { return Ok(()) };
         let author = post.author;
         let is_judged = is_judged_by_words(post.year(), &self.policy);
-        let Node { quality, is_linked, .. } = *self.tables.node(id)?;
+        let Node { quality, is_answer, .. } = *self.tables.node(id)?;
         let is_due =
-            is_judged && quality == Quality::Clean && !is_linked && self.tables.author(author)?.rank == Rank::Non;
+            is_judged && quality == Quality::Clean && !is_answer && self.tables.author(author)?.rank == Rank::Non;
         self.set_on_trial(id, is_due)
     }
 

@@ -1,5 +1,6 @@
 //! The store as its callers see it, on a real disk and in memory.
 
+mod cells;
 mod chunks;
 mod copies;
 mod damage;

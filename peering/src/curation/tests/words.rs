@@ -112,6 +112,35 @@ fn a_review_looks_at_its_sample_and_at_new_strangers_alone() {
     fixture.expect((3000..3300).chain([4000]), Raw, Standing::Non);
 }
 
+/// Article `n` has the body of article `original`, and is dated months after any other such copy.
+fn late_copy(n: usize, original: usize) -> Draft {
+    let body = conversations(original..original + 1).next().unwrap().body;
+    draft(n, &format!("copier{n}"), 2000 + (n % 1000) as i64 * 40, None).saying(&body).imported()
+}
+
+#[test]
+fn a_body_that_becomes_common_over_the_years_brings_no_review_of_its_first_year() {
+    let mut fixture = Fixture::with(Policy::default());
+    let answer_to_it = Draft { parent: Some(49), ..stranger(1001, &text(1100..1120)) };
+    fixture.add(conversations(0..200).chain([stranger(1000, &text(1000..1020)), answer_to_it]));
+    fixture.add_with_reprieves((2000..2100).map(|n| late_copy(n, 49)));
+    assert_eq!(fixture.placement(2000).unwrap().0, Raw);
+    assert_eq!(fixture.curator.unreviewed().iter().filter(|(_, year)| year.number() <= 2000).count(), 0);
+    fixture.settle();
+    fixture.expect([1000], Raw, Standing::Non);
+    fixture.expect([1001], Pur, Standing::Non);
+}
+
+#[test]
+fn answers_that_are_repeated_within_a_month_teach_no_words() {
+    let mut fixture = Fixture::with(Policy::default());
+    let offer = |n: usize| Draft { parent: Some(n % 200), ..stranger(n, &text(1000..1020)) };
+    fixture.add(conversations(0..200).chain([stranger(1000, &text(1000..1019))]).chain((2000..2009).map(offer)));
+    assert_ne!(fixture.placement(1000).unwrap().0, Raw);
+    fixture.add([offer(2009)]);
+    fixture.expect([1000], Raw, Standing::Non);
+}
+
 /// Gives the first steps to one curator, and the rest to another.
 struct Succession<'a> {
     curators: Mutex<[&'a mut Curator; 2]>,

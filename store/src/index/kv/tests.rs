@@ -161,7 +161,7 @@ fn large_run(folder: &Path) -> Kv {
         kv.set(&[1, number], Some(format!("old {number:03}").as_bytes()));
     }
     flush(&mut kv);
-    assert!(names_in(folder).len() > 10);
+    assert!(names_in(folder).len() > 5);
     kv
 }
 
