@@ -1,6 +1,6 @@
 //! Keeps the graph of who answers whom, and ranks the authors by it.
 //!
-//! Only clean articles count, and `assessment.rs` says which those are. [`Graph::rerank`] ranks an author by the replies.
+//! [`Graph::rerank`] ranks an author by the replies between clean articles, and `assessment.rs` says which are clean.
 //! `grounds.rs` decides an article's edition from its quality and its author's rank.
 //!
 //! Every count is kept by taking an article's old share out and putting its new share in, so the result
@@ -230,7 +230,7 @@ impl Graph {
         self.relink(id)
     }
 
-    /// Makes or breaks the link from a reply to its parent, and decides whether the reply counts as an answer.
+    /// Makes or breaks the link from a reply to its parent, and decides whether the reply teaches words.
     fn relink(&mut self, id: ArticleId) -> Result<()> {
         let reply = self.tables.node(id)?;
         let Node { quality, is_linked, may_teach, .. } = *reply;
@@ -240,7 +240,7 @@ impl Graph {
         let may_both_teach = may_teach && parent.may_teach;
         // A link is always broken before either of its posts is taken out, so a parent without a post has none.
         let Some(KeptPost { author: parent_author, coming: parent_coming, .. }) = parent.post else { return Ok(()) };
-        self.set_answer(id, may_both_teach && author != parent_author)?;
+        self.set_teaching(id, may_both_teach && author != parent_author)?;
         let should_link = are_both_clean && author != parent_author;
         if should_link == is_linked {
             return Ok(());

@@ -60,7 +60,7 @@ impl Graph {
     }
 
     pub(super) fn ground(&mut self, id: ArticleId) -> Result<Ground> {
-        let Node { quality, is_answer, ref post, .. } = *self.tables.node(id)?;
+        let Node { quality, teaches, ref post, .. } = *self.tables.node(id)?;
         let Some(post) = post.as_ref().filter(|_| !matches!(quality, Quality::Excluded | Quality::Flood)) else {
             return Ok(Ground::Excluded);
         };
@@ -79,7 +79,7 @@ impl Graph {
             Ground::Rootless(group)
         } else if post.coming == Coming::History && post.year().number() < self.policy.spam_free_before {
             Ground::BeforeSpam
-        } else if is_answer {
+        } else if teaches {
             Ground::UnknownAuthor
         } else {
             Ground::by_words(self.wording(id, &post)?, post.coming)

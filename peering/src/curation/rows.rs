@@ -89,7 +89,7 @@ pub(super) struct Node {
     /// Whether this article is clean, or would be if repeats were counted only within its month.
     pub(super) may_teach: bool,
     /// Whether this article teaches its groups' words. It does if it and its parent may teach, and their authors differ.
-    pub(super) is_answer: bool,
+    pub(super) teaches: bool,
     /// Whether this article's author, address or site is banned. Reviews then use its words to recognise similar articles.
     pub(super) is_banned: bool,
     /// Whether this article has a [`Trial`].

@@ -44,7 +44,7 @@ pub(super) const SEATS: Lists<AuthorNumber, GroupId, Seat> = Lists::new(b'Q');
 pub(super) const SEATED: Lists<GroupId, AuthorNumber> = Lists::new(b'J');
 /// What has been heard of each author, by group and by the hash of the witness.
 pub(super) const TESTIMONIES: Lists<AuthorNumber, (GroupId, Id), Testimony> = Lists::new(b'T');
-/// The [answers](Node::is_answer) in each volume. They are in order of key, which is random.
+/// The answers in each volume that [teach](Node::teaches) its words. They are in order of key, which is random.
 pub(super) const ANSWERS: Lists<Volume, KeyStart> = Lists::new(b'H');
 /// The articles in each volume that a ban is about.
 pub(super) const BANNED: Lists<Volume, KeyStart> = Lists::new(b'Y');
@@ -227,7 +227,7 @@ impl Tables {
             linked_replies: 0,
             is_linked: false,
             may_teach: false,
-            is_answer: false,
+            teaches: false,
             is_banned: false,
             is_on_trial: false,
         };

@@ -22,17 +22,17 @@ impl KeptPost {
 
 impl Graph {
     /// Puts a reply among the answers of its volumes, or takes it out.
-    pub(super) fn set_answer(&mut self, id: ArticleId, is_answer: bool) -> Result<()> {
-        let Node { is_answer: was_answer, is_on_trial, .. } = *self.tables.node(id)?;
-        if was_answer == is_answer {
+    pub(super) fn set_teaching(&mut self, id: ArticleId, teaches: bool) -> Result<()> {
+        let Node { teaches: used_to_teach, is_on_trial, .. } = *self.tables.node(id)?;
+        if used_to_teach == teaches {
             return Ok(());
         }
-        self.tables.node_mut(id)?.is_answer = is_answer;
+        self.tables.node_mut(id)?.teaches = teaches;
         // Answers are not judged by their words, so the reply's trial may have to begin or end.
-        if was_answer || is_on_trial {
+        if used_to_teach || is_on_trial {
             self.touched.insert(id);
         }
-        self.list_as_example(&ANSWERS, id, if is_answer { Step::In } else { Step::Out })
+        self.list_as_example(&ANSWERS, id, if teaches { Step::In } else { Step::Out })
     }
 
     /// Puts an article among the banned ones of its volumes, or takes it out.
@@ -60,14 +60,14 @@ impl Graph {
         Ok(())
     }
 
-    /// Begins or ends an article's trial. An article is on trial while it is clean, is by an unknown author, and is no answer.
+    /// Begins or ends an article's trial. An article is on trial while it is clean, is by an unknown author, and does not teach.
     pub(super) fn update_trial(&mut self, id: ArticleId) -> Result<()> {
         let Some(post) = self.tables.post(id)? else { return Ok(()) };
         let author = post.author;
         let is_judged = is_judged_by_words(post.year(), &self.policy);
-        let Node { quality, is_answer, .. } = *self.tables.node(id)?;
+        let Node { quality, teaches, .. } = *self.tables.node(id)?;
         let is_due =
-            is_judged && quality == Quality::Clean && !is_answer && self.tables.author(author)?.rank == Rank::Non;
+            is_judged && quality == Quality::Clean && !teaches && self.tables.author(author)?.rank == Rank::Non;
         self.set_on_trial(id, is_due)
     }
 

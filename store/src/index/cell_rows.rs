@@ -8,6 +8,8 @@ use compeer_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::base::position::Seq;
+
 /// A part of the pyramid: a [`Sum`], a [`Tally`] or an [`Offset`].
 pub(crate) trait Addend: Copy + Default + PartialEq {
     fn plus(self, other: Self) -> Self;
@@ -99,6 +101,16 @@ impl CellRow<Tally> {
             Counted::Copies => self.articles.within(edition) + self.copies.within(edition).into(),
         }
     }
+}
+
+/// One group's month or day.
+#[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a cell is decoded only for a moment")]
+pub(crate) enum GroupCell {
+    /// The records with which the cell's articles first arrived.
+    Named(Vec<Seq>),
+    /// A cell gets this form when it may have too many articles to name, and keeps it until the last has gone.
+    Tallied(CellRow<Tally>),
 }
 
 /// What a store holds of one shard. An article counts once for each of its groups in the shard.

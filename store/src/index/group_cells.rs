@@ -5,11 +5,10 @@
 use std::ops::AddAssign;
 
 use compeer_protocol::pyramid::{Item, Period, Tally};
-use serde::{Deserialize, Serialize};
 
 use super::{
     articles::Index,
-    cell_rows::CellRow,
+    cell_rows::{CellRow, GroupCell},
     groups::GroupId,
     kv::table::Table,
     tables::{GROUP_DAYS, GROUP_MONTHS},
@@ -18,16 +17,6 @@ use crate::base::{error::Result, position::Seq};
 
 /// A cell names up to this many articles. Reading its tallies costs a lookup for each of them.
 const MAX_NAMED: usize = 4;
-
-/// One group's month or day.
-#[derive(Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "a cell is decoded only for a moment")]
-pub(crate) enum GroupCell {
-    /// The records with which the cell's articles first arrived.
-    Named(Vec<Seq>),
-    /// The cell has had too many articles to name. It stays like this until the last has gone.
-    Tallied(CellRow<Tally>),
-}
 
 /// What a batch changes in one cell.
 #[derive(Clone, Default)]

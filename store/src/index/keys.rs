@@ -5,12 +5,9 @@ use compeer_protocol::{ArticleNumber, ShortKey, Time, keeping::Year};
 use super::{
     bar_id::BarId,
     groups::GroupId,
-    kv::row_key::{KeyBytes, RowKey},
+    kv::row_key::{KeyBytes, RowKey, key_by_way_of},
 };
-use crate::{
-    base::position::{Mark, Seq},
-    key_by_way_of,
-};
+use crate::base::position::{Mark, Seq};
 
 key_by_way_of!(Seq, u64, |seq| seq.0, Seq);
 key_by_way_of!(Mark, (Seq, u32), |mark| (mark.seq, mark.step), |(seq, step)| Mark { seq, step });

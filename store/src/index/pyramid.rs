@@ -16,7 +16,7 @@ use super::{
     group_cells::{CellChange, group_cells},
     groups::GroupId,
     keys::Posting,
-    kv::{map::Kv, order::Order, row_key::RowKey, table::Table, values::decode},
+    kv::{map::Kv, order::Order, row_key::RowKey, table::Table},
     rows::Held,
     tables::{GROUP_SUMS, GROUP_YEARS, OUTLINES, POSTINGS, SHARDS, TOTAL_TALLIES},
 };
@@ -136,58 +136,60 @@ impl Index {
         Ok(())
     }
 
-    /// Visits the tallies over all groups, of the periods at one level whose codes are in a range.
-    pub(crate) fn visit_total_tallies(
-        &self,
-        level: usize,
-        codes: RangeInclusive<u32>,
-        mut visit: impl FnMut(Period, CellRow<Tally>),
-    ) -> Result<()> {
-        if level == 0 {
-            visit(Period::ALL, self.progress.sum.tallies());
-            return Ok(());
+    /// The periods at one level below the top whose codes are in a range, and that have articles.
+    pub(crate) fn periods_with_articles(&self, level: usize, codes: RangeInclusive<u32>) -> Result<Vec<Period>> {
+        let keys = (level as u8, *codes.start())..=(level as u8, *codes.end());
+        let mut rows = TOTAL_TALLIES.scan_encoded(&self.kv, keys, Order::Up);
+        let mut periods = Vec::new();
+        while let Some(((_, code), _)) = rows.next_row()? {
+            periods.extend(Period::from_code(code));
         }
-        for row in TOTAL_TALLIES.scan(&self.kv, (level as u8, *codes.start())..=(level as u8, *codes.end())) {
-            let ((_, code), tallies) = row?;
-            if let Some(period) = Period::from_code(code) {
-                visit(period, tallies);
-            }
-        }
-        Ok(())
+        Ok(periods)
     }
 
-    /// Visits the tallies of each wanted group, of the periods at one level whose codes are in a range.
-    pub(crate) fn visit_group_tallies(
+    /// A period's tallies over all groups.
+    pub(crate) fn total_tallies(&self, period: Period) -> Result<CellRow<Tally>> {
+        if period == Period::ALL {
+            return Ok(self.progress.sum.tallies());
+        }
+        Ok(TOTAL_TALLIES.get(&self.kv, (period.level() as u8, period.code()))?.unwrap_or_default())
+    }
+
+    /// A period's tallies over the wanted groups.
+    pub(crate) fn tallies_of_groups(
         &self,
-        level: usize,
-        codes: RangeInclusive<u32>,
+        period: Period,
         is_wanted: impl Fn(GroupId) -> bool,
-        mut visit: impl FnMut(Period, CellRow<Tally>),
-    ) -> Result<()> {
-        if level == 0 {
-            for row in GROUP_SUMS.scan_all(&self.kv) {
-                let (group, sums) = row?;
-                if is_wanted(group) {
-                    visit(Period::ALL, sums.tallies());
+    ) -> Result<CellRow<Tally>> {
+        let keys = of_all_groups(period.code()..=period.code());
+        let mut total = CellRow::default();
+        match period.level() {
+            0 => {
+                for row in GROUP_SUMS.scan_all(&self.kv) {
+                    let (group, sums) = row?;
+                    if is_wanted(group) {
+                        total += sums.tallies();
+                    }
                 }
             }
-            return Ok(());
-        }
-        let keys = of_all_groups(codes);
-        let mut rows = if level == Period::YEAR_LEVEL {
-            GROUP_YEARS.scan_encoded(&self.kv, keys, Order::Up)
-        } else {
-            group_cells(level).scan_encoded(&self.kv, keys, Order::Up)
-        };
-        while let Some(((code, group), value)) = rows.next_row()? {
-            if let Some(period) = Period::from_code(code).filter(|_| is_wanted(group)) {
-                visit(
-                    period,
-                    if level == Period::YEAR_LEVEL { decode(value)? } else { self.tallies_of(decode(value)?)? },
-                );
+            Period::YEAR_LEVEL => {
+                for row in GROUP_YEARS.scan(&self.kv, keys) {
+                    let ((_, group), tallies) = row?;
+                    if is_wanted(group) {
+                        total += tallies;
+                    }
+                }
+            }
+            level => {
+                for row in group_cells(level).scan(&self.kv, keys) {
+                    let ((_, group), cell) = row?;
+                    if is_wanted(group) {
+                        total += self.tallies_of(cell)?;
+                    }
+                }
             }
         }
-        Ok(())
+        Ok(total)
     }
 
     /// The groups that have articles in a period, in any edition.

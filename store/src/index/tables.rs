@@ -7,8 +7,7 @@ use compeer_protocol::{
 
 use super::{
     bar_id::BarId,
-    cell_rows::{CellRow, ShardRow},
-    group_cells::GroupCell,
+    cell_rows::{CellRow, GroupCell, ShardRow},
     groups::{GroupId, GroupState},
     keys::{Fingerprint, Posting},
     kv::{

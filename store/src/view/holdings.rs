@@ -113,11 +113,24 @@ impl View {
     pub(crate) fn days(&self) -> Result<Vec<Day>> {
         let mut periods = vec![Period::ALL];
         for _ in 0..Period::DAY_LEVEL {
-            // The index is let go between one period and the next.
-            let parts = concatenate(periods.iter().map(|&period| self.lens().parts(period)))?;
+            let parts = concatenate(periods.iter().map(|&period| self.parts(period)))?;
             periods = parts.into_iter().map(|(part, _)| part).collect();
         }
         Ok(periods.into_iter().filter_map(|day| Day::from_code(day.code())).collect())
+    }
+
+    /// The period's years, months or days that have something in view.
+    fn parts(&self, period: Period) -> Result<Vec<(Period, Tally)>> {
+        let candidates = self.lens().periods_within(period)?;
+        let mut parts = Vec::new();
+        for part in candidates {
+            // Adding up many groups takes a while, so the index is let go between one part and the next.
+            let tally = self.lens().tally(part)?;
+            if tally.count > 0 {
+                parts.push((part, tally));
+            }
+        }
+        Ok(parts)
     }
 
     /// The keys of the articles in view, a day at a time. A key comes once for each of its article's groups in view.
@@ -224,7 +237,7 @@ impl Holdings for View {
 
     fn children(&self, cell: Cell) -> io::Result<Vec<(Cell, Tally)>> {
         let Some(day) = Day::from_code(cell.period().code()) else {
-            let parts = self.lens().parts(cell.period())?;
+            let parts = self.parts(cell.period())?;
             return Ok(parts.into_iter().map(|(period, tally)| (period.into(), tally)).collect());
         };
         let mut slices = BTreeMap::<Cell, Tally>::new();
@@ -285,50 +298,28 @@ impl Lens<'_> {
 
     fn add_up(&self, period: Period) -> Result<Tally> {
         let codes = codes_in_scope(self.scope, period);
-        Ok(if codes.is_empty() {
-            Tally::default()
+        if codes.is_empty() {
+            Ok(Tally::default())
         } else if codes == period.codes() {
-            self.tallies_at(period.level(), period.code()..=period.code())?.into_values().sum()
+            self.tally_of_whole(period)
         } else {
-            self.parts(period)?.into_iter().map(|(_, tally)| tally).sum()
-        })
+            self.periods_within(period)?.into_iter().map(|part| self.add_up(part)).sum()
+        }
     }
 
-    /// The period's years, months or days that have something in scope.
-    fn parts(&self, period: Period) -> Result<Vec<(Period, Tally)>> {
-        let mut parts = Vec::new();
-        // The years that the scope leaves out are not even read.
-        let in_scope = codes_in_scope(self.scope, period);
-        if in_scope.is_empty() {
-            return Ok(parts);
-        }
-        let first_year =
-            Day::from_code(*in_scope.start()).map_or(0, |day| Period::holding(day)[Period::YEAR_LEVEL].code());
-        let codes = first_year.max(period.code())..=*in_scope.end();
-        for (part, whole) in self.tallies_at(period.level() + 1, codes)? {
-            let tally = if codes_in_scope(self.scope, part) == part.codes() { whole } else { self.tally(part)? };
-            if tally.count > 0 {
-                parts.push((part, tally));
-            }
-        }
-        Ok(parts)
+    /// The period's years, months or days that have any articles, whether in scope or not.
+    fn periods_within(&self, period: Period) -> Result<Vec<Period>> {
+        self.index.periods_with_articles(period.level() + 1, period.codes())
     }
 
-    /// Gives the tally of each period at one level, over the scope's groups and edition, whatever the scope's dates.
-    fn tallies_at(&self, level: usize, codes: RangeInclusive<u32>) -> Result<BTreeMap<Period, Tally>> {
-        let mut totals = BTreeMap::<Period, Tally>::new();
-        if self.scope.groups.is_empty() {
-            self.index.visit_total_tallies(level, codes, |period, tallies| {
-                totals.insert(period, tallies.within(self.scope.edition, self.counted));
-            })?;
+    /// The tally of a period over the scope's groups and edition, whatever the scope's dates.
+    fn tally_of_whole(&self, period: Period) -> Result<Tally> {
+        let tallies = if self.scope.groups.is_empty() {
+            self.index.total_tallies(period)?
         } else {
-            let is_wanted = |group| self.has_group(group);
-            self.index.visit_group_tallies(level, codes, is_wanted, |period, tallies| {
-                let total = totals.entry(period).or_default();
-                *total = *total + tallies.within(self.scope.edition, self.counted);
-            })?;
-        }
-        Ok(totals)
+            self.index.tallies_of_groups(period, |group| self.has_group(group))?
+        };
+        Ok(tallies.within(self.scope.edition, self.counted))
     }
 
     /// The groups in scope that have articles in a period, in any edition.

@@ -112,7 +112,7 @@ fn a_review_looks_at_its_sample_and_at_new_strangers_alone() {
     fixture.expect((3000..3300).chain([4000]), Raw, Standing::Non);
 }
 
-/// Article `n` has the body of article `original`, and is dated months after any other such copy.
+/// Article `n` has the body of article `original`, and is dated in another month than any other such copy.
 fn late_copy(n: usize, original: usize) -> Draft {
     let body = conversations(original..original + 1).next().unwrap().body;
     draft(n, &format!("copier{n}"), 2000 + (n % 1000) as i64 * 40, None).saying(&body).imported()

@@ -1,8 +1,10 @@
 //! A block is a few rows in order of key. Each row leaves out the bytes that its key shares with the key before.
 //!
-//! A row starts with one byte. Its high half is the number of shared bytes, and its low half is the value's code: 0 for a
-//! deletion, and otherwise one more than the value's length. A half that is [`FOLLOWS`] stands for varints after that
-//! byte. For the high half those are the numbers of shared and of own bytes. Without them, the key is as long as the one before.
+//! A row starts with one byte. Its high half is the number of shared bytes, and its low half is the value's code. That
+//! code is 0 for a deletion, and otherwise one more than the value's length.
+//!
+//! A half that is [`FOLLOWS`] means that its number comes after that byte, as a varint. For the high half, a second
+//! varint then gives the number of the key's own bytes. Any other row has a key as long as the key before.
 
 use std::{cmp::Ordering, ops::Range};
 

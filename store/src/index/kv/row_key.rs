@@ -62,6 +62,7 @@ macro_rules! key_by_way_of {
         }
     };
 }
+pub(crate) use key_by_way_of;
 
 key_by_way_of!(u8, [u8; 1], u8::to_be_bytes, u8::from_be_bytes);
 key_by_way_of!(u32, [u8; 4], u32::to_be_bytes, u32::from_be_bytes);
