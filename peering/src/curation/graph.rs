@@ -210,8 +210,8 @@ impl Graph {
     fn set_assessment(&mut self, id: ArticleId, assessment: Assessment) -> Result<()> {
         let Assessment { quality, may_teach, is_banned } = assessment;
         self.set_banned(id, is_banned)?;
-        let Node { quality: old_quality, may_teach: might_teach, replies, .. } = *self.tables.node(id)?;
-        if old_quality == quality && might_teach == may_teach {
+        let Node { quality: old_quality, may_teach: old_may_teach, replies, .. } = *self.tables.node(id)?;
+        if old_quality == quality && old_may_teach == may_teach {
             return Ok(());
         }
         self.touched.insert(id);
@@ -219,7 +219,7 @@ impl Graph {
             node.quality = quality;
             node.may_teach = may_teach;
         })?;
-        if old_quality != Quality::Clean && quality != Quality::Clean && might_teach == may_teach {
+        if old_quality != Quality::Clean && quality != Quality::Clean && old_may_teach == may_teach {
             return Ok(());
         }
         if replies > 0 {

@@ -149,7 +149,7 @@ pub(super) fn count(
     Ok(())
 }
 
-/// Gives a fingerprint's earlier uses the rows that its `new` record has, and its `old` one lacked.
+/// Gives a fingerprint's earlier uses the rows that the form `new` needs, and the form `old` did not.
 fn extend_record(tables: &mut Tables, fingerprint: TextHash, old: Uses, new: Uses) -> Result<()> {
     if let Uses::Only(first) = old
         && let Some(first_post) = tables.post(first)?

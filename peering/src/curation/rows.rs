@@ -355,7 +355,8 @@ pub(super) struct Exchange {
     pub(super) received: u32,
 }
 
-/// How many articles have one body or link. More is kept of them as they grow in number, and less only when the last has gone.
+/// How many articles have one body or link. The more uses there are, the more rows are kept about them.
+/// A text that has lost uses keeps its form until it has none.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) enum Uses {
     #[default]

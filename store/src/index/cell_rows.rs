@@ -109,7 +109,7 @@ impl CellRow<Tally> {
 pub(crate) enum GroupCell {
     /// The records with which the cell's articles first arrived.
     Named(Vec<Seq>),
-    /// A cell gets this form when it may have too many articles to name, and keeps it until the last has gone.
+    /// The form for a cell with too many articles to name. The cell keeps this form until it is empty.
     Tallied(CellRow<Tally>),
 }
 

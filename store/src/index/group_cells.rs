@@ -19,7 +19,7 @@ use crate::base::{error::Result, position::Seq};
 const MAX_NAMED: usize = 4;
 
 /// What a batch changes in one cell.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct CellChange {
     pub(super) tallies: CellRow<Tally>,
     /// The articles that are counted in, and those that are counted out. One that has only changed is in both.

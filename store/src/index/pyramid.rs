@@ -136,9 +136,10 @@ impl Index {
         Ok(())
     }
 
-    /// The periods at one level below the top whose codes are in a range, and that have articles.
-    pub(crate) fn periods_with_articles(&self, level: usize, codes: RangeInclusive<u32>) -> Result<Vec<Period>> {
-        let keys = (level as u8, *codes.start())..=(level as u8, *codes.end());
+    /// Those of a period's years, months or days that have articles, in any group and edition.
+    pub(crate) fn periods_within(&self, period: Period) -> Result<Vec<Period>> {
+        let level = period.level() as u8 + 1;
+        let keys = (level, *period.codes().start())..=(level, *period.codes().end());
         let mut rows = TOTAL_TALLIES.scan_encoded(&self.kv, keys, Order::Up);
         let mut periods = Vec::new();
         while let Some(((_, code), _)) = rows.next_row()? {

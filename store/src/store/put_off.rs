@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::peer_memory::{PeerMemory, RowKind};
 use crate::{
     base::{error::Result, position::Mark},
-    index::kv::values::encode,
-    index::tables::CANCELLATIONS,
+    index::{kv::values::encode, tables::CANCELLATIONS},
 };
 
 /// A peer mostly hears of a cancel within moments, so the first pause is short. Each later one is longer.

@@ -121,7 +121,7 @@ impl View {
 
     /// The period's years, months or days that have something in view.
     fn parts(&self, period: Period) -> Result<Vec<(Period, Tally)>> {
-        let candidates = self.lens().periods_within(period)?;
+        let candidates = self.lens().index.periods_within(period)?;
         let mut parts = Vec::new();
         for part in candidates {
             // Adding up many groups takes a while, so the index is let go between one part and the next.
@@ -303,13 +303,8 @@ impl Lens<'_> {
         } else if codes == period.codes() {
             self.tally_of_whole(period)
         } else {
-            self.periods_within(period)?.into_iter().map(|part| self.add_up(part)).sum()
+            self.index.periods_within(period)?.into_iter().map(|part| self.add_up(part)).sum()
         }
-    }
-
-    /// The period's years, months or days that have any articles, whether in scope or not.
-    fn periods_within(&self, period: Period) -> Result<Vec<Period>> {
-        self.index.periods_with_articles(period.level() + 1, period.codes())
     }
 
     /// The tally of a period over the scope's groups and edition, whatever the scope's dates.

@@ -13,9 +13,9 @@ use crate::{
     base::error::Result,
     index::{
         cell_rows::{ByEdition, ShardRow},
-        groups::{GroupId, Status},
-        tables::GROUP_YEARS,
-        tables::SHARDS,
+        groups::Status,
+        pyramid::of_all_groups,
+        tables::{GROUP_YEARS, SHARDS},
     },
     store::state::Store,
 };
@@ -59,7 +59,7 @@ impl View {
         let mut groups = Vec::new();
         for (year, bands) in bands_by_year {
             let code = year.period().code();
-            let keys = (code, GroupId(0))..=(code, GroupId(u32::MAX));
+            let keys = of_all_groups(code..=code);
             for page in self.pages(&GROUP_YEARS, keys, |lens, (_, id), tallies| {
                 let state = lens.index.groups.get(id);
                 let (tally, narrower) = within(tallies.articles, lens.scope.edition);

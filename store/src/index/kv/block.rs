@@ -95,7 +95,7 @@ impl<'a> Rest<'a> {
             FOLLOWS => (self.take_varint()?, self.take_varint()?),
             shared => (shared, self.last_key_bytes.checked_sub(shared)?),
         };
-        let value_code = match halves & 15 {
+        let value_code = match halves & 0x0f {
             FOLLOWS => self.take_varint()?,
             code => code,
         };

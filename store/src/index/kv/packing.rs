@@ -1,6 +1,6 @@
 //! How a block's rows are compressed in a file.
 
-use std::{cell::RefCell, io, ops::Range};
+use std::{borrow::Cow, cell::RefCell, io, ops::Range};
 
 use byteview::ByteView;
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,8 @@ pub(crate) type TextFinder = fn(&[u8]) -> Range<usize>;
 pub(crate) enum Packing {
     Plain,
     Compressed,
-    /// The rows' texts are compressed together, and all the rest apart from them. Numbers between the texts would
-    /// spoil the compressor's codes for letters, and cut its matches short.
+    /// The rows' texts are compressed as one stream, and the bytes between them as another. Text compresses better
+    /// without numbers in it.
     TextApart(TextFinder),
 }
 
@@ -48,15 +48,15 @@ fn garbled() -> Error {
 }
 
 impl Packing {
-    pub(super) fn pack(self, block: &[u8], compressor: &mut Compressor<'_>) -> io::Result<Vec<u8>> {
+    pub(super) fn pack<'a>(self, block: &'a [u8], compressor: &mut Compressor<'_>) -> io::Result<Cow<'a, [u8]>> {
         match self {
-            Self::Plain => Ok(block.to_vec()),
-            Self::Compressed => compressor.compress(block),
+            Self::Plain => Ok(block.into()),
+            Self::Compressed => Ok(compressor.compress(block)?.into()),
             Self::TextApart(find_text) => {
                 let (gaps, texts) = part(block, find_text).map_err(io::Error::other)?;
                 let gaps = &compressor.compress(&gaps)?;
                 let texts = &compressor.compress(&texts)?;
-                Ok(encode(&Parted { block_bytes: block.len(), gaps, texts }))
+                Ok(encode(&Parted { block_bytes: block.len(), gaps, texts }).into())
             }
         }
     }

@@ -1,6 +1,7 @@
 //! What the writer and the reader of a run agree on.
 //!
-//! A run's file has a section for each kind of row, then its [`Contents`], then their length and the [`FORMAT`], in 4 bytes each.
+//! A run's file has a section for each kind of row, and then its [`Contents`]. It ends with the length of the
+//! contents and the [`FORMAT`], which take 4 bytes each.
 //! A section has its blocks, and then what is needed to find a key in them: the blocks' last keys, a [`BlockEntry`] for
 //! each block, and a filter. A checksum follows each block, each of those three parts, and the contents.
 

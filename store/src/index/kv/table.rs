@@ -91,7 +91,7 @@ impl<K: RowKey, V: Serialize + DeserializeOwned> Table<K, V> {
         iter::from_fn(move || Some(rows.next_row().transpose()?.and_then(|(key, value)| Ok((key, decode(value)?)))))
     }
 
-    /// Any bytes of a key's length must be a `K`.
+    /// This panics if a key of all zero bits, or of all one bits, is no valid `K`.
     pub(crate) fn scan_all<'a>(&self, kv: &'a Kv) -> impl Iterator<Item = Result<(K, V)>> + use<'a, K, V> {
         let key_of = |byte| K::take(&mut &vec![byte; K::BYTES][..]).expect("any bytes of that length are a key");
         self.scan(kv, key_of(0)..=key_of(u8::MAX))

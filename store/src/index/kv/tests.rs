@@ -20,7 +20,7 @@ fn open(folder: &Path) -> Result<Kv, Error> {
     let with_text = Layout::text(|value| value.len() / 3..value.len() / 2);
     let layouts = [in_lists(Layout::LOOKED_UP), Layout::MIXED, in_lists(Layout::SCANNED), with_text].map(small);
     let mut layouts = Layouts::new((0..).zip(layouts));
-    layouts.file_bytes = 300;
+    layouts.file_bytes = 220;
     Kv::open(&Place::Folder(folder.to_owned()), layouts)
 }
 
@@ -56,8 +56,8 @@ enum Step {
     Crash,
 }
 
-/// Some keys are padded, so that they differ only around the end of the part that pending rows are first sorted by,
-/// or share more bytes than a row's first byte can say.
+/// Some keys are padded, so that they share a long start. That tests the sorting of pending rows, which first goes by
+/// a key's start, and the long form of a row's header.
 fn key() -> impl Strategy<Value = Vec<u8>> {
     let padding = prop::sample::select(vec![0, 0, 0, 10, 13]);
     (vec(0..4u8, 1..6), padding).prop_map(|(key, padding)| [&key[..1], &vec![0; padding], &key[1..]].concat())
@@ -161,7 +161,7 @@ fn large_run(folder: &Path) -> Kv {
         kv.set(&[1, number], Some(format!("old {number:03}").as_bytes()));
     }
     flush(&mut kv);
-    assert!(names_in(folder).len() > 5);
+    assert!(names_in(folder).len() > 10);
     kv
 }
 
