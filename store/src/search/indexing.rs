@@ -285,8 +285,8 @@ impl Store {
     /// It would stay until the next commit, on a disk that it may have filled.
     fn delete_unfinished_segments(&self) {
         let catalogue = self.search.open.lock().clone();
-        if let Some(Ok(draft)) = catalogue.map(|catalogue| catalogue.draft(1)) {
-            draft.writer.garbage_collect_files().wait().ok();
+        if let Some(catalogue) = catalogue {
+            catalogue.draft(1).ok();
         }
     }
 }

@@ -1,6 +1,7 @@
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
+    path::Path,
     sync::{Arc, Once, atomic::Ordering},
     thread,
     time::Duration,
@@ -405,6 +406,42 @@ fn a_search_index_that_lacks_its_rows_is_built_again() {
     let store = open(folder.path());
     update(&store);
     assert_eq!(found(&everything(&store), "rye"), [1]);
+}
+
+/// Gives a store that was killed in a commit of its search index, just before the last file was replaced.
+/// Article 1 has been removed, and article 2 is left.
+fn killed_in_a_search_commit(folder: &Path, lost_files: &[&str]) -> Arc<Store> {
+    let search = folder.join("index/search");
+    let store = open(folder);
+    store.commit(&[arrival(1, "a.b", "", "Rye."), arrival(2, "a.b", "", "Rye.")], NOW).unwrap();
+    update(&store);
+    let before: Vec<_> = lost_files.iter().map(|name| (name, std::fs::read(search.join(name)).unwrap())).collect();
+    store.change(vec![Change::Remove(key(1), Removal::Takedown)], NOW).unwrap();
+    update(&store);
+    drop(store);
+    for (name, bytes) in before {
+        std::fs::write(search.join(name), bytes).unwrap();
+    }
+    open(folder)
+}
+
+#[test]
+fn a_commit_that_was_cut_off_is_made_again() {
+    // A power cut may also lose the newest list of tantivy's files.
+    for lost_files in [&["meta.json"][..], &["meta.json", ".managed.json"]] {
+        let folder = tempfile::tempdir().unwrap();
+        let store = killed_in_a_search_commit(folder.path(), lost_files);
+        update(&store);
+        assert_eq!(found(&everything(&store), "rye"), [2]);
+    }
+}
+
+#[test]
+fn a_purge_follows_a_commit_that_was_cut_off() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = killed_in_a_search_commit(folder.path(), &["meta.json"]);
+    store.erase_from_search(&[key(1).short()].into()).unwrap();
+    assert_eq!(store.catalogue().unwrap().state.lock().searcher.num_docs(), 1);
 }
 
 #[test]

@@ -67,9 +67,12 @@ impl Draft {
 }
 
 impl Catalogue {
+    /// Starts from the last commit, and deletes whatever a failed or interrupted draft has written since.
     pub(crate) fn draft(&self, threads: usize) -> Result<Draft> {
         let options = IndexWriterOptions::builder().memory_budget_per_thread(MEMORY_BYTES).num_worker_threads(threads);
         let writer = self.index.writer_with_options(options.num_merge_threads(1).build())?;
+        // The same deletions get the same file name again, and tantivy refuses to overwrite a file.
+        writer.garbage_collect_files().wait()?;
         let unread = self.unread.lock().clone();
         Ok(Draft { writer, indexed: *self.committed.lock(), unread })
     }
