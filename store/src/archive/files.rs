@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use compeer_protocol::{Article, ShortKey};
+use compeer_protocol::{Article, Route, ShortKey};
 use parking_lot::Mutex;
 
 use super::{
@@ -22,7 +22,7 @@ use super::{
     local::{LocalFiles, Tail},
     packs::PACK_BYTES,
     publish::Publisher,
-    record::{Header, Numbers, Record, StoredChunk},
+    record::{Header, Numbers, Origin, Record, StoredChunk},
 };
 use crate::base::{
     error::{At, Error, Result},
@@ -63,7 +63,8 @@ impl Archive for Files {
     }
 
     fn append(&self, records: &[(&Header, &Article)]) -> Result<()> {
-        self.local.sealer.note_news(records.iter().filter(|(header, _)| header.origin.live).count());
+        let is_fed_news = |origin: &Origin| origin.live && origin.source.route() == Route::Feed;
+        self.local.sealer.note_fed_news(records.iter().filter(|(header, _)| is_fed_news(&header.origin)).count());
         let tail = &mut *self.local.tail.lock();
         if tail.is_closed || self.local.packs.is_full(&tail.pack) {
             self.local.close_pack(tail)?;
