@@ -163,6 +163,43 @@ fn grants_editions_takedowns_and_the_operator_s_groups_hold() {
 }
 
 #[test]
+fn outlines_follow_a_ban_its_end_and_a_change_of_groups() {
+    let by_ciro = article(2, "a.b", "Lantern two.\n").replace("Ansa <ansa", "Ciro <ciro");
+    let all = [article(1, "a.b", "Lantern one.\n"), by_ciro, article(3, "c.d", "Lantern three.\n")];
+    let holder = member("alder", &all, None);
+    let mut node = window(&holder.invite(&[]), "");
+    node.serve_readers(&["--reader-edition", "pur"]);
+    let listed = |group| numbers(&node, group).lines().count();
+    assert_eq!([listed("a.b"), listed("c.d")], [2, 1]);
+
+    let ciro = header(&all[1], "From");
+    node.json(&["author", "ban", ciro]);
+    eventually("the ban holds", || listed("a.b") == 1);
+    node.connect().expect(&format!("BODY {}", id_of(&all[1])), "430");
+    node.json(&["author", "clear", ciro]);
+    eventually("the ban has ended", || listed("a.b") == 2);
+
+    node.configure("[read_through]\nenabled = true\ngroups = \"a.*\"\n");
+    node.json(&["reload"]);
+    eventually("the other group has gone", || !node.has(&all[2]));
+    assert_eq!(listed("a.b"), 2);
+}
+
+#[test]
+fn an_article_that_is_asked_for_by_its_id_takes_no_room() {
+    let all = archive(12);
+    let holder = member("alder", &all, None);
+    let node = window(&holder.invite(&[]), "");
+    let pack_bytes = || bytes_in(&node.data.join("archive/packs"), |_| true);
+    let before = pack_bytes();
+    let id = id_of(&all[3]);
+    let mut reader = node.connect();
+    assert_eq!(reader.ask(&format!("STAT {id}")).trim_end(), format!("223 0 {id}"));
+    reader.assert_has(&all);
+    assert_eq!(pack_bytes(), before);
+}
+
+#[test]
 fn a_member_that_has_not_pledged_does_not_read_through_unless_told_to() {
     let all = archive(12);
     let holder = member("alder", &all, None);

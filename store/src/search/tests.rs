@@ -408,15 +408,17 @@ fn a_search_index_that_lacks_its_rows_is_built_again() {
     assert_eq!(found(&everything(&store), "rye"), [1]);
 }
 
-/// Gives a store that was killed in a commit of its search index, just before the last file was replaced.
-/// Article 1 has been removed, and article 2 is left.
-fn killed_in_a_search_commit(folder: &Path, lost_files: &[&str]) -> Arc<Store> {
+/// The files whose newest state is lost if a commit of the search index is cut off: by a kill, and by a power cut.
+const LOST_FILES: [&[&str]; 2] = [&["meta.json"], &["meta.json", ".managed.json"]];
+
+/// Makes a store with articles 1 and 2, and cuts off the commit in which its search index learns of `change`.
+fn cut_off_in_a_search_commit(folder: &Path, lost_files: &[&str], change: fn(&Store)) -> Arc<Store> {
     let search = folder.join("index/search");
     let store = open(folder);
     store.commit(&[arrival(1, "a.b", "", "Rye."), arrival(2, "a.b", "", "Rye.")], NOW).unwrap();
     update(&store);
     let before: Vec<_> = lost_files.iter().map(|name| (name, std::fs::read(search.join(name)).unwrap())).collect();
-    store.change(vec![Change::Remove(key(1), Removal::Takedown)], NOW).unwrap();
+    change(&store);
     update(&store);
     drop(store);
     for (name, bytes) in before {
@@ -425,12 +427,15 @@ fn killed_in_a_search_commit(folder: &Path, lost_files: &[&str]) -> Arc<Store> {
     open(folder)
 }
 
+fn take_down_first(store: &Store) {
+    store.change(vec![Change::Remove(key(1), Removal::Takedown)], NOW).unwrap();
+}
+
 #[test]
 fn a_commit_that_was_cut_off_is_made_again() {
-    // A power cut may also lose the newest list of tantivy's files.
-    for lost_files in [&["meta.json"][..], &["meta.json", ".managed.json"]] {
+    for lost_files in LOST_FILES {
         let folder = tempfile::tempdir().unwrap();
-        let store = killed_in_a_search_commit(folder.path(), lost_files);
+        let store = cut_off_in_a_search_commit(folder.path(), lost_files, take_down_first);
         update(&store);
         assert_eq!(found(&everything(&store), "rye"), [2]);
     }
@@ -438,10 +443,25 @@ fn a_commit_that_was_cut_off_is_made_again() {
 
 #[test]
 fn a_purge_follows_a_commit_that_was_cut_off() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = killed_in_a_search_commit(folder.path(), &["meta.json"]);
-    store.erase_from_search(&[key(1).short()].into()).unwrap();
-    assert_eq!(store.catalogue().unwrap().state.lock().searcher.num_docs(), 1);
+    for lost_files in LOST_FILES {
+        let folder = tempfile::tempdir().unwrap();
+        let store = cut_off_in_a_search_commit(folder.path(), lost_files, take_down_first);
+        store.erase_from_search(&[key(1).short()].into()).unwrap();
+        assert_eq!(store.catalogue().unwrap().state.lock().searcher.num_docs(), 1);
+    }
+}
+
+#[test]
+fn a_commit_that_was_cut_off_leaves_no_segment_behind() {
+    let add_third = |store: &Store| drop(store.commit(&[arrival(3, "a.b", "", "Spelt.")], NOW).unwrap());
+    for lost_files in LOST_FILES {
+        let folder = tempfile::tempdir().unwrap();
+        let store = cut_off_in_a_search_commit(folder.path(), lost_files, add_third);
+        update(&store);
+        let files = std::fs::read_dir(folder.path().join("index/search")).unwrap().map(|file| file.unwrap().path());
+        let segments = files.filter(|file| file.extension() == Some("term".as_ref())).count();
+        assert_eq!((segments, found(&everything(&store), "spelt")), (2, vec![3]));
+    }
 }
 
 #[test]

@@ -10,7 +10,10 @@ use compeer_protocol::ShortKey;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use tantivy::{Index, IndexBuilder, IndexReader, ReloadPolicy, Searcher, TantivyError, index::SegmentComponent};
+use tantivy::{
+    Index, IndexBuilder, IndexReader, ReloadPolicy, Searcher, TantivyError,
+    index::{SegmentComponent, SegmentId},
+};
 
 use super::{
     columns::Columns,
@@ -114,6 +117,7 @@ impl Catalogue {
         if !are_rows_sound(&index)? {
             return Ok(None);
         }
+        delete_unlisted_files(&index, folder)?;
         Self::new(index, saved).map(Some)
     }
 
@@ -182,6 +186,19 @@ fn are_rows_sound(index: &Index) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// Tantivy deletes only the files that are on its list. A kill can leave a temporary file, which never is. A power cut
+/// can leave a segment's file, perhaps with the words of an article that is purged later.
+fn delete_unlisted_files(index: &Index, folder: &Path) -> Result<()> {
+    let listed = index.directory().list_managed_files();
+    for name in disk::names_in(folder)? {
+        let is_of_segment = name.split_once('.').is_some_and(|(id, _)| SegmentId::from_uuid_string(id).is_ok());
+        if name.starts_with(".tmp") || (is_of_segment && !listed.contains(Path::new(&name))) {
+            disk::remove(&folder.join(name))?;
+        }
+    }
+    Ok(())
 }
 
 fn builder() -> IndexBuilder {
