@@ -2,7 +2,6 @@
 """Kill two busy members at random moments, again and again. Fail if either loses anything or needs help to go on."""
 
 import argparse
-import json
 import os
 import random
 import re
@@ -12,14 +11,13 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
 import load
 from articles import articles, group_names, takethis
-from nodes import Client, Server, command, join, run
+from nodes import Client, Server, command, join, run, serving
 from servers import compeer_folder
 
 BATCH_ARTICLES, LONGEST_LIFE_S = 100, 2.5
@@ -35,23 +33,15 @@ def free_udp_port() -> int:
 
 
 class Member:
-    """A node, and all that it has shown so far."""
+    """A node, and the Message-ID that it has shown under each article number."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.mesh = f"127.0.0.1:{free_udp_port()}"
         self.ids_by_number: dict[tuple[str, bytes], bytes] = {}
 
-    @contextmanager
-    def alive(self) -> Iterator[Server]:
-        ports = ["--nntp", "127.0.0.1:0", "--mesh", self.mesh, "--http", "127.0.0.1:0", "--imap", "off"]
-        words = command(self.folder, "serve", "--reader-edition", "raw", *ports)
-        with subprocess.Popen(words, stdout=subprocess.PIPE) as server:
-            try:
-                assert server.stdout
-                yield Server(server.pid, json.loads(server.stdout.readline())["listen"])
-            finally:
-                server.kill()
+    def alive(self) -> AbstractContextManager[Server]:
+        return serving(self.folder, "--reader-edition", "raw", http="127.0.0.1:0", mesh=self.mesh)
 
     def list_articles(self, server: Server) -> set[bytes]:
         """Gives the Message-IDs in all groups. It fails if a number has come to mean another article."""

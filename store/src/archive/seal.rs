@@ -22,7 +22,7 @@ use crate::base::{error::Result, position::Seq};
 const NICENESS: i32 = 15;
 /// How soon a sealing that failed, as on a full disk, is tried again.
 const RETRY: Duration = Duration::from_secs(300);
-/// A commit of this many articles of fed news is a sign of a burst, as when a peer sends its backlog.
+/// A commit with this many news articles from feeds is a sign of a burst, as when a peer sends its backlog.
 const BURST_ARTICLES: usize = 128;
 /// A burst counts as over after this long without such a commit.
 const BURST_PAUSE: Duration = Duration::from_millis(250);
@@ -88,8 +88,8 @@ impl Sealer {
         }
     }
 
-    /// Tells the thread how many articles of a commit were news from a feed, whose sender waits to hear of each.
-    /// A backfill does not count: it ends only once all is sealed, so putting that off would gain it nothing.
+    /// Tells the thread how many news articles a commit had from feeds.
+    /// A backfill is not counted: it ends only when its packs are sealed, so sealing them later would not speed it up.
     pub(super) fn note_fed_news(&self, articles: usize) {
         if articles >= BURST_ARTICLES {
             self.shared.has_burst.store(true, Ordering::Relaxed);

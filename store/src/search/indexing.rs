@@ -286,6 +286,7 @@ impl Store {
     fn delete_unfinished_segments(&self) {
         let catalogue = self.search.open.lock().clone();
         if let Some(catalogue) = catalogue {
+            // Starting a draft deletes the files of the one before.
             catalogue.draft(1).ok();
         }
     }

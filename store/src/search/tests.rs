@@ -1,7 +1,11 @@
+//! Tests what searches find and count.
+
+mod files;
+mod queries;
+
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
-    path::Path,
     sync::{Arc, Once, atomic::Ordering},
     thread,
     time::Duration,
@@ -134,28 +138,6 @@ fn whoever_said_it_comes_before_all_who_quote_it() {
     update(&store);
     for query in ["rye", "rye slowly", "\"rye rises\""] {
         assert_eq!(found(&everything(&store), query), [1, 2]);
-    }
-}
-
-#[test]
-fn a_bad_query_says_what_to_do() {
-    for (query, advice) in [
-        (" ?! ", "nothing to look for"),
-        ("-a", "only leaves things out"),
-        ("\"a b", "not closed"),
-        ("a |", "each side"),
-        ("a|-b", "-cat|dog"),
-        ("from: ansa", "right after the colon"),
-        ("author:ansa", "use from:"),
-        ("since:1993-13", "such as 1993"),
-        ("date:1995..1993", "wrong way round"),
-        ("a AND", "write cat AND dog"),
-        ("NOT a", "only leaves things out"),
-        (&"(".repeat(40), "32 deep"),
-        (&"a ".repeat(65), "64 words"),
-    ] {
-        let error = query.parse::<Query>().unwrap_err().to_string();
-        assert!(error.contains(advice), "{query}: {error}");
     }
 }
 
@@ -393,126 +375,6 @@ fn a_purge_has_its_turn_during_a_long_update() {
     assert_eq!(everything(&store).search(&"rye".parse().unwrap(), Ranking::Best, 0..0).unwrap().total, 799);
 }
 
-#[test]
-fn a_search_index_that_lacks_its_rows_is_built_again() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    store.commit(&[arrival(1, "a.b", "", "Rye.")], NOW).unwrap();
-    update(&store);
-    drop(store);
-    let files = std::fs::read_dir(folder.path().join("index/search")).unwrap().map(|file| file.unwrap().path());
-    let rows: Vec<_> = files.filter(|file| file.extension() == Some("rows".as_ref())).collect();
-    std::fs::remove_file(&rows[0]).unwrap();
-    let store = open(folder.path());
-    update(&store);
-    assert_eq!(found(&everything(&store), "rye"), [1]);
-}
-
-/// The files whose newest state is lost if a commit of the search index is cut off: by a kill, and by a power cut.
-const LOST_FILES: [&[&str]; 2] = [&["meta.json"], &["meta.json", ".managed.json"]];
-
-/// Makes a store with articles 1 and 2, and cuts off the commit in which its search index learns of `change`.
-fn cut_off_in_a_search_commit(folder: &Path, lost_files: &[&str], change: fn(&Store)) -> Arc<Store> {
-    let search = folder.join("index/search");
-    let store = open(folder);
-    store.commit(&[arrival(1, "a.b", "", "Rye."), arrival(2, "a.b", "", "Rye.")], NOW).unwrap();
-    update(&store);
-    let before: Vec<_> = lost_files.iter().map(|name| (name, std::fs::read(search.join(name)).unwrap())).collect();
-    change(&store);
-    update(&store);
-    drop(store);
-    for (name, bytes) in before {
-        std::fs::write(search.join(name), bytes).unwrap();
-    }
-    open(folder)
-}
-
-fn take_down_first(store: &Store) {
-    store.change(vec![Change::Remove(key(1), Removal::Takedown)], NOW).unwrap();
-}
-
-#[test]
-fn a_commit_that_was_cut_off_is_made_again() {
-    for lost_files in LOST_FILES {
-        let folder = tempfile::tempdir().unwrap();
-        let store = cut_off_in_a_search_commit(folder.path(), lost_files, take_down_first);
-        update(&store);
-        assert_eq!(found(&everything(&store), "rye"), [2]);
-    }
-}
-
-#[test]
-fn a_purge_follows_a_commit_that_was_cut_off() {
-    for lost_files in LOST_FILES {
-        let folder = tempfile::tempdir().unwrap();
-        let store = cut_off_in_a_search_commit(folder.path(), lost_files, take_down_first);
-        store.erase_from_search(&[key(1).short()].into()).unwrap();
-        assert_eq!(store.catalogue().unwrap().state.lock().searcher.num_docs(), 1);
-    }
-}
-
-#[test]
-fn a_commit_that_was_cut_off_leaves_no_segment_behind() {
-    let add_third = |store: &Store| drop(store.commit(&[arrival(3, "a.b", "", "Spelt.")], NOW).unwrap());
-    for lost_files in LOST_FILES {
-        let folder = tempfile::tempdir().unwrap();
-        let store = cut_off_in_a_search_commit(folder.path(), lost_files, add_third);
-        update(&store);
-        let files = std::fs::read_dir(folder.path().join("index/search")).unwrap().map(|file| file.unwrap().path());
-        let segments = files.filter(|file| file.extension() == Some("term".as_ref())).count();
-        assert_eq!((segments, found(&everything(&store), "spelt")), (2, vec![3]));
-    }
-}
-
-#[test]
-fn a_snippet_prefers_the_authors_own_words() {
-    let marked = |query: &str, body: &str| -> String {
-        let pieces = query.parse::<Query>().unwrap().snippet(body);
-        pieces
-            .iter()
-            .map(|piece| if piece.is_match { format!("[{}]", piece.text) } else { piece.text.clone() })
-            .collect()
-    };
-    assert_eq!(marked("\"rye rises\"", "> Rye rises?\nYes, rye\n  rises. Rye."), "Yes, [rye rises]. Rye.");
-    assert_eq!(marked("rye", "> Rye rises?\nYes."), "[Rye] rises?");
-    assert_eq!(marked("ris*", "Rye rises."), "Rye [rises].");
-    assert!(marked("rye", &format!("{}Rye.", "Other words.\n".repeat(20_000))).ends_with("[Rye]."));
-    let long = marked("rye", &format!("{0}rye {0}", "wörd ".repeat(99)));
-    assert!(
-        long.starts_with("… wörd") && long.ends_with("wörd …") && long.contains("[rye]") && long.len() < 260,
-        "{long}"
-    );
-}
-
-#[test]
-fn a_purge_leaves_no_word_and_the_index_may_be_deleted() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    let index = folder.path().join("index/search");
-    // The dictionary of a segment counts its deleted articles too.
-    let has_word = || {
-        let searcher = store.catalogue().unwrap().snapshot(&store).unwrap().searcher;
-        let files = std::fs::read_dir(&index).unwrap().map(|file| file.unwrap().path());
-        assert_eq!(
-            files.filter(|file| file.extension() == Some("term".as_ref())).count(),
-            searcher.segment_readers().len()
-        );
-        searcher.doc_freq(&tantivy::Term::from_field_text(crate::index::search::schema::FIELDS.own, "secret")).unwrap()
-            > 0
-    };
-    store.commit(&[arrival(1, "a.b", "", "Rye secret."), arrival(2, "a.b", "", "Rye.")], NOW).unwrap();
-    update(&store);
-    assert!(has_word());
-    store.purge(key(1), NOW).unwrap();
-    assert!(!has_word());
-
-    std::fs::remove_dir_all(&index).unwrap();
-    store.commit(&[arrival(3, "a.b", "", "Rye.")], NOW).unwrap();
-    update(&store);
-    drop(store);
-    assert_eq!(found(&everything(&open(folder.path())), "rye").len(), 2);
-}
-
 proptest! {
     #![proptest_config(seeded(40))]
 
@@ -540,38 +402,6 @@ proptest! {
     }
 }
 
-proptest! {
-    #![proptest_config(seeded(1000))]
-
-    #[test]
-    fn any_text_is_a_query_or_an_error(text in "(a|é|語|-|\\||\"| |from:|date:|group:|1993|\\.\\.|OR |AND |NOT |\\(|\\)|<|@|>|arrived:|7d|\\*){0,12}", body in "(a|é|語| |\n|>){0,300}") {
-        if let Ok(query) = text.parse::<Query>() {
-            prop_assert!(!query.wanted.is_empty() && query.wanted.iter().all(|choices| !choices.is_empty()));
-            prop_assert!(!Query::parts_of(&text).unwrap().is_empty());
-            prop_assert!(query.snippet(&body).iter().all(|piece| !piece.text.contains('\n')));
-        }
-    }
-}
-
-#[test]
-fn a_search_index_with_a_garbled_file_of_rows_is_built_again() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    store.commit(&[arrival(1, "a.b", "1 Jan 1990 00:00 GMT", "Marmalade.")], NOW).unwrap();
-    update(&store);
-    drop(store);
-    let mut files = std::fs::read_dir(folder.path().join("index/search")).unwrap().map(|file| file.unwrap().path());
-    let rows = files.find(|path| path.extension().is_some_and(|extension| extension == "rows")).unwrap();
-    let mut bytes = std::fs::read(&rows).unwrap();
-    // This is the high byte of the position of the first row's author.
-    bytes[7] ^= 0x40;
-    std::fs::write(&rows, bytes).unwrap();
-
-    let store = open(folder.path());
-    update(&store);
-    assert_eq!(found(&everything(&store), "marmalade"), [1]);
-}
-
 #[test]
 fn dates_may_count_back_from_today_and_be_those_of_arrival() {
     let store = Store::in_memory(&Arc::default(), NOW).unwrap();
@@ -592,12 +422,6 @@ fn dates_may_count_back_from_today_and_be_those_of_arrival() {
         let hits = everything(&store).search(&query, Ranking::Newest, 0..9).unwrap().hits;
         assert_eq!(Vec::from_iter(hits.iter().map(|hit| number(&hit.id))), expected, "{text}");
     }
-}
-
-#[test]
-fn a_query_falls_into_the_parts_that_must_all_hold() {
-    let parts = Query::parts_of("-x a AND \"b c\" & from:d OR e NOT (f g)").unwrap();
-    assert_eq!(parts, ["a", "\"b c\"", "from:d OR e", "-x", "NOT (f g)"]);
 }
 
 proptest! {

@@ -188,8 +188,8 @@ fn are_rows_sound(index: &Index) -> Result<bool> {
     Ok(true)
 }
 
-/// Tantivy deletes only the files that are on its list. A kill can leave a temporary file, which never is. A power cut
-/// can leave a segment's file, perhaps with the words of an article that is purged later.
+/// Deletes the leftovers of a crash that are not on tantivy's list of its files, since tantivy would keep those for ever.
+/// A kill can leave a temporary file. A power cut can leave a segment's file, whose words no purge would then erase.
 fn delete_unlisted_files(index: &Index, folder: &Path) -> Result<()> {
     let listed = index.directory().list_managed_files();
     for name in disk::names_in(folder)? {

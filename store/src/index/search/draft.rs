@@ -71,7 +71,7 @@ impl Catalogue {
     pub(crate) fn draft(&self, threads: usize) -> Result<Draft> {
         let options = IndexWriterOptions::builder().memory_budget_per_thread(MEMORY_BYTES).num_worker_threads(threads);
         let writer = self.index.writer_with_options(options.num_merge_threads(1).build())?;
-        // The same deletions get the same file name again, and tantivy refuses to overwrite a file.
+        // A commit that is made again uses the same name for its file of deletions, and tantivy never overwrites a file.
         writer.garbage_collect_files().wait()?;
         let unread = self.unread.lock().clone();
         Ok(Draft { writer, indexed: *self.committed.lock(), unread })
