@@ -31,6 +31,8 @@ pub(super) async fn start(node: &Arc<Node>, args: &ServeArgs) -> Result<Bound> {
     if let Some(edition) = args.reader_edition {
         node.reader_edition.get_or_init(|| edition);
     }
+    // This reads the certificate. It comes before any task, since a task that is cut off by a failed start can panic.
+    let service = Service::new(node.clone())?;
     node.site.traffic().start();
     if !node.store().is_read_only() {
         subscribers::start(node.clone())?;
@@ -38,7 +40,13 @@ pub(super) async fn start(node: &Arc<Node>, args: &ServeArgs) -> Result<Bound> {
     // The mesh comes first, so that the very first reader can read through.
     let Listen(mesh_address) = args.mesh.unwrap_or(config.listen.mesh);
     let mesh = if node.store().is_read_only() { None } else { start_mesh(node, mesh_address).await? };
-    let bound = Bound { mesh, ..start_servers(node, args, &config.listen)? };
+    let servers = start_servers(service, args, &config.listen);
+    if servers.is_err()
+        && let Some(mesh) = node.mesh.get()
+    {
+        mesh.stop().await;
+    }
+    let bound = Bound { mesh, ..servers? };
     if bound.http.is_some() || bound.https.is_some() || node.federation.pledge().is_some() {
         node.upkeep.start_indexing();
     }
@@ -53,8 +61,8 @@ pub(super) async fn start(node: &Arc<Node>, args: &ServeArgs) -> Result<Bound> {
     Ok(*node.bound.get_or_init(|| bound))
 }
 
-fn start_servers(node: &Arc<Node>, args: &ServeArgs, settings: &Listeners) -> Result<Bound> {
-    let mut ports = Ports { service: Service::new(node.clone())?, from_systemd: systemd::sockets()? };
+fn start_servers(service: Arc<Service>, args: &ServeArgs, settings: &Listeners) -> Result<Bound> {
+    let mut ports = Ports { service, from_systemd: systemd::sockets()? };
     let nntp = Arc::new(Nntp);
     let web = Arc::new(Web::new());
     let imap = Arc::new(Imap);
