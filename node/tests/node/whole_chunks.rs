@@ -1,9 +1,9 @@
 //! A backfill passes compressed chunks from disk to disk, and trusts none of them unread.
 
-use std::{fs, io, io::Write};
+use std::{collections::BTreeMap, fs, io, io::Write};
 
 use compeer_protocol::{
-    Edition, ShortKey,
+    Day, Edition, ShortKey,
     article::ContentChunk,
     mesh::{Batch, Parcel, Request, Response, WholeChunk},
     pyramid::{Cell, Item, Tally},
@@ -151,4 +151,72 @@ fn a_chunk_with_a_smuggled_extra_or_oversized_article_is_refused() {
         let pack = fs::read(node.data.join("archive/packs/000000000001-0.gz")).unwrap();
         assert_eq!(pack.windows(chunk.len()).any(|bytes| bytes == chunk), case == "honest", "{case}");
     }
+}
+
+/// These holdings claim each article on the day that is given with it.
+struct DatedClaims(Vec<(Day, ShortKey)>);
+
+impl DatedClaims {
+    fn within(&self, cell: Cell) -> impl Iterator<Item = (Day, Item)> {
+        self.0.iter().filter(move |&&(day, key)| cell.holds(day, key)).map(|&(day, key)| (day, Item { key, weight: 1 }))
+    }
+}
+
+impl Holdings for DatedClaims {
+    fn tally(&self, cell: Cell) -> io::Result<Tally> {
+        Ok(self.items(cell)?.into_iter().sum())
+    }
+
+    fn children(&self, cell: Cell) -> io::Result<Vec<(Cell, Tally)>> {
+        let mut children = BTreeMap::<Cell, Tally>::new();
+        for (day, item) in self.within(cell) {
+            let tally = children.entry(cell.child_holding(day, item.key).unwrap()).or_default();
+            *tally = *tally + item.into();
+        }
+        Ok(children.into_iter().collect())
+    }
+
+    fn items(&self, cell: Cell) -> io::Result<Vec<Item>> {
+        Ok(self.within(cell).map(|(_, item)| item).collect())
+    }
+
+    fn has(&self, cell: Cell, item: Item) -> io::Result<bool> {
+        Ok(self.items(cell)?.contains(&item))
+    }
+}
+
+#[test]
+fn the_next_questions_follow_the_last_request_and_a_damaged_chunk_is_still_asked_for_again() {
+    let early = article(1, "a.b", "Early.\n");
+    // The later year is too large to be listed whole, so its months are asked about after the early article is found.
+    let [first_day, march, april] = ["1999-01-01", "2001-03-01", "2001-04-01"].map(|day| day.parse::<Day>().unwrap());
+    let later = (0..17_000u128).map(|n| (if n % 2 == 0 { march } else { april }, n.to_le_bytes().into()));
+    let claims = DatedClaims([(first_day, key_of(&early))].into_iter().chain(later).collect());
+    let node = Node::serving(&[]);
+    intrude(async {
+        let mut sender = Intruder::join(&node, &[]).await;
+        let (_asking, mut wire, mut responder) = be_pulled(&mut sender).await;
+        while let Request::Ask(asks) = wire.receive().await.unwrap() {
+            wire.send(&Response::Answers(responder.answer(&claims, &asks).unwrap())).await;
+        }
+        let Some(Request::Ask(asks)) = wire.receive().await else { panic!("no questions came before the articles") };
+
+        let mut damaged = deflated(&text_of(&[&early]));
+        damaged[0] ^= 1;
+        let chunk = WholeChunk { parcels: vec![0], content: ContentChunk::new(damaged) };
+        let parcel = |article| [Parcel { want: 0, edition: Edition::Pur, live: false, article }];
+        wire.send(&(Response::Batch(Batch::pack(&parcel(Vec::new())).unwrap()), vec![chunk])).await;
+        wire.send(&Response::End).await;
+        wire.send(&Response::Answers(responder.answer(&claims, &asks).unwrap())).await;
+
+        let Some(Request::Fetch(wants)) = wire.receive().await else { panic!("the article was not asked for again") };
+        assert_eq!(responder.resolve(&wants).unwrap(), [key_of(&early)]);
+        wire.send(&Response::Batch(Batch::pack(&parcel(early.replace('\n', "\r\n").into())).unwrap())).await;
+        wire.send(&Response::End).await;
+
+        let Some(Request::Fetch(wants)) = wire.receive().await else { panic!("the later articles were not asked for") };
+        let in_march: Vec<_> = claims.0.iter().filter(|&&(day, _)| day == march).map(|&(_, key)| key).collect();
+        assert!(responder.resolve(&wants).unwrap().iter().all(|key| in_march.contains(key)));
+    });
+    assert_eq!(node.count(), 1);
 }

@@ -20,7 +20,7 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        // The line is idle for two round trips after each window, so a window is as large as a responder allows.
+        // The line is idle for a round trip after each window, so a window is as large as a responder allows.
         Self { bitmap_bits_per_item: 10, small_cell: 160, largest_cell: 16_384, window: MAX_ITEMS }
     }
 }

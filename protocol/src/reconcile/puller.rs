@@ -61,7 +61,7 @@ pub struct Puller {
     found: BTreeMap<Cell, FoundCell>,
     /// The cells that cannot finish until their children have.
     split: HashMap<Cell, SplitCell>,
-    /// The cells of the last `Step::Ask`, in the order of its questions.
+    /// The cells of the last questions, in their order.
     asked: Vec<Cell>,
     /// The cells whose articles the last `Step::Fetch` asked for.
     fetching: Vec<(Cell, FoundCell)>,
@@ -177,7 +177,18 @@ impl Puller {
         if self.open.is_empty() { Ok(Step::Done { level: self.level }) } else { self.next_asks(local).map(Step::Ask) }
     }
 
-    /// Takes the answers to the last [`Step::Ask`].
+    /// Returns the questions that would follow the current [`Step::Fetch`], if questions are next. They can then be
+    /// sent straight after the step's last request, so that the responder need not wait for them.
+    ///
+    /// Their offers change what the step's [`Want::Offer`]s mean, so none of those may be sent after them. Call
+    /// [`handle_answers`](Self::handle_answers) before the next [`poll`](Self::poll).
+    pub fn ask_ahead(&mut self, local: &impl Holdings) -> Result<Option<Vec<Ask>>, Error> {
+        let Some(first_open) = self.open.keys().next() else { return Ok(None) };
+        let is_fetch_next = self.found.keys().next().is_some_and(|found| found < first_open);
+        if is_fetch_next { Ok(None) } else { self.next_asks(local).map(Some) }
+    }
+
+    /// Takes the answers to the last questions.
     pub fn handle_answers(&mut self, local: &(impl Holdings + Memory), answers: Vec<Answer>) -> Result<(), Error> {
         let offers: usize = answers.iter().map(|answer| answer.0.offers().len()).sum();
         // Twice the responder's limit, since articles arrive while it lists them.

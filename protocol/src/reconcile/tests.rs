@@ -100,7 +100,7 @@ struct Outcome {
     fetches: Vec<Vec<Day>>,
 }
 
-/// Runs one exchange. `meanwhile` may change either node between any two steps.
+/// Runs one exchange. `meanwhile` may change either node between any two steps. With an odd salt, the puller asks ahead.
 fn pull(
     ours: &mut Node,
     theirs: &mut Node,
@@ -108,6 +108,7 @@ fn pull(
     tuning: Tuning,
     mut meanwhile: impl FnMut(&mut Node, &mut Node),
 ) -> Outcome {
+    let asks_ahead = salt % 2 == 1;
     let salt = Salt(salt.to_be_bytes());
     let (mut puller, mut responder) = (Puller::new(salt, tuning), Responder::new(salt, tuning));
     let mut outcome = Outcome::default();
@@ -118,22 +119,25 @@ fn pull(
             assert!(keys.iter().all(|&key| !ours.knows(key).unwrap()), "asked for what is known");
         }
         meanwhile(ours, theirs);
-        match step {
-            Step::Ask(asks) => {
-                outcome.round_trips += 1;
-                let answers = responder.answer(theirs, &asks).unwrap();
-                meanwhile(ours, theirs);
-                puller.handle_answers(ours, answers).unwrap();
-            }
+        let asks = match step {
+            Step::Ask(asks) => Some(asks),
             Step::Fetch { wants, keys } => {
+                let next_asks = if asks_ahead { puller.ask_ahead(ours).unwrap() } else { None };
                 assert_eq!(responder.resolve(&wants).unwrap(), keys);
                 let (sent, gone): (HashSet<_>, HashSet<_>) =
                     keys.iter().partition(|key| theirs.posts.contains_key(key));
                 outcome.fetches.push(sent.iter().map(|key| theirs.posts[key].day).collect());
                 ours.posts.extend(sent.into_iter().map(|key| (key, theirs.posts[&key].clone())));
                 puller.handle_fetched(&gone);
+                next_asks
             }
             Step::Done { level } => return Outcome { level, ..outcome },
+        };
+        if let Some(asks) = asks {
+            outcome.round_trips += 1;
+            let answers = responder.answer(theirs, &asks).unwrap();
+            meanwhile(ours, theirs);
+            puller.handle_answers(ours, answers).unwrap();
         }
     }
 }

@@ -103,7 +103,7 @@ impl Operation for Join {
     }
 }
 
-/// A join ends with about ten round trips to each member, so sealing need not wait for the end.
+/// A join ends with several round trips to each member, so sealing need not wait for the end.
 async fn seal_when(all_fetched: &Notify, node: Arc<Node>) -> Result<()> {
     all_fetched.notified().await;
     spawn_blocking(move || Seal.run(&node)).await?

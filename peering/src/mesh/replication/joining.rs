@@ -9,7 +9,6 @@ use compeer_protocol::{
 
 use super::{
     contact::opener::StreamOpener,
-    fetching::fetcher::Target,
     notice_trade::NoticeTrader,
     report::{Synced, Totals, Watcher},
     roll_call::{CallResults, RollCall},
@@ -65,7 +64,7 @@ impl Joiner {
             return Err(OUT_OF_TURN);
         };
         block_in_place(|| self.admissions.enter(ticket, chain, wanted))?;
-        self.syncer.sync_members(before, &Target::Wanted, watcher).await
+        self.syncer.sync_as_newcomer(before, watcher).await
     }
 
     /// Gives whether any member is known to have learnt that this node is out.

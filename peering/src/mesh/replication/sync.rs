@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use compeer_protocol::{Scope, ShortKey, mesh::NodeId};
+use compeer_protocol::{Edition, Scope, ShortKey, mesh::NodeId};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, SetOnce},
@@ -14,7 +14,7 @@ use super::{
     fetching::fetcher::{Fetcher, Target},
     offering::have_member_pull,
     report::{Progress, Report, Synced, Totals, Watcher},
-    roll_call::RollCall,
+    roll_call::{CallResults, RollCall},
 };
 use crate::{
     base::host::block_in_place,
@@ -135,9 +135,43 @@ impl Syncer {
         Ok(synced)
     }
 
+    /// Does what [`sync_members`](Self::sync_members) does, for a node that has just become a member.
+    pub(super) async fn sync_as_newcomer(&self, before: Report, watcher: Watcher<'_>) -> Result<Synced> {
+        if self.site.store().totals().articles(Edition::Raw) > 0 {
+            return self.sync_members(before, &Target::Wanted, watcher).await;
+        }
+        // The node brings no articles. Having a member find that out would take eight round trips, member after member.
+        let calls = self.pull_from_members(before, &Target::Wanted, watcher).await?;
+        let mut report = Report { level: !calls.answered.is_empty(), ..Report::default() };
+        for &(_, pulled) in &calls.answered {
+            report += pulled;
+        }
+        self.compare_and_share_copies(&calls.reached(), &mut report, watcher).await?;
+        Ok(self.synced(before, &calls, report))
+    }
+
     /// Fetches from all members, and then has each fetch from here.
     /// Articles are counted from when the totals were `before`.
-    pub(super) async fn sync_members(&self, before: Report, target: &Target, watcher: Watcher<'_>) -> Result<Synced> {
+    async fn sync_members(&self, before: Report, target: &Target, watcher: Watcher<'_>) -> Result<Synced> {
+        let calls = self.pull_from_members(before, target, watcher).await?;
+        let mut report = self.have_each_member_pull(calls.answered.clone(), target, watcher).await;
+        if matches!(target, Target::Wanted) {
+            self.compare_and_share_copies(&calls.reached(), &mut report, watcher).await?;
+        }
+        Ok(self.synced(before, &calls, report))
+    }
+
+    fn synced(&self, before: Report, calls: &CallResults<Report>, report: Report) -> Synced {
+        let synced = Synced { report, reached: calls.answered.len() as u64, unreached: calls.unreached() };
+        self.totals.with_growth_since(before, synced)
+    }
+
+    async fn pull_from_members(
+        &self,
+        before: Report,
+        target: &Target,
+        watcher: Watcher<'_>,
+    ) -> Result<CallResults<Report>> {
         let places = Semaphore::new(PULLS_AT_ONCE);
         let one_has_finished = SetOnce::new();
         let pull = |node| self.pull_when_place_is_free(node, target, &places, &one_has_finished, watcher);
@@ -145,20 +179,25 @@ impl Syncer {
         let calls = self.totals.report_during(before, watcher, calling).await?;
         // Nothing is wrong with a member that has no address because it only ever dials.
         let has_real_failure = calls.failed.iter().any(|call| !matches!(call.error, MeshError::NoAddress));
-        let unreached = calls.unreached();
         if calls.answered.is_empty() && has_real_failure {
-            return Err(MeshError::NobodyReached(unreached.join("; ")));
+            return Err(MeshError::NobodyReached(calls.unreached().join("; ")));
         }
-        let reached = calls.answered.len() as u64;
-        let nodes = calls.reached();
         watcher(Progress::Sent(0));
-        let mut report = self.have_each_member_pull(calls.answered, target, watcher).await;
-        // Copies are compared last, when both sides have the same articles and so only their texts can differ.
-        if matches!(target, Target::Wanted) && self.compare_copies(&nodes, &mut report).await? > 0 && nodes.len() > 1 {
-            let again = nodes.into_iter().map(|node| (node, Report::default())).collect();
-            self.have_each_member_pull(again, target, watcher).await;
+        Ok(calls)
+    }
+
+    /// Copies are compared last, when both sides have the same articles and so only their texts can differ.
+    async fn compare_and_share_copies(
+        &self,
+        nodes: &[NodeId],
+        report: &mut Report,
+        watcher: Watcher<'_>,
+    ) -> Result<()> {
+        if self.compare_copies(nodes, report).await? > 0 && nodes.len() > 1 {
+            let again = nodes.iter().map(|&node| (node, Report::default())).collect();
+            self.have_each_member_pull(again, &Target::Wanted, watcher).await;
         }
-        Ok(self.totals.with_growth_since(before, Synced { report, reached, unreached }))
+        Ok(())
     }
 
     /// Gives how many differing copies have come. A member that fails leaves this node not level.

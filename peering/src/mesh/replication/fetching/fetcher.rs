@@ -7,20 +7,21 @@ use std::{
 
 use compeer_protocol::{
     Scope, ShortKey,
-    mesh::{NodeId, Purpose, Request, Response, Terms},
+    mesh::{NodeId, Purpose, Terms},
     reconcile::{Memory, Puller, Salt, Step, Tuning, Want},
 };
 
 use super::{
     in_flight::{InFlight, Lacking},
     local_side::{LocalSide, Settled},
+    questions::Questions,
     transfer::{Manner, Transfer},
 };
 use crate::{
     base::host::{block_in_place, random},
     intake::site::Site,
     mesh::{
-        error::{MeshError, OUT_OF_TURN, Result},
+        error::{MeshError, Result},
         membership::{guest_hosts::Host, members::Members},
         replication::{
             contact::{opener::StreamOpener, status::Contacts},
@@ -170,7 +171,7 @@ impl Exchange<'_> {
         match self.target {
             Target::Keys(keys) | Target::Large(keys) | Target::Sought(keys) => {
                 let wants = BTreeSet::from_iter(keys).into_iter().map(|&key| (Want::Key(key), key)).collect();
-                Ok(self.fetch(wants).await?.is_empty())
+                Ok(self.fetch(wants, None).await?.is_empty())
             }
             Target::Wanted | Target::Part(_) | Target::Share(_) | Target::AsGuest(_) => self.reconcile().await,
         }
@@ -203,19 +204,21 @@ impl Exchange<'_> {
     async fn reconcile(&mut self) -> Result<bool> {
         let mut puller = Puller::new(self.terms.salt, Tuning::default());
         loop {
-            match block_in_place(|| self.next_step(&mut puller))? {
+            let questions = match block_in_place(|| self.next_step(&mut puller))? {
                 Step::Done { level } => return Ok(level),
-                Step::Ask(asks) => {
-                    let wire = self.wire().await?;
-                    wire.send(&Request::Ask(asks)).await?;
-                    let Response::Answers(answers) = wire.receive().await? else { return Err(OUT_OF_TURN) };
-                    block_in_place(|| puller.handle_answers(self.local, answers))?;
-                    self.report.round_trips += 1;
-                }
+                Step::Ask(asks) => Some(Questions::new(asks)),
                 Step::Fetch { wants, keys } => {
-                    let not_sent = self.fetch(wants.into_iter().zip(keys).collect()).await?;
+                    let mut next = block_in_place(|| puller.ask_ahead(self.local))?.map(Questions::new);
+                    let not_sent = self.fetch(wants.into_iter().zip(keys).collect(), next.as_mut()).await?;
                     puller.handle_fetched(&not_sent);
+                    block_in_place(|| self.local.note_settled(&puller.take_settled()))?;
+                    next
                 }
+            };
+            if let Some(questions) = questions {
+                let answers = questions.answers(self.wire().await?).await?;
+                block_in_place(|| puller.handle_answers(self.local, answers))?;
+                self.report.round_trips += 1;
             }
         }
     }
@@ -227,8 +230,12 @@ impl Exchange<'_> {
     }
 
     /// Fetches the articles, or waits while other members bring them. Gives the keys that this member did not send
-    /// although it was asked.
-    async fn fetch(&mut self, mut lacking: Lacking) -> Result<HashSet<ShortKey>> {
+    /// although it was asked. `next_questions` are sent after the last request, if they can be.
+    async fn fetch(
+        &mut self,
+        mut lacking: Lacking,
+        mut next_questions: Option<&mut Questions>,
+    ) -> Result<HashSet<ShortKey>> {
         let Self { fetcher, node, local, target, .. } = *self;
         let knows = |key| match target {
             // Earlier refusals are ignored for a repair, since a member whose copy differed may have another by now.
@@ -253,6 +260,7 @@ impl Exchange<'_> {
                 wire: wire.as_mut().expect("it has just been opened"),
                 manner,
                 lacking: &mut lacking,
+                next_questions: next_questions.as_deref_mut(),
             };
             not_sent.extend(transfer.run(first, |settled| fetcher.count(node, settled, report)).await?);
         }

@@ -6,6 +6,7 @@ mod comparing;
 pub(crate) mod fetcher;
 pub(crate) mod in_flight;
 pub(crate) mod local_side;
+mod questions;
 pub(crate) mod rivals;
 mod transfer;
 mod unloading;

@@ -1,6 +1,7 @@
 //! Fetches articles on one stream, and keeps the line full meanwhile.
 //!
 //! Further requests are sent before the first is answered, and the next frame is read while the last is committed.
+//! The questions about the next articles follow the last request at once.
 
 use std::{
     collections::{HashSet, VecDeque},
@@ -20,6 +21,7 @@ use super::{
     assignments::Pace,
     in_flight::{Assigned, CHECK_INTERVAL, HeldAssignment, InFlight, Knows, Lacking},
     local_side::{Committing, LocalSide, Settled},
+    questions::Questions,
     unloading::unload,
 };
 use crate::{
@@ -66,6 +68,7 @@ pub(super) struct Transfer<'a> {
     pub(super) wire: &'a mut Wire,
     pub(super) manner: &'a mut Manner,
     pub(super) lacking: &'a mut Lacking,
+    pub(super) next_questions: Option<&'a mut Questions>,
 }
 
 /// A request that has been sent.
@@ -90,6 +93,12 @@ fn most_bytes_of(want: &Want) -> usize {
         Want::Key(_) => 17,
         Want::Offer(_) => 4,
     }
+}
+
+/// How many more bytes may be sent before the oldest of these requests has been answered.
+fn room_ahead(open: &VecDeque<OpenRequest<'_>>) -> usize {
+    let sent_ahead = open.iter().skip(1).flat_map(|request| &request.assigned.wants);
+    MAX_BYTES_AHEAD.saturating_sub(sent_ahead.map(most_bytes_of).sum())
 }
 
 fn set_waiting(assignment: Option<&HeldAssignment<'_>>, is_waiting: bool) {
@@ -136,7 +145,7 @@ impl<'a> Transfer<'a> {
         let mut open = VecDeque::from([self.send(first).await?]);
         let mut last_ended_at = Duration::ZERO;
         loop {
-            self.ask_for_more(&mut open).await?;
+            self.keep_asking(&mut open).await?;
             let Some(request) = open.pop_front() else { return Ok(not_sent) };
             let mut others_finished = self.in_flight.listen_for_finished();
             while request.assigned.assignment.is_behind() {
@@ -151,6 +160,30 @@ impl<'a> Transfer<'a> {
             last_ended_at = ended_at;
             settler.send(Received::EndOf(assignment)).await.ok();
         }
+    }
+
+    /// Sends the requests that can be sent now, and after the last of them the next questions.
+    async fn keep_asking(&mut self, open: &mut VecDeque<OpenRequest<'a>>) -> Result<()> {
+        if let Some(questions) = &mut self.next_questions
+            && questions.await_answers()
+        {
+            // The answers come after the open requests' articles. Until then nothing more is sent, to keep that order.
+            if !open.is_empty() {
+                return Ok(());
+            }
+            questions.receive_if_sent(self.wire).await?;
+        }
+        self.ask_for_more(open).await?;
+        if let Some(questions) = &mut self.next_questions
+            && let Some(oldest) = open.front()
+            && self.lacking.is_empty()
+            && questions.are_unsent_and_fit(room_ahead(open))
+        {
+            oldest.assigned.assignment.set_waiting(true);
+            questions.send_if_unsent(self.wire).await?;
+            oldest.assigned.assignment.set_waiting(false);
+        }
+        Ok(())
     }
 
     async fn ask_for_more(&mut self, open: &mut VecDeque<OpenRequest<'a>>) -> Result<()> {
@@ -173,10 +206,9 @@ impl<'a> Transfer<'a> {
 
     /// Under a quota nothing is asked ahead, since a request that has been sent cannot be taken back.
     fn may_ask_ahead(&self, open: &VecDeque<OpenRequest<'a>>) -> bool {
-        let sent_ahead = open.iter().skip(1).flat_map(|request| &request.assigned.wants);
         let next = self.lacking.iter().take(self.manner.pace.articles()).map(|(want, _)| want);
         self.manner.pace.is_proven()
-            && sent_ahead.chain(next).map(most_bytes_of).sum::<usize>() <= MAX_BYTES_AHEAD
+            && next.map(most_bytes_of).sum::<usize>() <= room_ahead(open)
             && self.quotas.quota(Account::Member(self.node)).is_none()
     }
 
@@ -214,7 +246,7 @@ impl<'a> Transfer<'a> {
                 _ => return Err(OUT_OF_TURN),
             };
             drop(frame);
-            let committing = block_in_place(|| self.submit(&batch, chunks, &request.assigned, &mut awaited))?;
+            let committing = block_in_place(|| self.submit(&batch, chunks, keys, &mut awaited))?;
             settler.send(Received::Articles { committing, frame_bytes }).await.ok();
             self.quotas.charge(Account::Member(self.node), Usage { received: frame_bytes, ..Usage::default() })?;
             sleep_unless_zero(self.bandwidth.receive(frame_bytes as usize, &self.site.settings().mesh)).await;
@@ -226,13 +258,14 @@ impl<'a> Transfer<'a> {
         &mut self,
         batch: &Batch,
         chunks: Vec<WholeChunk>,
-        Assigned { wants, keys, .. }: &Assigned<'_>,
+        keys: &[ShortKey],
         awaited: &mut HashSet<ShortKey>,
     ) -> Result<Committing> {
         let unloaded = unload(batch, chunks, keys, awaited, self.local.max_article_bytes())?;
         for &position in unloaded.unreadable.iter().rev() {
             self.manner.takes_chunks = false;
-            self.lacking.push_front((wants[position], keys[position]));
+            // The article's number as an offer is void if further questions have been sent.
+            self.lacking.push_front((Want::Key(keys[position]), keys[position]));
         }
         self.local.submit(unloaded.deliveries)
     }

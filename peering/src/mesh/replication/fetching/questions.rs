@@ -1,0 +1,65 @@
+//! Takes one message of questions to the other node, and its answers back.
+
+use compeer_protocol::{
+    mesh::{Request, Response, encode},
+    reconcile::{Answer, Ask},
+};
+
+use crate::mesh::{
+    error::{OUT_OF_TURN, Result},
+    transport::wire::Wire,
+};
+
+/// Questions that may be sent, and even answered, before the caller needs the answers.
+pub(super) enum Questions {
+    Unsent(Request),
+    Sent,
+    Answered(Vec<Answer>),
+}
+
+impl Questions {
+    pub(super) fn new(asks: Vec<Ask>) -> Self {
+        Self::Unsent(Request::Ask(asks))
+    }
+
+    /// Whether the questions have still to be sent, and take no more than this many bytes.
+    pub(super) fn are_unsent_and_fit(&self, room: usize) -> bool {
+        matches!(self, Self::Unsent(request) if encode(request).len() <= room)
+    }
+
+    pub(super) fn await_answers(&self) -> bool {
+        matches!(self, Self::Sent)
+    }
+
+    pub(super) async fn send_if_unsent(&mut self, wire: &mut Wire) -> Result<()> {
+        if let Self::Unsent(request) = self {
+            wire.send(request).await?;
+            *self = Self::Sent;
+        }
+        Ok(())
+    }
+
+    /// All requests that were sent before the questions must have been answered.
+    pub(super) async fn receive_if_sent(&mut self, wire: &mut Wire) -> Result<()> {
+        if self.await_answers() {
+            *self = Self::Answered(receive_answers(wire).await?);
+        }
+        Ok(())
+    }
+
+    /// Does whatever is still needed to get the answers.
+    pub(super) async fn answers(mut self, wire: &mut Wire) -> Result<Vec<Answer>> {
+        self.send_if_unsent(wire).await?;
+        match self {
+            Self::Answered(answers) => Ok(answers),
+            Self::Unsent(_) | Self::Sent => receive_answers(wire).await,
+        }
+    }
+}
+
+async fn receive_answers(wire: &mut Wire) -> Result<Vec<Answer>> {
+    match wire.receive().await? {
+        Response::Answers(answers) => Ok(answers),
+        _ => Err(OUT_OF_TURN),
+    }
+}
