@@ -136,11 +136,13 @@ impl Syncer {
     }
 
     /// Does what [`sync_members`](Self::sync_members) does, for a node that has just become a member.
+    ///
+    /// If the node brings no articles, the members are not asked to fetch from it. That would cost eight round trips
+    /// for each member in turn.
     pub(super) async fn sync_as_newcomer(&self, before: Report, watcher: Watcher<'_>) -> Result<Synced> {
         if self.site.store().totals().articles(Edition::Raw) > 0 {
             return self.sync_members(before, &Target::Wanted, watcher).await;
         }
-        // The node brings no articles. Having a member find that out would take eight round trips, member after member.
         let calls = self.pull_from_members(before, &Target::Wanted, watcher).await?;
         let mut report = Report { level: !calls.answered.is_empty(), ..Report::default() };
         for &(_, pulled) in &calls.answered {

@@ -211,6 +211,7 @@ impl Exchange<'_> {
                     let mut next = block_in_place(|| puller.ask_ahead(self.local))?.map(Questions::new);
                     let not_sent = self.fetch(wants.into_iter().zip(keys).collect(), next.as_mut()).await?;
                     puller.handle_fetched(&not_sent);
+                    // The finished cells are recorded now, in case the link fails before the answers come.
                     block_in_place(|| self.local.note_settled(&puller.take_settled()))?;
                     next
                 }

@@ -27,7 +27,8 @@ impl Questions {
         matches!(self, Self::Unsent(request) if encode(request).len() <= room)
     }
 
-    pub(super) fn await_answers(&self) -> bool {
+    /// Whether the questions have been sent, and their answers have not been read yet.
+    pub(super) fn are_unanswered(&self) -> bool {
         matches!(self, Self::Sent)
     }
 
@@ -41,7 +42,7 @@ impl Questions {
 
     /// All requests that were sent before the questions must have been answered.
     pub(super) async fn receive_if_sent(&mut self, wire: &mut Wire) -> Result<()> {
-        if self.await_answers() {
+        if self.are_unanswered() {
             *self = Self::Answered(receive_answers(wire).await?);
         }
         Ok(())

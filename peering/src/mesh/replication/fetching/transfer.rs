@@ -165,7 +165,7 @@ impl<'a> Transfer<'a> {
     /// Sends the requests that can be sent now, and after the last of them the next questions.
     async fn keep_asking(&mut self, open: &mut VecDeque<OpenRequest<'a>>) -> Result<()> {
         if let Some(questions) = &mut self.next_questions
-            && questions.await_answers()
+            && questions.are_unanswered()
         {
             // The answers come after the open requests' articles. Until then nothing more is sent, to keep that order.
             if !open.is_empty() {
@@ -264,7 +264,7 @@ impl<'a> Transfer<'a> {
         let unloaded = unload(batch, chunks, keys, awaited, self.local.max_article_bytes())?;
         for &position in unloaded.unreadable.iter().rev() {
             self.manner.takes_chunks = false;
-            // The article's number as an offer is void if further questions have been sent.
+            // The key is used, because answers to further questions may have renumbered the offers.
             self.lacking.push_front((Want::Key(keys[position]), keys[position]));
         }
         self.local.submit(unloaded.deliveries)
