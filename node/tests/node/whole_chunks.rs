@@ -196,6 +196,7 @@ fn the_next_questions_follow_the_last_request_and_a_damaged_chunk_is_still_asked
     intrude(async {
         let mut sender = Intruder::join(&node, &[]).await;
         let (_asking, mut wire, mut responder) = be_pulled(&mut sender).await;
+        // The loop ends with the request for the early article, which is left unanswered until more questions come.
         while let Request::Ask(asks) = wire.receive().await.unwrap() {
             wire.send(&Response::Answers(responder.answer(&claims, &asks).unwrap())).await;
         }
@@ -216,6 +217,7 @@ fn the_next_questions_follow_the_last_request_and_a_damaged_chunk_is_still_asked
 
         let Some(Request::Fetch(wants)) = wire.receive().await else { panic!("the later articles were not asked for") };
         let in_march: Vec<_> = claims.0.iter().filter(|&&(day, _)| day == march).map(|&(_, key)| key).collect();
+        assert!(!wants.is_empty());
         assert!(responder.resolve(&wants).unwrap().iter().all(|key| in_march.contains(key)));
     });
     assert_eq!(node.count(), 1);

@@ -180,8 +180,8 @@ impl Puller {
     /// Returns the questions that would follow the current [`Step::Fetch`], if questions are next. They can then be
     /// sent straight after the step's last request, so that the responder need not wait for them.
     ///
-    /// Their offers change what the step's [`Want::Offer`]s mean, so none of those may be sent after them. Call
-    /// [`handle_answers`](Self::handle_answers) before the next [`poll`](Self::poll).
+    /// The answers renumber the offers, so do not send a [`Want::Offer`] of the current step after the questions.
+    /// Call [`handle_answers`](Self::handle_answers) before the next [`poll`](Self::poll).
     pub fn ask_ahead(&mut self, local: &impl Holdings) -> Result<Option<Vec<Ask>>, Error> {
         let Some(first_open) = self.open.keys().next() else { return Ok(None) };
         let is_fetch_next = self.found.keys().next().is_some_and(|found| found < first_open);

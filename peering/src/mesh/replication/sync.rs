@@ -14,7 +14,7 @@ use super::{
     fetching::fetcher::{Fetcher, Target},
     offering::have_member_pull,
     report::{Progress, Report, Synced, Totals, Watcher},
-    roll_call::{CallResults, RollCall},
+    roll_call::RollCall,
 };
 use crate::{
     base::host::block_in_place,
@@ -35,6 +35,13 @@ const PULLS_AT_ONCE: usize = 4;
 /// stall cannot keep the rest waiting.
 const PULL_PLACE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Whether a sync also has the members fetch from this node.
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    BothWays,
+    FetchOnly,
+}
+
 pub(crate) struct Syncer {
     pub(crate) site: Arc<Site>,
     pub(crate) members: Arc<Members>,
@@ -53,10 +60,10 @@ impl Syncer {
     pub(crate) async fn sync(&self, watcher: Watcher<'_>) -> Result<Synced> {
         let before = self.totals.get();
         if self.hosts.all().is_empty() {
-            return self.sync_members(before, &Target::Wanted, watcher).await;
+            return self.sync_members(before, &Target::Wanted, Direction::BothWays, watcher).await;
         }
         let mut synced = self.totals.report_during(before, watcher, self.sync_hosts(watcher)).await?;
-        match self.sync_members(before, &Target::Wanted, watcher).await {
+        match self.sync_members(before, &Target::Wanted, Direction::BothWays, watcher).await {
             Ok(with_members) => {
                 if with_members.reached > 0 {
                     synced.report += with_members.report;
@@ -80,7 +87,7 @@ impl Syncer {
     }
 
     pub(crate) async fn fetch(&self, scope: Scope, watcher: Watcher<'_>) -> Result<Synced> {
-        self.sync_members(self.totals.get(), &Target::Part(scope), watcher).await
+        self.sync_members(self.totals.get(), &Target::Part(scope), Direction::BothWays, watcher).await
     }
 
     /// Asks every member in reach for the articles that are damaged here. Gives a line for each member that failed.
@@ -135,71 +142,50 @@ impl Syncer {
         Ok(synced)
     }
 
-    /// Does what [`sync_members`](Self::sync_members) does, for a node that has just become a member.
-    ///
-    /// If the node brings no articles, the members are not asked to fetch from it. That would cost eight round trips
-    /// for each member in turn.
+    /// Syncs with the members of a federation that this node has just joined.
     pub(super) async fn sync_as_newcomer(&self, before: Report, watcher: Watcher<'_>) -> Result<Synced> {
-        if self.site.store().totals().articles(Edition::Raw) > 0 {
-            return self.sync_members(before, &Target::Wanted, watcher).await;
-        }
-        let calls = self.pull_from_members(before, &Target::Wanted, watcher).await?;
-        let mut report = Report { level: !calls.answered.is_empty(), ..Report::default() };
-        for &(_, pulled) in &calls.answered {
-            report += pulled;
-        }
-        self.compare_and_share_copies(&calls.reached(), &mut report, watcher).await?;
-        Ok(self.synced(before, &calls, report))
+        // Each member in turn would need eight round trips to find out that an empty node has brought nothing.
+        let is_empty = self.site.store().totals().articles(Edition::Raw) == 0;
+        let direction = if is_empty { Direction::FetchOnly } else { Direction::BothWays };
+        self.sync_members(before, &Target::Wanted, direction, watcher).await
     }
 
-    /// Fetches from all members, and then has each fetch from here.
+    /// Fetches from all members and then, if the sync goes both ways, has each fetch from here.
     /// Articles are counted from when the totals were `before`.
-    async fn sync_members(&self, before: Report, target: &Target, watcher: Watcher<'_>) -> Result<Synced> {
-        let calls = self.pull_from_members(before, target, watcher).await?;
-        let mut report = self.have_each_member_pull(calls.answered.clone(), target, watcher).await;
-        if matches!(target, Target::Wanted) {
-            self.compare_and_share_copies(&calls.reached(), &mut report, watcher).await?;
-        }
-        Ok(self.synced(before, &calls, report))
-    }
-
-    fn synced(&self, before: Report, calls: &CallResults<Report>, report: Report) -> Synced {
-        let synced = Synced { report, reached: calls.answered.len() as u64, unreached: calls.unreached() };
-        self.totals.with_growth_since(before, synced)
-    }
-
-    async fn pull_from_members(
+    async fn sync_members(
         &self,
         before: Report,
         target: &Target,
+        direction: Direction,
         watcher: Watcher<'_>,
-    ) -> Result<CallResults<Report>> {
+    ) -> Result<Synced> {
         let places = Semaphore::new(PULLS_AT_ONCE);
         let one_has_finished = SetOnce::new();
         let pull = |node| self.pull_when_place_is_free(node, target, &places, &one_has_finished, watcher);
         let calling = self.roll_call.call_on_all(&one_has_finished, pull);
-        let calls = self.totals.report_during(before, watcher, calling).await?;
+        let mut calls = self.totals.report_during(before, watcher, calling).await?;
         // Nothing is wrong with a member that has no address because it only ever dials.
         let has_real_failure = calls.failed.iter().any(|call| !matches!(call.error, MeshError::NoAddress));
+        let unreached = calls.unreached();
         if calls.answered.is_empty() && has_real_failure {
-            return Err(MeshError::NobodyReached(calls.unreached().join("; ")));
+            return Err(MeshError::NobodyReached(unreached.join("; ")));
         }
+        let nodes = calls.reached();
+        let reached = nodes.len() as u64;
         watcher(Progress::Sent(0));
-        Ok(calls)
-    }
-
-    /// Copies are compared last, when both sides have the same articles and so only their texts can differ.
-    async fn compare_and_share_copies(
-        &self,
-        nodes: &[NodeId],
-        report: &mut Report,
-        watcher: Watcher<'_>,
-    ) -> Result<()> {
-        if self.compare_copies(nodes, report).await? > 0 && nodes.len() > 1 {
-            let again = nodes.iter().map(|&node| (node, Report::default())).collect();
-            self.have_each_member_pull(again, &Target::Wanted, watcher).await;
+        if direction == Direction::BothWays {
+            self.have_each_member_pull(&mut calls.answered, target, watcher).await;
         }
-        Ok(())
+        let mut report = Report { level: reached > 0, ..Report::default() };
+        for (_, of_member) in calls.answered {
+            report += of_member;
+        }
+        // Copies are compared last, when both sides have the same articles and so only their texts can differ.
+        if matches!(target, Target::Wanted) && self.compare_copies(&nodes, &mut report).await? > 0 && nodes.len() > 1 {
+            let mut again: Vec<_> = nodes.into_iter().map(|node| (node, Report::default())).collect();
+            self.have_each_member_pull(&mut again, target, watcher).await;
+        }
+        Ok(self.totals.with_growth_since(before, Synced { report, reached, unreached }))
     }
 
     /// Gives how many differing copies have come. A member that fails leaves this node not level.
@@ -221,33 +207,25 @@ impl Syncer {
     }
 
     /// Has the members fetch from this node one after another, so that the later ones can get from the earlier what
-    /// only this node had. Gives the sum of the members' reports.
-    async fn have_each_member_pull(
-        &self,
-        members: Vec<(NodeId, Report)>,
-        target: &Target,
-        watcher: Watcher<'_>,
-    ) -> Report {
-        let mut sum = Report { level: !members.is_empty(), ..Report::default() };
+    /// only this node had. Whatever this node then fetches from a member is added to that member's report.
+    async fn have_each_member_pull(&self, members: &mut [(NodeId, Report)], target: &Target, watcher: Watcher<'_>) {
         let mut unsent = Vec::new();
         let has_others = SetOnce::new_with(if members.len() > 1 { Some(()) } else { None });
-        for (node, mut report) in members {
+        for &mut (node, ref mut report) in members {
             let offer = have_member_pull(&self.opener, node, None, watcher);
             match unless_silent(&self.opener, node, &has_others, offer).await {
                 Ok(0) => {}
                 // The member's sums have changed with what it fetched. Comparing them now spares the next sync that work.
                 Ok(_) => {
-                    let pull = self.fetcher.pull_until_level(node, target, &mut report, None);
+                    let pull = self.fetcher.pull_until_level(node, target, report, None);
                     if let Err(error) = unless_silent(&self.opener, node, &has_others, pull).await {
                         error.log(node.brief());
                     }
                 }
                 Err(error) => unsent.push(self.members.describe_failure(node, &error)),
             }
-            sum += report;
         }
         *self.unsent.lock() = unsent;
-        sum
     }
 
     async fn pull_when_place_is_free(

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 
 use super::{
     fetcher::{Fetcher, Target},
+    questions::Questions,
     rivals::{Rival, admit_rivals},
 };
 use crate::{
@@ -122,8 +123,7 @@ impl Fetcher {
                 Step::Done { .. } => break,
                 Step::Ask(asks) => {
                     let bytes_before = wire.bytes();
-                    wire.send(&Request::Ask(asks)).await?;
-                    let Response::Answers(answers) = wire.receive().await? else { return Err(OUT_OF_TURN) };
+                    let answers = Questions::new(asks).answers(&mut wire).await?;
                     report.reconcile_bytes += wire.bytes() - bytes_before;
                     self.totals.add_reconcile_bytes(wire.bytes() - bytes_before);
                     block_in_place(|| puller.handle_answers(&own, answers))?;

@@ -40,15 +40,13 @@ impl Questions {
         Ok(())
     }
 
-    /// All requests that were sent before the questions must have been answered.
-    pub(super) async fn receive_if_sent(&mut self, wire: &mut Wire) -> Result<()> {
-        if self.are_unanswered() {
-            *self = Self::Answered(receive_answers(wire).await?);
-        }
+    /// Reads the answers and keeps them. The questions must have been sent, and all earlier requests answered.
+    pub(super) async fn receive(&mut self, wire: &mut Wire) -> Result<()> {
+        *self = Self::Answered(receive_answers(wire).await?);
         Ok(())
     }
 
-    /// Does whatever is still needed to get the answers.
+    /// Gives the answers. It first sends the questions and reads the answers, if that has not been done yet.
     pub(super) async fn answers(mut self, wire: &mut Wire) -> Result<Vec<Answer>> {
         self.send_if_unsent(wire).await?;
         match self {

@@ -171,7 +171,7 @@ impl<'a> Transfer<'a> {
             if !open.is_empty() {
                 return Ok(());
             }
-            questions.receive_if_sent(self.wire).await?;
+            questions.receive(self.wire).await?;
         }
         self.ask_for_more(open).await?;
         if let Some(questions) = &mut self.next_questions
