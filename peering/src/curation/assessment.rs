@@ -24,7 +24,7 @@ impl Assessment {
     pub(super) const EXCLUDED: Self = Self { quality: Quality::Excluded, may_teach: false, is_banned: false };
 
     pub(super) fn of(post: &KeptPost, tables: &mut Tables, policy: &Policy, verdicts: &Verdicts) -> Result<Self> {
-        let subjects = tables.subjects(post.poster)?;
+        let subjects = tables.subjects(post.poster())?;
         let verdict = verdicts.on(&subjects);
         let is_banned = verdict == Some(&Verdict::Ban);
         if post.exclusion.is_some() || is_banned || verdict == Some(&Verdict::Bot) {

@@ -22,6 +22,12 @@ impl Id {
         let (pieces, _) = hash.as_bytes().as_chunks();
         Self(pieces[0])
     }
+
+    /// One id for a combination of author, address and site.
+    pub(super) fn of_all(subjects: &[Self; 3]) -> Self {
+        let hash = blake3::hash(subjects.map(|subject| subject.0).as_flattened());
+        Self(hash.as_bytes().as_chunks().0[0])
+    }
 }
 
 /// The author, address or site that a verdict is about, in lower case. This is not an article's Subject header.

@@ -93,7 +93,7 @@ impl Curator {
         let node = self.graph.tables.node(id)?.clone();
         let Some((article, edition)) = self.read_article(key)? else { return Ok(None) };
         let Some(post) = &node.post else { return Ok(None) };
-        let subjects = &self.graph.tables.subjects(post.poster)?;
+        let subjects = &self.graph.tables.subjects(post.poster())?;
         let author = self.graph.tables.author(post.author)?;
 
         let ground = self.graph.ground(id)?;

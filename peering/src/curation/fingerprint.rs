@@ -23,6 +23,16 @@ pub(super) enum Fingerprint {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct TextHash(pub(super) [u8; 7]);
 
+impl TextHash {
+    pub(super) fn start(self) -> TextHashStart {
+        TextHashStart(self.0.as_chunks().0[0])
+    }
+}
+
+/// The first bytes of a [`TextHash`]. Among a billion texts, about 60 start alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct TextHashStart(pub(super) [u8; 3]);
+
 enum Kind {
     Body,
     Link,

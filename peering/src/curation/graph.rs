@@ -16,7 +16,10 @@ use super::{
     post::Post,
     repeats,
     reprieves::Reprieves,
-    rows::{ArticleId, Author, AuthorNumber, Coming, Exchange, GroupId, KeptPost, Node, Quality, Rank, Step},
+    rows::{
+        ArticleId, Author, AuthorNumber, Coming, Distance, Exchange, GroupId, KeptPost, Node, PosterId, Quality, Rank,
+        Step,
+    },
     tables::{CONVERSING_DAYS, PARTNERS, REPLIES, Tables, WORKS},
     verdict::{Verdict, Verdicts},
     volumes::Unreviewed,
@@ -102,11 +105,25 @@ impl Graph {
         let id = self.tables.find_or_create(key)?;
         self.take_post_out(id)?;
         let Post { subjects, day, parent, grade, exclusion, fingerprints, groups } = post;
-        let groups = groups.into_iter().map(|name| self.add_post_in(name)).collect::<Result<_>>()?;
+        let groups = groups.iter().map(|name| self.add_post_in(name)).collect::<Result<_>>()?;
 
-        let (poster, author) = self.tables.add_post_by(subjects)?;
+        let PosterId { author, ordinal: poster_ordinal } = self.tables.add_post_by(subjects)?;
         let parent = parent.map(|parent| self.tables.find_or_create(parent)).transpose()?;
-        let post = KeptPost { author, poster, day, parent, grade, exclusion, fingerprints, groups, coming };
+        let parent = parent.map(|parent| Distance::between(parent, id));
+        let unrepeated = Vec::new();
+        let mut post = KeptPost {
+            author,
+            poster_ordinal,
+            day,
+            parent,
+            grade,
+            exclusion,
+            fingerprints,
+            unrepeated,
+            groups,
+            coming,
+        };
+        repeats::keep_unrepeated_apart(&mut self.tables, id, &mut post)?;
         self.file(id, &post, Step::In)?;
         let assessment = self.assess(&post)?;
         self.tables.node_mut(id)?.post = Some(post);
@@ -117,11 +134,9 @@ impl Graph {
         Ok(id)
     }
 
-    fn add_post_in(&mut self, name: GroupName) -> Result<GroupId> {
-        let id = GroupId::of(&name);
-        let group = self.tables.groups.edit(&self.tables.disk, id)?;
-        group.posts += 1;
-        group.name = Some(name);
+    fn add_post_in(&mut self, name: &GroupName) -> Result<GroupId> {
+        let id = self.tables.add_group_mention(name)?;
+        self.tables.groups.edit(&self.tables.disk, id)?.posts += 1;
         Ok(id)
     }
 
@@ -135,19 +150,20 @@ impl Graph {
         let Some(post) = self.tables.post(id)?.cloned() else { return Ok(()) };
         self.set_assessment(id, Assessment::EXCLUDED)?;
         self.file(id, &post, Step::Out)?;
+        repeats::forget_unrepeated(&mut self.tables, id, &post)?;
         self.set_on_trial(id, false)?;
         self.tables.node_mut(id)?.post = None;
         for &group in &post.groups {
-            let group = self.tables.groups.edit(&self.tables.disk, group)?;
-            if Step::Out.apply_to(&mut group.posts).crosses(1) {
-                group.name = None;
-                group.has_wordings = false;
+            let row = self.tables.groups.edit(&self.tables.disk, group)?;
+            if Step::Out.apply_to(&mut row.posts).crosses(1) {
+                row.has_wordings = false;
             }
+            self.tables.remove_group_mention(group)?;
         }
         self.unranked.insert(post.author);
-        self.tables.remove_post_by(post.poster)?;
+        self.tables.remove_post_by(post.poster())?;
         match post.parent {
-            Some(parent) => self.tables.delete_if_unused(parent),
+            Some(distance) => self.tables.delete_if_unused(distance.back_from(id)),
             None => Ok(()),
         }
     }
@@ -170,7 +186,8 @@ impl Graph {
     /// Puts an article on the lists of its author, its parent and its fingerprints, or takes it off them.
     fn file(&mut self, id: ArticleId, post: &KeptPost, step: Step) -> Result<()> {
         WORKS.set(&mut self.tables.disk, post.author, (post.month(), id), step.listing());
-        if let Some(parent) = post.parent {
+        if let Some(distance) = post.parent {
+            let parent = distance.back_from(id);
             REPLIES.set(&mut self.tables.disk, parent, id, step.listing());
             step.apply_to(&mut self.tables.node_mut(parent)?.replies);
         }
@@ -234,7 +251,8 @@ impl Graph {
     fn relink(&mut self, id: ArticleId) -> Result<()> {
         let reply = self.tables.node(id)?;
         let Node { quality, is_linked, may_teach, .. } = *reply;
-        let Some(KeptPost { author, parent: Some(parent_id), coming, .. }) = reply.post else { return Ok(()) };
+        let Some(KeptPost { author, parent: Some(distance), coming, .. }) = reply.post else { return Ok(()) };
+        let parent_id = distance.back_from(id);
         let parent = self.tables.node(parent_id)?;
         let are_both_clean = quality == Quality::Clean && parent.quality == Quality::Clean;
         let may_both_teach = may_teach && parent.may_teach;

@@ -65,7 +65,7 @@ impl Graph {
             return Ok(Ground::Excluded);
         };
         let post = post.without_fingerprints();
-        let subjects = self.tables.subjects(post.poster)?;
+        let subjects = self.tables.subjects(post.poster())?;
         let is_vouched = post.grade == Grade::Good || self.verdicts.on(&subjects) == Some(&Verdict::Vouch);
         let has_rank = self.tables.author(post.author)?.rank > Rank::Non;
         let rootless_in = if has_rank && !is_vouched { self.rootless_in(&post)? } else { None };

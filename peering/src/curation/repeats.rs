@@ -66,6 +66,7 @@ impl Fingerprint {
         hash
     }
 
+    /// No limit is below two, so a fingerprint that one article has alone reaches none.
     fn limits(self, span: Span, policy: &Policy) -> Limits {
         const NEVER: u32 = u32::MAX;
         let bodies = policy.body_copies;
@@ -106,7 +107,32 @@ impl Use {
     }
 }
 
-/// Adds an article's fingerprints to the counts, or takes them out.
+/// Records those of a new post's fingerprints that no other article has, and moves them to its `unrepeated` ones.
+pub(super) fn keep_unrepeated_apart(tables: &mut Tables, article: ArticleId, post: &mut KeptPost) -> Result<()> {
+    for fingerprint in std::mem::take(&mut post.fingerprints) {
+        let hash = fingerprint.hash();
+        if USES.get(&tables.disk, hash)? == Uses::Unused {
+            USES.set(&mut tables.disk, hash, &Uses::Only(article));
+            post.unrepeated.push(hash.start());
+        } else {
+            post.fingerprints.push(fingerprint);
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn forget_unrepeated(tables: &mut Tables, article: ArticleId, post: &KeptPost) -> Result<()> {
+    for &start in &post.unrepeated {
+        for (hash, uses) in USES.starting_with(&tables.disk, start)? {
+            if uses == Uses::Only(article) {
+                USES.set(&mut tables.disk, hash, &Uses::Unused);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Adds an article's repeated fingerprints to the counts, or takes them out.
 /// Articles whose level of repetition may have changed are added to `affected`.
 pub(super) fn count(
     tables: &mut Tables,
@@ -124,16 +150,11 @@ pub(super) fn count(
         let ever = step.apply_to(&mut count);
         let new = match old {
             _ if count == 0 => Uses::Unused,
-            Uses::Unused => Uses::Only(article),
             _ if old.are_counted() || fingerprint.may_reach_a_limit(count, policy) => Uses::Counted(count),
             _ => Uses::Listed(count),
         };
         USES.set(&mut tables.disk, hash, &new);
-        // An only use has no other rows. No limit is below two.
-        if [old, new].contains(&Uses::Only(article)) {
-            continue;
-        }
-        extend_record(tables, hash, old, new)?;
+        extend_record(tables, fingerprint, old, new)?;
         list(tables, hash, used, step);
         if !old.are_counted() && !new.are_counted() {
             continue;
@@ -150,16 +171,22 @@ pub(super) fn count(
 }
 
 /// Gives a fingerprint's earlier uses the rows that the form `new` needs, and the form `old` did not.
-fn extend_record(tables: &mut Tables, fingerprint: TextHash, old: Uses, new: Uses) -> Result<()> {
+fn extend_record(tables: &mut Tables, fingerprint: Fingerprint, old: Uses, new: Uses) -> Result<()> {
+    let hash = fingerprint.hash();
     if let Uses::Only(first) = old
-        && let Some(first_post) = tables.post(first)?
+        && let Some(first_post) = &mut tables.node_mut(first)?.post
     {
+        if let Some(place) = first_post.unrepeated.iter().position(|&start| start == hash.start()) {
+            first_post.unrepeated.remove(place);
+        }
+        first_post.fingerprints.push(fingerprint);
+        first_post.fingerprints.sort_unstable();
         let first_use = Use::of(first, first_post);
-        list(tables, fingerprint, first_use, Step::In);
+        list(tables, hash, first_use, Step::In);
     }
     if new.are_counted() && !old.are_counted() {
-        for ((month, (author, article)), ()) in REPEATERS.of(&tables.disk, fingerprint)? {
-            count_in_month(tables, fingerprint, Use { article, author, month }, Step::In)?;
+        for ((month, (author, article)), ()) in REPEATERS.of(&tables.disk, hash)? {
+            count_in_month(tables, hash, Use { article, author, month }, Step::In)?;
         }
     }
     Ok(())

@@ -6,7 +6,11 @@ use compeer_protocol::{Day, Grade, GroupName, ShortKey, Time, keeping::Year};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{author::Id, fingerprint::Fingerprint, rules::Exclusion};
+use super::{
+    author::Id,
+    fingerprint::{Fingerprint, TextHashStart},
+    rules::Exclusion,
+};
 use crate::base::settings::curation::Policy;
 
 /// Curation's own number for an article, which is shorter than its key. Articles are numbered as they are first named.
@@ -17,26 +21,56 @@ pub(super) struct ArticleId(pub(super) u64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct AuthorNumber(pub(super) u64);
 
-/// The number of one combination of author, address and site.
+/// One combination of author, address and site. Each author's combinations are counted from zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct PosterId(pub(super) u64);
+pub(super) struct PosterId {
+    pub(super) ordinal: u32,
+    pub(super) author: AuthorNumber,
+}
 
-/// The first half of an article's key, by which a sampled article is found in the store. If a sender makes two keys
-/// start alike, a sample has only one of those two articles.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct KeyStart(pub(super) [u8; 8]);
+/// By how much a reply's [`ArticleId`] is above its parent's. That is mostly a small number.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Distance(i64);
 
-impl KeyStart {
-    pub(super) fn of(key: ShortKey) -> Self {
-        Self(key.as_bytes().as_chunks().0[0])
+impl Distance {
+    pub(super) fn between(parent: ArticleId, reply: ArticleId) -> Self {
+        Self(reply.0.wrapping_sub(parent.0).cast_signed())
+    }
+
+    pub(super) fn back_from(self, reply: ArticleId) -> ArticleId {
+        ArticleId(reply.0.wrapping_sub(self.0.cast_unsigned()))
     }
 }
 
-/// A short hash of a group's name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct GroupId(pub(super) [u8; 6]);
+/// As much of an article's key as curation keeps. Nobody can make it match that of somebody else's article. A sender
+/// who spends days of computing can make two of its own articles match, and only the first of those is then moved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct KeyStem(pub(super) [u8; 12]);
 
-impl GroupId {
+impl KeyStem {
+    pub(super) fn of(key: ShortKey) -> Self {
+        Self(key.as_bytes().as_chunks().0[0])
+    }
+
+    pub(super) fn start(self) -> KeyStart {
+        KeyStart(self.0.as_chunks().0[0])
+    }
+}
+
+/// The start of an article's key, by which a sampled article is found in the store. If two keys start alike, a sample
+/// has only the first of those two articles.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct KeyStart(pub(super) [u8; 6]);
+
+/// Curation's own number for a group, which is shorter than its [`GroupHash`]. No number is used twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct GroupId(pub(super) u64);
+
+/// A short hash of a group's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct GroupHash(pub(super) [u8; 6]);
+
+impl GroupHash {
     pub(super) fn of(name: &GroupName) -> Self {
         Self(xxh3_64(name.as_str().as_bytes()).to_le_bytes().as_chunks().0[0])
     }
@@ -76,11 +110,11 @@ impl Counted {
 }
 
 /// An article, or the place of one that has replies but is not here.
+///
+/// The fields in which neighbours seldom differ stand together, here and in [`KeptPost`], so that they compress well.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Node {
-    pub(super) key: ShortKey,
-    pub(super) post: Option<KeptPost>,
-    pub(super) quality: Quality,
+    pub(super) key: KeyStem,
     pub(super) replies: u32,
     /// How many of the replies are linked to this article.
     pub(super) linked_replies: u32,
@@ -94,12 +128,14 @@ pub(super) struct Node {
     pub(super) is_banned: bool,
     /// Whether this article has a [`Trial`].
     pub(super) is_on_trial: bool,
+    pub(super) quality: Quality,
+    pub(super) post: Option<KeptPost>,
 }
 
 /// What the words of an unknown author's article have shown.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Trial {
-    pub(super) key: ShortKey,
+    pub(super) key: KeyStem,
     pub(super) wording: Wording,
     /// The sample by which the words were judged. With the same sample they need not be read again.
     pub(super) judged_by: SampleHash,
@@ -153,30 +189,25 @@ impl Node {
 /// A `Post` as it is stored, with short numbers in place of its author, its poster and its parent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct KeptPost {
-    pub(super) author: AuthorNumber,
-    pub(super) poster: PosterId,
-    pub(super) day: Day,
-    pub(super) parent: Option<ArticleId>,
     pub(super) grade: Grade,
     pub(super) exclusion: Option<Exclusion>,
-    pub(super) fingerprints: Vec<Fingerprint>,
-    pub(super) groups: Vec<GroupId>,
     pub(super) coming: Coming,
-}
-
-/// One combination of author, address and site.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Poster {
-    /// The author, the address and the site, in that order. Verdicts name these.
-    pub(super) subjects: [Id; 3],
+    pub(super) day: Day,
+    /// The fingerprints that another article has had too.
+    pub(super) fingerprints: Vec<Fingerprint>,
+    /// This and the author make up the [`poster`](Self::poster).
+    pub(super) poster_ordinal: u32,
+    pub(super) groups: Vec<GroupId>,
     pub(super) author: AuthorNumber,
+    pub(super) parent: Option<Distance>,
+    /// Nearly every fingerprint is an article's alone. All that is kept of it here is where to find its [`Uses`] again.
+    pub(super) unrepeated: Vec<TextHashStart>,
 }
 
 /// All that a new article needs to know of its poster.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct PosterCount {
     pub(super) id: PosterId,
-    pub(super) author: AuthorNumber,
     /// How many articles in the graph are by this poster. The poster's rows are deleted with the last.
     pub(super) posts: u32,
 }
@@ -188,6 +219,10 @@ pub(super) const BACKFILL_FROM_DAYS: i64 = 30;
 pub(super) type Month = u32;
 
 impl KeptPost {
+    pub(super) fn poster(&self) -> PosterId {
+        PosterId { author: self.author, ordinal: self.poster_ordinal }
+    }
+
     pub(super) fn month(&self) -> Month {
         // A day's code is `year << 9 | month << 5 | day`.
         let year = self.day.code() >> 9;
@@ -197,7 +232,7 @@ impl KeptPost {
 
     /// A copy that is cheap to make.
     pub(super) fn without_fingerprints(&self) -> Self {
-        Self { fingerprints: Vec::new(), groups: self.groups.clone(), ..*self }
+        Self { fingerprints: Vec::new(), unrepeated: Vec::new(), groups: self.groups.clone(), ..*self }
     }
 
     pub(super) fn year(&self) -> Year {
@@ -244,6 +279,8 @@ pub(super) struct Author {
     /// How many posters and testimonies name the author. With none left the author is forgotten, and gets a new number
     /// on returning.
     pub(super) mentions: u32,
+    /// The ordinal that the author's next new poster gets.
+    pub(super) next_poster: u32,
     pub(super) rank: Rank,
     pub(super) posts: u32,
     /// How many of the author's posts answer, or are answered by, someone else.
@@ -327,8 +364,11 @@ pub(super) struct Footing {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Group {
-    /// The name is kept only while the group has posts.
+    /// This is `None` once the group has no mentions left.
     pub(super) name: Option<GroupName>,
+    /// How many posts and testimonies name the group. With none left the group is forgotten, and gets a new number on
+    /// returning.
+    pub(super) mentions: u32,
     pub(super) posts: u32,
     /// How many authors have news here.
     pub(super) seated: u32,
@@ -358,6 +398,7 @@ pub(super) struct Exchange {
 /// How many articles have one body or link. The more uses there are, the more rows are kept about them.
 /// A text that has lost uses keeps its form until it has none.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(into = "u64", from = "u64")]
 pub(super) enum Uses {
     #[default]
     Unused,
@@ -367,6 +408,30 @@ pub(super) enum Uses {
     Listed(u32),
     /// This many uses are listed, and counted by month and author.
     Counted(u32),
+}
+
+/// The form is stored in the two lowest bits of the number, which saves a byte for each body.
+impl From<Uses> for u64 {
+    fn from(uses: Uses) -> Self {
+        match uses {
+            Uses::Unused => 0,
+            Uses::Only(article) => article.0 << 2 | 1,
+            Uses::Listed(count) => u64::from(count) << 2 | 2,
+            Uses::Counted(count) => u64::from(count) << 2 | 3,
+        }
+    }
+}
+
+impl From<u64> for Uses {
+    fn from(stored: u64) -> Self {
+        let number = stored >> 2;
+        match stored & 3 {
+            0 => Self::Unused,
+            1 => Self::Only(ArticleId(number)),
+            2 => Self::Listed(number as u32),
+            _ => Self::Counted(number as u32),
+        }
+    }
 }
 
 impl Uses {

@@ -10,11 +10,15 @@ use super::rows::{Counted, Step};
 /// By default, a table's cached rows are written back and forgotten once there are this many.
 const MAX_CACHED_ROWS: usize = 24_000;
 
-fn row_key(kind: u8, key: impl RowKey) -> KeyBytes {
+pub(super) fn row_key(kind: u8, key: impl RowKey) -> KeyBytes {
     let mut bytes = KeyBytes::new();
     bytes.push(kind);
     key.write(&mut bytes);
     bytes
+}
+
+fn key_in<K: RowKey>(mut bytes: &[u8]) -> Result<K> {
+    K::take(&mut bytes).ok_or_else(|| Error::Index("a key of curation is cut short".into()))
 }
 
 /// Scans the rows of one kind whose keys start with `prefix`, from `prefix` + `from` on. Gives the rest of each key, with
@@ -26,8 +30,7 @@ fn scan_from<Rest: RowKey, V: DeserializeOwned>(
 ) -> impl Iterator<Item = Result<(Rest, V)>> {
     disk.scan(prefix, from).map(|row| {
         let (rest, value) = row?;
-        let rest = Rest::take(&mut &rest[..]).ok_or_else(|| Error::Index("a key of curation is cut short".into()))?;
-        Ok((rest, value))
+        Ok((key_in(&rest)?, value))
     })
 }
 
@@ -53,6 +56,15 @@ impl<K: RowKey, V: Default + PartialEq + Serialize + DeserializeOwned> Plain<K, 
 
     pub(super) fn set(&self, disk: &mut Derived, key: K, value: &V) {
         disk.set(&row_key(self.kind, key), Some(value).filter(|value| **value != V::default()));
+    }
+}
+
+impl<K: RowKey, V: DeserializeOwned> Plain<K, V> {
+    /// The rows whose keys start so.
+    pub(super) fn starting_with(&self, disk: &Derived, start: impl RowKey) -> Result<Vec<(K, V)>> {
+        let prefix = row_key(self.kind, start);
+        let whole_key = |rest: Vec<u8>| key_in(&[&prefix[1..], &rest].concat());
+        disk.scan(&prefix, b"").map(|row| row.and_then(|(rest, value)| Ok((whole_key(rest)?, value)))).collect()
     }
 }
 

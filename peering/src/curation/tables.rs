@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use compeer_protocol::ShortKey;
-use compeer_store::{Access, Derived, Error, Result, Store};
+use compeer_protocol::{GroupName, ShortKey};
+use compeer_store::{Access, Derived, Error, KeyBytes, Result, Store};
 use serde::{Deserialize, Serialize};
 
 use super::{
     author::Id,
     fingerprint::TextHash,
     rows::{
-        Applied, ArticleId, Author, AuthorNumber, Exchange, Group, GroupId, KeptPost, KeyStart, Month, Node, Poster,
-        PosterCount, PosterId, Quality, Seat, Seating, Step, Testimony, Trial, Uses,
+        Applied, ArticleId, Author, AuthorNumber, Exchange, Group, GroupHash, GroupId, KeptPost, KeyStart, KeyStem,
+        Month, Node, PosterCount, PosterId, Quality, Seat, Seating, Step, Testimony, Trial, Uses,
     },
-    table::{Cache, Cached, Lists, Plain},
+    table::{Cache, Cached, Lists, Plain, row_key},
     volumes::Volume,
 };
 
@@ -21,8 +21,8 @@ const COUNTS: &[u8] = b"counts";
 /// All groups of Usenet fit in the cache, since a backfill goes through them again and again.
 const MAX_CACHED_GROUPS: usize = 56_000;
 
-/// The articles whose keys start so. There is nearly always just one.
-const ARTICLE_IDS: Plain<KeyPrefix, Vec<ArticleId>> = Plain::new(b'K');
+/// The kind of the rows that name the articles whose keys have one [`KeyPrefix`]. There is nearly always just one.
+const ARTICLE_IDS: u8 = b'K';
 /// How many posts in conversation each author has on each day, by the day's code.
 pub(super) const CONVERSING_DAYS: Plain<(AuthorNumber, u32), u32> = Plain::new(b'D');
 /// How many articles have each body or link.
@@ -43,7 +43,7 @@ pub(super) const SEATS: Lists<AuthorNumber, GroupId, Seat> = Lists::new(b'Q');
 /// The authors who have news in each group.
 pub(super) const SEATED: Lists<GroupId, AuthorNumber> = Lists::new(b'J');
 /// What has been heard of each author, by group and by the hash of the witness.
-pub(super) const TESTIMONIES: Lists<AuthorNumber, (GroupId, Id), Testimony> = Lists::new(b'T');
+pub(super) const TESTIMONIES: Lists<AuthorNumber, (GroupHash, Id), Testimony> = Lists::new(b'T');
 /// The answers in each volume that [teach](Node::teaches) its words. They are in order of key, which is random.
 pub(super) const ANSWERS: Lists<Volume, KeyStart> = Lists::new(b'H');
 /// The articles in each volume that a ban is about.
@@ -51,7 +51,7 @@ pub(super) const BANNED: Lists<Volume, KeyStart> = Lists::new(b'Y');
 /// The articles that are judged by their words, in the volume of their first group.
 pub(super) const TRIALS: Lists<Volume, ArticleId, Trial> = Lists::new(b'Z');
 
-/// The start of an article's key. It is enough to find the article's node, which has the whole key.
+/// The start of an article's key. It is enough to find the article's node, which has more of the key.
 type KeyPrefix = [u8; 5];
 
 /// How many numbers have been given out.
@@ -59,15 +59,16 @@ type KeyPrefix = [u8; 5];
 struct Counts {
     articles: u64,
     authors: u64,
-    posters: u64,
+    groups: u64,
 }
 
 pub(super) struct Tables {
     pub(super) disk: Derived,
     counts: Counts,
     nodes: Cached<ArticleId, Option<Node>>,
-    poster_counts: Cached<(Id, (Id, Id)), Option<PosterCount>>,
-    posters: Cached<PosterId, Option<Poster>>,
+    poster_counts: Cached<Id, Option<PosterCount>>,
+    /// Each poster's author, address and site, in that order. Verdicts name these.
+    posters: Cached<PosterId, Option<[Id; 3]>>,
     author_numbers: Cached<Id, Option<AuthorNumber>>,
     pub(super) authors: Cached<AuthorNumber, Author>,
     /// How many repeated posts each author has in each month.
@@ -76,18 +77,16 @@ pub(super) struct Tables {
     pub(super) uses_in_month: Cached<(TextHash, Month), u32>,
     pub(super) uses_by_author: Cached<((TextHash, Month), AuthorNumber), u32>,
     pub(super) applied_verdicts: Cached<Id, Applied>,
+    group_ids: Cached<GroupHash, Option<GroupId>>,
     pub(super) groups: Cached<GroupId, Group>,
     pub(super) seatings: Cached<AuthorNumber, Seating>,
     /// How many conversing posts of each author have arrived in each group in each week.
     pub(super) conversing_weeks: Cached<((AuthorNumber, GroupId), u32), u32>,
 }
 
-fn prefix_of(key: ShortKey) -> KeyPrefix {
-    *key.as_bytes().first_chunk().expect("a key has 16 bytes")
-}
-
-fn poster_key([author, address, site]: [Id; 3]) -> (Id, (Id, Id)) {
-    (author, (address, site))
+fn key_of_ids(key: KeyStem) -> KeyBytes {
+    let prefix: KeyPrefix = key.0.as_chunks().0[0];
+    row_key(ARTICLE_IDS, prefix)
 }
 
 fn missing(what: &str) -> Error {
@@ -104,19 +103,19 @@ impl Tables {
         let repeated_posts = Cached::new(b'F');
         let uses_in_month = Cached::new(b'M');
         let uses_by_author = Cached::new(b'U');
+        let group_ids = Cached::new(b'g').holding(MAX_CACHED_GROUPS);
         let groups = Cached::new(b'G').holding(MAX_CACHED_GROUPS);
         let seatings = Cached::new(b'B');
         let conversing_weeks = Cached::new(b'C');
         let looked_up = [
+            group_ids.kind(),
             groups.kind(),
             seatings.kind(),
-            conversing_weeks.kind(),
-            ARTICLE_IDS.kind,
+            ARTICLE_IDS,
             poster_counts.kind(),
             posters.kind(),
             author_numbers.kind(),
             authors.kind(),
-            CONVERSING_DAYS.kind,
             repeated_posts.kind(),
             USES.kind,
             uses_in_month.kind(),
@@ -124,6 +123,8 @@ impl Tables {
         ];
         let others = [
             (nodes.kind(), Access::Numbered),
+            (CONVERSING_DAYS.kind, Access::Recent),
+            (conversing_weeks.kind(), Access::Recent),
             REPLIES.scanned(),
             WORKS.scanned(),
             POSTERS_AT.scanned(),
@@ -150,6 +151,7 @@ impl Tables {
             uses_in_month,
             uses_by_author,
             applied_verdicts: Cached::new(b'V'),
+            group_ids,
             groups,
             seatings,
             conversing_weeks,
@@ -173,7 +175,7 @@ impl Tables {
         }
     }
 
-    fn caches(&mut self) -> ([&mut dyn Cache; 12], &mut Derived) {
+    fn caches(&mut self) -> ([&mut dyn Cache; 13], &mut Derived) {
         let caches: [&mut dyn Cache; _] = [
             &mut self.nodes,
             &mut self.poster_counts,
@@ -184,6 +186,7 @@ impl Tables {
             &mut self.uses_in_month,
             &mut self.uses_by_author,
             &mut self.applied_verdicts,
+            &mut self.group_ids,
             &mut self.groups,
             &mut self.seatings,
             &mut self.conversing_weeks,
@@ -197,10 +200,11 @@ impl Tables {
     }
 
     pub(super) fn find(&mut self, key: ShortKey) -> Result<Option<ArticleId>> {
-        self.find_among(&ARTICLE_IDS.get(&self.disk, prefix_of(key))?, key)
+        let key = KeyStem::of(key);
+        self.find_among(&self.disk.get_series(&key_of_ids(key))?, key)
     }
 
-    fn find_among(&mut self, ids: &[ArticleId], key: ShortKey) -> Result<Option<ArticleId>> {
+    fn find_among(&mut self, ids: &[ArticleId], key: KeyStem) -> Result<Option<ArticleId>> {
         for &id in ids {
             if self.node(id)?.key == key {
                 return Ok(Some(id));
@@ -211,14 +215,15 @@ impl Tables {
 
     /// Makes an empty node for an article that has none.
     pub(super) fn find_or_create(&mut self, key: ShortKey) -> Result<ArticleId> {
-        let mut ids = ARTICLE_IDS.get(&self.disk, prefix_of(key))?;
+        let key = KeyStem::of(key);
+        let mut ids = self.disk.get_series(&key_of_ids(key))?;
         if let Some(id) = self.find_among(&ids, key)? {
             return Ok(id);
         }
         let id = ArticleId(self.counts.articles);
         self.counts.articles += 1;
         ids.push(id);
-        ARTICLE_IDS.set(&mut self.disk, prefix_of(key), &ids);
+        self.disk.set_series(&key_of_ids(key), &ids);
         let node = Node {
             key,
             post: None,
@@ -239,10 +244,10 @@ impl Tables {
     pub(super) fn delete_if_unused(&mut self, id: ArticleId) -> Result<()> {
         let node = self.node(id)?;
         if node.post.is_none() && node.replies == 0 {
-            let start = prefix_of(node.key);
-            let mut ids = ARTICLE_IDS.get(&self.disk, start)?;
+            let row = key_of_ids(node.key);
+            let mut ids = self.disk.get_series::<ArticleId>(&row)?;
             ids.retain(|&other| other != id);
-            ARTICLE_IDS.set(&mut self.disk, start, &ids);
+            self.disk.set_series(&row, &ids);
             self.nodes.set(id, None);
         }
         Ok(())
@@ -262,40 +267,41 @@ impl Tables {
         Ok(self.nodes.get(&self.disk, id)?.as_ref().and_then(|node| node.post.as_ref()))
     }
 
-    /// Counts one more article by a combination of author, address and site, and gives that poster and its author.
-    pub(super) fn add_post_by(&mut self, subjects: [Id; 3]) -> Result<(PosterId, AuthorNumber)> {
-        let count = match self.poster_counts.edit(&self.disk, poster_key(subjects))? {
+    /// Counts one more article by a combination of author, address and site, and gives that poster.
+    pub(super) fn add_post_by(&mut self, subjects: [Id; 3]) -> Result<PosterId> {
+        let count = match self.poster_counts.edit(&self.disk, Id::of_all(&subjects))? {
             Some(count) => {
                 count.posts += 1;
                 *count
             }
             None => self.add_poster(subjects)?,
         };
-        self.posters.remember(count.id, Some(Poster { subjects, author: count.author }));
-        Ok((count.id, count.author))
+        self.posters.remember(count.id, Some(subjects));
+        Ok(count.id)
     }
 
     fn add_poster(&mut self, subjects: [Id; 3]) -> Result<PosterCount> {
-        let id = PosterId(self.counts.posters);
-        self.counts.posters += 1;
         let author = self.add_mention(subjects[0])?;
-        let count = PosterCount { id, author, posts: 1 };
-        self.poster_counts.set(poster_key(subjects), Some(count));
-        self.posters.set(id, Some(Poster { subjects, author }));
+        let next_poster = &mut self.authors.edit(&self.disk, author)?.next_poster;
+        let id = PosterId { author, ordinal: *next_poster };
+        *next_poster += 1;
+        let count = PosterCount { id, posts: 1 };
+        self.poster_counts.set(Id::of_all(&subjects), Some(count));
+        self.posters.set(id, Some(subjects));
         self.list_poster(id, subjects, Step::In);
         Ok(count)
     }
 
     pub(super) fn remove_post_by(&mut self, id: PosterId) -> Result<()> {
-        let Poster { subjects, author } = *self.poster(id)?;
-        let row = self.poster_counts.edit(&self.disk, poster_key(subjects))?;
+        let subjects = self.subjects(id)?;
+        let row = self.poster_counts.edit(&self.disk, Id::of_all(&subjects))?;
         let count = row.as_mut().ok_or_else(|| missing("a poster"))?;
         count.posts -= 1;
         if count.posts == 0 {
             *row = None;
             self.posters.set(id, None);
             self.list_poster(id, subjects, Step::Out);
-            self.remove_mention(author)?;
+            self.remove_mention(id.author)?;
         }
         Ok(())
     }
@@ -306,21 +312,15 @@ impl Tables {
         POSTERS_AT.set(&mut self.disk, site, id, step.listing());
     }
 
-    fn poster(&mut self, id: PosterId) -> Result<&Poster> {
-        self.posters.get(&self.disk, id)?.as_ref().ok_or_else(|| missing("a poster"))
-    }
-
     /// A poster's author, address and site, in that order.
     pub(super) fn subjects(&mut self, id: PosterId) -> Result<[Id; 3]> {
-        Ok(self.poster(id)?.subjects)
+        self.posters.get(&self.disk, id)?.ok_or_else(|| missing("a poster"))
     }
 
     /// The authors whose articles a verdict on an author, an address or a site may be about.
     pub(super) fn authors_under(&mut self, subject: Id) -> Result<BTreeSet<AuthorNumber>> {
         let mut authors = BTreeSet::from_iter(self.find_author(subject)?);
-        for (poster, ()) in POSTERS_AT.of(&self.disk, subject)? {
-            authors.insert(self.poster(poster)?.author);
-        }
+        authors.extend(POSTERS_AT.of(&self.disk, subject)?.into_iter().map(|(poster, ())| poster.author));
         Ok(authors)
     }
 
@@ -346,6 +346,7 @@ impl Tables {
         author.mentions -= 1;
         if author.mentions == 0 {
             let id = author.id.take().ok_or_else(|| missing("an author"))?;
+            author.next_poster = 0;
             self.author_numbers.set(id, None);
         }
         Ok(())
@@ -353,6 +354,33 @@ impl Tables {
 
     pub(super) fn author(&mut self, number: AuthorNumber) -> Result<Author> {
         self.authors.get(&self.disk, number).copied()
+    }
+
+    pub(super) fn find_group(&mut self, name: &GroupName) -> Result<Option<GroupId>> {
+        self.group_ids.get(&self.disk, GroupHash::of(name)).copied()
+    }
+
+    /// Counts one more post or testimony that names a group, and gives the group's number.
+    pub(super) fn add_group_mention(&mut self, name: &GroupName) -> Result<GroupId> {
+        if let Some(id) = self.find_group(name)? {
+            self.groups.edit(&self.disk, id)?.mentions += 1;
+            return Ok(id);
+        }
+        let id = GroupId(self.counts.groups);
+        self.counts.groups += 1;
+        self.group_ids.set(GroupHash::of(name), Some(id));
+        self.groups.set(id, Group { name: Some(name.clone()), mentions: 1, ..Group::default() });
+        Ok(id)
+    }
+
+    pub(super) fn remove_group_mention(&mut self, id: GroupId) -> Result<()> {
+        let group = self.groups.edit(&self.disk, id)?;
+        group.mentions -= 1;
+        if group.mentions == 0 {
+            let name = group.name.take().ok_or_else(|| missing("a group"))?;
+            self.group_ids.set(GroupHash::of(&name), None);
+        }
+        Ok(())
     }
 
     pub(super) fn group(&mut self, id: GroupId) -> Result<&Group> {

@@ -10,7 +10,7 @@ use super::{
     author::Id,
     curator::Curator,
     graph::Graph,
-    rows::{AuthorNumber, GroupId, Rank, Step, Testimony},
+    rows::{AuthorNumber, GroupHash, GroupId, Rank, Step, Testimony},
     tables::TESTIMONIES,
 };
 use crate::base::host::now;
@@ -30,13 +30,13 @@ impl Testimony {
         prefix_of(&self.witness, &self.group) + &HEXLOWER.encode(&self.author.0)
     }
 
-    fn item(&self) -> (GroupId, Id) {
-        (GroupId::of(&self.group), Id::of("witness", &self.witness))
+    fn item(&self) -> (GroupHash, Id) {
+        (GroupHash::of(&self.group), Id::of("witness", &self.witness))
     }
 }
 
 fn prefix_of(witness: &str, group: &GroupName) -> String {
-    format!("{witness} {} ", HEXLOWER.encode(&GroupId::of(group).0))
+    format!("{witness} {} ", HEXLOWER.encode(&GroupHash::of(group).0))
 }
 
 /// The sources that have been heard.
@@ -45,22 +45,31 @@ pub(crate) fn witnesses(store: &Store) -> Result<Vec<Source>> {
 }
 
 impl Graph {
-    fn count_testimony(&mut self, author: AuthorNumber, testimony: &Testimony, step: Step) -> Result<()> {
+    fn count_testimony(
+        &mut self,
+        author: AuthorNumber,
+        group: GroupId,
+        testimony: &Testimony,
+        step: Step,
+    ) -> Result<()> {
         let item = testimony.item();
         TESTIMONIES.set(&mut self.tables.disk, author, item, step.listing().map(|()| testimony.clone()));
         step.apply_to(&mut self.author_mut(author)?.heard[testimony.rank as usize]);
-        self.count_past(author, item.0, step)
+        self.count_past(author, group, step)
     }
 
     fn change_testimonies(&mut self, gone: &[Testimony], new: &[Testimony]) -> Result<()> {
         for testimony in gone {
             let Some(author) = self.tables.find_author(testimony.author)? else { continue };
-            self.count_testimony(author, testimony, Step::Out)?;
+            let Some(group) = self.tables.find_group(&testimony.group)? else { continue };
+            self.count_testimony(author, group, testimony, Step::Out)?;
+            self.tables.remove_group_mention(group)?;
             self.tables.remove_mention(author)?;
         }
         for testimony in new {
             let author = self.tables.add_mention(testimony.author)?;
-            self.count_testimony(author, testimony, Step::In)?;
+            let group = self.tables.add_group_mention(&testimony.group)?;
+            self.count_testimony(author, group, testimony, Step::In)?;
         }
         self.settle()
     }

@@ -445,7 +445,7 @@ proptest! {
         fixture.add(events.into_iter().filter_map(|event| if let Event::Offer(draft) = event { Some(draft) } else { None }));
         let rows = |curator: &mut Curator| {
             curator.flush().unwrap();
-            (b'A'..=b'Z').map(|kind| curator.graph.tables.disk.scan::<()>(&[kind], b"").count()).sum::<usize>()
+            (b'A'..=b'Z').chain([b'g']).map(|kind| curator.graph.tables.disk.scan::<()>(&[kind], b"").count()).sum::<usize>()
         };
         prop_assert!(rows(&mut fixture.curator) > 100);
         fixture.store.change((0..70).map(|n| Change::Remove(id(n).key(), Removal::Takedown)).collect(), Time(0)).unwrap();

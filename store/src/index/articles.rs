@@ -6,11 +6,16 @@ use compeer_protocol::{ArticleNumber, ContentPrefix, Edition, Grade, ShortKey};
 use parking_lot::RwLock;
 
 use super::{
+    article_row::{ArticleRowStart, decode_row, encode_row},
     groups::{GroupId, Groups},
     keys::fingerprint,
-    kv::{map::Kv, values::decode},
+    kv::{
+        map::Kv,
+        order::Order,
+        values::{decode, decode_series},
+    },
     roots::Roots,
-    rows::{ArticleRow, ArticleRowStart, Held, Known, Progress, Tombstone},
+    rows::{Held, Known, Progress, Tombstone},
     tables::{
         self, ARTICLES, COPIES, FINGERPRINTS, GROUP_SUMS, GROUPS, LOSSES, PROGRESS, TOMBSTONES, VERSION, WITHHELD,
     },
@@ -88,7 +93,7 @@ impl Index {
 
     /// The article or the outline with that key.
     pub(crate) fn held(&self, key: ShortKey) -> Result<Option<Held>> {
-        for arrival in FINGERPRINTS.get(&self.kv, fingerprint(key))?.unwrap_or_default() {
+        for arrival in FINGERPRINTS.get_series(&self.kv, fingerprint(key))? {
             let held = self.arrived_with(arrival)?;
             if held.key == key {
                 return Ok(Some(held));
@@ -99,15 +104,15 @@ impl Index {
 
     /// The held article of which this could be the key of a copy.
     pub(crate) fn held_for_copy(&self, copy: ShortKey) -> Result<Option<Held>> {
-        self.held_with_start(*copy.as_bytes().first_chunk().expect("a key has 16 bytes"))
+        self.held_with_start(&copy.as_bytes()[..8])
     }
 
-    /// The first held article whose key starts with these bytes.
-    pub(crate) fn held_with_start(&self, start: [u8; 8]) -> Result<Option<Held>> {
-        let fingerprint = *start.first_chunk().expect("a fingerprint is shorter");
-        for arrival in FINGERPRINTS.get(&self.kv, fingerprint)?.unwrap_or_default() {
+    /// The first held article whose key starts with these bytes. Fewer bytes than a fingerprint has find none.
+    pub(crate) fn held_with_start(&self, start: &[u8]) -> Result<Option<Held>> {
+        let Some(&fingerprint) = start.first_chunk() else { return Ok(None) };
+        for arrival in FINGERPRINTS.get_series(&self.kv, fingerprint)? {
             let held = self.arrived_with(arrival)?;
-            if held.key.as_bytes().starts_with(&start) && !held.is_outline() {
+            if held.key.as_bytes().starts_with(start) && !held.is_outline() {
                 return Ok(Some(held));
             }
         }
@@ -116,21 +121,20 @@ impl Index {
 
     /// The held article that first arrived with a record. Another row must have named that record.
     pub(crate) fn arrived_with(&self, arrival: Seq) -> Result<Held> {
-        let row = ARTICLES.get(&self.kv, arrival)?.ok_or_else(no_article_row)?;
-        Ok(row.into_held(arrival))
+        decode_row(&ARTICLES.get_encoded(&self.kv, arrival)?.ok_or_else(no_article_row)?, arrival)
     }
 
     /// Does what [`arrived_with`](Self::arrived_with) does, but decodes only the start of the row.
     pub(crate) fn start_of_row(&self, arrival: Seq) -> Result<ArticleRowStart> {
-        decode(&ARTICLES.get_encoded(&self.kv, arrival)?.ok_or_else(no_article_row)?)
+        ARTICLES.get(&self.kv, arrival)?.ok_or_else(no_article_row)
     }
 
     /// The grade of a held article. Every offer by a peer asks for this.
     pub(crate) fn grade(&self, key: ShortKey) -> Result<Option<Grade>> {
-        for arrival in FINGERPRINTS.get(&self.kv, fingerprint(key))?.unwrap_or_default() {
+        for arrival in FINGERPRINTS.get_series(&self.kv, fingerprint(key))? {
             let start = self.start_of_row(arrival)?;
             if start.key == key && *start.content.as_bytes() != OUTLINE_CONTENT {
-                return Ok(Some(start.grade));
+                return start.grade().map(Some);
             }
         }
         Ok(None)
@@ -140,12 +144,10 @@ impl Index {
     pub(crate) fn held_after(&self, after: Option<ShortKey>, limit: usize) -> Result<Vec<Held>> {
         let first = after.map(fingerprint).unwrap_or_default();
         let mut articles = Vec::new();
-        for row in FINGERPRINTS.scan(&self.kv, first..=[u8::MAX; 6]) {
-            if articles.len() >= limit {
-                break;
-            }
-            let (_, arrivals) = row?;
-            for arrival in arrivals {
+        let mut rows = FINGERPRINTS.scan_encoded(&self.kv, first..=[u8::MAX; _], Order::Up);
+        while articles.len() < limit {
+            let Some((_, arrivals)) = rows.next_row()? else { break };
+            for arrival in decode_series(arrivals)? {
                 let held = self.arrived_with(arrival)?;
                 if Some(held.key) > after {
                     articles.push(held);
@@ -160,25 +162,21 @@ impl Index {
 
     /// Writes the row of an article that is not held yet, and makes it findable by its key.
     pub(super) fn insert_held(&mut self, held: Held) -> Result<()> {
-        let mut arrivals = FINGERPRINTS.get(&self.kv, fingerprint(held.key))?.unwrap_or_default();
+        let mut arrivals = FINGERPRINTS.get_series(&self.kv, fingerprint(held.key))?;
         arrivals.push(held.arrival().seq);
-        FINGERPRINTS.put(&mut self.kv, fingerprint(held.key), &arrivals);
+        FINGERPRINTS.put_series(&mut self.kv, fingerprint(held.key), &arrivals);
         self.update_held(held);
         Ok(())
     }
 
     pub(super) fn update_held(&mut self, held: Held) {
-        ARTICLES.put(&mut self.kv, held.arrival().seq, &ArticleRow::of(held));
+        ARTICLES.put_encoded(&mut self.kv, held.arrival().seq, &encode_row(held));
     }
 
     pub(super) fn delete_held(&mut self, held: &Held) -> Result<()> {
-        let mut arrivals = FINGERPRINTS.get(&self.kv, fingerprint(held.key))?.unwrap_or_default();
+        let mut arrivals = FINGERPRINTS.get_series(&self.kv, fingerprint(held.key))?;
         arrivals.retain(|&arrival| arrival != held.arrival().seq);
-        if arrivals.is_empty() {
-            FINGERPRINTS.delete(&mut self.kv, fingerprint(held.key));
-        } else {
-            FINGERPRINTS.put(&mut self.kv, fingerprint(held.key), &arrivals);
-        }
+        FINGERPRINTS.put_series(&mut self.kv, fingerprint(held.key), &arrivals);
         ARTICLES.delete(&mut self.kv, held.arrival().seq);
         Ok(())
     }

@@ -19,10 +19,23 @@ key_by_way_of!(BarId, [u8; 10], |id| id.0, BarId);
 key_by_way_of!(Time, u64, |time| time.0.max(0) as u64, |seconds| Time(seconds as i64));
 key_by_way_of!(
     Posting,
-    ((GroupId, u32), (u8, Seq)),
-    |posting| ((posting.group, posting.day_code), (posting.key_start, posting.arrival)),
-    |((group, day_code), (key_start, arrival))| Posting { group, day_code, key_start, arrival }
+    ((GroupId, u32), (u8, ShortSeq)),
+    |posting| ((posting.group, posting.day_code), (posting.key_start, shorten(posting.arrival))),
+    |((group, day_code), (key_start, arrival))| Posting { group, day_code, key_start, arrival: lengthen(arrival) }
 );
+
+/// A record's number in five bytes, which are enough for a million million records.
+type ShortSeq = [u8; 5];
+
+/// A higher number, such as the end of a range, becomes the highest that fits.
+fn shorten(seq: Seq) -> ShortSeq {
+    let [0, 0, 0, short @ ..] = seq.0.to_be_bytes() else { return [u8::MAX; _] };
+    short
+}
+
+fn lengthen([a, b, c, d, e]: ShortSeq) -> Seq {
+    Seq(u64::from_be_bytes([0, 0, 0, a, b, c, d, e]))
+}
 
 impl RowKey for Year {
     const BYTES: usize = 2;
@@ -47,7 +60,7 @@ pub(crate) struct Posting {
 }
 
 /// The start of an article's key. It is enough to find the article's row, which has the whole key.
-pub(super) type Fingerprint = [u8; 6];
+pub(super) type Fingerprint = [u8; 5];
 
 pub(super) fn fingerprint(key: ShortKey) -> Fingerprint {
     *key.as_bytes().first_chunk().expect("a key is longer than its fingerprint")

@@ -1,6 +1,7 @@
 //! Everything that can be worked out from the archive, arranged for reading.
 
 pub(crate) mod apply;
+pub(crate) mod article_row;
 pub(crate) mod articles;
 pub(crate) mod bar_id;
 pub(crate) mod bars;

@@ -6,31 +6,32 @@ use compeer_protocol::{
 };
 
 use super::{
+    article_row::ArticleRowStart,
     bar_id::BarId,
     cell_rows::{CellRow, GroupCell, ShardRow},
     groups::{GroupId, GroupState},
     keys::{Fingerprint, Posting},
     kv::{
         layout::{Layout, Layouts},
-        table::Table,
+        table::{Series, Table},
     },
-    rows::{ArticleRow, Bar, Numbered, OldNumbers, Progress, Remains, Tombstone},
+    rows::{Bar, Numbered, OldNumbers, Progress, Remains, Tombstone},
 };
 use crate::{
     archive::event::Loss,
     base::position::{Mark, Seq},
 };
 
-pub(super) const VERSION: u32 = 9;
+pub(super) const VERSION: u32 = 10;
 
 /// Its one row says how far the index has come.
 pub(crate) const PROGRESS: Table<[u8; 0], Progress> = Table::new(b'P');
 pub(crate) const GROUPS: Table<GroupId, GroupState> = Table::new(b'G');
 
-/// Each held article, by the record with which it first arrived.
-pub(crate) const ARTICLES: Table<Seq, ArticleRow> = Table::new(b'R');
+/// Each held article, by the record with which it first arrived. `article_row.rs` writes and reads the whole rows.
+pub(crate) const ARTICLES: Table<Seq, ArticleRowStart> = Table::new(b'R');
 /// Where in [`ARTICLES`] the articles are whose keys start so. There is nearly always just one.
-pub(crate) const FINGERPRINTS: Table<Fingerprint, Vec<Seq>> = Table::new(b'K');
+pub(crate) const FINGERPRINTS: Table<Fingerprint, Series<Seq>> = Table::new(b'K');
 /// Why an article that is not held is refused. A row here means nothing while its article is held.
 pub(crate) const TOMBSTONES: Table<ShortKey, Tombstone> = Table::new(b'Z');
 /// What each number in each group stands for, with the articles' overviews.
@@ -86,18 +87,19 @@ pub(crate) fn fact_key(topic: &str, name: &[u8]) -> Vec<u8> {
 }
 
 pub(super) fn layouts() -> Layouts {
-    let tallies = Layout { is_filtered: true, ..Layout::SCANNED };
     Layouts::new([
+        (ARTICLES.kind, Layout { block_bytes: 2048, is_mostly_found: true, ..Layout::MIXED }),
         (FINGERPRINTS.kind, Layout::LOOKED_UP),
-        (NUMBERS.kind, Layout::text(Numbered::find_text)),
+        (NUMBERS.kind, Layout::overviews(Numbered::find_text)),
         (CHANGES.kind, Layout::SCANNED),
         (POSTINGS.kind, Layout::SCANNED),
         (OUTLINES.kind, Layout::SCANNED),
         (SHED.kind, Layout::LOOKED_UP),
         (GIVERS.kind, Layout::LOOKED_UP),
         (GROUPS.kind, Layout::SCANNED),
-        (GROUP_YEARS.kind, tallies),
-        (GROUP_MONTHS.kind, tallies),
-        (GROUP_DAYS.kind, tallies),
+        (TOTAL_TALLIES.kind, Layout::RECENT),
+        (GROUP_YEARS.kind, Layout::RECENT),
+        (GROUP_MONTHS.kind, Layout::RECENT),
+        (GROUP_DAYS.kind, Layout::RECENT),
     ])
 }

@@ -15,7 +15,7 @@ use crate::{
         layout::{Layout, Layouts},
         map::Kv,
         order::Order,
-        values::decode,
+        values::{decode, decode_series},
     },
 };
 
@@ -29,6 +29,8 @@ pub enum Access {
     LookedUp,
     /// The rows are numbered as they come, and mostly the latest are looked up.
     Numbered,
+    /// The rows are looked up, but seldom found once they are old.
+    Recent,
     /// The rows form lists, which are scanned one at a time. A list's name is the first bytes of its rows' keys.
     Scanned {
         /// The length of a list's name, with the kind.
@@ -46,6 +48,7 @@ impl Access {
         match self {
             Self::LookedUp => Layout::LOOKED_UP,
             Self::Numbered => Layout::NUMBERED,
+            Self::Recent => Layout::RECENT,
             Self::Scanned { name_bytes } => Layout { list_name_bytes: Some(name_bytes), ..Layout::SCANNED },
             Self::ScannedAndLookedUp { name_bytes } => {
                 Layout { list_name_bytes: Some(name_bytes), ..Layout::LOOKED_UP }
@@ -117,6 +120,16 @@ impl Derived {
             Some(value) => self.0.encode_and_set(key, value),
             None => self.0.set(key, None),
         }
+    }
+
+    /// The values that [`set_series`](Self::set_series) has put under a key.
+    pub fn get_series<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Vec<T>> {
+        decode_series(&self.0.get(key)?.unwrap_or_default())
+    }
+
+    /// Puts a few values under a key, or with none deletes it. This takes a byte less than a list as the value.
+    pub fn set_series(&mut self, key: &[u8], series: &[impl Serialize]) {
+        self.0.set_series(key, series);
     }
 
     /// Scans the keys that start with `prefix`, from `prefix` + `from` on.

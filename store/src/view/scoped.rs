@@ -390,8 +390,9 @@ impl View {
         Ok(self.lens().held(key)?.as_ref().map(Found::of))
     }
 
-    /// The first article whose key starts with these bytes. A sender can make two of its own keys start alike.
-    pub fn find_by_start(&self, start: [u8; 8]) -> Result<Option<Found>> {
+    /// The first article whose key starts with these bytes, which must be at least five. A sender can make two of its own
+    /// keys start alike.
+    pub fn find_by_start(&self, start: &[u8]) -> Result<Option<Found>> {
         let lens = self.lens();
         Ok(lens.index.held_with_start(start)?.filter(|held| lens.admits(held)).as_ref().map(Found::of))
     }

@@ -4,13 +4,16 @@
 //! code is 0 for a deletion, and otherwise one more than the value's length.
 //!
 //! A half that is [`FOLLOWS`] means that its number comes after that byte, as a varint. For the high half, a second
-//! varint then gives the number of the key's own bytes. Any other row has a key as long as the key before.
+//! varint then gives the number of the key's own bytes.
+//!
+//! Any other row has a key as long as the key before. Its first own byte is stored as its **rise** over that key's byte,
+//! since small numbers compress well. A high half of [`NEXT`] stands for a rise of one in the last byte.
 
 use std::{cmp::Ordering, ops::Range};
 
 use byteview::ByteView;
 
-use super::values::encode_onto;
+use super::values::{push_varint, take_varint};
 use crate::base::error::{Error, Result};
 
 /// A row's value, or `None` for a row that has been deleted. The deletion hides the row in older runs.
@@ -20,6 +23,8 @@ pub(super) type Value<T> = Option<T>;
 pub(super) type Row<'a> = (&'a [u8], Value<&'a [u8]>);
 
 const FOLLOWS: usize = 15;
+/// No row needs this as its number of shared bytes, since all keys in a block share their kind.
+const NEXT: usize = 0;
 
 #[derive(Default)]
 pub(super) struct BlockBuilder {
@@ -28,28 +33,35 @@ pub(super) struct BlockBuilder {
 }
 
 impl BlockBuilder {
-    /// Keys must come in ascending order.
+    pub(super) fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), last_key: Vec::new() }
+    }
+
+    /// Keys must come in ascending order, and be of one kind.
     pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) {
         let shared = if self.bytes.is_empty() { 0 } else { common_prefix(&self.last_key, key) };
-        let is_like_last = !self.bytes.is_empty() && key.len() == self.last_key.len();
-        let key_half = if is_like_last { shared.min(FOLLOWS) } else { FOLLOWS };
+        let is_like_last = (1..FOLLOWS).contains(&shared) && key.len() == self.last_key.len();
+        let rise = is_like_last.then(|| key[shared] - self.last_key[shared]);
+        let key_half = match rise {
+            Some(1) if shared + 1 == key.len() => NEXT,
+            Some(_) => shared,
+            None => FOLLOWS,
+        };
         let value_code = value.map_or(0, |value| value.len() + 1);
         self.bytes.push((key_half << 4 | value_code.min(FOLLOWS)) as u8);
         if key_half == FOLLOWS {
-            self.push_varint(shared);
-            self.push_varint(key.len() - shared);
+            push_varint(&mut self.bytes, shared);
+            push_varint(&mut self.bytes, key.len() - shared);
+        } else if key_half != NEXT {
+            self.bytes.extend(rise);
         }
         if value_code >= FOLLOWS {
-            self.push_varint(value_code);
+            push_varint(&mut self.bytes, value_code);
         }
-        self.bytes.extend_from_slice(&key[shared..]);
+        self.bytes.extend_from_slice(&key[shared + usize::from(is_like_last)..]);
         self.bytes.extend_from_slice(value.unwrap_or_default());
         self.last_key.truncate(shared);
         self.last_key.extend_from_slice(&key[shared..]);
-    }
-
-    fn push_varint(&mut self, number: usize) {
-        self.bytes = encode_onto(std::mem::take(&mut self.bytes), &number);
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -68,7 +80,9 @@ impl BlockBuilder {
 /// One row as it is stored.
 struct StoredRow<'a> {
     shared_key_bytes: usize,
-    own_key: &'a [u8],
+    rise: Option<u8>,
+    /// The bytes after the shared ones, and after the one that has risen.
+    end_of_key: &'a [u8],
     value: Value<&'a [u8]>,
 }
 
@@ -91,25 +105,21 @@ impl<'a> Rest<'a> {
 
     #[inline(always)]
     fn take_row_after(&mut self, halves: usize) -> Option<StoredRow<'a>> {
-        let (shared_key_bytes, own_key_bytes) = match halves >> 4 {
-            FOLLOWS => (self.take_varint()?, self.take_varint()?),
-            shared => (shared, self.last_key_bytes.checked_sub(shared)?),
+        let (shared_key_bytes, rise, end_bytes) = match halves >> 4 {
+            FOLLOWS => (take_varint(&mut self.bytes)?, None, take_varint(&mut self.bytes)?),
+            NEXT => (self.last_key_bytes.checked_sub(1)?, Some(1), 0),
+            shared => (shared, Some(*self.bytes.split_off_first()?), self.last_key_bytes.checked_sub(shared + 1)?),
         };
         let value_code = match halves & 0x0f {
-            FOLLOWS => self.take_varint()?,
+            FOLLOWS => take_varint(&mut self.bytes)?,
             code => code,
         };
-        self.last_key_bytes = shared_key_bytes + own_key_bytes;
-        let own_key = self.bytes.split_off(..own_key_bytes)?;
+        if rise.is_none() {
+            self.last_key_bytes = shared_key_bytes + end_bytes;
+        }
+        let end_of_key = self.bytes.split_off(..end_bytes)?;
         let value = self.bytes.split_off(..value_code.saturating_sub(1))?;
-        Some(StoredRow { shared_key_bytes, own_key, value: (value_code > 0).then_some(value) })
-    }
-
-    #[inline(always)]
-    fn take_varint(&mut self) -> Option<usize> {
-        let (number, rest) = postcard::take_from_bytes::<u32>(self.bytes).ok()?;
-        self.bytes = rest;
-        Some(number as usize)
+        Some(StoredRow { shared_key_bytes, rise, end_of_key, value: (value_code > 0).then_some(value) })
     }
 }
 
@@ -117,6 +127,8 @@ impl<'a> Rest<'a> {
 pub(super) fn find<'a>(block: &'a [u8], key: &[u8]) -> Result<Option<Value<&'a [u8]>>> {
     // How many leading bytes the key has in common with the last row that was passed, whose key was lower.
     let mut matched = 0;
+    // The byte by which that row was lower.
+    let mut lower_byte = 0u8;
     let mut rest = Rest::of(block);
     while let Some(row) = rest.take_row()? {
         match row.shared_key_bytes.cmp(&matched) {
@@ -126,10 +138,21 @@ pub(super) fn find<'a>(block: &'a [u8], key: &[u8]) -> Result<Option<Value<&'a [
             Ordering::Less => return Ok(None),
             Ordering::Equal => {}
         }
+        if let Some(rise) = row.rise {
+            lower_byte = lower_byte.wrapping_add(rise);
+            match Some(&lower_byte).cmp(&key.get(matched)) {
+                Ordering::Less => continue,
+                Ordering::Equal => matched += 1,
+                Ordering::Greater => return Ok(None),
+            }
+        }
         let rest_of_key = &key[matched..];
-        let common = common_prefix(row.own_key, rest_of_key);
-        match row.own_key.get(common).cmp(&rest_of_key.get(common)) {
-            Ordering::Less => matched += common,
+        let common = common_prefix(row.end_of_key, rest_of_key);
+        match row.end_of_key.get(common).cmp(&rest_of_key.get(common)) {
+            Ordering::Less => {
+                matched += common;
+                lower_byte = row.end_of_key.get(common).copied().unwrap_or_default();
+            }
             Ordering::Equal => return Ok(Some(row.value)),
             Ordering::Greater => return Ok(None),
         }
@@ -145,17 +168,6 @@ pub(super) fn has_deletion(block: &[u8]) -> Result<bool> {
         }
     }
     Ok(false)
-}
-
-/// Where in a block its values are.
-pub(super) fn value_places(block: &[u8]) -> Result<Vec<Range<usize>>> {
-    let mut places = Vec::new();
-    let mut rest = Rest::of(block);
-    while let Some(row) = rest.take_row()? {
-        let end = block.len() - rest.bytes.len();
-        places.extend(row.value.map(|value| end - value.len()..end));
-    }
-    Ok(places)
 }
 
 /// Goes through a block's rows in order. A scan that stops early then pays only for the rows that it has taken.
@@ -189,8 +201,15 @@ impl BlockRows {
         let Some(row) = rest.take_row()? else { return Ok(false) };
         self.is_at_first = self.position == 0;
         self.position = block.len() - rest.bytes.len();
-        self.row.key.truncate(row.shared_key_bytes);
-        self.row.key.extend_from_slice(row.own_key);
+        let key = &mut self.row.key;
+        match row.rise {
+            Some(rise) => {
+                key[row.shared_key_bytes] = key[row.shared_key_bytes].wrapping_add(rise);
+                key.truncate(row.shared_key_bytes + 1);
+            }
+            None => key.truncate(row.shared_key_bytes),
+        }
+        key.extend_from_slice(row.end_of_key);
         self.row.value = row.value.map(|value| self.position - value.len()..self.position);
         Ok(true)
     }

@@ -1,10 +1,13 @@
 //! A Bloom filter that is read where it lies in a run, and that keeps all bits of one key in one 64-bit word.
 //!
-//! So a lookup touches one place in memory for each run. About one in 85 absent keys passes.
+//! So a lookup touches one place in memory for each run.
 
 use xxhash_rust::xxh3::xxh3_64;
 
-const BITS_PER_KEY: usize = 12;
+/// With this many bits for each key, about one in 85 absent keys passes.
+pub(super) const FINE_FILTER_BITS: usize = 12;
+/// With this many, about one in 27 passes.
+pub(super) const COARSE_FILTER_BITS: usize = 8;
 const BITS_SET_PER_KEY: u32 = 5;
 
 /// A key's hash, which is worked out once for the filters of all runs.
@@ -28,8 +31,8 @@ impl KeyHash {
 }
 
 /// Makes the filter of these keys.
-pub(super) fn filter_of(hashes: &[KeyHash]) -> Vec<u8> {
-    let mut words = vec![0u64; (hashes.len() * BITS_PER_KEY).div_ceil(64)];
+pub(super) fn filter_of(hashes: &[KeyHash], bits_per_key: usize) -> Vec<u8> {
+    let mut words = vec![0u64; (hashes.len() * bits_per_key).div_ceil(64)];
     let count = words.len();
     for hash in hashes {
         words[hash.word_among(count)] |= hash.bits();

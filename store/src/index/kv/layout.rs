@@ -4,7 +4,11 @@
 
 use std::sync::Arc;
 
-use super::packing::{Packing, TextFinder};
+use super::{
+    columns::TextFinder,
+    filter::{COARSE_FILTER_BITS, FINE_FILTER_BITS},
+    packing::Packing,
+};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Layout {
@@ -16,23 +20,32 @@ pub(crate) struct Layout {
     /// Rows whose keys have this many first bytes in common form a list. The filter then also knows which lists a file
     /// has rows of, so that a scan of one list passes over the other files.
     pub(crate) list_name_bytes: Option<usize>,
+    /// Whether nearly every lookup is for a row that exists. A filter in the oldest run would then spare no work.
+    pub(crate) is_mostly_found: bool,
 }
 
 impl Layout {
     /// For rows that are looked up all the time, and seldom scanned.
-    pub(crate) const LOOKED_UP: Self =
-        Self { block_bytes: 448, packing: Packing::Plain, is_filtered: true, list_name_bytes: None };
+    pub(crate) const LOOKED_UP: Self = Self {
+        block_bytes: 448,
+        packing: Packing::Plain,
+        is_filtered: true,
+        list_name_bytes: None,
+        is_mostly_found: false,
+    };
     /// For rows that are both looked up and scanned.
     pub(crate) const MIXED: Self = Self { block_bytes: 1024, ..Self::LOOKED_UP };
     /// For small rows that are mostly scanned, and that are much like their neighbours.
     pub(crate) const SCANNED: Self =
-        Self { block_bytes: 4096, packing: Packing::Compressed, is_filtered: false, list_name_bytes: None };
-    /// For rows that are looked up, but mostly while they are new, and so still in memory.
-    pub(crate) const NUMBERED: Self = Self { block_bytes: 2048, is_filtered: true, ..Self::SCANNED };
+        Self { block_bytes: 4096, packing: Packing::Compressed, is_filtered: false, ..Self::LOOKED_UP };
+    /// For such rows that are also looked up, but seldom found once they are old.
+    pub(crate) const RECENT: Self = Self { is_filtered: true, ..Self::SCANNED };
+    /// For rows that other rows name, and that are looked up mostly while they are new.
+    pub(crate) const NUMBERED: Self = Self { is_mostly_found: true, ..Self::RECENT };
 
-    /// For rows that are mostly text.
-    pub(crate) fn text(find_text: TextFinder) -> Self {
-        Self { block_bytes: 32_768, packing: Packing::TextApart(find_text), ..Self::NUMBERED }
+    /// For rows that have an overview.
+    pub(crate) fn overviews(find_text: TextFinder) -> Self {
+        Self { block_bytes: 65_536, packing: Packing::InColumns(find_text), ..Self::NUMBERED }
     }
 
     /// The name of the list that a row is on.
@@ -47,6 +60,7 @@ pub(crate) struct Layouts {
     by_kind: Arc<[Layout; 256]>,
     /// A run's file is ended at this size. That bounds the work of erasing a row, and the memory that a merge needs.
     pub(super) file_bytes: usize,
+    pub(super) filter_bits_per_key: usize,
 }
 
 impl Layouts {
@@ -56,7 +70,15 @@ impl Layouts {
         for (kind, layout) in listed {
             layouts[usize::from(kind)] = layout;
         }
-        Self { by_kind: Arc::new(layouts), file_bytes: 32 << 20 }
+        Self { by_kind: Arc::new(layouts), file_bytes: 32 << 20, filter_bits_per_key: FINE_FILTER_BITS }
+    }
+
+    /// The layouts with which the oldest run is written. It has at least half of all rows, and yet a lookup asks its
+    /// filter no more often than any other. So smaller filters save the most room there.
+    pub(super) fn for_oldest_run(&self) -> Self {
+        let unfiltered = |layout| Layout { is_filtered: false, list_name_bytes: None, ..layout };
+        let by_kind = self.by_kind.map(|layout| if layout.is_mostly_found { unfiltered(layout) } else { layout });
+        Self { by_kind: Arc::new(by_kind), file_bytes: self.file_bytes, filter_bits_per_key: COARSE_FILTER_BITS }
     }
 
     pub(super) fn of(&self, kind: u8) -> Layout {

@@ -18,7 +18,7 @@ use super::{
     run::{Run, RunScan},
     runs::Runs,
     section::BlockCache,
-    values::encode_onto,
+    values::{encode_onto, encode_series},
 };
 use crate::base::{
     error::{Error, Result, means_damage},
@@ -135,6 +135,12 @@ impl Kv {
         self.set(key, Some(&bytes));
         bytes.clear();
         self.room_for_value = bytes;
+    }
+
+    /// Sets a row to a series of values, or deletes it if there are none.
+    pub(crate) fn set_series(&mut self, key: &[u8], series: &[impl Serialize]) {
+        let bytes = encode_series(series);
+        self.set(key, (!series.is_empty()).then_some(&bytes));
     }
 
     /// Goes through the rows from `first` to `last`, inclusive, and lends each in turn.

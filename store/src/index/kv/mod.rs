@@ -11,6 +11,7 @@
 //! [`layout::Layout`] that suits how it is read.
 
 pub(crate) mod block;
+mod columns;
 pub(crate) mod filter;
 mod frozen;
 pub(crate) mod layout;
@@ -20,6 +21,7 @@ pub(crate) mod order;
 pub(crate) mod packing;
 pub(crate) mod pending;
 mod pending_order;
+mod read_ahead;
 mod rewrite;
 pub(crate) mod row_key;
 pub(crate) mod run;

@@ -8,6 +8,7 @@ use super::{
     block::{BlockRows, FoundRow, Value},
     layout::{Layouts, kind_of},
     order::Order,
+    read_ahead::read_ahead,
     run_file::RunFile,
     run_names::earlier_file,
     section::{BlockCache, Section},
@@ -114,6 +115,7 @@ pub(super) struct RunScan {
     /// The blocks of the present section that have not been read.
     blocks: Range<usize>,
     block: usize,
+    has_loaded: bool,
     rows: BlockRows,
     /// Whether the rest of the present block may have keys below `first`, and whether it may have keys above `last`.
     may_be_below: bool,
@@ -148,6 +150,7 @@ impl RunScan {
             section: 0,
             blocks: 0..0,
             block: 0,
+            has_loaded: false,
             rows: BlockRows::default(),
             may_be_below: false,
             may_be_above: false,
@@ -163,6 +166,7 @@ impl RunScan {
                 return Ok(true);
             }
             if let Some(block) = self.order.take_next(&mut self.blocks) {
+                self.read_ahead_if_long();
                 self.load(block)?;
             } else if let Some(section) = self.order.take_next(&mut self.sections) {
                 self.section = section;
@@ -214,8 +218,17 @@ impl RunScan {
         true
     }
 
+    /// A scan that has gone through one block is likely to want more. Only overviews are enough work to hand over.
+    fn read_ahead_if_long(&self) {
+        let is_long = self.has_loaded && self.order == Order::Up && self.section().has_overviews();
+        if let Some(cache) = self.cache.as_ref().filter(|_| is_long) {
+            read_ahead(self.section(), self.blocks.clone(), cache);
+        }
+    }
+
     fn load(&mut self, block: usize) -> Result<()> {
         self.block = block;
+        self.has_loaded = true;
         self.rows.begin(self.section().rows_of(block, self.cache.as_deref())?);
         self.may_be_below = true;
         self.may_be_above = *self.section().last_key_of(block) > *self.last;

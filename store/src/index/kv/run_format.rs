@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::base::error::{Error, Result};
 
 /// Raise this with any change to the bytes of a file. Each map is then built anew.
-pub(super) const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 pub(super) const CHECKSUM_BYTES: usize = 4;
 
 #[derive(Debug, Default, Serialize, Deserialize)]

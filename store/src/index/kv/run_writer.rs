@@ -144,7 +144,7 @@ impl FileWriter {
 
     fn end_section(&mut self) -> Result<()> {
         if let Some(section) = self.section.take() {
-            self.contents.sections.push(section.finish(&mut self.output)?);
+            self.contents.sections.push(section.finish(&mut self.output, self.layouts.filter_bits_per_key)?);
         }
         Ok(())
     }
@@ -272,7 +272,7 @@ impl SectionWriter {
         self.entries.extend(BlockEntry { block_end: output.written, key_end: self.last_keys.len() }.to_bytes());
     }
 
-    fn finish(mut self, output: &mut Output) -> Result<SectionParts> {
+    fn finish(mut self, output: &mut Output, filter_bits_per_key: usize) -> Result<SectionParts> {
         self.end_block(output)?;
         Ok(SectionParts {
             kind: self.kind,
@@ -280,7 +280,7 @@ impl SectionWriter {
             blocks_start: self.blocks_start,
             last_keys: output.write(&self.last_keys)?,
             entries: output.write(&self.entries)?,
-            filter: output.write(&filter_of(&self.hashes))?,
+            filter: output.write(&filter_of(&self.hashes, filter_bits_per_key))?,
         })
     }
 }

@@ -162,6 +162,11 @@ impl Runs {
         self.newest_first.load()
     }
 
+    /// The layouts with which the run of these flushes is written.
+    fn layouts_for(&self, flushes: &Flushes) -> Layouts {
+        if *flushes.start() == 1 { self.layouts.for_oldest_run() } else { self.layouts.clone() }
+    }
+
     fn show_to_readers(&self, entries: &[Entry]) {
         self.newest_first.store(Arc::new(entries.iter().rev().map(|entry| entry.run.clone()).collect()));
     }
@@ -170,7 +175,7 @@ impl Runs {
     pub(super) fn add(self: &Arc<Self>, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<()> {
         let flush = self.entries.lock().last().map_or(1, |last| last.flushes.end() + 1);
         let path = path_of_run(&self.folder, &(flush..=flush));
-        let mut writer = RunWriter::create(&path, &self.layouts)?;
+        let mut writer = RunWriter::create(&path, &self.layouts_for(&(flush..=flush)))?;
         fill(&mut writer)?;
         writer.finish()?;
         let entry =
@@ -275,7 +280,7 @@ impl Runs {
         let newest = newest_rows(&all.newest_first(), keys)?;
         // The claimed runs are the oldest, and new ones are only added after them.
         for (place, input) in all.inputs.iter().enumerate() {
-            let run = without_old_values(&input.run, &newest, &self.layouts)?;
+            let run = without_old_values(&input.run, &newest, &self.layouts_for(&input.flushes))?;
             let mut entries = self.entries.lock();
             entries[place].run = Arc::new(run);
             self.show_to_readers(&entries);
@@ -360,7 +365,8 @@ impl Merge {
     }
 
     fn write(&self) -> Result<Run> {
-        let Runs { folder, layouts, is_closing, .. } = &*self.runs;
+        let Runs { folder, is_closing, .. } = &*self.runs;
+        let layouts = &self.runs.layouts_for(&self.flushes());
         let path = path_of_run(folder, &self.flushes());
         let mut writer = match self.start {
             Start::Anew => {

@@ -128,13 +128,23 @@ impl Section {
         checked(&self.file, self.entry_before(block).block_end..self.entry_before(block + 1).block_end)
     }
 
+    pub(super) fn has_overviews(&self) -> bool {
+        matches!(self.packing, Packing::InColumns(_))
+    }
+
+    fn name_in_cache(&self, block: usize) -> (u64, usize) {
+        (self.file_id, self.entry_before(block).block_end)
+    }
+
+    pub(super) fn is_cached(&self, block: usize, BlockCache(cache): &BlockCache) -> bool {
+        cache.contains_key(&self.name_in_cache(block))
+    }
+
     /// Gives the rows of a block, checked and expanded.
     pub(super) fn rows_of(&self, block: usize, cache: Option<&BlockCache>) -> Result<ByteView> {
         let unpack = || self.packing.unpack(self.stored(block)?);
         match cache {
-            Some(BlockCache(cache)) if !self.is_plain() => {
-                cache.get_or_insert_with(&(self.file_id, self.entry_before(block).block_end), unpack)
-            }
+            Some(BlockCache(cache)) if !self.is_plain() => cache.get_or_insert_with(&self.name_in_cache(block), unpack),
             _ => unpack(),
         }
     }

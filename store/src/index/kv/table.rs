@@ -10,7 +10,7 @@ use super::{
     merge::Merged,
     order::Order,
     row_key::{KeyBytes, RowKey},
-    values::decode,
+    values::{decode, decode_series},
 };
 use crate::base::error::{Error, Result};
 
@@ -55,6 +55,19 @@ impl<K: RowKey, V> Table<K, V> {
             rows: kv.scan(&self.key_bytes(*keys.start()), &self.key_bytes(*keys.end()), order),
             key: PhantomData,
         }
+    }
+}
+
+/// The value of a row that is a short list, which is stored without its length. An empty list has no row.
+pub(crate) struct Series<T>(PhantomData<T>);
+
+impl<K: RowKey, T: Serialize + DeserializeOwned> Table<K, Series<T>> {
+    pub(crate) fn get_series(&self, kv: &Kv, key: K) -> Result<Vec<T>> {
+        decode_series(&self.get_encoded(kv, key)?.unwrap_or_default())
+    }
+
+    pub(crate) fn put_series(&self, kv: &mut Kv, key: K, series: &[T]) {
+        kv.set_series(&self.key_bytes(key), series);
     }
 }
 

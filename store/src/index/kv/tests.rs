@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::Path, thre
 use proptest::{collection::vec, prelude::*};
 
 use super::{
-    filter::{KeyHash, filter_of, may_contain},
+    filter::{COARSE_FILTER_BITS, FINE_FILTER_BITS, KeyHash, filter_of, may_contain},
     layout::{Layout, Layouts},
     map::Kv,
     order::Order,
@@ -17,7 +17,7 @@ use crate::{
 fn open(folder: &Path) -> Result<Kv, Error> {
     let small = |layout| Layout { block_bytes: 24, ..layout };
     let in_lists = |layout| Layout { list_name_bytes: Some(2), ..layout };
-    let with_text = Layout::text(|value| value.len() / 3..value.len() / 2);
+    let with_text = Layout::overviews(|value| value.len() / 3..value.len() / 2);
     let layouts = [in_lists(Layout::LOOKED_UP), Layout::MIXED, in_lists(Layout::SCANNED), with_text].map(small);
     let mut layouts = Layouts::new((0..).zip(layouts));
     layouts.file_bytes = 220;
@@ -332,10 +332,13 @@ fn many_flushes_leave_few_runs_and_lose_no_row_to_merges_in_the_background() {
 #[test]
 fn a_filter_passes_every_key_that_was_added_and_few_others() {
     let hash = |number: u32| KeyHash::of(&number.to_be_bytes());
-    let filter = filter_of(&(0..10_000).map(hash).collect::<Vec<_>>());
-    let passing = |numbers: std::ops::Range<u32>| numbers.filter(|&number| may_contain(&filter, hash(number))).count();
-    assert_eq!(passing(0..10_000), 10_000);
-    assert!(passing(10_000..20_000) < 150);
+    for (bits_per_key, too_many) in [(FINE_FILTER_BITS, 150), (COARSE_FILTER_BITS, 450)] {
+        let filter = filter_of(&(0..10_000).map(hash).collect::<Vec<_>>(), bits_per_key);
+        let passing =
+            |numbers: std::ops::Range<u32>| numbers.filter(|&number| may_contain(&filter, hash(number))).count();
+        assert_eq!(passing(0..10_000), 10_000);
+        assert!(passing(10_000..20_000) < too_many);
+    }
 }
 
 #[test]
