@@ -23,9 +23,9 @@ impl Id {
         Self(pieces[0])
     }
 
-    /// One id for a combination of author, address and site.
-    pub(super) fn of_all(subjects: &[Self; 3]) -> Self {
-        let hash = blake3::hash(subjects.map(|subject| subject.0).as_flattened());
+    /// One id that stands for two others.
+    pub(super) fn of_pair(first: Self, second: Self) -> Self {
+        let hash = blake3::hash([first.0, second.0].as_flattened());
         Self(hash.as_bytes().as_chunks().0[0])
     }
 }

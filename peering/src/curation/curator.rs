@@ -24,7 +24,7 @@ use super::{
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it when the rules, the rows or their layout change, to have it built again.
-const VERSION: u32 = 11;
+const VERSION: u32 = 12;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";
@@ -294,7 +294,7 @@ impl Curator {
         if self.graph.tables.post(id)?.is_none() {
             return Ok(None);
         }
-        self.view.find_by_start(&self.graph.tables.node(id)?.key.0)
+        self.view.find(self.graph.tables.node(id)?.key)
     }
 
     /// Keeps the graph's memory within bounds.

@@ -5,7 +5,7 @@
 
 use compeer_protocol::Article;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128_with_seed;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{author::Subject, text};
 use crate::base::settings::curation::Policy;
@@ -19,7 +19,7 @@ pub(super) enum Fingerprint {
     Host(TextHash),
 }
 
-/// A short hash of a body or a link. Among a billion texts, about seven pairs share a hash, and so are counted together.
+/// A short hash of a body or a link. Among a billion texts, about thirty pairs share a hash, and so are counted together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct TextHash(pub(super) [u8; 7]);
 
@@ -40,9 +40,11 @@ enum Kind {
 }
 
 /// The hash is quick, and not secure. Whoever could make a text with another's hash could as well repeat the text itself.
+/// Two of its bits name the kind, since each kind has limits of its own and must not share a count with another.
 fn hash_of(kind: Kind, text: &str) -> TextHash {
-    let hash = xxh3_128_with_seed(text.as_bytes(), kind as u64).to_le_bytes();
-    TextHash(*hash.first_chunk().expect("the whole hash has 16 bytes"))
+    let mut hash: [u8; 7] = xxh3_128(text.as_bytes()).to_le_bytes().as_chunks().0[0];
+    hash[6] = hash[6] << 2 | kind as u8;
+    TextHash(hash)
 }
 
 /// Returns an article's fingerprints, each of them once.

@@ -109,9 +109,10 @@ impl Graph {
 
         let PosterId { author, ordinal: poster_ordinal } = self.tables.add_post_by(subjects)?;
         let parent = parent.map(|parent| self.tables.find_or_create(parent)).transpose()?;
-        let parent = parent.map(|parent| Distance::between(parent, id));
-        let unrepeated = Vec::new();
-        let mut post = KeptPost {
+        // An article may name itself, or another Message-ID that was made to have the same key.
+        let parent = parent.filter(|&parent| parent != id).map(|parent| Distance::between(parent, id));
+        let (fingerprints, unrepeated) = repeats::record_unrepeated(&mut self.tables, id, fingerprints)?;
+        let post = KeptPost {
             author,
             poster_ordinal,
             day,
@@ -123,7 +124,6 @@ impl Graph {
             groups,
             coming,
         };
-        repeats::keep_unrepeated_apart(&mut self.tables, id, &mut post)?;
         self.file(id, &post, Step::In)?;
         let assessment = self.assess(&post)?;
         self.tables.node_mut(id)?.post = Some(post);

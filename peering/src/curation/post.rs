@@ -38,7 +38,7 @@ impl Post {
         let mut post = Self {
             subjects: [author.id(), address.id(), site.id()],
             day: article.day(),
-            parent: parent_of(article, head),
+            parent: parent_of(head),
             grade,
             exclusion: None,
             fingerprints: Vec::new(),
@@ -72,10 +72,7 @@ impl Coming {
 }
 
 /// A parent that is only inferred from the subject is no evidence of who answers whom, and does not count here.
-fn parent_of(article: &Article, head: &Head<'_>) -> Option<ShortKey> {
+fn parent_of(head: &Head<'_>) -> Option<ShortKey> {
     let parent: MessageId = MessageId::all_in(&head.references()).next_back()?.parse().ok()?;
-    if parent == *article.id() {
-        return None;
-    }
     Some(parent.key().short())
 }

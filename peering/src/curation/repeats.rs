@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use compeer_store::Result;
 
 use super::{
-    fingerprint::{Fingerprint, TextHash},
+    fingerprint::{Fingerprint, TextHash, TextHashStart},
     rows::{ArticleId, AuthorNumber, Counted, KeptPost, Month, Step, Uses},
     tables::{REPEATERS, Tables, USES},
 };
@@ -107,20 +107,27 @@ impl Use {
     }
 }
 
-/// Records those of a new post's fingerprints that no other article has, and moves them to its `unrepeated` ones.
-pub(super) fn keep_unrepeated_apart(tables: &mut Tables, article: ArticleId, post: &mut KeptPost) -> Result<()> {
-    for fingerprint in std::mem::take(&mut post.fingerprints) {
+/// Records those of a new post's fingerprints that no other article has. Gives the repeated ones, and the starts of the others.
+pub(super) fn record_unrepeated(
+    tables: &mut Tables,
+    article: ArticleId,
+    fingerprints: Vec<Fingerprint>,
+) -> Result<(Vec<Fingerprint>, Vec<TextHashStart>)> {
+    let mut repeated = Vec::new();
+    let mut unrepeated = Vec::new();
+    for fingerprint in fingerprints {
         let hash = fingerprint.hash();
         if USES.get(&tables.disk, hash)? == Uses::Unused {
             USES.set(&mut tables.disk, hash, &Uses::Only(article));
-            post.unrepeated.push(hash.start());
+            unrepeated.push(hash.start());
         } else {
-            post.fingerprints.push(fingerprint);
+            repeated.push(fingerprint);
         }
     }
-    Ok(())
+    Ok((repeated, unrepeated))
 }
 
+/// A post keeps only the start of each such hash. Of the rows that start so, its own are those that name it.
 pub(super) fn forget_unrepeated(tables: &mut Tables, article: ArticleId, post: &KeptPost) -> Result<()> {
     for &start in &post.unrepeated {
         for (hash, uses) in USES.starting_with(&tables.disk, start)? {
@@ -171,6 +178,7 @@ pub(super) fn count(
 }
 
 /// Gives a fingerprint's earlier uses the rows that the form `new` needs, and the form `old` did not.
+/// On its second use, the fingerprint also moves to the repeated ones of the first article's post.
 fn extend_record(tables: &mut Tables, fingerprint: Fingerprint, old: Uses, new: Uses) -> Result<()> {
     let hash = fingerprint.hash();
     if let Uses::Only(first) = old

@@ -166,7 +166,7 @@ impl<S: Steps> GroupReader<'_, S> {
     fn cases_of(&mut self, trials: &[(ArticleId, Trial)]) -> Result<Vec<Case>> {
         let mut cases = Vec::new();
         for &(id, trial) in trials {
-            cases.extend(self.view.find_by_start(&trial.key.0)?.map(|found| Case { id, trial, text: found.handle }));
+            cases.extend(self.view.find(trial.key)?.map(|found| Case { id, trial, text: found.handle }));
         }
         // Neighbours in the archive are unpacked together.
         cases.sort_unstable_by_key(|case| case.text);
@@ -193,7 +193,7 @@ impl<S: Steps> GroupReader<'_, S> {
                 let page = self.curator.step(|curator| list.page(&curator.graph.tables.disk, volume, after, wanted))?;
                 for &(key_start, ()) in &page {
                     if held.len() < wanted {
-                        held.extend(self.view.find_by_start(&key_start.0)?.map(|found| found.handle));
+                        held.extend(self.view.find_by_start(key_start.0)?.map(|found| found.handle));
                     }
                     after = Some(key_start);
                 }
@@ -274,7 +274,7 @@ impl Curator {
         for &Case { id, trial, text } in cases {
             let tables = &mut self.graph.tables;
             let Some(old) = TRIALS.get(&tables.disk, volume, id)? else { continue };
-            if self.view.find_by_start(&trial.key.0)?.is_none_or(|found| found.handle != text) {
+            if self.view.find(trial.key)?.is_none_or(|found| found.handle != text) {
                 continue;
             }
             TRIALS.set(&mut tables.disk, volume, id, Some(trial));

@@ -42,25 +42,16 @@ impl Distance {
     }
 }
 
-/// As much of an article's key as curation keeps. Nobody can make it match that of somebody else's article. A sender
-/// who spends days of computing can make two of its own articles match, and only the first of those is then moved.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct KeyStem(pub(super) [u8; 12]);
+/// The start of an article's key, by which a sampled article is found in the store. If two keys start alike, the one
+/// that came first is sampled, whatever its group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct KeyStart(pub(super) [u8; 6]);
 
-impl KeyStem {
+impl KeyStart {
     pub(super) fn of(key: ShortKey) -> Self {
         Self(key.as_bytes().as_chunks().0[0])
     }
-
-    pub(super) fn start(self) -> KeyStart {
-        KeyStart(self.0.as_chunks().0[0])
-    }
 }
-
-/// The start of an article's key, by which a sampled article is found in the store. If two keys start alike, a sample
-/// has only the first of those two articles.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct KeyStart(pub(super) [u8; 6]);
 
 /// Curation's own number for a group, which is shorter than its [`GroupHash`]. No number is used twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -114,7 +105,7 @@ impl Counted {
 /// The fields in which neighbours seldom differ stand together, here and in [`KeptPost`], so that they compress well.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Node {
-    pub(super) key: KeyStem,
+    pub(super) key: ShortKey,
     pub(super) replies: u32,
     /// How many of the replies are linked to this article.
     pub(super) linked_replies: u32,
@@ -135,7 +126,7 @@ pub(super) struct Node {
 /// What the words of an unknown author's article have shown.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Trial {
-    pub(super) key: KeyStem,
+    pub(super) key: ShortKey,
     pub(super) wording: Wording,
     /// The sample by which the words were judged. With the same sample they need not be read again.
     pub(super) judged_by: SampleHash,

@@ -1,4 +1,4 @@
-//! Three typed ways to keep rows in curation's [`Derived`] table: as plain values, as cached values, and as lists.
+//! Typed ways to keep rows in curation's [`Derived`] table: as plain values, as series, as cached values, and as lists.
 
 use std::{collections::hash_map::Entry, hash::Hash, marker::PhantomData};
 
@@ -10,7 +10,7 @@ use super::rows::{Counted, Step};
 /// By default, a table's cached rows are written back and forgotten once there are this many.
 const MAX_CACHED_ROWS: usize = 24_000;
 
-pub(super) fn row_key(kind: u8, key: impl RowKey) -> KeyBytes {
+fn row_key(kind: u8, key: impl RowKey) -> KeyBytes {
     let mut bytes = KeyBytes::new();
     bytes.push(kind);
     key.write(&mut bytes);
@@ -63,8 +63,13 @@ impl<K: RowKey, V: DeserializeOwned> Plain<K, V> {
     /// The rows whose keys start so.
     pub(super) fn starting_with(&self, disk: &Derived, start: impl RowKey) -> Result<Vec<(K, V)>> {
         let prefix = row_key(self.kind, start);
-        let whole_key = |rest: Vec<u8>| key_in(&[&prefix[1..], &rest].concat());
-        disk.scan(&prefix, b"").map(|row| row.and_then(|(rest, value)| Ok((whole_key(rest)?, value)))).collect()
+        let start_without_kind = &prefix[1..];
+        let mut rows = Vec::new();
+        for row in disk.scan(&prefix, b"") {
+            let (rest, value) = row?;
+            rows.push((key_in(&[start_without_kind, &rest].concat())?, value));
+        }
+        Ok(rows)
     }
 }
 
@@ -74,6 +79,26 @@ impl<K: RowKey> Plain<K, u32> {
         let counted = step.apply_to(&mut count);
         self.set(disk, key, &count);
         Ok(counted)
+    }
+}
+
+/// Rows that have a few values each. That is a byte shorter than a `Vec`, since the number of values is not stored.
+pub(super) struct Series<K, V> {
+    pub(super) kind: u8,
+    types: PhantomData<fn(K) -> V>,
+}
+
+impl<K: RowKey, V: Serialize + DeserializeOwned> Series<K, V> {
+    pub(super) const fn new(kind: u8) -> Self {
+        Self { kind, types: PhantomData }
+    }
+
+    pub(super) fn get(&self, disk: &Derived, key: K) -> Result<Vec<V>> {
+        disk.get_series(&row_key(self.kind, key))
+    }
+
+    pub(super) fn set(&self, disk: &mut Derived, key: K, values: &[V]) {
+        disk.set_series(&row_key(self.kind, key), values);
     }
 }
 

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use compeer_protocol::{GroupName, ShortKey};
-use compeer_store::{Access, Derived, Error, KeyBytes, Result, Store};
+use compeer_store::{Access, Derived, Error, Result, Store};
 use serde::{Deserialize, Serialize};
 
 use super::{
     author::Id,
     fingerprint::TextHash,
     rows::{
-        Applied, ArticleId, Author, AuthorNumber, Exchange, Group, GroupHash, GroupId, KeptPost, KeyStart, KeyStem,
-        Month, Node, PosterCount, PosterId, Quality, Seat, Seating, Step, Testimony, Trial, Uses,
+        Applied, ArticleId, Author, AuthorNumber, Exchange, Group, GroupHash, GroupId, KeptPost, KeyStart, Month, Node,
+        PosterCount, PosterId, Quality, Seat, Seating, Step, Testimony, Trial, Uses,
     },
-    table::{Cache, Cached, Lists, Plain, row_key},
+    table::{Cache, Cached, Lists, Plain, Series},
     volumes::Volume,
 };
 
@@ -21,8 +21,8 @@ const COUNTS: &[u8] = b"counts";
 /// All groups of Usenet fit in the cache, since a backfill goes through them again and again.
 const MAX_CACHED_GROUPS: usize = 56_000;
 
-/// The kind of the rows that name the articles whose keys have one [`KeyPrefix`]. There is nearly always just one.
-const ARTICLE_IDS: u8 = b'K';
+/// The articles whose keys start so. There is nearly always just one.
+const ARTICLE_IDS: Series<KeyPrefix, ArticleId> = Series::new(b'K');
 /// How many posts in conversation each author has on each day, by the day's code.
 pub(super) const CONVERSING_DAYS: Plain<(AuthorNumber, u32), u32> = Plain::new(b'D');
 /// How many articles have each body or link.
@@ -51,7 +51,7 @@ pub(super) const BANNED: Lists<Volume, KeyStart> = Lists::new(b'Y');
 /// The articles that are judged by their words, in the volume of their first group.
 pub(super) const TRIALS: Lists<Volume, ArticleId, Trial> = Lists::new(b'Z');
 
-/// The start of an article's key. It is enough to find the article's node, which has more of the key.
+/// The start of an article's key. It is enough to find the article's node, which has the whole key.
 type KeyPrefix = [u8; 5];
 
 /// How many numbers have been given out.
@@ -66,7 +66,7 @@ pub(super) struct Tables {
     pub(super) disk: Derived,
     counts: Counts,
     nodes: Cached<ArticleId, Option<Node>>,
-    poster_counts: Cached<Id, Option<PosterCount>>,
+    poster_counts: Cached<(Id, Id), Option<PosterCount>>,
     /// Each poster's author, address and site, in that order. Verdicts name these.
     posters: Cached<PosterId, Option<[Id; 3]>>,
     author_numbers: Cached<Id, Option<AuthorNumber>>,
@@ -84,9 +84,13 @@ pub(super) struct Tables {
     pub(super) conversing_weeks: Cached<((AuthorNumber, GroupId), u32), u32>,
 }
 
-fn key_of_ids(key: KeyStem) -> KeyBytes {
-    let prefix: KeyPrefix = key.0.as_chunks().0[0];
-    row_key(ARTICLE_IDS, prefix)
+fn prefix_of(key: ShortKey) -> KeyPrefix {
+    key.as_bytes().as_chunks().0[0]
+}
+
+/// The author is kept apart, so that no sender can make its poster share a row with another author's.
+fn poster_key([author, address, site]: [Id; 3]) -> (Id, Id) {
+    (author, Id::of_pair(address, site))
 }
 
 fn missing(what: &str) -> Error {
@@ -111,7 +115,7 @@ impl Tables {
             group_ids.kind(),
             groups.kind(),
             seatings.kind(),
-            ARTICLE_IDS,
+            ARTICLE_IDS.kind,
             poster_counts.kind(),
             posters.kind(),
             author_numbers.kind(),
@@ -200,11 +204,10 @@ impl Tables {
     }
 
     pub(super) fn find(&mut self, key: ShortKey) -> Result<Option<ArticleId>> {
-        let key = KeyStem::of(key);
-        self.find_among(&self.disk.get_series(&key_of_ids(key))?, key)
+        self.find_among(&ARTICLE_IDS.get(&self.disk, prefix_of(key))?, key)
     }
 
-    fn find_among(&mut self, ids: &[ArticleId], key: KeyStem) -> Result<Option<ArticleId>> {
+    fn find_among(&mut self, ids: &[ArticleId], key: ShortKey) -> Result<Option<ArticleId>> {
         for &id in ids {
             if self.node(id)?.key == key {
                 return Ok(Some(id));
@@ -215,15 +218,14 @@ impl Tables {
 
     /// Makes an empty node for an article that has none.
     pub(super) fn find_or_create(&mut self, key: ShortKey) -> Result<ArticleId> {
-        let key = KeyStem::of(key);
-        let mut ids = self.disk.get_series(&key_of_ids(key))?;
+        let mut ids = ARTICLE_IDS.get(&self.disk, prefix_of(key))?;
         if let Some(id) = self.find_among(&ids, key)? {
             return Ok(id);
         }
         let id = ArticleId(self.counts.articles);
         self.counts.articles += 1;
         ids.push(id);
-        self.disk.set_series(&key_of_ids(key), &ids);
+        ARTICLE_IDS.set(&mut self.disk, prefix_of(key), &ids);
         let node = Node {
             key,
             post: None,
@@ -244,10 +246,10 @@ impl Tables {
     pub(super) fn delete_if_unused(&mut self, id: ArticleId) -> Result<()> {
         let node = self.node(id)?;
         if node.post.is_none() && node.replies == 0 {
-            let row = key_of_ids(node.key);
-            let mut ids = self.disk.get_series::<ArticleId>(&row)?;
+            let prefix = prefix_of(node.key);
+            let mut ids = ARTICLE_IDS.get(&self.disk, prefix)?;
             ids.retain(|&other| other != id);
-            self.disk.set_series(&row, &ids);
+            ARTICLE_IDS.set(&mut self.disk, prefix, &ids);
             self.nodes.set(id, None);
         }
         Ok(())
@@ -269,7 +271,7 @@ impl Tables {
 
     /// Counts one more article by a combination of author, address and site, and gives that poster.
     pub(super) fn add_post_by(&mut self, subjects: [Id; 3]) -> Result<PosterId> {
-        let count = match self.poster_counts.edit(&self.disk, Id::of_all(&subjects))? {
+        let count = match self.poster_counts.edit(&self.disk, poster_key(subjects))? {
             Some(count) => {
                 count.posts += 1;
                 *count
@@ -286,7 +288,7 @@ impl Tables {
         let id = PosterId { author, ordinal: *next_poster };
         *next_poster += 1;
         let count = PosterCount { id, posts: 1 };
-        self.poster_counts.set(Id::of_all(&subjects), Some(count));
+        self.poster_counts.set(poster_key(subjects), Some(count));
         self.posters.set(id, Some(subjects));
         self.list_poster(id, subjects, Step::In);
         Ok(count)
@@ -294,7 +296,7 @@ impl Tables {
 
     pub(super) fn remove_post_by(&mut self, id: PosterId) -> Result<()> {
         let subjects = self.subjects(id)?;
-        let row = self.poster_counts.edit(&self.disk, Id::of_all(&subjects))?;
+        let row = self.poster_counts.edit(&self.disk, poster_key(subjects))?;
         let count = row.as_mut().ok_or_else(|| missing("a poster"))?;
         count.posts -= 1;
         if count.posts == 0 {

@@ -454,6 +454,19 @@ proptest! {
     }
 }
 
+#[test]
+fn an_article_that_answers_itself_is_no_reply_and_can_be_removed() {
+    let mut fixture = Fixture::with_regulars();
+    fixture.add([draft(100, "goran", 5, Some(100))]);
+    let tables = &mut fixture.curator.graph.tables;
+    let article = tables.find(key(100)).unwrap().unwrap();
+    assert_eq!(tables.node(article).unwrap().replies, 0);
+
+    fixture.store.change(vec![Change::Remove(id(100).key(), Removal::Takedown)], Time(0)).unwrap();
+    fixture.settle();
+    assert_eq!(fixture.curator.graph.tables.find(key(100)).unwrap(), None);
+}
+
 /// Goran only announces, and a regular answers every second post. So each post takes him across the threshold.
 fn announce(fixture: &mut Fixture, posts: usize) {
     for n in 0..posts {

@@ -52,7 +52,7 @@ impl Graph {
         let Node { key, post: Some(ref post), .. } = *self.tables.node(id)? else { return Ok(()) };
         let year = post.year();
         for group in post.groups.clone() {
-            list.set(&mut self.tables.disk, (group, year), key.start(), step.listing());
+            list.set(&mut self.tables.disk, (group, year), KeyStart::of(key), step.listing());
             if self.is_worth_reviewing(group)? {
                 self.unreviewed.note_evidence((group, year), &self.policy);
             }

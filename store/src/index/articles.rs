@@ -102,7 +102,7 @@ impl Index {
         Ok(None)
     }
 
-    /// The held article of which this could be the key of a copy.
+    /// The held article of which this could be the key of a copy. A copy's key has the first half of its article's.
     pub(crate) fn held_for_copy(&self, copy: ShortKey) -> Result<Option<Held>> {
         self.held_with_start(&copy.as_bytes()[..8])
     }

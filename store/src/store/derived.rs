@@ -27,7 +27,7 @@ pub struct Derived(Kv);
 pub enum Access {
     /// The rows are looked up at random, and seldom scanned.
     LookedUp,
-    /// The rows are numbered as they come, and mostly the latest are looked up.
+    /// The rows are numbered as they come, and mostly the latest are looked up. Nearly every lookup finds its row.
     Numbered,
     /// The rows are looked up, but seldom found once they are old.
     Recent,

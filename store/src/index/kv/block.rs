@@ -41,24 +41,26 @@ impl BlockBuilder {
     pub(super) fn push(&mut self, key: &[u8], value: Value<&[u8]>) {
         let shared = if self.bytes.is_empty() { 0 } else { common_prefix(&self.last_key, key) };
         let is_like_last = (1..FOLLOWS).contains(&shared) && key.len() == self.last_key.len();
-        let rise = is_like_last.then(|| key[shared] - self.last_key[shared]);
-        let key_half = match rise {
-            Some(1) if shared + 1 == key.len() => NEXT,
-            Some(_) => shared,
-            None => FOLLOWS,
-        };
         let value_code = value.map_or(0, |value| value.len() + 1);
-        self.bytes.push((key_half << 4 | value_code.min(FOLLOWS)) as u8);
-        if key_half == FOLLOWS {
+        let halves = |key_half: usize| (key_half << 4 | value_code.min(FOLLOWS)) as u8;
+        let end_of_key = if is_like_last {
+            let rise = key[shared] - self.last_key[shared];
+            if rise == 1 && shared + 1 == key.len() {
+                self.bytes.push(halves(NEXT));
+            } else {
+                self.bytes.extend([halves(shared), rise]);
+            }
+            &key[shared + 1..]
+        } else {
+            self.bytes.push(halves(FOLLOWS));
             push_varint(&mut self.bytes, shared);
             push_varint(&mut self.bytes, key.len() - shared);
-        } else if key_half != NEXT {
-            self.bytes.extend(rise);
-        }
+            &key[shared..]
+        };
         if value_code >= FOLLOWS {
             push_varint(&mut self.bytes, value_code);
         }
-        self.bytes.extend_from_slice(&key[shared + usize::from(is_like_last)..]);
+        self.bytes.extend_from_slice(end_of_key);
         self.bytes.extend_from_slice(value.unwrap_or_default());
         self.last_key.truncate(shared);
         self.last_key.extend_from_slice(&key[shared..]);

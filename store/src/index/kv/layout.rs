@@ -43,9 +43,9 @@ impl Layout {
     /// For rows that other rows name, and that are looked up mostly while they are new.
     pub(crate) const NUMBERED: Self = Self { is_mostly_found: true, ..Self::RECENT };
 
-    /// For rows that have an overview.
+    /// For rows that have an overview. An import that keeps its numbers looks up many that are absent, so these need a filter.
     pub(crate) fn overviews(find_text: TextFinder) -> Self {
-        Self { block_bytes: 65_536, packing: Packing::InColumns(find_text), ..Self::NUMBERED }
+        Self { block_bytes: 65_536, packing: Packing::InColumns(find_text), ..Self::RECENT }
     }
 
     /// The name of the list that a row is on.
@@ -73,8 +73,8 @@ impl Layouts {
         Self { by_kind: Arc::new(layouts), file_bytes: 32 << 20, filter_bits_per_key: FINE_FILTER_BITS }
     }
 
-    /// The layouts with which the oldest run is written. It has at least half of all rows, and yet a lookup asks its
-    /// filter no more often than any other. So smaller filters save the most room there.
+    /// The layouts with which the oldest run is written. Once merges have caught up it has at least half of all rows,
+    /// and yet a lookup asks its filter no more often than any other. So smaller filters save the most room there.
     pub(super) fn for_oldest_run(&self) -> Self {
         let unfiltered = |layout| Layout { is_filtered: false, list_name_bytes: None, ..layout };
         let by_kind = self.by_kind.map(|layout| if layout.is_mostly_found { unfiltered(layout) } else { layout });

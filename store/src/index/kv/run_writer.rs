@@ -73,7 +73,7 @@ impl RunWriter {
         self.file.push(key, value)
     }
 
-    /// Adds all rows of a block from another run with the same layouts.
+    /// Adds all rows of a block from another run of the same map.
     pub(super) fn push_block(&mut self, block: &WholeBlock<'_>) -> Result<()> {
         self.end_file_if_full()?;
         let (section, output) = self.file.section_for(block.first_key)?;
