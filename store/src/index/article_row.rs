@@ -49,26 +49,37 @@ const GRADES: [Grade; 3] = [Grade::Bad, Grade::Mixed, Grade::Good];
 const DAY_CODE_BASE: u32 = 1900 << 9;
 
 impl Traits {
+    const DAY_SHIFT: u32 = 6;
+    const GRADE_SHIFT: u32 = 4;
+    const EDITION_SHIFT: u32 = 2;
+    const LIVE_SHIFT: u32 = 1;
+
     /// From the highest bit down: 18 bits for the day, two for the grade, two for the edition, and one for each flag.
     fn pack(self) -> [u8; 3] {
         let day = if self.day == Day::UNDATED { 0 } else { self.day.code() - DAY_CODE_BASE };
-        let flags = u32::from(self.live) << 1 | u32::from(self.is_plain);
-        let [_, packed @ ..] = (day << 6 | (self.grade as u32) << 4 | (self.edition as u32) << 2 | flags).to_be_bytes();
+        let bits = day << Self::DAY_SHIFT
+            | (self.grade as u32) << Self::GRADE_SHIFT
+            | (self.edition as u32) << Self::EDITION_SHIFT
+            | u32::from(self.live) << Self::LIVE_SHIFT
+            | u32::from(self.is_plain);
+        let [_, packed @ ..] = bits.to_be_bytes();
         packed
     }
 
     fn unpack([high, middle, low]: [u8; 3]) -> Result<Self> {
         let garbled = || Error::Index("an article's row is garbled".into());
-        let day = match u32::from_be_bytes([0, high, middle, low]) >> 6 {
+        let bits = u32::from_be_bytes([0, high, middle, low]);
+        let two_bits_at = |shift: u32| (bits >> shift & 0b11) as usize;
+        let day = match bits >> Self::DAY_SHIFT {
             0 => Day::UNDATED,
             day => Day::from_code(day + DAY_CODE_BASE).ok_or_else(garbled)?,
         };
         Ok(Self {
             day,
-            grade: *GRADES.get(usize::from(low >> 4 & 3)).ok_or_else(garbled)?,
-            edition: *Edition::ALL.get(usize::from(low >> 2 & 3)).ok_or_else(garbled)?,
-            live: low & 2 != 0,
-            is_plain: low & 1 != 0,
+            grade: *GRADES.get(two_bits_at(Self::GRADE_SHIFT)).ok_or_else(garbled)?,
+            edition: *Edition::ALL.get(two_bits_at(Self::EDITION_SHIFT)).ok_or_else(garbled)?,
+            live: bits >> Self::LIVE_SHIFT & 1 == 1,
+            is_plain: bits & 1 == 1,
         })
     }
 }
