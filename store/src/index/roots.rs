@@ -1,6 +1,7 @@
 //! Keeps the pyramid's top tally up to date for the scopes that were asked for last.
 //!
 //! Adding up such a tally reads a row for each group, or with dates for each group and year, and peers ask all the time.
+//! It is added up one period at a time, so that commits can come in between.
 
 use std::collections::VecDeque;
 
@@ -8,48 +9,72 @@ use compeer_protocol::{Day, GroupName, Scope, pyramid::Tally};
 use parking_lot::Mutex;
 
 use super::cell_rows::{CellRow, Counted};
-use crate::base::error::Result;
 
-/// This is more scopes than a node has links to other members.
-const MAX_SCOPES: usize = 32;
+/// This is enough for the articles and the copies of more scopes than a node has links to other members.
+const MAX_ROOTS: usize = 64;
 
 #[derive(Default)]
-pub(crate) struct Roots(Mutex<VecDeque<(Scope, Tallies)>>);
+pub(crate) struct Roots(Mutex<VecDeque<Root>>);
 
-/// A scope's tallies of articles and of copies, as far as they have been asked for.
-type Tallies = Vec<(Counted, Tally)>;
+struct Root {
+    scope: Scope,
+    counted: Counted,
+    subtotal: Subtotal,
+}
 
-impl Roots {
-    /// Gives the tally for a scope, and calls `add_up` only if it is not remembered.
-    pub(crate) fn of(&self, scope: &Scope, counted: Counted, add_up: impl FnOnce() -> Result<Tally>) -> Result<Tally> {
-        if let Some(tally) = self.remembered(scope, counted) {
-            return Ok(tally);
-        }
-        let tally = add_up()?;
-        let mut roots = self.0.lock();
-        if let Some((_, tallies)) = roots.iter_mut().find(|(known, _)| known == scope) {
-            tallies.retain(|&(other, _)| other != counted);
-            tallies.push((counted, tally));
-        } else {
-            roots.truncate(MAX_SCOPES - 1);
-            roots.push_front((scope.clone(), vec![(counted, tally)]));
-        }
-        Ok(tally)
+/// A scope's tally, as far as it has been added up.
+#[derive(Clone, Copy)]
+pub(crate) struct Subtotal {
+    pub(crate) tally: Tally,
+    /// The code of the first day that the tally leaves out. It is `None` once the tally is whole.
+    pub(crate) next_code: Option<u32>,
+}
+
+impl Subtotal {
+    pub(crate) fn unbegun() -> Self {
+        Self { tally: Tally::default(), next_code: Some(0) }
     }
 
-    fn remembered(&self, scope: &Scope, counted: Counted) -> Option<Tally> {
-        let roots = self.0.lock();
-        let (_, tallies) = roots.iter().find(|(known, _)| known == scope)?;
-        tallies.iter().find(|&&(other, _)| other == counted).map(|&(_, tally)| tally)
+    fn covers(self, day: Day) -> bool {
+        self.next_code.is_none_or(|next| day.code() < next)
+    }
+}
+
+impl Root {
+    fn is_for(&self, scope: &Scope, counted: Counted) -> bool {
+        self.counted == counted && self.scope == *scope
+    }
+}
+
+impl Roots {
+    /// Gives a scope's subtotal. If none is remembered, this begins one, for which the oldest may have to make way.
+    pub(crate) fn get_or_begin(&self, scope: &Scope, counted: Counted) -> Subtotal {
+        let mut roots = self.0.lock();
+        if let Some(root) = roots.iter().find(|root| root.is_for(scope, counted)) {
+            return root.subtotal;
+        }
+        let subtotal = Subtotal::unbegun();
+        roots.truncate(MAX_ROOTS - 1);
+        roots.push_front(Root { scope: scope.clone(), counted, subtotal });
+        subtotal
+    }
+
+    pub(crate) fn get(&self, scope: &Scope, counted: Counted) -> Option<Subtotal> {
+        self.0.lock().iter().find(|root| root.is_for(scope, counted)).map(|root| root.subtotal)
+    }
+
+    /// Replaces a scope's subtotal, if one is remembered. The new one must be true of the index as it is now.
+    pub(crate) fn replace(&self, scope: &Scope, counted: Counted, subtotal: Subtotal) {
+        if let Some(root) = self.0.lock().iter_mut().find(|root| root.is_for(scope, counted)) {
+            root.subtotal = subtotal;
+        }
     }
 
     /// Updates the remembered tallies after a change to one group on one day.
     pub(super) fn add(&mut self, group: &GroupName, day: Day, change: CellRow<Tally>) {
-        for (scope, tallies) in self.0.get_mut() {
-            if scope.day_codes().contains(&day.code()) && scope.has_group(group) {
-                for (counted, tally) in tallies {
-                    *tally = *tally + change.within(scope.edition, *counted);
-                }
+        for Root { scope, counted, subtotal } in self.0.get_mut() {
+            if subtotal.covers(day) && scope.day_codes().contains(&day.code()) && scope.has_group(group) {
+                subtotal.tally = subtotal.tally + change.within(scope.edition, *counted);
             }
         }
     }

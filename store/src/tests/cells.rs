@@ -7,6 +7,7 @@ use compeer_protocol::{
 use proptest::{collection::vec, prelude::*};
 
 use super::*;
+use crate::index::cell_rows::Counted;
 
 const DATES: [&str; 3] = ["1 Jan 1990 00:00 GMT", "2 Jan 1990 00:00 GMT", "1 Feb 1990 00:00 GMT"];
 
@@ -71,5 +72,23 @@ proptest! {
                 prop_assert_eq!(tallies(&store, &one), tallies(&store, &all));
             }
         }
+    }
+
+    #[test]
+    fn a_root_that_is_added_up_between_commits_comes_out_right(steps in vec((step(), 0..3usize), 1..8)) {
+        let store = Store::in_memory(&Arc::default(), NOW).unwrap();
+        let all = Scope { since: Some("1990-01-01".parse().unwrap()), ..Scope::of(Edition::Raw) };
+        let view = store.view(all.clone().in_groups(&"a.b".parse().unwrap()));
+        store.index.read().roots.get_or_begin(view.scope(), Counted::Articles);
+        take(&store, Step::Commit(Vec::from_iter((0..DATES.len()).map(|date| (30 + date, date, false)))));
+        for (step, extensions) in steps {
+            take(&store, step);
+            for _ in 0..extensions {
+                prop_assert!(view.extend_root().unwrap().is_some());
+            }
+        }
+        let expected = store.view(all).tally(Period::ALL.into()).unwrap();
+        prop_assert_eq!(expected.count, store.totals().articles(Edition::Raw));
+        prop_assert_eq!(view.tally(Period::ALL.into()).unwrap(), expected);
     }
 }

@@ -3,14 +3,17 @@
 use std::{collections::BTreeMap, io, iter, ops::RangeInclusive};
 
 use compeer_protocol::{
-    Day, GroupName, Scope, ShortKey,
+    Day, GroupName, ShortKey,
     keeping::Year,
     pyramid::{Cell, Item, Period, Sum, Tally},
     reconcile::Holdings,
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::scoped::{Found, Lens, View};
+use super::{
+    scoped::{Found, Lens, View},
+    tallies::codes_in_scope,
+};
 use crate::{
     base::{error::Result, position::Seq},
     index::{
@@ -124,8 +127,7 @@ impl View {
         let candidates = self.lens().index.periods_within(period)?;
         let mut parts = Vec::new();
         for part in candidates {
-            // Adding up many groups takes a while, so the index is let go between one part and the next.
-            let tally = self.lens().tally(part)?;
+            let tally = self.tally_in(part)?;
             if tally.count > 0 {
                 parts.push((part, tally));
             }
@@ -218,17 +220,10 @@ fn concatenate<T>(pages: impl Iterator<Item = Result<Vec<T>>>) -> Result<Vec<T>>
     Ok(all)
 }
 
-/// The codes of the period's days that are in scope. The range may be empty.
-fn codes_in_scope(scope: &Scope, period: Period) -> RangeInclusive<u32> {
-    let all = period.codes();
-    let wanted = scope.day_codes();
-    *all.start().max(wanted.start())..=*all.end().min(wanted.end())
-}
-
 impl Holdings for View {
     fn tally(&self, cell: Cell) -> io::Result<Tally> {
         if !cell.is_slice() {
-            return Ok(self.lens().tally(cell.period())?);
+            return Ok(self.tally_in(cell.period())?);
         }
         let mut tally = Tally::default();
         self.visit_keys(cell, |key| tally = tally + Item { key, weight: 1 }.into())?;
@@ -287,36 +282,6 @@ impl Holdings for View {
 }
 
 impl Lens<'_> {
-    /// The tally of what is in scope in a period.
-    pub(super) fn tally(&self, period: Period) -> Result<Tally> {
-        if period == Period::ALL && !self.scope.groups.is_empty() {
-            self.index.roots.of(self.scope, self.counted, || self.add_up(period))
-        } else {
-            self.add_up(period)
-        }
-    }
-
-    fn add_up(&self, period: Period) -> Result<Tally> {
-        let codes = codes_in_scope(self.scope, period);
-        if codes.is_empty() {
-            Ok(Tally::default())
-        } else if codes == period.codes() {
-            self.tally_of_whole(period)
-        } else {
-            self.index.periods_within(period)?.into_iter().map(|part| self.add_up(part)).sum()
-        }
-    }
-
-    /// The tally of a period over the scope's groups and edition, whatever the scope's dates.
-    fn tally_of_whole(&self, period: Period) -> Result<Tally> {
-        let tallies = if self.scope.groups.is_empty() {
-            self.index.total_tallies(period)?
-        } else {
-            self.index.tallies_of_groups(period, |group| self.has_group(group))?
-        };
-        Ok(tallies.within(self.scope.edition, self.counted))
-    }
-
     /// The groups in scope that have articles in a period, in any edition.
     fn groups_in(&self, period: Period) -> Result<Vec<GroupId>> {
         let mut groups = self.index.groups_in(period)?;

@@ -14,4 +14,5 @@ pub(crate) mod lineage;
 pub(crate) mod opening;
 pub(crate) mod scoped;
 pub(crate) mod shards;
+mod tallies;
 pub(crate) mod variants;

@@ -476,7 +476,7 @@ impl View {
     /// About how much is in view. Articles that are cross-posted within a part of the archive count more than once.
     pub fn size(&self) -> Result<Size> {
         let totals = self.store.totals();
-        let articles = self.lens().tally(Period::ALL)?.count.min(totals.articles(self.scope.edition));
+        let articles = self.tally_in(Period::ALL)?.count.min(totals.articles(self.scope.edition));
         let bytes = u128::from(totals.bytes) * u128::from(articles) / u128::from(totals.articles(Edition::Raw).max(1));
         Ok(Size { articles, bytes: bytes as u64 })
     }
