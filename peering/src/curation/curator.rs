@@ -19,12 +19,13 @@ use super::{
     post::Post,
     rows::{ArticleId, Coming},
     tables::Tables,
+    tags::Tagger,
     verdict::Verdicts,
 };
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it when the rules, the rows or their layout change, to have it built again.
-const VERSION: u32 = 12;
+const VERSION: u32 = 14;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";
@@ -91,7 +92,8 @@ impl Curator {
     /// Works out the editions under a policy, and changes none.
     pub(crate) fn gather(store: &Arc<Store>, policy: Policy) -> Result<Self> {
         let epoch = store.epoch();
-        let tables = Tables::open(store, &table_name(&policy, epoch), &VERSION.to_be_bytes())?;
+        let tables =
+            Tables::open(store, &table_name(&policy, epoch), &VERSION.to_be_bytes(), Tagger::for_epoch(epoch))?;
         let unbegun = Progress { mark: Mark::default(), sweep_from: Some(ArticleId(0)) };
         let progress = tables.disk.get(PROGRESS)?.unwrap_or(unbegun);
         let demoted = tables.disk.get(REPRIEVED)?.unwrap_or_default();
@@ -294,7 +296,8 @@ impl Curator {
         if self.graph.tables.post(id)?.is_none() {
             return Ok(None);
         }
-        self.view.find(self.graph.tables.node(id)?.key)
+        let tag = self.graph.tables.node(id)?.tag;
+        self.graph.tables.tagger.find(&self.view, tag)
     }
 
     /// Keeps the graph's memory within bounds.

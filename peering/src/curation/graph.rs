@@ -109,7 +109,7 @@ impl Graph {
 
         let PosterId { author, ordinal: poster_ordinal } = self.tables.add_post_by(subjects)?;
         let parent = parent.map(|parent| self.tables.find_or_create(parent)).transpose()?;
-        // An article may name itself, or another Message-ID that was made to have the same key.
+        // An article may name itself, or another Message-ID that was made to have the same tag.
         let parent = parent.filter(|&parent| parent != id).map(|parent| Distance::between(parent, id));
         let (fingerprints, unrepeated) = repeats::record_unrepeated(&mut self.tables, id, fingerprints)?;
         let post = KeptPost {

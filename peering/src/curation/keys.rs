@@ -5,7 +5,8 @@ use compeer_store::key_by_way_of;
 use super::{
     author::Id,
     fingerprint::{TextHash, TextHashStart},
-    rows::{ArticleId, AuthorNumber, GroupHash, GroupId, KeyStart, PosterId},
+    rows::{ArticleId, AuthorNumber, GroupHash, GroupId, PosterId},
+    tags::KeyStart,
 };
 
 /// An article, author or group is numbered in this many bytes, which is enough for a million million of each.

@@ -40,6 +40,7 @@ pub(crate) mod rulings;
 pub(crate) mod seats;
 pub(crate) mod table;
 pub(crate) mod tables;
+pub(crate) mod tags;
 pub(crate) mod testimony;
 pub(crate) mod text;
 pub(crate) mod trials;

@@ -16,9 +16,10 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::{
     backlog::SLICE,
     curator::Curator,
-    rows::{ArticleId, Group, GroupId, KeyStart, SampleHash, Trial, Wording},
+    rows::{ArticleId, Group, GroupId, SampleHash, Trial, Wording},
     table::Lists,
     tables::{ANSWERS, BANNED, TRIALS},
+    tags::KeyStart,
     vocabulary::{MIN_ANSWERS, Vocabulary, Words},
     volumes::Volume,
 };
@@ -164,9 +165,10 @@ impl<S: Steps> GroupReader<'_, S> {
 
     /// Leaves out the articles that have gone.
     fn cases_of(&mut self, trials: &[(ArticleId, Trial)]) -> Result<Vec<Case>> {
+        let tagger = self.curator.step(|curator| Ok(curator.graph.tables.tagger))?;
         let mut cases = Vec::new();
         for &(id, trial) in trials {
-            cases.extend(self.view.find(trial.key)?.map(|found| Case { id, trial, text: found.handle }));
+            cases.extend(tagger.find(self.view, trial.tag)?.map(|found| Case { id, trial, text: found.handle }));
         }
         // Neighbours in the archive are unpacked together.
         cases.sort_unstable_by_key(|case| case.text);
@@ -193,7 +195,8 @@ impl<S: Steps> GroupReader<'_, S> {
                 let page = self.curator.step(|curator| list.page(&curator.graph.tables.disk, volume, after, wanted))?;
                 for &(key_start, ()) in &page {
                     if held.len() < wanted {
-                        held.extend(self.view.find_by_start(key_start.0)?.map(|found| found.handle));
+                        // If two keys start alike, the article that came first is taken, whatever its group.
+                        held.extend(self.view.find_by_start(key_start.0)?.first().map(|found| found.handle));
                     }
                     after = Some(key_start);
                 }
@@ -274,7 +277,7 @@ impl Curator {
         for &Case { id, trial, text } in cases {
             let tables = &mut self.graph.tables;
             let Some(old) = TRIALS.get(&tables.disk, volume, id)? else { continue };
-            if self.view.find(trial.key)?.is_none_or(|found| found.handle != text) {
+            if tables.tagger.find(&self.view, trial.tag)?.is_none_or(|found| found.handle != text) {
                 continue;
             }
             TRIALS.set(&mut tables.disk, volume, id, Some(trial));

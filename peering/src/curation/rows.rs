@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use compeer_protocol::{Day, Grade, GroupName, ShortKey, Time, keeping::Year};
+use compeer_protocol::{Day, Grade, GroupName, Time, keeping::Year};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -10,6 +10,7 @@ use super::{
     author::Id,
     fingerprint::{Fingerprint, TextHashStart},
     rules::Exclusion,
+    tags::Tag,
 };
 use crate::base::settings::curation::Policy;
 
@@ -39,17 +40,6 @@ impl Distance {
 
     pub(super) fn back_from(self, reply: ArticleId) -> ArticleId {
         ArticleId(reply.0.wrapping_sub(self.0.cast_unsigned()))
-    }
-}
-
-/// The start of an article's key, by which a sampled article is found in the store. If two keys start alike, the one
-/// that came first is sampled, whatever its group.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct KeyStart(pub(super) [u8; 6]);
-
-impl KeyStart {
-    pub(super) fn of(key: ShortKey) -> Self {
-        Self(key.as_bytes().as_chunks().0[0])
     }
 }
 
@@ -102,10 +92,9 @@ impl Counted {
 
 /// An article, or the place of one that has replies but is not here.
 ///
-/// The fields in which neighbours seldom differ stand together, here and in [`KeptPost`], so that they compress well.
+/// The fields in which neighbours seldom differ come first, here and in [`KeptPost`], so that they compress well.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Node {
-    pub(super) key: ShortKey,
     pub(super) replies: u32,
     /// How many of the replies are linked to this article.
     pub(super) linked_replies: u32,
@@ -121,12 +110,13 @@ pub(super) struct Node {
     pub(super) is_on_trial: bool,
     pub(super) quality: Quality,
     pub(super) post: Option<KeptPost>,
+    pub(super) tag: Tag,
 }
 
 /// What the words of an unknown author's article have shown.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Trial {
-    pub(super) key: ShortKey,
+    pub(super) tag: Tag,
     pub(super) wording: Wording,
     /// The sample by which the words were judged. With the same sample they need not be read again.
     pub(super) judged_by: SampleHash,

@@ -10,10 +10,11 @@ use super::{
     author::Id,
     fingerprint::TextHash,
     rows::{
-        Applied, ArticleId, Author, AuthorNumber, Exchange, Group, GroupHash, GroupId, KeptPost, KeyStart, Month, Node,
+        Applied, ArticleId, Author, AuthorNumber, Exchange, Group, GroupHash, GroupId, KeptPost, Month, Node,
         PosterCount, PosterId, Quality, Seat, Seating, Step, Testimony, Trial, Uses,
     },
     table::{Cache, Cached, Lists, Plain, Series},
+    tags::{Bucket, KeyStart, Tag, Tagger},
     volumes::Volume,
 };
 
@@ -21,8 +22,8 @@ const COUNTS: &[u8] = b"counts";
 /// All groups of Usenet fit in the cache, since a backfill goes through them again and again.
 const MAX_CACHED_GROUPS: usize = 56_000;
 
-/// The articles whose keys start so. There is nearly always just one.
-const ARTICLE_IDS: Series<KeyPrefix, ArticleId> = Series::new(b'K');
+/// The articles in each bucket. There is nearly always just one.
+const ARTICLE_IDS: Series<Bucket, ArticleId> = Series::new(b'K');
 /// How many posts in conversation each author has on each day, by the day's code.
 pub(super) const CONVERSING_DAYS: Plain<(AuthorNumber, u32), u32> = Plain::new(b'D');
 /// How many articles have each body or link.
@@ -51,9 +52,6 @@ pub(super) const BANNED: Lists<Volume, KeyStart> = Lists::new(b'Y');
 /// The articles that are judged by their words, in the volume of their first group.
 pub(super) const TRIALS: Lists<Volume, ArticleId, Trial> = Lists::new(b'Z');
 
-/// The start of an article's key. It is enough to find the article's node, which has the whole key.
-type KeyPrefix = [u8; 5];
-
 /// How many numbers have been given out.
 #[derive(Default, Serialize, Deserialize)]
 struct Counts {
@@ -64,6 +62,7 @@ struct Counts {
 
 pub(super) struct Tables {
     pub(super) disk: Derived,
+    pub(super) tagger: Tagger,
     counts: Counts,
     nodes: Cached<ArticleId, Option<Node>>,
     poster_counts: Cached<(Id, Id), Option<PosterCount>>,
@@ -84,10 +83,6 @@ pub(super) struct Tables {
     pub(super) conversing_weeks: Cached<((AuthorNumber, GroupId), u32), u32>,
 }
 
-fn prefix_of(key: ShortKey) -> KeyPrefix {
-    key.as_bytes().as_chunks().0[0]
-}
-
 /// The author is kept apart, so that no sender can make its poster share a row with another author's.
 fn poster_key([author, address, site]: [Id; 3]) -> (Id, Id) {
     (author, Id::of_pair(address, site))
@@ -98,7 +93,7 @@ fn missing(what: &str) -> Error {
 }
 
 impl Tables {
-    pub(super) fn open(store: &Store, name: &str, version: &[u8]) -> Result<Self> {
+    pub(super) fn open(store: &Store, name: &str, version: &[u8], tagger: Tagger) -> Result<Self> {
         let nodes = Cached::new(b'N');
         let poster_counts = Cached::new(b'I');
         let posters = Cached::new(b'O');
@@ -146,6 +141,7 @@ impl Tables {
         Ok(Self {
             counts: disk.get(COUNTS)?.unwrap_or_default(),
             disk,
+            tagger,
             nodes,
             poster_counts,
             posters,
@@ -204,12 +200,13 @@ impl Tables {
     }
 
     pub(super) fn find(&mut self, key: ShortKey) -> Result<Option<ArticleId>> {
-        self.find_among(&ARTICLE_IDS.get(&self.disk, prefix_of(key))?, key)
+        let tag = self.tagger.tag(key);
+        self.find_among(&ARTICLE_IDS.get(&self.disk, tag.bucket())?, tag)
     }
 
-    fn find_among(&mut self, ids: &[ArticleId], key: ShortKey) -> Result<Option<ArticleId>> {
+    fn find_among(&mut self, ids: &[ArticleId], tag: Tag) -> Result<Option<ArticleId>> {
         for &id in ids {
-            if self.node(id)?.key == key {
+            if self.node(id)?.tag == tag {
                 return Ok(Some(id));
             }
         }
@@ -218,16 +215,16 @@ impl Tables {
 
     /// Makes an empty node for an article that has none.
     pub(super) fn find_or_create(&mut self, key: ShortKey) -> Result<ArticleId> {
-        let mut ids = ARTICLE_IDS.get(&self.disk, prefix_of(key))?;
-        if let Some(id) = self.find_among(&ids, key)? {
+        let tag = self.tagger.tag(key);
+        let mut ids = ARTICLE_IDS.get(&self.disk, tag.bucket())?;
+        if let Some(id) = self.find_among(&ids, tag)? {
             return Ok(id);
         }
         let id = ArticleId(self.counts.articles);
         self.counts.articles += 1;
         ids.push(id);
-        ARTICLE_IDS.set(&mut self.disk, prefix_of(key), &ids);
+        ARTICLE_IDS.set(&mut self.disk, tag.bucket(), &ids);
         let node = Node {
-            key,
             post: None,
             quality: Quality::Excluded,
             replies: 0,
@@ -237,6 +234,7 @@ impl Tables {
             teaches: false,
             is_banned: false,
             is_on_trial: false,
+            tag,
         };
         self.nodes.set(id, Some(node));
         Ok(id)
@@ -246,10 +244,10 @@ impl Tables {
     pub(super) fn delete_if_unused(&mut self, id: ArticleId) -> Result<()> {
         let node = self.node(id)?;
         if node.post.is_none() && node.replies == 0 {
-            let prefix = prefix_of(node.key);
-            let mut ids = ARTICLE_IDS.get(&self.disk, prefix)?;
+            let bucket = node.tag.bucket();
+            let mut ids = ARTICLE_IDS.get(&self.disk, bucket)?;
             ids.retain(|&other| other != id);
-            ARTICLE_IDS.set(&mut self.disk, prefix, &ids);
+            ARTICLE_IDS.set(&mut self.disk, bucket, &ids);
             self.nodes.set(id, None);
         }
         Ok(())

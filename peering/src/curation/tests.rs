@@ -467,6 +467,24 @@ fn an_article_that_answers_itself_is_no_reply_and_can_be_removed() {
     assert_eq!(fixture.curator.graph.tables.find(key(100)).unwrap(), None);
 }
 
+#[test]
+fn two_articles_whose_keys_start_alike_are_judged_and_moved_each_by_itself() {
+    let [one, other] = [14_919_777, 33_884_643];
+    assert_eq!(key(one).as_bytes()[..6], key(other).as_bytes()[..6]);
+    for [banned, regular] in [[one, other], [other, one]] {
+        let mut fixture = Fixture::with_regulars();
+        let author_of = |n| if n == banned { "goran" } else { "ansa" };
+        fixture.add([one, other].map(|n| draft(n, author_of(n), 5, None)));
+        fixture.rule("goran@made-up.example".parse().unwrap(), Some(Verdict::Ban));
+        fixture.expect([banned], Raw, Standing::Bad);
+        fixture.expect([regular], Cur, Standing::Old);
+
+        fixture.store.change(vec![Change::Remove(id(banned).key(), Removal::Takedown)], Time(0)).unwrap();
+        fixture.rule("ansa@made-up.example".parse().unwrap(), Some(Verdict::Ban));
+        fixture.expect([regular], Raw, Standing::Bad);
+    }
+}
+
 /// Goran only announces, and a regular answers every second post. So each post takes him across the threshold.
 fn announce(fixture: &mut Fixture, posts: usize) {
     for n in 0..posts {

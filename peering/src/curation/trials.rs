@@ -6,9 +6,10 @@ use compeer_store::Result;
 
 use super::{
     graph::Graph,
-    rows::{ArticleId, GroupId, KeptPost, KeyStart, Node, Quality, Rank, SampleHash, Step, Trial, Wording},
+    rows::{ArticleId, GroupId, KeptPost, Node, Quality, Rank, SampleHash, Step, Trial, Wording},
     table::Lists,
     tables::{ANSWERS, BANNED, TRIALS},
+    tags::KeyStart,
     vocabulary::MIN_ANSWERS,
     volumes::{Volume, is_judged_by_words},
 };
@@ -49,10 +50,10 @@ impl Graph {
         if !self.policy.judge_words {
             return Ok(());
         }
-        let Node { key, post: Some(ref post), .. } = *self.tables.node(id)? else { return Ok(()) };
+        let Node { tag, post: Some(ref post), .. } = *self.tables.node(id)? else { return Ok(()) };
         let year = post.year();
         for group in post.groups.clone() {
-            list.set(&mut self.tables.disk, (group, year), KeyStart::of(key), step.listing());
+            list.set(&mut self.tables.disk, (group, year), tag.start, step.listing());
             if self.is_worth_reviewing(group)? {
                 self.unreviewed.note_evidence((group, year), &self.policy);
             }
@@ -72,7 +73,7 @@ impl Graph {
     }
 
     pub(super) fn set_on_trial(&mut self, id: ArticleId, is_due: bool) -> Result<()> {
-        let Node { key, is_on_trial, post: Some(ref post), .. } = *self.tables.node(id)? else { return Ok(()) };
+        let Node { tag, is_on_trial, post: Some(ref post), .. } = *self.tables.node(id)? else { return Ok(()) };
         if is_on_trial == is_due {
             return Ok(());
         }
@@ -81,7 +82,7 @@ impl Graph {
             self.unreviewed.note(volume, &self.policy);
         }
         self.tables.node_mut(id)?.is_on_trial = is_due;
-        let trial = Trial { key, wording: Wording::Ordinary, judged_by: SampleHash::default() };
+        let trial = Trial { tag, wording: Wording::Ordinary, judged_by: SampleHash::default() };
         TRIALS.set(&mut self.tables.disk, volume, id, is_due.then_some(trial));
         Ok(())
     }

@@ -104,19 +104,20 @@ impl Index {
 
     /// The held article of which this could be the key of a copy. A copy's key has the first half of its article's.
     pub(crate) fn held_for_copy(&self, copy: ShortKey) -> Result<Option<Held>> {
-        self.held_with_start(&copy.as_bytes()[..8])
+        Ok(self.held_with_start(&copy.as_bytes()[..8])?.into_iter().next())
     }
 
-    /// The first held article whose key starts with these bytes. Fewer bytes than a fingerprint has find none.
-    pub(crate) fn held_with_start(&self, start: &[u8]) -> Result<Option<Held>> {
-        let Some(&fingerprint) = start.first_chunk() else { return Ok(None) };
+    /// The held articles whose keys start with these bytes. Fewer bytes than a fingerprint has find none.
+    pub(crate) fn held_with_start(&self, start: &[u8]) -> Result<Vec<Held>> {
+        let mut articles = Vec::new();
+        let Some(&fingerprint) = start.first_chunk() else { return Ok(articles) };
         for arrival in FINGERPRINTS.get_series(&self.kv, fingerprint)? {
             let held = self.arrived_with(arrival)?;
             if held.key.as_bytes().starts_with(start) && !held.is_outline() {
-                return Ok(Some(held));
+                articles.push(held);
             }
         }
-        Ok(None)
+        Ok(articles)
     }
 
     /// The held article that first arrived with a record. Another row must have named that record.

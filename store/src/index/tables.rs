@@ -22,7 +22,7 @@ use crate::{
     base::position::{Mark, Seq},
 };
 
-pub(super) const VERSION: u32 = 11;
+pub(super) const VERSION: u32 = 12;
 
 /// Its one row says how far the index has come.
 pub(crate) const PROGRESS: Table<[u8; 0], Progress> = Table::new(b'P');

@@ -51,7 +51,7 @@ impl Access {
             Self::Recent => Layout::RECENT,
             Self::Scanned { name_bytes } => Layout { list_name_bytes: Some(name_bytes), ..Layout::SCANNED },
             Self::ScannedAndLookedUp { name_bytes } => {
-                Layout { list_name_bytes: Some(name_bytes), ..Layout::LOOKED_UP }
+                Layout { list_name_bytes: Some(name_bytes), ..Layout::MIXED_AND_ALIKE }
             }
         }
     }

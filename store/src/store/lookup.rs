@@ -114,7 +114,7 @@ impl Store {
         Ok((changes.iter().map(|&(_, key)| key).collect(), changes.last().map_or(after, |&(mark, _)| mark)))
     }
 
-    /// A number that changes whenever the index is rebuilt.
+    /// A random number that changes whenever the index is rebuilt. Show it to nobody, since callers use it as a secret.
     pub fn epoch(&self) -> u64 {
         self.index.read().progress.epoch
     }

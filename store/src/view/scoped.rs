@@ -390,10 +390,10 @@ impl View {
         Ok(self.lens().held(key)?.as_ref().map(Found::of))
     }
 
-    /// The first article whose key starts with these bytes. A sender can make a key that starts like another.
-    pub fn find_by_start(&self, start: [u8; 6]) -> Result<Option<Found>> {
+    /// The articles whose keys start with these bytes, in order of arrival. A sender can make a key that starts like another.
+    pub fn find_by_start(&self, start: [u8; 6]) -> Result<Vec<Found>> {
         let lens = self.lens();
-        Ok(lens.index.held_with_start(&start)?.filter(|held| lens.admits(held)).as_ref().map(Found::of))
+        Ok(lens.index.held_with_start(&start)?.iter().filter(|held| lens.admits(held)).map(Found::of).collect())
     }
 
     /// The article with that key, and its number in each listed group of the view. This is quicker than
