@@ -25,7 +25,7 @@ use super::{
 use crate::base::{host::now, settings::curation::Policy};
 
 /// The version of curation's table. Raise it when the rules, the rows or their layout change, to have it built again.
-const VERSION: u32 = 14;
+const VERSION: u32 = 15;
 const TABLE_PREFIX: &str = "curation-";
 const PROGRESS: &[u8] = b"progress";
 const TOUCHED: &[u8] = b"touched";

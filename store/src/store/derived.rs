@@ -31,12 +31,13 @@ pub enum Access {
     Numbered,
     /// The rows are looked up, but seldom found once they are old.
     Recent,
-    /// The rows form lists, which are scanned one at a time. A list's name is the first bytes of its rows' keys.
+    /// The rows form lists, which are scanned one at a time and are seldom empty. A list's name is the first bytes of
+    /// its rows' keys.
     Scanned {
         /// The length of a list's name, with the kind.
         name_bytes: usize,
     },
-    /// The rows form such lists, and are also looked up.
+    /// The rows form lists that are named in the same way, and are also looked up.
     ScannedAndLookedUp {
         /// The length of a list's name, with the kind.
         name_bytes: usize,
@@ -49,7 +50,9 @@ impl Access {
             Self::LookedUp => Layout::LOOKED_UP,
             Self::Numbered => Layout::NUMBERED,
             Self::Recent => Layout::RECENT,
-            Self::Scanned { name_bytes } => Layout { list_name_bytes: Some(name_bytes), ..Layout::SCANNED },
+            Self::Scanned { name_bytes } => {
+                Layout { list_name_bytes: Some(name_bytes), is_mostly_found: true, ..Layout::SCANNED }
+            }
             Self::ScannedAndLookedUp { name_bytes } => {
                 Layout { list_name_bytes: Some(name_bytes), ..Layout::MIXED_AND_ALIKE }
             }
