@@ -19,7 +19,7 @@ use super::{
     rows::{ArticleId, Group, GroupId, SampleHash, Trial, Wording},
     table::Lists,
     tables::{ANSWERS, BANNED, TRIALS},
-    tags::KeyStart,
+    tags::{KeyStart, Tagger},
     vocabulary::{MIN_ANSWERS, Vocabulary, Words},
     volumes::Volume,
 };
@@ -89,10 +89,10 @@ fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result
     let (group, _) = volumes[0];
     // All years are marked as begun before any is read. If a year changes after it was read, the year after it is then
     // queued again, and does not keep a result from outdated words.
-    let (Group { name, has_wordings, .. }, years) = curator.step(|curator| curator.begin_review(volumes))?;
+    let (Group { name, has_wordings, .. }, years, tagger) = curator.step(|curator| curator.begin_review(volumes))?;
     let mut articles = 0;
     if let Some(name) = name {
-        let mut reader = GroupReader { curator, view, group, name, sampled: HashMap::default(), looked_at: 0 };
+        let mut reader = GroupReader { curator, view, tagger, group, name, sampled: HashMap::default(), looked_at: 0 };
         for &year in &years {
             if has_wordings || reader.may_have_vocabulary(year)? {
                 reader.review(year)?;
@@ -114,6 +114,7 @@ fn review_group(curator: &impl Steps, view: &View, volumes: &[Volume]) -> Result
 struct GroupReader<'a, S> {
     curator: &'a S,
     view: &'a View,
+    tagger: Tagger,
     group: GroupId,
     name: GroupName,
     /// The words of the articles from which the last vocabulary was learnt.
@@ -165,10 +166,9 @@ impl<S: Steps> GroupReader<'_, S> {
 
     /// Leaves out the articles that have gone.
     fn cases_of(&mut self, trials: &[(ArticleId, Trial)]) -> Result<Vec<Case>> {
-        let tagger = self.curator.step(|curator| Ok(curator.graph.tables.tagger))?;
         let mut cases = Vec::new();
         for &(id, trial) in trials {
-            cases.extend(tagger.find(self.view, trial.tag)?.map(|found| Case { id, trial, text: found.handle }));
+            cases.extend(self.tagger.find(self.view, trial.tag)?.map(|found| Case { id, trial, text: found.handle }));
         }
         // Neighbours in the archive are unpacked together.
         cases.sort_unstable_by_key(|case| case.text);
@@ -252,8 +252,8 @@ impl Curator {
         Ok(())
     }
 
-    /// Takes volumes of one group. Gives the group's row, and the years that are still due.
-    fn begin_review(&mut self, volumes: &[Volume]) -> Result<(Group, Vec<Year>)> {
+    /// Takes volumes of one group. Gives the group's row, the years that are still due, and the tagger of their articles.
+    fn begin_review(&mut self, volumes: &[Volume]) -> Result<(Group, Vec<Year>, Tagger)> {
         let unreviewed = &mut self.graph.unreviewed;
         let mut years = Vec::new();
         for volume @ (_, year) in volumes {
@@ -265,7 +265,7 @@ impl Curator {
             }
         }
         let (group, _) = volumes[0];
-        Ok((self.graph.tables.group(group)?.clone(), years))
+        Ok((self.graph.tables.group(group)?.clone(), years, self.graph.tables.tagger))
     }
 
     /// Passes over a case whose trial has ended, or whose text has been replaced, while it was being judged.

@@ -1,7 +1,7 @@
 //! Names articles by tags, which take little more than half the room of their keys.
 //!
 //! The start of a key alone would not do, since a sender can find two Message-IDs whose keys start alike. So a tag also has
-//! a check, which is worked out with a secret. Even two such articles have the same tag only once in 16 million times.
+//! a check, which is worked out with a secret. Two such Message-IDs have the same check with a chance of 1 in 16 million.
 
 use compeer_protocol::ShortKey;
 use compeer_store::{Found, Result, View};

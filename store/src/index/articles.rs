@@ -107,7 +107,7 @@ impl Index {
         Ok(self.held_with_start(&copy.as_bytes()[..8])?.into_iter().next())
     }
 
-    /// The held articles whose keys start with these bytes. Fewer bytes than a fingerprint has find none.
+    /// The held articles whose keys start with these bytes. If `start` is shorter than a fingerprint, none is found.
     pub(crate) fn held_with_start(&self, start: &[u8]) -> Result<Vec<Held>> {
         let mut articles = Vec::new();
         let Some(&fingerprint) = start.first_chunk() else { return Ok(articles) };

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::cell_rows::{CellRow, Counted};
 
-/// This is enough for the articles and the copies of more scopes than a node has links to other members.
+/// A scope takes up to two roots: one for articles and one for copies. A node has links to fewer than 32 members.
 const MAX_ROOTS: usize = 64;
 
 #[derive(Default)]

@@ -62,7 +62,8 @@ impl Lens<'_> {
         Ok(Subtotal { tally: subtotal.tally + self.tally_of_whole(part)?, next_code })
     }
 
-    /// The first and largest part of a period that lies wholly in scope, from a day's code on. That may be the period itself.
+    /// The earliest year, month or day of a period that is wholly in scope, and does not start before `from_code`.
+    /// It gives the largest that fits, which may be the period itself.
     fn first_whole_part(&self, period: Period, from_code: u32) -> Result<Option<Period>> {
         let (first, last) = codes_in_scope(self.scope, period).into_inner();
         let codes = first.max(from_code)..=last;

@@ -35,7 +35,7 @@ impl Layout {
     };
     /// For rows that are both looked up and scanned.
     pub(crate) const MIXED: Self = Self { block_bytes: 1024, ..Self::LOOKED_UP };
-    /// For such rows that are small, and much like their neighbours.
+    /// For small rows that are both looked up and scanned, and that are much like their neighbours.
     pub(crate) const MIXED_AND_ALIKE: Self = Self { packing: Packing::Compressed, ..Self::MIXED };
     /// For small rows that are mostly scanned, and that are much like their neighbours.
     pub(crate) const SCANNED: Self =
@@ -45,7 +45,8 @@ impl Layout {
     /// For rows that other rows name, and that are looked up mostly while they are new.
     pub(crate) const NUMBERED: Self = Self { is_mostly_found: true, ..Self::RECENT };
 
-    /// For rows that have an overview. An import that keeps its numbers looks up many that are absent, so newer runs have a filter.
+    /// For rows that have an overview. An import that keeps its numbers looks up many absent rows, so every run but the
+    /// oldest has a filter.
     pub(crate) fn overviews(find_text: TextFinder) -> Self {
         Self { block_bytes: 65_536, packing: Packing::InColumns(find_text), ..Self::NUMBERED }
     }
