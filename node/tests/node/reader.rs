@@ -67,12 +67,18 @@ fn commands_that_are_sent_together_get_what_they_get_one_by_one() {
         let has_block = ["220", "221", "222", "224"].contains(&&line[..3]);
         if has_block { line + &client.block() } else { line }
     };
-    let mut hasty = node.connect();
-    hasty.send(&(commands.join("\r\n") + "\r\n"));
+    // Several at once have to share the threads that help with such replies.
+    let mut hasty = [(); 4].map(|()| node.connect());
+    for client in &mut hasty {
+        client.send(&(commands.join("\r\n") + "\r\n"));
+    }
     let mut patient = node.connect();
     for command in commands {
         patient.send(&format!("{command}\r\n"));
-        assert_eq!(response_from(&mut hasty), response_from(&mut patient), "{command}");
+        let expected = response_from(&mut patient);
+        for client in &mut hasty {
+            assert_eq!(response_from(client), expected, "{command}");
+        }
     }
 }
 

@@ -1,14 +1,14 @@
 //! Gathers the articles that a client asks for in a row, so that two threads can share the work of decompressing them.
 
-use std::{net::IpAddr, panic, slice::Chunks, thread};
+use std::{net::IpAddr, slice::Chunks};
 
 use compeer_protocol::nntp::Part;
 use parking_lot::Mutex;
 
-use super::article;
+use super::{article, helper::Helper};
 use crate::nntp::reader::{FoundArticle, Reader};
 
-/// With fewer bytes of articles than this, starting a second thread takes longer than it saves.
+/// With fewer bytes of articles than this, waking a second thread takes longer than it saves.
 const SHARED_FROM_BYTES: usize = 32 << 10;
 /// A thread takes this many requests at a time.
 const REQUESTS_AT_ONCE: usize = 3;
@@ -40,23 +40,26 @@ impl ArticleQueue {
     /// Writes all the responses in order, and leaves the queue empty.
     pub(in crate::nntp) fn write(&mut self, reader: &Reader, client: IpAddr, out: &mut Vec<u8>) {
         let Self { requests, text_bytes } = std::mem::take(self);
-        if text_bytes < SHARED_FROM_BYTES || requests.len() <= REQUESTS_AT_ONCE {
-            return write_each(reader, client, &requests, out);
-        }
+        let is_worth_sharing = text_bytes >= SHARED_FROM_BYTES && requests.len() > REQUESTS_AT_ONCE;
+        let helper = if is_worth_sharing { Helper::take_if_free() } else { None };
+        let Some(helper) = helper else { return write_each(reader, client, &requests, out) };
         // This thread takes from the front and the helper from the back, so it does not matter how late the helper starts.
         let unwritten = Mutex::new(requests.chunks(REQUESTS_AT_ONCE));
-        thread::scope(|scope| {
-            let helper = thread::Builder::new().spawn_scoped(scope, || write_from_back(reader, client, &unwritten));
-            loop {
-                let Some(first) = unwritten.lock().next() else { break };
-                write_each(reader, client, first, out);
-            }
-            // If the system had no thread to spare, everything has been written already.
-            let Ok(helper) = helper else { return };
-            for responses in helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)).into_iter().rev() {
-                out.extend(responses);
-            }
-        });
+        let from_back = helper.work_beside(
+            || write_from_back(reader, client, &unwritten),
+            || write_from_front(reader, client, &unwritten, out),
+        );
+        for responses in from_back.into_iter().rev() {
+            out.extend(responses);
+        }
+    }
+}
+
+/// Answers chunks of requests from the front until none is left.
+fn write_from_front(reader: &Reader, client: IpAddr, unwritten: &Mutex<Chunks<'_, Request>>, out: &mut Vec<u8>) {
+    loop {
+        let Some(first) = unwritten.lock().next() else { return };
+        write_each(reader, client, first, out);
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod article;
 pub(crate) mod article_queue;
 pub(crate) mod capabilities;
 pub(crate) mod group;
+mod helper;
 pub(crate) mod list;
 pub(crate) mod long_replies;
 pub(crate) mod newnews;
