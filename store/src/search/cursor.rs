@@ -19,7 +19,7 @@ use super::{
     window::{Scores, Selection},
 };
 use crate::index::search::{
-    key_query::docs_with_key,
+    columns::Columns,
     rows::Rows,
     schema::{FIELDS, year_of},
 };
@@ -31,8 +31,8 @@ pub(super) struct AllOf<'a> {
 }
 
 impl<'a> AllOf<'a> {
-    pub(super) fn open(plan: &'a Plan, segment: &SegmentReader, rows: &'a Rows) -> tantivy::Result<Self> {
-        let open = |lookups| AnyOf::open(plan, lookups, segment, rows);
+    pub(super) fn open(plan: &'a Plan, segment: &SegmentReader, columns: &'a Columns) -> tantivy::Result<Self> {
+        let open = |lookups| AnyOf::open(plan, lookups, segment, columns);
         let mut wanted = plan.wanted.iter().map(|lookups| open(lookups)).collect::<tantivy::Result<Vec<_>>>()?;
         // The rarest condition goes first, so that the others have few candidates to look at.
         wanted.sort_by_cached_key(AnyOf::cost);
@@ -65,7 +65,12 @@ struct AnyOf<'a> {
 }
 
 impl<'a> AnyOf<'a> {
-    fn open(plan: &Plan, lookups: &'a [Lookup], segment: &SegmentReader, rows: &'a Rows) -> tantivy::Result<Self> {
+    fn open(
+        plan: &Plan,
+        lookups: &'a [Lookup],
+        segment: &SegmentReader,
+        columns: &'a Columns,
+    ) -> tantivy::Result<Self> {
         let mut cursors = Vec::new();
         for lookup in lookups {
             match lookup {
@@ -94,15 +99,14 @@ impl<'a> AnyOf<'a> {
                     };
                     cursors.push(Cursor { next, source: Source::Scorer { scorer, is_scored: *is_scored } });
                 }
-                Lookup::Days(codes) => cursors.extend(year_cursors(codes, segment, rows)?),
+                Lookup::Days(codes) => cursors.extend(year_cursors(codes, segment, &columns.rows)?),
                 Lookup::Terms(range) => cursors.push(Cursor::of_bits(range.docs(segment)?)),
-                Lookup::Key(key) => {
-                    let mut docs = DocBits::new(segment);
-                    docs.insert_all(&docs_with_key(segment, *key)?);
-                    cursors.push(Cursor::of_bits(docs));
+                Lookup::Key(key) => cursors.push(Cursor::of_bits(DocBits::of(segment, columns.docs_with_key(*key)))),
+                Lookup::Thread(thread) => {
+                    cursors.push(Cursor::of_bits(DocBits::of(segment, columns.docs_with_root(thread.0))));
                 }
                 Lookup::Nested(inner) => {
-                    let all = AllOf::open(inner, segment, rows)?;
+                    let all = AllOf::open(inner, segment, columns)?;
                     cursors.push(Cursor { next: all.next(), source: Source::Nested(all) });
                 }
             }

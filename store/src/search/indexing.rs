@@ -28,7 +28,7 @@ use crate::{
             catalogue::Catalogue,
             draft::Draft,
             rows::Row,
-            schema::{FIELDS, NO_TIME, halves, key_prefix, year_of},
+            schema::{FIELDS, NO_TIME, halves, year_of},
         },
     },
     store::state::Store,
@@ -306,8 +306,7 @@ fn document(
     decoded: &Decoded<'_>,
 ) -> TantivyDocument {
     let fields = &*FIELDS;
-    let key = held.key;
-    let [high, low] = halves(key);
+    let [high, low] = halves(held.key);
     let from = overview.from();
 
     let mut document = TantivyDocument::with_capacity(MAX_TEXT_BYTES.min(held.bytes as usize));
@@ -324,7 +323,6 @@ fn document(
     for (group, _) in &held.entries[0].numbers {
         document.add_u64(fields.group, group.0.into());
     }
-    document.add_bytes(fields.key_prefix, &key_prefix(key));
     document.add_i64(fields.time, overview.time().unwrap_or(NO_TIME).0);
     document.add_u64(fields.arrived, arrived.day().code().into());
     document.add_text(fields.from, decoded.value(from));

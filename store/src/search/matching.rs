@@ -81,7 +81,7 @@ impl<'a> Matcher<'a> {
         segment: Segment<'_>,
         mut visit: impl FnMut(&[DocId], &mut Scores),
     ) -> Result<()> {
-        let mut conditions = AllOf::open(plan, segment.reader, &segment.columns.rows)?;
+        let mut conditions = AllOf::open(plan, segment.reader, segment.columns)?;
         let segment_docs = segment.reader.max_doc();
         let mut scores = Scores::new();
         let mut docs = Vec::new();

@@ -10,7 +10,7 @@ use tantivy::{
 };
 
 use super::{
-    query::{Condition, Letters, Query, Zone},
+    query::{Condition, Letters, Query, ThreadId, Zone},
     term_range::TermRange,
 };
 use crate::{base::error::Result, index::search::schema::FIELDS, view::scoped::View};
@@ -46,6 +46,7 @@ pub(super) enum Lookup {
     Days(RangeInclusive<u32>),
     Terms(TermRange),
     Key(ShortKey),
+    Thread(ThreadId),
     Nested(Plan),
 }
 
@@ -105,7 +106,7 @@ impl Planner<'_> {
                 None => self.condition(&Condition::Words(Zone::Text, words.clone()), is_scored)?,
             },
             Condition::MayContain(letters) => may_contain(letters),
-            Condition::Thread(thread) => vec![unscored(Term::from_field_u64(fields.root, thread.0))],
+            Condition::Thread(thread) => vec![Lookup::Thread(*thread)],
             Condition::Arrived(codes) => vec![Lookup::Terms(TermRange::of_numbers(fields.arrived, codes))],
             Condition::Nested(query) => vec![Lookup::Nested(self.plan(query, is_scored)?)],
             Condition::Author(id) => {

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 
 use compeer_protocol::ShortKey;
-use tantivy::schema::Field;
+use tantivy::DocId;
 
-use super::threads::MAX_THREAD;
+use super::{matching::Segment, threads::MAX_THREAD};
 use crate::{
     base::error::Result,
     index::search::{
         catalogue::{Catalogue, Snapshot},
         columns::Match,
-        schema::{FIELDS, halves},
-        thread_members::{docs_with, root_value},
+        schema::halves,
+        thread_members::{docs_awaiting, root_value},
     },
     store::state::Store,
     view::lineage::{Kin, Lineage},
@@ -47,7 +47,8 @@ impl<'a> Threading<'a> {
         if self.committed.searcher.num_docs() > 0 {
             let mut others: Vec<_> =
                 self.lineage.roots_without(article)?.into_iter().map(|key| halves(key)[0]).collect();
-            let replies = self.committed_with(FIELDS.awaited_parent, root_value(article.id()))?;
+            let as_parent = root_value(article.id());
+            let replies = self.find_committed(|segment| docs_awaiting(segment.reader, as_parent))?;
             others.extend(replies.into_iter().map(|(_, reply_root)| reply_root));
             for other in others.into_iter().filter(|&other| other != root) {
                 self.doubt_thread(other)?;
@@ -59,18 +60,21 @@ impl<'a> Threading<'a> {
 
     fn doubt_thread(&mut self, root: u64) -> Result<()> {
         if !self.examined.contains(&root) {
-            let articles = self.committed_with(FIELDS.root, root)?;
+            let articles = self.find_committed(|segment| Ok(segment.columns.docs_with_root(root)))?;
             self.examined.extend(articles.first().map(|_| root));
             self.doubtful.extend(articles);
         }
         Ok(())
     }
 
-    /// The key and the root of each committed article that has this value in a field.
-    fn committed_with(&self, field: Field, value: u64) -> Result<Vec<(ShortKey, u64)>> {
+    /// The key and the root of each committed article that `find` gives for its segment.
+    fn find_committed<'s, Docs: Iterator<Item = DocId>>(
+        &'s self,
+        find: impl Fn(Segment<'s>) -> Result<Docs>,
+    ) -> Result<Vec<(ShortKey, u64)>> {
         let mut articles = Vec::new();
-        for (segment, columns) in self.committed.searcher.segment_readers().iter().zip(&*self.committed.columns) {
-            let docs = docs_with(segment, field, value)?.filter(|&doc| !segment.is_deleted(doc));
+        for (reader, columns) in self.committed.searcher.segment_readers().iter().zip(&*self.committed.columns) {
+            let docs = find(Segment { reader, columns })?.filter(|&doc| !reader.is_deleted(doc));
             let matches = docs.take(MAX_THREAD - articles.len()).map(|doc| Match { columns, doc });
             articles.extend(matches.map(|found| (found.key(), found.root())));
         }

@@ -57,11 +57,17 @@ impl TermRange {
 pub(super) struct DocBits(Vec<u64>);
 
 impl DocBits {
-    pub(super) fn new(segment: &SegmentReader) -> Self {
+    pub(super) fn of(segment: &SegmentReader, docs: impl Iterator<Item = DocId>) -> Self {
+        let mut bits = Self::new(segment);
+        bits.insert_all(&Vec::from_iter(docs));
+        bits
+    }
+
+    fn new(segment: &SegmentReader) -> Self {
         Self(vec![0; segment.max_doc().div_ceil(64) as usize])
     }
 
-    pub(super) fn insert_all(&mut self, docs: &[DocId]) {
+    fn insert_all(&mut self, docs: &[DocId]) {
         for &doc in docs {
             self.0[doc as usize / 64] |= 1 << (doc % 64);
         }

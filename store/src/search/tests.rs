@@ -17,7 +17,7 @@ use proptest::{collection::vec, prelude::*};
 use super::{window::WINDOW, *};
 use crate::{
     archive::event::Removal,
-    index::search::schema::key_prefix,
+    index::search::schema::{halves, key_start},
     store::{arrival::Arrival, change::Change, state::Store},
     tests::{NOW, arrival, arrival_of, everything, key, open, seeded},
     view::scoped::View,
@@ -340,7 +340,7 @@ fn a_removal_spares_an_article_whose_key_starts_the_same() {
     let mut seen = BTreeMap::new();
     let mut id = 0;
     let twin = loop {
-        match seen.insert(key_prefix(key(id).short()), id) {
+        match seen.insert(key_start(halves(key(id).short())[0]), id) {
             Some(twin) => break twin,
             None => id += 1,
         }

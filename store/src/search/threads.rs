@@ -19,9 +19,8 @@ use crate::{
     base::error::Result,
     index::search::{
         columns::Match,
-        key_query::docs_with_key,
         schema::{FIELDS, NO_TIME, halves},
-        thread_members::{docs_with, root_value},
+        thread_members::root_value,
         words::words_of,
     },
     view::{
@@ -146,7 +145,7 @@ pub struct Threads<'a> {
 impl Threads<'_> {
     /// The thread of an article. The article need not be held, if it is the one that the thread starts with.
     pub fn id_of(&self, key: ShortKey) -> Result<ThreadId> {
-        if let Some(root) = self.matcher.root_in_index(key)? {
+        if let Some(root) = self.matcher.root_in_index(key) {
             return Ok(ThreadId(root));
         }
         let mut lineage = Lineage::new(&self.view.store);
@@ -241,22 +240,20 @@ impl View {
 }
 
 impl Matcher<'_> {
-    fn root_in_index(&self, key: ShortKey) -> Result<Option<u64>> {
+    fn root_in_index(&self, key: ShortKey) -> Option<u64> {
         for segment in self.segments() {
-            if let Some(doc) =
-                docs_with_key(segment.reader, key)?.into_iter().find(|&doc| !segment.reader.is_deleted(doc))
-            {
-                return Ok(Some(Match { columns: segment.columns, doc }.root()));
+            if let Some(doc) = segment.columns.docs_with_key(key).find(|&doc| !segment.reader.is_deleted(doc)) {
+                return Some(Match { columns: segment.columns, doc }.root());
             }
         }
-        Ok(None)
+        None
     }
 
     /// The articles in view that have this root.
     fn thread(&self, root: u64) -> Result<BTreeSet<ShortKey>> {
         let mut keys = BTreeSet::new();
         for segment in self.segments() {
-            let mut all = docs_with(segment.reader, FIELDS.root, root)?.peekable();
+            let mut all = segment.columns.docs_with_root(root).peekable();
             while all.peek().is_some() && keys.len() < MAX_THREAD {
                 let mut docs = Vec::from_iter(all.by_ref().take(MAX_THREAD - keys.len()));
                 self.keep_in_view(segment, &mut docs)?;

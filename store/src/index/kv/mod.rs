@@ -30,7 +30,7 @@ pub(crate) mod run_format;
 mod run_names;
 pub(crate) mod run_writer;
 pub(crate) mod runs;
-mod search;
+pub(crate) mod search;
 mod section;
 pub(crate) mod table;
 mod unfinished;

@@ -23,7 +23,7 @@ fn leading_number<'a>(bytes: impl Iterator<Item = &'a u8>) -> u64 {
 
 /// The first of `count` positions that is not below what is sought, or `count` if there is none. It goes from the guess
 /// in ever longer strides, so the worst guess takes about twice as many steps as a binary search.
-pub(super) fn first_not_below(count: usize, guess: usize, is_below: impl Fn(usize) -> bool) -> usize {
+pub(crate) fn first_not_below(count: usize, guess: usize, is_below: impl Fn(usize) -> bool) -> usize {
     let mut low = 0;
     let mut high = count;
     let mut probe = guess.min(count.saturating_sub(1));

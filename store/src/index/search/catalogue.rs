@@ -11,15 +11,16 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tantivy::{
-    Index, IndexBuilder, IndexReader, ReloadPolicy, Searcher, TantivyError,
+    Index, IndexBuilder, IndexReader, IndexSettings, ReloadPolicy, Searcher, SegmentPlugin, TantivyError,
     index::{SegmentComponent, SegmentId},
+    store::{Compressor, ZstdCompressor},
 };
 
 use super::{
     columns::Columns,
-    rows,
     rows_writer::RowsPlugin,
     schema::{FIELDS, TOKENIZER},
+    sorted_docs::SortedBy,
     words::analyzer,
 };
 use crate::base::{
@@ -30,7 +31,7 @@ use crate::base::{
 
 /// Raise this with any change to the fields, to what counts as a word, or to [`SavedState`].
 /// The search index is then rebuilt.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 pub(crate) const FOLDER: &str = "search";
 const MAX_TRIES_TO_LOAD: u32 = 8;
 
@@ -108,13 +109,15 @@ impl Catalogue {
             return Ok(None);
         }
         let mut index = Index::open_in_dir(folder)?;
-        index.register_plugin(Arc::new(RowsPlugin));
+        for plugin in plugins() {
+            index.register_plugin(plugin);
+        }
         let payload = index.load_metas()?.payload.unwrap_or_default();
         let Ok(saved) = serde_json::from_str::<SavedState>(&payload) else { return Ok(None) };
         if saved.version != VERSION || saved.epoch != epoch || saved.indexed > last_mark {
             return Ok(None);
         }
-        if !are_rows_sound(&index)? {
+        if !are_own_files_sound(&index)? {
             return Ok(None);
         }
         delete_unlisted_files(&index, folder)?;
@@ -160,7 +163,7 @@ impl Catalogue {
         Ok(())
     }
 
-    /// A merge that ends meanwhile may delete a segment's file of rows before it is opened. The next try then finds the
+    /// A merge that ends meanwhile may delete one of a segment's files before it is opened. The next try then finds the
     /// merged segment instead.
     fn load_newest_segments(&self) -> Result<(Searcher, Arc<[Columns]>)> {
         let mut tries_left = MAX_TRIES_TO_LOAD;
@@ -177,12 +180,20 @@ impl Catalogue {
     }
 }
 
-/// Searches trust the positions in a file of rows, so each file's checksum is tested when the index is opened.
-fn are_rows_sound(index: &Index) -> Result<bool> {
+/// These add Compeer's own files to each segment.
+fn plugins() -> [Arc<dyn SegmentPlugin>; 3] {
+    [Arc::new(RowsPlugin), Arc::new(SortedBy::Key), Arc::new(SortedBy::Root)]
+}
+
+/// Searches trust the positions in the plugins' files, so each file's checksum is tested when the index is opened.
+fn are_own_files_sound(index: &Index) -> Result<bool> {
+    let plugins = plugins();
     for segment in index.searchable_segment_metas()? {
-        let path = segment.relative_path(SegmentComponent::Custom(rows::EXTENSION.into()));
-        if !index.directory().validate_checksum(&path).map_err(TantivyError::from)? {
-            return Ok(false);
+        for &extension in plugins.iter().flat_map(|plugin| plugin.extensions()) {
+            let path = segment.relative_path(SegmentComponent::Custom(extension.into()));
+            if !index.directory().validate_checksum(&path).map_err(TantivyError::from)? {
+                return Ok(false);
+            }
         }
     }
     Ok(true)
@@ -202,9 +213,13 @@ fn delete_unlisted_files(index: &Index, folder: &Path) -> Result<()> {
 }
 
 fn builder() -> IndexBuilder {
-    Index::builder().schema(FIELDS.schema.clone()).register_plugin(Arc::new(RowsPlugin))
+    // No field is stored, but tantivy still writes five bytes for each article. They compress to two.
+    let docstore_compression = Compressor::Zstd(ZstdCompressor { compression_level: Some(1) });
+    let settings = IndexSettings { docstore_compression, ..IndexSettings::default() };
+    let builder = Index::builder().schema(FIELDS.schema.clone()).settings(settings);
+    plugins().into_iter().fold(builder, IndexBuilder::register_plugin)
 }
 
 fn columns_of(searcher: &Searcher) -> Result<Arc<[Columns]>> {
-    searcher.segment_readers().iter().map(Columns::of).collect()
+    Ok(searcher.segment_readers().iter().map(Columns::of).collect::<tantivy::Result<_>>()?)
 }

@@ -1,6 +1,6 @@
 //! Writes changes to the search index, and commits them.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use compeer_protocol::ShortKey;
 use tantivy::{
@@ -11,7 +11,7 @@ use tantivy::{
 
 use super::{
     catalogue::{Catalogue, Unread},
-    key_query::KeyQuery,
+    key_query::{KeyQuery, LastOpened},
 };
 use crate::base::{error::Result, position::Mark};
 
@@ -29,6 +29,7 @@ pub(crate) struct Draft {
     pub(crate) writer: IndexWriter,
     pub(crate) indexed: Mark,
     pub(crate) unread: Unread,
+    last_opened: Arc<LastOpened>,
 }
 
 impl Draft {
@@ -49,7 +50,7 @@ impl Draft {
     }
 
     pub(crate) fn delete(&mut self, key: ShortKey) -> Result<()> {
-        self.writer.delete_query(Box::new(KeyQuery(key)))?;
+        self.writer.delete_query(Box::new(KeyQuery { key, last_opened: self.last_opened.clone() }))?;
         self.unread.remove(&key);
         Ok(())
     }
@@ -74,7 +75,7 @@ impl Catalogue {
         // A commit that is made again uses the same name for its file of deletions, and tantivy never overwrites a file.
         writer.garbage_collect_files().wait()?;
         let unread = self.unread.lock().clone();
-        Ok(Draft { writer, indexed: *self.committed.lock(), unread })
+        Ok(Draft { writer, indexed: *self.committed.lock(), unread, last_opened: Arc::default() })
     }
 
     pub(crate) fn commit(&self, draft: &mut Draft) -> Result<()> {
@@ -108,6 +109,8 @@ impl Catalogue {
     }
 
     fn rewrite_segments(&self, mut draft: Draft, is_due: fn(&SegmentMeta) -> bool) -> Result<()> {
+        // A mapped file would keep its room on the disk.
+        draft.last_opened.close();
         // A segment's files are kept for as long as anything describes it, so only the ids are held.
         let segments = self.index.searchable_segment_metas()?.into_iter();
         let due: Vec<_> = segments.filter(is_due).map(|segment| segment.id()).collect();

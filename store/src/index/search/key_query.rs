@@ -1,18 +1,51 @@
-//! Finds an article in the search index by its key.
+//! Tells tantivy which article to delete.
+
+use std::{fmt, sync::Arc};
 
 use compeer_protocol::ShortKey;
+use parking_lot::Mutex;
 use tantivy::{
-    DocId, DocSet, Score, SegmentReader, TERMINATED, TantivyError, Term,
+    DocId, DocSet, Score, SegmentReader, TERMINATED, TantivyError,
+    index::SegmentId,
     query::{ConstScorer, EnableScoring, Explanation, Query, Scorer, Weight},
-    schema::IndexRecordOption,
 };
 
-use super::schema::{FIELDS, halves, key_prefix};
+use super::columns::Columns;
 
 /// Matches the articles that have this key.
-/// Only a prefix of each key is indexed, so the articles with that prefix are checked against the key's columns.
-#[derive(Debug, Clone)]
-pub(super) struct KeyQuery(pub(super) ShortKey);
+#[derive(Clone)]
+pub(super) struct KeyQuery {
+    pub(super) key: ShortKey,
+    pub(super) last_opened: Arc<LastOpened>,
+}
+
+/// The columns of the segment that a deletion last looked in. Tantivy applies all deletions to one segment before it goes
+/// on to the next, so this spares opening the columns again for each.
+#[derive(Default)]
+pub(super) struct LastOpened(Mutex<Option<(SegmentId, Columns)>>);
+
+impl LastOpened {
+    pub(super) fn close(&self) {
+        *self.0.lock() = None;
+    }
+
+    fn docs_with_key(&self, segment: &SegmentReader, key: ShortKey) -> tantivy::Result<Vec<DocId>> {
+        let mut last = self.0.lock();
+        let columns = match last.take() {
+            Some((id, columns)) if id == segment.segment_id() => columns,
+            _ => Columns::of(segment)?,
+        };
+        let docs = columns.docs_with_key(key).collect();
+        *last = Some((segment.segment_id(), columns));
+        Ok(docs)
+    }
+}
+
+impl fmt::Debug for KeyQuery {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.key.fmt(out)
+    }
+}
 
 impl Query for KeyQuery {
     fn weight(&self, _: EnableScoring<'_>) -> tantivy::Result<Box<dyn Weight>> {
@@ -20,30 +53,10 @@ impl Query for KeyQuery {
     }
 }
 
-/// Deleted articles are among them.
-pub(crate) fn docs_with_key(segment: &SegmentReader, key: ShortKey) -> tantivy::Result<Vec<DocId>> {
-    let fields = &*FIELDS;
-    let prefix = Term::from_field_bytes(fields.key_prefix, &key_prefix(key));
-    let postings = segment.inverted_index(fields.key_prefix)?.read_postings(&prefix, IndexRecordOption::Basic)?;
-    let Some(mut postings) = postings else { return Ok(Vec::new()) };
-
-    let highs = segment.fast_fields().u64(fields.name(fields.key_high))?;
-    let lows = segment.fast_fields().u64(fields.name(fields.key_low))?;
-    let [high, low] = halves(key);
-    let mut docs = Vec::new();
-    while postings.doc() != TERMINATED {
-        let doc = postings.doc();
-        if highs.first(doc) == Some(high) && lows.first(doc) == Some(low) {
-            docs.push(doc);
-        }
-        postings.advance();
-    }
-    Ok(docs)
-}
-
 impl Weight for KeyQuery {
     fn scorer(&self, segment: &SegmentReader, boost: Score) -> tantivy::Result<Box<dyn Scorer>> {
-        Ok(Box::new(ConstScorer::new(DocList { docs: docs_with_key(segment, self.0)?, position: 0 }, boost)))
+        let docs = self.last_opened.docs_with_key(segment, self.key)?;
+        Ok(Box::new(ConstScorer::new(DocList { docs, position: 0 }, boost)))
     }
 
     fn explain(&self, _: &SegmentReader, _: DocId) -> tantivy::Result<Explanation> {

@@ -7,5 +7,6 @@ pub(crate) mod key_query;
 pub(crate) mod rows;
 pub(crate) mod rows_writer;
 pub(crate) mod schema;
+mod sorted_docs;
 pub(crate) mod thread_members;
 pub(crate) mod words;

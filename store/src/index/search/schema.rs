@@ -3,9 +3,7 @@
 use std::sync::LazyLock;
 
 use compeer_protocol::{ShortKey, Time};
-use tantivy::schema::{
-    BytesOptions, FAST, Field, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions,
-};
+use tantivy::schema::{FAST, Field, IndexRecordOption, NumericOptions, Schema, TextFieldIndexing, TextOptions};
 
 pub(crate) const TOKENIZER: &str = "words";
 /// The value of [`Fields::time`] for an undated article.
@@ -21,9 +19,7 @@ pub(crate) struct Fields {
     pub(crate) quoted: Field,
     pub(crate) subject: Field,
     pub(crate) from: Field,
-    /// The start of the article's key, by which it is found to be deleted. The whole key would take more room.
-    pub(crate) key_prefix: Field,
-    /// The two halves of the short key, from which it is read back.
+    /// The two halves of the short key. An article is found by its high half, in a [sorted list](super::sorted_docs).
     pub(crate) key_high: Field,
     pub(crate) key_low: Field,
     /// The edition and the day are kept only in the segment's [rows](super::rows).
@@ -59,7 +55,6 @@ impl Fields {
             quoted: schema.add_text_field("quoted", text.clone()),
             subject: schema.add_text_field("subject", text.clone()),
             from: schema.add_text_field("from", text),
-            key_prefix: schema.add_bytes_field("key_prefix", BytesOptions::default().set_indexed()),
             key_high: schema.add_u64_field("key_high", FAST),
             key_low: schema.add_u64_field("key_low", FAST),
             edition: schema.add_u64_field("edition", NumericOptions::default()),
@@ -70,7 +65,7 @@ impl Fields {
             is_abridged: schema.add_bool_field("is_abridged", indexed.clone()),
             author: schema.add_u64_field("author", indexed.clone()),
             group: schema.add_u64_field("group", indexed.clone()),
-            root: schema.add_u64_field("root", indexed.clone().set_fast()),
+            root: schema.add_u64_field("root", FAST),
             awaited_parent: schema.add_u64_field("awaited_parent", indexed),
             schema: schema.build(),
         }
@@ -84,12 +79,6 @@ impl Fields {
 /// The value of [`Fields::year`] for a day's code.
 pub(crate) fn year_of(day_code: u32) -> u64 {
     u64::from(day_code >> 9)
-}
-
-/// The value of [`Fields::key_prefix`] for a key.
-pub(crate) fn key_prefix(key: ShortKey) -> [u8; 3] {
-    let &[first, second, third, ..] = key.as_bytes();
-    [first, second, third]
 }
 
 /// The first two bytes of a key, from its high half.

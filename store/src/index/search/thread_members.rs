@@ -1,14 +1,11 @@
-//! Finds the articles of one thread in a segment of the search index.
+//! Names threads in the search index, and finds the replies that wait for their parent.
 
 use std::iter;
 
 use compeer_protocol::MessageId;
-use tantivy::{
-    DocId, DocSet, SegmentReader, TERMINATED, TantivyError, Term,
-    schema::{Field, IndexRecordOption},
-};
+use tantivy::{DocId, DocSet, SegmentReader, TERMINATED, TantivyError, Term, schema::IndexRecordOption};
 
-use super::schema::halves;
+use super::schema::{FIELDS, halves};
 use crate::base::error::Result;
 
 /// What stands for a thread in the search index.
@@ -16,13 +13,10 @@ pub(crate) fn root_value(root: &MessageId) -> u64 {
     halves(root.key().short())[0]
 }
 
-/// The articles that have this value in a field. Deleted articles are among them.
-pub(crate) fn docs_with(
-    segment: &SegmentReader,
-    field: Field,
-    value: u64,
-) -> Result<impl Iterator<Item = DocId> + use<>> {
-    let term = Term::from_field_u64(field, value);
+/// The articles that were indexed while this parent was missing. Deleted articles are among them.
+pub(crate) fn docs_awaiting(segment: &SegmentReader, parent: u64) -> Result<impl Iterator<Item = DocId> + use<>> {
+    let field = FIELDS.awaited_parent;
+    let term = Term::from_field_u64(field, parent);
     let postings = segment.inverted_index(field)?.read_postings(&term, IndexRecordOption::Basic);
     let mut postings = postings.map_err(TantivyError::from)?;
     Ok(iter::from_fn(move || {

@@ -7,6 +7,8 @@ use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, RawTokenizer, TextAnaly
 
 /// A longer word is known by its start.
 const MAX_WORD_BYTES: usize = 60;
+/// A short word is copied as this many bytes, and then cut. A copy of a fixed length needs no call and no branch.
+const COPIED_BYTES: usize = 16;
 /// The lowest bit of each of eight bytes.
 const LOW_BITS: u64 = 0x0101_0101_0101_0101;
 const HIGH_BITS: u64 = LOW_BITS << 7;
@@ -14,7 +16,7 @@ const HIGH_BITS: u64 = LOW_BITS << 7;
 /// Cuts text into words, without case and accents.
 pub(crate) fn analyzer() -> TextAnalyzer {
     let folder = TextAnalyzer::builder(RawTokenizer::default()).filter(LowerCaser).filter(AsciiFoldingFilter).build();
-    TextAnalyzer::from(Words { token: Token::default(), folder })
+    TextAnalyzer::from(Words { token: Token::default(), lowered: String::new(), folder })
 }
 
 /// Visits each word of a text, with its range of bytes.
@@ -126,6 +128,8 @@ fn leading_unmarked(marks: u64) -> usize {
 #[derive(Clone)]
 struct Words {
     token: Token,
+    /// The text with its ASCII letters in lower case.
+    lowered: String,
     /// Takes the case and the accents from one word that is not plain ASCII.
     folder: TextAnalyzer,
 }
@@ -141,18 +145,33 @@ impl Tokenizer for Words {
 
     fn token_stream<'a>(&'a mut self, text: &'a str) -> Stream<'a> {
         self.token.reset();
-        Stream { text, token: &mut self.token, folder: &mut self.folder }
+        self.lowered.clear();
+        self.lowered.push_str(text);
+        self.lowered.make_ascii_lowercase();
+        Stream { text: &self.lowered, token: &mut self.token, folder: &mut self.folder }
     }
 }
 
 impl Stream<'_> {
-    /// Makes the token's text from a word in any script.
+    /// Makes the token's text from a plain word.
+    #[inline(always)]
+    fn copy(&mut self, word: Range<usize>) {
+        let text = &mut self.token.text;
+        match self.text.get(word.start..word.start + COPIED_BYTES) {
+            Some(word_and_more) if word.len() <= COPIED_BYTES => {
+                text.push_str(word_and_more);
+                text.truncate(word.len());
+            }
+            _ => text.push_str(&self.text[word]),
+        }
+    }
+
+    /// Makes the token's text from a word in any script, whose ASCII letters are in lower case already.
     #[inline(never)]
     fn fold(&mut self, word: &str) {
         let text = &mut self.token.text;
         if word.is_ascii() {
             text.push_str(word);
-            text.make_ascii_lowercase();
         } else if let Some(folded) = self.folder.token_stream(&without_accents(word)).next() {
             text.push_str(&folded.text);
         }
@@ -165,8 +184,7 @@ impl TokenStream for Stream<'_> {
         let from = self.token.offset_to;
         self.token.text.clear();
         let word = if let Some(word) = next_plain_word(self.text.as_bytes(), from) {
-            self.token.text.push_str(&self.text[word.clone()]);
-            self.token.text.make_ascii_lowercase();
+            self.copy(word.clone());
             word
         } else if let Some(word) = next_word(self.text, from) {
             self.fold(&self.text[word.clone()]);
@@ -207,6 +225,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(seeded(1000))]
+
+        #[test]
+        fn a_plain_word_is_whole_whatever_follows_it(
+            words in prop::collection::vec(("[a-zA-Z0-9]{1,20}", "[ .—]{1,9}"), 0..12),
+        ) {
+            let text: String = words.iter().map(|(word, gap)| format!("{word}{gap}")).collect();
+            let expected: Vec<_> = words.iter().map(|(word, _)| word.to_lowercase()).collect();
+            prop_assert_eq!(words_of(&text), expected);
+        }
 
         #[test]
         fn the_fast_way_finds_the_same_words(text in "([\\x00-\\x7f]|[a-zA-Z0-9]{1,12}| {1,12}|é|語|—|C\\+\\+){0,30}") {

@@ -36,17 +36,18 @@ fn a_purge_leaves_no_word_and_the_index_may_be_deleted() {
 }
 
 #[test]
-fn a_search_index_that_lacks_its_rows_is_built_again() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path());
-    store.commit(&[arrival(1, "a.b", "", "Rye.")], NOW).unwrap();
-    update(&store);
-    drop(store);
-    let rows = files_of(folder.path(), "rows");
-    std::fs::remove_file(&rows[0]).unwrap();
-    let store = open(folder.path());
-    update(&store);
-    assert_eq!(found(&everything(&store), "rye"), [1]);
+fn a_search_index_that_lacks_a_file_is_built_again() {
+    for extension in ["rows", "bykey", "byroot"] {
+        let folder = tempfile::tempdir().unwrap();
+        let store = open(folder.path());
+        store.commit(&[arrival(1, "a.b", "", "Rye.")], NOW).unwrap();
+        update(&store);
+        drop(store);
+        std::fs::remove_file(&files_of(folder.path(), extension)[0]).unwrap();
+        let store = open(folder.path());
+        update(&store);
+        assert_eq!(found(&everything(&store), "rye"), [1]);
+    }
 }
 
 #[test]
@@ -65,6 +66,27 @@ fn a_search_index_with_a_garbled_file_of_rows_is_built_again() {
     let store = open(folder.path());
     update(&store);
     assert_eq!(found(&everything(&store), "marmalade"), [1]);
+}
+
+#[test]
+fn a_search_index_with_a_garbled_list_is_built_again() {
+    for extension in ["bykey", "byroot"] {
+        let folder = tempfile::tempdir().unwrap();
+        let store = open(folder.path());
+        store.commit(&[arrival(1, "a.b", "", "Rye."), arrival(2, "a.b", "", "Rye.")], NOW).unwrap();
+        update(&store);
+        drop(store);
+        let list = files_of(folder.path(), extension).remove(0);
+        let mut bytes = std::fs::read(&list).unwrap();
+        // This is the list's lowest value, so each article's number is now out of range.
+        bytes[1] ^= 0x40;
+        std::fs::write(&list, bytes).unwrap();
+
+        let store = open(folder.path());
+        update(&store);
+        assert!(!list.exists());
+        assert_eq!(found(&everything(&store), "rye").len(), 2);
+    }
 }
 
 /// The files that keep their old contents when a commit is cut off. The first list is for a kill, and the second for a
